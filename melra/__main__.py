@@ -1,0 +1,3 @@
+from melra.cli import main
+
+main()

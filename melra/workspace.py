@@ -1,0 +1,131 @@
+"""The directory that a run's file operations and evidence are confined to."""
+
+import errno
+import hashlib
+import os
+import stat
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from melra import disk
+from melra.errors import MelraError
+
+_CHUNK_BYTES = 1024 * 1024
+
+
+class OutsideWorkspace(MelraError):
+    def __init__(self, path: str, why: str) -> None:
+        super().__init__("path_outside_workspace", f"{path!r} {why}")
+
+
+@dataclass(frozen=True, slots=True)
+class Workspace:
+    """Paths here are absolute and free of symlinks."""
+
+    root: Path
+    home: Path
+    max_file_bytes: int
+    policy_file: Path | None = None
+    policy_root: Path | None = None
+
+    def resolve(self, path: str, *, follow: bool = True) -> Path:
+        """The real location of `path`. Without `follow`, a final symlink names itself."""
+        if "\0" in path:
+            raise OutsideWorkspace(path, "contains a NUL character, which no path can")
+        joined = self.root / path
+        if follow or joined.name in ("", ".."):
+            real = Path(os.path.realpath(joined))
+        else:
+            real = Path(os.path.realpath(joined.parent), joined.name)
+        if not real.is_relative_to(self.root):
+            raise OutsideWorkspace(path, f"leads out of the workspace {self.root}")
+        if self.policy_root and not real.is_relative_to(self.policy_root):
+            raise OutsideWorkspace(path, f"is outside the policy's root {self.policy_root}")
+        if any(_is_within(real, kept) for kept in self._protected()):
+            raise OutsideWorkspace(path, "is MELRA's own home or policy, which no task may touch")
+        return real
+
+    def resolve_removable(self, path: str) -> Path:
+        """As `resolve`, for an entry that is about to be deleted, moved or replaced."""
+        real = self.resolve(path, follow=False)
+        if real == self.root:
+            raise OutsideWorkspace(path, "is the workspace itself; name something inside it")
+        if any(_is_within(kept, real) for kept in self._protected()):
+            raise OutsideWorkspace(path, "holds MELRA's own home or policy")
+        return real
+
+    def holds_home(self, real: Path) -> bool:
+        return _is_within(self.home, real)
+
+    def name_of(self, real: Path) -> str:
+        return real.relative_to(self.root).as_posix()
+
+    @contextmanager
+    def parent_of(self, real: Path, *, create: bool = False) -> Iterator[tuple[int, str]]:
+        """A descriptor for the directory that holds `real`, and its name there.
+
+        The walk follows no symlink, so one that is swapped in after `resolve` leads nowhere.
+        """
+        *parents, name = real.relative_to(self.root).parts or (".",)
+        directory = os.open(self.root, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            for part in parents:
+                if create:
+                    with suppress(FileExistsError):
+                        os.mkdir(part, dir_fd=directory)
+                        disk.sync(directory)
+                inner = open_directory(part, directory)
+                os.close(directory)
+                directory = inner
+            yield directory, name
+        finally:
+            os.close(directory)
+
+    def stat(self, real: Path) -> os.stat_result | None:
+        try:
+            with self.parent_of(real) as (directory, name):
+                return os.stat(name, dir_fd=directory, follow_symlinks=False)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def open(self, real: Path) -> BinaryIO:
+        with self.parent_of(real) as (directory, name):
+            # Without O_NONBLOCK, opening a named pipe would wait for ever.
+            flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+            descriptor = os.open(name, flags, dir_fd=directory)
+        mode = os.fstat(descriptor).st_mode
+        if not stat.S_ISREG(mode):
+            os.close(descriptor)
+            code = errno.EISDIR if stat.S_ISDIR(mode) else errno.EINVAL
+            raise OSError(code, "Not a regular file")
+        return os.fdopen(descriptor, "rb")
+
+    def hash(self, real: Path, between_chunks: Callable[[], None] | None = None) -> tuple[str, int]:
+        """The file's SHA-256 and size."""
+        digest, size = hashlib.sha256(), 0
+        with self.open(real) as file:
+            while chunk := file.read(_CHUNK_BYTES):
+                digest.update(chunk)
+                size += len(chunk)
+                if between_chunks:
+                    between_chunks()
+        return digest.hexdigest(), size
+
+    def _protected(self) -> tuple[Path, ...]:
+        return (self.home, self.policy_file) if self.policy_file else (self.home,)
+
+
+def open_directory(name: str, parent: int) -> int:
+    return os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+
+
+def _is_within(inner: Path, outer: Path) -> bool:
+    inside, around = f"{inner}/", f"{outer}/".replace("//", "/")
+    if sys.platform == "darwin":
+        # Its usual file system ignores case.
+        inside, around = inside.casefold(), around.casefold()
+    return inside.startswith(around)
