@@ -1,0 +1,28 @@
+"""Time and retry budgets. Waiting for a person, or for a new owner, costs nothing."""
+
+from melra.core.state import State, Task
+
+FIRST_BACKOFF_MS = 100
+MAX_BACKOFF_MS = 5_000
+
+
+def time_left_ms(state: State, task: Task, now: int) -> int:
+    """How long the task's next attempt may take."""
+    left = task.brief.max_duration_ms - task.spent_ms
+    run, node = state.run, state.node_of(task)
+    # A run that is out of time must still be able to undo its work.
+    if run and run.created.max_duration_ms is not None and node and not node.is_compensation:
+        spent = run.spent_ms + (max(0, now - run.clocked_at) if state.running else 0)
+        left = min(left, run.created.max_duration_ms - spent)
+    return left
+
+
+def next_backoff_ms(task: Task) -> int:
+    return min(FIRST_BACKOFF_MS << task.failures, MAX_BACKOFF_MS)
+
+
+def backs_off_until(task: Task, now: int) -> int | None:
+    """When a failed read may run again, if that is still to come."""
+    until = task.updated_at + task.backoff_ms
+    # If the clock has stepped back, going early beats waiting for it to catch up.
+    return until if task.updated_at <= now < until else None

@@ -1,0 +1,202 @@
+"""What the shell and people ask of a stream. Commands are never stored."""
+
+from enum import StrEnum
+from typing import Literal
+
+from melra.core.events import RunCreated
+from melra.core.machines.run import RunStatus
+from melra.core.plan import NodePlan
+from melra.core.values import (
+    Assessment,
+    Baseline,
+    Brief,
+    Evidence,
+    Fault,
+    Observation,
+    Origin,
+    Place,
+    Value,
+)
+
+
+class Command(Value):
+    pass
+
+
+class Claim(Command):
+    """The sender holds the stream's lock, so whoever drove it before is gone."""
+
+
+# Runs
+
+
+class CreateRun(Command):
+    run: RunCreated
+
+
+class AddNodes(Command):
+    plans: tuple[NodePlan, ...]
+
+
+class CloseGraph(Command):
+    pass
+
+
+class Halt(Command):
+    status: Literal[RunStatus.PAUSED, RunStatus.SUSPENDED]
+    by: str
+
+
+class Resume(Command):
+    by: str
+
+
+class Cancel(Command):
+    by: str
+    compensate: bool = False
+
+
+class Abandon(Command):
+    by: str
+    reason: str
+
+
+class Retry(Command):
+    by: str
+    repeat: frozenset[str] = frozenset()
+
+
+# Nodes
+
+
+class BeginNode(Command):
+    node_id: str
+
+
+class Answer(Command):
+    node_id: str
+    value: str
+    by: str
+
+
+class ReportCheck(Command):
+    node_id: str
+    evidence: tuple[Evidence, ...]
+
+
+# Tasks, before dispatch
+
+
+class CreateSoloTask(Command):
+    origin: Origin
+
+
+class PlanTask(Command):
+    task_id: str
+    brief: Brief
+    assessment: Assessment
+    place: Place | None = None
+    request: bytes | None = None
+
+
+class Review(Command):
+    """Applies today's policy to a task that has not started."""
+
+    task_id: str
+    assessment: Assessment
+    approval_ttl_ms: int
+
+
+class Approve(Command):
+    """An operator's decision. `digest` is that of the operation that they were shown."""
+
+    task_id: str
+    digest: str
+    by: str
+    reason: str | None = None
+
+
+class Reject(Command):
+    task_id: str
+    by: str
+    reason: str | None = None
+
+
+class Redeem(Command):
+    """Answers a challenge with its phrase."""
+
+    approval_id: str
+    phrase: str
+    by: str
+
+
+class Consent(Command):
+    """`--yes`: approves the task if it turns out to need it."""
+
+    task_id: str
+    by: str
+
+
+class Dispatch(Command):
+    task_id: str
+    baseline: Baseline | None = None
+    obstacle: Fault | None = None
+
+
+# Tasks, after dispatch
+
+
+class ReportResult(Command):
+    task_id: str
+    result: bytes
+
+
+class ReportFailure(Command):
+    """An attempt ended with no result. Without `no_effect`, a change is then in doubt."""
+
+    task_id: str
+    error: Fault
+    no_effect: bool
+    partial_result: bytes | None = None
+
+
+class ReportEvidence(Command):
+    task_id: str
+    evidence: tuple[Evidence, ...]
+    observation: Observation | None = None
+
+
+class Applied(Value):
+    evidence: tuple[Evidence, ...]
+    result: bytes | None = None
+
+
+class NotApplied(Value):
+    proof: str
+
+
+class Unknown(Value):
+    why: str
+    evidence: tuple[Evidence, ...] = ()
+
+
+Finding = Applied | NotApplied | Unknown
+
+
+class ReportFinding(Command):
+    task_id: str
+    finding: Finding
+
+
+class Resolution(StrEnum):
+    APPLIED = "applied"
+    NOT_APPLIED = "not-applied"
+    FAILED = "failed"
+
+
+class Resolve(Command):
+    task_id: str
+    resolution: Resolution
+    by: str
+    reason: str | None = None
+    result: bytes | None = None

@@ -1,0 +1,45 @@
+"""`decide`: the events that a command leads to. It reads the state and never changes it.
+
+A person's command that does not apply is refused with an error. A command from the shell that
+has been overtaken, such as a dispatch after a cancel, leads to no events.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from melra.core import commands as cmd
+from melra.core.decide import admission, approvals, nodes, outcomes, recovery, retry, runs
+from melra.core.events import Event
+from melra.core.state import State
+
+_RULES: dict[type[cmd.Command], Callable[[State, Any, int], list[Event]]] = {
+    cmd.Claim: recovery.claim,
+    cmd.CreateRun: runs.create,
+    cmd.AddNodes: runs.add_nodes,
+    cmd.CloseGraph: runs.close_graph,
+    cmd.Halt: runs.halt,
+    cmd.Resume: runs.resume,
+    cmd.Cancel: runs.cancel,
+    cmd.Abandon: recovery.abandon,
+    cmd.Retry: retry.retry,
+    cmd.BeginNode: nodes.begin,
+    cmd.Answer: nodes.answer,
+    cmd.ReportCheck: nodes.report_check,
+    cmd.CreateSoloTask: admission.create_solo_task,
+    cmd.PlanTask: admission.plan,
+    cmd.Review: admission.review,
+    cmd.Dispatch: admission.dispatch,
+    cmd.Approve: approvals.approve,
+    cmd.Reject: approvals.reject,
+    cmd.Redeem: approvals.redeem,
+    cmd.Consent: approvals.consent,
+    cmd.ReportResult: outcomes.report_result,
+    cmd.ReportFailure: outcomes.report_failure,
+    cmd.ReportEvidence: outcomes.report_evidence,
+    cmd.ReportFinding: recovery.report_finding,
+    cmd.Resolve: recovery.resolve,
+}
+
+
+def decide(state: State, command: cmd.Command, now: int) -> list[Event]:
+    return _RULES[type(command)](state, command, now)

@@ -1,0 +1,87 @@
+"""From a request to its intent: planning, policy, and the last checks before dispatch."""
+
+from melra.core import commands as cmd
+from melra.core import events as ev
+from melra.core.budget import time_left_ms
+from melra.core.decide.settling import end_without_effect, settle
+from melra.core.machines.node import ACTIVE
+from melra.core.machines.task import UNSTARTED, TaskStatus
+from melra.core.plan import Operation
+from melra.core.state import OWN_STEP, State, Task
+from melra.core.values import Cause, Challenge, Fault, Place, Ruling, derive_id
+from melra.errors import Conflict
+
+
+def create_solo_task(state: State, command: cmd.CreateSoloTask, now: int) -> list[ev.Event]:
+    if state.sequence:
+        raise Conflict("stream_exists", f"{state.id} has already been planned")
+    return [ev.SoloTaskCreated(command.origin)]
+
+
+def plan(state: State, command: cmd.PlanTask, now: int) -> list[ev.Event]:
+    gated, approval = False, None
+    if place := command.place:
+        if not _wants_task(state, place):
+            return []
+        node = state.nodes[place.node]
+        gated = isinstance(node.plan, Operation) and node.plan.gate is not None
+        approval = node.lanes[place.lane].kept_approval
+    planned = ev.TaskPlanned(
+        command.task_id, command.brief, command.assessment, place, command.request, gated, approval
+    )
+    return [planned]
+
+
+def review(state: State, command: cmd.Review, now: int) -> list[ev.Event]:
+    task = state.tasks.get(command.task_id)
+    if task is None or task.status not in UNSTARTED:
+        return []
+    assessment, decision = command.assessment, command.assessment.decision
+    changed = assessment != task.assessment
+    events: list[ev.Event] = [ev.TaskAssessed(task.id, assessment)] if changed else []
+
+    if decision.ruling is Ruling.DENY:
+        denial = Fault(decision.reason, decision.detail or "the policy denies it")
+        return [*events, settle(task, TaskStatus.POLICY_BLOCKED, error=denial)]
+    needs_approval = task.gated or decision.ruling is Ruling.CONFIRM
+    if not needs_approval or task.is_approved(assessment.digest, now):
+        return events
+    still_asked = task.status is TaskStatus.AWAITING_APPROVAL and not changed
+    if still_asked and task.challenge and now < task.challenge.expires_at:
+        return events
+    challenge_id = derive_id(task.id, f"challenge {task.last_sequence}")
+    challenge = Challenge(challenge_id, assessment.digest, now + command.approval_ttl_ms)
+    return [*events, ev.TaskChallenged(task.id, challenge)]
+
+
+def dispatch(state: State, command: cmd.Dispatch, now: int) -> list[ev.Event]:
+    task = state.tasks.get(command.task_id)
+    if task is None or not _may_start(state, task, now):
+        return []
+    if command.obstacle:
+        return end_without_effect(state, task, command.obstacle)
+    if time_left_ms(state, task, now) <= 0:
+        spent = Fault("budget_exhausted", "no time was left in budget.maxDurationMs", Cause.BUDGET)
+        return end_without_effect(state, task, spent)
+    return [ev.TaskStarted(task.id, command.baseline)]
+
+
+def _wants_task(state: State, place: Place) -> bool:
+    run, node = state.the_run(), state.nodes[place.node]
+    lane = node.lanes[place.lane]
+    if run.halt or not run.lets_proceed(node) or lane.task_id or lane.step != place.step:
+        return False
+    gate = node.plan.gate if isinstance(node.plan, Operation) else None
+    return (node.id, place.lane) in state.agenda or (gate, OWN_STEP) in state.agenda
+
+
+def _may_start(state: State, task: Task, now: int) -> bool:
+    if task.status is not TaskStatus.PLANNED or task.assessment.decision.ruling is Ruling.DENY:
+        return False
+    if task.needs_approval and not task.is_approved(task.assessment.digest, now):
+        return False
+    node = state.node_of(task)
+    if node is None:
+        return True
+    run = state.the_run()
+    return node.status in ACTIVE and not run.halt and run.lets_proceed(node)

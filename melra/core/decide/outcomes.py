@@ -1,0 +1,68 @@
+"""What follows from an attempt's outcome, and from the evidence about it."""
+
+from melra.core import commands as cmd
+from melra.core import events as ev
+from melra.core.budget import next_backoff_ms
+from melra.core.decide.settling import end_without_effect, park, settle
+from melra.core.machines.task import UNDER_REVIEW, TaskStatus
+from melra.core.state import State, Task
+from melra.core.values import Cause, Evidence, Fault
+
+
+def report_result(state: State, command: cmd.ReportResult, now: int) -> list[ev.Event]:
+    task = state.task(command.task_id)
+    if task.status is TaskStatus.RUNNING or task.doubt:
+        return [ev.TaskReturned(task.id, command.result)]
+    return [ev.TaskConflicted(task.id, result=command.result)]
+
+
+def report_failure(state: State, command: cmd.ReportFailure, now: int) -> list[ev.Event]:
+    task, error = state.task(command.task_id), command.error
+    running = task.status is TaskStatus.RUNNING
+    if not running and task.doubt is None:
+        return [ev.TaskConflicted(task.id, error=error)]
+    if task.is_read:
+        return _fail_read(state, task, command, now)
+    if command.no_effect:
+        return end_without_effect(state, task, error, partial_result=command.partial_result)
+    return [ev.TaskDoubted(task.id, error, command.partial_result)] if running else []
+
+
+def report_evidence(state: State, command: cmd.ReportEvidence, now: int) -> list[ev.Event]:
+    task = state.task(command.task_id)
+    if task.status not in UNDER_REVIEW or task.doubt:
+        return []
+    evidence = tuple(dict.fromkeys((*(task.proof or ()), *command.evidence)))
+    unmet = [item for item in evidence if not item.passed]
+    if evidence and not unmet:
+        status, error = TaskStatus.VERIFIED_SUCCESS, None
+    elif task.is_read or not all(item.inconclusive for item in unmet):
+        status, error = TaskStatus.PARTIAL, Fault("evidence_not_met", summarise(unmet))
+    else:
+        return [park(task, Fault("evidence_inconclusive", summarise(unmet)), evidence)]
+    settled = settle(
+        task,
+        status,
+        error=error,
+        evidence=evidence,
+        observation=command.observation,
+        reconciled=task.proof is not None,
+    )
+    return [settled]
+
+
+def summarise(unmet: list[Evidence]) -> str:
+    return "; ".join(item.summary for item in unmet) or "there is no evidence"
+
+
+def _fail_read(state: State, task: Task, command: cmd.ReportFailure, now: int) -> list[ev.Event]:
+    error, failures = command.error, task.failures + 1
+    if error.cause is Cause.INTERRUPTED:
+        return [ev.TaskAttemptFailed(task.id, error)]
+    if error.cause is Cause.ERROR and failures <= task.brief.max_retries:
+        backoff_ms = next_backoff_ms(task)
+        spent_ms = task.spent_ms + max(0, now - task.updated_at) + backoff_ms
+        if failures < task.brief.max_steps and spent_ms < task.brief.max_duration_ms:
+            return [ev.TaskAttemptFailed(task.id, error, backoff_ms)]
+        error = Fault("budget_exhausted", f"no budget is left to retry after {error}", Cause.BUDGET)
+    return end_without_effect(state, task, error, partial_result=command.partial_result)

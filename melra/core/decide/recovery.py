@@ -1,0 +1,91 @@
+"""Doubt: how it begins when an owner dies, and every way in which it ends."""
+
+from msgspec.structs import replace
+
+from melra.core import commands as cmd
+from melra.core import events as ev
+from melra.core.decide.runs import refuse_if_ended
+from melra.core.decide.settling import end_without_effect, park, settle
+from melra.core.machines.node import NodeStatus
+from melra.core.machines.run import RunStatus
+from melra.core.machines.task import UNSUCCESSFUL, TaskStatus
+from melra.core.state import State, Task
+from melra.core.values import Cause, Evidence, Fault, Strength
+from melra.errors import OwnedElsewhere, Refused
+
+_INTERRUPTED = Fault("interrupted", "the process running it ended first", Cause.INTERRUPTED)
+
+
+def claim(state: State, command: cmd.Claim, now: int) -> list[ev.Event]:
+    events: list[ev.Event] = [ev.OwnerChanged(state.epoch + 1)]
+    if state.run and state.running:
+        events.append(ev.RunRecovered(len(state.running)))
+    for task_id in state.running:
+        inherited = ev.TaskAttemptFailed if state.tasks[task_id].is_read else ev.TaskDoubted
+        events.append(inherited(task_id, _INTERRUPTED))
+    return events
+
+
+def report_finding(state: State, command: cmd.ReportFinding, now: int) -> list[ev.Event]:
+    task = state.task(command.task_id)
+    if (doubt := task.doubt) is None:
+        return []
+    match command.finding:
+        case cmd.Applied(evidence, result):
+            return [ev.TaskReconciled(task.id, evidence, result)]
+        case cmd.NotApplied(proof):
+            error = replace(doubt, message=f"{doubt.message}; it was not applied: {proof}")
+            return end_without_effect(state, task, error, reconciled=True)
+        case cmd.Unknown(why, evidence):
+            return [park(task, replace(doubt, message=f"{doubt.message}; {why}"), evidence)]
+
+
+def resolve(state: State, command: cmd.Resolve, now: int) -> list[ev.Event]:
+    task = state.task(command.task_id)
+    _refuse_unless_resolvable(state, task)
+    word = f"{command.by} resolved it as {command.resolution}"
+    word += f": {command.reason}" if command.reason else ""
+
+    if command.resolution is cmd.Resolution.APPLIED:
+        evidence = (Evidence("operator_resolution", True, word, Strength.ATTESTED),)
+        status, by = TaskStatus.VERIFIED_SUCCESS, command.by
+        return [settle(task, status, evidence=evidence, resolved_by=by, result=command.result)]
+    code = "resolved_" + command.resolution.replace("-", "_")
+    failed = settle(task, TaskStatus.FAILED, error=Fault(code, word), resolved_by=command.by)
+    if command.resolution is cmd.Resolution.NOT_APPLIED and task.place:
+        return [failed, ev.TaskSuperseded(task.id, keeps_approval=True)]
+    return [failed]
+
+
+def abandon(state: State, command: cmd.Abandon, now: int) -> list[ev.Event]:
+    if state.the_run().status is RunStatus.CANCELLED:
+        return []
+    refuse_if_ended(state, "abandoned")
+    if state.running:
+        raise OwnedElsewhere("workflow_lease_held", f"run {state.id} is being driven; cancel it")
+    unsettled = Fault("workflow_abandoned", "its run was abandoned before it was settled")
+    verifying = [task for task in state.tasks.values() if task.status is TaskStatus.VERIFYING]
+    parked = [park(task, unsettled) for task in verifying]
+    return [ev.RunAbandoned(command.by, command.reason), *parked]
+
+
+def holds_up_compensation(state: State, task: Task) -> bool:
+    """Whether this is a compensation that failed, with the rest waiting behind it."""
+    node = state.node_of(task)
+    if node is None or not node.is_compensation or state.lane_of(task) is None:
+        return False
+    return task.status in UNSUCCESSFUL and node.status is NodeStatus.RECOVERY_REQUIRED
+
+
+def _refuse_unless_resolvable(state: State, task: Task) -> None:
+    if task.status is TaskStatus.RUNNING:
+        raise OwnedElsewhere(
+            "task_still_in_flight", f"task {task.id} is running; wait for its outcome"
+        )
+    in_doubt = task.doubt is not None or task.status is TaskStatus.RECOVERY_REQUIRED
+    if not in_doubt and not holds_up_compensation(state, task):
+        raise Refused(
+            "task_not_in_doubt",
+            f"task {task.id} is {task.status}, so there is nothing to resolve. To see what is in "
+            "doubt: melra tasks --status recovery_required",
+        )

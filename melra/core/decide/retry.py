@@ -1,0 +1,70 @@
+"""Letting a failed run go on, with new tasks only for what did not take effect."""
+
+from melra.core import commands as cmd
+from melra.core import events as ev
+from melra.core.machines.node import NodeStatus
+from melra.core.machines.run import RunStatus
+from melra.core.machines.task import TOOK_EFFECT, UNSUCCESSFUL, TaskStatus
+from melra.core.state import Node, State, Task
+from melra.errors import Refused
+
+
+def retry(state: State, command: cmd.Retry, now: int) -> list[ev.Event]:
+    run = state.the_run()
+    if run.status is not RunStatus.FAILED:
+        raise Refused(
+            "workflow_not_retryable",
+            f"run {state.id} is {run.status}, and only a failed run can be retried"
+            + ("" if run.has_ended else "; use `melra workflow resume` to continue it"),
+        )
+    if was_compensated(state):
+        raise Refused(
+            "workflow_not_retryable",
+            f"run {state.id} has undone some of its work, so it cannot go on; start a new run",
+        )
+    repeatable = {task.id for task in partial_changes(state)}
+    if strays := sorted(command.repeat - repeatable):
+        raise Refused(
+            "task_not_repeatable",
+            f"--repeat takes a partial change of this run, and {strays[0]} is not one. "
+            f"Those are: {', '.join(sorted(repeatable)) or 'none'}",
+        )
+
+    events: list[ev.Event] = [ev.RunRetried(command.by)]
+    for node in state.nodes.values():
+        for task in state.current_tasks(node):
+            if task.id in repeatable - command.repeat:
+                events.append(ev.TaskReopened(task.id))
+            elif task.status in UNSUCCESSFUL:
+                events.append(ev.TaskSuperseded(task.id))
+        if status := _status_on_retry(node):
+            events.append(ev.NodeChanged(node.id, status))
+    return events
+
+
+def was_compensated(state: State) -> bool:
+    return any(
+        settlement.event.status in TOOK_EFFECT
+        for node in state.nodes.values()
+        if node.is_compensation
+        for task_id in node.task_ids
+        for settlement in state.tasks[task_id].settlements
+    )
+
+
+def partial_changes(state: State) -> list[Task]:
+    """The changes that ran, did not meet their evidence, and still hold up their node."""
+    return [
+        task
+        for task in state.tasks.values()
+        if task.status is TaskStatus.PARTIAL and not task.is_read and state.lane_of(task)
+    ]
+
+
+def _status_on_retry(node: Node) -> NodeStatus | None:
+    if node.is_compensation:
+        return NodeStatus.PENDING
+    if node.status in (NodeStatus.FAILED, NodeStatus.CANCELLED):
+        return NodeStatus.READY
+    # Its last dependency completed after the failure had stopped new work.
+    return NodeStatus.READY if node.status is NodeStatus.PENDING and node.unmet == 0 else None

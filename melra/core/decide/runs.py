@@ -1,0 +1,73 @@
+"""Creating, halting and cancelling a run."""
+
+from shlex import quote
+
+from melra.core import commands as cmd
+from melra.core import events as ev
+from melra.core.machines.run import RunStatus
+from melra.core.state import State
+from melra.errors import Conflict, Refused
+
+
+def create(state: State, command: cmd.CreateRun, now: int) -> list[ev.Event]:
+    if state.sequence:
+        raise Conflict("stream_exists", f"{state.id} has already been planned")
+    return [command.run]
+
+
+def add_nodes(state: State, command: cmd.AddNodes, now: int) -> list[ev.Event]:
+    run = state.the_run()
+    if run.graph_closed or run.ending:
+        raise Refused("workflow_closed", f"run {state.id} takes no more nodes")
+    for plan in command.plans:
+        if plan.id in state.nodes:
+            raise Conflict("workflow_node_id_duplicate", f"run {state.id} has a node {plan.id}")
+    return [ev.NodeAdded(plan) for plan in command.plans]
+
+
+def close_graph(state: State, command: cmd.CloseGraph, now: int) -> list[ev.Event]:
+    return [] if state.the_run().graph_closed else [ev.GraphClosed()]
+
+
+def halt(state: State, command: cmd.Halt, now: int) -> list[ev.Event]:
+    refuse_if_ended(state, command.status)
+    if state.the_run().halt is command.status:
+        return []
+    halted = ev.RunPaused if command.status is RunStatus.PAUSED else ev.RunSuspended
+    return [halted(command.by)]
+
+
+def resume(state: State, command: cmd.Resume, now: int) -> list[ev.Event]:
+    return [ev.RunResumed(command.by)] if state.the_run().halt else []
+
+
+def cancel(state: State, command: cmd.Cancel, now: int) -> list[ev.Event]:
+    run = state.the_run()
+    if run.status is RunStatus.CANCELLED:
+        if command.compensate and not run.compensate:
+            raise Refused(
+                "workflow_not_haltable",
+                f"run {state.id} has already ended as cancelled, so it can no longer compensate",
+            )
+        return []
+    refuse_if_ended(state, "cancelled")
+    asks_nothing_new = run.ending is RunStatus.CANCELLED and run.compensate >= command.compensate
+    if asks_nothing_new and not run.halt:
+        return []
+    if run.compensating and run.ending is RunStatus.FAILED:
+        raise Refused(
+            "workflow_not_haltable",
+            f"run {state.id} has failed and is undoing its work, which a cancel never interrupts. "
+            f"Finish with `melra workflow resume {quote(state.id)}`, or give up with "
+            f"`melra workflow abandon {quote(state.id)} --reason TEXT`",
+        )
+    return [ev.RunCancelled(command.by, command.compensate)]
+
+
+def refuse_if_ended(state: State, wanted: str) -> None:
+    run = state.the_run()
+    if run.has_ended:
+        raise Refused(
+            "workflow_not_haltable",
+            f"run {state.id} has ended as {run.status}, so it cannot be {wanted}",
+        )

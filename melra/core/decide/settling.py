@@ -1,0 +1,40 @@
+"""The ways in which a task is settled. Each one leaves a receipt."""
+
+from typing import Any
+
+from melra.core import events as ev
+from melra.core.machines.task import TaskStatus
+from melra.core.state import State, Task
+from melra.core.values import Cause, Evidence, Fault, derive_id
+
+RECEIPT_FORMAT = 1
+MAX_FRESH_TASKS = 3
+
+_STATUS_WITHOUT_EFFECT = {
+    Cause.ERROR: TaskStatus.FAILED,
+    Cause.INTERRUPTED: TaskStatus.FAILED,
+    Cause.BUDGET: TaskStatus.BUDGET_EXHAUSTED,
+    Cause.CANCELLED: TaskStatus.CANCELLED,
+}
+
+
+def settle(task: Task, status: TaskStatus, **fields: Any) -> ev.TaskSettled:
+    number = len(task.settlements) + 1
+    receipt_id = derive_id(task.id, f"receipt {number}")
+    certificate_id = derive_id(task.id, f"certificate {number}")
+    return ev.TaskSettled(task.id, status, RECEIPT_FORMAT, receipt_id, certificate_id, **fields)
+
+
+def end_without_effect(state: State, task: Task, error: Fault, **fields: Any) -> list[ev.Event]:
+    """Ends a task that is known not to have taken effect."""
+    settled = settle(task, _STATUS_WITHOUT_EFFECT[error.cause], error=error, **fields)
+    lane = state.lane_of(task)
+    if lane and error.cause is Cause.INTERRUPTED and lane.fresh_tasks < MAX_FRESH_TASKS:
+        return [settled, ev.TaskSuperseded(task.id, keeps_approval=True, automatic=True)]
+    return [settled]
+
+
+def park(task: Task, error: Fault, evidence: tuple[Evidence, ...] = ()) -> ev.Event:
+    if task.status is TaskStatus.RECOVERY_REQUIRED:
+        return ev.TaskStillInDoubt(task.id, error)
+    return settle(task, TaskStatus.RECOVERY_REQUIRED, error=error, evidence=evidence)

@@ -1,0 +1,123 @@
+"""`due`: the work that a state calls for. Recovery is this same question, asked of a loaded state.
+
+Each piece of work carries all that the shell needs to do it, so it can be done on any thread.
+"""
+
+from collections.abc import Iterator
+
+from melra.core.budget import backs_off_until
+from melra.core.machines.node import NodeStatus
+from melra.core.machines.task import TaskStatus
+from melra.core.plan import Condition, Delegation, Gate, Loop, Operation
+from melra.core.state import OWN_STEP, Node, State, Task
+from melra.core.values import Approval, Baseline, Place, Value
+
+
+class Start(Value):
+    """Plan a task if there is none, apply the policy, and dispatch it if it is cleared."""
+
+    node_id: str | None
+    task_id: str | None
+    place: Place | None
+    request: bytes
+    gated: bool
+    approved_digest: str | None
+    dispatch: bool = True
+
+
+class Verify(Value):
+    node_id: str | None
+    task_id: str
+    request: bytes
+    result: bytes | None  # None when it was lost with its owner
+    baseline: Baseline | None
+
+
+class Reconcile(Value):
+    node_id: str | None
+    task_id: str
+    request: bytes
+    baseline: Baseline | None
+
+
+class Begin(Value):
+    """Pass a checkpoint, or put a question."""
+
+    node_id: str
+
+
+class Check(Value):
+    """Test a node's predicates against a result."""
+
+    node_id: str
+    predicates: bytes
+    result: bytes | None
+
+
+class Wake(Value):
+    node_id: str | None
+    at: int
+
+
+Work = Start | Verify | Reconcile | Begin | Check | Wake
+
+
+def due(state: State, now: int) -> Iterator[Work]:
+    """Lazy, oldest first, so that taking a few costs the same however many are due."""
+    for task_id in state.to_examine:
+        yield examination(state, state.tasks[task_id])
+
+    run = state.run
+    if run is None:
+        planned = (task for task in state.tasks.values() if task.status is TaskStatus.PLANNED)
+        yield from (_start_task(state, task, now) for task in planned)
+    elif not run.halt and not run.has_ended:
+        for node_id, lane in state.agenda:
+            node = state.nodes[node_id]
+            if run.lets_proceed(node):
+                own = lane == OWN_STEP
+                yield _own_step(state, node, now) if own else _start_lane(state, node, lane, now)
+
+
+def examination(state: State, task: Task) -> Verify | Reconcile:
+    node_id = task.place.node if task.place else None
+    if task.doubt:
+        return Reconcile(node_id, task.id, state.request_of(task), task.baseline)
+    return Verify(node_id, task.id, state.request_of(task), task.result, task.baseline)
+
+
+def _start_task(state: State, task: Task, now: int) -> Start | Wake:
+    node_id = task.place.node if task.place else None
+    if until := backs_off_until(task, now):
+        return Wake(node_id, until)
+    approved = _digest_if_live(task.approval, now)
+    return Start(node_id, task.id, task.place, state.request_of(task), task.gated, approved)
+
+
+def _start_lane(state: State, node: Node, index: int, now: int) -> Start | Wake:
+    lane = node.lanes[index]
+    if lane.task_id:
+        return _start_task(state, state.tasks[lane.task_id], now)
+    place = Place(node.id, index, lane.step)
+    gated = isinstance(node.plan, Operation) and node.plan.gate is not None
+    approved = _digest_if_live(lane.kept_approval, now)
+    return Start(node.id, None, place, state.request_at(place), gated, approved)
+
+
+def _own_step(state: State, node: Node, now: int) -> Work:
+    match node.plan:
+        case Gate(target=target):
+            place = Place(target)
+            return Start(node.id, None, place, state.request_at(place), True, None, dispatch=False)
+        case Condition(source=source, predicates=predicates):
+            return Check(node.id, predicates, state.result_of(state.nodes[source]))
+        case Loop(predicates=bytes(until)):
+            return Check(node.id, until, state.result_of(node))
+        case Delegation(predicates=bytes(evidence)) if node.status is NodeStatus.VERIFYING:
+            return Check(node.id, evidence, state.result_of(node))
+        case _:
+            return Begin(node.id)
+
+
+def _digest_if_live(approval: Approval | None, now: int) -> str | None:
+    return approval.digest if approval and approval.is_live(now) else None

@@ -1,0 +1,272 @@
+"""The facts that a stream is made of. `type` is the stored name and never changes."""
+
+from typing import ClassVar
+
+from melra.core.machines.node import NodeStatus
+from melra.core.machines.run import RunStatus
+from melra.core.machines.task import TaskStatus
+from melra.core.plan import NodePlan
+from melra.core.values import (
+    Approval,
+    Assessment,
+    Baseline,
+    Brief,
+    Challenge,
+    Evidence,
+    Fault,
+    Observation,
+    Origin,
+    Place,
+    Value,
+)
+
+BY_TYPE: dict[str, type["Event"]] = {}
+
+
+class Event(Value):
+    type: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        if "type" in vars(cls):
+            BY_TYPE[cls.type] = cls
+
+
+class Record(Value):
+    """An event at its place in a stream. Times are milliseconds since the Unix epoch."""
+
+    sequence: int
+    at: int
+    event: Event
+
+
+class StoreCreated(Event):
+    type = "store.created"
+
+
+class OwnerChanged(Event):
+    type = "owner.changed"
+    epoch: int
+
+
+class SoloTaskCreated(Event):
+    type = "task.created"
+    origin: Origin
+
+
+# Runs
+
+
+class RunCreated(Event):
+    type = "workflow.created"
+    origin: Origin
+    name: str
+    definition_id: str
+    definition_version: int
+    max_duration_ms: int | None = None
+
+
+class GraphClosed(Event):
+    """No more nodes will be added, so the run may complete."""
+
+    type = "workflow.graph_closed"
+
+
+class RunStatusChanged(Event):
+    type = "workflow.status_changed"
+    status: RunStatus
+
+
+class RunPaused(Event):
+    type = "workflow.paused"
+    by: str
+
+
+class RunSuspended(Event):
+    type = "workflow.suspended"
+    by: str
+
+
+class RunResumed(Event):
+    type = "workflow.resumed"
+    by: str
+
+
+class RunRecovered(Event):
+    """A new owner found attempts that the last one left running."""
+
+    type = "workflow.recovered"
+    attempts: int
+
+
+class RunParked(Event):
+    type = "workflow.recovery_required"
+
+
+class RunFailing(Event):
+    type = "workflow.failing"
+    node_id: str
+    error: Fault
+
+
+class RunCancelled(Event):
+    type = "workflow.cancelled"
+    by: str
+    compensate: bool = False
+
+
+class RunAbandoned(Event):
+    type = "workflow.abandoned"
+    by: str
+    reason: str
+
+
+class RunRetried(Event):
+    type = "workflow.retried"
+    by: str
+
+
+class CompensationBegan(Event):
+    type = "workflow.compensation_began"
+
+
+# Nodes
+
+
+class NodeAdded(Event):
+    type = "workflow.node_added"
+    plan: NodePlan
+
+
+class NodeEvent(Event):
+    node_id: str
+
+
+class NodeChanged(NodeEvent):
+    type = "workflow.node_changed"
+    status: NodeStatus
+    error: Fault | None = None
+
+
+class NodeAnswered(NodeEvent):
+    type = "workflow.node_answered"
+    value: str
+    by: str
+
+
+class NodeChecked(NodeEvent):
+    """A condition's predicate, a loop's `until` or a delegation's evidence was tested."""
+
+    type = "workflow.node_checked"
+    evidence: tuple[Evidence, ...]
+
+
+class LoopRepeated(NodeEvent):
+    type = "workflow.loop_repeated"
+
+
+class CheckpointSaved(NodeEvent):
+    type = "workflow.checkpoint_saved"
+
+
+# Tasks
+
+
+class TaskEvent(Event):
+    task_id: str
+
+
+class TaskPlanned(TaskEvent):
+    type = "task.planned"
+    brief: Brief
+    assessment: Assessment
+    place: Place | None = None
+    request: bytes | None = None  # absent when the node's plan already holds it
+    gated: bool = False
+    approval: Approval | None = None  # kept from an attempt that never landed
+
+
+class TaskAssessed(TaskEvent):
+    type = "task.assessed"
+    assessment: Assessment
+
+
+class TaskChallenged(TaskEvent):
+    type = "task.challenged"
+    challenge: Challenge
+
+
+class TaskApproved(TaskEvent):
+    type = "task.approved"
+    approval: Approval
+
+
+class TaskStarted(TaskEvent):
+    """The intent. For a change it is on disk before the effect begins."""
+
+    type = "task.started"
+    baseline: Baseline | None = None
+
+
+class TaskAttemptFailed(TaskEvent):
+    type = "task.attempt_failed"
+    error: Fault
+    backoff_ms: int = 0
+
+
+class TaskReturned(TaskEvent):
+    type = "task.returned"
+    result: bytes
+
+
+class TaskDoubted(TaskEvent):
+    type = "task.doubted"
+    error: Fault
+    partial_result: bytes | None = None
+
+
+class TaskReconciled(TaskEvent):
+    type = "task.reconciled"
+    evidence: tuple[Evidence, ...]
+    result: bytes | None = None
+
+
+class TaskStillInDoubt(TaskEvent):
+    type = "task.still_in_doubt"
+    error: Fault
+
+
+class TaskSettled(TaskEvent):
+    """The source of one receipt and its certificate."""
+
+    type = "task.settled"
+    status: TaskStatus
+    receipt_format: int
+    receipt_id: str
+    certificate_id: str
+    evidence: tuple[Evidence, ...] = ()
+    observation: Observation | None = None
+    error: Fault | None = None
+    reconciled: bool = False
+    resolved_by: str | None = None
+    result: bytes | None = None  # one that a person supplied
+    partial_result: bytes | None = None
+
+
+class TaskReopened(TaskEvent):
+    type = "task.reopened"
+
+
+class TaskSuperseded(TaskEvent):
+    """Its node may plan a fresh task for the same request."""
+
+    type = "task.superseded"
+    keeps_approval: bool = False
+    automatic: bool = False
+
+
+class TaskConflicted(TaskEvent):
+    """An outcome arrived after the task had been settled without it."""
+
+    type = "task.conflicted"
+    result: bytes | None = None
+    error: Fault | None = None

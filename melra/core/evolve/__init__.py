@@ -1,0 +1,52 @@
+"""`evolve`: what each event does to the state. It follows facts and takes no decisions."""
+
+from melra.core import events as ev
+from melra.core.evolve import nodes, runs, tasks
+from melra.core.machines.task import TaskStatus
+from melra.core.state import State
+
+
+def evolve(state: State, event: ev.Event, at: int) -> None:
+    state.sequence += 1
+    state.updated_at = at
+    if state.sequence == 1:
+        state.created_at = at
+    match event:
+        case ev.TaskEvent():
+            _evolve_task(state, event, at)
+        case ev.NodeEvent():
+            nodes.evolve_node(state, state.nodes[event.node_id], event)
+        case ev.NodeAdded():
+            nodes.add_node(state, event.plan)
+        case ev.OwnerChanged():
+            _change_owner(state, event, at)
+        case ev.SoloTaskCreated():
+            state.origin = event.origin
+        case ev.StoreCreated():
+            pass
+        case _:
+            runs.evolve_run(state, event)
+
+
+def _evolve_task(state: State, event: ev.TaskEvent, at: int) -> None:
+    if run := state.run:
+        if state.running:
+            run.spent_ms += max(0, at - run.clocked_at)
+        run.clocked_at = at
+
+    record = ev.Record(state.sequence, at, event)
+    task = state.tasks[event.task_id] = tasks.evolve_task(state.tasks.get(event.task_id), record)
+    state.running.include(task.id, task.status is TaskStatus.RUNNING)
+    state.to_examine.include(task.id, task.status is TaskStatus.VERIFYING)
+    if task.place:
+        nodes.follow_task(state, task, event)
+
+
+def _change_owner(state: State, event: ev.OwnerChanged, at: int) -> None:
+    state.epoch = event.epoch
+    if state.run:
+        # The time between two owners is not time spent executing.
+        state.run.clocked_at = at
+    for task in state.tasks.values():
+        if task.status is TaskStatus.RECOVERY_REQUIRED:
+            state.to_examine.include(task.id)

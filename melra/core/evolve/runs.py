@@ -1,0 +1,51 @@
+"""Events that concern a run as a whole."""
+
+from melra.core import events as ev
+from melra.core.machines.node import NodeStatus
+from melra.core.machines.run import RUN, RunStatus
+from melra.core.ordered import OrderedSet
+from melra.core.plan import Compensation
+from melra.core.state import Run, State
+from melra.core.values import Cause, Fault
+
+
+def evolve_run(state: State, event: ev.Event) -> None:
+    if isinstance(event, ev.RunCreated):
+        state.origin, state.run = event.origin, Run(event)
+        return
+    run = state.the_run()
+    match event:
+        case ev.RunStatusChanged():
+            run.status = RUN.move(run.status, event.type, event.status)
+        case ev.GraphClosed():
+            run.graph_closed = True
+        case ev.RunPaused():
+            run.halt = RunStatus.PAUSED
+        case ev.RunSuspended():
+            run.halt = RunStatus.SUSPENDED
+        case ev.RunResumed():
+            run.halt = None
+        case ev.RunFailing():
+            run.ending, run.compensate = RunStatus.FAILED, True
+            run.error = Fault(event.error.code, f"node {event.node_id}: {event.error.message}")
+        case ev.RunCancelled():
+            run.ending, run.halt = RunStatus.CANCELLED, None
+            run.compensate |= event.compensate
+            run.error = Fault("workflow_cancelled", f"cancelled by {event.by}", Cause.CANCELLED)
+        case ev.RunAbandoned():
+            run.ending, run.halt, run.abandoned = RunStatus.CANCELLED, None, True
+            run.error = Fault("workflow_abandoned", event.reason, Cause.CANCELLED)
+        case ev.RunRetried():
+            run.ending, run.error, run.spent_ms = None, None, 0
+            run.compensate = run.compensating = False
+        case ev.CompensationBegan():
+            run.compensating, run.to_undo = True, _last_finished_first(state)
+
+
+def _last_finished_first(state: State) -> OrderedSet[str]:
+    finished = {
+        node.id: state.nodes[node.plan.target].finished_sequence
+        for node in state.nodes.values()
+        if isinstance(node.plan, Compensation) and node.status is NodeStatus.PENDING
+    }
+    return OrderedSet(sorted(finished, key=lambda name: -finished[name]))

@@ -1,0 +1,74 @@
+"""How a run moves once its nodes are at rest: its status, its compensation and its end."""
+
+from melra.core import events as ev
+from melra.core.machines.node import ACTIVE, PROCEEDING, NodeStatus
+from melra.core.machines.run import RunStatus
+from melra.core.machines.task import TOOK_EFFECT
+from melra.core.plan import Compensation
+from melra.core.state import Node, Run, State
+
+_WAITS_GRAVEST_FIRST = (
+    (NodeStatus.RECOVERY_REQUIRED, RunStatus.RECOVERY_REQUIRED),
+    (NodeStatus.AWAITING_APPROVAL, RunStatus.AWAITING_APPROVAL),
+    (NodeStatus.AWAITING_INPUT, RunStatus.AWAITING_INPUT),
+)
+
+
+def follow_run(state: State) -> list[ev.Event]:
+    """The run's next consequences, or none if it is at rest."""
+    run = state.the_run()
+    if run.status is run.ending or run.status is RunStatus.VERIFIED_COMPLETE:
+        return []
+    if run.abandoned or (not run.halt and _work_is_over(state, run)):
+        return _wind_down(state, run)
+    status = _status(state, run)
+    if status is run.status:
+        return []
+    if status is RunStatus.RECOVERY_REQUIRED:
+        return [ev.RunStatusChanged(status), ev.RunParked()]
+    return [ev.RunStatusChanged(status)]
+
+
+def _work_is_over(state: State, run: Run) -> bool:
+    if run.ending:
+        # A node stays active for as long as one of its changes is running or in doubt.
+        return run.count(ACTIVE) == 0
+    return run.incomplete == 0 and run.graph_closed and state.epoch > 0
+
+
+def _status(state: State, run: Run) -> RunStatus:
+    if run.halt:
+        return run.halt
+    if state.epoch == 0:
+        return RunStatus.PLANNED
+    if run.count(PROCEEDING):
+        return RunStatus.RUNNING
+    waits = (status for wait, status in _WAITS_GRAVEST_FIRST if run.tally.get(wait))
+    return next(waits, RunStatus.RUNNING)
+
+
+def _wind_down(state: State, run: Run) -> list[ev.Event]:
+    undoing = run.compensate and not run.abandoned
+    if undoing and run.to_undo:
+        return [ev.NodeChanged(run.to_undo.first(), NodeStatus.READY)]
+
+    pending = [
+        node
+        for node in state.nodes.values()
+        if node.is_compensation and node.status is NodeStatus.PENDING
+    ]
+    needless = [node for node in pending if not (undoing and _has_work_to_undo(state, node))]
+    if needless:
+        return [ev.NodeChanged(node.id, NodeStatus.SKIPPED) for node in needless]
+    if pending:
+        return [ev.CompensationBegan()]
+    return [ev.RunStatusChanged(run.ending or RunStatus.VERIFIED_COMPLETE)]
+
+
+def _has_work_to_undo(state: State, node: Node) -> bool:
+    assert isinstance(node.plan, Compensation)
+    target = state.nodes[node.plan.target]
+    if target.status is NodeStatus.VERIFIED_COMPLETE:
+        return True
+    statuses = (state.tasks[task_id].status for task_id in target.task_ids)
+    return node.plan.include_partial and any(status in TOOK_EFFECT for status in statuses)

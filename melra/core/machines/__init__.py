@@ -1,0 +1,1 @@
+"""The three state machines. Each one's legal moves are one table in one file."""

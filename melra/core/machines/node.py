@@ -1,0 +1,62 @@
+"""The life of a node.
+
+A node becomes `ready` when its last dependency completes. From then on its status sums up its
+tasks: it is `running` while any of them can proceed, and otherwise shows what it waits for.
+
+A compensation stays `pending` until the run winds down. It then ends `compensated` or `skipped`.
+
+`workflow retry` is the only way out of an ending.
+"""
+
+from enum import StrEnum
+
+from melra.core.machines.table import Machine, Move
+
+
+class NodeStatus(StrEnum):
+    PENDING = "pending"
+    READY = "ready"
+    AWAITING_APPROVAL = "awaiting_approval"
+    AWAITING_INPUT = "awaiting_input"
+    RUNNING = "running"
+    VERIFYING = "verifying"
+    VERIFIED_COMPLETE = "verified_complete"
+    SKIPPED = "skipped"
+    RECOVERY_REQUIRED = "recovery_required"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    COMPENSATED = "compensated"
+
+
+_S = NodeStatus
+_READY, _RUNNING, _VERIFYING = _S.READY, _S.RUNNING, _S.VERIFYING
+_APPROVAL, _INPUT, _PARKED = _S.AWAITING_APPROVAL, _S.AWAITING_INPUT, _S.RECOVERY_REQUIRED
+
+PROCEEDING = (_READY, _RUNNING, _VERIFYING)
+ACTIVE = (*PROCEEDING, _APPROVAL, _INPUT, _PARKED)
+
+# Readiness follows from other events, and is not stored as one of its own.
+UNBLOCKED = "dependencies complete"
+_CHANGED = "workflow.node_changed"
+
+# fmt: off
+NODE = Machine("node", _S.PENDING, [
+    Move(UNBLOCKED, [_S.PENDING],                              _READY,     "unblocked"),
+    Move(_CHANGED,  [_S.PENDING],                              _READY,     "its turn"),
+    Move(_CHANGED,  [_APPROVAL, _PARKED],                      _READY,     "wait over"),
+    Move(_CHANGED,  [_READY, _VERIFYING],                      _RUNNING,   "task starts"),
+    Move(_CHANGED,  [_READY, _RUNNING, _INPUT, _PARKED],       _VERIFYING, "checking"),
+    Move(_CHANGED,  [*PROCEEDING, _PARKED],                    _APPROVAL,  "approval asked"),
+    Move(_CHANGED,  [_READY],                                  _INPUT,     "question asked"),
+    Move(_CHANGED,  [*PROCEEDING, _APPROVAL],                  _PARKED,    "needs a person"),
+
+    Move(_CHANGED,  ACTIVE,                            _S.VERIFIED_COMPLETE, "done"),
+    Move(_CHANGED,  [*PROCEEDING, _APPROVAL, _PARKED], _S.FAILED,            "failed"),
+    Move(_CHANGED,  [_S.PENDING, *ACTIVE],             _S.CANCELLED,         "run stops"),
+    Move(_CHANGED,  [_RUNNING, _VERIFYING, _PARKED],   _S.COMPENSATED,       "undone"),
+    Move(_CHANGED,  [_S.PENDING],                      _S.SKIPPED,           "nothing to undo"),
+
+    Move(_CHANGED,  [_S.FAILED, _S.CANCELLED],         _READY,               "run retried"),
+    Move(_CHANGED,  [_S.SKIPPED, _S.FAILED],           _S.PENDING,           "run retried"),
+])
+# fmt: on

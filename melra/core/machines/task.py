@@ -1,0 +1,67 @@
+"""The life of a task.
+
+At most once is visible in the table: `running` is entered only from `planned`, and the only way
+back is `task.attempt_failed`, which `evolve` accepts for reads alone. So a change is dispatched
+once, whatever follows.
+
+`verifying` means that the attempt is over and the engine is looking at what it did. It either
+has the result and checks the evidence, or is in doubt and reconciles.
+
+A task that has ended moves again in two cases: `workflow retry` checks a `partial` change once
+more, and a person settles a compensation that failed.
+"""
+
+from enum import StrEnum
+
+from melra.core.machines.table import Machine, Move
+
+
+class TaskStatus(StrEnum):
+    PLANNED = "planned"
+    AWAITING_APPROVAL = "awaiting_approval"
+    RUNNING = "running"
+    VERIFYING = "verifying"
+    WAITING_USER = "waiting_user"
+    VERIFIED_SUCCESS = "verified_success"
+    PARTIAL = "partial"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    BUDGET_EXHAUSTED = "budget_exhausted"
+    POLICY_BLOCKED = "policy_blocked"
+    RECOVERY_REQUIRED = "recovery_required"
+
+
+_S = TaskStatus
+UNSTARTED = (_S.PLANNED, _S.AWAITING_APPROVAL)
+UNDER_REVIEW = (_S.VERIFYING, _S.RECOVERY_REQUIRED)
+UNSETTLED = (_S.RUNNING, *UNDER_REVIEW)
+TOOK_EFFECT = (_S.VERIFIED_SUCCESS, _S.PARTIAL)
+UNSUCCESSFUL = (_S.PARTIAL, _S.FAILED, _S.CANCELLED, _S.BUDGET_EXHAUSTED, _S.POLICY_BLOCKED)
+
+# fmt: off
+TASK = Machine("task", _S.PLANNED, [
+    Move("task.assessed",       UNSTARTED,               _S.PLANNED,           "policy changed"),
+    Move("task.challenged",     UNSTARTED,               _S.AWAITING_APPROVAL, "approval asked"),
+    Move("task.approved",       UNSTARTED,               _S.PLANNED,           "approved"),
+    Move("task.started",        [_S.PLANNED],            _S.RUNNING,           "intent logged"),
+    Move("task.attempt_failed", [_S.RUNNING],            _S.PLANNED,           "read repeats"),
+    Move("task.returned",       UNSETTLED,               _S.VERIFYING,         "result logged"),
+    Move("task.doubted",        [_S.RUNNING],            _S.VERIFYING,         "outcome unknown"),
+    Move("task.reconciled",     UNDER_REVIEW,            _S.VERIFYING,         "shown applied"),
+    Move("task.reopened",       [_S.PARTIAL],            _S.VERIFYING,         "run retried"),
+    Move("task.still_in_doubt", [_S.RECOVERY_REQUIRED],  _S.RECOVERY_REQUIRED, "asked again"),
+
+    Move("task.settled",        UNSTARTED,               _S.POLICY_BLOCKED,    "denied"),
+    Move("task.settled",        UNSTARTED,               _S.CANCELLED,         "never started"),
+    Move("task.settled",        [_S.PLANNED],            _S.FAILED,            "circuit open"),
+    Move("task.settled",        [_S.PLANNED],            _S.BUDGET_EXHAUSTED,  "no budget left"),
+    Move("task.settled",        UNSETTLED,               _S.FAILED,            "not applied"),
+    Move("task.settled",        UNSETTLED,               _S.CANCELLED,         "not applied"),
+    Move("task.settled",        UNSETTLED,               _S.BUDGET_EXHAUSTED,  "not applied"),
+    Move("task.settled",        UNDER_REVIEW,            _S.VERIFIED_SUCCESS,  "evidence holds"),
+    Move("task.settled",        UNDER_REVIEW,            _S.PARTIAL,           "evidence fails"),
+    Move("task.settled",        [_S.VERIFYING],          _S.RECOVERY_REQUIRED, "parked"),
+    Move("task.settled",        UNSUCCESSFUL,            _S.VERIFIED_SUCCESS,  "undo resolved"),
+    Move("task.settled",        UNSUCCESSFUL,            _S.FAILED,            "undo resolved"),
+])
+# fmt: on

@@ -1,0 +1,114 @@
+"""The plan graph: what each node is to do. Requests and predicates are opaque bytes here.
+
+A node's requests stand in *lanes*. Lanes run side by side; within one, requests run in order.
+"""
+
+from typing import ClassVar
+
+from melra.core.values import Value
+
+Lanes = tuple[tuple[bytes, ...], ...]
+
+
+class _Plan(Value):
+    kind: ClassVar[str]
+    id: str
+    depends_on: tuple[str, ...]
+
+    @property
+    def lanes(self) -> Lanes:
+        return ()
+
+
+class Operation(_Plan, tag="operation"):
+    kind = "operation"
+    request: bytes
+    gate: str | None = None  # the approval node that asks on its behalf
+
+    @property
+    def lanes(self) -> Lanes:
+        return ((self.request,),)
+
+
+class Gate(_Plan, tag="approval"):
+    kind = "approval"
+    target: str
+
+
+class Condition(_Plan, tag="condition"):
+    kind = "condition"
+    source: str
+    predicates: bytes
+    when_true: tuple[bytes, ...]
+    when_false: tuple[bytes, ...]
+
+    @property
+    def lanes(self) -> Lanes:
+        return (self.when_true, self.when_false)
+
+
+class Parallel(_Plan, tag="parallel"):
+    kind = "parallel"
+    branches: Lanes
+
+    @property
+    def lanes(self) -> Lanes:
+        return self.branches
+
+
+class Loop(_Plan, tag="bounded_loop"):
+    kind = "bounded_loop"
+    body: tuple[bytes, ...]
+    max_iterations: int
+    predicates: bytes | None = None
+
+    @property
+    def lanes(self) -> Lanes:
+        return (self.body,)
+
+
+class Checkpoint(_Plan, tag="checkpoint"):
+    kind = "checkpoint"
+
+
+class Compensation(_Plan, tag="compensation"):
+    kind = "compensation"
+    target: str
+    request: bytes
+    include_partial: bool = False
+
+    @property
+    def lanes(self) -> Lanes:
+        return ((self.request,),)
+
+
+class Question(_Plan, tag="human_input"):
+    kind = "human_input"
+    prompt: str
+    max_length: int
+    choices: tuple[str, ...] = ()
+
+
+class Delegation(_Plan, tag="delegation"):
+    kind = "delegation"
+    assignee: str
+    goal: str
+    max_length: int
+    predicates: bytes | None = None
+
+    @property
+    def prompt(self) -> str:
+        return f"{self.assignee}: {self.goal}"
+
+
+NodePlan = (
+    Operation
+    | Gate
+    | Condition
+    | Parallel
+    | Loop
+    | Checkpoint
+    | Compensation
+    | Question
+    | Delegation
+)

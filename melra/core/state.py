@@ -1,0 +1,213 @@
+"""What a stream's events add up to. Only `evolve` changes it, and it does so in place.
+
+The queues and tallies are there so that no step has to scan the run.
+"""
+
+from msgspec import Struct, field, json
+
+from melra.core.events import RunCreated, TaskSettled
+from melra.core.machines.node import NodeStatus
+from melra.core.machines.run import ENDED, RunStatus
+from melra.core.machines.task import TaskStatus
+from melra.core.ordered import OrderedSet
+from melra.core.plan import Compensation, NodePlan
+from melra.core.values import (
+    Approval,
+    Assessment,
+    Baseline,
+    Brief,
+    Challenge,
+    Effect,
+    Evidence,
+    Fault,
+    Origin,
+    Place,
+    Ruling,
+    Value,
+)
+from melra.errors import NotFound
+
+# In the agenda, stands where a lane's number would for work that belongs to the node itself.
+OWN_STEP = -1
+
+
+class Settlement(Value):
+    at: int
+    event: TaskSettled
+
+
+class Task(Struct, array_like=True, gc=False):
+    id: str
+    brief: Brief
+    assessment: Assessment
+    place: Place | None
+    request: bytes | None
+    gated: bool
+    approval: Approval | None
+    created_at: int
+    updated_at: int
+    first_sequence: int
+    last_sequence: int
+    status: TaskStatus = TaskStatus.PLANNED
+    challenge: Challenge | None = None
+    attempts: int = 0
+    failures: int = 0
+    spent_ms: int = 0
+    backoff_ms: int = 0
+    started_at: int | None = None
+    baseline: Baseline | None = None
+    result: bytes | None = None
+    partial_result: bytes | None = None
+    doubt: Fault | None = None  # why the outcome is unknown, for as long as it is
+    proof: tuple[Evidence, ...] | None = None  # what showed a doubted attempt to have landed
+    error: Fault | None = None
+    settlements: tuple[Settlement, ...] = ()
+    conflicts: int = 0
+
+    @property
+    def is_read(self) -> bool:
+        return self.assessment.classification.effect is Effect.READ
+
+    @property
+    def needs_approval(self) -> bool:
+        return self.gated or self.assessment.decision.ruling is Ruling.CONFIRM
+
+    def is_approved(self, digest: str, now: int) -> bool:
+        approval = self.approval
+        return approval is not None and approval.digest == digest and approval.is_live(now)
+
+
+class Lane(Struct, array_like=True, gc=False):
+    """Progress through one list of requests.
+
+    `status` follows the current task, with three differences: it is `planned` between tasks,
+    `verified_success` only after the last one, and `failed` for every kind of failure.
+    """
+
+    status: TaskStatus = TaskStatus.PLANNED
+    step: int = 0
+    task_id: str | None = None
+    last_success: str | None = None
+    kept_approval: Approval | None = None
+    fresh_tasks: int = 0
+
+
+class Node(Struct, array_like=True, gc=False):
+    plan: NodePlan
+    added_sequence: int
+    unmet: int = 0
+    status: NodeStatus = NodeStatus.PENDING
+    lanes: dict[int, Lane] = field(default_factory=dict)
+    tally: dict[TaskStatus, int] = field(default_factory=dict)  # of its lanes
+    task_ids: list[str] = field(default_factory=list)
+    iteration: int = 1
+    checked: tuple[Evidence, ...] | None = None
+    answer: str | None = None
+    error: Fault | None = None
+    finished_sequence: int = 0
+
+    @property
+    def id(self) -> str:
+        return self.plan.id
+
+    @property
+    def is_compensation(self) -> bool:
+        return isinstance(self.plan, Compensation)
+
+    @property
+    def lanes_done(self) -> bool:
+        return self.tally.get(TaskStatus.VERIFIED_SUCCESS, 0) == len(self.lanes)
+
+    @property
+    def check_passed(self) -> bool:
+        return self.checked is not None and all(item.passed for item in self.checked)
+
+
+class Run(Struct, array_like=True):
+    created: RunCreated
+    status: RunStatus = RunStatus.PLANNED
+    graph_closed: bool = False
+    halt: RunStatus | None = None
+    ending: RunStatus | None = None  # failed or cancelled, from the moment that new work stops
+    compensate: bool = False
+    compensating: bool = False
+    abandoned: bool = False
+    error: Fault | None = None
+    incomplete: int = 0  # nodes still to complete, compensations aside
+    tally: dict[NodeStatus, int] = field(default_factory=dict)
+    dependents: dict[str, list[str]] = field(default_factory=dict)
+    to_undo: OrderedSet[str] = field(default_factory=OrderedSet)
+    spent_ms: int = 0  # time during which an attempt was running, up to `clocked_at`
+    clocked_at: int = 0
+
+    @property
+    def has_ended(self) -> bool:
+        return self.status in ENDED
+
+    def count(self, statuses: tuple[NodeStatus, ...]) -> int:
+        return sum(self.tally.get(status, 0) for status in statuses)
+
+    def lets_proceed(self, node: Node) -> bool:
+        """A failure or a cancel stops new work, but never the compensation."""
+        return not self.abandoned and (self.ending is None or node.is_compensation)
+
+
+class State(Struct, array_like=True):
+    id: str
+    sequence: int = 0
+    epoch: int = 0
+    created_at: int = 0
+    updated_at: int = 0
+    origin: Origin | None = None
+    run: Run | None = None
+    nodes: dict[str, Node] = field(default_factory=dict)
+    tasks: dict[str, Task] = field(default_factory=dict)
+    agenda: OrderedSet[tuple[str, int]] = field(default_factory=OrderedSet)  # (node, lane)
+    running: OrderedSet[str] = field(default_factory=OrderedSet)
+    to_examine: OrderedSet[str] = field(default_factory=OrderedSet)  # to verify or reconcile
+
+    def the_run(self) -> Run:
+        if self.run is None:
+            raise NotFound("workflow_not_found", f"{self.id} is not a run")
+        return self.run
+
+    def the_origin(self) -> Origin:
+        if self.origin is None:
+            raise NotFound("workflow_not_found", f"{self.id} has not been planned")
+        return self.origin
+
+    def task(self, task_id: str) -> Task:
+        if task_id not in self.tasks:
+            raise NotFound("task_not_found", f"{self.id} has no task {task_id}")
+        return self.tasks[task_id]
+
+    def node_of(self, task: Task) -> Node | None:
+        return self.nodes[task.place.node] if task.place else None
+
+    def lane_of(self, task: Task) -> Lane | None:
+        """The lane whose current task this is."""
+        if task.place is None:
+            return None
+        lane = self.nodes[task.place.node].lanes[task.place.lane]
+        return lane if lane.task_id == task.id else None
+
+    def current_tasks(self, node: Node) -> list[Task]:
+        return [self.tasks[lane.task_id] for lane in node.lanes.values() if lane.task_id]
+
+    def request_at(self, place: Place) -> bytes:
+        return self.nodes[place.node].plan.lanes[place.lane][place.step]
+
+    def request_of(self, task: Task) -> bytes:
+        if task.request is not None:
+            return task.request
+        assert task.place is not None
+        return self.request_at(task.place)
+
+    def result_of(self, node: Node) -> bytes | None:
+        """The answer, or the last result of a node with a single lane."""
+        if node.answer is not None:
+            return json.encode({"value": node.answer})
+        if len(node.lanes) != 1:
+            return None
+        (lane,) = node.lanes.values()
+        return self.tasks[lane.last_success].result if lane.last_success else None

@@ -1,0 +1,172 @@
+"""The small immutable values that events, commands and state share."""
+
+from enum import StrEnum
+from hashlib import blake2b
+from typing import dataclass_transform
+
+from msgspec import Struct
+
+
+@dataclass_transform(frozen_default=True)
+class Value(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+    """Stored by position: a new field goes last and has a default."""
+
+
+class Effect(StrEnum):
+    READ = "read"
+    MUTATE = "mutate"
+    DESTRUCTIVE = "destructive"
+
+
+class Risk(StrEnum):
+    LOW = "low"
+    MEDIUM = "medium"
+    HIGH = "high"
+    CRITICAL = "critical"
+
+
+class Ruling(StrEnum):
+    ALLOW = "allow"
+    CONFIRM = "confirm"
+    DENY = "deny"
+
+
+class Strength(StrEnum):
+    EXECUTION = "execution"  # the operation's own report
+    STATE = "state"  # the world, observed afterwards
+    ATTESTED = "attested"  # a person's word; nothing was observed
+
+
+class Cause(StrEnum):
+    """Why an attempt ended without a result."""
+
+    ERROR = "error"
+    BUDGET = "budget"
+    CANCELLED = "cancelled"
+    INTERRUPTED = "interrupted"  # its owner died or was told to stop
+
+
+class Origin(Value):
+    """What a stream keeps from the moment it was planned, wherever it is resumed."""
+
+    trace_id: str
+    workspace: str
+    mode: str
+    digest: str  # of the definition or request, to tell a repeat from a conflict
+
+
+class Place(Value):
+    """Which of a node's requests a task carries out."""
+
+    node: str
+    lane: int = 0
+    step: int = 0
+
+
+class Classification(Value):
+    """All that the core and the policy know about an operation."""
+
+    capability: str
+    target: str
+    effect: Effect
+    risk: Risk
+    traits: tuple[str, ...] = ()
+    other_targets: tuple[str, ...] = ()  # such as a move's destination
+    checks_end_state: bool = False
+
+
+class Decision(Value):
+    ruling: Ruling
+    reason: str
+    policy_version: str
+    detail: str | None = None  # for a denial, the remedy; for a preapproval, the rule
+    grant: str | None = None
+
+
+class Assessment(Value):
+    """What policy made of one resolved operation. An approval is bound to `digest`."""
+
+    classification: Classification
+    decision: Decision
+    digest: str
+
+
+class Brief(Value):
+    """The parts of a request that the core and the receipts need, already redacted."""
+
+    goal: str
+    principal: str
+    max_duration_ms: int
+    max_retries: int
+    max_steps: int
+
+
+class Challenge(Value):
+    id: str
+    digest: str
+    expires_at: int
+
+    @property
+    def phrase(self) -> str:
+        return f"APPROVE {self.digest[:12]}"
+
+
+class Via(StrEnum):
+    PHRASE = "phrase"
+    YES_FLAG = "--yes"
+    OPERATOR = "operator"
+
+
+class Approval(Value):
+    digest: str
+    by: str
+    via: Via
+    expires_at: int | None = None
+    reason: str | None = None
+
+    def is_live(self, now: int) -> bool:
+        return self.expires_at is None or now < self.expires_at
+
+
+class Baseline(Value):
+    """The world just before a change was dispatched."""
+
+    position: int  # of the log, read before the world was observed
+    held: tuple[bool | None, ...] = ()  # each predicate that may settle doubt; None: inconclusive
+    notes: bytes = b""  # the adapter's own
+    touches: tuple[str, ...] = ()  # what the task changes, or says in its evidence that it does
+
+
+class Evidence(Value):
+    type: str
+    passed: bool
+    summary: str
+    strength: Strength
+    source: str | None = None
+    digest: str | None = None
+    inconclusive: bool = False
+
+
+class Fault(Value):
+    """What went wrong, already redacted."""
+
+    code: str
+    message: str
+    cause: Cause = Cause.ERROR
+
+    def __str__(self) -> str:
+        return f"{self.code}: {self.message}"
+
+
+class Observation(Value):
+    """A result as a receipt shows it: redacted JSON, and the names of what was hidden."""
+
+    shown: bytes = b"{}"
+    hidden: tuple[str, ...] = ()
+
+
+def derive_id(seed: str, label: str) -> str:
+    """A UUID that follows from a random one, so that the core needs no random source."""
+    raw = blake2b(f"{seed}/{label}".encode(), digest_size=16).hexdigest()
+    variant = "89ab"[int(raw[16], 16) % 4]
+    return f"{raw[:8]}-{raw[8:12]}-4{raw[13:16]}-{variant}{raw[17:20]}-{raw[20:]}"
