@@ -1,0 +1,1 @@
+"""Whether an operation may run, and whether a person must approve it first. Pure."""

@@ -1,0 +1,108 @@
+"""The policy file."""
+
+from datetime import datetime
+from typing import Literal
+
+from melra.document import MAX_DURATION_MS, BadFields, about, document
+
+DEFAULT_COMMANDS = (
+    *("cat", "echo", "git", "head", "ls", "pwd", "rg", "tail", "wc"),
+    *("node", "npm", "npx", "pnpm", "python", "python3", "pytest", "uv"),
+)
+MAX_FILE_BYTES = 256 * 1024 * 1024
+
+EffectName = Literal["read", "mutate", "destructive"]
+Trait = Literal["network", "package-install"]
+
+
+@document
+class Preapproval:
+    capability: str = about("Such as `file.write`; `*` matches any text.", min_length=1)
+    target: str = about("Such as `dist/*` or `command:git`.", default="*")
+
+
+@document
+class ProviderLimits:
+    name: str
+    account: str | None = None
+    amount_max: float | None = about("The most that one operation may spend.", default=None, ge=0)
+    daily_max: float | None = about("The most that a day's may spend.", default=None, ge=0)
+
+
+@document
+class Grant:
+    id: str = about("Names the grant in receipts, and keys its count.", min_length=1)
+    capability: str = about("Such as `file.*`.", min_length=1)
+    effects: tuple[EffectName, ...] = about("The effects that it covers.")
+    target: str = "*"
+    principal: str = about("Matched against the acting principal, `kind:id`.", default="*")
+    valid_until: datetime | None = about("ISO 8601, with a zone.", default=None)
+    policy_version: str | None = about("Void under any other policy version.", default=None)
+    max_operations: int | None = about("How many tasks it covers in all.", default=None, ge=0)
+    provider: ProviderLimits | None = None
+
+    def __post_init__(self) -> None:
+        if self.valid_until and self.valid_until.tzinfo is None:
+            raise BadFields({"validUntil": "needs a time zone, as in 2030-01-01T00:00:00Z"})
+
+
+@document
+class CredentialSource:
+    env: str | None = None
+    file: str | None = None
+
+
+@document
+class CredentialHeader:
+    header: str
+    scheme: str | None = None
+
+
+@document
+class Credential:
+    source: CredentialSource
+    inject: CredentialHeader
+    hosts: tuple[str, ...]
+    capability: str = "*"
+
+
+@document
+class CircuitBreaker:
+    threshold: int = about("Failures in a row that open it; 0 is off.", default=3, ge=0, le=1000)
+    cooldown_ms: int = about("How long it stays open.", default=60_000, ge=0, le=MAX_DURATION_MS)
+
+
+@document
+class MemoryRetention:
+    max_age_days: int = about("0 keeps memories for ever.", default=30, ge=0)
+    max_per_scope: int = about("0 is no limit.", default=0, ge=0)
+
+
+@document
+class Policy:
+    version: str = about("Your own label, copied into every receipt.", default="1", max_length=200)
+    workspace_root: str | None = about("No path may lie outside this directory.", default=None)
+    allowed_commands: tuple[str, ...] = about("Bare names, or paths.", default=DEFAULT_COMMANDS)
+    allowed_domains: tuple[str, ...] = ("*",)
+    allow_localhost: bool = True
+    popups: Literal["block", "allow"] = "block"
+    mutations: Literal["confirm", "deny"] = about("What a change meets.", default="confirm")
+    preapproved: tuple[Preapproval, ...] = about("Changes that run unattended.", default=())
+    approval_ttl_ms: int = about(
+        "How long a challenge lasts.", default=300_000, ge=1, le=365 * MAX_DURATION_MS
+    )
+    max_file_bytes: int = about(
+        "The largest file that is read or written.", default=10_485_760, ge=0, le=MAX_FILE_BYTES
+    )
+    denied_traits: tuple[Trait, ...] = ()
+    capabilities: tuple[Grant, ...] = about("If any are listed, all else is denied.", default=())
+    credentials: dict[str, Credential] | None = None
+    circuit_breaker: CircuitBreaker = about("Stops a failing target.", default=CircuitBreaker())
+    memory_retention: MemoryRetention = about("How long memories last.", default=MemoryRetention())
+    sandbox: Literal["auto", "required", "off"] = "auto"
+    unhinged: Literal[False] = False
+
+    def __post_init__(self) -> None:
+        names = [grant.id for grant in self.capabilities]
+        if twice := sorted({name for name in names if names.count(name) > 1}):
+            raise BadFields({"capabilities": f"two grants have the id {twice[0]!r}; rename one"})
