@@ -1,0 +1,91 @@
+"""The open log: a store and its keys, safe to share between threads."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from melra.core import events as ev
+from melra.core.evolve.tasks import evolve_task
+from melra.core.state import Task
+from melra.errors import IllegalMove, LogDamaged, StoreError
+from melra.log import codec
+from melra.log.sealing import Keys
+from melra.log.store import EventRow, Ownership, Reader, Store, StreamRow, TaskRow, Writer
+from melra.log.stream import Stream
+
+
+class Journal:
+    def __init__(self, store: Store, keys: Keys, *, is_stored: bool = True) -> None:
+        self.keys = keys
+        self.is_stored = is_stored
+        # Guards the store, and the state of every stream that came from this journal.
+        self.lock = threading.RLock()
+        self._store = store
+
+    @contextmanager
+    def read(self) -> Iterator[Reader]:
+        with self.lock, self._store.read() as reader:
+            yield reader
+
+    @contextmanager
+    def write(self, *, synced: bool) -> Iterator[Writer]:
+        with self.lock, self._store.write(synced=synced) as writer:
+            yield writer
+
+    def sync(self) -> None:
+        with self.lock:
+            self._store.sync()
+
+    def stream(self, stream_id: str) -> Stream:
+        """Loads a stream. One that does not exist has a state with no events."""
+        stream = Stream(self.keys, stream_id)
+        with self.read() as reader:
+            stream.catch_up(reader)
+            if stream.state.sequence and reader.stream(stream_id) is None:
+                raise StoreError(
+                    "projection_missing",
+                    f"the derived tables know nothing of {stream_id}; run `melra log rebuild`",
+                )
+        return stream
+
+    def catch_up(self, stream: Stream) -> None:
+        with self.read() as reader:
+            stream.catch_up(reader)
+
+    def own(self, stream_id: str) -> Ownership | None:
+        return self._store.own(self.keys.label("owner", stream_id).hex())
+
+    def close(self) -> None:
+        with self.lock:
+            self._store.close()
+
+    def first_record(self, reader: Reader, stream: StreamRow) -> ev.Record:
+        return self._decode(stream.id, reader.events(stream.id, 0, 1))[0]
+
+    def task_alone(self, reader: Reader, row: TaskRow) -> Task:
+        """A task with its request, read without loading the run that it belongs to."""
+        task = None
+        try:
+            for record in self._decode(row.stream, reader.task_events(row)):
+                task = evolve_task(task, record)
+        except IllegalMove:
+            task = None
+        if task is None:
+            raise _unreadable(row.stream)
+        if task.request is None and task.place and row.node_sequence:
+            rows = reader.events(row.stream, row.node_sequence - 1, 1)
+            added = self._decode(row.stream, rows)[0].event
+            if not isinstance(added, ev.NodeAdded):
+                raise _unreadable(row.stream)
+            task.request = added.plan.lanes[task.place.lane][task.place.step]
+        return task
+
+    def _decode(self, stream_id: str, rows: list[EventRow]) -> list[ev.Record]:
+        records = [record for row in rows if (record := codec.decode_event(self.keys, row))]
+        if not records or len(records) < len(rows):
+            raise _unreadable(stream_id)
+        return records
+
+
+def _unreadable(stream_id: str) -> LogDamaged:
+    return LogDamaged(f"part of {stream_id} cannot be read; `melra log verify` says which")

@@ -1,0 +1,64 @@
+"""Encryption and keyed hashing, each under its own key derived from the payload key."""
+
+import hmac
+import os
+from hashlib import blake2b
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from msgspec import msgpack
+
+KEY_BYTES = 32
+_FORMAT = b"\x01"
+_KEY_ID_BYTES = 4
+_HEADER_BYTES = len(_FORMAT) + _KEY_ID_BYTES
+_NONCE_BYTES = 12
+_HASH_BYTES = 16
+
+
+class Keys:
+    """A sealed payload is: format, key id, nonce, then AES-256-GCM's ciphertext and tag."""
+
+    def __init__(self, payload_key: bytes) -> None:
+        def derive(purpose: str) -> bytes:
+            return hmac.digest(payload_key, f"melra/1/{purpose}".encode(), "sha256")
+
+        self._header = _FORMAT + derive("key id")[:_KEY_ID_BYTES]
+        self._cipher = AESGCM(derive("sealing"))
+        self._chain = blake2b(key=derive("chain"), digest_size=_HASH_BYTES)
+        self._digest = blake2b(key=derive("digest"), digest_size=32)
+
+    def has_sealed(self, payload: object) -> bool:
+        return isinstance(payload, bytes) and payload.startswith(self._header)
+
+    def seal(self, plain: bytes, stream: str, sequence: int, purpose: str) -> bytes:
+        nonce = os.urandom(_NONCE_BYTES)
+        binding = self._header + msgpack.encode((stream, sequence, purpose))
+        return self._header + nonce + self._cipher.encrypt(nonce, plain, binding)
+
+    def unseal(self, payload: bytes, stream: str, sequence: int, purpose: str) -> bytes | None:
+        """None unless this key sealed exactly these bytes, for this place and purpose."""
+        body = _HEADER_BYTES + _NONCE_BYTES
+        if not self.has_sealed(payload) or len(payload) < body:
+            return None
+        binding = self._header + msgpack.encode((stream, sequence, purpose))
+        try:
+            return self._cipher.decrypt(payload[_HEADER_BYTES:body], payload[body:], binding)
+        except InvalidTag:
+            return None
+
+    def link(self, previous: bytes, columns: tuple[object, ...]) -> bytes:
+        """The hash of an event's stored columns and of its predecessor's hash."""
+        link = self._chain.copy()
+        link.update(msgpack.encode((previous, columns)))
+        return link.digest()
+
+    def digest(self, purpose: str, *parts: object) -> bytes:
+        """Keyed, so that seeing it does not let anyone guess a short secret behind it."""
+        digest = self._digest.copy()
+        digest.update(msgpack.encode((purpose, parts)))
+        return digest.digest()
+
+    def label(self, purpose: str, *parts: object) -> bytes:
+        """A short digest, for the derived tables to index."""
+        return self.digest(purpose, *parts)[:_HASH_BYTES]

@@ -1,0 +1,50 @@
+"""SQLite's and the operating system's errors, as named errors with a remedy."""
+
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import apsw
+
+from melra.errors import LogDamaged, StoreError
+
+BUSY_TIMEOUT_SECONDS = 30
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+@contextmanager
+def translated(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (apsw.Error, OSError, UnicodeDecodeError) as error:
+        raise translate(error, path) from error
+
+
+def translate(error: Exception, path: Path) -> StoreError:
+    if isinstance(error, apsw.FullError) or getattr(error, "errno", None) in _NO_ROOM:
+        return StoreError(
+            "store_full",
+            f"there is no room to write {path}, so nothing more was dispatched. Free some space, "
+            "then resume",
+        )
+    if isinstance(error, apsw.BusyError | apsw.LockedError):
+        return StoreError(
+            "store_busy",
+            f"another process has kept {path} locked for {BUSY_TIMEOUT_SECONDS} s. If it is "
+            "stopped, continue or end it, then try again",
+        )
+    if isinstance(error, apsw.CorruptError | apsw.NotADBError | UnicodeDecodeError):
+        return LogDamaged(f"{path} is damaged ({error}). Restore it from a backup")
+    if isinstance(error, apsw.SQLError | apsw.ConstraintError):
+        if str(error).endswith("no such table: events"):
+            return LogDamaged(f"{path} has lost its events. Restore it from a backup")
+        return StoreError(
+            "projection_missing",
+            f"a derived table in {path} is not as it should be ({error}); run `melra log rebuild`",
+        )
+    return StoreError(
+        "store_unavailable",
+        f"cannot use {path} ({error}), so nothing more was dispatched. Check the disk, its free "
+        "space, and the permissions of MELRA_HOME, then resume",
+    )

@@ -1,0 +1,160 @@
+"""The SQL. Every query is read to its end, so no open cursor ever holds up a writer."""
+
+from collections.abc import Iterable, Sequence
+from heapq import nlargest
+from pathlib import Path
+from typing import Any
+
+import apsw
+
+from melra.core.machines.run import RunStatus
+from melra.core.machines.task import TOOK_EFFECT, UNSETTLED
+from melra.log.sqlite import schema
+from melra.log.sqlite.errors import translate
+from melra.log.store import (
+    EventRow,
+    Projection,
+    SnapshotRow,
+    StreamKind,
+    StreamRow,
+    TaskRow,
+    TouchRow,
+)
+from melra.policy.breaker import Trial
+
+_EVENT = ", ".join(EventRow._fields)
+_STREAM = ", ".join(StreamRow._fields)
+_TASK = ", ".join(TaskRow._fields)
+_POSITION_OF = "(SELECT position FROM events WHERE stream = {} AND sequence = {})"
+
+_PROJECT_STREAM = f"""
+    INSERT INTO streams ({_STREAM}, born)
+    VALUES (?1, ?2, ?3, ?4, ?5, {_POSITION_OF.format("?1", 1)})
+    ON CONFLICT (id) DO UPDATE SET kind = ?2, status = ?3, sequence = ?4, updated_at = ?5
+"""
+_PROJECT_TASK = f"""
+    INSERT OR REPLACE INTO tasks ({_TASK}, born, position)
+    VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10,
+            {_POSITION_OF.format("?2", "?5")}, {_POSITION_OF.format("?2", "?6")})
+"""
+
+
+def _marks(values: Sequence[object]) -> str:
+    return ", ".join("?" * len(values))
+
+
+class Queries:
+    def __init__(self, connection: apsw.Connection, path: Path) -> None:
+        self._connection = connection
+        self._path = path
+
+    def run(self, sql: str, *values: Any) -> list[Any]:
+        try:
+            return self._connection.execute(sql, values).fetchall()
+        except (apsw.Error, UnicodeDecodeError) as error:
+            raise translate(error, self._path) from error
+
+    def _run_many(self, sql: str, rows: Iterable[Any]) -> None:
+        try:
+            self._connection.executemany(sql, rows)
+        except apsw.Error as error:
+            raise translate(error, self._path) from error
+
+    def events(self, stream: str, after: int, limit: int) -> list[EventRow]:
+        sql = f"SELECT {_EVENT} FROM events WHERE stream = ? AND sequence > ? ORDER BY sequence"
+        return [EventRow(*row) for row in self.run(f"{sql} LIMIT ?", stream, after, limit)]
+
+    def last_event(self, stream: str) -> EventRow | None:
+        sql = f"SELECT {_EVENT} FROM events WHERE stream = ? ORDER BY sequence DESC LIMIT 1"
+        return next((EventRow(*row) for row in self.run(sql, stream)), None)
+
+    def task_events(self, task: TaskRow) -> list[EventRow]:
+        sql = f"""SELECT {_EVENT} FROM events
+                  WHERE stream = ? AND sequence BETWEEN ? AND ? AND task = ? ORDER BY sequence"""
+        rows = self.run(sql, task.stream, task.first_sequence, task.last_sequence, task.id)
+        return [EventRow(*row) for row in rows]
+
+    def stream(self, stream: str) -> StreamRow | None:
+        rows = self.run(f"SELECT {_STREAM} FROM streams WHERE id = ?", stream)
+        return StreamRow(*rows[0]) if rows else None
+
+    def task(self, task_id: str) -> TaskRow | None:
+        rows = self.run(f"SELECT {_TASK} FROM tasks WHERE id = ?", task_id)
+        return TaskRow(*rows[0]) if rows else None
+
+    def runs(self, status: str | None, limit: int) -> list[StreamRow]:
+        # A short query for each status spares every append a second index.
+        sql = f"""SELECT coalesce(born, 0), {_STREAM} FROM streams
+                  WHERE kind = 'run' AND status = ? ORDER BY born DESC LIMIT ?"""
+        statuses = [status] if status else [each.value for each in RunStatus]
+        rows = [row for each in statuses for row in self.run(sql, each, limit)]
+        return [StreamRow(*row[1:]) for row in nlargest(limit, rows)]
+
+    def tasks(self, status: str | None, limit: int) -> list[TaskRow]:
+        where, values = ("WHERE status = ?", [status]) if status else ("", [])
+        sql = f"SELECT {_TASK} FROM tasks {where} ORDER BY born DESC LIMIT ?"
+        return [TaskRow(*row) for row in self.run(sql, *values, limit)]
+
+    def ids_starting(self, kind: StreamKind, prefix: str, limit: int) -> list[str]:
+        source = "streams WHERE kind = 'run' AND" if kind is StreamKind.RUN else "tasks WHERE"
+        sql = f"SELECT id FROM {source} id >= ?1 AND id < ?1 || char(0x10FFFF) ORDER BY id LIMIT ?2"
+        return [row[0] for row in self.run(sql, prefix, limit)]
+
+    def count_by_status(self, kind: StreamKind) -> dict[str, int]:
+        source = "streams WHERE kind = 'run'" if kind is StreamKind.RUN else "tasks"
+        return dict(self.run(f"SELECT status, count(*) FROM {source} GROUP BY status"))
+
+    def position(self) -> int:
+        return int(self.run("SELECT coalesce(max(position), 0) FROM events")[0][0])
+
+    def grant_uses(self, grant: bytes) -> int:
+        return int(self.run("SELECT count(*) FROM tasks WHERE grant_used = ?", grant)[0][0])
+
+    def trials(self, target: bytes, limit: int) -> list[Trial]:
+        sql = "SELECT failed, updated_at FROM tasks WHERE target = ? ORDER BY position DESC LIMIT ?"
+        return [Trial(bool(failed), at) for failed, at in self.run(sql, target, limit)]
+
+    def rival(self, task_id: str, resources: Sequence[bytes], after: int) -> str | None:
+        sql = f"""SELECT id FROM touches JOIN tasks ON id = task
+                  WHERE id != ? AND resource IN ({_marks(resources)})
+                    AND (status IN ({_marks(UNSETTLED)})
+                         OR status IN ({_marks(TOOK_EFFECT)}) AND position > ?)
+                  LIMIT 1"""
+        rows = self.run(sql, task_id, *resources, *UNSETTLED, *TOOK_EFFECT, after)
+        return str(rows[0][0]) if rows else None
+
+    def snapshot(self, stream: str) -> SnapshotRow | None:
+        rows = self.run("SELECT stream, sequence, payload FROM snapshots WHERE stream = ?", stream)
+        return SnapshotRow(*rows[0]) if rows else None
+
+    def projection(self, stream: str) -> Projection | None:
+        if (head := self.stream(stream)) is None:
+            return None
+        its_tasks = "(SELECT task FROM events WHERE stream = ?)"
+        tasks = self.run(f"SELECT {_TASK} FROM tasks WHERE id IN {its_tasks}", stream)
+        touches = self.run(f"SELECT resource, task FROM touches WHERE task IN {its_tasks}", stream)
+        return Projection(head, [TaskRow(*r) for r in tasks], [TouchRow(*r) for r in touches])
+
+    def all_streams(self) -> list[str]:
+        sql = "SELECT stream FROM events UNION SELECT id FROM streams"
+        return [row[0] for row in self.run(sql)]
+
+    def physical_faults(self) -> list[str]:
+        return [row[0] for row in self.run("PRAGMA integrity_check(10)") if row[0] != "ok"]
+
+    def append(self, rows: Iterable[EventRow]) -> None:
+        self._run_many(f"INSERT INTO events ({_EVENT}) VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+
+    def project(self, projection: Projection) -> None:
+        self.run(_PROJECT_STREAM, *projection.stream)
+        if projection.tasks:
+            self._run_many(_PROJECT_TASK, projection.tasks)
+        if projection.touches:
+            sql = "INSERT OR IGNORE INTO touches (resource, task) VALUES (?, ?)"
+            self._run_many(sql, projection.touches)
+
+    def save_snapshot(self, snapshot: SnapshotRow) -> None:
+        self.run("INSERT OR REPLACE INTO snapshots VALUES (?, ?, ?)", *snapshot)
+
+    def reset_derived_tables(self) -> None:
+        self.run(schema.DERIVED)

@@ -1,0 +1,146 @@
+"""The connection, its transactions and its locks."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import apsw
+
+from melra.disk import FileLock
+from melra.errors import StoreError
+from melra.log.sealing import Keys
+from melra.log.sqlite import schema
+from melra.log.sqlite.errors import BUSY_TIMEOUT_SECONDS, translated
+from melra.log.sqlite.queries import Queries
+
+_MAGIC = b"SQLite format 3\0"
+_APPLICATION_ID_AT = slice(68, 72)
+# Long enough for the kernel to free a killed owner's lock.
+_OWNER_WAIT_SECONDS = 0.05
+
+
+class SqliteStore:
+    def __init__(self, path: Path | None) -> None:
+        self._path = path or Path(":memory:")
+        self._pid = os.getpid()
+        self._synced: bool | None = None
+        self._unsynced_commits = False
+        self._connection = apsw.Connection(str(self._path), flags=apsw.SQLITE_OPEN_READWRITE)
+        self._connection.set_busy_timeout(BUSY_TIMEOUT_SECONDS * 1000)
+        self._queries = Queries(self._connection, self._path)
+
+    @classmethod
+    def blank(cls, path: Path | None) -> "SqliteStore":
+        """A new store in an empty file, or in memory. Whoever publishes the file syncs it."""
+        store = cls(path)
+        store._queries.run("PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF")
+        store._queries.run(f"BEGIN; {schema.EVENTS} {schema.DERIVED} COMMIT")
+        store._synced = False
+        return store
+
+    @classmethod
+    def open(cls, path: Path) -> "SqliteStore":
+        _refuse_foreign(path)
+        store = cls(path)
+        try:
+            ((version,),) = store._queries.run("PRAGMA user_version")
+            if version > schema.FORMAT_VERSION:
+                raise StoreError(
+                    "store_too_new",
+                    f"{path} has format {version}, and this MELRA reads up to format "
+                    f"{schema.FORMAT_VERSION}. Upgrade MELRA",
+                )
+            store._queries.run("PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY")
+            # A copy made by VACUUM INTO comes back in another mode.
+            store.switch_to_wal()
+        except BaseException:
+            store.close()
+            raise
+        return store
+
+    def switch_to_wal(self) -> None:
+        self._queries.run("PRAGMA journal_mode = WAL")
+
+    def was_sealed_by(self, keys: Keys) -> bool:
+        # Two events are asked, so that damage to one is not mistaken for a wrong key.
+        ends = [
+            f"SELECT payload FROM events ORDER BY position {way} LIMIT 1" for way in ("", "DESC")
+        ]
+        payloads = [payload for sql in ends for (payload,) in self._queries.run(sql)]
+        return not payloads or any(keys.has_sealed(payload) for payload in payloads)
+
+    @contextmanager
+    def read(self) -> Iterator[Queries]:
+        with self._transaction("BEGIN"):
+            yield self._queries
+
+    @contextmanager
+    def write(self, *, synced: bool) -> Iterator[Queries]:
+        self._refuse_after_fork()
+        if synced is not self._synced:
+            self._queries.run(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
+            self._synced = synced
+        changes = self._connection.total_changes()
+        with self._transaction("BEGIN IMMEDIATE"):
+            yield self._queries
+            wrote = self._connection.total_changes() != changes
+            if synced and not wrote and self._unsynced_commits:
+                # SQLite does not sync a commit that wrote nothing.
+                self._queries.run(f"PRAGMA user_version = {schema.FORMAT_VERSION}")
+        self._unsynced_commits = not synced and (wrote or self._unsynced_commits)
+
+    def sync(self) -> None:
+        if self._unsynced_commits:
+            with self.write(synced=True):
+                pass
+
+    def own(self, name: str) -> FileLock | None:
+        with translated(self._path):
+            return FileLock.acquire(self._path.parent / "owners" / name, _OWNER_WAIT_SECONDS)
+
+    def close(self) -> None:
+        if os.getpid() == self._pid:
+            self._connection.close()
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[None]:
+        self._refuse_after_fork()
+        try:
+            self._queries.run(begin)
+            yield
+            self._queries.run("COMMIT")
+        except BaseException:
+            # After some errors SQLite has rolled back by itself.
+            if self._connection.in_transaction:
+                with suppress(StoreError):
+                    self._queries.run("ROLLBACK")
+            raise
+
+    def _refuse_after_fork(self) -> None:
+        if os.getpid() != self._pid:
+            raise StoreError(
+                "store_forked",
+                "this store was opened before a fork, and using it could corrupt the log. Open "
+                "it anew in the child process",
+            )
+
+
+def _refuse_foreign(path: Path) -> None:
+    # A connection might recover or checkpoint another program's database, and a plain open()
+    # would drop this process's SQLite locks when it closed. SQLite's file layer does neither.
+    flags = [apsw.SQLITE_OPEN_MAIN_DB | apsw.SQLITE_OPEN_READONLY, 0]
+    header = b""
+    if path.is_file():
+        file = apsw.VFSFile("", str(path), flags)
+        try:
+            header = file.xRead(_APPLICATION_ID_AT.stop, 0)
+        finally:
+            file.xClose()
+    ours = int.from_bytes(header[_APPLICATION_ID_AT], "big") == schema.APPLICATION_ID
+    if not (header.startswith(_MAGIC) and ours):
+        raise StoreError(
+            "store_foreign",
+            f"{path} is not a MELRA store, and was left untouched. Move it away, or set "
+            "MELRA_HOME to another directory",
+        )

@@ -1,0 +1,128 @@
+"""Checking the log, rebuilding what is derived from it, and ending a run that will not load."""
+
+from dataclasses import dataclass, field
+
+from melra.core.events import Record, RunAbandoned
+from melra.errors import LogDamaged, StoreError
+from melra.log import codec
+from melra.log.journal import Journal
+from melra.log.projections import project
+from melra.log.sealing import Keys
+from melra.log.store import Projection, Reader, StreamRow, Writer
+from melra.log.stream import Stream
+
+_REBUILD = "run `melra log rebuild`"
+
+
+@dataclass(frozen=True)
+class Flaw:
+    code: str
+    stream: str | None
+    message: str
+
+
+@dataclass
+class Report:
+    streams: int = 0
+    events: int = 0
+    flaws: list[Flaw] = field(default_factory=list)
+
+
+def verify(journal: Journal) -> Report:
+    """Replays every stream, and compares the result with each table that is derived from it."""
+    report = Report()
+    try:
+        with journal.read() as reader:
+            for fault in reader.physical_faults():
+                report.flaws.append(Flaw("log_damaged", None, f"SQLite reports: {fault}"))
+            for stream_id in reader.all_streams():
+                stream, damage = _replay(journal.keys, reader, stream_id)
+                report.streams += 1
+                report.events += stream.state.sequence
+                if damage:
+                    report.flaws.append(_damage_flaw(stream, damage))
+                elif drift := _drift(journal.keys, reader, stream):
+                    report.flaws.append(Flaw("projection_drift", stream_id, f"{drift}; {_REBUILD}"))
+    except StoreError as error:
+        if error.code not in ("log_damaged", "projection_missing"):
+            raise
+        report.flaws.append(Flaw(error.code, None, error.message))
+    return report
+
+
+def rebuild(journal: Journal) -> Report:
+    """Replaces every derived table, in one transaction. Damaged streams stay listed."""
+    report = Report()
+    with journal.write(synced=True) as writer:
+        heads = _recorded_heads(writer)
+        writer.reset_derived_tables()
+        for stream_id in sorted({*writer.all_streams(), *heads}):
+            # Only the recorded head can show that a stream has lost its last events. To forget
+            # it would let a lost intent be dispatched again.
+            if head := heads.get(stream_id):
+                writer.project(Projection(head, (), ()))
+            stream, damage = _replay(journal.keys, writer, stream_id)
+            rebuilt = project(journal.keys, stream.state, stream.state.tasks.values())
+            if damage and not stream.damage:
+                report.flaws.append(_damage_flaw(stream, damage))
+                rebuilt = rebuilt._replace(stream=head or rebuilt.stream)
+            writer.project(rebuilt)
+            report.streams += 1
+            report.events += stream.state.sequence
+    return report
+
+
+def abandon_damaged(journal: Journal, stream_id: str, event: RunAbandoned, now: int) -> Stream:
+    """Appends the one event that needs no state. The damage stays where it is, as a record."""
+    keys = journal.keys
+    with journal.write(synced=True) as writer:
+        last, head = writer.last_event(stream_id), writer.stream(stream_id)
+        sequence = 1 + max(last.sequence if last else 0, head.sequence if head else 0)
+        record = Record(sequence, now, event)
+        writer.append([codec.encode_event(keys, stream_id, record, last.hash if last else b"")])
+        stream = Stream(keys, stream_id)
+        stream.catch_up(writer)
+        writer.project(project(keys, stream.state, ()))
+    return stream
+
+
+def _replay(keys: Keys, reader: Reader, stream_id: str) -> tuple[Stream, LogDamaged | None]:
+    stream = Stream(keys, stream_id)
+    try:
+        stream.load(reader, use_snapshot=False)
+    except LogDamaged as damage:
+        stream.salvage(reader, damage)
+        return stream, damage
+    return stream, None
+
+
+def _damage_flaw(stream: Stream, damage: LogDamaged) -> Flaw:
+    abandoned = f"run {stream.id} is damaged, and has been abandoned"
+    return Flaw(damage.code, stream.id, abandoned if stream.damage else damage.message)
+
+
+def _drift(keys: Keys, reader: Reader, stream: Stream) -> str | None:
+    stored = reader.projection(stream.id)
+    replayed = project(keys, stream.state, stream.state.tasks.values())
+    if stored is None or stored.stream != replayed.stream:
+        return "its row in `streams` differs from its events"
+    if set(stored.tasks) != set(replayed.tasks):
+        return "its rows in `tasks` differ from its events"
+    if set(stored.touches) != set(replayed.touches):
+        return "its rows in `touches` differ from its events"
+    if reader.snapshot(stream.id):
+        restored = Stream(keys, stream.id)
+        restored.load(reader, use_snapshot=True)
+        if restored.state != stream.state:
+            return "its snapshot differs from its events"
+    return None
+
+
+def _recorded_heads(writer: Writer) -> dict[str, StreamRow]:
+    try:
+        rows = [writer.stream(stream_id) for stream_id in writer.all_streams()]
+    except StoreError as error:
+        if error.code != "projection_missing":
+            raise
+        return {}
+    return {row.id: row for row in rows if row and isinstance(row.sequence, int)}
