@@ -1,0 +1,54 @@
+"""The evidence that a request may declare."""
+
+from typing import Annotated, Any, Literal
+
+from melra.document import MAX_PATH_CHARS, MAX_TEXT_CHARS, TaggedBy, about, document
+
+_RESULT_PATH = "A dotted path into the result, such as `stdout` or `json.items.0.id`."
+_FILE_PATH = "A path in the workspace."
+
+
+@document
+class ResultEquals:
+    type: Literal["result_equals"]
+    path: str = about(_RESULT_PATH, min_length=1, max_length=MAX_PATH_CHARS)
+    value: Any = about('Any JSON value. `true` is not `1`, and `1` is not `"1"`.')
+
+
+@document
+class ResultContains:
+    type: Literal["result_contains"]
+    path: str = about(_RESULT_PATH, min_length=1, max_length=MAX_PATH_CHARS)
+    value: str = about(
+        "Part of a text, or an item of a list.", min_length=1, max_length=MAX_TEXT_CHARS
+    )
+
+
+@document
+class ExitCode:
+    type: Literal["exit_code"]
+    value: int = about("The command's exit code.", ge=0, le=255)
+
+
+@document
+class FileExists:
+    type: Literal["file_exists"]
+    path: str = about(_FILE_PATH, min_length=1, max_length=MAX_PATH_CHARS)
+
+
+@document
+class FileAbsent:
+    type: Literal["file_absent"]
+    path: str = about(_FILE_PATH, min_length=1, max_length=MAX_PATH_CHARS)
+
+
+@document
+class FileHash:
+    type: Literal["file_hash"]
+    path: str = about(_FILE_PATH, min_length=1, max_length=MAX_PATH_CHARS)
+    sha256: str = about("64 hex digits.", pattern="^[0-9a-fA-F]{64}$")
+
+
+ResultPredicate = ResultEquals | ResultContains | ExitCode
+FilePredicate = FileExists | FileAbsent | FileHash
+Predicate = Annotated[ResultPredicate | FilePredicate, TaggedBy("type")]

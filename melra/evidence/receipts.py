@@ -1,0 +1,118 @@
+"""Receipts and certificates, rendered from a task's settling events.
+
+A stored event names the format that it was settled under, and must render the same for ever.
+To change anything here, add a format and keep this one.
+"""
+
+import json
+from datetime import UTC, datetime, timedelta
+from hashlib import sha256
+from typing import Any
+
+from melra.core.machines.task import TaskStatus
+from melra.core.state import Settlement, Task
+from melra.core.values import Assessment, Evidence, Observation
+
+Json = dict[str, Any]
+
+_SCHEMA_VERSIONS = {1: "1.0.0"}
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def timestamp(at: int) -> str:
+    moment = _EPOCH + timedelta(milliseconds=at)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def present(**fields: Any) -> Json:
+    """The fields that have a value."""
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def digest_of(document: Json) -> str:
+    canonical = json.dumps(document, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+    return sha256(canonical.encode()).hexdigest()
+
+
+def receipts(task: Task, mode: str) -> list[Json]:
+    return [_receipt(task, settlement, mode) for settlement in task.settlements]
+
+
+def certificate(task: Task, mode: str) -> Json | None:
+    """The certificate of the latest settlement. It covers every receipt up to that one."""
+    if not task.settlements:
+        return None
+    at, event = task.settlements[-1].at, task.settlements[-1].event
+    covered = receipts(task, mode)
+    body = {
+        "schemaVersion": _SCHEMA_VERSIONS[event.receipt_format],
+        "certificateId": event.certificate_id,
+        "taskId": task.id,
+        "goal": task.brief.goal,
+        "result": event.status.upper(),
+        "policyVersion": task.assessment.decision.policy_version,
+        "receiptIds": [receipt["receiptId"] for receipt in covered],
+        "receiptDigests": [digest_of(receipt) for receipt in covered],
+        "evidence": [evidence_item(item) for item in event.evidence],
+        "executedBy": task.brief.principal,
+        "createdAt": timestamp(at),
+    }
+    return {**body, "digest": digest_of(body)}
+
+
+def policy_decision(assessment: Assessment) -> Json:
+    operation, decision = assessment.classification, assessment.decision
+    return present(
+        outcome=decision.ruling.value,
+        effect=operation.effect.value,
+        risk=operation.risk.value,
+        reason=decision.reason,
+        policyVersion=decision.policy_version,
+        traits=list(operation.traits),
+        detail=decision.detail,
+        grant=decision.grant,
+    )
+
+
+def evidence_item(item: Evidence) -> Json:
+    return present(
+        type=item.type,
+        passed=item.passed,
+        summary=item.summary,
+        strength=item.strength.value,
+        source=item.source,
+        digest=item.digest,
+        inconclusive=item.inconclusive or None,
+    )
+
+
+def _receipt(task: Task, settlement: Settlement, mode: str) -> Json:
+    event, operation = settlement.event, task.assessment.classification
+    observation = event.observation or Observation()
+    approval = task.approval if task.needs_approval and task.attempts else None
+    return present(
+        schemaVersion=_SCHEMA_VERSIONS[event.receipt_format],
+        receiptId=event.receipt_id,
+        taskId=task.id,
+        capability=operation.capability,
+        principal=task.brief.principal,
+        effect=operation.effect.value,
+        policyDecision=policy_decision(task.assessment),
+        target=operation.target,
+        # Hashed once more, since the action digest itself would give away the phrase.
+        inputDigest=sha256(task.assessment.digest.encode()).hexdigest(),
+        startedAt=timestamp(settlement.at if task.started_at is None else task.started_at),
+        endedAt=timestamp(settlement.at),
+        success=event.status is TaskStatus.VERIFIED_SUCCESS,
+        status=event.status.value,
+        observedEffect=json.loads(observation.shown),
+        evidence=[evidence_item(item) for item in event.evidence],
+        redactions=list(observation.hidden),
+        mode=mode,
+        sandbox="none",
+        approval=approval
+        and present(by=approval.by, via=approval.via.value, reason=approval.reason),
+        reconciled=event.reconciled or None,
+        resolvedBy=event.resolved_by,
+        error=event.error and str(event.error),
+    )

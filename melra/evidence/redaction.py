@@ -1,0 +1,72 @@
+"""What may be shown to someone who did not execute the task.
+
+Values are hidden unless their key is known to be harmless, so a new field is hidden until
+somebody decides otherwise.
+"""
+
+import re
+from typing import Any
+
+HIDDEN = "[redacted]"
+
+_SHOWN_KEYS = frozenset(
+    # Requests
+    {"goal", "operation", "requiredEvidence", "reconciliation", "forbiddenEffects", "budget"}
+    | {"constraints", "identity", "principal", "onBehalfOf", "kind", "id", "action", "type"}
+    | {"path", "destination", "encoding", "command", "cwd", "jobId", "sha256"}
+    # Results
+    | {"modifiedAt", "signal", "platform", "release", "architecture", "hostname"}
+)
+# A number is shown under any other key: a size, a count or an exit code is not content.
+_CONTENT_KEYS = frozenset({"value", "json"})
+
+_TOKENS = re.compile(
+    r"""
+      -----BEGIN[A-Z ]{0,30}PRIVATE\ KEY-----[\s\S]*?(?:-----END[A-Z ]{0,30}KEY-----|\Z)
+    | \b(?:gh[pousr]_|github_pat_|glpat-|npm_|pypi-|hf_|xox[abeprs]-|whsec_)[\w-]{16,}
+    | \b(?:sk|pk|rk)[-_](?:live_|test_)?(?=[\w-]{0,200}\d)[\w-]{16,}
+    | \b(?:AKIA|ASIA)[A-Z0-9]{16}\b
+    | \bAIza[\w-]{30,}
+    | \beyJ[\w-]{8,2000}\.[\w-]{8,}\.[\w-]*
+    | (?P<scheme>\b(?i:bearer)\s{1,4})[\w.~+/=-]{12,}
+    | (?P<name>(?i:password|passwd|secret|token|api[_-]?key)["']?\s{0,4}[=:]\s{0,4})[^\s&,;]+
+    | (?P<login>://)[^\s/:@]{1,200}:[^\s/@]{1,400}(?=@)
+    | (?P<url>\bhttps?://[^\s?\#@]{1,2000}\?)[^\s"']+
+    | (?P<host>@[^\s?\#@]{1,2000}\?)[^\s"']*=[^\s"']*
+    """,
+    re.VERBOSE,
+)
+
+
+def scrub(text: str) -> str:
+    """Hides common token formats, passwords in URLs, and URL queries."""
+    return _TOKENS.sub(_hide, text)
+
+
+def _hide(found: re.Match[str]) -> str:
+    # A named group is the harmless lead-in to a secret, and stays.
+    return (found[found.lastgroup] if found.lastgroup else "") + HIDDEN
+
+
+def redact(document: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """A request or result as it may be shown, and the keys whose values were hidden."""
+    hidden: dict[str, None] = {}
+
+    def show(key: str, value: Any) -> Any:
+        is_number = isinstance(value, int | float) and key not in _CONTENT_KEYS
+        if value is None or is_number or isinstance(value, bool) or value in ("", [], {}):
+            return value
+        if key not in _SHOWN_KEYS:
+            hidden[key] = None
+            return HIDDEN
+        if isinstance(value, list):
+            return [show(key, item) for item in value]
+        if isinstance(value, dict):
+            if value.get("type") == "exit_code":
+                return value
+            return {inner: show(inner, item) for inner, item in value.items()}
+        if (scrubbed := scrub(value)) != value:
+            hidden[key] = None
+        return scrubbed
+
+    return {key: show(key, value) for key, value in document.items()}, list(hidden)
