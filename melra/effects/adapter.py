@@ -1,0 +1,84 @@
+"""All that the engine knows about a kind of operation."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from melra.core.commands import Finding
+from melra.core.values import Classification, Evidence, Fault
+from melra.effects.attempt import Attempt
+from melra.evidence.predicates import Predicate
+from melra.evidence.verifiers import Result
+from melra.workspace import Workspace
+
+Op = TypeVar("Op")
+Notes = dict[str, Any]
+
+
+class NoResult(Exception):
+    """Raised by `perform` for an attempt that did not run to its end.
+
+    Set `no_effect` only with proof. Any other exception from a change that has begun is doubt.
+    """
+
+    def __init__(self, fault: Fault, *, no_effect: bool, partial: Result | None = None) -> None:
+        super().__init__(str(fault))
+        self.fault = fault
+        self.no_effect = no_effect
+        self.partial = partial
+
+
+@dataclass(frozen=True, slots=True)
+class Classified:
+    classification: Classification
+    escape: str | None = None  # how it leaves the workspace, if it does
+
+
+@dataclass(frozen=True, slots=True)
+class Survey:
+    """What an adapter saw just before dispatch. It is stored with the intent."""
+
+    notes: Notes = field(default_factory=dict)
+    touches: tuple[str, ...] = ()
+
+
+class Adapter(ABC, Generic[Op]):
+    """One instance serves an engine, on any thread."""
+
+    def __init__(self, *, long_lived: bool) -> None:
+        self.long_lived = long_lived
+
+    @abstractmethod
+    def classify(self, operation: Op, workspace: Workspace) -> Classified: ...
+
+    @abstractmethod
+    def perform(self, operation: Op, workspace: Workspace, attempt: Attempt) -> Result:
+        """Carries it out. A change calls `attempt.begin()` just before its point of no return."""
+
+    def refusal(self, operation: Op) -> Fault | None:
+        """Why this engine could never carry it out, whatever the policy."""
+        return None
+
+    def survey(self, operation: Op, workspace: Workspace) -> Survey:
+        return Survey()
+
+    def own_evidence(
+        self,
+        operation: Op,
+        workspace: Workspace,
+        notes: Notes,
+        result: Result | None,
+        declared: Sequence[Predicate],
+    ) -> list[Evidence]:
+        """Checks that the operation gets whether or not the request declares them."""
+        return []
+
+    def reconcile(
+        self, operation: Op, workspace: Workspace, notes: Notes, attempt: Attempt
+    ) -> Finding | None:
+        """What became of an attempt that is over. None leaves it to the declared evidence."""
+        return None
+
+    def close(self) -> None:
+        """Ends whatever outlives a single task."""

@@ -1,0 +1,1 @@
+"""Files in the workspace. Every change takes effect in one atomic step, and is synced."""

@@ -1,0 +1,121 @@
+import errno
+from collections.abc import Sequence
+from contextlib import suppress
+
+from msgspec import json
+
+from melra import disk
+from melra.core.commands import Applied, Finding, NotApplied
+from melra.core.values import Classification, Effect, Evidence, Fault, Risk
+from melra.effects.adapter import Adapter, Classified, NoResult, Notes, Survey
+from melra.effects.attempt import Attempt
+from melra.effects.file import reads
+from melra.effects.file.changes import CHANGES, Change
+from melra.effects.file.model import READS, FileOperation
+from melra.evidence.predicates import Predicate
+from melra.evidence.verifiers import Result
+from melra.workspace import OutsideWorkspace, Workspace
+
+_CODES = {
+    errno.ENOENT: "file_not_found",
+    errno.EACCES: "file_permission_denied",
+    errno.EPERM: "file_permission_denied",
+    errno.ENOSPC: "file_no_space",
+}
+_REMEDIES = {
+    ("delete", errno.ENOTEMPTY): '; set "recursive": true to delete what is in it',
+    ("mkdir", errno.ENOENT): '; set "recursive": true to make its parents',
+    ("read", errno.EISDIR): "; use the action `list` for a directory",
+}
+
+
+class FileAdapter(Adapter[FileOperation]):
+    def classify(self, operation: FileOperation, workspace: Workspace) -> Classified:
+        is_read, escape = operation.action in READS, None
+        try:
+            real = (
+                [workspace.resolve(operation.path)]
+                if is_read
+                else _change(operation, workspace).paths
+            )
+            target, *others = (workspace.name_of(path) for path in real)
+        except OutsideWorkspace as outside:
+            target, others, escape = operation.path, [], outside.message
+        if is_read:
+            effect, risk = Effect.READ, Risk.LOW
+        elif operation.action == "delete":
+            effect, risk = Effect.DESTRUCTIVE, Risk.HIGH
+        else:
+            effect, risk = Effect.MUTATE, Risk.MEDIUM
+        capability = f"file.{operation.action}"
+        classification = Classification(
+            capability, target, effect, risk, (), tuple(others), checks_end_state=not is_read
+        )
+        return Classified(classification, escape)
+
+    def survey(self, operation: FileOperation, workspace: Workspace) -> Survey:
+        change = _change(operation, workspace)
+        made = [parent for parent in change.paths[-1].parents if not parent.exists()]
+        notes = {"identity": change.identity(change.subject), "paths": _names(change)}
+        return Survey(notes, tuple(str(path) for path in (*change.paths, *made)))
+
+    def perform(self, operation: FileOperation, workspace: Workspace, attempt: Attempt) -> Result:
+        try:
+            if operation.action in READS:
+                return reads.read(operation, workspace, attempt)
+            change = _change(operation, workspace)
+            try:
+                change.apply(attempt)
+            finally:
+                if attempt.provably_unbegun:
+                    change.tidy(attempt)
+            return change.result()
+        except OSError as error:
+            number = error.errno or 0
+            remedy = _REMEDIES.get((operation.action, number), "")
+            message = f"cannot {operation.action} {operation.path}: {error.strerror}{remedy}"
+            fault = Fault(_CODES.get(number, "file_error"), message)
+            raise NoResult(fault, no_effect=attempt.provably_unbegun) from error
+
+    def own_evidence(
+        self,
+        operation: FileOperation,
+        workspace: Workspace,
+        notes: Notes,
+        result: Result | None,
+        declared: Sequence[Predicate],
+    ) -> list[Evidence]:
+        return [] if operation.action in READS else [_change(operation, workspace).end_state(notes)]
+
+    def reconcile(
+        self, operation: FileOperation, workspace: Workspace, notes: Notes, attempt: Attempt
+    ) -> Finding | None:
+        change = _change(operation, workspace)
+        if _names(change) != notes.get("paths"):
+            # A symlink now leads elsewhere, so what is found there says nothing.
+            return None
+        if change.left_unrenamed(attempt):
+            attempt.mark_unbegun()
+            change.tidy(attempt)
+            return NotApplied("its staged file was never renamed")
+        if attempt.provably_unbegun:
+            return None
+
+        if (end_state := change.end_state(notes)).passed:
+            change.tidy(attempt)
+            for path in change.paths:
+                # The owner may have died between the change and its sync.
+                with suppress(FileNotFoundError):
+                    disk.sync_path(path.parent)
+            return Applied((end_state,), json.encode(change.result()))
+        if notes.get("identity") and notes["identity"] == change.identity(change.subject):
+            return NotApplied(f"{change.name} is exactly as it was before")
+        return None
+
+
+def _change(operation: FileOperation, workspace: Workspace) -> Change:
+    return CHANGES[operation.action](operation, workspace)
+
+
+def _names(change: Change) -> list[str]:
+    return [change.workspace.name_of(path) for path in change.paths]

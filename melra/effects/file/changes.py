@@ -1,0 +1,219 @@
+"""The four changes. Each has one system call that is its point of no return."""
+
+import errno
+import os
+import shutil
+import stat
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from hashlib import sha256
+from pathlib import Path
+
+from melra import disk
+from melra.core.values import Evidence, Strength
+from melra.effects.adapter import Notes
+from melra.effects.attempt import Attempt
+from melra.effects.file.model import FileOperation
+from melra.effects.file.reads import too_large
+from melra.evidence.predicates import FileAbsent, FileHash
+from melra.evidence.redaction import scrub
+from melra.evidence.verifiers import Result, verify
+from melra.workspace import Workspace
+
+
+class Change(ABC):
+    """`subject` is the entry whose identity changes when the change lands."""
+
+    subject: Path
+
+    def __init__(self, operation: FileOperation, workspace: Workspace) -> None:
+        self.operation = operation
+        self.workspace = workspace
+        self.paths = self.resolve()
+        self.subject = self.paths[0]
+        self.name = workspace.name_of(self.subject)
+
+    def resolve(self) -> tuple[Path, ...]:
+        return (self.workspace.resolve(self.operation.path),)
+
+    @abstractmethod
+    def apply(self, attempt: Attempt) -> None: ...
+
+    @abstractmethod
+    def result(self) -> Result: ...
+
+    @abstractmethod
+    def end_state(self, notes: Notes) -> Evidence: ...
+
+    def left_unrenamed(self, attempt: Attempt) -> bool:
+        return False
+
+    def tidy(self, attempt: Attempt) -> None:
+        """Removes the attempt's temporary entry, if it had one."""
+
+    def identity(self, real: Path) -> list[int] | None:
+        """Changes whenever the entry is replaced, renamed or modified."""
+        found = self.workspace.stat(real)
+        return [found.st_ino, found.st_ctime_ns] if found else None
+
+    def _state(self, kind: str, passed: bool, summary: str) -> Evidence:
+        return Evidence(kind, passed, scrub(summary), Strength.STATE, scrub(self.name))
+
+
+@contextmanager
+def _landing(attempt: Attempt) -> Iterator[None]:
+    """Wraps the one call that lands a change. If that call reports an error, it did nothing."""
+    attempt.begin()
+    try:
+        yield
+    except OSError as error:
+        if error.errno != errno.EIO:
+            attempt.mark_unbegun()
+        raise
+
+
+def _temporary(attempt: Attempt) -> str:
+    return f".melra-{attempt.task_id}.tmp"
+
+
+class Write(Change):
+    def apply(self, attempt: Attempt) -> None:
+        data = self.operation.data()
+        if len(data) > self.workspace.max_file_bytes:
+            raise too_large(f"the content for {self.name}", self.workspace)
+        replaced, staged = self.workspace.stat(self.subject), _temporary(attempt)
+        if replaced and not stat.S_ISREG(replaced.st_mode):
+            raise IsADirectoryError(errno.EISDIR, "Not a regular file")
+        with self.workspace.parent_of(self.subject, create=True) as (directory, name):
+            flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+            mode = 0o600 if replaced else 0o666
+            with os.fdopen(os.open(staged, flags, mode, dir_fd=directory), "wb") as file:
+                file.write(data)
+                file.flush()
+                if replaced:
+                    with suppress(PermissionError):
+                        os.fchown(file.fileno(), replaced.st_uid, replaced.st_gid)
+                    os.fchmod(file.fileno(), replaced.st_mode & 0o777)
+                disk.sync(file.fileno())
+            with _landing(attempt):
+                os.rename(staged, name, src_dir_fd=directory, dst_dir_fd=directory)
+            disk.sync(directory)
+
+    def result(self) -> Result:
+        data = self.operation.data()
+        digest = sha256(data).hexdigest()
+        return {"path": self.name, "written": True, "size": len(data), "sha256": digest}
+
+    def end_state(self, notes: Notes) -> Evidence:
+        expected = FileHash(type="file_hash", path=self.name, sha256=self.result()["sha256"])
+        return verify(expected, None, self.workspace)
+
+    def left_unrenamed(self, attempt: Attempt) -> bool:
+        return self.workspace.stat(self.subject.with_name(_temporary(attempt))) is not None
+
+    def tidy(self, attempt: Attempt) -> None:
+        with suppress(OSError), self.workspace.parent_of(self.subject) as (directory, _):
+            os.unlink(_temporary(attempt), dir_fd=directory)
+
+
+class Move(Change):
+    def resolve(self) -> tuple[Path, ...]:
+        paths = (self.operation.path, self.operation.destination or "")
+        return tuple(self.workspace.resolve_removable(path) for path in paths)
+
+    def apply(self, attempt: Attempt) -> None:
+        workspace, destination = self.workspace, self.paths[1]
+        source, replaced = workspace.stat(self.subject), workspace.stat(destination)
+        if source is None:
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
+        if replaced and os.path.samestat(source, replaced):
+            raise OSError(errno.EINVAL, "The destination is the same file")
+        with (
+            workspace.parent_of(self.subject) as (old_directory, old_name),
+            workspace.parent_of(destination, create=True) as (new_directory, new_name),
+        ):
+            with _landing(attempt):
+                os.rename(old_name, new_name, src_dir_fd=old_directory, dst_dir_fd=new_directory)
+            disk.sync(new_directory)
+            disk.sync(old_directory)
+
+    def result(self) -> Result:
+        destination = self.workspace.name_of(self.paths[1])
+        return {"path": self.name, "destination": destination, "moved": True}
+
+    def end_state(self, notes: Notes) -> Evidence:
+        # The inode shows that the destination is the entry that was moved, not an older one.
+        before, arrived = notes.get("identity"), self.identity(self.paths[1])
+        moved = bool(before and arrived and before[0] == arrived[0])
+        moved = moved and self.identity(self.subject) is None
+        destination = self.workspace.name_of(self.paths[1])
+        summary = f"{self.name} {'is now' if moved else 'has not become'} {destination}"
+        return self._state("file_moved", moved, summary)
+
+
+class MakeDirectory(Change):
+    def apply(self, attempt: Attempt) -> None:
+        parents = self.operation.recursive
+        with self.workspace.parent_of(self.subject, create=parents) as (directory, name):
+            try:
+                with _landing(attempt):
+                    os.mkdir(name, dir_fd=directory)
+            except FileExistsError:
+                if not self._is_directory():
+                    raise
+            disk.sync(directory)
+
+    def result(self) -> Result:
+        return {"path": self.name, "created": True}
+
+    def end_state(self, notes: Notes) -> Evidence:
+        made = self._is_directory()
+        return self._state(
+            "file_exists", made, f"{self.name} is {'' if made else 'not '}a directory"
+        )
+
+    def _is_directory(self) -> bool:
+        found = self.workspace.stat(self.subject)
+        return found is not None and stat.S_ISDIR(found.st_mode)
+
+
+class Delete(Change):
+    def resolve(self) -> tuple[Path, ...]:
+        return (self.workspace.resolve_removable(self.operation.path),)
+
+    def apply(self, attempt: Attempt) -> None:
+        with self.workspace.parent_of(self.subject) as (directory, name):
+            mode = os.stat(name, dir_fd=directory, follow_symlinks=False).st_mode
+            whole_tree = stat.S_ISDIR(mode) and self.operation.recursive
+            with _landing(attempt):
+                if whole_tree:
+                    # Moved aside first, so that a crash never leaves half a tree in its place.
+                    os.rename(name, _temporary(attempt), src_dir_fd=directory, dst_dir_fd=directory)
+                elif stat.S_ISDIR(mode):
+                    os.rmdir(name, dir_fd=directory)
+                else:
+                    os.unlink(name, dir_fd=directory)
+            if whole_tree:
+                shutil.rmtree(_temporary(attempt), dir_fd=directory)
+            disk.sync(directory)
+
+    def result(self) -> Result:
+        return {"path": self.name, "deleted": True}
+
+    def end_state(self, notes: Notes) -> Evidence:
+        return verify(FileAbsent(type="file_absent", path=self.name), None, self.workspace)
+
+    def tidy(self, attempt: Attempt) -> None:
+        # Unlike a staged file, what is left here is the user's data: failing to remove it counts.
+        if self.workspace.stat(self.subject.with_name(_temporary(attempt))):
+            with self.workspace.parent_of(self.subject) as (directory, _):
+                shutil.rmtree(_temporary(attempt), dir_fd=directory)
+
+
+CHANGES: dict[str, type[Change]] = {
+    "write": Write,
+    "move": Move,
+    "mkdir": MakeDirectory,
+    "delete": Delete,
+}

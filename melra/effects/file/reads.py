@@ -1,0 +1,106 @@
+import base64
+import os
+import stat
+from collections import deque
+from hashlib import sha256
+from itertools import islice
+from pathlib import Path
+
+from melra.core.values import Fault
+from melra.effects.adapter import NoResult
+from melra.effects.attempt import Attempt
+from melra.effects.file.model import FileOperation
+from melra.evidence.receipts import timestamp
+from melra.evidence.verifiers import Result
+from melra.workspace import OutsideWorkspace, Workspace, open_directory
+
+MAX_ENTRIES = 10_000
+
+
+def read(operation: FileOperation, workspace: Workspace, attempt: Attempt) -> Result:
+    def stop_if_asked() -> None:
+        if fault := attempt.reason_to_stop():
+            raise NoResult(fault, no_effect=True)
+
+    real = workspace.resolve(operation.path)
+    if operation.action == "read":
+        result = _content(operation, workspace, real)
+    elif operation.action == "list":
+        result = _listing(workspace, real, operation.recursive)
+    elif operation.action == "stat":
+        result = _status(workspace.stat(real))
+    else:
+        digest, size = workspace.hash(real, stop_if_asked)
+        result = {"size": size, "sha256": digest}
+    return {"path": workspace.name_of(real), **result}
+
+
+def too_large(path: str, workspace: Workspace) -> NoResult:
+    message = f"{path} is over {workspace.max_file_bytes} bytes; raise maxFileBytes in the policy"
+    return NoResult(Fault("file_too_large", message), no_effect=True)
+
+
+def _content(operation: FileOperation, workspace: Workspace, real: Path) -> Result:
+    with workspace.open(real) as file:
+        data = file.read(workspace.max_file_bytes + 1)
+    if len(data) > workspace.max_file_bytes:
+        raise too_large(operation.path, workspace)
+    try:
+        content = (base64.b64encode(data) if operation.encoding == "base64" else data).decode()
+    except UnicodeDecodeError:
+        message = f'{operation.path} is not UTF-8 text; read it with "encoding": "base64"'
+        raise NoResult(Fault("file_not_text", message), no_effect=True) from None
+    digest = sha256(data).hexdigest()
+    return {"content": content, "encoding": operation.encoding, "size": len(data), "sha256": digest}
+
+
+def _status(found: os.stat_result | None) -> Result:
+    if found is None:
+        return {"exists": False}
+    modified = timestamp(found.st_mtime_ns // 1_000_000)
+    return {"exists": True, "type": _type(found), "size": found.st_size, "modifiedAt": modified}
+
+
+def _listing(workspace: Workspace, top: Path, recursive: bool) -> Result:
+    entries: list[dict[str, str]] = []
+    waiting = deque([top])
+    while waiting and len(entries) <= MAX_ENTRIES:
+        directory = waiting.popleft()
+        for name, kind in _children(workspace, directory, MAX_ENTRIES + 1 - len(entries)):
+            path = directory / name
+            # A name that is not UTF-8 cannot be put in JSON as it is.
+            shown = os.fsencode(path.relative_to(top)).decode(errors="replace")
+            entries.append({"name": shown, "type": kind})
+            if recursive and kind == "directory" and _may_enter(workspace, path):
+                waiting.append(path)
+    entries.sort(key=lambda entry: entry["name"])
+    return {"entries": entries[:MAX_ENTRIES], "truncated": len(entries) > MAX_ENTRIES}
+
+
+def _children(workspace: Workspace, real: Path, limit: int) -> list[tuple[str, str]]:
+    with workspace.parent_of(real) as (parent, name):
+        directory = open_directory(name, parent)
+    try:
+        with os.scandir(directory) as found:
+            return [(entry.name, _entry_type(entry)) for entry in islice(found, limit)]
+    finally:
+        os.close(directory)
+
+
+def _may_enter(workspace: Workspace, path: Path) -> bool:
+    try:
+        workspace.resolve(str(path))
+    except OutsideWorkspace:
+        return False
+    return True
+
+
+def _entry_type(entry: "os.DirEntry[str]") -> str:
+    if entry.is_symlink():
+        return "symlink"
+    return "directory" if entry.is_dir() else "file" if entry.is_file() else "other"
+
+
+def _type(found: os.stat_result) -> str:
+    mode = found.st_mode
+    return "directory" if stat.S_ISDIR(mode) else "file" if stat.S_ISREG(mode) else "other"

@@ -1,0 +1,1 @@
+"""Commands, run with no shell, in a process group of their own."""

@@ -1,0 +1,89 @@
+"""Background jobs. A job lives as long as its engine, however the engine ends."""
+
+import subprocess
+import sys
+import threading
+import time
+
+from melra.effects.terminal.process import POLL_SECONDS, Process
+from melra.evidence.verifiers import Result
+
+# Its stdin closes when the engine dies, even by SIGKILL. A parent-death signal would not do: it
+# fires when the spawning thread ends, and reaches only the job's first process.
+_WATCHDOG = "import os, sys; sys.stdin.read(); os.killpg(int(sys.argv[1]), 9)"
+
+
+class Job:
+    def __init__(self, process: Process) -> None:
+        self._process = process
+        self._lock = threading.Lock()
+        self._running = True
+        self._stopping = False
+        self._lost_input = False
+        try:
+            self._watchdog = subprocess.Popen(
+                [sys.executable, "-I", "-S", "-c", _WATCHDOG, str(process.pid)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+        except OSError:
+            process.finish()
+            raise
+        self._thread = threading.Thread(target=self._tend, name="melra-job", daemon=True)
+        self._thread.start()
+
+    @property
+    def is_running(self) -> bool:
+        return self._running
+
+    @property
+    def has_unsent_input(self) -> bool:
+        return self._process.has_unsent_input
+
+    @property
+    def lost_input(self) -> bool:
+        return self._lost_input or self._process.lost_input or self._process.has_unsent_input
+
+    def report(self) -> Result:
+        with self._lock:
+            process = self._process
+            report: Result = {"running": self._running}
+            if not self._running:
+                report |= {"exitCode": process.exit_code, "signal": process.signal_name}
+            truncated = process.stdout.truncated or process.stderr.truncated
+            output = {"stdout": process.stdout.text, "stderr": process.stderr.text}
+            return {**report, **output, "truncated": truncated}
+
+    @property
+    def takes_input(self) -> bool:
+        return self._running and self._process.takes_input
+
+    def send(self, data: bytes) -> None:
+        with self._lock:
+            if self.takes_input:
+                self._process.feed(data, last=False)
+            else:
+                self._lost_input = True
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._thread.join()
+
+    def _tend(self) -> None:
+        while not self._stopping:
+            with self._lock:
+                # Waiting happens outside the lock, so that a report never queues behind it.
+                if not self._process.pump(0):
+                    break
+                busy = self._process.is_busy
+            if not busy:
+                time.sleep(POLL_SECONDS)
+        with self._lock:
+            if self._stopping:
+                self._process.stop()
+            self._process.finish()
+            self._running = False
+        self._watchdog.kill()
+        self._watchdog.communicate()

@@ -1,0 +1,52 @@
+from typing import Literal
+
+from melra.document import MAX_DURATION_MS, MAX_PATH_CHARS, BadFields, about, document
+
+MAX_OUTPUT_CHARS = 10_000_000
+SPAWNING = ("run", "start")
+
+
+@document
+class TerminalOperation:
+    kind: Literal["terminal"]
+    action: Literal["run", "start", "status", "output", "send", "stop"]
+    command: str | None = about(
+        "A bare name on PATH, or a path that the policy lists.",
+        default=None,
+        min_length=1,
+        max_length=MAX_PATH_CHARS,
+    )
+    args: tuple[str, ...] = about("Passed as they are; no shell sees them.", default=())
+    cwd: str | None = about("Relative to the workspace.", default=None, max_length=MAX_PATH_CHARS)
+    env: dict[str, str] | None = about("Added to a small, fixed environment.", default=None)
+    job_id: str | None = about("From the result of `start`.", default=None, max_length=200)
+    interactive: bool = about("For `start`: keep stdin open for `send`.", default=False)
+    input: str | None = about("Text for the command's stdin.", default=None)
+    append_newline: bool = about("End `input` with a newline.", default=True)
+    timeout_ms: int = about("How long `run` may take.", default=30_000, ge=1, le=MAX_DURATION_MS)
+    max_output_chars: int = about(
+        "Kept of stdout, and of stderr.", default=100_000, ge=0, le=MAX_OUTPUT_CHARS
+    )
+
+    def __post_init__(self) -> None:
+        faults = {}
+        if self.action in SPAWNING and self.command is None:
+            faults["command"] = f"is required for `{self.action}`"
+        if self.action not in SPAWNING and self.job_id is None:
+            faults["jobId"] = f"is required for `{self.action}`"
+        if self.action == "send" and self.input is None:
+            faults["input"] = "is required for `send`"
+        env = self.env or {}
+        texts = {"command": [self.command], "args": self.args, "cwd": [self.cwd]}
+        for key, values in {**texts, "env": [*env, *env.values()]}.items():
+            if any("\0" in value for value in values if value):
+                faults[key] = "may not contain a NUL character"
+        if any(not name or "=" in name for name in env):
+            faults["env"] = "a variable's name may not be empty or contain `=`"
+        if faults:
+            raise BadFields(faults)
+
+    def stdin(self) -> bytes:
+        if self.input is None:
+            return b""
+        return (self.input + ("\n" if self.append_newline else "")).encode()

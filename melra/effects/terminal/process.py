@@ -1,0 +1,168 @@
+"""A child process: its bounded output, and stopping it with everything that it started."""
+
+import codecs
+import os
+import selectors
+import signal
+import subprocess
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, cast
+
+POLL_SECONDS = 0.02
+_TERMINATION_GRACE_SECONDS = 1.0
+_DRAIN_SECONDS = 0.2
+_CHUNK_BYTES = 65_536
+
+
+class NotStarted(Exception):
+    """The program was never executed."""
+
+
+class Capture:
+    """Keeps the start of a stream's text, or with `keep_end` its end."""
+
+    def __init__(self, limit_chars: int, *, keep_end: bool) -> None:
+        self.truncated = False
+        self._limit_chars = limit_chars
+        self._keep_end = keep_end
+        self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        self._pieces: list[str] = []
+        self._chars = 0
+
+    def add(self, data: bytes) -> None:
+        if self.truncated and not self._keep_end:
+            return
+        self._pieces.append(piece := self._decoder.decode(data, final=not data))
+        self._chars += len(piece)
+        self.truncated |= self._chars > self._limit_chars
+        if self._chars > 2 * self._limit_chars:
+            self._pieces, self._chars = [self.text], self._limit_chars
+
+    @property
+    def text(self) -> str:
+        text = "".join(self._pieces)
+        start = max(0, len(text) - self._limit_chars) if self._keep_end else 0
+        return text[start : start + self._limit_chars]
+
+
+class Process:
+    def __init__(
+        self,
+        argv: Sequence[str],
+        cwd: Path,
+        env: Mapping[str, str],
+        stdout: Capture,
+        stderr: Capture,
+        inherited: Sequence[int] = (),
+    ) -> None:
+        self.stdout, self.stderr = stdout, stderr
+        try:
+            self._child = subprocess.Popen(
+                argv,
+                cwd=cwd,
+                env=env,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                bufsize=0,
+                pass_fds=inherited,
+                # Its own session keeps our Ctrl-C, and our terminal, away from it.
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise NotStarted(error.strerror) from error
+        self.pid = self._child.pid
+        self._stdin = cast(IO[bytes], self._child.stdin)
+        self._unsent = memoryview(b"")
+        self._close_when_sent = False
+        self.lost_input = False
+        os.set_blocking(self._stdin.fileno(), False)
+        self._selector = selectors.PollSelector()
+        for pipe, capture in ((self._child.stdout, stdout), (self._child.stderr, stderr)):
+            self._selector.register(cast(IO[bytes], pipe), selectors.EVENT_READ, capture)
+
+    @property
+    def exit_code(self) -> int | None:
+        code = self._child.returncode
+        return None if code is None or code < 0 else code
+
+    @property
+    def signal_name(self) -> str | None:
+        code = self._child.returncode
+        if code is None or code >= 0:
+            return None
+        return signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
+
+    @property
+    def has_unsent_input(self) -> bool:
+        return len(self._unsent) > 0
+
+    @property
+    def takes_input(self) -> bool:
+        return not self._stdin.closed
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether there is output to read, or room for input, right now."""
+        return bool(self._selector.select(0))
+
+    def feed(self, data: bytes, *, last: bool) -> None:
+        if not self.has_unsent_input:
+            self._selector.register(self._stdin, selectors.EVENT_WRITE)
+        self._unsent, self._close_when_sent = memoryview(bytes(self._unsent) + data), last
+        self._write()
+
+    def pump(self, seconds: float = POLL_SECONDS) -> bool:
+        """Moves input and output for at most `seconds`, and says whether it is still running."""
+        if self._selector.get_map():
+            for key, _ in self._selector.select(seconds):
+                self._read(key) if key.data else self._write()
+        else:
+            with suppress(subprocess.TimeoutExpired):
+                self._child.wait(seconds)
+        return self._child.poll() is None
+
+    def stop(self) -> None:
+        """Asks it to end. `finish` then insists."""
+        self._signal_group(signal.SIGTERM)
+        deadline = time.monotonic() + _TERMINATION_GRACE_SECONDS
+        while self.pump() and time.monotonic() < deadline:
+            pass
+
+    def finish(self) -> None:
+        """Kills whatever is left of its process group, and reads the last of the output."""
+        self._signal_group(signal.SIGKILL)
+        self._child.wait()
+        # A process that left the group may hold the pipes open for ever.
+        deadline = time.monotonic() + _DRAIN_SECONDS
+        while self._selector.get_map() and time.monotonic() < deadline:
+            self.pump()
+        self._selector.close()
+        for pipe in (self._stdin, self._child.stdout, self._child.stderr):
+            cast(IO[bytes], pipe).close()
+
+    def _signal_group(self, number: int) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.pid, number)
+
+    def _read(self, key: selectors.SelectorKey) -> None:
+        data = os.read(key.fd, _CHUNK_BYTES)
+        key.data.add(data)
+        if not data:
+            self._selector.unregister(key.fileobj)
+
+    def _write(self) -> None:
+        try:
+            self._unsent = self._unsent[os.write(self._stdin.fileno(), self._unsent) :]
+        except BlockingIOError:
+            return
+        except BrokenPipeError:
+            self._unsent, self._close_when_sent = memoryview(b""), True
+            self.lost_input = True
+        if not self.has_unsent_input:
+            self._selector.unregister(self._stdin)
+            if self._close_when_sent:
+                self._stdin.close()

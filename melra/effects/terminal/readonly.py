@@ -1,0 +1,134 @@
+"""Proving from its name and arguments that a command only reads.
+
+Options are listed by what is known to be harmless. One that is not listed makes the command a
+change, which costs an approval; the opposite mistake would cost a promise.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Grammar:
+    flags: str = ""  # short options that take no value
+    valued: str = ""  # short options that take one
+    long: str = ""  # long options; `name=` may take its value from the next argument
+    operands: bool = True  # whether anything but options is harmless
+
+    def operands_of(self, args: Sequence[str]) -> list[str] | None:
+        """Every argument that might name a file, or None if an option is not known."""
+        operands: list[str] = []
+        remaining, long = iter(args), self.long.split()
+        for arg in remaining:
+            if arg == "--":
+                operands += remaining
+            elif arg.startswith("--"):
+                name, has_value, _ = arg[2:].partition("=")
+                if f"{name}=" in long and not has_value:
+                    next(remaining, None)
+                elif name not in long and f"{name}=" not in long:
+                    return None
+            elif arg.startswith("-") and len(arg) > 1:
+                rest = arg[1:].lstrip(self.flags)
+                if rest and rest[0] not in self.valued:
+                    return None
+                if len(rest) == 1:
+                    next(remaining, None)
+            else:
+                operands.append(arg)
+        return operands if self.operands or not operands else None
+
+
+_DIGITS = "0123456789"
+_HEAD = Grammar(f"qvz{_DIGITS}", "nc", "lines= bytes= quiet silent verbose zero-terminated")
+_PROGRAMS = {
+    "cat": Grammar("AbeEnstTuv", "", "number number-nonblank show-all show-ends squeeze-blank"),
+    "head": _HEAD,
+    "tail": _HEAD,
+    "wc": Grammar("clmwL", "", "bytes chars lines words max-line-length"),
+    "pwd": Grammar("LP", operands=False),
+    "ls": Grammar(
+        "1AaCcdFfGghiklmnopRrSstUuXx", "", "all almost-all color human-readable recursive"
+    ),
+    "rg": Grammar(
+        "0FHINSUchilnoqsuvwx.",
+        "ABCMTegmt",
+        "case-sensitive column count count-matches files files-with-matches files-without-match "
+        "fixed-strings heading hidden ignore-case invert-match json line-number line-regexp "
+        "multiline no-filename no-heading no-ignore no-line-number no-messages only-matching quiet "
+        "smart-case stats vimgrep with-filename word-regexp after-context= before-context= color= "
+        "context= glob= iglob= max-columns= max-count= max-depth= regexp= sort= type= type-not=",
+    ),
+}
+
+_DIFF = (
+    "abbrev cached check color diff-filter exit-code find-renames ignore-all-space name-only "
+    "name-status no-color no-ext-diff no-patch no-renames no-textconv numstat patch quiet raw "
+    "shortstat staged stat summary unified word-diff"
+)
+_HISTORY = (
+    "abbrev-commit all branches count date decorate first-parent follow format graph merges "
+    "no-decorate no-merges oneline parents pretty reverse tags after= author= before= grep= "
+    "max-count= since= skip= until="
+)
+_LISTING = "all color contains format list merged no-color no-merged points-at remotes sort verbose"
+_LOG = Grammar(f"pswU{_DIGITS}", "nSG", f"{_HISTORY} {_DIFF}")
+_GIT = {
+    "status": Grammar("bsvz", "", "branch ignored long porcelain short untracked-files verbose"),
+    "diff": Grammar(f"pswbzMU{_DIGITS}", "SG", _DIFF),
+    "log": _LOG,
+    "show": _LOG,
+    "rev-list": _LOG,
+    "shortlog": Grammar("ens", "", f"{_HISTORY} email numbered summary"),
+    "blame": Grammar("elnpstw", "L", "line-porcelain porcelain"),
+    "cat-file": Grammar("epst"),
+    "describe": Grammar("", "", "abbrev all always exact-match long tags match="),
+    "grep": Grammar("EFchilnqvw", "e", "cached count ignore-case line-number name-only"),
+    "ls-files": Grammar("cdmosz", "", "cached deleted exclude-standard modified others stage"),
+    "ls-tree": Grammar("dlrtz", "", "long name-only"),
+    "merge-base": Grammar("a", "", "all is-ancestor"),
+    "rev-parse": Grammar(
+        "q", "", "abbrev-ref git-dir is-inside-work-tree quiet short show-toplevel verify"
+    ),
+    "show-ref": Grammar("dqs", "", "hash head heads quiet tags verify"),
+    # These create what an operand names, unless `--list` makes it a pattern.
+    "branch": Grammar("alrv", "", f"{_LISTING} show-current", operands=False),
+    "tag": Grammar(f"ln{_DIGITS}", "", _LISTING, operands=False),
+    "remote": Grammar("v", "", "verbose", operands=False),
+}
+
+
+def paths_read(command: str, args: Sequence[str]) -> list[str] | None:
+    """The paths that a read might name, or None if the command is not proven to be a read."""
+    if command == "echo":
+        return []
+    if command == "git":
+        return _git_paths(args)
+    grammar = _PROGRAMS.get(command)
+    operands = grammar.operands_of(args) if grammar else None
+    if command == "rg" and operands:
+        has_no_pattern = any(re.match(r"--files$|--regexp|-[^-]*e", arg) for arg in args)
+        return operands if has_no_pattern else operands[1:]
+    return operands
+
+
+def descends(command: str, args: Sequence[str]) -> bool:
+    """Whether it looks inside directories beyond their first level, untracked files included."""
+    if command == "ls":
+        return any(re.match(r"--recursive|-[^-]*R", arg) for arg in args)
+    return command == "rg" or (command == "git" and "diff" in args[:2])
+
+
+def _git_paths(args: Sequence[str]) -> list[str] | None:
+    subcommand, *rest = (args[1:] if args and args[0] == "--no-pager" else args) or [""]
+    if subcommand == "--version" and not rest:
+        return []
+    grammar = _GIT.get(subcommand)
+    if grammar is None:
+        return None
+    if subcommand in ("branch", "tag") and rest and rest[0] in ("--list", "-l"):
+        grammar = Grammar(grammar.flags, grammar.valued, grammar.long)
+    operands = grammar.operands_of(rest)
+    # `revision:path` names a path too.
+    return operands and [part for operand in operands for part in operand.split(":", 1) if part]
