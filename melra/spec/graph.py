@@ -1,0 +1,123 @@
+"""Checks on how a definition's nodes refer to each other.
+
+They read the raw JSON, so that a node with a fault of its own still takes part, and every
+problem is found in one pass.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from melra.errors import Problem
+from melra.spec.validation import nearest
+
+_HAVE_A_RESULT = ("operation", "human_input", "delegation")
+# Each suggestion compares a name with every node.
+_MAX_SUGGESTIONS = 5
+_MAX_CYCLE_SHOWN = 20
+
+
+@dataclass
+class Vertex:
+    path: str
+    type: str
+    raw: dict[str, Any]
+    needs: dict[str, None] = field(default_factory=dict)  # declared and implied, in order
+    gate: str | None = None
+
+
+class Graph:
+    def __init__(self, raw_nodes: list[Any]) -> None:
+        self.vertices: dict[str, Vertex] = {}
+        self.problems: list[Problem] = []
+        self._suggestions_left = _MAX_SUGGESTIONS
+        for index, raw in enumerate(raw_nodes):
+            if isinstance(raw, dict) and isinstance(raw.get("id"), str):
+                self._add(raw["id"], Vertex(f"nodes[{index}]", str(raw["type"]), raw))
+        for name, vertex in self.vertices.items():
+            self._link_dependencies(vertex)
+            self._link_references(name, vertex)
+        self.problems.extend(self._cycles())
+
+    def _add(self, name: str, vertex: Vertex) -> None:
+        if (first := self.vertices.setdefault(name, vertex)) is not vertex:
+            message = f"{name!r} is also the id of {first.path}; rename one of them"
+            self._report("workflow_node_id_duplicate", f"{vertex.path}.id", message)
+
+    def _link_dependencies(self, vertex: Vertex) -> None:
+        declared = vertex.raw.get("dependsOn")
+        for index, name in enumerate(declared if isinstance(declared, list) else ()):
+            path = f"{vertex.path}.dependsOn[{index}]"
+            if (other := self._find(name, path)) is None:
+                continue
+            if other.type == "compensation" and vertex.type != "compensation":
+                message = f"{name!r} is a compensation, which runs only after a failure; remove it"
+                self._report("workflow_reference_invalid", path, message)
+            else:
+                vertex.needs[name] = None
+
+    def _link_references(self, name: str, vertex: Vertex) -> None:
+        key = "sourceNodeId" if vertex.type == "condition" else "forNodeId"
+        if vertex.type not in ("condition", "approval", "compensation"):
+            return
+        path, other_name = f"{vertex.path}.{key}", vertex.raw.get(key)
+        if (other := self._find(other_name, path)) is None:
+            return
+
+        wanted = None
+        if vertex.type == "compensation":
+            wanted = "any node but a compensation" if other.type == "compensation" else None
+        elif vertex.type == "condition" and other.type in _HAVE_A_RESULT:
+            vertex.needs[str(other_name)] = None
+        elif vertex.type == "condition":
+            wanted = f"a node of type {', '.join(_HAVE_A_RESULT)}"
+        elif other.type != "operation":
+            wanted = "an operation node"
+        elif other.gate:
+            wanted = f"another node, since {other.gate!r} already approves this one"
+        else:
+            other.gate, other.needs[name] = name, None
+        if wanted:
+            message = f"{other_name!r} is of type {other.type}; name {wanted}"
+            self._report("workflow_reference_invalid", path, message)
+
+    def _find(self, name: Any, path: str) -> Vertex | None:
+        if not isinstance(name, str):
+            return None
+        if name not in self.vertices:
+            self._suggestions_left -= 1
+            best = nearest(name, self.vertices) if self._suggestions_left >= 0 else None
+            remedy = f"Did you mean {best!r}?" if best else "Add that node, or remove this"
+            self._report("workflow_dependency_missing", path, f"no node is {name!r}. {remedy}")
+        return self.vertices.get(name)
+
+    def _cycles(self) -> Iterator[Problem]:
+        # An explicit stack, since a chain may be far deeper than Python's recursion limit.
+        visited: set[str] = set()
+        reported: set[str] = set()
+        for start in self.vertices:
+            trail = {} if start in visited else {start: iter(self.vertices[start].needs)}
+            visited.add(start)
+            while trail:
+                name = next(trail[next(reversed(trail))], None)
+                if name is None:
+                    trail.popitem()
+                elif name not in visited:
+                    visited.add(name)
+                    trail[name] = iter(self.vertices[name].needs)
+                elif name in trail and name not in reported and len(reported) < _MAX_CYCLE_SHOWN:
+                    reported.add(name)
+                    yield self._cycle(list(trail), name)
+
+    def _cycle(self, trail: list[str], name: str) -> Problem:
+        members = trail[trail.index(name) :]
+        shown = members[:_MAX_CYCLE_SHOWN] + ["..."] * (len(members) > _MAX_CYCLE_SHOWN)
+        message = (
+            f"each of these waits for the next: {' -> '.join([*shown, name])}. Remove one link"
+        )
+        return Problem(
+            "workflow_dependency_cycle", f"{self.vertices[name].path}.dependsOn", message
+        )
+
+    def _report(self, code: str, path: str, message: str) -> None:
+        self.problems.append(Problem(code, path, message))

@@ -1,0 +1,108 @@
+"""A task request: one operation, and how to tell whether it worked."""
+
+from typing import Any, Literal, cast
+
+from melra.document import MAX_DURATION_MS, MAX_TEXT_CHARS, about, document
+from melra.effects.registry import Operation
+from melra.errors import InvalidDocument
+from melra.evidence.predicates import Predicate
+from melra.policy.model import EffectName
+from melra.spec.validation import adapter_for, encode, validate
+
+DEFAULT_DURATION_MS = 120_000
+MAX_PREDICATES = 100
+# Lets an operation's own timeout fire first, since its message says more.
+_TIMEOUT_MARGIN_MS = 5_000
+
+Predicates = tuple[Predicate, ...]
+
+
+@document
+class Principal:
+    kind: Literal["organization", "human", "harness", "agent", "session", "subagent", "service"]
+    # A slash or a wildcard could make one principal read as a chain, or as a pattern.
+    id: str = about("Any name without `/`.", min_length=1, max_length=200, pattern="^[^/]+$")
+
+    def __str__(self) -> str:
+        return f"{self.kind}:{self.id}"
+
+
+@document
+class Identity:
+    principal: Principal = about("Who acts.")
+    on_behalf_of: tuple[Principal, ...] = about("Outermost first.", default=(), max_length=32)
+
+    @property
+    def chain(self) -> str:
+        return "/".join(str(each) for each in (*self.on_behalf_of, self.principal))
+
+
+@document
+class Budget:
+    max_steps: int = about("The most attempts in all.", default=10, ge=1, le=1000)
+    max_duration_ms: int | None = about(
+        "For all attempts together. By default 120000, or more if timeoutMs is longer.",
+        default=None,
+        ge=1,
+        le=MAX_DURATION_MS,
+    )
+    max_retries: int = about("For reads. A change is never retried.", default=2, ge=0, le=1000)
+
+
+_LOCAL_AGENT = Identity(principal=Principal(kind="agent", id="local"))
+
+
+@document
+class Request:
+    goal: str = about("What it is for, in words.", min_length=1, max_length=MAX_TEXT_CHARS)
+    operation: Operation = about("What to do.")
+    required_evidence: Predicates = about(
+        "All of these must hold for it to succeed.", default=(), max_length=MAX_PREDICATES
+    )
+    reconciliation: Predicates = about(
+        "Used only to settle doubt.", default=(), max_length=MAX_PREDICATES
+    )
+    forbidden_effects: tuple[EffectName, ...] = about("Denied if it has one.", default=())
+    constraints: tuple[str, ...] = about("Must be empty: prose cannot be enforced.", default=())
+    budget: Budget = about("Limits on time and attempts.", default=Budget())
+    identity: Identity | None = about("By default `agent:local`.", default=None)
+    request_key: str | None = about(
+        "The same key and request give the same task.", default=None, min_length=1, max_length=500
+    )
+
+    @property
+    def actor(self) -> Identity:
+        return self.identity or _LOCAL_AGENT
+
+    @property
+    def max_duration_ms(self) -> int:
+        timeout_ms: int = getattr(self.operation, "timeout_ms", 0)
+        default = max(DEFAULT_DURATION_MS, timeout_ms + _TIMEOUT_MARGIN_MS)
+        return self.budget.max_duration_ms or default
+
+    @property
+    def settling_predicates(self) -> Predicates:
+        return self.reconciliation or self.required_evidence
+
+
+def read_request(raw: Any, source: str) -> Request:
+    request, problems = validate(Request, raw, "request_invalid")
+    if problems:
+        raise InvalidDocument(source, problems)
+    return cast(Request, request)
+
+
+def encode_request(request: Request) -> bytes:
+    return encode(Request, request)
+
+
+def decode_request(stored: bytes) -> Request:
+    return cast(Request, adapter_for(Request).validate_json(stored))
+
+
+def encode_predicates(predicates: Predicates) -> bytes:
+    return encode(Predicates, predicates)
+
+
+def decode_predicates(stored: bytes) -> Predicates:
+    return cast(Predicates, adapter_for(Predicates).validate_json(stored))
