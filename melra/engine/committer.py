@@ -1,0 +1,115 @@
+"""Turning commands into committed events. Whatever is ready together shares one commit.
+
+There is no writer thread. Callers queue their proposals and then take the journal's lock; whoever
+gets it commits all that is queued. A lone caller pays no hop, and a crowd pays one sync.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from melra.core.commands import Command
+from melra.core.events import Record
+from melra.core.step import step
+from melra.engine import clock
+from melra.errors import MelraError, OwnedElsewhere, StoreError
+from melra.log.journal import Journal
+from melra.log.store import Reader, Writer
+from melra.log.stream import Stream
+
+Listener = Callable[[str, Sequence[Record]], None]
+
+
+@dataclass(eq=False, slots=True)
+class Proposal:
+    """Commands that are applied to one stream, all of them or none.
+
+    Given as a function, they are made inside the transaction, from facts that must not change
+    before the commit.
+    """
+
+    stream: Stream
+    commands: Iterable[Command] | Callable[[Reader], Iterable[Command]]
+    synced: bool
+    epoch: int | None = None  # an owner's; None for what anyone may append
+    records: list[Record] = field(default_factory=list)
+    error: Exception | None = None
+    done: bool = False
+
+
+class Committer:
+    def __init__(self, journal: Journal, listener: Listener | None = None) -> None:
+        self._journal = journal
+        self._listener = listener
+        self._queue: deque[Sequence[Proposal]] = deque()
+
+    def append(self, stream: Stream, *commands: Command) -> list[Record]:
+        """Commits and syncs a command that anyone may give."""
+        return self.commit(Proposal(stream, commands, synced=True))
+
+    def commit(self, proposal: Proposal) -> list[Record]:
+        self.commit_together([proposal])
+        if proposal.error:
+            raise proposal.error
+        return proposal.records
+
+    def commit_together(self, proposals: Sequence[Proposal]) -> None:
+        """Leaves each proposal with its records or its error."""
+        self._queue.append(proposals)
+        with self._journal.lock:
+            if not all(proposal.done for proposal in proposals):
+                queued = [self._queue.popleft() for _ in range(len(self._queue))]
+                self._commit([proposal for group in queued for proposal in group])
+
+    def _commit(self, batch: list[Proposal]) -> None:
+        try:
+            with self._journal.write(synced=any(each.synced for each in batch)) as writer:
+                for proposal in batch:
+                    _apply(writer, proposal)
+        except BaseException as error:
+            # The commit may or may not be on disk. Nobody acts on it, and every state reloads.
+            cut_short = StoreError("store_unavailable", "a shared commit was interrupted; resume")
+            for proposal in batch:
+                proposal.stream.forget()
+                proposal.records = []
+                proposal.error = error if isinstance(error, Exception) else cut_short
+            if not isinstance(error, Exception):
+                raise
+        finally:
+            for proposal in batch:
+                proposal.done = True
+        if self._listener:
+            for proposal in batch:
+                self._listener(proposal.stream.id, proposal.records)
+
+
+def _apply(writer: Writer, proposal: Proposal) -> None:
+    stream, loaded = proposal.stream, None
+    try:
+        stream.catch_up(writer)
+        if stream.damage:
+            raise stream.damage
+        loaded = stream.state.sequence
+        if proposal.epoch is not None:
+            refuse_unless_owner(stream, proposal.epoch)
+        commands = proposal.commands(writer) if callable(proposal.commands) else proposal.commands
+        proposal.records = step(stream.state, commands, clock.now())
+    except MelraError as error:
+        if isinstance(error, StoreError) and error.code != "log_damaged":
+            raise
+        # One proposal's refusal must not cost the others their commit.
+        proposal.error = error
+        if loaded is not None and stream.state.sequence != loaded:
+            stream.forget()
+            stream.catch_up(writer)
+        return
+    if proposal.records:
+        stream.append(writer, proposal.records)
+
+
+def refuse_unless_owner(stream: Stream, epoch: int) -> None:
+    if stream.state.epoch != epoch:
+        raise OwnedElsewhere(
+            "workflow_lease_held",
+            f"another process has taken over {stream.id}; leave it to that one",
+        )

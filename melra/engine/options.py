@@ -1,0 +1,42 @@
+"""How one call drives a stream."""
+
+import time
+from dataclasses import dataclass, field
+
+DEFAULT_CONCURRENCY = 8
+MAX_CONCURRENCY = 128
+STOP_GRACE_SECONDS = 5
+
+
+class Interruption:
+    """Ctrl-C and its kin. `request` is safe in a signal handler, and from any thread.
+
+    The first request starts nothing new and gives running changes a moment to end, since
+    stopping one puts it in doubt. The second stops them at once.
+    """
+
+    def __init__(self) -> None:
+        self._grace_ends: float | None = None
+
+    def request(self) -> None:
+        self._grace_ends = 0 if self.requested else time.monotonic() + STOP_GRACE_SECONDS
+
+    @property
+    def requested(self) -> bool:
+        return self._grace_ends is not None
+
+    @property
+    def grace_is_over(self) -> bool:
+        return self._grace_ends is not None and time.monotonic() >= self._grace_ends
+
+
+@dataclass(frozen=True)
+class Options:
+    concurrency: int = DEFAULT_CONCURRENCY
+    consent: str | None = None  # who gave `--yes`
+    wave: frozenset[str] | None = None  # the only nodes to drive
+    wait: bool = True  # for a read's next retry
+    interruption: Interruption = field(default_factory=Interruption)
+
+    def covers(self, node_id: str | None) -> bool:
+        return self.wave is None or node_id in self.wave

@@ -1,0 +1,80 @@
+"""Owning a stream: the right to drive it, which one process has at a time."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from shlex import quote
+
+from melra.core.commands import Claim, Command
+from melra.core.events import OwnerChanged, Record
+from melra.core.machines.task import UNSETTLED
+from melra.effects.attempt import Traces
+from melra.engine.committer import Proposal
+from melra.engine.runtime import Runtime
+from melra.errors import OwnedElsewhere, StoreError
+from melra.log.stream import Stream
+
+
+@dataclass(frozen=True)
+class Owner:
+    runtime: Runtime
+    stream: Stream
+    epoch: int
+    workspace: str
+    traces: Traces
+
+    def commit(self, *commands: Command) -> list[Record]:
+        """Unsynced: it survives a kill at once, and power loss with the next intent."""
+        proposal = Proposal(self.stream, commands, synced=False, epoch=self.epoch)
+        return self.runtime.committer.commit(proposal)
+
+
+@contextmanager
+def owning(runtime: Runtime, stream: Stream) -> Iterator[Owner]:
+    """Claiming turns whatever the last owner left running into doubt, or into a read to repeat."""
+    journal = runtime.journal
+    lock = journal.own(stream.id)
+    if lock is None:
+        raise _owned_elsewhere(stream)
+    try:
+        claimed = runtime.committer.commit(Proposal(stream, [Claim()], synced=False))[0].event
+        assert isinstance(claimed, OwnerChanged)
+        workspace = stream.state.the_origin().workspace
+        owner = Owner(runtime, stream, claimed.epoch, workspace, traces_of(runtime, stream))
+        try:
+            yield owner
+        except BaseException:
+            with suppress(StoreError):
+                journal.sync()
+            raise
+        _let_go(owner)
+    finally:
+        lock.remove()
+
+
+def traces_of(runtime: Runtime, stream: Stream) -> Traces:
+    return Traces(runtime.settings.home, runtime.journal.keys.label("traces", stream.id).hex())
+
+
+def _let_go(owner: Owner) -> None:
+    journal, stream = owner.runtime.journal, owner.stream
+    with journal.lock:
+        if stream.wants_snapshot():
+            with journal.write(synced=True) as writer:
+                stream.save_snapshot(writer)
+        journal.sync()
+        unsettled = {task.id for task in stream.state.tasks.values() if task.status in UNSETTLED}
+    owner.traces.sweep(keep=unsettled)
+
+
+def _owned_elsewhere(stream: Stream) -> OwnedElsewhere:
+    if stream.state.run is None:
+        message = f"another process is running task {stream.id}; see `melra inspect {stream.id}`"
+        return OwnedElsewhere("task_still_in_flight", message)
+    name = quote(stream.id)
+    return OwnedElsewhere(
+        "workflow_lease_held",
+        f"another live process is driving run {stream.id}, and will act on any approval or "
+        f"answer given. Look with `melra workflow inspect {name}`, or stop it with "
+        f"`melra workflow cancel {name}`",
+    )

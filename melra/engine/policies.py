@@ -1,0 +1,67 @@
+"""The policy in force, and the workspaces that it shapes."""
+
+import os
+import threading
+from pathlib import Path
+
+from melra.engine.settings import Settings, real_path
+from melra.errors import ConfigurationError
+from melra.policy.model import Policy
+from melra.spec.policy_file import read_policy
+from melra.workspace import Workspace
+
+_Signature = tuple[int, int, int, int]
+
+
+class Policies:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._path = (settings.policy or settings.home / "policy.json").absolute()
+        self._real_path = real_path(self._path)
+        self._lock = threading.Lock()
+        # Once there has been a file, its absence is an error and never a return to the defaults.
+        self._must_exist = settings.policy is not None
+        self._policy = Policy()
+        self._signature: _Signature | None = None
+
+    def current(self) -> Policy:
+        """Reads the file again if it has changed."""
+        with self._lock:
+            signature = self._sign()
+            if signature is None and not self._must_exist and not os.path.lexists(self._path):
+                return self._policy
+            if signature is None or signature != self._signature:
+                self._must_exist = True
+                self._policy, self._signature = read_policy(self._path), signature
+                self._real_path = real_path(self._path)
+            return self._policy
+
+    def workspace(self, root: str, policy: Policy) -> Workspace:
+        home = self._settings.home
+        return Workspace(
+            Path(root), home, policy.max_file_bytes, self._real_path, self._root(policy)
+        )
+
+    def root_for_new_work(self) -> str:
+        root, policy_root = (
+            real_path(self._settings.workspace or Path()),
+            self._root(self.current()),
+        )
+        if policy_root and not self._settings.workspace and not root.is_relative_to(policy_root):
+            root = policy_root
+        if not os.path.isdir(root):
+            message = f"the workspace {root} is not a directory; create it, or mend MELRA_WORKSPACE"
+            raise ConfigurationError("workspace_invalid", message)
+        return str(root)
+
+    def _root(self, policy: Policy) -> Path | None:
+        if policy.workspace_root is None:
+            return None
+        return real_path(self._path.parent / os.path.expanduser(policy.workspace_root))
+
+    def _sign(self) -> _Signature | None:
+        try:
+            found = self._path.stat()
+        except OSError:
+            return None
+        return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns

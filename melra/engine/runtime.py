@@ -1,0 +1,67 @@
+"""The parts that one engine's work shares."""
+
+from functools import cached_property
+from types import TracebackType
+from typing import TYPE_CHECKING, Self
+
+from melra.engine.committer import Committer, Listener
+from melra.engine.settings import Settings
+from melra.log.opening import create_store, open_journal
+
+if TYPE_CHECKING:
+    from melra.effects.registry import Adapters
+    from melra.engine.policies import Policies
+
+
+class Runtime:
+    """`long_lived` is false for a one-shot command, which cannot keep a background job.
+
+    What only executing needs is imported on first use, so that looking stays quick.
+    """
+
+    def __init__(
+        self, settings: Settings, *, long_lived: bool = False, listener: Listener | None = None
+    ) -> None:
+        self.settings = settings
+        self._long_lived = long_lived
+        self._listener = listener
+        self._open()
+
+    def ensure_store(self) -> None:
+        """Until this is called, a home with no store reads as empty and is left untouched."""
+        if not self.journal.is_stored:
+            create_store(self.settings.home, self.settings.payload_key)
+            self.journal.close()
+            self._open()
+
+    @cached_property
+    def policies(self) -> "Policies":
+        from melra.engine.policies import Policies
+
+        return Policies(self.settings)
+
+    @cached_property
+    def adapters(self) -> "Adapters":
+        from melra.effects.registry import make_adapters
+
+        return make_adapters(long_lived=self._long_lived)
+
+    def close(self) -> None:
+        for adapter in vars(self).get("adapters", {}).values():
+            adapter.close()
+        self.journal.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        at: TracebackType | None,
+    ) -> None:
+        self.close()
+
+    def _open(self) -> None:
+        self.journal = open_journal(self.settings.home, self.settings.payload_key)
+        self.committer = Committer(self.journal, self._listener)

@@ -1,0 +1,88 @@
+"""A request made ready to act on: its adapter, its workspace, and the policy in force."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import replace
+
+from melra.core.values import Assessment, Brief, Classification, Decision
+from melra.effects.adapter import Adapter, Classified
+from melra.engine import clock
+from melra.engine.runtime import Runtime
+from melra.evidence.predicates import FilePredicate, Predicate
+from melra.evidence.redaction import scrub
+from melra.evidence.verifiers import path_of
+from melra.log.projections import grant_label
+from melra.log.sealing import Keys
+from melra.log.store import Reader
+from melra.policy.decision import Case, judge
+from melra.policy.model import Policy
+from melra.spec.request import Request, decode_request, encode_request
+from melra.workspace import OutsideWorkspace, Workspace
+
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    request: Request
+    stored: bytes
+    adapter: Adapter[Any]
+    workspace: Workspace
+    policy: Policy
+    keys: Keys
+
+    @classmethod
+    def of(cls, runtime: Runtime, request: Request | bytes, root: str) -> "Subject":
+        stored = request if isinstance(request, bytes) else encode_request(request)
+        request = decode_request(request) if isinstance(request, bytes) else request
+        policy = runtime.policies.current()
+        adapter = runtime.adapters[request.operation.kind]
+        workspace = runtime.policies.workspace(root, policy)
+        return cls(request, stored, adapter, workspace, policy, runtime.journal.keys)
+
+    def brief(self) -> Brief:
+        request, budget = self.request, self.request.budget
+        goal, principal = scrub(request.goal), scrub(request.actor.chain)
+        return Brief(goal, principal, request.max_duration_ms, budget.max_retries, budget.max_steps)
+
+    def case(self) -> Case:
+        """Looks at the disk to see where paths lead, so call it outside a transaction."""
+        request = self.request
+        classified: Classified = self.adapter.classify(request.operation, self.workspace)
+        predicates = (*request.required_evidence, *request.reconciliation)
+        escapes = (escape_of(predicate, self.workspace) for predicate in predicates)
+        return Case(
+            classified.classification,
+            principal=str(request.actor.principal),
+            has_evidence=bool(request.required_evidence),
+            has_constraints=bool(request.constraints),
+            forbidden_effects=request.forbidden_effects,
+            escape=classified.escape or next(filter(None, escapes), None),
+        )
+
+    def assess(self, case: Case, reader: Reader) -> Assessment:
+        def uses_of(grant_id: str) -> int:
+            return reader.grant_uses(grant_label(self.keys, grant_id))
+
+        operation, decision = case.operation, judge(self.policy, case, clock.now(), uses_of)
+        # The targets are resolved paths: moving a symlink voids an approval of the old target.
+        bound = (self.stored, str(self.workspace.root), operation.target, operation.other_targets)
+        digest = self.keys.digest("action", *bound).hex()
+        return Assessment(_redacted(operation), _redacted_decision(decision), digest)
+
+
+def escape_of(predicate: Predicate, workspace: Workspace) -> str | None:
+    try:
+        if isinstance(predicate, FilePredicate):
+            path_of(predicate, workspace)
+    except OutsideWorkspace as outside:
+        return f"its evidence {outside.message}"
+    return None
+
+
+def _redacted(operation: Classification) -> Classification:
+    others = tuple(map(scrub, operation.other_targets))
+    return replace(operation, target=scrub(operation.target), other_targets=others)
+
+
+def _redacted_decision(decision: Decision) -> Decision:
+    return replace(decision, detail=scrub(decision.detail)) if decision.detail else decision
