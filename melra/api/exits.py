@@ -1,0 +1,97 @@
+"""The command that ends each wait. No state waits without one."""
+
+from collections.abc import Iterator
+from itertools import islice
+from shlex import quote
+from typing import NamedTuple
+
+from melra.core.decide.recovery import holds_up_compensation
+from melra.core.decide.retry import partial_changes, was_compensated
+from melra.core.machines.node import NodeStatus
+from melra.core.machines.run import RunStatus
+from melra.core.machines.task import TaskStatus
+from melra.core.plan import Question
+from melra.core.state import State, Task
+
+# Whatever is left out is shown once these have been dealt with.
+MAX_WAITS_SHOWN = 20
+
+
+class Exit(NamedTuple):
+    command: str
+    why: str
+    node_id: str | None = None
+    task_id: str | None = None
+
+
+def exits_of_run(state: State) -> list[Exit]:
+    run, name = state.the_run(), quote(state.id)
+    resume = f"melra workflow resume {name}"
+    exits = [each for wait in islice(_waits(state), MAX_WAITS_SHOWN) for each in wait]
+    match run.status:
+        case RunStatus.PLANNED:
+            exits.append(Exit(resume, "start it"))
+        case RunStatus.RUNNING:
+            exits.append(Exit(resume, "continue it, unless another process is driving it"))
+        case RunStatus.PAUSED | RunStatus.SUSPENDED:
+            exits.append(Exit(resume, "continue it"))
+        case RunStatus.RECOVERY_REQUIRED:
+            exits.append(Exit(resume, "look at the evidence again, or go on after resolving"))
+            exits.append(Exit(f"melra workflow abandon {name} --reason TEXT", "give the run up"))
+        case RunStatus.FAILED if not was_compensated(state):
+            retry = f"melra workflow retry {name}"
+            exits.append(Exit(retry, "go on, without repeating what took effect"))
+            for task in partial_changes(state)[:MAX_WAITS_SHOWN]:
+                why = "go on, and run this change a second time"
+                exits.append(_for(task, f"{retry} --repeat {task.id}", why))
+    return exits
+
+
+def exits_of_task(state: State, task: Task) -> list[Exit]:
+    drive = _driving_command(state)
+    if exits := _decisions(state, task):
+        parked_alone = task.status is TaskStatus.RECOVERY_REQUIRED and state.run is None
+        return [*exits, _for(task, drive, "look at the evidence again")] if parked_alone else exits
+    unfinished = task.status in (TaskStatus.PLANNED, TaskStatus.RUNNING, TaskStatus.VERIFYING)
+    if not state.run.has_ended if state.run else unfinished:
+        return [_for(task, drive, "continue, unless another process is at it")]
+    return []
+
+
+def _waits(state: State) -> Iterator[list[Exit]]:
+    if state.the_run().status is not RunStatus.VERIFIED_COMPLETE:
+        yield from filter(None, (_decisions(state, task) for task in state.tasks.values()))
+    for node in state.nodes.values():
+        if node.status is NodeStatus.AWAITING_INPUT and not state.the_run().has_ended:
+            choices = node.plan.choices if isinstance(node.plan, Question) else ()
+            why = f"answer with one of: {', '.join(choices)}" if choices else "answer"
+            yield [Exit(f"{_driving_command(state)} --input {node.id}=ANSWER", why, node.id)]
+
+
+def _decisions(state: State, task: Task) -> list[Exit]:
+    if task.status is TaskStatus.AWAITING_APPROVAL and (challenge := task.challenge):
+        phrase = quote(f"{challenge.id}:{challenge.phrase}")
+        return [
+            _for(task, f"{_driving_command(state)} --approval {phrase}", "approve it and go on"),
+            _for(task, f"melra approve {task.id}", "approve it for later"),
+            _for(task, f"melra reject {task.id}", "refuse it"),
+        ]
+    if task.status is TaskStatus.RECOVERY_REQUIRED or holds_up_compensation(state, task):
+        resolve = f"melra resolve {task.id} --as"
+        again = "; it is then tried afresh" if state.run and not state.run.has_ended else ""
+        return [
+            _for(task, f"{resolve} applied", "you know that it took effect"),
+            _for(task, f"{resolve} not-applied", f"you know that it did not{again}"),
+            _for(task, f"{resolve} failed", "count it as failed"),
+        ]
+    return []
+
+
+def _driving_command(state: State) -> str:
+    return (
+        f"melra workflow resume {quote(state.id)}" if state.run else f"melra run --task {state.id}"
+    )
+
+
+def _for(task: Task, command: str, why: str) -> Exit:
+    return Exit(command, why, task.place.node if task.place else None, task.id)

@@ -1,0 +1,53 @@
+"""Finding a run or a task by its id."""
+
+import re
+
+from melra.engine.runtime import Runtime
+from melra.errors import NotFound
+from melra.log.store import Reader, StreamKind
+from melra.log.stream import Stream
+
+_GENERATED = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_MAX_CANDIDATES = 50
+_MAX_CANDIDATES_SHOWN = 5
+
+
+def open_run(runtime: Runtime, run_id: str) -> Stream:
+    stream = runtime.journal.stream(run_id)
+    if stream.state.run is None:
+        raise no_such_run(run_id)
+    return stream
+
+
+def open_task(runtime: Runtime, task_id: str) -> Stream:
+    """The stream that holds the task: its run's, or its own."""
+    with runtime.journal.read() as reader:
+        row = reader.task(task_id)
+    stream = runtime.journal.stream(row.stream if row else task_id)
+    if task_id not in stream.state.tasks:
+        if stream.damage:
+            raise stream.damage
+        raise NotFound("task_not_found", f"no task is {task_id!r}; `melra tasks` lists them")
+    return stream
+
+
+def no_such_run(run_id: str) -> NotFound:
+    return NotFound("workflow_not_found", f"no run is {run_id!r}; `melra workflow list` lists them")
+
+
+def expand(runtime: Runtime, kind: StreamKind, prefix: str) -> str:
+    """The one generated id that starts with `prefix`, or else `prefix` itself.
+
+    An id that somebody chose is never matched in part: `order-1` must not find `order-12`.
+    """
+    with runtime.journal.read() as reader:
+        found = _candidates(reader, kind, prefix)
+    if len(found) > 1:
+        shown = ", ".join(found[:_MAX_CANDIDATES_SHOWN])
+        raise NotFound("id_ambiguous", f"{prefix!r} begins several ids ({shown}); type more of it")
+    return found[0] if found else prefix
+
+
+def _candidates(reader: Reader, kind: StreamKind, prefix: str) -> list[str]:
+    found = reader.ids_starting(kind, prefix, _MAX_CANDIDATES) if prefix else []
+    return [prefix] if prefix in found else [each for each in found if _GENERATED.fullmatch(each)]

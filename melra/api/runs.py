@@ -1,0 +1,128 @@
+"""What can be done to a run."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from shlex import quote
+from typing import Literal
+
+from melra.api.lookup import no_such_run, open_run
+from melra.core import commands as cmd
+from melra.core.events import RunAbandoned
+from melra.core.machines.node import ACTIVE
+from melra.core.machines.run import RunStatus
+from melra.engine import clock
+from melra.engine.options import Options
+from melra.engine.owner import owning
+from melra.engine.runtime import Runtime
+from melra.errors import LogDamaged, OwnedElsewhere, Refused
+from melra.evidence.redaction import scrub
+from melra.log import upkeep
+from melra.log.stream import Stream
+
+_CANCEL_WAIT_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Replies:
+    """The approvals and answers that come with a command."""
+
+    by: str
+    approvals: Sequence[tuple[str, str]] = ()  # (approval id, phrase)
+    answers: Sequence[tuple[str, str]] = ()  # (node id, value)
+
+    def record(self, runtime: Runtime, stream: Stream) -> None:
+        """All of them or none, and whether or not another process owns the stream."""
+        commands: list[cmd.Command] = [cmd.Redeem(*each, self.by) for each in self.approvals]
+        commands += (cmd.Answer(*each, self.by) for each in self.answers)
+        if commands:
+            runtime.committer.append(stream, *commands)
+
+
+def next_wave(stream: Stream, options: Options) -> Options:
+    """Take it before recording replies: a node that they unblock belongs to the wave after."""
+    nodes = stream.state.nodes.values()
+    return replace(options, wave=frozenset(node.id for node in nodes if node.status in ACTIVE))
+
+
+def proceed(runtime: Runtime, stream: Stream, replies: Replies, options: Options) -> None:
+    """Drives a run until it ends or waits. It never lifts an operator's halt."""
+    if halt := stream.state.the_run().halt:
+        raise Refused(
+            "workflow_halted",
+            f"run {stream.id} is {halt}; lift that with `melra workflow resume {quote(stream.id)}`",
+        )
+    replies.record(runtime, stream)
+    _drive(runtime, stream, options)
+
+
+def resume(runtime: Runtime, stream: Stream, replies: Replies, options: Options) -> None:
+    replies.record(runtime, stream)
+    if stream.state.the_run().halt:
+        runtime.committer.append(stream, cmd.Resume(replies.by))
+    _drive(runtime, stream, options)
+
+
+def retry(
+    runtime: Runtime, stream: Stream, repeat: Sequence[str], replies: Replies, options: Options
+) -> None:
+    runtime.committer.append(stream, cmd.Retry(replies.by, frozenset(repeat)))
+    proceed(runtime, stream, replies, options)
+
+
+def halt(
+    runtime: Runtime,
+    stream: Stream,
+    status: Literal[RunStatus.PAUSED, RunStatus.SUSPENDED],
+    by: str,
+) -> None:
+    runtime.committer.append(stream, cmd.Halt(status, by))
+
+
+def cancel(
+    runtime: Runtime, stream: Stream, compensate: bool, replies: Replies, options: Options
+) -> None:
+    """Records the cancel, then settles what was running, or waits for its owner to."""
+    runtime.committer.append(stream, cmd.Cancel(replies.by, compensate))
+    replies.record(runtime, stream)
+    deadline = time.monotonic() + _CANCEL_WAIT_SECONDS
+    while time.monotonic() < deadline and not options.interruption.requested:
+        try:
+            return _drive(runtime, stream, options)
+        except OwnedElsewhere:
+            runtime.journal.catch_up(stream)
+    return None
+
+
+def abandon(runtime: Runtime, run_id: str, reason: str, by: str) -> Stream:
+    try:
+        stream = open_run(runtime, run_id)
+    except LogDamaged:
+        return _abandon_damaged(runtime, run_id, RunAbandoned(by, scrub(reason)))
+    command = cmd.Abandon(by, scrub(reason))
+    if not stream.state.the_run().has_ended:
+        with owning(runtime, stream) as owner:
+            owner.commit(command)
+    elif not stream.damage:
+        runtime.committer.append(stream, command)
+    return stream
+
+
+def _abandon_damaged(runtime: Runtime, run_id: str, event: RunAbandoned) -> Stream:
+    with runtime.journal.read() as reader:
+        if reader.task(run_id) or not run_id:
+            raise no_such_run(run_id)
+    lock = runtime.journal.own(run_id)
+    if lock is None:
+        raise OwnedElsewhere("workflow_lease_held", f"end the process that drives {run_id} first")
+    try:
+        return upkeep.abandon_damaged(runtime.journal, run_id, event, clock.now())
+    finally:
+        lock.remove()
+
+
+def _drive(runtime: Runtime, stream: Stream, options: Options) -> None:
+    if not stream.state.the_run().has_ended:
+        from melra.engine.scheduler import drive
+
+        drive(runtime, stream, options)

@@ -1,0 +1,83 @@
+"""What can be done to a task."""
+
+from shlex import quote
+from typing import Any
+
+from msgspec import json
+
+from melra.api.runs import Replies
+from melra.core import commands as cmd
+from melra.core.machines.task import UNSETTLED, UNSTARTED, TaskStatus
+from melra.engine.options import Options
+from melra.engine.owner import owning, traces_of
+from melra.engine.runtime import Runtime
+from melra.errors import OwnedElsewhere, Refused
+from melra.evidence.redaction import scrub
+from melra.log.sqlite.errors import translated
+from melra.log.stream import Stream
+
+
+def execute(runtime: Runtime, stream: Stream, replies: Replies, options: Options) -> None:
+    """Runs a task that stands alone, or reconciles it if it is parked."""
+    if stream.state.run:
+        raise Refused(
+            "task_not_executable",
+            f"that task belongs to a run; use `melra workflow resume {quote(stream.id)}`",
+        )
+    replies.record(runtime, stream)
+    if stream.state.task(stream.id).status in (*UNSTARTED, *UNSETTLED):
+        from melra.engine.scheduler import drive
+
+        drive(runtime, stream, options)
+
+
+def approve(runtime: Runtime, stream: Stream, task_id: str, by: str, reason: str | None) -> None:
+    """Approves the operation as `stream` shows it, and is refused if that has changed since."""
+    digest = stream.state.task(task_id).assessment.digest
+    runtime.committer.append(stream, cmd.Approve(task_id, digest, by, reason and scrub(reason)))
+
+
+def reject(runtime: Runtime, stream: Stream, task_id: str, by: str, reason: str | None) -> None:
+    runtime.committer.append(stream, cmd.Reject(task_id, by, reason and scrub(reason)))
+
+
+def resolve(
+    runtime: Runtime,
+    stream: Stream,
+    task_id: str,
+    resolution: cmd.Resolution,
+    by: str,
+    reason: str | None = None,
+    result: dict[str, Any] | None = None,
+) -> None:
+    if stream.state.task(task_id).status is TaskStatus.RUNNING:
+        _claim_from_the_dead(runtime, stream, task_id)
+    encoded = None if result is None else json.encode(result)
+    command = cmd.Resolve(task_id, resolution, by, reason and scrub(reason), encoded)
+
+    traces = traces_of(runtime, stream)
+    with translated(runtime.settings.home):
+        attempt = traces.reopen(task_id)
+    if attempt is None and resolution is not cmd.Resolution.APPLIED:
+        raise Refused(
+            "task_still_in_flight",
+            f"task {task_id} may yet take effect: {traces.describe_holder(task_id)}. Wait for "
+            "that to end, or end it yourself, then resolve again",
+        )
+    try:
+        runtime.committer.append(stream, command)
+    finally:
+        if attempt:
+            settled = (
+                task_id in stream.state.tasks and stream.state.task(task_id).status not in UNSETTLED
+            )
+            attempt.discard() if settled else attempt.close()
+
+
+def _claim_from_the_dead(runtime: Runtime, stream: Stream, task_id: str) -> None:
+    try:
+        with owning(runtime, stream):
+            pass
+    except OwnedElsewhere:
+        message = f"task {task_id} is running in a live process; wait for its outcome"
+        raise OwnedElsewhere("task_still_in_flight", message) from None

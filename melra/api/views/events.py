@@ -1,0 +1,64 @@
+"""Events as they are shown: the facts of each, and none of what it seals."""
+
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from melra.api.views import SCHEMA_VERSION
+from melra.core import events as ev
+from melra.core.state import State
+from melra.core.values import Approval, Assessment, Challenge, Fault, derive_id
+from melra.document import camel_case
+from melra.evidence.receipts import Json, policy_decision, present, timestamp
+
+# Besides these, every field of bytes is left out: that is how requests and results are held.
+_WITHHELD = frozenset({"origin", "value", "baseline", "brief", "observation", "receipt_format"})
+
+
+def event_view(state: State, record: ev.Record) -> Json:
+    trace_id = state.the_origin().trace_id
+    return {
+        "schemaVersion": SCHEMA_VERSION,
+        "id": derive_id(trace_id, f"event {record.sequence}"),
+        "aggregateId": state.id,
+        "sequence": record.sequence,
+        "traceId": trace_id,
+        "type": record.event.type,
+        "data": event_data(record.event),
+        "occurredAt": timestamp(record.at),
+    }
+
+
+def event_data(event: ev.Event) -> Json:
+    if isinstance(event, ev.NodeAdded):
+        plan = event.plan
+        return {"nodeId": plan.id, "nodeType": plan.kind, "dependsOn": list(plan.depends_on)}
+    return _fields(event)
+
+
+def _fields(value: Struct) -> Json:
+    return {
+        camel_case(name): _show(item)
+        for name, item in asdict(value).items()
+        if name not in _WITHHELD and item is not None and not isinstance(item, bytes)
+    }
+
+
+def _show(value: Any) -> Any:
+    match value:
+        case Assessment(classification=operation):
+            facts = {"capability": operation.capability, "target": operation.target}
+            return {**facts, "policyDecision": policy_decision(value)}
+        case Challenge():
+            return {"approvalId": value.id, "expiresAt": timestamp(value.expires_at)}
+        case Approval():
+            return present(by=value.by, via=value.via.value, reason=value.reason)
+        case Fault() | str():
+            return str(value)
+        case Struct():
+            return _fields(value)
+        case tuple():
+            return [_show(item) for item in value]
+        case _:
+            return value

@@ -1,0 +1,121 @@
+from typing import Any
+
+from msgspec import json
+
+from melra.api.exits import Exit, exits_of_task
+from melra.core.machines.task import TaskStatus
+from melra.core.state import State, Task
+from melra.core.values import Assessment
+from melra.evidence import receipts
+from melra.evidence.receipts import Json, present, timestamp
+from melra.evidence.redaction import redact
+
+
+def task_view(state: State, task: Task, *, reveal: bool = False) -> Json:
+    return {
+        **listed_task(task, state.id, state.request_of(task), reveal=reveal),
+        **present(approval=approval_view(task)),
+        "next": [exit_view(each) for each in exits_of_task(state, task)],
+    }
+
+
+def listed_task(task: Task, stream_id: str, request: bytes, *, reveal: bool = False) -> Json:
+    """As lists show a task: with neither the phrase nor the digest of its approval."""
+    exact, result = request_view(request), output_of(task)
+    shown = exact if reveal else redact(exact)[0]
+    approval = approval_view(task)
+    return present(
+        id=task.id,
+        workflowId=stream_id if task.place else None,
+        nodeId=task.place.node if task.place else None,
+        request=shown,
+        status=task.status.value,
+        policyDecision=receipts.policy_decision(task.assessment),
+        contract=_contract(task, shown),
+        approval=approval and {key: approval[key] for key in ("approvalId", "taskId", "expiresAt")},
+        result=result if reveal or result is None else redact(result)[0],
+        error=task.error and str(task.error),
+        attempts=task.attempts,
+        conflicts=task.conflicts or None,
+        receiptIds=[each.event.receipt_id for each in task.settlements],
+        certificateId=task.settlements[-1].event.certificate_id if task.settlements else None,
+        createdAt=timestamp(task.created_at),
+        updatedAt=timestamp(task.updated_at),
+    )
+
+
+def execution_view(state: State, task: Task) -> Json:
+    """For the caller who executed the task, and so gets its real output."""
+    mode = state.the_origin().mode
+    return present(
+        task=task_view(state, task),
+        output=output_of(task),
+        receipt=next(reversed(receipts.receipts(task, mode)), None),
+        certificate=receipts.certificate(task, mode),
+    )
+
+
+def inspection_view(state: State, task: Task, *, reveal: bool) -> Json:
+    mode = state.the_origin().mode
+    return present(
+        task=task_view(state, task, reveal=reveal),
+        receipts=receipts.receipts(task, mode),
+        certificate=receipts.certificate(task, mode),
+    )
+
+
+def assessment_view(assessment: Assessment) -> Json:
+    operation = assessment.classification
+    return {
+        "decision": receipts.policy_decision(assessment),
+        "classified": {"capability": operation.capability, "target": operation.target},
+    }
+
+
+def approval_view(task: Task) -> Json | None:
+    if task.status is not TaskStatus.AWAITING_APPROVAL or (challenge := task.challenge) is None:
+        return None
+    return {
+        "approvalId": challenge.id,
+        "taskId": task.id,
+        "actionDigest": challenge.digest,
+        "phrase": challenge.phrase,
+        "expiresAt": timestamp(challenge.expires_at),
+    }
+
+
+def exit_view(way_out: Exit) -> Json:
+    return present(
+        command=way_out.command, why=way_out.why, nodeId=way_out.node_id, taskId=way_out.task_id
+    )
+
+
+def output_of(task: Task) -> Json | None:
+    """The result, or whatever an attempt that was cut short had produced."""
+    stored = task.result or task.partial_result
+    return None if stored is None else dict(json.decode(stored))
+
+
+def request_view(stored: bytes) -> Json:
+    request: Json = json.decode(stored)
+    for key in ("operation", "budget"):
+        request[key] = present(**request[key])
+    return present(**request)
+
+
+def _contract(task: Task, request: Json) -> dict[str, Any]:
+    operation, brief = task.assessment.classification, task.brief
+    default_identity = {"principal": {"kind": "agent", "id": "local"}, "onBehalfOf": []}
+    return {
+        "taskId": task.id,
+        "identity": request.get("identity", default_identity),
+        "capability": operation.capability,
+        "operation": request["operation"],
+        "effect": operation.effect.value,
+        "risk": operation.risk.value,
+        "target": operation.target,
+        "traits": list(operation.traits),
+        "postconditions": request["requiredEvidence"],
+        "budget": {**request["budget"], "maxDurationMs": brief.max_duration_ms},
+        "executionGuarantee": "read-only" if task.is_read else "at-most-once",
+    }

@@ -1,0 +1,64 @@
+"""Arguments that several commands take."""
+
+import functools
+import sys
+from collections.abc import Callable
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+import click
+
+from melra.cli.session import Session
+
+_ROWS_ON_A_TERMINAL = 30
+_ROWS_IN_JSON = 1000
+_MAX_ROWS = 1_000_000
+
+_FILE = click.Path(path_type=Path)
+
+limit_option = click.option(
+    "--limit",
+    type=click.IntRange(1, _MAX_ROWS),
+    metavar="N",
+    help=f"The most rows.  [default: {_ROWS_ON_A_TERMINAL}, or {_ROWS_IN_JSON} in JSON]",
+)
+request_option = click.option(
+    "--request", type=_FILE, metavar="FILE", help="A task request in JSON.  [default: stdin]"
+)
+
+
+def page_size(session: Session, limit: int | None) -> int:
+    return limit or (_ROWS_ON_A_TERMINAL if session.for_people else _ROWS_IN_JSON)
+
+
+def status_option(statuses: type[StrEnum]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    names = [status.value for status in statuses]
+    help_text = f"Only those with this status: {', '.join(names)}."
+    return click.option("--status", type=click.Choice(names), metavar="STATUS", help=help_text)
+
+
+def definition_argument(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The definition's file, given by itself or after --definition."""
+
+    @functools.wraps(function)
+    def invoke(*given: Any, file: Path | None, definition: Path | None, **arguments: Any) -> Any:
+        if (file is None) == (definition is None):
+            context = click.get_current_context()
+            raise click.UsageError("Name one definition: FILE, or --definition FILE.", context)
+        return function(*given, definition=file or definition, **arguments)
+
+    option = click.option("--definition", type=_FILE, metavar="FILE", help="The same as FILE.")
+    return click.argument("file", type=_FILE, required=False)(option(invoke))
+
+
+def load_request(path: Path | None) -> tuple[Any, str]:
+    """The request's JSON, and a name for where it came from."""
+    from melra.spec.source import load, load_file
+
+    if path is not None and str(path) != "-":
+        return load_file(path), str(path)
+    if sys.stdin is None or sys.stdin.isatty():
+        context = click.get_current_context()
+        raise click.UsageError("Give a request with --request FILE, or on stdin.", context)
+    return load(sys.stdin.buffer, "stdin"), "stdin"

@@ -1,0 +1,80 @@
+"""Questions at a terminal. They are put while nobody owns the run, so waiting holds nothing."""
+
+import sys
+import termios
+
+from melra.api import tasks
+from melra.api.runs import Replies
+from melra.cli.render.tasks import show_operation
+from melra.cli.session import Session
+from melra.core.machines.node import NodeStatus
+from melra.core.machines.task import TaskStatus
+from melra.core.plan import Delegation, Question
+from melra.core.state import Node, Task
+from melra.errors import Conflict, Refused
+from melra.log.stream import Stream
+
+
+def ask_about_waits(session: Session, stream: Stream) -> bool:
+    """Whether something was decided, so that driving again is worthwhile."""
+    state = stream.state
+    if state.run and (state.run.halt or state.run.has_ended):
+        return False
+    waits: list[Task | Node] = [
+        *(task for task in state.tasks.values() if task.status is TaskStatus.AWAITING_APPROVAL),
+        *(node for node in state.nodes.values() if node.status is NodeStatus.AWAITING_INPUT),
+    ]
+    # The first wait that is left for later ends the questions; the summary lists the rest.
+    decided = False
+    for wait in waits:
+        if wait.status not in (TaskStatus.AWAITING_APPROVAL, NodeStatus.AWAITING_INPUT):
+            continue
+        ask = _ask_approval if isinstance(wait, Task) else _ask_answer
+        if not ask(session, stream, wait.id):
+            break
+        decided = True
+    return decided
+
+
+def confirm(session: Session, question: str) -> bool:
+    return _read(session, f"{question} [y/N] ").strip().lower() in ("y", "yes")
+
+
+def _ask_approval(session: Session, stream: Stream, task_id: str) -> bool:
+    show_operation(session.screen, stream.state, stream.state.task(task_id))
+    while True:
+        reply = _read(session, "Approve? [y]es, [r]eject, [N]ot now: ").strip().lower()
+        if reply in ("", "n", "no"):
+            return False
+        if reply in ("y", "yes", "r", "reject"):
+            decide = tasks.approve if reply.startswith("y") else tasks.reject
+            decide(session.runtime, stream, task_id, session.operator, None)
+            return True
+
+
+def _ask_answer(session: Session, stream: Stream, node_id: str) -> bool:
+    plan = stream.state.nodes[node_id].plan
+    assert isinstance(plan, Question | Delegation)
+    choices = plan.choices if isinstance(plan, Question) else ()
+    session.screen.say()
+    session.screen.say((f"{node_id}  ", "bold"), plan.prompt, multiline=True)
+    while reply := _read(session, f"Answer ({' / '.join(choices) or 'text'}; Enter for later): "):
+        try:
+            Replies(session.operator, answers=[(node_id, reply)]).record(session.runtime, stream)
+        except Conflict:
+            raise
+        except Refused as refusal:
+            session.screen.say((refusal.message, "red"))
+        else:
+            return True
+    return False
+
+
+def _read(session: Session, prompt: str) -> str:
+    # A key pressed before the question was shown is not an answer to it.
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)
+    session.screen.say((prompt, "bold"), end="")
+    line = sys.stdin.buffer.readline()
+    if not line:
+        session.screen.say()
+    return line.decode(errors="replace").rstrip("\r\n")

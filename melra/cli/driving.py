@@ -1,0 +1,145 @@
+"""What the commands that execute have in common: flags, Ctrl-C, and asking at a terminal."""
+
+import functools
+import os
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from melra.cli.session import Session
+from melra.engine.options import (
+    DEFAULT_CONCURRENCY,
+    MAX_CONCURRENCY,
+    STOP_GRACE_SECONDS,
+    Interruption,
+    Options,
+)
+
+if TYPE_CHECKING:
+    from melra.api.runs import Replies
+    from melra.log.stream import Stream
+
+_STOPPING = (
+    f"\nmelra: stopping. Running changes get {STOP_GRACE_SECONDS} s to end; press Ctrl-C again to "
+    "stop them now, which leaves them in doubt.\n"
+).encode()
+
+Step = Callable[["Replies", Options], None]
+
+
+class _Pair(click.ParamType):  # type: ignore[type-arg, unused-ignore]
+    def __init__(self, separator: str, name: str) -> None:
+        self.separator, self.name = separator, name
+
+    def convert(self, value: str, param: Any, ctx: Any) -> tuple[str, str]:
+        left, found, right = value.partition(self.separator)
+        if not found or not left:
+            self.fail(f"write it as '{self.name}', in quotes.", param, ctx)
+        return left, right
+
+
+_APPROVAL = click.option(
+    "--approval",
+    "approvals",
+    type=_Pair(":", "id:phrase"),
+    multiple=True,
+    help="Answer an approval challenge. Repeatable.",
+)
+_YES = click.option("--yes", is_flag=True, help="Approve whatever this command meets.")
+_INPUT = click.option(
+    "--input",
+    "answers",
+    type=_Pair("=", "node=value"),
+    multiple=True,
+    help="Answer a question. Repeatable.",
+)
+_CONCURRENCY = click.option(
+    "--concurrency",
+    type=click.IntRange(1, MAX_CONCURRENCY),
+    default=DEFAULT_CONCURRENCY,
+    show_default=True,
+    help="The most tasks at a time.",
+)
+_NO_WAIT = click.option("--no-wait", is_flag=True, help="Do not wait for a read's next retry.")
+
+
+@dataclass(frozen=True)
+class Driving:
+    session: Session
+    replies: "Replies"
+    options: Options
+
+    def run(self, stream: "Stream", first: Step, again: Step) -> None:
+        """Takes the first step. Then, on a terminal, asks about what waits and goes on."""
+        from melra.api.runs import Replies
+
+        with _stopping_gently(self.options.interruption):
+            first(self.replies, self.options)
+        while self.session.can_ask and not self.interrupted:
+            from melra.cli.asking import ask_about_waits
+
+            if not ask_about_waits(self.session, stream):
+                return
+            with _stopping_gently(self.options.interruption):
+                again(Replies(self.replies.by), self.options)
+
+    @property
+    def interrupted(self) -> bool:
+        return self.options.interruption.requested
+
+    def exit_code(self, by_status: int) -> int:
+        if self.interrupted:
+            raise click.Abort
+        return by_status
+
+
+def drives(*, whole_run: bool) -> Callable[[Callable[..., int]], Callable[..., int]]:
+    """Adds the flags for executing, and passes them to the command as one `Driving`."""
+
+    def decorate(function: Callable[..., int]) -> Callable[..., int]:
+        @functools.wraps(function)
+        def invoke(
+            session: Session,
+            approvals: tuple[tuple[str, str], ...],
+            yes: bool,
+            answers: tuple[tuple[str, str], ...] = (),
+            concurrency: int = DEFAULT_CONCURRENCY,
+            no_wait: bool = False,
+            **arguments: Any,
+        ) -> int:
+            from melra.api.runs import Replies
+
+            by = session.operator
+            options = Options(concurrency, by if yes else None, wait=not no_wait)
+            driving = Driving(session, Replies(by, approvals, answers), options)
+            return function(session, driving, **arguments)
+
+        flags = (_NO_WAIT, _CONCURRENCY, _INPUT) if whole_run else ()
+        for flag in (*flags, _YES, _APPROVAL):
+            invoke = flag(invoke)
+        return invoke
+
+    return decorate
+
+
+@contextmanager
+def _stopping_gently(interruption: Interruption) -> Iterator[None]:
+    def handle(number: int, frame: object) -> None:
+        if not interruption.requested:
+            with suppress(OSError):
+                os.write(2, _STOPPING)
+        interruption.request()
+
+    # Under nohup a hang-up is ignored, and must stay so.
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    numbers += [signal.SIGHUP] if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN else []
+    previous = {number: signal.signal(number, handle) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

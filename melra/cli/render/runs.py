@@ -1,0 +1,85 @@
+"""One run: its nodes, what stopped it, and what to type next."""
+
+import json
+from collections import Counter
+from typing import Any
+
+from melra.api.exits import MAX_WAITS_SHOWN, exits_of_run
+from melra.cli.render.screen import Screen, styled
+from melra.cli.render.tasks import show_exits, show_operation, show_stderr
+from melra.core.machines.node import NodeStatus
+from melra.core.machines.task import TaskStatus
+from melra.core.state import Node, State
+
+_MAX_ROWS = 50
+_QUIET = (NodeStatus.VERIFIED_COMPLETE, NodeStatus.PENDING, NodeStatus.SKIPPED)
+_IN_TROUBLE = (NodeStatus.FAILED, NodeStatus.RECOVERY_REQUIRED)
+
+
+def show_run(screen: Screen, state: State, view: dict[str, Any]) -> None:
+    screen.say()
+    screen.say((view["name"], "bold"), "  ", styled(view["status"]))
+    screen.say(("run ", "dim"), state.id)
+    screen.say()
+    _show_nodes(screen, state, view["nodes"])
+
+    troubled = [node for node in state.nodes.values() if node.status in _IN_TROUBLE]
+    for node in troubled[:MAX_WAITS_SHOWN]:
+        screen.say()
+        screen.say((f"{node.id}  ", "bold"), (view["nodes"][node.id].get("error", ""), "red"))
+        for task in state.current_tasks(node):
+            show_stderr(screen, task)
+    if "error" in view and not any(node.status is NodeStatus.FAILED for node in troubled):
+        screen.say()
+        screen.say((view["error"], "red"))
+    waiting = [task for task in state.tasks.values() if task.status is TaskStatus.AWAITING_APPROVAL]
+    for task in waiting[:MAX_WAITS_SHOWN]:
+        show_operation(screen, state, task)
+    for name, node_view in view["nodes"].items():
+        revealed = {k: node_view[k] for k in ("request", "requests", "result") if k in node_view}
+        if revealed:
+            screen.say()
+            screen.say((name, "bold"))
+            screen.block(json.dumps(revealed, indent=2, ensure_ascii=False))
+    show_exits(screen, exits_of_run(state))
+
+
+def _show_nodes(screen: Screen, state: State, views: dict[str, Any]) -> None:
+    nodes = list(state.nodes.values())
+    if len(nodes) > _MAX_ROWS:
+        nodes = [node for node in nodes if node.status not in _QUIET][:_MAX_ROWS]
+    rows = [
+        (
+            node.id,
+            (node.plan.kind, "dim"),
+            styled(node.status),
+            _detail(state, node, views[node.id]),
+        )
+        for node in nodes
+    ]
+    if rows:
+        screen.table(("node", "type", "status", ""), rows)
+    if len(nodes) < len(state.nodes):
+        tally = Counter(node.status for node in state.nodes.values())
+        counts = ", ".join(f"{number:,} {status}" for status, number in tally.most_common())
+        screen.say((f"{len(state.nodes):,} nodes: {counts}. --json shows them all.", "dim"))
+
+
+def _detail(state: State, node: Node, view: dict[str, Any]) -> str:
+    if "prompt" in view:
+        return str(view["prompt"])
+    if "iterations" in view:
+        return f"iterations: {view['iterations']}"
+    if "choice" in view:
+        return "took whenTrue" if view["choice"] else "took whenFalse"
+    if len(node.lanes) > 1:
+        return (
+            f"{node.tally.get(TaskStatus.VERIFIED_SUCCESS, 0)} of {len(node.lanes)} branches done"
+        )
+    if not node.task_ids:
+        return ""
+    task = state.tasks[node.task_ids[-1]]
+    settled = task.settlements[-1].event if task.settlements else None
+    if settled and settled.resolved_by:
+        return f"{task.brief.goal} (resolved by {settled.resolved_by})"
+    return task.brief.goal + (" (reconciled)" if settled and settled.reconciled else "")

@@ -1,0 +1,123 @@
+"""What every command has: the runtime, who is at the keyboard, and where its output goes.
+
+Imports inside functions keep `--help` and the commands that only look from paying for the rest.
+"""
+
+import functools
+import getpass
+import os
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from melra.cli.render import Pages
+    from melra.engine.runtime import Runtime
+    from melra.log.stream import Stream
+
+_VERBOSE = "melra.verbose"
+
+
+def _note_verbose(context: click.Context, parameter: click.Parameter, given: bool) -> None:
+    if given:
+        context.meta[_VERBOSE] = True
+
+
+verbose_option = click.option(
+    "-v",
+    "--verbose",
+    is_flag=True,
+    expose_value=False,
+    callback=_note_verbose,
+    help="Log each event to stderr.",
+)
+
+
+class Session:
+    def __init__(self, context: click.Context, as_json: bool) -> None:
+        self._context = context
+        self.for_people = not as_json and sys.stdout.isatty()
+        self.can_ask = self.for_people and sys.stdin is not None and sys.stdin.isatty()
+
+    @functools.cached_property
+    def runtime(self) -> "Runtime":
+        from melra.cli.verbose import log_to_stderr
+        from melra.engine.runtime import Runtime
+        from melra.engine.settings import Settings
+
+        listener = log_to_stderr() if self._context.meta.get(_VERBOSE) else None
+        runtime = Runtime(Settings.from_environment(os.environ), listener=listener)
+        return self._context.with_resource(runtime)
+
+    @functools.cached_property
+    def screen(self) -> "Pages":
+        from melra.cli.render import Pages
+
+        return Pages()
+
+    @functools.cached_property
+    def operator(self) -> str:
+        try:
+            return f"cli:{getpass.getuser()}"
+        except (KeyError, OSError):
+            return f"cli:{os.getuid()}"
+
+    def run_id(self, prefix: str) -> str:
+        from melra.api.lookup import expand
+        from melra.log.store import StreamKind
+
+        return expand(self.runtime, StreamKind.RUN, prefix)
+
+    def task_id(self, prefix: str) -> str:
+        from melra.api.lookup import expand
+        from melra.log.store import StreamKind
+
+        return expand(self.runtime, StreamKind.TASK, prefix)
+
+    def open_run(self, prefix: str) -> "Stream":
+        from melra.api.lookup import open_run
+
+        return open_run(self.runtime, self.run_id(prefix))
+
+    def open_task(self, prefix: str) -> tuple["Stream", str]:
+        from melra.api.lookup import open_task
+
+        task_id = self.task_id(prefix)
+        return open_task(self.runtime, task_id), task_id
+
+    def show(self, document: Any, for_people: "Callable[[Pages], object]") -> None:
+        if self.for_people:
+            for_people(self.screen)
+        elif sys.stdout.isatty():
+            import json
+
+            # Escaping all that is not ASCII keeps controls away from the terminal.
+            click.echo(json.dumps(document, indent=2))
+        else:
+            from msgspec import json as fast_json
+
+            click.echo(fast_json.format(fast_json.encode(document), indent=2))
+
+
+def command(
+    group: click.Group | None = None, name: str | None = None
+) -> Callable[..., click.Command]:
+    """Declares a command that takes a `Session` first, and may return its exit code."""
+
+    def declare(function: Callable[..., int | None]) -> click.Command:
+        @functools.wraps(function)
+        def invoke(as_json: bool, **arguments: Any) -> int | None:
+            return function(Session(click.get_current_context(), as_json), **arguments)
+
+        declared = click.command(name)(invoke)
+        click.option("--json", "as_json", is_flag=True, help="Print JSON on a terminal too.")(
+            declared
+        )
+        verbose_option(declared)
+        if group:
+            group.add_command(declared)
+        return declared
+
+    return declare

@@ -1,0 +1,185 @@
+"""Commands for single tasks: running one, deciding on one, and looking."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from melra.cli.arguments import (
+    limit_option,
+    load_request,
+    page_size,
+    request_option,
+    status_option,
+)
+from melra.cli.driving import Driving, drives
+from melra.cli.session import Session, command
+from melra.core.machines.task import UNSTARTED, TaskStatus
+from melra.errors import Refused
+
+if TYPE_CHECKING:
+    from melra.log.stream import Stream
+
+_EXIT_CODES = {
+    TaskStatus.VERIFIED_SUCCESS: 0,
+    TaskStatus.AWAITING_APPROVAL: 3,
+    TaskStatus.POLICY_BLOCKED: 4,
+}
+
+_task_argument = click.argument("task")
+_reason_option = click.option("--reason", metavar="TEXT", help="Why; it is kept in the receipt.")
+
+
+@command()
+@request_option
+@click.option("--task", metavar="TASK", help="Execute a task that was planned earlier.")
+@drives(whole_run=False)
+def run(session: Session, driving: Driving, request: Path | None, task: str | None) -> int:
+    """Run one task. Exits 0 if verified, 3 if it needs approval, 4 if blocked, otherwise 2."""
+    from melra.api.tasks import execute
+    from melra.api.views.tasks import execution_view
+    from melra.engine.planner import plan_task
+
+    if task is not None and request is not None:
+        raise click.UsageError("Give --request or --task, not both.", click.get_current_context())
+    if task is not None:
+        stream, _ = session.open_task(task)
+    else:
+        raw, source = load_request(request)
+        if driving.replies.approvals and not (isinstance(raw, dict) and raw.get("requestKey")):
+            message = "An approval belongs to one task; name it with --task, in place of a request."
+            raise click.UsageError(message, click.get_current_context())
+        stream = plan_task(session.runtime, raw, source)
+
+    step = partial(execute, session.runtime, stream)
+    driving.run(stream, step, step)
+    state, done = stream.state, stream.state.task(stream.id)
+    session.show(execution_view(state, done), lambda screen: screen.task(state, done, output=True))
+    return driving.exit_code(_EXIT_CODES.get(done.status, 2))
+
+
+@command()
+@_task_argument
+@click.option("--reveal", is_flag=True, help="Show the exact request and result.")
+def inspect(session: Session, task: str, reveal: bool) -> None:
+    """Show a task, with its receipts and certificate."""
+    from melra.api.views.tasks import inspection_view
+
+    stream, task_id = session.open_task(task)
+    state, found = stream.state, stream.state.task(task_id)
+    view = inspection_view(state, found, reveal=reveal)
+    session.show(view, lambda screen: screen.task(state, found, request=reveal, output=reveal))
+
+
+@command()
+@_task_argument
+@_reason_option
+def approve(session: Session, task: str, reason: str | None) -> None:
+    """Approve a task as an operator. It runs when its run, or the task, is next driven."""
+    from melra.api import tasks
+
+    stream, task_id = _confirmed(session, task, "Approve")
+    tasks.approve(session.runtime, stream, task_id, session.operator, reason)
+    _show(session, stream, task_id)
+
+
+@command()
+@_task_argument
+@_reason_option
+def reject(session: Session, task: str, reason: str | None) -> None:
+    """Refuse a task that awaits approval. Its node fails."""
+    from melra.api import tasks
+
+    stream, task_id = _confirmed(session, task, "Reject")
+    tasks.reject(session.runtime, stream, task_id, session.operator, reason)
+    _show(session, stream, task_id)
+
+
+@command()
+@_task_argument
+@click.option(
+    "--as",
+    "verdict",
+    required=True,
+    type=click.Choice(["applied", "not-applied", "failed"]),
+    help="It took effect; it did not, and may be tried afresh; or it counts as failed.",
+)
+@click.option("--result", metavar="JSON", help="With `applied`: the result that was lost.")
+@_reason_option
+def resolve(
+    session: Session, task: str, verdict: str, result: str | None, reason: str | None
+) -> None:
+    """Settle a task that is in doubt, on your word. The receipt names you."""
+    from melra.api import tasks
+    from melra.core.commands import Resolution
+    from melra.spec.source import parse
+
+    if result is not None and verdict != "applied":
+        raise click.UsageError("--result goes with --as applied.", click.get_current_context())
+    value = None if result is None else parse(result, "--result")
+    if result is not None and not isinstance(value, dict):
+        value = {"value": value}
+    stream, task_id = session.open_task(task)
+    by = session.operator
+    tasks.resolve(session.runtime, stream, task_id, Resolution(verdict), by, reason, value)
+    _show(session, stream, task_id)
+
+
+@command(name="tasks")
+@status_option(TaskStatus)
+@limit_option
+def list_(session: Session, status: str | None, limit: int | None) -> None:
+    """List tasks, newest first."""
+    from melra.api.listings import list_tasks
+
+    listing = list_tasks(session.runtime, status, page_size(session, limit))
+    session.show(listing, lambda screen: screen.tasks(listing))
+
+
+@command()
+def status(session: Session) -> None:
+    """Count runs and tasks by status."""
+    from melra.api.listings import summary
+
+    counts = summary(session.runtime)
+    session.show(counts, lambda screen: screen.summary(counts))
+
+
+@click.group()
+def policy() -> None:
+    """Try the policy."""
+
+
+@command(policy)
+@request_option
+def test(session: Session, request: Path | None) -> None:
+    """Show what the policy would decide about a request. Nothing is stored."""
+    from melra.api.views.tasks import assessment_view
+    from melra.engine.planner import assess_request
+
+    assessment = assess_request(session.runtime, *load_request(request))
+    session.show(assessment_view(assessment), lambda screen: screen.assessment(assessment))
+
+
+COMMANDS = (run, inspect, approve, reject, resolve, list_, status, policy)
+
+
+def _confirmed(session: Session, prefix: str, verb: str) -> tuple["Stream", str]:
+    stream, task_id = session.open_task(prefix)
+    task = stream.state.task(task_id)
+    if session.can_ask and task.status in UNSTARTED and task.needs_approval:
+        from melra.cli.asking import confirm
+        from melra.cli.render.tasks import show_operation
+
+        show_operation(session.screen, stream.state, task)
+        if not confirm(session, f"{verb} it?"):
+            raise Refused("not_confirmed", f"nothing was recorded for task {task_id}")
+    return stream, task_id
+
+
+def _show(session: Session, stream: "Stream", task_id: str) -> None:
+    from melra.api.views.tasks import task_view
+
+    state, task = stream.state, stream.state.task(task_id)
+    session.show(task_view(state, task), lambda screen: screen.task(state, task))

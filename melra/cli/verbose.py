@@ -1,0 +1,32 @@
+"""`-v`: one redacted line on stderr for each event that this process commits."""
+
+import sys
+from collections.abc import Sequence
+
+from melra.api.views.events import event_data
+from melra.core.events import Record
+from melra.engine.committer import Listener
+
+
+def log_to_stderr() -> Listener:
+    import structlog
+
+    logger = structlog.wrap_logger(
+        structlog.PrintLogger(sys.stderr),
+        processors=[
+            structlog.processors.TimeStamper(fmt="iso"),
+            # Values are written with repr, so that no text in them reaches the terminal as it is.
+            structlog.processors.KeyValueRenderer(key_order=["timestamp", "event", "stream"]),
+        ],
+    )
+
+    def listen(stream_id: str, records: Sequence[Record]) -> None:
+        for record in records:
+            data = event_data(record.event)
+            try:
+                logger.info(record.event.type, stream=stream_id, sequence=record.sequence, **data)
+            except OSError:
+                # A closed stderr must not come between an intent and its effect.
+                return
+
+    return listen

@@ -1,0 +1,245 @@
+"""`melra workflow`: planning, driving and looking at runs."""
+
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from melra.cli.arguments import definition_argument, limit_option, page_size, status_option
+from melra.cli.driving import Driving, drives
+from melra.cli.session import Session, command
+from melra.core.machines.run import RunStatus
+from melra.errors import InvalidDocument, Refused
+
+if TYPE_CHECKING:
+    from melra.log.stream import Stream
+
+_EXIT_CODES = {
+    RunStatus.AWAITING_APPROVAL: 3,
+    RunStatus.AWAITING_INPUT: 4,
+    RunStatus.FAILED: 2,
+    RunStatus.CANCELLED: 2,
+    RunStatus.PARTIALLY_COMPLETE: 2,
+    RunStatus.RECOVERY_REQUIRED: 2,
+}
+
+_run_argument = click.argument("run")
+_id_option = click.option(
+    "--id", "run_id", metavar="RUN", help="Name the run. The same id and file give the same run."
+)
+
+
+@click.group()
+def workflow() -> None:
+    """Plan, drive and inspect workflow runs.
+
+    RUN is a run's id; a generated one may be cut to a unique prefix. Commands that drive a run
+    exit 3 if it awaits approval, 4 if it awaits input, 2 if it failed, was cancelled or needs
+    recovery, and otherwise 0.
+    """
+
+
+@command(workflow)
+@definition_argument
+def validate(session: Session, definition: Path) -> None:
+    """Check a definition, and its requests against the policy. Nothing is stored."""
+    from melra.engine.planner import check_definition
+    from melra.spec.source import load_file
+
+    try:
+        _, problems = check_definition(session.runtime, load_file(definition))
+    except InvalidDocument as unreadable:
+        if unreadable.code == "policy_invalid":
+            raise
+        problems = list(unreadable.problems)
+    report = {"valid": not problems, "problems": [problem._asdict() for problem in problems]}
+    verdict = f"{definition} is {'not ' if problems else ''}valid."
+    session.show(report, lambda screen: screen.say(verdict))
+    if problems:
+        raise InvalidDocument(str(definition), problems)
+
+
+@command(workflow)
+@definition_argument
+@_id_option
+def plan(session: Session, definition: Path, run_id: str | None) -> None:
+    """Check a definition and record a run of it. Nothing executes."""
+    _show(session, _plan(session, definition, run_id))
+
+
+@command(workflow, "run")
+@definition_argument
+@_id_option
+@drives(whole_run=True)
+def run_(session: Session, driving: Driving, definition: Path, run_id: str | None) -> int:
+    """Plan a definition, then drive it until it ends or waits."""
+    from melra.api import runs
+
+    stream = _plan(session, definition, run_id)
+    proceed = partial(runs.proceed, session.runtime, stream)
+    try:
+        driving.run(stream, proceed, proceed)
+    except Refused as refusal:
+        # Without its id, the run that was just planned could not be found again.
+        named = stream.id in refusal.message
+        raise (
+            refusal if named else Refused(refusal.code, f"{refusal.message} (run {stream.id})")
+        ) from None
+    return _finish(session, driving, stream)
+
+
+@command(workflow)
+@_run_argument
+@drives(whole_run=True)
+def advance(session: Session, driving: Driving, run: str) -> int:
+    """Drive one wave: the nodes that are ready now, each until it ends or waits."""
+    from melra.api import runs
+    from melra.api.views.runs import wave_view
+
+    stream = session.open_run(run)
+    before = stream.state.sequence
+    proceed = partial(runs.proceed, session.runtime, stream)
+    replace(driving, options=runs.next_wave(stream, driving.options)).run(stream, proceed, proceed)
+    with session.runtime.journal.read() as reader:
+        records = list(islice(stream.records(reader, before), stream.state.sequence - before))
+    view = wave_view(stream.state, records)
+    session.show(view, lambda screen: screen.run(stream.state, view["run"]))
+    return driving.exit_code(_by_status(stream))
+
+
+@command(workflow)
+@_run_argument
+@drives(whole_run=True)
+def resume(session: Session, driving: Driving, run: str) -> int:
+    """Lift a pause, settle what was interrupted, and drive the run until it ends or waits."""
+    from melra.api import runs
+
+    runtime, stream = session.runtime, session.open_run(run)
+    driving.run(
+        stream, partial(runs.resume, runtime, stream), partial(runs.proceed, runtime, stream)
+    )
+    return _finish(session, driving, stream)
+
+
+@command(workflow)
+@_run_argument
+@click.option("--repeat", metavar="TASK", multiple=True, help="Run this partial change again.")
+@drives(whole_run=True)
+def retry(session: Session, driving: Driving, run: str, repeat: tuple[str, ...]) -> int:
+    """Let a failed run go on, with new tasks only for what did not take effect."""
+    from melra.api import runs
+
+    runtime, stream = session.runtime, session.open_run(run)
+    first = partial(runs.retry, runtime, stream, [session.task_id(each) for each in repeat])
+    driving.run(stream, first, partial(runs.proceed, runtime, stream))
+    return _finish(session, driving, stream)
+
+
+@command(workflow)
+@_run_argument
+def pause(session: Session, run: str) -> None:
+    """Start nothing new until the run is resumed. What is running finishes."""
+    from melra.api import runs
+
+    runs.halt(session.runtime, stream := session.open_run(run), RunStatus.PAUSED, session.operator)
+    _show(session, stream)
+
+
+@command(workflow)
+@_run_argument
+def suspend(session: Session, run: str) -> None:
+    """As pause, under a status that says the run is set aside."""
+    from melra.api import runs
+
+    stream = session.open_run(run)
+    runs.halt(session.runtime, stream, RunStatus.SUSPENDED, session.operator)
+    _show(session, stream)
+
+
+@command(workflow)
+@_run_argument
+@click.option("--compensate", is_flag=True, help="Also undo what has completed.")
+@drives(whole_run=False)
+def cancel(session: Session, driving: Driving, run: str, compensate: bool) -> int:
+    """Stop new work, and stop and settle what is running. Exits 1 unless it is now cancelled."""
+    from melra.api import runs
+
+    runtime, stream = session.runtime, session.open_run(run)
+    first = partial(runs.cancel, runtime, stream, compensate)
+    driving.run(stream, first, partial(runs.proceed, runtime, stream))
+    _show(session, stream)
+    if (status := stream.state.the_run().status) is not RunStatus.CANCELLED:
+        raise Refused(
+            "workflow_not_cancelled",
+            f"the cancel is recorded, but run {stream.id} is {status}. It ends once what it "
+            "waits for is settled; its output says how",
+        )
+    return 0
+
+
+@command(workflow)
+@_run_argument
+@click.option("--reason", required=True, metavar="TEXT", help="Why; it is kept with the run.")
+def abandon(session: Session, run: str, reason: str) -> None:
+    """End a run that is in doubt or will not load. It claims nothing about the run's tasks."""
+    from melra.api import runs
+
+    _show(session, runs.abandon(session.runtime, session.run_id(run), reason, session.operator))
+
+
+@command(workflow)
+@_run_argument
+@click.option("--reveal", is_flag=True, help="Add each node's exact request and its result.")
+def inspect(session: Session, run: str, reveal: bool) -> None:
+    """Show a run and its nodes."""
+    _show(session, session.open_run(run), reveal)
+
+
+@command(workflow, "list")
+@status_option(RunStatus)
+@limit_option
+def list_(session: Session, status: str | None, limit: int | None) -> None:
+    """List runs, newest first."""
+    from melra.api.listings import list_runs
+
+    listing = list_runs(session.runtime, status, page_size(session, limit))
+    session.show(listing, lambda screen: screen.runs(listing))
+
+
+@command(workflow)
+@_run_argument
+@click.option("--after", type=click.IntRange(0), default=0, help="Begin after this sequence.")
+def events(session: Session, run: str, after: int) -> None:
+    """Show a run's events, in order."""
+    from melra.api.views.events import event_view
+
+    stream = session.open_run(run)
+    with session.runtime.journal.read() as reader:
+        shown = [event_view(stream.state, record) for record in stream.records(reader, after)]
+    session.show({"events": shown}, lambda screen: screen.events(shown))
+
+
+def _plan(session: Session, definition: Path, run_id: str | None) -> "Stream":
+    from melra.engine.planner import plan_run
+    from melra.spec.source import load_file
+
+    return plan_run(session.runtime, load_file(definition), str(definition), run_id)
+
+
+def _show(session: Session, stream: "Stream", reveal: bool = False) -> None:
+    from melra.api.views.runs import run_view
+
+    view = run_view(stream.state, reveal=reveal)
+    session.show(view, lambda screen: screen.run(stream.state, view))
+
+
+def _finish(session: Session, driving: Driving, stream: "Stream") -> int:
+    _show(session, stream)
+    return driving.exit_code(_by_status(stream))
+
+
+def _by_status(stream: "Stream") -> int:
+    return _EXIT_CODES.get(stream.state.the_run().status, 0)
