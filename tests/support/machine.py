@@ -1,0 +1,201 @@
+"""A scratch home and workspace, with the real `melra` command run against them."""
+
+import itertools
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+import apsw
+import pytest
+
+from melra.disk import FileLock
+from tests.support.documents import definition
+
+MELRA = [sys.executable, "-m", "melra"]
+ROOT = Path(__file__).parents[2]
+
+# The ledger is the judge of how often an effect happened. It is kept outside the engine.
+EFFECT = """\
+import os, sys, time
+name, code, *hold = sys.argv[1:]
+with open(name + ".pid", "w") as pid:
+    pid.write(str(os.getpid()))
+open(name + ".done", "w").close()
+with open("ledger", "a") as ledger:
+    ledger.write(name + "\\n")
+deadline = time.monotonic() + 100
+while hold and not os.path.exists(name + ".go") and time.monotonic() < deadline:
+    time.sleep(0.005)
+if int(code):
+    print(name, "went wrong", file=sys.stderr)
+sys.exit(int(code))
+"""
+
+
+def until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.005)
+    return value
+
+
+def require(program):
+    if shutil.which(program) is None:
+        pytest.skip(f"needs {program}; install it, as with: apt-get install {program}")
+
+
+def is_alive(pid):
+    """A zombie counts as dead: in a container nobody may be there to reap it."""
+    try:
+        os.kill(pid, 0)
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except ProcessLookupError:
+        return False
+    except FileNotFoundError:
+        return not Path("/proc/self").exists()
+
+
+def statuses(run):
+    return {name: node["status"] for name, node in run["nodes"].items()}
+
+
+def last_task(run, node):
+    return run["nodes"][node]["taskIds"][-1]
+
+
+def phrase_for(holder):
+    """The value of --approval for a node or a task."""
+    return f"{holder['approval']['approvalId']}:{holder['approval']['phrase']}"
+
+
+class Machine:
+    def __init__(self, root):
+        self.root = root.resolve()
+        self.home, self.work = self.root / "home", self.root / "work"
+        self.work.mkdir()
+        (self.work / "effect.py").write_text(EFFECT)
+        self.env = {
+            "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
+            "HOME": str(self.root),
+            "LANG": "C.UTF-8",
+            "MELRA_HOME": str(self.home),
+            "MELRA_WORKSPACE": str(self.work),
+            "PYTHONPATH": str(ROOT),
+        }
+        self._numbers = itertools.count()
+        self._spawned = []
+
+    def policy(self, **fields):
+        self.env["MELRA_POLICY"] = str(path := self.root / "policy.json")
+        path.with_suffix(".new").write_text(json.dumps(fields))
+        path.with_suffix(".new").replace(path)
+        return path
+
+    def save(self, document):
+        path = self.root / f"document-{next(self._numbers)}.json"
+        path.write_text(document if isinstance(document, str) else json.dumps(document))
+        return str(path)
+
+    def call(self, *args, program=MELRA, **options):
+        options = {"cwd": self.work, "input": "", **options}
+        argv = [*program, *map(str, args)]
+        done = subprocess.run(argv, env=self.env, capture_output=True, text=True, **options)
+        assert "Traceback" not in done.stderr, done.stderr
+        return done
+
+    def melra(self, *args, exit=0, **options):
+        """The JSON that the command prints."""
+        done = self.call(*args, **options)
+        assert done.returncode == exit, f"{done.stdout[-2000:]}\n{done.stderr[-2000:]}"
+        return json.loads(done.stdout)
+
+    def error(self, *args, **options):
+        """What a command that must exit 1 says on stderr."""
+        done = self.call(*args, **options)
+        assert done.returncode == 1, f"{done.stdout[-2000:]}\n{done.stderr[-2000:]}"
+        assert done.stderr.startswith("melra: ")
+        return done.stderr
+
+    def spawn(self, *args, program=MELRA):
+        process = subprocess.Popen(
+            [*program, *map(str, args)],
+            env=self.env,
+            cwd=self.work,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+        self._spawned.append(process)
+        return process
+
+    def plan(self, *nodes, **more):
+        return self.melra("workflow", "plan", self.save(definition(*nodes, **more)))["id"]
+
+    def run(self, *nodes, exit=0, **more):
+        path = self.save(definition(*nodes, **more))
+        return self.melra("workflow", "run", path, "--yes", exit=exit)
+
+    def resume(self, run_id, *flags, exit=0):
+        return self.melra("workflow", "resume", run_id, "--yes", *flags, exit=exit)
+
+    def inspect(self, run_id, *flags):
+        return self.melra("workflow", "inspect", run_id, *flags)
+
+    def task(self, request, *flags, exit=0):
+        return self.melra("run", "--request", self.save(request), *flags, exit=exit)
+
+    def start(self, run_id, *held):
+        """Drives the run in another process, and returns once the effects in `held` have landed."""
+        process = self.spawn("workflow", "resume", run_id, "--yes")
+        until(lambda: set(held) <= set(self.ledger))
+        return process
+
+    def kill_during(self, run_id, *held, release=True):
+        """Kills the engine after the effects in `held` have landed, before it knows that."""
+        process = self.start(run_id, *held)
+        process.kill()
+        process.communicate()
+        if release:
+            self.release(*held)
+            until(self.no_attempt_is_running)
+
+    def release(self, *names):
+        for name in names:
+            (self.work / f"{name}.go").touch()
+
+    def no_attempt_is_running(self):
+        locks = [FileLock.acquire(path) for path in (self.home / "attempts").glob("*")]
+        for lock in filter(None, locks):
+            lock.close()
+        return all(locks)
+
+    def pid_of(self, name):
+        return int((self.work / f"{name}.pid").read_text())
+
+    @property
+    def ledger(self):
+        path = self.work / "ledger"
+        return path.read_text().split() if path.exists() else []
+
+    def sql(self, statement, *values):
+        with closing(apsw.Connection(str(self.home / "melra.sqlite"))) as connection:
+            connection.set_busy_timeout(30_000)
+            return connection.execute(statement, values).fetchall()
+
+    def close(self):
+        self.release(*self.ledger)
+        for process in self._spawned:
+            if process.poll() is None:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+            with suppress(ValueError):
+                process.communicate()
