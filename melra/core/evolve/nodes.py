@@ -141,7 +141,8 @@ def _has_own_step(state: State, node: Node) -> bool:
         case Operation():
             return False
         case Gate(target=target):
-            return not state.current_tasks(state.nodes[target])
+            # A definition may list its approval node first.
+            return target not in state.nodes or not state.current_tasks(state.nodes[target])
         case Condition():
             return node.checked is None
         case Loop(predicates=until):

@@ -51,7 +51,7 @@ TASK = Machine("task", _S.PLANNED, [
     Move("task.reopened",       [_S.PARTIAL],            _S.VERIFYING,         "run retried"),
     Move("task.still_in_doubt", [_S.RECOVERY_REQUIRED],  _S.RECOVERY_REQUIRED, "asked again"),
 
-    Move("task.settled",        UNSTARTED,               _S.POLICY_BLOCKED,    "denied"),
+    Move("task.settled",        [_S.PLANNED],            _S.POLICY_BLOCKED,    "denied"),
     Move("task.settled",        UNSTARTED,               _S.CANCELLED,         "never started"),
     Move("task.settled",        [_S.PLANNED],            _S.FAILED,            "circuit open"),
     Move("task.settled",        [_S.PLANNED],            _S.BUDGET_EXHAUSTED,  "no budget left"),
