@@ -8,6 +8,7 @@ from melra.core.decide import decide
 from melra.core.evolve import evolve
 from melra.core.follow.nodes import follow_node
 from melra.core.follow.runs import follow_run
+from melra.core.machines.node import NodeStatus
 from melra.core.ordered import OrderedSet
 from melra.core.plan import Operation
 from melra.core.state import State
@@ -49,6 +50,10 @@ def _nodes_disturbed_by(state: State, event: ev.Event) -> Iterable[str]:
                 return ()
             gate = node.plan.gate if isinstance(node.plan, Operation) else None
             return (gate, node.id) if gate else (node.id,)
+        case ev.NodeChanged(status=NodeStatus.VERIFIED_COMPLETE):
+            # One that has a task already, from its approval node, may be waiting on that task.
+            unblocked = state.the_run().dependents.get(event.node_id, ())
+            return [name for name in unblocked if state.nodes[name].task_ids]
         case ev.NodeEvent():
             return (event.node_id,)
         case ev.RunFailing() | ev.RunCancelled() | ev.RunAbandoned():

@@ -91,7 +91,7 @@ def _change(state: State, node: Node, event: ev.NodeChanged) -> None:
         run.to_undo.include(node.id, False)
     if node.status is NodeStatus.VERIFIED_COMPLETE:
         run.incomplete -= 1
-        for name in run.dependents.pop(node.id, ()):
+        for name in run.dependents.get(node.id, ()):
             state.nodes[name].unmet -= 1
             _unblock(state, state.nodes[name])
 

@@ -19,15 +19,15 @@ def follow_node(state: State, node: Node) -> list[ev.Event]:
     proceeds = run.lets_proceed(node)
     if not proceeds and (withdrawn := _withdraw_unstarted(state, node)):
         return withdrawn
+    # A pending node can fail too: its task may be rejected after its approval node has passed.
+    error = _failure(state, node)
+    if error and run.ending is None:
+        return [ev.RunFailing(node.id, error)]
     if node.status not in ACTIVE:
         never_runs = run.ending is RunStatus.CANCELLED and not node.is_compensation
         if node.status is NodeStatus.PENDING and never_runs:
             return [ev.NodeChanged(node.id, NodeStatus.CANCELLED)]
         return []
-
-    error = _failure(state, node)
-    if error and run.ending is None:
-        return [ev.RunFailing(node.id, error)]
     if proceeds and _repeats(node):
         return [ev.LoopRepeated(node.id)]
     status = _status(state, node, proceeds, failed=error is not None)

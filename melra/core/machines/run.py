@@ -49,7 +49,7 @@ RUN = Machine("run", _PLANNED, [
     Move(_CHANGED, HALTED,                           _PLANNED,             "resume"),
 
     Move(_CHANGED, [_RUNNING, _PARKED, _INPUT, *HALTED],    _S.VERIFIED_COMPLETE, "all done"),
-    Move(_CHANGED, [_RUNNING, _PARKED, _APPROVAL, *HALTED], _S.FAILED,            "wound down"),
+    Move(_CHANGED, [*_LIVE, *HALTED],                      _S.FAILED,            "wound down"),
     Move(_CHANGED, [_PLANNED, *_LIVE, *HALTED],             _S.CANCELLED,         "cancelled"),
     Move(_CHANGED, [_S.FAILED],                             _RUNNING,             "retry"),
 ])
