@@ -38,14 +38,14 @@ class Workspace:
             raise OutsideWorkspace(path, "contains a NUL character, which no path can")
         joined = self.root / path
         if follow or joined.name in ("", ".."):
-            real = Path(os.path.realpath(joined))
+            real = _real(joined, path)
         else:
-            real = Path(os.path.realpath(joined.parent), joined.name)
+            real = _real(joined.parent, path) / joined.name
         if not real.is_relative_to(self.root):
             raise OutsideWorkspace(path, f"leads out of the workspace {self.root}")
         if self.policy_root and not real.is_relative_to(self.policy_root):
             raise OutsideWorkspace(path, f"is outside the policy's root {self.policy_root}")
-        if any(_is_within(real, kept) for kept in self._protected()):
+        if self.protects(real):
             raise OutsideWorkspace(path, "is MELRA's own home or policy, which no task may touch")
         return real
 
@@ -54,12 +54,15 @@ class Workspace:
         real = self.resolve(path, follow=False)
         if real == self.root:
             raise OutsideWorkspace(path, "is the workspace itself; name something inside it")
-        if any(_is_within(kept, real) for kept in self._protected()):
+        if self.holds_protected(real):
             raise OutsideWorkspace(path, "holds MELRA's own home or policy")
         return real
 
-    def holds_home(self, real: Path) -> bool:
-        return _is_within(self.home, real)
+    def protects(self, real: Path) -> bool:
+        return any(_is_within(real, kept) for kept in self._protected())
+
+    def holds_protected(self, real: Path) -> bool:
+        return any(_is_within(kept, real) for kept in self._protected())
 
     def name_of(self, real: Path) -> str:
         return real.relative_to(self.root).as_posix()
@@ -121,6 +124,18 @@ class Workspace:
 
 def open_directory(name: str, parent: int) -> int:
     return os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+
+
+def _real(joined: Path, path: str) -> Path:
+    real = os.path.realpath(joined)
+    # At a loop, `realpath` may give up and leave the symlinks in the rest of the path unresolved.
+    if os.path.realpath(real) != real:
+        raise OutsideWorkspace(path, "passes through a loop of symlinks")
+    try:
+        real.encode()
+    except UnicodeEncodeError:
+        raise OutsideWorkspace(path, "leads to a name that is not UTF-8; rename that") from None
+    return Path(real)
 
 
 def _is_within(inner: Path, outer: Path) -> bool:

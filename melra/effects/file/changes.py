@@ -23,7 +23,7 @@ from melra.workspace import Workspace
 
 
 class Change(ABC):
-    """`subject` is the entry whose identity changes when the change lands."""
+    """`subject` is the entry that the operation's `path` names."""
 
     subject: Path
 
@@ -52,6 +52,10 @@ class Change(ABC):
     def tidy(self, attempt: Attempt) -> None:
         """Removes the attempt's temporary entry, if it had one."""
 
+    def witness(self) -> list[int] | None:
+        """The identity of an entry that cannot stay as it is if the change lands."""
+        return self.identity(self.subject)
+
     def identity(self, real: Path) -> list[int] | None:
         """Changes whenever the entry is replaced, renamed or modified."""
         found = self.workspace.stat(real)
@@ -75,6 +79,13 @@ def _landing(attempt: Attempt) -> Iterator[None]:
 
 def _temporary(attempt: Attempt) -> str:
     return f".melra-{attempt.task_id}.tmp"
+
+
+def _remove_tree(name: str, directory: int) -> None:
+    try:
+        shutil.rmtree(name, dir_fd=directory)
+    except RecursionError:
+        raise OSError(errno.ELOOP, f"Too deeply nested; what is left is in {name}") from None
 
 
 class Write(Change):
@@ -129,6 +140,9 @@ class Move(Change):
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
         if replaced and os.path.samestat(source, replaced):
             raise OSError(errno.EINVAL, "The destination is the same file")
+        # The rename would refuse too, but only after the destination's parents were made.
+        if destination.is_relative_to(self.subject):
+            raise OSError(errno.EINVAL, "The destination is inside it")
         with (
             workspace.parent_of(self.subject) as (old_directory, old_name),
             workspace.parent_of(destination, create=True) as (new_directory, new_name),
@@ -173,6 +187,10 @@ class MakeDirectory(Change):
             "file_exists", made, f"{self.name} is {'' if made else 'not '}a directory"
         )
 
+    def witness(self) -> list[int] | None:
+        # That it is missing proves nothing: it may have been made, and removed since.
+        return None if self.subject == self.workspace.root else self.identity(self.subject.parent)
+
     def _is_directory(self) -> bool:
         found = self.workspace.stat(self.subject)
         return found is not None and stat.S_ISDIR(found.st_mode)
@@ -195,7 +213,8 @@ class Delete(Change):
                 else:
                     os.unlink(name, dir_fd=directory)
             if whole_tree:
-                shutil.rmtree(_temporary(attempt), dir_fd=directory)
+                disk.sync(directory)
+                _remove_tree(_temporary(attempt), directory)
             disk.sync(directory)
 
     def result(self) -> Result:
@@ -208,7 +227,8 @@ class Delete(Change):
         # Unlike a staged file, what is left here is the user's data: failing to remove it counts.
         if self.workspace.stat(self.subject.with_name(_temporary(attempt))):
             with self.workspace.parent_of(self.subject) as (directory, _):
-                shutil.rmtree(_temporary(attempt), dir_fd=directory)
+                disk.sync(directory)
+                _remove_tree(_temporary(attempt), directory)
 
 
 CHANGES: dict[str, type[Change]] = {

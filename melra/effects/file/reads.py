@@ -12,7 +12,7 @@ from melra.effects.attempt import Attempt
 from melra.effects.file.model import FileOperation
 from melra.evidence.receipts import timestamp
 from melra.evidence.verifiers import Result
-from melra.workspace import OutsideWorkspace, Workspace, open_directory
+from melra.workspace import Workspace, open_directory
 
 MAX_ENTRIES = 10_000
 
@@ -71,7 +71,7 @@ def _listing(workspace: Workspace, top: Path, recursive: bool) -> Result:
             # A name that is not UTF-8 cannot be put in JSON as it is.
             shown = os.fsencode(path.relative_to(top)).decode(errors="replace")
             entries.append({"name": shown, "type": kind})
-            if recursive and kind == "directory" and _may_enter(workspace, path):
+            if recursive and kind == "directory" and not workspace.protects(path):
                 waiting.append(path)
     entries.sort(key=lambda entry: entry["name"])
     return {"entries": entries[:MAX_ENTRIES], "truncated": len(entries) > MAX_ENTRIES}
@@ -85,14 +85,6 @@ def _children(workspace: Workspace, real: Path, limit: int) -> list[tuple[str, s
             return [(entry.name, _entry_type(entry)) for entry in islice(found, limit)]
     finally:
         os.close(directory)
-
-
-def _may_enter(workspace: Workspace, path: Path) -> bool:
-    try:
-        workspace.resolve(str(path))
-    except OutsideWorkspace:
-        return False
-    return True
 
 
 def _entry_type(entry: "os.DirEntry[str]") -> str:

@@ -120,11 +120,12 @@ def _only_reads(operation: TerminalOperation, workspace: Workspace) -> bool:
     if readonly.descends(command, args):
         # Git, given no path, keeps to the files that it tracks.
         searched = paths or ([] if command == "git" else [cwd])
-        if any(workspace.holds_home(path) for path in searched):
+        if any(workspace.holds_protected(path) for path in searched):
             return False
     # A program that tasks can overwrite is not proven by its name.
     program = find_program(command, workspace)
-    return program is None or not program.parent.resolve().is_relative_to(workspace.root)
+    places = (program.parent, program) if program else ()
+    return not any(place.resolve().is_relative_to(workspace.root) for place in places)
 
 
 def _run(operation: TerminalOperation, workspace: Workspace, attempt: Attempt) -> Result:

@@ -138,7 +138,10 @@ class Process:
         self._child.wait()
         # A process that left the group may hold the pipes open for ever.
         deadline = time.monotonic() + _DRAIN_SECONDS
-        while self._selector.get_map() and time.monotonic() < deadline:
+        overdue = False
+        while self._selector.get_map() and not overdue:
+            # One read always follows the deadline, or a stall here would lose output.
+            overdue = time.monotonic() >= deadline
             self.pump()
         self._selector.close()
         for pipe in (self._stdin, self._child.stdout, self._child.stderr):

@@ -4,9 +4,15 @@ Options are listed by what is known to be harmless. One that is not listed makes
 change, which costs an approval; the opposite mistake would cost a promise.
 """
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Parsed:
+    options: set[str] = field(default_factory=set)  # by name, without dashes
+    values: list[str] = field(default_factory=list)  # those given as arguments of their own
+    operands: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -16,28 +22,29 @@ class Grammar:
     long: str = ""  # long options; `name=` may take its value from the next argument
     operands: bool = True  # whether anything but options is harmless
 
-    def operands_of(self, args: Sequence[str]) -> list[str] | None:
-        """Every argument that might name a file, or None if an option is not known."""
-        operands: list[str] = []
-        remaining, long = iter(args), self.long.split()
+    def parse(self, args: Sequence[str]) -> Parsed | None:
+        """None if an option is not known."""
+        parsed, remaining, long = Parsed(), iter(args), self.long.split()
         for arg in remaining:
             if arg == "--":
-                operands += remaining
+                parsed.operands += remaining
             elif arg.startswith("--"):
                 name, has_value, _ = arg[2:].partition("=")
                 if f"{name}=" in long and not has_value:
-                    next(remaining, None)
+                    parsed.values.append(next(remaining, ""))
                 elif name not in long and f"{name}=" not in long:
                     return None
+                parsed.options.add(name)
             elif arg.startswith("-") and len(arg) > 1:
                 rest = arg[1:].lstrip(self.flags)
                 if rest and rest[0] not in self.valued:
                     return None
                 if len(rest) == 1:
-                    next(remaining, None)
+                    parsed.values.append(next(remaining, ""))
+                parsed.options.update(arg[1:].removesuffix(rest[1:]))
             else:
-                operands.append(arg)
-        return operands if self.operands or not operands else None
+                parsed.operands.append(arg)
+        return parsed if self.operands or not parsed.operands else None
 
 
 _DIGITS = "0123456789"
@@ -105,18 +112,21 @@ def paths_read(command: str, args: Sequence[str]) -> list[str] | None:
         return []
     if command == "git":
         return _git_paths(args)
-    grammar = _PROGRAMS.get(command)
-    operands = grammar.operands_of(args) if grammar else None
-    if command == "rg" and operands:
-        has_no_pattern = any(re.match(r"--files$|--regexp|-[^-]*e", arg) for arg in args)
-        return operands if has_no_pattern else operands[1:]
-    return operands
+    parsed = _PROGRAMS[command].parse(args) if command in _PROGRAMS else None
+    if parsed is None:
+        return None
+    if command == "rg":
+        starts_with_pattern = not parsed.options & {"e", "regexp", "files"}
+        return parsed.operands[1:] if starts_with_pattern else parsed.operands
+    # What looks like a value may be opened: `head -5c f` reads f, as does BSD's `head a -n f`.
+    return parsed.operands + parsed.values
 
 
 def descends(command: str, args: Sequence[str]) -> bool:
     """Whether it looks inside directories beyond their first level, untracked files included."""
     if command == "ls":
-        return any(re.match(r"--recursive|-[^-]*R", arg) for arg in args)
+        parsed = _PROGRAMS["ls"].parse(args)
+        return parsed is None or bool(parsed.options & {"R", "recursive"})
     return command == "rg" or (command == "git" and "diff" in args[:2])
 
 
@@ -129,6 +139,8 @@ def _git_paths(args: Sequence[str]) -> list[str] | None:
         return None
     if subcommand in ("branch", "tag") and rest and rest[0] in ("--list", "-l"):
         grammar = Grammar(grammar.flags, grammar.valued, grammar.long)
-    operands = grammar.operands_of(rest)
-    # `revision:path` names a path too.
-    return operands and [part for operand in operands for part in operand.split(":", 1) if part]
+    if (parsed := grammar.parse(rest)) is None:
+        return None
+    # `revision:path` names a path too, and so may the whole of it.
+    parts = [part for each in parsed.operands if ":" in each for part in each.split(":", 1) if part]
+    return parsed.operands + parts

@@ -36,17 +36,26 @@ def traits_of(command: str, args: Sequence[str]) -> tuple[str, ...]:
         return (_NETWORK, _INSTALL)
     if name in _PACKAGE_MANAGERS and words & _INSTALLING:
         return (_NETWORK, _INSTALL)
-    online = _GIT_ONLINE if name == "git" else _ASKING_A_REGISTRY
-    if name in _ALWAYS_ONLINE or (name in {"git", *_PACKAGE_MANAGERS} and words & online):
+    if name == "git":
+        # Only the subcommand counts: `git stash push` and `git commit -m fetch` stay here.
+        subcommand = _git_subcommand(args)
+        asks_a_remote = subcommand == "remote" and words & {"prune", "show", "update"}
+        return (_NETWORK,) if subcommand in _GIT_ONLINE or asks_a_remote else ()
+    if name in _ALWAYS_ONLINE or (name in _PACKAGE_MANAGERS and words & _ASKING_A_REGISTRY):
         return (_NETWORK,)
     return ()
 
 
 def destroys(command: str, args: Sequence[str]) -> bool:
-    name, words = _program(command), set(args)
+    name = _program(command)
     if name != "git":
         return name in _DESTROYING
     subcommand = _git_subcommand(args)
+    # These refspecs force and delete.
+    if subcommand == "push" and any(arg.startswith(("+", ":")) for arg in args):
+        return True
+    words = {arg.partition("=")[0] for arg in args}
+    words |= {f"-{flag}" for arg in args if re.fullmatch("-[A-Za-z]+", arg) for flag in arg[1:]}
     return subcommand in ("clean", "rm") or bool(words & _GIT_DESTROYING.get(subcommand, set()))
 
 
@@ -57,7 +66,7 @@ def _program(command: str) -> str:
 def _git_subcommand(args: Sequence[str]) -> str:
     remaining = iter(args)
     for arg in remaining:
-        if arg in ("-c", "-C"):
+        if arg in ("-c", "-C", "--git-dir", "--work-tree", "--namespace", "--config-env"):
             next(remaining, None)
         elif not arg.startswith("-"):
             return arg

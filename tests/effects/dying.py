@@ -1,0 +1,34 @@
+"""The `melra` command, killed at one system call: dying.py before|after CALL NAME ARGS...
+
+CALL is a function of `os`, and only a call that names NAME counts. `.melra-` names a temporary
+entry, and `begin` the call by which an attempt erases "not begun".
+"""
+
+import os
+import shutil  # noqa: F401 (it decides what `os` can do on import, so it must see the real calls)
+import signal
+import sys
+
+from melra.cli import main
+
+when, call, name = sys.argv[1:4]
+del sys.argv[1:4]
+real = getattr(os, call)
+
+
+def counts(args):
+    if name == "begin":
+        return os.fstat(args[0]).st_size > 0
+    return any(isinstance(arg, str) and arg.startswith(name) for arg in args)
+
+
+def deadly(*args, **options):
+    if not counts(args):
+        return real(*args, **options)
+    if when == "after":
+        real(*args, **options)
+    return os.kill(os.getpid(), signal.SIGKILL)
+
+
+setattr(os, call, deadly)
+main()

@@ -1,0 +1,61 @@
+import subprocess
+import sys
+
+import pytest
+
+from melra.core.values import Fault
+from melra.effects.attempt import Attempt, Traces
+from tests.effects.bench import tree
+
+
+@pytest.mark.parametrize("began", [False, True])
+def test_a_trace_tells_the_next_owner_whether_its_attempt_began(bench, began):
+    attempt = bench.traces.open("t")
+    if began:
+        attempt.begin()
+    attempt.close()
+    inherited = bench.traces.reopen("t")
+    assert inherited.provably_unbegun is not began
+    inherited.discard()
+    assert tree(bench.home / "attempts") == {}
+
+
+def test_a_missing_trace_proves_nothing(bench):
+    attempt = bench.traces.reopen("lost")
+    assert not attempt.provably_unbegun
+    attempt.close()
+
+
+def test_an_attempt_may_still_be_running_for_as_long_as_its_child_lives(bench):
+    attempt = bench.traces.open("t")
+    attempt.begin()
+    argv = [sys.executable, "-S", "-c", "import sys; sys.stdin.read()"]
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, pass_fds=attempt.inheritable) as child:
+        attempt.note_process(child.pid)
+        attempt.close()
+        assert bench.traces.reopen("t") is None
+        assert str(child.pid) in bench.traces.describe_holder("t")
+        with pytest.raises(BlockingIOError):
+            bench.traces.open("t")
+    inherited = bench.traces.reopen("t")
+    assert not inherited.provably_unbegun
+    inherited.close()
+
+
+def test_a_sweep_spares_what_is_wanted_or_held_or_belongs_to_another_stream(bench):
+    held = bench.traces.open("held")
+    bench.traces.open("wanted").close()
+    bench.traces.open("stale").close()
+    Traces(bench.home, "stream2").open("stale").close()
+    bench.traces.sweep({"wanted"})
+    assert set(tree(bench.home / "attempts")) == {"stream.held", "stream.wanted", "stream2.stale"}
+    held.close()
+
+
+def test_the_first_reason_to_stop_stands_even_once_time_is_up():
+    attempt = Attempt("t")
+    assert attempt.reason_to_stop() is None
+    attempt.stop(Fault("first", ""))
+    attempt.stop(Fault("second", ""))
+    attempt.allow(0)
+    assert attempt.reason_to_stop().code == "first"

@@ -1,0 +1,89 @@
+"""A kill cannot reveal a missing sync, so these watch the real system calls go by."""
+
+import errno
+import os
+
+import pytest
+
+from melra import disk
+from tests.effects.bench import tree
+from tests.support.documents import file, write
+
+
+def calls_of(bench, monkeypatch, document):
+    calls = []
+
+    def label(descriptor):
+        found = os.fstat(descriptor)
+        paths = [bench.work, *bench.work.rglob("*"), *bench.home.glob("attempts/*")]
+        path = next(path for path in paths if os.path.samestat(found, path.lstat()))
+        if path.is_relative_to(bench.home):
+            return "begun" if found.st_size == 0 else "not begun"
+        return "staged" if path.suffix == ".tmp" else path.relative_to(bench.work).as_posix()
+
+    def watch(module, name):
+        real = getattr(module, name)
+
+        def watched(*args, **options):
+            calls.append(f"sync {label(args[0])}" if name == "sync" else name)
+            return real(*args, **options)
+
+        monkeypatch.setattr(module, name, watched)
+
+    def start_watching(attempt):
+        attempt.discard = attempt.close
+        watch(disk, "sync")
+        for name in ("rename", "mkdir", "unlink", "rmdir"):
+            watch(os, name)
+
+    bench.perform(document, prepare=start_watching)
+    monkeypatch.undo()
+    return ", ".join(calls)
+
+
+@pytest.mark.parametrize(
+    ("document", "expected"),
+    [
+        (write("a"), "sync staged, sync begun, rename, sync ."),
+        (write("new/a"), "mkdir, sync ., sync staged, sync begun, rename, sync new"),
+        (file("move", "d/b", destination="b"), "sync begun, rename, sync ., sync d"),
+        (file("mkdir", "d/e"), "sync begun, mkdir, sync d"),
+        (file("delete", "d/b"), "sync begun, unlink, sync d"),
+        (file("delete", "d", recursive=True), "sync begun, rename, sync ., unlink, rmdir, sync ."),
+    ],
+)
+def test_a_change_is_marked_begun_before_it_lands_and_synced_after(
+    bench, monkeypatch, document, expected
+):
+    bench.make(a="", d__b="")
+    assert calls_of(bench, monkeypatch, document) == expected
+
+
+def failing(number):
+    def fail(*args, **options):
+        raise OSError(number, os.strerror(number))
+
+    return fail
+
+
+def test_a_full_disk_fails_a_write_and_leaves_the_old_file_alone(bench, monkeypatch):
+    bench.make(a="old")
+    monkeypatch.setattr(disk, "sync", failing(errno.ENOSPC))
+    ended = bench.failure(write("a"))
+    assert (ended.fault.code, ended.no_effect) == ("file_no_space", True)
+    assert tree(bench.work) == {"a": "old"}
+
+
+def test_a_device_error_from_the_rename_is_doubt(bench, monkeypatch):
+    monkeypatch.setattr(os, "rename", failing(errno.EIO))
+    assert not bench.failure(write("a")).no_effect
+
+
+def test_a_sync_that_fails_after_the_change_is_doubt(bench, monkeypatch):
+    sync = disk.sync
+
+    def fail_once_landed(descriptor):
+        (failing(errno.ENOSPC) if (bench.work / "a").exists() else sync)(descriptor)
+
+    monkeypatch.setattr(disk, "sync", fail_once_landed)
+    assert not bench.failure(write("a")).no_effect
