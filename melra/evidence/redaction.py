@@ -20,6 +20,7 @@ _SHOWN_KEYS = frozenset(
 # A number is shown under any other key: a size, a count or an exit code is not content.
 _CONTENT_KEYS = frozenset({"value", "json"})
 
+# A repeat that can fail is bounded or stops at the next start, so the cost is linear in the text.
 _TOKENS = re.compile(
     r"""
       -----BEGIN[A-Z ]{0,30}PRIVATE\ KEY-----[\s\S]*?(?:-----END[A-Z ]{0,30}KEY-----|\Z)
@@ -27,12 +28,15 @@ _TOKENS = re.compile(
     | \b(?:sk|pk|rk)[-_](?:live_|test_)?(?=[\w-]{0,200}\d)[\w-]{16,}
     | \b(?:AKIA|ASIA)[A-Z0-9]{16}\b
     | \bAIza[\w-]{30,}
-    | \beyJ[\w-]{8,2000}\.[\w-]{8,}\.[\w-]*
-    | (?P<scheme>\b(?i:bearer)\s{1,4})[\w.~+/=-]{12,}
-    | (?P<name>(?i:password|passwd|secret|token|api[_-]?key)["']?\s{0,4}[=:]\s{0,4})[^\s&,;]+
-    | (?P<login>://)[^\s/:@]{1,200}:[^\s/@]{1,400}(?=@)
-    | (?P<url>\bhttps?://[^\s?\#@]{1,2000}\?)[^\s"']+
-    | (?P<host>@[^\s?\#@]{1,2000}\?)[^\s"']*=[^\s"']*
+    | (?<![\w-])eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*
+    | (?P<scheme>\b(?i:bearer|authorization["']?:\s{0,4}["']?(?:basic|token))\s{1,4})[\w.~+/=-]{12,}
+    | (?P<name>
+        (?i:password|passwd|secret|token|(?:api|access|private|secret)[_-]?key)
+        ["']?\s{0,4}[=:]\s{0,4}
+      )
+      (?:"[^"\n]{1,400}"|'[^'\n]{1,400}'|(?i:bearer\s{1,4})?[^\s&,;]+)
+    | (?P<login>://)[^\s/:@]{0,200}:[^\s/]{1,400}(?=@)
+    | (?P<url>(?:://|@)(?:(?!://)[^\s?\#@])++\?)[^\s"']+
     """,
     re.VERBOSE,
 )

@@ -1,6 +1,7 @@
 """Testing predicates. A summary never quotes text from a result, since receipts show it."""
 
 import json
+import stat
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -91,15 +92,18 @@ def _verify_file(predicate: p.FilePredicate, workspace: Workspace) -> Evidence:
     path, digest = scrub(predicate.path), None
     try:
         real = path_of(predicate, workspace)
-        exists = workspace.stat(real) is not None
-        passed = exists != isinstance(predicate, p.FileAbsent)
+        found, wants_absent = workspace.stat(real), isinstance(predicate, p.FileAbsent)
+        # A symlink that is still one after it was followed is a loop, and leads to nothing.
+        exists = found is not None and (wants_absent or not stat.S_ISLNK(found.st_mode))
+        passed = exists != wants_absent
         summary = f"{path} {'exists' if exists else 'does not exist'}"
-        if exists and isinstance(predicate, p.FileHash):
-            digest, _ = workspace.hash(real)
-            passed = digest == predicate.sha256.lower()
-            summary = f"{path} {'has' if passed else 'does not have'} the expected SHA-256"
-    except IsADirectoryError:
-        passed, summary = False, f"{path} is a directory"
+        if found and exists and isinstance(predicate, p.FileHash):
+            if stat.S_ISREG(found.st_mode):
+                digest, _ = workspace.hash(real)
+                passed = digest == predicate.sha256.lower()
+                summary = f"{path} {'has' if passed else 'does not have'} the expected SHA-256"
+            else:
+                passed, summary = False, f"{path} is not a regular file"
     except (OSError, MelraError) as error:
         summary = scrub(f"{path} could not be examined: {getattr(error, 'strerror', error)}")
         return Evidence(predicate.type, False, summary, Strength.STATE, path, inconclusive=True)
