@@ -1,0 +1,1 @@
+from tests.effects.bench import bench, machine  # noqa: F401
