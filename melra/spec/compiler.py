@@ -10,7 +10,8 @@ from melra.evidence.predicates import Predicate
 from melra.spec import definition as d
 from melra.spec.graph import Graph, Vertex
 from melra.spec.request import Request, encode_predicates, encode_request
-from melra.spec.validation import join, validate
+from melra.spec.shapes import children, find, join
+from melra.spec.validation import validate, without_schema
 
 _INVALID = "definition_invalid"
 
@@ -26,9 +27,7 @@ class Compiled:
 
 def compile_definition(raw: Any, vet: Vet) -> tuple[Compiled | None, list[Problem]]:
     raw_nodes = raw.get("nodes") if isinstance(raw, dict) else None
-    if isinstance(raw, dict):
-        # Editors read `$schema`; it means nothing to us.
-        raw = {key: value for key, value in raw.items() if key != "$schema"}
+    raw = without_schema(raw)
     if not isinstance(raw_nodes, list):
         return None, validate(d.Definition, raw, _INVALID)[1]
 
@@ -44,9 +43,9 @@ def compile_definition(raw: Any, vet: Vet) -> tuple[Compiled | None, list[Proble
         node, faults = validate(d.Node, raw_node, _INVALID, path)
         if raw.get("schemaVersion") != "1.0.0":
             faults += _expressions(raw_node, path)
+        for where, part in _parts(node, path) if node else _sound_parts(raw_node, path):
+            faults += _request_key(part, where) + vet(part, where)
         if node is not None:
-            for where, part in _parts(node, path):
-                faults += _request_key(part, where) + vet(part, where)
             plans.append(_plan(node, graph.vertices[node.id]))
         problems += (_naming_node(fault, raw_node) for fault in faults)
     problems += graph.problems
@@ -107,6 +106,13 @@ def _parts(node: d.Node, path: str) -> Iterator[tuple[str, Request | Predicate]]
             yield from each("requiredEvidence", node.required_evidence)
 
 
+def _sound_parts(raw_node: Any, path: str) -> Iterator[tuple[str, Request | Predicate]]:
+    """As `_parts`, for a node with a fault: a typo beside a request must not hide its denial."""
+    for where, shape, raw in find((Request, Predicate), d.Node, raw_node, path):
+        if part := validate(shape, raw, _INVALID)[0]:
+            yield where, part
+
+
 def _request_key(part: Request | Predicate, path: str) -> list[Problem]:
     if not isinstance(part, Request) or part.request_key is None:
         return []
@@ -118,9 +124,8 @@ def _expressions(raw: Any, path: str) -> Iterator[Problem]:
     if isinstance(raw, str) and "${{" in raw:
         message = 'expressions are not supported; for a literal ${{, set "schemaVersion": "1.0.0"'
         yield Problem(_INVALID, path, message)
-    elif isinstance(raw, dict | list):
-        for key, item in raw.items() if isinstance(raw, dict) else enumerate(raw):
-            yield from _expressions(item, join(path, key))
+    for key, item in children(raw):
+        yield from _expressions(item, join(path, key))
 
 
 def _naming_node(problem: Problem, raw_node: Any) -> Problem:

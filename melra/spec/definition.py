@@ -17,7 +17,7 @@ Requests = tuple[Request, ...]
 @document
 class _Node:
     id: str = about(
-        "Unique in the definition: letters, digits, `_`, `-` and `.`.",
+        "A unique name of letters, digits and `_`; after the first, also `-` and `.`.",
         max_length=200,
         pattern=r"^\w[\w.-]*$",
     )

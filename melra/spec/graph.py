@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from melra.errors import Problem
+from melra.spec.definition import Node
+from melra.spec.shapes import tagged
 from melra.spec.validation import nearest
 
 _HAVE_A_RESULT = ("operation", "human_input", "delegation")
@@ -26,29 +28,42 @@ class Vertex:
     gate: str | None = None
 
 
+def _is_a_type(name: str) -> bool:
+    """A mistyped type is a problem of its own node, and not of those that refer to it."""
+    union = tagged(Node)
+    return union is not None and name in union[1]
+
+
 class Graph:
     def __init__(self, raw_nodes: list[Any]) -> None:
         self.vertices: dict[str, Vertex] = {}
         self.problems: list[Problem] = []
         self._suggestions_left = _MAX_SUGGESTIONS
+        # Nothing can refer to a node with no id of its own, but its dependencies are checked.
+        self._nameless: list[Vertex] = []
         for index, raw in enumerate(raw_nodes):
-            if isinstance(raw, dict) and isinstance(raw.get("id"), str):
-                self._add(raw["id"], Vertex(f"nodes[{index}]", str(raw["type"]), raw))
+            if isinstance(raw, dict):
+                self._add(raw.get("id"), Vertex(f"nodes[{index}]", str(raw["type"]), raw))
+        for vertex in self._nameless:
+            self._link_dependencies(vertex)
         for name, vertex in self.vertices.items():
             self._link_dependencies(vertex)
             self._link_references(name, vertex)
         self.problems.extend(self._cycles())
 
-    def _add(self, name: str, vertex: Vertex) -> None:
-        if (first := self.vertices.setdefault(name, vertex)) is not vertex:
+    def _add(self, name: Any, vertex: Vertex) -> None:
+        if not isinstance(name, str):
+            self._nameless.append(vertex)
+        elif (first := self.vertices.setdefault(name, vertex)) is not vertex:
             message = f"{name!r} is also the id of {first.path}; rename one of them"
             self._report("workflow_node_id_duplicate", f"{vertex.path}.id", message)
+            self._nameless.append(vertex)
 
     def _link_dependencies(self, vertex: Vertex) -> None:
         declared = vertex.raw.get("dependsOn")
         for index, name in enumerate(declared if isinstance(declared, list) else ()):
             path = f"{vertex.path}.dependsOn[{index}]"
-            if (other := self._find(name, path)) is None:
+            if (other := self._find(name, path, vertex)) is None:
                 continue
             if other.type == "compensation" and vertex.type != "compensation":
                 message = f"{name!r} is a compensation, which runs only after a failure; remove it"
@@ -61,7 +76,7 @@ class Graph:
         if vertex.type not in ("condition", "approval", "compensation"):
             return
         path, other_name = f"{vertex.path}.{key}", vertex.raw.get(key)
-        if (other := self._find(other_name, path)) is None:
+        if (other := self._find(other_name, path, vertex)) is None or not _is_a_type(other.type):
             return
 
         wanted = None
@@ -81,12 +96,13 @@ class Graph:
             message = f"{other_name!r} is of type {other.type}; name {wanted}"
             self._report("workflow_reference_invalid", path, message)
 
-    def _find(self, name: Any, path: str) -> Vertex | None:
+    def _find(self, name: Any, path: str, asker: Vertex) -> Vertex | None:
         if not isinstance(name, str):
             return None
         if name not in self.vertices:
             self._suggestions_left -= 1
-            best = nearest(name, self.vertices) if self._suggestions_left >= 0 else None
+            others = (each for each, vertex in self.vertices.items() if vertex is not asker)
+            best = nearest(name, others) if self._suggestions_left >= 0 else None
             remedy = f"Did you mean {best!r}?" if best else "Add that node, or remove this"
             self._report("workflow_dependency_missing", path, f"no node is {name!r}. {remedy}")
         return self.vertices.get(name)

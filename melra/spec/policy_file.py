@@ -6,7 +6,7 @@ from typing import cast
 from melra.errors import InvalidDocument
 from melra.policy.model import Policy
 from melra.spec.source import load_file
-from melra.spec.validation import validate
+from melra.spec.validation import validate, without_schema
 
 _INVALID = "policy_invalid"
 
@@ -17,9 +17,7 @@ def read_policy(path: Path) -> Policy:
     except InvalidDocument as unreadable:
         problems = [problem._replace(code=_INVALID) for problem in unreadable.problems]
     else:
-        if isinstance(raw, dict):
-            raw.pop("$schema", None)
-        policy, problems = validate(Policy, raw, _INVALID)
+        policy, problems = validate(Policy, without_schema(raw), _INVALID)
         if not problems:
             return cast(Policy, policy)
     raise InvalidDocument(f"the policy {path}", problems)

@@ -7,7 +7,7 @@ from melra.effects.registry import Operation
 from melra.errors import InvalidDocument
 from melra.evidence.predicates import Predicate
 from melra.policy.model import EffectName
-from melra.spec.validation import adapter_for, encode, validate
+from melra.spec.validation import adapter_for, encode, validate, without_schema
 
 DEFAULT_DURATION_MS = 120_000
 MAX_PREDICATES = 100
@@ -86,7 +86,7 @@ class Request:
 
 
 def read_request(raw: Any, source: str) -> Request:
-    request, problems = validate(Request, raw, "request_invalid")
+    request, problems = validate(Request, without_schema(raw), "request_invalid")
     if problems:
         raise InvalidDocument(source, problems)
     return cast(Request, request)

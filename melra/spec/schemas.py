@@ -18,8 +18,7 @@ def generate() -> dict[str, str]:
     schemas = {}
     for name, shape in (("workflow", Definition), ("request", Request), ("policy", Policy)):
         schema = _tidy(adapter_for(shape).json_schema())
-        if shape is not Request:
-            schema["properties"]["$schema"] = {"type": "string"}
+        schema["properties"]["$schema"] = {"type": "string"}
         if shape is Definition:
             schema["properties"]["nodes"]["minItems"] = 1
         schemas[f"{name}.schema.json"] = (

@@ -1,15 +1,16 @@
 """Validating documents with pydantic, and turning its errors into problems with remedies."""
 
-import dataclasses
 import json
 from collections.abc import Iterable
+from contextlib import suppress
 from difflib import get_close_matches
 from functools import cache
-from types import NoneType, UnionType
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Union, get_args, get_origin
+from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
 
-from melra.document import BadFields, TaggedBy, camel_case
+from melra.document import BadFields
 from melra.errors import Problem
+from melra.spec import shapes
+from melra.spec.shapes import join
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
@@ -26,6 +27,20 @@ _EXPECTED = {
     "dataclass_type": "an object, in braces",
     "dataclass_exact_type": "an object, in braces",
     "model_attributes_type": "an object, in braces",
+    "datetime_type": "a time, such as 2030-01-01T00:00:00Z",
+}
+_LIMITS = {
+    "greater_than_equal": "must be at least {ge:,}",
+    "less_than_equal": "must be at most {le:,}",
+    "string_too_short": "may not be empty",
+    "string_too_long": "is too long; it takes at most {max_length:,} characters",
+    "too_long": "is too long; it takes at most {max_length:,} items",
+    "datetime_parsing": "must be a time, such as 2030-01-01T00:00:00Z",
+}
+# What other tools call our keys. No measure of spelling would find these.
+_SYNONYMS = {
+    **dict.fromkeys(("needs", "requires", "deps", "dependencies"), "dependsOn"),
+    **dict.fromkeys(("steps", "tasks", "jobs"), "nodes"),
 }
 
 
@@ -41,28 +56,98 @@ def encode(shape: Any, value: Any) -> bytes:
     return adapter_for(shape).dump_json(value, by_alias=True)
 
 
+def without_schema(raw: Any) -> Any:
+    """Editors read a document's `$schema`; it means nothing to us."""
+    return {k: v for k, v in raw.items() if k != "$schema"} if isinstance(raw, dict) else raw
+
+
 def validate(shape: Any, raw: Any, code: str, path: str = "") -> tuple[Any, list[Problem]]:
     """The document, or None and everything that is wrong with it."""
+    # pydantic lets a field's Python name pass in JSON, and does not look behind a mistyped tag.
+    spelling = _Spelling()
+    mended = json.dumps(spelling.mend(shape, raw, path))
+    value, errors = _attempt(shape, mended)
+    if not errors and not spelling.faults:
+        return value, []
+
+    faults = spelling.faults
+    for error in [*errors, *_rules_behind(shape, mended, errors)]:
+        for where, message in _describe(shape, error, path):
+            if where not in spelling.meant:
+                faults.setdefault(where, message)
+    return None, [Problem(code, where, message) for where, message in faults.items()]
+
+
+def _attempt(shape: Any, text: str) -> tuple[Any, list["ErrorDetails"]]:
     from pydantic import ValidationError
 
-    # pydantic lets a field's Python name pass in JSON, so unknown keys are found here.
-    problems, meant = [], set()
-    for parent, key, known in _unknown_keys(shape, raw, path):
-        problems.append(Problem(code, join(parent, key), f"unknown key. {suggest(key, known)}"))
-        meant.add(join(parent, nearest(key, known) or ""))
     try:
-        value = adapter_for(shape).validate_json(json.dumps(raw))
+        return adapter_for(shape).validate_json(text), []
     except ValidationError as invalid:
-        for error in invalid.errors(include_url=False):
-            for where, message in _describe(shape, error, path):
-                if not (error["type"] == "missing" and where in meant):
-                    problems.append(Problem(code, where, message))
-        return None, problems
-    return (None, problems) if problems else (value, [])
+        return None, invalid.errors(include_url=False)
 
 
-def join(path: str, key: str | int) -> str:
-    return f"{path}[{key}]" if isinstance(key, int) else f"{path}.{key}".removeprefix(".")
+def _rules_behind(shape: Any, text: str, errors: list["ErrorDetails"]) -> list["ErrorDetails"]:
+    """Rules that span fields run only once each field is sound, so try without the unsound."""
+    raw = json.loads(text)
+    for error in errors:
+        keys, holder = _locate(shape, error)[0], raw
+        while keys and isinstance(keys[-1], int):
+            keys.pop()
+        with suppress(LookupError):  # it was missing, or went with an earlier error
+            for key in keys[:-1]:
+                holder = holder[key]
+            del holder[keys[-1]]
+    return [each for each in _attempt(shape, json.dumps(raw))[1] if each["type"] == "value_error"]
+
+
+class _Spelling:
+    """Reports unknown keys and mistyped tags, and mends a copy so that the rest can be checked."""
+
+    def __init__(self) -> None:
+        self.faults: dict[str, str] = {}
+        self.meant: set[str] = set()  # keys that are absent only because they were mistyped
+
+    def mend(self, shape: Any, raw: Any, path: str) -> Any:
+        if shape is None or not isinstance(raw, dict | list):
+            return raw
+        if isinstance(raw, list):
+            inner = shapes.inside(shape, 0)
+            return [self.mend(inner, item, join(path, index)) for index, item in enumerate(raw)]
+        if union := shapes.tagged(shape):
+            raw = self._mend_tag(*union, raw, path)
+            shape = union[1].get(str(raw.get(union[0])))
+        if shapes.is_document(shape):
+            known = shapes.fields(shape)
+            for key in (key for key in raw if key not in known):
+                self._report_key(key, known, union, raw, path)
+            raw = {key: item for key, item in raw.items() if key in known}
+        return {k: self.mend(shapes.inside(shape, k), v, join(path, k)) for k, v in raw.items()}
+
+    def _mend_tag(
+        self, key: str, members: dict[str, Any], raw: dict[str, Any], path: str
+    ) -> dict[str, Any]:
+        tag = raw.get(key)
+        if key not in raw or (isinstance(tag, str) and tag in members):
+            return raw
+        self.faults[join(path, key)] = _not_an_option(tag, members)
+        best = nearest(tag, members) if isinstance(tag, str) else None
+        return {**raw, key: best} if best else raw
+
+    def _report_key(
+        self,
+        key: str,
+        known: dict[str, Any],
+        union: tuple[str, dict[str, Any]] | None,
+        raw: dict[str, Any],
+        path: str,
+    ) -> None:
+        remedy = suggest(key, known)
+        if best := nearest(key, known):
+            self.meant |= {join(path, best)} if best not in raw else set()
+        elif union and (tags := [t for t, m in union[1].items() if key in shapes.fields(m)]):
+            remedy = f"It goes with the {union[0]} {' or '.join(tags)}, not {raw[union[0]]}"
+        self.faults[join(path, key)] = f"unknown key. {remedy}"
 
 
 def nearest(word: str, known: Iterable[str]) -> str | None:
@@ -70,6 +155,8 @@ def nearest(word: str, known: Iterable[str]) -> str | None:
         return text[:200].lower().replace("_", "").replace("-", "")
 
     by_plain = {plain(each): each for each in known}
+    if (synonym := _SYNONYMS.get(word)) in by_plain.values():
+        return synonym
     close = get_close_matches(plain(word), by_plain, n=1)
     close = close or [each for each in by_plain if len(word) > 3 and plain(word) in each]
     return by_plain[close[0]] if close else None
@@ -82,89 +169,56 @@ def suggest(word: str, known: Iterable[str]) -> str:
     return f"Use one of: {', '.join(options)}"
 
 
-def _describe(shape: Any, error: "ErrorDetails", path: str) -> list[tuple[str, str]]:
+def _locate(shape: Any, error: "ErrorDetails") -> tuple[list[str | int], Any, Any]:
+    """The keys that lead to an error, the shape that holds it, and the shape that it missed."""
+    keys, holder = [], None
     for key in error["loc"]:
-        tagged = _tagged(shape)
-        shape = tagged[1].get(str(key)) if tagged else _inside(shape, key)
-        path = path if tagged else join(path, key)
+        if union := shapes.tagged(shape):
+            shape = union[1].get(str(key))
+        else:
+            holder, shape = shape, shapes.inside(shape, key)
+            keys.append(key)
+    return keys, holder, shape
+
+
+def _describe(shape: Any, error: "ErrorDetails", path: str) -> list[tuple[str, str]]:
+    keys, holder, shape = _locate(shape, error)
+    for key in keys:
+        path = join(path, key)
     kind, context, found = error["type"], error.get("ctx", {}), error["input"]
 
-    if kind == "unexpected_keyword_argument":
-        return []
     if isinstance(fields := context.get("error"), BadFields):
         return [(join(path, key), message) for key, message in fields.messages.items()]
-    if kind.startswith("union_tag") and (tagged := _tagged(shape)):
-        key, options = tagged
-        if kind == "union_tag_not_found":
-            return [(join(path, key), f"is required. Use one of: {', '.join(options)}")]
-        return [(join(path, key), _not_an_option(context["tag"], options))]
+    if kind.startswith("union_tag") and (union := shapes.tagged(shape)):
+        # A tag that is there but unknown has been reported with the spelling.
+        return [(join(path, union[0]), f"is required. Use one of: {', '.join(union[1])}")]
     if kind == "literal_error" and get_origin(shape) is Literal:
         return [(path, _not_an_option(found, get_args(shape)))]
     if kind == "missing":
         return [(path, "is required; add it")]
     if kind in _EXPECTED:
         return [(path, f"must be {_EXPECTED[kind]}, not {_type_name(found)}")]
+    if kind in _LIMITS:
+        return [(path, _LIMITS[kind].format(**context))]
+    if kind == "string_pattern_mismatch":
+        return [(path, f"{_quoted(found)} is not allowed. {shapes.description(holder, keys[-1])}")]
     if kind == "too_short":
         # Items that were themselves refused do not count towards the length.
         return [] if found else [(path, "needs at least one item")]
-    return [(path, error["msg"].replace("Input should", "should").replace("Tuple", "The list"))]
+    return [(path, error["msg"].replace("Input should", "should"))]
 
 
 def _not_an_option(found: Any, options: Iterable[Any]) -> str:
     names = [each if isinstance(each, str) else json.dumps(each) for each in options]
-    return f"{repr(found)[:_MAX_QUOTED_CHARS]} is not supported. {suggest(str(found), names)}"
+    word = found if isinstance(found, str) else ""
+    return f"{_quoted(found)} is not supported. {suggest(word, names)}"
+
+
+def _quoted(value: Any) -> str:
+    text = repr(value) if isinstance(value, str) else json.dumps(value)
+    return text if len(text) <= _MAX_QUOTED_CHARS else f"{text[:_MAX_QUOTED_CHARS]}..."
 
 
 def _type_name(value: Any) -> str:
     names = {str: "a string", list: "a list", dict: "an object", int: "a number"}
     return names.get(type(value)) or json.dumps(value)
-
-
-def _unknown_keys(shape: Any, raw: Any, path: str) -> Iterable[tuple[str, str, list[str]]]:
-    if isinstance(raw, dict) and (tagged := _tagged(shape)):
-        shape = tagged[1].get(str(raw.get(tagged[0])))
-    if isinstance(raw, dict) and _is_document(shape):
-        known = _fields(shape)
-        yield from ((path, key, list(known)) for key in raw if key not in known)
-    items = (
-        raw.items() if isinstance(raw, dict) else enumerate(raw) if isinstance(raw, list) else ()
-    )
-    for key, item in items:
-        if isinstance(item, dict | list) and (inner := _inside(shape, key)):
-            yield from _unknown_keys(inner, item, join(path, key))
-
-
-def _inside(shape: Any, key: str | int) -> Any:
-    if _is_document(shape):
-        return _fields(shape).get(str(key))
-    origin, arguments = get_origin(shape), get_args(shape)
-    if origin is tuple and isinstance(key, int):
-        return arguments[0]
-    return arguments[1] if origin is dict else None
-
-
-def _is_document(shape: Any) -> bool:
-    return dataclasses.is_dataclass(shape)
-
-
-@cache
-def _fields(shape: Any) -> dict[str, Any]:
-    return {
-        camel_case(field.name): _not_optional(field.type) for field in dataclasses.fields(shape)
-    }
-
-
-def _not_optional(shape: Any) -> Any:
-    if get_origin(shape) in (Union, UnionType) and NoneType in get_args(shape):
-        return get_args(shape)[0]
-    return shape
-
-
-@cache
-def _tagged(shape: Any) -> tuple[str, dict[str, Any]] | None:
-    """For a tagged union: the key that tells its members apart, and the member for each tag."""
-    if get_origin(shape) is not Annotated or not isinstance(get_args(shape)[1], TaggedBy):
-        return None
-    union, tag = get_args(shape)
-    members = {get_args(_fields(member)[tag.key])[0]: member for member in get_args(union)}
-    return tag.key, members
