@@ -11,10 +11,13 @@ from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import TaskStatus
 from melra.core.plan import Question
-from melra.core.state import State, Task
+from melra.core.state import Node, State, Task
+from melra.engine import clock
+from melra.evidence.redaction import scrub
 
 # Whatever is left out is shown once these have been dealt with.
 MAX_WAITS_SHOWN = 20
+_MAX_CHOICES_SPELLED_OUT = 5
 
 
 class Exit(NamedTuple):
@@ -54,7 +57,7 @@ def exits_of_task(state: State, task: Task) -> list[Exit]:
         return [*exits, _for(task, drive, "look at the evidence again")] if parked_alone else exits
     unfinished = task.status in (TaskStatus.PLANNED, TaskStatus.RUNNING, TaskStatus.VERIFYING)
     if not state.run.has_ended if state.run else unfinished:
-        return [_for(task, drive, "continue, unless another process is at it")]
+        return [_for(task, drive, "go on, unless another process is driving it")]
     return []
 
 
@@ -63,16 +66,31 @@ def _waits(state: State) -> Iterator[list[Exit]]:
         yield from filter(None, (_decisions(state, task) for task in state.tasks.values()))
     for node in state.nodes.values():
         if node.status is NodeStatus.AWAITING_INPUT and not state.the_run().has_ended:
-            choices = node.plan.choices if isinstance(node.plan, Question) else ()
-            why = f"answer with one of: {', '.join(choices)}" if choices else "answer"
-            yield [Exit(f"{_driving_command(state)} --input {node.id}=ANSWER", why, node.id)]
+            yield _answers(state, node)
+
+
+def _answers(state: State, node: Node) -> list[Exit]:
+    def giving(answer: str, why: str) -> Exit:
+        pair = quote(f"{node.id}={answer}")
+        return Exit(f"{_driving_command(state)} --input {pair}", why, node.id)
+
+    choices = node.plan.choices if isinstance(node.plan, Question) else ()
+    can_be_shown = all(choice.isprintable() and scrub(choice) == choice for choice in choices)
+    if 0 < len(choices) <= _MAX_CHOICES_SPELLED_OUT and can_be_shown:
+        return [giving(choice, "answer") for choice in choices]
+    listed = ", ".join(map(scrub, choices))
+    return [giving("ANSWER", f"answer with one of: {listed}" if choices else "answer")]
 
 
 def _decisions(state: State, task: Task) -> list[Exit]:
     if task.status is TaskStatus.AWAITING_APPROVAL and (challenge := task.challenge):
-        phrase = quote(f"{challenge.id}:{challenge.phrase}")
+        if state.run and state.run.has_ended:
+            return []
+        drive, phrase = _driving_command(state), quote(f"{challenge.id}:{challenge.phrase}")
         return [
-            _for(task, f"{_driving_command(state)} --approval {phrase}", "approve it and go on"),
+            _for(task, f"{drive} --approval {phrase}", "approve it and go on")
+            if clock.now() < challenge.expires_at
+            else _for(task, drive, "its challenge has expired; get a new one"),
             _for(task, f"melra approve {task.id}", "approve it for later"),
             _for(task, f"melra reject {task.id}", "refuse it"),
         ]

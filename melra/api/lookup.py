@@ -1,6 +1,7 @@
 """Finding a run or a task by its id."""
 
 import re
+from shlex import quote
 
 from melra.engine.runtime import Runtime
 from melra.errors import NotFound
@@ -9,12 +10,15 @@ from melra.log.stream import Stream
 
 _GENERATED = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _MAX_CANDIDATES = 50
+_SHORT_CHARS = 8
 _MAX_CANDIDATES_SHOWN = 5
 
 
 def open_run(runtime: Runtime, run_id: str) -> Stream:
     stream = runtime.journal.stream(run_id)
     if stream.state.run is None:
+        if run_id in stream.state.tasks:
+            raise NotFound("workflow_not_found", f"that is a task; use `melra inspect {run_id}`")
         raise no_such_run(run_id)
     return stream
 
@@ -27,6 +31,9 @@ def open_task(runtime: Runtime, task_id: str) -> Stream:
     if task_id not in stream.state.tasks:
         if stream.damage:
             raise stream.damage
+        if stream.state.run and not row:
+            message = f"that is a run; `melra workflow inspect {quote(task_id)}` shows its tasks"
+            raise NotFound("task_not_found", message)
         raise NotFound("task_not_found", f"no task is {task_id!r}; `melra tasks` lists them")
     return stream
 
@@ -48,6 +55,20 @@ def expand(runtime: Runtime, kind: StreamKind, prefix: str) -> str:
     return found[0] if found else prefix
 
 
+def short(identifier: str) -> str:
+    """What is enough to type of an id. One that somebody chose stays whole."""
+    return identifier[:_SHORT_CHARS] if _GENERATED.fullmatch(identifier) else identifier
+
+
 def _candidates(reader: Reader, kind: StreamKind, prefix: str) -> list[str]:
-    found = reader.ids_starting(kind, prefix, _MAX_CANDIDATES) if prefix else []
-    return [prefix] if prefix in found else [each for each in found if _GENERATED.fullmatch(each)]
+    limit = _MAX_CANDIDATES
+    while prefix:
+        found = reader.ids_starting(kind, prefix, limit)
+        if prefix in found:
+            return [prefix]
+        generated = [each for each in found if _GENERATED.fullmatch(each)]
+        # Chosen ids can fill a page, and hide the generated one that makes a prefix ambiguous.
+        if len(generated) > 1 or len(found) < limit:
+            return generated
+        limit *= 10
+    return []

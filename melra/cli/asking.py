@@ -36,12 +36,17 @@ def ask_about_waits(session: Session, stream: Stream) -> bool:
     return decided
 
 
+def show_for_decision(session: Session, stream: Stream, task_id: str) -> None:
+    show_operation(session.screen, stream.state, stream.state.task(task_id))
+    session.screen.asked_about.add(task_id)
+
+
 def confirm(session: Session, question: str) -> bool:
     return _read(session, f"{question} [y/N] ").strip().lower() in ("y", "yes")
 
 
 def _ask_approval(session: Session, stream: Stream, task_id: str) -> bool:
-    show_operation(session.screen, stream.state, stream.state.task(task_id))
+    show_for_decision(session, stream, task_id)
     while True:
         reply = _read(session, "Approve? [y]es, [r]eject, [N]ot now: ").strip().lower()
         if reply in ("", "n", "no"):
@@ -57,14 +62,16 @@ def _ask_answer(session: Session, stream: Stream, node_id: str) -> bool:
     assert isinstance(plan, Question | Delegation)
     choices = plan.choices if isinstance(plan, Question) else ()
     session.screen.say()
-    session.screen.say((f"{node_id}  ", "bold"), plan.prompt, multiline=True)
+    session.screen.prose((f"{node_id}  ", "bold"), plan.prompt, multiline=True)
     while reply := _read(session, f"Answer ({' / '.join(choices) or 'text'}; Enter for later): "):
         try:
-            Replies(session.operator, answers=[(node_id, reply)]).record(session.runtime, stream)
+            # A space that slipped in beside a choice is not another answer.
+            answer = reply.strip() if choices and reply not in choices else reply
+            Replies(session.operator, answers=[(node_id, answer)]).record(session.runtime, stream)
         except Conflict:
             raise
         except Refused as refusal:
-            session.screen.say((refusal.message, "red"))
+            session.screen.prose((refusal.message, "red"))
         else:
             return True
     return False

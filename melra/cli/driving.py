@@ -62,6 +62,7 @@ _CONCURRENCY = click.option(
     type=click.IntRange(1, MAX_CONCURRENCY),
     default=DEFAULT_CONCURRENCY,
     show_default=True,
+    metavar="N",
     help="The most tasks at a time.",
 )
 _NO_WAIT = click.option("--no-wait", is_flag=True, help="Do not wait for a read's next retry.")
@@ -82,7 +83,12 @@ class Driving:
         while self.session.can_ask and not self.interrupted:
             from melra.cli.asking import ask_about_waits
 
-            if not ask_about_waits(self.session, stream):
+            try:
+                if not ask_about_waits(self.session, stream):
+                    return
+            except KeyboardInterrupt:
+                # The summary is still shown, since it says how to come back.
+                self.options.interruption.request()
                 return
             with _stopping_gently(self.options.interruption):
                 again(Replies(self.replies.by), self.options)

@@ -2,22 +2,24 @@
 
 import os
 import sys
+from copy import copy
+from textwrap import TextWrapper
 from typing import NoReturn
 
 import click
 
 from melra import __version__
 from melra.cli import log, tasks, workflow
-from melra.cli.session import Session, command, verbose_option
-from melra.cli.text import printable
-from melra.errors import MelraError
+from melra.cli.session import Session, command, json_option, verbose_option
+from melra.cli.text import printable, silence
+from melra.errors import InvalidDocument, MelraError
 
 EXIT_INTERRUPTED = 130
-_EXIT_BROKEN_PIPE = 141
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(__version__, message="%(version)s")
+@json_option
 @verbose_option
 def melra() -> None:
     """Durable workflows for steps that must not happen twice.
@@ -43,27 +45,28 @@ melra.add_command(workflow.workflow)
 melra.add_command(log.log)
 for each in tasks.COMMANDS:
     melra.add_command(each)
-melra.add_command(tasks.inspect, "export")
+_export = copy(tasks.inspect)
+_export.short_help = "The same as inspect."
+melra.add_command(_export, "export")
 
 
 def main() -> NoReturn:
+    if sys.stdout is None:
+        sys.stdout = open(os.devnull, "w")  # noqa: SIM115 (it lasts as long as the process)
     try:
         _refuse_undecodable(sys.argv[1:])
         code = melra.main(prog_name="melra", standalone_mode=False)
-        sys.stdout.flush()
     except click.exceptions.NoArgsIsHelpError as bare:
         _fail("usage", f"name a command\n\n{bare.format_message()}")
     except click.UsageError as misuse:
         path = misuse.ctx.command_path if misuse.ctx else "melra"
         _fail("usage", f"{misuse.format_message()} See `{path} --help`.")
+    except InvalidDocument as invalid:
+        _fail(invalid.code, invalid.message, wrap=True)
     except MelraError as error:
         _fail(error.code, error.message)
     except (click.Abort, KeyboardInterrupt):
         _fail("interrupted", "stopped; whatever was under way can be resumed", EXIT_INTERRUPTED)
-    except BrokenPipeError:
-        # Python would complain again when it flushes stdout on its way out.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        code = _EXIT_BROKEN_PIPE
     except OSError as error:
         _fail("system_error", f"{error}. Mend that, then try again")
     sys.exit(code if isinstance(code, int) else 0)
@@ -77,6 +80,17 @@ def _refuse_undecodable(arguments: list[str]) -> None:
             raise click.UsageError(f"Argument {position} is not UTF-8 text.") from None
 
 
-def _fail(code: str, message: str, status: int = 1) -> NoReturn:
-    click.echo(f"melra: {code}: {printable(message, multiline=True)}", err=True)
+def _fail(code: str, message: str, status: int = 1, *, wrap: bool = False) -> NoReturn:
+    """Most messages hold a command to copy, and so stay on one line."""
+    text = f"melra: {code}: {printable(message, multiline=True)}"
+    if wrap and sys.stderr is not None and sys.stderr.isatty():
+        width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
+        wrapper = TextWrapper(
+            width, subsequent_indent="      ", break_long_words=False, break_on_hyphens=False
+        )
+        text = "\n".join(map(wrapper.fill, text.split("\n")))
+    try:
+        click.echo(text, err=True)
+    except OSError:
+        silence(sys.stderr)
     sys.exit(status)

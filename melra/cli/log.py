@@ -32,7 +32,7 @@ def verify(session: Session) -> int:
 
 @command(log)
 def rebuild(session: Session) -> None:
-    """Drop every derived table, and build it again from the events."""
+    """Build every derived table again from the events."""
     from melra.log import upkeep
 
     report = upkeep.rebuild(session.runtime.journal)

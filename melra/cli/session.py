@@ -12,27 +12,30 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from melra.cli.text import silence
+
 if TYPE_CHECKING:
     from melra.cli.render import Pages
     from melra.engine.runtime import Runtime
     from melra.log.stream import Stream
 
 _VERBOSE = "melra.verbose"
+_JSON = "melra.json"
+_EXIT_BROKEN_PIPE = 141
 
 
-def _note_verbose(context: click.Context, parameter: click.Parameter, given: bool) -> None:
-    if given:
-        context.meta[_VERBOSE] = True
+def _flag(key: str, *names: str, help: str) -> Callable[[Any], Any]:
+    """A flag that means the same before a command's name and after it."""
+
+    def note(context: click.Context, parameter: click.Parameter, given: bool) -> None:
+        if given:
+            context.meta[key] = True
+
+    return click.option(*names, is_flag=True, expose_value=False, callback=note, help=help)
 
 
-verbose_option = click.option(
-    "-v",
-    "--verbose",
-    is_flag=True,
-    expose_value=False,
-    callback=_note_verbose,
-    help="Log each event to stderr.",
-)
+verbose_option = _flag(_VERBOSE, "-v", "--verbose", help="Log each event to stderr.")
+json_option = _flag(_JSON, "--json", help="Print JSON on a terminal too.")
 
 
 class Session:
@@ -98,7 +101,18 @@ class Session:
         else:
             from msgspec import json as fast_json
 
-            click.echo(fast_json.format(fast_json.encode(document), indent=2))
+            _write(fast_json.format(fast_json.encode(document), indent=2))
+
+
+def _write(data: bytes) -> None:
+    try:
+        click.echo(data)
+    except OSError as error:
+        silence(sys.stdout)
+        if isinstance(error, BrokenPipeError):
+            # Left to click it would be 1, which says that the command failed.
+            raise click.exceptions.Exit(_EXIT_BROKEN_PIPE) from None
+        raise
 
 
 def command(
@@ -108,13 +122,12 @@ def command(
 
     def declare(function: Callable[..., int | None]) -> click.Command:
         @functools.wraps(function)
-        def invoke(as_json: bool, **arguments: Any) -> int | None:
-            return function(Session(click.get_current_context(), as_json), **arguments)
+        def invoke(**arguments: Any) -> int | None:
+            context = click.get_current_context()
+            return function(Session(context, _JSON in context.meta), **arguments)
 
         declared = click.command(name)(invoke)
-        click.option("--json", "as_json", is_flag=True, help="Print JSON on a terminal too.")(
-            declared
-        )
+        json_option(declared)
         verbose_option(declared)
         if group:
             group.add_command(declared)

@@ -103,7 +103,9 @@ def reject(session: Session, task: str, reason: str | None) -> None:
     "verdict",
     required=True,
     type=click.Choice(["applied", "not-applied", "failed"]),
-    help="It took effect; it did not, and may be tried afresh; or it counts as failed.",
+    metavar="VERDICT",
+    help="applied: it took effect. not-applied: it did not, and may be tried afresh. "
+    "failed: it counts as failed.",
 )
 @click.option("--result", metavar="JSON", help="With `applied`: the result that was lost.")
 @_reason_option
@@ -148,7 +150,7 @@ def status(session: Session) -> None:
 
 @click.group()
 def policy() -> None:
-    """Try the policy."""
+    """See what the policy allows."""
 
 
 @command(policy)
@@ -169,10 +171,9 @@ def _confirmed(session: Session, prefix: str, verb: str) -> tuple["Stream", str]
     stream, task_id = session.open_task(prefix)
     task = stream.state.task(task_id)
     if session.can_ask and task.status in UNSTARTED and task.needs_approval:
-        from melra.cli.asking import confirm
-        from melra.cli.render.tasks import show_operation
+        from melra.cli.asking import confirm, show_for_decision
 
-        show_operation(session.screen, stream.state, task)
+        show_for_decision(session, stream, task_id)
         if not confirm(session, f"{verb} it?"):
             raise Refused("not_confirmed", f"nothing was recorded for task {task_id}")
     return stream, task_id

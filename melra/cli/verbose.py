@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 
 from melra.api.views.events import event_data
+from melra.cli.text import silence
 from melra.core.events import Record
 from melra.engine.committer import Listener
 
@@ -27,6 +28,6 @@ def log_to_stderr() -> Listener:
                 logger.info(record.event.type, stream=stream_id, sequence=record.sequence, **data)
             except OSError:
                 # A closed stderr must not come between an intent and its effect.
-                return
+                silence(sys.stderr)
 
     return listen

@@ -10,7 +10,7 @@ import click
 
 from melra.cli.arguments import definition_argument, limit_option, page_size, status_option
 from melra.cli.driving import Driving, drives
-from melra.cli.session import Session, command
+from melra.cli.session import Session, command, json_option, verbose_option
 from melra.core.machines.run import RunStatus
 from melra.errors import InvalidDocument, Refused
 
@@ -33,6 +33,8 @@ _id_option = click.option(
 
 
 @click.group()
+@json_option
+@verbose_option
 def workflow() -> None:
     """Plan, drive and inspect workflow runs.
 
@@ -56,8 +58,8 @@ def validate(session: Session, definition: Path) -> None:
             raise
         problems = list(unreadable.problems)
     report = {"valid": not problems, "problems": [problem._asdict() for problem in problems]}
-    verdict = f"{definition} is {'not ' if problems else ''}valid."
-    session.show(report, lambda screen: screen.say(verdict))
+    if not (problems and session.for_people):
+        session.show(report, lambda screen: screen.say(f"{definition} is valid."))
     if problems:
         raise InvalidDocument(str(definition), problems)
 
@@ -95,7 +97,7 @@ def run_(session: Session, driving: Driving, definition: Path, run_id: str | Non
 @_run_argument
 @drives(whole_run=True)
 def advance(session: Session, driving: Driving, run: str) -> int:
-    """Drive one wave: the nodes that are ready now, each until it ends or waits."""
+    """Drive one wave. That is the nodes that are ready now, each until it ends or waits."""
     from melra.api import runs
     from melra.api.views.runs import wave_view
 
@@ -106,7 +108,7 @@ def advance(session: Session, driving: Driving, run: str) -> int:
     with session.runtime.journal.read() as reader:
         records = list(islice(stream.records(reader, before), stream.state.sequence - before))
     view = wave_view(stream.state, records)
-    session.show(view, lambda screen: screen.run(stream.state, view["run"]))
+    session.show(view, lambda screen: screen.run(stream.state, view["run"], exact=True))
     return driving.exit_code(_by_status(stream))
 
 
@@ -114,7 +116,7 @@ def advance(session: Session, driving: Driving, run: str) -> int:
 @_run_argument
 @drives(whole_run=True)
 def resume(session: Session, driving: Driving, run: str) -> int:
-    """Lift a pause, settle what was interrupted, and drive the run until it ends or waits."""
+    """Continue a run. Lifts a pause, settles what was interrupted, and drives until it waits."""
     from melra.api import runs
 
     runtime, stream = session.runtime, session.open_run(run)
@@ -129,7 +131,7 @@ def resume(session: Session, driving: Driving, run: str) -> int:
 @click.option("--repeat", metavar="TASK", multiple=True, help="Run this partial change again.")
 @drives(whole_run=True)
 def retry(session: Session, driving: Driving, run: str, repeat: tuple[str, ...]) -> int:
-    """Let a failed run go on, with new tasks only for what did not take effect."""
+    """Let a failed run go on. Only what did not take effect gets a new task."""
     from melra.api import runs
 
     runtime, stream = session.runtime, session.open_run(run)
@@ -170,7 +172,7 @@ def cancel(session: Session, driving: Driving, run: str, compensate: bool) -> in
     runtime, stream = session.runtime, session.open_run(run)
     first = partial(runs.cancel, runtime, stream, compensate)
     driving.run(stream, first, partial(runs.proceed, runtime, stream))
-    _show(session, stream)
+    _show(session, stream, driven=True)
     if (status := stream.state.the_run().status) is not RunStatus.CANCELLED:
         raise Refused(
             "workflow_not_cancelled",
@@ -211,15 +213,18 @@ def list_(session: Session, status: str | None, limit: int | None) -> None:
 
 @command(workflow)
 @_run_argument
-@click.option("--after", type=click.IntRange(0), default=0, help="Begin after this sequence.")
+@click.option(
+    "--after", type=click.IntRange(0), default=0, metavar="N", help="Begin after this sequence."
+)
 def events(session: Session, run: str, after: int) -> None:
     """Show a run's events, in order."""
     from melra.api.views.events import event_view
 
     stream = session.open_run(run)
+    after = min(after, stream.state.sequence)
     with session.runtime.journal.read() as reader:
         shown = [event_view(stream.state, record) for record in stream.records(reader, after)]
-    session.show({"events": shown}, lambda screen: screen.events(shown))
+    session.show({"events": shown}, lambda screen: screen.events(shown, stream.state))
 
 
 def _plan(session: Session, definition: Path, run_id: str | None) -> "Stream":
@@ -229,15 +234,17 @@ def _plan(session: Session, definition: Path, run_id: str | None) -> "Stream":
     return plan_run(session.runtime, load_file(definition), str(definition), run_id)
 
 
-def _show(session: Session, stream: "Stream", reveal: bool = False) -> None:
+def _show(
+    session: Session, stream: "Stream", reveal: bool = False, *, driven: bool = False
+) -> None:
     from melra.api.views.runs import run_view
 
     view = run_view(stream.state, reveal=reveal)
-    session.show(view, lambda screen: screen.run(stream.state, view))
+    session.show(view, lambda screen: screen.run(stream.state, view, exact=reveal or driven))
 
 
 def _finish(session: Session, driving: Driving, stream: "Stream") -> int:
-    _show(session, stream)
+    _show(session, stream, driven=True)
     return driving.exit_code(_by_status(stream))
 
 

@@ -81,9 +81,9 @@ def _node_view(state: State, node: Node, reveal: bool) -> Json:
     if isinstance(plan, Condition) and node.lanes:
         view["choice"] = 0 in node.lanes
     if isinstance(plan, Question | Delegation):
-        view["prompt"] = scrub(plan.prompt)
+        view["prompt"] = plan.prompt if reveal else scrub(plan.prompt)
     if isinstance(plan, Question) and plan.choices:
-        view["choices"] = list(plan.choices)
+        view["choices"] = [choice if reveal else scrub(choice) for choice in plan.choices]
     return view | _revealed(state, node) if reveal else view
 
 

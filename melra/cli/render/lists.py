@@ -4,31 +4,38 @@ from datetime import datetime
 from typing import Any
 
 from melra.api.exits import Exit
-from melra.cli.render.screen import Screen, count, styled
+from melra.api.lookup import short
+from melra.cli.render.screen import Piece, Screen, count, styled
 from melra.cli.render.tasks import show_exits
+from melra.core.state import State
 
 Json = dict[str, Any]
 
-_UUID_CHARS = 36
-_PREFIX_CHARS = 8
 _NEEDING_A_PERSON = ("recovery_required", "awaiting_approval", "awaiting_input")
-_TELLING = ("status", "error", "name", "by", "reason", "epoch")
+_TELLING = {
+    "status": "{}",
+    "error": "{}",
+    "name": "{}",
+    "by": "by {}",
+    "reason": "({})",
+    "epoch": "epoch {}",
+}
 
 
 def show_runs(screen: Screen, listing: Json) -> None:
     rows = [
-        (_short(run["id"]), styled(run["status"]), _local(run["updatedAt"]), run.get("name", "?"))
+        (short(run["id"]), styled(run["status"]), _local(run["updatedAt"]), run.get("name", "?"))
         for run in listing["workflows"]
     ]
     if rows:
         screen.table(("run", "status", "updated", "name"), rows)
-    _show_end(screen, listing, bool(rows), "No runs. Start one with: melra workflow run FILE")
+    _show_end(screen, listing, bool(rows), "No runs.")
 
 
 def show_tasks(screen: Screen, listing: Json) -> None:
     rows = [
         (
-            _short(task["id"]),
+            short(task["id"]),
             styled(task["status"]),
             _local(task["updatedAt"]),
             task.get("contract", {}).get("capability", "?"),
@@ -41,20 +48,23 @@ def show_tasks(screen: Screen, listing: Json) -> None:
     _show_end(screen, listing, bool(rows), "No tasks.")
 
 
-def show_events(screen: Screen, events: list[Json]) -> None:
-    nodes_by_task: dict[str, str] = {}
+def show_events(screen: Screen, events: list[Json], state: State | None = None) -> None:
+    """`state` names the nodes of tasks that were planned before the first of these events."""
+    tasks = state.tasks.values() if state else ()
+    nodes_by_task = {task.id: task.place.node for task in tasks if task.place}
+    rows: list[tuple[Piece, ...]] = []
     for event in events:
         data = event["data"]
         if "place" in data:
             nodes_by_task[data["taskId"]] = data["place"]["node"]
         about = data.get("nodeId") or nodes_by_task.get(data.get("taskId", ""), "")
-        facts = [str(data[key]) for key in _TELLING if key in data]
-        screen.say(
-            (f"{event['sequence']:>5} {_local(event['occurredAt'], '%H:%M:%S')} ", "dim"),
-            f"{event['type']:<28}",
-            (f"{about} " if about else "", "bold"),
-            "  ".join(facts),
-        )
+        facts = [form.format(data[key]) for key, form in _TELLING.items() if key in data]
+        when = f"{event['sequence']:>4} {_local(event['occurredAt'], '%H:%M:%S')}"
+        rows.append(((when, "dim"), event["type"], "  ".join(filter(None, (about, *facts)))))
+    if rows:
+        screen.table(("", "", ""), rows)
+    else:
+        screen.say("No events after that one.")
 
 
 def show_summary(screen: Screen, summary: Json) -> None:
@@ -86,7 +96,7 @@ def show_log_report(screen: Screen, report: Json, verb: str) -> None:
     screen.say(f"{verb} {size}: ", verdict)
     for problem in report["problems"]:
         where = f"{problem['stream']}: " if problem["stream"] else ""
-        screen.say((f"  {problem['code']}: ", "red"), where, problem["message"])
+        screen.prose((f"  {problem['code']}: ", "red"), where, problem["message"])
 
 
 def _show_end(screen: Screen, listing: Json, has_rows: bool, when_empty: str) -> None:
@@ -94,11 +104,6 @@ def _show_end(screen: Screen, listing: Json, has_rows: bool, when_empty: str) ->
         screen.say(when_empty)
     elif listing["truncated"]:
         screen.say(("There are more; raise --limit, or narrow it with --status.", "dim"))
-
-
-def _short(identifier: str) -> str:
-    generated = len(identifier) == _UUID_CHARS and identifier.count("-") == 4
-    return identifier[:_PREFIX_CHARS] if generated else identifier
 
 
 def _local(timestamp: str, pattern: str = "%Y-%m-%d %H:%M") -> str:

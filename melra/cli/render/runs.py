@@ -16,9 +16,10 @@ _QUIET = (NodeStatus.VERIFIED_COMPLETE, NodeStatus.PENDING, NodeStatus.SKIPPED)
 _IN_TROUBLE = (NodeStatus.FAILED, NodeStatus.RECOVERY_REQUIRED)
 
 
-def show_run(screen: Screen, state: State, view: dict[str, Any]) -> None:
+def show_run(screen: Screen, state: State, view: dict[str, Any], *, exact: bool = False) -> None:
+    """`exact` adds waiting operations and stderr: for whoever drives the run, or reveals it."""
     screen.say()
-    screen.say((view["name"], "bold"), "  ", styled(view["status"]))
+    screen.prose((view["name"], "bold"), "  ", styled(view["status"]))
     screen.say(("run ", "dim"), state.id)
     screen.say()
     _show_nodes(screen, state, view["nodes"])
@@ -26,15 +27,16 @@ def show_run(screen: Screen, state: State, view: dict[str, Any]) -> None:
     troubled = [node for node in state.nodes.values() if node.status in _IN_TROUBLE]
     for node in troubled[:MAX_WAITS_SHOWN]:
         screen.say()
-        screen.say((f"{node.id}  ", "bold"), (view["nodes"][node.id].get("error", ""), "red"))
+        screen.prose((f"{node.id}  ", "bold"), (view["nodes"][node.id].get("error", ""), "red"))
         for task in state.current_tasks(node):
-            show_stderr(screen, task)
+            show_stderr(screen, task, exact=exact)
     if "error" in view and not any(node.status is NodeStatus.FAILED for node in troubled):
         screen.say()
-        screen.say((view["error"], "red"))
+        screen.prose((view["error"], "red"))
     waiting = [task for task in state.tasks.values() if task.status is TaskStatus.AWAITING_APPROVAL]
     for task in waiting[:MAX_WAITS_SHOWN]:
-        show_operation(screen, state, task)
+        if task.id not in screen.asked_about:
+            show_operation(screen, state, task, exact=exact)
     for name, node_view in view["nodes"].items():
         revealed = {k: node_view[k] for k in ("request", "requests", "result") if k in node_view}
         if revealed:
@@ -62,7 +64,7 @@ def _show_nodes(screen: Screen, state: State, views: dict[str, Any]) -> None:
     if len(nodes) < len(state.nodes):
         tally = Counter(node.status for node in state.nodes.values())
         counts = ", ".join(f"{number:,} {status}" for status, number in tally.most_common())
-        screen.say((f"{len(state.nodes):,} nodes: {counts}. --json shows them all.", "dim"))
+        screen.prose((f"{len(state.nodes):,} nodes: {counts}. --json shows them all.", "dim"))
 
 
 def _detail(state: State, node: Node, view: dict[str, Any]) -> str:

@@ -3,12 +3,15 @@
 from collections.abc import Iterable, Sequence
 
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from melra.cli.text import printable
 
 Piece = str | tuple[str, str]  # text, or text and its style
+
+_GAP = "  "
+# Prose is not wrapped into a column narrower than this.
+_MIN_WRAP_CELLS = 24
 
 _STYLES = {
     "green": ("verified_complete", "verified_success", "allow"),
@@ -44,24 +47,48 @@ def count(number: int, noun: str) -> str:
 class Screen:
     def __init__(self) -> None:
         self._console = Console(markup=False, highlight=False, emoji=False)
+        # Tasks whose operation a prompt has just shown, so that the summary does not repeat it.
+        self.asked_about: set[str] = set()
 
     def say(self, *pieces: Piece, multiline: bool = False, end: str = "\n") -> None:
         # Left unwrapped, so that a command stays one line when it is copied.
         self._console.print(_text(pieces, multiline), soft_wrap=True, end=end)
 
+    def prose(self, *pieces: Piece, multiline: bool = False) -> None:
+        """Breaks between words. Later lines are indented, so that none can pass for one of ours."""
+        self._hang(Text(), _text(pieces, multiline), len(_GAP))
+
     def table(self, headers: Sequence[str], rows: Iterable[Sequence[Piece]]) -> None:
-        """Only the last column gives way when the terminal is narrow."""
-        table = Table(box=None, header_style="dim", show_header=any(headers), pad_edge=False)
-        for position, header in enumerate(headers, 1):
-            table.add_column(header, overflow="fold", no_wrap=position < len(headers))
-        for row in rows:
-            table.add_row(*(_text([cell], multiline=False) for cell in row))
-        self._console.print(table)
+        """Only the last column gives way when the terminal is narrow. Nothing is cut off."""
+        heading = [[(header, "dim") for header in headers]] if any(headers) else []
+        cells = [[_text([cell], multiline=False) for cell in row] for row in (*heading, *rows)]
+        widths = [max(row[at].cell_len for row in cells) for at in range(len(headers) - 1)]
+        indent = sum(widths) + len(_GAP) * len(widths)
+        for *lead, last in cells:
+            for cell, width in zip(lead, widths, strict=True):
+                cell.pad_right(width - cell.cell_len)
+            self._hang(Text(_GAP).join([*lead, Text()]), last, indent)
 
     def block(self, text: str, *, indent: str = "  ") -> None:
         """Each line is marked, so that none can pass for a line of ours."""
         for line in text.removesuffix("\n").split("\n"):
             self.say((f"{indent}│ ", "dim"), line, multiline=True)
+
+    def _hang(self, lead: Text, rest: Text, indent: int) -> None:
+        """Wraps `rest` beside `lead`, or below it if there is too little room."""
+        width, lines = self._console.width, []
+        if not rest or (lead.cell_len + rest.cell_len <= width and "\n" not in rest.plain):
+            lines.append(lead + rest)
+        else:
+            if lead and width - indent < _MIN_WRAP_CELLS:
+                lines.append(lead)
+                lead, indent = Text(2 * _GAP), 2 * len(_GAP)
+            for part in rest.wrap(self._console, max(width - indent, 1)):
+                lines.append(lead + part)
+                lead = Text(" " * indent)
+        for line in lines:
+            line.rstrip()
+            self._console.print(line, soft_wrap=True)
 
 
 def _text(pieces: Iterable[Piece], multiline: bool) -> Text:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from melra.api.exits import Exit, exits_of_task
+from melra.api.lookup import short
 from melra.api.views.tasks import output_of, request_view
 from melra.cli.render.screen import Piece, Screen, styled
 from melra.core.machines.task import TaskStatus
@@ -29,64 +30,95 @@ _UNREMARKABLE = {
 def show_task(
     screen: Screen, state: State, task: Task, *, request: bool = False, output: bool = False
 ) -> None:
-    operation = task.assessment.classification
-    screen.say((task.brief.goal, "bold"), "  ", styled(task.status))
+    """Without `request` or `output`, nothing is shown that the task's JSON would hide."""
+    waiting, asked = task.status is TaskStatus.AWAITING_APPROVAL, task.id in screen.asked_about
+    if asked:
+        screen.say()
+    screen.prose((task.brief.goal, "bold"), "  ", styled(task.status))
     screen.say(("task ", "dim"), task.id)
     if task.place:
         screen.say(("node ", "dim"), task.place.node, (" of run ", "dim"), state.id)
-    screen.say(f"{operation.capability} on {operation.target}")
-    if request or task.status is TaskStatus.AWAITING_APPROVAL:
-        show_operation(screen, state, task)
+    if not asked:
+        _show_classification(screen, task)
+    if request or (output and waiting and not asked):
+        _show_exactly(screen, state, task)
+    elif waiting and not asked:
+        _show_hint(screen, task, "the exact operation")
     if task.error:
-        screen.say((str(task.error), "red"))
+        screen.prose((str(task.error), "red"))
     if task.settlements:
         _show_receipts(screen, task)
     if output and (result := output_of(task)):
         screen.say()
         _show_fields(screen, result)
     else:
-        show_stderr(screen, task)
+        show_stderr(screen, task, exact=False)
     show_exits(screen, exits_of_task(state, task))
 
 
-def show_operation(screen: Screen, state: State, task: Task) -> None:
-    """All of the operation, unredacted and uncut: an approval covers exactly this."""
-    operation, request = task.assessment.classification, request_view(state.request_of(task))
-    traits = "".join(f", {trait}" for trait in operation.traits)
+def show_operation(screen: Screen, state: State, task: Task, *, exact: bool = True) -> None:
     screen.say()
-    screen.say((f"{task.place.node}  " if task.place else "", "bold"), request["goal"])
+    screen.prose((f"{task.place.node}  " if task.place else "", "bold"), task.brief.goal)
+    _show_classification(screen, task)
+    if exact:
+        _show_exactly(screen, state, task)
+    else:
+        _show_hint(screen, task, "the exact operation")
+
+
+def _show_classification(screen: Screen, task: Task) -> None:
+    operation = task.assessment.classification
+    traits = "".join(f", {trait}" for trait in operation.traits)
     screen.say(
         (f"  {operation.capability}", "bold yellow"),
         f" on {' -> '.join((operation.target, *operation.other_targets))}",
         (f"  ({operation.effect}, {operation.risk} risk{traits})", "dim"),
     )
+
+
+def _show_hint(screen: Screen, task: Task, hidden: str) -> None:
+    screen.say((f"  for {hidden}: melra inspect {short(task.id)} --reveal", "dim"))
+
+
+def _show_exactly(screen: Screen, state: State, task: Task) -> None:
+    """All of the operation, unredacted and uncut: an approval covers exactly this."""
+    request = request_view(state.request_of(task))
     fields = {"workspace": state.the_origin().workspace, **request["operation"]}
     del fields["kind"], fields["action"]
+    if fields.get("path") == task.assessment.classification.target:
+        del fields["path"]
     if "command" in fields:
         fields["command"] = shlex.join([fields["command"], *fields.pop("args", ())])
     _show_fields(screen, {k: v for k, v in fields.items() if _UNREMARKABLE.get(k) != v})
 
 
-def show_stderr(screen: Screen, task: Task) -> None:
+def show_stderr(screen: Screen, task: Task, *, exact: bool = True) -> None:
     stderr = (output_of(task) or {}).get("stderr")
-    if (
-        task.status is not TaskStatus.VERIFIED_SUCCESS
-        and isinstance(stderr, str)
-        and stderr.strip()
-    ):
+    if task.status is TaskStatus.VERIFIED_SUCCESS or not isinstance(stderr, str):
+        return
+    # Scrubbed before it is cut, since a secret is known by how it begins.
+    tail = "\n".join(scrub(stderr).rstrip().splitlines()[-_STDERR_LINES:])
+    if tail and exact:
         screen.say(("  the end of its stderr:", "dim"))
-        tail = "\n".join(stderr.rstrip().splitlines()[-_STDERR_LINES:])
-        screen.block(scrub(tail)[-_STDERR_CHARS:])
+        screen.block(tail[-_STDERR_CHARS:])
+    elif tail:
+        _show_hint(screen, task, "its stderr")
 
 
 def show_exits(screen: Screen, exits: Sequence[Exit]) -> None:
     if exits:
         screen.say()
         screen.say(("Next", "bold"))
+    previous = Exit("", "")
     for way_out in exits:
-        about = f"{way_out.node_id}: " if way_out.node_id else ""
-        screen.say((f"  # {about}{way_out.why}", "dim"))
+        is_new = (way_out.node_id, way_out.task_id) != (previous.node_id, previous.task_id)
+        if is_new and previous.command:
+            screen.say()
+        if is_new or way_out.why != previous.why:
+            about = f"{way_out.node_id}: " if way_out.node_id and is_new else ""
+            screen.say((f"  # {about}{way_out.why}", "dim"))
         screen.say((f"  {way_out.command}", "cyan"))
+        previous = way_out
 
 
 def show_assessment(screen: Screen, assessment: Assessment) -> None:
@@ -112,7 +144,7 @@ def _show_receipts(screen: Screen, task: Task) -> None:
             if item.passed
             else ("✗", "red")
         )
-        screen.say("  ", mark, f" {item.summary} ", (f"({item.strength})", "dim"))
+        screen.prose("  ", mark, f" {item.summary} ", (f"({item.strength})", "dim"))
     how = " (reconciled after an interruption)" if settled.reconciled else ""
     screen.say((f"receipt {settled.receipt_id}{how}", "dim"))
 

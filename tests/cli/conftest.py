@@ -1,0 +1,30 @@
+import os
+
+import pytest
+
+from tests.cli.inline import Inline
+from tests.cli.terminal import Terminal
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    made = Inline(tmp_path)
+    for name in [name for name in os.environ if name.startswith("MELRA_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.chdir(made.work)
+    yield made
+    made.close()
+
+
+@pytest.fixture
+def terminal(cli):
+    """Starts the command on a pseudo-terminal, with the same home as `cli`."""
+    opened = []
+
+    def start(*args, columns=80):
+        opened.append(Terminal(cli, args, columns))
+        return opened[-1]
+
+    yield start
+    for each in opened:
+        each.close()

@@ -1,0 +1,74 @@
+"""The command in a process of its own, on a real pseudo-terminal."""
+
+import os
+import pty
+import re
+import select
+import signal
+import subprocess
+import termios
+
+from tests.support.machine import MELRA
+
+_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
+
+
+class Terminal:
+    def __init__(self, machine, args, columns):
+        self._master, slave = pty.openpty()
+        termios.tcsetwinsize(slave, (50, columns))
+        self.process = subprocess.Popen(
+            [*MELRA, *map(str, args)],
+            env={**machine.env, "TERM": "xterm"},
+            cwd=machine.work,
+            stdin=slave,
+            stdout=slave,
+            stderr=slave,
+            start_new_session=True,
+            # A shell starts background jobs with Ctrl-C ignored, and children inherit that.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
+        os.close(slave)
+        self.raw = b""
+        self._seen = 0
+
+    @property
+    def text(self):
+        return _COLOURS.sub("", self.raw.decode(errors="replace")).replace("\r\n", "\n")
+
+    def expect(self, words):
+        """Reads up to the next `words`, and returns what came before them."""
+        while (at := self.text.find(words, self._seen)) < 0:
+            assert self._read(), f"it ended without {words!r}:\n{self.text}"
+        before, self._seen = self.text[self._seen : at], at + len(words)
+        return before
+
+    def type(self, keys):
+        os.write(self._master, keys.encode())
+
+    def answer(self, prompt, line):
+        before = self.expect(prompt)
+        self.type(f"{line}\n")
+        return before
+
+    def finish(self, exit=0):
+        """All that was shown."""
+        while self._read():
+            pass
+        assert self.process.wait() == exit, self.text
+        assert "Traceback" not in self.text
+        return self.text
+
+    def close(self):
+        self.process.kill()
+        self.process.wait()
+        os.close(self._master)
+
+    def _read(self):
+        assert select.select([self._master], [], [], 60)[0], f"it hangs after:\n{self.text}"
+        try:
+            chunk = os.read(self._master, 65536)
+        except OSError:  # how Linux says that the other end has closed
+            return False
+        self.raw += chunk
+        return bool(chunk)
