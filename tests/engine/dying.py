@@ -1,0 +1,46 @@
+"""`python dying.py MOMENT ARGS…` is `melra ARGS…`, ended by SIGKILL at that moment.
+
+begin        the intent is committed, and the attempt has not begun
+spawn        the attempt has begun, and its command has not been started
+commit:N     just after the Nth commit
+status:S     just after the commit that gives a run the status S
+"""
+
+import itertools
+import os
+import signal
+import subprocess
+import sys
+
+import apsw
+
+from melra.cli import main
+from melra.effects.attempt import Attempt
+
+
+def die(*args, **kwargs):
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def die_after_commit(condition):
+    def committed(connection, name, pages):
+        if condition(connection):
+            die()
+        return apsw.SQLITE_OK
+
+    apsw.connection_hooks.append(lambda connection: connection.set_wal_hook(committed))
+
+
+if __name__ == "__main__":
+    match sys.argv.pop(1).split(":"):
+        case ["begin"]:
+            Attempt.begin = die
+        case ["spawn"]:
+            subprocess.Popen.__init__ = die
+        case ["commit", number]:
+            commits = itertools.count(1)
+            die_after_commit(lambda connection: next(commits) == int(number))
+        case ["status", status]:
+            query = "SELECT 1 FROM streams WHERE status = ?"
+            die_after_commit(lambda connection: connection.execute(query, [status]).fetchall())
+    main()
