@@ -15,6 +15,7 @@ from melra import disk
 from melra.errors import MelraError
 
 _CHUNK_BYTES = 1024 * 1024
+_MAX_LINKS = 40
 
 
 class OutsideWorkspace(MelraError):
@@ -31,6 +32,7 @@ class Workspace:
     max_file_bytes: int
     policy_file: Path | None = None
     policy_root: Path | None = None
+    signposts: tuple[Path, ...] = ()  # symlinks through which the home and the policy are found
 
     def resolve(self, path: str, *, follow: bool = True) -> Path:
         """The real location of `path`. Without `follow`, a final symlink names itself."""
@@ -54,7 +56,7 @@ class Workspace:
         real = self.resolve(path, follow=False)
         if real == self.root:
             raise OutsideWorkspace(path, "is the workspace itself; name something inside it")
-        if self.holds_protected(real):
+        if self.holds_protected(real) or any(_is_within(link, real) for link in self.signposts):
             raise OutsideWorkspace(path, "holds MELRA's own home or policy")
         return real
 
@@ -74,7 +76,7 @@ class Workspace:
         The walk follows no symlink, so one that is swapped in after `resolve` leads nowhere.
         """
         *parents, name = real.relative_to(self.root).parts or (".",)
-        directory = os.open(self.root, os.O_RDONLY | os.O_DIRECTORY)
+        directory = self._open_root()
         try:
             for part in parents:
                 if create:
@@ -118,8 +120,30 @@ class Workspace:
                     between_chunks()
         return digest.hexdigest(), size
 
+    def _open_root(self) -> int:
+        try:
+            return os.open(self.root, os.O_RDONLY | os.O_DIRECTORY)
+        except (FileNotFoundError, NotADirectoryError):
+            # Not the same as a missing file: it must never count as evidence that one is absent.
+            message = f"the workspace {self.root} is gone; put it back, then resume"
+            raise MelraError("workspace_missing", message) from None
+
     def _protected(self) -> tuple[Path, ...]:
         return (self.home, self.policy_file) if self.policy_file else (self.home,)
+
+
+def links_on_the_way(path: Path) -> list[Path]:
+    """Each symlink that is followed in resolving an absolute path, by its own real location."""
+    links: list[Path] = []
+    reached, remaining = Path("/"), list(reversed(path.parts[1:]))
+    while remaining and len(links) < _MAX_LINKS:
+        entry = Path(os.path.normpath(reached / remaining.pop()))
+        if os.path.islink(entry):
+            links.append(entry)
+            remaining += reversed(entry.readlink().parts)
+        else:
+            reached = entry
+    return links
 
 
 def open_directory(name: str, parent: int) -> int:

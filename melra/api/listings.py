@@ -2,7 +2,6 @@
 
 from melra.api.views.runs import run_head
 from melra.api.views.tasks import listed_task
-from melra.core.events import RunCreated
 from melra.engine.runtime import Runtime
 from melra.engine.settings import MODE
 from melra.errors import LogDamaged
@@ -38,11 +37,10 @@ def summary(runtime: Runtime) -> Json:
 
 def _listed_run(journal: Journal, reader: Reader, row: StreamRow) -> Json:
     try:
-        first = journal.first_record(reader, row)
+        created, at = journal.run_created(reader, row)
     except LogDamaged as damage:
         return _unreadable(row, damage)
-    assert isinstance(first.event, RunCreated)
-    return run_head(row.id, first.event, row.status, row.sequence, first.at, row.updated_at)
+    return run_head(row.id, created, row.status, row.sequence, at, row.updated_at)
 
 
 def _listed_task(journal: Journal, reader: Reader, row: TaskRow) -> Json:

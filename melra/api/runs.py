@@ -31,9 +31,9 @@ class Replies:
     approvals: Sequence[tuple[str, str]] = ()  # (approval id, phrase)
     answers: Sequence[tuple[str, str]] = ()  # (node id, value)
 
-    def record(self, runtime: Runtime, stream: Stream) -> None:
+    def record(self, runtime: Runtime, stream: Stream, *first: cmd.Command) -> None:
         """All of them or none, and whether or not another process owns the stream."""
-        commands: list[cmd.Command] = [cmd.Redeem(*each, self.by) for each in self.approvals]
+        commands = [*first, *(cmd.Redeem(*each, self.by) for each in self.approvals)]
         commands += (cmd.Answer(*each, self.by) for each in self.answers)
         if commands:
             runtime.committer.append(stream, *commands)
@@ -66,8 +66,8 @@ def resume(runtime: Runtime, stream: Stream, replies: Replies, options: Options)
 def retry(
     runtime: Runtime, stream: Stream, repeat: Sequence[str], replies: Replies, options: Options
 ) -> None:
-    runtime.committer.append(stream, cmd.Retry(replies.by, frozenset(repeat)))
-    proceed(runtime, stream, replies, options)
+    replies.record(runtime, stream, cmd.Retry(replies.by, frozenset(repeat)))
+    _drive(runtime, stream, options)
 
 
 def halt(
@@ -126,3 +126,5 @@ def _drive(runtime: Runtime, stream: Stream, options: Options) -> None:
         from melra.engine.scheduler import drive
 
         drive(runtime, stream, options)
+    # Whoever ended it may have died before its last sync.
+    runtime.journal.sync()

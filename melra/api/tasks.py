@@ -29,6 +29,7 @@ def execute(runtime: Runtime, stream: Stream, replies: Replies, options: Options
         from melra.engine.scheduler import drive
 
         drive(runtime, stream, options)
+    runtime.journal.sync()
 
 
 def approve(runtime: Runtime, stream: Stream, task_id: str, by: str, reason: str | None) -> None:

@@ -16,6 +16,7 @@ from melra.engine import clock
 from melra.engine.committer import Proposal
 from melra.engine.owner import Owner
 from melra.engine.subject import Subject
+from melra.errors import MelraError
 from melra.evidence.predicates import FilePredicate
 from melra.evidence.verifiers import path_of, verify
 from melra.log.projections import target_label
@@ -83,7 +84,7 @@ def _take_baseline(subject: Subject, position: int) -> Baseline:
     request, workspace = subject.request, subject.workspace
     survey = Survey()
     # What cannot be observed now is missing from the baseline, and so proves nothing later.
-    with suppress(OSError, OutsideWorkspace):
+    with suppress(OSError, MelraError):
         survey = subject.adapter.survey(request.operation, workspace)
     touches = list(survey.touches)
     for predicate in (*request.required_evidence, *request.reconciliation):

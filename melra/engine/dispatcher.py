@@ -30,7 +30,7 @@ def carry_out(owner: Owner, subject: Subject, attempt: Attempt, baseline: Baseli
         looks = attempt.is_change or observes_world(subject.request.required_evidence)
         if result is not None and not looks:
             reports.append(_weigh(subject, attempt.task_id, result, baseline))
-        owner.commit(*reports)
+        (owner.testify if attempt.is_change else owner.commit)(*reports)
         if isinstance(outcome, cmd.ReportResult) or outcome.no_effect:
             attempt.discard()
     finally:

@@ -28,6 +28,10 @@ class Owner:
         proposal = Proposal(self.stream, commands, synced=False, epoch=self.epoch)
         return self.runtime.committer.commit(proposal)
 
+    def testify(self, *commands: Command) -> None:
+        """Commits a change's outcome even if the stream has a new owner, who is in doubt of it."""
+        self.runtime.committer.commit(Proposal(self.stream, commands, synced=False))
+
 
 @contextmanager
 def owning(runtime: Runtime, stream: Stream) -> Iterator[Owner]:

@@ -4,11 +4,11 @@ import os
 import threading
 from pathlib import Path
 
-from melra.engine.settings import Settings, real_path
+from melra.engine.settings import Settings, absolute, real_path
 from melra.errors import ConfigurationError
 from melra.policy.model import Policy
 from melra.spec.policy_file import read_policy
-from melra.workspace import Workspace
+from melra.workspace import Workspace, links_on_the_way
 
 _Signature = tuple[int, int, int, int]
 
@@ -16,8 +16,8 @@ _Signature = tuple[int, int, int, int]
 class Policies:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._path = (settings.policy or settings.home / "policy.json").absolute()
-        self._real_path = real_path(self._path)
+        self._path = absolute(settings.policy or settings.home / "policy.json")
+        self._locate()
         self._lock = threading.Lock()
         # Once there has been a file, its absence is an error and never a return to the defaults.
         self._must_exist = settings.policy is not None
@@ -33,14 +33,12 @@ class Policies:
             if signature is None or signature != self._signature:
                 self._must_exist = True
                 self._policy, self._signature = read_policy(self._path), signature
-                self._real_path = real_path(self._path)
+                self._locate()
             return self._policy
 
     def workspace(self, root: str, policy: Policy) -> Workspace:
-        home = self._settings.home
-        return Workspace(
-            Path(root), home, policy.max_file_bytes, self._real_path, self._root(policy)
-        )
+        limit, fence = policy.max_file_bytes, self._root(policy)
+        return Workspace(Path(root), self._real_home, limit, self._real_path, fence, self._links)
 
     def root_for_new_work(self) -> str:
         root, policy_root = (
@@ -53,6 +51,11 @@ class Policies:
             message = f"the workspace {root} is not a directory; create it, or mend MELRA_WORKSPACE"
             raise ConfigurationError("workspace_invalid", message)
         return str(root)
+
+    def _locate(self) -> None:
+        home = self._settings.home
+        self._real_home, self._real_path = real_path(home), real_path(self._path)
+        self._links = (*links_on_the_way(home), *links_on_the_way(self._path))
 
     def _root(self, policy: Policy) -> Path | None:
         if policy.workspace_root is None:

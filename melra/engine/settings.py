@@ -12,7 +12,7 @@ MODE = "developer"
 
 @dataclass(frozen=True)
 class Settings:
-    home: Path
+    home: Path  # absolute
     workspace: Path | None = None  # by default the current directory
     policy: Path | None = None  # by default <home>/policy.json, if there is one
     payload_key: str | None = field(default=None, repr=False)
@@ -25,11 +25,16 @@ class Settings:
             return Path(os.path.expanduser(env[name])) if env.get(name) else None
 
         return cls(
-            home=real_path(path("MELRA_HOME") or Path(os.path.expanduser("~/.melra"))),
+            home=absolute(path("MELRA_HOME") or Path(os.path.expanduser("~/.melra"))),
             workspace=path("MELRA_WORKSPACE"),
             policy=path("MELRA_POLICY"),
             payload_key=env.get("MELRA_PAYLOAD_KEY") or None,
         )
+
+
+def absolute(path: Path) -> Path:
+    real_path(path)
+    return path.absolute()
 
 
 def real_path(path: Path) -> Path:

@@ -59,8 +59,12 @@ class Journal:
         with self.lock:
             self._store.close()
 
-    def first_record(self, reader: Reader, stream: StreamRow) -> ev.Record:
-        return self._decode(stream.id, reader.events(stream.id, 0, 1))[0]
+    def run_created(self, reader: Reader, run: StreamRow) -> tuple[ev.RunCreated, int]:
+        """A run's first event and its time, read without loading the run."""
+        first = self._decode(run.id, reader.events(run.id, 0, 1))[0]
+        if not isinstance(first.event, ev.RunCreated):
+            raise _unreadable(run.id)
+        return first.event, first.at
 
     def task_alone(self, reader: Reader, row: TaskRow) -> Task:
         """A task with its request, read without loading the run that it belongs to."""

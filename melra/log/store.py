@@ -106,6 +106,9 @@ class Reader(Protocol):
     def all_streams(self) -> list[str]:
         """Every stream that any table mentions."""
 
+    def misplaced_streams(self) -> list[str]:
+        """Those with a derived row that does not point at its events."""
+
     def physical_faults(self) -> list[str]: ...
 
 

@@ -8,7 +8,7 @@ from melra.log import codec
 from melra.log.journal import Journal
 from melra.log.projections import project
 from melra.log.sealing import Keys
-from melra.log.store import Projection, Reader, StreamRow, Writer
+from melra.log.store import Projection, Reader
 from melra.log.stream import Stream
 
 _REBUILD = "run `melra log rebuild`"
@@ -35,13 +35,14 @@ def verify(journal: Journal) -> Report:
         with journal.read() as reader:
             for fault in reader.physical_faults():
                 report.flaws.append(Flaw("log_damaged", None, f"SQLite reports: {fault}"))
-            for stream_id in reader.all_streams():
+            misplaced = set(reader.misplaced_streams())
+            for stream_id in sorted({*reader.all_streams(), *misplaced}):
                 stream, damage = _replay(journal.keys, reader, stream_id)
                 report.streams += 1
                 report.events += stream.state.sequence
                 if damage:
                     report.flaws.append(_damage_flaw(stream, damage))
-                elif drift := _drift(journal.keys, reader, stream):
+                elif drift := _drift(journal.keys, reader, stream, stream_id in misplaced):
                     report.flaws.append(Flaw("projection_drift", stream_id, f"{drift}; {_REBUILD}"))
     except StoreError as error:
         if error.code not in ("log_damaged", "projection_missing"):
@@ -54,19 +55,16 @@ def rebuild(journal: Journal) -> Report:
     """Replaces every derived table, in one transaction. Damaged streams stay listed."""
     report = Report()
     with journal.write(synced=True) as writer:
-        heads = _recorded_heads(writer)
+        kept = _rows_of_damaged_streams(journal.keys, writer)
         writer.reset_derived_tables()
-        for stream_id in sorted({*writer.all_streams(), *heads}):
-            # Only the recorded head can show that a stream has lost its last events. To forget
-            # it would let a lost intent be dispatched again.
-            if head := heads.get(stream_id):
-                writer.project(Projection(head, (), ()))
+        for stream_id in sorted({*writer.all_streams(), *kept}):
+            if stream_id in kept:
+                writer.project(kept[stream_id])
             stream, damage = _replay(journal.keys, writer, stream_id)
-            rebuilt = project(journal.keys, stream.state, stream.state.tasks.values())
             if damage and not stream.damage:
                 report.flaws.append(_damage_flaw(stream, damage))
-                rebuilt = rebuilt._replace(stream=head or rebuilt.stream)
-            writer.project(rebuilt)
+            if stream_id not in kept and (stream.state.sequence or damage):
+                writer.project(project(journal.keys, stream.state, stream.state.tasks.values()))
             report.streams += 1
             report.events += stream.state.sequence
     return report
@@ -101,7 +99,9 @@ def _damage_flaw(stream: Stream, damage: LogDamaged) -> Flaw:
     return Flaw(damage.code, stream.id, abandoned if stream.damage else damage.message)
 
 
-def _drift(keys: Keys, reader: Reader, stream: Stream) -> str | None:
+def _drift(keys: Keys, reader: Reader, stream: Stream, misplaced: bool) -> str | None:
+    if misplaced:
+        return "a derived row does not point at its events"
     stored = reader.projection(stream.id)
     replayed = project(keys, stream.state, stream.state.tasks.values())
     if stored is None or stored.stream != replayed.stream:
@@ -118,11 +118,15 @@ def _drift(keys: Keys, reader: Reader, stream: Stream) -> str | None:
     return None
 
 
-def _recorded_heads(writer: Writer) -> dict[str, StreamRow]:
+def _rows_of_damaged_streams(keys: Keys, reader: Reader) -> dict[str, Projection]:
+    """These rows are all that is left of the lost events.
+
+    Without them a lost intent could be dispatched again, and a grant that it used be spent again.
+    """
     try:
-        rows = [writer.stream(stream_id) for stream_id in writer.all_streams()]
+        damaged = [each for each in reader.all_streams() if _replay(keys, reader, each)[1]]
+        return {each: rows for each in damaged if (rows := reader.projection(each))}
     except StoreError as error:
         if error.code != "projection_missing":
             raise
         return {}
-    return {row.id: row for row in rows if row and isinstance(row.sequence, int)}

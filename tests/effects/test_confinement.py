@@ -150,3 +150,13 @@ def test_the_command_guards_a_home_and_a_policy_that_are_in_its_workspace(machin
     for document in (file("read", "home/payload.key"), write("policy.json", "{}")):
         task = machine.task(document, "--yes", exit=4)["task"]
         assert task["policyDecision"]["reason"] == "path_outside_workspace"
+
+
+@pytest.mark.parametrize("link", ["policy.json", "settings"])
+def test_a_symlink_that_leads_to_the_policy_cannot_be_replaced(machine, link):
+    real = machine.policy()
+    (machine.work / "settings").symlink_to(real.parent)
+    (machine.work / "policy.json").symlink_to("settings/policy.json")
+    machine.env["MELRA_POLICY"] = str(machine.work / "policy.json")
+    blocked = machine.task(file("move", "effect.py", destination=link), "--yes", exit=4)
+    assert blocked["task"]["policyDecision"]["reason"] == "path_outside_workspace"

@@ -73,7 +73,6 @@ def test_no_false_success_when_the_evidence_came_from(machine, rival):
     assert rival_id in run["nodes"]["a"]["error"]
 
 
-@pytest.mark.xfail(strict=True, reason="a task that a person resolved as failed is no rival")
 def test_no_false_success_when_the_evidence_came_from_a_task_that_was_written_off(machine):
     run_id, _ = machine.parked(node("a", effect("a", **witnessed("a"))))
     other = machine.plan(node("a", effect("a", hold=True, **witnessed("a"))))
@@ -82,7 +81,6 @@ def test_no_false_success_when_the_evidence_came_from_a_task_that_was_written_of
     assert machine.resume(run_id, exit=2)["status"] == "recovery_required"
 
 
-@pytest.mark.xfail(strict=True, reason="a missing workspace makes every file conclusively absent")
 def test_no_false_success_from_a_file_that_is_absent_because_the_whole_workspace_is(machine):
     (workspace := machine.root / "removable").mkdir()
     (workspace / "old").touch()

@@ -81,7 +81,6 @@ def test_acknowledged_is_durable_for_a_resolution(machine):
     assert ends_synced(traced(machine, "resolve", task_id, "--as", "applied"))
 
 
-@pytest.mark.xfail(strict=True, reason="a process syncs only the commits that it made itself")
 def test_acknowledged_is_durable_when_the_last_owner_died_before_its_final_sync(machine):
     run_id = machine.plan(node("a", effect("a")))
     machine.die_resuming(f"status:{DONE}", run_id)

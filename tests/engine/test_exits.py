@@ -1,7 +1,5 @@
 """The ways out of doubt and failure: resolve, retry and abandon."""
 
-import pytest
-
 from tests.engine.harness import DONE, missing_file
 from tests.support.documents import EXIT_0, effect, exists, info, node, typed, undo
 from tests.support.machine import last_task, statuses, until
@@ -114,7 +112,6 @@ def test_retry_refuses_to_repeat_a_change_that_succeeded(machine):
     assert machine.inspect(run["id"]) == run
 
 
-@pytest.mark.xfail(strict=True, reason="the retry is committed before its replies are checked")
 def test_a_retry_that_is_refused_for_a_mistyped_input_leaves_the_run_failed(machine):
     run = machine.run(node("a", missing_file()), exit=2)
     machine.error("workflow", "retry", run["id"], "--input", "typo=yes")

@@ -7,10 +7,6 @@ from tests.support.documents import definition, effect, node, typed
 RUN = "victim"
 WHERE = f"WHERE stream = '{RUN}' AND sequence"
 
-UNLISTABLE = pytest.mark.xfail(
-    strict=True, reason="listing asserts that a run's first event is there"
-)
-
 
 @pytest.fixture
 def head(machine):
@@ -67,8 +63,8 @@ def test_a_flipped_bit_in_any_column_of_an_intent_is_contained(machine, column):
 @pytest.mark.parametrize(
     "column",
     [
-        pytest.param("stream", marks=UNLISTABLE),
-        pytest.param("sequence", marks=UNLISTABLE),
+        ("stream"),
+        ("sequence"),
         "type",
         "at",
         "payload",
@@ -86,19 +82,13 @@ def test_a_flipped_bit_in_a_runs_last_event_is_contained(machine, head, column):
     assert_contained(machine)
 
 
-@pytest.mark.xfail(strict=True, reason="one undecodable row fails every query that meets it")
 @pytest.mark.parametrize("column", ["stream", "type"])
 def test_a_flipped_bit_that_leaves_text_undecodable_is_contained(machine, head, column):
     flip(machine, column, head, bit=0x80)
     assert_contained(machine)
 
 
-UNCOUNTABLE = pytest.mark.xfail(strict=True, reason="abandon takes the last sequence for a number")
-
-
-@pytest.mark.parametrize(
-    "column", [pytest.param("sequence", marks=UNCOUNTABLE), "at", "payload", "hash"]
-)
+@pytest.mark.parametrize("column", [("sequence"), "at", "payload", "hash"])
 def test_a_value_of_the_wrong_type_is_contained(machine, head, column):
     machine.sql(f"UPDATE events SET {column} = 'text' {WHERE} = ?", head)
     assert_contained(machine)
@@ -108,10 +98,10 @@ def test_a_value_of_the_wrong_type_is_contained(machine, head, column):
 @pytest.mark.parametrize(
     "which",
     [
-        pytest.param("= 1", marks=UNLISTABLE),
+        ("= 1"),
         "= {intent}",
         ">= {intent}",
-        pytest.param("> 0", marks=UNLISTABLE),
+        ("> 0"),
     ],
     ids=["the first", "the intent", "all from the intent on", "all"],
 )
@@ -148,7 +138,6 @@ def test_a_snapshot_does_not_hide_damage_behind_it(machine):
     assert_contained(machine)
 
 
-@pytest.mark.xfail(strict=True, reason="rebuild forgets the tasks that lie beyond the damage")
 def test_damage_and_a_rebuild_do_not_hand_back_a_grant_that_was_used(machine):
     grant = {"id": "once", "capability": "terminal.run", "effects": ["mutate"], "maxOperations": 1}
     machine.policy(capabilities=[grant])

@@ -70,10 +70,6 @@ def test_a_missing_table_stops_work_cleanly_and_names_the_remedy(machine, table)
     assert machine.resume(run_id)["status"] == DONE
 
 
-def unnoticed(statement, reason):
-    return pytest.param(statement, marks=pytest.mark.xfail(strict=True, reason=reason))
-
-
 @pytest.mark.usefixtures("run_id")
 @pytest.mark.parametrize(
     "drift",
@@ -84,13 +80,12 @@ def unnoticed(statement, reason):
         "UPDATE tasks SET grant_used = NULL",
         "DELETE FROM tasks",
         "DELETE FROM touches",
-        unnoticed("UPDATE tasks SET position = 0", "verify does not compare positions"),
-        unnoticed("UPDATE streams SET born = -born", "verify does not compare positions"),
-        unnoticed(
+        "UPDATE tasks SET position = 0",
+        "UPDATE streams SET born = -born",
+        (
             "INSERT INTO tasks SELECT 'ghost', stream, status, node_sequence, first_sequence,"
             " last_sequence, updated_at, target, failed, grant_used, -1, position"
-            " FROM tasks LIMIT 1",
-            "verify reads only the rows of tasks that have events",
+            " FROM tasks LIMIT 1"
         ),
     ],
     ids=lambda drift: drift[:40],

@@ -2,8 +2,6 @@
 
 import sys
 
-import pytest
-
 from tests.engine.harness import DONE, finish
 from tests.support.documents import effect, info, node
 from tests.support.machine import last_task, statuses
@@ -50,10 +48,6 @@ def test_a_displaced_owner_is_fenced_and_dispatches_nothing_more(machine):
     assert machine.melra("log", "verify")["ok"]
 
 
-LATE = pytest.mark.xfail(strict=True, reason="the epoch fences outcomes too, so they are dropped")
-
-
-@LATE
 def test_an_outcome_that_arrives_late_settles_a_parked_task(machine):
     run_id, owner = displace(machine)
     machine.release("a")
@@ -62,7 +56,6 @@ def test_an_outcome_that_arrives_late_settles_a_parked_task(machine):
     assert machine.ledger == ["a", "b"]
 
 
-@LATE
 def test_an_outcome_that_arrives_late_is_a_conflict_on_a_settled_task(machine):
     run_id, owner = displace(machine)
     machine.melra("resolve", last_task(machine.inspect(run_id), "a"), "--as", "applied")

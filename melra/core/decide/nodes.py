@@ -44,7 +44,7 @@ def answer(state: State, command: cmd.Answer, now: int) -> list[ev.Event]:
         raise Conflict(
             "workflow_input_conflict", f"{node.id} already has a different answer, which stands"
         )
-    if state.the_run().ending or state.the_run().has_ended:
+    if state.the_run().ending:
         raise Refused("workflow_closed", f"run {state.id} has stopped, and takes no more answers")
     return [ev.NodeAnswered(node.id, command.value, command.by)]
 

@@ -8,7 +8,7 @@ from typing import Any
 import apsw
 
 from melra.core.machines.run import RunStatus
-from melra.core.machines.task import TOOK_EFFECT, UNSETTLED
+from melra.core.machines.task import UNSETTLED
 from melra.log.sqlite import schema
 from melra.log.sqlite.errors import translate
 from melra.log.store import (
@@ -22,11 +22,13 @@ from melra.log.store import (
 )
 from melra.policy.breaker import Trial
 
-_EVENT = ", ".join(EventRow._fields)
+# Text comes back as bytes: one flipped bit in it must damage its stream, not fail the query.
+_EVENT = "sequence, CAST(type AS BLOB), CAST(task AS BLOB), at, payload, hash"
 _STREAM = ", ".join(StreamRow._fields)
 _TASK = ", ".join(TaskRow._fields)
 _POSITION_OF = "(SELECT position FROM events WHERE stream = {} AND sequence = {})"
 
+_APPEND = f"INSERT INTO events ({', '.join(EventRow._fields)}) VALUES (?, ?, ?, ?, ?, ?, ?)"
 _PROJECT_STREAM = f"""
     INSERT INTO streams ({_STREAM}, born)
     VALUES (?1, ?2, ?3, ?4, ?5, {_POSITION_OF.format("?1", 1)})
@@ -37,6 +39,17 @@ _PROJECT_TASK = f"""
     VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10,
             {_POSITION_OF.format("?2", "?5")}, {_POSITION_OF.format("?2", "?6")})
 """
+_MISPLACED = f"""
+    SELECT id FROM streams WHERE born IS NOT {_POSITION_OF.format("streams.id", 1)}
+    UNION SELECT stream FROM tasks
+    WHERE born IS NOT {_POSITION_OF.format("tasks.stream", "first_sequence")}
+       OR position IS NOT {_POSITION_OF.format("tasks.stream", "last_sequence")}
+       OR id IS NOT (SELECT task FROM events WHERE events.position = born)
+"""
+
+
+def _text(stored: bytes) -> str:
+    return stored.decode(errors="replace")
 
 
 def _marks(values: Sequence[object]) -> str:
@@ -60,19 +73,23 @@ class Queries:
         except apsw.Error as error:
             raise translate(error, self._path) from error
 
+    def _events(self, stream: str, rest: str, *values: Any) -> list[EventRow]:
+        rows = self.run(f"SELECT {_EVENT} FROM events WHERE stream = ? {rest}", stream, *values)
+        return [
+            EventRow(stream, sequence, _text(kind), task and _text(task), at, payload, link)
+            for sequence, kind, task, at, payload, link in rows
+        ]
+
     def events(self, stream: str, after: int, limit: int) -> list[EventRow]:
-        sql = f"SELECT {_EVENT} FROM events WHERE stream = ? AND sequence > ? ORDER BY sequence"
-        return [EventRow(*row) for row in self.run(f"{sql} LIMIT ?", stream, after, limit)]
+        return self._events(stream, "AND sequence > ? ORDER BY sequence LIMIT ?", after, limit)
 
     def last_event(self, stream: str) -> EventRow | None:
-        sql = f"SELECT {_EVENT} FROM events WHERE stream = ? ORDER BY sequence DESC LIMIT 1"
-        return next((EventRow(*row) for row in self.run(sql, stream)), None)
+        newest = "AND typeof(sequence) = 'integer' ORDER BY sequence DESC LIMIT 1"
+        return next(iter(self._events(stream, newest)), None)
 
     def task_events(self, task: TaskRow) -> list[EventRow]:
-        sql = f"""SELECT {_EVENT} FROM events
-                  WHERE stream = ? AND sequence BETWEEN ? AND ? AND task = ? ORDER BY sequence"""
-        rows = self.run(sql, task.stream, task.first_sequence, task.last_sequence, task.id)
-        return [EventRow(*row) for row in rows]
+        its_own = "AND sequence BETWEEN ? AND ? AND task = ? ORDER BY sequence"
+        return self._events(task.stream, its_own, task.first_sequence, task.last_sequence, task.id)
 
     def stream(self, stream: str) -> StreamRow | None:
         rows = self.run(f"SELECT {_STREAM} FROM streams WHERE id = ?", stream)
@@ -117,10 +134,9 @@ class Queries:
     def rival(self, task_id: str, resources: Sequence[bytes], after: int) -> str | None:
         sql = f"""SELECT id FROM touches JOIN tasks ON id = task
                   WHERE id != ? AND resource IN ({_marks(resources)})
-                    AND (status IN ({_marks(UNSETTLED)})
-                         OR status IN ({_marks(TOOK_EFFECT)}) AND position > ?)
+                    AND (status IN ({_marks(UNSETTLED)}) OR position > ?)
                   LIMIT 1"""
-        rows = self.run(sql, task_id, *resources, *UNSETTLED, *TOOK_EFFECT, after)
+        rows = self.run(sql, task_id, *resources, *UNSETTLED, after)
         return str(rows[0][0]) if rows else None
 
     def snapshot(self, stream: str) -> SnapshotRow | None:
@@ -136,14 +152,17 @@ class Queries:
         return Projection(head, [TaskRow(*r) for r in tasks], [TouchRow(*r) for r in touches])
 
     def all_streams(self) -> list[str]:
-        sql = "SELECT stream FROM events UNION SELECT id FROM streams"
-        return [row[0] for row in self.run(sql)]
+        sql = "SELECT CAST(stream AS BLOB) FROM events UNION SELECT CAST(id AS BLOB) FROM streams"
+        return [_text(row[0]) for row in self.run(sql)]
+
+    def misplaced_streams(self) -> list[str]:
+        return [row[0] for row in self.run(_MISPLACED)]
 
     def physical_faults(self) -> list[str]:
         return [row[0] for row in self.run("PRAGMA integrity_check(10)") if row[0] != "ok"]
 
     def append(self, rows: Iterable[EventRow]) -> None:
-        self._run_many(f"INSERT INTO events ({_EVENT}) VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+        self._run_many(_APPEND, rows)
 
     def project(self, projection: Projection) -> None:
         self.run(_PROJECT_STREAM, *projection.stream)

@@ -25,7 +25,7 @@ class SqliteStore:
         self._path = path or Path(":memory:")
         self._pid = os.getpid()
         self._synced: bool | None = None
-        self._unsynced_commits = False
+        self._synced_version: int | None = None  # PRAGMA data_version when nothing was unsynced
         self._connection = apsw.Connection(str(self._path), flags=apsw.SQLITE_OPEN_READWRITE)
         self._connection.set_busy_timeout(BUSY_TIMEOUT_SECONDS * 1000)
         self._queries = Queries(self._connection, self._path)
@@ -85,15 +85,22 @@ class SqliteStore:
         with self._transaction("BEGIN IMMEDIATE"):
             yield self._queries
             wrote = self._connection.total_changes() != changes
-            if synced and not wrote and self._unsynced_commits:
+            version = self._data_version() if synced else None
+            if synced and not wrote and version != self._synced_version:
                 # SQLite does not sync a commit that wrote nothing.
                 self._queries.run(f"PRAGMA user_version = {schema.FORMAT_VERSION}")
-        self._unsynced_commits = not synced and (wrote or self._unsynced_commits)
+        if synced or wrote:
+            self._synced_version = version
 
     def sync(self) -> None:
-        if self._unsynced_commits:
+        # Another process's commits count too: it may have died before it synced them.
+        self._refuse_after_fork()
+        if self._data_version() != self._synced_version:
             with self.write(synced=True):
                 pass
+
+    def _data_version(self) -> int:
+        return int(self._queries.run("PRAGMA data_version")[0][0])
 
     def own(self, name: str) -> FileLock | None:
         with translated(self._path):
