@@ -1,6 +1,89 @@
-"""MELRA: a durable workflow engine for steps that must not happen twice."""
+"""MELRA: a durable workflow engine for steps that must not happen twice.
 
-from melra.errors import MelraError
+Each name is imported when it is first used, so that `import melra` costs next to nothing.
+"""
 
-__all__ = ["MelraError", "__version__"]
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from melra.errors import (
+    Conflict,
+    Diverged,
+    Fail,
+    MelraError,
+    Rejected,
+    StepFailed,
+    TimedOut,
+    UsageError,
+)
+
 __version__ = "0.1.0"
+__all__ = [
+    "Applied",
+    "AsyncEngine",
+    "AsyncHandle",
+    "Conflict",
+    "Diverged",
+    "Engine",
+    "Fail",
+    "Handle",
+    "MelraError",
+    "NotApplied",
+    "RecoveryRequired",
+    "Rejected",
+    "Run",
+    "RunFailed",
+    "Step",
+    "StepFailed",
+    "TimedOut",
+    "Unknown",
+    "UsageError",
+    "Workflow",
+    "__version__",
+    "ask",
+    "effect",
+    "idempotent",
+    "mutation",
+    "now",
+    "read",
+    "register_codec",
+    "sleep",
+    "step_key",
+    "verifier",
+    "workflow",
+]
+
+if TYPE_CHECKING:
+    from melra.api.async_engine import AsyncEngine, AsyncHandle
+    from melra.api.engine import Engine, Handle
+    from melra.api.run import RecoveryRequired, Run, RunFailed
+    from melra.evidence.custom import verifier
+    from melra.pipeline.callables import Step, Workflow
+    from melra.pipeline.context import step_key
+    from melra.pipeline.decorators import idempotent, mutation, read, workflow
+    from melra.pipeline.findings import Applied, NotApplied, Unknown
+    from melra.pipeline.primitives import ask, effect, now, sleep
+    from melra.pipeline.values.scalars import register_codec
+else:
+    _MODULES = {
+        "api.async_engine": ("AsyncEngine", "AsyncHandle"),
+        "api.engine": ("Engine", "Handle"),
+        "api.run": ("RecoveryRequired", "Run", "RunFailed"),
+        "evidence.custom": ("verifier",),
+        "pipeline.callables": ("Step", "Workflow"),
+        "pipeline.context": ("step_key",),
+        "pipeline.decorators": ("idempotent", "mutation", "read", "workflow"),
+        "pipeline.findings": ("Applied", "NotApplied", "Unknown"),
+        "pipeline.primitives": ("ask", "effect", "now", "sleep"),
+        "pipeline.values.scalars": ("register_codec",),
+    }
+
+    def __getattr__(name: str) -> object:
+        for module, names in _MODULES.items():
+            if name in names:
+                found = globals()[name] = getattr(import_module(f"melra.{module}"), name)
+                return found
+        raise AttributeError(f"module 'melra' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return list(__all__)

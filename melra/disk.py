@@ -1,5 +1,6 @@
 """Syncs and file locks, with their platform traps in one place."""
 
+import errno
 import fcntl
 import os
 import sys
@@ -7,7 +8,25 @@ import time
 import weakref
 from pathlib import Path
 
+from melra.errors import StoreError
+
 _POLL_SECONDS = 0.005
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def store_error(error: Exception, path: Path) -> StoreError:
+    """For a file in the home that could not be used."""
+    if getattr(error, "errno", None) in _NO_ROOM:
+        return StoreError(
+            "store_full",
+            f"there is no room to write {path}, so nothing more was dispatched. Free some space, "
+            "then resume",
+        )
+    return StoreError(
+        "store_unavailable",
+        f"cannot use {path} ({error}), so nothing more was dispatched. Check the disk, its free "
+        "space, and the permissions of MELRA_HOME, then resume",
+    )
 
 
 def sync(descriptor: int) -> None:

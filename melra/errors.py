@@ -5,7 +5,7 @@ where, and what to do.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class MelraError(Exception):
@@ -16,6 +16,14 @@ class MelraError(Exception):
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Subclasses take other arguments than `args` holds, which would break copy and pickle.
+        return _rebuild, (type(self), self.args), self.__dict__
+
+
+def _rebuild(kind: type[MelraError], args: tuple[Any, ...]) -> MelraError:
+    return kind.__new__(kind, *args)
 
 
 class Problem(NamedTuple):
@@ -82,3 +90,37 @@ class IllegalMove(MelraError):
 
     def __init__(self, message: str) -> None:
         super().__init__("illegal_move", message)
+
+
+class UsageError(MelraError):
+    """The Python API was used in a way that would lose a guarantee, or a value."""
+
+
+class Diverged(MelraError):
+    """A workflow's body no longer makes the calls that its run recorded."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("workflow_diverged", message)
+
+
+class StepFailed(MelraError):
+    """A step failed, and has no exception of its own that could be raised in its place."""
+
+
+class Rejected(MelraError):
+    """A person refused a step's approval."""
+
+
+class TimedOut(MelraError):
+    """A step, a question or a wait ran out of time."""
+
+
+class WaitTimedOut(TimedOut, TimeoutError):
+    """The caller stopped waiting. The run goes on."""
+
+
+class Fail(MelraError):
+    """Raise it in a workflow's body to fail the run, and undo its work."""
+
+    def __init__(self, message: str = "the workflow failed itself") -> None:
+        super().__init__("workflow_failed", str(message))

@@ -5,12 +5,12 @@ from itertools import islice
 from shlex import quote
 from typing import NamedTuple
 
-from melra.core.decide.recovery import holds_up_compensation
+from melra.core.decide.recovery import has_lost_its_result, holds_up_compensation
 from melra.core.decide.retry import partial_changes, was_compensated
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import TaskStatus
-from melra.core.plan import Question
+from melra.core.plan import Condition, Question
 from melra.core.state import Node, State, Task
 from melra.engine import clock
 from melra.evidence.redaction import scrub
@@ -29,7 +29,7 @@ class Exit(NamedTuple):
 
 def exits_of_run(state: State) -> list[Exit]:
     run, name = state.the_run(), quote(state.id)
-    resume = f"melra workflow resume {name}"
+    resume = _driving_command(state)
     exits = [each for wait in islice(_waits(state), MAX_WAITS_SHOWN) for each in wait]
     match run.status:
         case RunStatus.PLANNED:
@@ -42,7 +42,7 @@ def exits_of_run(state: State) -> list[Exit]:
             exits.append(Exit(resume, "look at the evidence again, or go on after resolving"))
             exits.append(Exit(f"melra workflow abandon {name} --reason TEXT", "give the run up"))
         case RunStatus.FAILED if not was_compensated(state):
-            retry = f"melra workflow retry {name}"
+            retry = f"melra workflow retry {name}{app_flag(state)}"
             exits.append(Exit(retry, "go on, without repeating what took effect"))
             for task in partial_changes(state)[:MAX_WAITS_SHOWN]:
                 why = "go on, and run this change a second time"
@@ -61,12 +61,28 @@ def exits_of_task(state: State, task: Task) -> list[Exit]:
     return []
 
 
+def app_flag(state: State) -> str:
+    """What a command needs in order to find a Python workflow's code."""
+    program = state.run.created.program if state.run else None
+    return f" --app {quote(program.source)}" if program else ""
+
+
 def _waits(state: State) -> Iterator[list[Exit]]:
     if state.the_run().status is not RunStatus.VERIFIED_COMPLETE:
         yield from filter(None, (_decisions(state, task) for task in state.tasks.values()))
     for node in state.nodes.values():
         if node.status is NodeStatus.AWAITING_INPUT and not state.the_run().has_ended:
             yield _answers(state, node)
+        elif node.cannot_tell and node.status is NodeStatus.RECOVERY_REQUIRED:
+            yield _lost_result(state, node)
+
+
+def _lost_result(state: State, node: Node) -> list[Exit]:
+    source = state.nodes[node.plan.source] if isinstance(node.plan, Condition) else node
+    if not source.task_ids or not has_lost_its_result(task := state.tasks[source.task_ids[-1]]):
+        return []
+    command = f"melra resolve {task.id} --as applied --result JSON"
+    return [_for(task, command, f"supply the lost result that {node.id} tests")]
 
 
 def _answers(state: State, node: Node) -> list[Exit]:
@@ -74,6 +90,8 @@ def _answers(state: State, node: Node) -> list[Exit]:
         pair = quote(f"{node.id}={answer}")
         return Exit(f"{_driving_command(state)} --input {pair}", why, node.id)
 
+    if node.wake_at is not None and node.wake_at <= clock.now():
+        return [Exit(_driving_command(state), "its time is up; go on without an answer", node.id)]
     choices = node.plan.choices if isinstance(node.plan, Question) else ()
     can_be_shown = all(choice.isprintable() and scrub(choice) == choice for choice in choices)
     if 0 < len(choices) <= _MAX_CHOICES_SPELLED_OUT and can_be_shown:
@@ -107,7 +125,9 @@ def _decisions(state: State, task: Task) -> list[Exit]:
 
 def _driving_command(state: State) -> str:
     return (
-        f"melra workflow resume {quote(state.id)}" if state.run else f"melra run --task {state.id}"
+        f"melra workflow resume {quote(state.id)}{app_flag(state)}"
+        if state.run
+        else f"melra run --task {state.id}"
     )
 
 

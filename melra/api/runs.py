@@ -1,5 +1,7 @@
 """What can be done to a run."""
 
+import getpass
+import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +13,8 @@ from melra.core import commands as cmd
 from melra.core.events import RunAbandoned
 from melra.core.machines.node import ACTIVE
 from melra.core.machines.run import RunStatus
-from melra.engine import clock
+from melra.core.values import Reply
+from melra.engine import clock, driving
 from melra.engine.options import Options
 from melra.engine.owner import owning
 from melra.engine.runtime import Runtime
@@ -34,7 +37,7 @@ class Replies:
     def record(self, runtime: Runtime, stream: Stream, *first: cmd.Command) -> None:
         """All of them or none, and whether or not another process owns the stream."""
         commands = [*first, *(cmd.Redeem(*each, self.by) for each in self.approvals)]
-        commands += (cmd.Answer(*each, self.by) for each in self.answers)
+        commands += (cmd.Answer(name, Reply(text), self.by) for name, text in self.answers)
         if commands:
             runtime.committer.append(stream, *commands)
 
@@ -47,27 +50,34 @@ def next_wave(stream: Stream, options: Options) -> Options:
 
 def proceed(runtime: Runtime, stream: Stream, replies: Replies, options: Options) -> None:
     """Drives a run until it ends or waits. It never lifts an operator's halt."""
-    if halt := stream.state.the_run().halt:
+    run = stream.state.the_run()
+    if (halt := run.halt) and not run.bug:
         raise Refused(
             "workflow_halted",
             f"run {stream.id} is {halt}; lift that with `melra workflow resume {quote(stream.id)}`",
         )
-    replies.record(runtime, stream)
-    _drive(runtime, stream, options)
+    replies.record(runtime, stream, *[cmd.Resume(replies.by, only_after_bug=True)] * bool(run.bug))
+    drive(runtime, stream, options)
+
+
+def advance(runtime: Runtime, stream: Stream, replies: Replies, options: Options) -> None:
+    proceed(runtime, stream, replies, next_wave(stream, options))
 
 
 def resume(runtime: Runtime, stream: Stream, replies: Replies, options: Options) -> None:
     replies.record(runtime, stream)
     if stream.state.the_run().halt:
+        _require_code(runtime, stream)
         runtime.committer.append(stream, cmd.Resume(replies.by))
-    _drive(runtime, stream, options)
+    drive(runtime, stream, options)
 
 
 def retry(
-    runtime: Runtime, stream: Stream, repeat: Sequence[str], replies: Replies, options: Options
+    runtime: Runtime, stream: Stream, replies: Replies, options: Options, repeat: Sequence[str] = ()
 ) -> None:
+    _require_code(runtime, stream)
     replies.record(runtime, stream, cmd.Retry(replies.by, frozenset(repeat)))
-    _drive(runtime, stream, options)
+    drive(runtime, stream, options)
 
 
 def halt(
@@ -80,7 +90,7 @@ def halt(
 
 
 def cancel(
-    runtime: Runtime, stream: Stream, compensate: bool, replies: Replies, options: Options
+    runtime: Runtime, stream: Stream, replies: Replies, options: Options, compensate: bool = False
 ) -> None:
     """Records the cancel, then settles what was running, or waits for its owner to."""
     runtime.committer.append(stream, cmd.Cancel(replies.by, compensate))
@@ -88,10 +98,10 @@ def cancel(
     deadline = time.monotonic() + _CANCEL_WAIT_SECONDS
     while time.monotonic() < deadline and not options.interruption.requested:
         try:
-            return _drive(runtime, stream, options)
+            drive(runtime, stream, options)
+            return
         except OwnedElsewhere:
             runtime.journal.catch_up(stream)
-    return None
 
 
 def abandon(runtime: Runtime, run_id: str, reason: str, by: str) -> Stream:
@@ -121,10 +131,31 @@ def _abandon_damaged(runtime: Runtime, run_id: str, event: RunAbandoned) -> Stre
         lock.remove()
 
 
-def _drive(runtime: Runtime, stream: Stream, options: Options) -> None:
-    if not stream.state.the_run().has_ended:
-        from melra.engine.scheduler import drive
+def drive(runtime: Runtime, stream: Stream, options: Options) -> Exception | None:
+    """Gives the exception that failed a Python workflow, if that happened just now."""
+    run, failure = stream.state.the_run(), None
+    if run.is_program and not run.has_ended:
+        from melra.pipeline import runner
 
-        drive(runtime, stream, options)
+        failure = runner.drive(runtime, stream, options)
+    elif not run.has_ended:
+        driving.drive(runtime, stream, options)
     # Whoever ended it may have died before its last sync.
     runtime.journal.sync()
+    return failure
+
+
+def user_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return str(os.getuid())
+
+
+def _require_code(runtime: Runtime, stream: Stream) -> None:
+    """So that a run is not set going by a process that could not drive it."""
+    run = stream.state.the_run()
+    if run.is_program and (run.follows_body or run.status is RunStatus.FAILED):
+        from melra.pipeline.programs import workflow_of
+
+        workflow_of(runtime, stream.state)

@@ -8,12 +8,12 @@ from msgspec import json
 from melra.api.runs import Replies
 from melra.core import commands as cmd
 from melra.core.machines.task import UNSETTLED, UNSTARTED, TaskStatus
+from melra.engine.driving import drive
 from melra.engine.options import Options
 from melra.engine.owner import owning, traces_of
 from melra.engine.runtime import Runtime
 from melra.errors import OwnedElsewhere, Refused
 from melra.evidence.redaction import scrub
-from melra.log.sqlite.errors import translated
 from melra.log.stream import Stream
 
 
@@ -26,8 +26,6 @@ def execute(runtime: Runtime, stream: Stream, replies: Replies, options: Options
         )
     replies.record(runtime, stream)
     if stream.state.task(stream.id).status in (*UNSTARTED, *UNSETTLED):
-        from melra.engine.scheduler import drive
-
         drive(runtime, stream, options)
     runtime.journal.sync()
 
@@ -57,8 +55,7 @@ def resolve(
     command = cmd.Resolve(task_id, resolution, by, reason and scrub(reason), encoded)
 
     traces = traces_of(runtime, stream)
-    with translated(runtime.settings.home):
-        attempt = traces.reopen(task_id)
+    attempt = traces.reopen(task_id)
     if attempt is None and resolution is not cmd.Resolution.APPLIED:
         raise Refused(
             "task_still_in_flight",
@@ -82,3 +79,9 @@ def _claim_from_the_dead(runtime: Runtime, stream: Stream, task_id: str) -> None
     except OwnedElsewhere:
         message = f"task {task_id} is running in a live process; wait for its outcome"
         raise OwnedElsewhere("task_still_in_flight", message) from None
+
+
+def as_result(stream: Stream, task_id: str, value: Any) -> dict[str, Any]:
+    """JSON that a person has typed, in the shape of the task's result."""
+    is_step = stream.state.task(task_id).assessment.classification.capability == "python.call"
+    return value if isinstance(value, dict) and not is_step else {"value": value}

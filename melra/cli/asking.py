@@ -49,12 +49,13 @@ def _ask_approval(session: Session, stream: Stream, task_id: str) -> bool:
     show_for_decision(session, stream, task_id)
     while True:
         reply = _read(session, "Approve? [y]es, [r]eject, [N]ot now: ").strip().lower()
-        if reply in ("", "n", "no"):
+        if reply in ("", "n", "no", "not", "not now", "later"):
             return False
         if reply in ("y", "yes", "r", "reject"):
             decide = tasks.approve if reply.startswith("y") else tasks.reject
             decide(session.runtime, stream, task_id, session.operator, None)
             return True
+        session.screen.say(("Type y, r or n.", "red"))
 
 
 def _ask_answer(session: Session, stream: Stream, node_id: str) -> bool:

@@ -1,16 +1,19 @@
 """What the commands that execute have in common: flags, Ctrl-C, and asking at a terminal."""
 
 import functools
+import math
 import os
 import signal
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass
+from shlex import quote
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from melra.cli.session import Session
+from melra.cli.session import Session, app_option
 from melra.engine.options import (
     DEFAULT_CONCURRENCY,
     MAX_CONCURRENCY,
@@ -18,6 +21,7 @@ from melra.engine.options import (
     Interruption,
     Options,
 )
+from melra.errors import MelraError
 
 if TYPE_CHECKING:
     from melra.api.runs import Replies
@@ -27,11 +31,15 @@ _STOPPING = (
     f"\nmelra: stopping. Running changes get {STOP_GRACE_SECONDS} s to end; press Ctrl-C again to "
     "stop them now, which leaves them in doubt.\n"
 ).encode()
+_STOPPING_PROGRAM = (
+    b"\nmelra: stopping once the running steps end; press Ctrl-C again to stop now, which leaves "
+    b"them in doubt.\n"
+)
 
 Step = Callable[["Replies", Options], None]
 
 
-class _Pair(click.ParamType):  # type: ignore[type-arg, unused-ignore]
+class Pair(click.ParamType):  # type: ignore[type-arg, unused-ignore]
     def __init__(self, separator: str, name: str) -> None:
         self.separator, self.name = separator, name
 
@@ -45,7 +53,7 @@ class _Pair(click.ParamType):  # type: ignore[type-arg, unused-ignore]
 _APPROVAL = click.option(
     "--approval",
     "approvals",
-    type=_Pair(":", "id:phrase"),
+    type=Pair(":", "id:phrase"),
     multiple=True,
     help="Answer an approval challenge. Repeatable.",
 )
@@ -53,7 +61,7 @@ _YES = click.option("--yes", is_flag=True, help="Approve whatever this command m
 _INPUT = click.option(
     "--input",
     "answers",
-    type=_Pair("=", "node=value"),
+    type=Pair("=", "node=value"),
     multiple=True,
     help="Answer a question. Repeatable.",
 )
@@ -65,7 +73,7 @@ _CONCURRENCY = click.option(
     metavar="N",
     help="The most tasks at a time.",
 )
-_NO_WAIT = click.option("--no-wait", is_flag=True, help="Do not wait for a read's next retry.")
+_NO_WAIT = click.option("--no-wait", is_flag=True, help="Do not wait for a timer or a retry.")
 
 
 @dataclass(frozen=True)
@@ -78,7 +86,7 @@ class Driving:
         """Takes the first step. Then, on a terminal, asks about what waits and goes on."""
         from melra.api.runs import Replies
 
-        with _stopping_gently(self.options.interruption):
+        with self._executing(stream):
             first(self.replies, self.options)
         while self.session.can_ask and not self.interrupted:
             from melra.cli.asking import ask_about_waits
@@ -90,8 +98,26 @@ class Driving:
                 # The summary is still shown, since it says how to come back.
                 self.options.interruption.request()
                 return
-            with _stopping_gently(self.options.interruption):
+            with self._executing(stream):
                 again(Replies(self.replies.by), self.options)
+
+    @contextmanager
+    def _executing(self, stream: "Stream") -> Iterator[None]:
+        from melra.api.exits import app_flag
+        from melra.engine.driving import BodyBug
+
+        is_program = stream.state.run is not None and stream.state.run.is_program
+        try:
+            # A step may print, and only the command's own JSON may reach stdout.
+            with (
+                _stopping_gently(self.options.interruption, is_program),
+                redirect_stdout(sys.stderr),
+            ):
+                yield
+        except BodyBug as bug:
+            again = f"melra workflow resume {quote(stream.id)}{app_flag(stream.state)}"
+            message = f"{bug.fault.message}. Run {stream.id} is suspended; once mended: {again}"
+            raise MelraError(bug.fault.code, message) from None
 
     @property
     def interrupted(self) -> bool:
@@ -120,12 +146,14 @@ def drives(*, whole_run: bool) -> Callable[[Callable[..., int]], Callable[..., i
             from melra.api.runs import Replies
 
             by = session.operator
-            options = Options(concurrency, by if yes else None, wait=not no_wait)
+            options = Options(
+                concurrency, by if yes else None, longest_wait_ms=0 if no_wait else math.inf
+            )
             driving = Driving(session, Replies(by, approvals, answers), options)
             return function(session, driving, **arguments)
 
         flags = (_NO_WAIT, _CONCURRENCY, _INPUT) if whole_run else ()
-        for flag in (*flags, _YES, _APPROVAL):
+        for flag in (app_option, *flags, _YES, _APPROVAL):
             invoke = flag(invoke)
         return invoke
 
@@ -133,11 +161,15 @@ def drives(*, whole_run: bool) -> Callable[[Callable[..., int]], Callable[..., i
 
 
 @contextmanager
-def _stopping_gently(interruption: Interruption) -> Iterator[None]:
+def _stopping_gently(interruption: Interruption, is_program: bool) -> Iterator[None]:
     def handle(number: int, frame: object) -> None:
         if not interruption.requested:
             with suppress(OSError):
-                os.write(2, _STOPPING)
+                os.write(2, _STOPPING_PROGRAM if is_program else _STOPPING)
+        elif is_program:
+            # Nothing else stops a step that is running on a thread. The log is ready for it.
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
         interruption.request()
 
     # Under nohup a hang-up is ignored, and must stay so.

@@ -4,7 +4,6 @@ Imports inside functions keep `--help` and the commands that only look from payi
 """
 
 import functools
-import getpass
 import os
 import sys
 from collections.abc import Callable
@@ -38,6 +37,23 @@ verbose_option = _flag(_VERBOSE, "-v", "--verbose", help="Log each event to stde
 json_option = _flag(_JSON, "--json", help="Print JSON on a terminal too.")
 
 
+def _load_app(context: click.Context, parameter: click.Parameter, app: str | None) -> None:
+    if app and not context.resilient_parsing:
+        from melra.cli.app import load
+
+        load(app)
+
+
+app_option = click.option(
+    "--app",
+    metavar="FILE",
+    envvar="MELRA_APP",
+    expose_value=False,
+    callback=_load_app,
+    help="A Python file or module with workflows, steps and verifiers.",
+)
+
+
 class Session:
     def __init__(self, context: click.Context, as_json: bool) -> None:
         self._context = context
@@ -62,10 +78,9 @@ class Session:
 
     @functools.cached_property
     def operator(self) -> str:
-        try:
-            return f"cli:{getpass.getuser()}"
-        except (KeyError, OSError):
-            return f"cli:{os.getuid()}"
+        from melra.api.runs import user_name
+
+        return f"cli:{user_name()}"
 
     def run_id(self, prefix: str) -> str:
         from melra.api.lookup import expand

@@ -14,7 +14,7 @@ from melra.cli.arguments import (
     status_option,
 )
 from melra.cli.driving import Driving, drives
-from melra.cli.session import Session, command
+from melra.cli.session import Session, app_option, command
 from melra.core.machines.task import UNSTARTED, TaskStatus
 from melra.errors import Refused
 
@@ -119,10 +119,8 @@ def resolve(
 
     if result is not None and verdict != "applied":
         raise click.UsageError("--result goes with --as applied.", click.get_current_context())
-    value = None if result is None else parse(result, "--result")
-    if result is not None and not isinstance(value, dict):
-        value = {"value": value}
     stream, task_id = session.open_task(task)
+    value = None if result is None else tasks.as_result(stream, task_id, parse(result, "--result"))
     by = session.operator
     tasks.resolve(session.runtime, stream, task_id, Resolution(verdict), by, reason, value)
     _show(session, stream, task_id)
@@ -155,6 +153,7 @@ def policy() -> None:
 
 @command(policy)
 @request_option
+@app_option
 def test(session: Session, request: Path | None) -> None:
     """Show what the policy would decide about a request. Nothing is stored."""
     from melra.api.views.tasks import assessment_view

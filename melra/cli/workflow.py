@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import click
 
 from melra.cli.arguments import definition_argument, limit_option, page_size, status_option
-from melra.cli.driving import Driving, drives
-from melra.cli.session import Session, command, json_option, verbose_option
+from melra.cli.driving import Driving, Pair, drives
+from melra.cli.session import Session, app_option, command, json_option, verbose_option
 from melra.core.machines.run import RunStatus
 from melra.errors import InvalidDocument, Refused
 
@@ -30,6 +30,14 @@ _run_argument = click.argument("run")
 _id_option = click.option(
     "--id", "run_id", metavar="RUN", help="Name the run. The same id and file give the same run."
 )
+_set_option = click.option(
+    "--set",
+    "settings",
+    type=Pair("=", "name=value"),
+    multiple=True,
+    help="An argument for a Python workflow. Repeatable.",
+)
+_Settings = tuple[tuple[str, str], ...]
 
 
 @click.group()
@@ -46,6 +54,7 @@ def workflow() -> None:
 
 @command(workflow)
 @definition_argument
+@app_option
 def validate(session: Session, definition: Path) -> None:
     """Check a definition, and its requests against the policy. Nothing is stored."""
     from melra.engine.planner import check_definition
@@ -67,20 +76,25 @@ def validate(session: Session, definition: Path) -> None:
 @command(workflow)
 @definition_argument
 @_id_option
-def plan(session: Session, definition: Path, run_id: str | None) -> None:
+@_set_option
+@app_option
+def plan(session: Session, definition: Path, run_id: str | None, settings: _Settings) -> None:
     """Check a definition and record a run of it. Nothing executes."""
-    _show(session, _plan(session, definition, run_id))
+    _show(session, _plan(session, definition, run_id, settings))
 
 
 @command(workflow, "run")
 @definition_argument
 @_id_option
+@_set_option
 @drives(whole_run=True)
-def run_(session: Session, driving: Driving, definition: Path, run_id: str | None) -> int:
-    """Plan a definition, then drive it until it ends or waits."""
+def run_(
+    session: Session, driving: Driving, definition: Path, run_id: str | None, settings: _Settings
+) -> int:
+    """Plan and drive until it ends or waits. FILE is a definition, or pipeline.py:name."""
     from melra.api import runs
 
-    stream = _plan(session, definition, run_id)
+    stream = _plan(session, definition, run_id, settings)
     proceed = partial(runs.proceed, session.runtime, stream)
     try:
         driving.run(stream, proceed, proceed)
@@ -135,7 +149,7 @@ def retry(session: Session, driving: Driving, run: str, repeat: tuple[str, ...])
     from melra.api import runs
 
     runtime, stream = session.runtime, session.open_run(run)
-    first = partial(runs.retry, runtime, stream, [session.task_id(each) for each in repeat])
+    first = partial(runs.retry, runtime, stream, repeat=[session.task_id(each) for each in repeat])
     driving.run(stream, first, partial(runs.proceed, runtime, stream))
     return _finish(session, driving, stream)
 
@@ -170,7 +184,7 @@ def cancel(session: Session, driving: Driving, run: str, compensate: bool) -> in
     from melra.api import runs
 
     runtime, stream = session.runtime, session.open_run(run)
-    first = partial(runs.cancel, runtime, stream, compensate)
+    first = partial(runs.cancel, runtime, stream, compensate=compensate)
     driving.run(stream, first, partial(runs.proceed, runtime, stream))
     _show(session, stream, driven=True)
     if (status := stream.state.the_run().status) is not RunStatus.CANCELLED:
@@ -227,10 +241,22 @@ def events(session: Session, run: str, after: int) -> None:
     session.show({"events": shown}, lambda screen: screen.events(shown, stream.state))
 
 
-def _plan(session: Session, definition: Path, run_id: str | None) -> "Stream":
+def _plan(session: Session, definition: Path, run_id: str | None, settings: _Settings) -> "Stream":
+    from melra.cli import app
     from melra.engine.planner import plan_run
     from melra.spec.source import load_file
 
+    if len(texts := dict(settings)) < len(settings):
+        raise click.UsageError("--set names one argument twice.", click.get_current_context())
+    if app.is_program(definition):
+        from melra.pipeline import programs
+
+        declared = app.named_workflow(definition)
+        arguments = declared.signature.from_text(texts, declared.name)
+        return programs.plan(session.runtime, declared, arguments, run_id)
+    if settings:
+        message = "--set gives arguments to a Python workflow; a definition takes none."
+        raise click.UsageError(message, click.get_current_context())
     return plan_run(session.runtime, load_file(definition), str(definition), run_id)
 
 
@@ -239,7 +265,7 @@ def _show(
 ) -> None:
     from melra.api.views.runs import run_view
 
-    view = run_view(stream.state, reveal=reveal)
+    view = run_view(stream.state, reveal=reveal, outputs=reveal or driven)
     session.show(view, lambda screen: screen.run(stream.state, view, exact=reveal or driven))
 
 

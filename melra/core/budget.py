@@ -2,8 +2,7 @@
 
 from melra.core.state import State, Task
 
-FIRST_BACKOFF_MS = 100
-MAX_BACKOFF_MS = 5_000
+_MAX_DOUBLINGS = 32
 
 
 def time_left_ms(state: State, task: Task, now: int) -> int:
@@ -18,7 +17,8 @@ def time_left_ms(state: State, task: Task, now: int) -> int:
 
 
 def next_backoff_ms(task: Task) -> int:
-    return min(FIRST_BACKOFF_MS << task.failures, MAX_BACKOFF_MS)
+    doubled = task.brief.first_backoff_ms << min(task.failures, _MAX_DOUBLINGS)
+    return min(doubled, task.brief.max_backoff_ms)
 
 
 def backs_off_until(task: Task, now: int) -> int | None:

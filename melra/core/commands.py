@@ -15,6 +15,7 @@ from melra.core.values import (
     Observation,
     Origin,
     Place,
+    Reply,
     Value,
 )
 
@@ -25,6 +26,8 @@ class Command(Value):
 
 class Claim(Command):
     """The sender holds the stream's lock, so whoever drove it before is gone."""
+
+    stepwise: bool = False
 
 
 # Runs
@@ -39,7 +42,25 @@ class AddNodes(Command):
 
 
 class CloseGraph(Command):
-    pass
+    result: bytes | None = None
+
+
+class ReportWaiting(Command):
+    """A program's body has unwound, since these nodes were waiting when it reached them."""
+
+    node_ids: tuple[str, ...]
+
+
+class ReportBug(Command):
+    error: Fault
+
+
+class FailRun(Command):
+    """A failure has left a program's body."""
+
+    error: Fault
+    culprits: tuple[str, ...]
+    exception: bytes
 
 
 class Halt(Command):
@@ -49,6 +70,7 @@ class Halt(Command):
 
 class Resume(Command):
     by: str
+    only_after_bug: bool = False
 
 
 class Cancel(Command):
@@ -73,10 +95,17 @@ class BeginNode(Command):
     node_id: str
 
 
+class Elapse(Command):
+    """Ends a sleep, or times a question out, if its time has come."""
+
+    node_id: str
+
+
 class Answer(Command):
     node_id: str
-    value: str
+    value: Reply
     by: str
+    reason: str | None = None
 
 
 class ReportCheck(Command):
@@ -148,7 +177,7 @@ class Dispatch(Command):
 
 class ReportResult(Command):
     task_id: str
-    result: bytes
+    result: bytes | None
 
 
 class ReportFailure(Command):

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from melra.core.budget import backs_off_until
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.task import TaskStatus
-from melra.core.plan import Condition, Delegation, Gate, Loop, Operation
+from melra.core.plan import Condition, Delegation, Gate, Loop
 from melra.core.state import OWN_STEP, Node, State, Task
-from melra.core.values import Approval, Baseline, Place, Value
+from melra.core.values import Approval, Baseline, Fault, Place, StepKeys, Value
 
 
 class Start(Value):
@@ -22,6 +22,7 @@ class Start(Value):
     request: bytes
     gated: bool
     approved_digest: str | None
+    keys: StepKeys
     dispatch: bool = True
 
 
@@ -38,6 +39,9 @@ class Reconcile(Value):
     task_id: str
     request: bytes
     baseline: Baseline | None
+    keys: StepKeys
+    doubt: Fault
+    partial_result: bytes | None
 
 
 class Begin(Value):
@@ -71,18 +75,32 @@ def due(state: State, now: int) -> Iterator[Work]:
     if run is None:
         planned = (task for task in state.tasks.values() if task.status is TaskStatus.PLANNED)
         yield from (_start_task(state, task, now) for task in planned)
-    elif not run.halt and not run.has_ended:
+    elif not run.halt and not run.has_ended and not run.follows_body:
         for node_id, lane in state.agenda:
             node = state.nodes[node_id]
             if run.lets_proceed(node):
                 own = lane == OWN_STEP
-                yield _own_step(state, node, now) if own else _start_lane(state, node, lane, now)
+                yield _own_step(state, node, now) if own else start_in_lane(state, node, lane, now)
+
+
+def next_wake(state: State) -> int | None:
+    """When the earliest timer fires, or the earliest read may be retried."""
+    run = state.run
+    if run and (run.halt or run.has_ended):
+        return None
+    times = [state.nodes[name].wake_at for name in run.timers] if run else []
+    lanes = (state.nodes[name].lanes[index] for name, index in state.agenda if index != OWN_STEP)
+    tasks = [state.tasks[lane.task_id] for lane in lanes if lane.task_id] if run else []
+    times += (task.updated_at + task.backoff_ms for task in tasks if task.backoff_ms)
+    return min(filter(None, times), default=None)
 
 
 def examination(state: State, task: Task) -> Verify | Reconcile:
     node_id = task.place.node if task.place else None
     if task.doubt:
-        return Reconcile(node_id, task.id, state.request_of(task), task.baseline)
+        request, keys = state.request_of(task), state.step_keys(task.place)
+        seen = (task.doubt, task.partial_result)
+        return Reconcile(node_id, task.id, request, task.baseline, keys, *seen)
     return Verify(node_id, task.id, state.request_of(task), task.result, task.baseline)
 
 
@@ -91,24 +109,26 @@ def _start_task(state: State, task: Task, now: int) -> Start | Wake:
     if until := backs_off_until(task, now):
         return Wake(node_id, until)
     approved = _digest_if_live(task.approval, now)
-    return Start(node_id, task.id, task.place, state.request_of(task), task.gated, approved)
+    request, keys = state.request_of(task), state.step_keys(task.place)
+    return Start(node_id, task.id, task.place, request, task.gated, approved, keys)
 
 
-def _start_lane(state: State, node: Node, index: int, now: int) -> Start | Wake:
+def start_in_lane(state: State, node: Node, index: int, now: int) -> Start | Wake:
     lane = node.lanes[index]
     if lane.task_id:
         return _start_task(state, state.tasks[lane.task_id], now)
     place = Place(node.id, index, lane.step)
-    gated = isinstance(node.plan, Operation) and node.plan.gate is not None
+    request, keys = state.request_at(place), state.step_keys(place)
     approved = _digest_if_live(lane.kept_approval, now)
-    return Start(node.id, None, place, state.request_at(place), gated, approved)
+    return Start(node.id, None, place, request, node.plan.gated, approved, keys)
 
 
 def _own_step(state: State, node: Node, now: int) -> Work:
     match node.plan:
         case Gate(target=target):
             place = Place(target)
-            return Start(node.id, None, place, state.request_at(place), True, None, dispatch=False)
+            request, keys = state.request_at(place), state.step_keys(place)
+            return Start(node.id, None, place, request, True, None, keys, dispatch=False)
         case Condition(source=source, predicates=predicates):
             return Check(node.id, predicates, state.result_of(state.nodes[source]))
         case Loop(predicates=bytes(until)):

@@ -17,6 +17,8 @@ from melra.core.values import (
     Observation,
     Origin,
     Place,
+    Program,
+    Reply,
     Value,
 )
 
@@ -46,6 +48,7 @@ class StoreCreated(Event):
 class OwnerChanged(Event):
     type = "owner.changed"
     epoch: int
+    stepwise: bool = False  # it does not mean to take the run to its end
 
 
 class SoloTaskCreated(Event):
@@ -63,12 +66,30 @@ class RunCreated(Event):
     definition_id: str
     definition_version: int
     max_duration_ms: int | None = None
+    program: Program | None = None
 
 
 class GraphClosed(Event):
     """No more nodes will be added, so the run may complete."""
 
     type = "workflow.graph_closed"
+    result: bytes | None = None  # what a program's body returned
+
+
+class BodyWaiting(Event):
+    """A program's body can go no further until one of its nodes moves."""
+
+    type = "workflow.body_waiting"
+
+
+class AnswerKept(Event):
+    """An answer came before a program asked its question."""
+
+    type = "workflow.answer_kept"
+    name: str
+    value: Reply
+    by: str
+    reason: str | None = None
 
 
 class RunStatusChanged(Event):
@@ -84,6 +105,7 @@ class RunPaused(Event):
 class RunSuspended(Event):
     type = "workflow.suspended"
     by: str
+    error: Fault | None = None  # set when a bug in a program's body is the reason
 
 
 class RunResumed(Event):
@@ -104,8 +126,10 @@ class RunParked(Event):
 
 class RunFailing(Event):
     type = "workflow.failing"
-    node_id: str
+    node_id: str | None
     error: Fault
+    culprits: tuple[str, ...] = ()  # the nodes whose failures left a program's body
+    exception: bytes | None = None
 
 
 class RunCancelled(Event):
@@ -149,8 +173,9 @@ class NodeChanged(NodeEvent):
 
 class NodeAnswered(NodeEvent):
     type = "workflow.node_answered"
-    value: str
+    value: Reply
     by: str
+    reason: str | None = None
 
 
 class NodeChecked(NodeEvent):
@@ -215,7 +240,7 @@ class TaskAttemptFailed(TaskEvent):
 
 class TaskReturned(TaskEvent):
     type = "task.returned"
-    result: bytes
+    result: bytes | None  # None if it could not be stored
 
 
 class TaskDoubted(TaskEvent):
@@ -260,7 +285,7 @@ class TaskSuperseded(TaskEvent):
     """Its node may plan a fresh task for the same request."""
 
     type = "task.superseded"
-    keeps_approval: bool = False
+    same_call: bool = False  # it keeps its approval and its step key; a retried one does not
     automatic: bool = False
 
 

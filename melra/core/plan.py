@@ -19,6 +19,11 @@ class _Plan(Value):
     def lanes(self) -> Lanes:
         return ()
 
+    @property
+    def gated(self) -> bool:
+        """Whether its task needs approval whatever the policy says."""
+        return False
+
 
 class Operation(_Plan, tag="operation"):
     kind = "operation"
@@ -28,6 +33,27 @@ class Operation(_Plan, tag="operation"):
     @property
     def lanes(self) -> Lanes:
         return ((self.request,),)
+
+    @property
+    def gated(self) -> bool:
+        return self.gate is not None
+
+
+class Call(_Plan, tag="call"):
+    """A step that a program's body called. Its failure is the body's to deal with."""
+
+    kind = "call"
+    request: bytes
+    is_mutation: bool = False
+
+    @property
+    def lanes(self) -> Lanes:
+        return ((self.request,),)
+
+
+class Sleep(_Plan, tag="sleep"):
+    kind = "sleep"
+    duration_ms: int
 
 
 class Gate(_Plan, tag="approval"):
@@ -87,6 +113,10 @@ class Question(_Plan, tag="human_input"):
     prompt: str
     max_length: int
     choices: tuple[str, ...] = ()
+    timeout_ms: int | None = None
+
+    def accepts(self, text: str) -> bool:
+        return (not self.choices or text in self.choices) and len(text) <= self.max_length
 
 
 class Delegation(_Plan, tag="delegation"):
@@ -103,6 +133,8 @@ class Delegation(_Plan, tag="delegation"):
 
 NodePlan = (
     Operation
+    | Call
+    | Sleep
     | Gate
     | Condition
     | Parallel

@@ -3,14 +3,14 @@
 The queues and tallies are there so that no step has to scan the run.
 """
 
-from msgspec import Struct, field, json
+from msgspec import Raw, Struct, field, json
 
-from melra.core.events import RunCreated, TaskSettled
+from melra.core.events import RunCreated, RunFailing, TaskSettled
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import ENDED, RunStatus
 from melra.core.machines.task import TaskStatus
 from melra.core.ordered import OrderedSet
-from melra.core.plan import Compensation, NodePlan
+from melra.core.plan import Compensation, Condition, Loop, NodePlan
 from melra.core.values import (
     Approval,
     Assessment,
@@ -22,8 +22,11 @@ from melra.core.values import (
     Fault,
     Origin,
     Place,
+    Reply,
     Ruling,
+    StepKeys,
     Value,
+    derive_id,
 )
 from melra.errors import NotFound
 
@@ -69,6 +72,10 @@ class Task(Struct, array_like=True, gc=False):
         return self.assessment.classification.effect is Effect.READ
 
     @property
+    def is_repeatable(self) -> bool:
+        return self.is_read or self.assessment.classification.idempotent
+
+    @property
     def needs_approval(self) -> bool:
         return self.gated or self.assessment.decision.ruling is Ruling.CONFIRM
 
@@ -90,6 +97,7 @@ class Lane(Struct, array_like=True, gc=False):
     last_success: str | None = None
     kept_approval: Approval | None = None
     fresh_tasks: int = 0
+    repeats: int = 0  # by `workflow retry`
 
 
 class Node(Struct, array_like=True, gc=False):
@@ -102,7 +110,8 @@ class Node(Struct, array_like=True, gc=False):
     task_ids: list[str] = field(default_factory=list)
     iteration: int = 1
     checked: tuple[Evidence, ...] | None = None
-    answer: str | None = None
+    answer: Reply | None = None
+    wake_at: int | None = None
     error: Fault | None = None
     finished_sequence: int = 0
 
@@ -117,6 +126,12 @@ class Node(Struct, array_like=True, gc=False):
     @property
     def lanes_done(self) -> bool:
         return self.tally.get(TaskStatus.VERIFIED_SUCCESS, 0) == len(self.lanes)
+
+    @property
+    def cannot_tell(self) -> bool:
+        """To choose a branch, go round again or fail would then be to act on a guess."""
+        tests_a_result = isinstance(self.plan, Condition | Loop)
+        return tests_a_result and any(item.inconclusive for item in self.checked or ())
 
     @property
     def check_passed(self) -> bool:
@@ -139,6 +154,23 @@ class Run(Struct, array_like=True):
     to_undo: OrderedSet[str] = field(default_factory=OrderedSet)
     spent_ms: int = 0  # time during which an attempt was running, up to `clocked_at`
     clocked_at: int = 0
+    unattended: bool = False  # somebody has set it going for good, not a wave at a time
+    timers: OrderedSet[str] = field(default_factory=OrderedSet)
+    failure: RunFailing | None = None
+    # For a program
+    body_due: bool = False
+    bug: Fault | None = None
+    kept_answers: dict[str, Reply] = field(default_factory=dict)
+    result: bytes | None = None
+
+    @property
+    def is_program(self) -> bool:
+        return self.created.program is not None
+
+    @property
+    def follows_body(self) -> bool:
+        """Whether a program's body, and not `due`, is what starts its nodes."""
+        return self.is_program and self.ending is None and not self.graph_closed
 
     @property
     def has_ended(self) -> bool:
@@ -149,7 +181,8 @@ class Run(Struct, array_like=True):
 
     def lets_proceed(self, node: Node) -> bool:
         """A failure or a cancel stops new work, but never the compensation."""
-        return not self.abandoned and (self.ending is None or node.is_compensation)
+        stopped = self.ending is not None or (self.is_program and self.graph_closed)
+        return not self.abandoned and (not stopped or node.is_compensation)
 
 
 class State(Struct, array_like=True):
@@ -203,10 +236,22 @@ class State(Struct, array_like=True):
         assert task.place is not None
         return self.request_at(task.place)
 
+    def step_keys(self, place: Place | None) -> StepKeys:
+        """The node need not have been added yet."""
+        node = self.nodes.get(place.node) if place else None
+        call = "task" if place is None else f"{place.node} {place.lane} {place.step}"
+        if place and node and (node.iteration > 1 or node.lanes[place.lane].repeats):
+            call += f" {node.iteration} {node.lanes[place.lane].repeats}"
+        own = derive_id(self.the_origin().trace_id, call)
+        if node and isinstance(node.plan, Compensation) and 0 in self.nodes[node.plan.target].lanes:
+            return StepKeys(own, self.step_keys(Place(node.plan.target)).own)
+        return StepKeys(own)
+
     def result_of(self, node: Node) -> bytes | None:
         """The answer, or the last result of a node with a single lane."""
         if node.answer is not None:
-            return json.encode({"value": node.answer})
+            text = node.answer.text
+            return json.encode({"value": Raw(text) if node.answer.is_json else text})
         if len(node.lanes) != 1:
             return None
         (lane,) = node.lanes.values()

@@ -8,7 +8,7 @@ from melra.core.decide import decide
 from melra.core.evolve import evolve
 from melra.core.follow.nodes import follow_node
 from melra.core.follow.runs import follow_run
-from melra.core.machines.node import NodeStatus
+from melra.core.machines.node import ACTIVE, NodeStatus
 from melra.core.ordered import OrderedSet
 from melra.core.plan import Operation
 from melra.core.state import State
@@ -58,5 +58,8 @@ def _nodes_disturbed_by(state: State, event: ev.Event) -> Iterable[str]:
             return (event.node_id,)
         case ev.RunFailing() | ev.RunCancelled() | ev.RunAbandoned():
             return state.nodes
+        case ev.GraphClosed() if state.the_run().is_program:
+            # Whatever a changed body no longer reaches is withdrawn.
+            return [node.id for node in state.nodes.values() if node.status in ACTIVE]
         case _:
             return ()

@@ -55,6 +55,27 @@ class Origin(Value):
     digest: str  # of the definition or request, to tell a repeat from a conflict
 
 
+class Program(Value):
+    """The Python function that a run comes from. Its body adds the run's nodes."""
+
+    arguments: bytes
+    source: str  # what --app must name for the command line to find it
+
+
+class Reply(Value):
+    """An answer to a question: text, or with `is_json` any other value written as JSON."""
+
+    text: str
+    is_json: bool = False
+
+
+class StepKeys(Value):
+    """Ids that stay the same for every attempt at one call, for providers to recognise it by."""
+
+    own: str
+    undone: str | None = None  # for a compensation, that of the call that it undoes
+
+
 class Place(Value):
     """Which of a node's requests a task carries out."""
 
@@ -73,6 +94,7 @@ class Classification(Value):
     traits: tuple[str, ...] = ()
     other_targets: tuple[str, ...] = ()  # such as a move's destination
     checks_end_state: bool = False
+    idempotent: bool = False  # a change that may be repeated as a read is
 
 
 class Decision(Value):
@@ -99,6 +121,8 @@ class Brief(Value):
     max_duration_ms: int
     max_retries: int
     max_steps: int
+    first_backoff_ms: int = 100
+    max_backoff_ms: int = 5_000
 
 
 class Challenge(Value):

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
@@ -22,17 +23,31 @@ class NoResult(Exception):
     Set `no_effect` only with proof. Any other exception from a change that has begun is doubt.
     """
 
-    def __init__(self, fault: Fault, *, no_effect: bool, partial: Result | None = None) -> None:
+    def __init__(
+        self,
+        fault: Fault,
+        *,
+        no_effect: bool,
+        partial: Result | None = None,
+        late: "Future[Result] | None" = None,
+    ) -> None:
         super().__init__(str(fault))
         self.fault = fault
         self.no_effect = no_effect
         self.partial = partial
+        self.late = late  # its outcome, if it is still running and cannot be stopped
+
+
+class UnstorableResult(Exception):
+    """Raised by `perform` for a change that ran to its end, with a result that cannot be kept."""
 
 
 @dataclass(frozen=True, slots=True)
 class Classified:
     classification: Classification
     escape: str | None = None  # how it leaves the workspace, if it does
+    is_own_evidence: bool = False
+    approval: bool | None = None  # None leaves it to the policy
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +60,9 @@ class Survey:
 
 class Adapter(ABC, Generic[Op]):
     """One instance serves an engine, on any thread."""
+
+    leaves_trace = True  # see `attempt.py`; it costs a sync, and needs `attempt.begin()`
+    trips_breaker = True
 
     def __init__(self, *, long_lived: bool) -> None:
         self.long_lived = long_lived

@@ -2,7 +2,8 @@
 
 The trace is a file that answers two questions after a crash:
 
-- *May it still be running?* The file is locked, and a command's processes inherit the lock.
+- *May it still be running?* The file is locked, and a command's processes inherit the lock. It
+  also names their process group.
 - *Did it begin?* The file is written before the intent and says "not begun". That is erased,
   and synced, before the point of no return. Only those words prove anything: a trace that is
   missing or empty says nothing.
@@ -10,30 +11,38 @@ The trace is a file that answers two questions after a crash:
 
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from melra import disk
-from melra.core.values import Cause, Fault
+from melra.core.values import Cause, Fault, StepKeys
 from melra.disk import FileLock
+from melra.effects import groups
+from melra.errors import StoreError
 
 _NOT_BEGUN = b"not begun\n"
 # A process that is being spawned holds every descriptor of ours for a moment.
 _RELEASE_WAIT_SECONDS = 0.25
+_LOOK_AGAIN_SECONDS = 0.02
+_MAX_TRACE_BYTES = 256
 
+CANCELLED = Fault("cancelled", "its run was cancelled", Cause.CANCELLED)
+INTERRUPTED = Fault("interrupted", "the process running it was told to stop", Cause.INTERRUPTED)
 _OUT_OF_TIME = Fault("budget_exhausted", "it ran past budget.maxDurationMs", Cause.BUDGET)
 
 
 class Attempt:
-    def __init__(self, task_id: str, trace: FileLock | None = None) -> None:
+    def __init__(
+        self, task_id: str, trace: FileLock | None = None, is_change: bool = False
+    ) -> None:
         self.task_id = task_id
+        self.is_change = is_change or trace is not None
+        self.keys = StepKeys(task_id)
         self._trace = trace
         self._deadline = float("inf")
         self._stop: Fault | None = None
-
-    @property
-    def is_change(self) -> bool:
-        return self._trace is not None
+        self._ask: Callable[[], Fault | None] | None = None
 
     @property
     def inheritable(self) -> tuple[int, ...]:
@@ -51,7 +60,12 @@ class Attempt:
         """Asks it to end early. May be called from any thread."""
         self._stop = self._stop or why
 
+    def stop_when(self, reason: Callable[[], Fault | None]) -> None:
+        """For one that no scheduler watches: it asks for itself, whenever its adapter does."""
+        self._ask = reason
+
     def reason_to_stop(self) -> Fault | None:
+        self._stop = self._stop or (self._ask() if self._ask else None)
         return self._stop or (_OUT_OF_TIME if time.monotonic() >= self._deadline else None)
 
     def begin(self) -> None:
@@ -66,17 +80,17 @@ class Attempt:
             os.pwrite(self._trace.descriptor, _NOT_BEGUN, 0)
 
     def note_process(self, pid: int) -> None:
-        """Lets a later owner tell a person which process to wait for."""
+        """Lets a later owner find its processes, even those that have closed the lock."""
         if self._trace:
             with suppress(OSError):
-                os.pwrite(self._trace.descriptor, b"%d\n" % pid, 0)
+                os.pwrite(self._trace.descriptor, groups.describe(pid), 0)
 
     def close(self) -> None:
         if self._trace:
             self._trace.close()
 
     def discard(self) -> None:
-        """Call it once the log says how the attempt ended."""
+        """Call it once nothing depends on the trace any more."""
         if self._trace:
             with suppress(OSError):
                 self._trace.remove()
@@ -93,32 +107,53 @@ class Traces:
         """For a change whose intent is about to be committed."""
         attempt = self.reopen(task_id)
         if attempt is None:
-            raise BlockingIOError(f"{self._path(task_id)} is locked by another process")
+            raise disk.store_error(BlockingIOError("another process has it"), self._path(task_id))
         try:
             attempt.mark_unbegun()
-        except OSError:
+        except OSError as error:
             attempt.discard()
-            raise
+            raise disk.store_error(error, self._path(task_id)) from error
         return attempt
 
-    def reopen(self, task_id: str) -> Attempt | None:
+    def reopen(self, task_id: str, wait_seconds: float = _RELEASE_WAIT_SECONDS) -> Attempt | None:
         """For an attempt that is in doubt. None while it may still be running."""
-        trace = FileLock.acquire(self._path(task_id), _RELEASE_WAIT_SECONDS)
-        return Attempt(task_id, trace) if trace else None
+        path, deadline = self._path(task_id), time.monotonic() + wait_seconds
+        try:
+            if (trace := FileLock.acquire(path, wait_seconds)) is None:
+                return None
+        except OSError as error:
+            raise disk.store_error(error, path) from error
+        while groups.is_alive(os.pread(trace.descriptor, _MAX_TRACE_BYTES, 0)):
+            if time.monotonic() >= deadline:
+                trace.close()
+                return None
+            time.sleep(_LOOK_AGAIN_SECONDS)
+        return Attempt(task_id, trace)
 
     def describe_holder(self, task_id: str) -> str:
-        with suppress(OSError, ValueError):
-            group = int(self._path(task_id).read_bytes())
+        with suppress(OSError, ValueError, IndexError):
+            group = int(self._path(task_id).read_bytes().split()[0])
             return f"its command is still running (process group {group})"
         return "it may still be running"
 
+    def still_running(self) -> str | None:
+        """A task whose attempt has not ended, whatever the log says of it."""
+        for task_id in self._task_ids():
+            if (attempt := self.reopen(task_id)) is None:
+                return task_id
+            attempt.close()
+        return None
+
     def sweep(self, keep: set[str]) -> None:
         """Removes what a crash left behind, except the traces of the tasks in `keep`."""
-        with suppress(OSError):
-            for path in self._directory.glob(f"{self._prefix}*"):
-                unwanted = path.name.removeprefix(self._prefix) not in keep
-                if unwanted and (trace := FileLock.acquire(path)):
-                    trace.remove()
+        with suppress(OSError, StoreError):
+            for task_id in set(self._task_ids()) - keep:
+                if attempt := self.reopen(task_id, wait_seconds=0):
+                    attempt.discard()
+
+    def _task_ids(self) -> list[str]:
+        paths = self._directory.glob(f"{self._prefix}*")
+        return [path.name.removeprefix(self._prefix) for path in paths]
 
     def _path(self, task_id: str) -> Path:
         return self._directory / f"{self._prefix}{task_id}"

@@ -1,22 +1,29 @@
 """The kinds of operation. To add one, add its folder and name it twice here."""
 
+from functools import partial
 from typing import Annotated, Any
 
 from melra.document import TaggedBy
 from melra.effects.adapter import Adapter
 from melra.effects.file.adapter import FileAdapter
 from melra.effects.file.model import FileOperation
+from melra.effects.python.adapter import PythonAdapter, PythonOperation
+from melra.effects.python.functions import find_registered
 from melra.effects.system.adapter import SystemAdapter, SystemOperation
 from melra.effects.terminal.adapter import TerminalAdapter
 from melra.effects.terminal.model import TerminalOperation
+from melra.loops import Loop
 
-Operation = Annotated[FileOperation | SystemOperation | TerminalOperation, TaggedBy("kind")]
+Operation = Annotated[
+    FileOperation | PythonOperation | SystemOperation | TerminalOperation, TaggedBy("kind")
+]
 Adapters = dict[str, Adapter[Any]]
 
 
-def make_adapters(*, long_lived: bool) -> Adapters:
+def make_adapters(*, long_lived: bool, loop: Loop | None = None) -> Adapters:
     return {
         "file": FileAdapter(long_lived=long_lived),
+        "python": PythonAdapter(partial(find_registered, loop=loop or Loop())),
         "system": SystemAdapter(long_lived=long_lived),
         "terminal": TerminalAdapter(long_lived=long_lived),
     }

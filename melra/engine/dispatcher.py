@@ -3,17 +3,22 @@
 These functions block and may run on any thread. The scheduler only decides where and when.
 """
 
+from concurrent.futures import Future
+from functools import partial
+
 from msgspec import json
 
 from melra.core import commands as cmd
 from melra.core.due import Check, Reconcile, Verify, examination
 from melra.core.values import Baseline, Evidence, Fault, Observation, Strength
-from melra.effects.adapter import NoResult, Notes
+from melra.effects.adapter import NoResult, Notes, UnstorableResult
 from melra.effects.attempt import Attempt
+from melra.engine.admission import Admission
 from melra.engine.owner import Owner
 from melra.engine.reconciler import reconcile
 from melra.engine.subject import Subject
-from melra.errors import MelraError
+from melra.errors import MelraError, Refused
+from melra.evidence.custom import missing_verifier
 from melra.evidence.redaction import redact, scrub
 from melra.evidence.verifiers import Result, needs_result, observes_world, verify
 from melra.spec.request import decode_predicates
@@ -21,27 +26,76 @@ from melra.spec.request import decode_predicates
 _COMPLETED = Evidence("operation_completed", True, "the read returned", Strength.EXECUTION)
 
 
-def carry_out(owner: Owner, subject: Subject, attempt: Attempt, baseline: Baseline | None) -> None:
+Outcome = Result | Exception
+
+
+def carry_out(owner: Owner, admission: Admission) -> None:
     """Takes a task whose intent is committed as far as it can go."""
+    subject, attempt = admission.subject, admission.attempt
+    assert attempt is not None
     try:
-        outcome, result = _call(subject, attempt)
-        reports: list[cmd.Command] = [outcome]
-        # Looking at the world takes time, so the result goes into the log before that.
-        looks = attempt.is_change or observes_world(subject.request.required_evidence)
-        if result is not None and not looks:
-            reports.append(_weigh(subject, attempt.task_id, result, baseline))
-        (owner.testify if attempt.is_change else owner.commit)(*reports)
-        if isinstance(outcome, cmd.ReportResult) or outcome.no_effect:
-            attempt.discard()
+        outcome: Outcome = subject.adapter.perform(
+            subject.request.operation, subject.workspace, attempt
+        )
+        # A trace that still said "not begun" after a crash would license a second dispatch.
+        assert not attempt.provably_unbegun, "the adapter made a change without attempt.begin()"
+    except Exception as error:
+        outcome = error
+    conclude(owner, admission, outcome)
+
+
+def conclude(owner: Owner, admission: Admission, outcome: Outcome) -> None:
+    """All that follows the call. Whoever awaits a call on an event loop comes in here."""
+    attempt = admission.attempt
+    assert attempt is not None
+    late = outcome.late if isinstance(outcome, NoResult) and attempt.is_change else None
+    # For as long as it runs on, its trace is locked, and nobody can call it not applied.
+    lingering = owner.traces.reopen(attempt.task_id) if late else None
+    try:
+        _record(owner, admission, attempt, outcome)
     finally:
         attempt.close()
-    examine(owner, attempt.task_id, subject)
+        if late and lingering:
+            late.add_done_callback(partial(_record_late, owner, admission, lingering))
+    examine(owner, attempt.task_id, admission.subject)
+
+
+def _record(owner: Owner, admission: Admission, attempt: Attempt, outcome: Outcome) -> None:
+    subject, report = admission.subject, _report(attempt, outcome)
+    reports: list[cmd.Command] = [report]
+    # Looking at the world takes time, so the result goes into the log before that.
+    looks = admission.classification.checks_end_state or observes_world(
+        subject.request.required_evidence
+    )
+    if isinstance(report, cmd.ReportResult) and not looks:
+        result = None if isinstance(outcome, Exception) else outcome
+        reports.append(_weigh(subject, attempt.task_id, result, admission.baseline))
+    if isinstance(report, cmd.ReportResult):
+        # The trace of an attempt that has run to its end has nothing left to prove.
+        attempt.discard()
+    (owner.commit if admission.is_repeatable else owner.testify)(*reports)
+    if isinstance(report, cmd.ReportFailure) and report.no_effect:
+        attempt.discard()
+
+
+def _record_late(
+    owner: Owner, admission: Admission, attempt: Attempt, ended: Future[Result]
+) -> None:
+    error = ended.exception()
+    try:
+        if not admission.is_repeatable:
+            outcome = error if isinstance(error, Exception) else ended.result()
+            _record(owner, admission, attempt, outcome)
+    except MelraError:
+        pass  # The engine has closed. The task stays in doubt, which is the truth for the log.
+    finally:
+        attempt.close()
 
 
 def examine(owner: Owner, task_id: str, subject: Subject | None = None) -> None:
     """Reconciles and verifies a task for as long as the core finds that due."""
     while work := _due_for(owner, task_id):
-        subject = subject or Subject.of(owner.runtime, work.request, owner.workspace)
+        subject = subject or owner.subject(work.request, work.node_id)
         if isinstance(work, Reconcile):
             owner.commit(cmd.ReportFinding(task_id, reconcile(owner, subject, work)))
         else:
@@ -53,34 +107,33 @@ def check(owner: Owner, work: Check) -> None:
     policies = owner.runtime.policies
     workspace = policies.workspace(owner.workspace, policies.current())
     result = None if work.result is None else json.decode(work.result)
-    evidence = (verify(each, result, workspace) for each in decode_predicates(work.predicates))
+    predicates = decode_predicates(work.predicates)
+    if missing := next(filter(None, map(missing_verifier, predicates)), None):
+        raise Refused(missing.code, missing.message)
+    evidence = (verify(each, result, workspace) for each in predicates)
     owner.commit(cmd.ReportCheck(work.node_id, tuple(evidence)))
 
 
 def _due_for(owner: Owner, task_id: str) -> Verify | Reconcile | None:
-    with owner.runtime.journal.lock:
-        state = owner.stream.state
+    with owner.state() as state:
         return examination(state, state.tasks[task_id]) if task_id in state.to_examine else None
 
 
-def _call(
-    subject: Subject, attempt: Attempt
-) -> tuple[cmd.ReportResult | cmd.ReportFailure, Result | None]:
-    task_id, partial = attempt.task_id, None
-    try:
-        result = subject.adapter.perform(subject.request.operation, subject.workspace, attempt)
-        # A trace that still said "not begun" after a crash would license a second dispatch.
-        assert not attempt.provably_unbegun, "the adapter made a change without attempt.begin()"
-        return cmd.ReportResult(task_id, json.encode(result)), result
-    except NoResult as ended:
-        fault, no_effect = ended.fault, ended.no_effect
-        partial = None if ended.partial is None else json.encode(ended.partial)
-    except (MelraError, OSError) as error:
-        fault, no_effect = _fault_of(error), attempt.provably_unbegun
-    except Exception as error:
-        fault, no_effect = _fault_of(error), False
+def _report(attempt: Attempt, outcome: Outcome) -> cmd.ReportResult | cmd.ReportFailure:
+    partial_result = None
+    match outcome:
+        case UnstorableResult():
+            return cmd.ReportResult(attempt.task_id, None)
+        case NoResult():
+            fault, no_effect = outcome.fault, outcome.no_effect
+            partial_result = None if outcome.partial is None else json.encode(outcome.partial)
+        case Exception():
+            expected = isinstance(outcome, MelraError | OSError)
+            fault, no_effect = _fault_of(outcome), expected and attempt.provably_unbegun
+        case _:
+            return cmd.ReportResult(attempt.task_id, json.encode(outcome))
     fault = Fault(fault.code, scrub(fault.message), fault.cause)
-    return cmd.ReportFailure(task_id, fault, no_effect, partial), None
+    return cmd.ReportFailure(attempt.task_id, fault, no_effect, partial_result)
 
 
 def _fault_of(error: Exception) -> Fault:

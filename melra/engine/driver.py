@@ -16,7 +16,7 @@ from melra.engine.admission import Admission, admit
 from melra.engine.committer import Proposal, refuse_unless_owner
 from melra.engine.options import Options
 from melra.engine.owner import Owner
-from melra.engine.subject import Subject
+from melra.errors import Refused
 
 JobKey = tuple[str, str]
 
@@ -53,13 +53,15 @@ class Driver:
         with self._journal.lock:
             state = owner.stream.state
             waiting = [
-                (task.id, state.request_of(task))
+                (task.id, state.request_of(task), task.place.node if task.place else None)
                 for task in state.tasks.values()
                 if task.status is TaskStatus.AWAITING_APPROVAL
             ]
         proposals = []
-        for task_id, request in waiting:
-            subject = Subject.of(owner.runtime, request, owner.workspace)
+        for task_id, request, node_id in waiting:
+            subject = owner.subject(request, node_id)
+            if subject.refusal():
+                continue
             case = subject.case()
             with self._journal.read() as reader:
                 assessment = subject.assess(case, reader)
@@ -82,6 +84,7 @@ class Driver:
             state = owner.stream.state
             sequence = state.sequence
             turn.cancelled = state.run is not None and state.run.ending is RunStatus.CANCELLED
+            compensating = state.run is not None and state.run.compensating
             slots = self.options.concurrency - len(busy) if starting else 0
             chosen = self._choose(state, busy, slots, turn)
 
@@ -90,7 +93,10 @@ class Driver:
         try:
             for work in chosen:
                 if isinstance(work, Start):
-                    admissions.append(admit(owner, work, self.options.consent))
+                    if compensating:
+                        _refuse_while_anything_runs(owner)
+                    subject = owner.subject(work.request, work.place.node if work.place else None)
+                    admissions.append(admit(owner, work, subject, self.options.consent))
                     proposals.append(admissions[-1].proposal)
                 elif isinstance(work, Begin):
                     begin = [cmd.BeginNode(work.node_id)]
@@ -99,7 +105,7 @@ class Driver:
                     turn.jobs.append(_observing_job(owner, work))
         except BaseException:
             for admission in admissions:
-                _withdraw(admission)
+                admission.withdraw()
             raise
 
         if proposals:
@@ -127,21 +133,23 @@ class Driver:
     def _effect_job(self, admission: Admission) -> Job | None:
         attempt, state = admission.attempt, self.owner.stream.state
         if attempt is None or not admission.started:
-            _withdraw(admission)
+            admission.withdraw()
             return None
         task = state.tasks[attempt.task_id]
         attempt.allow(time_left_ms(state, task, clock.now()))
         node = state.node_of(task)
-        run = partial(
-            dispatcher.carry_out, self.owner, admission.subject, attempt, admission.baseline
-        )
+        run = partial(dispatcher.carry_out, self.owner, admission)
         return Job(("task", task.id), run, attempt, bool(node and node.is_compensation))
 
 
-def _withdraw(admission: Admission) -> None:
-    if attempt := admission.attempt:
-        # A commit that failed may be on disk after all. The trace then proves that nothing began.
-        attempt.close() if admission.proposal.error else attempt.discard()
+def _refuse_while_anything_runs(owner: Owner) -> None:
+    """A person may have called a change applied while it was still under way."""
+    if task_id := owner.traces.still_running():
+        raise Refused(
+            "task_still_in_flight",
+            f"nothing is undone yet, since task {task_id} has not ended: "
+            f"{owner.traces.describe_holder(task_id)}. Resume once it has",
+        )
 
 
 def _key_of(work: Work) -> JobKey:

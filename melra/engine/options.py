@@ -1,11 +1,14 @@
 """How one call drives a stream."""
 
+import math
 import time
 from dataclasses import dataclass, field
 
 DEFAULT_CONCURRENCY = 8
 MAX_CONCURRENCY = 128
 STOP_GRACE_SECONDS = 5
+# How soon an owner notices what another process has appended, and a request to stop.
+POLL_SECONDS = 0.05
 
 
 class Interruption:
@@ -21,6 +24,11 @@ class Interruption:
     def request(self) -> None:
         self._grace_ends = 0 if self.requested else time.monotonic() + STOP_GRACE_SECONDS
 
+    def drain(self) -> None:
+        """Starts nothing new, and lets what is running take as long as it needs."""
+        if not self.requested:
+            self._grace_ends = math.inf
+
     @property
     def requested(self) -> bool:
         return self._grace_ends is not None
@@ -35,7 +43,7 @@ class Options:
     concurrency: int = DEFAULT_CONCURRENCY
     consent: str | None = None  # who gave `--yes`
     wave: frozenset[str] | None = None  # the only nodes to drive
-    wait: bool = True  # for a read's next retry
+    longest_wait_ms: float = math.inf  # a timer or a retry that is further off ends the drive
     interruption: Interruption = field(default_factory=Interruption)
 
     def covers(self, node_id: str | None) -> bool:

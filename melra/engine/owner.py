@@ -1,18 +1,23 @@
 """Owning a stream: the right to drive it, which one process has at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from shlex import quote
+from typing import TYPE_CHECKING
 
 from melra.core.commands import Claim, Command
 from melra.core.events import OwnerChanged, Record
 from melra.core.machines.task import UNSETTLED
+from melra.core.state import State
 from melra.effects.attempt import Traces
 from melra.engine.committer import Proposal
 from melra.engine.runtime import Runtime
 from melra.errors import OwnedElsewhere, StoreError
 from melra.log.stream import Stream
+
+if TYPE_CHECKING:
+    from melra.engine.subject import Subject
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,22 @@ class Owner:
     epoch: int
     workspace: str
     traces: Traces
+    # A program binds its nodes to the very functions that its body called.
+    bind: "Callable[[bytes, str | None], Subject | None] | None" = None
+
+    def subject(self, request: bytes, node_id: str | None) -> "Subject":
+        from melra.engine.subject import Subject
+
+        bound = self.bind(request, node_id) if self.bind else None
+        return bound or Subject.of(self.runtime, request, self.workspace)
+
+    @contextmanager
+    def state(self) -> Iterator[State]:
+        """The stream's state, safe to read. After a failed commit it is loaded again."""
+        with self.runtime.journal.lock:
+            if self.stream.state.sequence == 0:
+                self.runtime.journal.catch_up(self.stream)
+            yield self.stream.state
 
     def commit(self, *commands: Command) -> list[Record]:
         """Unsynced: it survives a kill at once, and power loss with the next intent."""
@@ -34,14 +55,16 @@ class Owner:
 
 
 @contextmanager
-def owning(runtime: Runtime, stream: Stream) -> Iterator[Owner]:
+def owning(runtime: Runtime, stream: Stream, *, stepwise: bool = True) -> Iterator[Owner]:
     """Claiming turns whatever the last owner left running into doubt, or into a read to repeat."""
     journal = runtime.journal
     lock = journal.own(stream.id)
     if lock is None:
         raise _owned_elsewhere(stream)
     try:
-        claimed = runtime.committer.commit(Proposal(stream, [Claim()], synced=False))[0].event
+        claimed = runtime.committer.commit(Proposal(stream, [Claim(stepwise)], synced=False))[
+            0
+        ].event
         assert isinstance(claimed, OwnerChanged)
         workspace = stream.state.the_origin().workspace
         owner = Owner(runtime, stream, claimed.epoch, workspace, traces_of(runtime, stream))
@@ -78,7 +101,7 @@ def _owned_elsewhere(stream: Stream) -> OwnedElsewhere:
     name = quote(stream.id)
     return OwnedElsewhere(
         "workflow_lease_held",
-        f"another live process is driving run {stream.id}, and will act on any approval or "
-        f"answer given. Look with `melra workflow inspect {name}`, or stop it with "
+        f"another live process is driving run {stream.id}, and any approval or answer given is "
+        f"recorded. Look with `melra workflow inspect {name}`, resume it later, or stop it with "
         f"`melra workflow cancel {name}`",
     )

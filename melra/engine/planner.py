@@ -8,11 +8,12 @@ from msgspec import msgpack
 
 from melra.core import commands as cmd
 from melra.core.events import RunCreated
-from melra.core.values import Assessment, Origin, Ruling
+from melra.core.values import Assessment, Origin, Program, Ruling
 from melra.engine.runtime import Runtime
 from melra.engine.settings import MODE
 from melra.engine.subject import Subject, escape_of
 from melra.errors import Conflict, InvalidDocument, Problem, Refused
+from melra.evidence.custom import missing_verifier
 from melra.evidence.predicates import Predicate
 from melra.evidence.redaction import scrub
 from melra.log.stream import Stream
@@ -30,6 +31,8 @@ def check_definition(runtime: Runtime, raw: Any) -> tuple[Compiled | None, list[
     def vet(part: Request | Predicate, path: str) -> list[Problem]:
         if not isinstance(part, Request):
             workspace = runtime.policies.workspace(root, runtime.policies.current())
+            if missing := missing_verifier(part):
+                return [Problem(missing.code, path, missing.message)]
             escape = escape_of(part, workspace)
             return [Problem(_BLOCKED, path, f"path_outside_workspace: {escape}")] if escape else []
         subject = Subject.of(runtime, part, root)
@@ -44,12 +47,7 @@ def check_definition(runtime: Runtime, raw: Any) -> tuple[Compiled | None, list[
 
 def plan_run(runtime: Runtime, raw: Any, source: str, run_id: str | None) -> Stream:
     """A known `run_id` with the same definition gives that run, as it now stands."""
-    if run_id is not None and not (_RUN_ID.fullmatch(run_id) and run_id.isprintable()):
-        raise Refused(
-            "workflow_id_invalid",
-            f"{run_id[:200]!r} cannot be a run's id; use 1 to 200 printable characters, with no "
-            "spaces and no dash in front",
-        )
+    _check_run_id(run_id)
     # Today's policy has no say in finding a run that was planned under an earlier one.
     known = run_id is not None and runtime.journal.stream(run_id).state.sequence > 0
     compiled, problems = (
@@ -79,6 +77,22 @@ def plan_run(runtime: Runtime, raw: Any, source: str, run_id: str | None) -> Str
             "workflow_id_conflict",
             f"{stream.id} is the id of something planned from a different definition. Choose "
             "another --id, or continue that run with `melra workflow resume`",
+        )
+    return stream
+
+
+def plan_program(runtime: Runtime, name: str, program: Program, run_id: str | None) -> Stream:
+    """A known `run_id` gives its stream, whatever that holds: the caller compares the two."""
+    _check_run_id(run_id)
+    root = runtime.policies.root_for_new_work()
+    runtime.ensure_store()
+    stream = runtime.journal.stream(run_id or str(uuid4()))
+    if stream.state.sequence == 0:
+        origin, definition_id = Origin(str(uuid4()), root, MODE, ""), str(uuid5(_DEFINITIONS, name))
+        _create(
+            runtime,
+            stream,
+            cmd.CreateRun(RunCreated(origin, name, definition_id, 1, None, program)),
         )
     return stream
 
@@ -114,6 +128,17 @@ def plan_task(runtime: Runtime, raw: Any, source: str) -> Stream:
     return stream
 
 
+def _check_run_id(run_id: str | None) -> None:
+    if run_id is not None and not (
+        isinstance(run_id, str) and _RUN_ID.fullmatch(run_id) and run_id.isprintable()
+    ):
+        raise Refused(
+            "workflow_id_invalid",
+            f"{run_id!r:.200} cannot be a run's id; use 1 to 200 printable characters, with no "
+            "spaces and no dash in front",
+        )
+
+
 def _create(runtime: Runtime, stream: Stream, *commands: cmd.Command) -> None:
     try:
         runtime.committer.append(stream, *commands)
@@ -131,7 +156,7 @@ def _read(runtime: Runtime, raw: Any, source: str) -> Subject:
 
 
 def _refusals(subject: Subject, path: str) -> list[Problem]:
-    refusal = subject.adapter.refusal(subject.request.operation)
+    refusal = subject.refusal()
     return [Problem(refusal.code, path, refusal.message)] if refusal else []
 
 

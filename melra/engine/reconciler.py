@@ -6,7 +6,7 @@ from msgspec import json
 
 from melra.core.commands import Applied, Finding, NotApplied, Unknown
 from melra.core.due import Reconcile
-from melra.core.values import Baseline
+from melra.core.values import Baseline, Cause
 from melra.engine.owner import Owner
 from melra.engine.subject import Subject
 from melra.errors import MelraError, StoreError
@@ -19,21 +19,24 @@ from melra.log.projections import resource_label
 def reconcile(owner: Owner, subject: Subject, work: Reconcile) -> Finding:
     assert work.baseline is not None, "every change is dispatched with a baseline"
     try:
-        finding = _ask_the_attempt(owner, subject, work.task_id, work.baseline)
-        finding = finding or _ask_the_evidence(owner, subject, work.task_id, work.baseline)
+        finding = _ask_the_attempt(owner, subject, work, work.baseline)
+        finding = finding or _ask_the_evidence(owner, subject, work, work.baseline)
     except StoreError:
         raise
     except (MelraError, OSError) as error:
         return Unknown(scrub(f"what it did could not be examined: {error}"))
+    if isinstance(finding, Unknown):
+        return Unknown(scrub(finding.why), finding.evidence)
     return NotApplied(scrub(finding.proof)) if isinstance(finding, NotApplied) else finding
 
 
 def _ask_the_attempt(
-    owner: Owner, subject: Subject, task_id: str, baseline: Baseline
+    owner: Owner, subject: Subject, work: Reconcile, baseline: Baseline
 ) -> Finding | None:
-    attempt = owner.traces.reopen(task_id)
+    attempt = owner.traces.reopen(work.task_id)
     if attempt is None:
-        return Unknown(owner.traces.describe_holder(task_id))
+        return Unknown(owner.traces.describe_holder(work.task_id))
+    attempt.keys = work.keys
     try:
         operation, notes = subject.request.operation, json.decode(baseline.notes)
         finding = subject.adapter.reconcile(operation, subject.workspace, notes, attempt)
@@ -42,7 +45,9 @@ def _ask_the_attempt(
         attempt.close()
 
 
-def _ask_the_evidence(owner: Owner, subject: Subject, task_id: str, baseline: Baseline) -> Finding:
+def _ask_the_evidence(
+    owner: Owner, subject: Subject, work: Reconcile, baseline: Baseline
+) -> Finding:
     predicates = subject.request.settling_predicates
     evidence = tuple(verify(predicate, None, subject.workspace) for predicate in predicates)
     if not predicates:
@@ -61,9 +66,17 @@ def _ask_the_evidence(owner: Owner, subject: Subject, task_id: str, baseline: Ba
     if not turned_true:
         return Unknown("its evidence was not false before dispatch, so it proves nothing", evidence)
     paths = [path_of(predicate, subject.workspace) for predicate in turned_true]
-    rivals = [_rival(owner, task_id, path, baseline) for path in paths]
+    rivals = [_rival(owner, work.task_id, path, baseline) for path in paths]
     if all(rivals):
         return Unknown(f"its evidence holds, but task {rivals[0]} may be the cause", evidence)
+
+    seen = json.decode(work.partial_result) if work.partial_result else {}
+    if seen.get("exitCode") is not None:
+        # It was not lost, so it is judged like any other.
+        return Applied(evidence, work.partial_result)
+    crashed = seen.get("signal") and not seen.get("timedOut") and work.doubt.cause is Cause.ERROR
+    if crashed and not subject.request.reconciliation:
+        return Unknown("its evidence holds, but it was seen to crash before its end", evidence)
     return Applied(evidence)
 
 

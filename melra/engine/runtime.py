@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Self
 from melra.engine.committer import Committer, Listener
 from melra.engine.settings import Settings
 from melra.log.opening import create_store, open_journal
+from melra.loops import Loop
 
 if TYPE_CHECKING:
     from melra.effects.registry import Adapters
@@ -23,6 +24,7 @@ class Runtime:
         self, settings: Settings, *, long_lived: bool = False, listener: Listener | None = None
     ) -> None:
         self.settings = settings
+        self.loop = Loop()
         self._long_lived = long_lived
         self._listener = listener
         self._open()
@@ -44,7 +46,7 @@ class Runtime:
     def adapters(self) -> "Adapters":
         from melra.effects.registry import make_adapters
 
-        return make_adapters(long_lived=self._long_lived)
+        return make_adapters(long_lived=self._long_lived, loop=self.loop)
 
     def close(self) -> None:
         for adapter in vars(self).get("adapters", {}).values():

@@ -5,48 +5,21 @@ from anyio import to_thread
 from anyio.abc import TaskGroup
 from anyio.lowlevel import checkpoint
 
-from melra.core.due import Wake, due
-from melra.core.values import Cause, Fault
+from melra.core.values import Fault
+from melra.effects.attempt import CANCELLED, INTERRUPTED
 from melra.engine import clock
 from melra.engine.driver import Driver, Job, JobKey, Turn
-from melra.engine.options import Options
-from melra.engine.owner import owning
-from melra.engine.runtime import Runtime
-from melra.errors import OwnedElsewhere
-from melra.log.stream import Stream
-
-# How soon an owner notices what another process has appended, and a request to stop.
-POLL_SECONDS = 0.05
-
-_CANCELLED = Fault("cancelled", "its run was cancelled", Cause.CANCELLED)
-_INTERRUPTED = Fault("interrupted", "the process running it was told to stop", Cause.INTERRUPTED)
+from melra.engine.options import POLL_SECONDS, Options
+from melra.engine.owner import Owner
+from melra.loops import Loop
 
 
-def drive(runtime: Runtime, stream: Stream, options: Options) -> None:
-    """Owns the stream and drives it until it ends or waits."""
-    first = True
-    while first or _became_due(runtime, stream, options):
-        try:
-            with owning(runtime, stream) as owner:
-                driver = Driver(owner, options)
-                driver.review_waiting()
-                anyio.run(Scheduler(driver).run)
-        except OwnedElsewhere:
-            if first:
-                raise
-            return
-        first = False
-
-
-def _became_due(runtime: Runtime, stream: Stream, options: Options) -> bool:
-    """Whoever appended just before we let go was told that we would act on it."""
-    with runtime.journal.read() as reader:
-        seen = stream.state.sequence
-        stream.catch_up(reader)
-        if stream.state.sequence == seen or options.interruption.requested:
-            return False
-        pending = due(stream.state, clock.now())
-        return any(options.covers(w.node_id) and not isinstance(w, Wake) for w in pending)
+def schedule(owner: Owner, options: Options) -> None:
+    """Does all that the core finds due, until the stream ends or waits."""
+    driver = Driver(owner, options)
+    driver.review_waiting()
+    # Every job runs on a thread, so the scheduler has no use for the host's loop.
+    Loop().run(Scheduler(driver).run, on_interrupt=options.interruption.request)
 
 
 class Scheduler:
@@ -64,7 +37,7 @@ class Scheduler:
                 while await self._go_round(group):
                     pass
             except anyio.get_cancelled_exc_class():
-                self._stop(_INTERRUPTED, changes=True)
+                self._stop(INTERRUPTED, changes=True)
                 raise
         if self._error:
             raise self._error
@@ -82,16 +55,16 @@ class Scheduler:
             group.start_soon(self._run_job, job)
 
         if turn.cancelled:
-            self._stop(_CANCELLED, changes=True)
+            self._stop(CANCELLED, changes=True)
         if interruption.requested:
-            self._stop(_INTERRUPTED, changes=interruption.grace_is_over)
+            self._stop(INTERRUPTED, changes=interruption.grace_is_over)
         if turn.has_more:
             await checkpoint()
             return True
         if busy or turn.jobs:
             await self._wait(turn)
             return True
-        if turn.wake_at is None or not self._options.wait:
+        if turn.wake_at is None or turn.wake_at - clock.now() > self._options.longest_wait_ms:
             return False
         await to_thread.run_sync(self._driver.owner.runtime.journal.sync, limiter=self._threads)
         await self._wait(turn)
@@ -120,6 +93,6 @@ class Scheduler:
 
     def _stop(self, why: Fault, *, changes: bool) -> None:
         for job in self._jobs.values():
-            spared = why is _CANCELLED and job.survives_cancel
+            spared = why is CANCELLED and job.survives_cancel
             if job.attempt and not spared and (changes or not job.attempt.is_change):
                 job.attempt.stop(why)

@@ -5,10 +5,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from melra.core.values import Assessment, Brief, Classification, Decision
+from melra.core.values import Assessment, Brief, Classification, Decision, Fault
 from melra.effects.adapter import Adapter, Classified
 from melra.engine import clock
 from melra.engine.runtime import Runtime
+from melra.evidence.custom import missing_verifier
 from melra.evidence.predicates import FilePredicate, Predicate
 from melra.evidence.redaction import scrub
 from melra.evidence.verifiers import path_of
@@ -29,6 +30,7 @@ class Subject:
     workspace: Workspace
     policy: Policy
     keys: Keys
+    own_brief: Brief | None = None  # a Python step's, in place of what the request would give
 
     @classmethod
     def of(cls, runtime: Runtime, request: Request | bytes, root: str) -> "Subject":
@@ -39,7 +41,15 @@ class Subject:
         workspace = runtime.policies.workspace(root, policy)
         return cls(request, stored, adapter, workspace, policy, runtime.journal.keys)
 
+    def refusal(self) -> Fault | None:
+        """Why this process could not see it through, whatever the policy."""
+        predicates = (*self.request.required_evidence, *self.request.reconciliation)
+        missing = next(filter(None, map(missing_verifier, predicates)), None)
+        return missing or self.adapter.refusal(self.request.operation)
+
     def brief(self) -> Brief:
+        if self.own_brief:
+            return self.own_brief
         request, budget = self.request, self.request.budget
         goal, principal = scrub(request.goal), scrub(request.actor.chain)
         return Brief(goal, principal, request.max_duration_ms, budget.max_retries, budget.max_steps)
@@ -53,7 +63,8 @@ class Subject:
         return Case(
             classified.classification,
             principal=str(request.actor.principal),
-            has_evidence=bool(request.required_evidence),
+            has_evidence=bool(request.required_evidence) or classified.is_own_evidence,
+            approval=classified.approval,
             has_constraints=bool(request.constraints),
             forbidden_effects=request.forbidden_effects,
             escape=classified.escape or next(filter(None, escapes), None),

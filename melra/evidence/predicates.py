@@ -49,6 +49,13 @@ class FileHash:
     sha256: str = about("64 hex digits.", pattern="^[0-9a-fA-F]{64}$")
 
 
+@document
+class Custom:
+    type: Literal["custom"]
+    verifier: str = about("A name given to `@melra.verifier`.", min_length=1, max_length=200)
+    params: dict[str, Any] | None = about("Passed to the verifier.", default=None)
+
+
 ResultPredicate = ResultEquals | ResultContains | ExitCode
 FilePredicate = FileExists | FileAbsent | FileHash
-Predicate = Annotated[ResultPredicate | FilePredicate, TaggedBy("type")]
+Predicate = Annotated[ResultPredicate | FilePredicate | Custom, TaggedBy("type")]

@@ -14,6 +14,7 @@ _SHOWN_KEYS = frozenset(
     {"goal", "operation", "requiredEvidence", "reconciliation", "forbiddenEffects", "budget"}
     | {"constraints", "identity", "principal", "onBehalfOf", "kind", "id", "action", "type"}
     | {"path", "destination", "encoding", "command", "cwd", "jobId", "sha256"}
+    | {"function", "verifier"}
     # Results
     | {"modifiedAt", "signal", "platform", "release", "architecture", "hostname"}
 )

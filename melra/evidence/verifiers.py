@@ -8,6 +8,7 @@ from typing import Any
 
 from melra.core.values import Evidence, Strength
 from melra.errors import MelraError
+from melra.evidence import custom
 from melra.evidence import predicates as p
 from melra.evidence.redaction import scrub
 from melra.workspace import Workspace
@@ -19,11 +20,11 @@ _BODY_KEYS = ("content", "stdout", "value")
 
 
 def observes_world(predicates: Iterable[p.Predicate]) -> bool:
-    return any(not needs_result(predicate) for predicate in predicates)
+    return any(not isinstance(predicate, p.ResultPredicate) for predicate in predicates)
 
 
 def needs_result(predicate: p.Predicate) -> bool:
-    return isinstance(predicate, p.ResultPredicate)
+    return not isinstance(predicate, p.FilePredicate)
 
 
 def verify(predicate: p.Predicate, result: Result | None, workspace: Workspace) -> Evidence:
@@ -33,6 +34,8 @@ def verify(predicate: p.Predicate, result: Result | None, workspace: Workspace) 
     if result is None:
         summary = f"{predicate.type} needs the result, which was lost"
         return Evidence(predicate.type, False, summary, Strength.EXECUTION, inconclusive=True)
+    if isinstance(predicate, p.Custom):
+        return custom.verify(predicate, result)
     passed, summary = _test_result(predicate, result)
     return Evidence(predicate.type, passed, scrub(summary), Strength.EXECUTION)
 

@@ -91,6 +91,9 @@ class Reader(Protocol):
     def position(self) -> int:
         """Where the newest event stands among the events of all streams."""
 
+    def streams_changed(self, after: int) -> list[str]:
+        """Those with an event beyond position `after`."""
+
     def grant_uses(self, grant: bytes) -> int: ...
 
     def trials(self, target: bytes, limit: int) -> list[Trial]:

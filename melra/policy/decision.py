@@ -27,6 +27,7 @@ class Case:
     has_constraints: bool = False
     forbidden_effects: tuple[str, ...] = ()
     escape: str | None = None  # how a path in the request leaves the workspace, if one does
+    approval: bool | None = None  # what a Python step's author asked for, if they had a say
 
 
 def judge(policy: Policy, case: Case, now: int, uses_of: Callable[[str], int]) -> Decision:
@@ -37,8 +38,12 @@ def judge(policy: Policy, case: Case, now: int, uses_of: Callable[[str], int]) -
     if denial:
         return Decision(Ruling.DENY, denial[0], policy.version, denial[1])
 
+    if case.approval:
+        return Decision(Ruling.CONFIRM, "step_requires_approval", policy.version, grant=grant)
     if operation.effect is Effect.READ:
         return Decision(Ruling.ALLOW, "read_only_operation", policy.version, grant=grant)
+    if case.approval is False:
+        return Decision(Ruling.ALLOW, "called_by_workflow", policy.version, grant=grant)
     for number, rule in enumerate(policy.preapproved):
         if covers(rule.capability, rule.target, operation):
             named = f"preapproved[{number}]: {rule.capability} on {rule.target}"

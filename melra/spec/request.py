@@ -49,7 +49,7 @@ class Budget:
     max_retries: int = about("For reads. A change is never retried.", default=2, ge=0, le=1000)
 
 
-_LOCAL_AGENT = Identity(principal=Principal(kind="agent", id="local"))
+LOCAL_AGENT = Identity(principal=Principal(kind="agent", id="local"))
 
 
 @document
@@ -72,7 +72,7 @@ class Request:
 
     @property
     def actor(self) -> Identity:
-        return self.identity or _LOCAL_AGENT
+        return self.identity or LOCAL_AGENT
 
     @property
     def max_duration_ms(self) -> int:

@@ -54,9 +54,11 @@ def undo(target, request=CHANGE, partial=False):
 
 
 class Rig:
-    def __init__(self, *plans, claimed=True, closed=True, max_duration_ms=None, brief=BRIEF):
+    def __init__(
+        self, *plans, claimed=True, closed=True, max_duration_ms=None, brief=BRIEF, program=None
+    ):
         self.state, self.log, self.now, self.brief = State("run"), [], 1_000_000, brief
-        created = RunCreated(ORIGIN, "test", "definition", 1, max_duration_ms)
+        created = RunCreated(ORIGIN, "test", "definition", 1, max_duration_ms, program)
         self.do(cmd.CreateRun(created), cmd.AddNodes(plans), *[cmd.CloseGraph()] * closed)
         if claimed:
             self.do(cmd.Claim())

@@ -12,6 +12,7 @@ from melra.core.machines.table import Machine
 from melra.core.machines.task import TASK
 from melra.core.values import Fault
 from melra.errors import IllegalMove
+from tests.core.program_walk import ProgramWalk
 from tests.core.rig import Rig, op
 from tests.core.walk import Walk
 
@@ -29,7 +30,7 @@ def test_random_histories_keep_every_promise_and_take_every_row(monkeypatch):
     monkeypatch.setattr(Machine, "move", watched)
     for seed in SEEDS:
         try:
-            walk = Walk(seed)
+            walk = (Walk if seed % 5 else ProgramWalk)(seed)
             walk.wander(40)
             walk.heal()
             walk.check_history()

@@ -9,7 +9,7 @@ from melra.core import plan
 from melra.core.decide import decide
 from melra.core.due import Check, Start, Wake
 from melra.core.machines.run import RunStatus
-from melra.core.values import Brief, Cause
+from melra.core.values import Brief, Cause, Reply
 from melra.errors import Conflict, Refused
 from tests.core.rig import ASK, CHANGE, FAILS, HOLDS, READ, UNCLEAR, Rig, op
 
@@ -120,12 +120,18 @@ def test_a_condition_that_cannot_be_tested_takes_neither_list():
     )
     rig.complete("look")
     rig.do(cmd.ReportCheck("if", (UNCLEAR,)))
-    assert (rig.status, rig.state.nodes["if"].task_ids) == ("failed", [])
+    assert (rig.status, rig.due()) == ("recovery_required", [])
+    rig.crash()
+    assert [type(work) for work in rig.due()] == [Check]
 
 
 @pytest.mark.parametrize(
     ("tests", "status"),
-    [([FAILS, HOLDS], "verified_complete"), ([FAILS] * 3, "failed"), ([UNCLEAR], "failed")],
+    [
+        ([FAILS, HOLDS], "verified_complete"),
+        ([FAILS] * 3, "failed"),
+        ([UNCLEAR], "recovery_required"),
+    ],
 )
 def test_a_loop_goes_round_until_its_predicate_holds(tests, status):
     rig = Rig(plan.Loop("loop", (), (CHANGE,), 3, b"[]"))
@@ -137,10 +143,10 @@ def test_a_loop_goes_round_until_its_predicate_holds(tests, status):
 
 def test_an_early_answer_is_kept_and_a_different_one_is_refused():
     rig = Rig(op("first"), plan.Question("ask", ("first",), "?", 10, ("yes", "no")))
-    rig.do(cmd.Answer("ask", "yes", "someone"))
-    assert rig.do(cmd.Answer("ask", "yes", "someone")) == []
+    rig.do(cmd.Answer("ask", Reply("yes"), "someone"))
+    assert rig.do(cmd.Answer("ask", Reply("yes"), "someone")) == []
     with pytest.raises(Conflict):
-        rig.do(cmd.Answer("ask", "no", "someone"))
+        rig.do(cmd.Answer("ask", Reply("no"), "someone"))
     rig.complete("first")
     rig.start()
     assert rig.status == "verified_complete"

@@ -11,7 +11,7 @@ from melra.core.due import Begin, Check, Reconcile, Start, Verify, Wake
 from melra.core.machines.node import ACTIVE
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import UNSETTLED, TaskStatus
-from melra.core.values import Cause, Fault
+from melra.core.values import Cause, Fault, Reply
 from melra.errors import Refused
 from tests.core.rig import (
     ASK,
@@ -69,9 +69,13 @@ def random_graph(rng):
 class Walk:
     def __init__(self, seed):
         self.rng = rng = random.Random(seed)
-        budget = rng.choice([None, None, 3000])
-        self.rig = Rig(*random_graph(rng), claimed=False, max_duration_ms=budget)
+        self.rig = self._plan(rng)
         self.policy_version = "1"
+
+    def _plan(self, rng):
+        return Rig(
+            *random_graph(rng), claimed=False, max_duration_ms=rng.choice([None, None, 3000])
+        )
 
     def wander(self, steps):
         for _ in range(steps):
@@ -93,7 +97,7 @@ class Walk:
             rig.now += 100
             if not rig.state.epoch:
                 rig.do(cmd.Claim())
-            elif rig.state.running or rig.due():
+            elif self._has_work():
                 self._work(healthy=True)
             else:
                 self._take_exit()
@@ -115,7 +119,7 @@ class Walk:
         if not run.has_ended:
             assert exits_of_run(state), "always an exit"
         if run.status is RunStatus.RUNNING:
-            assert state.running or self.rig.due(), "running, with nothing to do"
+            assert self._has_work(), "running, with nothing to do"
 
     def check_history(self):
         """A request runs again only after a fact that permits it."""
@@ -137,9 +141,15 @@ class Walk:
                     assert {item.passed for item in event.evidence} == {True}, "no false success"
         assert self.rig.replayed() == state, "the log is the truth"
 
+    def _has_work(self):
+        return self.rig.state.running or self.rig.due()
+
+    def _options(self):
+        return [*self.rig.due(), *self.rig.state.running]
+
     def _work(self, healthy=False):
         rig, rng = self.rig, self.rng
-        options = [*rig.due(), *rig.state.running]
+        options = self._options()
         evidence = (HOLDS if healthy else rng.choice([HOLDS, HOLDS, HOLDS, FAILS, UNCLEAR]),)
         match work := rng.choice(options) if options else None:
             case str():
@@ -162,6 +172,8 @@ class Walk:
                 rig.do(cmd.ReportCheck(work.node_id, evidence))
             case Wake():
                 rig.now = work.at
+            case cmd.Command():
+                rig.do(work)
 
     def _report(self, task_id, evidence, healthy):
         rig, rng = self.rig, self.rng
@@ -184,7 +196,7 @@ class Walk:
             options += [cmd.Cancel("x", rng.random() < 0.5)] * 3 + [cmd.Abandon("x", "enough")]
         for node in rig.state.nodes.values():
             if isinstance(node.plan, plan.Question | plan.Delegation):
-                options.append(cmd.Answer(node.id, "yes", "x"))
+                options.append(cmd.Answer(node.id, Reply("yes"), "x"))
         for task in list(rig.state.tasks.values())[-3:]:
             options += self._for_task(task)
         rig.do(rng.choice(options))
@@ -210,8 +222,10 @@ class Walk:
         if task and task.status is TaskStatus.AWAITING_APPROVAL:
             rig.do(cmd.Approve(task.id, task.assessment.digest, "x"))
         elif "--as applied" in way_out.command:
-            rig.do(cmd.Resolve(way_out.task_id, cmd.Resolution.APPLIED, "x"))
+            rig.do(cmd.Resolve(way_out.task_id, cmd.Resolution.APPLIED, "x", result=b"{}"))
+            rig.do(cmd.Claim())
         elif "--input" in way_out.command:
-            rig.do(cmd.Answer(way_out.node_id, "yes", "x"))
+            rig.do(cmd.Answer(way_out.node_id, Reply("yes"), "x"))
         else:
-            assert rig.do(cmd.Resume("x")), f"the exit does nothing: {way_out}"
+            assert "resume" in way_out.command
+            rig.do(cmd.Resume("x"), cmd.Claim())

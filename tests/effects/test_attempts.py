@@ -5,6 +5,7 @@ import pytest
 
 from melra.core.values import Fault
 from melra.effects.attempt import Attempt, Traces
+from melra.errors import StoreError
 from tests.effects.bench import tree
 
 
@@ -35,7 +36,7 @@ def test_an_attempt_may_still_be_running_for_as_long_as_its_child_lives(bench):
         attempt.close()
         assert bench.traces.reopen("t") is None
         assert str(child.pid) in bench.traces.describe_holder("t")
-        with pytest.raises(BlockingIOError):
+        with pytest.raises(StoreError):
             bench.traces.open("t")
     inherited = bench.traces.reopen("t")
     assert not inherited.provably_unbegun

@@ -39,8 +39,11 @@ def test_a_condition_does_not_guess_when_the_result_was_lost(machine):
     choose = typed("if", "condition", "a", sourceNodeId="a", predicate=EXIT_0, **branches)
     run_id, task_id = machine.parked(CHAIN[0], choose)
     machine.melra("resolve", task_id, "--as", "applied")
-    assert statuses(machine.resume(run_id, exit=2))["if"] == "failed"
-    assert machine.ledger == []
+    parked = machine.resume(run_id, exit=2)
+    assert (statuses(parked)["if"], machine.ledger) == ("recovery_required", [])
+    assert parked["next"][0]["command"] == f"melra resolve {task_id} --as applied --result JSON"
+    machine.melra("resolve", task_id, "--as", "applied", "--result", '{"exitCode": 0}')
+    assert (machine.resume(run_id)["status"], machine.ledger) == (DONE, ["yes"])
 
 
 def test_resolved_as_not_applied_the_node_gets_a_fresh_task(machine):

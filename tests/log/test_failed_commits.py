@@ -9,6 +9,7 @@ import pytest
 
 from melra.core import commands as cmd
 from melra.core.machines.run import RunStatus
+from melra.core.values import Reply
 from melra.engine.committer import Proposal
 from melra.engine.runtime import Runtime
 from melra.engine.settings import Settings
@@ -158,7 +159,7 @@ def test_a_refused_proposal_leaves_no_trace_and_costs_the_others_nothing(machine
         machine.sql("UPDATE events SET at = 0 WHERE stream = ?", damaged)
         proposals = [
             Proposal(streams[shared], [pause], True),
-            Proposal(streams[shared], [cancel, cmd.Answer("nobody", "yes", "me")], True),
+            Proposal(streams[shared], [cancel, cmd.Answer("nobody", Reply("yes"), "me")], True),
             Proposal(streams[shared], [cancel], True, epoch=7),
             Proposal(streams[damaged], [cancel], True),
             Proposal(streams[other], [pause], True),

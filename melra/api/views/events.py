@@ -13,7 +13,9 @@ from melra.document import camel_case
 from melra.evidence.receipts import Json, policy_decision, present, timestamp
 
 # Besides these, every field of bytes is left out: that is how requests and results are held.
-_WITHHELD = frozenset({"origin", "value", "baseline", "brief", "observation", "receipt_format"})
+_WITHHELD = frozenset(
+    {"origin", "value", "baseline", "brief", "observation", "receipt_format", "program"}
+)
 
 
 def event_view(state: State, record: ev.Record) -> Json:

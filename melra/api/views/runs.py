@@ -1,13 +1,16 @@
 from collections.abc import Sequence
 
+from msgspec import json
+
 from melra.api.exits import exits_of_run
 from melra.api.views import SCHEMA_VERSION
 from melra.api.views.events import event_view
 from melra.api.views.tasks import approval_view, exit_view, output_of, request_view, task_view
-from melra.core.due import Wake, due
+from melra.core.due import next_wake
 from melra.core.events import Record, RunCreated, TaskEvent
 from melra.core.machines.node import NodeStatus
 from melra.core.plan import (
+    Call,
     Compensation,
     Condition,
     Delegation,
@@ -22,17 +25,19 @@ from melra.evidence.receipts import Json, present, timestamp
 from melra.evidence.redaction import scrub
 
 
-def run_view(state: State, *, reveal: bool = False) -> Json:
+def run_view(state: State, *, reveal: bool = False, outputs: bool = False) -> Json:
+    """`outputs` is for the caller who drives the run."""
     run = state.the_run()
-    wakes = [work.at for work in due(state, state.updated_at) if isinstance(work, Wake)]
+    wake_at, error = next_wake(state), run.error or run.bug
     head = run_head(
         state.id, run.created, run.status, state.sequence, state.created_at, state.updated_at
     )
     return head | present(
         workspace=state.the_origin().workspace,
         nodes={node.id: _node_view(state, node, reveal) for node in state.nodes.values()},
-        error=run.error and str(run.error),
-        wakeAt=timestamp(min(wakes)) if wakes else None,
+        error=error and str(error),
+        outputs={"result": json.decode(run.result)} if outputs and run.result else None,
+        wakeAt=wake_at and timestamp(wake_at),
         next=[exit_view(each) for each in exits_of_run(state)],
     )
 
@@ -95,7 +100,7 @@ def _error(state: State, node: Node) -> str | None:
 
 def _revealed(state: State, node: Node) -> Json:
     requests = [request_view(request) for lane in node.plan.lanes for request in lane]
-    if isinstance(node.plan, Operation | Compensation):
+    if isinstance(node.plan, Operation | Call | Compensation):
         return present(request=requests[0], result=_result(state, node))
     return present(requests=requests or None, result=_result(state, node))
 
@@ -106,4 +111,5 @@ def _result(state: State, node: Node) -> Json | None:
         return {"results": [output_of(state.tasks[end]) if end else None for end in ends]}
     if node.task_ids:
         return output_of(state.tasks[node.task_ids[-1]])
-    return None if node.answer is None else {"value": node.answer}
+    answer = state.result_of(node)
+    return None if answer is None else dict(json.decode(answer))

@@ -43,6 +43,10 @@ def show_run(screen: Screen, state: State, view: dict[str, Any], *, exact: bool 
             screen.say()
             screen.say((name, "bold"))
             screen.block(json.dumps(revealed, indent=2, ensure_ascii=False))
+    if (result := view.get("outputs", {}).get("result")) is not None:
+        screen.say()
+        screen.say(("result", "bold"))
+        screen.block(json.dumps(result, indent=2, ensure_ascii=False))
     show_exits(screen, exits_of_run(state))
 
 

@@ -87,6 +87,9 @@ def _show_exactly(screen: Screen, state: State, task: Task) -> None:
     del fields["kind"], fields["action"]
     if fields.get("path") == task.assessment.classification.target:
         del fields["path"]
+    if "function" in fields:
+        del fields["function"]
+        fields |= {f"argument {key}": item for key, item in fields.pop("kwargs", {}).items()}
     if "command" in fields:
         fields["command"] = shlex.join([fields["command"], *fields.pop("args", ())])
     _show_fields(screen, {k: v for k, v in fields.items() if _UNREMARKABLE.get(k) != v})

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from melra.core import commands as cmd
-from melra.core.decide import admission, approvals, nodes, outcomes, recovery, retry, runs
+from melra.core.decide import admission, approvals, nodes, outcomes, programs, recovery, retry, runs
 from melra.core.events import Event
 from melra.core.state import State
 
@@ -22,6 +22,10 @@ _RULES: dict[type[cmd.Command], Callable[[State, Any, int], list[Event]]] = {
     cmd.Cancel: runs.cancel,
     cmd.Abandon: recovery.abandon,
     cmd.Retry: retry.retry,
+    cmd.ReportWaiting: programs.report_waiting,
+    cmd.ReportBug: programs.report_bug,
+    cmd.FailRun: programs.fail,
+    cmd.Elapse: nodes.elapse,
     cmd.BeginNode: nodes.begin,
     cmd.Answer: nodes.answer,
     cmd.ReportCheck: nodes.report_check,

@@ -24,7 +24,7 @@ def plan(state: State, command: cmd.PlanTask, now: int) -> list[ev.Event]:
         if not _wants_task(state, place):
             return []
         node = state.nodes[place.node]
-        gated = isinstance(node.plan, Operation) and node.plan.gate is not None
+        gated = node.plan.gated
         approval = node.lanes[place.lane].kept_approval
     planned = ev.TaskPlanned(
         command.task_id, command.brief, command.assessment, place, command.request, gated, approval
@@ -58,7 +58,9 @@ def dispatch(state: State, command: cmd.Dispatch, now: int) -> list[ev.Event]:
     task = state.tasks.get(command.task_id)
     if task is None or not _may_start(state, task, now):
         return []
-    if command.obstacle:
+    # The failures that open a circuit are often the very ones that call for the undoing.
+    undoes = (node := state.node_of(task)) is not None and node.is_compensation
+    if command.obstacle and not undoes:
         return end_without_effect(state, task, command.obstacle)
     if time_left_ms(state, task, now) <= 0:
         spent = Fault("budget_exhausted", "no time was left in budget.maxDurationMs", Cause.BUDGET)

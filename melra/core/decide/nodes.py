@@ -3,10 +3,13 @@
 from melra.core import commands as cmd
 from melra.core import events as ev
 from melra.core.machines.node import NodeStatus
-from melra.core.plan import Checkpoint, Delegation, Question
+from melra.core.machines.run import RunStatus
+from melra.core.plan import Checkpoint, Delegation, Question, Sleep
 from melra.core.state import OWN_STEP, Node, State
+from melra.core.values import Fault
 from melra.errors import Conflict, NotFound, Refused
 
+TIMED_OUT = Fault("timed_out", "nobody answered in time")
 _MAX_NAMES_SHOWN = 20
 
 
@@ -16,7 +19,17 @@ def begin(state: State, command: cmd.BeginNode, now: int) -> list[ev.Event]:
         return []
     if isinstance(node.plan, Checkpoint):
         return [ev.CheckpointSaved(node.id), ev.NodeChanged(node.id, NodeStatus.VERIFIED_COMPLETE)]
-    return [ev.NodeChanged(node.id, NodeStatus.AWAITING_INPUT)]
+    sleeps = isinstance(node.plan, Sleep)
+    return [ev.NodeChanged(node.id, NodeStatus.RUNNING if sleeps else NodeStatus.AWAITING_INPUT)]
+
+
+def elapse(state: State, command: cmd.Elapse, now: int) -> list[ev.Event]:
+    node = state.nodes[command.node_id]
+    if node.wake_at is None or now < node.wake_at:
+        return []
+    if isinstance(node.plan, Sleep):
+        return [ev.NodeChanged(node.id, NodeStatus.VERIFIED_COMPLETE)]
+    return [ev.NodeChanged(node.id, NodeStatus.FAILED, TIMED_OUT)]
 
 
 def report_check(state: State, command: cmd.ReportCheck, now: int) -> list[ev.Event]:
@@ -26,36 +39,55 @@ def report_check(state: State, command: cmd.ReportCheck, now: int) -> list[ev.Ev
 
 
 def answer(state: State, command: cmd.Answer, now: int) -> list[ev.Event]:
-    node, plan = _asking(state, command.node_id)
-    if node.answer == command.value:
+    run, reply = state.the_run(), command.value
+    node = _question_named(state, command.node_id)
+    earlier = node.answer if node else run.kept_answers.get(command.node_id)
+    if earlier == reply:
         return []
-    if isinstance(plan, Question) and plan.choices and command.value not in plan.choices:
+    if node:
+        _refuse_unfit(node, reply.text)
+    if earlier is not None:
+        again = f"; to answer it anew when it is asked again, name {command.node_id}#2"
+        raise Conflict(
+            "workflow_input_conflict",
+            f"{command.node_id} already has a different answer, which stands"
+            + again * (run.is_program and "#" not in command.node_id),
+        )
+    if run.ending or run.status is RunStatus.VERIFIED_COMPLETE:
+        raise Refused("workflow_closed", f"run {state.id} has stopped, and takes no more answers")
+    if node is None:
+        return [ev.AnswerKept(command.node_id, reply, command.by, command.reason)]
+    if node.status is NodeStatus.FAILED or (node.wake_at is not None and node.wake_at <= now):
+        raise Refused("workflow_input_too_late", f"{node.id} has timed out, and takes no answer")
+    return [ev.NodeAnswered(node.id, reply, command.by, command.reason)]
+
+
+def _refuse_unfit(node: Node, text: str) -> None:
+    plan = node.plan
+    assert isinstance(plan, Question | Delegation)
+    if isinstance(plan, Question) and plan.choices and text not in plan.choices:
         raise Refused(
             "workflow_input_not_a_choice",
             f"the answer to {node.id} must be one of: {', '.join(plan.choices)}",
         )
-    if len(command.value) > plan.max_length:
+    if len(text) > plan.max_length:
         raise Refused(
             "workflow_input_too_long",
-            f"the answer to {node.id} has {len(command.value)} characters; "
-            f"shorten it to {plan.max_length}",
+            f"the answer to {node.id} has {len(text)} characters; shorten it to {plan.max_length}",
         )
-    if node.answer is not None:
-        raise Conflict(
-            "workflow_input_conflict", f"{node.id} already has a different answer, which stands"
-        )
-    if state.the_run().ending:
-        raise Refused("workflow_closed", f"run {state.id} has stopped, and takes no more answers")
-    return [ev.NodeAnswered(node.id, command.value, command.by)]
 
 
-def _asking(state: State, node_id: str) -> tuple[Node, Question | Delegation]:
-    node = state.nodes.get(node_id)
-    if node and isinstance(node.plan, Question | Delegation):
-        return node, node.plan
-    names = [n.id for n in state.nodes.values() if isinstance(n.plan, Question | Delegation)]
+def _question_named(state: State, name: str) -> Node | None:
+    """A program's may be named without its scope, and is None if it has yet to be asked."""
+    if (node := state.nodes.get(name)) and isinstance(node.plan, Question | Delegation):
+        return node
+    questions = [n for n in state.nodes.values() if isinstance(n.plan, Question | Delegation)]
+    if node is None and state.the_run().is_program:
+        questions = [each for each in questions if each.id.endswith(f"/{name}")]
+        if len(questions) <= 1:
+            return next(iter(questions), None)
+    names = ", ".join(each.id for each in questions[:_MAX_NAMES_SHOWN]) or "none"
     raise NotFound(
         "workflow_input_unknown_node",
-        f"run {state.id} has no question named {node_id!r}. "
-        f"Nodes that take an answer: {', '.join(names[:_MAX_NAMES_SHOWN]) or 'none'}",
+        f"run {state.id} has no question named {name!r}. Nodes that take an answer: {names}",
     )

@@ -21,8 +21,8 @@ def report_failure(state: State, command: cmd.ReportFailure, now: int) -> list[e
     running = task.status is TaskStatus.RUNNING
     if not running and task.doubt is None:
         return [ev.TaskConflicted(task.id, error=error)]
-    if task.is_read:
-        return _fail_read(state, task, command, now)
+    if task.is_repeatable:
+        return _fail_repeatable(state, task, command, now)
     if command.no_effect:
         return end_without_effect(state, task, error, partial_result=command.partial_result)
     return [ev.TaskDoubted(task.id, error, command.partial_result)] if running else []
@@ -55,7 +55,9 @@ def summarise(unmet: list[Evidence]) -> str:
     return "; ".join(item.summary for item in unmet) or "there is no evidence"
 
 
-def _fail_read(state: State, task: Task, command: cmd.ReportFailure, now: int) -> list[ev.Event]:
+def _fail_repeatable(
+    state: State, task: Task, command: cmd.ReportFailure, now: int
+) -> list[ev.Event]:
     error, failures = command.error, task.failures + 1
     if error.cause is Cause.INTERRUPTED:
         return [ev.TaskAttemptFailed(task.id, error)]

@@ -17,12 +17,12 @@ _INTERRUPTED = Fault("interrupted", "the process running it ended first", Cause.
 
 
 def claim(state: State, command: cmd.Claim, now: int) -> list[ev.Event]:
-    events: list[ev.Event] = [ev.OwnerChanged(state.epoch + 1)]
+    events: list[ev.Event] = [ev.OwnerChanged(state.epoch + 1, command.stepwise)]
     if state.run and state.running:
         events.append(ev.RunRecovered(len(state.running)))
     for task_id in state.running:
-        inherited = ev.TaskAttemptFailed if state.tasks[task_id].is_read else ev.TaskDoubted
-        events.append(inherited(task_id, _INTERRUPTED))
+        repeats = state.tasks[task_id].is_repeatable
+        events.append((ev.TaskAttemptFailed if repeats else ev.TaskDoubted)(task_id, _INTERRUPTED))
     return events
 
 
@@ -42,7 +42,9 @@ def report_finding(state: State, command: cmd.ReportFinding, now: int) -> list[e
 
 def resolve(state: State, command: cmd.Resolve, now: int) -> list[ev.Event]:
     task = state.task(command.task_id)
-    _refuse_unless_resolvable(state, task)
+    supplies_result = command.resolution is cmd.Resolution.APPLIED and command.result is not None
+    if not (supplies_result and has_lost_its_result(task) and _is_stuck(state)):
+        _refuse_unless_resolvable(state, task)
     word = f"{command.by} resolved it as {command.resolution}"
     word += f": {command.reason}" if command.reason else ""
 
@@ -53,7 +55,7 @@ def resolve(state: State, command: cmd.Resolve, now: int) -> list[ev.Event]:
     code = "resolved_" + command.resolution.replace("-", "_")
     failed = settle(task, TaskStatus.FAILED, error=Fault(code, word), resolved_by=command.by)
     if command.resolution is cmd.Resolution.NOT_APPLIED and task.place:
-        return [failed, ev.TaskSuperseded(task.id, keeps_approval=True)]
+        return [failed, ev.TaskSuperseded(task.id, same_call=True)]
     return [failed]
 
 
@@ -67,6 +69,13 @@ def abandon(state: State, command: cmd.Abandon, now: int) -> list[ev.Event]:
     verifying = [task for task in state.tasks.values() if task.status is TaskStatus.VERIFYING]
     parked = [park(task, unsettled) for task in verifying]
     return [ev.RunAbandoned(command.by, command.reason), *parked]
+
+
+def has_lost_its_result(task: Task) -> bool:
+    """True as well if it came from a person, who may have typed it wrong."""
+    if task.status is not TaskStatus.VERIFIED_SUCCESS:
+        return False
+    return task.result is None or task.settlements[-1].event.resolved_by is not None
 
 
 def holds_up_compensation(state: State, task: Task) -> bool:
@@ -89,3 +98,9 @@ def _refuse_unless_resolvable(state: State, task: Task) -> None:
             f"task {task.id} is {task.status}, so there is nothing to resolve. To see what is in "
             "doubt: melra tasks --status recovery_required",
         )
+
+
+def _is_stuck(state: State) -> bool:
+    # A result may be supplied only to a run that has stopped for want of it.
+    run = state.run
+    return run is not None and (run.bug is not None or run.status is RunStatus.RECOVERY_REQUIRED)

@@ -31,7 +31,12 @@ def retry(state: State, command: cmd.Retry, now: int) -> list[ev.Event]:
         )
 
     events: list[ev.Event] = [ev.RunRetried(command.by)]
+    culprits = set(run.failure.culprits if run.failure else ())
     for node in state.nodes.values():
+        caught = run.is_program and node.status is NodeStatus.FAILED and not node.is_compensation
+        if caught and node.id not in culprits:
+            # The body has acted on that failure, and must meet it again when it is replayed.
+            continue
         for task in state.current_tasks(node):
             if task.id in repeatable - command.repeat:
                 events.append(ev.TaskReopened(task.id))

@@ -26,19 +26,21 @@ def add_nodes(state: State, command: cmd.AddNodes, now: int) -> list[ev.Event]:
 
 
 def close_graph(state: State, command: cmd.CloseGraph, now: int) -> list[ev.Event]:
-    return [] if state.the_run().graph_closed else [ev.GraphClosed()]
+    run = state.the_run()
+    return [] if run.graph_closed or run.ending else [ev.GraphClosed(command.result)]
 
 
 def halt(state: State, command: cmd.Halt, now: int) -> list[ev.Event]:
     refuse_if_ended(state, command.status)
-    if state.the_run().halt is command.status:
+    if state.the_run().halt is command.status and not state.the_run().bug:
         return []
     halted = ev.RunPaused if command.status is RunStatus.PAUSED else ev.RunSuspended
     return [halted(command.by)]
 
 
 def resume(state: State, command: cmd.Resume, now: int) -> list[ev.Event]:
-    return [ev.RunResumed(command.by)] if state.the_run().halt else []
+    run = state.the_run()
+    return [ev.RunResumed(command.by)] if (run.bug if command.only_after_bug else run.halt) else []
 
 
 def cancel(state: State, command: cmd.Cancel, now: int) -> list[ev.Event]:

@@ -15,7 +15,7 @@ def evolve(state: State, event: ev.Event, at: int) -> None:
         case ev.TaskEvent():
             _evolve_task(state, event, at)
         case ev.NodeEvent():
-            nodes.evolve_node(state, state.nodes[event.node_id], event)
+            nodes.evolve_node(state, state.nodes[event.node_id], event, at)
         case ev.NodeAdded():
             nodes.add_node(state, event.plan)
         case ev.OwnerChanged():
@@ -47,6 +47,11 @@ def _change_owner(state: State, event: ev.OwnerChanged, at: int) -> None:
     if state.run:
         # The time between two owners is not time spent executing.
         state.run.clocked_at = at
+        state.run.body_due = True
+        state.run.unattended |= not event.stepwise
+    for node in state.nodes.values():
+        if node.cannot_tell:
+            nodes.test_again(state, node)
     for task in state.tasks.values():
         if task.status is TaskStatus.RECOVERY_REQUIRED:
             state.to_examine.include(task.id)

@@ -1,9 +1,19 @@
 """Nodes and their lanes, and the agenda of those that can proceed."""
 
 from melra.core import events as ev
-from melra.core.machines.node import ACTIVE, NODE, UNBLOCKED, NodeStatus
+from melra.core.machines.node import ACTIVE, NODE, UNBLOCKED, WAITING, NodeStatus
 from melra.core.machines.task import UNSUCCESSFUL, TaskStatus
-from melra.core.plan import Condition, Delegation, Gate, Loop, NodePlan, Operation
+from melra.core.plan import (
+    Call,
+    Condition,
+    Delegation,
+    Gate,
+    Loop,
+    NodePlan,
+    Operation,
+    Question,
+    Sleep,
+)
 from melra.core.state import OWN_STEP, Lane, Node, State, Task
 from melra.core.values import Cause
 from melra.errors import IllegalMove
@@ -20,6 +30,8 @@ def add_node(state: State, plan: NodePlan) -> None:
             _open_lane(state, node, index)
     if node.is_compensation:
         return
+    if isinstance(plan, Question):
+        _take_kept_answer(state, node, plan)
     run.incomplete += 1
     for name in plan.depends_on:
         known = state.nodes.get(name)
@@ -29,21 +41,27 @@ def add_node(state: State, plan: NodePlan) -> None:
     _unblock(state, node)
 
 
-def evolve_node(state: State, node: Node, event: ev.NodeEvent) -> None:
+def evolve_node(state: State, node: Node, event: ev.NodeEvent, at: int) -> None:
     match event:
         case ev.NodeChanged():
             _change(state, node, event)
+            _set_timer(state, node, at)
         case ev.NodeAnswered():
             node.answer = event.value
         case ev.NodeChecked():
             node.checked = event.evidence
-            if isinstance(node.plan, Condition) and not any(e.inconclusive for e in event.evidence):
+            if isinstance(node.plan, Condition) and not node.cannot_tell:
                 _open_lane(state, node, 0 if node.check_passed else 1)
         case ev.LoopRepeated():
             node.iteration += 1
             node.checked = None
             node.lanes[0].step = 0
             _set_lane(state, node, 0, TaskStatus.PLANNED)
+    _queue_own_step(state, node)
+
+
+def test_again(state: State, node: Node) -> None:
+    node.checked = None
     _queue_own_step(state, node)
 
 
@@ -63,8 +81,9 @@ def follow_task(state: State, task: Task, event: ev.TaskEvent) -> None:
     status = task.status
     if isinstance(event, ev.TaskSuperseded):
         lane.task_id, status = None, TaskStatus.PLANNED
-        lane.kept_approval = task.approval if event.keeps_approval else None
+        lane.kept_approval = task.approval if event.same_call else None
         lane.fresh_tasks = lane.fresh_tasks + 1 if event.automatic else 0
+        lane.repeats += not event.same_call
     elif status is TaskStatus.VERIFIED_SUCCESS:
         lane.task_id, lane.last_success, lane.fresh_tasks = None, task.id, 0
         lane.step += 1
@@ -86,6 +105,7 @@ def _change(state: State, node: Node, event: ev.NodeChanged) -> None:
         node.checked = node.answer = None
     _move(state, node, event.type, event.status)
     node.error = event.error
+    run.body_due |= node.status not in WAITING
     if node.status not in ACTIVE:
         node.finished_sequence = state.sequence
         run.to_undo.include(node.id, False)
@@ -94,6 +114,24 @@ def _change(state: State, node: Node, event: ev.NodeChanged) -> None:
         for name in run.dependents.get(node.id, ()):
             state.nodes[name].unmet -= 1
             _unblock(state, state.nodes[name])
+
+
+def _set_timer(state: State, node: Node, at: int) -> None:
+    match node.plan, node.status:
+        case Sleep(duration_ms=wait_ms), NodeStatus.RUNNING:
+            node.wake_at = at + wait_ms
+        case Question(timeout_ms=int(wait_ms)), NodeStatus.AWAITING_INPUT:
+            node.wake_at = at + wait_ms
+        case _:
+            node.wake_at = None
+    state.the_run().timers.include(node.id, node.wake_at is not None)
+
+
+def _take_kept_answer(state: State, node: Node, plan: Question) -> None:
+    kept = state.the_run().kept_answers
+    answer = kept.pop(node.id, None) or kept.pop(node.id.rpartition("/")[2], None)
+    # One that is not among the choices is dropped, and the question waits for another.
+    node.answer = answer if answer and plan.accepts(answer.text) else None
 
 
 def _unblock(state: State, node: Node) -> None:
@@ -138,7 +176,7 @@ def _queue_own_step(state: State, node: Node) -> None:
 
 def _has_own_step(state: State, node: Node) -> bool:
     match node.plan:
-        case Operation():
+        case Operation() | Call():
             return False
         case Gate(target=target):
             # A definition may list its approval node first.

@@ -18,18 +18,23 @@ def evolve_run(state: State, event: ev.Event) -> None:
         case ev.RunStatusChanged():
             run.status = RUN.move(run.status, event.type, event.status)
         case ev.GraphClosed():
-            run.graph_closed = True
+            run.graph_closed, run.result = True, event.result
+        case ev.BodyWaiting():
+            run.body_due = False
+        case ev.AnswerKept():
+            run.kept_answers[event.name] = event.value
         case ev.RunPaused():
-            run.halt = RunStatus.PAUSED
+            run.halt, run.bug = RunStatus.PAUSED, None
         case ev.RunSuspended():
-            run.halt = RunStatus.SUSPENDED
+            run.halt, run.bug = RunStatus.SUSPENDED, event.error
         case ev.RunResumed():
-            run.halt = None
+            run.halt, run.bug = None, None
         case ev.RunFailing():
-            run.ending, run.compensate = RunStatus.FAILED, True
-            run.error = Fault(event.error.code, f"node {event.node_id}: {event.error.message}")
+            run.ending, run.compensate, run.failure = RunStatus.FAILED, True, event
+            where = f"node {event.node_id}: " if event.node_id else ""
+            run.error = Fault(event.error.code, where + event.error.message)
         case ev.RunCancelled():
-            run.ending, run.halt = RunStatus.CANCELLED, None
+            run.ending, run.halt, run.bug = RunStatus.CANCELLED, None, None
             run.compensate |= event.compensate
             run.error = Fault("workflow_cancelled", f"cancelled by {event.by}", Cause.CANCELLED)
         case ev.RunAbandoned():
@@ -37,7 +42,7 @@ def evolve_run(state: State, event: ev.Event) -> None:
             run.error = Fault("workflow_abandoned", event.reason, Cause.CANCELLED)
         case ev.RunRetried():
             run.ending, run.error, run.spent_ms = None, None, 0
-            run.compensate = run.compensating = False
+            run.compensate, run.compensating, run.body_due = False, False, True
         case ev.CompensationBegan():
             run.compensating, run.to_undo = True, _last_finished_first(state)
 

@@ -84,7 +84,7 @@ def _remember(task: Task, event: ev.Event, at: int) -> None:
 
 
 def _fail_attempt(task: Task, event: ev.TaskAttemptFailed, at: int) -> None:
-    if not task.is_read:
+    if not task.is_repeatable:
         raise IllegalMove(f"{event.type} cannot follow a running change: it would run twice")
     task.error, task.backoff_ms = event.error, event.backoff_ms
     if event.error.cause is not Cause.INTERRUPTED:

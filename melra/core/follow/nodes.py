@@ -6,7 +6,7 @@ from melra.core.decide.settling import end_without_effect
 from melra.core.machines.node import ACTIVE, NodeStatus
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import UNSTARTED, UNSUCCESSFUL, TaskStatus
-from melra.core.plan import Condition, Delegation, Gate, Loop, Question
+from melra.core.plan import Delegation, Gate, Loop, Question
 from melra.core.state import Node, State
 from melra.core.values import Cause, Fault
 
@@ -21,7 +21,7 @@ def follow_node(state: State, node: Node) -> list[ev.Event]:
         return withdrawn
     # A pending node can fail too: its task may be rejected after its approval node has passed.
     error = _failure(state, node)
-    if error and run.ending is None:
+    if error and run.ending is None and not run.is_program:
         return [ev.RunFailing(node.id, error)]
     if node.status not in ACTIVE:
         never_runs = run.ending is RunStatus.CANCELLED and not node.is_compensation
@@ -31,6 +31,8 @@ def follow_node(state: State, node: Node) -> list[ev.Event]:
     if proceeds and _repeats(node):
         return [ev.LoopRepeated(node.id)]
     status = _status(state, node, proceeds, failed=error is not None)
+    if node.cannot_tell:
+        error = Fault("predicate_inconclusive", summarise(list(node.checked or ())))
     return [] if status is node.status else [ev.NodeChanged(node.id, status, error)]
 
 
@@ -55,6 +57,8 @@ def _status(state: State, node: Node, proceeds: bool, failed: bool) -> NodeStatu
         return NodeStatus.READY
     if lanes.get(TaskStatus.RECOVERY_REQUIRED):
         return NodeStatus.RECOVERY_REQUIRED
+    if node.cannot_tell:
+        return NodeStatus.RECOVERY_REQUIRED if proceeds else NodeStatus.CANCELLED
     if failed:
         return NodeStatus.RECOVERY_REQUIRED if _needs_resolving(state, node) else NodeStatus.FAILED
     if _is_done(state, node):
@@ -91,7 +95,9 @@ def _repeats(node: Node) -> bool:
     plan = node.plan
     if not isinstance(plan, Loop) or not node.lanes_done or node.iteration >= plan.max_iterations:
         return False
-    return plan.predicates is None or (node.checked is not None and not node.check_passed)
+    return plan.predicates is None or (
+        node.checked is not None and not (node.check_passed or node.cannot_tell)
+    )
 
 
 def _failure(state: State, node: Node) -> Fault | None:
@@ -99,16 +105,13 @@ def _failure(state: State, node: Node) -> Fault | None:
     if holder.tally.get(TaskStatus.FAILED):
         lane = next(lane for lane in holder.lanes.values() if lane.status is TaskStatus.FAILED)
         return state.tasks[lane.task_id or ""].error
-    if node.checked is None or node.check_passed:
+    if node.checked is None or node.check_passed or node.cannot_tell:
         return None
 
     unmet = [item for item in node.checked if not item.passed]
     match node.plan:
         case Delegation():
             return Fault("evidence_not_met", summarise(unmet))
-        case Condition() | Loop() if any(item.inconclusive for item in unmet):
-            # To choose a branch or go round again would be to act on a guess.
-            return Fault("predicate_inconclusive", summarise(unmet))
         case Loop(max_iterations=last) if node.iteration >= last:
             message = f"`until` did not hold after {last} iterations: {summarise(unmet)}"
             return Fault("loop_exhausted", message)

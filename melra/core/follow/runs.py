@@ -33,7 +33,9 @@ def _work_is_over(state: State, run: Run) -> bool:
     if run.ending:
         # A node stays active for as long as one of its changes is running or in doubt.
         return run.count(ACTIVE) == 0
-    return run.incomplete == 0 and run.graph_closed and state.epoch > 0
+    # A program that has returned has dealt with whichever of its nodes failed.
+    left = run.count(ACTIVE) if run.is_program else run.incomplete
+    return left == 0 and run.graph_closed and state.epoch > 0
 
 
 def _status(state: State, run: Run) -> RunStatus:
@@ -41,7 +43,7 @@ def _status(state: State, run: Run) -> RunStatus:
         return run.halt
     if state.epoch == 0:
         return RunStatus.PLANNED
-    if run.count(PROCEEDING):
+    if run.body_due if run.follows_body else run.count(PROCEEDING):
         return RunStatus.RUNNING
     waits = (status for wait, status in _WAITS_GRAVEST_FIRST if run.tally.get(wait))
     return next(waits, RunStatus.RUNNING)

@@ -33,7 +33,8 @@ _READY, _RUNNING, _VERIFYING = _S.READY, _S.RUNNING, _S.VERIFYING
 _APPROVAL, _INPUT, _PARKED = _S.AWAITING_APPROVAL, _S.AWAITING_INPUT, _S.RECOVERY_REQUIRED
 
 PROCEEDING = (_READY, _RUNNING, _VERIFYING)
-ACTIVE = (*PROCEEDING, _APPROVAL, _INPUT, _PARKED)
+WAITING = (_APPROVAL, _INPUT, _PARKED)
+ACTIVE = (*PROCEEDING, *WAITING)
 
 # Readiness follows from other events, and is not stored as one of its own.
 UNBLOCKED = "dependencies complete"
@@ -51,7 +52,7 @@ NODE = Machine("node", _S.PENDING, [
     Move(_CHANGED,  [*PROCEEDING, _APPROVAL],                  _PARKED,    "needs a person"),
 
     Move(_CHANGED,  ACTIVE,                            _S.VERIFIED_COMPLETE, "done"),
-    Move(_CHANGED,  [*PROCEEDING, _APPROVAL, _PARKED], _S.FAILED,            "failed"),
+    Move(_CHANGED,  ACTIVE,                            _S.FAILED,            "failed"),
     Move(_CHANGED,  [_S.PENDING, *ACTIVE],             _S.CANCELLED,         "run stops"),
     Move(_CHANGED,  [_RUNNING, _VERIFYING, _PARKED],   _S.COMPENSATED,       "undone"),
     Move(_CHANGED,  [_S.PENDING],                      _S.SKIPPED,           "nothing to undo"),

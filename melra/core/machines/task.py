@@ -1,14 +1,14 @@
 """The life of a task.
 
 At most once is visible in the table: `running` is entered only from `planned`, and the only way
-back is `task.attempt_failed`, which `evolve` accepts for reads alone. So a change is dispatched
-once, whatever follows.
+back is `task.attempt_failed`, which `evolve` accepts only for reads and for steps declared
+idempotent. So any other change is dispatched once, whatever follows.
 
 `verifying` means that the attempt is over and the engine is looking at what it did. It either
 has the result and checks the evidence, or is in doubt and reconciles.
 
-A task that has ended moves again in two cases: `workflow retry` checks a `partial` change once
-more, and a person settles a compensation that failed.
+A task that has ended moves again in three cases: `workflow retry` checks a `partial` change once
+more; a person settles a compensation that failed; or a person supplies a result that was lost.
 """
 
 from enum import StrEnum
@@ -63,5 +63,6 @@ TASK = Machine("task", _S.PLANNED, [
     Move("task.settled",        [_S.VERIFYING],          _S.RECOVERY_REQUIRED, "parked"),
     Move("task.settled",        UNSUCCESSFUL,            _S.VERIFIED_SUCCESS,  "undo resolved"),
     Move("task.settled",        UNSUCCESSFUL,            _S.FAILED,            "undo resolved"),
+    Move("task.settled",        [_S.VERIFIED_SUCCESS],   _S.VERIFIED_SUCCESS,  "result given"),
 ])
 # fmt: on

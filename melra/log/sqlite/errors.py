@@ -7,10 +7,10 @@ from pathlib import Path
 
 import apsw
 
+from melra.disk import store_error
 from melra.errors import LogDamaged, StoreError
 
 BUSY_TIMEOUT_SECONDS = 30
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
@@ -22,12 +22,10 @@ def translated(path: Path) -> Iterator[None]:
 
 
 def translate(error: Exception, path: Path) -> StoreError:
-    if isinstance(error, apsw.FullError) or getattr(error, "errno", None) in _NO_ROOM:
-        return StoreError(
-            "store_full",
-            f"there is no room to write {path}, so nothing more was dispatched. Free some space, "
-            "then resume",
-        )
+    if isinstance(error, apsw.FullError):
+        return store_error(OSError(errno.ENOSPC, str(error)), path)
+    if isinstance(error, apsw.ConnectionClosedError):
+        return StoreError("store_closed", f"{path} has been closed; open a new engine")
     if isinstance(error, apsw.BusyError | apsw.LockedError):
         return StoreError(
             "store_busy",
@@ -43,8 +41,4 @@ def translate(error: Exception, path: Path) -> StoreError:
             "projection_missing",
             f"a derived table in {path} is not as it should be ({error}); run `melra log rebuild`",
         )
-    return StoreError(
-        "store_unavailable",
-        f"cannot use {path} ({error}), so nothing more was dispatched. Check the disk, its free "
-        "space, and the permissions of MELRA_HOME, then resume",
-    )
+    return store_error(error, path)

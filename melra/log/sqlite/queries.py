@@ -124,6 +124,10 @@ class Queries:
     def position(self) -> int:
         return int(self.run("SELECT coalesce(max(position), 0) FROM events")[0][0])
 
+    def streams_changed(self, after: int) -> list[str]:
+        sql = "SELECT DISTINCT CAST(stream AS BLOB) FROM events NOT INDEXED WHERE position > ?"
+        return [_text(row[0]) for row in self.run(sql, after)]
+
     def grant_uses(self, grant: bytes) -> int:
         return int(self.run("SELECT count(*) FROM tasks WHERE grant_used = ?", grant)[0][0])
 

@@ -58,6 +58,7 @@ CREATE TABLE touches (
     resource BLOB NOT NULL,
     PRIMARY KEY (task, resource)
 ) WITHOUT ROWID;
+CREATE INDEX touches_by_resource ON touches (resource);
 
 DROP TABLE IF EXISTS snapshots;
 CREATE TABLE snapshots (

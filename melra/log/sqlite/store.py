@@ -81,8 +81,8 @@ class SqliteStore:
         if synced is not self._synced:
             self._queries.run(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
             self._synced = synced
-        changes = self._connection.total_changes()
         with self._transaction("BEGIN IMMEDIATE"):
+            changes = self._connection.total_changes()
             yield self._queries
             wrote = self._connection.total_changes() != changes
             version = self._data_version() if synced else None
@@ -119,8 +119,8 @@ class SqliteStore:
             self._queries.run("COMMIT")
         except BaseException:
             # After some errors SQLite has rolled back by itself.
-            if self._connection.in_transaction:
-                with suppress(StoreError):
+            with suppress(StoreError, apsw.ConnectionClosedError):
+                if self._connection.in_transaction:
                     self._queries.run("ROLLBACK")
             raise
 

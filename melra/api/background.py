@@ -1,0 +1,169 @@
+"""Adopted runs: each is driven whenever an answer, a decision or a timer arrives."""
+
+import threading
+import time
+from collections import deque
+from dataclasses import dataclass, replace
+from typing import Any
+
+from melra.api.host import Host
+from melra.api.lookup import open_run
+from melra.api.run import Run, finished
+from melra.core.due import next_wake
+from melra.core.machines.run import ENDED, RunStatus
+from melra.engine import clock
+from melra.engine.driving import has_work
+from melra.engine.options import POLL_SECONDS
+from melra.errors import MelraError, OwnedElsewhere, StoreError, WaitTimedOut
+
+MAX_DRIVEN_AT_ONCE = 256
+# A longer timer gives its thread back, at the price of a replay when it fires.
+_LONGEST_NAP_MS = 1000
+# Neither an owner's death nor a disk with room again appends an event to wake us.
+_LOOK_AGAIN_MS = 500
+_UNDER_WAY = (RunStatus.PLANNED, RunStatus.RUNNING)
+
+
+@dataclass(eq=False)
+class Adopted:
+    id: str
+    fresh: bool = True  # it is driven once whatever its state, as `run` would
+    queued: bool = False
+    busy: bool = False
+    sequence: int = 0  # as it was left
+    wake_at: int | None = None
+    error: BaseException | None = None
+    cause: Exception | None = None
+
+
+class Background:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._runs: dict[str, Adopted] = {}
+        self._queue: deque[Adopted] = deque()
+        self._workers = 0
+        self._changed = threading.Condition()
+        self._stopping = threading.Event()
+        self._watcher: threading.Thread | None = None
+
+    def adopt(self, run_id: str) -> Adopted:
+        with self._changed:
+            if self._watcher is None:
+                with self._host.runtime.journal.read() as reader:
+                    position = reader.position()
+                self._watcher = threading.Thread(target=self._watch, args=(position,), daemon=True)
+                self._watcher.start()
+            adopted = self._runs.setdefault(run_id, Adopted(run_id))
+            adopted.fresh, adopted.error = True, None
+            self._enqueue(adopted)
+        return adopted
+
+    def outcome(self, adopted: Adopted) -> Run[Any] | None:
+        """What `run` would return or raise, or None while the run is still under way."""
+        runtime = self._host.runtime
+        with self._changed:
+            if adopted.busy or adopted.fresh:
+                return None
+            error, cause, wake_at = adopted.error, adopted.cause, adopted.wake_at
+        with runtime.journal.read() as reader:
+            head = reader.stream(adopted.id)
+        if error and head and (head.sequence == adopted.sequence or isinstance(error, StoreError)):
+            raise error
+        is_due = wake_at is not None and wake_at <= clock.now()
+        if head is None or head.status in _UNDER_WAY or (is_due and head.status not in ENDED):
+            return None
+        run = self._host.snapshot(open_run(runtime, adopted.id))
+        return None if run.status in _UNDER_WAY else finished(run, cause)
+
+    def wait(self, adopted: Adopted, timeout: float | None) -> Run[Any]:
+        deadline = None if timeout is None else time.monotonic() + timeout
+        while (run := self.outcome(adopted)) is None:
+            left = POLL_SECONDS if deadline is None else deadline - time.monotonic()
+            if left <= 0:
+                raise timed_out(adopted)
+            with self._changed:
+                self._changed.wait(min(left, POLL_SECONDS))
+        return run
+
+    def stop(self) -> None:
+        self._stopping.set()
+        if self._watcher:
+            self._watcher.join()
+
+    def _watch(self, position: int) -> None:
+        while not self._stopping.wait(POLL_SECONDS):
+            try:
+                with self._host.runtime.journal.read() as reader:
+                    changed = [
+                        name for name in reader.streams_changed(position) if name in self._runs
+                    ]
+                    heads = [head for name in changed if (head := reader.stream(name))]
+                    position = reader.position()
+            except MelraError:
+                continue
+            now = clock.now()
+            with self._changed:
+                moved = {head.id: head.sequence for head in heads}
+                for adopted in self._runs.values():
+                    has_moved = moved.get(adopted.id, 0) > adopted.sequence
+                    if has_moved or (adopted.wake_at is not None and adopted.wake_at <= now):
+                        self._enqueue(adopted)
+
+    def _enqueue(self, adopted: Adopted) -> None:
+        """One that is busy is looked at again when its drive ends."""
+        was_queued, adopted.queued = adopted.queued, True
+        if not was_queued and not adopted.busy:
+            self._queue.append(adopted)
+            if self._workers < MAX_DRIVEN_AT_ONCE:
+                self._workers += 1
+                threading.Thread(target=self._work, name="melra-run", daemon=True).start()
+
+    def _work(self) -> None:
+        while adopted := self._take():
+            ended = self._drive(adopted)
+            with self._changed:
+                adopted.busy = False
+                if ended and not adopted.fresh:
+                    self._runs.pop(adopted.id, None)
+                elif adopted.queued:
+                    self._queue.append(adopted)
+                self._changed.notify_all()
+
+    def _take(self) -> Adopted | None:
+        with self._changed:
+            if not self._queue or self._host.closed:
+                self._workers -= 1
+                return None
+            adopted = self._queue.popleft()
+            adopted.queued, adopted.busy = False, True
+            return adopted
+
+    def _drive(self, adopted: Adopted) -> bool:
+        """Says whether the run has ended. One run's trouble never reaches the others."""
+        fresh, adopted.fresh, stream = adopted.fresh, False, None
+        try:
+            with self._host.driving() as options:
+                options = replace(options, longest_wait_ms=_LONGEST_NAP_MS)
+                stream = open_run(self._host.runtime, adopted.id)
+                state, wake_at = stream.state, next_wake(stream.state)
+                is_due = wake_at is not None and wake_at <= clock.now()
+                halted, orphaned = state.the_run().halt, bool(state.running)
+                if fresh or (not halted and (is_due or orphaned or has_work(state, options))):
+                    adopted.error = None
+                    adopted.cause = self._host.proceed(stream, options) or adopted.cause
+                adopted.wake_at = next_wake(stream.state)
+        except OwnedElsewhere:
+            adopted.wake_at = clock.now() + _LOOK_AGAIN_MS
+        except BaseException as error:
+            may_pass = isinstance(error, StoreError) and error.code != "log_damaged"
+            adopted.error, adopted.wake_at = (
+                error,
+                clock.now() + _LOOK_AGAIN_MS if may_pass else None,
+            )
+        run = stream.state.run if stream else None
+        adopted.sequence = stream.state.sequence if stream and run else adopted.sequence
+        return run is not None and run.has_ended
+
+
+def timed_out(adopted: Adopted) -> WaitTimedOut:
+    return WaitTimedOut("wait_timed_out", f"run {adopted.id} is still under way, and goes on")

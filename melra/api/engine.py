@@ -1,0 +1,260 @@
+"""`Engine`: the way in from Python."""
+
+from collections.abc import Coroutine, Mapping
+from dataclasses import is_dataclass
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Generic, Self, TypeVar, overload
+
+from melra.api import runs, tasks
+from melra.api.background import Adopted, Background
+from melra.api.host import Host, Location
+from melra.api.lookup import open_run, open_task
+from melra.api.run import Run
+from melra.api.views.events import event_view
+from melra.core import commands as cmd
+from melra.core.machines.run import ENDED, RunStatus
+from melra.engine.planner import plan_run
+from melra.errors import LogDamaged, UsageError
+from melra.evidence.redaction import scrub
+from melra.pipeline import programs
+from melra.pipeline.callables import Workflow
+from melra.pipeline.declaration import Duration, invalid, milliseconds
+from melra.pipeline.findings import Applied, NotApplied
+from melra.pipeline.primitives import as_json
+from melra.pipeline.requests import exact_result
+from melra.pipeline.values import codec
+from melra.pipeline.waits import reply_of
+from melra.spec.definition import Definition
+from melra.spec.source import load_file, parse
+from melra.spec.validation import encode
+
+R = TypeVar("R")
+
+_EVERY_ROW = 2**62
+
+
+class Handle(Generic[R]):
+    """A run that its engine drives in the background."""
+
+    def __init__(self, background: Background, adopted: Adopted) -> None:
+        self.id: str = adopted.id
+        self._background = background
+        self._adopted = adopted
+
+    def wait(self, timeout: Duration | None = None) -> Run[R]:
+        """Returns or raises as `Engine.run` does. After `timeout` it raises `TimedOut`."""
+        seconds = None if timeout is None else milliseconds(timeout, "timeout") / 1000
+        return self._background.wait(self._adopted, seconds)
+
+
+class Engine:
+    """Runs workflows against one log. It is safe to share between threads.
+
+    With no `home` it reads the environment as the command line does. With one it ignores
+    `MELRA_POLICY` and `MELRA_DATABASE_URL`.
+    """
+
+    def __init__(
+        self,
+        home: Location | None = None,
+        *,
+        workspace: Location | None = None,
+        policy: Location | None = None,
+        database_url: str | None = None,
+    ) -> None:
+        self._host = Host(home, workspace, policy, database_url)
+        self._background = Background(self._host)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        at: TracebackType | None,
+    ) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Starts nothing new, lets running steps end, and leaves runs resumable."""
+        self._host.close(self._background.stop)
+
+    @overload
+    def run(
+        self,
+        workflow: Workflow[..., Coroutine[Any, Any, R]],
+        /,
+        *args: Any,
+        run_id: str | None = None,
+        **kwargs: Any,
+    ) -> Run[R]: ...
+    @overload
+    def run(
+        self, workflow: Workflow[..., R], /, *args: Any, run_id: str | None = None, **kwargs: Any
+    ) -> Run[R]: ...
+    def run(
+        self, workflow: Workflow[..., Any], /, *args: Any, run_id: str | None = None, **kwargs: Any
+    ) -> Run[Any]:
+        """Drives the workflow until it ends or waits for a person.
+
+        A known `run_id` continues that run. Raises `RunFailed` or `RecoveryRequired`.
+        """
+        return self._host.run(partial(self._host.plan, workflow, args, kwargs, run_id))
+
+    @overload
+    def start(
+        self,
+        workflow: Workflow[..., Coroutine[Any, Any, R]],
+        /,
+        *args: Any,
+        run_id: str | None = None,
+        **kwargs: Any,
+    ) -> Handle[R]: ...
+    @overload
+    def start(
+        self, workflow: Workflow[..., R], /, *args: Any, run_id: str | None = None, **kwargs: Any
+    ) -> Handle[R]: ...
+    def start(
+        self, workflow: Workflow[..., Any], /, *args: Any, run_id: str | None = None, **kwargs: Any
+    ) -> Handle[Any]:
+        """Returns once the run is durable, and continues it for as long as the engine is open."""
+        with self._host.driving():
+            return self._adopt(self._host.plan(workflow, args, kwargs, run_id).id)
+
+    def recover(self) -> list[Handle[Any]]:
+        """Adopts, as `start` does, every unfinished run whose code is loaded."""
+        unfinished = (status for status in RunStatus if status not in ENDED)
+        found = [run for status in unfinished for run in self.runs(status)]
+        return [self._adopt(run.id) for run in found if self._is_adoptable(run)]
+
+    def plan(
+        self,
+        definition: Location | Mapping[str, Any] | Definition,
+        inputs: Mapping[str, Any] | None = None,
+        run_id: str | None = None,
+    ) -> Run[None]:
+        """Records a run of a definition. Nothing executes until `advance` or `resume`."""
+        if inputs:
+            raise invalid("a definition takes no inputs in this version; leave them out")
+        if isinstance(definition, str | PathLike):
+            raw, source = load_file(Path(definition)), str(definition)
+        elif is_dataclass(definition):
+            raw, source = parse(encode(Definition, definition), "the definition"), "the definition"
+        else:
+            raw, source = as_json(definition, "the definition"), "the definition"
+        return self._host.snapshot(plan_run(self._host.runtime, raw, source, run_id))
+
+    def advance(self, run_id: str) -> Run[Any]:
+        """Drives one wave; of a Python workflow, one call."""
+        return self._host.act(runs.advance, run_id)
+
+    def resume(self, run_id: str) -> Run[Any]:
+        """Lifts a pause, settles what was interrupted, and drives. See the run's `status`."""
+        return self._host.act(runs.resume, run_id)
+
+    def retry(self, run_id: str) -> Run[Any]:
+        """Lets a failed run go on. A failure that the body caught is not repeated."""
+        return self._host.act(runs.retry, run_id)
+
+    def cancel(self, run_id: str, *, compensate: bool = False) -> Run[Any]:
+        """Stops new work and settles what is running. With `compensate` it also undoes."""
+        return self._host.act(partial(runs.cancel, compensate=compensate), run_id)
+
+    def pause(self, run_id: str) -> Run[Any]:
+        runtime = self._host.runtime
+        runs.halt(
+            runtime, stream := open_run(runtime, run_id), RunStatus.PAUSED, self._host.operator
+        )
+        return self._host.snapshot(stream)
+
+    def suspend(self, run_id: str) -> Run[Any]:
+        runtime = self._host.runtime
+        runs.halt(
+            runtime, stream := open_run(runtime, run_id), RunStatus.SUSPENDED, self._host.operator
+        )
+        return self._host.snapshot(stream)
+
+    def get(self, run_id: str) -> Run[Any]:
+        return self._host.snapshot(open_run(self._host.runtime, run_id))
+
+    def runs(self, status: str | None = None) -> list[Run[Any]]:
+        """Newest first. One that is damaged is left out; `melra log verify` names it."""
+        if status is not None and status not in set(RunStatus):
+            raise invalid(f"{status!r} is not a status; use one of: {', '.join(RunStatus)}")
+        with self._host.runtime.journal.read() as reader:
+            rows = reader.runs(status and str(status), _EVERY_ROW)
+        found = []
+        for row in rows:
+            try:
+                found.append(self.get(row.id))
+            except LogDamaged:
+                continue
+        return found
+
+    def events(self, run_id: str) -> list[dict[str, Any]]:
+        """Redacted, as `melra workflow events` prints them."""
+        stream = open_run(runtime := self._host.runtime, run_id)
+        with runtime.journal.read() as reader:
+            return [event_view(stream.state, record) for record in stream.records(reader)]
+
+    def approve(self, task_id: str, *, by: str | None = None, reason: str | None = None) -> None:
+        runtime = self._host.runtime
+        tasks.approve(runtime, open_task(runtime, task_id), task_id, self._who(by), reason)
+
+    def reject(self, task_id: str, *, by: str | None = None, reason: str | None = None) -> None:
+        """The body gets `Rejected` from that call."""
+        runtime = self._host.runtime
+        tasks.reject(runtime, open_task(runtime, task_id), task_id, self._who(by), reason)
+
+    def answer(
+        self,
+        run_id: str,
+        name: str,
+        value: Any,
+        *,
+        by: str | None = None,
+        reason: str | None = None,
+    ) -> None:
+        """An early answer is kept, an equal repeat does nothing, and another is a `Conflict`."""
+        runtime, reply = self._host.runtime, reply_of(value, f"the answer to {name}")
+        answer = cmd.Answer(name, reply, self._who(by), reason and scrub(reason))
+        runtime.committer.append(open_run(runtime, run_id), answer)
+
+    def resolve(
+        self,
+        task_id: str,
+        outcome: Applied[Any] | NotApplied,
+        *,
+        by: str | None = None,
+        reason: str | None = None,
+    ) -> None:
+        """Settles doubt on your word."""
+        if isinstance(outcome, Applied):
+            tree = codec.encode(outcome.value, codec.ANY_CLASS, f"the result for task {task_id}")
+            resolution, result = cmd.Resolution.APPLIED, exact_result(tree)
+        elif isinstance(outcome, NotApplied):
+            resolution, result = cmd.Resolution.NOT_APPLIED, None
+        else:
+            raise invalid("the outcome must be melra.Applied(value) or melra.NotApplied()")
+        runtime = self._host.runtime
+        stream = open_task(runtime, task_id)
+        tasks.resolve(runtime, stream, task_id, resolution, self._who(by), reason, result)
+
+    def _adopt(self, run_id: str) -> Handle[Any]:
+        return Handle(self._background, self._background.adopt(run_id))
+
+    def _is_adoptable(self, run: Run[Any]) -> bool:
+        state = run._state
+        if state.the_run().is_program:
+            return programs.loaded_workflow(self._host.runtime, state) is not None
+        # A definition that was only planned, or is being stepped through, is left to its owner.
+        return state.the_run().unattended
+
+    def _who(self, by: str | None) -> str:
+        if by is not None and not (isinstance(by, str) and by and by.isprintable()):
+            raise UsageError("option_invalid", "by= must be a name, as printable text")
+        return by or self._host.operator

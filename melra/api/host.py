@@ -1,0 +1,174 @@
+"""What `Engine` and `AsyncEngine` share: the open runtime, and every drive that is under way."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from melra.api import runs
+from melra.api.lookup import open_run
+from melra.api.run import Run, finished
+from melra.core import commands as cmd
+from melra.core.machines.run import RunStatus
+from melra.engine.driving import BodyBug
+from melra.engine.options import POLL_SECONDS, Interruption, Options
+from melra.engine.runtime import Runtime
+from melra.engine.settings import Settings, absolute
+from melra.errors import ConfigurationError, OwnedElsewhere, UsageError
+from melra.log.stream import Stream
+from melra.pipeline import context, programs
+from melra.pipeline.decorators import declaration_of
+
+Location = str | os.PathLike[str]
+Action = Callable[[Runtime, Stream, runs.Replies, Options], None]
+
+
+class Host:
+    def __init__(
+        self,
+        home: Location | None,
+        workspace: Location | None,
+        policy: Location | None,
+        database_url: str | None,
+    ) -> None:
+        self._runtime = Runtime(_settings(home, workspace, policy, database_url), long_lived=True)
+        self._runtime.ensure_store()
+        self.operator = f"python:{runs.user_name()}"
+        self.closed = False
+        self._pid = os.getpid()
+        self._drives: set[Interruption] = set()
+        self._idle = threading.Condition()
+
+    @property
+    def runtime(self) -> Runtime:
+        self.refuse_unless_open()
+        return self._runtime
+
+    def refuse_unless_open(self) -> None:
+        # Checked before any lock is taken, since a fork may have copied one that was held.
+        if os.getpid() != self._pid:
+            message = "this engine was opened before a fork; open a new one in the child process"
+            raise UsageError("engine_forked", message)
+        if self.closed:
+            raise UsageError(
+                "engine_closed", "this engine has been closed; its runs can be resumed"
+            )
+
+    @contextmanager
+    def driving(self, interruption: Interruption | None = None) -> Iterator[Options]:
+        """Closing waits for these."""
+        if isinstance(context.here(), context.InBody):
+            message = "a body cannot use an engine, as replay would repeat that; use it in a step"
+            raise UsageError("engine_in_body", message)
+        options = Options(interruption=interruption or Interruption())
+        self.refuse_unless_open()
+        with self._idle:
+            self.refuse_unless_open()
+            self._drives.add(options.interruption)
+        try:
+            with context.being(None):
+                yield options
+        except BodyBug as bug:
+            error = bug.error
+        else:
+            return
+        finally:
+            with self._idle:
+                self._drives.discard(options.interruption)
+                self._idle.notify_all()
+        # Raised outside the handler, so that it reaches the caller just as it was.
+        raise error
+
+    def plan(
+        self, workflow: object, args: Any, kwargs: Mapping[str, Any], run_id: str | None
+    ) -> Stream:
+        declared = declaration_of(workflow)
+        arguments = declared.signature.encode(args, kwargs, declared.name)
+        return programs.plan(self.runtime, declared, arguments, run_id)
+
+    def run(self, plan: Callable[[], Stream], interruption: Interruption | None = None) -> Run[Any]:
+        with self.driving(interruption) as options:
+            stream = plan()
+            while True:
+                try:
+                    cause = self.proceed(stream, options)
+                    break
+                except OwnedElsewhere:
+                    self._wait_a_moment(stream, options)
+            self._refuse_if_cut_short(options, stream)
+            return finished(self.snapshot(stream), cause)
+
+    def act(
+        self, action: Action, run_id: str, interruption: Interruption | None = None
+    ) -> Run[Any]:
+        """Does to a run what the command of the same name does."""
+        with self.driving(interruption) as options:
+            stream = open_run(self._runtime, run_id)
+            action(self._runtime, stream, runs.Replies(self.operator), options)
+            return self.snapshot(stream)
+
+    def proceed(self, stream: Stream, options: Options) -> Exception | None:
+        """Drives it, unless an operator has halted it. A bug's suspension is lifted."""
+        runtime = self._runtime
+        if stream.state.the_run().bug:
+            runtime.committer.append(stream, cmd.Resume(self.operator, only_after_bug=True))
+        return None if stream.state.the_run().halt else runs.drive(runtime, stream, options)
+
+    def snapshot(self, stream: Stream) -> Run[Any]:
+        run = Run[Any](stream.state, programs.loaded_workflow(self._runtime, stream.state))
+        if run.status in (RunStatus.VERIFIED_COMPLETE, RunStatus.CANCELLED):
+            programs.forget(self._runtime, stream.id)
+        return run
+
+    def close(self, stop_background: Callable[[], None]) -> None:
+        if os.getpid() != self._pid:
+            return
+        with self._idle:
+            if self.closed:
+                return
+            self.closed = True
+            for interruption in self._drives:
+                interruption.drain()
+        stop_background()
+        with self._idle:
+            self._idle.wait_for(lambda: not self._drives)
+        self._runtime.close()
+
+    def _wait_a_moment(self, stream: Stream, options: Options) -> None:
+        self._refuse_if_cut_short(options, stream)
+        with self._idle:
+            self._idle.wait(POLL_SECONDS)
+        self._runtime.journal.catch_up(stream)
+
+    def _refuse_if_cut_short(self, options: Options, stream: Stream) -> None:
+        if options.interruption.requested and not stream.state.the_run().has_ended:
+            message = (
+                f"run {stream.id} was stopped, as its engine is closing; run it again to go on"
+            )
+            raise UsageError("engine_closed", message)
+
+
+def _settings(
+    home: Location | None,
+    workspace: Location | None,
+    policy: Location | None,
+    database_url: str | None,
+) -> Settings:
+    if database_url is not None:
+        message = "database_url was given, and this version stores only in SQLite; leave it out"
+        raise ConfigurationError("database_unsupported", message)
+    env = dict(os.environ)
+    if home is not None:
+        # A test that names its own home must not be able to reach production.
+        env = {k: v for k, v in env.items() if k not in ("MELRA_DATABASE_URL", "MELRA_POLICY")}
+    given = {"MELRA_HOME": home, "MELRA_WORKSPACE": workspace, "MELRA_POLICY": policy}
+    env |= {name: os.fspath(path) or "." for name, path in given.items() if path is not None}
+    settings = Settings.from_environment(env)
+    return (
+        replace(settings, workspace=absolute(Path(settings.workspace)))
+        if settings.workspace
+        else settings
+    )

@@ -1,0 +1,151 @@
+"""A run, as Python sees it: a snapshot that holds no connection to its engine."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Generic, TypeVar, cast
+
+from msgspec import json
+
+from melra.core.machines.node import WAITING, NodeStatus
+from melra.core.machines.run import RunStatus
+from melra.core.plan import Delegation, Gate, Question
+from melra.core.state import Node, State, Task
+from melra.core.values import Fault
+from melra.errors import MelraError, UsageError
+from melra.pipeline import programs, requests
+from melra.pipeline.declaration import Declared
+from melra.pipeline.decorators import STEPS
+from melra.pipeline.values import codec
+
+R = TypeVar("R", covariant=True)
+
+
+@dataclass(frozen=True)
+class RunNode:
+    id: str
+    status: NodeStatus
+    task_ids: tuple[str, ...]
+    error: str | None
+
+
+@dataclass(frozen=True)
+class Wait:
+    """Something that needs a person. `reason` is the status that it gives its node."""
+
+    node_id: str
+    task_id: str | None
+    reason: NodeStatus
+    prompt: str | None = None
+    choices: tuple[str, ...] = ()
+    arguments: Mapping[str, Any] | None = None  # a step's by name, or an operation's fields
+    error: str | None = None
+
+
+class Run(Generic[R]):
+    def __init__(self, state: State, workflow: Declared | None) -> None:
+        run = state.the_run()
+        self.id: str = state.id
+        self.name: str = run.created.name
+        self.status: RunStatus = run.status
+        self.error: str | None = _text(run.error or run.bug)
+        self._state = state
+        self._workflow = workflow
+
+    def __repr__(self) -> str:
+        return f"<melra run {self.id} of {self.name}: {self.status}>"
+
+    @property
+    def result(self) -> R:
+        """What the workflow returned. It raises unless the run is complete."""
+        self._raise_if_stopped()
+        if self.status is not RunStatus.VERIFIED_COMPLETE:
+            raise UsageError(
+                "workflow_not_complete",
+                f"run {self.id} is {self.status}, so it has no result; see its `waiting`",
+            )
+        return cast(R, programs.result_of(self._state, self._workflow))
+
+    @cached_property
+    def nodes(self) -> Mapping[str, RunNode]:
+        return {
+            node.id: RunNode(node.id, node.status, tuple(node.task_ids), _text(node.error))
+            for node in self._state.nodes.values()
+        }
+
+    @cached_property
+    def waiting(self) -> list[Wait]:
+        nodes = (node for node in self._state.nodes.values() if node.status in WAITING)
+        return [wait for node in nodes for wait in self._waits(node)]
+
+    def _waits(self, node: Node) -> list[Wait]:
+        plan, state = node.plan, self._state
+        if isinstance(plan, Question | Delegation):
+            choices = plan.choices if isinstance(plan, Question) else ()
+            return [Wait(node.id, None, node.status, plan.prompt, choices)]
+        tasks = state.current_tasks(state.nodes[plan.target] if isinstance(plan, Gate) else node)
+        waits = [
+            Wait(
+                node.id,
+                task.id,
+                node.status,
+                None,
+                (),
+                self._arguments(task),
+                _text(task.error),
+            )
+            for task in tasks
+            if task.status == node.status.value or node.is_compensation
+        ]
+        return waits or [Wait(node.id, None, node.status, error=_text(node.error))]
+
+    def _arguments(self, task: Task) -> Mapping[str, Any]:
+        stored = self._state.request_of(task)
+        if (call := requests.recorded_call(stored)) is None:
+            return dict(json.decode(stored)["operation"])
+        name, arguments = call
+        try:
+            signature = STEPS.find(
+                name, self._workflow.source if self._workflow else None
+            ).signature
+            return {
+                key: signature.decode_argument(key, tree, name) for key, tree in arguments.items()
+            }
+        except (UsageError, KeyError):
+            return {key: codec.decode(tree, None, name) for key, tree in arguments.items()}
+
+    def _raise_if_stopped(self, cause: Exception | None = None) -> None:
+        if self.status is RunStatus.FAILED:
+            raise RunFailed(self) from cause or programs.failure_of(self._state, self._workflow)
+        if self.status is RunStatus.RECOVERY_REQUIRED:
+            raise RecoveryRequired(self)
+
+
+class RunFailed(MelraError):
+    """The run has failed, and has undone what it could. The failure is the `__cause__`."""
+
+    def __init__(self, run: Run[Any]) -> None:
+        super().__init__("workflow_failed", f"run {run.id} failed: {run.error}")
+        self.run = run
+
+
+class RecoveryRequired(MelraError):
+    """Nobody knows yet whether a change took effect. `run.waiting` says which."""
+
+    def __init__(self, run: Run[Any]) -> None:
+        first = next(wait for wait in run.waiting if wait.reason is NodeStatus.RECOVERY_REQUIRED)
+        resolve = f"melra resolve {first.task_id} --as applied|not-applied"
+        remedy = f". Find out what happened, then use Engine.resolve or `{resolve}`"
+        message = f"run {run.id} is parked at {first.node_id}: {first.error}"
+        super().__init__("recovery_required", message + remedy * (first.task_id is not None))
+        self.run = run
+
+
+def finished(run: Run[R], cause: Exception | None = None) -> Run[R]:
+    """The run, unless it has failed or is parked."""
+    run._raise_if_stopped(cause)
+    return run
+
+
+def _text(fault: Fault | None) -> str | None:
+    return str(fault) if fault else None

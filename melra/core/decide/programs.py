@@ -1,0 +1,25 @@
+"""How a pass through a program's body can end, other than by returning."""
+
+from melra.core import commands as cmd
+from melra.core import events as ev
+from melra.core.machines.node import WAITING
+from melra.core.state import State
+
+
+def report_waiting(state: State, command: cmd.ReportWaiting, now: int) -> list[ev.Event]:
+    """No event if one of the waits has ended since the body met it: the body is due again."""
+    nodes = (state.nodes[name] for name in command.node_ids)
+    still_waits = all(node.status in WAITING or node.wake_at is not None for node in nodes)
+    return [ev.BodyWaiting()] if still_waits and state.the_run().follows_body else []
+
+
+def report_bug(state: State, command: cmd.ReportBug, now: int) -> list[ev.Event]:
+    run = state.the_run()
+    return [] if run.halt or not run.follows_body else [ev.RunSuspended("melra", command.error)]
+
+
+def fail(state: State, command: cmd.FailRun, now: int) -> list[ev.Event]:
+    if not state.the_run().follows_body:
+        return []
+    first = next(iter(command.culprits), None)
+    return [ev.RunFailing(first, command.error, command.culprits, command.exception)]

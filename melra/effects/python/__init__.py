@@ -1,0 +1,1 @@
+"""Python functions that the host has declared as steps."""

@@ -1,0 +1,87 @@
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, Protocol
+
+from melra.core.commands import Finding, Unknown
+from melra.core.values import Classification, Effect, Evidence, Fault, Risk, Strength
+from melra.document import about, document
+from melra.effects.adapter import Adapter, Classified, Notes
+from melra.effects.attempt import Attempt
+from melra.errors import UsageError
+from melra.evidence.predicates import Predicate
+from melra.evidence.verifiers import Result
+from melra.workspace import Workspace
+
+_RETURNED = Evidence("step_returned", True, "it returned", Strength.EXECUTION)
+
+
+@document
+class PythonOperation:
+    kind: Literal["python"]
+    action: Literal["call"]
+    function: str = about("The name of a registered step.", min_length=1, max_length=200)
+    args: tuple[Any, ...] = about("Converted by the step's annotations.", default=())
+    kwargs: dict[str, Any] | None = about("Likewise, by name.", default=None)
+
+
+class Callee(Protocol):
+    """A step with its arguments."""
+
+    @property
+    def is_read(self) -> bool: ...
+
+    @property
+    def is_mutation(self) -> bool: ...
+
+    @property
+    def approval(self) -> bool | None: ...
+
+    def perform(self, attempt: Attempt) -> Result: ...
+
+    def check(self, attempt: Attempt) -> Finding | None: ...
+
+
+class PythonAdapter(Adapter[PythonOperation]):
+    # A step dies with its process, and its author's `check` says whether it landed.
+    leaves_trace = False
+    trips_breaker = False
+
+    def __init__(self, find: Callable[[PythonOperation], Callee]) -> None:
+        super().__init__(long_lived=True)
+        self._find = find
+
+    def refusal(self, operation: PythonOperation) -> Fault | None:
+        try:
+            self._find(operation)
+        except UsageError as error:
+            return Fault(error.code, error.message)
+        return None
+
+    def classify(self, operation: PythonOperation, workspace: Workspace) -> Classified:
+        callee = self._find(operation)
+        effect, risk = (Effect.READ, Risk.LOW) if callee.is_read else (Effect.MUTATE, Risk.MEDIUM)
+        idempotent = not callee.is_read and not callee.is_mutation
+        step = Classification(
+            "python.call", operation.function, effect, risk, idempotent=idempotent
+        )
+        return Classified(step, is_own_evidence=True, approval=callee.approval)
+
+    def perform(self, operation: PythonOperation, workspace: Workspace, attempt: Attempt) -> Result:
+        return self._find(operation).perform(attempt)
+
+    def own_evidence(
+        self,
+        operation: PythonOperation,
+        workspace: Workspace,
+        notes: Notes,
+        result: Result | None,
+        declared: Sequence[Predicate],
+    ) -> list[Evidence]:
+        return [_RETURNED]
+
+    def reconcile(
+        self, operation: PythonOperation, workspace: Workspace, notes: Notes, attempt: Attempt
+    ) -> Finding | None:
+        try:
+            return self._find(operation).check(attempt)
+        except UsageError as error:
+            return Unknown(f"its check could not be asked: {error.message}")

@@ -1,0 +1,60 @@
+"""Owning a stream for as long as there is work in it."""
+
+from collections.abc import Callable
+
+from melra.core.due import Wake, due
+from melra.core.state import State
+from melra.core.values import Fault
+from melra.engine import clock
+from melra.engine.options import Options
+from melra.engine.owner import Owner, owning
+from melra.engine.runtime import Runtime
+from melra.errors import OwnedElsewhere
+from melra.log.stream import Stream
+
+Work = Callable[[Owner, Options], None]
+
+
+class BodyBug(Exception):
+    """The run has been suspended because of `error`. It is for whoever called to raise that."""
+
+    def __init__(self, error: Exception, fault: Fault) -> None:
+        super().__init__(str(fault))
+        self.error = error
+        self.fault = fault
+
+
+def drive(runtime: Runtime, stream: Stream, options: Options, work: Work | None = None) -> None:
+    """Drives the stream until it ends or waits. By default the scheduler does the work."""
+    if work is None:
+        from melra.engine.scheduler import schedule
+
+        work = schedule
+
+    first = True
+    while first or _became_due(runtime, stream, options):
+        try:
+            with owning(runtime, stream, stepwise=options.wave is not None) as owner:
+                work(owner, options)
+        except OwnedElsewhere:
+            if first:
+                raise
+            return
+        first = False
+
+
+def has_work(state: State, options: Options) -> bool:
+    """Whether driving it now would do anything, timers aside."""
+    if (run := state.run) and run.follows_body and not run.halt:
+        return run.body_due and options.wave is None
+    pending = due(state, clock.now())
+    return any(options.covers(work.node_id) and not isinstance(work, Wake) for work in pending)
+
+
+def _became_due(runtime: Runtime, stream: Stream, options: Options) -> bool:
+    """Whoever appended just before we let go was told that we would act on it."""
+    with runtime.journal.read() as reader:
+        seen = stream.state.sequence
+        stream.catch_up(reader)
+        moved = stream.state.sequence != seen
+        return moved and not options.interruption.requested and has_work(stream.state, options)

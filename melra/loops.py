@@ -1,0 +1,109 @@
+"""Running a coroutine from blocking code, whatever is going on in the calling thread."""
+
+import contextvars
+import sys
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from anyio import CapacityLimiter
+    from anyio.lowlevel import EventLoopToken, RunVar
+
+T = TypeVar("T")
+
+# Commits queue for one lock, so more threads would only wait.
+_THREADS_FOR_COMMITS = 64
+
+
+@dataclass(frozen=True)
+class Loop:
+    """The host's event loop. With no token, each coroutine gets a loop of its own."""
+
+    token: "EventLoopToken | None" = None
+
+    @classmethod
+    def current(cls) -> "Loop":
+        from anyio.lowlevel import current_token
+
+        return cls(current_token())
+
+    def run(
+        self,
+        function: Callable[[], Coroutine[Any, Any, T]],
+        on_interrupt: Callable[[], None] | None = None,
+    ) -> T:
+        import anyio
+
+        if _is_inside_a_loop():
+            # As in a notebook: this thread's loop cannot run while we block it.
+            ended = in_thread(lambda: anyio.run(function))
+            wait_for(ended, on_interrupt)
+            return ended.result()
+        if self.token:
+            return anyio.from_thread.run(function, token=self.token)
+        return anyio.run(function)
+
+
+async def off_loop(blocking: Callable[[], T], *, for_long: bool = False) -> T:
+    """Runs it on a worker, without using up the threads of the host's own `to_thread`.
+
+    What blocks `for_long` may be waiting for other work of ours, so it never queues behind that.
+    """
+    import anyio
+
+    limiter = anyio.CapacityLimiter(1) if for_long else _commit_limiter().get(None)
+    if limiter is None:
+        _commit_limiter().set(limiter := anyio.CapacityLimiter(_THREADS_FOR_COMMITS))
+    return await anyio.to_thread.run_sync(blocking, limiter=limiter)
+
+
+@cache
+def _commit_limiter() -> "RunVar[CapacityLimiter]":
+    from anyio.lowlevel import RunVar
+
+    return RunVar("melra")
+
+
+def in_thread(function: Callable[[], T]) -> Future[T]:
+    """Runs it in a copy of this context, on a thread that never holds up the process's exit."""
+    ended: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            ended.set_result(function())
+        except BaseException as error:
+            ended.set_exception(error)
+
+    context = contextvars.copy_context()
+    threading.Thread(target=context.run, args=(run,), name="melra", daemon=True).start()
+    return ended
+
+
+def wait_for(work: Future[T], on_interrupt: Callable[[], None] | None) -> None:
+    """Waits through Ctrl-C and raises it afterwards.
+
+    To leave sooner would let go of a run while its steps are still running.
+    """
+    interrupt = None
+    while not work.done():
+        try:
+            work.exception()
+        except KeyboardInterrupt as pressed:
+            interrupt = pressed
+            if on_interrupt:
+                on_interrupt()
+    if interrupt:
+        raise interrupt
+
+
+def _is_inside_a_loop() -> bool:
+    if (trio := sys.modules.get("trio")) and trio.lowlevel.in_trio_run():
+        return True
+    try:
+        return bool(sys.modules["asyncio"].get_running_loop())
+    except (KeyError, RuntimeError):
+        return False

@@ -1,0 +1,1 @@
+"""Python workflows: declaring steps, storing their values, and replaying a body."""

@@ -1,0 +1,231 @@
+"""What the decorators return: functions that know whether they are being called in a run."""
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from copy import copy
+from functools import partial
+from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, Self, TypeVar, overload
+
+from melra.errors import UsageError
+from melra.loops import off_loop
+from melra.pipeline import context
+from melra.pipeline.bodies import enter, enter_async
+from melra.pipeline.context import InBody, InStep, Kind, being
+from melra.pipeline.declaration import Declared, DeclaredStep
+from melra.pipeline.fanout import FanOut, checked_items
+from melra.pipeline.scope import Key, Scope, key_text
+
+if TYPE_CHECKING:
+    from melra.pipeline.calls import StepVisit
+
+P = ParamSpec("P")
+R = TypeVar("R", covariant=True)
+T = TypeVar("T")
+
+_ItemKey = Callable[[Any], Key] | None
+
+
+class Durable(ABC, Generic[P, R]):
+    """A step or a workflow. `fn` is the bare function, for unit tests."""
+
+    __name__: str
+
+    def __init__(self, declared: Declared) -> None:
+        functools.update_wrapper(self, declared.function, updated=())
+        self.fn: Callable[P, R] = declared.function
+        self._declared = declared
+        self._key: str | None = None
+
+    def __repr__(self) -> str:
+        return f"<melra {type(self).__name__.lower()} {self._declared.name}>"
+
+    def named(self, key: Key) -> Self:
+        """Identifies the next call by `key`, in place of its position among this name's calls."""
+        keyed = copy(self)
+        keyed._key = key_text(key, self._declared.name)
+        return keyed
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        place = context.here()
+        result: R
+        if not isinstance(place, InBody):
+            result = self._call_plainly(place, args, kwargs)
+        elif self._declared.is_async and not place.is_async:
+            name = self._declared.name
+            message = f"{name} is async, and a plain body cannot await it; make the body async too"
+            raise UsageError("async_in_plain_body", message)
+        else:
+            result = self._call(place.scope, self._identify(place.scope), args, kwargs)
+        return result
+
+    @overload
+    def map(  # type: ignore[overload-overlap]
+        self: "Durable[..., Coroutine[Any, Any, T]]",
+        items: Iterable[Any],
+        *,
+        concurrency: int = 8,
+        key: _ItemKey = None,
+        return_exceptions: Literal[False] = False,
+    ) -> Coroutine[Any, Any, list[T]]: ...
+    @overload
+    def map(  # type: ignore[overload-overlap]
+        self: "Durable[..., Coroutine[Any, Any, T]]",
+        items: Iterable[Any],
+        *,
+        concurrency: int = 8,
+        key: _ItemKey = None,
+        return_exceptions: bool,
+    ) -> Coroutine[Any, Any, list[T | Exception]]: ...
+    @overload
+    def map(
+        self,
+        items: Iterable[Any],
+        *,
+        concurrency: int = 8,
+        key: _ItemKey = None,
+        return_exceptions: Literal[False] = False,
+    ) -> list[R]: ...
+    @overload
+    def map(
+        self,
+        items: Iterable[Any],
+        *,
+        concurrency: int = 8,
+        key: _ItemKey = None,
+        return_exceptions: bool,
+    ) -> list[R | Exception]: ...
+    def map(
+        self,
+        items: Iterable[Any],
+        *,
+        concurrency: int = 8,
+        key: _ItemKey = None,
+        return_exceptions: bool = False,
+    ) -> Any:
+        """Calls it for each item, several at a time, and gives the results in order.
+
+        Every item runs whatever happens to the others. Then the first failure is raised, or with
+        `return_exceptions` each is given in its place. `key(item)` identifies an item, by default
+        its index. In an async body, await it.
+        """
+        listed, place = checked_items(self._declared.name, items, concurrency), context.here()
+        if not isinstance(place, InBody):
+            return self._map_plainly(place, listed, return_exceptions)
+        scope = place.scope
+        fan_out = FanOut(scope, self._identify(scope), listed, key, concurrency, return_exceptions)
+        if not place.is_async:
+            return fan_out.run(self._item)
+        if self._declared.is_async:
+            return scope.replay.detached(partial(fan_out.run_async, self._async_item))
+        return scope.replay.detached(
+            partial(off_loop, partial(fan_out.run, self._item), for_long=True)
+        )
+
+    def _identify(self, scope: Scope) -> str:
+        scope.replay.meet(self._declared)
+        return scope.identify(self._declared.name, self._key)
+
+    @abstractmethod
+    def _call(self, scope: Scope, call_id: str, args: Any, kwargs: Any) -> Any: ...
+
+    @abstractmethod
+    def _item(self, scope: Scope, item: Any) -> Any: ...
+
+    @abstractmethod
+    def _async_item(self, scope: Scope, item: Any) -> Awaitable[Any]: ...
+
+    def _call_plainly(self, place: InStep | None, args: Any, kwargs: Any) -> Any:
+        context.body(f"the workflow {self._declared.name}")
+
+    def _map_plainly(self, place: InStep | None, items: list[Any], return_exceptions: bool) -> Any:
+        context.body(f"{self._declared.name}.map")
+
+
+class Step(Durable[P, R]):
+    """A function that is recorded when a workflow calls it."""
+
+    _declared: DeclaredStep
+
+    def _call(self, scope: Scope, call_id: str, args: Any, kwargs: Any) -> Any:
+        visit = self._visit(scope, call_id, args, kwargs)
+        return visit.run_async() if self._declared.is_async else visit.run()
+
+    def _item(self, scope: Scope, item: Any) -> Any:
+        return self._visit(scope, scope.path, (item,), {}).run()
+
+    def _async_item(self, scope: Scope, item: Any) -> Awaitable[Any]:
+        return self._visit(scope, scope.path, (item,), {}).live()
+
+    def _visit(self, scope: Scope, call_id: str, args: Any, kwargs: Any) -> "StepVisit":
+        from melra.pipeline.calls import StepVisit
+
+        arguments = self._declared.signature.encode(args, kwargs, call_id)
+        return StepVisit(scope, call_id, self._declared, arguments)
+
+    def _call_plainly(self, place: InStep | None, args: Any, kwargs: Any) -> Any:
+        inside = self._within(place)
+
+        async def awaited() -> Any:
+            with being(inside):
+                return await self._declared.function(*args, **kwargs)
+
+        if self._declared.is_async:
+            return awaited()
+        with being(inside):
+            return self.fn(*args, **kwargs)
+
+    def _map_plainly(self, place: InStep | None, items: list[Any], return_exceptions: bool) -> Any:
+        self._within(place)
+        caught = Exception if return_exceptions else ()
+
+        def one(item: Any) -> Any:
+            try:
+                return self._call_plainly(place, (item,), {})
+            except caught as error:
+                return error
+
+        async def awaited() -> list[Any]:
+            results = []
+            for item in items:
+                try:
+                    results.append(await one(item))
+                except caught as error:
+                    results.append(error)
+            return results
+
+        return awaited() if self._declared.is_async else [one(item) for item in items]
+
+    def _within(self, place: InStep | None) -> InStep:
+        """Refuses unless the step is an ordinary function here."""
+        step = self._declared
+        allowed = place.kind if place else Kind.READ
+        if step.kind <= allowed and not (step.approval and (place or step.kind)):
+            return InStep(step.kind, place.keys if place else None)
+        if place is None:
+            context.body(f"the {step.kind} {step.name}")
+        why = "needs approval" if step.approval else f"is a {step.kind}, called from a {allowed}"
+        raise UsageError(
+            "step_inside_step",
+            f"{step.name} {why}, so it cannot run inside another step; call it from the body",
+        )
+
+
+class Workflow(Durable[P, R]):
+    """A function whose calls to steps are recorded. Called from another, it joins that run."""
+
+    def _call(self, scope: Scope, call_id: str, args: Any, kwargs: Any) -> Any:
+        inner = scope.inner(call_id)
+        if self._declared.is_async:
+            work = partial(enter_async, self._declared, inner, args, kwargs, scope)
+            return scope.replay.detached(work)
+        return enter(self._declared, inner, args, kwargs, scope)
+
+    def _item(self, scope: Scope, item: Any) -> Any:
+        if self._declared.is_async:
+            name = self._declared.name
+            raise UsageError("async_in_plain_body", f"{name} is async; map it from an async body")
+        return enter(self._declared, scope, (item,), {})
+
+    def _async_item(self, scope: Scope, item: Any) -> Awaitable[Any]:
+        return enter_async(self._declared, scope, (item,), {})

@@ -1,0 +1,211 @@
+"""Calling a step's function or its check, and saying what came of it."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from concurrent.futures import wait
+from dataclasses import dataclass
+from functools import partial
+from time import monotonic
+from typing import Any
+
+from msgspec import json
+
+from melra.core import commands as cmd
+from melra.core.values import Cause, Evidence, Fault, Strength
+from melra.effects.adapter import NoResult, UnstorableResult
+from melra.effects.attempt import Attempt
+from melra.engine.options import POLL_SECONDS
+from melra.errors import UsageError
+from melra.evidence.verifiers import Result
+from melra.loops import Loop, in_thread, wait_for
+from melra.pipeline import findings
+from melra.pipeline.context import InStep, Kind, being
+from melra.pipeline.declaration import DeclaredStep, Function, is_async
+from melra.pipeline.values import exceptions
+
+Given = tuple[tuple[Any, ...], dict[str, Any]]
+
+TIMED_OUT = "timed_out"
+RAISED = "step_raised"
+_CHECKED = Evidence("step_check", True, "its check found that it took effect", Strength.STATE)
+
+
+@dataclass(slots=True)
+class Callee:
+    step: DeclaredStep
+    label: str
+    arguments: Callable[[], Given]  # gives fresh copies each time
+    loop: Loop
+    called_by_body: bool
+    # What cannot go into the log, kept for a body that is waiting on this very attempt.
+    raised: BaseException | None = None
+    unstorable: UsageError | None = None
+
+    @property
+    def is_read(self) -> bool:
+        return self.step.kind is Kind.READ
+
+    @property
+    def is_mutation(self) -> bool:
+        return self.step.kind is Kind.MUTATION
+
+    @property
+    def approval(self) -> bool | None:
+        return self.step.approval if self.called_by_body else self.step.approval or None
+
+    def perform(self, attempt: Attempt) -> Result:
+        if self.step.is_async:
+            return self.loop.run(partial(self.perform_async, attempt))
+        if self.called_by_body and self.step.timeout_ms is None:
+            return self._call(attempt)
+        # A thread cannot be stopped, so it is left to run on, and its outcome comes late.
+        running, limit = in_thread(partial(self._call, attempt)), self._limit(attempt)
+        try:
+            while not wait([running], min(POLL_SECONDS, self._seconds)).done:
+                if fault := limit():
+                    raise NoResult(fault, no_effect=False, late=running)
+        except KeyboardInterrupt:
+            wait_for(running, None)
+            raise
+        return running.result()
+
+    async def perform_async(self, attempt: Attempt) -> Result:
+        import anyio
+
+        args, kwargs = self._arguments()
+        call, value = partial(self.step.function, *args, **kwargs), None
+        try:
+            with being(InStep(self.step.kind, attempt.keys)):
+                if self.called_by_body:
+                    with anyio.move_on_after(self._seconds) as scope:
+                        value = await call()
+                    fault = self._timeout() if scope.cancelled_caught else None
+                else:
+                    value, fault = await _within(call, self._limit(attempt))
+        except Exception as error:
+            raise self._failed(error) from None
+        if fault:
+            raise NoResult(fault, no_effect=False)
+        return self._returned(value)
+
+    def check(self, attempt: Attempt) -> cmd.Finding | None:
+        if self.step.check is None:
+            return cmd.Unknown(f"{self.step.name} has no `check` to tell whether it took effect")
+        args, kwargs = self.arguments()
+        try:
+            answer = self._ask(self.step.check, args, kwargs, attempt)
+        except Exception as error:
+            return cmd.Unknown(f"its check raised {exceptions.summary(error)}")
+        match answer:
+            case findings.Applied(value):
+                try:
+                    return cmd.Applied((_CHECKED,), json.encode(self._result(value)))
+                except UsageError as error:
+                    self.unstorable = error
+                    return cmd.Applied((_CHECKED,))
+            case findings.NotApplied():
+                return cmd.NotApplied("its check says so")
+            case findings.Unknown(reason):
+                return cmd.Unknown(f"its check says: {reason}")
+            case _:
+                wanted = "Applied(value), NotApplied() or Unknown()"
+                return cmd.Unknown(f"its check returned a {type(answer).__name__}, not {wanted}")
+
+    def _ask(self, check: Function, args: Any, kwargs: Any, attempt: Attempt) -> object:
+        async def awaited() -> object:
+            with being(InStep(Kind.READ, attempt.keys)):
+                return await check(*args, **kwargs)
+
+        if is_async(getattr(check, "fn", check)):
+            return self.loop.run(awaited)
+        with being(InStep(Kind.READ, attempt.keys)):
+            return check(*args, **kwargs)
+
+    def _call(self, attempt: Attempt) -> Result:
+        args, kwargs = self._arguments()
+        try:
+            with being(InStep(self.step.kind, attempt.keys)):
+                value = self.step.function(*args, **kwargs)
+                if inspect.isawaitable(value):
+                    # As from `undo=lambda charge: client.refund(charge)`: nothing has happened yet.
+                    value = self.loop.run(partial(_awaited, value))
+        except Exception as error:
+            raise self._failed(error) from None
+        return self._returned(value)
+
+    def _arguments(self) -> Given:
+        try:
+            return self.arguments()
+        except UsageError as error:
+            raise NoResult(Fault(error.code, error.message), no_effect=True) from None
+
+    def _result(self, value: Any) -> Result:
+        return {"value": self.step.signature.encode_result(value, self.label)}
+
+    def _returned(self, value: Any) -> Result:
+        try:
+            # Nobody reads what an undo returns, so it need not be storable.
+            return self._result(None if self.step.undoes else value)
+        except UsageError as error:
+            self.unstorable = error
+        if self.is_mutation:
+            raise UnstorableResult
+        # For a body this is a bug to mend, after which the step runs again.
+        cause = Cause.INTERRUPTED if self.called_by_body else Cause.ERROR
+        raise NoResult(Fault(self.unstorable.code, self.unstorable.message, cause), no_effect=True)
+
+    def _failed(self, error: Exception) -> NoResult:
+        self.raised = error
+        described = {"exception": exceptions.describe(error, self.step.module)}
+        no_effect = not self.is_mutation or isinstance(error, self.step.fails_on)
+        return NoResult(
+            Fault(RAISED, exceptions.summary(error)), no_effect=no_effect, partial=described
+        )
+
+    @property
+    def _seconds(self) -> float:
+        return float("inf") if self.step.timeout_ms is None else self.step.timeout_ms / 1000
+
+    def _timeout(self) -> Fault:
+        return Fault(TIMED_OUT, f"{self.label} ran past its timeout of {self._seconds:g} s")
+
+    def _limit(self, attempt: Attempt) -> Callable[[], Fault | None]:
+        deadline = monotonic() + self._seconds
+
+        def reached() -> Fault | None:
+            # A body's step is left to end by itself, since stopping it could only bring doubt.
+            stop = None if self.called_by_body else attempt.reason_to_stop()
+            return stop or (self._timeout() if monotonic() >= deadline else None)
+
+        return reached
+
+
+async def _awaited(awaitable: Awaitable[Any]) -> Any:
+    return await awaitable
+
+
+async def _within(
+    call: Callable[[], Awaitable[Any]], limit: Callable[[], Fault | None]
+) -> tuple[Any, Fault | None]:
+    """Its value, or else the fault for which it was cancelled."""
+    import anyio
+
+    value, error, fault = None, None, None
+
+    async def watch() -> None:
+        nonlocal fault
+        while (fault := limit()) is None:
+            await anyio.sleep(POLL_SECONDS)
+        group.cancel_scope.cancel()
+
+    async with anyio.create_task_group() as group:
+        group.start_soon(watch)
+        try:
+            value, fault = await call(), None
+        except Exception as raised:
+            # Raised here, it would reach the caller inside an exception group.
+            error = raised
+        group.cancel_scope.cancel()
+    if error:
+        raise error
+    return value, fault

@@ -1,0 +1,80 @@
+"""Where the running code is: in a workflow's body, in a step, or in neither."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import TYPE_CHECKING
+
+from melra.core.values import StepKeys
+from melra.errors import UsageError
+
+if TYPE_CHECKING:
+    from melra.pipeline.scope import Scope
+
+
+class Kind(IntEnum):
+    """In order of strength: a step may freely call another that is no stronger."""
+
+    READ = 0
+    IDEMPOTENT = 1
+    MUTATION = 2
+
+    def __str__(self) -> str:
+        return "idempotent step" if self is Kind.IDEMPOTENT else self.name.lower()
+
+
+@dataclass(frozen=True, slots=True)
+class InBody:
+    scope: "Scope"
+    is_async: bool
+    thread: int
+
+
+@dataclass(frozen=True, slots=True)
+class InStep:
+    kind: Kind
+    keys: StepKeys | None
+
+
+_HERE: ContextVar[InBody | InStep | None] = ContextVar("melra", default=None)
+
+
+def here() -> InBody | InStep | None:
+    place = _HERE.get()
+    # A thread that the body started may have a copy of its context, but has no place in its order.
+    return None if isinstance(place, InBody) and place.thread != threading.get_ident() else place
+
+
+def body(what: str) -> InBody:
+    place = here()
+    if not isinstance(place, InBody):
+        where = "inside a step" if place else "outside a run, or from a thread that a body started"
+        remedy = "call it from a workflow's body, and give that workflow to Engine.run"
+        raise UsageError("outside_workflow", f"{what} was called {where}; {remedy}")
+    return place
+
+
+@contextmanager
+def being(place: InBody | InStep | None) -> Iterator[None]:
+    token = _HERE.set(place)
+    try:
+        yield
+    finally:
+        _HERE.reset(token)
+
+
+def step_key(*, original: bool = False) -> str:
+    """A UUID for this call of this run, the same for every attempt and in its `check`.
+
+    Give it to a provider as a reference, and a check can ask for it. In an undo, `original`
+    gives the key of the call that is being undone.
+    """
+    place = here()
+    if not isinstance(place, InStep) or place.keys is None:
+        raise UsageError("outside_step", "step_key() works only in a run's step, or in its check")
+    if original and place.keys.undone is None:
+        raise UsageError("outside_undo", "step_key(original=True) works only in an undo")
+    return (original and place.keys.undone) or place.keys.own

@@ -1,0 +1,215 @@
+"""The decorators. There is no unlabelled step: its author says whether it may be repeated."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, overload
+
+from melra.effects.python.functions import BINDERS, Declarations
+from melra.pipeline.callables import Durable, Step, Workflow
+from melra.pipeline.context import Kind
+from melra.pipeline.declaration import (
+    MAX_RETRIES,
+    Declared,
+    DeclaredStep,
+    Duration,
+    Function,
+    invalid,
+    milliseconds,
+    name_for,
+)
+from melra.pipeline.signature import ArgumentsMismatch
+
+if TYPE_CHECKING:
+    from melra.effects.python.adapter import PythonOperation
+    from melra.loops import Loop
+    from melra.pipeline.callee import Callee
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+WORKFLOWS: Declarations[Declared] = Declarations("workflow")
+STEPS: Declarations[DeclaredStep] = Declarations("step")
+
+_Exceptions = type[Exception] | tuple[type[Exception], ...]
+
+
+class _StepDecorator(Protocol):
+    def __call__(self, function: Callable[P, R], /) -> Step[P, R]: ...
+
+
+class _WorkflowDecorator(Protocol):
+    def __call__(self, function: Callable[P, R], /) -> Workflow[P, R]: ...
+
+
+class _Repeatable:
+    def __init__(self, kind: Kind, doc: str) -> None:
+        self._kind = kind
+        self.__doc__ = doc
+
+    @overload
+    def __call__(self, function: Callable[P, R], /) -> Step[P, R]: ...
+    @overload
+    def __call__(
+        self,
+        *,
+        name: str | None = None,
+        retries: int = 0,
+        backoff: Duration = 0.1,
+        timeout: Duration | None = None,
+        approval: bool = False,
+    ) -> _StepDecorator: ...
+    def __call__(  # type: ignore[misc]  # (it takes other keywords only to refuse them)
+        self,
+        function: Function | None = None,
+        /,
+        *,
+        name: str | None = None,
+        retries: int = 0,
+        backoff: Duration = 0.1,
+        timeout: Duration | None = None,
+        approval: bool = False,
+        **others: Any,
+    ) -> Any:
+        _refuse_options(others, f"a {self._kind}", "name, retries, backoff, timeout and approval")
+        if type(retries) is not int or not 0 <= retries <= MAX_RETRIES:
+            raise invalid(f"retries must be a whole number from 0 to {MAX_RETRIES}")
+        backoff_ms = milliseconds(backoff, "backoff")
+
+        def decorate(function: Function) -> Step[Any, Any]:
+            step = _declare(function, name, self._kind, timeout, approval)
+            return _register(replace(step, retries=retries, backoff_ms=backoff_ms))
+
+        return decorate if function is None else decorate(function)
+
+
+read = _Repeatable(Kind.READ, "A step that changes nothing, and so is repeated freely.")
+idempotent = _Repeatable(Kind.IDEMPOTENT, "A change that is harmless to repeat, as after a crash.")
+
+
+@overload
+def mutation(function: Callable[P, R], /) -> Step[P, R]: ...
+@overload
+def mutation(
+    *,
+    name: str | None = None,
+    check: Function | None = None,
+    undo: Callable[[Any], object] | None = None,
+    fails_on: _Exceptions = (),
+    timeout: Duration | None = None,
+    approval: bool = False,
+) -> _StepDecorator: ...
+def mutation(
+    function: Function | None = None,
+    /,
+    *,
+    name: str | None = None,
+    check: Function | None = None,
+    undo: Callable[[Any], object] | None = None,
+    fails_on: _Exceptions = (),
+    timeout: Duration | None = None,
+    approval: bool = False,
+    **others: Any,
+) -> Any:
+    """A change that is never repeated on a guess.
+
+    `check` takes the same arguments, and is asked whenever the outcome is in doubt. `undo` takes
+    the result, and runs if the run fails. `fails_on` lists the exceptions which mean that nothing
+    happened; any other exception is doubt.
+    """
+    _refuse_options(others, "a mutation", "name, check, undo, fails_on, timeout and approval")
+    kinds = tuple(fails_on) if isinstance(fails_on, tuple | list) else (fails_on,)
+    if not all(isinstance(kind, type) and issubclass(kind, Exception) for kind in kinds):
+        raise invalid("fails_on must be an exception class, or a tuple of them")
+
+    def decorate(function: Function) -> Step[Any, Any]:
+        step = _declare(function, name, Kind.MUTATION, timeout, approval)
+        if check is not None:
+            _require_takes(
+                check, step.function, f"the check of {step.name}", "the step's arguments"
+            )
+        return _register(replace(step, check=check, undo=_undo(undo, step), fails_on=kinds))
+
+    return decorate if function is None else decorate(function)
+
+
+@overload
+def workflow(function: Callable[P, R], /) -> Workflow[P, R]: ...
+@overload
+def workflow(*, name: str | None = None) -> _WorkflowDecorator: ...
+def workflow(function: Function | None = None, /, *, name: str | None = None) -> Any:
+    """Plain Python that calls steps. On resume it runs again, and recorded calls return at once."""
+
+    def decorate(function: Function) -> Workflow[Any, Any]:
+        declared = Declared(function, _name(function, name))
+        WORKFLOWS.add(declared.name, declared.source, declared)
+        return Workflow(declared)
+
+    return decorate if function is None else decorate(function)
+
+
+def declaration_of(candidate: object) -> Declared:
+    if not isinstance(candidate, Workflow):
+        raise invalid(
+            f"{candidate!r:.80} is not a workflow; decorate a function with @melra.workflow"
+        )
+    return candidate._declared
+
+
+def _name(function: Any, given: str | None) -> str:
+    if isinstance(function, Durable):
+        raise invalid(f"{function!r} is already decorated; use one of MELRA's decorators on it")
+    return name_for(function, given)
+
+
+def _declare(
+    function: Function, name: str | None, kind: Kind, timeout: Duration | None, approval: bool
+) -> DeclaredStep:
+    timeout_ms = None if timeout is None else milliseconds(timeout, "timeout")
+    if timeout_ms == 0 or type(approval) is not bool:
+        raise invalid("timeout must be more than 0, and approval True or False")
+    return DeclaredStep(
+        function, _name(function, name), kind, timeout_ms=timeout_ms, approval=approval
+    )
+
+
+def _register(step: DeclaredStep) -> Step[Any, Any]:
+    def bind(operation: "PythonOperation", loop: "Loop") -> "Callee":
+        from melra.pipeline.requests import bind_registered
+
+        return bind_registered(step, operation, loop)
+
+    STEPS.add(step.name, step.source, step)
+    BINDERS.add(step.name, step.source, bind)
+    return Step(step)
+
+
+def _undo(undo: Callable[[Any], object] | None, step: DeclaredStep) -> DeclaredStep | None:
+    if undo is None:
+        return None
+    _require_takes(undo, lambda result, /: None, f"the undo of {step.name}", "the step's result")
+    if isinstance(undo, Step):
+        return undo._declared
+    if isinstance(undo, Durable):
+        raise invalid(f"the undo of {step.name} must be a function or a step, not a workflow")
+    return DeclaredStep(undo, f"{step.name}.undo", Kind.MUTATION, undoes=step.function)
+
+
+def _require_takes(function: Any, model: Function, what: str, wanted: str) -> None:
+    """Found now, since these are first called when something has already gone wrong."""
+    parameters = inspect.signature(model).parameters.values()
+    args = [None for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    kwargs = {p.name: None for p in parameters if p.kind is p.KEYWORD_ONLY}
+    try:
+        inspect.signature(function).bind(*args, **kwargs)
+    except TypeError as error:
+        raise invalid(f"{what} must be a function that takes {wanted}: {error}") from None
+    except ValueError:
+        pass  # a built-in that does not say what it takes
+
+
+def _refuse_options(others: dict[str, Any], what: str, known: str) -> None:
+    if others:
+        raise ArgumentsMismatch(
+            "option_invalid", f"{what} has no {next(iter(others))}=; it takes {known}"
+        )

@@ -1,0 +1,154 @@
+"""One pass through a workflow's body: what its calls share."""
+
+import sys
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from melra.core.machines.node import NodeStatus
+from melra.core.machines.run import RunStatus
+from melra.core.plan import Call
+from melra.core.state import Node, State
+from melra.core.values import Fault
+from melra.effects.attempt import CANCELLED, INTERRUPTED, Attempt
+from melra.engine.options import Options
+from melra.engine.owner import Owner
+from melra.errors import Fail, Rejected, TimedOut, UsageError
+from melra.loops import Loop
+from melra.pipeline.declaration import Declared
+from melra.pipeline.scope import Unwind
+
+if TYPE_CHECKING:
+    from anyio.abc import TaskGroup
+
+T = TypeVar("T")
+
+_FINISHED = (NodeStatus.VERIFIED_COMPLETE, NodeStatus.FAILED)
+
+
+class Replay:
+    def __init__(self, owner: Owner, options: Options) -> None:
+        self.owner = owner
+        self.options = options
+        self.loop: Loop = owner.runtime.loop
+        self.tasks: TaskGroup | None = None  # while an async body runs
+        self.waits: list[str] = []  # the nodes at which the body has had to stop
+        self.error: BaseException | None = None
+        self.over = False
+        self.declared: dict[str, Declared] = {}
+        self._failures: dict[int, tuple[BaseException, tuple[str, ...]]] = {}
+        self._exception_at_start = sys.exception()
+        with owner.state() as state:
+            # These never change, so replaying them needs no lock and never waits for a sync.
+            self.recorded = state
+            self.finished = {n.id: n for n in state.nodes.values() if n.status in _FINISHED}
+            self.unmatched = _mutations_by_scope(state)
+
+    def must_stop(self, state: State) -> bool:
+        """Whether nothing more may start."""
+        run = state.the_run()
+        stopped_here = self.over or self.error is not None or self.options.interruption.requested
+        return stopped_here or run.halt is not None or not run.follows_body
+
+    def reason_to_stop(self, attempt: Attempt) -> Fault | None:
+        """For a built-in operation, which is stopped just as the scheduler would stop it."""
+        self.owner.runtime.journal.catch_up(self.owner.stream)
+        with self.owner.state() as state:
+            if state.the_run().ending is RunStatus.CANCELLED:
+                return CANCELLED
+        interruption = self.options.interruption
+        stops = interruption.grace_is_over if attempt.is_change else interruption.requested
+        return INTERRUPTED if stops else None
+
+    def is_being_interrupted(self) -> bool:
+        """A `finally` that runs because of Ctrl-C would record calls that no replay makes."""
+        handled = sys.exception()
+        is_exit = isinstance(handled, KeyboardInterrupt | SystemExit)
+        if is_exit and handled is not self._exception_at_start:
+            self.error = self.error or handled
+            return True
+        return False
+
+    def meet(self, declared: Declared) -> None:
+        known = self.declared.setdefault(declared.name, declared)
+        if known is not declared and _code(known) is not _code(declared):
+            raise UsageError(
+                "name_duplicate",
+                f"two different functions are named {declared.name!r} in this run "
+                f"({_where(known)} and {_where(declared)}); give one of them a name= of its own",
+            )
+
+    def blame(self, error: BaseException, node_ids: tuple[str, ...]) -> None:
+        """Marks an exception as the failure of these nodes."""
+        self._failures[id(error)] = (error, node_ids)
+
+    def culprits(self, error: BaseException) -> tuple[str, ...] | None:
+        """The nodes whose failure this is, directly or as a cause. None if it is a bug."""
+        chain: list[BaseException] = []
+        cause: BaseException | None = error
+        while cause is not None and not any(cause is each for each in chain):
+            chain.append(cause)
+            cause = cause.__cause__
+        for each in chain:
+            if id(each) in self._failures:
+                return self._failures[id(each)][1]
+            if isinstance(each, BaseExceptionGroup):
+                parts = [self.culprits(part) for part in each.exceptions]
+                return None if None in parts else tuple(n for part in parts for n in part or ())
+        return () if any(isinstance(each, Fail | Rejected | TimedOut) for each in chain) else None
+
+    async def detached(self, work: Callable[[], Awaitable[T]]) -> T:
+        """Awaits work that goes on even if the caller is cancelled.
+
+        A task group cancels its other members when one has to wait for a person, and a mutation
+        that was cancelled would be in doubt.
+        """
+        import anyio
+
+        if self.tasks is None:
+            raise Unwind
+        ended, values, error = anyio.Event(), list[T](), None
+
+        async def run() -> None:
+            nonlocal error
+            try:
+                values.append(await work())
+            except anyio.get_cancelled_exc_class():
+                raise
+            except BaseException as raised:
+                error = raised
+            finally:
+                ended.set()
+
+        self.tasks.start_soon(run)
+        await ended.wait()
+        if not values:
+            raise error or Unwind
+        return values[0]
+
+
+def _mutations_by_scope(state: State) -> dict[str, dict[str, str]]:
+    """For each scope, the calls in it that are or hold a mutation, each with that mutation."""
+    by_scope: dict[str, dict[str, str]] = {}
+    for node in filter(_is_mutation, state.nodes.values()):
+        call_id = node.id
+        while call_id:
+            scope = call_id.rpartition("/")[0]
+            by_scope.setdefault(scope, {}).setdefault(call_id, node.id)
+            call_id = scope
+    return by_scope
+
+
+def _is_mutation(node: Node) -> bool:
+    return isinstance(node.plan, Call) and node.plan.is_mutation
+
+
+def _code(declared: Declared) -> Any:
+    # A step that a body declares anew on each call is still one function.
+    function = declared.function
+    plain = not hasattr(function, "__wrapped__") and not getattr(function, "__closure__", None)
+    return getattr(function, "__code__", function) if plain else function
+
+
+def _where(declared: Declared) -> str:
+    code = getattr(declared.function, "__code__", None)
+    return f"{declared.source}:{code.co_firstlineno}" if code else declared.source

@@ -1,0 +1,94 @@
+"""A step's call as a request, so that it meets the same policy and log as any other."""
+
+from collections.abc import Callable
+from functools import partial
+
+from msgspec import json
+
+from melra.core.state import Node, State, Task
+from melra.core.values import Brief
+from melra.effects.python.adapter import PythonAdapter, PythonOperation
+from melra.engine.owner import Owner
+from melra.engine.subject import Subject
+from melra.errors import UsageError
+from melra.loops import Loop
+from melra.pipeline.callee import Callee, Given
+from melra.pipeline.declaration import MAX_SECONDS, DeclaredStep
+from melra.pipeline.signature import Arguments
+from melra.pipeline.values.codec import Tree
+from melra.spec.request import LOCAL_AGENT, Request
+
+_MAX_BACKOFF_MS = 60_000
+_PRINCIPAL = LOCAL_AGENT.chain
+
+
+def stored_request(name: str, arguments: Arguments) -> bytes:
+    operation = {"kind": "python", "action": "call", "function": name, "kwargs": arguments}
+    return json.encode({"goal": name, "operation": operation, "requiredEvidence": [], "budget": {}})
+
+
+def recorded_call(stored: bytes) -> tuple[str, Arguments] | None:
+    """The step's name and arguments, unless the request came from `melra.effect`."""
+    request = json.decode(stored)
+    operation = request["operation"]
+    # A request that was validated has all of its defaults spelled out.
+    is_step = operation["kind"] == "python" and not request["budget"]
+    return (operation["function"], operation["kwargs"]) if is_step else None
+
+
+def subject_of(owner: Owner, callee: Callee, stored: bytes) -> Subject:
+    step, endless = callee.step, MAX_SECONDS * 1000
+    backoff = (step.backoff_ms, max(step.backoff_ms, _MAX_BACKOFF_MS))
+    brief = Brief(step.name, _PRINCIPAL, endless, step.retries, step.retries + 1, *backoff)
+    return bare_subject(owner, step.name, stored, PythonAdapter(lambda operation: callee), brief)
+
+
+def bare_subject(
+    owner: Owner, name: str, stored: bytes, adapter: PythonAdapter, brief: Brief | None = None
+) -> Subject:
+    """The arguments are in `stored` and with the adapter, so they are not decoded again here."""
+    request = Request(
+        goal=name, operation=PythonOperation(kind="python", action="call", function=name)
+    )
+    policies, keys = owner.runtime.policies, owner.runtime.journal.keys
+    policy = policies.current()
+    workspace = policies.workspace(owner.workspace, policy)
+    return Subject(request, stored, adapter, workspace, policy, keys, brief)
+
+
+def result_of(
+    step: DeclaredStep, state: State, node: Node, why_lost: UsageError | None = None
+) -> object:
+    """A decoded copy of what a completed call returned."""
+    task = state.tasks[node.task_ids[-1]]
+    by_hand = task.settlements[-1].event.resolved_by is not None
+    try:
+        if task.result is None and not by_hand:
+            raise why_lost or UsageError("result_lost", "what it returned could not be stored")
+        result = json.decode(task.result) if task.result else {"value": None}
+        typed_by_hand = by_hand and not result.get("exact")
+        return step.signature.decode_result(result["value"], node.id, typed_by_hand=typed_by_hand)
+    except UsageError as error:
+        raise _with_remedy(error, node, task) from None
+
+
+def exact_result(tree: Tree) -> dict[str, Tree]:
+    """A result that was given to `resolve` as a Python value, and so needs no converting."""
+    return {"value": tree, "exact": True}
+
+
+def bind_registered(step: DeclaredStep, operation: PythonOperation, loop: Loop) -> Callee:
+    """For a step that a request names, with arguments in plain JSON."""
+    arguments = step.signature.from_json(operation.args, operation.kwargs or {}, step.name)
+    copies: Callable[[], Given] = partial(step.signature.decode, arguments, step.name)
+    return Callee(step, step.name, copies, loop, called_by_body=False)
+
+
+def _with_remedy(error: UsageError, node: Node, task: Task) -> UsageError:
+    if task.result is not None and task.settlements[-1].event.resolved_by is None:
+        return error
+    return UsageError(
+        "result_lost",
+        f"{node.id} took effect and will not run again, but {error.message}. Supply its result "
+        f"with: melra resolve {task.id} --as applied --result JSON",
+    )

@@ -1,0 +1,166 @@
+"""Driving a program: pass through its body, record how that ended, and wind the run down."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from msgspec import json
+
+from melra.core import commands as cmd
+from melra.core.machines.node import ACTIVE, NodeStatus
+from melra.core.values import Fault
+from melra.engine import driving
+from melra.engine.driving import BodyBug
+from melra.engine.options import POLL_SECONDS, Options
+from melra.engine.owner import Owner
+from melra.engine.runtime import Runtime
+from melra.errors import Diverged, MelraError, UsageError
+from melra.evidence.redaction import scrub
+from melra.log.stream import Stream
+from melra.loops import Loop
+from melra.pipeline import binding, programs
+from melra.pipeline.bodies import enter, enter_async
+from melra.pipeline.declaration import Declared
+from melra.pipeline.replay import Replay
+from melra.pipeline.scope import Scope, Unwind
+from melra.pipeline.values import exceptions
+
+
+def drive(runtime: Runtime, stream: Stream, options: Options) -> Exception | None:
+    """Gives the exception that failed the run, if that happened just now."""
+    run = stream.state.the_run()
+    # A run that has stopped can wind down without its code, unless it has something to undo.
+    find = programs.workflow_of if run.follows_body else programs.loaded_workflow
+    runner = _Runner(find(runtime, stream.state))
+    driving.drive(runtime, stream, options, runner.work)
+    return runner.failure
+
+
+class _Runner:
+    def __init__(self, workflow: Declared | None) -> None:
+        self._workflow = workflow
+        self.failure: Exception | None = None
+
+    def work(self, owner: Owner, options: Options) -> None:
+        replay = Replay(owner, options)
+        while self._workflow and self._pass_through(replay, self._workflow):
+            replay = Replay(owner, options)
+        with owner.state() as state:
+            run = state.the_run()
+            winding_down = not run.follows_body and not run.has_ended
+            unsettled = (
+                bool(state.to_examine) or run.count(ACTIVE) or run.tally.get(NodeStatus.PENDING)
+            )
+        if winding_down and unsettled:
+            from melra.engine.scheduler import schedule
+
+            bound = replace(owner, bind=partial(binding.bind, replay))
+            schedule(bound, replace(options, wave=None))
+
+    def _pass_through(self, replay: Replay, workflow: Declared) -> bool:
+        """Says whether the body is due again, because a wait ended while it was unwinding."""
+        owner, value, raised = replay.owner, None, None
+        try:
+            value = _run_body(replay, workflow)
+        except (Exception, Unwind) as error:
+            raised = error
+        finally:
+            replay.over = True
+        if replay.error is not None and not isinstance(replay.error, Diverged | UsageError):
+            raise replay.error
+        with owner.state() as state:
+            if not state.the_run().follows_body:
+                # It was replayed only to meet its steps, whose checks and undos are needed.
+                return False
+
+        if isinstance(bug := replay.error, Exception):
+            raise _suspend(owner, bug)
+        if isinstance(raised, Exception):
+            raised.__traceback__ = exceptions.users_frames(raised.__traceback__)
+            self._end_with(raised, replay, workflow)
+        elif raised is None and not replay.waits:
+            try:
+                result = workflow.signature.encode_result(value, workflow.name)
+            except UsageError as unstorable:
+                raise _suspend(owner, unstorable) from None
+            owner.commit(cmd.CloseGraph(json.encode(result)))
+        elif replay.waits and not replay.options.interruption.requested:
+            owner.commit(cmd.ReportWaiting(tuple(replay.waits)))
+            with owner.state() as state:
+                return driving.has_work(state, replay.options)
+        return False
+
+    def _end_with(self, error: Exception, replay: Replay, workflow: Declared) -> None:
+        culprits = replay.culprits(error)
+        if culprits is None:
+            raise _suspend(replay.owner, error)
+        described = json.encode(exceptions.describe(error, workflow.module))
+        replay.owner.commit(cmd.FailRun(_fault(error, "step_raised"), culprits, described))
+        self.failure = error
+
+
+def _run_body(replay: Replay, workflow: Declared) -> Any:
+    program = replay.recorded.the_run().created.program
+    assert program is not None
+    args, kwargs = workflow.signature.decode(json.decode(program.arguments), workflow.name)
+    replay.meet(workflow)
+    if not workflow.is_async:
+        return enter(workflow, Scope(replay), args, kwargs)
+    body = partial(_run_async_body, replay, workflow, args, kwargs)
+    value, raised = replay.owner.runtime.loop.run(body, replay.options.interruption.request)
+    if raised:
+        raise raised
+    return value
+
+
+async def _run_async_body(
+    replay: Replay, workflow: Declared, args: Any, kwargs: Any
+) -> tuple[Any, BaseException | None]:
+    """An exception is returned, since one that is no `Exception` does not cross a loop well."""
+    import anyio
+
+    async def cut_short_after_grace() -> None:
+        while not replay.options.interruption.grace_is_over:
+            await anyio.sleep(POLL_SECONDS)
+        outer.cancel_scope.cancel()
+
+    value: Any = None
+    raised: BaseException | None = Unwind()
+    replay.loop = Loop.current()
+    async with anyio.create_task_group() as outer:
+        outer.start_soon(cut_short_after_grace)
+        try:
+            # Leaving this group waits for the calls that are still under way.
+            async with anyio.create_task_group() as replay.tasks:
+                try:
+                    value, raised = await enter_async(workflow, Scope(replay), args, kwargs), None
+                except Unwind:
+                    pass
+                except (Exception, KeyboardInterrupt, SystemExit) as error:
+                    raised, replay.over = error, True
+        finally:
+            replay.tasks = None
+        outer.cancel_scope.cancel()
+    if isinstance(replay.error, anyio.get_cancelled_exc_class()):
+        cut_short = replay.options.interruption.requested
+        replay.error = (
+            None if cut_short else MelraError("interrupted", "a step was cancelled; resume")
+        )
+        raised = Unwind()
+    return value, raised
+
+
+def _suspend(owner: Owner, error: Exception) -> BodyBug:
+    fault = _fault(error, "workflow_bug")
+    owner.commit(cmd.ReportBug(fault))
+    return BodyBug(error, fault)
+
+
+def _fault(error: Exception, code: str) -> Fault:
+    if isinstance(error, MelraError):
+        return Fault(error.code, scrub(error.message.encode(errors="replace").decode()))
+    frames = error.__traceback__
+    while frames and frames.tb_next:
+        frames = frames.tb_next
+    where = f" at {frames.tb_frame.f_code.co_filename}:{frames.tb_lineno}" if frames else ""
+    return Fault(code, scrub(exceptions.summary(error) + where.encode(errors="replace").decode()))

@@ -1,0 +1,101 @@
+"""Scopes give calls their identity, and notice when a body no longer matches its record.
+
+A call's id is its scope's path, its name and its occurrence: `ship#1[eu]/charge#2` is the second
+`charge` in the item `eu` of the first `ship.map`.
+"""
+
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+from uuid import UUID
+
+from melra.errors import Diverged, UsageError
+
+if TYPE_CHECKING:
+    from melra.pipeline.replay import Replay
+
+MAX_KEY_CHARS = 200
+Key = str | int | UUID
+
+
+class Unwind(BaseException):
+    """Leaves a body that can go no further for now. `except Exception` does not catch it."""
+
+
+class Scope:
+    __slots__ = ("_counts", "_keyed", "closed", "parent", "path", "replay")
+
+    def __init__(self, replay: "Replay", path: str = "", parent: "Scope | None" = None) -> None:
+        self.replay = replay
+        self.path = path
+        self.parent = parent
+        self.closed = False
+        self._counts: dict[str, int] = {}
+        self._keyed: set[str] = set()
+
+    def identify(self, name: str, key: str | None = None, *, first_is_bare: bool = False) -> str:
+        """The id of a call that is being made now."""
+        if self.closed or self.replay.is_being_interrupted():
+            raise self.unwind()
+        if key is None:
+            count = self._counts[name] = self._counts.get(name, 0) + 1
+            own = name if first_is_bare and count == 1 else f"{name}#{count}"
+        elif (own := f"{name}@{key}") in self._keyed:
+            message = f"{own} has been called already in this scope; give each call its own key"
+            raise UsageError("key_duplicate", message)
+        else:
+            self._keyed.add(own)
+        call_id = f"{self.path}/{own}" if self.path else own
+        self.match(call_id)
+        return call_id
+
+    def match(self, call_id: str) -> None:
+        self.replay.unmatched.get(self.path, {}).pop(call_id, None)
+
+    def inner(self, call_id: str) -> "Scope":
+        return Scope(self.replay, call_id, self)
+
+    def unmatched(self) -> str | None:
+        """A recorded mutation, here or in an enclosing scope, that the body has not come to."""
+        scope: Scope | None = self
+        while scope:
+            if left := self.replay.unmatched.get(scope.path):
+                return next(iter(left.values()))
+            scope = scope.parent
+        return None
+
+    def end(self) -> None:
+        """For a body that has returned."""
+        if self.closed:
+            # The body swallowed the unwinding, so what it returned means nothing.
+            raise Unwind
+        if left := self.replay.unmatched.get(self.path):
+            raise self.diverge(f"{self.path or 'the body'} has ended", next(iter(left.values())))
+
+    def diverge(self, what_happened: str, mutation: str) -> Unwind:
+        return self.abort(
+            Diverged(
+                f"{what_happened}, but the body has not called the recorded mutation {mutation}. "
+                "If that step was renamed, give it its old name with name=; otherwise restore the "
+                "call, then run it again"
+            )
+        )
+
+    def abort(self, error: BaseException) -> Unwind:
+        """Ends the whole pass with an error that the body must not be able to catch."""
+        self.replay.error = self.replay.error or error
+        return self.unwind()
+
+    def unwind(self) -> Unwind:
+        self.closed = True
+        return Unwind()
+
+
+def key_text(key: object, what: str) -> str:
+    if isinstance(key, bool) or not isinstance(key, Key) or not 0 < len(str(key)) <= MAX_KEY_CHARS:
+        raise UsageError(
+            "key_invalid",
+            f"the key of {what} must be an int, a UUID or a str of 1 to {MAX_KEY_CHARS} "
+            f"characters, not {key!r:.80}",
+        )
+    # Ids are split at some characters, and are typed on command lines.
+    return quote(str(key), safe=":@+", errors="surrogatepass")

@@ -1,0 +1,159 @@
+"""A function's parameters and result, as the log stores them."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Any, get_type_hints
+
+from melra.errors import UsageError
+from melra.pipeline.values import codec, outside
+from melra.pipeline.values.classes import Classes
+
+Arguments = dict[str, codec.Tree]  # by parameter name
+_RESULT = "return"
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+
+
+class Signature:
+    """`label` names the call in errors, as in `charge#1`."""
+
+    def __init__(self, function: Callable[..., Any], undoes: "Signature | None" = None) -> None:
+        self._function = function
+        self._undoes = undoes
+        self._signature = inspect.signature(function)
+
+    def encode(self, args: Sequence[Any], kwargs: Mapping[str, Any], label: str) -> Arguments:
+        given = self._bind(args, kwargs, label).arguments
+        return {
+            name: self._encode(name, given[name], label) if name in given else self._defaults[name]
+            for name in self._signature.parameters
+            if name in given or name in self._defaults
+        }
+
+    def decode(self, arguments: Arguments, label: str) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """Fresh copies, as `args` and `kwargs`."""
+        bound = self._signature.bind_partial()
+        for name, tree in arguments.items():
+            if name not in self._signature.parameters:
+                message = f"{label} was recorded with an argument {name}; put that parameter back"
+                raise UsageError("value_unreadable", message)
+            bound.arguments[name] = self.decode_argument(name, tree, label)
+        bound.apply_defaults()
+        return bound.args, bound.kwargs
+
+    def difference(self, recorded: Arguments, current: Arguments) -> str | None:
+        """The first argument that differs. A new parameter at its default does not."""
+        for name in {**recorded, **current}:
+            if name not in current or name not in recorded:
+                if name not in current or not self._is_default(name, current[name]):
+                    return name
+            elif not self._same(name, recorded[name], current[name]):
+                return name
+        return None
+
+    def encode_result(self, value: Any, label: str) -> codec.Tree:
+        return self._encode(_RESULT, value, label)
+
+    def decode_result(self, tree: codec.Tree, label: str, *, typed_by_hand: bool = False) -> Any:
+        if typed_by_hand and codec.is_plain(tree):
+            what = f"the result given for {label}"
+            tree = self.encode_result(outside.from_json(tree, self.result_annotation, what), label)
+        return self.decode_argument(_RESULT, tree, label)
+
+    def from_json(self, args: Sequence[Any], kwargs: Mapping[str, Any], label: str) -> Arguments:
+        return self._convert(self._bind(args, kwargs, label), outside.from_json, label)
+
+    def from_text(self, texts: Mapping[str, str], label: str) -> Arguments:
+        return self._convert(self._bind((), texts, label), outside.from_text, label)
+
+    @property
+    def result_annotation(self) -> Any:
+        return self._annotations[_RESULT]
+
+    def _convert(
+        self, bound: inspect.BoundArguments, convert: Callable[[Any, Any, str], Any], label: str
+    ) -> Arguments:
+        for name, value in bound.arguments.items():
+            if self._signature.parameters[name].kind not in _VARIADIC:
+                what = f"argument {name} of {label}"
+                bound.arguments[name] = convert(value, self._annotations[name], what)
+        return self.encode(bound.args, bound.kwargs, label)
+
+    def _bind(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any], label: str
+    ) -> inspect.BoundArguments:
+        try:
+            return self._signature.bind(*args, **kwargs)
+        except TypeError as error:
+            takes = ", ".join(self._signature.parameters) or "no arguments"
+            raise ArgumentsMismatch(
+                "arguments_invalid", f"{label}: {error}; it takes {takes}"
+            ) from None
+
+    def _encode(self, name: str, value: Any, label: str) -> codec.Tree:
+        return codec.encode(value, self._classes[name], _what(name, label))
+
+    def decode_argument(self, name: str, tree: codec.Tree, label: str) -> Any:
+        return codec.decode(tree, self._classes[name], _what(name, label))
+
+    def _is_default(self, name: str, tree: codec.Tree) -> bool:
+        return name in self._defaults and self._same(name, self._defaults[name], tree)
+
+    def _same(self, name: str, recorded: codec.Tree, current: codec.Tree) -> bool:
+        if codec.canonical(recorded) == codec.canonical(current):
+            return True
+        # A class may have gained a field with a default, or a dict may be in another order.
+        with suppress(UsageError):
+            refreshed = self._encode(name, self.decode_argument(name, recorded, ""), "")
+            return codec.canonical(codec.unordered(refreshed)) == codec.canonical(
+                codec.unordered(current)
+            )
+        return False
+
+    @cached_property
+    def _defaults(self) -> Arguments:
+        """They are recorded, so that an approval covers them. One that cannot be is left out."""
+        defaults = {}
+        for name, parameter in self._signature.parameters.items():
+            if parameter.default is not parameter.empty:
+                with suppress(UsageError):
+                    defaults[name] = self._encode(name, parameter.default, "")
+        return defaults
+
+    @cached_property
+    def _classes(self) -> dict[str, Classes]:
+        return {name: Classes(annotation) for name, annotation in self._annotations.items()}
+
+    @cached_property
+    def _annotations(self) -> dict[str, Any]:
+        # Resolved at the first call, when names further down the module exist.
+        written = {name: each.annotation for name, each in self._signature.parameters.items()}
+        written[_RESULT] = self._signature.return_annotation
+        resolved = {name: self._resolve(annotation) for name, annotation in written.items()}
+        if self._undoes:
+            # An undo is given a step's result, and is often a lambda with no annotations.
+            resolved[next(iter(resolved))] = self._undoes.result_annotation
+        return resolved
+
+    def _resolve(self, annotation: Any) -> Any:
+        """One at a time, so that a name imported only for type checkers costs only its own."""
+        if annotation is inspect.Parameter.empty:
+            return Any
+        function, enclosing = inspect.unwrap(self._function), {}
+        with suppress(TypeError, ValueError):
+            enclosing = dict(inspect.getclosurevars(function).nonlocals)
+        holder = SimpleNamespace(__annotations__={"it": annotation})
+        try:
+            return get_type_hints(holder, getattr(function, "__globals__", {}), enclosing)["it"]
+        except Exception:
+            return Any
+
+
+class ArgumentsMismatch(UsageError, TypeError):
+    """As Python's own error for a call that does not fit its function."""
+
+
+def _what(name: str, label: str) -> str:
+    return f"the result of {label}" if name == _RESULT else f"argument {name} of {label}"

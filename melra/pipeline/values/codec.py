@@ -1,0 +1,196 @@
+"""From a value to its tree, and back."""
+
+import base64
+import math
+from typing import Any
+
+from msgspec import json
+
+from melra.errors import UsageError
+from melra.pipeline.values import scalars
+from melra.pipeline.values.classes import Classes, is_rebuildable, put_together, take_apart
+
+Tree = Any
+
+MAX_VALUE_BYTES = 64 * 1024 * 1024
+MAX_DEPTH = 50
+_SLACK_BYTES = 1024  # so that a string of exactly the limit fits
+_TAG, _CONTENT = "$", "v"
+_COLLECTIONS: dict[str, Any] = {"tuple": tuple, "set": set, "frozenset": frozenset}
+_EXACT_INTEGERS = range(-(2**63), 2**63)
+
+NO_CLASSES = Classes()
+ANY_CLASS = Classes(accepts_any=True)
+
+
+class _Refusal(Exception):
+    def __init__(self, why: str) -> None:
+        self.why = why
+        self.path = ""
+
+
+def encode(value: Any, classes: Classes, what: str) -> Tree:
+    """`what` names the value in an error, as in "argument order of charge#1"."""
+    try:
+        return _Encoder(classes).tree(value, 0)
+    except _Refusal as refusal:
+        where = f" at {refusal.path[:200]}" if refusal.path else ""
+        message = f"{what} cannot be stored{where}: {refusal.why}"
+        raise UsageError("value_unstorable", message) from None
+
+
+def decode(tree: Tree, classes: Classes | None, what: str) -> Any:
+    """With no `classes`, an object comes back as a dict of its fields, for showing."""
+    try:
+        return _decode(tree, classes)
+    except _Refusal as refusal:
+        raise UsageError("value_unreadable", f"{what} cannot be rebuilt: {refusal.why}") from None
+
+
+def canonical(tree: Tree) -> bytes:
+    """Equal for equal values, and never for `1`, `1.0` and `True`."""
+    return json.encode(tree, order="deterministic")
+
+
+def unordered(tree: Tree) -> Tree:
+    """The tree with the pairs of each dict sorted, since their order is no part of its value."""
+    if isinstance(tree, list):
+        return [unordered(item) for item in tree]
+    if not isinstance(tree, dict):
+        return tree
+    inner = {key: unordered(item) for key, item in tree.items()}
+    return (
+        _tagged("dict", sorted(inner[_CONTENT], key=canonical))
+        if tree.get(_TAG) == "dict"
+        else inner
+    )
+
+
+def is_plain(tree: Tree) -> bool:
+    """Whether it is ordinary JSON, such as a person would type."""
+    if isinstance(tree, dict):
+        return _TAG not in tree and all(map(is_plain, tree.values()))
+    return not isinstance(tree, list) or all(map(is_plain, tree))
+
+
+class _Encoder:
+    def __init__(self, classes: Classes) -> None:
+        self._classes = classes
+        self._bytes_left = MAX_VALUE_BYTES + _SLACK_BYTES
+
+    def tree(self, value: Any, depth: int) -> Tree:
+        # Exact types only: a subclass would come back as something else.
+        kind = type(value)
+        self._spend(len(value) if kind is str or kind is bytes else 8)
+        if value is None or kind is bool:
+            return value
+        if kind is str:
+            return value if value.isascii() else self._text(value)
+        if kind is int:
+            return value if value in _EXACT_INTEGERS else self._spelled("int", hex(value))
+        if kind is float:
+            return value if math.isfinite(value) else _tagged("float", repr(value))
+        if kind is bytes:
+            return _tagged("bytes", base64.b64encode(value).decode())
+        if depth >= MAX_DEPTH:
+            raise _Refusal(f"it contains itself, or is nested more than {MAX_DEPTH} deep")
+        return self._compound(value, kind, depth + 1)
+
+    def _compound(self, value: Any, kind: type, depth: int) -> Tree:
+        if kind is list or kind is tuple:
+            items = [self._part(item, depth, index) for index, item in enumerate(value)]
+            return items if kind is list else _tagged("tuple", items)
+        if kind is dict:
+            if all(type(key) is str and key.isprintable() for key in value) and _TAG not in value:
+                self._spend(sum(map(len, value)))
+                return {key: self._part(item, depth, key) for key, item in value.items()}
+            pairs = [[self.tree(k, depth), self._part(v, depth, k)] for k, v in value.items()]
+            return _tagged("dict", pairs)
+        if kind is set or kind is frozenset:
+            # A set's own order changes from one process to the next.
+            items = sorted((self.tree(item, depth) for item in value), key=canonical)
+            return _tagged(kind.__name__, items)
+        if codec := scalars.BY_TYPE.get(kind):
+            try:
+                content = codec.encode(value)
+            except Exception as error:
+                raise _Refusal(f"a {kind.__name__} could not be encoded: {error}") from None
+            return _tagged(codec.tag, self.tree(content, depth))
+        return self._object(value, kind, depth)
+
+    def _object(self, value: Any, kind: type, depth: int) -> Tree:
+        name = kind.__name__
+        if not is_rebuildable(kind):
+            remedy = f"use plain data, or call melra.register_codec({name}, encode, decode)"
+            raise _Refusal(f"it is a {kind.__module__}.{name}; {remedy}")
+        if not self._classes.rebuilds(kind):
+            raise _Refusal(f"it is a {name}, which its annotation does not name; add that")
+        fields = {key: self._part(item, depth, key) for key, item in take_apart(value).items()}
+        return {_TAG: "object", "class": name, _CONTENT: fields}
+
+    def _part(self, value: Any, depth: int, key: Any) -> Tree:
+        try:
+            return self.tree(value, depth)
+        except _Refusal as refusal:
+            refusal.path = f"[{key!r}]{refusal.path}"
+            raise
+
+    def _text(self, value: str) -> Tree:
+        try:
+            self._spend(len(value.encode()) - len(value))
+        except UnicodeEncodeError:
+            return _tagged("str", base64.b64encode(value.encode(errors="surrogatepass")).decode())
+        return value
+
+    def _spelled(self, tag: str, text: str) -> Tree:
+        self._spend(len(text) // 2)
+        return _tagged(tag, text)
+
+    def _spend(self, size: int) -> None:
+        self._bytes_left -= size
+        if self._bytes_left < 0:
+            limit = f"{MAX_VALUE_BYTES >> 20} MiB"
+            raise _Refusal(f"it is over {limit}; keep it in a file, and pass that file's path")
+
+
+def _tagged(tag: str, content: Tree) -> Tree:
+    return {_TAG: tag, _CONTENT: content}
+
+
+def _decode(tree: Tree, classes: Classes | None) -> Any:
+    if type(tree) is list:
+        return [_decode(item, classes) for item in tree]
+    if type(tree) is not dict:
+        return tree
+    if _TAG not in tree:
+        return {key: _decode(item, classes) for key, item in tree.items()}
+    try:
+        return _decode_tagged(tree, classes)
+    except _Refusal:
+        raise
+    except Exception as error:
+        name = tree.get("class", tree[_TAG])
+        raise _Refusal(f"{name} no longer fits what was recorded ({error!r})") from None
+
+
+def _decode_tagged(tree: dict[str, Any], classes: Classes | None) -> Any:
+    tag = tree[_TAG]
+    if tag in scalars.SPELLED_OUT:
+        return scalars.SPELLED_OUT[tag](tree[_CONTENT])
+    content = _decode(tree[_CONTENT], classes)
+    if tag in _COLLECTIONS or tag == "dict":
+        try:
+            return _COLLECTIONS.get(tag, dict)(content)
+        except TypeError:
+            if classes is None:
+                return content  # objects that are shown as dicts cannot be keys
+            raise
+    if codec := scalars.BY_TAG.get(tag):
+        return codec.decode(content)
+    if classes is None:
+        return content
+    if tag != "object":
+        raise _Refusal(f"it needs the {tag}; call melra.register_codec for it first")
+    if (kind := classes.find(tree["class"])) is None:
+        raise _Refusal(f"it is a {tree['class']}, which its annotation does not name; add that")
+    return put_together(kind, content)

@@ -1,0 +1,94 @@
+"""The types that need no annotation, and those that the host has registered."""
+
+import base64
+from collections.abc import Callable
+from datetime import date, datetime, time, timedelta, timezone, tzinfo
+from decimal import Decimal
+from pathlib import PosixPath, PurePosixPath, PureWindowsPath
+from typing import Any, NamedTuple, TypeVar
+from uuid import UUID
+from zoneinfo import ZoneInfo
+
+from melra.errors import UsageError
+
+T = TypeVar("T")
+
+
+class Codec(NamedTuple):
+    """`encode` gives any storable value, and `decode` gets that back."""
+
+    tag: str
+    encode: Callable[[Any], Any]
+    decode: Callable[[Any], Any]
+
+
+def _zone(zone: tzinfo | None) -> Any:
+    if zone is None:
+        return None
+    if isinstance(zone, ZoneInfo) and zone.key:
+        return zone.key
+    if (offset := zone.utcoffset(None)) is None:
+        raise ValueError(f"its zone is a {type(zone).__name__}; use zoneinfo.ZoneInfo")
+    named = isinstance(zone, timezone) and zone.tzname(None) != timezone(offset).tzname(None)
+    return [offset, zone.tzname(None)] if named else [offset]
+
+
+def _clock(value: datetime | time) -> list[Any]:
+    return [value.replace(tzinfo=None).isoformat(), _zone(value.tzinfo), value.fold]
+
+
+def _unclock(kind: Any) -> Callable[[list[Any]], Any]:
+    def decode(stored: list[Any]) -> Any:
+        text, zone, fold = stored
+        zone = ZoneInfo(zone) if isinstance(zone, str) else zone and timezone(*zone)
+        return kind.fromisoformat(text).replace(tzinfo=zone, fold=fold)
+
+    return decode
+
+
+BY_TYPE: dict[type, Codec] = {
+    bytearray: Codec("bytearray", bytes, bytearray),
+    Decimal: Codec("decimal", str, Decimal),
+    UUID: Codec("uuid", str, UUID),
+    PosixPath: Codec("path", str, PosixPath),
+    PurePosixPath: Codec("posix path", str, PurePosixPath),
+    PureWindowsPath: Codec("windows path", str, PureWindowsPath),
+    date: Codec("date", date.isoformat, date.fromisoformat),
+    datetime: Codec("datetime", _clock, _unclock(datetime)),
+    time: Codec("time", _clock, _unclock(time)),
+    timedelta: Codec(
+        "timedelta",
+        lambda span: [span.days, span.seconds, span.microseconds],
+        lambda v: timedelta(*v),
+    ),
+}
+BY_TAG: dict[str, Codec] = {codec.tag: codec for codec in BY_TYPE.values()}
+
+# What JSON has a type for, but cannot always spell. Their content is a string as it stands.
+SPELLED_OUT: dict[str, Callable[[str], Any]] = {
+    "bytes": base64.b64decode,
+    "int": lambda text: int(text, 16),
+    "float": float,
+    "str": lambda text: base64.b64decode(text).decode(errors="surrogatepass"),
+}
+
+_REGISTERED = "codec "
+_BUILT_IN = frozenset({*BY_TYPE, type(None), bool, int, float, str, bytes, list, tuple, dict, set})
+
+
+def register_codec(
+    kind: type[T], encode: Callable[[T], Any], decode: Callable[[Any], T], /
+) -> None:
+    """Makes instances of exactly `kind` storable. `encode` must give a storable value."""
+    if not isinstance(kind, type) or kind in _BUILT_IN:
+        raise UsageError("codec_invalid", f"register_codec takes a class of your own, not {kind!r}")
+    # Without its module, which is `__main__` in a script and something else under --app.
+    codec = Codec(_REGISTERED + kind.__qualname__, encode, decode)
+    for other, known in list(BY_TYPE.items()):
+        if known.tag == codec.tag and other.__module__ != kind.__module__:
+            raise UsageError(
+                "codec_invalid",
+                f"{other.__module__} has already registered a class named {kind.__qualname__}; "
+                "rename one of them",
+            )
+    BY_TYPE[kind] = BY_TAG[codec.tag] = codec

@@ -1,0 +1,169 @@
+"""A body's visit to one node: from finding or adding it, to the value that the body gets.
+
+`advance` holds all of the logic, and blocks. A plain body calls it on its own thread. An async
+body calls it on a worker, and does on its loop only what must be awaited.
+"""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+from melra.core.machines.node import NodeStatus
+from melra.core.plan import NodePlan
+from melra.core.state import Node, State
+from melra.engine import clock
+from melra.engine.options import POLL_SECONDS
+from melra.errors import Diverged, MelraError
+from melra.loops import off_loop
+from melra.pipeline.scope import Scope
+
+T = TypeVar("T")
+
+# How long a call waits for its siblings to catch up before it calls the body diverged.
+_CATCH_UP_ROUNDS = 100
+_CATCH_UP_SECONDS = 0.002
+
+
+@dataclass(frozen=True, slots=True)
+class Finished:
+    state: State
+    node: Node
+
+
+@dataclass(frozen=True, slots=True)
+class Nap:
+    seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class Await:
+    """Awaiting `call` gives what to run next in place of `advance`."""
+
+    call: "Callable[[], Awaitable[Callable[[], Move]]]"
+
+
+Move = Finished | Nap | Await
+
+
+class Visit(ABC):
+    is_mutation = False
+    blocks_for_long = False
+
+    def __init__(self, scope: Scope, node_id: str) -> None:
+        self.scope = scope
+        self.id = node_id
+        self.replay = scope.replay
+        self.owner = scope.replay.owner
+        self.on_loop = False
+        self._compared = False
+
+    @abstractmethod
+    def difference(self, recorded: NodePlan) -> str | None:
+        """What about this call is not as it was recorded."""
+
+    @abstractmethod
+    def work(self) -> Move | None:
+        """Moves an unfinished node on. None asks to be called again."""
+
+    @abstractmethod
+    def value(self, state: State, node: Node) -> Any: ...
+
+    @abstractmethod
+    def failure(self, state: State, node: Node) -> Exception: ...
+
+    def run(self) -> Any:
+        move: Move | None = self._recorded()
+        while not isinstance(move, Finished):
+            if isinstance(move, Nap):
+                time.sleep(move.seconds)
+            move = self.guarded(self.advance)
+        return self._deliver(move)
+
+    async def run_async(self) -> Any:
+        if move := self._recorded():
+            return self._deliver(move)
+        return await self.replay.detached(self.live)
+
+    async def live(self) -> Any:
+        import anyio
+
+        self.on_loop = True
+        move: Move | None = self._recorded()
+        # In one scope, a replay may come to calls in another order than they were recorded in.
+        for _ in range(_CATCH_UP_ROUNDS if move is None and self.is_mutation else 0):
+            if self.id in self.replay.recorded.nodes or not self.scope.unmatched():
+                break
+            await anyio.sleep(_CATCH_UP_SECONDS)
+        while not isinstance(move, Finished):
+            if isinstance(move, Nap):
+                await anyio.sleep(move.seconds)
+            blocking = await move.call() if isinstance(move, Await) else self.advance
+            move = await off_loop(partial(self.guarded, blocking), for_long=self.blocks_for_long)
+        return self._deliver(move)
+
+    def advance(self) -> Move:
+        while True:
+            with self.owner.state() as state:
+                node = state.nodes.get(self.id)
+                self._compare(node)
+                if node and node.status in (NodeStatus.VERIFIED_COMPLETE, NodeStatus.FAILED):
+                    # `workflow advance` takes a program on by one call.
+                    self.replay.over |= self.replay.options.wave is not None
+                    return Finished(state, node)
+            if move := self.work():
+                return move
+
+    def guarded(self, blocking: Callable[[], T]) -> T:
+        """The engine's own troubles, and Ctrl-C, are not for the body to catch."""
+        try:
+            return blocking()
+        except MelraError as error:
+            if error.code == "workflow_closed":
+                raise self.scope.unwind() from None
+            raise self.scope.abort(error) from None
+        except (Exception, KeyboardInterrupt, SystemExit) as error:
+            raise self.scope.abort(error) from None
+
+    def stop_if_asked(self, state: State) -> None:
+        if self.replay.must_stop(state):
+            raise self.scope.unwind()
+
+    def wait(self) -> BaseException:
+        self.replay.waits.append(self.id)
+        return self.scope.unwind()
+
+    def nap_until(self, at: int) -> Nap:
+        left_ms = at - clock.now()
+        if left_ms > self.replay.options.longest_wait_ms:
+            raise self.wait()
+        journal = self.owner.runtime.journal
+        journal.catch_up(self.owner.stream)
+        journal.sync()
+        return Nap(max(0, min(POLL_SECONDS, left_ms / 1000)))
+
+    def _recorded(self) -> Finished | None:
+        node = self.replay.finished.get(self.id)
+        if node is None:
+            return None
+        self._compare(node)
+        return Finished(self.replay.recorded, node)
+
+    def _compare(self, node: Node | None) -> None:
+        if self._compared:
+            return
+        self._compared = True
+        if node and (difference := self.difference(node.plan)):
+            remedy = "Make the body call it as before, taking anything that varies from a step"
+            raise self.scope.abort(Diverged(f"{self.id} was recorded with {difference}. {remedy}"))
+        if node is None and self.is_mutation and (mutation := self.scope.unmatched()):
+            raise self.scope.diverge(f"{self.id} is a new mutation", mutation)
+
+    def _deliver(self, finished: Finished) -> Any:
+        if finished.node.status is NodeStatus.VERIFIED_COMPLETE:
+            return self.guarded(partial(self.value, finished.state, finished.node))
+        error = self.failure(finished.state, finished.node)
+        self.replay.blame(error, (self.id,))
+        raise error

@@ -1,0 +1,81 @@
+"""Visits that wait: for a person's answer, or for a time."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import json
+
+from melra.core import commands as cmd
+from melra.core import plan
+from melra.core.machines.node import NodeStatus
+from melra.core.state import Node, State
+from melra.core.values import Reply
+from melra.engine import clock
+from melra.errors import TimedOut
+from melra.pipeline.scope import Scope
+from melra.pipeline.values import codec
+from melra.pipeline.values.classes import Classes
+from melra.pipeline.visit import Move, Visit
+
+
+def reply_of(value: Any, what: str) -> Reply:
+    tree = codec.encode(value, codec.ANY_CLASS, what)
+    return Reply(tree) if isinstance(tree, str) else Reply(codec.canonical(tree).decode(), True)
+
+
+class WaitVisit(Visit):
+    def __init__(self, scope: Scope, its_plan: plan.Question | plan.Sleep) -> None:
+        super().__init__(scope, its_plan.id)
+        self._plan = its_plan
+
+    def difference(self, recorded: plan.NodePlan) -> str | None:
+        wanted = "duration" if isinstance(self._plan, plan.Sleep) else "prompt, choices or timeout"
+        return None if recorded == self._plan else f"a different {wanted}"
+
+    def work(self) -> Move | None:
+        with self.owner.state() as state:
+            self.stop_if_asked(state)
+            node = state.nodes.get(self.id)
+            status, wake_at = (node.status, node.wake_at) if node else (None, None)
+        if status is None:
+            self.owner.commit(cmd.AddNodes((self._plan,)), cmd.BeginNode(self.id))
+        elif status is NodeStatus.READY:
+            self.owner.commit(cmd.BeginNode(self.id))
+        elif wake_at is not None and wake_at <= clock.now():
+            self.owner.commit(cmd.Elapse(self.id))
+        elif status is NodeStatus.RUNNING and wake_at is not None:
+            return self.nap_until(wake_at)
+        else:
+            raise self.wait()
+        return None
+
+    def value(self, state: State, node: Node) -> Any:
+        return None
+
+    def failure(self, state: State, node: Node) -> Exception:
+        return TimedOut("timed_out", f"{self.id}: nobody answered in time")
+
+
+class QuestionVisit(WaitVisit):
+    def __init__(
+        self,
+        scope: Scope,
+        node_id: str,
+        prompt: str,
+        choices: Sequence[Any],
+        timeout_ms: int | None,
+        annotation: Any,
+    ) -> None:
+        self._choices = {reply_of(each, f"a choice of {node_id}").text: each for each in choices}
+        self._annotation = annotation
+        limit = 2 * codec.MAX_VALUE_BYTES
+        question = plan.Question(node_id, (), prompt, limit, tuple(self._choices), timeout_ms)
+        super().__init__(scope, question)
+
+    def value(self, state: State, node: Node) -> Any:
+        assert node.answer is not None
+        text = node.answer.text
+        if self._choices:
+            return self._choices[text]
+        tree = json.decode(text) if node.answer.is_json else text
+        return codec.decode(tree, Classes(self._annotation), f"the answer to {self.id}")

@@ -1,0 +1,65 @@
+"""Commands that crash, outlive their engine, or leave workers behind."""
+
+from tests.engine.harness import DONE
+from tests.support.documents import EXIT_0, command, effect, exists, node, typed, undo
+from tests.support.machine import is_alive, last_task, until
+
+# Popen closes the inherited lock in the worker, and this script ends when its engine does.
+STARTS_A_WORKER = """
+import subprocess, sys, time
+subprocess.Popen([sys.executable, "effect.py", "worker", "0", "hold"])
+while True:
+    print("working", flush=True)
+    time.sleep(0.01)
+"""
+
+
+def test_no_false_success_for_a_command_that_was_seen_to_crash(machine):
+    script = "import os; open('out', 'w'); os.kill(os.getpid(), 9)"
+    crashed = machine.task(
+        command("python3", "-c", script, evidence=[exists("out")]), "--yes", exit=2
+    )
+    assert crashed["task"]["status"] == "recovery_required"
+
+
+def test_no_false_success_an_exit_code_that_was_seen_after_a_timeout_is_judged(machine):
+    script = (
+        "import os, signal; signal.signal(15, lambda *_: os._exit(1)); "
+        "open('out', 'w'); signal.pause()"
+    )
+    slow = command(
+        "python3", "-S", "-c", script, fields={"timeoutMs": 2000}, reconciliation=[exists("out")]
+    )
+    done = machine.task(slow, "--yes", exit=2)
+    assert (done["task"]["status"], done["output"]["exitCode"]) == ("partial", 1)
+
+
+def test_a_worker_that_has_closed_the_lock_still_counts_as_running(machine):
+    run_id = machine.plan(node("a", command("python3", "-c", STARTS_A_WORKER, evidence=[EXIT_0])))
+    machine.kill_during(run_id, "worker", release=False)
+    until(machine.no_attempt_is_running)
+    task_id = last_task(machine.resume(run_id, exit=2), "a")
+    assert machine.code("resolve", task_id, "--as", "not-applied") == "task_still_in_flight"
+    machine.release("worker")
+    until(lambda: not is_alive(machine.pid_of("worker")))
+    assert machine.melra("resolve", task_id, "--as", "failed")["status"] == "failed"
+
+
+def test_nothing_is_undone_while_a_change_that_was_called_applied_still_runs(machine):
+    run_id = machine.plan(node("a", effect("a", hold=True)), undo("a"))
+    machine.kill_during(run_id, "a", release=False)
+    machine.error("workflow", "cancel", run_id, "--compensate")
+    machine.melra("resolve", last_task(machine.inspect(run_id), "a"), "--as", "applied")
+    assert machine.code("workflow", "resume", run_id, "--yes") == "task_still_in_flight"
+    assert machine.ledger == ["a"]
+    machine.release("a")
+    until(lambda: not is_alive(machine.pid_of("a")))
+    assert machine.resume(run_id, exit=2)["status"] == "cancelled"
+    assert machine.ledger == ["a", "undo-a"]
+
+
+def test_the_failures_that_open_a_circuit_do_not_block_their_own_rollback(machine):
+    failing = typed("all", "parallel", "a", branches=[[effect(name, exit=1)] for name in "xyz"])
+    run = machine.run(node("a", effect("a")), failing, undo("a"), exit=2)
+    assert (run["status"], run["nodes"]["a"]["status"]) == ("failed", DONE)
+    assert machine.ledger[-1] == "undo-a"
