@@ -26,7 +26,8 @@ generate: $(INSTALLED)
 	$(BIN)/python docs/generate.py
 
 bench: $(INSTALLED)
-	$(BIN)/python benchmarks/size.py
+	$(BIN)/python benchmarks/definition_size.py
+	$(BIN)/python benchmarks/pipeline_size.py
 
 clean:
 	rm -rf .venv .hypothesis .mypy_cache .pytest_cache .ruff_cache
