@@ -19,7 +19,6 @@ _PAGE_EVENTS = 500
 # A snapshot costs as much as the whole state. Taking one only after the stream has grown by a
 # share of its length keeps their total cost linear.
 _SNAPSHOT_GROWTH = 1.25
-_EVENTS_WORTH_A_SNAPSHOT = 1000
 
 
 class Stream:
@@ -79,12 +78,8 @@ class Stream:
             self.save_snapshot(writer)
 
     def wants_snapshot(self) -> bool:
-        """Asked when an owner lets go: would one spare the next owner real work?"""
-        if self.damage or self.state.run is None:
-            return False
-        unsaved = self.state.sequence - self._snapshot_sequence
-        worthwhile = unsaved >= _EVENTS_WORTH_A_SNAPSHOT and self._has_outgrown_snapshot()
-        return self._snapshot_owed or (worthwhile and not self.state.run.has_ended)
+        """Whether a checkpoint has been passed that has not had its snapshot yet."""
+        return self._snapshot_owed
 
     def save_snapshot(self, writer: Writer) -> None:
         if snapshot := codec.encode_snapshot(self._keys, self.state, self._head_hash):

@@ -1,10 +1,18 @@
 """A task's own events. They are enough to rebuild it without the rest of its stream."""
 
+from collections.abc import Hashable
+from functools import lru_cache
+from typing import TypeVar, cast
+
+from msgspec.structs import replace
+
 from melra.core import events as ev
 from melra.core.machines.task import TASK, TaskStatus
 from melra.core.state import Settlement, Task
-from melra.core.values import Cause
+from melra.core.values import Assessment, Cause
 from melra.errors import IllegalMove
+
+T = TypeVar("T", bound=Hashable)
 
 _TARGETS: dict[type[ev.Event], TaskStatus] = {
     ev.TaskAssessed: TaskStatus.PLANNED,
@@ -37,10 +45,13 @@ def evolve_task(task: Task | None, record: ev.Record) -> Task:
 
 
 def _plan(event: ev.TaskPlanned, record: ev.Record) -> Task:
+    assessed = event.assessment
     return Task(
         id=event.task_id,
-        brief=event.brief,
-        assessment=event.assessment,
+        brief=_shared(event.brief),
+        assessment=Assessment(
+            _shared(assessed.classification), _shared(assessed.decision), assessed.digest
+        ),
         place=event.place,
         request=event.request,
         gated=event.gated,
@@ -93,7 +104,8 @@ def _fail_attempt(task: Task, event: ev.TaskAttemptFailed, at: int) -> None:
 
 
 def _settle(task: Task, event: ev.TaskSettled, at: int) -> None:
-    task.settlements += (Settlement(at, event),)
+    alike = {"evidence": _shared(event.evidence), "observation": _shared(event.observation)}
+    task.settlements += (Settlement(at, replace(event, task_id=task.id, **alike)),)
     task.error = event.error
     if event.status is not TaskStatus.RECOVERY_REQUIRED:
         task.doubt = None
@@ -101,3 +113,13 @@ def _settle(task: Task, event: ev.TaskSettled, at: int) -> None:
         task.result = event.result
     if event.partial_result is not None:
         task.partial_result = event.partial_result
+
+
+def _shared(value: T) -> T:
+    """A long run repeats a few values in every task. Keeping one copy spares much of its memory."""
+    return cast(T, _first_equal(value))
+
+
+@lru_cache(maxsize=1024)
+def _first_equal(value: Hashable) -> Hashable:
+    return value
