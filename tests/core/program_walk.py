@@ -28,11 +28,12 @@ class ProgramWalk(Walk):
         active = [node for node in state.nodes.values() if node.status in ACTIVE]
         options = []
         for node in active:
+            asks = node.status is NodeStatus.AWAITING_APPROVAL
             if node.wake_at is not None:
                 options.append(
                     cmd.Elapse(node.id) if node.wake_at <= now else Wake(node.id, node.wake_at)
                 )
-            elif (node.id, 0) in state.agenda:
+            elif (node.id, 0) in state.agenda or (asks and state.run.body_due):
                 options.append(start_in_lane(state, node, 0, now))
             elif node.status is NodeStatus.READY:
                 options.append(cmd.BeginNode(node.id))

@@ -45,7 +45,7 @@ NODE = Machine("node", _S.PENDING, [
     Move(UNBLOCKED, [_S.PENDING],                              _READY,     "unblocked"),
     Move(_CHANGED,  [_S.PENDING],                              _READY,     "its turn"),
     Move(_CHANGED,  [_APPROVAL, _PARKED],                      _READY,     "wait over"),
-    Move(_CHANGED,  [_READY, _VERIFYING],                      _RUNNING,   "task starts"),
+    Move(_CHANGED,  [_READY, _VERIFYING, _APPROVAL],           _RUNNING,   "task starts"),
     Move(_CHANGED,  [_READY, _RUNNING, _INPUT, _PARKED],       _VERIFYING, "checking"),
     Move(_CHANGED,  [*PROCEEDING, _PARKED],                    _APPROVAL,  "approval asked"),
     Move(_CHANGED,  [_READY],                                  _INPUT,     "question asked"),
