@@ -1,11 +1,13 @@
-"""The docs' generated pages are current, their links lead somewhere, and their JSON is accepted."""
+"""The docs' generated pages are current, their links lead somewhere, and their code runs."""
 
 import json
 import re
 import runpy
+import sys
 
 import pytest
 
+import melra
 from tests.support.machine import ROOT
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("workflows/**/*.md")]
@@ -42,3 +44,38 @@ def test_json_in_the_docs_is_a_valid_definition_or_policy(machine, text):
         read = {"goal": "look", "operation": {"kind": "file", "action": "stat", "path": "a"}}
         decided = machine.melra("policy", "test", input=json.dumps(read))
         assert decided["decision"]["outcome"] == "allow"
+
+
+def run_session(machine, session):
+    """Each command's output must hold the lines under it. `...` stands for any text."""
+    for command, expected in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", session, re.MULTILINE):
+        done = machine.call("-c", f"{command} 2>&1; true", program=["sh"])
+        output = done.stdout + done.stderr
+        assert expected or not output, f"{command}\n{output}"
+        for line in expected.splitlines():
+            pattern = ".*".join(map(re.escape, line.strip().split("...")))
+            assert re.search(pattern, output), f"{command}\nwanted: {line}\n{output}"
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+def test_the_code_on_a_page_runs_from_top_to_bottom(machine, page):
+    """A block that begins with a file's name is saved as that file. Any other is a script."""
+    del machine.env["MELRA_HOME"]
+    found = re.findall(
+        r"^```(python|console)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE
+    )
+    for language, text in found:
+        if language == "console":
+            run_session(machine, text)
+        elif named := re.match(r"# (\w+\.py)\n", text):
+            (machine.work / named[1]).write_text(text)
+        else:
+            done = machine.call("-c", text, program=[sys.executable])
+            assert done.returncode == 0, done.stderr
+
+
+def test_the_reference_has_every_public_name():
+    reference = (ROOT / "docs" / "python.md").read_text()
+    methods = [name for name in vars(melra.Engine) if not name.startswith("_")]
+    names = [name for name in [*melra.__all__, *methods] if not name.startswith("_")]
+    assert [name for name in names if not re.search(rf"[`.@]{name}\b", reference)] == []
