@@ -4,16 +4,14 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from types import SimpleNamespace
-from typing import Any, get_type_hints
+from typing import Any
 
 from melra.errors import UsageError
-from melra.pipeline.values import codec, outside
+from melra.pipeline.values import annotations, codec, outside
 from melra.pipeline.values.classes import Classes
 
 Arguments = dict[str, codec.Tree]  # by parameter name
 _RESULT = "return"
-_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 
 class Signature:
@@ -66,7 +64,12 @@ class Signature:
         return self._convert(self._bind(args, kwargs, label), outside.from_json, label)
 
     def from_text(self, texts: Mapping[str, str], label: str) -> Arguments:
-        return self._convert(self._bind((), texts, label), outside.from_text, label)
+        named, args = dict(texts), []
+        for name, parameter in self._signature.parameters.items():
+            if parameter.kind is not parameter.POSITIONAL_ONLY or name not in named:
+                break
+            args.append(named.pop(name))
+        return self._convert(self._bind(args, named, label), outside.from_text, label)
 
     @property
     def result_annotation(self) -> Any:
@@ -76,9 +79,15 @@ class Signature:
         self, bound: inspect.BoundArguments, convert: Callable[[Any, Any, str], Any], label: str
     ) -> Arguments:
         for name, value in bound.arguments.items():
-            if self._signature.parameters[name].kind not in _VARIADIC:
-                what = f"argument {name} of {label}"
-                bound.arguments[name] = convert(value, self._annotations[name], what)
+            kind, annotation = self._signature.parameters[name].kind, self._annotations[name]
+            what = _what(name, label)
+            if kind is inspect.Parameter.VAR_POSITIONAL:
+                value = tuple(convert(item, annotation, what) for item in value)
+            elif kind is inspect.Parameter.VAR_KEYWORD:
+                value = {k: convert(v, annotation, _what(k, label)) for k, v in value.items()}
+            else:
+                value = convert(value, annotation, what)
+            bound.arguments[name] = value
         return self.encode(bound.args, bound.kwargs, label)
 
     def _bind(
@@ -138,17 +147,9 @@ class Signature:
         return resolved
 
     def _resolve(self, annotation: Any) -> Any:
-        """One at a time, so that a name imported only for type checkers costs only its own."""
         if annotation is inspect.Parameter.empty:
             return Any
-        function, enclosing = inspect.unwrap(self._function), {}
-        with suppress(TypeError, ValueError):
-            enclosing = dict(inspect.getclosurevars(function).nonlocals)
-        holder = SimpleNamespace(__annotations__={"it": annotation})
-        try:
-            return get_type_hints(holder, getattr(function, "__globals__", {}), enclosing)["it"]
-        except Exception:
-            return Any
+        return annotations.of_function(self._function, annotation)
 
 
 class ArgumentsMismatch(UsageError, TypeError):

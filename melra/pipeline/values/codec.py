@@ -8,7 +8,8 @@ from msgspec import json
 
 from melra.errors import UsageError
 from melra.pipeline.values import scalars
-from melra.pipeline.values.classes import Classes, is_rebuildable, put_together, take_apart
+from melra.pipeline.values.classes import Classes
+from melra.pipeline.values.objects import is_rebuildable, put_together, take_apart
 
 Tree = Any
 
@@ -101,11 +102,7 @@ class _Encoder:
             items = [self._part(item, depth, index) for index, item in enumerate(value)]
             return items if kind is list else _tagged("tuple", items)
         if kind is dict:
-            if all(type(key) is str and key.isprintable() for key in value) and _TAG not in value:
-                self._spend(sum(map(len, value)))
-                return {key: self._part(item, depth, key) for key, item in value.items()}
-            pairs = [[self.tree(k, depth), self._part(v, depth, k)] for k, v in value.items()]
-            return _tagged("dict", pairs)
+            return self._dict(value, depth)
         if kind is set or kind is frozenset:
             # A set's own order changes from one process to the next.
             items = sorted((self.tree(item, depth) for item in value), key=canonical)
@@ -118,15 +115,32 @@ class _Encoder:
             return _tagged(codec.tag, self.tree(content, depth))
         return self._object(value, kind, depth)
 
+    def _dict(self, value: dict[Any, Any], depth: int) -> Tree:
+        if all(type(key) is str and key.isprintable() for key in value) and _TAG not in value:
+            self._spend(sum(map(len, value)))
+            return {key: self._part(item, depth, key) for key, item in value.items()}
+        pairs = [[self.tree(k, depth), self._part(v, depth, k)] for k, v in value.items()]
+        return _tagged("dict", pairs)
+
     def _object(self, value: Any, kind: type, depth: int) -> Tree:
         name = kind.__name__
+        remedy = f"use plain data, or call melra.register_codec({name}, encode, decode)"
         if not is_rebuildable(kind):
-            remedy = f"use plain data, or call melra.register_codec({name}, encode, decode)"
             raise _Refusal(f"it is a {kind.__module__}.{name}; {remedy}")
         if not self._classes.rebuilds(kind):
-            raise _Refusal(f"it is a {name}, which its annotation does not name; add that")
-        fields = {key: self._part(item, depth, key) for key, item in take_apart(value).items()}
-        return {_TAG: "object", "class": name, _CONTENT: fields}
+            if other := self._classes.find(name):
+                raise _Refusal(
+                    f"it is a {kind.__module__}.{kind.__qualname__}, but its annotation leads to "
+                    f"another class of that name, {other.__module__}.{other.__qualname__}; "
+                    "rename one of them"
+                )
+            raise _not_annotated(name)
+        try:
+            # Tried now, so that nothing is recorded which could never be read.
+            put_together(kind, fields := take_apart(value))
+        except Exception as error:
+            raise _Refusal(f"this {name} could not be rebuilt ({error!r}); {remedy}") from None
+        return {_TAG: "object", "class": name, _CONTENT: self._dict(fields, depth)}
 
     def _part(self, value: Any, depth: int, key: Any) -> Tree:
         try:
@@ -151,6 +165,13 @@ class _Encoder:
         if self._bytes_left < 0:
             limit = f"{MAX_VALUE_BYTES >> 20} MiB"
             raise _Refusal(f"it is over {limit}; keep it in a file, and pass that file's path")
+
+
+def _not_annotated(name: str) -> _Refusal:
+    return _Refusal(
+        f"it is a {name}, which its annotation does not name; add that, with {name} defined or "
+        "imported at the top of the module, and not only for type checkers"
+    )
 
 
 def _tagged(tag: str, content: Tree) -> Tree:
@@ -192,5 +213,5 @@ def _decode_tagged(tree: dict[str, Any], classes: Classes | None) -> Any:
     if tag != "object":
         raise _Refusal(f"it needs the {tag}; call melra.register_codec for it first")
     if (kind := classes.find(tree["class"])) is None:
-        raise _Refusal(f"it is a {tree['class']}, which its annotation does not name; add that")
+        raise _not_annotated(tree["class"])
     return put_together(kind, content)

@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from melra.errors import UsageError
+from melra.pipeline.values import scalars
 
 
 def from_json(plain: Any, annotation: Any, what: str) -> Any:
@@ -16,12 +17,12 @@ def from_json(plain: Any, annotation: Any, what: str) -> Any:
         try:
             adapter = pydantic.TypeAdapter(annotation)
         except pydantic.PydanticUserError:
-            return msgspec.convert(plain, annotation, strict=False)
+            return msgspec.convert(plain, annotation, strict=False, dec_hook=_by_codec)
         return adapter.validate_json(json.dumps(plain))
     except pydantic.ValidationError as invalid:
         first = invalid.errors()[0]
         why = ": ".join(filter(None, (".".join(map(str, first["loc"])), first["msg"])))
-    except (msgspec.ValidationError, pydantic.PydanticUserError, TypeError) as invalid:
+    except (msgspec.ValidationError, pydantic.PydanticUserError, NameError, TypeError) as invalid:
         why = str(invalid)
     name = annotation.__name__ if isinstance(annotation, type) else annotation
     raise UsageError("value_invalid", f"{what} does not fit its annotation, {name}: {why}")
@@ -37,3 +38,12 @@ def from_text(text: str, annotation: Any, what: str) -> Any:
         except (ValueError, RecursionError):
             raise refusal from None
     return from_json(plain, annotation, what)
+
+
+def _by_codec(kind: type, plain: Any) -> Any:
+    if (codec := scalars.BY_TYPE.get(kind)) is None:
+        raise TypeError(f"{kind.__name__} cannot be made from JSON")
+    try:
+        return codec.decode(plain)
+    except Exception as error:
+        raise ValueError(f"its codec raised {error!r}") from None

@@ -73,7 +73,7 @@ SPELLED_OUT: dict[str, Callable[[str], Any]] = {
 }
 
 _REGISTERED = "codec "
-_BUILT_IN = frozenset({*BY_TYPE, type(None), bool, int, float, str, bytes, list, tuple, dict, set})
+_BUILT_IN = {*BY_TYPE, type(None), bool, int, float, str, bytes, list, tuple, dict, set, frozenset}
 
 
 def register_codec(
@@ -82,6 +82,8 @@ def register_codec(
     """Makes instances of exactly `kind` storable. `encode` must give a storable value."""
     if not isinstance(kind, type) or kind in _BUILT_IN:
         raise UsageError("codec_invalid", f"register_codec takes a class of your own, not {kind!r}")
+    if not callable(encode) or not callable(decode):
+        raise UsageError("codec_invalid", "register_codec takes a class, then two functions")
     # Without its module, which is `__main__` in a script and something else under --app.
     codec = Codec(_REGISTERED + kind.__qualname__, encode, decode)
     for other, known in list(BY_TYPE.items()):
