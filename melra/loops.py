@@ -1,10 +1,12 @@
 """Running a coroutine from blocking code, whatever is going on in the calling thread."""
 
 import contextvars
+import math
 import sys
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -98,6 +100,17 @@ def wait_for(work: Future[T], on_interrupt: Callable[[], None] | None) -> None:
                 on_interrupt()
     if interrupt:
         raise interrupt
+
+
+def is_being_cancelled() -> bool:
+    import asyncio
+
+    import anyio
+
+    with suppress(RuntimeError):
+        if (task := asyncio.current_task()) and task.cancelling():
+            return True
+    return anyio.current_effective_deadline() == -math.inf
 
 
 def _is_inside_a_loop() -> bool:

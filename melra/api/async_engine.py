@@ -219,7 +219,7 @@ async def _interruptibly(drive: Callable[[Interruption], T]) -> T:
         with anyio.CancelScope(shield=True):
             try:
                 values.append(await off_loop(partial(drive, interruption), for_long=True))
-            except (Exception, KeyboardInterrupt, SystemExit) as raised:
+            except BaseException as raised:
                 error = raised
             finally:
                 ended.set()

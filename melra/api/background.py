@@ -13,7 +13,7 @@ from melra.core.due import next_wake
 from melra.core.machines.run import ENDED, RunStatus
 from melra.engine import clock
 from melra.engine.driving import has_work
-from melra.engine.options import POLL_SECONDS
+from melra.engine.options import POLL_SECONDS, Options
 from melra.errors import MelraError, OwnedElsewhere, StoreError, WaitTimedOut
 
 MAX_DRIVEN_AT_ONCE = 256
@@ -139,30 +139,34 @@ class Background:
             return adopted
 
     def _drive(self, adopted: Adopted) -> bool:
-        """Says whether the run has ended. One run's trouble never reaches the others."""
+        """Says whether the run is over for good. One run's trouble never reaches the others."""
         fresh, adopted.fresh, stream = adopted.fresh, False, None
+
+        def work(options: Options) -> None:
+            nonlocal stream
+            options = replace(options, longest_wait_ms=_LONGEST_NAP_MS)
+            stream = open_run(self._host.runtime, adopted.id)
+            state, wake_at = stream.state, next_wake(stream.state)
+            is_due = wake_at is not None and wake_at <= clock.now()
+            halted, orphaned = state.the_run().halt, bool(state.running)
+            if fresh or (not halted and (is_due or orphaned or has_work(state, options))):
+                adopted.error = None
+                adopted.cause = self._host.proceed(stream, options) or adopted.cause
+            adopted.wake_at = next_wake(stream.state)
+
         try:
-            with self._host.driving() as options:
-                options = replace(options, longest_wait_ms=_LONGEST_NAP_MS)
-                stream = open_run(self._host.runtime, adopted.id)
-                state, wake_at = stream.state, next_wake(stream.state)
-                is_due = wake_at is not None and wake_at <= clock.now()
-                halted, orphaned = state.the_run().halt, bool(state.running)
-                if fresh or (not halted and (is_due or orphaned or has_work(state, options))):
-                    adopted.error = None
-                    adopted.cause = self._host.proceed(stream, options) or adopted.cause
-                adopted.wake_at = next_wake(stream.state)
+            self._host.drive(work)
         except OwnedElsewhere:
             adopted.wake_at = clock.now() + _LOOK_AGAIN_MS
         except BaseException as error:
             may_pass = isinstance(error, StoreError) and error.code != "log_damaged"
-            adopted.error, adopted.wake_at = (
-                error,
-                clock.now() + _LOOK_AGAIN_MS if may_pass else None,
-            )
-        run = stream.state.run if stream else None
-        adopted.sequence = stream.state.sequence if stream and run else adopted.sequence
-        return run is not None and run.has_ended
+            adopted.error = error
+            adopted.wake_at = clock.now() + _LOOK_AGAIN_MS if may_pass else None
+        if stream is None or (run := stream.state.run) is None:
+            return False
+        adopted.sequence = stream.state.sequence
+        # A failed run is still watched, since it may be retried.
+        return run.has_ended and run.status is not RunStatus.FAILED
 
 
 def timed_out(adopted: Adopted) -> WaitTimedOut:

@@ -122,8 +122,8 @@ class Engine:
         self, workflow: Workflow[..., Any], /, *args: Any, run_id: str | None = None, **kwargs: Any
     ) -> Handle[Any]:
         """Returns once the run is durable, and continues it for as long as the engine is open."""
-        with self._host.driving():
-            return self._adopt(self._host.plan(workflow, args, kwargs, run_id).id)
+        plan = partial(self._host.plan, workflow, args, kwargs, run_id)
+        return self._host.drive(lambda options: self._adopt(plan().id))
 
     def recover(self) -> list[Handle[Any]]:
         """Adopts, as `start` does, every unfinished run whose code is loaded."""

@@ -114,9 +114,11 @@ def _decisions(state: State, task: Task) -> list[Exit]:
         ]
     if task.status is TaskStatus.RECOVERY_REQUIRED or holds_up_compensation(state, task):
         resolve = f"melra resolve {task.id} --as"
+        is_step = task.assessment.classification.capability == "python.call"
+        returned = "; add --result JSON for what it returned" if is_step else ""
         again = "; it is then tried afresh" if state.run and not state.run.has_ended else ""
         return [
-            _for(task, f"{resolve} applied", "you know that it took effect"),
+            _for(task, f"{resolve} applied", f"you know that it took effect{returned}"),
             _for(task, f"{resolve} not-applied", f"you know that it did not{again}"),
             _for(task, f"{resolve} failed", "count it as failed"),
         ]

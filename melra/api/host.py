@@ -2,11 +2,11 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from melra.api import runs
 from melra.api.lookup import open_run
@@ -24,6 +24,11 @@ from melra.pipeline.decorators import declaration_of
 
 Location = str | os.PathLike[str]
 Action = Callable[[Runtime, Stream, runs.Replies, Options], None]
+
+T = TypeVar("T")
+
+# The engines whose drives the calling code is inside of.
+_INSIDE: ContextVar[tuple["Host", ...]] = ContextVar("melra engines", default=())
 
 
 class Host:
@@ -57,8 +62,7 @@ class Host:
                 "engine_closed", "this engine has been closed; its runs can be resumed"
             )
 
-    @contextmanager
-    def driving(self, interruption: Interruption | None = None) -> Iterator[Options]:
+    def drive(self, work: Callable[[Options], T], interruption: Interruption | None = None) -> T:
         """Closing waits for these."""
         if isinstance(context.here(), context.InBody):
             message = "a body cannot use an engine, as replay would repeat that; use it in a step"
@@ -68,14 +72,14 @@ class Host:
         with self._idle:
             self.refuse_unless_open()
             self._drives.add(options.interruption)
+        inside = _INSIDE.set((*_INSIDE.get(), self))
         try:
-            with context.being(None):
-                yield options
+            with context.Being(None):
+                return work(options)
         except BodyBug as bug:
             error = bug.error
-        else:
-            return
         finally:
+            _INSIDE.reset(inside)
             with self._idle:
                 self._drives.discard(options.interruption)
                 self._idle.notify_all()
@@ -90,7 +94,7 @@ class Host:
         return programs.plan(self.runtime, declared, arguments, run_id)
 
     def run(self, plan: Callable[[], Stream], interruption: Interruption | None = None) -> Run[Any]:
-        with self.driving(interruption) as options:
+        def work(options: Options) -> Run[Any]:
             stream = plan()
             while True:
                 try:
@@ -101,14 +105,19 @@ class Host:
             self._refuse_if_cut_short(options, stream)
             return finished(self.snapshot(stream), cause)
 
+        return self.drive(work, interruption)
+
     def act(
         self, action: Action, run_id: str, interruption: Interruption | None = None
     ) -> Run[Any]:
         """Does to a run what the command of the same name does."""
-        with self.driving(interruption) as options:
+
+        def work(options: Options) -> Run[Any]:
             stream = open_run(self._runtime, run_id)
             action(self._runtime, stream, runs.Replies(self.operator), options)
             return self.snapshot(stream)
+
+        return self.drive(work, interruption)
 
     def proceed(self, stream: Stream, options: Options) -> Exception | None:
         """Drives it, unless an operator has halted it. A bug's suspension is lifted."""
@@ -126,6 +135,9 @@ class Host:
     def close(self, stop_background: Callable[[], None]) -> None:
         if os.getpid() != self._pid:
             return
+        if self in _INSIDE.get():
+            message = "a step cannot close its own engine, which would wait for that step to end"
+            raise UsageError("engine_in_step", message)
         with self._idle:
             if self.closed:
                 return
@@ -139,6 +151,9 @@ class Host:
 
     def _wait_a_moment(self, stream: Stream, options: Options) -> None:
         self._refuse_if_cut_short(options, stream)
+        if stream.state.the_origin().trace_id in context.enclosing_runs():
+            message = f"a step of run {stream.id} cannot run that same run, which waits for it"
+            raise UsageError("engine_in_step", message)
         with self._idle:
             self._idle.wait(POLL_SECONDS)
         self._runtime.journal.catch_up(stream)

@@ -17,6 +17,7 @@ from melra.pipeline import programs, requests
 from melra.pipeline.declaration import Declared
 from melra.pipeline.decorators import STEPS
 from melra.pipeline.values import codec
+from melra.pipeline.waits import choices_of
 
 R = TypeVar("R", covariant=True)
 
@@ -37,7 +38,7 @@ class Wait:
     task_id: str | None
     reason: NodeStatus
     prompt: str | None = None
-    choices: tuple[str, ...] = ()
+    choices: tuple[Any, ...] = ()
     arguments: Mapping[str, Any] | None = None  # a step's by name, or an operation's fields
     error: str | None = None
 
@@ -81,7 +82,7 @@ class Run(Generic[R]):
     def _waits(self, node: Node) -> list[Wait]:
         plan, state = node.plan, self._state
         if isinstance(plan, Question | Delegation):
-            choices = plan.choices if isinstance(plan, Question) else ()
+            choices = choices_of(plan) if isinstance(plan, Question) else ()
             return [Wait(node.id, None, node.status, plan.prompt, choices)]
         tasks = state.current_tasks(state.nodes[plan.target] if isinstance(plan, Gate) else node)
         waits = [
@@ -104,14 +105,19 @@ class Run(Generic[R]):
         if (call := requests.recorded_call(stored)) is None:
             return dict(json.decode(stored)["operation"])
         name, arguments = call
+        node = self._state.node_of(task)
+        undone = self._state.undone_result(node) if node else None
         try:
             signature = STEPS.find(
                 name, self._workflow.source if self._workflow else None
             ).signature
+            if undone:
+                arguments = {signature.first_parameter: json.decode(undone)["value"]}
             return {
                 key: signature.decode_argument(key, tree, name) for key, tree in arguments.items()
             }
         except (UsageError, KeyError):
+            arguments = {"result": json.decode(undone)["value"]} if undone else arguments
             return {key: codec.decode(tree, None, name) for key, tree in arguments.items()}
 
     def _raise_if_stopped(self, cause: Exception | None = None) -> None:

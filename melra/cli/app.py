@@ -4,12 +4,12 @@ import importlib
 import importlib.util
 import os
 import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 from traceback import extract_tb
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from melra.cli.text import stdout_to_stderr
 from melra.errors import ConfigurationError, MelraError
 
 if TYPE_CHECKING:
@@ -25,8 +25,7 @@ def load(app: str) -> ModuleType:
     if folder not in sys.path:
         sys.path.insert(0, folder)
     try:
-        # Only the command's own JSON may reach stdout.
-        with redirect_stdout(sys.stderr):
+        with stdout_to_stderr():
             return _load_file(os.path.abspath(app)) if is_file else importlib.import_module(app)
     except (Exception, SystemExit) as error:
         frames = [frame for frame in extract_tb(error.__traceback__) if _is_users(frame.filename)]

@@ -4,9 +4,8 @@ import functools
 import math
 import os
 import signal
-import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from shlex import quote
 from typing import TYPE_CHECKING, Any
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from melra.cli.session import Session, app_option
+from melra.cli.text import stdout_to_stderr
 from melra.engine.options import (
     DEFAULT_CONCURRENCY,
     MAX_CONCURRENCY,
@@ -108,15 +108,14 @@ class Driving:
 
         is_program = stream.state.run is not None and stream.state.run.is_program
         try:
-            # A step may print, and only the command's own JSON may reach stdout.
             with (
                 _stopping_gently(self.options.interruption, is_program),
-                redirect_stdout(sys.stderr),
+                stdout_to_stderr(),
             ):
                 yield
         except BodyBug as bug:
             again = f"melra workflow resume {quote(stream.id)}{app_flag(stream.state)}"
-            message = f"{bug.fault.message}. Run {stream.id} is suspended; once mended: {again}"
+            message = f"{bug.fault.message}\nThe run is suspended. Once that is mended:\n  {again}"
             raise MelraError(bug.fault.code, message) from None
 
     @property

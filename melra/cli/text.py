@@ -1,6 +1,9 @@
 """Writing safely: users' text is never taken for controls, and a lost reader is no failure."""
 
 import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from typing import TextIO
 
 
@@ -8,6 +11,24 @@ def silence(stream: TextIO) -> None:
     """For a stream that could not be written: Python would fail on it again as it exits."""
     with open(os.devnull, "wb") as nowhere:
         os.dup2(nowhere.fileno(), stream.fileno())
+
+
+@contextmanager
+def stdout_to_stderr() -> Iterator[None]:
+    """Users' code may print, or start a program that does. Only our own output may reach stdout."""
+    sys.stdout.flush()
+    try:
+        kept = os.dup(1)
+        os.dup2(2, 1)
+    except OSError:
+        kept = None
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        if kept is not None:
+            os.dup2(kept, 1)
+            os.close(kept)
 
 
 def printable(text: str, *, multiline: bool = False) -> str:

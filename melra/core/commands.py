@@ -187,6 +187,7 @@ class ReportFailure(Command):
     error: Fault
     no_effect: bool
     partial_result: bytes | None = None
+    runs_on: bool = False  # it could not be stopped
 
 
 class ReportEvidence(Command):

@@ -114,6 +114,7 @@ class Question(_Plan, tag="human_input"):
     max_length: int
     choices: tuple[str, ...] = ()
     timeout_ms: int | None = None
+    json_choices: tuple[int, ...] = ()  # the positions of those that are not text
 
     def accepts(self, text: str) -> bool:
         return (not self.choices or text in self.choices) and len(text) <= self.max_length

@@ -114,6 +114,7 @@ class Node(Struct, array_like=True, gc=False):
     wake_at: int | None = None
     error: Fault | None = None
     finished_sequence: int = 0
+    is_optional: bool = False  # a program called it in handling a failure that was then retried
 
     @property
     def id(self) -> str:
@@ -246,6 +247,12 @@ class State(Struct, array_like=True):
         if node and isinstance(node.plan, Compensation) and 0 in self.nodes[node.plan.target].lanes:
             return StepKeys(own, self.step_keys(Place(node.plan.target)).own)
         return StepKeys(own)
+
+    def undone_result(self, node: Node) -> bytes | None:
+        """What a program's undo is given: the result of the call that it undoes."""
+        if isinstance(node.plan, Compensation) and self.the_run().is_program:
+            return self.result_of(self.nodes[node.plan.target])
+        return None
 
     def result_of(self, node: Node) -> bytes | None:
         """The answer, or the last result of a node with a single lane."""

@@ -133,7 +133,8 @@ def _report(attempt: Attempt, outcome: Outcome) -> cmd.ReportResult | cmd.Report
         case _:
             return cmd.ReportResult(attempt.task_id, json.encode(outcome))
     fault = Fault(fault.code, scrub(fault.message), fault.cause)
-    return cmd.ReportFailure(attempt.task_id, fault, no_effect, partial_result)
+    runs_on = isinstance(outcome, NoResult) and outcome.late is not None
+    return cmd.ReportFailure(attempt.task_id, fault, no_effect, partial_result, runs_on)
 
 
 def _fault_of(error: Exception) -> Fault:

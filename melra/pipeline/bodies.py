@@ -1,41 +1,50 @@
 """Running a workflow's body in a scope."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
-from melra.pipeline.context import InBody, being
+from melra.pipeline.context import Being, InBody
 from melra.pipeline.declaration import Declared
 from melra.pipeline.scope import Scope, Unwind
 
 
 def enter(body: Declared, scope: Scope, args: Any, kwargs: Any, caller: Scope | None = None) -> Any:
-    with _inside(scope, caller, is_async=False):
+    with _Ending(scope, caller), Being(InBody(scope, False, threading.get_ident())):
         return body.function(*args, **kwargs)
 
 
 async def enter_async(
     body: Declared, scope: Scope, args: Any, kwargs: Any, caller: Scope | None = None
 ) -> Any:
-    with _inside(scope, caller, is_async=True):
+    with _Ending(scope, caller), Being(InBody(scope, True, threading.get_ident())):
         return await body.function(*args, **kwargs)
 
 
-@contextmanager
-def _inside(scope: Scope, caller: Scope | None, *, is_async: bool) -> Iterator[None]:
-    try:
-        with being(InBody(scope, is_async, threading.get_ident())):
-            yield
-        scope.end()
-    except (Exception, BaseExceptionGroup, Unwind) as error:
-        if scope.closed or _holds_unwind(error):
-            # Whatever a `finally` or a task group made of the unwinding, it is still that.
-            raise scope.unwind() from None
-        raise
-    finally:
-        if caller and scope.closed:
-            caller.closed = True
+@dataclass(frozen=True, slots=True)
+class _Ending:
+    """Checks how a body ends, and passes an unwinding on to the scope that called it."""
+
+    scope: Scope
+    caller: Scope | None
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        scope = self.scope
+        try:
+            if error is not None and not isinstance(error, Exception | BaseExceptionGroup | Unwind):
+                return
+            if error is not None and (scope.closed or _holds_unwind(error)):
+                # Whatever a `finally` or a task group made of the unwinding, it is still that.
+                raise scope.unwind() from None
+            if error is None or scope.replay.culprits(error) is not None:
+                # A failure is as much an end as a result is. A bug is not: it will be mended.
+                scope.end()
+        finally:
+            if self.caller and scope.closed:
+                self.caller.closed = True
 
 
 def _holds_unwind(error: BaseException) -> bool:

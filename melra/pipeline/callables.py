@@ -11,7 +11,7 @@ from melra.errors import UsageError
 from melra.loops import off_loop
 from melra.pipeline import context
 from melra.pipeline.bodies import enter, enter_async
-from melra.pipeline.context import InBody, InStep, Kind, being
+from melra.pipeline.context import Being, InBody, InStep, Kind
 from melra.pipeline.declaration import Declared, DeclaredStep
 from melra.pipeline.fanout import FanOut, checked_items
 from melra.pipeline.scope import Key, Scope, key_text
@@ -167,12 +167,12 @@ class Step(Durable[P, R]):
         inside = self._within(place)
 
         async def awaited() -> Any:
-            with being(inside):
+            with Being(inside):
                 return await self._declared.function(*args, **kwargs)
 
         if self._declared.is_async:
             return awaited()
-        with being(inside):
+        with Being(inside):
             return self.fn(*args, **kwargs)
 
     def _map_plainly(self, place: InStep | None, items: list[Any], return_exceptions: bool) -> Any:

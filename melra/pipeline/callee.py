@@ -17,9 +17,9 @@ from melra.effects.attempt import Attempt
 from melra.engine.options import POLL_SECONDS
 from melra.errors import UsageError
 from melra.evidence.verifiers import Result
-from melra.loops import Loop, in_thread, wait_for
+from melra.loops import Loop, in_thread, is_being_cancelled, wait_for
 from melra.pipeline import findings
-from melra.pipeline.context import InStep, Kind, being
+from melra.pipeline.context import Being, InStep, Kind
 from melra.pipeline.declaration import DeclaredStep, Function, is_async
 from melra.pipeline.values import exceptions
 
@@ -75,7 +75,7 @@ class Callee:
         args, kwargs = self._arguments()
         call, value = partial(self.step.function, *args, **kwargs), None
         try:
-            with being(InStep(self.step.kind, attempt.keys)):
+            with Being(InStep(self.step.kind, attempt.keys)):
                 if self.called_by_body:
                     with anyio.move_on_after(self._seconds) as scope:
                         value = await call()
@@ -84,6 +84,11 @@ class Callee:
                     value, fault = await _within(call, self._limit(attempt))
         except Exception as error:
             raise self._failed(error) from None
+        except anyio.get_cancelled_exc_class():
+            if is_being_cancelled():
+                raise
+            # It awaited something that had been cancelled. That is its own error, not ours.
+            raise self._failed(RuntimeError("something that it awaited was cancelled")) from None
         if fault:
             raise NoResult(fault, no_effect=False)
         return self._returned(value)
@@ -113,18 +118,18 @@ class Callee:
 
     def _ask(self, check: Function, args: Any, kwargs: Any, attempt: Attempt) -> object:
         async def awaited() -> object:
-            with being(InStep(Kind.READ, attempt.keys)):
+            with Being(InStep(Kind.READ, attempt.keys)):
                 return await check(*args, **kwargs)
 
         if is_async(getattr(check, "fn", check)):
             return self.loop.run(awaited)
-        with being(InStep(Kind.READ, attempt.keys)):
+        with Being(InStep(Kind.READ, attempt.keys)):
             return check(*args, **kwargs)
 
     def _call(self, attempt: Attempt) -> Result:
         args, kwargs = self._arguments()
         try:
-            with being(InStep(self.step.kind, attempt.keys)):
+            with Being(InStep(self.step.kind, attempt.keys)):
                 value = self.step.function(*args, **kwargs)
                 if inspect.isawaitable(value):
                     # As from `undo=lambda charge: client.refund(charge)`: nothing has happened yet.

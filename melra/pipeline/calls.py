@@ -10,13 +10,13 @@ from msgspec import json
 from melra.core import commands as cmd
 from melra.core import plan
 from melra.core.due import Start, Wake, start_in_lane
-from melra.core.machines.node import NodeStatus
+from melra.core.machines.node import FINISHED, NodeStatus
 from melra.core.state import Node, State
 from melra.core.values import Effect, Place
 from melra.engine import clock, dispatcher
 from melra.engine.admission import Admission, admit
 from melra.engine.subject import Subject
-from melra.errors import Rejected, StepFailed, TimedOut
+from melra.errors import Diverged, Rejected, StepFailed, TimedOut
 from melra.pipeline import requests
 from melra.pipeline.callee import RAISED, TIMED_OUT, Callee
 from melra.pipeline.context import Kind
@@ -46,8 +46,13 @@ class TaskVisit(Visit):
     def work(self) -> Move | None:
         with self.owner.state() as state:
             node = state.nodes.get(self.id)
+            if node and node.status in FINISHED:
+                # A late outcome, or a person, has settled it since `advance` looked.
+                return None
             doubted = node and node.task_ids and node.task_ids[-1] in state.to_examine
             start = None if doubted else self._next_start(state, node)
+            # Besides a new call's own node, that may be an undo that was added while it waited.
+            unplanned = tuple(each for each in self.plans() if each.id not in state.nodes)
         if isinstance(start, Wake):
             return self.nap_until(start.at)
         if start is None:
@@ -55,7 +60,7 @@ class TaskVisit(Visit):
             dispatcher.examine(self.owner, node.task_ids[-1], self.subject())
             return None
 
-        first = () if node else (cmd.AddNodes(self.plans()),)
+        first = (cmd.AddNodes(unplanned),) if unplanned else ()
         admission = admit(self.owner, start, self.subject(), self.replay.options.consent, *first)
         self._reviewed = True
         try:
@@ -81,6 +86,12 @@ class TaskVisit(Visit):
         asked = node.status is NodeStatus.AWAITING_APPROVAL and self._reviewed
         if asked or node.status is NodeStatus.RECOVERY_REQUIRED:
             raise self.wait()
+        begun = [task for task in state.current_tasks(node) if task.attempts]
+        if self.is_mutation and begun:
+            remedy = "Give it back its old decorator for this run, or abandon the run"
+            raise Diverged(
+                f"{self.id} was begun as a repeatable step, and is now a mutation. {remedy}"
+            )
         # What was recorded is what an approval is bound to, and it has been found to be the same.
         self.stored = state.request_at(Place(self.id))
         return start_in_lane(state, node, 0, clock.now())
@@ -132,8 +143,8 @@ class StepVisit(TaskVisit):
         if node.error is None or node.error.code != RAISED or task.partial_result is None:
             return super().failure(state, node)
         described = json.decode(task.partial_result)["exception"]
-        error = exceptions.rebuild(described, self._step.module, self._step.fails_on)
         raised = self._callee.raised
+        error = exceptions.rebuild(described, self._step.module, self._step.fails_on)
         return error.with_traceback(
             exceptions.users_frames(raised.__traceback__) if raised else None
         )

@@ -1,18 +1,19 @@
 """Where the running code is: in a workflow's body, in a step, or in neither."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from melra.core.values import StepKeys
 from melra.errors import UsageError
 
 if TYPE_CHECKING:
     from melra.pipeline.scope import Scope
+
+T = TypeVar("T")
 
 
 class Kind(IntEnum):
@@ -42,6 +43,22 @@ class InStep:
 _HERE: ContextVar[InBody | InStep | None] = ContextVar("melra", default=None)
 
 
+_RUNS: ContextVar[tuple[str, ...]] = ContextVar("melra runs", default=())
+
+
+def enclosing_runs() -> tuple[str, ...]:
+    """The trace ids of the runs that are being driven by the calling code's own callers."""
+    return _RUNS.get()
+
+
+def within_run(trace_id: str, work: Callable[[], T]) -> T:
+    token = _RUNS.set((*_RUNS.get(), trace_id))
+    try:
+        return work()
+    finally:
+        _RUNS.reset(token)
+
+
 def here() -> InBody | InStep | None:
     place = _HERE.get()
     # A thread that the body started may have a copy of its context, but has no place in its order.
@@ -57,13 +74,18 @@ def body(what: str) -> InBody:
     return place
 
 
-@contextmanager
-def being(place: InBody | InStep | None) -> Iterator[None]:
-    token = _HERE.set(place)
-    try:
-        yield
-    finally:
-        _HERE.reset(token)
+class Being:
+    # Not a @contextmanager, which assigns to a passing exception and so breaks a frozen one.
+    __slots__ = ("_place", "_token")
+
+    def __init__(self, place: InBody | InStep | None) -> None:
+        self._place = place
+
+    def __enter__(self) -> None:
+        self._token = _HERE.set(self._place)
+
+    def __exit__(self, *error: object) -> None:
+        _HERE.reset(self._token)
 
 
 def step_key(*, original: bool = False) -> str:

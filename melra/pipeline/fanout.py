@@ -1,6 +1,7 @@
 """`map`: each item in a scope of its own, and the results in order."""
 
 from collections.abc import Awaitable, Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 from melra.errors import UsageError
@@ -23,43 +24,34 @@ class FanOut:
     ) -> None:
         self._scope = scope
         self._items = items
-        self._workers = min(concurrency, len(items))
+        self._concurrency = concurrency
         self._return_exceptions = return_exceptions
         self._ids = _item_ids(map_id, items, key)
-        for item_id in self._ids:
-            scope.match(item_id)
-        self._untaken: Iterator[int] = iter(range(len(items)))
+        recorded = [scope.match(item_id) for item_id in self._ids]
+        # If the items have shifted, the recorded ones show it before a new one can repeat them.
+        rounds = ([n for n, was in enumerate(recorded) if was is first] for first in (True, False))
+        self._rounds = [indices for indices in rounds if indices]
         self._results: list[Any] = [None] * len(items)
         self._errors: dict[int, BaseException] = {}
 
     def run(self, call: Callable[[Scope, Any], Any]) -> list[Any]:
-        def work() -> None:
-            for index in self._untaken:
+        def work(untaken: Iterator[int]) -> None:
+            for index in untaken:
                 try:
-                    self._results[index] = call(
-                        self._scope.inner(self._ids[index]), self._items[index]
-                    )
+                    scope = self._scope.inner(self._ids[index])
+                    self._results[index] = call(scope, self._items[index])
                 except BaseException as error:
                     self._note(index, error)
 
-        if self._workers <= 1:
-            work()
-            return self._collect()
-        interrupt = None
-        for worker in [in_thread(work) for _ in range(self._workers)]:
-            try:
-                wait_for(worker, self._scope.replay.options.interruption.request)
-            except KeyboardInterrupt as pressed:
-                interrupt = pressed
-        if interrupt:
-            raise self._scope.abort(interrupt)
+        for indices in self._rounds:
+            self._share(partial(work, iter(indices)), min(self._concurrency, len(indices)))
         return self._collect()
 
     async def run_async(self, call: Callable[[Scope, Any], Awaitable[Any]]) -> list[Any]:
         import anyio
 
-        async def work() -> None:
-            for index in self._untaken:
+        async def work(untaken: Iterator[int]) -> None:
+            for index in untaken:
                 try:
                     scope = self._scope.inner(self._ids[index])
                     self._results[index] = await call(scope, self._items[index])
@@ -68,10 +60,25 @@ class FanOut:
                 except BaseException as error:
                     self._note(index, error)
 
-        async with anyio.create_task_group() as group:
-            for _ in range(self._workers):
-                group.start_soon(work)
+        for indices in self._rounds:
+            untaken = iter(indices)
+            async with anyio.create_task_group() as group:
+                for _ in range(min(self._concurrency, len(indices))):
+                    group.start_soon(work, untaken)
         return self._collect()
+
+    def _share(self, work: Callable[[], None], threads: int) -> None:
+        if threads == 1:
+            work()
+            return
+        interrupt = None
+        for worker in [in_thread(work) for _ in range(threads)]:
+            try:
+                wait_for(worker, self._scope.replay.options.interruption.request)
+            except KeyboardInterrupt as pressed:
+                interrupt = pressed
+        if interrupt:
+            raise self._scope.abort(interrupt)
 
     def _note(self, index: int, error: BaseException) -> None:
         if not isinstance(error, Exception | Unwind):

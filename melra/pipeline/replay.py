@@ -4,7 +4,7 @@ import sys
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from melra.core.machines.node import NodeStatus
+from melra.core.machines.node import FINISHED, WAITING
 from melra.core.machines.run import RunStatus
 from melra.core.plan import Call
 from melra.core.state import Node, State
@@ -22,8 +22,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_FINISHED = (NodeStatus.VERIFIED_COMPLETE, NodeStatus.FAILED)
-
 
 class Replay:
     def __init__(self, owner: Owner, options: Options) -> None:
@@ -34,13 +32,14 @@ class Replay:
         self.waits: list[str] = []  # the nodes at which the body has had to stop
         self.error: BaseException | None = None
         self.over = False
+        self.missed_a_failure = False  # a call failed after its body had unwound
         self.declared: dict[str, Declared] = {}
         self._failures: dict[int, tuple[BaseException, tuple[str, ...]]] = {}
         self._exception_at_start = sys.exception()
         with owner.state() as state:
             # These never change, so replaying them needs no lock and never waits for a sync.
             self.recorded = state
-            self.finished = {n.id: n for n in state.nodes.values() if n.status in _FINISHED}
+            self.finished = {n.id: n for n in state.nodes.values() if n.status in FINISHED}
             self.unmatched = _mutations_by_scope(state)
 
     def must_stop(self, state: State) -> bool:
@@ -48,6 +47,11 @@ class Replay:
         run = state.the_run()
         stopped_here = self.over or self.error is not None or self.options.interruption.requested
         return stopped_here or run.halt is not None or not run.follows_body
+
+    def has_news(self, state: State) -> bool:
+        """Whether a wait that the body has already stopped at has ended since."""
+        nodes = (state.nodes[name] for name in self.waits)
+        return any(node.status not in WAITING and node.wake_at is None for node in nodes)
 
     def reason_to_stop(self, attempt: Attempt) -> Fault | None:
         """For a built-in operation, which is stopped just as the scheduler would stop it."""
@@ -139,7 +143,7 @@ def _mutations_by_scope(state: State) -> dict[str, dict[str, str]]:
 
 
 def _is_mutation(node: Node) -> bool:
-    return isinstance(node.plan, Call) and node.plan.is_mutation
+    return isinstance(node.plan, Call) and node.plan.is_mutation and not node.is_optional
 
 
 def _code(declared: Declared) -> Any:

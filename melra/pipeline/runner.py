@@ -20,6 +20,7 @@ from melra.log.stream import Stream
 from melra.loops import Loop
 from melra.pipeline import binding, programs
 from melra.pipeline.bodies import enter, enter_async
+from melra.pipeline.context import within_run
 from melra.pipeline.declaration import Declared
 from melra.pipeline.replay import Replay
 from melra.pipeline.scope import Scope, Unwind
@@ -32,7 +33,8 @@ def drive(runtime: Runtime, stream: Stream, options: Options) -> Exception | Non
     # A run that has stopped can wind down without its code, unless it has something to undo.
     find = programs.workflow_of if run.follows_body else programs.loaded_workflow
     runner = _Runner(find(runtime, stream.state))
-    driving.drive(runtime, stream, options, runner.work)
+    work = partial(driving.drive, runtime, stream, options, runner.work)
+    within_run(stream.state.the_origin().trace_id, work)
     return runner.failure
 
 
@@ -76,7 +78,7 @@ class _Runner:
         if isinstance(bug := replay.error, Exception):
             raise _suspend(owner, bug)
         if isinstance(raised, Exception):
-            raised.__traceback__ = exceptions.users_frames(raised.__traceback__)
+            raised.with_traceback(exceptions.users_frames(raised.__traceback__))
             self._end_with(raised, replay, workflow)
         elif raised is None and not replay.waits:
             try:
@@ -85,6 +87,9 @@ class _Runner:
                 raise _suspend(owner, unstorable) from None
             owner.commit(cmd.CloseGraph(json.encode(result)))
         elif replay.waits and not replay.options.interruption.requested:
+            if replay.missed_a_failure:
+                # Nobody should be asked to approve a run that is about to fail.
+                return True
             owner.commit(cmd.ReportWaiting(tuple(replay.waits)))
             with owner.state() as state:
                 return driving.has_work(state, replay.options)
@@ -108,6 +113,8 @@ def _run_body(replay: Replay, workflow: Declared) -> Any:
         return enter(workflow, Scope(replay), args, kwargs)
     body = partial(_run_async_body, replay, workflow, args, kwargs)
     value, raised = replay.owner.runtime.loop.run(body, replay.options.interruption.request)
+    if isinstance(raised, Unwind) and not (replay.error or replay.waits or _was_stopped(replay)):
+        replay.error = MelraError("interrupted", "the body was cancelled; run it again to go on")
     if raised:
         raise raised
     return value
@@ -118,36 +125,46 @@ async def _run_async_body(
 ) -> tuple[Any, BaseException | None]:
     """An exception is returned, since one that is no `Exception` does not cross a loop well."""
     import anyio
+    from anyio.lowlevel import checkpoint
+
+    value: Any = None
+    raised: BaseException | None = Unwind()
 
     async def cut_short_after_grace() -> None:
         while not replay.options.interruption.grace_is_over:
             await anyio.sleep(POLL_SECONDS)
         outer.cancel_scope.cancel()
 
-    value: Any = None
-    raised: BaseException | None = Unwind()
+    async def body() -> None:
+        nonlocal value, raised
+        try:
+            value, raised = await enter_async(workflow, Scope(replay), args, kwargs), None
+            # A call that it handed to the loop just before returning gets its chance to begin.
+            await checkpoint()
+        except Unwind:
+            pass
+        except (Exception, KeyboardInterrupt, SystemExit) as error:
+            raised, replay.over = error, True
+
     replay.loop = Loop.current()
     async with anyio.create_task_group() as outer:
         outer.start_soon(cut_short_after_grace)
         try:
-            # Leaving this group waits for the calls that are still under way.
+            # Leaving this group waits for the calls that are still under way. The body has a task
+            # of its own, since an asyncio.TaskGroup can leave its host marked as cancelled.
             async with anyio.create_task_group() as replay.tasks:
-                try:
-                    value, raised = await enter_async(workflow, Scope(replay), args, kwargs), None
-                except Unwind:
-                    pass
-                except (Exception, KeyboardInterrupt, SystemExit) as error:
-                    raised, replay.over = error, True
+                replay.tasks.start_soon(body)
         finally:
             replay.tasks = None
         outer.cancel_scope.cancel()
     if isinstance(replay.error, anyio.get_cancelled_exc_class()):
-        cut_short = replay.options.interruption.requested
-        replay.error = (
-            None if cut_short else MelraError("interrupted", "a step was cancelled; resume")
-        )
-        raised = Unwind()
+        replay.error, raised = None, Unwind()
     return value, raised
+
+
+def _was_stopped(replay: Replay) -> bool:
+    with replay.owner.state() as state:
+        return replay.must_stop(state)
 
 
 def _suspend(owner: Owner, error: Exception) -> BodyBug:

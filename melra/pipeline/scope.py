@@ -48,8 +48,9 @@ class Scope:
         self.match(call_id)
         return call_id
 
-    def match(self, call_id: str) -> None:
-        self.replay.unmatched.get(self.path, {}).pop(call_id, None)
+    def match(self, call_id: str) -> bool:
+        """Says whether the call is, or holds, a recorded mutation."""
+        return self.replay.unmatched.get(self.path, {}).pop(call_id, None) is not None
 
     def inner(self, call_id: str) -> "Scope":
         return Scope(self.replay, call_id, self)
@@ -64,7 +65,7 @@ class Scope:
         return None
 
     def end(self) -> None:
-        """For a body that has returned."""
+        """For a body that has returned, or failed."""
         if self.closed:
             # The body swallowed the unwinding, so what it returned means nothing.
             raise Unwind
@@ -98,4 +99,4 @@ def key_text(key: object, what: str) -> str:
             f"characters, not {key!r:.80}",
         )
     # Ids are split at some characters, and are typed on command lines.
-    return quote(str(key), safe=":@+", errors="surrogatepass")
+    return quote(str(key), safe="@+", errors="surrogatepass")

@@ -72,6 +72,10 @@ class Signature:
         return self._convert(self._bind(args, named, label), outside.from_text, label)
 
     @property
+    def first_parameter(self) -> str:
+        return next(iter(self._signature.parameters))
+
+    @property
     def result_annotation(self) -> Any:
         return self._annotations[_RESULT]
 

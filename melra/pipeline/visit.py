@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
-from melra.core.machines.node import NodeStatus
+from melra.core.machines.node import FINISHED, NodeStatus
 from melra.core.plan import NodePlan
 from melra.core.state import Node, State
 from melra.engine import clock
@@ -109,7 +109,7 @@ class Visit(ABC):
             with self.owner.state() as state:
                 node = state.nodes.get(self.id)
                 self._compare(node)
-                if node and node.status in (NodeStatus.VERIFIED_COMPLETE, NodeStatus.FAILED):
+                if node and node.status in FINISHED:
                     # `workflow advance` takes a program on by one call.
                     self.replay.over |= self.replay.options.wave is not None
                     return Finished(state, node)
@@ -137,8 +137,10 @@ class Visit(ABC):
 
     def nap_until(self, at: int) -> Nap:
         left_ms = at - clock.now()
-        if left_ms > self.replay.options.longest_wait_ms:
-            raise self.wait()
+        with self.owner.state() as state:
+            # Only a new pass can act on an answer, so a nap makes way for one.
+            if left_ms > self.replay.options.longest_wait_ms or self.replay.has_news(state):
+                raise self.wait()
         journal = self.owner.runtime.journal
         journal.catch_up(self.owner.stream)
         journal.sync()
@@ -166,4 +168,5 @@ class Visit(ABC):
             return self.guarded(partial(self.value, finished.state, finished.node))
         error = self.failure(finished.state, finished.node)
         self.replay.blame(error, (self.id,))
+        self.replay.missed_a_failure |= self.scope.closed and self.id not in self.replay.finished
         raise error

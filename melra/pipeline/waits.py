@@ -13,14 +13,14 @@ from melra.core.values import Reply
 from melra.engine import clock
 from melra.errors import TimedOut
 from melra.pipeline.scope import Scope
-from melra.pipeline.values import codec
+from melra.pipeline.values import codec, outside
 from melra.pipeline.values.classes import Classes
 from melra.pipeline.visit import Move, Visit
 
 
 def reply_of(value: Any, what: str) -> Reply:
     tree = codec.encode(value, codec.ANY_CLASS, what)
-    return Reply(tree) if isinstance(tree, str) else Reply(codec.canonical(tree).decode(), True)
+    return Reply(tree) if isinstance(tree, str) else Reply(json.encode(tree).decode(), True)
 
 
 class WaitVisit(Visit):
@@ -66,16 +66,32 @@ class QuestionVisit(WaitVisit):
         timeout_ms: int | None,
         annotation: Any,
     ) -> None:
-        self._choices = {reply_of(each, f"a choice of {node_id}").text: each for each in choices}
+        replies = [reply_of(each, f"a choice of {node_id}") for each in choices]
+        self._choices = dict(zip(replies, choices, strict=True))
         self._annotation = annotation
+        texts = tuple(reply.text for reply in replies)
+        as_json = tuple(index for index, reply in enumerate(replies) if reply.is_json)
         limit = 2 * codec.MAX_VALUE_BYTES
-        question = plan.Question(node_id, (), prompt, limit, tuple(self._choices), timeout_ms)
+        question = plan.Question(node_id, (), prompt, limit, texts, timeout_ms, as_json)
         super().__init__(scope, question)
 
     def value(self, state: State, node: Node) -> Any:
         assert node.answer is not None
-        text = node.answer.text
+        answer, what = node.answer, f"the answer to {self.id}"
         if self._choices:
-            return self._choices[text]
-        tree = json.decode(text) if node.answer.is_json else text
-        return codec.decode(tree, Classes(self._annotation), f"the answer to {self.id}")
+            # From the command line every choice comes as text.
+            other = Reply(answer.text, not answer.is_json)
+            return self._choices[answer if answer in self._choices else other]
+        if not answer.is_json:
+            return outside.from_text(answer.text, self._annotation, what)
+        return codec.decode(json.decode(answer.text), Classes(self._annotation), what)
+
+
+def choices_of(question: plan.Question) -> tuple[Any, ...]:
+    """For showing."""
+    return tuple(
+        codec.decode(json.decode(text), None, "a choice")
+        if index in question.json_choices
+        else text
+        for index, text in enumerate(question.choices)
+    )

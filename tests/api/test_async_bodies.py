@@ -1,7 +1,6 @@
 """Calls that an async body makes side by side, under both engines."""
 
 import asyncio
-import sys
 from contextlib import suppress
 
 import pytest
@@ -21,15 +20,7 @@ async def gathering_errors(*calls):
     return await asyncio.gather(*calls, return_exceptions=True)
 
 
-LEFT_CANCELLING = pytest.mark.xfail(
-    sys.version_info < (3, 13),
-    strict=True,
-    reason="a TaskGroup whose member raises leaves the runner's own task marked as cancelled",
-)
-TASK_GROUP = pytest.param(in_task_group, marks=LEFT_CANCELLING)
-
-
-@pytest.fixture(params=[asyncio.gather, TASK_GROUP])
+@pytest.fixture(params=[asyncio.gather, in_task_group])
 def together(request):
     return request.param
 
@@ -77,7 +68,7 @@ def test_gathered_steps_run_at_once_and_keep_their_order(either, act, together, 
     assert world.calls == ["b", "a"]
 
 
-@pytest.mark.parametrize("join", [asyncio.gather, TASK_GROUP, gathering_errors])
+@pytest.mark.parametrize("join", [asyncio.gather, in_task_group, gathering_errors])
 def test_a_wait_for_approval_does_not_cancel_a_sibling_mutation(either, act, guarded, join, world):
     @melra.workflow
     async def flow():
@@ -170,7 +161,6 @@ def test_a_rejection_in_a_gather_fails_the_run_without_waiting_for_the_other_app
     assert world.calls == []
 
 
-@pytest.mark.xfail(strict=True, reason="no pass follows a failure that came while unwinding")
 def test_a_failure_is_not_hidden_behind_a_sibling_that_awaits_approval(engine, act, guarded, world):
     @melra.workflow
     async def flow():
@@ -222,7 +212,6 @@ def test_an_async_map_runs_every_item_and_returns_failures_in_place(either, act,
     assert sorted(world.calls) == ["a", "b", "declined"]
 
 
-@pytest.mark.xfail(strict=True, reason="one call's CancelledError cancels all the others")
 def test_a_step_that_raises_cancelled_error_does_not_take_a_sibling_into_doubt(either, act, world):
     @melra.read
     async def careless():

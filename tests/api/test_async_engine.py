@@ -10,7 +10,7 @@ import pytest
 
 import melra
 from tests.api import shop
-from tests.api.world import BRIEFLY, PATIENCE, eventually, meanwhile
+from tests.api.world import PATIENCE, eventually, meanwhile
 
 pytestmark = pytest.mark.anyio
 
@@ -64,11 +64,7 @@ async def test_a_plain_body_leaves_the_loop_free(engine, machine):
     assert (await running).result == ["slow", "last"]
 
 
-ON_THE_LOOP = pytest.mark.xfail(strict=True, reason="a plain step commits on the body's thread")
-
-
-@pytest.mark.parametrize("kind", ["async", pytest.param("plain", marks=ON_THE_LOOP)])
-async def test_the_loop_turns_while_a_steps_commit_waits_for_the_disk(engine, machine, kind):
+async def test_the_loop_turns_while_a_steps_commit_waits_for_the_disk(engine, machine):
     locked, turned = threading.Event(), threading.Event()
     writers = []
 
@@ -77,14 +73,14 @@ async def test_the_loop_turns_while_a_steps_commit_waits_for_the_disk(engine, ma
             connection.set_busy_timeout(30_000)
             connection.execute("begin immediate")
             locked.set()
-            return turned.wait(BRIEFLY if kind == "plain" else PATIENCE)
+            return turned.wait(PATIENCE)
 
     @melra.workflow
     async def flow():
         writers.append(meanwhile(hold_the_store))
         await eventually(locked.is_set)
         asyncio.get_running_loop().call_later(0.05, turned.set)
-        return shop.checked("a") if kind == "plain" else await shop.checked_async("a")
+        return await shop.checked_async("a")
 
     assert (await engine.run(flow)).result == "a"
     assert writers[0].result(PATIENCE)

@@ -79,7 +79,6 @@ def test_what_a_body_or_step_prints_stays_out_of_the_json(machine):
     assert done.stderr.count("chatter") == 2
 
 
-@pytest.mark.xfail(strict=True, reason="sys.stdout is redirected, and descriptor 1 is not")
 def test_what_a_steps_child_process_prints_stays_out_of_the_json(machine):
     assert machine.melra(*start("talking", by_child="true"))["status"] == "verified_complete"
 
@@ -154,7 +153,6 @@ def test_an_early_input_that_is_not_among_the_choices_does_not_strand_the_run(cl
     assert cli.ledger == ["first", "small"]
 
 
-@pytest.mark.xfail(strict=True, reason="text from --input reaches the body as a str")
 def test_an_input_is_converted_to_what_the_question_returns(cli, engine):
     cli.melra(*start("counted"), exit=4)
     cli.melra("workflow", "resume", "r", *APP, "--input", "count=41")
@@ -167,9 +165,7 @@ def test_a_bug_in_the_body_names_its_line_undoes_nothing_and_says_how_to_go_on(c
     assert "shop.py:" in said
     assert cli.inspect("r")["status"] == "suspended"
     (machine.work / "mended").touch()
-    assert (
-        machine.melra(*shlex.split(said.rpartition(": melra ")[2]))["status"] == "verified_complete"
-    )
+    assert machine.melra(*shlex.split(said.splitlines()[-1])[1:])["status"] == "verified_complete"
     assert machine.ledger == ["first"]
 
 

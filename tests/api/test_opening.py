@@ -211,7 +211,6 @@ def test_a_closed_engine_refuses_work_and_its_runs_can_still_be_read(engine, mac
     assert run.result == machine.ledger == ["a", "last"]
 
 
-@pytest.mark.xfail(strict=True, reason="close waits for the drive that called it")
 def test_a_step_that_closes_its_own_engine_does_not_hang(machine):
     engine = melra.Engine(machine.home)
 

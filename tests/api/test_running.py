@@ -102,7 +102,6 @@ def test_a_step_may_run_another_workflow_as_a_run_of_its_own(engine):
     assert len(engine.runs()) == 2
 
 
-@pytest.mark.xfail(strict=True, reason="it waits for its own run's owner for ever")
 def test_a_step_that_runs_its_own_run_is_refused_instead_of_waiting_for_itself(engine):
     @melra.idempotent
     def again():

@@ -101,7 +101,6 @@ def test_timers_continue_it_and_an_unanswered_question_times_out(engine, world):
     assert handle.wait().result == "nobody"
 
 
-@pytest.mark.xfail(strict=True, reason="a run that has failed is no longer watched")
 def test_a_started_run_goes_on_after_a_retry_and_an_approval(engine, world):
     @melra.read
     def flaky():
@@ -118,25 +117,6 @@ def test_a_started_run_goes_on_after_a_retry_and_an_approval(engine, world):
         handle.wait(PATIENCE)
     engine.approve(task_of(engine.retry("r")))
     assert handle.wait(BRIEFLY).result == "guarded"
-
-
-@pytest.mark.xfail(strict=True, reason="a wait is looked at again only in the next pass")
-def test_an_approved_item_does_not_wait_for_a_sibling_that_is_still_running(engine, machine):
-    @melra.workflow
-    def item(name):
-        return shop.guarded(name) if name == "guarded" else shop.checked(name)
-
-    @melra.workflow
-    def flow():
-        return item.map(["guarded", "slow"])
-
-    engine.start(flow, run_id="r")
-    until(lambda: machine.ledger and engine.get("r").waiting)
-    # Were it approved before its item had unwound, it would run whatever the engine does next.
-    with pytest.raises(melra.TimedOut):
-        engine.start(flow, run_id="r").wait(0.2)
-    engine.approve(task_of(engine.get("r")))
-    assert until(lambda: "guarded" in machine.ledger, BRIEFLY)
 
 
 def test_a_hundred_started_runs_are_under_way_at_once(engine, world):

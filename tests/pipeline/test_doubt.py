@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import pytest
 
 import melra
+from melra.pipeline.calls import TaskVisit
 from tests.pipeline.world import RUN, Declined
 
 
@@ -138,10 +139,24 @@ def test_a_step_that_is_cut_short_every_time_gets_three_fresh_attempts_and_fails
     assert (world.now.status, len(world.effects)) == ("failed", 4)
 
 
-@pytest.mark.xfail(strict=True, reason="the recorded kind decides, not the stricter one")
 def test_an_interrupted_step_that_has_since_become_a_mutation_is_not_repeated_on_a_guess(world):
     save = world.step("save", melra.idempotent, raises={"save": SystemExit()})
     world.raises(SystemExit, lambda: save())
     save = world.step("save")
     world.raises(melra.MelraError, lambda: save())
     assert world.effects == ["save"]
+
+
+def test_a_call_that_a_person_settles_between_two_looks_at_it_gives_that_result(world, monkeypatch):
+    pay = world.step("pay", raises={"pay": TimeoutError()})
+    task_id = world.raises(melra.RecoveryRequired, lambda: pay()).run.waiting[0].task_id
+    work = TaskVisit.work
+
+    def overtaken(visit):
+        monkeypatch.undo()
+        world.engine.resolve(task_id, melra.Applied("by hand"))
+        visit.owner.runtime.journal.catch_up(visit.owner.stream)
+        return work(visit)
+
+    monkeypatch.setattr(TaskVisit, "work", overtaken)
+    assert (world.run(lambda: pay()).result, world.effects) == ("by hand", ["pay"])

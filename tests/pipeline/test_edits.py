@@ -82,7 +82,6 @@ def test_a_called_workflow_that_drops_its_mutation_diverges(world):
     diverges(world, old, new, "inner#1/pay#1")
 
 
-@pytest.mark.xfail(strict=True, reason="a scope that ends by raising is not compared")
 def test_a_called_workflow_that_now_fails_short_of_its_mutation_diverges(world):
     @melra.workflow(name="inner")
     def refusing():
@@ -121,7 +120,6 @@ def test_an_unkeyed_map_whose_items_have_shifted_repeats_none_of_them(world):
     diverges(world, lambda: pay.map("bc"), lambda: pay.map("abc", concurrency=1), "item")
 
 
-@pytest.mark.xfail(strict=True, reason="a new item starts before the recorded ones are compared")
 def test_an_unkeyed_concurrent_map_whose_items_have_shifted_repeats_none_of_them(world):
     pay, overtaken = world.step("pay"), threading.Event()
 

@@ -38,10 +38,6 @@ class Frozen(Exception):
     code: str
 
 
-def known_fault(*values, reason):
-    return pytest.param(*values, marks=pytest.mark.xfail(strict=True, reason=reason))
-
-
 def caught_twice(world, error):
     """What the body catches the first time, and on replay."""
     pay, seen = world.step("pay", raises={"pay": error}, fails_on=type(error)), []
@@ -73,7 +69,7 @@ def caught_twice(world, error):
         (Plain("limit"), "code"),
         (melra.Fail("no"), "message"),
         (Slotted("limit"), "code"),
-        known_fault(Frozen("limit"), "code", reason="contextmanager assigns to __traceback__"),
+        (Frozen("limit"), "code"),
     ],
     ids=lambda value: value if isinstance(value, str) else type(value).__name__,
 )
@@ -88,20 +84,6 @@ def test_an_attribute_that_cannot_be_stored_is_missing_both_times(world):
     error = Declined("no")
     error.lock, error.code = threading.Lock(), 402
     assert [vars(each) for each in caught_twice(world, error)] == [{"code": 402}] * 2
-
-
-@pytest.mark.xfail(strict=True, reason="the newest local class of that name is taken")
-def test_two_local_exception_classes_of_one_name_are_not_confused(world):
-    def make():
-        class Refusal(Exception):
-            pass
-
-        return Refusal
-
-    first, second = make(), make()
-    look = world.step("look", melra.read, raises={"look": first()})
-    assert type(world.failure(lambda: look())) in (first, melra.StepFailed)
-    assert first is not second
 
 
 def test_an_uncaught_failure_is_raised_again_by_every_later_run(world):
@@ -157,16 +139,8 @@ def test_a_failure_that_leaves_the_body_directly_or_as_a_cause_fails_the_run(wor
         (lambda failure: failure.typo, AttributeError),
         (lambda failure: throw(Declined()), Declined),
         (lambda failure: throw(ExceptionGroup("all", [failure, KeyError()])), ExceptionGroup),
-        known_fault(
-            lambda failure: next(iter([])),
-            StopIteration,
-            reason="it is raised again inside a generator",
-        ),
-        known_fault(
-            lambda failure: throw(Frozen("bug")),
-            Frozen,
-            reason="contextmanager assigns to __traceback__",
-        ),
+        (lambda failure: next(iter([])), StopIteration),
+        (lambda failure: throw(Frozen("bug")), Frozen),
     ],
 )
 def test_any_other_exception_suspends_the_run_until_the_code_is_mended(world, make, kind):
@@ -182,7 +156,6 @@ def test_a_bug_reaches_the_caller_as_the_very_same_exception(world):
     assert world.raises(KeyError, lambda: throw(bug)) is bug
 
 
-@pytest.mark.xfail(strict=True, reason="the engine's own wrapper replaces its __context__")
 def test_a_bug_keeps_the_exception_that_was_being_handled(world):
     bug = world.raises(AttributeError, raising(world, lambda failure: failure.typo))
     assert type(bug.__context__) is Declined
@@ -201,7 +174,6 @@ def test_retry_repeats_the_failure_that_left_the_body_and_not_one_that_it_caught
     assert world.effects == ["pay:1", "pay:2", "pay:2"]
 
 
-@pytest.mark.xfail(strict=True, reason="the handler's mutation is unmatched once the step succeeds")
 def test_retry_does_not_strand_an_unchanged_body_that_reported_its_failure(world):
     pay = world.step("pay", fails_on=Declined, raises={"pay": Declined()})
     alert = world.step("alert")

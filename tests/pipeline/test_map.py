@@ -94,7 +94,6 @@ def test_keys_that_look_like_paths_do_not_collide(world):
     assert len(world.effects) == len(keys)
 
 
-@pytest.mark.xfail(strict=True, reason="a key may end in the suffix of an undo's id")
 def test_a_key_that_ends_like_an_undo_does_not_collide_with_one(world):
     pay = world.step("pay", undo=world.undo)
     run = world.run(lambda: [pay.named(key)(key) for key in ("a", "a:undo")])

@@ -5,8 +5,6 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-import pytest
-
 import melra
 from tests.pipeline.world import RUN, Declined, World
 from tests.support.machine import until
@@ -93,7 +91,6 @@ def test_an_oversized_result_is_not_retried_for_ever(world):
     assert (world.now.nodes["export#1"].status, world.effects) == ("verified_complete", ["export"])
 
 
-@pytest.mark.xfail(strict=True, reason="an idempotent step is retried while its thread runs on")
 def test_a_timed_out_change_does_not_run_on_beside_its_retry(world):
     release = threading.Event()
 

@@ -115,7 +115,6 @@ def test_an_undo_that_needs_approval_waits_for_it(world):
     assert world.effects == ["pay", "refund:pay"]
 
 
-@pytest.mark.xfail(strict=True, reason="an undo's request is stored with no arguments")
 def test_whoever_approves_an_undo_sees_what_it_will_be_given(world):
     body = failing_after(world.step("pay", undo=world.step("refund", approval=True)))
     assert world.run(body).waiting[0].arguments == {"item": "pay"}
@@ -157,7 +156,6 @@ def test_an_undo_comes_from_the_runs_own_step_when_another_run_reuses_the_name(w
     assert world.effects == ["pay", "first undo"]
 
 
-@pytest.mark.xfail(strict=True, reason="the undo is planned only when the call is first met")
 def test_an_undo_that_was_added_before_its_step_ran_is_honoured(world):
     world.engine.approve(
         world.run(failing_after(world.step("pay", approval=True))).waiting[0].task_id

@@ -24,7 +24,6 @@ def test_a_question_shows_its_prompt_and_takes_only_one_of_its_choices(world):
     assert world.run(body).result == "no"
 
 
-@pytest.mark.xfail(strict=True, reason="it shows the stored encoding")
 def test_a_choice_that_waiting_shows_is_the_value_that_the_body_offered(world):
     (wait,) = world.run(lambda: melra.ask("?", choices=[Decimal("1.5"), None])).waiting
     assert list(wait.choices) == [Decimal("1.5"), None]
@@ -37,7 +36,6 @@ def test_an_answer_is_any_storable_value(world, value):
     assert repr(world.run(body).result) == repr(value)
 
 
-@pytest.mark.xfail(strict=True, reason="choices are keyed by their text alone")
 def test_choices_that_print_alike_are_told_apart(world):
     world.run(body := lambda: melra.ask("?", choices=[1, "1"]))
     world.answer(1)

@@ -52,6 +52,10 @@ def show_run(screen: Screen, state: State, view: dict[str, Any], *, exact: bool 
 
 def _show_nodes(screen: Screen, state: State, views: dict[str, Any]) -> None:
     nodes = list(state.nodes.values())
+    if state.the_run().is_program:
+        # Every call with an undo has one of these, and it matters only once it is under way.
+        nodes = [node for node in nodes if not (node.is_compensation and node.status in _QUIET)]
+    listed = len(nodes)
     if len(nodes) > _MAX_ROWS:
         nodes = [node for node in nodes if node.status not in _QUIET][:_MAX_ROWS]
     rows = [
@@ -65,7 +69,7 @@ def _show_nodes(screen: Screen, state: State, views: dict[str, Any]) -> None:
     ]
     if rows:
         screen.table(("node", "type", "status", ""), rows)
-    if len(nodes) < len(state.nodes):
+    if len(nodes) < listed:
         tally = Counter(node.status for node in state.nodes.values())
         counts = ", ".join(f"{number:,} {status}" for status, number in tally.most_common())
         screen.prose((f"{len(state.nodes):,} nodes: {counts}. --json shows them all.", "dim"))
@@ -86,6 +90,8 @@ def _detail(state: State, node: Node, view: dict[str, Any]) -> str:
         return ""
     task = state.tasks[node.task_ids[-1]]
     settled = task.settlements[-1].event if task.settlements else None
+    # A step's goal is its name, which its node's id has already.
+    goal = "" if state.the_run().is_program and task.brief.goal in node.id else task.brief.goal
     if settled and settled.resolved_by:
-        return f"{task.brief.goal} (resolved by {settled.resolved_by})"
-    return task.brief.goal + (" (reconciled)" if settled and settled.reconciled else "")
+        return f"{goal} (resolved by {settled.resolved_by})".lstrip()
+    return (goal + (" (reconciled)" if settled and settled.reconciled else "")).lstrip()

@@ -90,6 +90,8 @@ def _show_exactly(screen: Screen, state: State, task: Task) -> None:
     if "function" in fields:
         del fields["function"]
         fields |= {f"argument {key}": item for key, item in fields.pop("kwargs", {}).items()}
+    if (node := state.node_of(task)) and (undone := state.undone_result(node)):
+        fields["undoes the result"] = json.loads(undone).get("value")
     if "command" in fields:
         fields["command"] = shlex.join([fields["command"], *fields.pop("args", ())])
     _show_fields(screen, {k: v for k, v in fields.items() if _UNREMARKABLE.get(k) != v})

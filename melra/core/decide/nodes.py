@@ -1,12 +1,14 @@
 """Commands for the nodes that do something other than run tasks."""
 
+from msgspec import json
+
 from melra.core import commands as cmd
 from melra.core import events as ev
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import RunStatus
 from melra.core.plan import Checkpoint, Delegation, Question, Sleep
 from melra.core.state import OWN_STEP, Node, State
-from melra.core.values import Fault
+from melra.core.values import Fault, Reply
 from melra.errors import Conflict, NotFound, Refused
 
 TIMED_OUT = Fault("timed_out", "nobody answered in time")
@@ -42,7 +44,7 @@ def answer(state: State, command: cmd.Answer, now: int) -> list[ev.Event]:
     run, reply = state.the_run(), command.value
     node = _question_named(state, command.node_id)
     earlier = node.answer if node else run.kept_answers.get(command.node_id)
-    if earlier == reply:
+    if earlier and _is_same(earlier, reply):
         return []
     if node:
         _refuse_unfit(node, reply.text)
@@ -60,6 +62,14 @@ def answer(state: State, command: cmd.Answer, now: int) -> list[ev.Event]:
     if node.status is NodeStatus.FAILED or (node.wake_at is not None and node.wake_at <= now):
         raise Refused("workflow_input_too_late", f"{node.id} has timed out, and takes no answer")
     return [ev.NodeAnswered(node.id, reply, command.by, command.reason)]
+
+
+def _is_same(one: Reply, other: Reply) -> bool:
+    if not (one.is_json and other.is_json):
+        return one == other
+    # The order of an object's keys is no part of its value.
+    sorted_forms = {json.encode(json.decode(each.text), order="sorted") for each in (one, other)}
+    return len(sorted_forms) == 1
 
 
 def _refuse_unfit(node: Node, text: str) -> None:

@@ -35,6 +35,7 @@ _APPROVAL, _INPUT, _PARKED = _S.AWAITING_APPROVAL, _S.AWAITING_INPUT, _S.RECOVER
 PROCEEDING = (_READY, _RUNNING, _VERIFYING)
 WAITING = (_APPROVAL, _INPUT, _PARKED)
 ACTIVE = (*PROCEEDING, *WAITING)
+FINISHED = (_S.VERIFIED_COMPLETE, _S.FAILED)  # a call has a result or a failure to give
 
 # Readiness follows from other events, and is not stored as one of its own.
 UNBLOCKED = "dependencies complete"
