@@ -23,12 +23,11 @@ from melra.pipeline import programs
 from melra.pipeline.callables import Workflow
 from melra.pipeline.declaration import Duration, invalid, milliseconds
 from melra.pipeline.findings import Applied, NotApplied
-from melra.pipeline.primitives import as_json
 from melra.pipeline.requests import exact_result
 from melra.pipeline.values import codec
 from melra.pipeline.waits import reply_of
 from melra.spec.definition import Definition
-from melra.spec.source import load_file, parse
+from melra.spec.source import as_json, load_file, parse
 from melra.spec.validation import encode
 
 R = TypeVar("R")

@@ -1,6 +1,7 @@
 """Time and retry budgets. Waiting for a person, or for a new owner, costs nothing."""
 
-from melra.core.state import State, Task
+from melra.core.machines.task import TaskStatus
+from melra.core.state import Node, State, Task
 
 _MAX_DOUBLINGS = 32
 
@@ -26,3 +27,10 @@ def backs_off_until(task: Task, now: int) -> int | None:
     until = task.updated_at + task.backoff_ms
     # If the clock has stepped back, going early beats waiting for it to catch up.
     return until if task.updated_at <= now < until else None
+
+
+def wake_time(state: State, node: Node) -> int | None:
+    """When its timer fires, or a read of its may be retried."""
+    waiting = (task for task in state.current_tasks(node) if task.status is TaskStatus.PLANNED)
+    retries = [task.updated_at + task.backoff_ms for task in waiting if task.backoff_ms]
+    return node.wake_at or min(retries, default=None)

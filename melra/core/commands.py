@@ -61,6 +61,7 @@ class FailRun(Command):
     error: Fault
     culprits: tuple[str, ...]
     exception: bytes
+    acted_on: bool = False
 
 
 class Halt(Command):

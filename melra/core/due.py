@@ -5,7 +5,7 @@ Each piece of work carries all that the shell needs to do it, so it can be done 
 
 from collections.abc import Iterator
 
-from melra.core.budget import backs_off_until
+from melra.core.budget import backs_off_until, wake_time
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.task import TaskStatus
 from melra.core.plan import Condition, Delegation, Gate, Loop
@@ -86,13 +86,12 @@ def due(state: State, now: int) -> Iterator[Work]:
 def next_wake(state: State) -> int | None:
     """When the earliest timer fires, or the earliest read may be retried."""
     run = state.run
-    if run and (run.halt or run.has_ended):
+    if run is None or run.halt or run.has_ended:
         return None
-    times = [state.nodes[name].wake_at for name in run.timers] if run else []
-    lanes = (state.nodes[name].lanes[index] for name, index in state.agenda if index != OWN_STEP)
-    tasks = [state.tasks[lane.task_id] for lane in lanes if lane.task_id] if run else []
-    times += (task.updated_at + task.backoff_ms for task in tasks if task.backoff_ms)
-    return min(filter(None, times), default=None)
+    if run.follows_body and not run.body_due:
+        return run.wake_at
+    names = {*run.timers, *(name for name, _ in state.agenda)}
+    return min(filter(None, (wake_time(state, state.nodes[name]) for name in names)), default=None)
 
 
 def examination(state: State, task: Task) -> Verify | Reconcile:

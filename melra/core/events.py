@@ -80,6 +80,7 @@ class BodyWaiting(Event):
     """A program's body can go no further until one of its nodes moves."""
 
     type = "workflow.body_waiting"
+    wake_at: int | None = None
 
 
 class AnswerKept(Event):
@@ -130,6 +131,7 @@ class RunFailing(Event):
     error: Fault
     culprits: tuple[str, ...] = ()  # the nodes whose failures left a program's body
     exception: bytes | None = None
+    acted_on: bool = False  # the body made further calls before it let the failure go
 
 
 class RunCancelled(Event):

@@ -114,7 +114,6 @@ class Node(Struct, array_like=True, gc=False):
     wake_at: int | None = None
     error: Fault | None = None
     finished_sequence: int = 0
-    is_optional: bool = False  # a program called it in handling a failure that was then retried
 
     @property
     def id(self) -> str:
@@ -160,6 +159,7 @@ class Run(Struct, array_like=True):
     failure: RunFailing | None = None
     # For a program
     body_due: bool = False
+    wake_at: int | None = None
     bug: Fault | None = None
     kept_answers: dict[str, Reply] = field(default_factory=dict)
     result: bytes | None = None

@@ -12,7 +12,6 @@ from melra.engine.subject import Subject
 from melra.errors import UsageError
 from melra.pipeline import requests
 from melra.pipeline.callee import Callee, Given
-from melra.pipeline.declaration import DeclaredStep
 from melra.pipeline.decorators import STEPS
 from melra.pipeline.replay import Replay
 
@@ -31,9 +30,12 @@ def bind(replay: Replay, stored: bytes, node_id: str | None) -> Subject | None:
 def _callee(replay: Replay, state: State, node: Node) -> Callee:
     call = state.nodes[node.plan.target] if isinstance(node.plan, Compensation) else node
     name, arguments = requests.recorded_call(call.plan.lanes[0][0]) or ("", {})
-    step, program = replay.declared.get(name), state.the_run().created.program
-    if not isinstance(step, DeclaredStep):
+    step, program = replay.mutations.get(call.id), state.the_run().created.program
+    if step is None:
         step = STEPS.find(name, program.source if program else None)
+        if any(each.name == name and each is not step for each in replay.mutations.values()):
+            message = f"{name} is declared more than once, and the body no longer calls {call.id}"
+            raise UsageError("code_ambiguous", f"{message}; restore that call")
 
     def copies() -> Given:
         if call is node:

@@ -14,6 +14,7 @@ from melra.pipeline.bodies import enter, enter_async
 from melra.pipeline.context import Being, InBody, InStep, Kind
 from melra.pipeline.declaration import Declared, DeclaredStep
 from melra.pipeline.fanout import FanOut, checked_items
+from melra.pipeline.pending import Pending
 from melra.pipeline.scope import Key, Scope, key_text
 
 if TYPE_CHECKING:
@@ -113,14 +114,14 @@ class Durable(ABC, Generic[P, R]):
         if not isinstance(place, InBody):
             return self._map_plainly(place, listed, return_exceptions)
         scope = place.scope
-        fan_out = FanOut(scope, self._identify(scope), listed, key, concurrency, return_exceptions)
+        map_id = self._identify(scope)
+        fan_out = FanOut(scope, map_id, listed, key, concurrency, return_exceptions)
         if not place.is_async:
             return fan_out.run(self._item)
         if self._declared.is_async:
-            return scope.replay.detached(partial(fan_out.run_async, self._async_item))
-        return scope.replay.detached(
-            partial(off_loop, partial(fan_out.run, self._item), for_long=True)
-        )
+            return _pending(scope, map_id, partial(fan_out.run_async, self._async_item))
+        on_threads = partial(fan_out.run, self._item)
+        return _pending(scope, map_id, partial(off_loop, on_threads, for_long=True))
 
     def _identify(self, scope: Scope) -> str:
         scope.replay.meet(self._declared)
@@ -149,13 +150,13 @@ class Step(Durable[P, R]):
 
     def _call(self, scope: Scope, call_id: str, args: Any, kwargs: Any) -> Any:
         visit = self._visit(scope, call_id, args, kwargs)
-        return visit.run_async() if self._declared.is_async else visit.run()
+        return visit.pending() if self._declared.is_async else visit.run()
 
     def _item(self, scope: Scope, item: Any) -> Any:
         return self._visit(scope, scope.path, (item,), {}).run()
 
     def _async_item(self, scope: Scope, item: Any) -> Awaitable[Any]:
-        return self._visit(scope, scope.path, (item,), {}).live()
+        return self._visit(scope, scope.path, (item,), {}).run_async()
 
     def _visit(self, scope: Scope, call_id: str, args: Any, kwargs: Any) -> "StepVisit":
         from melra.pipeline.calls import StepVisit
@@ -218,7 +219,7 @@ class Workflow(Durable[P, R]):
         inner = scope.inner(call_id)
         if self._declared.is_async:
             work = partial(enter_async, self._declared, inner, args, kwargs, scope)
-            return scope.replay.detached(work)
+            return _pending(scope, call_id, work)
         return enter(self._declared, inner, args, kwargs, scope)
 
     def _item(self, scope: Scope, item: Any) -> Any:
@@ -229,3 +230,7 @@ class Workflow(Durable[P, R]):
 
     def _async_item(self, scope: Scope, item: Any) -> Awaitable[Any]:
         return enter_async(self._declared, scope, (item,), {})
+
+
+def _pending(scope: Scope, call_id: str, work: Callable[[], Awaitable[Any]]) -> Pending:
+    return Pending(call_id, scope.replay.detached(work), scope.replay.unawaited)

@@ -20,7 +20,7 @@ from melra.evidence.verifiers import Result
 from melra.loops import Loop, in_thread, is_being_cancelled, wait_for
 from melra.pipeline import findings
 from melra.pipeline.context import Being, InStep, Kind
-from melra.pipeline.declaration import DeclaredStep, Function, is_async
+from melra.pipeline.declaration import DeclaredStep, Function
 from melra.pipeline.values import exceptions
 
 Given = tuple[tuple[Any, ...], dict[str, Any]]
@@ -117,14 +117,11 @@ class Callee:
                 return cmd.Unknown(f"its check returned a {type(answer).__name__}, not {wanted}")
 
     def _ask(self, check: Function, args: Any, kwargs: Any, attempt: Attempt) -> object:
-        async def awaited() -> object:
-            with Being(InStep(Kind.READ, attempt.keys)):
-                return await check(*args, **kwargs)
-
-        if is_async(getattr(check, "fn", check)):
-            return self.loop.run(awaited)
         with Being(InStep(Kind.READ, attempt.keys)):
-            return check(*args, **kwargs)
+            answer = check(*args, **kwargs)
+            return (
+                self.loop.run(partial(_awaited, answer)) if inspect.isawaitable(answer) else answer
+            )
 
     def _call(self, attempt: Attempt) -> Result:
         args, kwargs = self._arguments()

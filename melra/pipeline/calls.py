@@ -106,6 +106,8 @@ class StepVisit(TaskVisit):
         self.blocks_for_long = not step.is_async
         self.stored = requests.stored_request(step.name, arguments)
         self._step = step
+        if self.is_mutation:
+            self.replay.mutations[node_id] = step
         self._arguments = arguments
         copies = partial(step.signature.decode, arguments, node_id)
         self._callee = Callee(step, node_id, copies, self.replay.loop, called_by_body=True)
@@ -144,6 +146,8 @@ class StepVisit(TaskVisit):
             return super().failure(state, node)
         described = json.decode(task.partial_result)["exception"]
         raised = self._callee.raised
+        if raised and raised.__cause__:
+            self.replay.root_causes[self.id] = raised.__cause__
         error = exceptions.rebuild(described, self._step.module, self._step.fails_on)
         return error.with_traceback(
             exceptions.users_frames(raised.__traceback__) if raised else None

@@ -1,6 +1,5 @@
 """What a body may call besides steps. In an async body, each of these is awaited."""
 
-import json
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
@@ -14,7 +13,7 @@ from melra.pipeline.declaration import DeclaredStep, Duration, checked_name, inv
 from melra.pipeline.visit import Visit
 from melra.pipeline.waits import QuestionVisit, WaitVisit
 from melra.spec.request import read_request
-from melra.spec.source import parse
+from melra.spec.source import as_json
 
 
 def _read_clock() -> datetime:
@@ -47,7 +46,7 @@ def ask(
     if isinstance(choices, str | set | frozenset):
         raise invalid("the choices of melra.ask must be a list or a tuple")
     timeout_ms = None if timeout is None else milliseconds(timeout, "the timeout of melra.ask")
-    node_id = body.scope.identify(checked_name(name), first_is_bare=True)
+    node_id = body.scope.identify(checked_name(name), is_question=True)
     return _visit(
         body, QuestionVisit(body.scope, node_id, prompt, choices or (), timeout_ms, returns)
     )
@@ -59,6 +58,9 @@ def sleep(duration: Duration) -> Any:
         context.body("melra.sleep"),
         milliseconds(duration, "melra.sleep's duration"),
     )
+    if not body.is_async and body.scope.replay.loop_thread == body.thread:
+        message = "this would block the event loop; make the workflow that sleeps async"
+        raise UsageError("sleep_blocks_loop", f"melra.sleep in {body.scope.path}: {message}")
     return _visit(
         body, WaitVisit(body.scope, plan.Sleep(body.scope.identify("melra.sleep"), (), duration_ms))
     )
@@ -79,14 +81,5 @@ def effect(request: Mapping[str, Any]) -> Any:
     return _visit(body, EffectVisit(body.scope, body.scope.identify("melra.effect"), checked))
 
 
-def as_json(document: object, what: str) -> Any:
-    """A document that was built in Python, held to the same limits as one from a file."""
-    try:
-        text = json.dumps(dict(document) if isinstance(document, Mapping) else document)
-    except (TypeError, ValueError, RecursionError) as error:
-        raise UsageError("document_invalid", f"{what} must be plain JSON data: {error}") from None
-    return parse(text, what)
-
-
 def _visit(body: InBody, visit: Visit) -> Any:
-    return visit.run_async() if body.is_async else visit.run()
+    return visit.pending() if body.is_async else visit.run()

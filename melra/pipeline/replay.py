@@ -4,6 +4,7 @@ import sys
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from melra.core.budget import wake_time
 from melra.core.machines.node import FINISHED, WAITING
 from melra.core.machines.run import RunStatus
 from melra.core.plan import Call
@@ -14,8 +15,9 @@ from melra.engine.options import Options
 from melra.engine.owner import Owner
 from melra.errors import Fail, Rejected, TimedOut, UsageError
 from melra.loops import Loop
-from melra.pipeline.declaration import Declared
-from melra.pipeline.scope import Unwind
+from melra.pipeline.declaration import Declared, DeclaredStep
+from melra.pipeline.pending import Pending
+from melra.pipeline.scope import Scope, Unwind
 
 if TYPE_CHECKING:
     from anyio.abc import TaskGroup
@@ -29,17 +31,23 @@ class Replay:
         self.options = options
         self.loop: Loop = owner.runtime.loop
         self.tasks: TaskGroup | None = None  # while an async body runs
+        self.loop_thread: int | None = None
         self.waits: list[str] = []  # the nodes at which the body has had to stop
         self.error: BaseException | None = None
         self.over = False
         self.missed_a_failure = False  # a call failed after its body had unwound
-        self.declared: dict[str, Declared] = {}
+        self.mutations: dict[str, DeclaredStep] = {}  # by call, as each may have its own undo
+        self.root_causes: dict[str, BaseException] = {}
+        self.unawaited: dict[str, Pending] = {}
+        self._declared: dict[str, Declared] = {}
         self._failures: dict[int, tuple[BaseException, tuple[str, ...]]] = {}
+        self._calls_at_failure: dict[str, list[tuple[Scope, int]]] = {}
         self._exception_at_start = sys.exception()
         with owner.state() as state:
             # These never change, so replaying them needs no lock and never waits for a sync.
             self.recorded = state
             self.finished = {n.id: n for n in state.nodes.values() if n.status in FINISHED}
+            self.recorded_unfinished = state.nodes.keys() - self.finished.keys()
             self.unmatched = _mutations_by_scope(state)
 
     def must_stop(self, state: State) -> bool:
@@ -51,7 +59,7 @@ class Replay:
     def has_news(self, state: State) -> bool:
         """Whether a wait that the body has already stopped at has ended since."""
         nodes = (state.nodes[name] for name in self.waits)
-        return any(node.status not in WAITING and node.wake_at is None for node in nodes)
+        return any(node.status not in WAITING and not wake_time(state, node) for node in nodes)
 
     def reason_to_stop(self, attempt: Attempt) -> Fault | None:
         """For a built-in operation, which is stopped just as the scheduler would stop it."""
@@ -73,7 +81,7 @@ class Replay:
         return False
 
     def meet(self, declared: Declared) -> None:
-        known = self.declared.setdefault(declared.name, declared)
+        known = self._declared.setdefault(declared.name, declared)
         if known is not declared and _code(known) is not _code(declared):
             raise UsageError(
                 "name_duplicate",
@@ -84,6 +92,14 @@ class Replay:
     def blame(self, error: BaseException, node_ids: tuple[str, ...]) -> None:
         """Marks an exception as the failure of these nodes."""
         self._failures[id(error)] = (error, node_ids)
+
+    def note_failure(self, node_id: str, scope: Scope) -> None:
+        self._calls_at_failure[node_id] = [(each, each.calls) for each in scope.outwards()]
+
+    def has_acted_on(self, culprits: tuple[str, ...]) -> bool:
+        """Whether a scope that one of these failures passed through has made a call since."""
+        then = (pair for name in culprits for pair in self._calls_at_failure[name])
+        return any(scope.calls != calls for scope, calls in then)
 
     def culprits(self, error: BaseException) -> tuple[str, ...] | None:
         """The nodes whose failure this is, directly or as a cause. None if it is a bug."""
@@ -143,7 +159,7 @@ def _mutations_by_scope(state: State) -> dict[str, dict[str, str]]:
 
 
 def _is_mutation(node: Node) -> bool:
-    return isinstance(node.plan, Call) and node.plan.is_mutation and not node.is_optional
+    return isinstance(node.plan, Call) and node.plan.is_mutation
 
 
 def _code(declared: Declared) -> Any:

@@ -1,5 +1,6 @@
 """Driving a program: pass through its body, record how that ended, and wind the run down."""
 
+import threading
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -22,6 +23,7 @@ from melra.pipeline import binding, programs
 from melra.pipeline.bodies import enter, enter_async
 from melra.pipeline.context import within_run
 from melra.pipeline.declaration import Declared
+from melra.pipeline.pending import not_awaited
 from melra.pipeline.replay import Replay
 from melra.pipeline.scope import Scope, Unwind
 from melra.pipeline.values import exceptions
@@ -100,7 +102,11 @@ class _Runner:
         if culprits is None:
             raise _suspend(replay.owner, error)
         described = json.encode(exceptions.describe(error, workflow.module))
-        replay.owner.commit(cmd.FailRun(_fault(error, "step_raised"), culprits, described))
+        fault, acted_on = _fault(error, "step_raised"), replay.has_acted_on(culprits)
+        replay.owner.commit(cmd.FailRun(fault, culprits, described, acted_on))
+        if error.__cause__ is None and culprits and culprits[0] in replay.root_causes:
+            # Kept from the body, which would not see it on replay, but worth having in a traceback.
+            object.__setattr__(error, "__cause__", replay.root_causes[culprits[0]])
         self.failure = error
 
 
@@ -141,12 +147,14 @@ async def _run_async_body(
             value, raised = await enter_async(workflow, Scope(replay), args, kwargs), None
             # A call that it handed to the loop just before returning gets its chance to begin.
             await checkpoint()
+            if replay.unawaited:
+                raised = not_awaited(next(iter(replay.unawaited)))
         except Unwind:
             pass
         except (Exception, KeyboardInterrupt, SystemExit) as error:
             raised, replay.over = error, True
 
-    replay.loop = Loop.current()
+    replay.loop, replay.loop_thread = Loop.current(), threading.get_ident()
     async with anyio.create_task_group() as outer:
         outer.start_soon(cut_short_after_grace)
         try:
@@ -156,6 +164,8 @@ async def _run_async_body(
                 replay.tasks.start_soon(body)
         finally:
             replay.tasks = None
+            for forgotten in list(replay.unawaited.values()):
+                forgotten.close()
         outer.cancel_scope.cancel()
     if isinstance(replay.error, anyio.get_cancelled_exc_class()):
         replay.error, raised = None, Unwind()

@@ -4,11 +4,13 @@ A call's id is its scope's path, its name and its occurrence: `ship#1[eu]/charge
 `charge` in the item `eu` of the first `ship.map`.
 """
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 from uuid import UUID
 
 from melra.errors import Diverged, UsageError
+from melra.pipeline.turns import Turns
 
 if TYPE_CHECKING:
     from melra.pipeline.replay import Replay
@@ -22,23 +24,48 @@ class Unwind(BaseException):
 
 
 class Scope:
-    __slots__ = ("_counts", "_keyed", "closed", "parent", "path", "replay")
+    __slots__ = (
+        "_counts",
+        "_ended",
+        "_keyed",
+        "_turns",
+        "calls",
+        "closed",
+        "parent",
+        "path",
+        "replay",
+    )
 
     def __init__(self, replay: "Replay", path: str = "", parent: "Scope | None" = None) -> None:
         self.replay = replay
         self.path = path
         self.parent = parent
         self.closed = False
-        self._counts: dict[str, int] = {}
+        self.calls = 0
+        self._ended = False
+        self._turns: Turns | None = None
+        self._counts: dict[tuple[str, bool], int] = {}
         self._keyed: set[str] = set()
 
-    def identify(self, name: str, key: str | None = None, *, first_is_bare: bool = False) -> str:
-        """The id of a call that is being made now."""
+    @property
+    def turns(self) -> Turns:
+        self._turns = self._turns or Turns()
+        return self._turns
+
+    def identify(self, name: str, key: str | None = None, *, is_question: bool = False) -> str:
+        """The id of a call that is being made now. The first question of a name has just that."""
+        if self._ended:
+            # A coroutine that its body has left behind has no place in the record.
+            raise Unwind
         if self.closed or self.replay.is_being_interrupted():
             raise self.unwind()
+        self.calls += 1
         if key is None:
-            count = self._counts[name] = self._counts.get(name, 0) + 1
-            own = name if first_is_bare and count == 1 else f"{name}#{count}"
+            count = self._counts[name, is_question] = self._counts.get((name, is_question), 0) + 1
+            if 1 < count <= self._counts.get((name, not is_question), 0):
+                message = f"a question and a step are both named {name!r}; rename one of them"
+                raise UsageError("name_duplicate", message)
+            own = name if is_question and count == 1 else f"{name}#{count}"
         elif (own := f"{name}@{key}") in self._keyed:
             message = f"{own} has been called already in this scope; give each call its own key"
             raise UsageError("key_duplicate", message)
@@ -55,17 +82,20 @@ class Scope:
     def inner(self, call_id: str) -> "Scope":
         return Scope(self.replay, call_id, self)
 
-    def unmatched(self) -> str | None:
-        """A recorded mutation, here or in an enclosing scope, that the body has not come to."""
+    def outwards(self) -> Iterator["Scope"]:
         scope: Scope | None = self
         while scope:
-            if left := self.replay.unmatched.get(scope.path):
-                return next(iter(left.values()))
+            yield scope
             scope = scope.parent
-        return None
+
+    def unmatched(self) -> str | None:
+        """A recorded mutation, here or in an enclosing scope, that the body has not come to."""
+        left = (self.replay.unmatched.get(scope.path, {}) for scope in self.outwards())
+        return next((mutation for each in left for mutation in each.values()), None)
 
     def end(self) -> None:
         """For a body that has returned, or failed."""
+        self._ended = True
         if self.closed:
             # The body swallowed the unwinding, so what it returned means nothing.
             raise Unwind

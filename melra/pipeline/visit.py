@@ -4,6 +4,7 @@
 body calls it on a worker, and does on its loop only what must be awaited.
 """
 
+import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
@@ -18,6 +19,7 @@ from melra.engine import clock
 from melra.engine.options import POLL_SECONDS
 from melra.errors import Diverged, MelraError
 from melra.loops import off_loop
+from melra.pipeline.pending import Pending
 from melra.pipeline.scope import Scope
 
 T = TypeVar("T")
@@ -82,12 +84,37 @@ class Visit(ABC):
             move = self.guarded(self.advance)
         return self._deliver(move)
 
-    async def run_async(self) -> Any:
-        if move := self._recorded():
-            return self._deliver(move)
-        return await self.replay.detached(self.live)
+    def pending(self) -> Pending:
+        return Pending(self.id, self._in_turn(), self.replay.unawaited)
 
-    async def live(self) -> Any:
+    async def _in_turn(self) -> Any:
+        turns, finished = self.scope.turns, self._recorded()
+        must_queue = finished is not None
+        if finished is None:
+            turns.under_way[self.id] = self._finished_sequence
+            try:
+                finished = await self.replay.detached(self._live_after_the_record)
+            finally:
+                del turns.under_way[self.id]
+        if (must_queue or turns.is_contested) and self.replay.tasks:
+            await turns.wait(finished.node.finished_sequence, self.replay.tasks)
+        return self._deliver(finished)
+
+    async def _live_after_the_record(self) -> Finished:
+        if self.id in self.replay.recorded_unfinished and self.replay.tasks:
+            # It may close the scope by waiting again, so all that has finished is heard first.
+            await self.scope.turns.wait(math.inf, self.replay.tasks)
+        return await self._live()
+
+    async def run_async(self) -> Any:
+        """For a visit that is alone in its scope, and whose task nobody cancels."""
+        return self._deliver(await self._live())
+
+    def _finished_sequence(self) -> int:
+        node = self.owner.stream.state.nodes.get(self.id)
+        return node.finished_sequence if node and node.status in FINISHED else 0
+
+    async def _live(self) -> Finished:
         import anyio
 
         self.on_loop = True
@@ -102,7 +129,9 @@ class Visit(ABC):
                 await anyio.sleep(move.seconds)
             blocking = await move.call() if isinstance(move, Await) else self.advance
             move = await off_loop(partial(self.guarded, blocking), for_long=self.blocks_for_long)
-        return self._deliver(move)
+        if move.node.status is NodeStatus.FAILED and self.id not in self.replay.finished:
+            self.replay.missed_a_failure |= self.scope.closed
+        return move
 
     def advance(self) -> Move:
         while True:
@@ -168,5 +197,5 @@ class Visit(ABC):
             return self.guarded(partial(self.value, finished.state, finished.node))
         error = self.failure(finished.state, finished.node)
         self.replay.blame(error, (self.id,))
-        self.replay.missed_a_failure |= self.scope.closed and self.id not in self.replay.finished
+        self.replay.note_failure(self.id, self.scope)
         raise error

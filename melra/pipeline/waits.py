@@ -7,11 +7,12 @@ from msgspec import json
 
 from melra.core import commands as cmd
 from melra.core import plan
+from melra.core.decide.nodes import ANSWER_UNUSABLE
 from melra.core.machines.node import NodeStatus
 from melra.core.state import Node, State
 from melra.core.values import Reply
 from melra.engine import clock
-from melra.errors import TimedOut
+from melra.errors import TimedOut, UsageError
 from melra.pipeline.scope import Scope
 from melra.pipeline.values import codec, outside
 from melra.pipeline.values.classes import Classes
@@ -82,9 +83,13 @@ class QuestionVisit(WaitVisit):
             # From the command line every choice comes as text.
             other = Reply(answer.text, not answer.is_json)
             return self._choices[answer if answer in self._choices else other]
-        if not answer.is_json:
-            return outside.from_text(answer.text, self._annotation, what)
-        return codec.decode(json.decode(answer.text), Classes(self._annotation), what)
+        try:
+            if not answer.is_json:
+                return outside.from_text(answer.text, self._annotation, what)
+            return codec.decode(json.decode(answer.text), Classes(self._annotation), what)
+        except UsageError as error:
+            message = f"{self.id}: {error.message}. Answer it again, or mend its `returns`"
+            raise UsageError(ANSWER_UNUSABLE, message) from None
 
 
 def choices_of(question: plan.Question) -> tuple[Any, ...]:

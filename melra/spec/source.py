@@ -4,13 +4,13 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import reduce
 from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from melra.errors import InvalidDocument, Problem
+from melra.errors import InvalidDocument, Problem, UsageError
 from melra.spec.shapes import children, join
 
 MAX_DOCUMENT_BYTES = 128 * 1024 * 1024
@@ -122,3 +122,12 @@ def _explain(error: json.JSONDecodeError) -> str:
     if after.startswith(("True", "False", "None")):
         return "JSON spells these true, false and null"
     return f"this is not JSON ({error.msg})"
+
+
+def as_json(document: object, what: str) -> Any:
+    """A document that was built in Python, held to the same limits as one from a file."""
+    try:
+        text = json.dumps(dict(document) if isinstance(document, Mapping) else document)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise UsageError("document_invalid", f"{what} must be plain JSON data: {error}") from None
+    return parse(text, what)

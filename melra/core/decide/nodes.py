@@ -11,6 +11,7 @@ from melra.core.state import OWN_STEP, Node, State
 from melra.core.values import Fault, Reply
 from melra.errors import Conflict, NotFound, Refused
 
+ANSWER_UNUSABLE = "answer_unusable"
 TIMED_OUT = Fault("timed_out", "nobody answered in time")
 _MAX_NAMES_SHOWN = 20
 
@@ -48,6 +49,9 @@ def answer(state: State, command: cmd.Answer, now: int) -> list[ev.Event]:
         return []
     if node:
         _refuse_unfit(node, reply.text)
+    if node and run.bug and str(run.bug).startswith(f"{ANSWER_UNUSABLE}: {node.id}: "):
+        # The body could not take the earlier answer, so nothing rests on it.
+        return [ev.NodeAnswered(node.id, reply, command.by, command.reason)]
     if earlier is not None:
         again = f"; to answer it anew when it is asked again, name {command.node_id}#2"
         raise Conflict(

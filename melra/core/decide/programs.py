@@ -2,15 +2,20 @@
 
 from melra.core import commands as cmd
 from melra.core import events as ev
+from melra.core.budget import wake_time
 from melra.core.machines.node import WAITING
 from melra.core.state import State
 
 
 def report_waiting(state: State, command: cmd.ReportWaiting, now: int) -> list[ev.Event]:
     """No event if one of the waits has ended since the body met it: the body is due again."""
-    nodes = (state.nodes[name] for name in command.node_ids)
-    still_waits = all(node.status in WAITING or node.wake_at is not None for node in nodes)
-    return [ev.BodyWaiting()] if still_waits and state.the_run().follows_body else []
+    nodes = [state.nodes[name] for name in command.node_ids]
+    times = [wake_time(state, node) for node in nodes]
+    still_waits = all(node.status in WAITING or at for node, at in zip(nodes, times, strict=True))
+    if not still_waits or not state.the_run().follows_body:
+        return []
+    # Only these count: a changed body may have left other timers behind.
+    return [ev.BodyWaiting(min(filter(None, times), default=None))]
 
 
 def report_bug(state: State, command: cmd.ReportBug, now: int) -> list[ev.Event]:
@@ -22,4 +27,6 @@ def fail(state: State, command: cmd.FailRun, now: int) -> list[ev.Event]:
     if not state.the_run().follows_body:
         return []
     first = next(iter(command.culprits), None)
-    return [ev.RunFailing(first, command.error, command.culprits, command.exception)]
+    return [
+        ev.RunFailing(first, command.error, command.culprits, command.exception, command.acted_on)
+    ]

@@ -17,11 +17,9 @@ def retry(state: State, command: cmd.Retry, now: int) -> list[ev.Event]:
             f"run {state.id} is {run.status}, and only a failed run can be retried"
             + ("" if run.has_ended else "; use `melra workflow resume` to continue it"),
         )
-    if was_compensated(state):
-        raise Refused(
-            "workflow_not_retryable",
-            f"run {state.id} has undone some of its work, so it cannot go on; start a new run",
-        )
+    if obstacle := obstacle_to_retry(state):
+        message = f"run {state.id} {obstacle}, so it cannot go on; start a new run"
+        raise Refused("workflow_not_retryable", message)
     repeatable = {task.id for task in partial_changes(state)}
     if strays := sorted(command.repeat - repeatable):
         raise Refused(
@@ -47,7 +45,14 @@ def retry(state: State, command: cmd.Retry, now: int) -> list[ev.Event]:
     return events
 
 
-def was_compensated(state: State) -> bool:
+def obstacle_to_retry(state: State) -> str | None:
+    if (failure := state.the_run().failure) and failure.acted_on:
+        # Its handler may have released a lock, and its calls would pass for the next ones.
+        return "called further steps after the failure that ended it"
+    return "has undone some of its work" if _was_compensated(state) else None
+
+
+def _was_compensated(state: State) -> bool:
     return any(
         settlement.event.status in TOOK_EFFECT
         for node in state.nodes.values()

@@ -20,7 +20,7 @@ def evolve_run(state: State, event: ev.Event) -> None:
         case ev.GraphClosed():
             run.graph_closed, run.result = True, event.result
         case ev.BodyWaiting():
-            run.body_due = False
+            run.body_due, run.wake_at = False, event.wake_at
         case ev.AnswerKept():
             run.kept_answers[event.name] = event.value
         case ev.RunPaused():
@@ -41,7 +41,6 @@ def evolve_run(state: State, event: ev.Event) -> None:
             run.ending, run.halt, run.abandoned = RunStatus.CANCELLED, None, True
             run.error = Fault("workflow_abandoned", event.reason, Cause.CANCELLED)
         case ev.RunRetried():
-            _excuse_handlers(state, run)
             run.ending, run.error, run.spent_ms = None, None, 0
             run.compensate, run.compensating, run.body_due = False, False, True
         case ev.CompensationBegan():
@@ -55,13 +54,3 @@ def _last_finished_first(state: State) -> OrderedSet[str]:
         if isinstance(node.plan, Compensation) and node.status is NodeStatus.PENDING
     }
     return OrderedSet(sorted(finished, key=lambda name: -finished[name]))
-
-
-def _excuse_handlers(state: State, run: Run) -> None:
-    """A body that now succeeds will not come to what it called because of the failure."""
-    culprits = [state.nodes[name] for name in run.failure.culprits] if run.failure else []
-    failed_at = max((node.finished_sequence for node in culprits), default=state.sequence)
-    # The other items of a map go on after one has failed, and have nothing to do with it.
-    maps = tuple(node.id.partition("[")[0] + "[" for node in culprits)
-    for node in state.nodes.values():
-        node.is_optional |= node.added_sequence > failed_at and not node.id.startswith(maps)

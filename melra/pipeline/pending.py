@@ -1,0 +1,49 @@
+"""What a call gives an async body: a coroutine that notices if it is never awaited."""
+
+from collections.abc import Coroutine, Generator
+from typing import Any
+
+from melra.errors import UsageError
+
+
+def not_awaited(call_id: str) -> UsageError:
+    return UsageError("call_not_awaited", f"{call_id} was called and not awaited; add `await`")
+
+
+class Pending(Coroutine[Any, Any, Any]):
+    """`unawaited` holds it until it is begun."""
+
+    def __init__(
+        self, call_id: str, work: Coroutine[Any, Any, Any], unawaited: "dict[str, Pending]"
+    ) -> None:
+        self.__qualname__ = self._id = call_id
+        self._work = work
+        self._unawaited = unawaited
+        unawaited[call_id] = self
+
+    def send(self, value: Any, /) -> Any:
+        return self._begun().send(value)
+
+    def throw(self, *error: Any) -> Any:
+        return self._begun().throw(*error)
+
+    def close(self) -> None:
+        self._begun().close()
+
+    def __await__(self) -> Generator[Any, Any, Any]:
+        return self._begun().__await__()
+
+    def __bool__(self) -> bool:
+        # `if melra.ask(...)` would otherwise be a yes that nobody gave.
+        raise not_awaited(self._id)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Pending):
+            raise not_awaited(self._id)
+        return self is other
+
+    __hash__ = object.__hash__
+
+    def _begun(self) -> Coroutine[Any, Any, Any]:
+        self._unawaited.pop(self._id, None)
+        return self._work
