@@ -66,8 +66,8 @@ class Session:
         from melra.engine.runtime import Runtime
         from melra.engine.settings import Settings
 
-        listener = log_to_stderr() if self._context.meta.get(_VERBOSE) else None
-        runtime = Runtime(Settings.from_environment(os.environ), listener=listener)
+        observer = log_to_stderr() if self._context.meta.get(_VERBOSE) else None
+        runtime = Runtime(Settings.from_environment(os.environ), observer=observer)
         return self._context.with_resource(runtime)
 
     @functools.cached_property

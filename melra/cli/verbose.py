@@ -1,15 +1,13 @@
 """`-v`: one redacted line on stderr for each event that this process commits."""
 
 import sys
-from collections.abc import Sequence
 
 from melra.api.views.events import event_data
 from melra.cli.text import silence
-from melra.core.events import Record
-from melra.engine.committer import Listener
+from melra.engine.boundaries import Boundary, Crossing, Observer
 
 
-def log_to_stderr() -> Listener:
+def log_to_stderr() -> Observer:
     import structlog
 
     logger = structlog.wrap_logger(
@@ -21,8 +19,9 @@ def log_to_stderr() -> Listener:
         ],
     )
 
-    def listen(stream_id: str, records: Sequence[Record]) -> None:
-        for record in records:
+    def observe(crossing: Crossing) -> None:
+        stream_id = crossing.stream_id
+        for record in crossing.records if crossing.boundary is Boundary.AFTER_COMMIT else ():
             data = event_data(record.event)
             try:
                 logger.info(record.event.type, stream=stream_id, sequence=record.sequence, **data)
@@ -30,4 +29,4 @@ def log_to_stderr() -> Listener:
                 # A closed stderr must not come between an intent and its effect.
                 silence(sys.stderr)
 
-    return listen
+    return observe

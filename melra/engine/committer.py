@@ -12,12 +12,11 @@ from melra.core.commands import Command
 from melra.core.events import Record
 from melra.core.step import step
 from melra.engine import clock
+from melra.engine.boundaries import Boundary, Observer, commit_crossing
 from melra.errors import MelraError, OwnedElsewhere, StoreError
 from melra.log.journal import Journal
 from melra.log.store import Reader, Writer
 from melra.log.stream import Stream
-
-Listener = Callable[[str, Sequence[Record]], None]
 
 
 @dataclass(eq=False, slots=True)
@@ -38,9 +37,9 @@ class Proposal:
 
 
 class Committer:
-    def __init__(self, journal: Journal, listener: Listener | None = None) -> None:
+    def __init__(self, journal: Journal, observer: Observer | None = None) -> None:
         self._journal = journal
-        self._listener = listener
+        self._observer = observer
         self._queue: deque[Sequence[Proposal]] = deque()
 
     def append(self, stream: Stream, *commands: Command) -> list[Record]:
@@ -66,6 +65,7 @@ class Committer:
             with self._journal.write(synced=any(each.synced for each in batch)) as writer:
                 for proposal in batch:
                     _apply(writer, proposal)
+                self._cross(Boundary.BEFORE_COMMIT, batch)
         except BaseException as error:
             # The commit may or may not be on disk. Nobody acts on it, and every state reloads.
             cut_short = StoreError("store_unavailable", "a shared commit was interrupted; resume")
@@ -78,9 +78,12 @@ class Committer:
         finally:
             for proposal in batch:
                 proposal.done = True
-        if self._listener:
-            for proposal in batch:
-                self._listener(proposal.stream.id, proposal.records)
+        self._cross(Boundary.AFTER_COMMIT, batch)
+
+    def _cross(self, boundary: Boundary, batch: list[Proposal]) -> None:
+        if self._observer:
+            for proposal in (each for each in batch if each.records):
+                self._observer(commit_crossing(boundary, proposal.stream.state, proposal.records))
 
 
 def _apply(writer: Writer, proposal: Proposal) -> None:

@@ -3,8 +3,10 @@
 These functions block and may run on any thread. The scheduler only decides where and when.
 """
 
+from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
+from typing import TypeVar
 
 from msgspec import json
 
@@ -14,6 +16,7 @@ from melra.core.values import Baseline, Evidence, Fault, Observation, Strength
 from melra.effects.adapter import NoResult, Notes, UnstorableResult
 from melra.effects.attempt import Attempt
 from melra.engine.admission import Admission
+from melra.engine.boundaries import Boundary
 from melra.engine.owner import Owner
 from melra.engine.reconciler import reconcile
 from melra.engine.subject import Subject
@@ -27,12 +30,14 @@ _COMPLETED = Evidence("operation_completed", True, "the read returned", Strength
 
 
 Outcome = Result | Exception
+T = TypeVar("T")
 
 
 def carry_out(owner: Owner, admission: Admission) -> None:
     """Takes a task whose intent is committed as far as it can go."""
     subject, attempt = admission.subject, admission.attempt
     assert attempt is not None
+    owner.cross(Boundary.BEFORE_DISPATCH, admission.start.node_id)
     try:
         outcome: Outcome = subject.adapter.perform(
             subject.request.operation, subject.workspace, attempt
@@ -48,6 +53,7 @@ def conclude(owner: Owner, admission: Admission, outcome: Outcome) -> None:
     """All that follows the call. Whoever awaits a call on an event loop comes in here."""
     attempt = admission.attempt
     assert attempt is not None
+    owner.cross(Boundary.AFTER_DISPATCH, admission.start.node_id)
     late = outcome.late if isinstance(outcome, NoResult) and attempt.is_change else None
     # For as long as it runs on, its trace is locked, and nobody can call it not applied.
     lingering = owner.traces.reopen(attempt.task_id) if late else None
@@ -69,7 +75,8 @@ def _record(owner: Owner, admission: Admission, attempt: Attempt, outcome: Outco
     )
     if isinstance(report, cmd.ReportResult) and not looks:
         result = None if isinstance(outcome, Exception) else outcome
-        reports.append(_weigh(subject, attempt.task_id, result, admission.baseline))
+        weigh = partial(_weigh, subject, attempt.task_id, result, admission.baseline)
+        reports.append(_verifying(owner, admission.start.node_id, weigh))
     if isinstance(report, cmd.ReportResult):
         # The trace of an attempt that has run to its end has nothing left to prove.
         attempt.discard()
@@ -97,10 +104,12 @@ def examine(owner: Owner, task_id: str, subject: Subject | None = None) -> None:
     while work := _due_for(owner, task_id):
         subject = subject or owner.subject(work.request, work.node_id)
         if isinstance(work, Reconcile):
-            owner.commit(cmd.ReportFinding(task_id, reconcile(owner, subject, work)))
+            finding = _verifying(owner, work.node_id, partial(reconcile, owner, subject, work))
+            owner.commit(cmd.ReportFinding(task_id, finding))
         else:
             result = None if work.result is None else json.decode(work.result)
-            owner.commit(_weigh(subject, task_id, result, work.baseline))
+            weigh = partial(_weigh, subject, task_id, result, work.baseline)
+            owner.commit(_verifying(owner, work.node_id, weigh))
 
 
 def check(owner: Owner, work: Check) -> None:
@@ -110,8 +119,17 @@ def check(owner: Owner, work: Check) -> None:
     predicates = decode_predicates(work.predicates)
     if missing := next(filter(None, map(missing_verifier, predicates)), None):
         raise Refused(missing.code, missing.message)
-    evidence = (verify(each, result, workspace) for each in predicates)
-    owner.commit(cmd.ReportCheck(work.node_id, tuple(evidence)))
+    evidence = _verifying(
+        owner, work.node_id, lambda: tuple(verify(each, result, workspace) for each in predicates)
+    )
+    owner.commit(cmd.ReportCheck(work.node_id, evidence))
+
+
+def _verifying(owner: Owner, node_id: str | None, look: Callable[[], T]) -> T:
+    owner.cross(Boundary.BEFORE_VERIFICATION, node_id)
+    seen = look()
+    owner.cross(Boundary.AFTER_VERIFICATION, node_id)
+    return seen
 
 
 def _due_for(owner: Owner, task_id: str) -> Verify | Reconcile | None:

@@ -11,6 +11,7 @@ from melra.core.events import OwnerChanged, Record
 from melra.core.machines.task import UNSETTLED
 from melra.core.state import State
 from melra.effects.attempt import Traces
+from melra.engine.boundaries import Boundary, Crossing
 from melra.engine.committer import Proposal
 from melra.engine.runtime import Runtime
 from melra.errors import OwnedElsewhere, StoreError
@@ -43,6 +44,10 @@ class Owner:
             if self.stream.state.sequence == 0:
                 self.runtime.journal.catch_up(self.stream)
             yield self.stream.state
+
+    def cross(self, boundary: Boundary, node_id: str | None) -> None:
+        if observer := self.runtime.observer:
+            observer(Crossing(boundary, self.stream.id, node_id))
 
     def commit(self, *commands: Command) -> list[Record]:
         """Unsynced: it survives a kill at once, and power loss with the next intent."""

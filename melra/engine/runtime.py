@@ -4,7 +4,8 @@ from functools import cached_property
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
-from melra.engine.committer import Committer, Listener
+from melra.engine.boundaries import Observer
+from melra.engine.committer import Committer
 from melra.engine.settings import Settings
 from melra.log.opening import create_store, open_journal
 from melra.loops import Loop
@@ -21,12 +22,12 @@ class Runtime:
     """
 
     def __init__(
-        self, settings: Settings, *, long_lived: bool = False, listener: Listener | None = None
+        self, settings: Settings, *, long_lived: bool = False, observer: Observer | None = None
     ) -> None:
         self.settings = settings
         self.loop = Loop()
         self._long_lived = long_lived
-        self._listener = listener
+        self.observer = observer
         self._open()
 
     def ensure_store(self) -> None:
@@ -66,4 +67,4 @@ class Runtime:
 
     def _open(self) -> None:
         self.journal = open_journal(self.settings.home, self.settings.payload_key)
-        self.committer = Committer(self.journal, self._listener)
+        self.committer = Committer(self.journal, self.observer)

@@ -15,6 +15,7 @@ from melra.core.state import Node, State
 from melra.core.values import Effect, Place
 from melra.engine import clock, dispatcher
 from melra.engine.admission import Admission, admit
+from melra.engine.boundaries import Boundary
 from melra.engine.subject import Subject
 from melra.errors import Diverged, Rejected, StepFailed, TimedOut
 from melra.pipeline import requests
@@ -155,6 +156,7 @@ class StepVisit(TaskVisit):
 
     async def _perform_on_loop(self, admission: Admission) -> Callable[[], Move]:
         assert admission.attempt is not None
+        self.owner.cross(Boundary.BEFORE_DISPATCH, self.id)
         try:
             outcome: dispatcher.Outcome = await self._callee.perform_async(admission.attempt)
         except Exception as error:

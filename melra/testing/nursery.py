@@ -1,0 +1,97 @@
+"""Real processes, cheaply: a server imports the engine once, and forks for each order.
+
+The server has one thread and none of the user's code, so each child is as good as a new process.
+"""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import traceback
+from collections.abc import Mapping
+from contextlib import suppress
+from importlib import import_module
+from typing import Any, NoReturn, Self
+
+from melra.errors import MelraError
+
+_PRELOADED = (
+    "anyio._backends._asyncio",
+    "melra.api.async_engine",
+    "melra.engine.scheduler",
+    "melra.pipeline.runner",
+)
+_SERVE = "import sys; sys.path[:] = {!r}; from melra.testing.nursery import serve; serve()"
+
+
+class Nursery:
+    """Calls `function(order)` in a new process each time. It is named as `module:function`."""
+
+    def __init__(self, function: str, env: Mapping[str, str] | None = None) -> None:
+        self._server = subprocess.Popen(
+            [sys.executable, "-c", _SERVE.format(list(map(os.path.abspath, sys.path))), function],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=env,
+            text=True,
+            # Ctrl-C is for the caller, who then ends the whole group.
+            start_new_session=True,
+        )
+
+    def call(self, order: Any, output: os.PathLike[str]) -> int:
+        """Gives the exit code, or minus the signal. What the child prints is added to `output`."""
+        assert self._server.stdin
+        assert self._server.stdout
+        with suppress(BrokenPipeError):
+            print(json.dumps([order, os.fspath(output)]), file=self._server.stdin, flush=True)
+        if not (reply := self._server.stdout.readline()):
+            raise MelraError("crashtest_broken", "the process that starts trials has ended")
+        return int(reply)
+
+    def close(self) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._server.pid, signal.SIGKILL)
+        self._server.communicate()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+
+def serve() -> None:
+    from melra.spec.definition import Node
+    from melra.spec.request import Request
+    from melra.spec.validation import adapter_for
+
+    module, _, name = sys.argv[1].partition(":")
+    function = getattr(import_module(module), name)
+    for each in _PRELOADED:
+        with suppress(ImportError):
+            import_module(each)
+    for shape in (Node, Request):
+        adapter_for(shape)
+    for line in sys.stdin:
+        if (child := os.fork()) == 0:
+            _be_the_child(function, *json.loads(line))
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+
+
+def _be_the_child(function: Any, order: Any, output: str) -> NoReturn:
+    code = 1
+    try:
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        log = os.open(output, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        os.dup2(log, 1)
+        os.dup2(log, 2)
+        function(order)
+        code = 0
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        with suppress(OSError, ValueError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+        os._exit(code)
