@@ -1,0 +1,171 @@
+"""The runs that lose power. To cover another kind of node, add one to `WORKLOADS`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from crash_tests.power import programs
+from crash_tests.power.judge import RUN_ID
+from crash_tests.power.operator import Operator
+from tests.support.documents import (
+    command,
+    definition,
+    exists,
+    file,
+    info,
+    node,
+    request,
+    typed,
+    undo,
+    write,
+)
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    begin: Callable  # given an engine and the ledger's path
+    script: str  # the operator's moves, between `begin` and `finish`
+    # What must land once, by node, or by `node/lane/step` past a node's first request.
+    effects: dict[str, str]
+    ending: str = "verified_complete"
+    given: dict[str, str] = field(default_factory=dict)  # the workspace's files
+    leaves: dict[str, str | None] = field(default_factory=dict)
+    always_in_doubt: tuple[str, ...] = ()  # these park with no fault, so that is not counted
+
+    @property
+    def moves(self):
+        return tuple(getattr(Operator, move) for move in f"begin {self.script} finish".split())
+
+
+def _planning(nodes):
+    return lambda engine, ledger: engine.plan(definition(*nodes(ledger)), run_id=RUN_ID)
+
+
+def _running(workflow):
+    return lambda engine, ledger: engine.run(workflow, ledger, run_id=RUN_ID)
+
+
+def _tee(ledger, effect, *files, **more):
+    return command("tee", "-a", ledger, *files, fields={"input": effect}, **more)
+
+
+def _step(name, ledger, effect):
+    call = {"kind": "python", "action": "call", "function": name, "args": [[ledger, effect]]}
+    return request(call)
+
+
+def _file_changes(ledger):
+    return (
+        node("replace", write("old.txt", "new")),
+        node("make", file("mkdir", "box"), "replace"),
+        node("move", file("move", "old.txt", destination="box/moved.txt"), "make"),
+        node("delete", file("delete", "tree", recursive=True), "move"),
+    )
+
+
+def _review(ledger):
+    return (
+        node("look", info()),
+        typed("ask", "human_input", "look", prompt="Go on?"),
+        typed("gate", "approval", "ask", forNodeId="write"),
+        node("write", write("deep/report.txt", "approved"), "gate"),
+    )
+
+
+def _branches(ledger):
+    lanes = [
+        [write("left.txt"), file("delete", "junk.txt")],
+        [_step("power.charge", ledger, "right")],
+    ]
+    return (
+        typed("fan", "parallel", branches=lanes),
+        typed("saved", "checkpoint", "fan"),
+        node("last", write("last.txt"), "saved"),
+    )
+
+
+def _commands(ledger):
+    witnessed = _tee(ledger, "witnessed", "done.txt", reconciliation=[exists("done.txt")])
+    return node("witnessed", witnessed), node("bare", _tee(ledger, "bare"), "witnessed")
+
+
+def _saga(ledger):
+    return (
+        node("write", write("draft.txt")),
+        undo("write", file("delete", "draft.txt")),
+        node("fail", file("read", "missing") | {"budget": {"maxRetries": 0}}, "write"),
+    )
+
+
+def _called_off(ledger):
+    return (
+        node("book", _step("power.send", ledger, "book")),
+        undo("book", write("apology.txt")),
+        typed("ask", "human_input", "book", prompt="Go on?"),
+    )
+
+
+WORKLOADS = [
+    Workload(
+        "file changes",
+        _planning(_file_changes),
+        "advance reopen",
+        {"replace": "+old.txt", "make": "+box", "move": "+moved.txt", "delete": "-tree"},
+        given={"old.txt": "old", "tree/leaf.txt": "leaf"},
+        leaves={"old.txt": None, "box/moved.txt": "new", "tree": None},
+    ),
+    Workload(
+        "an answer and an approval",
+        _planning(_review),
+        "resume switch pause answer switch resume switch approve",
+        {"write": "+report.txt"},
+        leaves={"deep/report.txt": "approved"},
+    ),
+    Workload(
+        "branches and a checkpoint",
+        _planning(_branches),
+        "",
+        {"fan": "+left.txt", "fan/0/1": "-junk.txt", "fan/1/0": "right", "last": "+last.txt"},
+        given={"junk.txt": "junk"},
+        leaves={"left.txt": "text", "junk.txt": None, "last.txt": "text"},
+    ),
+    Workload("commands", _planning(_commands), "", {"witnessed": "witnessed", "bare": "bare"}),
+    Workload(
+        "compensation",
+        _planning(_saga),
+        "switch",
+        {"write": "+draft.txt", "undo-write": "-draft.txt"},
+        ending="failed",
+        leaves={"draft.txt": None},
+    ),
+    Workload(
+        "a cancel",
+        _planning(_called_off),
+        "resume pause reopen cancel",
+        {"book": "book", "undo-book": "+apology.txt"},
+        ending="cancelled",
+        leaves={"apology.txt": "text"},
+    ),
+    Workload(
+        "a Python run that waits",
+        _running(programs.order),
+        "switch answer switch resume approve reopen",
+        {"power.charge#1": "charge", "power.publish#1": "publish", "power.send#1": "send"},
+    ),
+    Workload(
+        "a Python map",
+        _running(programs.fan_out),
+        "",
+        {f"power.charge#1[{number}]": f"charge {number}" for number in range(3)}
+        | {f"power.send#1[{number}]": f"send {number}" for number in range(2)},
+    ),
+    Workload(
+        "a Python run that is resolved and undone",
+        _running(programs.regret),
+        "switch",
+        {"power.charge#1": "first", "power.lose_reply#1": "doubted", "power.charge#2": "second"}
+        | {"power.charge#1:undo": "undo first", "power.charge#2:undo": "undo second"},
+        ending="failed",
+        always_in_doubt=("doubted",),
+    ),
+]
