@@ -17,6 +17,42 @@ _MAX_ROWS = 1_000_000
 
 _FILE = click.Path(path_type=Path)
 
+Texts = dict[str, str]
+
+
+class Pair(click.ParamType):  # type: ignore[type-arg, unused-ignore]
+    def __init__(self, separator: str, name: str) -> None:
+        self.separator, self.name = separator, name
+
+    def convert(self, value: str, param: Any, ctx: Any) -> tuple[str, str]:
+        left, found, right = value.partition(self.separator)
+        if not found or not left:
+            self.fail(f"write it as '{self.name}', in quotes.", param, ctx)
+        return left, right
+
+
+def _by_name(context: click.Context, parameter: Any, pairs: tuple[tuple[str, str], ...]) -> Texts:
+    if len(texts := dict(pairs)) < len(pairs):
+        raise click.UsageError("--set names one argument twice.", context)
+    return texts
+
+
+set_option = click.option(
+    "--set",
+    "texts",
+    type=Pair("=", "name=value"),
+    multiple=True,
+    callback=_by_name,
+    help="An argument for a Python workflow. Repeatable.",
+)
+yes_option = click.option("--yes", is_flag=True, help="Approve whatever this command meets.")
+input_option = click.option(
+    "--input",
+    "answers",
+    type=Pair("=", "node=value"),
+    multiple=True,
+    help="Answer a question. Repeatable.",
+)
 limit_option = click.option(
     "--limit",
     type=click.IntRange(1, _MAX_ROWS),

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from melra.cli.arguments import Pair, input_option, yes_option
 from melra.cli.session import Session, app_option
 from melra.cli.text import stdout_to_stderr
 from melra.engine.options import (
@@ -39,31 +40,12 @@ _STOPPING_PROGRAM = (
 Step = Callable[["Replies", Options], None]
 
 
-class Pair(click.ParamType):  # type: ignore[type-arg, unused-ignore]
-    def __init__(self, separator: str, name: str) -> None:
-        self.separator, self.name = separator, name
-
-    def convert(self, value: str, param: Any, ctx: Any) -> tuple[str, str]:
-        left, found, right = value.partition(self.separator)
-        if not found or not left:
-            self.fail(f"write it as '{self.name}', in quotes.", param, ctx)
-        return left, right
-
-
 _APPROVAL = click.option(
     "--approval",
     "approvals",
     type=Pair(":", "id:phrase"),
     multiple=True,
     help="Answer an approval challenge. Repeatable.",
-)
-_YES = click.option("--yes", is_flag=True, help="Approve whatever this command meets.")
-_INPUT = click.option(
-    "--input",
-    "answers",
-    type=Pair("=", "node=value"),
-    multiple=True,
-    help="Answer a question. Repeatable.",
 )
 _CONCURRENCY = click.option(
     "--concurrency",
@@ -151,8 +133,8 @@ def drives(*, whole_run: bool) -> Callable[[Callable[..., int]], Callable[..., i
             driving = Driving(session, Replies(by, approvals, answers), options)
             return function(session, driving, **arguments)
 
-        flags = (_NO_WAIT, _CONCURRENCY, _INPUT) if whole_run else ()
-        for flag in (app_option, *flags, _YES, _APPROVAL):
+        flags = (_NO_WAIT, _CONCURRENCY, input_option) if whole_run else ()
+        for flag in (app_option, *flags, yes_option, _APPROVAL):
             invoke = flag(invoke)
         return invoke
 

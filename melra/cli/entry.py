@@ -9,7 +9,7 @@ from typing import NoReturn
 import click
 
 from melra import __version__
-from melra.cli import log, tasks, workflow
+from melra.cli import crashtest, log, tasks, workflow
 from melra.cli.session import Session, command, json_option, verbose_option
 from melra.cli.text import printable, silence
 from melra.errors import InvalidDocument, MelraError
@@ -43,6 +43,7 @@ def version(session: Session) -> None:
 
 melra.add_command(workflow.workflow)
 melra.add_command(log.log)
+melra.add_command(crashtest.crashtest)
 for each in tasks.COMMANDS:
     melra.add_command(each)
 _export = copy(tasks.inspect)

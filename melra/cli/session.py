@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from melra.cli.text import silence
+from melra.cli.text import silence, stdout_to_stderr
 
 if TYPE_CHECKING:
     from melra.cli.render import Pages
@@ -39,9 +39,10 @@ json_option = _flag(_JSON, "--json", help="Print JSON on a terminal too.")
 
 def _load_app(context: click.Context, parameter: click.Parameter, app: str | None) -> None:
     if app and not context.resilient_parsing:
-        from melra.cli.app import load
+        from melra.api.code import load
 
-        load(app)
+        with stdout_to_stderr():
+            load(app)
 
 
 app_option = click.option(

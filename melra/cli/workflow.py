@@ -8,9 +8,17 @@ from typing import TYPE_CHECKING
 
 import click
 
-from melra.cli.arguments import definition_argument, limit_option, page_size, status_option
-from melra.cli.driving import Driving, Pair, drives
+from melra.cli.arguments import (
+    Texts,
+    definition_argument,
+    limit_option,
+    page_size,
+    set_option,
+    status_option,
+)
+from melra.cli.driving import Driving, drives
 from melra.cli.session import Session, app_option, command, json_option, verbose_option
+from melra.cli.text import stdout_to_stderr
 from melra.core.machines.run import RunStatus
 from melra.errors import InvalidDocument, Refused
 
@@ -30,14 +38,6 @@ _run_argument = click.argument("run")
 _id_option = click.option(
     "--id", "run_id", metavar="RUN", help="Name the run. The same id and file give the same run."
 )
-_set_option = click.option(
-    "--set",
-    "settings",
-    type=Pair("=", "name=value"),
-    multiple=True,
-    help="An argument for a Python workflow. Repeatable.",
-)
-_Settings = tuple[tuple[str, str], ...]
 
 
 @click.group()
@@ -76,25 +76,25 @@ def validate(session: Session, definition: Path) -> None:
 @command(workflow)
 @definition_argument
 @_id_option
-@_set_option
+@set_option
 @app_option
-def plan(session: Session, definition: Path, run_id: str | None, settings: _Settings) -> None:
+def plan(session: Session, definition: Path, run_id: str | None, texts: Texts) -> None:
     """Check a definition and record a run of it. Nothing executes."""
-    _show(session, _plan(session, definition, run_id, settings))
+    _show(session, _plan(session, definition, run_id, texts))
 
 
 @command(workflow, "run")
 @definition_argument
 @_id_option
-@_set_option
+@set_option
 @drives(whole_run=True)
 def run_(
-    session: Session, driving: Driving, definition: Path, run_id: str | None, settings: _Settings
+    session: Session, driving: Driving, definition: Path, run_id: str | None, texts: Texts
 ) -> int:
     """Plan and drive until it ends or waits. FILE is a definition, or pipeline.py:name."""
     from melra.api import runs
 
-    stream = _plan(session, definition, run_id, settings)
+    stream = _plan(session, definition, run_id, texts)
     proceed = partial(runs.proceed, session.runtime, stream)
     try:
         driving.run(stream, proceed, proceed)
@@ -241,23 +241,11 @@ def events(session: Session, run: str, after: int) -> None:
     session.show({"events": shown}, lambda screen: screen.events(shown, stream.state))
 
 
-def _plan(session: Session, definition: Path, run_id: str | None, settings: _Settings) -> "Stream":
-    from melra.cli import app
-    from melra.engine.planner import plan_run
-    from melra.spec.source import load_file
+def _plan(session: Session, definition: Path, run_id: str | None, texts: Texts) -> "Stream":
+    from melra.api.planning import plan_named
 
-    if len(texts := dict(settings)) < len(settings):
-        raise click.UsageError("--set names one argument twice.", click.get_current_context())
-    if app.is_program(definition):
-        from melra.pipeline import programs
-
-        declared = app.named_workflow(definition)
-        arguments = declared.signature.from_text(texts, declared.name)
-        return programs.plan(session.runtime, declared, arguments, run_id)
-    if settings:
-        message = "--set gives arguments to a Python workflow; a definition takes none."
-        raise click.UsageError(message, click.get_current_context())
-    return plan_run(session.runtime, load_file(definition), str(definition), run_id)
+    with stdout_to_stderr():
+        return plan_named(session.runtime, definition, texts, run_id)
 
 
 def _show(

@@ -16,7 +16,7 @@ _Signature = tuple[int, int, int, int]
 class Policies:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._path = absolute(settings.policy or settings.home / "policy.json")
+        self.path = absolute(settings.policy or settings.home / "policy.json")
         self._locate()
         self._lock = threading.Lock()
         # Once there has been a file, its absence is an error and never a return to the defaults.
@@ -28,11 +28,11 @@ class Policies:
         """Reads the file again if it has changed."""
         with self._lock:
             signature = self._sign()
-            if signature is None and not self._must_exist and not os.path.lexists(self._path):
+            if signature is None and not self._must_exist and not os.path.lexists(self.path):
                 return self._policy
             if signature is None or signature != self._signature:
                 self._must_exist = True
-                self._policy, self._signature = read_policy(self._path), signature
+                self._policy, self._signature = read_policy(self.path), signature
                 self._locate()
             return self._policy
 
@@ -54,17 +54,17 @@ class Policies:
 
     def _locate(self) -> None:
         home = self._settings.home
-        self._real_home, self._real_path = real_path(home), real_path(self._path)
-        self._links = (*links_on_the_way(home), *links_on_the_way(self._path))
+        self._real_home, self._real_path = real_path(home), real_path(self.path)
+        self._links = (*links_on_the_way(home), *links_on_the_way(self.path))
 
     def _root(self, policy: Policy) -> Path | None:
         if policy.workspace_root is None:
             return None
-        return real_path(self._path.parent / os.path.expanduser(policy.workspace_root))
+        return real_path(self.path.parent / os.path.expanduser(policy.workspace_root))
 
     def _sign(self) -> _Signature | None:
         try:
-            found = self._path.stat()
+            found = self.path.stat()
         except OSError:
             return None
         return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns

@@ -1,5 +1,6 @@
 """Output for people, on rich. It is imported only when stdout is a terminal."""
 
+from melra.cli.render.crashes import show_crash_report
 from melra.cli.render.lists import (
     show_events,
     show_log_report,
@@ -16,6 +17,7 @@ class Pages(Screen):
     """A screen that knows every page."""
 
     assessment = show_assessment
+    crash_report = show_crash_report
     events = show_events
     log_report = show_log_report
     run = show_run

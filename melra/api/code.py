@@ -9,7 +9,6 @@ from traceback import extract_tb
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from melra.cli.text import stdout_to_stderr
 from melra.errors import ConfigurationError, MelraError
 
 if TYPE_CHECKING:
@@ -18,15 +17,14 @@ if TYPE_CHECKING:
 
 def load(app: str) -> ModuleType:
     """A file is imported under its own name with its folder on the path, as a script's would be."""
-    is_file = app.endswith(".py") or os.sep in app
+    is_file = names_a_file(app)
     if is_file and not os.path.isfile(app):
         raise ConfigurationError("app_not_found", f"{app} is not a file; check the path")
     folder = os.path.dirname(os.path.abspath(app)) if is_file else os.getcwd()
     if folder not in sys.path:
         sys.path.insert(0, folder)
     try:
-        with stdout_to_stderr():
-            return _load_file(os.path.abspath(app)) if is_file else importlib.import_module(app)
+        return _load_file(os.path.abspath(app)) if is_file else importlib.import_module(app)
     except (Exception, SystemExit) as error:
         frames = [frame for frame in extract_tb(error.__traceback__) if _is_users(frame.filename)]
         where = f" at {frames[-1].filename}:{frames[-1].lineno}" if frames else ""
@@ -42,15 +40,23 @@ def named_workflow(reference: Path) -> "Declared":
     from melra.pipeline.callables import Workflow
     from melra.pipeline.decorators import declaration_of
 
-    app, _, name = (
-        str(reference).rpartition(":") if not _is_bare(reference) else (str(reference), "", "")
-    )
+    app, name = split(reference)
     members = {key: each for key, each in vars(load(app)).items() if isinstance(each, Workflow)}
     by_name = {declaration_of(each).name: each for each in members.values()} | members
     if name not in by_name:
         known = ", ".join(f"{app}:{each}" for each in members) or "it has none"
         raise ConfigurationError("workflow_not_found", f"name a workflow of {app}: {known}")
     return declaration_of(by_name[name])
+
+
+def split(reference: Path) -> tuple[str, str]:
+    """The file or module, and the name in it."""
+    app, _, name = str(reference).rpartition(":")
+    return (str(reference), "") if _is_bare(reference) else (app, name)
+
+
+def names_a_file(app: str) -> bool:
+    return app.endswith(".py") or os.sep in app
 
 
 def is_program(reference: Path) -> bool:

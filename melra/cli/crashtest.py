@@ -1,0 +1,110 @@
+"""`melra crashtest`: killing a user's workflow at each of its boundaries."""
+
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import click
+
+from melra.cli.arguments import Texts, definition_argument, input_option, set_option, yes_option
+from melra.cli.session import Session, command
+from melra.errors import Refused
+
+T = TypeVar("T")
+_WARNING = "This runs the workflow many times over, and its effects are real each time."
+
+
+@command()
+@definition_argument
+@set_option
+@yes_option
+@input_option
+@click.option("--app", metavar="FILE", envvar="MELRA_APP", help="Code that a definition needs.")
+@click.option(
+    "--setup",
+    metavar="MODULE:FUNCTION",
+    help="Called first in each process, to put fakes in place.",
+)
+@click.option("--real-effects", is_flag=True, help="Do not ask: repeating the effects is fine.")
+@click.option(
+    "--max-points",
+    type=click.IntRange(2),
+    metavar="N",
+    help="The most crash points to try.  [default: 200]",
+)
+def crashtest(
+    session: Session,
+    definition: Path,
+    texts: Texts,
+    yes: bool,
+    answers: tuple[tuple[str, str], ...],
+    app: str | None,
+    setup: str | None,
+    real_effects: bool,
+    max_points: int | None,
+) -> int:
+    """Kill a workflow at each boundary, resume it, and compare. Exits 2 on a finding.
+
+    FILE is a definition, or pipeline.py:name. Each trial has a new home and its own copy of the
+    workspace. Anything beyond those is changed for real, once for each trial.
+
+    \b
+    melra crashtest pipeline.py:checkout --set order_id=o-42 --setup fakes:install
+    melra crashtest release.json --yes --real-effects
+    """
+    from melra.api import code
+    from melra.core.values import Reply
+    from melra.engine.settings import Settings
+    from melra.testing.harness import DEFAULT_MAX_POINTS, run_trials
+    from melra.testing.orders import Code, Target
+
+    module, _, function = (setup or "").rpartition(":")
+    if setup is not None and not (module and function):
+        raise click.UsageError("Write --setup as module:function.", click.get_current_context())
+    workflow = os.path.abspath(definition)
+    if code.is_program(definition):
+        source, name = code.split(definition)
+        workflow = f"{_anchored(source)}:{name}"
+    fakes = Code(function, _anchored(module)) if setup else None
+    replies = {name: Reply(text) for name, text in answers}
+    target = Target(workflow, texts, replies, yes, fakes, app and _anchored(app))
+    if not real_effects:
+        _ask(session, has_fakes=fakes is not None)
+    settings = Settings.from_environment(os.environ)
+    report = run_trials(settings, target, max_points or DEFAULT_MAX_POINTS, track=_with_progress)
+    session.show(report.as_json(), lambda screen: screen.crash_report(report))
+    return 2 if report.findings else 0
+
+
+def _anchored(app: str) -> str:
+    """Trials run in another directory, and must still find what is named from this one."""
+    from melra.api.code import names_a_file
+
+    if names_a_file(app):
+        return os.path.abspath(app)
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    return app
+
+
+def _ask(session: Session, *, has_fakes: bool) -> None:
+    if session.can_ask:
+        from melra.cli.asking import confirm
+
+        exception = " Only what --setup replaces is not." * has_fakes
+        session.screen.prose((_WARNING + exception, "yellow"))
+        if not confirm(session, "Go on?"):
+            raise Refused("not_confirmed", "nothing was run")
+    elif not has_fakes:
+        remedy = "Put fakes in place with --setup module:function, or allow it with --real-effects"
+        raise Refused("crashtest_not_allowed", f"{_WARNING} {remedy}")
+
+
+def _with_progress(points: Sequence[T]) -> Iterable[T]:
+    if sys.stderr is None or not sys.stderr.isatty():
+        return points
+    from melra.cli.render.crashes import with_progress
+
+    return with_progress(points)

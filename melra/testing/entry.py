@@ -1,0 +1,69 @@
+"""`crash_test`: the harness, for a test suite."""
+
+import inspect
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from melra.engine.settings import Settings
+from melra.errors import UsageError
+from melra.pipeline.callables import Workflow
+from melra.pipeline.declaration import invalid
+from melra.pipeline.decorators import declaration_of
+from melra.pipeline.waits import reply_of
+from melra.testing.harness import DEFAULT_MAX_POINTS, run_trials
+from melra.testing.orders import Code, Target
+from melra.testing.report import CrashReport
+
+
+def crash_test(
+    workflow: Workflow[..., Any],
+    /,
+    *args: Any,
+    setup: Callable[[], object] | None = None,
+    observe: Callable[[], object] | None = None,
+    real_effects: bool = False,
+    kwargs: Mapping[str, Any] | None = None,
+    answers: Mapping[str, Any] | None = None,
+    workspace: str | os.PathLike[str] | None = None,
+    max_points: int = DEFAULT_MAX_POINTS,
+) -> CrashReport:
+    """Kills the workflow at each boundary, resumes it, and compares with an undisturbed run.
+
+    `setup` runs first in every process of every trial, to put fakes in place. Without it, say
+    `real_effects=True`. `observe` runs in this process after each trial, and returns what that
+    trial did to the world beyond its files. Every approval is given.
+    """
+    if setup is None and not real_effects:
+        raise UsageError(
+            "crashtest_not_allowed",
+            "a crash test repeats the workflow's effects many times. Put fakes in place with "
+            "setup=, or allow it with real_effects=True",
+        )
+    if type(max_points) is not int or max_points < 2:
+        raise invalid(f"max_points must be a whole number of 2 or more, not {max_points!r:.80}")
+    declared = declaration_of(workflow)
+    target = Target(
+        _findable(declared.function, declared.name, "the workflow"),
+        declared.signature.encode(args, kwargs or {}, declared.name),
+        {name: reply_of(value, f"the answer to {name}") for name, value in (answers or {}).items()},
+        approves=True,
+        setup=setup and _findable(setup, getattr(setup, "__name__", ""), "setup"),
+    )
+    settings = Settings.from_environment({**os.environ, "MELRA_DATABASE_URL": ""})
+    if workspace is not None:
+        settings = replace(settings, workspace=Path(workspace))
+    return run_trials(settings, target, max_points, observe)
+
+
+def _findable(function: Callable[..., Any], name: str, what: str) -> Code:
+    file = getattr(inspect.unwrap(function), "__globals__", {}).get("__file__")
+    if not file or not getattr(function, "__qualname__", "").isidentifier():
+        raise UsageError(
+            "crashtest_code_not_importable",
+            f"each trial imports {what} in a new process, so it must be a function at the top "
+            f"level of a file, which {function!r:.80} is not",
+        )
+    return Code(name, function.__module__, os.path.abspath(file))

@@ -1,0 +1,63 @@
+"""What the harness and a trial's processes tell each other."""
+
+from enum import StrEnum
+from typing import Any
+
+from msgspec import Struct
+
+from melra.core.values import Reply
+from melra.testing.points import CrashPoint
+
+
+class Code(Struct, frozen=True):
+    """A function that a new process can find: by its module's name, or else by its file."""
+
+    name: str
+    module: str
+    file: str | None = None
+
+
+class Target(Struct, frozen=True):
+    """The workflow under test."""
+
+    workflow: str | Code  # text is what `workflow run` takes
+    arguments: dict[str, Any]  # encoded for a `Code`; otherwise the texts of `--set`
+    answers: dict[str, Reply]
+    approves: bool
+    setup: Code | None = None
+    app: str | None = None
+
+
+class Order(Struct, frozen=True):
+    target: Target
+    workspace: str  # the original
+    folder: str  # the trial's own
+    fatal: CrashPoint | None = None
+
+
+class Recovery(StrEnum):
+    """What the engine did about a task that the crash had interrupted."""
+
+    REPEATED = "repeated"
+    FOUND_APPLIED = "found applied"
+    FOUND_NOT_APPLIED = "found not applied"
+    PARKED = "parked"
+
+
+class Interrupted(Struct, frozen=True):
+    node: str
+    recovery: Recovery
+    is_step: bool
+    is_read: bool
+    why: str | None = None
+
+
+class Ending(Struct, frozen=True):
+    """How a process that was not killed left the run."""
+
+    status: str = ""
+    result: Any = None
+    error: tuple[str, str] | None = None  # a code and a message
+    waits: tuple[str, ...] = ()
+    interrupted: tuple[Interrupted, ...] = ()
+    passed: tuple[CrashPoint, ...] = ()

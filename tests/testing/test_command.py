@@ -1,0 +1,98 @@
+"""`melra crashtest`, as a real process."""
+
+import json
+import os
+import shutil
+
+import pytest
+
+from tests.support.documents import command, definition, exists, node
+from tests.testing import flows
+
+LEAKY = """
+import json, os, pathlib, melra
+
+@melra.idempotent
+def look() -> None:
+    policy = json.loads(pathlib.Path(os.environ["MELRA_POLICY"]).read_text())
+    assert policy == {"version": "mine"}
+    assert pathlib.Path(__file__).parent == pathlib.Path.cwd()
+    print("chatter")
+
+@melra.workflow
+def flow() -> None:
+    look()
+"""
+HALFWAY = "import sys; open('begun', 'w'); open('ledger', 'a').write('x\\n')"
+
+
+@pytest.fixture
+def app(machine):
+    shutil.copy(flows.__file__, machine.work / "flows.py")
+    return "flows.py"
+
+
+def test_off_a_terminal_it_runs_nothing_without_leave_which_yes_is_not(machine, app):
+    machine.env["REMOTE"] = str(remote := machine.root / "remote")
+    (machine.work / "loud.py").write_text(f"open({str(remote)!r}, 'w')")
+    assert "--real-effects" in machine.error("crashtest", "loud.py:flow", "--yes", "--app", "loud")
+    assert not remote.exists()
+
+
+def test_setup_is_leave_enough_and_runs_in_every_process(machine, app):
+    machine.env["REMOTE"] = str(remote := machine.root / "remote")
+    flags = ("--set", "step=appends", "--setup", "flows:install_remote", "--max-points", 2)
+    report = machine.melra("crashtest", f"{app}:one", *flags)
+    # Undisturbed, killed before anything, and killed after the effect and so repeated.
+    assert (report["crashPoints"], remote.read_text().split()) == (2, ["a"] * 4)
+
+
+def test_a_finding_exits_2_and_leaves_the_workspace_and_the_home_alone(machine, app):
+    before = sorted(os.listdir(machine.work))
+    flags = ("--set", "step=denies", "--real-effects", "--max-points", 2)
+    (finding,) = machine.melra("crashtest", f"{app}:one", *flags, exit=2)["findings"]
+    assert set(finding) == {"kind", "node", "crashPoint", "detail"}
+    assert finding["crashPoint"] == "after dispatch in denies#1"
+    assert sorted(os.listdir(machine.work)) == before
+    assert not machine.home.exists()
+
+
+def test_a_trial_runs_the_copied_code_under_the_policy_without_its_credentials(machine):
+    secret = {"source": {"env": "KEY"}, "inject": {"header": "X-Key"}, "hosts": ["example.test"]}
+    machine.policy(version="mine", credentials={"api": secret})
+    (machine.work / "leaky.py").write_text(LEAKY)
+    report = machine.melra("crashtest", "leaky.py:flow", "--real-effects", "--max-points", 3)
+    assert (report["completed"], report["findings"]) == (3, [])
+    machine.policy(mutations="deny")
+    (machine.work / "write.json").write_text(json.dumps(definition(_halfway())))
+    assert "mutations_disabled" in machine.error("crashtest", "write.json", "--real-effects")
+
+
+def test_a_definition_needs_yes_and_parks_only_where_nothing_shows_the_effect(machine):
+    path = machine.save(definition(_halfway(reconciliation=[exists("begun")])))
+    assert "--yes" in machine.error("crashtest", path, "--real-effects")
+    report = machine.melra("crashtest", path, "--real-effects", "--yes")
+    assert (report["completed"], report["findings"]) == (report["crashPoints"], [])
+    report = machine.melra(
+        "crashtest", machine.save(definition(_halfway())), "--real-effects", "--yes"
+    )
+    assert (report["parked"] > 0, report["findings"]) == (True, [])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "says"),
+    [
+        (["flows.py:nothing"], "flows.py:one"),
+        (["absent.json"], "absent.json"),
+        (["flows.py:one"], "it takes step"),
+        (["flows.py:fans_out", "--setup", "flows"], "module:function"),
+        (["flows.py:fans_out", "--setup", "flows:absent"], "no function 'absent'"),
+        (["flows.py:fans_out", "--setup", "absent:install"], "importing absent failed"),
+    ],
+)
+def test_bad_input_names_the_remedy(machine, app, arguments, says):
+    assert says in machine.error("crashtest", *arguments, "--real-effects")
+
+
+def _halfway(**more):
+    return node("halfway", command("python3", "-c", HALFWAY, **more))
