@@ -1,0 +1,46 @@
+"""The process that sees a run through, unless it is killed on the way."""
+
+import json
+import os
+from collections import Counter
+
+from crash_tests.world import command
+from crash_tests.world.operator import Operator
+from crash_tests.world.probes import Probes
+from crash_tests.world.trials import take_up
+from melra.engine.boundaries import Crossing
+from melra.testing.points import CrashPoint, Tripwire
+
+POINTS_FILE = "points.json"
+
+
+class _Trap(Probes):
+    """Makes a crash point of each moment inside an effect, counted by the effect's name."""
+
+    def __init__(self, site, fatal):
+        super().__init__(site)
+        self.wire = Tripwire(fatal, last_words=lambda crossing: self.landing.acquire())
+        self._fatal = fatal
+        self._spawned = Counter()
+
+    def reach(self, moment, effect=None):
+        self.wire(Crossing(moment, "", effect))
+
+    def orders_for_command(self, effect):
+        self._spawned[effect] += 1
+        points = [CrashPoint(each, None, effect, self._spawned[effect]) for each in command.MOMENTS]
+        self.wire.passed += points
+        if self._fatal not in points:
+            return []
+        self.landing.acquire()
+        return [self._fatal.boundary, str(os.getpid())]
+
+
+def live(order):
+    """If it survives, it leaves a list of the crash points that it passed."""
+    site, workflow = take_up(order)
+    trap = _Trap(site, order["fatal"] and CrashPoint(*order["fatal"]))
+    trap.install()
+    with site.open(trap.wire) as runtime:
+        Operator(site, workflow, runtime).see_it_through()
+    (site.root / POINTS_FILE).write_text(json.dumps(trap.wire.passed))

@@ -1,0 +1,110 @@
+"""One of the processes in a round. It gives commands at random, until the run ends or parks."""
+
+import os
+import signal
+from contextlib import contextmanager
+from multiprocessing.sharedctypes import RawArray
+from random import Random
+from typing import NamedTuple
+
+from crash_tests.world.operator import Operator
+from melra.api import runs
+from melra.core.machines.run import RunStatus
+from melra.errors import MelraError
+from melra.log.sqlite.store import SqliteStore
+
+RACERS = 3
+_CANCELLER = 0
+# What a command may rightly be told when another got there first.
+_TOO_LATE = {
+    "workflow_lease_held",
+    "workflow_closed",
+    "workflow_not_haltable",
+    "task_not_awaiting_approval",
+}
+
+
+class Rules(NamedTuple):
+    """Whoever makes that crossing of the boundary, counting everybody's, is frozen there."""
+
+    boundary: str
+    crossing: int
+    cancel: str | None  # "plain" or "compensate". It comes at the freeze, or just after the thaw
+    seed: int
+
+    def __str__(self):
+        cancel = f"{self.cancel or 'no'} cancel"
+        return f"frozen {self.boundary} (time {self.crossing}), {cancel}, seed {self.seed}"
+
+
+class Track:
+    """What the racers share with the referee. It has no locks, which a frozen one might hold."""
+
+    def __init__(self, rules):
+        self.commands_given = RawArray("i", RACERS)
+        self.wants_to_write = RawArray("b", RACERS)
+        self.was_frozen = RawArray("b", RACERS)
+        self._tickets, dispenser = os.pipe()
+        os.write(dispenser, b"." * (rules.crossing - 1) + b"!")
+        os.close(dispenser)
+
+    def draws_the_freeze(self):
+        return os.read(self._tickets, 1) == b"!"
+
+
+class Racer:
+    def __init__(self, number, site, workflow, rules, track):
+        self._number = number
+        self._site = site
+        self._workflow = workflow
+        self._rules = rules
+        self._track = track
+        self._random = Random(rules.seed + number)
+        self._may_cancel = number == _CANCELLER and rules.cancel is not None
+        self._runtime = None
+
+    def race(self):
+        # A cancel waits for the owner to act on it, and a frozen owner is waiting for us.
+        runs._CANCEL_WAIT_SECONDS = 0.1
+        self._report_waits_to_write()
+        while self._give_a_command():
+            self._track.commands_given[self._number] += 1
+
+    def _give_a_command(self):
+        """Like the command line, it opens the store each time."""
+        with self._site.open(self._freeze_if_drawn) as self._runtime:
+            operator = Operator(self._site, self._workflow, self._runtime)
+            if operator.run.has_ended or operator.run.status is RunStatus.RECOVERY_REQUIRED:
+                return False
+            try:
+                self._choose_and_act(operator)
+            except MelraError as error:
+                if error.code not in _TOO_LATE:
+                    raise
+        return True
+
+    def _choose_and_act(self, operator):
+        if self._may_cancel and any(self._track.was_frozen):
+            self._may_cancel = False
+            operator.cancel(compensate=self._rules.cancel == "compensate")
+        else:
+            self._random.choice([operator.advance, operator.resume, operator.reply])()
+
+    def _freeze_if_drawn(self, crossing):
+        if crossing.boundary == self._rules.boundary and self._track.draws_the_freeze():
+            # With this lock, no other thread is frozen in a write, which would stop every rival.
+            with self._runtime.journal.lock:
+                self._track.was_frozen[self._number] = True
+                signal.raise_signal(signal.SIGSTOP)
+
+    def _report_waits_to_write(self):
+        write, flags = SqliteStore.write, self._track.wants_to_write
+
+        @contextmanager
+        def reporting(store, *, synced):
+            flags[self._number] = True
+            with write(store, synced=synced) as writer:
+                flags[self._number] = False
+                yield writer
+
+        SqliteStore.write = reporting

@@ -1,0 +1,101 @@
+from typing import get_args
+
+import pytest
+
+from crash_tests.kills import campaign
+from crash_tests.kills.trial import run_trial
+from crash_tests.kills.victim import live
+from crash_tests.tally import Breach
+from crash_tests.world import command, faults
+from crash_tests.world.probes import Moment
+from crash_tests.world.trials import nursery_for
+from crash_tests.world.workflows import BY_NAME, WORKFLOWS
+from melra.engine.boundaries import Boundary
+from melra.spec.definition import Node
+from melra.testing.points import CrashPoint
+
+BEFORE_SPAWNING = CrashPoint(Moment.BEFORE_SPAWNING, None, "send", 1)
+
+
+@pytest.fixture(scope="module")
+def nursery():
+    with nursery_for(live) as started:
+        yield started
+
+
+def test_a_sample_of_kills_breaks_no_promise():
+    tally = campaign(45, seed=1)
+
+    assert tally.violations == []
+    assert tally.crash_points in (45, 46)
+    assert tally.trials < tally.crash_points, "some runs are killed twice"
+    assert tally.completed + tally.parked == tally.trials
+
+
+def test_a_large_campaign_kills_at_every_point_and_then_in_pairs(nursery):
+    workflow = BY_NAME["reconciled command"]
+    points = len(run_trial(nursery, workflow, []).passed)
+
+    tally = campaign(points + 6, seed=1, workflows=[workflow])
+
+    assert tally.violations == []
+    assert tally.crash_points >= points + 6
+    assert tally.trials >= points + 3
+    assert tally.parks.keys() >= {
+        "command with reconciliation; not landed; killed before spawning its command",
+        "command with reconciliation; not landed; killed with its command, before landing",
+    }
+    assert not any("; landed" in reason for reason in tally.parks)
+
+
+def test_the_workflows_pass_every_kind_of_crash_point(nursery):
+    passed = [point for each in WORKFLOWS for point in run_trial(nursery, each, []).passed]
+
+    assert {point.boundary for point in passed} == {*Boundary, *Moment, *command.MOMENTS}
+
+
+def test_the_workflows_have_every_kind_of_node():
+    definitions = [each.source for each in WORKFLOWS if isinstance(each.source, dict)]
+    kinds = {node.get("type", "operation") for each in definitions for node in each["nodes"]}
+
+    assert len(kinds) == len(get_args(get_args(Node)[0]))
+
+
+def test_a_kill_during_the_operators_resolution_loses_nothing(nursery):
+    resolving = CrashPoint(Boundary.AFTER_COMMIT, "task.settled", "send", 2)
+
+    tally = run_trial(nursery, BY_NAME["bare command"], [BEFORE_SPAWNING, resolving]).tally
+
+    assert (tally.crash_points, tally.parked, tally.violations) == (2, 1, [])
+
+
+def breaches_with(fault, workflow, kills=18):
+    """A workflow of one command has 18 crash points."""
+    tally = campaign(kills, seed=1, workflows=[BY_NAME[workflow]], fault=fault)
+    return {violation.breach for violation in tally.violations}
+
+
+def test_dispatch_before_commit_is_caught():
+    assert breaches_with(faults.dispatch_before_commit, "bare command") == {Breach.UNLOGGED_EFFECT}
+
+
+def test_a_missing_baseline_is_caught():
+    assert breaches_with(faults.no_baseline, "stale evidence") == {Breach.FALSE_SUCCESS}
+
+
+def test_repeating_an_interrupted_mutation_is_caught():
+    breaches = breaches_with(faults.repeat_interrupted_mutation, "bare command")
+
+    assert breaches == {Breach.DUPLICATE, Breach.FALSE_FAILURE}
+
+
+def test_a_drifting_projection_is_caught():
+    breaches = breaches_with(faults.drifting_projection, "bare command", kills=1)
+
+    assert breaches == {Breach.FAILED_REBUILD}
+
+
+def test_a_forgotten_answer_is_caught():
+    breaches = breaches_with(faults.forgotten_answers, "people", kills=1)
+
+    assert breaches == {Breach.LOST_ACKNOWLEDGEMENT, Breach.NO_EXIT}

@@ -1,0 +1,65 @@
+"""Faults to plant in the engine, inside a trial's own processes, to show that they are caught."""
+
+from types import SimpleNamespace
+
+from msgspec.structs import replace
+
+from melra.api import runs
+from melra.core.commands import NotApplied
+from melra.core.machines.task import TaskStatus
+from melra.engine import admission, committer, dispatcher, driver
+from melra.log import stream
+from melra.log.journal import Journal
+
+
+def dispatch_before_commit():
+    admit, outcomes = driver.admit, {}
+
+    def admit_and_perform(*args):
+        admitted = admit(*args)
+        if attempt := admitted.attempt:
+            subject = admitted.subject
+            outcomes[attempt] = subject.adapter.perform(
+                subject.request.operation, subject.workspace, attempt
+            )
+        return admitted
+
+    def report_only(owner, admitted):
+        dispatcher.conclude(owner, admitted, outcomes[admitted.attempt])
+
+    driver.admit, dispatcher.carry_out = admit_and_perform, report_only
+
+
+def no_baseline():
+    """Whatever evidence holds after a crash is put down to the interrupted attempt."""
+    take = admission._take_baseline
+
+    def assume_false(*args):
+        baseline = take(*args)
+        return replace(baseline, held=(False,) * len(baseline.held))
+
+    admission._take_baseline = assume_false
+
+
+def repeat_interrupted_mutation():
+    dispatcher.reconcile = lambda *args: NotApplied("nobody looked")
+
+
+def no_ownership_check():
+    Journal.own = lambda *args: SimpleNamespace(remove=lambda: None)
+    committer.refuse_unless_owner = driver.refuse_unless_owner = lambda *args: None
+
+
+def drifting_projection():
+    """A task's row misses its last move."""
+    project = stream.project
+
+    def skip_successes(keys, state, tasks):
+        return project(keys, state, (t for t in tasks if t.status != TaskStatus.VERIFIED_SUCCESS))
+
+    stream.project = skip_successes
+
+
+def forgotten_answers():
+    """An answer is acknowledged, and never written."""
+    runs.Replies.record = lambda *args: None

@@ -1,0 +1,90 @@
+"""Patches for a trial's own processes, which see inside effects where no boundary is.
+
+A file change cannot write to the ledger, so the system call that lands it does.
+"""
+
+import os
+import threading
+from enum import StrEnum
+from functools import partial
+from types import SimpleNamespace
+
+from crash_tests.world import command, programs
+from crash_tests.world.ledger import Entry
+from melra.effects.attempt import Attempt
+from melra.effects.file import changes
+from melra.effects.terminal import launch
+
+_TEMPORARY = ".melra-"
+
+
+class Moment(StrEnum):
+    AFTER_STAGING = "after staging a file"
+    BEFORE_BEGINNING = "before marking its trace as begun"
+    BEFORE_SPAWNING = "before spawning its command"
+    AFTER_SPAWNING = "after spawning its command"
+    BEFORE_LANDING = "before landing"
+    AFTER_LANDING = "after landing"
+    BEFORE_TIDYING = "before removing a temporary entry"
+
+
+class Probes:
+    """By itself it only keeps the ledger. A subclass acts at the moments."""
+
+    def __init__(self, site):
+        self._site = site
+        # Whoever kills the process takes this first, so as not to part a landing from its entry.
+        self.landing = threading.Lock()
+
+    def reach(self, moment, effect=None):
+        """Called on the effect's own thread."""
+
+    def orders_for_command(self, effect):
+        """Further arguments for `command.py`."""
+        return []
+
+    def install(self):
+        calls = ("rename", "mkdir", "unlink", "rmdir")
+        spies = {name: partial(self._change_file, getattr(os, name)) for name in calls}
+        changes.os = SimpleNamespace(**vars(os) | spies | {"open": self._stage_file})
+        changes._remove_tree = self._after(Moment.BEFORE_TIDYING, changes._remove_tree)
+        Attempt.begin = self._after(Moment.BEFORE_BEGINNING, Attempt.begin)
+        launch.Process = partial(self._spawn, launch.Process)
+        programs.land = partial(self._land_step, programs.land)
+
+    def _after(self, moment, function):
+        def probed(*args):
+            self.reach(moment)
+            return function(*args)
+
+        return probed
+
+    def _stage_file(self, *args, **options):
+        descriptor = os.open(*args, **options)
+        self.reach(Moment.AFTER_STAGING)
+        return descriptor
+
+    def _change_file(self, system_call, *names, **options):
+        effect = next((name for name in names if not name.startswith(_TEMPORARY)), None)
+        self.reach(Moment.BEFORE_LANDING if effect else Moment.BEFORE_TIDYING, effect)
+        with self.landing:
+            system_call(*names, **options)
+            if effect is None:
+                return
+            self._site.ledger.add(Entry.LANDED, effect)
+        self.reach(Moment.AFTER_LANDING, effect)
+
+    def _spawn(self, start, argv, cwd, env, stdout, stderr, inherited):
+        effect = argv[argv.index(command.__file__) + 1]
+        self.reach(Moment.BEFORE_SPAWNING, effect)
+        argv = [*argv, *self.orders_for_command(effect)]
+        with self._site.running_a_command() as lock:
+            process = start(argv, cwd, env, stdout, stderr, (*inherited, lock))
+        self.reach(Moment.AFTER_SPAWNING, effect)
+        return process
+
+    def _land_step(self, land, effect):
+        self.reach(Moment.BEFORE_LANDING, effect)
+        land(effect)
+        self.reach(Moment.AFTER_LANDING, effect)
+        return effect

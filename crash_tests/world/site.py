@@ -1,0 +1,63 @@
+"""The directory in which one trial takes place."""
+
+import fcntl
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from crash_tests.world.ledger import Ledger
+from melra.engine.runtime import Runtime
+from melra.engine.settings import Settings
+
+RUN_ID = "trial"
+
+
+class Site:
+    def __init__(self, root):
+        self.root = Path(root).resolve()
+        self.home = self.root / "home"
+        self.work = self.root / "work"
+        self.output = self.root / "output"
+        self.release = self.root / "release"
+        self.ledger = Ledger(self.root / "ledger")
+
+    @classmethod
+    @contextmanager
+    def prepared(cls, workflow):
+        with TemporaryDirectory(prefix="melra-trial-") as root:
+            site = cls(root)
+            site.work.mkdir()
+            site.ledger.path.touch()
+            for name, text in workflow.files_before.items():
+                (site.work / name).parent.mkdir(parents=True, exist_ok=True)
+                (site.work / name).write_text(text)
+            try:
+                yield site
+            finally:
+                site.let_commands_end()
+
+    @classmethod
+    def here(cls):
+        """For a step. A trial's processes run in its workspace."""
+        return cls(Path.cwd().parent)
+
+    def open(self, observer=None):
+        return Runtime(Settings(self.home, self.work), observer=observer)
+
+    @contextmanager
+    def running_a_command(self):
+        """Gives a descriptor for the command to inherit, by which its end is known."""
+        with self._commands(fcntl.LOCK_SH) as lock:
+            yield lock.fileno()
+
+    def let_commands_end(self):
+        """Releases any command that has outlived its engine, and waits for all of them."""
+        self.release.touch()
+        with self._commands(fcntl.LOCK_EX):
+            self.release.unlink()
+
+    @contextmanager
+    def _commands(self, mode):
+        with (self.root / "commands.lock").open("w") as lock:
+            fcntl.flock(lock, mode)
+            yield lock
