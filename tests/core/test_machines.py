@@ -4,6 +4,7 @@ from itertools import product
 
 import pytest
 
+from crash_tests import simulation
 from melra.core import events as ev
 from melra.core.evolve import evolve
 from melra.core.machines.node import NODE, NodeStatus
@@ -12,12 +13,11 @@ from melra.core.machines.table import Machine
 from melra.core.machines.task import TASK
 from melra.core.values import Fault
 from melra.errors import IllegalMove
-from tests.core.program_walk import ProgramWalk
 from tests.core.rig import Rig, op
-from tests.core.walk import Walk
 
 MACHINES = (TASK, NODE, RUN)
-SEEDS = range(4000)
+# The rarest row is taken by about one history in a thousand.
+SEEDS = range(12_000)
 
 
 def test_random_histories_keep_every_promise_and_take_every_row(monkeypatch):
@@ -28,16 +28,13 @@ def test_random_histories_keep_every_promise_and_take_every_row(monkeypatch):
         return move(machine, *row)
 
     monkeypatch.setattr(Machine, "move", watched)
+    rows = {(machine.name, *row) for machine in MACHINES for row in machine.legal}
     for seed in SEEDS:
-        try:
-            walk = (Walk if seed % 5 else ProgramWalk)(seed)
-            walk.wander(40)
-            walk.heal()
-            walk.check_history()
-        except Exception as error:
-            error.add_note(f"seed {seed}")
-            raise
-    assert taken == {(machine.name, *row) for machine in MACHINES for row in machine.legal}
+        for violation in simulation.campaign(1, seed).violations:
+            pytest.fail(violation.detail)
+        if taken == rows:
+            break
+    assert taken == rows
 
 
 @pytest.mark.parametrize("machine", MACHINES, ids=lambda machine: machine.name)

@@ -1,0 +1,223 @@
+"""The operator, who types commands. What they say about an effect is always true."""
+
+import shlex
+
+from crash_tests.simulation.invariants import Broken, demand
+from crash_tests.simulation.log import RUN_ID, Stream
+from crash_tests.simulation.process import Process
+from crash_tests.simulation.world import Identity
+from crash_tests.tally import Breach
+from melra.api import exits
+from melra.core import commands as cmd
+from melra.core import plan
+from melra.core.machines.run import RunStatus
+from melra.core.machines.task import UNSETTLED, UNSTARTED, TaskStatus
+from melra.core.values import Reply
+from melra.engine.committer import Proposal
+from melra.errors import NotFound, OwnedElsewhere, Refused
+
+_BY = "someone"
+_RESUME = f"melra workflow resume {RUN_ID}"
+
+
+class Person:
+    def __init__(self, host):
+        self.stream = Stream("person")
+        self.park = None  # why they first had to settle doubt
+        self._host = host
+        self._choices = host.choices
+        self._wishes = host.judge.wishes
+
+    @property
+    def _state(self):
+        return self.stream.catch_up(self._host.log)
+
+    def follow_an_exit(self):
+        """Giving up would end any run, so it does not count as a way out."""
+        printed = [each.command for each in exits.exits_of_run(self._state)]
+        usable = [line for line in printed if " abandon " not in line and self._may_say(line)]
+        if not usable:
+            return
+        line = self._choices.pick(usable)
+        refusal = self._type(line)
+        if refusal and not isinstance(refusal, OwnedElsewhere):
+            raise Broken(Breach.NO_EXIT, f"`{line}` was printed, but is refused: {refusal.code}")
+
+    # What they may do unprompted, whether or not it applies.
+
+    def resume(self):
+        self._type(_RESUME)
+
+    def halt(self):
+        self._type(f"melra workflow {self._choices.pick(('pause', 'suspend'))} {RUN_ID}")
+
+    def cancel(self):
+        self._type(f"melra workflow cancel {RUN_ID}" + self._choices.pick(("", " --compensate")))
+
+    def abandon(self):
+        self._type(f"melra workflow abandon {RUN_ID} --reason TEXT")
+
+    def retry(self):
+        self._type(f"melra workflow retry {RUN_ID}")
+
+    def answer(self):
+        plans = [node.plan for node in self._state.nodes.values()]
+        plans += (call.plans[0] for stage in self._host.stages or () for call in stage)
+        if names := [p.id for p in plans if isinstance(p, plan.Question | plan.Delegation)]:
+            pick = self._choices.pick
+            self._type(f"{_RESUME} --input {pick(names)}={pick(('yes', 'no'))}")
+
+    def decide(self):
+        if task_ids := self._likely_tasks(UNSTARTED):
+            pick = self._choices.pick
+            self._type(f"melra {pick(('approve', 'reject'))} {pick(task_ids)}")
+
+    def resolve(self):
+        task_ids = self._likely_tasks(UNSETTLED)
+        lines = [
+            f"melra resolve {each} --as {word}" for each in task_ids for word in cmd.Resolution
+        ]
+        if lines := list(filter(self._may_say, lines)):
+            self._type(self._choices.pick(lines))
+
+    def _likely_tasks(self, statuses):
+        """Failing those, any others, to be refused."""
+        tasks = self._state.tasks
+        return [task.id for task in tasks.values() if task.status in statuses] or list(tasks)[-2:]
+
+    def _may_say(self, line):
+        if not line.startswith("melra resolve"):
+            return True
+        _, _, task_id, _, word, *_ = line.split()
+        attempts = self._host.world.attempts_of(task_id)
+        landed = [each for each in attempts if each.landed]
+        over = all(each.over for each in attempts)
+        if word == cmd.Resolution.APPLIED:
+            # What has not landed and no longer can, they may do by hand.
+            return bool(landed) or over
+        return over and all(each.flawed or not each.is_mutation for each in landed)
+
+    def _type(self, line):
+        """Gives the refusal, if there is one."""
+        self._host.note("person", line)
+        words = shlex.split(line) if "'" in line else line.split()  # shlex is slow
+        verb, subject, *flags = words[2:] if words[1] == "workflow" else words[1:]
+        options = dict(zip(flags, [*flags[1:], None], strict=False))
+        try:
+            getattr(self, f"_{verb}")(subject, options)
+        except (Refused, NotFound) as refusal:
+            self._host.note("person", f"is refused: {refusal.code}")
+            return refusal
+        return None
+
+    def _give(self, command):
+        host, before = self._host, self._state
+        try:
+            host.committer.append(self.stream, command)
+        except Refused:
+            # The committer replaces a state that has run ahead of the log.
+            demand(self.stream.state is before, Breach.BROKEN_RULE, "a refusal changed the state")
+            raise
+        host.judge.acknowledge(self.stream.state.sequence)
+        self._wishes.record(command)
+
+    def _drive(self):
+        if not self._state.run.has_ended:
+            concurrency = self._choices.pick((4, 1, 2))
+            Process(self._host, consents=self._choices.fault(0.2), concurrency=concurrency)
+
+    def _claim(self):
+        if self._host.lock_holder:
+            raise OwnedElsewhere("workflow_lease_held", "another live process is driving it")
+        self._host.committer.commit(Proposal(self.stream, [cmd.Claim(stepwise=True)], synced=True))
+
+    def _identity(self, task):
+        return Identity.at(self._state, task.place)
+
+    # The commands, which `_type` finds by their verbs.
+
+    def _resume(self, _, options):
+        if pair := options.get("--approval"):
+            challenge_id, phrase = pair.split(":")
+            tasks = self._state.tasks.values()
+            task = next(t for t in tasks if t.challenge and t.challenge.id == challenge_id)
+            self._give(cmd.Redeem(challenge_id, phrase, _BY))
+            challenge = task.challenge
+            self._wishes.approve(self._identity(task), challenge.digest, challenge.expires_at)
+        if pair := options.get("--input"):
+            name, text = pair.split("=")
+            self._give(cmd.Answer(name, Reply(text), _BY))
+        if self._state.run.halt:
+            self._give(cmd.Resume(_BY))
+        self._drive()
+
+    def _pause(self, *_):
+        self._give(cmd.Halt(RunStatus.PAUSED, _BY))
+
+    def _suspend(self, *_):
+        self._give(cmd.Halt(RunStatus.SUSPENDED, _BY))
+
+    def _cancel(self, _, options):
+        self._give(cmd.Cancel(_BY, "--compensate" in options))
+        self._drive()
+
+    def _abandon(self, *_):
+        if not self._state.run.has_ended:
+            self._claim()
+        self._give(cmd.Abandon(_BY, "enough"))
+        if any(task.status in UNSETTLED for task in self._state.tasks.values()):
+            self.park = self.park or "it was abandoned in doubt"
+
+    def _retry(self, _, options):
+        repeated = options.get("--repeat")
+        self._give(cmd.Retry(_BY, frozenset([repeated] if repeated else ())))
+        for attempt in self._host.world.attempts_of(repeated):
+            attempt.written_off = True
+            self._wishes.withdraw(attempt.identity)
+        if not repeated and self._choices.chance(0.5):
+            self._mend(self._host.world.attempts)
+        self._drive()
+
+    def _approve(self, task_id, _):
+        task = self._state.tasks[task_id]
+        self._give(cmd.Approve(task_id, task.assessment.digest, _BY))
+        self._wishes.approve(self._identity(task), task.assessment.digest)
+
+    def _reject(self, task_id, _):
+        self._give(cmd.Reject(task_id, _BY))
+        self._wishes.withdraw(self._identity(self._state.tasks[task_id]))
+
+    def _resolve(self, task_id, options):
+        world, state = self._host.world, self._state
+        task, word = state.tasks[task_id], cmd.Resolution(options["--as"])
+        if task.status is TaskStatus.RUNNING:
+            self._claim()
+        why, identity = _why_parked(task), self._identity(task)
+        supplies = word is cmd.Resolution.APPLIED and (
+            "--result" in options or self._choices.chance(0.5)
+        )
+        self._give(cmd.Resolve(task_id, word, _BY, result=b"{}" if supplies else None))
+        self.park = self.park or why
+        attempts = world.attempts_of(task_id)
+        if word is not cmd.Resolution.APPLIED:
+            for attempt in attempts:
+                attempt.written_off = attempt.landed
+        elif any(each.landed for each in attempts):
+            self._mend(attempts)
+        else:
+            by_hand = world.open(task_id, identity, state.request_of(task))
+            by_hand.landed = by_hand.over = True
+
+    def _mend(self, attempts):
+        for attempt in attempts:
+            attempt.flawed = False
+
+
+def _why_parked(task):
+    if task.status is TaskStatus.VERIFIED_SUCCESS:
+        return "its result was lost"
+    if task.status is TaskStatus.VERIFYING:
+        return "a person settled it before the engine looked"
+    if task.status is not TaskStatus.RECOVERY_REQUIRED:
+        return "an undo failed"
+    return task.error.message.rpartition("; ")[2] if task.doubt else "its evidence was unclear"

@@ -1,0 +1,44 @@
+"""What happened in a history, as lines. Nothing is formatted unless somebody asks to read it."""
+
+from msgspec.structs import asdict
+
+from melra.core import events as ev
+
+
+class Transcript:
+    def __init__(self):
+        self._entries = []
+
+    def note(self, who, what):
+        """`what` is a sentence, or the records of a commit."""
+        self._entries.append((who, what))
+
+    def __str__(self):
+        return "\n".join(
+            f"{who:>7}  {line}" for who, what in self._entries for line in _lines(what)
+        )
+
+
+def _lines(what):
+    if isinstance(what, str):
+        return [what]
+    plans = [_plan(each.event.plan) for each in what if isinstance(each.event, ev.NodeAdded)]
+    events = [_event(each.event) for each in what if not isinstance(each.event, ev.NodeAdded)]
+    return [*plans, f"logs {'; '.join(events)}"] if events else plans
+
+
+def _plan(plan):
+    fields = (f"{name}={value!r}" for name, value in asdict(plan).items() if value and name != "id")
+    return " ".join(("adds", plan.kind, plan.id, *fields))
+
+
+def _event(event):
+    words = [event.type.partition(".")[2]]
+    words += (getattr(event, name, None) for name in ("task_id", "node_id", "status"))
+    if isinstance(event, ev.OwnerChanged):
+        words = ["claim", str(event.epoch)]
+    if isinstance(event, ev.TaskPlanned):
+        words.append(f"for {event.place.node}")
+    if error := getattr(event, "error", None):
+        words.append(f"({error.code})")
+    return " ".join(filter(None, words))

@@ -1,0 +1,193 @@
+"""The simulation repeats itself from a seed, catches each planted fault, and shrinks a failure.
+
+`tests/core/test_machines.py` runs it against the product as it is.
+"""
+
+import pytest
+from click.testing import CliRunner
+from msgspec.structs import replace
+
+from crash_tests.simulation import campaign, play, tasks
+from crash_tests.simulation.__main__ import main
+from crash_tests.simulation.process import Process
+from crash_tests.simulation.world import World
+from crash_tests.tally import Breach
+from melra.api import exits
+from melra.core import commands as cmd
+from melra.core import decide, plan
+from melra.core import events as ev
+from melra.core.decide import admission, outcomes, recovery
+from melra.core.evolve import tasks as evolving_tasks
+from melra.core.follow import runs
+from melra.core.state import Task
+from melra.core.values import Baseline
+from melra.engine import clock, committer
+from melra.log import projections
+
+SEEDS = range(3_000)
+
+
+def dispatch_before_commit(patch):
+    admit = tasks.admit
+
+    def hasty(process, *work):
+        admitted, host = admit(process, *work), process.host
+        host.send(host.world.open(admitted.task_id, admitted.identity, admitted.request))
+        return admitted
+
+    patch.setattr(tasks, "admit", hasty)
+
+
+def intents_not_synced(patch):
+    propose = Process.propose
+    patch.setattr(Process, "propose", lambda self, commands, synced=False: propose(self, commands))
+
+
+def decisions_not_synced(patch):
+    def append(self, stream, *commands):
+        is_first = stream.state.sequence == 0
+        return self.commit(committer.Proposal(stream, commands, synced=is_first))
+
+    patch.setattr(committer.Committer, "append", append)
+
+
+def no_epoch_check(patch):
+    patch.setattr(committer, "refuse_unless_owner", lambda stream, epoch: None)
+
+
+def no_baseline(patch):
+    patch.setattr(World, "baseline", lambda self, identity, position: Baseline(position, (False,)))
+
+
+def claim_repeats_a_running_change(patch):
+    def claim(state, command, now):
+        return [
+            ev.TaskAttemptFailed(e.task_id, e.error) if isinstance(e, ev.TaskDoubted) else e
+            for e in recovery.claim(state, command, now)
+        ]
+
+    patch.setitem(decide._RULES, cmd.Claim, claim)
+    # The core's own second line of defence would refuse the event.
+    patch.setattr(evolving_tasks, "_fail_attempt", lambda task, event, at: None)
+
+
+def doubt_counts_as_failure(patch):
+    def report(state, command, now):
+        return outcomes.report_failure(state, replace(command, no_effect=True), now)
+
+    patch.setitem(decide._RULES, cmd.ReportFailure, report)
+
+
+def projection_drifts(patch):
+    row = projections._task_row
+
+    def drifting(keys, state, task):
+        return row(keys, state, task)._replace(updated_at=state.updated_at)
+
+    patch.setattr(projections, "_task_row", drifting)
+
+
+def decision_changes_the_state(patch):
+    def claim(state, command, now):
+        state.run.spent_ms = 0
+        return recovery.claim(state, command, now)
+
+    patch.setitem(decide._RULES, cmd.Claim, claim)
+
+
+def approval_is_not_needed(patch):
+    patch.setattr(Task, "is_approved", lambda self, digest, now: True)
+
+
+def halt_is_ignored(patch):
+    may_start = admission._may_start
+
+    def regardless(state, task, now):
+        return may_start(replace(state, run=replace(state.run, halt=None)), task, now)
+
+    patch.setattr(admission, "_may_start", regardless)
+
+
+def run_ends_in_doubt(patch):
+    is_over = runs._work_is_over
+    patch.setattr(runs, "_work_is_over", lambda state, run: run.ending or is_over(state, run))
+
+
+def question_prints_no_exit(patch):
+    patch.setattr(exits, "_answers", lambda state, node: [])
+
+
+def exit_leads_nowhere(patch):
+    resume = exits.Exit("melra workflow resume run", "")
+    patch.setattr(exits, "_answers", lambda state, node: [resume])
+
+
+PLANTED = {
+    dispatch_before_commit: (Breach.UNLOGGED_EFFECT, "no intent on disk"),
+    intents_not_synced: (Breach.UNLOGGED_EFFECT, "no intent on disk"),
+    decisions_not_synced: (Breach.LOST_ACKNOWLEDGEMENT, "reported as done"),
+    no_epoch_check: (Breach.BROKEN_RULE, "a former owner started"),
+    no_baseline: (Breach.FALSE_SUCCESS, "did not land"),
+    claim_repeats_a_running_change: (Breach.DUPLICATE, "sent twice"),
+    doubt_counts_as_failure: (Breach.FALSE_FAILURE, "landed or still may"),
+    projection_drifts: (Breach.FAILED_REBUILD, "derived rows differ"),
+    decision_changes_the_state: (Breach.FAILED_REBUILD, "differs from its replay"),
+    approval_is_not_needed: (Breach.BROKEN_RULE, "no live approval"),
+    halt_is_ignored: (Breach.BROKEN_RULE, "after its run was stopped"),
+    run_ends_in_doubt: (Breach.BROKEN_RULE, "could still land"),
+    question_prints_no_exit: (Breach.NO_EXIT, "prints no exit"),
+    exit_leads_nowhere: (Breach.NO_EXIT, "never end the run"),
+}
+
+
+def first_to_show(plant):
+    breach, words = PLANTED[plant]
+    for seed in SEEDS:
+        if (broken := play(seed).broken) and broken.breach is breach and words in str(broken):
+            return seed
+    raise AssertionError(f"no history shows {plant.__name__}")
+
+
+@pytest.mark.parametrize("plant", PLANTED, ids=lambda plant: plant.__name__)
+def test_a_planted_fault_is_caught_in_a_history_that_is_sound_without_it(plant):
+    with pytest.MonkeyPatch.context() as patch:
+        plant(patch)
+        seed = first_to_show(plant)
+    assert play(seed).broken is None
+
+
+def test_a_failure_gives_its_seed_and_shrinks(monkeypatch):
+    doubt_counts_as_failure(monkeypatch)
+    seed, length = next((seed, length) for seed, length in _failures() if length > 30)
+
+    ((breach, detail),) = campaign(1, seed).violations
+    headline, *transcript, verdict = detail.splitlines()
+    assert breach is Breach.FALSE_FAILURE
+    assert headline.endswith(f"python -m crash_tests.simulation {seed}")
+    assert "landed or still may" in verdict
+    assert len(transcript) < length / 2
+
+    shown = CliRunner().invoke(main, [str(seed)])
+    assert shown.exit_code == 1
+    assert len(shown.output.splitlines()) == length + 1
+
+
+def _failures():
+    for seed in SEEDS:
+        if (history := play(seed)).broken:
+            yield seed, len(str(history.host.transcript).splitlines())
+
+
+def test_a_campaign_counts_every_history_and_depends_only_on_its_seeds():
+    real_clock = clock.now
+    whole = campaign(60, 0)
+    assert whole == campaign(25, 0) + campaign(35, 25)
+    assert whole.trials == whole.completed + whole.parked == 60
+    assert min(whole.crash_points, whole.completed, whole.parked) > 0
+    assert clock.now is real_clock
+
+
+def test_every_kind_of_node_is_generated():
+    states = (play(seed).host.judge.state for seed in range(150))
+    kinds = {type(node.plan) for state in states for node in state.nodes.values()}
+    assert kinds == set(plan.NodePlan.__args__)
