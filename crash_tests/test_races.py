@@ -13,8 +13,8 @@ def test_races_break_no_promise():
 
 def test_a_missing_ownership_check_is_caught():
     # A rival finds the frozen owner's step not applied, and runs it. Then the owner thaws.
-    workflows = [BY_NAME["python map"]]
+    workflows = [BY_NAME["python undo"]]
 
-    tally = campaign(7, seed=1, workflows=workflows, fault=faults.no_ownership_check)
+    tally = campaign(1, seed=1, workflows=workflows, fault=faults.no_ownership_check)
 
     assert tally.count(Breach.DUPLICATE)

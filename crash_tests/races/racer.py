@@ -14,7 +14,7 @@ from melra.errors import MelraError
 from melra.log.sqlite.store import SqliteStore
 
 RACERS = 3
-_CANCELLER = 0
+_CANCELLER = 1
 # What a command may rightly be told when another got there first.
 _TOO_LATE = {
     "workflow_lease_held",
@@ -29,12 +29,14 @@ class Rules(NamedTuple):
 
     boundary: str
     crossing: int
+    is_duel: bool  # one process runs alone until it is frozen, and then one rival starts
     cancel: str | None  # "plain" or "compensate". It comes at the freeze, or just after the thaw
     seed: int
 
     def __str__(self):
         cancel = f"{self.cancel or 'no'} cancel"
-        return f"frozen {self.boundary} (time {self.crossing}), {cancel}, seed {self.seed}"
+        freeze = f"frozen {self.boundary} (time {self.crossing}){' in a duel' * self.is_duel}"
+        return f"{freeze}, {cancel}, seed {self.seed}"
 
 
 class Track:

@@ -26,13 +26,16 @@ def referee(order):
     fork = multiprocessing.get_context("fork")
     racers = [
         fork.Process(target=Racer(number, site, workflow, rules, track).race)
-        for number in range(RACERS)
+        for number in range(2 if rules.is_duel else RACERS)
     ]
+    starters = racers[:1] if rules.is_duel else racers
+    signal.signal(signal.SIGALRM, _give_up)
     try:
-        for racer in racers:
+        for racer in starters:
             racer.start()
-        signal.signal(signal.SIGALRM, _give_up)
-        _until(lambda: any(track.was_frozen) or not any(each.is_alive() for each in racers))
+        _until(lambda: any(track.was_frozen) or not any(each.is_alive() for each in starters))
+        for racer in racers[len(starters) :]:
+            racer.start()
         if any(track.was_frozen):
             _thaw_once_rivals_have_tried(racers, rules, track)
             (site.root / FROZE_FILE).touch()
@@ -62,7 +65,7 @@ def _thaw_once_rivals_have_tried(racers, rules, track):
             or (blocks_writers and track.wants_to_write[rival])
         )
 
-    _until(lambda: all(has_tried(rival) for rival in range(RACERS) if rival != frozen))
+    _until(lambda: all(has_tried(rival) for rival in range(len(racers)) if rival != frozen))
     os.kill(racers[frozen].pid, signal.SIGCONT)
 
 

@@ -14,9 +14,9 @@ from crash_tests.world.trials import count_trial, judge_exit, nursery_for, order
 from crash_tests.world.workflows import WORKFLOWS
 from melra.engine.boundaries import Boundary
 
-# The rounds take these in turn. Before dispatch, a frozen owner holds an intent whose effect has
-# yet to start. That is where a rival can do most harm, so it comes twice.
-_FREEZES = (*Boundary, Boundary.BEFORE_DISPATCH)
+# The rounds take these in turn: where to freeze, and whether it is a duel. In the duel the rival
+# is sure to meet an intent whose effect has yet to start, which is where it can do most harm.
+_FREEZES = ((Boundary.BEFORE_DISPATCH, True), *((boundary, False) for boundary in Boundary))
 _CANCELS = (None, None, None, "plain", "compensate", "compensate")
 
 
@@ -24,10 +24,11 @@ def campaign(size, seed, workflows=WORKFLOWS, fault=None):
     """Plays `size` rounds. The seed fixes each one's rules, and the kernel who wins."""
     random, tally = Random(seed), Tally()
     with nursery_for(referee) as nursery:
-        for boundary in islice(cycle(_FREEZES), size):
+        for boundary, is_duel in islice(cycle(_FREEZES), size):
             workflow = random.choice(workflows)
             crossing = random.randint(1, _fewest_crossings(workflow, boundary))
-            rules = Rules(boundary, crossing, random.choice(_CANCELS), random.getrandbits(32))
+            cancel = random.choice(_CANCELS)
+            rules = Rules(boundary, crossing, is_duel, cancel, random.getrandbits(32))
             tally += _play(nursery, workflow, rules, fault)
     return tally
 
