@@ -80,9 +80,11 @@ def _operate_until_refused(trial, machine, defect):
 
 def _flaw_in_what_was_synced(trial, moments):
     """With every unsynced write lost, each effect has its intent and each answer still holds."""
-    for moment in just_after_effects(moments, trial.workload.effects.values()) + moments[-1:]:
-        audit = trial.then(f"all that was unsynced {moment.label} is lost")
-        medium = moment.medium.after_cut(nothing, everything)
+    effects = just_after_effects(moments, trial.workload.effects.values())
+    # A file effect is a change of name, so at an effect the names are kept.
+    for moment, names in [*((each, everything) for each in effects), (moments[-1], nothing)]:
+        audit = trial.then(f"what was unsynced {moment.label} is lost")
+        medium = moment.medium.after_cut(nothing, names)
         with audit.powered(medium, moment.record) as machine, audit.judged():
             judge_store(machine, audit.workload)
         if audit.violation:
