@@ -3,7 +3,9 @@
 import pytest
 
 from melra.core import commands as cmd
+from melra.core import plan
 from melra.core.due import Reconcile, Start, Verify
+from melra.core.machines.run import RunStatus
 from melra.core.values import Cause
 from melra.errors import Refused
 from tests.core.rig import ASK, CHANGE, FAILS, HOLDS, READ, UNCLEAR, Rig, op, undo
@@ -174,3 +176,41 @@ def test_abandoning_claims_nothing_about_a_task_and_undoes_nothing():
     assert rig.nodes["undo-done"] == "skipped"
     rig.resolve("doubt", "not-applied")
     assert (rig.status, rig.due()) == ("cancelled", [])
+
+
+def test_an_approval_that_was_taken_back_is_not_kept_for_a_fresh_task():
+    rig = Rig(op("book"), op("pay", CHANGE, "book"), undo("book", ASK))
+    rig.complete("book")
+    rig.start("pay")
+    rig.fail("pay")
+    rig.start("undo-book")
+    rig.approve("undo-book")
+    rig.do(cmd.Reject(rig.task("undo-book").id, "tester"))
+    rig.resolve("undo-book", "not-applied")
+    rig.start("undo-book")
+    assert rig.task("undo-book").status == "awaiting_approval"
+
+
+def parked_on_a_lost_result(*others):
+    rig = Rig(op("pay"), plan.Condition("if", ("pay",), "pay", b"[]", (), ()), *others)
+    rig.start()
+    rig.crash()
+    rig.find("pay", cmd.Applied((HOLDS,)))
+    rig.do(cmd.ReportEvidence(rig.task("pay").id, ()))
+    rig.do(cmd.ReportCheck("if", (UNCLEAR,)))
+    assert rig.nodes["if"] == "recovery_required"
+    return rig
+
+
+def test_a_lost_result_can_be_supplied_while_the_run_is_paused():
+    rig = parked_on_a_lost_result()
+    rig.do(cmd.Halt(RunStatus.PAUSED, "tester"))
+    rig.do(cmd.Resolve(rig.task("pay").id, cmd.Resolution.APPLIED, "tester", result=b"{}"))
+    assert rig.task("pay").result == b"{}"
+
+
+def test_a_retry_tests_a_condition_that_was_parked_when_the_run_failed():
+    rig = parked_on_a_lost_result(op("other", ASK))
+    rig.do(cmd.Reject(rig.task("other").id, "tester"))
+    rig.do(cmd.Retry("tester"))
+    assert (rig.status, rig.nodes["if"]) == ("running", "ready")

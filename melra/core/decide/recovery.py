@@ -103,4 +103,6 @@ def _refuse_unless_resolvable(state: State, task: Task) -> None:
 def _is_stuck(state: State) -> bool:
     # A result may be supplied only to a run that has stopped for want of it.
     run = state.run
-    return run is not None and (run.bug is not None or run.status is RunStatus.RECOVERY_REQUIRED)
+    return run is not None and (
+        run.bug is not None or run.count((NodeStatus.RECOVERY_REQUIRED,)) > 0
+    )

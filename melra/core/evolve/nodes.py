@@ -81,7 +81,8 @@ def follow_task(state: State, task: Task, event: ev.TaskEvent) -> None:
     status = task.status
     if isinstance(event, ev.TaskSuperseded):
         lane.task_id, status = None, TaskStatus.PLANNED
-        lane.kept_approval = task.approval if event.same_call else None
+        # The approval of a task that never started may have been taken back.
+        lane.kept_approval = task.approval if event.same_call and task.attempts else None
         lane.fresh_tasks = lane.fresh_tasks + 1 if event.automatic else 0
         lane.repeats += not event.same_call
     elif status is TaskStatus.VERIFIED_SUCCESS:
@@ -103,6 +104,8 @@ def _change(state: State, node: Node, event: ev.NodeChanged) -> None:
     if node.status is NodeStatus.FAILED and not (isinstance(node.plan, Condition) and node.lanes):
         # A retry tests again, except that a condition keeps a choice that it has made.
         node.checked = node.answer = None
+    if node.status is NodeStatus.CANCELLED and node.cannot_tell:
+        node.checked = None
     _move(state, node, event.type, event.status)
     node.error = event.error
     run.body_due |= node.status not in WAITING
