@@ -88,6 +88,9 @@ class Device:
             raise self._sqlite_error()
 
     def _sync_descriptor(self, descriptor):
+        found = os.fstat(descriptor)
+        if any(os.path.samestat(found, above.stat()) for above in self._mirror.root.parents):
+            return
         with self.lock:
             inode = self.inode_of(descriptor)
             path = self._mirror.path_of(inode)

@@ -89,10 +89,11 @@ def _create(home: Path, given_key: bytes | None) -> None:
 
 
 def _make_private_directory(home: Path) -> None:
-    missing = [path for path in (home, *home.parents) if not path.exists()]
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
-    for path in missing:
-        disk.sync_path(path.parent)
+    # Not only those made just now: an earlier try may have died between its mkdir and its sync.
+    for parent in home.resolve().parents:
+        if parent.stat().st_dev == home.stat().st_dev and os.access(parent, os.R_OK | os.W_OK):
+            disk.sync_path(parent)
     found = home.stat()
     # A sticky directory such as /tmp is everybody's, and not ours to close.
     if found.st_uid == os.geteuid() and not found.st_mode & stat.S_ISVTX:

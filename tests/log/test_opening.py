@@ -2,12 +2,15 @@
 
 import base64
 import os
+import shutil
 import stat
 from contextlib import closing
 
 import apsw
 import pytest
 
+import melra
+from melra import disk
 from tests.engine.harness import DONE, finish
 from tests.support.documents import (
     definition,
@@ -130,3 +133,22 @@ def test_a_wal_without_its_database_does_not_become_a_new_store(machine):
         machine.code("run", "--request", machine.save(effect("a")), "--yes") == "store_incomplete"
     )
     assert machine.ledger == []
+
+
+def test_a_first_page_that_was_torn_in_a_checkpoint_is_recovered_from_the_wal(tmp_path):
+    with melra.Engine(tmp_path / "live") as engine:
+        engine.plan(definition(node("a", info())), run_id="kept")
+        with closing(apsw.Connection(str(tmp_path / "live" / "melra.sqlite"))) as other:
+            other.execute("PRAGMA user_version = 1")
+        shutil.copytree(tmp_path / "live", tmp_path / "cut", ignore=shutil.ignore_patterns("*-shm"))
+    with open(tmp_path / "cut" / "melra.sqlite", "r+b") as torn:
+        torn.write(b"\xaa" * 512)
+    with melra.Engine(tmp_path / "cut") as engine:
+        assert engine.get("kept").status == "planned"
+
+
+def test_a_home_that_an_earlier_try_made_is_still_synced_into_its_parents(tmp_path, monkeypatch):
+    (home := tmp_path.resolve() / "new" / "home").mkdir(parents=True)
+    monkeypatch.setattr(disk, "sync_path", (synced := []).append)
+    melra.Engine(home).close()
+    assert {home.parent, home.parent.parent} <= set(synced)

@@ -12,10 +12,9 @@ from melra.errors import StoreError
 from melra.log.sealing import Keys
 from melra.log.sqlite import schema
 from melra.log.sqlite.errors import BUSY_TIMEOUT_SECONDS, translated
+from melra.log.sqlite.identity import refuse_foreign
 from melra.log.sqlite.queries import Queries
 
-_MAGIC = b"SQLite format 3\0"
-_APPLICATION_ID_AT = slice(68, 72)
 # Long enough for the kernel to free a killed owner's lock.
 _OWNER_WAIT_SECONDS = 0.05
 
@@ -41,7 +40,7 @@ class SqliteStore:
 
     @classmethod
     def open(cls, path: Path) -> "SqliteStore":
-        _refuse_foreign(path)
+        refuse_foreign(path)
         store = cls(path)
         try:
             ((version,),) = store._queries.run("PRAGMA user_version")
@@ -131,23 +130,3 @@ class SqliteStore:
                 "this store was opened before a fork, and using it could corrupt the log. Open "
                 "it anew in the child process",
             )
-
-
-def _refuse_foreign(path: Path) -> None:
-    # A connection might recover or checkpoint another program's database, and a plain open()
-    # would drop this process's SQLite locks when it closed. SQLite's file layer does neither.
-    flags = [apsw.SQLITE_OPEN_MAIN_DB | apsw.SQLITE_OPEN_READONLY, 0]
-    header = b""
-    if path.is_file():
-        file = apsw.VFSFile("", str(path), flags)
-        try:
-            header = file.xRead(_APPLICATION_ID_AT.stop, 0)
-        finally:
-            file.xClose()
-    ours = int.from_bytes(header[_APPLICATION_ID_AT], "big") == schema.APPLICATION_ID
-    if not (header.startswith(_MAGIC) and ours):
-        raise StoreError(
-            "store_foreign",
-            f"{path} is not a MELRA store, and was left untouched. Move it away, or set "
-            "MELRA_HOME to another directory",
-        )
