@@ -45,7 +45,7 @@ def calls_of(bench, monkeypatch, document):
     ("document", "expected"),
     [
         (write("a"), "sync staged, sync begun, rename, sync ."),
-        (write("new/a"), "mkdir, sync ., sync staged, sync begun, rename, sync new"),
+        (write("new/a"), "mkdir, sync ., sync staged, sync new, sync begun, rename, sync new"),
         (file("move", "d/b", destination="b"), "sync begun, rename, sync ., sync d"),
         (file("mkdir", "d/e"), "sync begun, mkdir, sync d"),
         (file("delete", "d/b"), "sync begun, unlink, sync d"),

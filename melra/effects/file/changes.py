@@ -107,6 +107,9 @@ class Write(Change):
                         os.fchown(file.fileno(), replaced.st_uid, replaced.st_gid)
                     os.fchmod(file.fileno(), replaced.st_mode & 0o777)
                 disk.sync(file.fileno())
+            if not replaced:
+                # With no old file to find unchanged, only the staged name can prove "not landed".
+                disk.sync(directory)
             with _landing(attempt):
                 os.rename(staged, name, src_dir_fd=directory, dst_dir_fd=directory)
             disk.sync(directory)
