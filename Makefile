@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint format generate bench clean
+.PHONY: demo test lint format generate bench crash crash-long clean
 
 demo: $(INSTALLED)
 	@$(BIN)/python workflows/demo.py
@@ -28,6 +28,12 @@ generate: $(INSTALLED)
 bench: $(INSTALLED)
 	$(BIN)/python benchmarks/definition_size.py
 	$(BIN)/python benchmarks/pipeline_size.py
+
+crash: $(INSTALLED)
+	@$(BIN)/python -m crash_tests $(CRASH_ARGS)
+
+crash-long: $(INSTALLED)
+	@$(BIN)/python -m crash_tests --long $(CRASH_ARGS)
 
 clean:
 	rm -rf .venv .hypothesis .mypy_cache .pytest_cache .ruff_cache

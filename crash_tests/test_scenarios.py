@@ -49,7 +49,7 @@ def test_restart_after_planning(machine):
 def test_restart_at_a_node_boundary(machine):
     run_id = machine.plan(*charge_then_ship())
 
-    machine.killed("before commit of task.planned in ship", "workflow", "resume", run_id, "--yes")
+    machine.killed("before commit of task.started in ship", "workflow", "resume", run_id, "--yes")
     before = machine.inspect(run_id)
     assert statuses(before) == {"charge": DONE, "ship": "ready"}
     assert machine.ledger == ["charge"]

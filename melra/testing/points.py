@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
+from melra.core.events import TaskStarted
 from melra.engine.boundaries import Crossing
 
 
@@ -14,7 +15,7 @@ class CrashPoint(NamedTuple):
     """Counted by node, so that it means the same place however concurrent work interleaves."""
 
     boundary: str
-    event: str | None  # of a commit: the first that it holds
+    event: str | None  # of a commit: its intent, or else the first that it holds
     node: str | None
     occurrence: int
 
@@ -39,7 +40,8 @@ class Tripwire:
         self._lock = threading.Lock()
 
     def __call__(self, crossing: Crossing) -> None:
-        event = crossing.records[0].event.type if crossing.records else None
+        types = [record.event.type for record in crossing.records]
+        event = TaskStarted.type if TaskStarted.type in types else next(iter(types), None)
         place = (crossing.boundary.value, event, crossing.node_id)
         with self._lock:
             self._counts[place] += 1

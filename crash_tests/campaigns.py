@@ -1,0 +1,40 @@
+"""The campaigns, how large each is, and sharing one among worker processes."""
+
+import multiprocessing
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from typing import NamedTuple
+
+from crash_tests import kills, power, races, simulation
+from crash_tests.tally import Tally
+
+
+class Campaign(NamedTuple):
+    run: Callable[[int, int], Tally]
+    short: int
+    long: int
+    divisible: bool = True  # otherwise its size is spent on one enumeration
+
+
+CAMPAIGNS = {
+    "kills": Campaign(kills.campaign, 100, 1_500, divisible=False),
+    "disk errors": Campaign(power.disk_error_campaign, 200, 6_000, divisible=False),
+    "power cuts": Campaign(power.campaign, 400, 10_000),
+    "histories": Campaign(simulation.campaign, 3_000, 100_000),
+    "races": Campaign(races.campaign, 10, 200),
+}
+_PARTS = 4
+
+
+def run(names, seed, *, long, jobs):
+    """Yields each campaign's name and tally. The outcome does not depend on `jobs`."""
+    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
+        started = {}
+        for name in names:
+            campaign = CAMPAIGNS[name]
+            size = campaign.long if long else campaign.short
+            part = size // _PARTS if long and campaign.divisible else size
+            seeds = range(seed, seed + size, part)
+            started[name] = [pool.submit(campaign.run, part, each) for each in seeds]
+        for name, parts in started.items():
+            yield name, sum((part.result() for part in parts), Tally())
