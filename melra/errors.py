@@ -32,9 +32,11 @@ class Problem(NamedTuple):
     code: str
     path: str
     message: str
+    line: int | None = None
 
     def __str__(self) -> str:
-        return f"{self.path}: {self.message}" if self.path else self.message
+        line = f"line {self.line}" if self.line else ""
+        return ": ".join(part for part in (line, self.path, self.message) if part)
 
 
 class InvalidDocument(MelraError):
@@ -43,6 +45,7 @@ class InvalidDocument(MelraError):
     MAX_PROBLEMS_SHOWN = 100
 
     def __init__(self, source: str, problems: Sequence[Problem]) -> None:
+        self.source = source
         self.problems = tuple(problems)
         if len(problems) == 1:
             message = f"{source}: {problems[0]}"

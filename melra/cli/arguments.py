@@ -2,7 +2,8 @@
 
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
@@ -60,7 +61,10 @@ limit_option = click.option(
     help=f"The most rows.  [default: {_ROWS_ON_A_TERMINAL}, or {_ROWS_IN_JSON} in JSON]",
 )
 request_option = click.option(
-    "--request", type=_FILE, metavar="FILE", help="A task request in JSON.  [default: stdin]"
+    "--request",
+    type=_FILE,
+    metavar="FILE",
+    help="A task request in JSON or YAML.  [default: stdin]",
 )
 
 
@@ -88,13 +92,17 @@ def definition_argument(function: Callable[..., Any]) -> Callable[..., Any]:
     return click.argument("file", type=_FILE, required=False)(option(invoke))
 
 
-def load_request(path: Path | None) -> tuple[Any, str]:
-    """The request's JSON, and a name for where it came from."""
-    from melra.spec.source import load, load_file
+@contextmanager
+def load_request(path: Path | None) -> Iterator[tuple[Any, str]]:
+    """The request's JSON, and a name for where it came from. Its problems get their lines."""
+    from melra.spec.source import load_file, loaded, located
 
     if path is not None and str(path) != "-":
-        return load_file(path), str(path)
-    if sys.stdin is None or sys.stdin.isatty():
+        with located(path):
+            yield load_file(path), str(path)
+    elif sys.stdin is None or sys.stdin.isatty():
         context = click.get_current_context()
         raise click.UsageError("Give a request with --request FILE, or on stdin.", context)
-    return load(sys.stdin.buffer, "stdin"), "stdin"
+    else:
+        with loaded(sys.stdin.buffer, "stdin") as raw:
+            yield raw, "stdin"

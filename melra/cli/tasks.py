@@ -46,11 +46,13 @@ def run(session: Session, driving: Driving, request: Path | None, task: str | No
     if task is not None:
         stream, _ = session.open_task(task)
     else:
-        raw, source = load_request(request)
-        if driving.replies.approvals and not (isinstance(raw, dict) and raw.get("requestKey")):
-            message = "An approval belongs to one task; name it with --task, in place of a request."
-            raise click.UsageError(message, click.get_current_context())
-        stream = plan_task(session.runtime, raw, source)
+        with load_request(request) as (raw, source):
+            if driving.replies.approvals and not (isinstance(raw, dict) and raw.get("requestKey")):
+                raise click.UsageError(
+                    "An approval belongs to one task; name it with --task, in place of a request.",
+                    click.get_current_context(),
+                )
+            stream = plan_task(session.runtime, raw, source)
 
     step = partial(execute, session.runtime, stream)
     driving.run(stream, step, step)
@@ -159,7 +161,8 @@ def test(session: Session, request: Path | None) -> None:
     from melra.api.views.tasks import assessment_view
     from melra.engine.planner import assess_request
 
-    assessment = assess_request(session.runtime, *load_request(request))
+    with load_request(request) as (raw, source):
+        assessment = assess_request(session.runtime, raw, source)
     session.show(assessment_view(assessment), lambda screen: screen.assessment(assessment))
 
 

@@ -3,18 +3,29 @@
 import json
 from collections.abc import Iterable
 from contextlib import suppress
-from difflib import get_close_matches
 from functools import cache
 from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
 
 from melra.document import BadFields
 from melra.errors import Problem
-from melra.spec import shapes
+from melra.spec import shapes, written
 from melra.spec.shapes import join
+from melra.spec.suggestions import nearest, suggest
+from melra.spec.written import as_text_where_wanted
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
     from pydantic_core import ErrorDetails
+
+__all__ = [
+    "adapter_for",
+    "as_text_where_wanted",
+    "encode",
+    "nearest",
+    "suggest",
+    "validate",
+    "without_schema",
+]
 
 _MAX_QUOTED_CHARS = 60
 _EXPECTED = {
@@ -37,11 +48,6 @@ _LIMITS = {
     "too_long": "is too long; it takes at most {max_length:,} items",
     "datetime_parsing": "must be a time, such as 2030-01-01T00:00:00Z",
 }
-# What other tools call our keys. No measure of spelling would find these.
-_SYNONYMS = {
-    **dict.fromkeys(("needs", "requires", "deps", "dependencies"), "dependsOn"),
-    **dict.fromkeys(("steps", "tasks", "jobs"), "nodes"),
-}
 
 
 @cache
@@ -57,8 +63,11 @@ def encode(shape: Any, value: Any) -> bytes:
 
 
 def without_schema(raw: Any) -> Any:
-    """Editors read a document's `$schema`; it means nothing to us."""
-    return {k: v for k, v in raw.items() if k != "$schema"} if isinstance(raw, dict) else raw
+    """Editors read `$schema`, and keys that begin `x-` hold anchors. They mean nothing to us."""
+    if not isinstance(raw, dict):
+        return raw
+    kept = {k: v for k, v in raw.items() if k != "$schema" and not k.startswith("x-")}
+    return written.with_spellings(kept, written.spellings_in(raw))
 
 
 def validate(shape: Any, raw: Any, code: str, path: str = "") -> tuple[Any, list[Problem]]:
@@ -109,20 +118,27 @@ class _Spelling:
         self.meant: set[str] = set()  # keys that are absent only because they were mistyped
 
     def mend(self, shape: Any, raw: Any, path: str) -> Any:
-        if shape is None or not isinstance(raw, dict | list):
-            return raw
+        if isinstance(raw, dict):
+            return self._mend_object(shape, raw, path)
         if isinstance(raw, list):
-            inner = shapes.inside(shape, 0)
-            return [self.mend(inner, item, join(path, index)) for index, item in enumerate(raw)]
+            items = written.parts(shape, raw)
+            return [self.mend(inner, item, join(path, index)) for index, inner, item in items]
+        if isinstance(raw, int | float):
+            raw = as_text_where_wanted(shape, raw)
+            if fault := written.out_of_range(raw):
+                self.faults[path] = fault
+                return 0
+        return raw
+
+    def _mend_object(self, shape: Any, raw: dict[str, Any], path: str) -> dict[str, Any]:
         if union := shapes.tagged(shape):
             raw = self._mend_tag(*union, raw, path)
             shape = union[1].get(str(raw.get(union[0])))
-        if shapes.is_document(shape):
-            known = shapes.fields(shape)
-            for key in (key for key in raw if key not in known):
-                self._report_key(key, known, union, raw, path)
-            raw = {key: item for key, item in raw.items() if key in known}
-        return {k: self.mend(shapes.inside(shape, k), v, join(path, k)) for k, v in raw.items()}
+        known = shapes.fields(shape) if shapes.is_document(shape) else raw
+        for key in (key for key in raw if key not in known):
+            self._report_key(key, known, union, raw, path)
+        items = written.parts(shape, raw)
+        return {k: self.mend(inner, v, join(path, k)) for k, inner, v in items if k in known}
 
     def _mend_tag(
         self, key: str, members: dict[str, Any], raw: dict[str, Any], path: str
@@ -148,25 +164,6 @@ class _Spelling:
         elif union and (tags := [t for t, m in union[1].items() if key in shapes.fields(m)]):
             remedy = f"It goes with the {union[0]} {' or '.join(tags)}, not {raw[union[0]]}"
         self.faults[join(path, key)] = f"unknown key. {remedy}"
-
-
-def nearest(word: str, known: Iterable[str]) -> str | None:
-    def plain(text: str) -> str:
-        return text[:200].lower().replace("_", "").replace("-", "")
-
-    by_plain = {plain(each): each for each in known}
-    if (synonym := _SYNONYMS.get(word)) in by_plain.values():
-        return synonym
-    close = get_close_matches(plain(word), by_plain, n=1)
-    close = close or [each for each in by_plain if len(word) > 3 and plain(word) in each]
-    return by_plain[close[0]] if close else None
-
-
-def suggest(word: str, known: Iterable[str]) -> str:
-    options = list(known)
-    if best := nearest(word, options):
-        return f"Did you mean {best!r}?"
-    return f"Use one of: {', '.join(options)}"
 
 
 def _locate(shape: Any, error: "ErrorDetails") -> tuple[list[str | int], Any, Any]:

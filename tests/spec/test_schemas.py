@@ -70,5 +70,7 @@ def test_the_schema_and_the_loader_agree_on_every_small_change(name, sample):
         found = loader_problems(name, raw)
         if schema.is_valid(raw):
             assert all(any(rule in p.message for rule in BEYOND) for p in found), (keys, found)
-        else:
-            assert found, keys
+        elif not found:
+            # The loader alone takes a number for its text.
+            assert schema.is_valid(changed(raw, keys, "-1")), keys
+            assert raw == changed(sample, keys, -1), keys

@@ -6,15 +6,16 @@ import pytest
 
 from melra.errors import InvalidDocument
 from melra.spec import source
+from melra.spec.source import limits
 
 DOCUMENT = {"name": "naïve 日本 🎉", "nodes": [1, 2.5, None, True]}
 TEXT = json.dumps(DOCUMENT, ensure_ascii=False, indent=2)
 
 
-def refusal(data):
+def refusal(data, code="json_invalid"):
     with pytest.raises(InvalidDocument) as caught:
         source.parse(data, "f.json")
-    assert caught.value.code == "json_invalid"
+    assert caught.value.code == code
     assert caught.value.message.startswith("f.json")
     return caught.value
 
@@ -30,7 +31,9 @@ def test_big_endian_utf_16_is_known_by_its_mark():
 
 
 def test_a_legacy_encoding_is_refused_and_not_guessed():
-    assert "save it as UTF-8" in refusal('{"a": "café"}'.encode("cp1252")).message
+    (problem,) = refusal('{\r\n"a": "café"}'.encode("cp1252"), "encoding_invalid").problems
+    assert problem.line == 2
+    assert "save it as UTF-8" in problem.message
 
 
 @pytest.mark.parametrize(
@@ -54,12 +57,13 @@ def test_a_legacy_encoding_is_refused_and_not_guessed():
         ('{"a": [1,\n2', 2, "ends too soon"),
         ('{"a": "on', 1, "ends too soon"),
         ("```json\n{}\n```", 1, "Markdown fence"),
+        ('{"a": 1\r"b": 2}', 2, "a comma is missing"),
         ("name: release", 1, "not JSON"),
     ],
 )
 def test_a_slip_in_the_syntax_is_named_with_its_line(text, line, remedy):
     (problem,) = refusal(text.encode()).problems
-    assert problem.path.startswith(f"line {line}, column ")
+    assert problem.line == line
     assert remedy in problem.message
 
 
@@ -79,6 +83,22 @@ def test_every_value_that_could_be_misread_is_reported_with_its_path():
     assert "surrogate" in found["nodes[2].half"]
 
 
+@pytest.mark.parametrize(
+    ("text", "path", "line"),
+    [
+        ('{"a": [{}, {"b": 1,\n"c": True}]}', "a[1].c", 2),
+        ('{"a": {"b": [1]\n\n"c": 1}}', "a", 3),
+        ('{"a": {"b": "C:\\work"}}', "a.b", 1),
+        ('{"a": {"b": 1,\n"b": 2}}', "a.b", 2),
+        ("[\n" * 5000, "", 65),
+    ],
+    ids=range(5),
+)
+def test_a_slip_has_its_path(text, path, line):
+    (problem,) = refusal(text).problems
+    assert (problem.path, problem.line) == (path, line)
+
+
 def test_a_whole_surrogate_pair_and_the_largest_integer_are_kept():
     assert source.parse(r'["\ud83c\udf89", 9223372036854775807]', "f") == ["🎉", 2**63 - 1]
 
@@ -88,21 +108,21 @@ def test_a_number_with_thousands_of_digits_is_refused():
 
 
 def test_nesting_up_to_the_limit_is_accepted():
-    text = "[" * source.MAX_DEPTH + "]" * source.MAX_DEPTH
+    text = "[" * limits.MAX_DEPTH + "]" * limits.MAX_DEPTH
     assert json.dumps(source.parse(text, "f")) == text
 
 
-@pytest.mark.parametrize("depth", [source.MAX_DEPTH + 1, 200_000])
+@pytest.mark.parametrize("depth", [limits.MAX_DEPTH + 1, 200_000])
 def test_deeper_nesting_is_refused(depth):
     assert "levels deep" in refusal("[" * depth + "]" * depth).message
 
 
 def test_a_file_over_the_size_limit_is_refused_without_being_read_to_its_end(tmp_path):
     with (tmp_path / "huge").open("wb+") as file:
-        file.truncate(source.MAX_DOCUMENT_BYTES * 2)
+        file.truncate(limits.MAX_DOCUMENT_BYTES * 2)
         with pytest.raises(InvalidDocument) as caught:
             source.load(file, "huge")
-        assert file.tell() == source.MAX_DOCUMENT_BYTES + 1
+        assert file.tell() == limits.MAX_DOCUMENT_BYTES + 1
     assert caught.value.code == "document_too_large"
 
 

@@ -1,23 +1,21 @@
-"""From a file's bytes to plain JSON values, refusing whatever could be misread."""
+"""Reading JSON, and naming the slips that people make in it."""
 
 import json
-import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from functools import reduce
+from collections.abc import Iterator
 from itertools import islice
-from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
-from melra.errors import InvalidDocument, Problem, UsageError
-from melra.spec.shapes import children, join
+from melra.errors import InvalidDocument, Problem
+from melra.spec import written
+from melra.spec.shapes import children
+from melra.spec.source.limits import MAX_DEPTH, MAX_PROBLEMS, TOO_DEEP
+from melra.spec.source.lines import Token, path_at_end, path_of, with_lines
 
-MAX_DOCUMENT_BYTES = 128 * 1024 * 1024
-MAX_DEPTH = 64
-_MAX_INTEGER = 2**63
-_MAX_PROBLEMS = 100
+_INVALID = "json_invalid"
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
+_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+(?:"|\\?\Z)|[\n{}\[\]]|[^\s{}\[\],:"]+', re.DOTALL)
 
 
 class _WithRepeats(dict[str, Any]):
@@ -26,42 +24,63 @@ class _WithRepeats(dict[str, Any]):
     repeated: list[str]
 
 
-def load_file(path: Path) -> Any:
+def read(text: str, source: str, *, spellings: bool = True) -> Any:
     try:
-        with path.open("rb") as file:
-            return load(file, str(path))
-    except OSError as error:
-        message = f"cannot be read: {error.strerror}. Check the path"
-        raise InvalidDocument(str(path), [Problem("file_unreadable", "", message)]) from None
-
-
-def load(file: BinaryIO, source: str) -> Any:
-    data = file.read(MAX_DOCUMENT_BYTES + 1)
-    if len(data) > MAX_DOCUMENT_BYTES:
-        message = f"is over {MAX_DOCUMENT_BYTES >> 20} MiB; keep large content in files of its own"
-        raise InvalidDocument(source, [Problem("document_too_large", "", message)])
-    return parse(data, source)
-
-
-def parse(data: bytes | str, source: str) -> Any:
-    """Bytes may be UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
-    where = ""
-    try:
-        value = json.loads(data, object_pairs_hook=_noting_repeats)
-        problems = list(islice(_unusable(value, ()), _MAX_PROBLEMS))
+        value = json.loads(
+            text,
+            object_pairs_hook=_noting_repeats,
+            parse_int=written.integer if spellings else None,
+            parse_float=written.real if spellings else None,
+        )
+        problems = list(islice(_unusable(value, ()), MAX_PROBLEMS))
     except json.JSONDecodeError as error:
-        where, message = f"line {error.lineno}, column {error.colno}", _explain(error)
-    except UnicodeError:
-        message = "holds something that is not Unicode text; save it as UTF-8"
+        path = path_at_end(tokens(text[: error.pos]))
+        problem = Problem(_INVALID, path, f"{_explain(error)} (column {error.colno})", error.lineno)
     except RecursionError:
-        message = f"is nested more than {MAX_DEPTH} levels deep"
+        problem = Problem(_INVALID, "", TOO_DEEP, _line_too_deep(text))
     except ValueError:
-        message = "holds a number that is too long"
+        problem = Problem(_INVALID, "", "holds a number that is too long; write it as a string")
     else:
         if problems:
-            raise InvalidDocument(source, problems)
+            raise InvalidDocument(source, with_lines(problems, tokens(text)))
         return value
-    raise InvalidDocument(source, [Problem("json_invalid", where, message)])
+    raise InvalidDocument(source, [problem])
+
+
+def tokens(text: str) -> Iterator[Token]:
+    """They stop at the limit of depth, or where a string is broken."""
+    line, depth = 1, 0
+    for match in _TOKEN.finditer(text):
+        if (found := match[0]) == "\n":
+            line += 1
+        elif found in ("}", "]"):
+            depth -= 1
+            yield Token("end", line)
+        elif found in ("{", "["):
+            yield Token("object" if found == "{" else "list", line)
+            if (depth := depth + 1) > MAX_DEPTH:
+                return
+        elif "\\" not in found and (found[0] != '"' or found.endswith('"', 1)):
+            yield Token("scalar", line, found.strip('"'))
+        else:
+            try:
+                yield Token("scalar", line, _escaping_halves(json.loads(found)))
+            except ValueError:
+                return
+
+
+def _escaping_halves(text: str) -> str:
+    """A key may end up in a message, which has to be printed."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _line_too_deep(text: str) -> int | None:
+    depth = 0
+    for token in tokens(text):
+        if depth >= MAX_DEPTH and token.kind != "end":
+            return token.line
+        depth += {"object": 1, "list": 1, "end": -1}.get(token.kind, 0)
+    return None
 
 
 def _noting_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -75,7 +94,7 @@ def _noting_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _unusable(value: Any, keys: tuple[str | int, ...]) -> Iterator[Problem]:
     def problem(message: str, *more: str) -> Problem:
-        return Problem("json_invalid", reduce(join, (*keys, *more), ""), message)
+        return Problem(_INVALID, path_of((*keys, *more)), message)
 
     if len(keys) >= MAX_DEPTH:
         raise RecursionError
@@ -88,10 +107,8 @@ def _unusable(value: Any, keys: tuple[str | int, ...]) -> Iterator[Problem]:
             yield from _unusable(item, (*keys, place))
     elif isinstance(value, str) and not _is_text(value):
         yield problem("holds half of a surrogate pair, which is not Unicode text")
-    elif isinstance(value, float) and not math.isfinite(value):
-        yield problem("is NaN or an infinite number, which JSON does not have")
-    elif isinstance(value, int) and abs(value) >= _MAX_INTEGER:
-        yield problem("is an integer of over 63 bits; write it as a string")
+    elif type(value) in (int, float) and (fault := written.out_of_range(value)):
+        yield problem(fault)
 
 
 def _is_text(text: str) -> bool:
@@ -121,13 +138,6 @@ def _explain(error: json.JSONDecodeError) -> str:
         return "this is a Markdown fence; remove it, and the one at the end"
     if after.startswith(("True", "False", "None")):
         return "JSON spells these true, false and null"
-    return f"this is not JSON ({error.msg})"
-
-
-def as_json(document: object, what: str) -> Any:
-    """A document that was built in Python, held to the same limits as one from a file."""
-    try:
-        text = json.dumps(dict(document) if isinstance(document, Mapping) else document)
-    except (TypeError, ValueError, RecursionError) as error:
-        raise UsageError("document_invalid", f"{what} must be plain JSON data: {error}") from None
-    return parse(text, what)
+    if "delimiter" in error.msg:
+        return f"a {'comma' if ',' in error.msg else 'colon'} is missing before this; add it"
+    return f"this is not JSON ({error.msg}); put text in double quotes, or name a YAML file .yaml"
