@@ -33,6 +33,7 @@ class Workspace:
     policy_file: Path | None = None
     policy_root: Path | None = None
     signposts: tuple[Path, ...] = ()  # symlinks through which the home and the policy are found
+    secrets: tuple[Path, ...] = ()  # the files that hold credentials
 
     def resolve(self, path: str, *, follow: bool = True) -> Path:
         """The real location of `path`. Without `follow`, a final symlink names itself."""
@@ -48,7 +49,9 @@ class Workspace:
         if self.policy_root and not real.is_relative_to(self.policy_root):
             raise OutsideWorkspace(path, f"is outside the policy's root {self.policy_root}")
         if self.protects(real):
-            raise OutsideWorkspace(path, "is MELRA's own home or policy, which no task may touch")
+            raise OutsideWorkspace(
+                path, "is MELRA's own home, policy or credential, which no task may touch"
+            )
         return real
 
     def resolve_removable(self, path: str) -> Path:
@@ -129,7 +132,7 @@ class Workspace:
             raise MelraError("workspace_missing", message) from None
 
     def _protected(self) -> tuple[Path, ...]:
-        return (self.home, self.policy_file) if self.policy_file else (self.home,)
+        return (self.home, *filter(None, [self.policy_file]), *self.secrets)
 
 
 def links_on_the_way(path: Path) -> list[Path]:

@@ -137,7 +137,7 @@ class AsyncEngine:
         definition: Location | Mapping[str, Any] | Definition,
         inputs: Mapping[str, Any] | None = None,
         run_id: str | None = None,
-    ) -> Run[None]:
+    ) -> Run[Any]:
         return await off_loop(partial(self._engine.plan, definition, inputs, run_id))
 
     async def advance(self, run_id: str) -> Run[Any]:

@@ -9,10 +9,9 @@ from typing import Any
 from melra.api.host import Host
 from melra.api.lookup import open_run
 from melra.api.run import Run, finished
-from melra.core.due import next_wake
+from melra.core.due import next_drive, next_wake
 from melra.core.machines.run import ENDED, RunStatus
 from melra.engine import clock
-from melra.engine.driving import has_work
 from melra.engine.options import POLL_SECONDS, Options
 from melra.errors import MelraError, OwnedElsewhere, StoreError, WaitTimedOut
 
@@ -146,10 +145,8 @@ class Background:
             nonlocal stream
             options = replace(options, longest_wait_ms=_LONGEST_NAP_MS)
             stream = open_run(self._host.runtime, adopted.id)
-            state, wake_at = stream.state, next_wake(stream.state)
-            is_due = wake_at is not None and wake_at <= clock.now()
-            halted, orphaned = state.the_run().halt, bool(state.running)
-            if fresh or (not halted and (is_due or orphaned or has_work(state, options))):
+            due_at = next_drive(stream.state)
+            if fresh or (due_at is not None and due_at <= clock.now()):
                 adopted.error = None
                 adopted.cause = self._host.proceed(stream, options) or adopted.cause
             adopted.wake_at = next_wake(stream.state)

@@ -27,7 +27,8 @@ from melra.pipeline.requests import exact_result
 from melra.pipeline.values import codec
 from melra.pipeline.waits import reply_of
 from melra.spec.definition import Definition
-from melra.spec.source import as_json, load_file, parse
+from melra.spec.inputs import Given
+from melra.spec.source import as_json, load_file, located, parse
 from melra.spec.validation import encode
 
 R = TypeVar("R")
@@ -121,7 +122,7 @@ class Engine:
         self, workflow: Workflow[..., Any], /, *args: Any, run_id: str | None = None, **kwargs: Any
     ) -> Handle[Any]:
         """Returns once the run is durable, and continues it for as long as the engine is open."""
-        plan = partial(self._host.plan, workflow, args, kwargs, run_id)
+        plan = partial(self._host.plan, workflow, args, kwargs, run_id, unattended=True)
         return self._host.drive(lambda options: self._adopt(plan().id))
 
     def recover(self) -> list[Handle[Any]]:
@@ -135,17 +136,21 @@ class Engine:
         definition: Location | Mapping[str, Any] | Definition,
         inputs: Mapping[str, Any] | None = None,
         run_id: str | None = None,
-    ) -> Run[None]:
+    ) -> Run[Any]:
         """Records a run of a definition. Nothing executes until `advance` or `resume`."""
-        if inputs:
-            raise invalid("a definition takes no inputs in this version; leave them out")
+        if not isinstance(inputs or {}, Mapping):
+            raise invalid("inputs must be a dict of values by name")
+        runtime, given = self._host.runtime, Given(as_json(inputs or {}, "the inputs"))
         if isinstance(definition, str | PathLike):
-            raw, source = load_file(Path(definition)), str(definition)
-        elif is_dataclass(definition):
-            raw, source = parse(encode(Definition, definition), "the definition"), "the definition"
+            with located(path := Path(definition)):
+                return self._host.snapshot(
+                    plan_run(runtime, load_file(path), str(path), run_id, given)
+                )
+        if is_dataclass(definition):
+            raw = parse(encode(Definition, definition), "the definition")
         else:
-            raw, source = as_json(definition, "the definition"), "the definition"
-        return self._host.snapshot(plan_run(self._host.runtime, raw, source, run_id))
+            raw = as_json(definition, "the definition")
+        return self._host.snapshot(plan_run(runtime, raw, "the definition", run_id, given))
 
     def advance(self, run_id: str) -> Run[Any]:
         """Drives one wave; of a Python workflow, one call."""

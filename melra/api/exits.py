@@ -5,12 +5,13 @@ from itertools import islice
 from shlex import quote
 from typing import NamedTuple
 
+from melra.core.decide.judging import open_judgements
 from melra.core.decide.recovery import has_lost_its_result, holds_up_compensation
 from melra.core.decide.retry import obstacle_to_retry, partial_changes
 from melra.core.machines.node import NodeStatus
-from melra.core.machines.run import RunStatus
+from melra.core.machines.run import COMPLETE, RunStatus
 from melra.core.machines.task import TaskStatus
-from melra.core.plan import Condition, Question
+from melra.core.plan import Condition, Delegation, Question
 from melra.core.state import Node, State, Task
 from melra.engine import clock
 from melra.evidence.redaction import scrub
@@ -34,6 +35,8 @@ def exits_of_run(state: State) -> list[Exit]:
     match run.status:
         case RunStatus.PLANNED:
             exits.append(Exit(resume, "start it"))
+        case RunStatus.RUNNING if not run.can_proceed:
+            exits.append(Exit(resume, "wait for its timer here, unless `melra worker` is running"))
         case RunStatus.RUNNING:
             exits.append(Exit(resume, "continue it, unless another process is driving it"))
         case RunStatus.PAUSED | RunStatus.SUSPENDED:
@@ -53,7 +56,9 @@ def exits_of_run(state: State) -> list[Exit]:
 def exits_of_task(state: State, task: Task) -> list[Exit]:
     drive = _driving_command(state)
     if exits := _decisions(state, task):
-        parked_alone = task.status is TaskStatus.RECOVERY_REQUIRED and state.run is None
+        parked_alone = task.status is TaskStatus.RECOVERY_REQUIRED and not (
+            state.run or task.questioned
+        )
         return [*exits, _for(task, drive, "look at the evidence again")] if parked_alone else exits
     unfinished = task.status in (TaskStatus.PLANNED, TaskStatus.RUNNING, TaskStatus.VERIFYING)
     if not state.run.has_ended if state.run else unfinished:
@@ -68,10 +73,12 @@ def app_flag(state: State) -> str:
 
 
 def _waits(state: State) -> Iterator[list[Exit]]:
-    if state.the_run().status is not RunStatus.VERIFIED_COMPLETE:
+    if state.the_run().status not in COMPLETE:
         yield from filter(None, (_decisions(state, task) for task in state.tasks.values()))
     for node in state.nodes.values():
-        if node.status is NodeStatus.AWAITING_INPUT and not state.the_run().has_ended:
+        if node.status is NodeStatus.AWAITING_INPUT and isinstance(
+            node.plan, Question | Delegation
+        ):
             yield _answers(state, node)
         elif node.cannot_tell and node.status is NodeStatus.RECOVERY_REQUIRED:
             yield _lost_result(state, node)
@@ -79,10 +86,11 @@ def _waits(state: State) -> Iterator[list[Exit]]:
 
 def _lost_result(state: State, node: Node) -> list[Exit]:
     source = state.nodes[node.plan.source] if isinstance(node.plan, Condition) else node
-    if not source.task_ids or not has_lost_its_result(task := state.tasks[source.task_ids[-1]]):
+    task_id = node.lacks or next(reversed(source.task_ids), None)
+    if task_id is None or not has_lost_its_result(task := state.tasks[task_id]):
         return []
     command = f"melra resolve {task.id} --as applied --result JSON"
-    return [_for(task, command, f"supply the lost result that {node.id} tests")]
+    return [_for(task, command, f"supply the lost result that {node.id} needs")]
 
 
 def _answers(state: State, node: Node) -> list[Exit]:
@@ -111,6 +119,18 @@ def _decisions(state: State, task: Task) -> list[Exit]:
             else _for(task, drive, "its challenge has expired; get a new one"),
             _for(task, f"melra approve {task.id}", "approve it for later"),
             _for(task, f"melra reject {task.id}", "refuse it"),
+        ]
+    if task.questioned and (unjudged := open_judgements(task)):
+        if task.questioned.expires_at <= clock.now():
+            return [_for(task, _driving_command(state), "nobody judged it in time; go on")]
+        return [
+            _for(
+                task,
+                f"melra judge {task.id} --judgement {each.id} --verdict {verdict}",
+                each.question,
+            )
+            for each in unjudged
+            for verdict in ("yes", "no", "cannot_tell")
         ]
     if task.status is TaskStatus.RECOVERY_REQUIRED or holds_up_compensation(state, task):
         resolve = f"melra resolve {task.id} --as"

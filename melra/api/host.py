@@ -87,11 +87,17 @@ class Host:
         raise error
 
     def plan(
-        self, workflow: object, args: Any, kwargs: Mapping[str, Any], run_id: str | None
+        self,
+        workflow: object,
+        args: Any,
+        kwargs: Mapping[str, Any],
+        run_id: str | None,
+        *,
+        unattended: bool = False,
     ) -> Stream:
         declared = declaration_of(workflow)
         arguments = declared.signature.encode(args, kwargs, declared.name)
-        return programs.plan(self.runtime, declared, arguments, run_id)
+        return programs.plan(self.runtime, declared, arguments, run_id, unattended=unattended)
 
     def run(self, plan: Callable[[], Stream], interruption: Interruption | None = None) -> Run[Any]:
         def work(options: Options) -> Run[Any]:

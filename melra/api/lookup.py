@@ -17,6 +17,7 @@ _MAX_CANDIDATES_SHOWN = 5
 def open_run(runtime: Runtime, run_id: str) -> Stream:
     stream = runtime.journal.stream(run_id)
     if stream.state.run is None:
+        stream.state.refuse_if_pruned()
         if run_id in stream.state.tasks:
             raise NotFound("workflow_not_found", f"that is a task; use `melra inspect {run_id}`")
         raise no_such_run(run_id)
@@ -29,6 +30,7 @@ def open_task(runtime: Runtime, task_id: str) -> Stream:
         row = reader.task(task_id)
     stream = runtime.journal.stream(row.stream if row else task_id)
     if task_id not in stream.state.tasks:
+        stream.state.refuse_if_pruned()
         if stream.damage:
             raise stream.damage
         if stream.state.run and not row:

@@ -6,9 +6,9 @@ from pathlib import Path
 from melra.api import code
 from melra.engine.planner import plan_run
 from melra.engine.runtime import Runtime
-from melra.errors import Refused
 from melra.log.stream import Stream
-from melra.spec.source import load_file
+from melra.spec.inputs import Given
+from melra.spec.source import load_file, located
 
 
 def plan_named(
@@ -21,8 +21,5 @@ def plan_named(
         declared = code.named_workflow(reference)
         arguments = declared.signature.from_text(texts, declared.name)
         return programs.plan(runtime, declared, arguments, run_id)
-    if texts:
-        raise Refused(
-            "usage", "--set gives arguments to a Python workflow; a definition takes none."
-        )
-    return plan_run(runtime, load_file(reference), str(reference), run_id)
+    with located(reference):
+        return plan_run(runtime, load_file(reference), str(reference), run_id, Given(texts=texts))

@@ -7,8 +7,10 @@ from typing import Any, Generic, TypeVar, cast
 
 from msgspec import json
 
+from melra.api.views.runs import outputs_of
+from melra.core.decide.judging import open_judgements
 from melra.core.machines.node import WAITING, NodeStatus
-from melra.core.machines.run import RunStatus
+from melra.core.machines.run import COMPLETE, RunStatus
 from melra.core.plan import Delegation, Gate, Question
 from melra.core.state import Node, State, Task
 from melra.core.values import Fault
@@ -18,6 +20,7 @@ from melra.pipeline.declaration import Declared
 from melra.pipeline.decorators import STEPS
 from melra.pipeline.values import codec
 from melra.pipeline.waits import choices_of
+from melra.spec.stored import as_written
 
 R = TypeVar("R", covariant=True)
 
@@ -49,7 +52,7 @@ class Run(Generic[R]):
         self.id: str = state.id
         self.name: str = run.created.name
         self.status: RunStatus = run.status
-        self.error: str | None = _text(run.error or run.bug)
+        self.error: str | None = _text(run.error or run.bug or run.warning)
         self._state = state
         self._workflow = workflow
 
@@ -58,13 +61,15 @@ class Run(Generic[R]):
 
     @property
     def result(self) -> R:
-        """What the workflow returned. It raises unless the run is complete."""
+        """What the workflow returned, or a definition's outputs. It raises unless complete."""
         self._raise_if_stopped()
-        if self.status is not RunStatus.VERIFIED_COMPLETE:
+        if self.status not in COMPLETE:
             raise UsageError(
                 "workflow_not_complete",
                 f"run {self.id} is {self.status}, so it has no result; see its `waiting`",
             )
+        if self._state.the_run().created.outputs:
+            return cast(R, outputs_of(self._state)[0])
         return cast(R, programs.result_of(self._state, self._workflow))
 
     @cached_property
@@ -81,7 +86,7 @@ class Run(Generic[R]):
 
     def _waits(self, node: Node) -> list[Wait]:
         plan, state = node.plan, self._state
-        if isinstance(plan, Question | Delegation):
+        if isinstance(plan, Question | Delegation) and not node.lacks:
             choices = choices_of(plan) if isinstance(plan, Question) else ()
             return [Wait(node.id, None, node.status, plan.prompt, choices)]
         tasks = state.current_tasks(state.nodes[plan.target] if isinstance(plan, Gate) else node)
@@ -90,20 +95,20 @@ class Run(Generic[R]):
                 node.id,
                 task.id,
                 node.status,
-                None,
+                next((each.question for each in open_judgements(task)), None),
                 (),
                 self._arguments(task),
                 _text(task.error),
             )
             for task in tasks
-            if task.status == node.status.value or node.is_compensation
+            if task.status == node.status.value or node.is_compensation or open_judgements(task)
         ]
         return waits or [Wait(node.id, None, node.status, error=_text(node.error))]
 
     def _arguments(self, task: Task) -> Mapping[str, Any]:
         stored = self._state.request_of(task)
-        if (call := requests.recorded_call(stored)) is None:
-            return dict(json.decode(stored)["operation"])
+        if not self._state.the_run().is_program or (call := requests.recorded_call(stored)) is None:
+            return dict(as_written(stored)["operation"])
         name, arguments = call
         node = self._state.node_of(task)
         undone = self._state.undone_result(node) if node else None

@@ -4,10 +4,12 @@ from shlex import quote
 from typing import Any
 
 from msgspec import json
+from msgspec.structs import replace
 
 from melra.api.runs import Replies
 from melra.core import commands as cmd
-from melra.core.machines.task import UNSETTLED, UNSTARTED, TaskStatus
+from melra.core.events import TaskJudged
+from melra.core.machines.task import OPEN, UNSETTLED, UNSTARTED, TaskStatus
 from melra.engine.driving import drive
 from melra.engine.options import Options
 from melra.engine.owner import owning, traces_of
@@ -25,7 +27,7 @@ def execute(runtime: Runtime, stream: Stream, replies: Replies, options: Options
             f"that task belongs to a run; use `melra workflow resume {quote(stream.id)}`",
         )
     replies.record(runtime, stream)
-    if stream.state.task(stream.id).status in (*UNSTARTED, *UNSETTLED):
+    if stream.state.task(stream.id).status in (*UNSTARTED, *OPEN):
         drive(runtime, stream, options)
     runtime.journal.sync()
 
@@ -38,6 +40,17 @@ def approve(runtime: Runtime, stream: Stream, task_id: str, by: str, reason: str
 
 def reject(runtime: Runtime, stream: Stream, task_id: str, by: str, reason: str | None) -> None:
     runtime.committer.append(stream, cmd.Reject(task_id, by, reason and scrub(reason)))
+
+
+def judge(runtime: Runtime, stream: Stream, judgement: cmd.Judge) -> None:
+    scrubbed = replace(judgement, rationale=judgement.rationale and scrub(judgement.rationale))
+    if not isinstance(runtime.committer.append(stream, scrubbed)[0].event, TaskJudged):
+        status = stream.state.task(judgement.task_id).status
+        raise Refused(
+            "judgement_expired",
+            f"that judgement had expired, so the task is now {status}. See `melra inspect "
+            f"{judgement.task_id}`; approvalTtlMs in the policy sets how long there is",
+        )
 
 
 def resolve(

@@ -44,7 +44,7 @@ set_option = click.option(
     type=Pair("=", "name=value"),
     multiple=True,
     callback=_by_name,
-    help="An argument for a Python workflow. Repeatable.",
+    help="An input of the definition, or an argument of the Python workflow. Repeatable.",
 )
 yes_option = click.option("--yes", is_flag=True, help="Approve whatever this command meets.")
 input_option = click.option(

@@ -22,7 +22,7 @@ def ask_about_waits(session: Session, stream: Stream) -> bool:
         return False
     waits: list[Task | Node] = [
         *(task for task in state.tasks.values() if task.status is TaskStatus.AWAITING_APPROVAL),
-        *(node for node in state.nodes.values() if node.status is NodeStatus.AWAITING_INPUT),
+        *(node for node in state.nodes.values() if _awaits_an_answer(node)),
     ]
     # The first wait that is left for later ends the questions; the summary lists the rest.
     decided = False
@@ -43,6 +43,10 @@ def show_for_decision(session: Session, stream: Stream, task_id: str) -> None:
 
 def confirm(session: Session, question: str) -> bool:
     return _read(session, f"{question} [y/N] ").strip().lower() in ("y", "yes")
+
+
+def _awaits_an_answer(node: Node) -> bool:
+    return node.status is NodeStatus.AWAITING_INPUT and isinstance(node.plan, Question | Delegation)
 
 
 def _ask_approval(session: Session, stream: Stream, task_id: str) -> bool:
@@ -72,6 +76,9 @@ def _ask_answer(session: Session, stream: Stream, node_id: str) -> bool:
         except Conflict:
             raise
         except Refused as refusal:
+            if refusal.code == "workflow_input_too_late":
+                session.screen.prose((refusal.message, "red"))
+                return True
             session.screen.prose((refusal.message, "red"))
         else:
             return True

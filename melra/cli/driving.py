@@ -2,10 +2,8 @@
 
 import functools
 import math
-import os
-import signal
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from shlex import quote
 from typing import TYPE_CHECKING, Any
@@ -14,12 +12,11 @@ import click
 
 from melra.cli.arguments import Pair, input_option, yes_option
 from melra.cli.session import Session, app_option
+from melra.cli.stopping import stopping_gently
 from melra.cli.text import stdout_to_stderr
 from melra.engine.options import (
     DEFAULT_CONCURRENCY,
     MAX_CONCURRENCY,
-    STOP_GRACE_SECONDS,
-    Interruption,
     Options,
 )
 from melra.errors import MelraError
@@ -27,15 +24,6 @@ from melra.errors import MelraError
 if TYPE_CHECKING:
     from melra.api.runs import Replies
     from melra.log.stream import Stream
-
-_STOPPING = (
-    f"\nmelra: stopping. Running changes get {STOP_GRACE_SECONDS} s to end; press Ctrl-C again to "
-    "stop them now, which leaves them in doubt.\n"
-).encode()
-_STOPPING_PROGRAM = (
-    b"\nmelra: stopping once the running steps end; press Ctrl-C again to stop now, which leaves "
-    b"them in doubt.\n"
-)
 
 Step = Callable[["Replies", Options], None]
 
@@ -50,10 +38,8 @@ _APPROVAL = click.option(
 _CONCURRENCY = click.option(
     "--concurrency",
     type=click.IntRange(1, MAX_CONCURRENCY),
-    default=DEFAULT_CONCURRENCY,
-    show_default=True,
     metavar="N",
-    help="The most tasks at a time.",
+    help=f"The most tasks at a time.  [default: {DEFAULT_CONCURRENCY}, or a for_each's if more]",
 )
 _NO_WAIT = click.option("--no-wait", is_flag=True, help="Do not wait for a timer or a retry.")
 
@@ -91,7 +77,7 @@ class Driving:
         is_program = stream.state.run is not None and stream.state.run.is_program
         try:
             with (
-                _stopping_gently(self.options.interruption, is_program),
+                stopping_gently(self.options.interruption, is_program=is_program),
                 stdout_to_stderr(),
             ):
                 yield
@@ -120,7 +106,7 @@ def drives(*, whole_run: bool) -> Callable[[Callable[..., int]], Callable[..., i
             approvals: tuple[tuple[str, str], ...],
             yes: bool,
             answers: tuple[tuple[str, str], ...] = (),
-            concurrency: int = DEFAULT_CONCURRENCY,
+            concurrency: int | None = None,
             no_wait: bool = False,
             **arguments: Any,
         ) -> int:
@@ -128,7 +114,10 @@ def drives(*, whole_run: bool) -> Callable[[Callable[..., int]], Callable[..., i
 
             by = session.operator
             options = Options(
-                concurrency, by if yes else None, longest_wait_ms=0 if no_wait else math.inf
+                concurrency,
+                by if yes else None,
+                longest_wait_ms=0 if no_wait else math.inf,
+                yields_to_people=session.can_ask,
             )
             driving = Driving(session, Replies(by, approvals, answers), options)
             return function(session, driving, **arguments)
@@ -139,26 +128,3 @@ def drives(*, whole_run: bool) -> Callable[[Callable[..., int]], Callable[..., i
         return invoke
 
     return decorate
-
-
-@contextmanager
-def _stopping_gently(interruption: Interruption, is_program: bool) -> Iterator[None]:
-    def handle(number: int, frame: object) -> None:
-        if not interruption.requested:
-            with suppress(OSError):
-                os.write(2, _STOPPING_PROGRAM if is_program else _STOPPING)
-        elif is_program:
-            # Nothing else stops a step that is running on a thread. The log is ready for it.
-            signal.signal(number, signal.SIG_DFL)
-            signal.raise_signal(number)
-        interruption.request()
-
-    # Under nohup a hang-up is ignored, and must stay so.
-    numbers = [signal.SIGINT, signal.SIGTERM]
-    numbers += [signal.SIGHUP] if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN else []
-    previous = {number: signal.signal(number, handle) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)

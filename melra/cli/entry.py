@@ -9,7 +9,7 @@ from typing import NoReturn
 import click
 
 from melra import __version__
-from melra.cli import crashtest, log, tasks, workflow
+from melra.cli import crashtest, log, tasks, worker, workflow
 from melra.cli.session import Session, command, json_option, verbose_option
 from melra.cli.text import printable, silence
 from melra.errors import InvalidDocument, MelraError
@@ -42,6 +42,7 @@ def version(session: Session) -> None:
 
 
 melra.add_command(workflow.workflow)
+melra.add_command(worker.worker)
 melra.add_command(log.log)
 melra.add_command(crashtest.crashtest)
 for each in tasks.COMMANDS:

@@ -1,6 +1,8 @@
-"""`melra log`: checking the event log, and rebuilding what is derived from it."""
+"""`melra log`: checking, rebuilding, backing up and pruning the event log."""
 
+import re
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -12,9 +14,12 @@ if TYPE_CHECKING:
     from melra.log.upkeep import Report
 
 
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
 @click.group()
 def log() -> None:
-    """Check and repair the event log."""
+    """Check, repair, back up and prune the event log."""
 
 
 @command(log)
@@ -39,6 +44,75 @@ def rebuild(session: Session) -> None:
     _show(session, report, "Rebuilt")
     if report.flaws:
         raise LogDamaged(f"the rest was rebuilt, but {report.flaws[0].message}")
+
+
+@command(log)
+@click.argument("path", type=click.Path(path_type=Path))
+def backup(session: Session, path: Path) -> None:
+    """Copy the store to a new file, safely, while it is in use. The key is not in the copy.
+
+    \b
+    melra log backup /mnt/backups/melra-monday.sqlite
+    """
+    from melra.engine import clock
+    from melra.evidence.receipts import timestamp
+    from melra.log.backup import back_up
+    from melra.log.keyfile import KEY_FILE
+
+    settings, now = session.runtime.settings, clock.now()
+    made = back_up(session.runtime.journal, path.absolute(), now, timestamp(now))
+    key = "MELRA_PAYLOAD_KEY" if settings.payload_key else str(settings.home / KEY_FILE)
+    view = {
+        "path": str(made.path),
+        "bytes": made.size_bytes,
+        "pausedWorkflows": made.paused_runs,
+        "key": key,
+        "note": f"The key is not in the backup, which nobody can read without it. Keep a copy of "
+        f"{key} somewhere else.",
+    }
+    session.show(view, lambda screen: screen.backup(view))
+
+
+def _age_ms(context: click.Context, parameter: click.Parameter, text: str) -> int:
+    if not (age := re.fullmatch(r"([0-9]{1,6}) ?([smhdw])", text.strip())):
+        raise click.BadParameter("write a whole number and one of s, m, h, d or w, as in 30d.")
+    return int(age[1]) * _UNIT_SECONDS[age[2]] * 1000
+
+
+@command(log)
+@click.option(
+    "--older-than",
+    "age_ms",
+    required=True,
+    metavar="AGE",
+    callback=_age_ms,
+    help="Since its last event, as in 30d or 12h.",
+)
+@click.option("--dry-run", is_flag=True, help="Only count what would be removed.")
+def prune(session: Session, age_ms: int, dry_run: bool) -> None:
+    """Remove the history of work that has ended, and return the space.
+
+    Its receipts go with it. Unfinished work and doubt are never removed.
+    A pruned id or requestKey cannot run again.
+
+    \b
+    melra log prune --older-than 30d --dry-run
+    """
+    from melra.engine import clock
+    from melra.log import pruning
+
+    now = clock.now()
+    pruned = pruning.prune(session.runtime.journal, now - age_ms, now, dry_run=dry_run)
+    view = {
+        "workflows": pruned.runs,
+        "tasks": pruned.tasks,
+        "events": pruned.events,
+        "kept": pruned.kept,
+        "bytesBefore": pruned.bytes_before,
+        "bytesAfter": pruned.bytes_after,
+        "dryRun": dry_run,
+    }
+    session.show(view, lambda screen: screen.pruning(view))
 
 
 def _show(session: Session, report: "Report", verb: str) -> None:

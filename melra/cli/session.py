@@ -63,12 +63,17 @@ class Session:
 
     @functools.cached_property
     def runtime(self) -> "Runtime":
+        return self.open_runtime(long_lived=False)
+
+    def open_runtime(self, *, long_lived: bool) -> "Runtime":
         from melra.cli.verbose import log_to_stderr
         from melra.engine.runtime import Runtime
         from melra.engine.settings import Settings
 
         observer = log_to_stderr() if self._context.meta.get(_VERBOSE) else None
-        runtime = Runtime(Settings.from_environment(os.environ), observer=observer)
+        runtime = Runtime(
+            Settings.from_environment(os.environ), long_lived=long_lived, observer=observer
+        )
         return self._context.with_resource(runtime)
 
     @functools.cached_property

@@ -128,6 +128,35 @@ def resolve(
     _show(session, stream, task_id)
 
 
+@command()
+@_task_argument
+@click.option("--judgement", metavar="ID", help="Which question, if the task has more than one.")
+@click.option("--verdict", required=True, type=click.Choice(["yes", "no", "cannot_tell"]))
+@_reason_option
+def judge(
+    session: Session, task: str, judgement: str | None, verdict: str, reason: str | None
+) -> None:
+    """Answer a task's `semantic` question. Whoever planned the task cannot."""
+    from melra.api import tasks
+    from melra.api.views.tasks import task_view
+    from melra.core.commands import Judge, Verdict
+    from melra.core.decide.judging import open_judgements
+    from melra.evidence.receipts import certificate, present
+
+    stream, task_id = session.open_task(task)
+    awaited = [each.id for each in open_judgements(stream.state.task(task_id))]
+    meant = [each for each in awaited if each.startswith(judgement or "")]
+    chosen = meant[0] if len(meant) == 1 else judgement or ""
+    tasks.judge(
+        session.runtime, stream, Judge(task_id, chosen, Verdict(verdict), session.operator, reason)
+    )
+    state, judged = stream.state, stream.state.task(task_id)
+    view = present(
+        task=task_view(state, judged), certificate=certificate(judged, state.the_origin().mode)
+    )
+    session.show(view, lambda screen: screen.task(state, judged))
+
+
 @command(name="tasks")
 @status_option(TaskStatus)
 @limit_option
@@ -166,7 +195,7 @@ def test(session: Session, request: Path | None) -> None:
     session.show(assessment_view(assessment), lambda screen: screen.assessment(assessment))
 
 
-COMMANDS = (run, inspect, approve, reject, resolve, list_, status, policy)
+COMMANDS = (run, inspect, approve, reject, resolve, judge, list_, status, policy)
 
 
 def _confirmed(session: Session, prefix: str, verb: str) -> tuple["Stream", str]:

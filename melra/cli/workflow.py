@@ -1,5 +1,6 @@
 """`melra workflow`: planning, driving and looking at runs."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -20,7 +21,7 @@ from melra.cli.driving import Driving, drives
 from melra.cli.session import Session, app_option, command, json_option, verbose_option
 from melra.cli.text import stdout_to_stderr
 from melra.core.machines.run import RunStatus
-from melra.errors import InvalidDocument, Refused
+from melra.errors import InvalidDocument, Problem, Refused
 
 if TYPE_CHECKING:
     from melra.log.stream import Stream
@@ -58,14 +59,17 @@ def workflow() -> None:
 def validate(session: Session, definition: Path) -> None:
     """Check a definition, and its requests against the policy. Nothing is stored."""
     from melra.engine.planner import check_definition
-    from melra.spec.source import load_file
+    from melra.spec.source import load_file, located
 
+    problems: Sequence[Problem] = ()
     try:
-        _, problems = check_definition(session.runtime, load_file(definition))
-    except InvalidDocument as unreadable:
-        if unreadable.code == "policy_invalid":
+        with located(definition):
+            if found := check_definition(session.runtime, load_file(definition))[1]:
+                raise InvalidDocument(str(definition), found)
+    except InvalidDocument as invalid:
+        if invalid.code == "policy_invalid":
             raise
-        problems = list(unreadable.problems)
+        problems = invalid.problems
     report = {"valid": not problems, "problems": [problem._asdict() for problem in problems]}
     if not (problems and session.for_people):
         session.show(report, lambda screen: screen.say(f"{definition} is valid."))

@@ -30,7 +30,14 @@ def backs_off_until(task: Task, now: int) -> int | None:
 
 
 def wake_time(state: State, node: Node) -> int | None:
-    """When its timer fires, or a read of its may be retried."""
-    waiting = (task for task in state.current_tasks(node) if task.status is TaskStatus.PLANNED)
-    retries = [task.updated_at + task.backoff_ms for task in waiting if task.backoff_ms]
-    return node.wake_at or min(retries, default=None)
+    """When its timer fires, a read of its may be retried, or a judgement lapses."""
+    if node.wake_at or not (node.tally.get(TaskStatus.PLANNED) or state.to_judge):
+        return node.wake_at
+    return min(filter(None, map(task_wake_time, state.current_tasks(node))), default=None)
+
+
+def task_wake_time(task: Task) -> int | None:
+    if task.status is TaskStatus.WAITING_USER and task.questioned:
+        return task.questioned.expires_at
+    backs_off = task.status is TaskStatus.PLANNED and task.backoff_ms
+    return task.updated_at + task.backoff_ms if backs_off else None

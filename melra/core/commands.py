@@ -5,7 +5,7 @@ from typing import Literal
 
 from melra.core.events import RunCreated
 from melra.core.machines.run import RunStatus
-from melra.core.plan import NodePlan
+from melra.core.plan import NodePlan, Terms
 from melra.core.values import (
     Assessment,
     Baseline,
@@ -39,6 +39,7 @@ class CreateRun(Command):
 
 class AddNodes(Command):
     plans: tuple[NodePlan, ...]
+    terms: dict[str, Terms] | None = None  # for those that have any
 
 
 class CloseGraph(Command):
@@ -67,6 +68,7 @@ class FailRun(Command):
 class Halt(Command):
     status: Literal[RunStatus.PAUSED, RunStatus.SUSPENDED]
     by: str
+    warning: Fault | None = None
 
 
 class Resume(Command):
@@ -94,6 +96,27 @@ class Retry(Command):
 
 class BeginNode(Command):
     node_id: str
+
+
+class PrepareNode(Command):
+    node_id: str
+    plan: NodePlan | None = None
+
+
+class SkipNode(Command):
+    node_id: str
+
+
+class FailNode(Command):
+    """Its expressions could not be evaluated."""
+
+    node_id: str
+    error: Fault
+
+
+class BlockNode(Command):
+    node_id: str
+    source_task_id: str
 
 
 class Elapse(Command):
@@ -167,6 +190,11 @@ class Consent(Command):
     by: str
 
 
+class FailUnstarted(Command):
+    task_id: str
+    error: Fault
+
+
 class Dispatch(Command):
     task_id: str
     baseline: Baseline | None = None
@@ -195,6 +223,29 @@ class ReportEvidence(Command):
     task_id: str
     evidence: tuple[Evidence, ...]
     observation: Observation | None = None
+    refusal: Fault | None = None  # unless the evidence holds, its result says that it had no effect
+    questions: tuple[str, ...] = ()
+    judgement_ttl_ms: int = 0
+
+
+class Verdict(StrEnum):
+    YES = "yes"
+    NO = "no"
+    CANNOT_TELL = "cannot_tell"
+
+
+class Judge(Command):
+    task_id: str
+    judgement_id: str
+    verdict: Verdict
+    by: str
+    rationale: str | None = None
+
+
+class Lapse(Command):
+    """Settles a task whose questions nobody has judged, if its time has come."""
+
+    task_id: str
 
 
 class Applied(Value):

@@ -5,10 +5,11 @@ Each piece of work carries all that the shell needs to do it, so it can be done 
 
 from collections.abc import Iterator
 
-from melra.core.budget import backs_off_until, wake_time
+from melra.core.budget import backs_off_until, task_wake_time
+from melra.core.commands import Elapse, Lapse
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.task import TaskStatus
-from melra.core.plan import Condition, Delegation, Gate, Loop
+from melra.core.plan import Condition, Delegation, Gate, Loop, Sleep
 from melra.core.state import OWN_STEP, Node, State, Task
 from melra.core.values import Approval, Baseline, Fault, Place, StepKeys, Value
 
@@ -58,24 +59,47 @@ class Check(Value):
     result: bytes | None
 
 
+class Prepare(Value):
+    """Evaluate a node's expressions."""
+
+    node_id: str
+
+
+class Fire(Value):
+    """A time has come. The command needs nothing from the shell."""
+
+    node_id: str | None
+    command: Elapse | Lapse
+
+
 class Wake(Value):
     node_id: str | None
     at: int
+    is_sleep: bool = False  # otherwise a read is to be retried
 
 
-Work = Start | Verify | Reconcile | Begin | Check | Wake
+Work = Start | Verify | Reconcile | Begin | Check | Prepare | Fire | Wake
 
 
 def due(state: State, now: int) -> Iterator[Work]:
     """Lazy, oldest first, so that taking a few costs the same however many are due."""
     for task_id in state.to_examine:
         yield examination(state, state.tasks[task_id])
-
+    for task in map(state.task, state.to_judge):
+        if (task_wake_time(task) or 0) <= now:
+            yield Fire(task.place.node if task.place else None, Lapse(task.id))
     run = state.run
     if run is None:
         planned = (task for task in state.tasks.values() if task.status is TaskStatus.PLANNED)
         yield from (_start_task(state, task, now) for task in planned)
     elif not run.halt and not run.has_ended and not run.follows_body:
+        for node in map(state.nodes.__getitem__, run.timers):
+            assert node.wake_at is not None
+            if node.wake_at <= now:
+                yield Fire(node.id, Elapse(node.id))
+            elif isinstance(node.plan, Sleep):
+                # A question's timeout is not waited for: what it waits for is a person.
+                yield Wake(node.id, node.wake_at, is_sleep=True)
         for node_id, lane in state.agenda:
             node = state.nodes[node_id]
             if run.lets_proceed(node):
@@ -84,14 +108,27 @@ def due(state: State, now: int) -> Iterator[Work]:
 
 
 def next_wake(state: State) -> int | None:
-    """When the earliest timer fires, or the earliest read may be retried."""
+    """When the earliest timer fires, judgement lapses, or read may be retried."""
     run = state.run
-    if run is None or run.halt or run.has_ended:
+    if run and (run.halt or run.has_ended):
         return None
-    if run.follows_body and not run.body_due:
+    if run and run.follows_body and not run.body_due:
         return run.wake_at
-    names = {*run.timers, *(name for name, _ in state.agenda)}
-    return min(filter(None, (wake_time(state, state.nodes[name]) for name in names)), default=None)
+    tasks = [*state.to_judge]
+    tasks += (state.nodes[name].lanes[at].task_id or "" for name, at in state.agenda if at >= 0)
+    times = [task_wake_time(state.tasks[each]) for each in tasks if each]
+    times += (state.nodes[name].wake_at for name in (run.timers if run else ()))
+    return min(filter(None, times), default=None)
+
+
+def next_drive(state: State) -> int | None:
+    """When it next needs an owner; 0 is now. None if only a person can give it a reason."""
+    run = state.run
+    if run and (run.halt or run.has_ended):
+        return None
+    if run and (state.running or state.to_examine or run.can_proceed or not state.epoch):
+        return 0
+    return next_wake(state)
 
 
 def examination(state: State, task: Task) -> Verify | Reconcile:
@@ -123,6 +160,8 @@ def start_in_lane(state: State, node: Node, index: int, now: int) -> Start | Wak
 
 
 def _own_step(state: State, node: Node, now: int) -> Work:
+    if node.unprepared:
+        return Prepare(node.id)
     match node.plan:
         case Gate(target=target):
             place = Place(target)

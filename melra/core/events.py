@@ -5,7 +5,7 @@ from typing import ClassVar
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import TaskStatus
-from melra.core.plan import NodePlan
+from melra.core.plan import NO_TERMS, NodePlan, Terms
 from melra.core.values import (
     Approval,
     Assessment,
@@ -14,6 +14,8 @@ from melra.core.values import (
     Challenge,
     Evidence,
     Fault,
+    GrantUse,
+    Judgement,
     Observation,
     Origin,
     Place,
@@ -45,6 +47,15 @@ class StoreCreated(Event):
     type = "store.created"
 
 
+class StreamPruned(Event):
+    """All that is left of a stream: its id stays taken, and what it used stays used."""
+
+    type = "stream.pruned"
+    status: str
+    last_position: int
+    uses: tuple[GrantUse, ...] = ()
+
+
 class OwnerChanged(Event):
     type = "owner.changed"
     epoch: int
@@ -67,6 +78,9 @@ class RunCreated(Event):
     definition_version: int
     max_duration_ms: int | None = None
     program: Program | None = None
+    inputs: bytes | None = None
+    outputs: bytes | None = None  # their expressions
+    unattended: bool = False  # it is meant to go on even if its creator dies before driving it
 
 
 class GraphClosed(Event):
@@ -101,6 +115,7 @@ class RunStatusChanged(Event):
 class RunPaused(Event):
     type = "workflow.paused"
     by: str
+    warning: Fault | None = None  # what to know before resuming it
 
 
 class RunSuspended(Event):
@@ -161,6 +176,7 @@ class CompensationBegan(Event):
 class NodeAdded(Event):
     type = "workflow.node_added"
     plan: NodePlan
+    terms: Terms = NO_TERMS
 
 
 class NodeEvent(Event):
@@ -171,6 +187,27 @@ class NodeChanged(NodeEvent):
     type = "workflow.node_changed"
     status: NodeStatus
     error: Fault | None = None
+
+
+class NodePrepared(NodeEvent):
+    """Its expressions were evaluated, and it is to run."""
+
+    type = "workflow.node_prepared"
+    plan: NodePlan | None = None  # with their values in place, if they had any to give
+
+
+class NodeFaulted(NodeEvent):
+    """It has failed with no task to blame, as on a timeout."""
+
+    type = "workflow.node_faulted"
+    error: Fault
+
+
+class NodeBlocked(NodeEvent):
+    """One of its expressions needs a result that was lost."""
+
+    type = "workflow.node_blocked"
+    source_task_id: str
 
 
 class NodeAnswered(NodeEvent):
@@ -260,6 +297,22 @@ class TaskReconciled(TaskEvent):
 class TaskStillInDoubt(TaskEvent):
     type = "task.still_in_doubt"
     error: Fault
+
+
+class TaskQuestioned(TaskEvent):
+    """The rest of its evidence holds, and is kept here until its questions are judged."""
+
+    type = "task.questioned"
+    judgements: tuple[Judgement, ...]
+    expires_at: int
+    evidence: tuple[Evidence, ...]
+    observation: Observation | None = None
+
+
+class TaskJudged(TaskEvent):
+    type = "task.judged"
+    judgement_id: str
+    verdict: Evidence
 
 
 class TaskSettled(TaskEvent):

@@ -10,6 +10,17 @@ from melra.core.values import Value
 Lanes = tuple[tuple[bytes, ...], ...]
 
 
+class Terms(Value):
+    """When a node runs, and what its failure means, beyond `depends_on`."""
+
+    after: tuple[str, ...] = ()  # these only order it
+    continues: bool = False  # its failure is not the run's
+    expressions: bytes | None = None  # evaluated once, when its turn comes
+
+
+NO_TERMS = Terms()
+
+
 class _Plan(Value):
     kind: ClassVar[str]
     id: str
@@ -18,6 +29,9 @@ class _Plan(Value):
     @property
     def lanes(self) -> Lanes:
         return ()
+
+    def lane(self, index: int) -> tuple[bytes, ...]:
+        return self.lanes[index]
 
     @property
     def gated(self) -> bool:
@@ -54,6 +68,7 @@ class Call(_Plan, tag="call"):
 class Sleep(_Plan, tag="sleep"):
     kind = "sleep"
     duration_ms: int
+    until: int | None = None  # in place of the duration
 
 
 class Gate(_Plan, tag="approval"):
@@ -91,6 +106,19 @@ class Loop(_Plan, tag="bounded_loop"):
     @property
     def lanes(self) -> Lanes:
         return (self.body,)
+
+
+class ForEach(_Plan, tag="for_each"):
+    """A lane for each item. They are opened in order, `concurrency` of them at a time."""
+
+    kind = "for_each"
+    body: tuple[bytes, ...]
+    max_items: int
+    concurrency: int
+    items: tuple[bytes, ...] = ()
+
+    def lane(self, index: int) -> tuple[bytes, ...]:
+        return self.body
 
 
 class Checkpoint(_Plan, tag="checkpoint"):
@@ -140,6 +168,7 @@ NodePlan = (
     | Condition
     | Parallel
     | Loop
+    | ForEach
     | Checkpoint
     | Compensation
     | Question

@@ -5,12 +5,19 @@ The queues and tallies are there so that no step has to scan the run.
 
 from msgspec import Raw, Struct, field, json
 
-from melra.core.events import RunCreated, RunFailing, TaskSettled
-from melra.core.machines.node import NodeStatus
+from melra.core.events import (
+    RunCreated,
+    RunFailing,
+    StreamPruned,
+    TaskJudged,
+    TaskQuestioned,
+    TaskSettled,
+)
+from melra.core.machines.node import PROCEEDING, NodeStatus
 from melra.core.machines.run import ENDED, RunStatus
 from melra.core.machines.task import TaskStatus
 from melra.core.ordered import OrderedSet
-from melra.core.plan import Compensation, Condition, Loop, NodePlan
+from melra.core.plan import Compensation, Condition, Loop, NodePlan, Terms
 from melra.core.values import (
     Approval,
     Assessment,
@@ -28,7 +35,7 @@ from melra.core.values import (
     Value,
     derive_id,
 )
-from melra.errors import NotFound
+from melra.errors import Conflict, NotFound
 
 # In the agenda, stands where a lane's number would for work that belongs to the node itself.
 OWN_STEP = -1
@@ -66,6 +73,8 @@ class Task(Struct, array_like=True, gc=False):
     error: Fault | None = None
     settlements: tuple[Settlement, ...] = ()
     conflicts: int = 0
+    questioned: TaskQuestioned | None = None
+    judged: tuple[TaskJudged, ...] = ()
 
     @property
     def is_read(self) -> bool:
@@ -102,11 +111,18 @@ class Lane(Struct, array_like=True, gc=False):
 
 class Node(Struct, array_like=True, gc=False):
     plan: NodePlan
+    terms: Terms
     added_sequence: int
     unmet: int = 0
+    doomed: bool = False  # a node that it depends on has ended without completing
+    unprepared: bool = False
+    lacks: str | None = None  # the task whose lost result it needs
+    fault: Fault | None = None
+    tolerated: bool = False  # it failed, and the run went on
     status: NodeStatus = NodeStatus.PENDING
     lanes: dict[int, Lane] = field(default_factory=dict)
     tally: dict[TaskStatus, int] = field(default_factory=dict)  # of its lanes
+    failed_lane: int = 0  # while any has failed, one of those
     task_ids: list[str] = field(default_factory=list)
     iteration: int = 1
     checked: tuple[Evidence, ...] | None = None
@@ -130,8 +146,18 @@ class Node(Struct, array_like=True, gc=False):
     @property
     def cannot_tell(self) -> bool:
         """To choose a branch, go round again or fail would then be to act on a guess."""
-        tests_a_result = isinstance(self.plan, Condition | Loop)
-        return tests_a_result and any(item.inconclusive for item in self.checked or ())
+        if self.lacks or self.checked is None or not isinstance(self.plan, Condition | Loop):
+            return self.lacks is not None
+        return any(item.inconclusive for item in self.checked)
+
+    @property
+    def needs_preparing(self) -> bool:
+        return self.unprepared and self.fault is None and self.lacks is None
+
+    @property
+    def lets_others_follow(self) -> bool:
+        ended = self.status in (NodeStatus.VERIFIED_COMPLETE, NodeStatus.SKIPPED) or self.tolerated
+        return ended and not self.is_compensation
 
     @property
     def check_passed(self) -> bool:
@@ -148,7 +174,7 @@ class Run(Struct, array_like=True):
     compensating: bool = False
     abandoned: bool = False
     error: Fault | None = None
-    incomplete: int = 0  # nodes still to complete, compensations aside
+    incomplete: int = 0  # nodes still to end, compensations aside
     tally: dict[NodeStatus, int] = field(default_factory=dict)
     dependents: dict[str, list[str]] = field(default_factory=dict)
     to_undo: OrderedSet[str] = field(default_factory=OrderedSet)
@@ -156,7 +182,9 @@ class Run(Struct, array_like=True):
     clocked_at: int = 0
     unattended: bool = False  # somebody has set it going for good, not a wave at a time
     timers: OrderedSet[str] = field(default_factory=OrderedSet)
+    sleepers: int = 0
     failure: RunFailing | None = None
+    warning: Fault | None = None  # that came with its pause
     # For a program
     body_due: bool = False
     wake_at: int | None = None
@@ -176,6 +204,10 @@ class Run(Struct, array_like=True):
     @property
     def has_ended(self) -> bool:
         return self.status in ENDED
+
+    @property
+    def can_proceed(self) -> bool:
+        return self.body_due if self.follows_body else self.count(PROCEEDING) > self.sleepers
 
     def count(self, statuses: tuple[NodeStatus, ...]) -> int:
         return sum(self.tally.get(status, 0) for status in statuses)
@@ -199,14 +231,26 @@ class State(Struct, array_like=True):
     agenda: OrderedSet[tuple[str, int]] = field(default_factory=OrderedSet)  # (node, lane)
     running: OrderedSet[str] = field(default_factory=OrderedSet)
     to_examine: OrderedSet[str] = field(default_factory=OrderedSet)  # to verify or reconcile
+    to_judge: OrderedSet[str] = field(default_factory=OrderedSet)
+    tombstone: StreamPruned | None = None
+
+    def refuse_if_pruned(self) -> None:
+        if self.tombstone:
+            raise Conflict(
+                "workflow_pruned",
+                f"{self.id} ended as {self.tombstone.status}, and its history has been pruned. It "
+                "will not run again; for new work, choose another id or requestKey",
+            )
 
     def the_run(self) -> Run:
         if self.run is None:
+            self.refuse_if_pruned()
             raise NotFound("workflow_not_found", f"{self.id} is not a run")
         return self.run
 
     def the_origin(self) -> Origin:
         if self.origin is None:
+            self.refuse_if_pruned()
             raise NotFound("workflow_not_found", f"{self.id} has not been planned")
         return self.origin
 
@@ -229,7 +273,7 @@ class State(Struct, array_like=True):
         return [self.tasks[lane.task_id] for lane in node.lanes.values() if lane.task_id]
 
     def request_at(self, place: Place) -> bytes:
-        return self.nodes[place.node].plan.lanes[place.lane][place.step]
+        return self.nodes[place.node].plan.lane(place.lane)[place.step]
 
     def request_of(self, task: Task) -> bytes:
         if task.request is not None:

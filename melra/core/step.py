@@ -19,6 +19,7 @@ def step(state: State, commands: Iterable[Command], now: int) -> list[ev.Record]
 
     If it raises after `state.sequence` has moved, the state is ahead of the log: reload it.
     """
+    state.refuse_if_pruned()
     records: list[ev.Record] = []
     disturbed: OrderedSet[str] = OrderedSet()
 
@@ -44,22 +45,32 @@ def step(state: State, commands: Iterable[Command], now: int) -> list[ev.Record]
 
 def _nodes_disturbed_by(state: State, event: ev.Event) -> Iterable[str]:
     match event:
+        case ev.OwnerChanged() | ev.TaskSettled(result=bytes()):
+            # What could not be told before is tested again.
+            parked = (
+                n.id for n in state.nodes.values() if n.status is NodeStatus.RECOVERY_REQUIRED
+            )
+            return (*_nodes_of_task(state, event), *parked)
         case ev.TaskEvent():
-            node = state.node_of(state.tasks[event.task_id])
-            if node is None:
-                return ()
-            gate = node.plan.gate if isinstance(node.plan, Operation) else None
-            return (gate, node.id) if gate else (node.id,)
-        case ev.NodeChanged(status=NodeStatus.VERIFIED_COMPLETE):
+            return _nodes_of_task(state, event)
+        case ev.NodeChanged() if state.nodes[event.node_id].lets_others_follow:
             # One that has a task already, from its approval node, may be waiting on that task.
-            unblocked = state.the_run().dependents.get(event.node_id, ())
-            return [name for name in unblocked if state.nodes[name].task_ids]
+            later = map(state.nodes.__getitem__, state.the_run().dependents.get(event.node_id, ()))
+            return (event.node_id, *(node.id for node in later if node.task_ids or node.doomed))
         case ev.NodeEvent():
             return (event.node_id,)
-        case ev.RunFailing() | ev.RunCancelled() | ev.RunAbandoned():
+        case ev.RunFailing() | ev.RunCancelled() | ev.RunAbandoned() | ev.RunRetried():
             return state.nodes
         case ev.GraphClosed() if state.the_run().is_program:
             # Whatever a changed body no longer reaches is withdrawn.
             return [node.id for node in state.nodes.values() if node.status in ACTIVE]
         case _:
             return ()
+
+
+def _nodes_of_task(state: State, event: ev.Event) -> tuple[str, ...]:
+    node = state.node_of(state.tasks[event.task_id]) if isinstance(event, ev.TaskEvent) else None
+    if node is None:
+        return ()
+    gate = node.plan.gate if isinstance(node.plan, Operation) else None
+    return (gate, node.id) if gate else (node.id,)

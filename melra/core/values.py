@@ -34,6 +34,8 @@ class Ruling(StrEnum):
 class Strength(StrEnum):
     EXECUTION = "execution"  # the operation's own report
     STATE = "state"  # the world, observed afterwards
+    INDEPENDENT = "independent"  # a provider, asked through another request
+    SEMANTIC = "semantic"  # somebody's judgement
     ATTESTED = "attested"  # a person's word; nothing was observed
 
 
@@ -84,6 +86,13 @@ class Place(Value):
     step: int = 0
 
 
+class Spend(Value):
+    provider: str
+    account: str | None
+    millionths: int  # of the currency's unit, so that sums are exact
+    currency: str
+
+
 class Classification(Value):
     """All that the core and the policy know about an operation."""
 
@@ -95,6 +104,7 @@ class Classification(Value):
     other_targets: tuple[str, ...] = ()  # such as a move's destination
     checks_end_state: bool = False
     idempotent: bool = False  # a change that may be repeated as a read is
+    spend: Spend | None = None
 
 
 class Decision(Value):
@@ -150,6 +160,20 @@ class Approval(Value):
 
     def is_live(self, now: int) -> bool:
         return self.expires_at is None or now < self.expires_at
+
+
+class Judgement(Value):
+    """A question about a task's result, for somebody other than whoever planned it."""
+
+    id: str
+    question: str
+
+
+class GrantUse(Value):
+    task_id: str
+    grant: str
+    at: int
+    millionths: int | None = None
 
 
 class Baseline(Value):

@@ -9,8 +9,8 @@ from typing import Any, Generic, TypeVar
 from melra.core.commands import Finding
 from melra.core.values import Classification, Evidence, Fault
 from melra.effects.attempt import Attempt
+from melra.evidence.lookup import Result
 from melra.evidence.predicates import Predicate
-from melra.evidence.verifiers import Result
 from melra.workspace import Workspace
 
 Op = TypeVar("Op")
@@ -76,6 +76,14 @@ class Adapter(ABC, Generic[Op]):
 
     def refusal(self, operation: Op) -> Fault | None:
         """Why this engine could never carry it out, whatever the policy."""
+        return None
+
+    def obstacle(self, operation: Op) -> Fault | None:
+        """Why it must fail now, before its intent."""
+        return None
+
+    def objection(self, operation: Op, result: Result) -> NoResult | None:
+        """What a result means if the declared evidence does not accept it. By default: partial."""
         return None
 
     def survey(self, operation: Op, workspace: Workspace) -> Survey:

@@ -1,5 +1,6 @@
 """The kinds of operation. To add one, add its folder and name it twice here."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any
 
@@ -7,6 +8,9 @@ from melra.document import TaggedBy
 from melra.effects.adapter import Adapter
 from melra.effects.file.adapter import FileAdapter
 from melra.effects.file.model import FileOperation
+from melra.effects.http.adapter import HttpAdapter
+from melra.effects.http.credentials import Broker
+from melra.effects.http.model import HttpOperation
 from melra.effects.python.adapter import PythonAdapter, PythonOperation
 from melra.effects.python.functions import find_registered
 from melra.effects.system.adapter import SystemAdapter, SystemOperation
@@ -15,14 +19,18 @@ from melra.effects.terminal.model import TerminalOperation
 from melra.loops import Loop
 
 Operation = Annotated[
-    FileOperation | PythonOperation | SystemOperation | TerminalOperation, TaggedBy("kind")
+    FileOperation | HttpOperation | PythonOperation | SystemOperation | TerminalOperation,
+    TaggedBy("kind"),
 ]
 Adapters = dict[str, Adapter[Any]]
 
 
-def make_adapters(*, long_lived: bool, loop: Loop | None = None) -> Adapters:
+def make_adapters(
+    *, long_lived: bool, broker: Callable[[], Broker], loop: Loop | None = None
+) -> Adapters:
     return {
         "file": FileAdapter(long_lived=long_lived),
+        "http": HttpAdapter(broker),
         "python": PythonAdapter(partial(find_registered, loop=loop or Loop())),
         "system": SystemAdapter(long_lived=long_lived),
         "terminal": TerminalAdapter(long_lived=long_lived),

@@ -1,7 +1,10 @@
 """The first part of a task's life: policy, approval, the baseline, and the intent."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from uuid import uuid4
 
 from msgspec import json
@@ -17,12 +20,11 @@ from melra.engine.committer import Proposal
 from melra.engine.owner import Owner
 from melra.engine.subject import Subject
 from melra.errors import MelraError, Refused
-from melra.evidence.predicates import FilePredicate
-from melra.evidence.verifiers import path_of, verify
+from melra.evidence.predicates import ResourceMatches
 from melra.log.projections import target_label
 from melra.log.store import Reader
+from melra.loops import in_thread
 from melra.policy.breaker import open_circuit
-from melra.workspace import OutsideWorkspace
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +73,7 @@ def admit(
     is_change = case.operation.effect is not Effect.READ
 
     attempt, baseline = None, None
+    lacking = subject.adapter.obstacle(subject.request.operation) if cleared else None
     if cleared:
         baseline = _take_baseline(subject, position) if is_change else None
         attempt = Attempt(task_id, is_change=is_change)
@@ -83,12 +86,13 @@ def admit(
         current = subject.assess(case, reader) if assessment.decision.grant else assessment
         steps = [*first]
         if start.task_id is None:
-            steps.append(cmd.PlanTask(task_id, subject.brief(), current, start.place))
+            resolved = None if subject.stored == start.request else subject.stored
+            steps.append(cmd.PlanTask(task_id, subject.brief(), current, start.place, resolved))
         steps.append(cmd.Review(task_id, current, subject.policy.approval_ttl_ms))
         if consent is not None:
             steps.append(cmd.Consent(task_id, consent))
         if cleared:
-            obstacle = _open_circuit(subject, current.classification.target, reader)
+            obstacle = lacking or _open_circuit(subject, current.classification.target, reader)
             steps.append(cmd.Dispatch(task_id, baseline, obstacle))
         return steps
 
@@ -97,18 +101,38 @@ def admit(
     return Admission(start, subject, proposal, attempt, baseline, case.operation)
 
 
+def admit_together(
+    owner: Owner, starts: list[tuple[Start, Subject]], consent: str | None
+) -> list[Admission]:
+    """All of them or none. Baselines that ask a provider are taken side by side."""
+    admitting: list[Callable[[], Admission]] = [
+        partial(admit, owner, *each, consent) for each in starts
+    ]
+    predicates = (each for _, subject in starts for each in subject.request.settling_predicates)
+    if len(starts) > 1 and any(isinstance(each, ResourceMatches) for each in predicates):
+        admitting = [started.result for started in map(in_thread, admitting)]
+    admissions, failure = [], None
+    for each in admitting:
+        try:
+            admissions.append(each())
+        except BaseException as error:
+            failure = failure or error
+    if failure:
+        for admission in admissions:
+            admission.withdraw()
+        raise failure
+    return admissions
+
+
 def _take_baseline(subject: Subject, position: int) -> Baseline:
     request, workspace = subject.request, subject.workspace
     survey = Survey()
     # What cannot be observed now is missing from the baseline, and so proves nothing later.
     with suppress(OSError, MelraError):
         survey = subject.adapter.survey(request.operation, workspace)
-    touches = list(survey.touches)
-    for predicate in (*request.required_evidence, *request.reconciliation):
-        if isinstance(predicate, FilePredicate):
-            with suppress(OutsideWorkspace):
-                touches.append(str(path_of(predicate, workspace)))
-    before = (verify(predicate, None, workspace) for predicate in request.settling_predicates)
+    looked_at = (subject.witness.resources(each)[:1] for each in request.predicates)
+    touches = chain(survey.touches, *looked_at)
+    before = (subject.witness.verify(each, None) for each in request.settling_predicates)
     held = tuple(None if item.inconclusive else item.passed for item in before)
     return Baseline(position, held, json.encode(survey.notes), tuple(dict.fromkeys(touches)))
 

@@ -12,22 +12,22 @@ from msgspec import json
 
 from melra.core import commands as cmd
 from melra.core.due import Check, Reconcile, Verify, examination
-from melra.core.values import Baseline, Evidence, Fault, Observation, Strength
-from melra.effects.adapter import NoResult, Notes, UnstorableResult
+from melra.core.values import Fault
+from melra.effects.adapter import NoResult, UnstorableResult
 from melra.effects.attempt import Attempt
 from melra.engine.admission import Admission
 from melra.engine.boundaries import Boundary
 from melra.engine.owner import Owner
 from melra.engine.reconciler import reconcile
 from melra.engine.subject import Subject
+from melra.engine.weighing import unless_objected, weigh
+from melra.engine.witness import Witness
 from melra.errors import MelraError, Refused
 from melra.evidence.custom import missing_verifier
-from melra.evidence.redaction import redact, scrub
-from melra.evidence.verifiers import Result, needs_result, observes_world, verify
+from melra.evidence.lookup import Result
+from melra.evidence.redaction import scrub
+from melra.evidence.verifiers import observes_world
 from melra.spec.request import decode_predicates
-
-_COMPLETED = Evidence("operation_completed", True, "the read returned", Strength.EXECUTION)
-
 
 Outcome = Result | Exception
 T = TypeVar("T")
@@ -39,11 +39,10 @@ def carry_out(owner: Owner, admission: Admission) -> None:
     assert attempt is not None
     owner.cross(Boundary.BEFORE_DISPATCH, admission.start.node_id)
     try:
-        outcome: Outcome = subject.adapter.perform(
-            subject.request.operation, subject.workspace, attempt
-        )
+        result = subject.adapter.perform(subject.request.operation, subject.workspace, attempt)
         # A trace that still said "not begun" after a crash would license a second dispatch.
         assert not attempt.provably_unbegun, "the adapter made a change without attempt.begin()"
+        outcome: Outcome = unless_objected(subject, result)
     except Exception as error:
         outcome = error
     conclude(owner, admission, outcome)
@@ -75,8 +74,8 @@ def _record(owner: Owner, admission: Admission, attempt: Attempt, outcome: Outco
     )
     if isinstance(report, cmd.ReportResult) and not looks:
         result = None if isinstance(outcome, Exception) else outcome
-        weigh = partial(_weigh, subject, attempt.task_id, result, admission.baseline)
-        reports.append(_verifying(owner, admission.start.node_id, weigh))
+        weighing = partial(weigh, subject, attempt.task_id, result, admission.baseline)
+        reports.append(_verifying(owner, admission.start.node_id, weighing))
     if isinstance(report, cmd.ReportResult):
         # The trace of an attempt that has run to its end has nothing left to prove.
         attempt.discard()
@@ -108,19 +107,18 @@ def examine(owner: Owner, task_id: str, subject: Subject | None = None) -> None:
             owner.commit(cmd.ReportFinding(task_id, finding))
         else:
             result = None if work.result is None else json.decode(work.result)
-            weigh = partial(_weigh, subject, task_id, result, work.baseline)
-            owner.commit(_verifying(owner, work.node_id, weigh))
+            weighing = partial(weigh, subject, task_id, result, work.baseline)
+            owner.commit(_verifying(owner, work.node_id, weighing))
 
 
 def check(owner: Owner, work: Check) -> None:
-    policies = owner.runtime.policies
-    workspace = policies.workspace(owner.workspace, policies.current())
+    witness = Witness.of(owner.runtime, owner.workspace)
     result = None if work.result is None else json.decode(work.result)
     predicates = decode_predicates(work.predicates)
     if missing := next(filter(None, map(missing_verifier, predicates)), None):
         raise Refused(missing.code, missing.message)
     evidence = _verifying(
-        owner, work.node_id, lambda: tuple(verify(each, result, workspace) for each in predicates)
+        owner, work.node_id, lambda: tuple(witness.verify(each, result) for each in predicates)
     )
     owner.commit(cmd.ReportCheck(work.node_id, evidence))
 
@@ -159,26 +157,3 @@ def _fault_of(error: Exception) -> Fault:
     if isinstance(error, MelraError):
         return Fault(error.code, error.message)
     return Fault("adapter_error", repr(error))
-
-
-def _weigh(
-    subject: Subject, task_id: str, result: Result | None, baseline: Baseline | None
-) -> cmd.ReportEvidence:
-    request, workspace = subject.request, subject.workspace
-    # With the result lost, reconciliation has stood in for the predicates that need it.
-    declared = [p for p in request.required_evidence if result is not None or not needs_result(p)]
-    evidence = [verify(predicate, result, workspace) for predicate in declared]
-    notes: Notes = json.decode(baseline.notes) if baseline else {}
-    try:
-        evidence += subject.adapter.own_evidence(
-            request.operation, workspace, notes, result, declared
-        )
-    except (MelraError, OSError) as error:
-        summary = scrub(f"its end state could not be examined: {error}")
-        evidence.append(Evidence("end_state", False, summary, Strength.STATE, inconclusive=True))
-    if baseline is None and not evidence:
-        evidence.append(_COMPLETED)
-    shown, hidden = redact(result or {})
-    return cmd.ReportEvidence(
-        task_id, tuple(evidence), Observation(json.encode(shown), tuple(hidden))
-    )

@@ -2,23 +2,38 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 from melra.core import commands as cmd
 from melra.core.budget import time_left_ms
-from melra.core.due import Begin, Check, Start, Wake, Work, due
-from melra.core.machines.run import RunStatus
+from melra.core.due import Begin, Check, Fire, Prepare, Reconcile, Start, Verify, Wake, Work, due
+from melra.core.machines.run import WAITING, RunStatus
 from melra.core.machines.task import TaskStatus
+from melra.core.plan import ForEach
 from melra.core.state import State
 from melra.effects.attempt import Attempt
 from melra.engine import clock, dispatcher
-from melra.engine.admission import Admission, admit
+from melra.engine.admission import Admission, admit_together
 from melra.engine.committer import Proposal, refuse_unless_owner
-from melra.engine.options import Options
+from melra.engine.options import DEFAULT_CONCURRENCY, Options
 from melra.engine.owner import Owner
+from melra.engine.subject import Subject
 from melra.errors import Refused
+from melra.spec.stored import is_template
+
+if TYPE_CHECKING:
+    from melra.engine.resolver import Resolver
 
 JobKey = tuple[str, str]
+
+# Any other refusal of a resolved request is the fault of its values, and would never pass.
+_LACKS_OF_THIS_PROCESS = (
+    "code_not_loaded",
+    "code_ambiguous",
+    "verifier_not_registered",
+    "background_job_refused",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +61,10 @@ class Driver:
         self.options = options
         self._journal = owner.runtime.journal
         self._committer = owner.runtime.committer
+        with owner.state() as state:
+            plans = (node.plan for node in state.nodes.values())
+            asked = [plan.concurrency for plan in plans if isinstance(plan, ForEach)]
+        self.concurrency = options.concurrency or max([DEFAULT_CONCURRENCY, *asked])
 
     def review_waiting(self) -> None:
         """Renews expired challenges, and applies today's policy and `--yes` to what waits."""
@@ -85,29 +104,23 @@ class Driver:
             sequence = state.sequence
             turn.cancelled = state.run is not None and state.run.ending is RunStatus.CANCELLED
             compensating = state.run is not None and state.run.compensating
-            slots = self.options.concurrency - len(busy) if starting else 0
+            slots = self.concurrency - len(busy) if starting else 0
             chosen = self._choose(state, busy, slots, turn)
 
-        admissions: list[Admission] = []
+        starts: list[tuple[Start, Subject]] = []
         proposals: list[Proposal] = []
-        try:
-            for work in chosen:
-                if isinstance(work, Start):
-                    if compensating:
-                        _refuse_while_anything_runs(owner)
-                    subject = owner.subject(work.request, work.place.node if work.place else None)
-                    admissions.append(admit(owner, work, subject, self.options.consent))
-                    proposals.append(admissions[-1].proposal)
-                elif isinstance(work, Begin):
-                    begin = [cmd.BeginNode(work.node_id)]
-                    proposals.append(Proposal(owner.stream, begin, False, owner.epoch))
-                else:
-                    turn.jobs.append(_observing_job(owner, work))
-        except BaseException:
-            for admission in admissions:
-                admission.withdraw()
-            raise
-
+        for work in chosen:
+            if isinstance(work, Verify | Reconcile | Check):
+                turn.jobs.append(_observing_job(owner, work))
+            elif isinstance(step := self._next_step(work), Subject):
+                assert isinstance(work, Start)
+                starts.append((work, step))
+            else:
+                proposals.append(Proposal(owner.stream, step, False, owner.epoch))
+        if starts and compensating:
+            _refuse_while_anything_runs(owner)
+        admissions = admit_together(owner, starts, self.options.consent)
+        proposals = [*(admission.proposal for admission in admissions), *proposals]
         if proposals:
             with self._journal.lock:
                 self._committer.commit_together(proposals)
@@ -119,16 +132,50 @@ class Driver:
 
     def _choose(self, state: State, busy: Collection[JobKey], slots: int, turn: Turn) -> list[Work]:
         chosen: list[Work] = []
+        needs_a_person = state.run is not None and state.run.status in WAITING
         for work in due(state, clock.now()):
             if len(chosen) >= slots:
                 break
             if not self.options.covers(work.node_id):
                 continue
-            if isinstance(work, Wake):
+            if not isinstance(work, Wake):
+                chosen += [work] * (_key_of(work) not in busy)
+            elif not work.is_sleep or self.options.sleeps(needs_a_person=needs_a_person):
                 turn.wake_at = min(work.at, turn.wake_at or work.at)
-            elif _key_of(work) not in busy:
-                chosen.append(work)
         return chosen
+
+    def _next_step(self, work: Work) -> Subject | list[cmd.Command]:
+        """What is to be admitted, or else commands that need no job."""
+        if isinstance(work, Begin):
+            return [cmd.BeginNode(work.node_id)]
+        if isinstance(work, Fire):
+            return [work.command]
+        if isinstance(work, Prepare):
+            with self.owner.state() as state:
+                return [self._resolver.prepare(state, work.node_id)]
+        assert isinstance(work, Start)
+        if not is_template(work.request):
+            return self.owner.subject(work.request, work.place.node if work.place else None)
+        return self._resolved(work)
+
+    def _resolved(self, start: Start) -> Subject | list[cmd.Command]:
+        from melra.engine.resolver import never_dispatched
+
+        with self.owner.state() as state:
+            request = self._resolver.request(state, start)
+        if isinstance(request, list):
+            return request
+        subject = self.owner.subject(request, None)
+        refusal = subject.refusal()
+        if refusal and refusal.code not in _LACKS_OF_THIS_PROCESS:
+            return never_dispatched(start, refusal)
+        return subject
+
+    @cached_property
+    def _resolver(self) -> "Resolver":
+        from melra.engine.resolver import Resolver
+
+        return Resolver()
 
     def _effect_job(self, admission: Admission) -> Job | None:
         attempt, state = admission.attempt, self.owner.stream.state

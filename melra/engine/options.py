@@ -40,11 +40,16 @@ class Interruption:
 
 @dataclass(frozen=True)
 class Options:
-    concurrency: int = DEFAULT_CONCURRENCY
+    concurrency: int | None = None  # by default 8, or what a for_each asks for if that is more
     consent: str | None = None  # who gave `--yes`
     wave: frozenset[str] | None = None  # the only nodes to drive
     longest_wait_ms: float = math.inf  # a timer or a retry that is further off ends the drive
+    yields_to_people: bool = False  # no timer is waited for while a person is needed
     interruption: Interruption = field(default_factory=Interruption)
+
+    def sleeps(self, *, needs_a_person: bool) -> bool:
+        """Whether a `sleep` is waited for at all."""
+        return self.wave is None and not (self.yields_to_people and needs_a_person)
 
     def covers(self, node_id: str | None) -> bool:
         return self.wave is None or node_id in self.wave

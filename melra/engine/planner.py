@@ -4,20 +4,22 @@ import re
 from typing import Any
 from uuid import UUID, uuid4, uuid5
 
-from msgspec import msgpack
+from msgspec import json
 
 from melra.core import commands as cmd
 from melra.core.events import RunCreated
 from melra.core.values import Assessment, Origin, Program, Ruling
 from melra.engine.runtime import Runtime
 from melra.engine.settings import MODE
-from melra.engine.subject import Subject, escape_of
+from melra.engine.subject import Subject
+from melra.engine.witness import Witness
 from melra.errors import Conflict, InvalidDocument, Problem, Refused
 from melra.evidence.custom import missing_verifier
 from melra.evidence.predicates import Predicate
 from melra.evidence.redaction import scrub
 from melra.log.stream import Stream
 from melra.spec.compiler import Compiled, compile_definition
+from melra.spec.inputs import Given
 from melra.spec.request import Request, read_request
 
 _RUN_ID = re.compile(r"[^\s-]\S{0,199}")
@@ -25,16 +27,17 @@ _DEFINITIONS = UUID("6f0c5a0e-3b1d-4a57-9a55-0d5c1e7b2f48")
 _BLOCKED = "workflow_policy_blocked"
 
 
-def check_definition(runtime: Runtime, raw: Any) -> tuple[Compiled | None, list[Problem]]:
+def check_definition(
+    runtime: Runtime, raw: Any, given: Given | None = None
+) -> tuple[Compiled | None, list[Problem]]:
     root = runtime.policies.root_for_new_work()
 
     def vet(part: Request | Predicate, path: str) -> list[Problem]:
         if not isinstance(part, Request):
-            workspace = runtime.policies.workspace(root, runtime.policies.current())
             if missing := missing_verifier(part):
                 return [Problem(missing.code, path, missing.message)]
-            escape = escape_of(part, workspace)
-            return [Problem(_BLOCKED, path, f"path_outside_workspace: {escape}")] if escape else []
+            denied = Witness.of(runtime, root).denial(part)
+            return [Problem(_BLOCKED, path, ": ".join(denied))] if denied else []
         subject = Subject.of(runtime, part, root)
         if problems := _refusals(subject, f"{path}.operation"):
             return problems
@@ -42,24 +45,32 @@ def check_definition(runtime: Runtime, raw: Any) -> tuple[Compiled | None, list[
         denial = Problem(_BLOCKED, path, f"{decision.reason}: {decision.detail}")
         return [denial] if decision.ruling is Ruling.DENY else []
 
-    return compile_definition(raw, vet)
+    return compile_definition(raw, vet, given)
 
 
-def plan_run(runtime: Runtime, raw: Any, source: str, run_id: str | None) -> Stream:
-    """A known `run_id` with the same definition gives that run, as it now stands."""
+def plan_run(
+    runtime: Runtime, raw: Any, source: str, run_id: str | None, given: Given | None = None
+) -> Stream:
+    """A known `run_id` with the same definition and inputs gives that run, as it now stands."""
     _check_run_id(run_id)
     # Today's policy has no say in finding a run that was planned under an earlier one.
     known = run_id is not None and runtime.journal.stream(run_id).state.sequence > 0
-    compiled, problems = (
-        compile_definition(raw, lambda part, path: []) if known else check_definition(runtime, raw)
-    )
+    if known:
+        compiled, problems = compile_definition(raw, lambda part, path: [], given or Given())
+    else:
+        compiled, problems = check_definition(runtime, raw, given or Given())
     if compiled is None:
         raise InvalidDocument(source, problems)
 
     runtime.ensure_store()
     header = compiled.header
     identity = (header.id, header.version, header.name, header.budget.max_duration_ms)
-    digest = runtime.journal.keys.digest("run", identity, msgpack.encode(compiled.plans)).hex()
+    inputs, outputs = (
+        json.encode(each) if each else None for each in (compiled.inputs, header.outputs)
+    )
+    # The order of an object's keys is no part of an input's value.
+    data = (json.encode(compiled.inputs, order="sorted"), outputs, compiled.terms)
+    digest = runtime.journal.keys.digest("run", identity, compiled.plans, data).hex()
     stream = runtime.journal.stream(run_id or str(uuid4()))
     if not known:
         created = RunCreated(
@@ -68,20 +79,28 @@ def plan_run(runtime: Runtime, raw: Any, source: str, run_id: str | None) -> Str
             header.id or str(uuid5(_DEFINITIONS, header.name)),
             header.version,
             header.budget.max_duration_ms,
+            inputs=inputs,
+            outputs=outputs,
         )
         _create(
-            runtime, stream, cmd.CreateRun(created), cmd.AddNodes(compiled.plans), cmd.CloseGraph()
+            runtime,
+            stream,
+            cmd.CreateRun(created),
+            cmd.AddNodes(compiled.plans, compiled.terms),
+            cmd.CloseGraph(),
         )
     if stream.state.the_origin().digest != digest:
         raise Conflict(
             "workflow_id_conflict",
-            f"{stream.id} is the id of something planned from a different definition. Choose "
-            "another --id, or continue that run with `melra workflow resume`",
+            f"{stream.id} is the id of something planned from a different definition, or other "
+            "inputs. Choose another --id, or continue that run with `melra workflow resume`",
         )
     return stream
 
 
-def plan_program(runtime: Runtime, name: str, program: Program, run_id: str | None) -> Stream:
+def plan_program(
+    runtime: Runtime, name: str, program: Program, run_id: str | None, *, unattended: bool
+) -> Stream:
     """A known `run_id` gives its stream, whatever that holds: the caller compares the two."""
     _check_run_id(run_id)
     root = runtime.policies.root_for_new_work()
@@ -92,8 +111,11 @@ def plan_program(runtime: Runtime, name: str, program: Program, run_id: str | No
         _create(
             runtime,
             stream,
-            cmd.CreateRun(RunCreated(origin, name, definition_id, 1, None, program)),
+            cmd.CreateRun(
+                RunCreated(origin, name, definition_id, 1, None, program, unattended=unattended)
+            ),
         )
+    stream.state.refuse_if_pruned()
     return stream
 
 

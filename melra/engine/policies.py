@@ -4,6 +4,7 @@ import os
 import threading
 from pathlib import Path
 
+from melra.effects.http.credentials import Broker
 from melra.engine.settings import Settings, absolute, real_path
 from melra.errors import ConfigurationError
 from melra.policy.model import Policy
@@ -17,11 +18,11 @@ class Policies:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.path = absolute(settings.policy or settings.home / "policy.json")
+        self._policy = Policy()
         self._locate()
         self._lock = threading.Lock()
         # Once there has been a file, its absence is an error and never a return to the defaults.
         self._must_exist = settings.policy is not None
-        self._policy = Policy()
         self._signature: _Signature | None = None
 
     def current(self) -> Policy:
@@ -38,7 +39,11 @@ class Policies:
 
     def workspace(self, root: str, policy: Policy) -> Workspace:
         limit, fence = policy.max_file_bytes, self._root(policy)
-        return Workspace(Path(root), self._real_home, limit, self._real_path, fence, self._links)
+        own = (self._real_home, limit, self._real_path, fence, self._links, self._secrets)
+        return Workspace(Path(root), *own)
+
+    def broker(self, policy: Policy | None = None) -> Broker:
+        return Broker(policy or self.current(), self.path.parent)
 
     def root_for_new_work(self) -> str:
         root, policy_root = (
@@ -56,6 +61,7 @@ class Policies:
         home = self._settings.home
         self._real_home, self._real_path = real_path(home), real_path(self.path)
         self._links = (*links_on_the_way(home), *links_on_the_way(self.path))
+        self._secrets = tuple(map(real_path, self.broker(self._policy).files()))
 
     def _root(self, policy: Policy) -> Path | None:
         if policy.workspace_root is None:

@@ -1,7 +1,5 @@
 """Finding out what became of a change whose outcome is unknown. It never guesses."""
 
-from pathlib import Path
-
 from msgspec import json
 
 from melra.core.commands import Applied, Finding, NotApplied, Unknown
@@ -10,9 +8,9 @@ from melra.core.values import Baseline, Cause
 from melra.engine.owner import Owner
 from melra.engine.subject import Subject
 from melra.errors import MelraError, StoreError
-from melra.evidence.predicates import FilePredicate
+from melra.evidence.predicates import Semantic
 from melra.evidence.redaction import scrub
-from melra.evidence.verifiers import needs_result, path_of, verify
+from melra.evidence.verifiers import needs_result
 from melra.log.projections import resource_label
 
 
@@ -49,7 +47,9 @@ def _ask_the_evidence(
     owner: Owner, subject: Subject, work: Reconcile, baseline: Baseline
 ) -> Finding:
     predicates = subject.request.settling_predicates
-    evidence = tuple(verify(predicate, None, subject.workspace) for predicate in predicates)
+    if any(isinstance(each, Semantic) for each in predicates):
+        return Unknown("only `reconciliation` evidence can stand in for a judge who has no result")
+    evidence = tuple(subject.witness.verify(predicate, None) for predicate in predicates)
     if not predicates:
         return Unknown("neither its end state nor any evidence shows whether it took effect")
     if lost := next((each for each in predicates if needs_result(each)), None):
@@ -61,14 +61,14 @@ def _ask_the_evidence(
     turned_true = [
         predicate
         for predicate, held in zip(predicates, baseline.held, strict=True)
-        if held is False and isinstance(predicate, FilePredicate)
+        if held is False
     ]
     if not turned_true:
         return Unknown("its evidence was not false before dispatch, so it proves nothing", evidence)
-    paths = [path_of(predicate, subject.workspace) for predicate in turned_true]
-    rivals = [_rival(owner, work.task_id, path, baseline) for path in paths]
+    looked_at = map(subject.witness.resources, turned_true)
+    rivals = [_rival(owner, work.task_id, resources, baseline) for resources in looked_at]
     if all(rivals):
-        return Unknown(f"its evidence holds, but task {rivals[0]} may be the cause", evidence)
+        return Unknown(f"its evidence holds, but {rivals[0]} may be the cause", evidence)
 
     seen = json.decode(work.partial_result) if work.partial_result else {}
     if seen.get("exitCode") is not None:
@@ -80,9 +80,8 @@ def _ask_the_evidence(
     return Applied(evidence)
 
 
-def _rival(owner: Owner, task_id: str, path: Path, baseline: Baseline) -> str | None:
-    # Moving or deleting a directory changes everything under it.
+def _rival(owner: Owner, task_id: str, resources: list[str], baseline: Baseline) -> str | None:
     journal = owner.runtime.journal
-    resources = [resource_label(journal.keys, str(each)) for each in (path, *path.parents)]
+    labels = [resource_label(journal.keys, each) for each in resources]
     with journal.read() as reader:
-        return reader.rival(task_id, resources, baseline.position)
+        return reader.rival(task_id, labels, baseline.position)

@@ -47,7 +47,9 @@ class Runtime:
     def adapters(self) -> "Adapters":
         from melra.effects.registry import make_adapters
 
-        return make_adapters(long_lived=self._long_lived, loop=self.loop)
+        return make_adapters(
+            long_lived=self._long_lived, broker=self.policies.broker, loop=self.loop
+        )
 
     def close(self) -> None:
         for adapter in vars(self).get("adapters", {}).values():

@@ -31,7 +31,7 @@ class Scheduler:
 
     async def run(self) -> None:
         """After an error it starts nothing new, lets running jobs end, and then raises it."""
-        self._threads = anyio.CapacityLimiter(self._options.concurrency + 1)
+        self._threads = anyio.CapacityLimiter(self._driver.concurrency + 1)
         async with anyio.create_task_group() as group:
             try:
                 while await self._go_round(group):

@@ -9,17 +9,17 @@ from melra.core.values import Assessment, Brief, Classification, Decision, Fault
 from melra.effects.adapter import Adapter, Classified
 from melra.engine import clock
 from melra.engine.runtime import Runtime
+from melra.engine.witness import Witness
 from melra.evidence.custom import missing_verifier
-from melra.evidence.predicates import FilePredicate, Predicate
 from melra.evidence.redaction import scrub
-from melra.evidence.verifiers import path_of
-from melra.log.projections import grant_label
+from melra.log.projections import grant_label, spent_since
 from melra.log.sealing import Keys
 from melra.log.store import Reader
 from melra.policy.decision import Case, judge
+from melra.policy.grants import DAY_MS, Usage
 from melra.policy.model import Policy
 from melra.spec.request import Request, decode_request, encode_request
-from melra.workspace import OutsideWorkspace, Workspace
+from melra.workspace import Workspace
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,8 +27,7 @@ class Subject:
     request: Request
     stored: bytes
     adapter: Adapter[Any]
-    workspace: Workspace
-    policy: Policy
+    witness: Witness
     keys: Keys
     own_brief: Brief | None = None  # a Python step's, in place of what the request would give
 
@@ -36,15 +35,21 @@ class Subject:
     def of(cls, runtime: Runtime, request: Request | bytes, root: str) -> "Subject":
         stored = request if isinstance(request, bytes) else encode_request(request)
         request = decode_request(request) if isinstance(request, bytes) else request
-        policy = runtime.policies.current()
+        witness = Witness.of(runtime, root, str(request.actor.principal))
         adapter = runtime.adapters[request.operation.kind]
-        workspace = runtime.policies.workspace(root, policy)
-        return cls(request, stored, adapter, workspace, policy, runtime.journal.keys)
+        return cls(request, stored, adapter, witness, runtime.journal.keys)
+
+    @property
+    def workspace(self) -> Workspace:
+        return self.witness.workspace
+
+    @property
+    def policy(self) -> Policy:
+        return self.witness.broker.policy
 
     def refusal(self) -> Fault | None:
         """Why this process could not see it through, whatever the policy."""
-        predicates = (*self.request.required_evidence, *self.request.reconciliation)
-        missing = next(filter(None, map(missing_verifier, predicates)), None)
+        missing = next(filter(None, map(missing_verifier, self.request.predicates)), None)
         return missing or self.adapter.refusal(self.request.operation)
 
     def brief(self) -> Brief:
@@ -58,36 +63,30 @@ class Subject:
         """Looks at the disk to see where paths lead, so call it outside a transaction."""
         request = self.request
         classified: Classified = self.adapter.classify(request.operation, self.workspace)
-        predicates = (*request.required_evidence, *request.reconciliation)
-        escapes = (escape_of(predicate, self.workspace) for predicate in predicates)
+        denials = map(self.witness.denial, request.predicates)
         return Case(
             classified.classification,
-            principal=str(request.actor.principal),
+            principal=self.witness.principal,
             has_evidence=bool(request.required_evidence) or classified.is_own_evidence,
             approval=classified.approval,
             has_constraints=bool(request.constraints),
             forbidden_effects=request.forbidden_effects,
-            escape=classified.escape or next(filter(None, escapes), None),
+            escape=classified.escape,
+            has_only_questions=0 < len(request.questions) == len(request.required_evidence),
+            evidence_denial=next(filter(None, denials), None),
         )
 
     def assess(self, case: Case, reader: Reader) -> Assessment:
-        def uses_of(grant_id: str) -> int:
-            return reader.grant_uses(grant_label(self.keys, grant_id))
-
-        operation, decision = case.operation, judge(self.policy, case, clock.now(), uses_of)
+        now = clock.now()
+        usage = Usage(
+            lambda grant_id: reader.grant_uses(grant_label(self.keys, grant_id)),
+            lambda grant_id: spent_since(self.keys, reader, grant_id, now - DAY_MS),
+        )
+        operation, decision = case.operation, judge(self.policy, case, now, usage)
         # The targets are resolved paths: moving a symlink voids an approval of the old target.
         bound = (self.stored, str(self.workspace.root), operation.target, operation.other_targets)
         digest = self.keys.digest("action", *bound).hex()
         return Assessment(_redacted(operation), _redacted_decision(decision), digest)
-
-
-def escape_of(predicate: Predicate, workspace: Workspace) -> str | None:
-    try:
-        if isinstance(predicate, FilePredicate):
-            path_of(predicate, workspace)
-    except OutsideWorkspace as outside:
-        return f"its evidence {outside.message}"
-    return None
 
 
 def _redacted(operation: Classification) -> Classification:

@@ -1,8 +1,20 @@
 """The evidence that a request may declare."""
 
+import re
 from typing import Annotated, Any, Literal
 
-from melra.document import MAX_PATH_CHARS, MAX_TEXT_CHARS, TaggedBy, about, document
+from melra.document import (
+    MAX_DURATION_MS,
+    MAX_PATH_CHARS,
+    MAX_TEXT_CHARS,
+    BadFields,
+    TaggedBy,
+    about,
+    document,
+)
+from melra.urls import MAX_URL_CHARS, fault_in
+
+RESULT_FIELD = re.compile(r"\{\{ *([^{} ]+) *\}\}")
 
 _RESULT_PATH = "A dotted path into the result, such as `stdout` or `json.items.0.id`."
 _FILE_PATH = "A path in the workspace."
@@ -56,6 +68,39 @@ class Custom:
     params: dict[str, Any] | None = about("Passed to the verifier.", default=None)
 
 
+@document
+class ResourceMatches:
+    """Asks a provider, in a request of its own."""
+
+    type: Literal["http_resource_matches"]
+    url: str = about("`{{json.id}}` reads the result.", min_length=1, max_length=MAX_URL_CHARS)
+    method: Literal["GET", "HEAD"] = "GET"
+    path: str = about(
+        "A dotted path into the reply, such as `json.status`.",
+        min_length=1,
+        max_length=MAX_PATH_CHARS,
+    )
+    value: Any = about("Any JSON value.")
+    timeout_ms: int = about("For the whole exchange.", default=15_000, ge=1, le=MAX_DURATION_MS)
+
+    def __post_init__(self) -> None:
+        before_first = RESULT_FIELD.split(self.url)[0]
+        if before_first != self.url and not re.match(r"[^/?#]*//[^/?#]*[/?#]", before_first):
+            raise BadFields({"url": "may read the result only after its host"})
+        if fault := fault_in(self.url):
+            raise BadFields({"url": fault})
+
+
+@document
+class Semantic:
+    """Holds the task until somebody other than its actor judges it."""
+
+    type: Literal["semantic"]
+    question: str = about("To be answered yes or no.", min_length=1, max_length=MAX_TEXT_CHARS)
+
+
 ResultPredicate = ResultEquals | ResultContains | ExitCode
 FilePredicate = FileExists | FileAbsent | FileHash
-Predicate = Annotated[ResultPredicate | FilePredicate | Custom, TaggedBy("type")]
+Predicate = Annotated[
+    ResultPredicate | FilePredicate | Custom | ResourceMatches | Semantic, TaggedBy("type")
+]

@@ -14,9 +14,9 @@ _SHOWN_KEYS = frozenset(
     {"goal", "operation", "requiredEvidence", "reconciliation", "forbiddenEffects", "budget"}
     | {"constraints", "identity", "principal", "onBehalfOf", "kind", "id", "action", "type"}
     | {"path", "destination", "encoding", "command", "cwd", "jobId", "sha256"}
-    | {"function", "verifier"}
+    | {"function", "verifier", "question", "method", "url", "spend", "provider", "currency"}
     # Results
-    | {"modifiedAt", "signal", "platform", "release", "architecture", "hostname"}
+    | {"modifiedAt", "signal", "platform", "release", "architecture", "hostname", "credentials"}
 )
 # A number is shown under any other key: a size, a count or an exit code is not content.
 _CONTENT_KEYS = frozenset({"value", "json"})

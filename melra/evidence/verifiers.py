@@ -1,37 +1,49 @@
 """Testing predicates. A summary never quotes text from a result, since receipts show it."""
 
-import json
 import stat
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from melra.core.values import Evidence, Strength
 from melra.errors import MelraError
-from melra.evidence import custom
+from melra.evidence import custom, resources
 from melra.evidence import predicates as p
+from melra.evidence.lookup import MISSING, Result, equal, look_up
 from melra.evidence.redaction import scrub
 from melra.workspace import Workspace
 
-Result = dict[str, Any]
-
-_MISSING = object()
-_BODY_KEYS = ("content", "stdout", "value")
-
 
 def observes_world(predicates: Iterable[p.Predicate]) -> bool:
-    return any(not isinstance(predicate, p.ResultPredicate) for predicate in predicates)
+    return any(
+        not isinstance(predicate, p.ResultPredicate | p.Semantic) for predicate in predicates
+    )
 
 
 def needs_result(predicate: p.Predicate) -> bool:
+    if isinstance(predicate, p.ResourceMatches):
+        return p.RESULT_FIELD.search(predicate.url) is not None
     return not isinstance(predicate, p.FilePredicate)
 
 
-def verify(predicate: p.Predicate, result: Result | None, workspace: Workspace) -> Evidence:
+def verify(
+    predicate: p.Predicate,
+    result: Result | None,
+    workspace: Workspace,
+    probe: resources.Probe | None = None,
+) -> Evidence:
     """`result` is None when it is not known: before dispatch, or after it was lost."""
     if isinstance(predicate, p.FilePredicate):
         return _verify_file(predicate, workspace)
-    if result is None:
+    if isinstance(predicate, p.Semantic):
+        return Evidence(
+            predicate.type, False, "it needs a judge", Strength.SEMANTIC, inconclusive=True
+        )
+    if isinstance(predicate, p.ResourceMatches) and not (
+        result is None and needs_result(predicate)
+    ):
+        assert probe is not None
+        return resources.verify(predicate, result or {}, probe)
+    if result is None or isinstance(predicate, p.ResourceMatches):
         summary = f"{predicate.type} needs the result, which was lost"
         return Evidence(predicate.type, False, summary, Strength.EXECUTION, inconclusive=True)
     if isinstance(predicate, p.Custom):
@@ -53,42 +65,14 @@ def _test_result(predicate: p.ResultPredicate, result: Result) -> tuple[bool, st
         seen = "there is no exit code" if code is None else f"the exit code is {code}"
         return False, f"{seen}, not {predicate.value}"
 
-    path, found = predicate.path, _look_up(result, predicate.path)
-    if found is _MISSING:
+    path, found = predicate.path, look_up(result, predicate.path)
+    if found is MISSING:
         return False, f"the result has no {path}; it has: {', '.join(result)}"
     if isinstance(predicate, p.ResultEquals):
-        equal = _equal(found, predicate.value)
-        return equal, f"{path} {'has' if equal else 'does not have'} the expected value"
+        same = equal(found, predicate.value)
+        return same, f"{path} {'has' if same else 'does not have'} the expected value"
     holds = isinstance(found, str | list) and predicate.value in found
     return holds, f"{path} {'contains' if holds else 'does not contain'} the expected text"
-
-
-def _look_up(result: Result, path: str) -> Any:
-    found: Any = result
-    keys = path.split(".")
-    if keys[0] == "json" and "json" not in result:
-        body = next((result[key] for key in _BODY_KEYS if key in result), None)
-        try:
-            found, keys = json.loads(body or ""), keys[1:]
-        except (TypeError, ValueError, RecursionError):
-            return _MISSING
-    for key in keys:
-        if isinstance(found, dict) and key in found:
-            found = found[key]
-        elif isinstance(found, list) and key.isdecimal() and int(key) < len(found):
-            found = found[int(key)]
-        else:
-            return _MISSING
-    return found
-
-
-def _equal(left: Any, right: Any) -> bool:
-    """JSON's equality: unlike Python's, it never takes a boolean for a number."""
-    if isinstance(left, dict) and isinstance(right, dict):
-        return left.keys() == right.keys() and all(_equal(left[key], right[key]) for key in left)
-    if isinstance(left, list) and isinstance(right, list):
-        return len(left) == len(right) and all(map(_equal, left, right))
-    return isinstance(left, bool) == isinstance(right, bool) and bool(left == right)
 
 
 def _verify_file(predicate: p.FilePredicate, workspace: Workspace) -> Evidence:

@@ -52,8 +52,14 @@ class Journal:
         with self.read() as reader:
             stream.catch_up(reader)
 
-    def own(self, stream_id: str) -> Ownership | None:
-        return self._store.own(self.keys.label("owner", stream_id).hex())
+    def own(self, stream_id: str, *, patiently: bool = True) -> Ownership | None:
+        """Patience covers the moment that the kernel takes to free a killed owner's lock."""
+        return self._store.own(self.keys.label("owner", stream_id).hex(), patiently=patiently)
+
+    @contextmanager
+    def whole_store(self) -> Iterator[Store]:
+        with self.lock:
+            yield self._store
 
     def close(self) -> None:
         with self.lock:
@@ -81,7 +87,7 @@ class Journal:
             added = self._decode(row.stream, rows)[0].event
             if not isinstance(added, ev.NodeAdded):
                 raise _unreadable(row.stream)
-            task.request = added.plan.lanes[task.place.lane][task.place.step]
+            task.request = added.plan.lane(task.place.lane)[task.place.step]
         return task
 
     def _decode(self, stream_id: str, rows: list[EventRow]) -> list[ev.Record]:

@@ -2,14 +2,24 @@
 
 from collections.abc import Iterable
 
-from melra.core.machines.task import TOOK_EFFECT, UNSETTLED, TaskStatus
+from melra.core.due import next_drive
+from melra.core.machines.task import OPEN, TOOK_EFFECT, TaskStatus
 from melra.core.state import State, Task
-from melra.core.values import Cause
+from melra.core.values import Cause, GrantUse
 from melra.log.sealing import Keys
-from melra.log.store import Projection, StreamKind, StreamRow, TaskRow, TouchRow
+from melra.log.store import (
+    Projection,
+    PrunedUseRow,
+    Reader,
+    StreamKind,
+    StreamRow,
+    TaskRow,
+    TouchRow,
+)
 
 # The stream that holds facts about the store itself. No run or task can have this id.
 STORE_STREAM = ""
+_MASK_BYTES = 16
 
 
 def project(keys: Keys, state: State, tasks: Iterable[Task]) -> Projection:
@@ -21,7 +31,22 @@ def project(keys: Keys, state: State, tasks: Iterable[Task]) -> Projection:
             touch_rows += (
                 TouchRow(resource_label(keys, r), task.id) for r in task.baseline.touches
             )
-    return Projection(_stream_row(state), task_rows, touch_rows)
+    uses = state.tombstone.uses if state.tombstone else ()
+    use_rows = [PrunedUseRow(state.id, use.task_id, *_use_columns(keys, use)) for use in uses]
+    return Projection(_stream_row(state), task_rows, touch_rows, use_rows)
+
+
+def grant_use(task: Task) -> GrantUse | None:
+    """A task uses its grant unless it is known not to have taken effect."""
+    grant, spend = task.assessment.decision.grant, task.assessment.classification.spend
+    if grant is None or not (task.status in OPEN or task.status in TOOK_EFFECT):
+        return None
+    return GrantUse(task.id, grant, task.started_at or 0, spend.millionths if spend else None)
+
+
+def spent_since(keys: Keys, reader: Reader, grant_id: str, since: int) -> int:
+    spends = reader.grant_spends(grant_label(keys, grant_id), since)
+    return sum(int.from_bytes(masked) ^ _mask(keys, task_id) for task_id, masked in spends)
 
 
 def target_label(keys: Keys, workspace: str, target: str) -> bytes:
@@ -37,16 +62,32 @@ def resource_label(keys: Keys, resource: str) -> bytes:
 
 
 def _stream_row(state: State) -> StreamRow:
+    if tombstone := state.tombstone:
+        head = (state.id, StreamKind.PRUNED.value, tombstone.status, state.sequence)
+        return StreamRow(*head, state.updated_at, None, tombstone.last_position)
     if state.run:
         kind, status = StreamKind.RUN, state.run.status.value
     else:
         kind, status = StreamKind.STORE if state.id == STORE_STREAM else StreamKind.TASK, ""
-    return StreamRow(state.id, kind.value, status, state.sequence, state.updated_at)
+    due_at = next_drive(state) if state.run is None or state.run.unattended else None
+    return StreamRow(state.id, kind.value, status, state.sequence, state.updated_at, due_at)
+
+
+def _use_columns(keys: Keys, use: GrantUse) -> tuple[bytes, bytes | None, int | None]:
+    label = grant_label(keys, use.grant)
+    if use.millionths is None:
+        return label, None, None
+    return label, (use.millionths ^ _mask(keys, use.task_id)).to_bytes(_MASK_BYTES), use.at
+
+
+def _mask(keys: Keys, task_id: str) -> int:
+    # A task has one amount, so this pad is used once; unlike a seal, a rebuild gives it again.
+    return int.from_bytes(keys.digest("spend", task_id)[:_MASK_BYTES])
 
 
 def _task_row(keys: Keys, state: State, task: Task) -> TaskRow:
-    node, grant = state.node_of(task), task.assessment.decision.grant
-    uses_grant = task.status in UNSETTLED or task.status in TOOK_EFFECT
+    node, use = state.node_of(task), grant_use(task)
+    grant, spend, spent_at = _use_columns(keys, use) if use else (None, None, None)
     target = task.assessment.classification.target
     is_trial = _is_trial(task)
     return TaskRow(
@@ -59,7 +100,9 @@ def _task_row(keys: Keys, state: State, task: Task) -> TaskRow:
         updated_at=task.updated_at,
         target=target_label(keys, state.the_origin().workspace, target) if is_trial else None,
         failed=is_trial and task.status is not TaskStatus.VERIFIED_SUCCESS,
-        grant_used=grant_label(keys, grant) if grant and uses_grant else None,
+        grant_used=grant,
+        spend=spend,
+        spent_at=spent_at,
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from enum import StrEnum
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from melra.policy.breaker import Trial
@@ -12,6 +13,7 @@ class StreamKind(StrEnum):
     STORE = "store"
     RUN = "run"
     TASK = "task"
+    PRUNED = "pruned"
 
 
 class EventRow(NamedTuple):
@@ -30,6 +32,8 @@ class StreamRow(NamedTuple):
     status: str
     sequence: int
     updated_at: int
+    due_at: int | None = None  # when a worker should drive it
+    pruned_through: int | None = None  # the position of the last event that was removed
 
 
 class TaskRow(NamedTuple):
@@ -43,6 +47,18 @@ class TaskRow(NamedTuple):
     target: bytes | None  # keyed digest; set once it counts towards the circuit breaker
     failed: bool
     grant_used: bytes | None  # keyed digest; set unless it is known not to have taken effect
+    spend: bytes | None = None  # masked
+    spent_at: int | None = None
+
+
+class PrunedUseRow(NamedTuple):
+    """A pruned task's use of a grant."""
+
+    stream: str
+    task: str
+    grant_used: bytes
+    spend: bytes | None
+    spent_at: int | None
 
 
 class TouchRow(NamedTuple):
@@ -56,6 +72,7 @@ class Projection(NamedTuple):
     stream: StreamRow
     tasks: Sequence[TaskRow]
     touches: Sequence[TouchRow]
+    pruned_uses: Sequence[PrunedUseRow] = ()
 
 
 class SnapshotRow(NamedTuple):
@@ -94,13 +111,30 @@ class Reader(Protocol):
     def streams_changed(self, after: int) -> list[str]:
         """Those with an event beyond position `after`."""
 
+    def events_after(self, position: int, limit: int) -> list[tuple[int, EventRow]]:
+        """Of all streams, in the order of their positions."""
+
+    def streams_due(self, now: int) -> list[StreamRow]:
+        """Longest due first."""
+
+    def next_due(self, now: int) -> int | None:
+        """The earliest time after `now` at which a stream becomes due."""
+
+    def streams_unchanged_since(self, at: int) -> list[StreamRow]:
+        """Runs and tasks only."""
+
+    def last_position(self, stream: str) -> int: ...
+
     def grant_uses(self, grant: bytes) -> int: ...
+
+    def grant_spends(self, grant: bytes, since: int) -> list[tuple[str, bytes]]:
+        """Each task that has spent under it, with its masked amount."""
 
     def trials(self, target: bytes, limit: int) -> list[Trial]:
         """Newest first."""
 
     def rival(self, task_id: str, resources: Sequence[bytes], after: int) -> str | None:
-        """Another task that may have changed one of `resources` since position `after`."""
+        """A task or pruned stream that may have changed one of `resources` since `after`."""
 
     def snapshot(self, stream: str) -> SnapshotRow | None: ...
 
@@ -122,6 +156,9 @@ class Writer(Reader, Protocol):
 
     def save_snapshot(self, snapshot: SnapshotRow) -> None: ...
 
+    def erase(self, stream: str, through: int) -> None:
+        """Removes its events up to that sequence, and every row derived from them."""
+
     def reset_derived_tables(self) -> None: ...
 
 
@@ -140,7 +177,15 @@ class Store(Protocol):
     def sync(self) -> None:
         """Makes every earlier commit survive power loss."""
 
-    def own(self, name: str) -> Ownership | None:
+    def own(self, name: str, *, patiently: bool) -> Ownership | None:
         """Takes a lock that lasts until it is removed or this process dies."""
+
+    def copy_to(self, path: Path) -> None:
+        """Writes one consistent view of the store to an empty file."""
+
+    def compact(self) -> None:
+        """Gives the space of what was erased back to the system."""
+
+    def size_bytes(self) -> int: ...
 
     def close(self) -> None: ...

@@ -124,6 +124,8 @@ class Stream:
     def _replay(self, reader: Reader) -> None:
         for row in self._chain(reader, self.state.sequence, self._head_hash):
             record = self._decode(row)
+            if isinstance(record.event, ev.StreamPruned):
+                self.state = State(self.id, sequence=row.sequence - 1)
             try:
                 evolve(self.state, record.event, record.at)
             except IllegalMove as error:
@@ -135,6 +137,9 @@ class Stream:
             page = reader.events(self.id, sequence, _PAGE_EVENTS)
             for row in page:
                 sequence += 1
+                if row.type == ev.StreamPruned.type:
+                    # A tombstone stands for all that was before it, and begins a new chain.
+                    sequence, previous_hash = row.sequence, b""
                 if row.sequence != sequence:
                     raise self._damaged(sequence, "is missing")
                 if not codec.follows(self._keys, row, previous_hash):

@@ -110,6 +110,8 @@ def _drift(keys: Keys, reader: Reader, stream: Stream, misplaced: bool) -> str |
         return "its rows in `tasks` differ from its events"
     if set(stored.touches) != set(replayed.touches):
         return "its rows in `touches` differ from its events"
+    if set(stored.pruned_uses) != set(replayed.pruned_uses):
+        return "its rows in `pruned_uses` differ from its events"
     if reader.snapshot(stream.id):
         restored = Stream(keys, stream.id)
         restored.load(reader, use_snapshot=True)

@@ -16,7 +16,7 @@ from melra.effects.adapter import NoResult, UnstorableResult
 from melra.effects.attempt import Attempt
 from melra.engine.options import POLL_SECONDS
 from melra.errors import UsageError
-from melra.evidence.verifiers import Result
+from melra.evidence.lookup import Result
 from melra.loops import Loop, in_thread, is_being_cancelled, wait_for
 from melra.pipeline import findings
 from melra.pipeline.context import Being, InStep, Kind

@@ -9,6 +9,7 @@ from msgspec import json
 
 from melra.core import commands as cmd
 from melra.core import plan
+from melra.core.budget import wake_time
 from melra.core.due import Start, Wake, start_in_lane
 from melra.core.machines.node import FINISHED, NodeStatus
 from melra.core.state import Node, State
@@ -50,6 +51,10 @@ class TaskVisit(Visit):
             if node and node.status in FINISHED:
                 # A late outcome, or a person, has settled it since `advance` looked.
                 return None
+            lapsing = node and node.status is NodeStatus.AWAITING_INPUT and wake_time(state, node)
+            if node and lapsing and lapsing <= clock.now():
+                self.owner.commit(cmd.Lapse(node.task_ids[-1]))
+                return None
             doubted = node and node.task_ids and node.task_ids[-1] in state.to_examine
             start = None if doubted else self._next_start(state, node)
             # Besides a new call's own node, that may be an undo that was added while it waited.
@@ -85,7 +90,7 @@ class TaskVisit(Visit):
             return Start(self.id, None, place, self.stored, False, None, state.step_keys(place))
         # An approval that waits is looked at once, to renew its challenge or apply `--yes`.
         asked = node.status is NodeStatus.AWAITING_APPROVAL and self._reviewed
-        if asked or node.status is NodeStatus.RECOVERY_REQUIRED:
+        if asked or node.status in (NodeStatus.RECOVERY_REQUIRED, NodeStatus.AWAITING_INPUT):
             raise self.wait()
         begun = [task for task in state.current_tasks(node) if task.attempts]
         if self.is_mutation and begun:

@@ -21,10 +21,17 @@ from melra.pipeline.values import codec, exceptions
 _GIVEN: WeakKeyDictionary[Runtime, dict[str, Declared]] = WeakKeyDictionary()
 
 
-def plan(runtime: Runtime, workflow: Declared, arguments: Arguments, run_id: str | None) -> Stream:
+def plan(
+    runtime: Runtime,
+    workflow: Declared,
+    arguments: Arguments,
+    run_id: str | None,
+    *,
+    unattended: bool = False,
+) -> Stream:
     """A known `run_id` with the same workflow and arguments gives that run, as it now stands."""
     program = Program(json.encode(arguments), workflow.source)
-    stream = plan_program(runtime, workflow.name, program, run_id)
+    stream = plan_program(runtime, workflow.name, program, run_id, unattended=unattended)
     run = stream.state.run
     if run is None or run.created.program is None or run.created.name != workflow.name:
         other = f"a run of {run.created.name}" if run else "a task"

@@ -10,6 +10,7 @@ from melra.core.values import Brief
 from melra.effects.python.adapter import PythonAdapter, PythonOperation
 from melra.engine.owner import Owner
 from melra.engine.subject import Subject
+from melra.engine.witness import Witness
 from melra.errors import UsageError
 from melra.loops import Loop
 from melra.pipeline.callee import Callee, Given
@@ -50,10 +51,8 @@ def bare_subject(
     request = Request(
         goal=name, operation=PythonOperation(kind="python", action="call", function=name)
     )
-    policies, keys = owner.runtime.policies, owner.runtime.journal.keys
-    policy = policies.current()
-    workspace = policies.workspace(owner.workspace, policy)
-    return Subject(request, stored, adapter, workspace, policy, keys, brief)
+    witness = Witness.of(owner.runtime, owner.workspace)
+    return Subject(request, stored, adapter, witness, owner.runtime.journal.keys, brief)
 
 
 def result_of(

@@ -45,6 +45,8 @@ class WaitVisit(Visit):
         elif wake_at is not None and wake_at <= clock.now():
             self.owner.commit(cmd.Elapse(self.id))
         elif status is NodeStatus.RUNNING and wake_at is not None:
+            if not self.replay.options.sleeps(needs_a_person=bool(self.replay.waits)):
+                raise self.wait()
             return self.nap_until(wake_at)
         else:
             raise self.wait()

@@ -1,11 +1,13 @@
 """The rules, in the order that they are tried. The first denial wins."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from urllib.parse import urlsplit
 
 from melra.core.values import Classification, Decision, Effect, Ruling
-from melra.policy.model import Grant, Policy
-from melra.policy.patterns import covers, matches
+from melra.policy.destinations import refusal_of_host
+from melra.policy.grants import Denial, Usage, find_grant
+from melra.policy.model import Policy
+from melra.policy.patterns import covers
 
 COMMAND_PREFIX = "command:"
 # Each of these turns its arguments into a program, or runs one as somebody else.
@@ -13,8 +15,6 @@ NEVER_ALLOWED = frozenset(
     {"ash", "bash", "busybox", "cmd", "csh", "dash", "fish", "ksh", "mksh", "nu", "powershell"}
     | {"pwsh", "rbash", "sh", "tcsh", "zsh", "doas", "pkexec", "runuser", "su", "sudo"}
 )
-
-_Denial = tuple[str, str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,17 +24,18 @@ class Case:
     operation: Classification
     principal: str = "agent:local"
     has_evidence: bool = False
+    has_only_questions: bool = False  # all of its declared evidence is `semantic`
+    evidence_denial: Denial | None = None  # why one of its predicates may not be tested
     has_constraints: bool = False
     forbidden_effects: tuple[str, ...] = ()
     escape: str | None = None  # how a path in the request leaves the workspace, if one does
     approval: bool | None = None  # what a Python step's author asked for, if they had a say
 
 
-def judge(policy: Policy, case: Case, now: int, uses_of: Callable[[str], int]) -> Decision:
-    """`uses_of` tells how many tasks a grant has covered so far."""
+def judge(policy: Policy, case: Case, now: int, usage: Usage) -> Decision:
     operation = case.operation
-    grant, denial = _find_grant(policy, case, now, uses_of)
-    denial = _deny_request(case) or denial or _deny_operation(policy, case)
+    grant, denial = find_grant(policy, operation, case.principal, now, usage)
+    denial = _deny_request(case) or denial or _deny_operation(policy, case) or case.evidence_denial
     if denial:
         return Decision(Ruling.DENY, denial[0], policy.version, denial[1])
 
@@ -51,7 +52,7 @@ def judge(policy: Policy, case: Case, now: int, uses_of: Callable[[str], int]) -
     return Decision(Ruling.CONFIRM, "explicit_approval_required", policy.version, grant=grant)
 
 
-def _deny_request(case: Case) -> _Denial | None:
+def _deny_request(case: Case) -> Denial | None:
     if case.has_constraints:
         remedy = "remove `constraints`, and use forbiddenEffects, evidence or the policy"
         return "freeform_constraints_not_enforceable", f"free text cannot be enforced; {remedy}"
@@ -61,13 +62,17 @@ def _deny_request(case: Case) -> _Denial | None:
     return None
 
 
-def _deny_operation(policy: Policy, case: Case) -> _Denial | None:
+def _deny_operation(policy: Policy, case: Case) -> Denial | None:
     operation = case.operation
     for trait in operation.traits:
         if trait in policy.denied_traits:
             return "trait_denied", f"it has the trait {trait}, which is in deniedTraits"
     if operation.capability.startswith("terminal.") and (denial := _deny_command(policy, case)):
         return denial
+    if operation.capability.startswith("http."):
+        host = urlsplit(operation.target).hostname or ""
+        if refusal := refusal_of_host(policy, host):
+            return "http_domain_not_allowed", f"{host} {refusal}"
     if case.escape:
         return "path_outside_workspace", case.escape
     if operation.effect is Effect.READ:
@@ -75,12 +80,18 @@ def _deny_operation(policy: Policy, case: Case) -> _Denial | None:
     if policy.mutations == "deny":
         return "mutations_disabled", 'it is a change, and the policy says "mutations": "deny"'
     if not case.has_evidence and not operation.checks_end_state:
-        example = '"requiredEvidence": [{"type": "exit_code", "value": 0}]'
+        example = '{"type": "exit_code", "value": 0}'
+        if operation.capability.startswith("http."):
+            example = '{"type": "result_equals", "path": "success", "value": true}'
+        example = f'"requiredEvidence": [{example}]'
         return "mutation_requires_evidence", f"a change needs evidence, such as {example}"
+    if case.has_only_questions and operation.effect is Effect.DESTRUCTIVE:
+        remedy = "declare something that can be observed as well, such as file_absent"
+        return "mutation_requires_evidence", f"an opinion is not enough to destroy on; {remedy}"
     return None
 
 
-def _deny_command(policy: Policy, case: Case) -> _Denial | None:
+def _deny_command(policy: Policy, case: Case) -> Denial | None:
     if not case.operation.target.startswith(COMMAND_PREFIX):
         return None
     name = case.operation.target.removeprefix(COMMAND_PREFIX)
@@ -93,32 +104,3 @@ def _deny_command(policy: Policy, case: Case) -> _Denial | None:
     if policy.sandbox == "required":
         return "sandbox_unavailable", 'the policy says "sandbox": "required", and there is none'
     return None
-
-
-def _find_grant(
-    policy: Policy, case: Case, now: int, uses_of: Callable[[str], int]
-) -> tuple[str | None, _Denial | None]:
-    if not policy.capabilities:
-        return None, None
-    operation = case.operation
-    wanted = f"{operation.capability} ({operation.effect}) on {operation.target}"
-    denial = "capability_not_granted", f"no grant in `capabilities` gives {case.principal} {wanted}"
-    for grant in policy.capabilities:
-        if not _fits(grant, case) or grant.policy_version not in (None, policy.version):
-            continue
-        if grant.valid_until and grant.valid_until.timestamp() * 1000 <= now:
-            denial = "capability_expired", f"grant {grant.id} ended at {grant.valid_until}"
-        elif grant.max_operations is not None and uses_of(grant.id) >= grant.max_operations:
-            spent = f"grant {grant.id} has used its {grant.max_operations} operations"
-            denial = "capability_not_granted", f"{spent}; raise its maxOperations"
-        else:
-            return grant.id, None
-    return None, denial
-
-
-def _fits(grant: Grant, case: Case) -> bool:
-    return (
-        covers(grant.capability, grant.target, case.operation)
-        and case.operation.effect in grant.effects
-        and matches(grant.principal, case.principal)
-    )

@@ -9,6 +9,8 @@ DEFAULT_COMMANDS = (
     *("cat", "echo", "git", "head", "ls", "pwd", "rg", "tail", "wc"),
     *("node", "npm", "npx", "pnpm", "python", "python3", "pytest", "uv"),
 )
+HTTP_TOKEN = r"^[A-Za-z0-9!#$%&'*+.^_`|~-]+$"
+MAX_AMOUNT = 10**18
 MAX_FILE_BYTES = 256 * 1024 * 1024
 
 EffectName = Literal["read", "mutate", "destructive"]
@@ -25,8 +27,12 @@ class Preapproval:
 class ProviderLimits:
     name: str
     account: str | None = None
-    amount_max: float | None = about("The most that one operation may spend.", default=None, ge=0)
-    daily_max: float | None = about("The most that a day's may spend.", default=None, ge=0)
+    amount_max: float | None = about(
+        "The most that one operation may spend.", default=None, ge=0, le=MAX_AMOUNT
+    )
+    daily_max: float | None = about(
+        "The most that any 24 hours may spend.", default=None, ge=0, le=MAX_AMOUNT
+    )
 
 
 @document
@@ -48,22 +54,28 @@ class Grant:
 
 @document
 class CredentialSource:
-    env: str | None = None
-    file: str | None = None
+    env: str | None = about("A variable in the engine's environment.", default=None, min_length=1)
+    file: str | None = about("A path, from the policy's folder.", default=None, min_length=1)
+
+    def __post_init__(self) -> None:
+        if (self.env is None) == (self.file is None):
+            raise BadFields({"env": "give either `env` or `file`"})
+        if "\0" in (self.env or self.file or ""):
+            raise BadFields({"env" if self.env else "file": "may not contain a NUL character"})
 
 
 @document
 class CredentialHeader:
-    header: str
-    scheme: str | None = None
+    header: str = about("A header's name, such as Authorization.", pattern=HTTP_TOKEN)
+    scheme: str | None = about("One word, such as Bearer.", default=None, pattern=HTTP_TOKEN)
 
 
 @document
 class Credential:
     source: CredentialSource
     inject: CredentialHeader
-    hosts: tuple[str, ...]
-    capability: str = "*"
+    hosts: tuple[str, ...] = about("Where it may be sent, such as `*.example.com`.", min_length=1)
+    capability: str = about("Such as `http.post:https://example.com/v1/*`.", default="*")
 
 
 @document

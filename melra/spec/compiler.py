@@ -1,131 +1,121 @@
 """From a definition's JSON to the plan graph, with every problem that it has."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
+
+from msgspec.structs import replace
 
 from melra.core import plan
 from melra.errors import Problem
 from melra.evidence.predicates import Predicate
 from melra.spec import definition as d
+from melra.spec import inputs
+from melra.spec.deferring import INVALID, Deferral, Vet
 from melra.spec.graph import Graph, Vertex
-from melra.spec.request import Request, encode_predicates, encode_request
-from melra.spec.shapes import children, find, join
-from melra.spec.validation import validate, without_schema
-
-_INVALID = "definition_invalid"
-
-# Finds what is wrong with a request or a predicate beyond its shape, such as a denial.
-Vet = Callable[[Request | Predicate, str], list[Problem]]
+from melra.spec.plans import parts_of, plan_of
+from melra.spec.request import Request, encode_request
+from melra.spec.shapes import find
+from melra.spec.validation import as_text_where_wanted, validate, without_schema
 
 
 @dataclass(frozen=True)
 class Compiled:
     header: d.Definition  # without its nodes
+    inputs: Mapping[str, Any]
     plans: tuple[plan.NodePlan, ...]
+    terms: dict[str, plan.Terms]
 
 
-def compile_definition(raw: Any, vet: Vet) -> tuple[Compiled | None, list[Problem]]:
-    raw_nodes = raw.get("nodes") if isinstance(raw, dict) else None
+def compile_definition(
+    raw: Any, vet: Vet, given: inputs.Given | None = None
+) -> tuple[Compiled | None, list[Problem]]:
+    """With nothing `given`, the inputs' values are taken to be unknown."""
     raw = without_schema(raw)
-    if not isinstance(raw_nodes, list):
-        return None, validate(d.Definition, raw, _INVALID)[1]
+    if not isinstance(raw, dict) or not isinstance(raw.get("nodes"), list):
+        return None, validate(d.Definition, raw, INVALID)[1]
+    raw = as_text_where_wanted(d.Definition, raw)
+    header, values, problems = _read_header(raw, given)
+    if not 1 <= len(raw["nodes"]) <= d.MAX_NODES:
+        message = f"has {len(raw['nodes']):,} nodes; a definition takes from 1 to {d.MAX_NODES:,}"
+        return None, [*problems, Problem(INVALID, "nodes", message)]
 
+    raw_nodes = [{"type": "operation", **n} if isinstance(n, dict) else n for n in raw.pop("nodes")]
+    declared = raw["inputs"] if isinstance(raw.get("inputs"), dict) else ()
+    defer = partial(Deferral, declared, values, partial(_vet_part, vet))
+    graph, drafts = Graph(raw_nodes), []
     # Nodes are validated one at a time, so that only their compiled form stays in memory.
-    header, problems = validate(d.Definition, {**raw, "nodes": []}, _INVALID)
-    if not 1 <= len(raw_nodes) <= d.MAX_NODES:
-        message = f"has {len(raw_nodes):,} nodes; a definition takes from 1 to {d.MAX_NODES:,}"
-        return None, [*problems, Problem(_INVALID, "nodes", message)]
-    raw_nodes = [{"type": "operation", **n} if isinstance(n, dict) else n for n in raw_nodes]
-    graph, plans = Graph(raw_nodes), []
     for index, raw_node in enumerate(raw_nodes):
-        path = f"nodes[{index}]"
-        node, faults = validate(d.Node, raw_node, _INVALID, path)
-        if raw.get("schemaVersion") != "1.0.0":
-            faults += _expressions(raw_node, path)
-        for where, part in _parts(node, path) if node else _sound_parts(raw_node, path):
-            faults += _request_key(part, where) + vet(part, where)
-        if node is not None:
-            plans.append(_plan(node, graph.vertices[node.id]))
-        problems += (_naming_node(fault, raw_node) for fault in faults)
-    problems += graph.problems
-    return (None, problems) if problems else (Compiled(header, tuple(plans)), [])
+        path, deferral = f"nodes[{index}]", defer()
+        draft = _compile_node(raw_node, path, deferral, expands=raw.get("schemaVersion") != "1.0.0")
+        graph.note_reads(path, deferral.named)
+        drafts.append((draft, deferral.expressions))
+        problems += (_naming_node(fault, raw_node) for fault in deferral.problems)
+    outputs = defer()
+    for name, text in raw["outputs"].items() if isinstance(raw.get("outputs"), dict) else ():
+        if isinstance(text, str):
+            outputs.check(text, f"outputs.{name}")
+    graph.note_reads("outputs", outputs.named)
+    if problems := [*problems, *outputs.problems, *graph.close()]:
+        return None, problems
+    linked = [_link(draft, graph.vertices[draft.id], own) for draft, own in drafts if draft]
+    terms = {each.id: its_terms for each, its_terms in linked if its_terms != plan.NO_TERMS}
+    return Compiled(header, values or {}, tuple(each for each, _ in linked), terms), []
 
 
-def _plan(node: d.Node, vertex: Vertex) -> plan.NodePlan:
-    def encode(requests: d.Requests) -> tuple[bytes, ...]:
-        return tuple(map(encode_request, requests))
-
-    name, needs = node.id, tuple(vertex.needs)
-    match node:
-        case d.OperationNode():
-            return plan.Operation(name, needs, encode_request(node.request), vertex.gate)
-        case d.ApprovalNode():
-            return plan.Gate(name, needs, node.for_node_id)
-        case d.ConditionNode():
-            test, lists = encode_predicates((node.predicate,)), (node.when_true, node.when_false)
-            return plan.Condition(name, needs, node.source_node_id, test, *map(encode, lists))
-        case d.ParallelNode():
-            return plan.Parallel(name, needs, tuple(map(encode, node.branches)))
-        case d.LoopNode():
-            until = encode_predicates((node.until,)) if node.until else None
-            return plan.Loop(name, needs, encode(node.body), node.max_iterations, until)
-        case d.CheckpointNode():
-            return plan.Checkpoint(name, needs)
-        case d.CompensationNode():
-            undo = encode_request(node.request)
-            return plan.Compensation(name, needs, node.for_node_id, undo, node.include_partial)
-        case d.QuestionNode():
-            return plan.Question(name, needs, node.prompt, node.max_length, node.choices)
-        case d.DelegationNode():
-            tests = encode_predicates(node.required_evidence) if node.required_evidence else None
-            return plan.Delegation(name, needs, node.assignee, node.goal, d.MAX_ANSWER_CHARS, tests)
+def _read_header(
+    raw: dict[str, Any], given: inputs.Given | None
+) -> tuple[Any, dict[str, Any] | None, list[Problem]]:
+    declared = inputs.tidied(raw.get("inputs"))
+    header, problems = validate(d.Definition, {**raw, "inputs": declared, "nodes": []}, INVALID)
+    problems = problems or list(inputs.faults_of_defaults(header.inputs or {}))
+    if problems or given is None:
+        return header, None, problems
+    optional = {name for name, each in (declared or {}).items() if "default" in each}
+    values, problems = inputs.bind(header.inputs or {}, optional, given)
+    return header, None if problems else values, problems
 
 
-def _parts(node: d.Node, path: str) -> Iterator[tuple[str, Request | Predicate]]:
-    """The node's requests and its own predicates, each with its path."""
+def _compile_node(
+    raw: Any, path: str, deferral: Deferral, *, expands: bool
+) -> plan.NodePlan | None:
+    if isinstance(raw, dict):
+        raw = deferral.of_node(raw, path, expands=expands)
+    node, faults = validate(d.Node, raw, INVALID, path)
+    reported = tuple(problem.path for problem in deferral.problems)
+    deferral.problems += (fault for fault in faults if fault.path not in reported)
+    templates = {}
+    for where, part in parts_of(node, path) if node else _sound_parts(raw, path):
+        if where not in deferral.vetted:
+            deferral.problems += deferral.vet(part, where)
+        elif where in deferral.requests:
+            templates[id(part)] = deferral.requests[where]
+    if node is None:
+        return None
+    return plan_of(node, lambda request: templates.get(id(request)) or encode_request(request))
 
-    def each(key: str, items: tuple[Any, ...]) -> Iterator[tuple[str, Any]]:
-        return ((f"{path}.{key}[{index}]", item) for index, item in enumerate(items))
 
-    match node:
-        case d.OperationNode() | d.CompensationNode():
-            yield f"{path}.request", node.request
-        case d.ConditionNode():
-            yield f"{path}.predicate", node.predicate
-            yield from each("whenTrue", node.when_true)
-            yield from each("whenFalse", node.when_false)
-        case d.ParallelNode():
-            for number, branch in enumerate(node.branches):
-                yield from each(f"branches[{number}]", branch)
-        case d.LoopNode():
-            yield from each("body", node.body)
-            if node.until:
-                yield f"{path}.until", node.until
-        case d.DelegationNode():
-            yield from each("requiredEvidence", node.required_evidence)
+def _link(
+    draft: plan.NodePlan, vertex: Vertex, expressions: bytes | None
+) -> tuple[plan.NodePlan, plan.Terms]:
+    gate = {"gate": vertex.gate} if vertex.gate else {}
+    terms = plan.Terms(tuple(vertex.after), vertex.continues, expressions)
+    return replace(draft, depends_on=tuple(vertex.needs), **gate), terms
 
 
 def _sound_parts(raw_node: Any, path: str) -> Iterator[tuple[str, Request | Predicate]]:
-    """As `_parts`, for a node with a fault: a typo beside a request must not hide its denial."""
+    """As `parts_of`, for a node with a fault: a typo beside a request must not hide its denial."""
     for where, shape, raw in find((Request, Predicate), d.Node, raw_node, path):
-        if part := validate(shape, raw, _INVALID)[0]:
+        if part := validate(shape, raw, INVALID)[0]:
             yield where, part
 
 
-def _request_key(part: Request | Predicate, path: str) -> list[Problem]:
+def _vet_part(vet: Vet, part: Request | Predicate, path: str) -> list[Problem]:
     if not isinstance(part, Request) or part.request_key is None:
-        return []
+        return vet(part, path)
     message = "is for a task on its own. To start a workflow only once, give its run an --id"
-    return [Problem(_INVALID, f"{path}.requestKey", message)]
-
-
-def _expressions(raw: Any, path: str) -> Iterator[Problem]:
-    if isinstance(raw, str) and "${{" in raw:
-        message = 'expressions are not supported; for a literal ${{, set "schemaVersion": "1.0.0"'
-        yield Problem(_INVALID, path, message)
-    for key, item in children(raw):
-        yield from _expressions(item, join(path, key))
+    return [Problem(INVALID, f"{path}.requestKey", message), *vet(part, path)]
 
 
 def _naming_node(problem: Problem, raw_node: Any) -> Problem:

@@ -1,15 +1,19 @@
-"""A workflow definition, and its nine kinds of node."""
+"""A workflow definition, and its kinds of node."""
 
-from typing import Annotated, Literal
+from datetime import datetime
+from typing import Annotated, Any, Literal
 
 from melra.document import MAX_DURATION_MS, MAX_TEXT_CHARS, BadFields, TaggedBy, about, document
-from melra.evidence.predicates import Predicate
-from melra.spec.request import MAX_PREDICATES, Predicates, Request
+from melra.evidence.predicates import Predicate, Semantic
+from melra.spec.request import MAX_PREDICATES, NO_OPINIONS, Predicates, Request
 
 MAX_NODES = 100_000
 MAX_REQUESTS_IN_A_LIST = 10_000
 MAX_ITERATIONS = 10_000
 MAX_ANSWER_CHARS = 100_000
+MAX_ITEMS = 1_000_000
+MAX_CONCURRENCY = 128
+MAX_TIMER_MS = 10 * 365 * MAX_DURATION_MS
 
 Requests = tuple[Request, ...]
 
@@ -22,6 +26,14 @@ class _Node:
         pattern=r"^\w[\w.-]*$",
     )
     depends_on: tuple[str, ...] = about("Nodes that must complete first.", default=())
+    after: tuple[str, ...] = about("Nodes that must end first, in whatever way.", default=())
+    when: str | None = about("An expression. If it is false, the node is skipped.", default=None)
+    on_failure: Literal["fail", "continue"] = about("What becomes of the run.", default="fail")
+
+
+def _refuse_opinions(key: str, *predicates: Predicate | None) -> None:
+    if any(isinstance(each, Semantic) for each in predicates):
+        raise BadFields({key: f"{NO_OPINIONS}; to ask a person here, use a human_input node"})
 
 
 @document
@@ -50,6 +62,9 @@ class ConditionNode(_Node):
     when_true: Requests = about("Run in order.", default=(), max_length=MAX_REQUESTS_IN_A_LIST)
     when_false: Requests = about("Run in order.", default=(), max_length=MAX_REQUESTS_IN_A_LIST)
 
+    def __post_init__(self) -> None:
+        _refuse_opinions("predicate", self.predicate)
+
 
 @document
 class ParallelNode(_Node):
@@ -69,6 +84,39 @@ class LoopNode(_Node):
     body: Requests = about("Run in order.", min_length=1, max_length=MAX_REQUESTS_IN_A_LIST)
     max_iterations: int = about("The most times that the body runs.", ge=1, le=MAX_ITERATIONS)
     until: Predicate | None = about("Tests the last result of each iteration.", default=None)
+
+    def __post_init__(self) -> None:
+        _refuse_opinions("until", self.until)
+
+
+@document
+class ForEachNode(_Node):
+    """Runs its body for each `item` and `index` of a list."""
+
+    type: Literal["for_each"]
+    items: str = about("An expression that gives a list.")
+    body: Requests = about("Run in order.", min_length=1, max_length=MAX_REQUESTS_IN_A_LIST)
+    max_items: int = about("A longer list fails the node.", default=10_000, ge=0, le=MAX_ITEMS)
+    concurrency: int = about("Items at a time.", default=8, ge=1, le=MAX_CONCURRENCY)
+
+
+@document
+class SleepNode(_Node):
+    """A timer that outlives the process."""
+
+    type: Literal["sleep"]
+    duration_ms: int | None = about(
+        "From when its turn comes.", default=None, ge=0, le=MAX_TIMER_MS
+    )
+    until: datetime | None = about("ISO 8601, with a zone.", default=None)
+
+    def __post_init__(self) -> None:
+        if (self.duration_ms is None) == (self.until is None):
+            raise BadFields({"durationMs": "give either `durationMs` or `until`"})
+        if self.until and self.until.tzinfo is None:
+            raise BadFields({"until": "needs a time zone, as in 2030-01-01T00:00:00Z"})
+        if self.until and self.until.year >= 9999:
+            raise BadFields({"until": "must be before the year 9999"})
 
 
 @document
@@ -96,6 +144,9 @@ class QuestionNode(_Node):
     prompt: str = about("The question.", min_length=1, max_length=MAX_TEXT_CHARS)
     choices: tuple[str, ...] = about("If given, the only answers.", default=(), max_length=1000)
     max_length: int = about("In characters.", default=1000, ge=1, le=MAX_ANSWER_CHARS)
+    timeout_ms: int | None = about(
+        "With no answer by then, the node fails.", default=None, ge=1, le=MAX_TIMER_MS
+    )
 
     def __post_init__(self) -> None:
         if any(len(choice) > self.max_length for choice in self.choices):
@@ -111,6 +162,9 @@ class DelegationNode(_Node):
     goal: str = about("What they are to do.", min_length=1, max_length=MAX_TEXT_CHARS)
     required_evidence: Predicates = about("All must hold.", default=(), max_length=MAX_PREDICATES)
 
+    def __post_init__(self) -> None:
+        _refuse_opinions("requiredEvidence", *self.required_evidence)
+
 
 Node = Annotated[
     OperationNode
@@ -118,6 +172,8 @@ Node = Annotated[
     | ConditionNode
     | ParallelNode
     | LoopNode
+    | ForEachNode
+    | SleepNode
     | CheckpointNode
     | CompensationNode
     | QuestionNode
@@ -134,13 +190,22 @@ class RunBudget:
 
 
 @document
+class Input:
+    type: Literal["string", "number", "integer", "boolean", "array", "object", "null"] = "string"
+    default: Any = about("Without one, the input is required.", default=None)
+    description: str | None = about("What it is for.", default=None, max_length=MAX_TEXT_CHARS)
+
+
+@document
 class Definition:
     schema_version: Literal["1.0.0", "1.1.0"] = about(
-        "With 1.0.0 every string is literal. 1.1.0 reserves `${{` for expressions.", default="1.1.0"
+        "With 1.0.0 every string is literal. 1.1.0 has `${{ }}` expressions.", default="1.1.0"
     )
     id: str | None = about("Your own label.", default=None, min_length=1, max_length=200)
     version: int = about("Your own number.", default=1, ge=1)
     name: str = about("Shown in lists.", min_length=1, max_length=200)
     description: str | None = about("What it does.", default=None, max_length=MAX_TEXT_CHARS)
+    inputs: dict[str, Input] | None = about("What `--set` may give, by name.", default=None)
     nodes: tuple[Node, ...] = about("In any order.", max_length=MAX_NODES)
+    outputs: dict[str, str] | None = about("Expressions, by name.", default=None)
     budget: RunBudget = about("Limits on the whole run.", default=RunBudget())

@@ -6,6 +6,7 @@ problem is found in one pass.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain, product
 from typing import Any
 
 from melra.errors import Problem
@@ -25,7 +26,13 @@ class Vertex:
     type: str
     raw: dict[str, Any]
     needs: dict[str, None] = field(default_factory=dict)  # declared and implied, in order
+    after: dict[str, None] = field(default_factory=dict)
+    reads: dict[str, None] = field(default_factory=dict)  # those that its expressions name
     gate: str | None = None
+    continues: bool = False
+
+    def waits_for(self) -> Iterator[str]:
+        return chain(self.needs, self.after)
 
 
 def _is_a_type(name: str) -> bool:
@@ -37,7 +44,8 @@ def _is_a_type(name: str) -> bool:
 class Graph:
     def __init__(self, raw_nodes: list[Any]) -> None:
         self.vertices: dict[str, Vertex] = {}
-        self.problems: list[Problem] = []
+        self._problems: list[Problem] = []
+        self._by_path: dict[str, Vertex] = {}
         self._suggestions_left = _MAX_SUGGESTIONS
         # Nothing can refer to a node with no id of its own, but its dependencies are checked.
         self._nameless: list[Vertex] = []
@@ -49,9 +57,34 @@ class Graph:
         for name, vertex in self.vertices.items():
             self._link_dependencies(vertex)
             self._link_references(name, vertex)
-        self.problems.extend(self._cycles())
+
+    def note_reads(self, reader_path: str, named: list[tuple[str, str]]) -> None:
+        """Each is a node's id, and the path of an expression that reads it."""
+        reader = self._by_path.get(reader_path)
+        for name, path in named:
+            if reader is None or reader.type == "compensation":
+                self._find(name, path, reader)
+            elif self._may_wait_for(name, path, reader):
+                reader.reads[name] = None
+
+    def close(self) -> list[Problem]:
+        """Adds the links that expressions imply, and gives every problem."""
+        for vertex in self.vertices.values():
+            waiters = [vertex]
+            if vertex.gate:
+                # An approval covers the resolved request, so it needs the same values.
+                waiters.append(gate := self.vertices[vertex.gate])
+                gate.continues |= vertex.continues
+            for waiter, name in product(waiters, vertex.reads):
+                if waiter is vertex or name != vertex.gate:
+                    (waiter.after if name in vertex.after else waiter.needs)[name] = None
+        for vertex in self.vertices.values():
+            vertex.after = {name: None for name in vertex.after if name not in vertex.needs}
+        return [*self._problems, *self._cycles()]
 
     def _add(self, name: Any, vertex: Vertex) -> None:
+        self._by_path[vertex.path] = vertex
+        vertex.continues = vertex.raw.get("onFailure") == "continue"
         if not isinstance(name, str):
             self._nameless.append(vertex)
         elif (first := self.vertices.setdefault(name, vertex)) is not vertex:
@@ -60,16 +93,19 @@ class Graph:
             self._nameless.append(vertex)
 
     def _link_dependencies(self, vertex: Vertex) -> None:
-        declared = vertex.raw.get("dependsOn")
-        for index, name in enumerate(declared if isinstance(declared, list) else ()):
-            path = f"{vertex.path}.dependsOn[{index}]"
-            if (other := self._find(name, path, vertex)) is None:
-                continue
-            if other.type == "compensation" and vertex.type != "compensation":
-                message = f"{name!r} is a compensation, which runs only after a failure; remove it"
-                self._report("workflow_reference_invalid", path, message)
-            else:
-                vertex.needs[name] = None
+        for key, links in (("dependsOn", vertex.needs), ("after", vertex.after)):
+            declared = vertex.raw.get(key)
+            for index, name in enumerate(declared if isinstance(declared, list) else ()):
+                if self._may_wait_for(name, f"{vertex.path}.{key}[{index}]", vertex):
+                    links[name] = None
+
+    def _may_wait_for(self, name: Any, path: str, waiter: Vertex) -> bool:
+        other = self._find(name, path, waiter)
+        if other and other.type == "compensation" and waiter.type != "compensation":
+            message = f"{name!r} is a compensation, which runs only after a failure; remove it"
+            self._report("workflow_reference_invalid", path, message)
+            return False
+        return other is not None
 
     def _link_references(self, name: str, vertex: Vertex) -> None:
         key = "sourceNodeId" if vertex.type == "condition" else "forNodeId"
@@ -96,7 +132,7 @@ class Graph:
             message = f"{other_name!r} is of type {other.type}; name {wanted}"
             self._report("workflow_reference_invalid", path, message)
 
-    def _find(self, name: Any, path: str, asker: Vertex) -> Vertex | None:
+    def _find(self, name: Any, path: str, asker: Vertex | None) -> Vertex | None:
         if not isinstance(name, str):
             return None
         if name not in self.vertices:
@@ -112,7 +148,7 @@ class Graph:
         visited: set[str] = set()
         reported: set[str] = set()
         for start in self.vertices:
-            trail = {} if start in visited else {start: iter(self.vertices[start].needs)}
+            trail = {} if start in visited else {start: self.vertices[start].waits_for()}
             visited.add(start)
             while trail:
                 name = next(trail[next(reversed(trail))], None)
@@ -120,7 +156,7 @@ class Graph:
                     trail.popitem()
                 elif name not in visited:
                     visited.add(name)
-                    trail[name] = iter(self.vertices[name].needs)
+                    trail[name] = self.vertices[name].waits_for()
                 elif name in trail and name not in reported and len(reported) < _MAX_CYCLE_SHOWN:
                     reported.add(name)
                     yield self._cycle(list(trail), name)
@@ -136,4 +172,4 @@ class Graph:
         )
 
     def _report(self, code: str, path: str, message: str) -> None:
-        self.problems.append(Problem(code, path, message))
+        self._problems.append(Problem(code, path, message))

@@ -2,15 +2,16 @@
 
 from typing import Any, Literal, cast
 
-from melra.document import MAX_DURATION_MS, MAX_TEXT_CHARS, about, document
+from melra.document import MAX_DURATION_MS, MAX_TEXT_CHARS, BadFields, about, document
 from melra.effects.registry import Operation
 from melra.errors import InvalidDocument
-from melra.evidence.predicates import Predicate
+from melra.evidence.predicates import Predicate, Semantic
 from melra.policy.model import EffectName
 from melra.spec.validation import adapter_for, encode, validate, without_schema
 
 DEFAULT_DURATION_MS = 120_000
 MAX_PREDICATES = 100
+NO_OPINIONS = "`semantic` goes only in a request's requiredEvidence"
 # Lets an operation's own timeout fire first, since its message says more.
 _TIMEOUT_MARGIN_MS = 5_000
 
@@ -69,6 +70,20 @@ class Request:
     request_key: str | None = about(
         "The same key and request give the same task.", default=None, min_length=1, max_length=500
     )
+
+    def __post_init__(self) -> None:
+        if any(isinstance(each, Semantic) for each in self.reconciliation):
+            raise BadFields(
+                {"reconciliation": NO_OPINIONS + "; a person settles doubt with `melra resolve`"}
+            )
+
+    @property
+    def predicates(self) -> Predicates:
+        return (*self.required_evidence, *self.reconciliation)
+
+    @property
+    def questions(self) -> tuple[str, ...]:
+        return tuple(each.question for each in self.required_evidence if isinstance(each, Semantic))
 
     @property
     def actor(self) -> Identity:

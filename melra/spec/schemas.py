@@ -11,6 +11,7 @@ from melra.spec.request import Request
 from melra.spec.validation import adapter_for
 
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"
+_EXPRESSION = {"type": "string", "pattern": r"\$\{\{"}
 
 
 def generate() -> dict[str, str]:
@@ -19,12 +20,30 @@ def generate() -> dict[str, str]:
     for name, shape in (("workflow", Definition), ("request", Request), ("policy", Policy)):
         schema = _tidy(adapter_for(shape).json_schema())
         schema["properties"]["$schema"] = {"type": "string"}
+        schema["patternProperties"] = {"^x-": {}}
         if shape is Definition:
+            _allow_expressions(schema["$defs"])
             schema["properties"]["nodes"]["minItems"] = 1
         schemas[f"{name}.schema.json"] = (
             json.dumps({"$schema": _DIALECT, **schema}, indent=2) + "\n"
         )
     return schemas
+
+
+def _allow_expressions(definitions: dict[str, Any]) -> None:
+    """Or an editor would flag `timeoutMs: ${{ inputs.wait }}` for not being a number."""
+    for name, definition in definitions.items():
+        for key, field in definition["properties"].items():
+            is_fixed = name in ("Input", "RunBudget") or key in ("kind", "action", "type")
+            is_settable = not name.endswith("Node") or key in ("durationMs", "timeoutMs")
+            is_free_text = field.get("type") == "string" and not {"enum", "pattern"} & set(field)
+            if key == "when":
+                field["anyOf"].append({"type": "boolean"})
+            elif is_settable and not (is_fixed or is_free_text or "$ref" in json.dumps(field)):
+                notes = {
+                    each: field.pop(each) for each in ("description", "default") if each in field
+                }
+                definition["properties"][key] = {"anyOf": [field, _EXPRESSION], **notes}
 
 
 def _tidy(part: Any) -> Any:

@@ -11,7 +11,9 @@ from pathlib import Path
 from melra.engine.policies import Policies
 from melra.engine.settings import Settings, real_path
 from melra.errors import UsageError
+from melra.policy.model import Policy
 from melra.spec.source import load_file
+from melra.spec.validation import as_text_where_wanted
 
 MAX_FILES = 20_000
 MAX_BYTES = 256 * 1024 * 1024
@@ -62,7 +64,9 @@ class Original:
         policies = Policies(settings)
         self.workspace = Path(policies.root_for_new_work())
         self._skipped = {real_path(settings.home), scratch}
-        policy = load_file(policies.path) if policies.path.exists() else {}
+        policy = (
+            as_text_where_wanted(Policy, load_file(policies.path)) if policies.path.exists() else {}
+        )
         # The copy is confined to itself, and is outside whatever root the policy names.
         kept = {k: v for k, v in policy.items() if k not in ("credentials", "workspaceRoot")}
         self._policy = json.dumps(kept)

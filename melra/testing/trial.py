@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from melra.api import code, runs
 from melra.api.planning import plan_named
+from melra.api.views.runs import outputs_of
 from melra.core import commands as cmd
 from melra.core.due import next_wake
 from melra.core.events import GraphClosed
@@ -162,7 +163,10 @@ def _result(state: State) -> Any:
     run = state.the_run()
     if run.is_program:
         return run.result and msgspec.json.decode(run.result)
-    return {node.id: node.status for node in state.nodes.values()}
+    return {
+        "nodes": {node.id: node.status for node in state.nodes.values()},
+        "outputs": outputs_of(state)[0],
+    }
 
 
 def _interruptions(state: State, were_running: list[str]) -> Iterator[Interrupted]:

@@ -13,7 +13,9 @@ from melra.cli import main
 from melra.core.values import Effect
 from melra.effects.adapter import NoResult
 from melra.effects.attempt import Attempt, Traces
+from melra.effects.http.credentials import Broker
 from melra.effects.registry import make_adapters
+from melra.policy.model import Policy
 from melra.spec.request import read_request
 from melra.workspace import Workspace
 from tests.support.documents import request
@@ -61,7 +63,7 @@ class Bench:
             directory.mkdir()
         (self.outside / "secret").write_text("secret")
         self.workspace = Workspace(self.work, self.home, max_file_bytes=1000)
-        self.adapters = make_adapters(long_lived=True)
+        self.adapters = make_adapters(long_lived=True, broker=lambda: Broker(Policy(), self.work))
         self.traces = Traces(self.home, "stream")
 
     def make(self, **files):

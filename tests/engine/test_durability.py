@@ -49,7 +49,13 @@ def test_log_first_a_file_and_its_directory_are_synced_between_intent_and_outcom
     calls = traced(machine, "run", "--request", machine.save(write("out.txt")), "--yes")
     start = calls.index("file sync")
     assert ends_synced(calls[:start])
-    assert calls[start : start + 4] == ["file sync", "rename", "directory sync", "log write"]
+    assert calls[start : start + 5] == [
+        "file sync",
+        "directory sync",
+        "rename",
+        "directory sync",
+        "log write",
+    ]
     assert ends_synced(calls)
 
 

@@ -7,6 +7,7 @@ import pytest
 from melra.core.values import Classification, Effect, Risk
 from melra.policy.breaker import Trial, open_circuit
 from melra.policy.decision import Case, judge
+from melra.policy.grants import Usage
 from melra.policy.model import CircuitBreaker, Grant, Policy, Preapproval
 from melra.policy.patterns import matches
 
@@ -17,7 +18,7 @@ READ = Classification("file.read", "dist/a", Effect.READ, Risk.LOW)
 
 def decide(operation, *, uses=0, principal="agent:local", **policy):
     case = Case(operation, principal, has_evidence=True)
-    return judge(Policy(**policy), case, NOW, lambda grant: uses)
+    return judge(Policy(**policy), case, NOW, Usage(lambda grant: uses))
 
 
 def run(name):

@@ -14,7 +14,7 @@ from melra.evidence.receipts import Json, policy_decision, present, timestamp
 
 # Besides these, every field of bytes is left out: that is how requests and results are held.
 _WITHHELD = frozenset(
-    {"origin", "value", "baseline", "brief", "observation", "receipt_format", "program"}
+    {"origin", "value", "baseline", "brief", "observation", "receipt_format", "program", "plan"}
 )
 
 
@@ -35,7 +35,11 @@ def event_view(state: State, record: ev.Record) -> Json:
 def event_data(event: ev.Event) -> Json:
     if isinstance(event, ev.NodeAdded):
         plan = event.plan
-        return {"nodeId": plan.id, "nodeType": plan.kind, "dependsOn": list(plan.depends_on)}
+        return {
+            "nodeId": plan.id,
+            "nodeType": plan.kind,
+            "dependsOn": list(plan.depends_on),
+        } | present(after=list(event.terms.after) or None)
     return _fields(event)
 
 

@@ -5,22 +5,25 @@ from msgspec import json
 from melra.api.exits import exits_of_run
 from melra.api.views import SCHEMA_VERSION
 from melra.api.views.events import event_view
-from melra.api.views.tasks import approval_view, exit_view, output_of, request_view, task_view
+from melra.api.views.tasks import approval_view, exit_view, judgement_views, request_view, task_view
 from melra.core.due import next_wake
 from melra.core.events import Record, RunCreated, TaskEvent
 from melra.core.machines.node import NodeStatus
+from melra.core.machines.run import COMPLETE
+from melra.core.machines.task import TaskStatus
 from melra.core.plan import (
     Call,
     Compensation,
     Condition,
     Delegation,
+    ForEach,
     Gate,
     Loop,
     Operation,
-    Parallel,
     Question,
 )
 from melra.core.state import Node, State
+from melra.engine.results import result_of
 from melra.evidence.receipts import Json, present, timestamp
 from melra.evidence.redaction import scrub
 
@@ -28,7 +31,8 @@ from melra.evidence.redaction import scrub
 def run_view(state: State, *, reveal: bool = False, outputs: bool = False) -> Json:
     """`outputs` is for the caller who drives the run."""
     run = state.the_run()
-    wake_at, error = next_wake(state), run.error or run.bug
+    wake_at, error = next_wake(state), run.error or run.bug or run.warning
+    values, faults = outputs_of(state) if outputs else (None, None)
     head = run_head(
         state.id, run.created, run.status, state.sequence, state.created_at, state.updated_at
     )
@@ -36,10 +40,21 @@ def run_view(state: State, *, reveal: bool = False, outputs: bool = False) -> Js
         workspace=state.the_origin().workspace,
         nodes={node.id: _node_view(state, node, reveal) for node in state.nodes.values()},
         error=error and str(error),
-        outputs={"result": json.decode(run.result)} if outputs and run.result else None,
+        outputs=values,
+        outputErrors=faults or None,
         wakeAt=wake_at and timestamp(wake_at),
         next=[exit_view(each) for each in exits_of_run(state)],
     )
+
+
+def outputs_of(state: State) -> tuple[Json | None, dict[str, str]]:
+    """A complete run's outputs, and why any of them has no value."""
+    run = state.the_run()
+    if run.created.outputs and run.status in COMPLETE:
+        from melra.engine.resolver import Resolver
+
+        return Resolver().outputs(state)
+    return {"result": json.decode(run.result)} if run.result else None, {}
 
 
 def run_head(
@@ -63,7 +78,7 @@ def run_head(
 def wave_view(state: State, records: Sequence[Record]) -> Json:
     moved = {r.event.task_id: None for r in records if isinstance(r.event, TaskEvent)}
     return {
-        "run": run_view(state),
+        "run": run_view(state, outputs=True),
         "tasks": [task_view(state, state.tasks[task_id]) for task_id in moved],
         "events": [event_view(state, record) for record in records],
     }
@@ -77,15 +92,23 @@ def _node_view(state: State, node: Node, reveal: bool) -> Json:
         status=node.status.value,
         taskIds=list(holder.task_ids),
         error=_error(state, node),
+        wakeAt=node.wake_at and timestamp(node.wake_at),
     )
     if node.status is NodeStatus.AWAITING_APPROVAL or holder is node:
         approvals = map(approval_view, state.current_tasks(holder))
         view |= present(approval=next(filter(None, approvals), None))
     if isinstance(plan, Loop):
         view["iterations"] = node.iteration - (not node.lanes_done)
+    if isinstance(plan, ForEach) and not node.unprepared:
+        view["items"] = len(plan.items)
+        view["iterations"] = node.tally.get(TaskStatus.VERIFIED_SUCCESS, 0)
+    if state.to_judge and (
+        judgements := [j for t in state.current_tasks(node) for j in judgement_views(t)]
+    ):
+        view["judgements"] = judgements
     if isinstance(plan, Condition) and node.lanes:
         view["choice"] = 0 in node.lanes
-    if isinstance(plan, Question | Delegation):
+    if isinstance(plan, Question | Delegation) and not node.unprepared:
         view["prompt"] = plan.prompt if reveal else scrub(plan.prompt)
     if isinstance(plan, Question) and plan.choices:
         view["choices"] = [choice if reveal else scrub(choice) for choice in plan.choices]
@@ -99,17 +122,11 @@ def _error(state: State, node: Node) -> str | None:
 
 
 def _revealed(state: State, node: Node) -> Json:
-    requests = [request_view(request) for lane in node.plan.lanes for request in lane]
-    if isinstance(node.plan, Operation | Call | Compensation):
-        return present(request=requests[0], result=_result(state, node))
-    return present(requests=requests or None, result=_result(state, node))
-
-
-def _result(state: State, node: Node) -> Json | None:
-    if isinstance(node.plan, Parallel):
-        ends = (lane.task_id or lane.last_success for lane in node.lanes.values())
-        return {"results": [output_of(state.tasks[end]) if end else None for end in ends]}
-    if node.task_ids:
-        return output_of(state.tasks[node.task_ids[-1]])
-    answer = state.result_of(node)
-    return None if answer is None else dict(json.decode(answer))
+    plan = node.plan
+    if isinstance(plan, Operation | Call | Compensation):
+        last = state.tasks[node.task_ids[-1]] if node.task_ids else None
+        request = request_view(state.request_of(last) if last else plan.request)
+        return present(request=request, result=result_of(state, node))
+    lanes = (plan.body,) if isinstance(plan, ForEach) else plan.lanes
+    requests = [request_view(request) for lane in lanes for request in lane]
+    return present(requests=requests or None, result=result_of(state, node))

@@ -1,14 +1,15 @@
 from typing import Any
 
-from msgspec import json
-
 from melra.api.exits import Exit, exits_of_task
+from melra.core.decide.judging import open_judgements
 from melra.core.machines.task import TaskStatus
 from melra.core.state import State, Task
 from melra.core.values import Assessment
+from melra.engine.results import output_of
 from melra.evidence import receipts
 from melra.evidence.receipts import Json, present, timestamp
 from melra.evidence.redaction import redact
+from melra.spec.stored import as_written
 
 
 def task_view(state: State, task: Task, *, reveal: bool = False) -> Json:
@@ -33,6 +34,7 @@ def listed_task(task: Task, stream_id: str, request: bytes, *, reveal: bool = Fa
         policyDecision=receipts.policy_decision(task.assessment),
         contract=_contract(task, shown),
         approval=approval and {key: approval[key] for key in ("approvalId", "taskId", "expiresAt")},
+        judgements=judgement_views(task) or None,
         result=result if reveal or result is None else redact(result)[0],
         error=task.error and str(task.error),
         attempts=task.attempts,
@@ -90,17 +92,24 @@ def exit_view(way_out: Exit) -> Json:
     )
 
 
-def output_of(task: Task) -> Json | None:
-    """The result, or whatever an attempt that was cut short had produced."""
-    stored = task.result or task.partial_result
-    return None if stored is None else dict(json.decode(stored))
+def judgement_views(task: Task) -> list[Json]:
+    expires_at = timestamp(task.questioned.expires_at) if task.questioned else None
+    return [
+        {
+            "judgementId": each.id,
+            "taskId": task.id,
+            "question": each.question,
+            "expiresAt": expires_at,
+        }
+        for each in open_judgements(task)
+    ]
 
 
 def request_view(stored: bytes) -> Json:
-    request: Json = json.decode(stored)
+    request: Json = {"requiredEvidence": [], "budget": {}} | as_written(stored)
     for key in ("operation", "budget"):
         request[key] = present(**request[key])
-    return present(**request)
+    return present(**{"goal": None, "operation": None} | request)
 
 
 def _contract(task: Task, request: Json) -> dict[str, Any]:
@@ -117,5 +126,11 @@ def _contract(task: Task, request: Json) -> dict[str, Any]:
         "traits": list(operation.traits),
         "postconditions": request["requiredEvidence"],
         "budget": {**request["budget"], "maxDurationMs": brief.max_duration_ms},
-        "executionGuarantee": "read-only" if task.is_read else "at-most-once",
+        "executionGuarantee": _guarantee(task, request),
     }
+
+
+def _guarantee(task: Task, request: Json) -> str:
+    if task.is_read:
+        return "read-only"
+    return "provider-idempotent" if "idempotencyKey" in request["operation"] else "at-most-once"

@@ -3,7 +3,6 @@
 from melra.cli.render.crashes import show_crash_report
 from melra.cli.render.lists import (
     show_events,
-    show_log_report,
     show_runs,
     show_summary,
     show_tasks,
@@ -11,15 +10,18 @@ from melra.cli.render.lists import (
 from melra.cli.render.runs import show_run
 from melra.cli.render.screen import Screen
 from melra.cli.render.tasks import show_assessment, show_task
+from melra.cli.render.upkeep import show_backup, show_log_report, show_pruning
 
 
 class Pages(Screen):
     """A screen that knows every page."""
 
     assessment = show_assessment
+    backup = show_backup
     crash_report = show_crash_report
     events = show_events
     log_report = show_log_report
+    pruning = show_pruning
     run = show_run
     runs = show_runs
     summary = show_summary

@@ -1,4 +1,4 @@
-"""Many runs, tasks or events, and reports on the store."""
+"""Many runs, tasks or events, and their summary."""
 
 from datetime import datetime
 from typing import Any
@@ -84,19 +84,6 @@ def show_summary(screen: Screen, summary: Json) -> None:
         if status in summary[key]
     ]
     show_exits(screen, exits)
-
-
-def show_log_report(screen: Screen, report: Json, verb: str) -> None:
-    size = f"{count(report['events'], 'event')} in {count(report['streams'], 'stream')}"
-    verdict = (
-        ("no problems", "green")
-        if report["ok"]
-        else (count(len(report["problems"]), "problem"), "red")
-    )
-    screen.say(f"{verb} {size}: ", verdict)
-    for problem in report["problems"]:
-        where = f"{problem['stream']}: " if problem["stream"] else ""
-        screen.prose((f"  {problem['code']}: ", "red"), where, problem["message"])
 
 
 def _show_end(screen: Screen, listing: Json, has_rows: bool, when_empty: str) -> None:

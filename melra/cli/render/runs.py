@@ -2,10 +2,11 @@
 
 import json
 from collections import Counter
+from datetime import datetime
 from typing import Any
 
 from melra.api.exits import MAX_WAITS_SHOWN, exits_of_run
-from melra.cli.render.screen import Screen, styled
+from melra.cli.render.screen import Screen, count, styled
 from melra.cli.render.tasks import show_exits, show_operation, show_stderr
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.task import TaskStatus
@@ -43,11 +44,16 @@ def show_run(screen: Screen, state: State, view: dict[str, Any], *, exact: bool 
             screen.say()
             screen.say((name, "bold"))
             screen.block(json.dumps(revealed, indent=2, ensure_ascii=False))
-    if (result := view.get("outputs", {}).get("result")) is not None:
-        screen.say()
-        screen.say(("result", "bold"))
-        screen.block(json.dumps(result, indent=2, ensure_ascii=False))
+    _show_outputs(screen, view, is_program=state.the_run().is_program)
     show_exits(screen, exits_of_run(state))
+
+
+def _show_outputs(screen: Screen, view: dict[str, Any], *, is_program: bool) -> None:
+    for name, value in view.get("outputs", {}).items():
+        if value is not None or not is_program:
+            screen.say()
+            screen.prose((name, "bold"), "  ", (view.get("outputErrors", {}).get(name, ""), "red"))
+            screen.block(json.dumps(value, indent=2, ensure_ascii=False))
 
 
 def _show_nodes(screen: Screen, state: State, views: dict[str, Any]) -> None:
@@ -78,6 +84,12 @@ def _show_nodes(screen: Screen, state: State, views: dict[str, Any]) -> None:
 def _detail(state: State, node: Node, view: dict[str, Any]) -> str:
     if "prompt" in view:
         return str(view["prompt"])
+    if "judgements" in view:
+        return str(view["judgements"][0]["question"])
+    if "wakeAt" in view:
+        return f"until {datetime.fromisoformat(view['wakeAt']).astimezone():%Y-%m-%d %H:%M:%S}"
+    if "items" in view:
+        return f"{view['iterations']:,} of {count(view['items'], 'item')} done"
     if "iterations" in view:
         return f"iterations: {view['iterations']}"
     if "choice" in view:

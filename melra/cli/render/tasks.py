@@ -7,11 +7,12 @@ from typing import Any
 
 from melra.api.exits import Exit, exits_of_task
 from melra.api.lookup import short
-from melra.api.views.tasks import output_of, request_view
+from melra.api.views.tasks import request_view
 from melra.cli.render.screen import Piece, Screen, styled
 from melra.core.machines.task import TaskStatus
 from melra.core.state import State, Task
 from melra.core.values import Assessment
+from melra.engine.results import output_of
 from melra.evidence.redaction import scrub
 
 _STDERR_LINES = 10
@@ -24,6 +25,7 @@ _UNREMARKABLE = {
     "appendNewline": True,
     "timeoutMs": 30_000,
     "maxOutputChars": 100_000,
+    "maxResponseBytes": 1_048_576,
 }
 
 
@@ -85,8 +87,10 @@ def _show_exactly(screen: Screen, state: State, task: Task) -> None:
     request = request_view(state.request_of(task))
     fields = {"workspace": state.the_origin().workspace, **request["operation"]}
     del fields["kind"], fields["action"]
-    if fields.get("path") == task.assessment.classification.target:
-        del fields["path"]
+    for key in ("path", "url"):
+        if fields.get(key) == task.assessment.classification.target:
+            del fields[key]
+    fields.pop("method", None)
     if "function" in fields:
         del fields["function"]
         fields |= {f"argument {key}": item for key, item in fields.pop("kwargs", {}).items()}

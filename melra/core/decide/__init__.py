@@ -8,7 +8,17 @@ from collections.abc import Callable
 from typing import Any
 
 from melra.core import commands as cmd
-from melra.core.decide import admission, approvals, nodes, outcomes, programs, recovery, retry, runs
+from melra.core.decide import (
+    admission,
+    approvals,
+    judging,
+    nodes,
+    outcomes,
+    programs,
+    recovery,
+    retry,
+    runs,
+)
 from melra.core.events import Event
 from melra.core.state import State
 
@@ -27,11 +37,16 @@ _RULES: dict[type[cmd.Command], Callable[[State, Any, int], list[Event]]] = {
     cmd.FailRun: programs.fail,
     cmd.Elapse: nodes.elapse,
     cmd.BeginNode: nodes.begin,
+    cmd.PrepareNode: nodes.prepare,
+    cmd.SkipNode: nodes.prepare,
+    cmd.FailNode: nodes.prepare,
+    cmd.BlockNode: nodes.block,
     cmd.Answer: nodes.answer,
     cmd.ReportCheck: nodes.report_check,
     cmd.CreateSoloTask: admission.create_solo_task,
     cmd.PlanTask: admission.plan,
     cmd.Review: admission.review,
+    cmd.FailUnstarted: admission.fail_unstarted,
     cmd.Dispatch: admission.dispatch,
     cmd.Approve: approvals.approve,
     cmd.Reject: approvals.reject,
@@ -40,6 +55,8 @@ _RULES: dict[type[cmd.Command], Callable[[State, Any, int], list[Event]]] = {
     cmd.ReportResult: outcomes.report_result,
     cmd.ReportFailure: outcomes.report_failure,
     cmd.ReportEvidence: outcomes.report_evidence,
+    cmd.Judge: judging.judge,
+    cmd.Lapse: judging.lapse,
     cmd.ReportFinding: recovery.report_finding,
     cmd.Resolve: recovery.resolve,
 }

@@ -54,6 +54,13 @@ def review(state: State, command: cmd.Review, now: int) -> list[ev.Event]:
     return [*events, ev.TaskChallenged(task.id, challenge)]
 
 
+def fail_unstarted(state: State, command: cmd.FailUnstarted, now: int) -> list[ev.Event]:
+    task = state.tasks.get(command.task_id)
+    if task is None or task.status is not TaskStatus.PLANNED:
+        return []
+    return end_without_effect(state, task, command.error)
+
+
 def dispatch(state: State, command: cmd.Dispatch, now: int) -> list[ev.Event]:
     task = state.tasks.get(command.task_id)
     if task is None or not _may_start(state, task, now):
@@ -86,4 +93,4 @@ def _may_start(state: State, task: Task, now: int) -> bool:
     if node is None:
         return True
     run = state.the_run()
-    return node.status in ACTIVE and not run.halt and run.lets_proceed(node)
+    return node.status in ACTIVE and not node.unprepared and not run.halt and run.lets_proceed(node)

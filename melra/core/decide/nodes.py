@@ -4,8 +4,8 @@ from msgspec import json
 
 from melra.core import commands as cmd
 from melra.core import events as ev
-from melra.core.machines.node import NodeStatus
-from melra.core.machines.run import RunStatus
+from melra.core.machines.node import ACTIVE, NodeStatus
+from melra.core.machines.run import COMPLETE
 from melra.core.plan import Checkpoint, Delegation, Question, Sleep
 from melra.core.state import OWN_STEP, Node, State
 from melra.core.values import Fault, Reply
@@ -26,13 +26,36 @@ def begin(state: State, command: cmd.BeginNode, now: int) -> list[ev.Event]:
     return [ev.NodeChanged(node.id, NodeStatus.RUNNING if sleeps else NodeStatus.AWAITING_INPUT)]
 
 
+def prepare(
+    state: State, command: cmd.PrepareNode | cmd.SkipNode | cmd.FailNode, now: int
+) -> list[ev.Event]:
+    node = state.nodes[command.node_id]
+    if not node.needs_preparing or node.status not in ACTIVE or state.the_run().halt:
+        return []
+    match command:
+        case cmd.PrepareNode():
+            return [ev.NodePrepared(node.id, command.plan)]
+        case cmd.SkipNode():
+            return [ev.NodeChanged(node.id, NodeStatus.SKIPPED)]
+        case cmd.FailNode():
+            return [ev.NodeFaulted(node.id, command.error)]
+
+
+def block(state: State, command: cmd.BlockNode, now: int) -> list[ev.Event]:
+    """To fail the node would undo real work over a value that a person can still supply."""
+    node, source = state.nodes[command.node_id], state.tasks[command.source_task_id]
+    if node.lacks or node.status not in ACTIVE or source.result is not None:
+        return []
+    return [ev.NodeBlocked(node.id, source.id)]
+
+
 def elapse(state: State, command: cmd.Elapse, now: int) -> list[ev.Event]:
     node = state.nodes[command.node_id]
     if node.wake_at is None or now < node.wake_at:
         return []
     if isinstance(node.plan, Sleep):
         return [ev.NodeChanged(node.id, NodeStatus.VERIFIED_COMPLETE)]
-    return [ev.NodeChanged(node.id, NodeStatus.FAILED, TIMED_OUT)]
+    return [ev.NodeFaulted(node.id, TIMED_OUT)]
 
 
 def report_check(state: State, command: cmd.ReportCheck, now: int) -> list[ev.Event]:
@@ -59,12 +82,14 @@ def answer(state: State, command: cmd.Answer, now: int) -> list[ev.Event]:
             f"{command.node_id} already has a different answer, which stands"
             + again * (run.is_program and "#" not in command.node_id),
         )
-    if run.ending or run.status is RunStatus.VERIFIED_COMPLETE:
+    if run.ending or run.status in COMPLETE:
         raise Refused("workflow_closed", f"run {state.id} has stopped, and takes no more answers")
     if node is None:
         return [ev.AnswerKept(command.node_id, reply, command.by, command.reason)]
     if node.status is NodeStatus.FAILED or (node.wake_at is not None and node.wake_at <= now):
         raise Refused("workflow_input_too_late", f"{node.id} has timed out, and takes no answer")
+    if node.status is NodeStatus.SKIPPED:
+        raise Refused("workflow_input_too_late", f"{node.id} was skipped, and takes no answer")
     return [ev.NodeAnswered(node.id, reply, command.by, command.reason)]
 
 

@@ -3,6 +3,7 @@
 from melra.core import commands as cmd
 from melra.core import events as ev
 from melra.core.budget import next_backoff_ms
+from melra.core.decide.judging import question
 from melra.core.decide.settling import end_without_effect, park, settle
 from melra.core.machines.task import UNDER_REVIEW, TaskStatus
 from melra.core.state import State, Task
@@ -34,8 +35,12 @@ def report_evidence(state: State, command: cmd.ReportEvidence, now: int) -> list
         return []
     evidence = tuple(dict.fromkeys((*(task.proof or ()), *command.evidence)))
     unmet = [item for item in evidence if not item.passed]
+    if command.questions and not unmet:
+        return [question(task, command, evidence, now)]
     if evidence and not unmet:
         status, error = TaskStatus.VERIFIED_SUCCESS, None
+    elif command.refusal:
+        status, error = TaskStatus.FAILED, command.refusal
     elif task.is_read or not all(item.inconclusive for item in unmet):
         status, error = TaskStatus.PARTIAL, Fault("evidence_not_met", summarise(unmet))
     else:

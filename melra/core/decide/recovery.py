@@ -66,8 +66,9 @@ def abandon(state: State, command: cmd.Abandon, now: int) -> list[ev.Event]:
     if state.running:
         raise OwnedElsewhere("workflow_lease_held", f"run {state.id} is being driven; cancel it")
     unsettled = Fault("workflow_abandoned", "its run was abandoned before it was settled")
+    unjudged = [task for task in map(state.task, state.to_judge) if not task.is_read]
     verifying = [task for task in state.tasks.values() if task.status is TaskStatus.VERIFYING]
-    parked = [park(task, unsettled) for task in verifying]
+    parked = [park(task, unsettled) for task in (*verifying, *unjudged)]
     return [ev.RunAbandoned(command.by, command.reason), *parked]
 
 

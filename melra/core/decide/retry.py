@@ -32,10 +32,12 @@ def retry(state: State, command: cmd.Retry, now: int) -> list[ev.Event]:
     culprits = set(run.failure.culprits if run.failure else ())
     for node in state.nodes.values():
         caught = run.is_program and node.status is NodeStatus.FAILED and not node.is_compensation
-        if caught and node.id not in culprits:
-            # The body has acted on that failure, and must meet it again when it is replayed.
+        if node.lets_others_follow or (caught and node.id not in culprits):
+            # The run, or the body, has acted on that ending, so it stands.
             continue
         for task in state.current_tasks(node):
+            if _is_tolerated(state, task):
+                continue
             if task.id in repeatable - command.repeat:
                 events.append(ev.TaskReopened(task.id))
             elif task.status in UNSUCCESSFUL:
@@ -68,7 +70,15 @@ def partial_changes(state: State) -> list[Task]:
         task
         for task in state.tasks.values()
         if task.status is TaskStatus.PARTIAL and not task.is_read and state.lane_of(task)
+        if not _is_tolerated(state, task)
     ]
+
+
+def _is_tolerated(state: State, task: Task) -> bool:
+    node, lane = state.node_of(task), state.lane_of(task)
+    if node is None or lane is None or node.is_compensation:
+        return False
+    return node.terms.continues and lane.status is TaskStatus.FAILED
 
 
 def _status_on_retry(node: Node) -> NodeStatus | None:
@@ -77,4 +87,5 @@ def _status_on_retry(node: Node) -> NodeStatus | None:
     if node.status in (NodeStatus.FAILED, NodeStatus.CANCELLED):
         return NodeStatus.READY
     # Its last dependency completed after the failure had stopped new work.
-    return NodeStatus.READY if node.status is NodeStatus.PENDING and node.unmet == 0 else None
+    is_unblocked = node.status is NodeStatus.PENDING and not node.unmet and not node.doomed
+    return NodeStatus.READY if is_unblocked else None

@@ -5,6 +5,7 @@ from shlex import quote
 from melra.core import commands as cmd
 from melra.core import events as ev
 from melra.core.machines.run import RunStatus
+from melra.core.plan import NO_TERMS
 from melra.core.state import State
 from melra.errors import Conflict, Refused
 
@@ -22,7 +23,8 @@ def add_nodes(state: State, command: cmd.AddNodes, now: int) -> list[ev.Event]:
     for plan in command.plans:
         if plan.id in state.nodes:
             raise Conflict("workflow_node_id_duplicate", f"run {state.id} has a node {plan.id}")
-    return [ev.NodeAdded(plan) for plan in command.plans]
+    terms = command.terms or {}
+    return [ev.NodeAdded(plan, terms.get(plan.id, NO_TERMS)) for plan in command.plans]
 
 
 def close_graph(state: State, command: cmd.CloseGraph, now: int) -> list[ev.Event]:
@@ -32,10 +34,12 @@ def close_graph(state: State, command: cmd.CloseGraph, now: int) -> list[ev.Even
 
 def halt(state: State, command: cmd.Halt, now: int) -> list[ev.Event]:
     refuse_if_ended(state, command.status)
-    if state.the_run().halt is command.status and not state.the_run().bug:
+    run = state.the_run()
+    if run.halt is command.status and not run.bug and not command.warning:
         return []
-    halted = ev.RunPaused if command.status is RunStatus.PAUSED else ev.RunSuspended
-    return [halted(command.by)]
+    if command.status is RunStatus.PAUSED:
+        return [ev.RunPaused(command.by, command.warning)]
+    return [ev.RunSuspended(command.by)]
 
 
 def resume(state: State, command: cmd.Resume, now: int) -> list[ev.Event]:

@@ -1,7 +1,7 @@
 """`evolve`: what each event does to the state. It follows facts and takes no decisions."""
 
 from melra.core import events as ev
-from melra.core.evolve import nodes, runs, tasks
+from melra.core.evolve import lanes, nodes, runs, tasks
 from melra.core.machines.task import TaskStatus
 from melra.core.state import State
 
@@ -17,11 +17,13 @@ def evolve(state: State, event: ev.Event, at: int) -> None:
         case ev.NodeEvent():
             nodes.evolve_node(state, state.nodes[event.node_id], event, at)
         case ev.NodeAdded():
-            nodes.add_node(state, event.plan)
+            nodes.add_node(state, event.plan, event.terms)
         case ev.OwnerChanged():
             _change_owner(state, event, at)
         case ev.SoloTaskCreated():
             state.origin = event.origin
+        case ev.StreamPruned():
+            state.tombstone = event
         case ev.StoreCreated():
             pass
         case _:
@@ -38,8 +40,11 @@ def _evolve_task(state: State, event: ev.TaskEvent, at: int) -> None:
     task = state.tasks[event.task_id] = tasks.evolve_task(state.tasks.get(event.task_id), record)
     state.running.include(task.id, task.status is TaskStatus.RUNNING)
     state.to_examine.include(task.id, task.status is TaskStatus.VERIFYING)
+    state.to_judge.include(task.id, task.status is TaskStatus.WAITING_USER)
     if task.place:
-        nodes.follow_task(state, task, event)
+        lanes.follow_task(state, task, event)
+    if isinstance(event, ev.TaskSettled) and event.result is not None:
+        nodes.test_again(state)
 
 
 def _change_owner(state: State, event: ev.OwnerChanged, at: int) -> None:
@@ -49,9 +54,8 @@ def _change_owner(state: State, event: ev.OwnerChanged, at: int) -> None:
         state.run.clocked_at = at
         state.run.body_due = True
         state.run.unattended |= not event.stepwise
-    for node in state.nodes.values():
-        if node.cannot_tell:
-            nodes.test_again(state, node)
+    nodes.test_again(state)
     for task in state.tasks.values():
-        if task.status is TaskStatus.RECOVERY_REQUIRED:
+        # A question that went unjudged is not put again and again until somebody says yes.
+        if task.status is TaskStatus.RECOVERY_REQUIRED and task.questioned is None:
             state.to_examine.include(task.id)

@@ -11,7 +11,7 @@ from melra.core.values import Cause, Fault
 
 def evolve_run(state: State, event: ev.Event) -> None:
     if isinstance(event, ev.RunCreated):
-        state.origin, state.run = event.origin, Run(event)
+        state.origin, state.run = event.origin, Run(event, unattended=event.unattended)
         return
     run = state.the_run()
     match event:
@@ -25,10 +25,11 @@ def evolve_run(state: State, event: ev.Event) -> None:
             run.kept_answers[event.name] = event.value
         case ev.RunPaused():
             run.halt, run.bug = RunStatus.PAUSED, None
+            run.warning = event.warning or run.warning
         case ev.RunSuspended():
             run.halt, run.bug = RunStatus.SUSPENDED, event.error
         case ev.RunResumed():
-            run.halt, run.bug = None, None
+            run.halt, run.bug, run.warning = None, None, None
         case ev.RunFailing():
             run.ending, run.compensate, run.failure = RunStatus.FAILED, True, event
             where = f"node {event.node_id}: " if event.node_id else ""

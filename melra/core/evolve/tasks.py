@@ -24,6 +24,7 @@ _TARGETS: dict[type[ev.Event], TaskStatus] = {
     ev.TaskDoubted: TaskStatus.VERIFYING,
     ev.TaskReconciled: TaskStatus.VERIFYING,
     ev.TaskReopened: TaskStatus.VERIFYING,
+    ev.TaskQuestioned: TaskStatus.WAITING_USER,
     ev.TaskStillInDoubt: TaskStatus.RECOVERY_REQUIRED,
 }
 
@@ -92,6 +93,18 @@ def _remember(task: Task, event: ev.Event, at: int) -> None:
             task.error = event.error
         case ev.TaskConflicted():
             task.conflicts += 1
+        case _:
+            _remember_judging(task, event)
+
+
+def _remember_judging(task: Task, event: ev.Event) -> None:
+    match event:
+        case ev.TaskQuestioned():
+            task.questioned, task.judged, task.error = event, (), None
+        case ev.TaskJudged():
+            task.judged += (event,)
+        case ev.TaskReopened():
+            task.questioned = None
 
 
 def _fail_attempt(task: Task, event: ev.TaskAttemptFailed, at: int) -> None:

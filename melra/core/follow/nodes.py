@@ -6,48 +6,66 @@ from melra.core.decide.settling import end_without_effect
 from melra.core.machines.node import ACTIVE, NodeStatus
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import UNSTARTED, UNSUCCESSFUL, TaskStatus
-from melra.core.plan import Delegation, Gate, Loop, Question
+from melra.core.plan import Delegation, ForEach, Gate, Loop, Operation, Question
 from melra.core.state import Node, State
 from melra.core.values import Cause, Fault
 
 _RUN_STOPPED = Fault("workflow_stopped", "its run stopped before it could start", Cause.CANCELLED)
+_SKIPPED = Fault("node_skipped", "its node was skipped", Cause.CANCELLED)
 
 
 def follow_node(state: State, node: Node) -> list[ev.Event]:
     """The node's next consequences, or none if it is at rest."""
     run = state.the_run()
     proceeds = run.lets_proceed(node)
-    if not proceeds and (withdrawn := _withdraw_unstarted(state, node)):
+    if node.status is NodeStatus.SKIPPED:
+        return _withdraw(state, node, _SKIPPED)
+    if not proceeds and (withdrawn := _withdraw(state, node, _RUN_STOPPED)):
         return withdrawn
-    # A pending node can fail too: its task may be rejected after its approval node has passed.
-    error = _failure(state, node)
-    if error and run.ending is None and not run.is_program:
-        return [ev.RunFailing(node.id, error)]
     if node.status not in ACTIVE:
-        never_runs = run.ending is RunStatus.CANCELLED and not node.is_compensation
-        if node.status is NodeStatus.PENDING and never_runs:
-            return [ev.NodeChanged(node.id, NodeStatus.CANCELLED)]
-        return []
+        return _follow_pending(state, node) if node.status is NodeStatus.PENDING else []
+    error = _failure(state, node)
+    if error and _fails_the_run(state, node):
+        return [ev.RunFailing(node.id, error)]
     if proceeds and _repeats(node):
         return [ev.LoopRepeated(node.id)]
     status = _status(state, node, proceeds, failed=error is not None)
-    if node.cannot_tell:
-        error = Fault("predicate_inconclusive", summarise(list(node.checked or ())))
-    return [] if status is node.status else [ev.NodeChanged(node.id, status, error)]
+    if status is node.status:
+        return []
+    return [ev.NodeChanged(node.id, status, _doubt(state, node) if node.cannot_tell else error)]
 
 
-def _withdraw_unstarted(state: State, node: Node) -> list[ev.Event]:
+def _follow_pending(state: State, node: Node) -> list[ev.Event]:
+    run = state.the_run()
+    if run.ending is RunStatus.CANCELLED and not node.is_compensation:
+        return [ev.NodeChanged(node.id, NodeStatus.CANCELLED)]
+    # Its task may be rejected after its approval node has passed. Before that, it is the gate's.
+    gate = node.plan.gate if isinstance(node.plan, Operation) else None
+    has_passed = gate is not None and state.nodes[gate].status is NodeStatus.VERIFIED_COMPLETE
+    if has_passed and (error := _failure(state, node)) and _fails_the_run(state, node):
+        return [ev.RunFailing(node.id, error)]
+    return [ev.NodeChanged(node.id, NodeStatus.SKIPPED)] if node.doomed and not run.ending else []
+
+
+def _fails_the_run(state: State, node: Node) -> bool:
+    run = state.the_run()
+    return run.ending is None and not run.is_program and not node.terms.continues
+
+
+def _withdraw(state: State, node: Node, why: Fault) -> list[ev.Event]:
+    """Ends the tasks that have had no effect, and would otherwise go on waiting."""
     return [
         event
         for task in state.current_tasks(node)
-        if task.status in UNSTARTED
-        for event in end_without_effect(state, task, _RUN_STOPPED)
+        if task.status in UNSTARTED or (task.is_read and task.status is TaskStatus.WAITING_USER)
+        for event in end_without_effect(state, task, why)
     ]
 
 
 def _status(state: State, node: Node, proceeds: bool, failed: bool) -> NodeStatus:
     lanes = node.tally
-    can_start = proceeds and lanes.get(TaskStatus.PLANNED)
+    has_work = node.needs_preparing if node.unprepared else lanes.get(TaskStatus.PLANNED)
+    can_start = proceeds and has_work and node.lacks is None
     under_way = node.status in (NodeStatus.RUNNING, NodeStatus.VERIFYING)
     if lanes.get(TaskStatus.RUNNING) or (can_start and under_way):
         return NodeStatus.RUNNING
@@ -55,25 +73,34 @@ def _status(state: State, node: Node, proceeds: bool, failed: bool) -> NodeStatu
         return NodeStatus.VERIFYING
     if can_start:
         return NodeStatus.READY
-    if lanes.get(TaskStatus.RECOVERY_REQUIRED):
+    if lanes.get(TaskStatus.RECOVERY_REQUIRED) or (proceeds and node.cannot_tell):
         return NodeStatus.RECOVERY_REQUIRED
-    if node.cannot_tell:
-        return NodeStatus.RECOVERY_REQUIRED if proceeds else NodeStatus.CANCELLED
+    holder = state.nodes[node.plan.target] if isinstance(node.plan, Gate) else node
+    if holder.tally.get(TaskStatus.AWAITING_APPROVAL) and proceeds and node.fault is None:
+        return NodeStatus.AWAITING_APPROVAL
+    if lanes.get(TaskStatus.WAITING_USER):
+        return NodeStatus.AWAITING_INPUT
     if failed:
         return NodeStatus.RECOVERY_REQUIRED if _needs_resolving(state, node) else NodeStatus.FAILED
-    if _is_done(state, node):
+    if not node.unprepared and _is_done(state, node):
         return NodeStatus.COMPENSATED if node.is_compensation else NodeStatus.VERIFIED_COMPLETE
-    return _wait(state, node) if proceeds else NodeStatus.CANCELLED
+    return _status_between_steps(node) if proceeds else NodeStatus.CANCELLED
 
 
-def _wait(state: State, node: Node) -> NodeStatus:
-    holder = state.nodes[node.plan.target] if isinstance(node.plan, Gate) else node
-    if holder.tally.get(TaskStatus.AWAITING_APPROVAL):
-        return NodeStatus.AWAITING_APPROVAL
+def _status_between_steps(node: Node) -> NodeStatus:
     answered = node.status is NodeStatus.AWAITING_INPUT and node.answer is not None
     if answered or isinstance(node.plan, Loop):
         return NodeStatus.VERIFYING
-    return node.status
+    return NodeStatus.READY if node.status is NodeStatus.RECOVERY_REQUIRED else node.status
+
+
+def _doubt(state: State, node: Node) -> Fault:
+    if node.lacks is None:
+        return Fault("predicate_inconclusive", summarise(list(node.checked or ())))
+    source = state.node_of(state.tasks[node.lacks]) or node
+    return Fault(
+        "result_lost", f"it needs the result of {source.id}, which took effect but was lost"
+    )
 
 
 def _is_done(state: State, node: Node) -> bool:
@@ -87,6 +114,8 @@ def _is_done(state: State, node: Node) -> bool:
             return node.lanes_done and node.iteration == last
         case Loop() | Delegation():
             return node.check_passed
+        case ForEach():
+            return node.lanes_done
         case _:
             return bool(node.lanes) and node.lanes_done
 
@@ -103,10 +132,12 @@ def _repeats(node: Node) -> bool:
 def _failure(state: State, node: Node) -> Fault | None:
     holder = state.nodes[node.plan.target] if isinstance(node.plan, Gate) else node
     if holder.tally.get(TaskStatus.FAILED):
-        lane = next(lane for lane in holder.lanes.values() if lane.status is TaskStatus.FAILED)
-        return state.tasks[lane.task_id or ""].error
+        error = state.tasks[holder.lanes[holder.failed_lane].task_id or ""].error
+        if error and isinstance(node.plan, ForEach):
+            return Fault(error.code, f"item {node.failed_lane}: {error.message}", error.cause)
+        return error
     if node.checked is None or node.check_passed or node.cannot_tell:
-        return None
+        return node.fault
 
     unmet = [item for item in node.checked if not item.passed]
     match node.plan:
@@ -121,7 +152,7 @@ def _failure(state: State, node: Node) -> Fault | None:
 
 def _needs_resolving(state: State, node: Node) -> bool:
     """A compensation that failed waits until a person gives it up."""
-    if not node.is_compensation or state.the_run().abandoned:
+    if not node.is_compensation or node.terms.continues or state.the_run().abandoned:
         return False
     return any(
         task.status in UNSUCCESSFUL and task.settlements[-1].event.resolved_by is None

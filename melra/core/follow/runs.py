@@ -1,8 +1,8 @@
 """How a run moves once its nodes are at rest: its status, its compensation and its end."""
 
 from melra.core import events as ev
-from melra.core.machines.node import ACTIVE, PROCEEDING, NodeStatus
-from melra.core.machines.run import RunStatus
+from melra.core.machines.node import ACTIVE, NodeStatus
+from melra.core.machines.run import COMPLETE, RunStatus
 from melra.core.machines.task import TOOK_EFFECT
 from melra.core.plan import Compensation
 from melra.core.state import Node, Run, State
@@ -17,7 +17,7 @@ _WAITS_GRAVEST_FIRST = (
 def follow_run(state: State) -> list[ev.Event]:
     """The run's next consequences, or none if it is at rest."""
     run = state.the_run()
-    if run.status is run.ending or run.status is RunStatus.VERIFIED_COMPLETE:
+    if run.status is run.ending or run.status in COMPLETE:
         return []
     if run.abandoned or (not run.halt and _work_is_over(state, run)):
         return _wind_down(state, run)
@@ -43,7 +43,7 @@ def _status(state: State, run: Run) -> RunStatus:
         return run.halt
     if state.epoch == 0:
         return RunStatus.PLANNED
-    if run.body_due if run.follows_body else run.count(PROCEEDING):
+    if run.can_proceed:
         return RunStatus.RUNNING
     waits = (status for wait, status in _WAITS_GRAVEST_FIRST if run.tally.get(wait))
     return next(waits, RunStatus.RUNNING)
@@ -64,7 +64,9 @@ def _wind_down(state: State, run: Run) -> list[ev.Event]:
         return [ev.NodeChanged(node.id, NodeStatus.SKIPPED) for node in needless]
     if pending:
         return [ev.CompensationBegan()]
-    return [ev.RunStatusChanged(run.ending or RunStatus.VERIFIED_COMPLETE)]
+    is_whole = run.is_program or not run.tally.get(NodeStatus.FAILED)
+    complete = RunStatus.VERIFIED_COMPLETE if is_whole else RunStatus.PARTIALLY_COMPLETE
+    return [ev.RunStatusChanged(run.ending or complete)]
 
 
 def _has_work_to_undo(state: State, node: Node) -> bool:

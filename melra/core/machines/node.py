@@ -1,7 +1,8 @@
 """The life of a node.
 
-A node becomes `ready` when its last dependency completes. From then on its status sums up its
-tasks: it is `running` while any of them can proceed, and otherwise shows what it waits for.
+A node becomes `ready` when the last node that it waits for has ended, or `skipped` if one that it
+depends on did not complete. From then on its status sums up its tasks: it is `running`
+while any of them can proceed, and otherwise shows what it waits for.
 
 A compensation stays `pending` until the run winds down. It then ends `compensated` or `skipped`.
 
@@ -45,18 +46,18 @@ _CHANGED = "workflow.node_changed"
 NODE = Machine("node", _S.PENDING, [
     Move(UNBLOCKED, [_S.PENDING],                              _READY,     "unblocked"),
     Move(_CHANGED,  [_S.PENDING],                              _READY,     "its turn"),
-    Move(_CHANGED,  [_APPROVAL, _PARKED],                      _READY,     "wait over"),
-    Move(_CHANGED,  [_READY, _VERIFYING, _APPROVAL],           _RUNNING,   "task starts"),
+    Move(_CHANGED,  WAITING,                                   _READY,     "wait over"),
+    Move(_CHANGED,  [_READY, _VERIFYING, *WAITING],            _RUNNING,   "task starts"),
     Move(_CHANGED,  [_READY, _RUNNING, _INPUT, _PARKED],       _VERIFYING, "checking"),
-    Move(_CHANGED,  [*PROCEEDING, _PARKED],                    _APPROVAL,  "approval asked"),
-    Move(_CHANGED,  [_READY],                                  _INPUT,     "question asked"),
-    Move(_CHANGED,  [*PROCEEDING, _APPROVAL],                  _PARKED,    "needs a person"),
+    Move(_CHANGED,  [*PROCEEDING, _PARKED, _INPUT],            _APPROVAL,  "approval asked"),
+    Move(_CHANGED,  [*PROCEEDING, _PARKED, _APPROVAL],         _INPUT,     "question asked"),
+    Move(_CHANGED,  [*PROCEEDING, _APPROVAL, _INPUT],          _PARKED,    "needs a person"),
 
     Move(_CHANGED,  ACTIVE,                            _S.VERIFIED_COMPLETE, "done"),
     Move(_CHANGED,  ACTIVE,                            _S.FAILED,            "failed"),
     Move(_CHANGED,  [_S.PENDING, *ACTIVE],             _S.CANCELLED,         "run stops"),
-    Move(_CHANGED,  [_RUNNING, _VERIFYING, _PARKED],   _S.COMPENSATED,       "undone"),
-    Move(_CHANGED,  [_S.PENDING],                      _S.SKIPPED,           "nothing to undo"),
+    Move(_CHANGED,  [_RUNNING, _VERIFYING, _PARKED, _INPUT], _S.COMPENSATED, "undone"),
+    Move(_CHANGED,  [_S.PENDING, _READY],              _S.SKIPPED,           "not wanted"),
 
     Move(_CHANGED,  [_S.FAILED, _S.CANCELLED],         _READY,               "run retried"),
     Move(_CHANGED,  [_S.SKIPPED, _S.FAILED],           _S.PENDING,           "run retried"),

@@ -33,15 +33,16 @@ _APPROVAL, _INPUT = _S.AWAITING_APPROVAL, _S.AWAITING_INPUT
 
 HALTED = (_S.PAUSED, _S.SUSPENDED)
 WAITING = (_PARKED, _APPROVAL, _INPUT)
-ENDED = (_S.VERIFIED_COMPLETE, _S.PARTIALLY_COMPLETE, _S.FAILED, _S.CANCELLED)
+COMPLETE = (_S.VERIFIED_COMPLETE, _S.PARTIALLY_COMPLETE)
+ENDED = (*COMPLETE, _S.FAILED, _S.CANCELLED)
 _LIVE = (_RUNNING, *WAITING)
 _CHANGED = "workflow.status_changed"
 
 # fmt: off
 RUN = Machine("run", _PLANNED, [
     Move(_CHANGED, [_PLANNED, *WAITING, *HALTED],           _RUNNING,  "can proceed"),
-    Move(_CHANGED, [_RUNNING, _APPROVAL, *HALTED],          _PARKED,   "needs a person"),
-    Move(_CHANGED, [_RUNNING, _PARKED, *HALTED],            _APPROVAL, "needs approval"),
+    Move(_CHANGED, [_RUNNING, _APPROVAL, _INPUT, *HALTED],  _PARKED,   "needs a person"),
+    Move(_CHANGED, [_RUNNING, _PARKED, _INPUT, *HALTED],    _APPROVAL, "needs approval"),
     Move(_CHANGED, [_RUNNING, _PARKED, _APPROVAL, *HALTED], _INPUT,    "needs an answer"),
 
     Move(_CHANGED, [_PLANNED, *_LIVE, _S.SUSPENDED], _S.PAUSED,            "pause"),
@@ -49,6 +50,7 @@ RUN = Machine("run", _PLANNED, [
     Move(_CHANGED, HALTED,                           _PLANNED,             "resume"),
 
     Move(_CHANGED, [_RUNNING, _PARKED, _INPUT, *HALTED],    _S.VERIFIED_COMPLETE, "all done"),
+    Move(_CHANGED, [*_LIVE, *HALTED],                      _S.PARTIALLY_COMPLETE, "some failed"),
     Move(_CHANGED, [*_LIVE, *HALTED],                      _S.FAILED,            "wound down"),
     Move(_CHANGED, [_PLANNED, *_LIVE, *HALTED],             _S.CANCELLED,         "cancelled"),
     Move(_CHANGED, [_S.FAILED],                             _RUNNING,             "retry"),

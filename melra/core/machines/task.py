@@ -35,6 +35,7 @@ _S = TaskStatus
 UNSTARTED = (_S.PLANNED, _S.AWAITING_APPROVAL)
 UNDER_REVIEW = (_S.VERIFYING, _S.RECOVERY_REQUIRED)
 UNSETTLED = (_S.RUNNING, *UNDER_REVIEW)
+OPEN = (*UNSETTLED, _S.WAITING_USER)
 TOOK_EFFECT = (_S.VERIFIED_SUCCESS, _S.PARTIAL)
 UNSUCCESSFUL = (_S.PARTIAL, _S.FAILED, _S.CANCELLED, _S.BUDGET_EXHAUSTED, _S.POLICY_BLOCKED)
 
@@ -51,9 +52,10 @@ TASK = Machine("task", _S.PLANNED, [
     Move("task.reopened",       [_S.PARTIAL],            _S.VERIFYING,         "run retried"),
     Move("task.still_in_doubt", [_S.RECOVERY_REQUIRED],  _S.RECOVERY_REQUIRED, "asked again"),
 
+    Move("task.questioned",     UNDER_REVIEW,            _S.WAITING_USER,      "needs a judge"),
     Move("task.settled",        [_S.PLANNED],            _S.POLICY_BLOCKED,    "denied"),
     Move("task.settled",        UNSTARTED,               _S.CANCELLED,         "never started"),
-    Move("task.settled",        [_S.PLANNED],            _S.FAILED,            "circuit open"),
+    Move("task.settled",        [_S.PLANNED],            _S.FAILED,            "cannot start"),
     Move("task.settled",        [_S.PLANNED],            _S.BUDGET_EXHAUSTED,  "no budget left"),
     Move("task.settled",        UNSETTLED,               _S.FAILED,            "not applied"),
     Move("task.settled",        UNSETTLED,               _S.CANCELLED,         "not applied"),
@@ -61,6 +63,10 @@ TASK = Machine("task", _S.PLANNED, [
     Move("task.settled",        UNDER_REVIEW,            _S.VERIFIED_SUCCESS,  "evidence holds"),
     Move("task.settled",        UNDER_REVIEW,            _S.PARTIAL,           "evidence fails"),
     Move("task.settled",        [_S.VERIFYING],          _S.RECOVERY_REQUIRED, "parked"),
+    Move("task.settled",        [_S.WAITING_USER],       _S.VERIFIED_SUCCESS,  "judged yes"),
+    Move("task.settled",        [_S.WAITING_USER],       _S.PARTIAL,           "judged no"),
+    Move("task.settled",        [_S.WAITING_USER],       _S.RECOVERY_REQUIRED, "not judged"),
+    Move("task.settled",        [_S.WAITING_USER],       _S.CANCELLED,         "read dropped"),
     Move("task.settled",        UNSUCCESSFUL,            _S.VERIFIED_SUCCESS,  "undo resolved"),
     Move("task.settled",        UNSUCCESSFUL,            _S.FAILED,            "undo resolved"),
     Move("task.settled",        [_S.VERIFIED_SUCCESS],   _S.VERIFIED_SUCCESS,  "result given"),

@@ -12,8 +12,8 @@ from melra.effects.attempt import Attempt
 from melra.effects.file import reads
 from melra.effects.file.changes import CHANGES, Change
 from melra.effects.file.model import READS, FileOperation
+from melra.evidence.lookup import Result
 from melra.evidence.predicates import Predicate
-from melra.evidence.verifiers import Result
 from melra.workspace import OutsideWorkspace, Workspace
 
 _CODES = {

@@ -16,9 +16,10 @@ from melra.effects.adapter import Notes
 from melra.effects.attempt import Attempt
 from melra.effects.file.model import FileOperation
 from melra.effects.file.reads import too_large
+from melra.evidence.lookup import Result
 from melra.evidence.predicates import FileAbsent, FileHash
 from melra.evidence.redaction import scrub
-from melra.evidence.verifiers import Result, verify
+from melra.evidence.verifiers import verify
 from melra.workspace import Workspace
 
 

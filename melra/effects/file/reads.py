@@ -10,8 +10,8 @@ from melra.core.values import Fault
 from melra.effects.adapter import NoResult
 from melra.effects.attempt import Attempt
 from melra.effects.file.model import FileOperation
+from melra.evidence.lookup import Result
 from melra.evidence.receipts import timestamp
-from melra.evidence.verifiers import Result
 from melra.workspace import Workspace, open_directory
 
 MAX_ENTRIES = 10_000

@@ -7,8 +7,8 @@ from melra.document import about, document
 from melra.effects.adapter import Adapter, Classified, Notes
 from melra.effects.attempt import Attempt
 from melra.errors import UsageError
+from melra.evidence.lookup import Result
 from melra.evidence.predicates import Predicate
-from melra.evidence.verifiers import Result
 from melra.workspace import Workspace
 
 _RETURNED = Evidence("step_returned", True, "it returned", Strength.EXECUTION)

@@ -6,7 +6,7 @@ from melra.core.values import Classification, Effect, Risk
 from melra.document import document
 from melra.effects.adapter import Adapter, Classified
 from melra.effects.attempt import Attempt
-from melra.evidence.verifiers import Result
+from melra.evidence.lookup import Result
 from melra.workspace import Workspace
 
 _INFO = Classified(Classification("system.info", "system", Effect.READ, Risk.LOW))

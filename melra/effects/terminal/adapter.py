@@ -11,8 +11,9 @@ from melra.effects.terminal.launch import find_program, launch
 from melra.effects.terminal.model import SPAWNING, TerminalOperation
 from melra.effects.terminal.process import POLL_SECONDS
 from melra.effects.terminal.traits import destroys, traits_of
+from melra.evidence.lookup import Result
 from melra.evidence.predicates import ExitCode, Predicate
-from melra.evidence.verifiers import Result, verify
+from melra.evidence.verifiers import verify
 from melra.policy.decision import COMMAND_PREFIX
 from melra.workspace import OutsideWorkspace, Workspace
 

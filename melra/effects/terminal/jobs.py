@@ -6,7 +6,7 @@ import threading
 import time
 
 from melra.effects.terminal.process import POLL_SECONDS, Process
-from melra.evidence.verifiers import Result
+from melra.evidence.lookup import Result
 
 # Its stdin closes when the engine dies, even by SIGKILL. A parent-death signal would not do: it
 # fires when the spawning thread ends, and reaches only the job's first process.

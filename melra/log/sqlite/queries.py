@@ -14,6 +14,7 @@ from melra.log.sqlite.errors import translate
 from melra.log.store import (
     EventRow,
     Projection,
+    PrunedUseRow,
     SnapshotRow,
     StreamKind,
     StreamRow,
@@ -31,14 +32,18 @@ _POSITION_OF = "(SELECT position FROM events WHERE stream = {} AND sequence = {}
 _APPEND = f"INSERT INTO events ({', '.join(EventRow._fields)}) VALUES (?, ?, ?, ?, ?, ?, ?)"
 _PROJECT_STREAM = f"""
     INSERT INTO streams ({_STREAM}, born)
-    VALUES (?1, ?2, ?3, ?4, ?5, {_POSITION_OF.format("?1", 1)})
-    ON CONFLICT (id) DO UPDATE SET kind = ?2, status = ?3, sequence = ?4, updated_at = ?5
+    VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, {_POSITION_OF.format("?1", 1)})
+    ON CONFLICT (id) DO UPDATE
+    SET kind = ?2, status = ?3, sequence = ?4, updated_at = ?5, due_at = ?6, pruned_through = ?7
 """
 _PROJECT_TASK = f"""
     INSERT OR REPLACE INTO tasks ({_TASK}, born, position)
-    VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10,
+    VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12,
             {_POSITION_OF.format("?2", "?5")}, {_POSITION_OF.format("?2", "?6")})
 """
+_USES = """(SELECT id, spend, spent_at FROM tasks WHERE grant_used = ?1
+            UNION ALL SELECT task, spend, spent_at FROM pruned_uses WHERE grant_used = ?1)"""
+_ITS_TASKS = "(SELECT task FROM events WHERE stream = ?1)"
 _MISPLACED = f"""
     SELECT id FROM streams WHERE born IS NOT {_POSITION_OF.format("streams.id", 1)}
     UNION SELECT stream FROM tasks
@@ -50,6 +55,10 @@ _MISPLACED = f"""
 
 def _text(stored: bytes) -> str:
     return stored.decode(errors="replace")
+
+
+def _event_row(stream: str, sequence: int, kind: bytes, task: bytes | None, *rest: Any) -> EventRow:
+    return EventRow(stream, sequence, _text(kind), None if task is None else _text(task), *rest)
 
 
 def _marks(values: Sequence[object]) -> str:
@@ -75,10 +84,7 @@ class Queries:
 
     def _events(self, stream: str, rest: str, *values: Any) -> list[EventRow]:
         rows = self.run(f"SELECT {_EVENT} FROM events WHERE stream = ? {rest}", stream, *values)
-        return [
-            EventRow(stream, sequence, _text(kind), task and _text(task), at, payload, link)
-            for sequence, kind, task, at, payload, link in rows
-        ]
+        return [_event_row(stream, *row) for row in rows]
 
     def events(self, stream: str, after: int, limit: int) -> list[EventRow]:
         return self._events(stream, "AND sequence > ? ORDER BY sequence LIMIT ?", after, limit)
@@ -129,7 +135,32 @@ class Queries:
         return [_text(row[0]) for row in self.run(sql, after)]
 
     def grant_uses(self, grant: bytes) -> int:
-        return int(self.run("SELECT count(*) FROM tasks WHERE grant_used = ?", grant)[0][0])
+        return int(self.run(f"SELECT count(*) FROM {_USES}", grant)[0][0])
+
+    def grant_spends(self, grant: bytes, since: int) -> list[tuple[str, bytes]]:
+        return self.run(f"SELECT id, spend FROM {_USES} WHERE spent_at > ?2", grant, since)
+
+    def events_after(self, position: int, limit: int) -> list[tuple[int, EventRow]]:
+        sql = f"""SELECT position, CAST(stream AS BLOB), {_EVENT} FROM events
+                  WHERE position > ? ORDER BY position LIMIT ?"""
+        rows = self.run(sql, position, limit)
+        return [(at, _event_row(_text(stream), *rest)) for at, stream, *rest in rows]
+
+    def streams_due(self, now: int) -> list[StreamRow]:
+        sql = f"SELECT {_STREAM} FROM streams WHERE due_at <= ? ORDER BY max(due_at, updated_at)"
+        return [StreamRow(*row) for row in self.run(sql, now)]
+
+    def next_due(self, now: int) -> int | None:
+        ((at,),) = self.run("SELECT min(due_at) FROM streams WHERE due_at > ?", now)
+        return None if at is None else int(at)
+
+    def streams_unchanged_since(self, at: int) -> list[StreamRow]:
+        sql = f"SELECT {_STREAM} FROM streams WHERE kind IN ('run', 'task') AND updated_at <= ?"
+        return [StreamRow(*row) for row in self.run(sql, at)]
+
+    def last_position(self, stream: str) -> int:
+        sql = "SELECT position FROM events WHERE stream = ? ORDER BY sequence DESC LIMIT 1"
+        return int(self.run(sql, stream)[0][0])
 
     def trials(self, target: bytes, limit: int) -> list[Trial]:
         sql = "SELECT failed, updated_at FROM tasks WHERE target = ? ORDER BY position DESC LIMIT ?"
@@ -141,6 +172,7 @@ class Queries:
                     AND (status IN ({_marks(UNSETTLED)}) OR position > ?)
                   LIMIT 1"""
         rows = self.run(sql, task_id, *resources, *UNSETTLED, after)
+        rows = rows or self.run("SELECT id FROM streams WHERE pruned_through > ? LIMIT 1", after)
         return str(rows[0][0]) if rows else None
 
     def snapshot(self, stream: str) -> SnapshotRow | None:
@@ -150,10 +182,15 @@ class Queries:
     def projection(self, stream: str) -> Projection | None:
         if (head := self.stream(stream)) is None:
             return None
-        its_tasks = "(SELECT task FROM events WHERE stream = ?)"
-        tasks = self.run(f"SELECT {_TASK} FROM tasks WHERE id IN {its_tasks}", stream)
-        touches = self.run(f"SELECT resource, task FROM touches WHERE task IN {its_tasks}", stream)
-        return Projection(head, [TaskRow(*r) for r in tasks], [TouchRow(*r) for r in touches])
+        tasks = self.run(f"SELECT {_TASK} FROM tasks WHERE id IN {_ITS_TASKS}", stream)
+        touches = self.run(f"SELECT resource, task FROM touches WHERE task IN {_ITS_TASKS}", stream)
+        uses = self.run("SELECT * FROM pruned_uses WHERE stream = ?", stream)
+        return Projection(
+            head,
+            [TaskRow(*row) for row in tasks],
+            [TouchRow(*row) for row in touches],
+            [PrunedUseRow(*row) for row in uses],
+        )
 
     def all_streams(self) -> list[str]:
         sql = "SELECT CAST(stream AS BLOB) FROM events UNION SELECT CAST(id AS BLOB) FROM streams"
@@ -175,6 +212,16 @@ class Queries:
         if projection.touches:
             sql = "INSERT OR IGNORE INTO touches (resource, task) VALUES (?, ?)"
             self._run_many(sql, projection.touches)
+        if projection.pruned_uses:
+            sql = "INSERT OR REPLACE INTO pruned_uses VALUES (?, ?, ?, ?, ?)"
+            self._run_many(sql, projection.pruned_uses)
+
+    def erase(self, stream: str, through: int) -> None:
+        self.run(f"DELETE FROM touches WHERE task IN {_ITS_TASKS}", stream)
+        self.run(f"DELETE FROM tasks WHERE id IN {_ITS_TASKS}", stream)
+        self.run("DELETE FROM snapshots WHERE stream = ?", stream)
+        self.run("DELETE FROM streams WHERE id = ?", stream)
+        self.run("DELETE FROM events WHERE stream = ? AND sequence <= ?", stream, through)
 
     def save_snapshot(self, snapshot: SnapshotRow) -> None:
         self.run("INSERT OR REPLACE INTO snapshots VALUES (?, ?, ?)", *snapshot)

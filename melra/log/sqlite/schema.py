@@ -29,8 +29,12 @@ CREATE TABLE streams (
     status     TEXT    NOT NULL,
     sequence   INTEGER NOT NULL,
     updated_at INTEGER NOT NULL,
+    due_at     INTEGER,
+    pruned_through INTEGER,
     born       INTEGER
 ) WITHOUT ROWID;
+CREATE INDEX streams_by_due ON streams (due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX streams_by_pruning ON streams (pruned_through) WHERE pruned_through IS NOT NULL;
 CREATE INDEX runs_by_status ON streams (status, born) WHERE kind = 'run';
 
 DROP TABLE IF EXISTS tasks;
@@ -45,12 +49,25 @@ CREATE TABLE tasks (
     target         BLOB,
     failed         INTEGER NOT NULL,
     grant_used     BLOB,
+    spend          BLOB,
+    spent_at       INTEGER,
     born           INTEGER PRIMARY KEY,
     position       INTEGER
 );
 CREATE INDEX tasks_by_status ON tasks (status);
 CREATE INDEX tasks_by_target ON tasks (target, position) WHERE target IS NOT NULL;
-CREATE INDEX tasks_by_grant ON tasks (grant_used) WHERE grant_used IS NOT NULL;
+CREATE INDEX tasks_by_grant ON tasks (grant_used, spent_at) WHERE grant_used IS NOT NULL;
+
+DROP TABLE IF EXISTS pruned_uses;
+CREATE TABLE pruned_uses (
+    stream     TEXT NOT NULL,
+    task       TEXT NOT NULL,
+    grant_used BLOB NOT NULL,
+    spend      BLOB,
+    spent_at   INTEGER,
+    PRIMARY KEY (stream, task)
+) WITHOUT ROWID;
+CREATE INDEX pruned_uses_by_grant ON pruned_uses (grant_used, spent_at);
 
 DROP TABLE IF EXISTS touches;
 CREATE TABLE touches (

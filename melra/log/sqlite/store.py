@@ -11,7 +11,7 @@ from melra.disk import FileLock
 from melra.errors import StoreError
 from melra.log.sealing import Keys
 from melra.log.sqlite import schema
-from melra.log.sqlite.errors import BUSY_TIMEOUT_SECONDS, translated
+from melra.log.sqlite.errors import BUSY_TIMEOUT_SECONDS, translate, translated
 from melra.log.sqlite.identity import refuse_foreign
 from melra.log.sqlite.queries import Queries
 
@@ -101,9 +101,30 @@ class SqliteStore:
     def _data_version(self) -> int:
         return int(self._queries.run("PRAGMA data_version")[0][0])
 
-    def own(self, name: str) -> FileLock | None:
+    def own(self, name: str, *, patiently: bool) -> FileLock | None:
+        wait_seconds = _OWNER_WAIT_SECONDS if patiently else 0
         with translated(self._path):
-            return FileLock.acquire(self._path.parent / "owners" / name, _OWNER_WAIT_SECONDS)
+            return FileLock.acquire(self._path.parent / "owners" / name, wait_seconds)
+
+    def copy_to(self, path: Path) -> None:
+        self._refuse_after_fork()
+        try:
+            self._connection.execute("VACUUM INTO ?", [str(path)])
+        except apsw.Error as error:
+            raise translate(error, path) from error
+
+    def compact(self) -> None:
+        self._refuse_after_fork()
+        # The copy that VACUUM makes is as large as the store, and is sealed like it.
+        self._queries.run("PRAGMA temp_store = FILE")
+        try:
+            self._queries.run("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
+        finally:
+            self._queries.run("PRAGMA temp_store = MEMORY")
+
+    def size_bytes(self) -> int:
+        files = (self._path, self._path.with_name(f"{self._path.name}-wal"))
+        return sum(file.stat().st_size for file in files if file.exists())
 
     def close(self) -> None:
         if os.getpid() == self._pid:

@@ -1,0 +1,45 @@
+"""Reports on the store."""
+
+from typing import Any
+
+from rich.filesize import decimal
+
+from melra.cli.render.screen import Screen, count
+
+Json = dict[str, Any]
+
+
+def show_log_report(screen: Screen, report: Json, verb: str) -> None:
+    size = f"{count(report['events'], 'event')} in {count(report['streams'], 'stream')}"
+    verdict = (
+        ("no problems", "green")
+        if report["ok"]
+        else (count(len(report["problems"]), "problem"), "red")
+    )
+    screen.say(f"{verb} {size}: ", verdict)
+    for problem in report["problems"]:
+        where = f"{problem['stream']}: " if problem["stream"] else ""
+        screen.prose((f"  {problem['code']}: ", "red"), where, problem["message"])
+
+
+def show_backup(screen: Screen, backup: Json) -> None:
+    screen.say("Wrote ", (backup["path"], "bold"), f" ({decimal(backup['bytes'])}).")
+    if paused := backup["pausedWorkflows"]:
+        screen.prose(f"Paused in the copy only: {count(paused, 'unfinished run')}.")
+    screen.prose((backup["note"], "yellow"))
+
+
+def show_pruning(screen: Screen, pruned: Json) -> None:
+    what = f"{count(pruned['workflows'], 'run')} and {count(pruned['tasks'], 'lone task')}"
+    verb = "Would prune" if pruned["dryRun"] else "Pruned"
+    screen.prose(f"{verb} {what}, with {count(pruned['events'], 'event')}.")
+    if pruned["kept"]:
+        screen.prose(f"Kept {pruned['kept']:,} as old, for being unfinished, in doubt or damaged.")
+    if not pruned["dryRun"]:
+        screen.say(
+            "The store went from ",
+            decimal(pruned["bytesBefore"]),
+            " to ",
+            decimal(pruned["bytesAfter"]),
+            ".",
+        )

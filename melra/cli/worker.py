@@ -1,0 +1,60 @@
+"""`melra worker`: driving runs with nobody there."""
+
+import sys
+import time
+from typing import TYPE_CHECKING
+
+import click
+
+from melra.cli.session import Session, app_option, command
+from melra.cli.stopping import stopping_gently
+from melra.cli.text import printable, silence, stdout_to_stderr
+
+if TYPE_CHECKING:
+    from melra.api.worker import Visit
+
+
+@command()
+@app_option
+@click.option(
+    "--concurrency",
+    type=click.IntRange(1, 256),
+    default=8,
+    show_default=True,
+    metavar="N",
+    help="The most runs at a time.",
+)
+def worker(session: Session, concurrency: int) -> None:
+    """Drive runs as they become due, until stopped.
+
+    It takes up interrupted runs, fires timers, and goes on after an answer or an approval. It
+    leaves alone runs that were only planned, stepped with `advance`, or halted. Several workers
+    may share a home.
+
+    \b
+    melra worker
+    melra worker --app pipeline.py --concurrency 32
+    """
+    from melra.api.worker import Worker
+
+    runtime = session.open_runtime(long_lived=True)
+    runtime.ensure_store()
+    runtime.policies.current()
+    working = Worker(runtime, concurrency, _log)
+    with stopping_gently(working.interruption, is_program=True), stdout_to_stderr():
+        _say(f"working on {runtime.settings.home}")
+        working.run()
+    session.show({"stopped": True, "drives": working.visits}, lambda screen: screen.say("Stopped."))
+
+
+def _log(visit: "Visit") -> None:
+    _say("  ".join(filter(None, visit)))
+
+
+def _say(text: str) -> None:
+    try:
+        click.echo(
+            f"{time.strftime('%Y-%m-%dT%H:%M:%SZ', time.gmtime())} {printable(text)}", err=True
+        )
+    except OSError:
+        silence(sys.stderr)

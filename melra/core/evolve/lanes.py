@@ -1,0 +1,105 @@
+"""A node's lanes, and the agenda of what can proceed."""
+
+from melra.core import events as ev
+from melra.core.machines.node import ACTIVE, NodeStatus
+from melra.core.machines.task import UNSUCCESSFUL, TaskStatus
+from melra.core.plan import Call, Condition, Delegation, ForEach, Gate, Loop, Operation
+from melra.core.state import OWN_STEP, Lane, Node, State, Task
+from melra.core.values import Cause
+from melra.errors import IllegalMove
+
+
+def follow_task(state: State, task: Task, event: ev.TaskEvent) -> None:
+    """Keeps the task's lane in step with it."""
+    assert task.place is not None
+    node, index = state.nodes[task.place.node], task.place.lane
+    lane = node.lanes[index]
+    if isinstance(event, ev.TaskPlanned):
+        if lane.task_id is not None or lane.step != task.place.step:
+            raise IllegalMove(f"{event.type} cannot give node {node.id} a second task for a step")
+        lane.task_id, lane.kept_approval = task.id, None
+        node.task_ids.append(task.id)
+    if lane.task_id != task.id:
+        return
+    status = task.status
+    if isinstance(event, ev.TaskSuperseded):
+        lane.task_id, status = None, TaskStatus.PLANNED
+        # The approval of a task that never started may have been taken back.
+        lane.kept_approval = task.approval if event.same_call and task.attempts else None
+        lane.fresh_tasks = lane.fresh_tasks + 1 if event.automatic else 0
+        lane.repeats += not event.same_call
+    elif status is TaskStatus.VERIFIED_SUCCESS:
+        lane.task_id, lane.last_success, lane.fresh_tasks = None, task.id, 0
+        lane.step += 1
+        if lane.step < len(node.plan.lane(index)):
+            status = TaskStatus.PLANNED
+    elif status in UNSUCCESSFUL:
+        stopped_by_run = task.error is not None and task.error.cause is Cause.CANCELLED
+        status = TaskStatus.CANCELLED if stopped_by_run else TaskStatus.FAILED
+    set_lane(state, node, index, status)
+    open_next_items(state, node)
+    queue_own_step(state, node)
+    if isinstance(node.plan, Operation) and node.plan.gate:
+        queue_own_step(state, state.nodes[node.plan.gate])
+
+
+def open_lane(state: State, node: Node, index: int) -> None:
+    lane = Lane(TaskStatus.PLANNED if node.plan.lane(index) else TaskStatus.VERIFIED_SUCCESS)
+    node.lanes[index] = lane
+    node.tally[lane.status] = node.tally.get(lane.status, 0) + 1
+    _queue_lane(state, node, index)
+
+
+def open_next_items(state: State, node: Node) -> None:
+    if not isinstance(node.plan, ForEach):
+        return
+    # An item that a retry could take up again keeps its place.
+    ended = node.tally.get(TaskStatus.VERIFIED_SUCCESS, 0)
+    ended += node.tally.get(TaskStatus.FAILED, 0) if node.terms.continues else 0
+    for index in range(len(node.lanes), min(len(node.plan.items), ended + node.plan.concurrency)):
+        open_lane(state, node, index)
+
+
+def set_lane(state: State, node: Node, index: int, status: TaskStatus) -> None:
+    lane = node.lanes[index]
+    node.tally[lane.status] -= 1
+    node.tally[status] = node.tally.get(status, 0) + 1
+    lane.status = status
+    failed = TaskStatus.FAILED
+    if node.tally.get(failed) and node.lanes.get(node.failed_lane, Lane()).status is not failed:
+        node.failed_lane = next(at for at, each in node.lanes.items() if each.status is failed)
+    _queue_lane(state, node, index)
+
+
+def queue_lanes(state: State, node: Node) -> None:
+    for index in node.lanes:
+        _queue_lane(state, node, index)
+
+
+def queue_own_step(state: State, node: Node) -> None:
+    state.agenda.include((node.id, OWN_STEP), node.status in ACTIVE and _has_own_step(state, node))
+
+
+def _queue_lane(state: State, node: Node, index: int) -> None:
+    may_start = node.status in ACTIVE and not node.unprepared and node.lacks is None
+    wanted = may_start and node.lanes[index].status is TaskStatus.PLANNED
+    state.agenda.include((node.id, index), wanted)
+
+
+def _has_own_step(state: State, node: Node) -> bool:
+    if node.unprepared or node.lacks:
+        return node.needs_preparing
+    match node.plan:
+        case Operation() | Call() | ForEach():
+            return False
+        case Gate(target=target):
+            # A definition may list its approval node first.
+            return target not in state.nodes or not state.current_tasks(state.nodes[target])
+        case Condition():
+            return node.checked is None
+        case Loop(predicates=until):
+            return until is not None and node.lanes_done and node.checked is None
+        case Delegation() if node.status is NodeStatus.VERIFYING:
+            return node.checked is None
+        case _:
+            return node.status is NodeStatus.READY and not node.lanes

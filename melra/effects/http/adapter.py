@@ -1,0 +1,77 @@
+from collections.abc import Callable, Sequence
+
+from melra.core.values import Classification, Effect, Evidence, Fault, Risk, Spend, Strength
+from melra.effects.adapter import Adapter, Classified, NoResult, Notes, Survey
+from melra.effects.attempt import Attempt
+from melra.effects.http.credentials import Broker
+from melra.effects.http.model import HttpOperation
+from melra.errors import MelraError
+from melra.evidence.lookup import Result
+from melra.evidence.predicates import Predicate
+from melra.evidence.resources import says_try_later
+from melra.policy.grants import millionths
+from melra.urls import without_query
+from melra.workspace import Workspace
+
+
+class HttpAdapter(Adapter[HttpOperation]):
+    """An attempt begins just as its first byte is sent, so its trace proves "never sent"."""
+
+    def __init__(self, broker: Callable[[], Broker]) -> None:
+        super().__init__(long_lived=True)
+        self._broker = broker
+
+    def classify(self, operation: HttpOperation, workspace: Workspace) -> Classified:
+        return Classified(classify(operation))
+
+    def obstacle(self, operation: HttpOperation) -> Fault | None:
+        broker = self._broker()
+        try:
+            broker.headers_for(operation.capability, without_query(operation.url))
+        except MelraError as error:
+            return Fault(error.code, error.message)
+        return None
+
+    def survey(self, operation: HttpOperation, workspace: Workspace) -> Survey:
+        return Survey(touches=(without_query(operation.url),))
+
+    def perform(self, operation: HttpOperation, workspace: Workspace, attempt: Attempt) -> Result:
+        from melra.effects.http.sending import send
+
+        return send(operation, self._broker(), attempt)
+
+    def objection(self, operation: HttpOperation, result: Result) -> NoResult | None:
+        status = result["status"]
+        if result["success"] or (operation.is_read and not says_try_later(status)):
+            return None
+        # Any other reply may have come from a proxy, or after the work was done.
+        was_refused = 400 <= status < 500 and status != 408
+        fault = Fault("http_status", f"the server answered {status}")
+        return NoResult(fault, no_effect=was_refused and not operation.is_read, partial=result)
+
+    def own_evidence(
+        self,
+        operation: HttpOperation,
+        workspace: Workspace,
+        notes: Notes,
+        result: Result | None,
+        declared: Sequence[Predicate],
+    ) -> list[Evidence]:
+        if result is None or declared:
+            return []
+        summary = f"the server answered {result['status']}"
+        return [Evidence("http_status", result["success"], summary, Strength.EXECUTION)]
+
+
+def classify(operation: HttpOperation) -> Classification:
+    spend = None
+    if paid := operation.spend:
+        spend = Spend(paid.provider, paid.account, millionths(paid.amount), paid.currency)
+    if operation.is_read:
+        effect, risk = Effect.READ, Risk.LOW
+    elif operation.method == "DELETE":
+        effect, risk = Effect.DESTRUCTIVE, Risk.HIGH
+    else:
+        effect, risk = Effect.MUTATE, Risk.HIGH if spend else Risk.MEDIUM
+    target = without_query(operation.url)
+    return Classification(operation.capability, target, effect, risk, ("network",), spend=spend)

@@ -1,0 +1,71 @@
+import re
+from typing import Any, Literal
+
+from melra.document import MAX_DURATION_MS, BadFields, about, document
+from melra.policy.model import HTTP_TOKEN, MAX_AMOUNT
+from melra.urls import MAX_URL_CHARS, fault_in
+
+DEFAULT_RESPONSE_BYTES = 1024 * 1024
+MAX_RESPONSE_BYTES = 64 * 1024 * 1024
+# Each would let a request reach another site, or be read as two.
+_OUR_HEADERS = ("host", "content-length", "transfer-encoding", "upgrade")
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+
+
+@document
+class Payment:
+    provider: str = about("As a grant's `provider.name`.", min_length=1, max_length=200)
+    account: str | None = about("As a grant's `provider.account`.", default=None, max_length=200)
+    amount: float = about("In the unit that the grant's limits use.", ge=0, le=MAX_AMOUNT)
+    currency: str = about("Such as EUR.", min_length=1, max_length=20)
+
+
+@document
+class HttpOperation:
+    kind: Literal["http"]
+    action: Literal["request"]
+    method: Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"] = "GET"
+    url: str = about("Redirects are not followed.", min_length=1, max_length=MAX_URL_CHARS)
+    headers: dict[str, str] | None = about("Secrets belong in the policy.", default=None)
+    content: str | None = about("The body, as text.", default=None)
+    json: Any = about("The body, as any JSON value.", default=None)
+    idempotency_key: str | None = about(
+        "Sent as Idempotency-Key. It never permits a resend.",
+        default=None,
+        min_length=1,
+        max_length=500,
+    )
+    spend: Payment | None = about("What it costs, for a grant's limits.", default=None)
+    max_response_bytes: int = about(
+        "The rest is dropped.", default=DEFAULT_RESPONSE_BYTES, ge=0, le=MAX_RESPONSE_BYTES
+    )
+    timeout_ms: int = about("For the whole exchange.", default=30_000, ge=1, le=MAX_DURATION_MS)
+
+    def __post_init__(self) -> None:
+        faults = {}
+        if fault := fault_in(self.url):
+            faults["url"] = fault
+        if self.content is not None and self.json is not None:
+            faults["json"] = "there is a `content` too; keep one of them"
+        if _CONTROL.search(self.idempotency_key or ""):
+            faults["idempotencyKey"] = "may not contain a line break or a control character"
+        for name, value in (self.headers or {}).items():
+            if not re.fullmatch(HTTP_TOKEN, name):
+                faults["headers"] = f"{name!r:.80} cannot be the name of a header"
+            elif name.lower() in _OUR_HEADERS:
+                faults[f"headers.{name}"] = "is set by the engine; remove it"
+            elif _CONTROL.search(value):
+                faults[f"headers.{name}"] = "may not contain a line break or a control character"
+        if faults:
+            raise BadFields(faults)
+
+    @property
+    def capability(self) -> str:
+        return f"http.{self.method.lower()}"
+
+    @property
+    def is_read(self) -> bool:
+        has_body = bool(self.content) or self.json is not None
+        # Many frameworks let a header turn a GET into any other method.
+        overrides = any(re.match("x-(http-)?method", name.lower()) for name in self.headers or {})
+        return self.method in ("GET", "HEAD") and not (has_body or overrides or self.spend)

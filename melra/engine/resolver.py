@@ -1,0 +1,136 @@
+"""Giving expressions the run's data, and turning their values into commands for the core."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+from uuid import uuid4
+
+from msgspec import json
+
+from melra.core import commands as cmd
+from melra.core.due import Start
+from melra.core.machines.node import ACTIVE
+from melra.core.plan import ForEach
+from melra.core.state import State, Task
+from melra.core.values import (
+    Assessment,
+    Brief,
+    Classification,
+    Decision,
+    Effect,
+    Fault,
+    Place,
+    Risk,
+    Ruling,
+)
+from melra.engine import results
+from melra.evidence.redaction import scrub
+from melra.spec import resolving, stored
+from melra.spec.expressions import BadExpression, Expression
+from melra.spec.request import LOCAL_AGENT
+from melra.spec.templates import sole_expression
+
+_MAX_RESULTS_KEPT = 16
+
+
+class ResultLost(Exception):
+    def __init__(self, task: Task) -> None:
+        self.task = task
+
+
+class Resolver:
+    """One drive's. Call it with the state locked."""
+
+    def __init__(self) -> None:
+        self._inputs: Mapping[str, Any] | None = None
+        # Decoded once, though every item of a for_each may read them.
+        self._results: dict[tuple[str, int], Any] = {}
+
+    def prepare(self, state: State, node_id: str) -> cmd.Command:
+        node, context = state.nodes[node_id], partial(self._context, state, None)
+        expressions = stored.decode_expressions(node.terms.expressions or b"")
+        try:
+            if not resolving.is_wanted(expressions, context):
+                return cmd.SkipNode(node_id)
+            return cmd.PrepareNode(node_id, resolving.resolve_plan(node.plan, expressions, context))
+        except resolving.Unresolvable as unresolvable:
+            return cmd.FailNode(node_id, unresolvable.fault)
+        except ResultLost as lost:
+            return cmd.BlockNode(node_id, lost.task.id)
+
+    def request(self, state: State, start: Start) -> bytes | list[cmd.Command]:
+        """The resolved request, or else the commands that record why there is none."""
+        try:
+            return resolving.resolve_request(
+                start.request, partial(self._context, state, start.place)
+            )
+        except resolving.Unresolvable as unresolvable:
+            return never_dispatched(start, unresolvable.fault)
+        except ResultLost as lost:
+            return [cmd.BlockNode(start.node_id or "", lost.task.id)]
+
+    def outputs(self, state: State) -> tuple[dict[str, Any], dict[str, str]]:
+        """Their values, and why any of them has none. Here null is a value like any other."""
+        values: dict[str, Any] = {}
+        faults = {}
+        for name, text in json.decode(state.the_run().created.outputs or b"{}").items():
+            expression, values[name] = sole_expression(text), None
+            try:
+                values[name] = expression.evaluate(self._context(state, None, [expression]))
+            except BadExpression as bad:
+                faults[name] = scrub(str(bad))
+            except ResultLost as lost:
+                faults[name] = f"it needs the result of task {lost.task.id}, which was lost"
+        return values, faults
+
+    def _context(
+        self, state: State, place: Place | None, expressions: list[Expression]
+    ) -> dict[str, Any]:
+        """Only what is read, so that its cost does not depend on the size of the run."""
+        if self._inputs is None:
+            self._inputs = json.decode(state.the_run().created.inputs or b"{}")
+        context: dict[str, Any] = {"inputs": self._inputs, "run": {"id": state.id}, "nodes": {}}
+        for root, *rest in (path for expression in expressions for path in expression.paths):
+            if root == "nodes":
+                view = context["nodes"].setdefault(rest[0], {})
+                view["status"] = state.nodes[rest[0]].status.value
+                if rest[1:2] != ["status"]:
+                    view["result"] = self._result(state, rest[0])
+            elif root not in context and place:
+                context[root] = _local(state, place, root)
+        return context
+
+    def _result(self, state: State, node_id: str) -> Any:
+        node = state.nodes[node_id]
+        if (key := (node_id, node.finished_sequence)) not in self._results or node.status in ACTIVE:
+            if lost := results.lost_in(state, node):
+                raise ResultLost(lost)
+            if len(self._results) >= _MAX_RESULTS_KEPT:
+                self._results.clear()
+            self._results[key] = results.result_of(state, node)
+        return self._results[key]
+
+
+def never_dispatched(start: Start, fault: Fault) -> list[cmd.Command]:
+    """It still gets a task, so that there is a receipt, and `retry` and `resolve` have a handle."""
+    written, task_id = stored.as_written(start.request), str(uuid4())
+    capability = f"{written['operation']['kind']}.{written['operation']['action']}"
+    operation = Classification(capability, "(unresolved)", Effect.MUTATE, Risk.LOW)
+    assessment = Assessment(operation, Decision(Ruling.DENY, fault.code, ""), "")
+    brief = Brief(scrub(written["goal"]), LOCAL_AGENT.chain, 0, 0, 0)
+    return [
+        cmd.PlanTask(task_id, brief, assessment, start.place),
+        cmd.FailUnstarted(task_id, fault),
+    ]
+
+
+def _local(state: State, place: Place, name: str) -> Any:
+    node = state.nodes[place.node]
+    if name == "previous":
+        last = node.lanes[place.lane].last_success
+        if last and results.is_lost(state.tasks[last]):
+            raise ResultLost(state.tasks[last])
+        return last and results.output_of(state.tasks[last])
+    if not isinstance(node.plan, ForEach):
+        return node.iteration - 1
+    return place.lane if name == "index" else json.decode(node.plan.items[place.lane])

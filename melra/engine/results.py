@@ -1,0 +1,42 @@
+"""A node's result, as expressions and `--reveal` see it."""
+
+from typing import Any
+
+from msgspec import json
+
+from melra.core.machines.task import TaskStatus
+from melra.core.plan import ForEach, Parallel
+from melra.core.state import Lane, Node, State, Task
+
+Json = dict[str, Any]
+
+
+def output_of(task: Task) -> Json | None:
+    """The result, or whatever an attempt that was cut short had produced."""
+    stored = task.result or task.partial_result
+    return None if stored is None else dict(json.decode(stored))
+
+
+def result_of(state: State, node: Node) -> Json | None:
+    if isinstance(node.plan, Parallel | ForEach):
+        lasts = (_last_task(state, lane) for lane in node.lanes.values())
+        return {"results": [task and output_of(task) for task in lasts]}
+    if node.task_ids:
+        return output_of(state.tasks[node.task_ids[-1]])
+    answer = state.result_of(node)
+    return None if answer is None else dict(json.decode(answer))
+
+
+def lost_in(state: State, node: Node) -> Task | None:
+    """A task that the node's result would come from, if its own had not been lost."""
+    lasts = (_last_task(state, lane) for lane in node.lanes.values())
+    return next((task for task in lasts if task and is_lost(task)), None)
+
+
+def is_lost(task: Task) -> bool:
+    return task.status is TaskStatus.VERIFIED_SUCCESS and task.result is None
+
+
+def _last_task(state: State, lane: Lane) -> Task | None:
+    task_id = lane.task_id or lane.last_success
+    return state.tasks[task_id] if task_id else None

@@ -1,0 +1,87 @@
+"""Looking at the world for evidence, under the same policy as any operation."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from melra.core.values import Evidence, Ruling
+from melra.document import BadFields
+from melra.effects.adapter import NoResult
+from melra.effects.attempt import Attempt
+from melra.effects.http.adapter import classify
+from melra.effects.http.credentials import Broker
+from melra.effects.http.model import HttpOperation
+from melra.engine import clock
+from melra.engine.runtime import Runtime
+from melra.errors import MelraError
+from melra.evidence.lookup import Result
+from melra.evidence.predicates import FilePredicate, Predicate, ResourceMatches
+from melra.evidence.verifiers import needs_result, path_of, verify
+from melra.policy.decision import Case, judge
+from melra.policy.grants import Denial, Usage
+from melra.spec.request import LOCAL_AGENT
+from melra.urls import without_query
+from melra.workspace import OutsideWorkspace, Workspace
+
+
+@dataclass(frozen=True, slots=True)
+class Witness:
+    workspace: Workspace
+    broker: Broker
+    principal: str
+
+    @classmethod
+    def of(cls, runtime: Runtime, root: str, principal: str = LOCAL_AGENT.chain) -> "Witness":
+        policies = runtime.policies
+        policy = policies.current()
+        return cls(policies.workspace(root, policy), policies.broker(policy), principal)
+
+    def verify(self, predicate: Predicate, result: Result | None) -> Evidence:
+        return verify(predicate, result, self.workspace, self._probe)
+
+    def denial(self, predicate: Predicate) -> Denial | None:
+        """Why the policy would not let it be tested."""
+        try:
+            if isinstance(predicate, FilePredicate):
+                path_of(predicate, self.workspace)
+        except OutsideWorkspace as outside:
+            return outside.code, f"its evidence {outside.message}"
+        if isinstance(predicate, ResourceMatches):
+            return self._deny(_operation(predicate.method, predicate.url, predicate.timeout_ms))
+        return None
+
+    def resources(self, predicate: Predicate) -> list[str]:
+        """What it looks at, and then all that holds that: to change one is to change the other."""
+        if isinstance(predicate, ResourceMatches) and not needs_result(predicate):
+            return [predicate.url if "?" in predicate.url else without_query(predicate.url)]
+        with suppress(OutsideWorkspace):
+            if isinstance(predicate, FilePredicate):
+                path = path_of(predicate, self.workspace)
+                return [str(each) for each in (path, *path.parents)]
+        return []
+
+    def _deny(self, operation: HttpOperation) -> Denial | None:
+        # A probe uses up nothing, or a grant's last operation could never be verified.
+        case = Case(classify(operation), self.principal)
+        decision = judge(self.broker.policy, case, clock.now(), Usage())
+        if decision.ruling is not Ruling.DENY:
+            return None
+        return decision.reason, f"for its evidence, {decision.detail}"
+
+    def _probe(self, method: str, url: str, timeout_ms: int) -> Result:
+        from melra.effects.http.sending import send
+
+        try:
+            if denial := self._deny(operation := _operation(method, url, timeout_ms)):
+                raise MelraError(*denial)
+            return send(operation, self.broker, Attempt("probe"))
+        except NoResult as silence:
+            raise MelraError(silence.fault.code, silence.fault.message) from None
+        except BadFields as unusable:
+            raise MelraError("url_invalid", str(unusable)) from None
+
+
+def _operation(method: Any, url: str, timeout_ms: int) -> HttpOperation:
+    return HttpOperation(
+        kind="http", action="request", method=method, url=url, timeout_ms=timeout_ms
+    )

@@ -1,0 +1,37 @@
+"""Finding a value in a result, and comparing it."""
+
+import json
+from typing import Any
+
+Result = dict[str, Any]
+
+MISSING = object()
+_BODY_KEYS = ("content", "stdout", "value")
+
+
+def look_up(result: Result, path: str) -> Any:
+    found: Any = result
+    keys = path.split(".")
+    if keys[0] == "json" and "json" not in result:
+        body = next((result[key] for key in _BODY_KEYS if key in result), None)
+        try:
+            found, keys = json.loads(body or ""), keys[1:]
+        except (TypeError, ValueError, RecursionError):
+            return MISSING
+    for key in keys:
+        if isinstance(found, dict) and key in found:
+            found = found[key]
+        elif isinstance(found, list) and key.isdecimal() and int(key) < len(found):
+            found = found[int(key)]
+        else:
+            return MISSING
+    return found
+
+
+def equal(left: Any, right: Any) -> bool:
+    """JSON's equality: unlike Python's, it never takes a boolean for a number."""
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(equal(left[key], right[key]) for key in left)
+    if isinstance(left, list) and isinstance(right, list):
+        return len(left) == len(right) and all(map(equal, left, right))
+    return isinstance(left, bool) == isinstance(right, bool) and bool(left == right)

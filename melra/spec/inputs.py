@@ -1,0 +1,89 @@
+"""A definition's inputs: what it declares, and the values that one run is given."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from melra.errors import InvalidDocument, Problem
+from melra.spec.definition import Input
+from melra.spec.expressions import type_of
+from melra.spec.source import parse
+from melra.spec.suggestions import suggest
+from melra.spec.validation import as_text_where_wanted
+
+_TYPES: dict[str, tuple[tuple[type, ...], str]] = {
+    "string": ((str,), "text"),
+    "number": ((int, float), "a number, such as 2.5"),
+    "integer": ((int,), "a whole number"),
+    "boolean": ((bool,), "true or false"),
+    "array": ((list,), 'a list in JSON, such as ["a", "b"]'),
+    "object": ((dict,), 'an object in JSON, such as {"a": 1}'),
+    "null": ((type(None),), "null"),
+}
+_INVALID = "workflow_inputs_invalid"
+
+
+@dataclass(frozen=True)
+class Given:
+    """`texts` come from a command line, and are read by their input's type."""
+
+    values: Mapping[str, Any] = field(default_factory=dict)
+    texts: Mapping[str, str] = field(default_factory=dict)
+
+
+def tidied(raw: Any) -> Any:
+    """A bare name declares a string, and a number as a string's default is its text."""
+    if not isinstance(raw, dict):
+        return raw
+    declared: dict[str, Any] = {name: {} if each is None else each for name, each in raw.items()}
+    for name, each in declared.items():
+        is_text = isinstance(each, dict) and each.get("type", "string") == "string"
+        if is_text and not isinstance(each.get("default", False), bool):
+            declared[name] = {**each, "default": as_text_where_wanted(str, each["default"])}
+    return declared
+
+
+def faults_of_defaults(declared: Mapping[str, Input]) -> Iterator[Problem]:
+    for name, each in declared.items():
+        if each.default is not None and not _fits(each.default, each.type):
+            fitting = next(kind for kind in _TYPES if _fits(each.default, kind))
+            message = (
+                f"is {type_of(each.default)}, but the type is {each.type}; add `type: {fitting}`"
+            )
+            yield Problem("definition_invalid", f"inputs.{name}.default", message)
+
+
+def bind(
+    declared: Mapping[str, Input], optional: set[str], given: Given
+) -> tuple[dict[str, Any], list[Problem]]:
+    """`optional` names those with a default, which may be null."""
+    values, problems = {}, []
+    for name in (each for each in (*given.values, *given.texts) if each not in declared):
+        remedy = suggest(name, declared) if declared else "It declares none"
+        problems.append(Problem(_INVALID, "inputs", f"there is no input {name!r}. {remedy}"))
+    for name, each in declared.items():
+        value = given.values.get(name, each.default)
+        if name in given.texts:
+            value = _from_text(given.texts[name], each.type)
+        elif name not in given.values and name not in optional:
+            message = f"is required; give it with --set {name}=VALUE"
+            problems.append(Problem(_INVALID, f"inputs.{name}", message))
+            continue
+        if not _fits(value, each.type) and not (value is each.default is None and name in optional):
+            message = f"the value given must be {_TYPES[each.type][1]}"
+            problems.append(Problem(_INVALID, f"inputs.{name}", message))
+        values[name] = value
+    return values, problems
+
+
+def _from_text(text: str, kind: str) -> Any:
+    if kind == "string":
+        return text
+    try:
+        return parse(text.lower() if kind == "boolean" else text, "--set")
+    except InvalidDocument:
+        return text
+
+
+def _fits(value: Any, kind: str) -> bool:
+    return isinstance(value, _TYPES[kind][0]) and isinstance(value, bool) == (kind == "boolean")

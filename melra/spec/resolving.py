@@ -1,0 +1,85 @@
+"""Putting values into what planning deferred. It is checked again, as if it had been written so."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, cast
+
+from msgspec import json
+from msgspec.structs import replace
+
+from melra.core import plan
+from melra.core.values import Fault
+from melra.evidence.redaction import scrub
+from melra.spec import definition as d
+from melra.spec import stored, templates
+from melra.spec.expressions import BadExpression, Expression, type_of
+from melra.spec.plans import plan_of
+from melra.spec.request import Request, encode_request
+from melra.spec.templates import Site
+from melra.spec.validation import validate
+
+# Gives all that these expressions read.
+Context = Callable[[list[Expression]], Mapping[str, Any]]
+
+_FROM_FIELDS = ("prompt", "assignee", "goal", "predicates", "duration_ms", "timeout_ms", "until")
+
+
+class Unresolvable(Exception):
+    def __init__(self, path: str, message: str) -> None:
+        self.fault = Fault("expression_failed", scrub(f"{path}: {message}"))
+        super().__init__(str(self.fault))
+
+
+def resolve_request(template: bytes, context: Context) -> bytes:
+    return encode_request(cast(Request, _resolve(Request, stored.as_written(template), context)))
+
+
+def is_wanted(expressions: stored.NodeExpressions, context: Context) -> bool:
+    return expressions.when is None or bool(_value("when", expressions.when, bool, context))
+
+
+def resolve_plan(
+    deferred: plan.NodePlan, expressions: stored.NodeExpressions, context: Context
+) -> plan.NodePlan | None:
+    """None if the plan is complete as it stands."""
+    if isinstance(deferred, plan.ForEach):
+        items = _value("items", expressions.items or "", list, context)
+        if len(items) > deferred.max_items:
+            message = f"there are {len(items):,}, and maxItems is {deferred.max_items:,}; raise it"
+            raise Unresolvable("items", message)
+        return replace(deferred, items=tuple(map(json.encode, items)))
+    if expressions.template is None:
+        return None
+    resolved = plan_of(_resolve(d.Node, expressions.template, context))
+    names = (name for name in _FROM_FIELDS if name in resolved.__struct_fields__)
+    return replace(deferred, **{name: getattr(resolved, name) for name in names})
+
+
+def _value(path: str, text: str, kind: type, context: Context) -> Any:
+    expression = templates.sole_expression(text)
+    try:
+        value = expression.require(context([expression]))
+    except BadExpression as bad:
+        raise Unresolvable(path, str(bad)) from None
+    if not isinstance(value, kind):
+        hint = "; compare it with ==" if kind is bool else "; from_json() parses text"
+        wanted = type_of(kind())
+        raise Unresolvable(path, f"`{expression.text}` is {type_of(value)}, not {wanted}{hint}")
+    return value
+
+
+def _resolve(shape: Any, raw: dict[str, Any], context: Context) -> Any:
+    sites: list[Site] = []
+
+    def value_at(site: Site) -> Any:
+        sites.append(site)
+        try:
+            return site.value(context(site.expressions))
+        except BadExpression as bad:
+            raise Unresolvable(site.path, str(bad)) from None
+
+    resolved, problems = validate(shape, templates.transform(shape, raw, "", value_at), "")
+    if problems:
+        path, message = problems[0].path, problems[0].message
+        cause = next((site for site in sites if path.startswith(site.path)), sites[0])
+        raise Unresolvable(path, f"{message}, with the value of `{cause.text[:200]}`")
+    return resolved

@@ -1,0 +1,49 @@
+"""How templates and a node's own expressions are kept in a plan, where the core sees only bytes."""
+
+import json
+from typing import Any, NamedTuple
+
+_TEMPLATE = b"$"  # no request begins with it
+_LISTS = ("whenTrue", "whenFalse", "branches", "body")
+
+
+class NodeExpressions(NamedTuple):
+    when: str | None
+    items: str | None
+    template: dict[str, Any] | None  # the node as written, if its own fields have expressions
+
+
+def encode_template(raw: dict[str, Any]) -> bytes:
+    return _TEMPLATE + _encode(raw)
+
+
+def is_template(request: bytes) -> bool:
+    return request.startswith(_TEMPLATE)
+
+
+def as_written(request: bytes) -> dict[str, Any]:
+    """The JSON of a request, whether it is resolved or still a template."""
+    return dict(json.loads(request.removeprefix(_TEMPLATE)))
+
+
+def encode_expressions(
+    when: str | None, items: str | None, template: dict[str, Any] | None
+) -> bytes:
+    return _encode(NodeExpressions(when, items, template))
+
+
+def decode_expressions(stored: bytes) -> NodeExpressions:
+    return NodeExpressions(*json.loads(stored))
+
+
+def without_requests(node: dict[str, Any], stand_in: dict[str, Any]) -> dict[str, Any]:
+    """A copy that is still a valid node. Its requests are resolved one by one, later."""
+    stand_ins = {key: [stand_in] for key in _LISTS} | {
+        "branches": [[stand_in]],
+        "request": stand_in,
+    }
+    return dict(json.loads(_encode({key: stand_ins.get(key, item) for key, item in node.items()})))
+
+
+def _encode(value: Any) -> bytes:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()

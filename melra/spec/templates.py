@@ -1,0 +1,153 @@
+"""`${{ }}` in a document's strings: finding the expressions, and putting their values in."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from functools import lru_cache
+from typing import Any, Literal, get_args, get_origin
+
+from msgspec import json
+
+from melra.spec import shapes
+from melra.spec.expressions import MAX_EXPRESSION_CHARS, BadExpression, Expression, parse
+from melra.urls import as_component
+
+OPENING = "${{"
+_MARK = re.compile(r"\$?\$\{\{")
+_TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`(?:\\.|[^`\\])*`|[{}]""", re.DOTALL)
+
+_URL_FIELD = re.compile(r"(?<!headers)(?<!env)\.url$")
+
+Template = tuple[str | Expression, ...]
+
+
+@dataclass(frozen=True)
+class Site:
+    """A string with expressions, and the shape of the field that it stands in."""
+
+    path: str
+    shape: Any
+    text: str
+
+    @property
+    def template(self) -> Template:
+        return scan(self.text)
+
+    @property
+    def expressions(self) -> list[Expression]:
+        return [piece for piece in self.template if isinstance(piece, Expression)]
+
+    @property
+    def is_url(self) -> bool:
+        return self.shape is str and _URL_FIELD.search(self.path) is not None
+
+    @property
+    def takes_text(self) -> bool:
+        is_word = get_origin(self.shape) is Literal
+        return self.shape in (str, datetime) or is_word
+
+    def value(self, context: Mapping[str, Any]) -> Any:
+        template = self.template
+        if (
+            len(template) == 1
+            and isinstance(only := template[0], Expression)
+            and not self.takes_text
+        ):
+            return _fitted(only, only.require(context), self.shape)
+        return "".join(
+            piece if isinstance(piece, str) else self._text(piece, context, leads=index == 0)
+            for index, piece in enumerate(template)
+        )
+
+    def _text(self, expression: Expression, context: Mapping[str, Any], *, leads: bool) -> str:
+        text = as_text(expression.require(context))
+        if not self.is_url:
+            return text
+        if leads:
+            # It gives the scheme and the host. Its braces must not read as a probe's `{{ }}`.
+            return text.replace("{", "%7B").replace("}", "%7D")
+        try:
+            return as_component(text)
+        except ValueError as error:
+            raise BadExpression(expression.text, str(error)) from None
+
+
+def transform(shape: Any, raw: Any, path: str, change: Callable[[Site], Any]) -> Any:
+    """A copy in which `change` has replaced each string that holds `${{`. Keys stay as they are."""
+    if isinstance(raw, str):
+        return change(Site(path, shape, raw)) if OPENING in raw and shape is not None else raw
+    if not isinstance(raw, dict | list):
+        return raw
+    if isinstance(raw, dict) and (union := shapes.tagged(shape)):
+        shape = union[1].get(str(raw.get(union[0])))
+    copy = {
+        key: transform(
+            Any if shape is Any else shapes.inside(shape, key), item, shapes.join(path, key), change
+        )
+        for key, item in shapes.children(raw)
+    }
+    return copy if isinstance(raw, dict) else list(copy.values())
+
+
+def has_opening(raw: Any) -> bool:
+    if isinstance(raw, str):
+        return OPENING in raw
+    return any(has_opening(item) for _, item in shapes.children(raw))
+
+
+@lru_cache(maxsize=256)
+def scan(text: str) -> Template:
+    pieces: list[str | Expression] = []
+    position = 0
+    while mark := _MARK.search(text, position):
+        pieces.append(text[position : mark.start()])
+        if mark[0] == OPENING:
+            end = _closing(text, mark.end())
+            pieces.append(parse(text[mark.end() : end]))
+            position = end + len("}}")
+        else:
+            pieces.append(OPENING)
+            position = mark.end()
+    return tuple(piece for piece in (*pieces, text[position:]) if piece != "")
+
+
+def sole_expression(text: str) -> Expression:
+    """For `when`, `items` and `outputs`, where the braces are optional."""
+    if not (text := text.strip()).startswith(OPENING):
+        try:
+            return parse(text)
+        except BadExpression:
+            if OPENING not in text:
+                raise
+    match scan(text):
+        case (Expression() as only,):
+            return only
+        case _:
+            raise BadExpression(text, "must be one expression; put all of it inside one ${{ }}")
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.encode(value).decode()
+
+
+def _closing(text: str, start: int) -> int:
+    """Braces in quotes, and those of an object that the expression builds, do not close it."""
+    depth = 0
+    for token in _TOKEN.finditer(text, start, start + 2 * MAX_EXPRESSION_CHARS):
+        if depth == 0 and text.startswith("}}", token.start()):
+            return token.start()
+        depth += {"{": 1, "}": -1}.get(token[0], 0)
+    remedy = f"within {MAX_EXPRESSION_CHARS:,} characters. For a literal ${{{{, write $${{{{"
+    raise BadExpression(text[start - len(OPENING) : start + 40], f"is not closed by }}}} {remedy}")
+
+
+def _fitted(expression: Expression, value: Any, shape: Any) -> Any:
+    """In a list or an object of strings, such as `args`, each value becomes text."""
+    if str not in get_args(shape)[-1 if get_origin(shape) is dict else 0 :][:1]:
+        return value
+    if any(item is None for _, item in shapes.children(value)):
+        raise BadExpression(expression.text, "has a null in it, where text is wanted")
+    if isinstance(value, dict):
+        return {key: as_text(item) for key, item in value.items()}
+    return [as_text(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,47 @@
+"""URLs in requests: what is accepted, and how a value goes into one."""
+
+import re
+from urllib.parse import quote, unquote
+
+MAX_URL_CHARS = 16_384
+_DOT_SEGMENTS = (".", "..")
+_SPACE_OR_CONTROL = re.compile(r"[\x00-\x20\x7f]")
+
+
+def fault_in(url: str) -> str | None:
+    import httpx
+
+    try:
+        parsed = httpx.URL(url)
+        host = parsed.host
+    except (httpx.InvalidURL, UnicodeError) as error:
+        return f"is not a URL ({error})"
+    if parsed.scheme not in ("http", "https") or not host:
+        return "must begin with http:// or https://, and a host"
+    if "%" in host or _SPACE_OR_CONTROL.search(host) or not 0 < (parsed.port or 1) < 65_536:
+        return "has a host or port that cannot be one"
+    if parsed.userinfo:
+        return "may not hold a login; put that in the policy's `credentials`"
+    # The server would resolve these after the policy had matched the path.
+    if _hides_dots(parsed.raw_path):
+        return "has an encoded `.` or `..` in its path; write the path that is meant"
+    return None
+
+
+def without_query(url: str) -> str:
+    """Normalised by the same parser that will send it."""
+    import httpx
+
+    parsed = httpx.URL(url)
+    return f"{parsed.scheme}://{parsed.netloc.decode()}{parsed.raw_path.decode().partition('?')[0]}"
+
+
+def as_component(text: str) -> str:
+    if text in _DOT_SEGMENTS:
+        raise ValueError(f"is {text!r}, which in a URL would lead to another path")
+    return quote(text, safe="")
+
+
+def _hides_dots(raw_path: bytes) -> bool:
+    segments = raw_path.decode().partition("?")[0].split("/")
+    return any(unquote(segment) in _DOT_SEGMENTS for segment in segments)
