@@ -5,7 +5,7 @@ import pytest
 from tests.engine.harness import DONE, clock_moved, finish, missing_file, witnessed
 from tests.support.documents import effect, info, node, typed, undo, write
 
-TABLES = ["streams", "tasks", "touches", "snapshots"]
+TABLES = ["streams", "pruned_uses", "tasks", "touches", "snapshots"]
 GRANTS = [
     {"id": "once", "capability": "file.write", "effects": ["mutate"], "maxOperations": 1},
     {"id": "commands", "capability": "terminal.*", "effects": ["mutate"]},

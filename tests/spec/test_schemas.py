@@ -13,7 +13,7 @@ from tests.support.machine import ROOT
 SCHEMAS = ROOT / "schemas"
 SAMPLES = {"workflow": DEFINITION, "request": REQUEST, "policy": POLICY}
 # Rules that span fields or nodes, and the format of a time, are beyond the schemas.
-BEYOND = ("is required for", "belongs to", "no node is", "time")
+BEYOND = ("give either", "is required for", "belongs to", "no node is", "time")
 
 
 def validator(name):
