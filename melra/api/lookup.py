@@ -1,17 +1,19 @@
 """Finding a run or a task by its id."""
 
 import re
+from collections.abc import Collection
 from shlex import quote
 
 from melra.engine.runtime import Runtime
 from melra.errors import NotFound
-from melra.log.store import Reader, StreamKind
+from melra.log.store import Reader, StreamKind, StreamRow, TaskRow
 from melra.log.stream import Stream
 
 _GENERATED = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _MAX_CANDIDATES = 50
 _SHORT_CHARS = 8
 _MAX_CANDIDATES_SHOWN = 5
+_MAX_MATCHES = 500
 
 
 def open_run(runtime: Runtime, run_id: str) -> Stream:
@@ -22,6 +24,17 @@ def open_run(runtime: Runtime, run_id: str) -> Stream:
             raise NotFound("workflow_not_found", f"that is a task; use `melra inspect {run_id}`")
         raise no_such_run(run_id)
     return stream
+
+
+def has_run(runtime: Runtime, run_id: str) -> bool:
+    """It loads no run. An id that never can be one's, being a task's or pruned, is an error."""
+    with runtime.journal.read() as reader:
+        row, task = reader.stream(run_id), reader.task(run_id)
+    if task:
+        raise NotFound("workflow_not_found", f"that is a task; use `melra inspect {run_id}`")
+    if row and row.kind == StreamKind.PRUNED:
+        runtime.journal.stream(run_id).state.refuse_if_pruned()
+    return row is not None
 
 
 def open_task(runtime: Runtime, task_id: str) -> Stream:
@@ -55,6 +68,26 @@ def expand(runtime: Runtime, kind: StreamKind, prefix: str) -> str:
         shown = ", ".join(found[:_MAX_CANDIDATES_SHOWN])
         raise NotFound("id_ambiguous", f"{prefix!r} begins several ids ({shown}); type more of it")
     return found[0] if found else prefix
+
+
+def matching(
+    runtime: Runtime, kind: StreamKind, prefix: str, statuses: Collection[str] = ()
+) -> list[StreamRow | TaskRow]:
+    """Those whose id starts with `prefix`, last changed first. No `statuses` means any.
+
+    It looks among the newest, and among the first by id, so its cost is bounded.
+    """
+    rows: list[StreamRow | TaskRow | None] = []
+    with runtime.journal.read() as reader:
+        is_run = kind is StreamKind.RUN
+        for status in statuses or [""]:
+            rows += (reader.runs if is_run else reader.tasks)(status or None, _MAX_MATCHES)
+        if prefix:
+            ids = reader.ids_starting(kind, prefix, _MAX_MATCHES)
+            rows += (reader.stream(each) if is_run else reader.task(each) for each in ids)
+    found = {row.id: row for row in rows if row and row.id.startswith(prefix)}.values()
+    wanted = [row for row in found if not statuses or row.status in statuses]
+    return sorted(wanted, key=lambda row: row.updated_at, reverse=True)
 
 
 def short(identifier: str) -> str:

@@ -45,10 +45,10 @@ def crashtest(
     real_effects: bool,
     max_points: int | None,
 ) -> int:
-    """Kill a workflow at each boundary, resume it, and compare. Exits 2 on a finding.
+    """Kill a workflow at each boundary, resume it, and compare.
 
     FILE is a definition, or pipeline.py:name. Each trial has a new home and its own copy of the
-    workspace. Anything beyond those is changed for real, once for each trial.
+    workspace. Anything beyond those is changed for real, once for each trial. Exits 2 on a finding.
 
     \b
     melra crashtest pipeline.py:checkout --set order_id=o-42 --setup fakes:install

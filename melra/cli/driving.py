@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from shlex import quote
 from typing import TYPE_CHECKING, Any
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from melra.cli.arguments import Pair, input_option, yes_option
+from melra.cli.footer import Footer, can_be_shown
 from melra.cli.session import Session, app_option
 from melra.cli.stopping import stopping_gently
 from melra.cli.text import stdout_to_stderr
@@ -54,7 +55,9 @@ class Driving:
         """Takes the first step. Then, on a terminal, asks about what waits and goes on."""
         from melra.api.runs import Replies
 
-        with self._executing(stream):
+        footer = Footer()
+        progress = self._progress(stream, footer)
+        with self._executing(stream, footer), progress():
             first(self.replies, self.options)
         while self.session.can_ask and not self.interrupted:
             from melra.cli.asking import ask_about_waits
@@ -66,18 +69,29 @@ class Driving:
                 # The summary is still shown, since it says how to come back.
                 self.options.interruption.request()
                 return
-            with self._executing(stream):
+            with self._executing(stream, footer), progress():
                 again(Replies(self.replies.by), self.options)
 
+    def _progress(
+        self, stream: "Stream", footer: Footer
+    ) -> Callable[[], AbstractContextManager[None]]:
+        if stream.state.run is None or not can_be_shown():
+            return nullcontext
+        from melra.cli.live import LiveProgress
+
+        return LiveProgress(self.session.runtime.journal, stream, footer).showing
+
     @contextmanager
-    def _executing(self, stream: "Stream") -> Iterator[None]:
+    def _executing(self, stream: "Stream", footer: Footer) -> Iterator[None]:
         from melra.api.exits import app_flag
         from melra.engine.driving import BodyBug
 
         is_program = stream.state.run is not None and stream.state.run.is_program
         try:
             with (
-                stopping_gently(self.options.interruption, is_program=is_program),
+                stopping_gently(
+                    self.options.interruption, is_program=is_program, erasure=footer.erasure
+                ),
                 stdout_to_stderr(),
             ):
                 yield

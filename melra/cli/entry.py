@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import suppress
 from copy import copy
 from textwrap import TextWrapper
 from typing import NoReturn
@@ -9,7 +10,8 @@ from typing import NoReturn
 import click
 
 from melra import __version__
-from melra.cli import crashtest, log, tasks, worker, workflow
+from melra.cli import completion, crashtest, log, tasks, watch, worker, workflow
+from melra.cli.sections import Sectioned
 from melra.cli.session import Session, command, json_option, verbose_option
 from melra.cli.text import printable, silence
 from melra.errors import InvalidDocument, MelraError
@@ -17,7 +19,18 @@ from melra.errors import InvalidDocument, MelraError
 EXIT_INTERRUPTED = 130
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    cls=Sectioned,
+    sections={
+        "Do work": "workflow run worker",
+        "Decide": "approve reject judge resolve",
+        "Look": "status watch tasks inspect export",
+        "Check and maintain": "policy crashtest log",
+        "Other": "completion version",
+    },
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="Each command's --help has examples.",
+)
 @click.version_option(__version__, message="%(version)s")
 @json_option
 @verbose_option
@@ -25,7 +38,7 @@ def melra() -> None:
     """Durable workflows for steps that must not happen twice.
 
     \b
-    melra workflow run release.json    plan a workflow and drive it
+    melra workflow run release.yaml    plan a workflow and drive it
     melra workflow resume RUN          continue it after a wait or a crash
     melra status                       see what needs you
 
@@ -35,7 +48,11 @@ def melra() -> None:
 
 @command(melra)
 def version(session: Session) -> None:
-    """Print the version."""
+    """Print the version.
+
+    \b
+    melra version
+    """
     session.show(
         {"product": "MELRA", "version": __version__}, lambda screen: screen.say(__version__)
     )
@@ -43,6 +60,8 @@ def version(session: Session) -> None:
 
 melra.add_command(workflow.workflow)
 melra.add_command(worker.worker)
+melra.add_command(watch.watch)
+melra.add_command(completion.completion)
 melra.add_command(log.log)
 melra.add_command(crashtest.crashtest)
 for each in tasks.COMMANDS:
@@ -55,6 +74,8 @@ melra.add_command(_export, "export")
 def main() -> NoReturn:
     if sys.stdout is None:
         sys.stdout = open(os.devnull, "w")  # noqa: SIM115 (it lasts as long as the process)
+    if os.environ.get(completion.VARIABLE):
+        _complete()
     try:
         _refuse_undecodable(sys.argv[1:])
         code = melra.main(prog_name="melra", standalone_mode=False)
@@ -72,6 +93,13 @@ def main() -> NoReturn:
     except OSError as error:
         _fail("system_error", f"{error}. Mend that, then try again")
     sys.exit(code if isinstance(code, int) else 0)
+
+
+def _complete() -> NoReturn:
+    # An error would land in the middle of what is being typed. Running the command reports it.
+    with suppress(Exception, KeyboardInterrupt):
+        melra.main(prog_name="melra", complete_var=completion.VARIABLE)
+    sys.exit(0)
 
 
 def _refuse_undecodable(arguments: list[str]) -> None:

@@ -58,6 +58,7 @@ app_option = click.option(
 class Session:
     def __init__(self, context: click.Context, as_json: bool) -> None:
         self._context = context
+        self._as_json = as_json
         self.for_people = not as_json and sys.stdout.isatty()
         self.can_ask = self.for_people and sys.stdin is not None and sys.stdin.isatty()
 
@@ -123,6 +124,13 @@ class Session:
             from msgspec import json as fast_json
 
             _write(fast_json.format(fast_json.encode(document), indent=2))
+
+    def show_source(self, key: str, source: str) -> None:
+        """Text in another language is printed as it is, piped or not, unless JSON was asked for."""
+        if self._as_json:
+            self.show({key: source}, lambda screen: None)
+        else:
+            _write(source.encode())
 
 
 def _write(data: bytes) -> None:

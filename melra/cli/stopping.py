@@ -2,7 +2,7 @@
 
 import os
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from melra.engine.options import STOP_GRACE_SECONDS, Interruption
@@ -18,12 +18,20 @@ _STOPPING_PROGRAM = (
 
 
 @contextmanager
-def stopping_gently(interruption: Interruption, *, is_program: bool) -> Iterator[None]:
+def stopping_gently(
+    interruption: Interruption, *, is_program: bool, erasure: Callable[[], str] = str
+) -> Iterator[None]:
+    """`erasure` gives what clears live progress off the terminal."""
+
+    def say(message: bytes) -> None:
+        with suppress(OSError):
+            os.write(2, erasure().encode() + message)
+
     def handle(number: int, frame: object) -> None:
         if not interruption.requested:
-            with suppress(OSError):
-                os.write(2, _STOPPING_PROGRAM if is_program else _STOPPING)
+            say(_STOPPING_PROGRAM if is_program else _STOPPING)
         elif is_program:
+            say(b"")
             # Nothing else stops a step that is running on a thread. The log is ready for it.
             signal.signal(number, signal.SIG_DFL)
             signal.raise_signal(number)

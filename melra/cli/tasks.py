@@ -1,8 +1,9 @@
 """Commands for single tasks: running one, deciding on one, and looking."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,9 +14,10 @@ from melra.cli.arguments import (
     request_option,
     status_option,
 )
+from melra.cli.completion import task_ids
 from melra.cli.driving import Driving, drives
 from melra.cli.session import Session, app_option, command
-from melra.core.machines.task import UNSTARTED, TaskStatus
+from melra.core.machines.task import OPEN, UNSETTLED, UNSTARTED, TaskStatus
 from melra.errors import Refused
 
 if TYPE_CHECKING:
@@ -27,16 +29,32 @@ _EXIT_CODES = {
     TaskStatus.POLICY_BLOCKED: 4,
 }
 
-_task_argument = click.argument("task")
 _reason_option = click.option("--reason", metavar="TEXT", help="Why; it is kept in the receipt.")
+
+
+def _task_argument(*statuses: TaskStatus) -> Callable[[Any], Any]:
+    """The shell offers the tasks that have one of `statuses`."""
+    return click.argument("task", shell_complete=task_ids(*statuses))
 
 
 @command()
 @request_option
-@click.option("--task", metavar="TASK", help="Execute a task that was planned earlier.")
+@click.option(
+    "--task",
+    metavar="TASK",
+    shell_complete=task_ids(*UNSTARTED, *OPEN),
+    help="Execute a task that was planned earlier.",
+)
 @drives(whole_run=False)
 def run(session: Session, driving: Driving, request: Path | None, task: str | None) -> int:
-    """Run one task. Exits 0 if verified, 3 if it needs approval, 4 if blocked, otherwise 2."""
+    """Run one task, outside any workflow.
+
+    Exits 0 if it is verified, 3 if it needs approval, 4 if it is blocked, and otherwise 2.
+
+    \b
+    melra run --request refund.yaml
+    melra run --task 3f2a9c1e --yes
+    """
     from melra.api.tasks import execute
     from melra.api.views.tasks import execution_view
     from melra.engine.planner import plan_task
@@ -62,10 +80,15 @@ def run(session: Session, driving: Driving, request: Path | None, task: str | No
 
 
 @command()
-@_task_argument
+@_task_argument()
 @click.option("--reveal", is_flag=True, help="Show the exact request and result.")
 def inspect(session: Session, task: str, reveal: bool) -> None:
-    """Show a task, with its receipts and certificate."""
+    """Show a task, with its receipts and certificate.
+
+    \b
+    melra inspect 3f2a9c1e
+    melra inspect 3f2a9c1e --reveal
+    """
     from melra.api.views.tasks import inspection_view
 
     stream, task_id = session.open_task(task)
@@ -75,10 +98,17 @@ def inspect(session: Session, task: str, reveal: bool) -> None:
 
 
 @command()
-@_task_argument
+@_task_argument(TaskStatus.AWAITING_APPROVAL)
 @_reason_option
 def approve(session: Session, task: str, reason: str | None) -> None:
-    """Approve a task as an operator. It runs when its run, or the task, is next driven."""
+    """Approve a task that awaits approval.
+
+    On a terminal it shows the exact operation and asks. The task runs when its run, or the task
+    itself, is next driven.
+
+    \b
+    melra approve 3f2a9c1e --reason "checked with finance"
+    """
     from melra.api import tasks
 
     stream, task_id = _confirmed(session, task, "Approve")
@@ -87,10 +117,16 @@ def approve(session: Session, task: str, reason: str | None) -> None:
 
 
 @command()
-@_task_argument
+@_task_argument(TaskStatus.AWAITING_APPROVAL)
 @_reason_option
 def reject(session: Session, task: str, reason: str | None) -> None:
-    """Refuse a task that awaits approval. Its node fails."""
+    """Refuse a task that awaits approval.
+
+    Its node fails.
+
+    \b
+    melra reject 3f2a9c1e --reason "wrong account"
+    """
     from melra.api import tasks
 
     stream, task_id = _confirmed(session, task, "Reject")
@@ -99,7 +135,7 @@ def reject(session: Session, task: str, reason: str | None) -> None:
 
 
 @command()
-@_task_argument
+@_task_argument(*UNSETTLED)
 @click.option(
     "--as",
     "verdict",
@@ -114,7 +150,14 @@ def reject(session: Session, task: str, reason: str | None) -> None:
 def resolve(
     session: Session, task: str, verdict: str, result: str | None, reason: str | None
 ) -> None:
-    """Settle a task that is in doubt, on your word. The receipt names you."""
+    """Settle a task that is in doubt, on your word.
+
+    The receipt names you.
+
+    \b
+    melra resolve 3f2a9c1e --as applied --result '{"id": "re_81"}'
+    melra resolve 3f2a9c1e --as not-applied --reason "no such refund"
+    """
     from melra.api import tasks
     from melra.core.commands import Resolution
     from melra.spec.source import parse
@@ -129,14 +172,27 @@ def resolve(
 
 
 @command()
-@_task_argument
+@_task_argument(TaskStatus.WAITING_USER)
 @click.option("--judgement", metavar="ID", help="Which question, if the task has more than one.")
-@click.option("--verdict", required=True, type=click.Choice(["yes", "no", "cannot_tell"]))
+@click.option(
+    "--verdict",
+    required=True,
+    type=click.Choice(["yes", "no", "cannot_tell"]),
+    metavar="VERDICT",
+    help="yes: it succeeded. no: it is partial. cannot_tell: a change is then in doubt.",
+)
 @_reason_option
 def judge(
     session: Session, task: str, judgement: str | None, verdict: str, reason: str | None
 ) -> None:
-    """Answer a task's `semantic` question. Whoever planned the task cannot."""
+    """Answer a task's semantic question.
+
+    Whoever planned the task cannot.
+
+    \b
+    melra judge 3f2a9c1e --verdict yes
+    melra judge 3f2a9c1e --judgement 7be0 --verdict no --reason "wrong tone"
+    """
     from melra.api import tasks
     from melra.api.views.tasks import task_view
     from melra.core.commands import Judge, Verdict
@@ -161,7 +217,11 @@ def judge(
 @status_option(TaskStatus)
 @limit_option
 def list_(session: Session, status: str | None, limit: int | None) -> None:
-    """List tasks, newest first."""
+    """List tasks, newest first.
+
+    \b
+    melra tasks --status awaiting_approval
+    """
     from melra.api.listings import list_tasks
 
     listing = list_tasks(session.runtime, status, page_size(session, limit))
@@ -170,7 +230,11 @@ def list_(session: Session, status: str | None, limit: int | None) -> None:
 
 @command()
 def status(session: Session) -> None:
-    """Count runs and tasks by status."""
+    """Count runs and tasks, and see what needs you.
+
+    \b
+    melra status
+    """
     from melra.api.listings import summary
 
     counts = summary(session.runtime)
@@ -179,14 +243,24 @@ def status(session: Session) -> None:
 
 @click.group()
 def policy() -> None:
-    """See what the policy allows."""
+    """See what the policy allows.
+
+    \b
+    melra policy test --request refund.yaml
+    """
 
 
 @command(policy)
 @request_option
 @app_option
 def test(session: Session, request: Path | None) -> None:
-    """Show what the policy would decide about a request. Nothing is stored."""
+    """Show what the policy would decide about a request.
+
+    Nothing is stored.
+
+    \b
+    melra policy test --request refund.yaml
+    """
     from melra.api.views.tasks import assessment_view
     from melra.engine.planner import assess_request
 

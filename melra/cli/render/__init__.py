@@ -1,8 +1,9 @@
-"""Output for people, on rich. It is imported only when stdout is a terminal."""
+"""Output for people, on rich. It is imported only when there is a terminal."""
 
 from melra.cli.render.crashes import show_crash_report
 from melra.cli.render.lists import (
     show_events,
+    show_feed_entry,
     show_runs,
     show_summary,
     show_tasks,
@@ -20,6 +21,7 @@ class Pages(Screen):
     backup = show_backup
     crash_report = show_crash_report
     events = show_events
+    feed_entry = show_feed_entry
     log_report = show_log_report
     pruning = show_pruning
     run = show_run

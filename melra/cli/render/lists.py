@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Any
 
 from melra.api.exits import Exit
+from melra.api.feed import Entry
 from melra.api.lookup import short
 from melra.cli.render.screen import Piece, Screen, count, styled
 from melra.cli.render.tasks import show_exits
@@ -13,10 +14,11 @@ Json = dict[str, Any]
 
 _NEEDING_A_PERSON = ("recovery_required", "awaiting_approval", "awaiting_input")
 _TELLING = {
-    "status": "{}",
+    "nodeType": "{}",
     "error": "{}",
     "name": "{}",
     "by": "by {}",
+    "resolvedBy": "by {}",
     "reason": "({})",
     "epoch": "epoch {}",
 }
@@ -58,13 +60,26 @@ def show_events(screen: Screen, events: list[Json], state: State | None = None) 
         if "place" in data:
             nodes_by_task[data["taskId"]] = data["place"]["node"]
         about = data.get("nodeId") or nodes_by_task.get(data.get("taskId", ""), "")
-        facts = [form.format(data[key]) for key, form in _TELLING.items() if key in data]
+        facts = [data.get("status"), *_facts(data)]
         when = f"{event['sequence']:>4} {_local(event['occurredAt'], '%H:%M:%S')}"
         rows.append(((when, "dim"), event["type"], "  ".join(filter(None, (about, *facts)))))
     if rows:
         screen.table(("", "", ""), rows)
     else:
         screen.say("No events after that one.")
+
+
+def show_feed_entry(screen: Screen, entry: Entry) -> None:
+    event, data = entry.event, entry.event["data"]
+    said: list[Piece] = [(entry.node_id, "bold")] if entry.node_id else []
+    said += [styled(data["status"])] if "status" in data else []
+    said += _facts(data)
+    screen.prose(
+        (_local(event["occurredAt"], "%H:%M:%S"), "dim"),
+        f"  {short(event['aggregateId']):<8}  ",
+        (f"{event['type']:<23}", "dim"),
+        *(piece for each in said for piece in ("  ", each)),
+    )
 
 
 def show_summary(screen: Screen, summary: Json) -> None:
@@ -84,6 +99,18 @@ def show_summary(screen: Screen, summary: Json) -> None:
         if status in summary[key]
     ]
     show_exits(screen, exits)
+
+
+def _facts(data: Json) -> list[str]:
+    """What is worth a person's reading in an event, beside its status."""
+    facts = [form.format(data[key]) for key, form in _TELLING.items() if key in data]
+    if operation := data.get("assessment"):
+        facts.append(f"{operation['capability']} on {operation['target']}")
+    if approval := data.get("approval"):
+        facts.append(f"by {approval['by']}")
+    if verdict := data.get("verdict"):
+        facts.append(verdict["summary"])
+    return facts + [each["question"] for each in data.get("judgements", ())]
 
 
 def _show_end(screen: Screen, listing: Json, has_rows: bool, when_empty: str) -> None:

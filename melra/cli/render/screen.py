@@ -36,7 +36,7 @@ _STYLES = {
 }
 
 
-def styled(status: str) -> Piece:
+def styled(status: str) -> tuple[str, str]:
     return status, next((style for style, names in _STYLES.items() if status in names), "dim")
 
 
@@ -52,16 +52,16 @@ class Screen:
 
     def say(self, *pieces: Piece, multiline: bool = False, end: str = "\n") -> None:
         # Left unwrapped, so that a command stays one line when it is copied.
-        self._console.print(_text(pieces, multiline), soft_wrap=True, end=end)
+        self._console.print(as_text(pieces, multiline), soft_wrap=True, end=end)
 
     def prose(self, *pieces: Piece, multiline: bool = False) -> None:
         """Breaks between words. Later lines are indented, so that none can pass for one of ours."""
-        self._hang(Text(), _text(pieces, multiline), len(_GAP))
+        self._hang(Text(), as_text(pieces, multiline), len(_GAP))
 
     def table(self, headers: Sequence[str], rows: Iterable[Sequence[Piece]]) -> None:
         """Only the last column gives way when the terminal is narrow. Nothing is cut off."""
         heading = [[(header, "dim") for header in headers]] if any(headers) else []
-        cells = [[_text([cell], multiline=False) for cell in row] for row in (*heading, *rows)]
+        cells = [[as_text([cell]) for cell in row] for row in (*heading, *rows)]
         widths = [max(row[at].cell_len for row in cells) for at in range(len(headers) - 1)]
         indent = sum(widths) + len(_GAP) * len(widths)
         for *lead, last in cells:
@@ -91,7 +91,7 @@ class Screen:
             self._console.print(line, soft_wrap=True)
 
 
-def _text(pieces: Iterable[Piece], multiline: bool) -> Text:
+def as_text(pieces: Iterable[Piece], multiline: bool = False) -> Text:
     text = Text()
     for piece in pieces:
         words, style = (piece, "") if isinstance(piece, str) else piece

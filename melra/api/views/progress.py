@@ -1,0 +1,108 @@
+"""What a run is doing at this moment. The cost of a glance does not depend on the run's size."""
+
+from itertools import islice
+from typing import NamedTuple
+
+from melra.core.machines.node import ACTIVE, PROCEEDING, NodeStatus
+from melra.core.machines.task import TaskStatus
+from melra.core.plan import ForEach, Parallel, Sleep
+from melra.core.state import Node, Run, State, Task
+
+# Of each queue, only this many are looked at.
+_MAX_SEEN = 20
+
+
+class Fan(NamedTuple):
+    """A node with many lanes."""
+
+    node_id: str
+    done: int
+    failed: int
+    total: int
+
+
+class Activity(NamedTuple):
+    node_id: str
+    lane: int | None  # only in a fan
+    goal: str
+    status: TaskStatus  # `planned` while it waits to be tried again
+    since: int
+    failures: int
+
+
+class Progress(NamedTuple):
+    name: str
+    status: str
+    counts: dict[NodeStatus, int]
+    fans: list[Fan]
+    activities: list[Activity]
+    wakes: list[tuple[str, int]]  # each sleeping node, and when it wakes
+    unlisted: int  # running tasks and sleeping nodes beyond those above
+    busy_since: int | None  # when the oldest running task began
+
+
+class Onlooker:
+    """It remembers the fans that it has seen, or one would vanish between two of its tasks."""
+
+    def __init__(self) -> None:
+        self._fans: list[str] = []
+
+    def glance(self, state: State) -> Progress | None:
+        """The caller holds the journal's lock. None while the state is being loaded again."""
+        if (run := state.run) is None:
+            return None
+        running = [state.tasks[each] for each in islice(state.running, _MAX_SEEN)]
+        examined = (state.tasks[each] for each in islice(state.to_examine, _MAX_SEEN))
+        queued = list(islice(state.agenda, _MAX_SEEN))
+        tasks = [
+            *running,
+            *(task for task in examined if task.status is TaskStatus.VERIFYING),
+            *filter(None, (_to_be_retried(state, *place) for place in queued)),
+        ]
+        activities = [_activity(state, task) for task in tasks]
+        seen = [*self._fans, *(each.node_id for each in activities), *(name for name, _ in queued)]
+        nodes = (state.nodes[name] for name in dict.fromkeys(seen) if name in state.nodes)
+        fans = [_fan(node) for node in nodes if _is_fan(node) and node.status in PROCEEDING]
+        self._fans = [fan.node_id for fan in fans[:_MAX_SEEN]]
+        timed = (state.nodes[each] for each in islice(run.timers, _MAX_SEEN))
+        wakes = [(n.id, n.wake_at) for n in timed if isinstance(n.plan, Sleep) and n.wake_at]
+        return Progress(
+            run.created.name,
+            run.status.value,
+            _counts(run),
+            fans,
+            activities,
+            wakes,
+            len(state.running) - len(running) + max(0, run.sleepers - len(wakes)),
+            running[0].started_at if running else None,
+        )
+
+
+def _counts(run: Run) -> dict[NodeStatus, int]:
+    # A compensation is pending all along, and will most likely never run.
+    pending = 0 if run.is_program or run.ending else max(0, run.incomplete - run.count(ACTIVE))
+    counts = run.tally | {NodeStatus.PENDING: pending}
+    return {status: counts[status] for status in reversed(NodeStatus) if counts.get(status)}
+
+
+def _to_be_retried(state: State, node_id: str, lane_number: int) -> Task | None:
+    lane = state.nodes[node_id].lanes.get(lane_number)
+    task = state.tasks[lane.task_id] if lane and lane.task_id else None
+    return task if task and task.failures and task.status is TaskStatus.PLANNED else None
+
+
+def _activity(state: State, task: Task) -> Activity:
+    assert task.place is not None
+    lane = task.place.lane if _is_fan(state.nodes[task.place.node]) else None
+    since = task.started_at or task.updated_at
+    return Activity(task.place.node, lane, task.brief.goal, task.status, since, task.failures)
+
+
+def _is_fan(node: Node) -> bool:
+    return isinstance(node.plan, ForEach | Parallel) and not node.unprepared
+
+
+def _fan(node: Node) -> Fan:
+    total = len(node.plan.items if isinstance(node.plan, ForEach) else node.plan.lanes)
+    done = node.tally.get(TaskStatus.VERIFIED_SUCCESS, 0)
+    return Fan(node.id, done, node.tally.get(TaskStatus.FAILED, 0), total)

@@ -1,0 +1,112 @@
+"""`melra watch`: events from every process, as they are appended."""
+
+import json
+import select
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, NoReturn
+
+import click
+
+from melra.cli.completion import run_ids
+from melra.cli.session import Session, command
+from melra.cli.text import printable, silence
+
+if TYPE_CHECKING:
+    from melra.api.feed import Entry, Feed
+
+_POLL_MS = 200
+
+
+@command()
+@click.argument("run", required=False, shell_complete=run_ids())
+@click.option(
+    "--last",
+    type=click.IntRange(0),
+    default=10,
+    show_default=True,
+    metavar="N",
+    help="Begin with up to this many earlier events.",
+)
+def watch(session: Session, run: str | None, last: int) -> None:
+    """Show events as they happen, until stopped.
+
+    It shows those of RUN, or of every run and task, whichever process drives them. They are
+    redacted. Piped, each is one line of JSON.
+
+    \b
+    melra watch
+    melra watch release-42 | jq -r .type
+    """
+    with _until_stopped():
+        _follow(session, _open_feed(session, run, last))
+
+
+def _open_feed(session: Session, run: str | None, last: int) -> "Feed":
+    from melra.api.feed import Feed
+    from melra.log.opening import DATABASE_FILE
+
+    runtime = session.runtime
+    run_id = run and _run_id(session, run)
+    if not run and session.for_people:
+        session.screen.prose((f"Watching {runtime.settings.home}. Ctrl-C stops.", "dim"))
+    if runtime.journal.is_stored:
+        return Feed(runtime.journal, run_id or None, last)
+    while not (runtime.settings.home / DATABASE_FILE).exists():
+        _pause()
+    # All that a new store holds has happened since the watching began.
+    return Feed(session.open_runtime(long_lived=False).journal, run_id or None, sys.maxsize)
+
+
+def _run_id(session: Session, prefix: str) -> str:
+    from melra.api.lookup import has_run
+
+    run_id = session.run_id(prefix)
+    if not has_run(session.runtime, run_id):
+        click.echo(f"melra: no run is {printable(run_id)} yet; waiting for it", err=True)
+    elif session.for_people:
+        session.screen.prose((f"Watching run {run_id}. Ctrl-C stops.", "dim"))
+    return run_id
+
+
+def _follow(session: Session, feed: "Feed") -> NoReturn:
+    while True:
+        while entries := feed.read():
+            for entry in entries:
+                _show(session, entry)
+        _pause()
+
+
+def _show(session: Session, entry: "Entry") -> None:
+    if session.for_people:
+        session.screen.feed_entry(entry)
+    else:
+        # Escaping all that is not ASCII keeps each event on one line, for any reader.
+        click.echo(json.dumps(entry.event, separators=(",", ":")))
+
+
+def _pause() -> None:
+    """Also notices a reader that has gone, which otherwise only the next event would."""
+    poller = select.poll()
+    if not sys.stdout.isatty():
+        poller.register(sys.stdout, select.POLLERR | select.POLLHUP)
+    for _, happened in poller.poll(_POLL_MS):
+        if happened & select.POLLNVAL:  # macOS cannot poll a device
+            select.poll().poll(_POLL_MS)
+        else:
+            raise BrokenPipeError
+
+
+@contextmanager
+def _until_stopped() -> Iterator[None]:
+    """Being stopped is how it ends, and so is no failure."""
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with suppress(KeyboardInterrupt, BrokenPipeError):
+            yield
+        # What is left in the buffer must not keep it waiting for a reader.
+        silence(sys.stdout)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
