@@ -81,7 +81,8 @@ class Resolver:
                 faults[name] = scrub(str(bad))
             except ResultLost as lost:
                 faults[name] = f"it needs the result of task {lost.task.id}, which was lost"
-        return values, faults
+        # A copy, since parsed values are cached and the caller may change what it is given.
+        return json.decode(json.encode(values)), faults
 
     def _context(
         self, state: State, place: Place | None, expressions: list[Expression]

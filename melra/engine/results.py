@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import json
 
+from melra.core.machines.node import NodeStatus
 from melra.core.machines.task import TaskStatus
 from melra.core.plan import ForEach, Parallel
 from melra.core.state import Lane, Node, State, Task
@@ -18,6 +19,8 @@ def output_of(task: Task) -> Json | None:
 
 
 def result_of(state: State, node: Node) -> Json | None:
+    if node.unprepared or node.status in (NodeStatus.PENDING, NodeStatus.SKIPPED):
+        return None
     if isinstance(node.plan, Parallel | ForEach):
         lasts = (_last_task(state, lane) for lane in node.lanes.values())
         return {"results": [task and output_of(task) for task in lasts]}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -17,7 +17,10 @@ from melra.spec.graph import Graph, Vertex
 from melra.spec.plans import parts_of, plan_of
 from melra.spec.request import Request, encode_request
 from melra.spec.shapes import find
+from melra.spec.stored import NodeExpressions, encode_expressions
 from melra.spec.validation import as_text_where_wanted, validate, without_schema
+
+_WITH_INPUTS = ", with these inputs"
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,11 @@ class Compiled:
     inputs: Mapping[str, Any]
     plans: tuple[plan.NodePlan, ...]
     terms: dict[str, plan.Terms]
+
+
+class _Draft(NamedTuple):
+    plan: plan.NodePlan  # without its dependencies
+    expressions: NodeExpressions
 
 
 def compile_definition(
@@ -42,24 +50,36 @@ def compile_definition(
         return None, [*problems, Problem(INVALID, "nodes", message)]
 
     raw_nodes = [{"type": "operation", **n} if isinstance(n, dict) else n for n in raw.pop("nodes")]
-    declared = raw["inputs"] if isinstance(raw.get("inputs"), dict) else ()
-    defer = partial(Deferral, declared, values, partial(_vet_part, vet))
-    graph, drafts = Graph(raw_nodes), []
+    defer = partial(Deferral, inputs.types_of(raw.get("inputs")), partial(_vet_part, vet))
+    graph, expands = Graph(raw_nodes), raw.get("schemaVersion") != "1.0.0"
+    drafts: dict[str, _Draft] = {}
+    if_it_runs: dict[str, list[Problem]] = {}
     # Nodes are validated one at a time, so that only their compiled form stays in memory.
     for index, raw_node in enumerate(raw_nodes):
-        path, deferral = f"nodes[{index}]", defer()
-        draft = _compile_node(raw_node, path, deferral, expands=raw.get("schemaVersion") != "1.0.0")
+        path, deferral = f"nodes[{index}]", defer(values)
+        draft = _compile_node(raw_node, path, deferral, expands=expands)
+        if deferral.problems and deferral.used_inputs:
+            with_inputs, deferral = deferral.problems, defer(None)
+            sampled = _compile_node(raw_node, path, deferral, expands=expands)
+            draft, always = draft or sampled, {problem.path for problem in deferral.problems}
+            found = (problem for problem in with_inputs if problem.path not in always)
+            if_it_runs[path] = [_naming_node(each, raw_node, _WITH_INPUTS) for each in found]
         graph.note_reads(path, deferral.named)
-        drafts.append((draft, deferral.expressions))
+        if draft:
+            drafts[draft.id] = _Draft(draft, deferral.expressions)
         problems += (_naming_node(fault, raw_node) for fault in deferral.problems)
-    outputs = defer()
+    outputs = defer(None)
     for name, text in raw["outputs"].items() if isinstance(raw.get("outputs"), dict) else ():
         if isinstance(text, str):
             outputs.check(text, f"outputs.{name}")
     graph.note_reads("outputs", outputs.named)
-    if problems := [*problems, *outputs.problems, *graph.close()]:
+    problems += (*outputs.problems, *graph.close())
+    # An input may well be empty for a node that is then skipped.
+    optional = graph.optional_paths() if if_it_runs else set()
+    problems += (each for path in if_it_runs if path not in optional for each in if_it_runs[path])
+    if problems:
         return None, problems
-    linked = [_link(draft, graph.vertices[draft.id], own) for draft, own in drafts if draft]
+    linked = [_link(draft, graph.vertices[name], drafts) for name, draft in drafts.items()]
     terms = {each.id: its_terms for each, its_terms in linked if its_terms != plan.NO_TERMS}
     return Compiled(header, values or {}, tuple(each for each, _ in linked), terms), []
 
@@ -83,25 +103,28 @@ def _compile_node(
     if isinstance(raw, dict):
         raw = deferral.of_node(raw, path, expands=expands)
     node, faults = validate(d.Node, raw, INVALID, path)
-    reported = tuple(problem.path for problem in deferral.problems)
+    reported = {problem.path for problem in deferral.problems}
     deferral.problems += (fault for fault in faults if fault.path not in reported)
     templates = {}
     for where, part in parts_of(node, path) if node else _sound_parts(raw, path):
-        if where not in deferral.vetted:
+        if where in deferral.deferred:
+            templates[id(part)] = deferral.deferred[where]
+        else:
             deferral.problems += deferral.vet(part, where)
-        elif where in deferral.requests:
-            templates[id(part)] = deferral.requests[where]
     if node is None:
         return None
     return plan_of(node, lambda request: templates.get(id(request)) or encode_request(request))
 
 
 def _link(
-    draft: plan.NodePlan, vertex: Vertex, expressions: bytes | None
+    draft: _Draft, vertex: Vertex, drafts: Mapping[str, _Draft]
 ) -> tuple[plan.NodePlan, plan.Terms]:
+    expressions = draft.expressions
+    if vertex.borrows_when_of and expressions.when is None:
+        expressions = expressions._replace(when=drafts[vertex.borrows_when_of].expressions.when)
     gate = {"gate": vertex.gate} if vertex.gate else {}
-    terms = plan.Terms(tuple(vertex.after), vertex.continues, expressions)
-    return replace(draft, depends_on=tuple(vertex.needs), **gate), terms
+    terms = plan.Terms(tuple(vertex.after), vertex.continues, encode_expressions(expressions))
+    return replace(draft.plan, depends_on=tuple(vertex.needs), **gate), terms
 
 
 def _sound_parts(raw_node: Any, path: str) -> Iterator[tuple[str, Request | Predicate]]:
@@ -118,8 +141,8 @@ def _vet_part(vet: Vet, part: Request | Predicate, path: str) -> list[Problem]:
     return [Problem(INVALID, f"{path}.requestKey", message), *vet(part, path)]
 
 
-def _naming_node(problem: Problem, raw_node: Any) -> Problem:
+def _naming_node(problem: Problem, raw_node: Any, remark: str = "") -> Problem:
     name = raw_node.get("id") if isinstance(raw_node, dict) else None
     if not isinstance(name, str):
         return problem
-    return problem._replace(message=f"{problem.message} (node {name[:200]!r})")
+    return problem._replace(message=f"{problem.message} (node {name[:200]!r}{remark})")

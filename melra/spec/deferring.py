@@ -4,22 +4,22 @@ A request with expressions is stored as a template, and is judged again once it 
 """
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import Any, Literal, get_args, get_origin
 
 from melra.errors import Problem
 from melra.evidence.predicates import Predicate
 from melra.spec import definition as d
-from melra.spec import references, shapes, stored, templates
+from melra.spec import references, samples, shapes, stored, templates
 from melra.spec.expressions import BadExpression, Expression
 from melra.spec.request import Request
 from melra.spec.templates import Site
 from melra.spec.validation import validate
 
 INVALID = "definition_invalid"
+NODE_FIELDS = ("prompt", "assignee", "goal", "durationMs", "timeoutMs", "until")
 # Finds what is wrong with a request or a predicate beyond its shape, such as a denial.
 Vet = Callable[[Request | Predicate, str], list[Problem]]
 
@@ -28,47 +28,42 @@ _STAND_INS: dict[Any, dict[str, Any]] = {
     Request: {"goal": "-", "operation": {"kind": "system", "action": "info"}},
     Predicate: {"type": "exit_code", "value": 0},
 }
-_NODE_FIELDS = re.compile(r"\.(prompt|assignee|goal|durationMs|timeoutMs|until)$")
-_TAGS = re.compile(r"\.(kind|action|type)$")
-# A denial says nothing if a sample stood where it was decided.
-_DECIDES_ALL = re.compile(r"\.(command|function|verifier)$")
-_DECIDES_EFFECT = re.compile(r"\.operation\.args(\[0\])?$")
-_ABOUT_EFFECT = ("mutation_requires_evidence", "mutations_disabled", "effect_forbidden_by_request")
-_HAS_HOST = re.compile(r"[^/]*//[^/?#]+[/?#]")
+_TAGS = (".kind", ".action", ".type")
+_IN_A_LIST = re.compile(r"\.(?:body|whenTrue|whenFalse|branches\[\d+\])\[(\d+)\]$")
 
 
 @dataclass
 class Deferral:
-    """`inputs` is None when their values are not known, as in `validate`."""
+    """One node's, or the outputs'. `inputs` is None when their values are not to be used."""
 
-    declared: Collection[str]
-    inputs: Mapping[str, Any] | None
+    declared: references.InputTypes
     vet: Vet
+    inputs: Mapping[str, Any] | None
     problems: list[Problem] = field(default_factory=list)
     named: list[tuple[str, str]] = field(default_factory=list)  # a node's id, and where it is read
-    requests: dict[str, bytes] = field(default_factory=dict)  # templates, by path
-    vetted: set[str] = field(default_factory=set)
-    expressions: bytes | None = None
+    deferred: dict[str, bytes] = field(default_factory=dict)  # each part's template, by path
+    expressions: stored.NodeExpressions = stored.NO_EXPRESSIONS
+    used_inputs: bool = False
 
     def of_node(self, raw: dict[str, Any], path: str, *, expands: bool) -> dict[str, Any]:
-        """The node with no expression left in it. It takes `raw` apart."""
+        """A copy of the node with no expression left in it."""
         own = {key: text for key in ("when", "items") if isinstance(text := raw.get(key), str)}
         for key, text in own.items():
             self.check(text, f"{path}.{key}")
-            raw[key] = "-"
-        template = None
-        if expands and templates.has_opening(raw):
-            template = stored.without_requests(raw, _STAND_INS[Request])
-            template = template if templates.has_opening(template) else None
-            for where, shape, part in list(shapes.find((Request, Predicate), d.Node, raw, path)):
-                if isinstance(part, dict) and templates.has_opening(part):
-                    self._defer(where, shape, part, _locals(raw, where))
-            raw = templates.transform(d.Node, raw, path, lambda site: self._node_field(site, path))
-        if own or template:
-            self.expressions = stored.encode_expressions(
-                own.get("when"), own.get("items"), template
-            )
-        return raw
+        node = {**raw, **dict.fromkeys(own, "-")}
+        self.expressions = stored.NodeExpressions(own.get("when"), own.get("items"), None)
+        if not (expands and templates.has_opening(node)):
+            return node
+
+        if templates.has_opening(rest := stored.without_requests(node, _STAND_INS[Request])):
+            self.expressions = self.expressions._replace(template=rest)
+        node = templates.transform(d.Node, node, path, lambda site: site.text)
+        for where, shape, part in list(shapes.find((Request, Predicate), d.Node, node, path)):
+            if isinstance(part, dict) and templates.has_opening(part):
+                self._defer(where, shape, part, _locals(node["type"], where))
+                part.clear()
+                part.update(_STAND_INS[shape])
+        return dict(templates.transform(d.Node, node, path, lambda site: self._field(site, path)))
 
     def check(self, text: str, path: str) -> None:
         try:
@@ -77,48 +72,52 @@ class Deferral:
             self._report(path, str(bad))
 
     def _defer(self, where: str, shape: Any, raw: dict[str, Any], local: tuple[str, ...]) -> None:
-        unknown: list[Site] = []
-        sample = templates.transform(
-            shape, raw, where, lambda site: self._sample(site, local, unknown)
-        )
-        part, faults = validate(shape, sample, INVALID, where)
-        paths = tuple(site.path for site in unknown)
-        self.problems += (fault for fault in faults if not fault.path.startswith(paths))
-        if part and not any(_decides_all(site, part) for site in unknown):
-            self.problems += (each for each in self.vet(part, where) if _stands(each, unknown))
-        if shape is Request:
-            self.requests[where] = stored.encode_template(raw)
-        self.vetted.add(where)
-        raw.clear()
-        raw.update(_STAND_INS[shape])
+        sampled: list[Site] = []
 
-    def _node_field(self, site: Site, node_path: str) -> Any:
-        if _NODE_FIELDS.fullmatch(site.path.removeprefix(node_path)):
-            return self._sample(site, (), [])
-        self._report(
-            site.path, "takes no expression; those work in requests, predicates and prompts"
-        )
-        return _placeholder(site)
+        def value_at(site: Site) -> Any:
+            if (value := self._known_value(site, local)) is not None:
+                return value
+            sampled.append(site)
+            return samples.sample_for(site)
 
-    def _sample(self, site: Site, local: tuple[str, ...], unknown: list[Site]) -> Any:
-        """Its value if the inputs are enough to give one, or else something of the right shape."""
+        filled = templates.transform(shape, raw, where, value_at)
+        part, faults = validate(shape, filled, INVALID, where)
+        unknown = {site.path for site in sampled}
+        self.problems += (fault for fault in faults if fault.path not in unknown)
+        # A step's annotations would refuse a sample.
+        is_step = isinstance(part, Request) and part.operation.kind == "python"
+        if part and not (sampled and is_step) and not samples.leave_nothing_to_judge(sampled):
+            denials = self.vet(part, where)
+            self.problems += (each for each in denials if not samples.may_explain(each, sampled))
+        self.deferred[where] = stored.encode_template(raw)
+
+    def _field(self, site: Site, node_path: str) -> Any:
+        """For one of the node's own."""
+        if site.path.removeprefix(f"{node_path}.") not in NODE_FIELDS and site.shape is not Request:
+            remedy = "write its value out. Expressions work in requests, predicates and prompts"
+            self._report(site.path, f"takes no ${{{{ }}}}; {remedy}")
+        elif (value := self._known_value(site, ())) is not None:
+            return value
+        return samples.sample_for(site)
+
+    def _known_value(self, site: Site, local: tuple[str, ...]) -> Any:
+        """Checks its expressions. None unless the inputs are enough to give it a value."""
         try:
             expressions = site.expressions
         except BadExpression as bad:
             self._report(site.path, str(bad))
-        else:
-            for expression in expressions:
-                self._note(expression, site.path, local)
-            if _is_structure(site):
-                self._report(
-                    site.path, "must be written out; an expression gives only a field's value"
-                )
-            elif all(path[:1] == ("inputs",) for each in expressions for path in each.paths):
-                with suppress(BadExpression):
-                    if self.inputs is not None or not expressions:
-                        return site.value({"inputs": self.inputs})
-        unknown.append(site)
-        return _placeholder(site)
+            return None
+        for expression in expressions:
+            self._note(expression, site.path, local)
+        roots = {path[:1] for expression in expressions for path in expression.paths}
+        if _is_structure(site):
+            self._report(site.path, "must be written out; an expression gives only a field's value")
+        elif not roots or (roots == {("inputs",)} and self.inputs is not None):
+            self.used_inputs |= bool(roots)
+            # It will fail its node, if that runs.
+            with suppress(BadExpression):
+                return site.value({"inputs": self.inputs})
+        return None
 
     def _note(self, expression: Expression, path: str, local: tuple[str, ...]) -> None:
         for fault in references.faults_in(expression, self.declared, local):
@@ -129,44 +128,16 @@ class Deferral:
         self.problems.append(Problem("expression_invalid", path, message))
 
 
-def _locals(node: dict[str, Any], where: str) -> tuple[str, ...]:
-    listed = re.search(r"\.(body|whenTrue|whenFalse|branches\[\d+\])\[(\d+)\]$", where)
-    if listed is None:
+def _locals(node_type: Any, where: str) -> tuple[str, ...]:
+    if (position := _IN_A_LIST.search(where)) is None:
         return ()
-    if node.get("type") == "bounded_loop":
+    if node_type == "bounded_loop":
         return ("index", "previous")
-    return ("item", "index") * (node.get("type") == "for_each") + ("previous",) * (listed[2] != "0")
+    previous = () if position[1] == "0" else ("previous",)
+    return ("item", "index", *previous) if node_type == "for_each" else previous
 
 
 def _is_structure(site: Site) -> bool:
     shape = get_args(site.shape)[0] if get_origin(site.shape) is tuple else site.shape
-    is_tag = get_origin(shape) is Literal and _TAGS.search(site.path)
+    is_tag = get_origin(shape) is Literal and site.path.endswith(_TAGS)
     return bool(is_tag or shapes.is_document(shape) or shapes.tagged(shape))
-
-
-def _placeholder(site: Site) -> Any:
-    if site.shape is str:
-        with suppress(BadExpression):
-            text = "".join(piece if isinstance(piece, str) else "1" for piece in site.template)
-            return "http://host.invalid/" if _hides_host(site) else text
-        return "1"
-    if get_origin(site.shape) is Literal:
-        return get_args(site.shape)[0]
-    samples = {bool: False, datetime: "2030-01-01T00:00:00Z", tuple: [], dict: {}}
-    return samples.get(get_origin(site.shape) or site.shape, 1)
-
-
-def _hides_host(site: Site) -> bool:
-    return site.is_url and not _HAS_HOST.match(site.text.partition(templates.OPENING)[0])
-
-
-def _decides_all(site: Site, part: Any) -> bool:
-    is_step = isinstance(part, Request) and part.operation.kind == "python"
-    return is_step or _hides_host(site) or _DECIDES_ALL.search(site.path) is not None
-
-
-def _stands(problem: Problem, unknown: list[Site]) -> bool:
-    reason = problem.message.partition(":")[0]
-    if reason in _ABOUT_EFFECT:
-        return not any(_DECIDES_EFFECT.search(site.path) for site in unknown)
-    return not (unknown and reason.startswith("capability_"))

@@ -1,69 +1,84 @@
 """Expressions: JMESPath with `from_json()`, and its traps turned into messages."""
 
 import math
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache, lru_cache
-from typing import Any, cast
+from functools import lru_cache
+from typing import Any
 
-import jmespath
 import msgspec
-from jmespath import exceptions, functions
+from jmespath import exceptions
+from jmespath.parser import ParsedResult
+
+from melra.spec import hints, syntax
+from melra.spec.functions import OPTIONS
+from melra.spec.hints import type_of
+from melra.spec.source.limits import MAX_DEPTH
+from melra.spec.syntax import Path
 
 MAX_EXPRESSION_CHARS = 2_000
 # Each `[@, @]` in a chain doubles the value, so a short expression could outgrow any memory.
-_MAX_GROWTH = 100_000
-_MAX_KEYS_SHOWN = 12
-_NEEDS_QUOTES = re.compile(r"(?<!\d)\.(\w+(?:-\w+)+|\d\w*|\w*[^\x00-\x7f]\w*)")
-_WORDS = ("true", "false", "null")
-# In these, only the first part reads the context. The rest reads what that gave.
-_CHAINS = frozenset(
-    {"subexpression", "index_expression", "pipe", "flatten"}
-    | {"projection", "value_projection", "filter_projection"}
-)
-
-Path = tuple[str, ...]
-_Tree = dict[str, Any]
+MAX_COPIES = 1_000
+_MAX_QUOTED_CHARS = 200
 
 
 class BadExpression(Exception):
     def __init__(self, text: str, fault: str) -> None:
-        super().__init__(f"`{text[:200]}` {fault}")
+        shown = text if len(text) <= _MAX_QUOTED_CHARS else f"{text[:_MAX_QUOTED_CHARS]}..."
+        # A name may be written with an escape that no encoding can hold.
+        super().__init__(f"`{shown}` {fault}".encode(errors="backslashreplace").decode())
 
 
 @dataclass(frozen=True)
 class Expression:
     text: str
-    paths: tuple[Path, ...]  # what it reads from its context, as far as plain names go
-    _parsed: Any
+    paths: tuple[Path, ...]
+    filter_paths: tuple[Path, ...]
+    equalities: tuple[tuple[Path, Any], ...]
+    _parsed: ParsedResult
 
     def evaluate(self, context: Mapping[str, Any]) -> Any:
+        """No message quotes a value, which may be secret."""
         try:
-            value = self._parsed.search(context, _options())
+            value = self._parsed.search(context, OPTIONS)
         except exceptions.JMESPathTypeError as error:
-            # Its own message quotes the value, which may be secret.
-            wanted = " or ".join(error.expected_types)
-            fault = f"gives {error.function_name}() {_article(error.actual_type)}, not {wanted}"
+            fault = self._wrong_argument(error, context)
         except TypeError:
-            fault = "mixes a number and a string; convert one with to_number() or to_string()"
+            fault = (
+                "mixes types, such as a number and a string; "
+                "convert one with to_number() or to_string()"
+            )
         except msgspec.DecodeError as error:
-            fault = f"gives from_json() text that is not JSON ({error})"
-        except (ValueError, ArithmeticError, RecursionError) as error:
-            fault = f"cannot be evaluated ({type(error).__name__})"
+            fault = f"gives from_json() text that is not JSON ({error}); check where it comes from"
+        except RecursionError:
+            fault = f"meets nesting over {MAX_DEPTH} levels deep; flatten it"
+        except (ValueError, ArithmeticError):
+            fault = "meets a number that is too large, or a list that merge() cannot take"
         else:
             if not isinstance(value, float) or math.isfinite(value):
                 return value
-            fault = "is not a finite number"
+            fault = "is not a finite number; check what it reads"
         raise BadExpression(self.text, fault)
 
     def require(self, context: Mapping[str, Any]) -> Any:
         """JMESPath gives null for a mistyped path, and nothing should be dispatched on that."""
         if (value := self.evaluate(context)) is not None:
             return value
-        gaps = (_first_gap(path, context) for path in self.paths)
-        gap = next(filter(None, gaps), "give it a fallback with ||, or guard the node with `when`")
-        raise BadExpression(self.text, f"is null: {gap}")
+        remedy = self._gap(context) or "give it a fallback with ||, or guard the node with `when`"
+        raise BadExpression(self.text, f"is null: {remedy}")
+
+    def _wrong_argument(
+        self, error: exceptions.JMESPathTypeError, context: Mapping[str, Any]
+    ) -> str:
+        wanted = " or ".join(error.expected_types).replace("array", "list").replace("-", " of ")
+        remedy = error.current_value is None and self._gap(context)
+        return (
+            f"gives {error.function_name}() {type_of(error.current_value)}, and it takes: "
+            f"{wanted}. {remedy or 'Convert it, as with to_string(), to_number() or from_json()'}"
+        )
+
+    def _gap(self, context: Mapping[str, Any]) -> str | None:
+        return next(filter(None, (hints.for_gap(path, context) for path in self.paths)), None)
 
 
 @lru_cache(maxsize=1024)
@@ -72,118 +87,20 @@ def parse(text: str) -> Expression:
     if len(text) > MAX_EXPRESSION_CHARS:
         raise BadExpression(text, f"is over {MAX_EXPRESSION_CHARS:,} characters; shorten it")
     try:
-        parsed = jmespath.compile(f"`{text.lower()}`" if text.lower() in _WORDS else text)
-        tree = cast(_Tree, parsed.parsed)
-        if fault := next(_faults(tree), None):
-            raise BadExpression(text, fault)
-        if _growth(tree) > _MAX_GROWTH:
-            raise BadExpression(text, f"could copy a value over {_MAX_GROWTH:,} times; simplify it")
-        return Expression(text, tuple(dict.fromkeys(_paths(tree))), parsed)
+        is_word = text.lower() in syntax.WORDS
+        return _checked(text, syntax.Parser().parse(f"`{text.lower()}`" if is_word else text))
     except exceptions.JMESPathError as error:
-        raise BadExpression(text, _explain(text, error)) from None
-    except (RecursionError, ValueError):
-        raise BadExpression(text, "is nested too deeply, or has too long a number") from None
+        raise BadExpression(text, hints.for_syntax(text, error)) from None
+    except RecursionError:
+        raise BadExpression(text, "is nested too deeply; simplify it") from None
 
 
-def type_of(value: Any) -> str:
-    """With its article, for a message."""
-    names = {bool: "boolean", str: "string", list: "list", dict: "object", type(None): "null"}
-    return _article(
-        next((name for kind, name in names.items() if isinstance(value, kind)), "number")
-    )
-
-
-def _article(name: str) -> str:
-    return name if name == "null" else f"{'an' if name[0] in 'aeiou' else 'a'} {name}"
-
-
-# Each item of a for_each may parse the same long text.
-_from_json = lru_cache(maxsize=4)(msgspec.json.decode)
-
-
-class _Functions(functions.Functions):
-    @functions.signature({"types": ["string"]})
-    def _func_from_json(self, text: str) -> Any:
-        return _from_json(text.removeprefix("\ufeff"))
-
-
-@cache
-def _options() -> jmespath.Options:
-    return jmespath.Options(custom_functions=_Functions())
-
-
-def _parts(tree: _Tree) -> list[_Tree]:
-    return [part for part in tree["children"] if isinstance(part, dict)]
-
-
-def _faults(tree: _Tree) -> Iterator[str]:
-    if tree["type"] == "function_expression":
-        table: dict[str, Any] = _Functions.FUNCTION_TABLE
-        if (name := tree["value"]) not in table:
-            yield f"calls {name}(), which does not exist. There are: {', '.join(table)}"
-            return
-        wanted, given = table[name]["signature"], len(tree["children"])
-        if given < len(wanted) or (given > len(wanted) and not wanted[-1].get("variadic")):
-            yield f"gives {name}() {given} arguments, and it takes {len(wanted)}"
-    for index, part in enumerate(_parts(tree)):
-        is_operand = tree["type"] not in _CHAINS or index == 0
-        if is_operand and part["type"] == "field" and (word := part["value"]).lower() in _WORDS:
-            yield f"reads {word} as a name; a value goes in backticks, as `{word.lower()}`"
-        yield from _faults(part)
-
-
-def _growth(tree: _Tree) -> int:
-    parts = [_growth(part) for part in _parts(tree)]
-    return math.prod(parts) if tree["type"] in _CHAINS else max(1, sum(parts))
-
-
-def _paths(tree: _Tree) -> Iterator[Path]:
-    if tree["type"] in ("current", "identity"):
-        yield ()
-    elif path := _leading_names(tree)[0]:
-        yield path
-    elif tree["type"] != "expref":
-        for part in _parts(tree)[: 1 if tree["type"] in _CHAINS else None]:
-            yield from _paths(part)
-
-
-def _leading_names(tree: _Tree) -> tuple[Path, bool]:
-    """The plain names that it begins with, and whether it is nothing else."""
-    if tree["type"] == "field":
-        return (tree["value"],), True
-    if tree["type"] not in _CHAINS:
-        return (), False
-    path: Path = ()
-    for part in _parts(tree):
-        names, is_whole = _leading_names(part)
-        path += names
-        if not is_whole or tree["type"] != "subexpression":
-            return path, False
-    return path, True
-
-
-def _first_gap(path: Path, context: Any) -> str | None:
-    for depth, name in enumerate(path):
-        holder = ".".join(path[:depth])
-        if not isinstance(context, Mapping):
-            hint = "; parse it with from_json()" * isinstance(context, str)
-            return f"{holder} is {type_of(context)}, so it has no {name}{hint}"
-        if name not in context:
-            hint = f". A body is read with from_json({holder}.content)" * (name == "json")
-            known = ", ".join(list(context)[:_MAX_KEYS_SHOWN]) or "nothing"
-            return f"{holder} has no {name}; it has {known}{hint}"
-        context = context[name]
-    return None
-
-
-def _explain(text: str, error: exceptions.JMESPathError) -> str:
-    if not text:
-        return "is empty; write an expression, such as inputs.name"
-    if name := _NEEDS_QUOTES.search(text):
-        return f'needs double quotes around that name, as in ."{name[1]}"'
-    if getattr(error, "token_type", "") == "NUMBER":
-        return "has a bare number; a number goes in backticks, as in inputs.count > `5`"
-    if re.search(r"\b(and|or|not)\b|[^=!<>]=[^=]", text):
-        return "is not JMESPath, which writes ==, &&, || and !"
-    column = getattr(error, "lex_position", getattr(error, "lexer_position", len(text)))
-    return f"is not JMESPath, from character {column + 1} on"
+def _checked(text: str, parsed: ParsedResult) -> Expression:
+    tree = syntax.tree_of(parsed)
+    if fault := next(syntax.faults(tree), None):
+        raise BadExpression(text, fault)
+    if syntax.growth(tree) > MAX_COPIES:
+        raise BadExpression(text, f"could copy a value over {MAX_COPIES:,} times; simplify it")
+    paths = tuple(dict.fromkeys(syntax.paths(tree)))
+    in_filters, equalities = tuple(syntax.filter_paths(tree)), tuple(syntax.equalities(tree))
+    return Expression(text, paths, in_filters, equalities, parsed)

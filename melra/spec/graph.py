@@ -6,7 +6,7 @@ problem is found in one pass.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import chain, product
+from itertools import chain, pairwise, product
 from typing import Any
 
 from melra.errors import Problem
@@ -14,6 +14,7 @@ from melra.spec.definition import Node
 from melra.spec.shapes import tagged
 from melra.spec.validation import nearest
 
+_MAY_START_NOTHING = ("condition", "for_each")
 _HAVE_A_RESULT = ("operation", "human_input", "delegation")
 # Each suggestion compares a name with every node.
 _MAX_SUGGESTIONS = 5
@@ -27,9 +28,16 @@ class Vertex:
     raw: dict[str, Any]
     needs: dict[str, None] = field(default_factory=dict)  # declared and implied, in order
     after: dict[str, None] = field(default_factory=dict)
-    reads: dict[str, None] = field(default_factory=dict)  # those that its expressions name
+    reads: dict[str, str] = field(
+        default_factory=dict
+    )  # those that its expressions name, and where
     gate: str | None = None
+    borrows_when_of: str | None = None  # for an approval node: its target
     continues: bool = False
+
+    @property
+    def when_path(self) -> str:
+        return f"{self.path}.when"
 
     def waits_for(self) -> Iterator[str]:
         return chain(self.needs, self.after)
@@ -39,6 +47,18 @@ def _is_a_type(name: str) -> bool:
     """A mistyped type is a problem of its own node, and not of those that refer to it."""
     union = tagged(Node)
     return union is not None and name in union[1]
+
+
+def _share_with_gate(name: str, target: Vertex, gate: Vertex) -> None:
+    """An approval covers the resolved request, so its node needs the same values."""
+    gate.continues |= target.continues
+    for read, path in target.reads.items():
+        if path != target.when_path:
+            gate.reads.setdefault(read, path)
+            (gate.needs if read in target.needs else gate.after)[read] = None
+    # Nobody should be asked to approve what is known not to run.
+    if set(target.reads) <= set(gate.waits_for()):
+        gate.borrows_when_of = name
 
 
 class Graph:
@@ -65,22 +85,40 @@ class Graph:
             if reader is None or reader.type == "compensation":
                 self._find(name, path, reader)
             elif self._may_wait_for(name, path, reader):
-                reader.reads[name] = None
+                # `when` is noted first, so it stays only for what nothing else reads.
+                reader.reads[name] = path
 
     def close(self) -> list[Problem]:
         """Adds the links that expressions imply, and gives every problem."""
         for vertex in self.vertices.values():
-            waiters = [vertex]
+            vertex.needs |= {name: None for name in vertex.reads if name not in vertex.after}
+        for name, vertex in self.vertices.items():
             if vertex.gate:
-                # An approval covers the resolved request, so it needs the same values.
-                waiters.append(gate := self.vertices[vertex.gate])
-                gate.continues |= vertex.continues
-            for waiter, name in product(waiters, vertex.reads):
-                if waiter is vertex or name != vertex.gate:
-                    (waiter.after if name in vertex.after else waiter.needs)[name] = None
+                _share_with_gate(name, vertex, self.vertices[vertex.gate])
         for vertex in self.vertices.values():
             vertex.after = {name: None for name in vertex.after if name not in vertex.needs}
         return [*self._problems, *self._cycles()]
+
+    def optional_paths(self) -> set[str]:
+        """Of the nodes whose requests a run may complete without. Call it after `close`."""
+        dependents: dict[str, list[str]] = {}
+        for name, vertex in self.vertices.items():
+            for needed in vertex.needs:
+                dependents.setdefault(needed, []).append(name)
+        vertices = self.vertices.items()
+        skippable = {name for name, vertex in vertices if vertex.raw.get("when") is not None}
+        unvisited = list(skippable)
+        while unvisited:
+            reached = set(dependents.get(unvisited.pop(), ())) - skippable
+            skippable |= reached
+            unvisited += reached
+        return {
+            vertex.path
+            for name, vertex in vertices
+            if name in skippable
+            or vertex.type in _MAY_START_NOTHING
+            or (vertex.type == "compensation" and str(vertex.raw.get("forNodeId")) in skippable)
+        }
 
     def _add(self, name: Any, vertex: Vertex) -> None:
         self._by_path[vertex.path] = vertex
@@ -102,7 +140,7 @@ class Graph:
     def _may_wait_for(self, name: Any, path: str, waiter: Vertex) -> bool:
         other = self._find(name, path, waiter)
         if other and other.type == "compensation" and waiter.type != "compensation":
-            message = f"{name!r} is a compensation, which runs only after a failure; remove it"
+            message = f"{name!r} is a compensation, which runs only after a failure; name another"
             self._report("workflow_reference_invalid", path, message)
             return False
         return other is not None
@@ -140,7 +178,8 @@ class Graph:
             others = (each for each, vertex in self.vertices.items() if vertex is not asker)
             best = nearest(name, others) if self._suggestions_left >= 0 else None
             remedy = f"Did you mean {best!r}?" if best else "Add that node, or remove this"
-            self._report("workflow_dependency_missing", path, f"no node is {name!r}. {remedy}")
+            message = f"no node is {name!r:.220}. {remedy}"
+            self._report("workflow_dependency_missing", path, message)
         return self.vertices.get(name)
 
     def _cycles(self) -> Iterator[Problem]:
@@ -164,12 +203,21 @@ class Graph:
     def _cycle(self, trail: list[str], name: str) -> Problem:
         members = trail[trail.index(name) :]
         shown = members[:_MAX_CYCLE_SHOWN] + ["..."] * (len(members) > _MAX_CYCLE_SHOWN)
-        message = (
-            f"each of these waits for the next: {' -> '.join([*shown, name])}. Remove one link"
-        )
-        return Problem(
-            "workflow_dependency_cycle", f"{self.vertices[name].path}.dependsOn", message
-        )
+        message = f"each of these waits for the next: {' -> '.join([*shown, name])}. "
+        path, remedy = self._link_to_blame([*members, name])
+        return Problem("workflow_dependency_cycle", path, message + remedy)
+
+    def _link_to_blame(self, cycle: list[str]) -> tuple[str, str]:
+        """One that an expression implies if there is any, since those are the hardest to see."""
+        links = [(self.vertices[one], other) for one, other in pairwise(cycle)]
+        for waiter, other in links:
+            if path := waiter.reads.get(other):
+                why = "An approval" if waiter.type == "approval" else "A node"
+                return path, f"{why} waits for what this expression reads. Remove one link"
+        for (waiter, other), key in product(links, ("dependsOn", "after")):
+            if isinstance(declared := waiter.raw.get(key), list) and other in declared:
+                return f"{waiter.path}.{key}", "Remove one link"
+        return links[0][0].path, "Remove one link"
 
     def _report(self, code: str, path: str, message: str) -> None:
         self._problems.append(Problem(code, path, message))

@@ -6,15 +6,15 @@ from typing import Any
 
 from melra.errors import InvalidDocument, Problem
 from melra.spec.definition import Input
-from melra.spec.expressions import type_of
+from melra.spec.hints import type_of
 from melra.spec.source import parse
 from melra.spec.suggestions import suggest
 from melra.spec.validation import as_text_where_wanted
 
 _TYPES: dict[str, tuple[tuple[type, ...], str]] = {
     "string": ((str,), "text"),
-    "number": ((int, float), "a number, such as 2.5"),
     "integer": ((int,), "a whole number"),
+    "number": ((int, float), "a number, such as 2.5"),
     "boolean": ((bool,), "true or false"),
     "array": ((list,), 'a list in JSON, such as ["a", "b"]'),
     "object": ((dict,), 'an object in JSON, such as {"a": 1}'),
@@ -43,12 +43,22 @@ def tidied(raw: Any) -> Any:
     return declared
 
 
+def types_of(raw: Any) -> dict[str, str | None]:
+    """Read from the JSON, so that expressions are checked even if a declaration has a fault."""
+    declared = tidied(raw) if isinstance(raw, dict) else {}
+    return {
+        name: str(each.get("type", "string")) if isinstance(each, dict) else None
+        for name, each in declared.items()
+    }
+
+
 def faults_of_defaults(declared: Mapping[str, Input]) -> Iterator[Problem]:
     for name, each in declared.items():
         if each.default is not None and not _fits(each.default, each.type):
             fitting = next(kind for kind in _TYPES if _fits(each.default, kind))
             message = (
-                f"is {type_of(each.default)}, but the type is {each.type}; add `type: {fitting}`"
+                f"is {type_of(each.default)}, but the type is {each.type}; "
+                f"make it {_TYPES[each.type][1]}, or declare `type: {fitting}`"
             )
             yield Problem("definition_invalid", f"inputs.{name}.default", message)
 
@@ -66,7 +76,7 @@ def bind(
         if name in given.texts:
             value = _from_text(given.texts[name], each.type)
         elif name not in given.values and name not in optional:
-            message = f"is required; give it with --set {name}=VALUE"
+            message = f"is required; give it, as with --set {name}=VALUE, or add a default"
             problems.append(Problem(_INVALID, f"inputs.{name}", message))
             continue
         if not _fits(value, each.type) and not (value is each.default is None and name in optional):

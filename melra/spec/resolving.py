@@ -11,7 +11,8 @@ from melra.core.values import Fault
 from melra.evidence.redaction import scrub
 from melra.spec import definition as d
 from melra.spec import stored, templates
-from melra.spec.expressions import BadExpression, Expression, type_of
+from melra.spec.expressions import BadExpression, Expression
+from melra.spec.hints import type_of
 from melra.spec.plans import plan_of
 from melra.spec.request import Request, encode_request
 from melra.spec.templates import Site
@@ -44,8 +45,8 @@ def resolve_plan(
     if isinstance(deferred, plan.ForEach):
         items = _value("items", expressions.items or "", list, context)
         if len(items) > deferred.max_items:
-            message = f"there are {len(items):,}, and maxItems is {deferred.max_items:,}; raise it"
-            raise Unresolvable("items", message)
+            message = f"there are {len(items):,}, and maxItems is {deferred.max_items:,}"
+            raise Unresolvable("items", f"{message}; raise maxItems, or give fewer")
         return replace(deferred, items=tuple(map(json.encode, items)))
     if expressions.template is None:
         return None
@@ -61,10 +62,21 @@ def _value(path: str, text: str, kind: type, context: Context) -> Any:
     except BadExpression as bad:
         raise Unresolvable(path, str(bad)) from None
     if not isinstance(value, kind):
-        hint = "; compare it with ==" if kind is bool else "; from_json() parses text"
-        wanted = type_of(kind())
-        raise Unresolvable(path, f"`{expression.text}` is {type_of(value)}, not {wanted}{hint}")
+        fault = f"is {type_of(value)}, not {type_of(kind())}; {_conversion(value, kind)}"
+        raise Unresolvable(path, str(BadExpression(expression.text, fault)))
     return value
+
+
+def _conversion(value: Any, kind: type) -> str:
+    if kind is bool:
+        return "compare it with == or !="
+    if isinstance(value, str):
+        return "if it is JSON, parse it with from_json()"
+    return (
+        "use values() or keys(), or name a list in it"
+        if isinstance(value, dict)
+        else "put it in [ ]"
+    )
 
 
 def _resolve(shape: Any, raw: dict[str, Any], context: Context) -> Any:
@@ -81,5 +93,6 @@ def _resolve(shape: Any, raw: dict[str, Any], context: Context) -> Any:
     if problems:
         path, message = problems[0].path, problems[0].message
         cause = next((site for site in sites if path.startswith(site.path)), sites[0])
-        raise Unresolvable(path, f"{message}, with the value of `{cause.text[:200]}`")
+        hint = " Convert it with from_json()" if message.endswith("not a string") else ""
+        raise Unresolvable(path, f"{message.rstrip('.')} (from `{cause.text[:200]}`).{hint}")
     return resolved

@@ -6,12 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from melra.policy.model import Policy
+from melra.spec.deferring import NODE_FIELDS
 from melra.spec.definition import Definition
 from melra.spec.request import Request
+from melra.spec.shapes import children
 from melra.spec.validation import adapter_for
 
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"
 _EXPRESSION = {"type": "string", "pattern": r"\$\{\{"}
+_RESTRICTIONS = {"enum", "pattern", "format"}
 
 
 def generate() -> dict[str, str]:
@@ -24,6 +27,10 @@ def generate() -> dict[str, str]:
         if shape is Definition:
             _allow_expressions(schema["$defs"])
             schema["properties"]["nodes"]["minItems"] = 1
+            # A bare name declares a string.
+            schema["$defs"]["Input"]["type"] = ["object", "null"]
+        if shape is not Policy:
+            _allow_unquoted_text(schema["$defs"])
         schemas[f"{name}.schema.json"] = (
             json.dumps({"$schema": _DIALECT, **schema}, indent=2) + "\n"
         )
@@ -35,8 +42,9 @@ def _allow_expressions(definitions: dict[str, Any]) -> None:
     for name, definition in definitions.items():
         for key, field in definition["properties"].items():
             is_fixed = name in ("Input", "RunBudget") or key in ("kind", "action", "type")
-            is_settable = not name.endswith("Node") or key in ("durationMs", "timeoutMs")
-            is_free_text = field.get("type") == "string" and not {"enum", "pattern"} & set(field)
+            is_settable = not name.endswith("Node") or key in NODE_FIELDS
+            text = field.get("anyOf", [field])[0]
+            is_free_text = text.get("type") == "string" and not _RESTRICTIONS & set(text)
             if key == "when":
                 field["anyOf"].append({"type": "boolean"})
             elif is_settable and not (is_fixed or is_free_text or "$ref" in json.dumps(field)):
@@ -44,6 +52,14 @@ def _allow_expressions(definitions: dict[str, Any]) -> None:
                     each: field.pop(each) for each in ("description", "default") if each in field
                 }
                 definition["properties"][key] = {"anyOf": [field, _EXPRESSION], **notes}
+
+
+def _allow_unquoted_text(part: Any) -> None:
+    """In a list or an object of strings, as in `args: [-n, 5]`."""
+    for key, inner in children(part):
+        if key in ("items", "additionalProperties") and inner == {"type": "string"}:
+            inner["type"] = ["string", "number", "boolean"]
+        _allow_unquoted_text(inner)
 
 
 def _tidy(part: Any) -> Any:

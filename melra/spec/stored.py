@@ -13,6 +13,9 @@ class NodeExpressions(NamedTuple):
     template: dict[str, Any] | None  # the node as written, if its own fields have expressions
 
 
+NO_EXPRESSIONS = NodeExpressions(None, None, None)
+
+
 def encode_template(raw: dict[str, Any]) -> bytes:
     return _TEMPLATE + _encode(raw)
 
@@ -26,10 +29,8 @@ def as_written(request: bytes) -> dict[str, Any]:
     return dict(json.loads(request.removeprefix(_TEMPLATE)))
 
 
-def encode_expressions(
-    when: str | None, items: str | None, template: dict[str, Any] | None
-) -> bytes:
-    return _encode(NodeExpressions(when, items, template))
+def encode_expressions(expressions: NodeExpressions) -> bytes | None:
+    return None if expressions == NO_EXPRESSIONS else _encode(expressions)
 
 
 def decode_expressions(stored: bytes) -> NodeExpressions:
@@ -42,7 +43,7 @@ def without_requests(node: dict[str, Any], stand_in: dict[str, Any]) -> dict[str
         "branches": [[stand_in]],
         "request": stand_in,
     }
-    return dict(json.loads(_encode({key: stand_ins.get(key, item) for key, item in node.items()})))
+    return {key: stand_ins.get(key, item) for key, item in node.items()}
 
 
 def _encode(value: Any) -> bytes:

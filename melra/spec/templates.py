@@ -5,19 +5,25 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, get_origin
+from urllib.parse import quote
 
 from msgspec import json
 
 from melra.spec import shapes
 from melra.spec.expressions import MAX_EXPRESSION_CHARS, BadExpression, Expression, parse
+from melra.spec.source.limits import MAX_DOCUMENT_BYTES
 from melra.urls import as_component
 
 OPENING = "${{"
 _MARK = re.compile(r"\$?\$\{\{")
-_TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`(?:\\.|[^`\\])*`|[{}]""", re.DOTALL)
-
-_URL_FIELD = re.compile(r"(?<!headers)(?<!env)\.url$")
+# A quote that is never closed takes the rest, so no character is looked at twice.
+_TOKEN = re.compile(r"""(['"`])(?:\\.|(?!\1).)*+\1?|[{}]""", re.DOTALL)
+_URL_FIELD = re.compile(r"(^|\.)(operation|predicate|until|\w+\[\d+\])\.url$")
+_NOT_CLOSED = (
+    f"is not closed by }}}} within {MAX_EXPRESSION_CHARS:,} characters; check its quotes and "
+    "braces. For a literal ${{, write $${{"
+)
 
 Template = tuple[str | Expression, ...]
 
@@ -55,22 +61,18 @@ class Site:
             and not self.takes_text
         ):
             return _fitted(only, only.require(context), self.shape)
-        return "".join(
-            piece if isinstance(piece, str) else self._text(piece, context, leads=index == 0)
-            for index, piece in enumerate(template)
-        )
-
-    def _text(self, expression: Expression, context: Mapping[str, Any], *, leads: bool) -> str:
-        text = as_text(expression.require(context))
-        if not self.is_url:
-            return text
-        if leads:
-            # It gives the scheme and the host. Its braces must not read as a probe's `{{ }}`.
-            return text.replace("{", "%7B").replace("}", "%7D")
-        try:
-            return as_component(text)
-        except ValueError as error:
-            raise BadExpression(expression.text, str(error)) from None
+        texts: list[str] = []
+        size, in_query = 0, False
+        for piece in template:
+            text = piece if isinstance(piece, str) else as_text(piece.require(context))
+            if self.is_url and isinstance(piece, Expression):
+                text = _in_url(piece, text, in_query=in_query) if texts else _as_origin(text)
+            if (size := size + len(text)) > MAX_DOCUMENT_BYTES:
+                fault = f"gives over {MAX_DOCUMENT_BYTES:,} characters; pass a file's path instead"
+                raise BadExpression(self.text, fault)
+            texts.append(text)
+            in_query = in_query or "?" in text
+        return "".join(texts)
 
 
 def transform(shape: Any, raw: Any, path: str, change: Callable[[Site], Any]) -> Any:
@@ -114,17 +116,14 @@ def scan(text: str) -> Template:
 
 def sole_expression(text: str) -> Expression:
     """For `when`, `items` and `outputs`, where the braces are optional."""
-    if not (text := text.strip()).startswith(OPENING):
-        try:
-            return parse(text)
-        except BadExpression:
-            if OPENING not in text:
-                raise
-    match scan(text):
+    if OPENING not in text:
+        return parse(text)
+    match scan(text.strip()):
         case (Expression() as only,):
             return only
         case _:
-            raise BadExpression(text, "must be one expression; put all of it inside one ${{ }}")
+            remedy = "put all of it inside one ${{ }}, and build text with join('', [a, b])"
+            raise BadExpression(text, f"must be one expression; {remedy}")
 
 
 def as_text(value: Any) -> str:
@@ -138,16 +137,27 @@ def _closing(text: str, start: int) -> int:
         if depth == 0 and text.startswith("}}", token.start()):
             return token.start()
         depth += {"{": 1, "}": -1}.get(token[0], 0)
-    remedy = f"within {MAX_EXPRESSION_CHARS:,} characters. For a literal ${{{{, write $${{{{"
-    raise BadExpression(text[start - len(OPENING) : start + 40], f"is not closed by }}}} {remedy}")
+    raise BadExpression(text[start - len(OPENING) : start + 40], _NOT_CLOSED)
+
+
+def _as_origin(text: str) -> str:
+    """What begins a URL gives its scheme and host. Its braces must not read as a probe's."""
+    return text.replace("{", "%7B").replace("}", "%7D")
+
+
+def _in_url(expression: Expression, text: str, *, in_query: bool) -> str:
+    try:
+        return quote(text, safe="") if in_query else as_component(text)
+    except ValueError as error:
+        raise BadExpression(expression.text, f"{error}; check where it comes from") from None
 
 
 def _fitted(expression: Expression, value: Any, shape: Any) -> Any:
     """In a list or an object of strings, such as `args`, each value becomes text."""
-    if str not in get_args(shape)[-1 if get_origin(shape) is dict else 0 :][:1]:
+    if str not in (shapes.inside(shape, 0), shapes.inside(shape, "")):
         return value
     if any(item is None for _, item in shapes.children(value)):
-        raise BadExpression(expression.text, "has a null in it, where text is wanted")
+        raise BadExpression(expression.text, "has a null where text is wanted; filter it out")
     if isinstance(value, dict):
         return {key: as_text(item) for key, item in value.items()}
     return [as_text(item) for item in value] if isinstance(value, list) else value

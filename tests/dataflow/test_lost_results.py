@@ -1,0 +1,42 @@
+import json
+
+import pytest
+
+from tests.dataflow.flows import error_of, step
+from tests.engine.harness import DONE, witnessed
+from tests.support.documents import effect, typed
+from tests.support.machine import last_task, statuses
+
+HELD = effect("a", hold=True, **witnessed("a"))
+READERS = {
+    "request": [step("a", HELD), step("b", effect("${{ nodes.a.result.stdout }}"))],
+    "when": [step("a", HELD), step("b", effect("given"), when="nodes.a.result.stdout == 'given'")],
+    "previous": [typed("a", "parallel", branches=[[HELD, effect("${{ previous.stdout }}")]])],
+    "results": [
+        typed("a", "for_each", items="`[1]`", body=[HELD]),
+        typed("b", "for_each", items="nodes.a.result.results", body=[effect("${{ item.stdout }}")]),
+    ],
+}
+
+
+@pytest.mark.parametrize("nodes", READERS.values(), ids=READERS)
+def test_what_reads_a_lost_result_is_parked_until_a_person_supplies_it(machine, nodes):
+    run_id, reader = machine.plan(*nodes), nodes[-1]["id"]
+    machine.kill_during(run_id, "a")
+    run = machine.resume(run_id, exit=2)
+    assert (run["status"], machine.ledger) == ("recovery_required", ["a"])
+    assert error_of(run, reader).startswith("result_lost")
+
+    result = json.dumps({"stdout": "given"})
+    machine.melra("resolve", last_task(run, "a"), "--as", "applied", "--result", result)
+    assert machine.resume(run_id)["status"] == DONE
+    assert machine.ledger == ["a", "given"]
+
+
+def test_a_status_is_never_lost_and_an_output_says_that_a_result_was(machine):
+    nodes = step("a", HELD), step("b", effect("${{ nodes.a.status }}"))
+    run_id = machine.plan(*nodes, outputs={"said": "nodes.a.result.stdout"})
+    machine.kill_during(run_id, "a")
+    run = machine.resume(run_id)
+    assert (statuses(run), machine.ledger) == ({"a": DONE, "b": DONE}, ["a", DONE])
+    assert last_task(run, "a") in run["outputErrors"]["said"]
