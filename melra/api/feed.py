@@ -5,7 +5,7 @@ from typing import NamedTuple
 from melra.api.views.events import event_view
 from melra.core import events as ev
 from melra.core.state import State
-from melra.core.values import Origin
+from melra.core.values import Origin, Place
 from melra.evidence.receipts import Json
 from melra.log import codec
 from melra.log.journal import Journal
@@ -17,7 +17,7 @@ _ORIGINS_KEPT = 1024
 
 class Entry(NamedTuple):
     event: Json  # redacted, as `workflow events` shows it
-    node_id: str | None  # the node that it, or its task, is about
+    place: Place | None  # the node that it, or its task, is about
 
 
 class Feed:
@@ -58,7 +58,8 @@ class Feed:
         if (record := codec.decode_event(self._journal.keys, row)) is None:
             return None
         view = event_view(State(row.stream, origin=origin), record)
-        return Entry(view, view["data"].get("nodeId") or self._node_of_task(reader, row))
+        node_id = view["data"].get("nodeId")
+        return Entry(view, Place(node_id) if node_id else self._place_of_task(reader, row))
 
     def _is_sound(self, reader: Reader, row: EventRow) -> bool:
         if not isinstance(row.sequence, int) or row.type == ev.StreamPruned.type:
@@ -76,10 +77,10 @@ class Feed:
                 self._origins[stream_id] = first.origin
         return self._origins.get(stream_id)
 
-    def _node_of_task(self, reader: Reader, row: EventRow) -> str | None:
+    def _place_of_task(self, reader: Reader, row: EventRow) -> Place | None:
         task = reader.task(row.task) if row.task else None
         planned = self._event_at(reader, row.stream, task.first_sequence) if task else None
-        return planned.place.node if isinstance(planned, ev.TaskPlanned) and planned.place else None
+        return planned.place if isinstance(planned, ev.TaskPlanned) else None
 
     def _event_at(self, reader: Reader, stream_id: str, sequence: int) -> ev.Event | None:
         row = _row_at(reader, stream_id, sequence)

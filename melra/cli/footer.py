@@ -45,7 +45,7 @@ class Footer:
         stream, write = sys.stderr, sys.stderr.write
 
         def erase_and_write(text: str) -> int:
-            write(self.erasure() + text if isinstance(text, str) and "\n" in text else text)
+            write(self.erasure() + text if text and isinstance(text, str) else text)
             return len(text)
 
         vars(stream)["write"] = erase_and_write

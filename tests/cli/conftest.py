@@ -21,8 +21,8 @@ def terminal(cli):
     """Starts the command on a pseudo-terminal, with the same home as `cli`."""
     opened = []
 
-    def start(*args, columns=80):
-        opened.append(Terminal(cli, args, columns))
+    def start(*args, columns=80, **streams):
+        opened.append(Terminal(cli, args, columns, **streams))
         return opened[-1]
 
     yield start

@@ -11,19 +11,20 @@ import termios
 from tests.support.machine import MELRA
 
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
+# One drawing of live progress: it makes room, saves the cursor, and puts it back.
+_FRAME = re.compile(r"\x1b\[J(?:\x1bD)+\x1b\[\d+A\x1b7\n(.*?)\x1b8", re.DOTALL)
+ERASE = "\x1b[J"
 
 
 class Terminal:
-    def __init__(self, machine, args, columns):
+    def __init__(self, machine, args, columns, **streams):
         self._master, slave = pty.openpty()
         termios.tcsetwinsize(slave, (50, columns))
         self.process = subprocess.Popen(
             [*MELRA, *map(str, args)],
-            env={**machine.env, "TERM": "xterm"},
+            env={"TERM": "xterm", **machine.env},
             cwd=machine.work,
-            stdin=slave,
-            stdout=slave,
-            stderr=slave,
+            **{"stdin": slave, "stdout": slave, "stderr": slave, **streams},
             start_new_session=True,
             # A shell starts background jobs with Ctrl-C ignored, and children inherit that.
             preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
@@ -34,7 +35,27 @@ class Terminal:
 
     @property
     def text(self):
-        return _COLOURS.sub("", self.raw.decode(errors="replace")).replace("\r\n", "\n")
+        """What stays on the screen, and so none of the live progress."""
+        return self.marked.partition("\x1bD")[0].replace("<progress>", "").replace(ERASE, "")
+
+    @property
+    def marked(self):
+        return _FRAME.sub("<progress>", self._plain)
+
+    @property
+    def frames(self):
+        return _FRAME.findall(self._plain)
+
+    @property
+    def _plain(self):
+        return re.sub("\r+\n", "\n", _COLOURS.sub("", self.raw.decode(errors="replace")))
+
+    def expect_frame(self, *words):
+        """Reads up to a new drawing of live progress that has all of `words`."""
+        seen = len(self.frames)
+        while not (found := [f for f in self.frames[seen:] if all(each in f for each in words)]):
+            assert self._read(), f"it ended without {words}:\n{self.frames[-1:]}\n{self.text}"
+        return found[0]
 
     def expect(self, words):
         """Reads up to the next `words`, and returns what came before them."""

@@ -33,7 +33,7 @@ TELLTALES = (
 
 def views_of(run):
     yield from LISTS
-    yield from (["workflow", verb, run["id"]] for verb in ("inspect", "events"))
+    yield from (["workflow", verb, run["id"]] for verb in ("inspect", "events", "graph"))
     yield from (["inspect", task] for each in run["nodes"].values() for task in each["taskIds"])
 
 
@@ -51,7 +51,7 @@ def test_looking_appends_nothing_even_when_a_challenge_has_expired(cli):
     run = cli.waiting(node("a", info()), node("b", write("out")))
     before = cli.event_count
     for args in views_of(run):
-        cli.melra(*args)
+        assert cli.call(*args).returncode == 0
     cli.inspect(run["id"], "--reveal")
     cli.melra("policy", "test", "--request", cli.save(write("out")))
     assert cli.event_count == before

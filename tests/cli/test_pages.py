@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.cli.inline import IN_DOUBT
-from tests.support.documents import command, definition, info, node, typed, write
+from tests.support.documents import command, definition, exists, file, info, node, typed, write
 from tests.support.machine import last_task
 
 TOKEN = "ghp_" + "a1" * 18
@@ -81,3 +81,30 @@ def test_with_json_a_terminal_gets_one_document_and_no_question(cli, terminal, p
 
 def test_run_does_not_wait_for_a_request_to_be_typed(terminal):
     assert terminal("run").finish(exit=1).startswith("melra: usage: Give a request")
+
+
+def test_a_summary_says_why_nodes_were_skipped_and_gives_the_outputs(cli, terminal):
+    path = cli.save(
+        definition(
+            {**node("guarded", info()), "when": "`false`"},
+            node("next", info(), "guarded"),
+            {**node("flaky", file("read", "missing")), "onFailure": "continue"},
+            outputs={"word": "'text'", "bad": "length(nodes.guarded.result)"},
+        )
+    )
+    text = " ".join(terminal("workflow", "run", path, columns=200).finish(exit=2).split())
+    assert "guarded operation skipped its `when` was false" in text
+    assert "next operation skipped guarded did not complete" in text
+    assert "(the run went on)" in text
+    assert 'Outputs word: "text" bad: `length(' in text
+
+
+def test_a_task_that_awaits_a_judge_shows_its_evidence_so_far(cli, terminal):
+    asked = file("write", "out", exists("out"), {"type": "semantic", "question": "Is it kind?"})
+    asked["operation"]["content"] = "the content"
+    task_id = last_task(cli.run(node("a", asked), exit=4), "a")
+    text = terminal("inspect", task_id).finish()
+    assert "✓ out exists" in text
+    assert "? Is it kind? (to be judged by " in text
+    assert f"melra inspect {task_id[:8]} --reveal" in text
+    assert "the content" not in text

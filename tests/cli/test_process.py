@@ -9,6 +9,10 @@ import pytest
 from tests.support.documents import definition, effect, info, node
 from tests.support.machine import MELRA
 
+LOOKING = ["--help", "workflow inspect {}", "workflow graph {}", "tasks", "completion fish"]
+HEAVY = {"pydantic", "httpx", "jmespath", "yaml", "anyio", "rich", "structlog"}
+TIMING_IMPORTS = [sys.executable, "-X", "importtime", "-m", "melra"]
+
 
 def start(cli, *args, program=MELRA, **options):
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
@@ -23,14 +27,25 @@ def closed_pipe():
     os.close(writing)
 
 
-@pytest.mark.parametrize("line", ["--help", "workflow inspect {}", "tasks"])
+@pytest.mark.parametrize("line", LOOKING)
 def test_looking_imports_nothing_heavy_when_piped(cli, line):
-    args = line.format(cli.run(node("a", info()))["id"]).split()
-    done = start(cli, *args, program=[sys.executable, "-X", "importtime", "-m", "melra"])
+    run = cli.run({**node("a", info()), "when": "`true`"}, outputs={"a": "nodes.a.status"})
+    assert_light(start(cli, *line.format(run["id"]).split(), program=TIMING_IMPORTS))
+
+
+def test_watching_and_completing_import_nothing_heavy(cli, closed_pipe):
+    run_id = cli.plan(node("a", info()))
+    assert_light(start(cli, "watch", program=TIMING_IMPORTS, stdout=closed_pipe))
+    cli.env |= {"_MELRA_COMPLETE": "bash_complete", "COMP_WORDS": "melra watch", "COMP_CWORD": "2"}
+    assert_light(done := start(cli, program=TIMING_IMPORTS))
+    assert run_id in done.stdout
+
+
+def assert_light(done):
     imported = {row.rpartition("|")[2].strip().split(".")[0] for row in done.stderr.splitlines()}
     assert done.returncode == 0
     assert "click" in imported
-    assert not imported & {"pydantic", "anyio", "rich", "structlog"}
+    assert not imported & HEAVY
 
 
 def test_a_reader_that_has_gone_ends_the_command_quietly_with_its_work_done(cli, closed_pipe):

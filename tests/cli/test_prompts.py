@@ -1,8 +1,9 @@
 import signal
+import socket
 
 import pytest
 
-from tests.support.documents import command, effect, node, typed, write
+from tests.support.documents import command, effect, node, request, typed, write
 from tests.support.machine import last_task
 
 APPROVE = "[N]ot now: "
@@ -113,3 +114,19 @@ def test_escapes_and_markup_in_users_text_stay_text(cli, terminal):
     for text in texts:
         assert SPELLED_OUT in text
         assert text.replace("\n", "").isprintable()
+
+
+def test_an_http_request_is_shown_whole_with_what_it_spends(cli, terminal):
+    body = {"order": "o-42", "note": "n" * 80}
+    spend = {"provider": "shop", "amount": 12.5, "currency": "USD"}
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        url = f"http://127.0.0.1:{server.getsockname()[1]}/refunds?dry=0"
+        post = {"kind": "http", "action": "request", "method": "POST", "url": url}
+        accepted = {"type": "result_equals", "path": "status", "value": 200}
+        run_id = cli.plan(node("a", request({**post, "json": body, "spend": spend}, accepted)))
+        screen = terminal("workflow", "resume", run_id)
+        shown = screen.answer(APPROVE, "n")
+        screen.finish(exit=3)
+    assert f"url: {url}\n" in shown
+    assert f'│   "note": "{body["note"]}"\n' in shown
+    assert "spend: 12.5 USD at shop\n" in shown

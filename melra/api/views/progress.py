@@ -82,7 +82,8 @@ def _counts(run: Run) -> dict[NodeStatus, int]:
     # A compensation is pending all along, and will most likely never run.
     pending = 0 if run.is_program or run.ending else max(0, run.incomplete - run.count(ACTIVE))
     counts = run.tally | {NodeStatus.PENDING: pending}
-    return {status: counts[status] for status in reversed(NodeStatus) if counts.get(status)}
+    order = (NodeStatus.VERIFIED_COMPLETE, *reversed(NodeStatus))
+    return {status: counts[status] for status in order if counts.get(status)}
 
 
 def _to_be_retried(state: State, node_id: str, lane_number: int) -> Task | None:

@@ -1,12 +1,11 @@
 """Many runs, tasks or events, and their summary."""
 
-from datetime import datetime
 from typing import Any
 
 from melra.api.exits import Exit
 from melra.api.feed import Entry
 from melra.api.lookup import short
-from melra.cli.render.screen import Piece, Screen, count, styled
+from melra.cli.render.screen import Piece, Screen, count, local, styled
 from melra.cli.render.tasks import show_exits
 from melra.core.state import State
 
@@ -26,7 +25,7 @@ _TELLING = {
 
 def show_runs(screen: Screen, listing: Json) -> None:
     rows = [
-        (short(run["id"]), styled(run["status"]), _local(run["updatedAt"]), run.get("name", "?"))
+        (short(run["id"]), styled(run["status"]), local(run["updatedAt"]), run.get("name", "?"))
         for run in listing["workflows"]
     ]
     if rows:
@@ -39,7 +38,7 @@ def show_tasks(screen: Screen, listing: Json) -> None:
         (
             short(task["id"]),
             styled(task["status"]),
-            _local(task["updatedAt"]),
+            local(task["updatedAt"]),
             task.get("contract", {}).get("capability", "?"),
             task.get("request", {}).get("goal", "?"),
         )
@@ -61,7 +60,7 @@ def show_events(screen: Screen, events: list[Json], state: State | None = None) 
             nodes_by_task[data["taskId"]] = data["place"]["node"]
         about = data.get("nodeId") or nodes_by_task.get(data.get("taskId", ""), "")
         facts = [data.get("status"), *_facts(data)]
-        when = f"{event['sequence']:>4} {_local(event['occurredAt'], '%H:%M:%S')}"
+        when = f"{event['sequence']:>4} {local(event['occurredAt'], '%H:%M:%S')}"
         rows.append(((when, "dim"), event["type"], "  ".join(filter(None, (about, *facts)))))
     if rows:
         screen.table(("", "", ""), rows)
@@ -71,11 +70,13 @@ def show_events(screen: Screen, events: list[Json], state: State | None = None) 
 
 def show_feed_entry(screen: Screen, entry: Entry) -> None:
     event, data = entry.event, entry.event["data"]
-    said: list[Piece] = [(entry.node_id, "bold")] if entry.node_id else []
+    said: list[Piece] = []
+    if place := entry.place:
+        said.append((f"{place.node}[{place.lane}]" if place.lane else place.node, "bold"))
     said += [styled(data["status"])] if "status" in data else []
     said += _facts(data)
     screen.prose(
-        (_local(event["occurredAt"], "%H:%M:%S"), "dim"),
+        (local(event["occurredAt"], "%H:%M:%S"), "dim"),
         f"  {short(event['aggregateId']):<8}  ",
         (f"{event['type']:<23}", "dim"),
         *(piece for each in said for piece in ("  ", each)),
@@ -118,7 +119,3 @@ def _show_end(screen: Screen, listing: Json, has_rows: bool, when_empty: str) ->
         screen.say(when_empty)
     elif listing["truncated"]:
         screen.say(("There are more; raise --limit, or narrow it with --status.", "dim"))
-
-
-def _local(timestamp: str, pattern: str = "%Y-%m-%d %H:%M") -> str:
-    return datetime.fromisoformat(timestamp).astimezone().strftime(pattern)

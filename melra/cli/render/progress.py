@@ -15,6 +15,7 @@ from melra.core.machines.node import NodeStatus
 from melra.core.machines.task import TaskStatus
 
 _MAX_LINES = 14
+_LINES_BESIDE_ROWS = 3  # the heading, the counts, and how many were left out
 _MAX_NAME_CELLS = 32
 _BAR_CELLS = 20
 
@@ -30,8 +31,9 @@ class Painter:
     def paint(self, progress: Progress, began_at: int, now: int) -> list[str]:
         """Lines with their colours, ready for the terminal."""
         columns, height = _size()
-        rows, room = list(self._rows(progress, now)), min(_MAX_LINES, height - 2) - 3
-        shown = rows[: max(0, room)]
+        most = max(1, min(_MAX_LINES, height - 2))
+        rows = list(self._rows(progress, now))
+        shown = rows[: max(0, most - _LINES_BESIDE_ROWS)]
         lines = [self._heading(progress, now - began_at), _counts(progress)]
         names = [as_text([name]) for name, _ in shown]
         width = min(max((name.cell_len for name in names), default=0), _MAX_NAME_CELLS)
@@ -40,7 +42,7 @@ class Painter:
             lines.append(Text("  ") + name + as_text(["  ", *pieces]))
         if more := progress.unlisted + len(rows) - len(shown):
             lines.append(as_text([(f"  and {more:,} more", "dim")]))
-        return [self._rendered(line, columns) for line in lines[: max(1, height - 2)]]
+        return [self._rendered(line, columns) for line in lines[:most]]
 
     def _heading(self, progress: Progress, elapsed_ms: int) -> Text:
         name = as_text([" ", (progress.name, "bold")])

@@ -2,15 +2,16 @@
 
 import json
 from collections import Counter
-from datetime import datetime
 from typing import Any
 
 from melra.api.exits import MAX_WAITS_SHOWN, exits_of_run
-from melra.cli.render.screen import Screen, count, styled
-from melra.cli.render.tasks import show_exits, show_operation, show_stderr
+from melra.cli.render.screen import Screen, count, local, styled
+from melra.cli.render.tasks import show_exits, show_json, show_operation, show_stderr
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.task import TaskStatus
+from melra.core.plan import Compensation, Gate
 from melra.core.state import Node, State
+from melra.spec.stored import decode_expressions
 
 _MAX_ROWS = 50
 _QUIET = (NodeStatus.VERIFIED_COMPLETE, NodeStatus.PENDING, NodeStatus.SKIPPED)
@@ -28,7 +29,8 @@ def show_run(screen: Screen, state: State, view: dict[str, Any], *, exact: bool 
     troubled = [node for node in state.nodes.values() if node.status in _IN_TROUBLE]
     for node in troubled[:MAX_WAITS_SHOWN]:
         screen.say()
-        screen.prose((f"{node.id}  ", "bold"), (view["nodes"][node.id].get("error", ""), "red"))
+        error, note = view["nodes"][node.id].get("error", ""), " (the run went on)" * node.tolerated
+        screen.prose((f"{node.id}  ", "bold"), (error, "red"), (note, "dim"))
         for task in state.current_tasks(node):
             show_stderr(screen, task, exact=exact)
     if "error" in view and not any(node.status is NodeStatus.FAILED for node in troubled):
@@ -49,11 +51,16 @@ def show_run(screen: Screen, state: State, view: dict[str, Any], *, exact: bool 
 
 
 def _show_outputs(screen: Screen, view: dict[str, Any], *, is_program: bool) -> None:
-    for name, value in view.get("outputs", {}).items():
-        if value is not None or not is_program:
-            screen.say()
-            screen.prose((name, "bold"), "  ", (view.get("outputErrors", {}).get(name, ""), "red"))
-            screen.block(json.dumps(value, indent=2, ensure_ascii=False))
+    outputs, errors = view.get("outputs", {}), view.get("outputErrors", {})
+    if not outputs or (is_program and outputs["result"] is None):
+        return
+    screen.say()
+    screen.say(("Outputs", "bold"))
+    for name, value in outputs.items():
+        if name in errors:
+            screen.prose((f"  {name}: ", "dim"), (errors[name], "red"))
+        else:
+            show_json(screen, name, value)
 
 
 def _show_nodes(screen: Screen, state: State, views: dict[str, Any]) -> None:
@@ -81,13 +88,26 @@ def _show_nodes(screen: Screen, state: State, views: dict[str, Any]) -> None:
         screen.prose((f"{len(state.nodes):,} nodes: {counts}. --json shows them all.", "dim"))
 
 
+def _why_skipped(state: State, node: Node) -> str:
+    for name in node.plan.depends_on:
+        if state.nodes[name].status is not NodeStatus.VERIFIED_COMPLETE:
+            return f"{name} did not complete"
+    has_guard = node.terms.expressions and decode_expressions(node.terms.expressions).when
+    return "its `when` was false" if has_guard else ""
+
+
 def _detail(state: State, node: Node, view: dict[str, Any]) -> str:
+    wake_at = "wakeAt" in view and local(view["wakeAt"], "%Y-%m-%d %H:%M:%S")
+    if node.status is NodeStatus.SKIPPED and not node.is_compensation:
+        return _why_skipped(state, node)
     if "prompt" in view:
-        return str(view["prompt"])
+        return f"{view['prompt']} (until {wake_at})" if wake_at else str(view["prompt"])
     if "judgements" in view:
         return str(view["judgements"][0]["question"])
-    if "wakeAt" in view:
-        return f"until {datetime.fromisoformat(view['wakeAt']).astimezone():%Y-%m-%d %H:%M:%S}"
+    if wake_at:
+        return f"until {wake_at}"
+    if isinstance(node.plan, Gate) or (isinstance(node.plan, Compensation) and not node.task_ids):
+        return f"for {node.plan.target}"
     if "items" in view:
         return f"{view['iterations']:,} of {count(view['items'], 'item')} done"
     if "iterations" in view:

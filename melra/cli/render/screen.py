@@ -1,6 +1,7 @@
 """The terminal. All text passes through here, and none of it is ever read as markup or controls."""
 
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 
 from rich.console import Console
 from rich.text import Text
@@ -42,6 +43,10 @@ def styled(status: str) -> tuple[str, str]:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def local(timestamp: str, pattern: str = "%Y-%m-%d %H:%M") -> str:
+    return datetime.fromisoformat(timestamp).astimezone().strftime(pattern)
 
 
 class Screen:

@@ -7,16 +7,17 @@ from typing import Any
 
 from melra.api.exits import Exit, exits_of_task
 from melra.api.lookup import short
-from melra.api.views.tasks import request_view
-from melra.cli.render.screen import Piece, Screen, styled
+from melra.api.views.tasks import judgement_views, request_view
+from melra.cli.render.screen import Piece, Screen, local, styled
 from melra.core.machines.task import TaskStatus
 from melra.core.state import State, Task
-from melra.core.values import Assessment
+from melra.core.values import Assessment, Evidence
 from melra.engine.results import output_of
 from melra.evidence.redaction import scrub
 
 _STDERR_LINES = 10
 _STDERR_CHARS = 2000
+_MAX_INLINE_CHARS = 72
 # An operation's settings that are at these values say nothing to whoever approves it.
 _UNREMARKABLE = {
     "encoding": "utf8",
@@ -48,7 +49,9 @@ def show_task(
         _show_hint(screen, task, "the exact operation")
     if task.error:
         screen.prose((str(task.error), "red"))
-    if task.settlements:
+    if task.status is TaskStatus.WAITING_USER:
+        _show_questions(screen, task, hint=not output)
+    elif task.settlements:
         _show_receipts(screen, task)
     if output and (result := output_of(task)):
         screen.say()
@@ -86,6 +89,11 @@ def _show_exactly(screen: Screen, state: State, task: Task) -> None:
     """All of the operation, unredacted and uncut: an approval covers exactly this."""
     request = request_view(state.request_of(task))
     fields = {"workspace": state.the_origin().workspace, **request["operation"]}
+    if fields["kind"] == "http":
+        del fields["workspace"]
+    if spend := fields.get("spend"):
+        account = f" (account {spend['account']})" if spend.get("account") else ""
+        fields["spend"] = f"{spend['amount']} {spend['currency']} at {spend['provider']}{account}"
     del fields["kind"], fields["action"]
     for key in ("path", "url"):
         if fields.get(key) == task.assessment.classification.target:
@@ -143,9 +151,25 @@ def show_assessment(screen: Screen, assessment: Assessment) -> None:
     screen.table(("", ""), rows)
 
 
+def _show_questions(screen: Screen, task: Task, *, hint: bool) -> None:
+    assert task.questioned is not None
+    _show_evidence(screen, (*task.questioned.evidence, *(each.verdict for each in task.judged)))
+    for each in judgement_views(task):
+        until = f"(to be judged by {local(each['expiresAt'])})"
+        screen.prose(("  ? ", "yellow"), f"{each['question']} ", (until, "dim"))
+    if hint:
+        _show_hint(screen, task, "the request and result")
+
+
 def _show_receipts(screen: Screen, task: Task) -> None:
     settled = task.settlements[-1].event
-    for item in settled.evidence:
+    _show_evidence(screen, settled.evidence)
+    how = " (reconciled after an interruption)" if settled.reconciled else ""
+    screen.say((f"receipt {settled.receipt_id}{how}", "dim"))
+
+
+def _show_evidence(screen: Screen, evidence: Sequence[Evidence]) -> None:
+    for item in evidence:
         mark = (
             ("?", "yellow")
             if item.inconclusive
@@ -154,8 +178,6 @@ def _show_receipts(screen: Screen, task: Task) -> None:
             else ("✗", "red")
         )
         screen.prose("  ", mark, f" {item.summary} ", (f"({item.strength})", "dim"))
-    how = " (reconciled after an interruption)" if settled.reconciled else ""
-    screen.say((f"receipt {settled.receipt_id}{how}", "dim"))
 
 
 def _show_fields(screen: Screen, fields: dict[str, Any]) -> None:
@@ -165,8 +187,16 @@ def _show_fields(screen: Screen, fields: dict[str, Any]) -> None:
         if isinstance(value, str) and "\n" in value:
             screen.say((f"  {name}:", "dim"))
             screen.block(value)
+        elif isinstance(value, str) and value and value == value.strip():
+            screen.say((f"  {name}: ", "dim"), value)
         else:
-            plain = isinstance(value, str) and value and value == value.strip()
-            screen.say(
-                (f"  {name}: ", "dim"), value if plain else json.dumps(value, ensure_ascii=False)
-            )
+            show_json(screen, name, value)
+
+
+def show_json(screen: Screen, name: str, value: Any) -> None:
+    inline = json.dumps(value, ensure_ascii=False)
+    if len(inline) > _MAX_INLINE_CHARS and isinstance(value, dict | list):
+        screen.say((f"  {name}:", "dim"))
+        screen.block(json.dumps(value, indent=2, ensure_ascii=False))
+    else:
+        screen.say((f"  {name}: ", "dim"), inline)
