@@ -1,47 +1,61 @@
 """The worker: it drives every unattended run that is due, whoever began it.
 
 When each run is next due is a derived column, so an idle worker asks one indexed question, however
-many runs wait. Workers need no agreement between them, since a run has one owner.
+many runs wait. It takes a run's lock only in order to claim it, and claims it only for work.
 """
 
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from typing import NamedTuple
 
 from melra.api import runs
 from melra.core.due import next_drive, next_wake
+from melra.core.state import State
 from melra.engine import clock, driving
 from melra.engine.options import Interruption, Options
 from melra.engine.runtime import Runtime
-from melra.errors import MelraError, OwnedElsewhere, StoreError
+from melra.errors import MelraError, OwnedElsewhere
+from melra.evidence.redaction import scrub
 from melra.log.store import StreamRow
+from melra.log.stream import Stream
 from melra.loops import in_thread
 
 _POLL_SECONDS = 0.1
+# Whoever has just appended to a run, as `resume --input` does, may be about to claim it.
+_COURTESY_MS = 200
 # A longer timer gives its slot back.
 _LONGEST_NAP_MS = 200
 # An owner's death appends nothing, so a run that has an owner is asked after again.
 _OWNED_RETRY_MS = 500
 _FIRST_RETRY_MS, _LONGEST_RETRY_MS = 1_000, 300_000
+# Code is loaded once, so trying again cannot help until somebody else has moved the run on.
+_LACKS_CODE = ("code_not_loaded", "code_ambiguous", "verifier_not_registered")
 
 
 class Visit(NamedTuple):
-    """What came of driving one run. With no `stream_id`, the store itself was the trouble."""
+    """What came of driving one run. With no `stream_id`, the trouble holds up every run."""
 
     stream_id: str | None
     status: str | None
     error: str | None = None
 
 
-@dataclass
-class _Rest:
-    until: int
-    ms: int
+class _Rest(NamedTuple):
+    """How long a run that the log shows as due is left alone, and why."""
+
+    since: int = 0
+    ms: int = 0
     sequence: int | None = None  # if set, any further event ends the rest
+    is_owned: bool = False
+    setbacks: int = 0
     error: str | None = None
+    lacked_code_at: int | None = None  # the run's `_progress` then
+
+
+_Outcome = tuple[Visit | None, _Rest]
 
 
 class Worker:
@@ -51,110 +65,143 @@ class Worker:
         self.interruption = Interruption()
         self.visits = 0
         self._runtime = runtime
+        self._options = Options(longest_wait_ms=_LONGEST_NAP_MS, interruption=self.interruption)
         self._runs_at_once = runs_at_once
         self._report = report
-        self._driving: dict[str, Future[tuple[Visit | None, _Rest | None]]] = {}
+        self._driving: dict[str, Future[_Outcome]] = {}
         self._resting: dict[str, _Rest] = {}
         self._slot_freed = threading.Event()
         self._due: list[StreamRow] = []  # the longest due last
-        self._seen = (-1, 0, 0)  # the log's position, and the times between which `_due` holds
-        self._store_error: str | None = None
+        # At this position of the log, and between these times, nothing more is due.
+        self._quiet: tuple[int, range] | None = None
 
     def run(self) -> None:
         """Returns once it has been interrupted, and all that it was driving has been let go."""
+        # Up front, or the first runs would all import it at once, and meet it half loaded.
+        import_module("asyncio")
+        trouble = None
         while self._driving or not self.interruption.requested:
             self._slot_freed.clear()
             self._collect()
             try:
-                if not self.interruption.requested:
-                    self._fill_slots()
-                self._store_error = None
-            except StoreError as error:
-                if self._store_error != str(error):
-                    self._report(Visit(None, None, str(error)))
-                self._store_error = str(error)
+                self._fill_slots()
+                trouble = None
+            except MelraError as error:
+                if trouble != str(error):
+                    self._report(Visit(None, None, trouble := str(error)))
             self._slot_freed.wait(_POLL_SECONDS)
 
     def _fill_slots(self) -> None:
-        now = clock.now()
-        if not self._due and len(self._driving) < self._runs_at_once:
-            self._look(now)
+        if self.interruption.requested or len(self._driving) == self._runs_at_once:
+            return
+        self._due = self._due or self._look(clock.now())
+        if self._due:
+            # Without a policy, each run would be claimed only to be let go.
+            self._runtime.policies.current()
         while self._due and len(self._driving) < self._runs_at_once:
             row = self._due.pop()
-            visit = self._driving[row.id] = in_thread(partial(self._visit, row.id))
+            last = self._resting.get(row.id, _Rest())
+            visit = self._driving[row.id] = in_thread(partial(self._visit, row, last))
             visit.add_done_callback(lambda _: self._slot_freed.set())
 
-    def _look(self, now: int) -> None:
+    def _look(self, now: int) -> list[StreamRow]:
         with self._runtime.journal.read() as reader:
-            position, (seen, since, until) = reader.position(), self._seen
-            if position == seen and since <= now < until:
-                return
+            position = reader.position()
+            if self._quiet and position == self._quiet[0] and now in self._quiet[1]:
+                return []
             rows, next_due = reader.streams_due(now), reader.next_due(now)
-        rests = ((row, self._resting.get(row.id)) for row in rows)
-        self._resting = {row.id: rest for row, rest in rests if rest}
-        idle = [row for row in reversed(rows) if row.id not in self._driving]
-        self._due = [row for row in idle if not self._is_resting(row, now)]
-        ends = (rest.until for rest in self._resting.values() if rest.until > now)
-        self._seen = (position, now, min([next_due or now + _LONGEST_RETRY_MS, *ends]))
+        self._resting = {row.id: self._resting[row.id] for row in rows if row.id in self._resting}
+        idle = [(self._ready_at(row, now), row) for row in rows if row.id not in self._driving]
+        later = [at for at, _ in idle if at > now]
+        self._quiet = (position, range(now, min([next_due or now + _LONGEST_RETRY_MS, *later])))
+        return [row for at, row in reversed(idle) if at <= now]
 
-    def _is_resting(self, row: StreamRow, now: int) -> bool:
-        rest = self._resting.get(row.id)
-        if rest is None or rest.sequence not in (None, row.sequence):
-            return False
-        return rest.until - rest.ms <= now < rest.until
+    def _ready_at(self, row: StreamRow, now: int) -> int:
+        waits = [(row.updated_at, _COURTESY_MS)]
+        if (rest := self._resting.get(row.id)) and rest.sequence in (None, row.sequence):
+            waits.append((rest.since, rest.ms))
+        # If the clock has stepped back, going early beats waiting for it to catch up.
+        return max((since + ms for since, ms in waits if since - _COURTESY_MS <= now), default=now)
 
     def _collect(self) -> None:
         for stream_id in [name for name, visit in self._driving.items() if visit.done()]:
-            visit, rest = self._driving.pop(stream_id).result()
-            before = self._resting.pop(stream_id, None)
-            if rest:
-                self._resting[stream_id] = rest
-            if visit and not (visit.error and before and before.error == visit.error):
+            visit, self._resting[stream_id] = self._driving.pop(stream_id).result()
+            self._quiet = None
+            if visit:
                 self.visits += 1
                 self._report(visit)
-            self._seen = (-1, 0, 0)
 
-    def _visit(self, stream_id: str) -> tuple[Visit | None, _Rest | None]:
-        """One run's trouble, of whatever kind, never reaches the others."""
+    def _visit(self, row: StreamRow, last: _Rest) -> _Outcome:
+        """One run's trouble, of whatever kind, never reaches the others, and is told once."""
+        journal, stream = self._runtime.journal, Stream(self._runtime.journal.keys, row.id)
         try:
-            return self._drive(stream_id)
+            # Workers take turns, or one would claim a run for work that another had just done.
+            # No stream's id has a space.
+            if (turn := journal.own(f"worker {row.id}", patiently=False)) is None:
+                return None, _again(last, _OWNED_RETRY_MS)
+            try:
+                return self._drive_if_due(stream, row, last)
+            finally:
+                turn.remove()
         except OwnedElsewhere:
-            return None, _rest(_OWNED_RETRY_MS)
+            return None, _again(last, _OWNED_RETRY_MS)._replace(is_owned=True)
         except driving.BodyBug as bug:
-            return Visit(stream_id, "suspended", str(bug.fault)), None
+            return Visit(row.id, "suspended", str(bug.fault)), _Rest()
         except BaseException as error:
-            # Our own claim is an event too, so a further event must not end this rest.
-            said = str(error) if isinstance(error, MelraError) else repr(error)
-            before = self._resting.get(stream_id)
-            ms = (
-                min(2 * before.ms, _LONGEST_RETRY_MS)
-                if before and before.error
-                else _FIRST_RETRY_MS
-            )
-            return Visit(stream_id, None, said), _rest(ms, error=said)
+            said = str(error) if isinstance(error, MelraError) else scrub(repr(error))
+            lacks_code = isinstance(error, MelraError) and error.code in _LACKS_CODE
+            stuck_at = _progress(stream.state) if lacks_code else None
+            rest = _backing_off(last)._replace(error=said, lacked_code_at=stuck_at)
+            return (None if said == last.error else Visit(row.id, None, said)), rest
 
-    def _drive(self, stream_id: str) -> tuple[Visit | None, _Rest | None]:
-        runtime, journal = self._runtime, self._runtime.journal
-        # Asked before loading, which for a long run is the costly part.
-        if (lock := journal.own(stream_id, patiently=False)) is None:
-            return None, _rest(_OWNED_RETRY_MS)
-        lock.remove()
-        stream = journal.stream(stream_id)
-        if (due_at := next_drive(stream.state)) is None or due_at > clock.now():
-            return None, _rest(_OWNED_RETRY_MS, stream.state.sequence)
-        options = Options(longest_wait_ms=_LONGEST_NAP_MS, interruption=self.interruption)
+    def _drive_if_due(self, stream: Stream, row: StreamRow, last: _Rest) -> _Outcome:
+        journal = self._runtime.journal
+        with journal.read() as reader:
+            if reader.stream(row.id) != row:
+                return None, last
+        if last.is_owned:
+            # Loading a long run is costly. If its owner has gone, the claim follows at once.
+            if (lock := journal.own(row.id, patiently=False)) is None:
+                return None, _again(last, _OWNED_RETRY_MS)
+            lock.remove()
+        journal.catch_up(stream)
+        state = stream.state
+        if _progress(state) == last.lacked_code_at:
+            return None, _backing_off(last)
+        if (wait_ms := self._time_to_work_ms(state)) > 0:
+            return None, _Rest(clock.now(), wait_ms, state.sequence)
+        before = _progress(state)
+        visit = self._drive(stream)
+        # Were it still due with nothing done, claims would fill the log.
+        return visit, _Rest() if _progress(stream.state) > before else _backing_off(last)
+
+    def _drive(self, stream: Stream) -> Visit:
         if stream.state.run is None:
-            driving.drive(runtime, stream, options)
-            return Visit(stream_id, stream.state.task(stream_id).status), None
-        runs.drive(runtime, stream, options)
-        state, run = stream.state, stream.state.the_run()
-        visit = Visit(stream_id, run.status, str(run.error) if run.error else None)
-        if next_drive(state) != 0:
-            return visit, None
-        # It counts as due while a read backs off, and driving it meanwhile would only add claims.
-        wait_ms = (next_wake(state) or clock.now() + _FIRST_RETRY_MS) - clock.now()
-        return visit, _rest(wait_ms, state.sequence)
+            driving.drive(self._runtime, stream, self._options)
+            return Visit(stream.id, stream.state.task(stream.id).status)
+        runs.drive(self._runtime, stream, self._options)
+        run = stream.state.the_run()
+        return Visit(stream.id, run.status, str(run.error) if run.error else None)
+
+    def _time_to_work_ms(self, state: State) -> int:
+        """The log also shows a run as due while a read of its backs off."""
+        if next_drive(state) is None:
+            return _LONGEST_RETRY_MS
+        if state.running or driving.has_work(state, self._options):
+            return 0
+        return (next_wake(state) or 0) - clock.now()
 
 
-def _rest(ms: int, sequence: int | None = None, error: str | None = None) -> _Rest:
-    return _Rest(clock.now() + ms, ms, sequence, error)
+def _progress(state: State) -> int:
+    """How many of its events are not claims."""
+    return state.sequence - state.epoch
+
+
+def _again(last: _Rest, ms: int) -> _Rest:
+    return last._replace(since=clock.now(), ms=ms, sequence=None)
+
+
+def _backing_off(last: _Rest) -> _Rest:
+    """No event ends this rest, or two workers that fail alike would wake each other."""
+    ms = min(_FIRST_RETRY_MS << last.setbacks, _LONGEST_RETRY_MS)
+    return _again(last, ms)._replace(is_owned=False, setbacks=last.setbacks + 1)

@@ -1,0 +1,11 @@
+import pytest
+
+from tests.worker.crew import Crew
+
+
+@pytest.fixture
+def machine(tmp_path):
+    made = Crew(tmp_path)
+    made.policy(preapproved=[{"capability": "terminal.run"}, {"capability": "python.call"}])
+    yield made
+    made.close()
