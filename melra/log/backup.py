@@ -1,7 +1,9 @@
 """A copy of the store that is safe to restore."""
 
 import os
-from contextlib import closing
+import shutil
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,13 +13,15 @@ from melra.core.commands import Halt
 from melra.core.machines.run import ENDED, RunStatus
 from melra.core.step import step
 from melra.core.values import Fault
-from melra.errors import LogDamaged, Refused
+from melra.errors import LogDamaged, Refused, StoreError
 from melra.log.journal import Journal
+from melra.log.sealing import Keys
 from melra.log.sqlite.store import SqliteStore
-from melra.log.store import Writer
+from melra.log.store import StreamKind, Writer
 from melra.log.stream import Stream
 
-_EVERY_ROW = 2**62
+_STAGING_PREFIX = ".melra-backup-"
+_NO_ROOM = "the disk is full, or failing"
 
 
 @dataclass(frozen=True)
@@ -31,41 +35,76 @@ def back_up(journal: Journal, path: Path, now: int, when: str) -> Backup:
     """The copy gets its name only once it is whole, and its unfinished runs are paused."""
     if not journal.is_stored:
         raise Refused("store_missing", "there is no store to back up yet; check MELRA_HOME")
-    if os.path.lexists(path):
-        remedy = "name a file in it" if path.is_dir() else "choose another name, or remove it"
-        raise Refused("backup_exists", f"{path} exists, and is never overwritten; {remedy}")
+    _refuse_if_taken(path)
     warning = Fault(
         "restored_from_backup",
         f"this store is a backup from {when}, and does not know what the run did after that. "
         "Resuming it repeats any such step, so look first; if in doubt, abandon it",
     )
+    pause = Halt(RunStatus.PAUSED, "backup", warning)
     try:
-        with TemporaryDirectory(prefix=".melra-backup-", dir=path.parent) as folder:
-            staged = Path(folder, "copy")
-            staged.touch(mode=0o600)
+        with _staging(path.parent) as staged:
             with journal.whole_store() as store:
                 store.copy_to(staged)
             with closing(SqliteStore.open(staged)) as copy, copy.write(synced=True) as writer:
-                paused = _pause_unfinished(
-                    journal, writer, Halt(RunStatus.PAUSED, "backup", warning), now
-                )
+                paused = _pause_unfinished(journal.keys, writer, pause, now)
+            # If closing cannot move the pauses into the file, SQLite leaves them here in silence.
+            if Path(f"{staged}-wal").exists():
+                raise _cannot_write(path, _NO_ROOM)
+            _refuse_if_taken(path)
             disk.publish(staged, path)
     except OSError as error:
-        message = f"cannot write {path}: {error.strerror}. Choose another place"
-        raise Refused("backup_failed", message) from None
+        raise _cannot_write(path, error.strerror) from None
+    except LogDamaged:
+        raise LogDamaged("the store is too damaged to copy; `melra log verify` says how") from None
+    except StoreError as error:
+        if error.code not in ("store_full", "store_unavailable"):
+            raise
+        raise _cannot_write(path, _NO_ROOM) from None
     return Backup(path, path.stat().st_size, paused)
 
 
-def _pause_unfinished(journal: Journal, writer: Writer, pause: Halt, now: int) -> int:
+def _refuse_if_taken(path: Path) -> None:
+    if os.path.lexists(path):
+        remedy = "name a file in it" if os.path.isdir(path) else "choose another name, or remove it"
+        raise Refused("backup_exists", f"{path} exists, and is never overwritten; {remedy}")
+
+
+def _cannot_write(path: Path, why: str | None) -> Refused:
+    return Refused("backup_failed", f"cannot write {path}: {why}. Choose another place")
+
+
+@contextmanager
+def _staging(directory: Path) -> Iterator[Path]:
+    """An empty file in a private folder. Its lock tells it from what a killed backup has left."""
+    for leftover in directory.glob(f"{_STAGING_PREFIX}*/copy"):
+        folder = leftover.parent
+        with suppress(OSError):
+            is_ours = folder.lstat().st_uid == os.geteuid() and not folder.is_symlink()
+            if is_ours and (lock := disk.FileLock.acquire(folder / "lock")):
+                with closing(lock):
+                    shutil.rmtree(folder)
+    with TemporaryDirectory(prefix=_STAGING_PREFIX, dir=directory) as name:
+        lock = disk.FileLock.acquire(Path(name, "lock"))
+        assert lock, "nobody asks for it until the copy exists"
+        with closing(lock):
+            (staged := Path(name, "copy")).touch(mode=0o600)
+            yield staged
+
+
+def _pause_unfinished(keys: Keys, writer: Writer, pause: Halt, now: int) -> int:
     paused = 0
-    for status in (each for each in RunStatus if each not in ENDED):
-        for row in writer.runs(status.value, _EVERY_ROW):
-            stream = Stream(journal.keys, row.id)
-            try:
-                stream.catch_up(writer)
-            except LogDamaged:
-                continue  # nothing in it can run, here or in the copy
-            if stream.state.the_run().warning != pause.warning:
-                stream.append(writer, step(stream.state, [pause], now))
-                paused += 1
+    # Not only those that are listed: a run whose derived row is lost comes back with a rebuild.
+    for stream_id in writer.all_streams():
+        row = writer.stream(stream_id)
+        if row and (row.kind != StreamKind.RUN or row.status in ENDED):
+            continue
+        stream = Stream(keys, stream_id)
+        try:
+            stream.catch_up(writer)
+        except LogDamaged:
+            continue  # nothing in it can run, here or in the copy
+        if stream.state.run and not stream.state.run.has_ended:
+            stream.append(writer, step(stream.state, [pause], now))
+            paused += 1
     return paused

@@ -1,20 +1,21 @@
 """Removing the history of work that has ended. Each stream leaves a tombstone."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from melra.core.events import Record, StreamPruned
 from melra.core.machines.run import ENDED
 from melra.core.machines.task import OPEN, UNSTARTED
-from melra.core.state import State
-from melra.errors import LogDamaged
+from melra.core.values import GrantUse
+from melra.errors import LogDamaged, StoreError
 from melra.log import codec
 from melra.log.journal import Journal
 from melra.log.projections import grant_use, project
-from melra.log.store import Ownership, StreamKind, StreamRow, Writer
+from melra.log.store import StreamKind, StreamRow, Writer
 from melra.log.stream import Stream
 
 # One transaction's worth: enough to be quick, and never so much that other writers feel it.
-_BATCH_STREAMS = 100
+_BATCH_EVENTS = 2_000
 
 
 @dataclass
@@ -27,75 +28,103 @@ class Pruned:
     bytes_after: int = 0
 
 
+@dataclass(frozen=True)
+class _Finished:
+    row: StreamRow
+    status: str
+    uses: tuple[GrantUse, ...]
+
+
 def prune(journal: Journal, before: int, now: int, *, dry_run: bool = False) -> Pruned:
     """Prunes what has ended, and has had no event since `before`."""
     report = Pruned()
     if not journal.is_stored:
         return report
-    with journal.whole_store() as store:
-        report.bytes_before = store.size_bytes()
+    report.bytes_before = _size_bytes(journal)
     with journal.read() as reader:
         old = reader.streams_unchanged_since(before)
-    ended = [row for row in old if row.kind == StreamKind.TASK or row.status in ENDED]
-    for start in range(0, len(ended), _BATCH_STREAMS):
-        _prune_batch(journal, ended[start : start + _BATCH_STREAMS], now, report, dry_run)
-    report.kept = len(old) - report.runs - report.tasks
-    with journal.whole_store() as store:
+    for batch in _finished_in_batches(journal, old):
         if not dry_run:
-            # Even with nothing pruned now: an earlier prune may have died before this.
-            store.compact()
-        report.bytes_after = store.size_bytes()
+            with journal.write(synced=False) as writer:
+                batch = [each for each in batch if _bury_if_unused(journal, writer, each, now)]
+        for row in (each.row for each in batch):
+            report.runs += row.kind == StreamKind.RUN
+            report.tasks += row.kind == StreamKind.TASK
+            report.events += row.sequence
+    report.kept = len(old) - report.runs - report.tasks
+    if not dry_run:
+        journal.sync()
+        # Even with nothing pruned now: an earlier prune may have died before this.
+        _compact(journal)
+    report.bytes_after = _size_bytes(journal)
     return report
 
 
-def _prune_batch(
-    journal: Journal, rows: list[StreamRow], now: int, report: Pruned, dry_run: bool
-) -> None:
-    locks: list[Ownership] = []
-    try:
-        finished = []
-        for row in rows:
-            if (state := _load_if_finished(journal, row)) is None:
-                continue
-            if not dry_run:
-                if (lock := journal.own(row.id, patiently=False)) is None:
-                    continue
-                locks.append(lock)
-            finished.append((row, state))
-        if not dry_run:
-            with journal.write(synced=True) as writer:
-                # Anyone may append to a stream, as by retrying it, without owning it.
-                finished = [(row, s) for row, s in finished if writer.stream(row.id) == row]
-                for _, state in finished:
-                    _bury(journal, writer, state, now)
-    finally:
-        for lock in locks:
-            lock.remove()
-    for _, state in finished:
-        report.runs += state.run is not None
-        report.tasks += state.run is None
-        report.events += state.sequence
+def _finished_in_batches(journal: Journal, rows: list[StreamRow]) -> Iterator[list[_Finished]]:
+    batch: list[_Finished] = []
+    events = 0
+    for row in rows:
+        if finished := _if_finished(journal, row):
+            batch.append(finished)
+            events += row.sequence
+        if events >= _BATCH_EVENTS:
+            yield batch
+            batch, events = [], 0
+    if batch:
+        yield batch
 
 
-def _load_if_finished(journal: Journal, row: StreamRow) -> State | None:
+def _if_finished(journal: Journal, row: StreamRow) -> _Finished | None:
+    if row.kind == StreamKind.RUN and row.status not in ENDED:
+        return None
     try:
         stream = journal.stream(row.id)
     except LogDamaged:
         return None
+    # The row is only derived, and what is erased cannot be rebuilt, so the events decide.
     state = stream.state
+    if stream.damage or state.tombstone or project(journal.keys, state, ()).stream != row:
+        return None
     # An abandoned run may hold doubt, and its events are all that is known about that.
-    is_open = any(task.status in (*OPEN, *UNSTARTED) for task in state.tasks.values())
-    return None if is_open or stream.damage or state.sequence != row.sequence else state
-
-
-def _bury(journal: Journal, writer: Writer, state: State, now: int) -> None:
+    if any(task.status in (*OPEN, *UNSTARTED) for task in state.tasks.values()):
+        return None
     status = state.run.status if state.run else state.task(state.id).status
-    uses = tuple(filter(None, map(grant_use, state.tasks.values())))
-    event = StreamPruned(status.value, writer.last_position(state.id), uses)
+    return _Finished(row, status.value, tuple(filter(None, map(grant_use, state.tasks.values()))))
+
+
+def _bury_if_unused(journal: Journal, writer: Writer, finished: _Finished, now: int) -> bool:
+    row = finished.row
+    # Anyone may append to a stream, as by retrying it, without owning it.
+    if writer.stream(row.id) != row or (lock := journal.own(row.id, patiently=False)) is None:
+        return False
+    # A claim is a write, so nobody becomes its owner before this transaction ends.
+    lock.remove()
+    event = StreamPruned(finished.status, writer.last_position(row.id), finished.uses)
     # Appended first, so that no position is ever given out twice.
-    record = Record(state.sequence + 1, now, event)
-    writer.append([codec.encode_event(journal.keys, state.id, record, b"")])
-    writer.erase(state.id, state.sequence)
-    buried = Stream(journal.keys, state.id)
+    record = Record(row.sequence + 1, now, event)
+    writer.append([codec.encode_event(journal.keys, row.id, record, b"")])
+    writer.erase(row.id, row.sequence)
+    buried = Stream(journal.keys, row.id)
     buried.catch_up(writer)
     writer.project(project(journal.keys, buried.state, ()))
+    return True
+
+
+def _compact(journal: Journal) -> None:
+    try:
+        with journal.whole_store() as store:
+            store.compact()
+    except StoreError as error:
+        if error.code not in ("store_full", "store_unavailable"):
+            raise
+        raise StoreError(
+            error.code,
+            "the history was pruned, and new events will reuse its space, but the file could not "
+            "be rewritten smaller. That needs room for a copy of what remains, both in the home "
+            "and in TMPDIR. Make room, then prune again",
+        ) from error
+
+
+def _size_bytes(journal: Journal) -> int:
+    with journal.whole_store() as store:
+        return store.size_bytes()
