@@ -18,7 +18,8 @@ def fault_in(url: str) -> str | None:
         return f"is not a URL ({error})"
     if parsed.scheme not in ("http", "https") or not host:
         return "must begin with http:// or https://, and a host"
-    if "%" in host or _SPACE_OR_CONTROL.search(host) or not 0 < (parsed.port or 1) < 65_536:
+    has_bad_port = parsed.port is not None and not 0 < parsed.port < 65_536
+    if "%" in host or _SPACE_OR_CONTROL.search(host) or has_bad_port:
         return "has a host or port that cannot be one"
     if parsed.userinfo:
         return "may not hold a login; put that in the policy's `credentials`"
@@ -28,12 +29,16 @@ def fault_in(url: str) -> str | None:
     return None
 
 
-def without_query(url: str) -> str:
+def as_sent(url: str) -> str:
     """Normalised by the same parser that will send it."""
     import httpx
 
     parsed = httpx.URL(url)
-    return f"{parsed.scheme}://{parsed.netloc.decode()}{parsed.raw_path.decode().partition('?')[0]}"
+    return f"{parsed.scheme}://{parsed.netloc.decode()}{parsed.raw_path.decode()}"
+
+
+def without_query(url: str) -> str:
+    return as_sent(url).partition("?")[0]
 
 
 def as_component(text: str) -> str:

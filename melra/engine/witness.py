@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from melra.core.values import Evidence, Ruling
+from melra.core.values import Evidence, Fault, Ruling
 from melra.document import BadFields
 from melra.effects.adapter import NoResult
 from melra.effects.attempt import Attempt
@@ -20,7 +20,7 @@ from melra.evidence.verifiers import needs_result, path_of, verify
 from melra.policy.decision import Case, judge
 from melra.policy.grants import Denial, Usage
 from melra.spec.request import LOCAL_AGENT
-from melra.urls import without_query
+from melra.urls import as_sent, without_query
 from melra.workspace import OutsideWorkspace, Workspace
 
 
@@ -50,10 +50,17 @@ class Witness:
             return self._deny(_operation(predicate.method, predicate.url, predicate.timeout_ms))
         return None
 
+    def obstacle(self, predicate: Predicate) -> Fault | None:
+        """Why it could not be tested from this process, whatever the operation did."""
+        if not isinstance(predicate, ResourceMatches):
+            return None
+        operation = _operation(predicate.method, predicate.url, predicate.timeout_ms)
+        return self.broker.obstacle(operation.capability, without_query(operation.url))
+
     def resources(self, predicate: Predicate) -> list[str]:
         """What it looks at, and then all that holds that: to change one is to change the other."""
         if isinstance(predicate, ResourceMatches) and not needs_result(predicate):
-            return [predicate.url if "?" in predicate.url else without_query(predicate.url)]
+            return [as_sent(predicate.url)]
         with suppress(OutsideWorkspace):
             if isinstance(predicate, FilePredicate):
                 path = path_of(predicate, self.workspace)

@@ -20,6 +20,7 @@ _SHOWN_KEYS = frozenset(
 )
 # A number is shown under any other key: a size, a count or an exit code is not content.
 _CONTENT_KEYS = frozenset({"value", "json"})
+_URL_TAIL = re.compile(r"([?#]).+", re.DOTALL)
 
 # A repeat that can fail is bounded or stops at the next start, so the cost is linear in the text.
 _TOKENS = re.compile(
@@ -70,7 +71,9 @@ def redact(document: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
             if value.get("type") == "exit_code":
                 return value
             return {inner: show(inner, item) for inner, item in value.items()}
-        if (scrubbed := scrub(value)) != value:
+        # In free text a query ends at a space or a quote. Here all the rest is known to be one.
+        text = _URL_TAIL.sub(rf"\1{HIDDEN}", value) if key == "url" else value
+        if (scrubbed := scrub(text)) != value:
             hidden[key] = None
         return scrubbed
 

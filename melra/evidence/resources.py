@@ -19,7 +19,8 @@ def says_try_later(status: int) -> bool:
     return status >= 500 or status in (408, 429)
 
 
-def verify(predicate: ResourceMatches, result: Result, probe: Probe) -> Evidence:
+def verify(predicate: ResourceMatches, result: Result | None, probe: Probe) -> Evidence:
+    """`result` is None for a baseline, and while settling doubt."""
     source = scrub(without_query(predicate.url).replace("%7B", "{").replace("%7D", "}"))
 
     def found(passed: bool, summary: str, *, inconclusive: bool = False) -> Evidence:
@@ -29,23 +30,30 @@ def verify(predicate: ResourceMatches, result: Result, probe: Probe) -> Evidence
         )
 
     try:
-        url = RESULT_FIELD.sub(lambda field: _component(field, result), predicate.url)
-        reply = probe(predicate.method, url, predicate.timeout_ms)
+        url = RESULT_FIELD.sub(lambda field: _component(field, result or {}), predicate.url)
     except LookupError as lacking:
         return found(False, f"{source} cannot be asked: {lacking.args[0]}")
+    try:
+        reply = probe(predicate.method, url, predicate.timeout_ms)
     except MelraError as error:
         return found(False, f"{source} gave no answer: {error.message}", inconclusive=True)
     status, value = reply["status"], look_up(reply, predicate.path)
-    if says_try_later(status):
+    same = equal(value, predicate.value)
+    # A baseline that was turned away saw nothing, and must not pass for one that saw "not yet".
+    is_blind = result is None and not same and _turns_away(status)
+    if says_try_later(status) or is_blind:
         return found(False, f"{source} answered {status}", inconclusive=True)
     if value is MISSING:
         summary = f"{source} answered {status}, with no {predicate.path}"
         return found(False, summary, inconclusive=reply["truncated"])
-    same = equal(value, predicate.value)
     return found(
         same,
         f"at {source}, {predicate.path} {'has' if same else 'does not have'} the expected value",
     )
+
+
+def _turns_away(status: int) -> bool:
+    return 300 <= status < 400 or status in (401, 403, 407)
 
 
 def _component(field: Match[str], result: Result) -> str:

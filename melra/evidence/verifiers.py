@@ -42,7 +42,7 @@ def verify(
         result is None and needs_result(predicate)
     ):
         assert probe is not None
-        return resources.verify(predicate, result or {}, probe)
+        return resources.verify(predicate, result, probe)
     if result is None or isinstance(predicate, p.ResourceMatches):
         summary = f"{predicate.type} needs the result, which was lost"
         return Evidence(predicate.type, False, summary, Strength.EXECUTION, inconclusive=True)

@@ -22,14 +22,10 @@ def refusal_of_host(policy: Policy, host: str) -> str | None:
     try:
         refusal = refusal_of_address(policy, ip_address(name))
     except ValueError:
-        refusal = "serves a cloud's metadata, which no request may reach" * (
-            name in _METADATA_NAMES
-        )
-        if name.rpartition(".")[2] == "localhost" and not policy.allow_localhost:
-            refusal = _LOCALHOST_IS_OFF
+        refusal = _refusal_of_name(policy, name)
     if not refusal and not any(matches(plain_host(each), name) for each in policy.allowed_domains):
         refusal = "is not in allowedDomains; add it to the policy file"
-    return refusal or None
+    return refusal
 
 
 def refusal_of_address(policy: Policy, address: Address) -> str | None:
@@ -49,6 +45,13 @@ def plain_host(host: str) -> str:
         return name if name.isascii() else name.encode("idna").decode()
     except UnicodeError:
         return name
+
+
+def _refusal_of_name(policy: Policy, name: str) -> str | None:
+    if name in _METADATA_NAMES:
+        return "serves a cloud's metadata, which no request may reach"
+    is_localhost = name.rpartition(".")[2] == "localhost"
+    return _LOCALHOST_IS_OFF if is_localhost and not policy.allow_localhost else None
 
 
 def _is_public(address: Address) -> bool:

@@ -5,12 +5,11 @@ from melra.effects.adapter import Adapter, Classified, NoResult, Notes, Survey
 from melra.effects.attempt import Attempt
 from melra.effects.http.credentials import Broker
 from melra.effects.http.model import HttpOperation
-from melra.errors import MelraError
 from melra.evidence.lookup import Result
 from melra.evidence.predicates import Predicate
 from melra.evidence.resources import says_try_later
 from melra.policy.grants import millionths
-from melra.urls import without_query
+from melra.urls import as_sent, without_query
 from melra.workspace import Workspace
 
 
@@ -25,15 +24,10 @@ class HttpAdapter(Adapter[HttpOperation]):
         return Classified(classify(operation))
 
     def obstacle(self, operation: HttpOperation) -> Fault | None:
-        broker = self._broker()
-        try:
-            broker.headers_for(operation.capability, without_query(operation.url))
-        except MelraError as error:
-            return Fault(error.code, error.message)
-        return None
+        return self._broker().obstacle(operation.capability, without_query(operation.url))
 
     def survey(self, operation: HttpOperation, workspace: Workspace) -> Survey:
-        return Survey(touches=(without_query(operation.url),))
+        return Survey(touches=(without_query(operation.url), as_sent(operation.url)))
 
     def perform(self, operation: HttpOperation, workspace: Workspace, attempt: Attempt) -> Result:
         from melra.effects.http.sending import send
@@ -69,7 +63,7 @@ def classify(operation: HttpOperation) -> Classification:
         spend = Spend(paid.provider, paid.account, millionths(paid.amount), paid.currency)
     if operation.is_read:
         effect, risk = Effect.READ, Risk.LOW
-    elif operation.method == "DELETE":
+    elif "DELETE" in (operation.method, *operation.method_overrides):
         effect, risk = Effect.DESTRUCTIVE, Risk.HIGH
     else:
         effect, risk = Effect.MUTATE, Risk.HIGH if spend else Risk.MEDIUM

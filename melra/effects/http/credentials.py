@@ -1,20 +1,29 @@
 """The credential broker. A value is read at the last moment, and leaves only in its header."""
 
-import base64
-import json
+import codecs
 import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import quote, quote_plus, urlsplit
+from typing import NamedTuple
+from urllib.parse import urlsplit
 
+from melra.core.values import Fault
 from melra.errors import MelraError
 from melra.policy.destinations import plain_host
 from melra.policy.model import Credential, Policy
 from melra.policy.patterns import matches
 
-_MAX_VALUE_BYTES = 16_384
+_MAX_VALUE_CHARS = 16_384
+_MAX_FILE_BYTES = 4 * _MAX_VALUE_CHARS
+
+
+class Injection(NamedTuple):
+    credential: str
+    header: str
+    scheme: str | None
+    value: str
 
 
 @dataclass(frozen=True)
@@ -26,30 +35,26 @@ class Broker:
         sources = (each.source for each in self._credentials.values())
         return (self._path(source.file) for source in sources if source.file)
 
-    def headers_for(self, capability: str, target: str) -> dict[str, tuple[str, str]]:
-        """A header and its value for each credential that goes with the request, by its name."""
-        chosen: dict[str, tuple[str, str]] = {}
+    def injections(self, capability: str, target: str) -> list[Injection]:
+        """The credentials that go with a request. The first that is listed gets a header."""
+        chosen: dict[str, Injection] = {}
         for name, credential in self._credentials.items():
             header, scheme = credential.inject.header, credential.inject.scheme
-            is_taken = any(header.lower() == taken.lower() for taken, _ in chosen.values())
-            if _covers(credential, capability, target) and not is_taken:
-                chosen[name] = header, " ".join(filter(None, (scheme, self._value(name))))
-        return chosen
+            if header.lower() not in chosen and _covers(credential, capability, target):
+                chosen[header.lower()] = Injection(name, header, scheme, self._value(name))
+        return list(chosen.values())
 
-    def spellings(self) -> list[bytes]:
-        """Every value, in each form that a server is likely to echo it in. Longest first."""
-        forms: set[str] = set()
+    def obstacle(self, capability: str, target: str) -> Fault | None:
+        try:
+            self.injections(capability, target)
+        except MelraError as error:
+            return Fault(error.code, error.message)
+        return None
+
+    def values(self) -> Iterator[str]:
         for name in self._credentials:
             with suppress(MelraError):
-                value = self._value(name)
-                escaped = json.dumps(value)[1:-1]
-                forms |= {value, escaped, escaped.replace("/", "\\/"), quote_plus(value)}
-                forms |= {
-                    quote(value),
-                    quote(value, safe=""),
-                    base64.b64encode(value.encode()).decode(),
-                }
-        return sorted((form.encode() for form in forms), key=len, reverse=True)
+                yield self._value(name)
 
     @property
     def _credentials(self) -> dict[str, Credential]:
@@ -63,15 +68,24 @@ class Broker:
         if source.file is None:
             value, remedy = os.environ.get(source.env or "", ""), f"set {source.env}"
         else:
-            value, remedy = "", f"put it in {self._path(source.file)}"
-            with suppress(OSError, UnicodeError), self._path(source.file).open("rb") as file:
-                value = file.read(_MAX_VALUE_BYTES + 1).decode("utf-8-sig")
+            path = self._path(source.file)
+            try:
+                value, remedy = _read(path), f"put it in {path}"
+            except OSError as error:
+                value, remedy = "", f"put it in {path} ({error.strerror})"
         if not (value := value.strip()):
             raise MelraError("credential_missing", f"the credential {name} has no value; {remedy}")
-        if not (value.isprintable() and value.isascii()) or len(value) > _MAX_VALUE_BYTES:
+        if not (value.isprintable() and value.isascii()) or len(value) > _MAX_VALUE_CHARS:
             message = f"the credential {name} must be one line of ASCII, of at most 16 KiB"
             raise MelraError("credential_invalid", message)
         return value
+
+
+def _read(path: Path) -> str:
+    with path.open("rb") as file:
+        data = file.read(_MAX_FILE_BYTES)
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return data.decode("utf-16" if is_utf16 else "utf-8-sig", "replace")
 
 
 def _covers(credential: Credential, capability: str, target: str) -> bool:

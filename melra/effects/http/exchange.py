@@ -1,11 +1,12 @@
 """One request and its reply, within a deadline, knowing for certain whether anything was sent."""
 
+import os
 import socket
 import ssl
 import threading
 import time
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import wait
 from contextlib import suppress
 from dataclasses import dataclass
@@ -28,7 +29,9 @@ _TROUBLES = (
     OSError,
     zlib.error,
 )
+_COMPRESSED = ("gzip", "x-gzip", "deflate")
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+_PIECE_BYTES = 65_536
 
 
 @dataclass(frozen=True)
@@ -73,7 +76,7 @@ class Exchange:
         except httpcore.TimeoutException:
             fault = late
         except _TROUBLES as error:
-            fault = self._fault_of(error, request.url.host)
+            fault = self._fault_of(error, request.url.netloc.decode())
         finally:
             self._give_up()
         raise NoResult(fault, no_effect=not self._sent)
@@ -81,7 +84,8 @@ class Exchange:
     def _converse(self, request: httpx.Request, limit_bytes: int, seconds: float) -> Reply:
         url = request.url
         timeouts = dict.fromkeys(("connect", "read", "write"), seconds)
-        tls = _tls() if url.scheme == "https" else None
+        trusted = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
+        tls = _tls(*trusted) if url.scheme == "https" else None
         # With no reuse, a connection that the server has closed meanwhile cannot cause doubt.
         with (
             httpcore.ConnectionPool(tls, network_backend=self._network) as pool,
@@ -96,7 +100,8 @@ class Exchange:
             ) as response,
         ):
             encoding = httpx.Headers(response.headers).get("content-encoding", "").lower()
-            body = _read(response.iter_stream(), limit_bytes, encoding in ("gzip", "deflate"))
+            chunks = response.iter_stream()
+            body = _read(_inflate(chunks) if encoding in _COMPRESSED else chunks, limit_bytes)
             return Reply(
                 response.status, response.extensions["reason_phrase"], response.headers, body
             )
@@ -110,7 +115,8 @@ class Exchange:
         elif event.endswith("send_request_headers.started"):
             with self._gate:
                 if self._given_up:
-                    raise httpcore.WriteError("it was given up before it was sent")
+                    # After a WriteError, httpcore would go on to wait for a reply.
+                    raise httpcore.ConnectError("it was given up before it was sent")
                 self._before_sending()
                 self._sent = True
 
@@ -132,16 +138,33 @@ class Exchange:
         )
 
 
-def _read(chunks: Iterable[bytes], limit_bytes: int, is_compressed: bool) -> bytes:
-    body, inflater = bytearray(), zlib.decompressobj(_GZIP_OR_ZLIB)
+def _read(chunks: Iterable[bytes], limit_bytes: int) -> bytes:
+    body = bytearray()
     for chunk in chunks:
-        room = limit_bytes + 1 - len(body)
-        body += inflater.decompress(chunk, room) if is_compressed else chunk[:room]
+        body += chunk[: limit_bytes + 1 - len(body)]
         if len(body) > limit_bytes:
             break
     return bytes(body)
 
 
+def _inflate(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """A piece at a time, since a small body can inflate to any size."""
+    inflater = None
+    for chunk in chunks:
+        while chunk:
+            if inflater is None or inflater.eof:  # gzip may have several members
+                inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
+            yield inflater.decompress(chunk, _PIECE_BYTES)
+            chunk = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
+    if inflater and not inflater.eof:
+        raise zlib.error("the stream has no end")
+
+
 @cache
-def _tls() -> ssl.SSLContext:
-    return httpx.create_ssl_context()
+def _tls(file: str | None, folder: str | None) -> ssl.SSLContext:
+    """httpx reads the two variables itself; they are given here to key the cache."""
+    try:
+        return httpx.create_ssl_context()
+    except OSError as error:
+        message = f"no certificates can be read from {file or folder} ({error}); mend SSL_CERT_FILE"
+        raise MelraError("http_not_sent", message) from None

@@ -10,6 +10,7 @@ MAX_RESPONSE_BYTES = 64 * 1024 * 1024
 # Each would let a request reach another site, or be read as two.
 _OUR_HEADERS = ("host", "content-length", "transfer-encoding", "upgrade")
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+_OVERRIDE = re.compile("x-(http-)?method", re.IGNORECASE)
 
 
 @document
@@ -64,8 +65,14 @@ class HttpOperation:
         return f"http.{self.method.lower()}"
 
     @property
+    def method_overrides(self) -> list[str]:
+        """Many frameworks let a header turn a request into any other method."""
+        headers = (self.headers or {}).items()
+        return [value.strip().upper() for name, value in headers if _OVERRIDE.match(name)]
+
+    @property
     def is_read(self) -> bool:
         has_body = bool(self.content) or self.json is not None
-        # Many frameworks let a header turn a GET into any other method.
-        overrides = any(re.match("x-(http-)?method", name.lower()) for name in self.headers or {})
-        return self.method in ("GET", "HEAD") and not (has_body or overrides or self.spend)
+        return self.method in ("GET", "HEAD") and not (
+            has_body or self.method_overrides or self.spend
+        )

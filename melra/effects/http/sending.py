@@ -8,13 +8,16 @@ from melra.core.values import Fault
 from melra.effects.adapter import NoResult
 from melra.effects.attempt import Attempt
 from melra.effects.http.connecting import CheckedNetwork
-from melra.effects.http.credentials import Broker
+from melra.effects.http.credentials import Broker, Injection
 from melra.effects.http.exchange import Exchange, Reply
+from melra.effects.http.masking import Mask
 from melra.effects.http.model import HttpOperation
 from melra.errors import MelraError
 from melra.evidence.lookup import Result
-from melra.evidence.redaction import HIDDEN
 from melra.urls import without_query
+
+# Without Accept-Encoding a server may choose any, and only gzip and deflate can be read here.
+_DEFAULT_HEADERS = {"User-Agent": "melra", "Accept": "*/*", "Accept-Encoding": "identity"}
 
 
 def send(
@@ -24,61 +27,61 @@ def send(
     network: httpcore.NetworkBackend | None = None,
 ) -> Result:
     try:
-        credentials = broker.headers_for(operation.capability, without_query(operation.url))
+        injections = broker.injections(operation.capability, without_query(operation.url))
     except MelraError as error:
         raise NoResult(Fault(error.code, error.message), no_effect=True) from None
-    request, secrets = _request(operation, dict(credentials.values())), broker.spellings()
-    # Enough more is read that a secret which straddles the limit is still recognised.
-    margin = len(secrets[0]) if secrets else 0
+    request, limit_bytes = _request(operation, injections), operation.max_response_bytes
+    # A file may have been rotated between the two readings.
+    mask = Mask([*broker.values(), *(each.value for each in injections)])
     reply = Exchange(network or CheckedNetwork(broker.policy), attempt.begin).run(
-        request, operation.max_response_bytes + margin, operation.timeout_ms, attempt.reason_to_stop
+        request, limit_bytes + mask.margin_bytes, operation.timeout_ms, attempt.reason_to_stop
     )
-    shown = {"url": str(request.url), "method": operation.method, "credentials": list(credentials)}
-    return _result(reply, operation.max_response_bytes, secrets) | shown
+    names = [each.credential for each in injections]
+    sent = {"url": str(request.url), "method": operation.method, "credentials": names}
+    return _result(reply, limit_bytes, mask) | sent
 
 
-def _request(operation: HttpOperation, credentials: dict[str, str]) -> httpx.Request:
-    headers = httpx.Headers({"User-Agent": "melra", "Accept": "*/*"}, "utf-8")
+def _request(operation: HttpOperation, injections: list[Injection]) -> httpx.Request:
+    headers = httpx.Headers(_DEFAULT_HEADERS, "utf-8")
     content = None if operation.content is None else operation.content.encode()
     if operation.json is not None:
         content, headers["Content-Type"] = json.encode(operation.json), "application/json"
     key = {"Idempotency-Key": operation.idempotency_key} if operation.idempotency_key else {}
+    credentials = {each.header: f"{each.scheme or ''} {each.value}" for each in injections}
     for given in (operation.headers or {}, key, credentials):
         for name, value in given.items():
             headers[name] = value.strip()
     return httpx.Request(operation.method, operation.url, headers=headers, content=content)
 
 
-def _result(reply: Reply, limit_bytes: int, secrets: list[bytes]) -> Result:
+def _result(reply: Reply, limit_bytes: int, mask: Mask) -> Result:
+    # Latin-1 gives each byte a character and takes it back, so httpx still chooses the encoding.
     def masked(data: bytes) -> bytes:
-        for secret in secrets:
-            data = data.replace(secret, HIDDEN.encode())
-        return data
+        return mask.apply(data.decode("latin-1")).encode("latin-1")
 
-    end = limit_bytes
-    for secret in secrets:
-        straddling = reply.body.find(secret, max(0, limit_bytes - len(secret) + 1))
-        end = min(end, straddling) if straddling >= 0 else end
     headers = httpx.Headers([(masked(name), masked(value)) for name, value in reply.headers])
+    charset, truncated = _charset(headers), len(reply.body) > limit_bytes
+    end = len(_text(reply.body[:limit_bytes], charset)) if truncated else None
     return {
         "success": 200 <= reply.status < 300,
         "status": reply.status,
         "statusText": masked(reply.reason).decode(errors="replace"),
         "headers": dict(headers.items()),
-        "content": _text(masked(reply.body[:end]), headers),
+        "content": mask.apply(_text(reply.body, charset), end),
         "bytes": min(len(reply.body), limit_bytes),
-        "truncated": len(reply.body) > limit_bytes,
+        "truncated": truncated,
     }
 
 
-def _content_type(headers: httpx.Headers) -> str:
-    return str(headers.get("content-type", "")).encode("ascii", "ignore").decode()
+def _charset(headers: httpx.Headers) -> str:
+    content_type = headers.get("content-type", "").encode("ascii", "ignore").decode()
+    return httpx.Response(200, headers={"content-type": content_type}).charset_encoding or "utf-8"
 
 
-def _text(body: bytes, headers: httpx.Headers) -> str:
-    charset = httpx.Response(200, headers={"content-type": _content_type(headers)}).charset_encoding
+def _text(body: bytes, charset: str) -> str:
     try:
         # Encoded once more, since some codecs can yield half of a surrogate pair.
-        return body.decode(charset or "utf-8-sig", "replace").encode(errors="replace").decode()
+        text = body.decode(charset, "replace").encode(errors="replace").decode()
     except (LookupError, ValueError):
-        return body.decode(errors="replace")
+        text = body.decode(errors="replace")
+    return text.removeprefix("\N{BYTE ORDER MARK}")
