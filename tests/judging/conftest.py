@@ -1,0 +1,1 @@
+from tests.cli.conftest import cli, terminal  # noqa: F401
