@@ -1,5 +1,7 @@
 """Everything in `workflows/` runs."""
 
+import json
+import re
 import subprocess
 import sys
 
@@ -81,3 +83,38 @@ def test_a_release_that_does_not_go_out_is_rolled_back(machine, release, trouble
     run = machine.melra("workflow", "resume", release.id, exit=2)
     assert (run["status"], statuses(run)["untag"]) == ("failed", "compensated")
     assert release.tags("project") == []
+
+
+def shop_example(machine, *args, exit=0):
+    """The run, and the changes that the shop itself says it made."""
+    done = machine.call(WORKFLOWS / "http" / "run.py", *args, program=[sys.executable])
+    assert done.returncode == exit, done.stdout + done.stderr
+    ledger = done.stderr.partition("The shop's own ledger:")[2].strip().splitlines()
+    return json.loads(done.stdout), [line.strip() for line in ledger]
+
+
+def test_an_order_is_verified_by_a_second_request(machine):
+    run, ledger = shop_example(machine, "order", "--set", "item=kettle")
+    assert ledger == ['POST /orders {"item": "kettle"}']
+    assert len(run["outputs"]["orderId"]) == 8
+
+
+@pytest.mark.parametrize(
+    ("options", "exit", "then"),
+    [
+        ((), 2, ["DELETE /payments", "DELETE /orders"]),
+        (("--set", "to=Lisbon"), 0, ["POST /shipments"]),
+    ],
+)
+def test_the_saga_ships_or_is_undone_last_first(machine, options, exit, then):
+    run, ledger = shop_example(machine, "saga", *options, exit=exit)
+    assert run["status"] == ("failed" if exit else "verified_complete")
+    changes = [re.match(r"\w+ /\w+", line)[0] for line in ledger]
+    assert changes == ["POST /orders", "POST /payments", *then]
+
+
+def test_the_fan_out_charges_everyone_once_despite_a_lost_reply(machine):
+    run, ledger = shop_example(machine, "fan-out")
+    charged = [json.loads(line.removeprefix("POST /payments"))["customer"] for line in ledger]
+    assert sorted(charged) == ["alpha", "bravo", "charlie"]
+    assert run["outputs"] == {"charged": 49.75}

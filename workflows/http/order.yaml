@@ -1,0 +1,28 @@
+# python run.py order
+name: order
+description: Places an order, and believes it only once the shop shows it in a second request.
+
+inputs:
+  api: { description: The shop's address }
+  item: { default: teapot }
+
+nodes:
+  - id: order
+    request:
+      goal: Order one item
+      operation:
+        kind: http
+        action: request
+        method: POST
+        url: ${{ inputs.api }}/orders
+        json:
+          item: ${{ inputs.item }}
+      requiredEvidence:
+        - { type: result_equals, path: status, value: 201 }
+        - type: http_resource_matches
+          url: ${{ inputs.api }}/orders/{{json.id}}
+          path: json.state
+          value: confirmed
+
+outputs:
+  orderId: from_json(nodes.order.result.content).id
