@@ -6,8 +6,12 @@ import runpy
 import sys
 
 import pytest
+from jsonschema import Draft202012Validator
 
 import melra
+from melra.spec.source import load_file
+from tests.engine.harness import QuickMachine
+from tests.support.documents import file
 from tests.support.machine import ROOT
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("workflows/**/*.md")]
@@ -35,14 +39,29 @@ def test_every_link_leads_somewhere():
             assert not anchor or anchor in anchors(target), f"{page.name}: {path}#{anchor}"
 
 
-@pytest.mark.parametrize("text", [text for page in PAGES for text in blocks(page, "json")])
-def test_json_in_the_docs_is_a_valid_definition_or_policy(machine, text):
-    if "nodes" in json.loads(text):
-        assert machine.melra("workflow", "validate", machine.save(text))["valid"]
+@pytest.mark.parametrize(
+    "text",
+    [
+        pytest.param(text, id=f"{page.name}-{language}-{number}")
+        for page in PAGES
+        for language in ("json", "yaml")
+        for number, text in enumerate(blocks(page, language))
+    ],
+)
+def test_a_document_in_the_docs_satisfies_the_engine_and_an_editor(tmp_path, text):
+    machine, path = QuickMachine(tmp_path), tmp_path / "document"
+    path.write_text(text)
+    document = load_file(path)
+    kind = "workflow" if "nodes" in document else "request" if "goal" in document else "policy"
+    schema = json.loads((ROOT / "schemas" / f"{kind}.schema.json").read_text())
+    Draft202012Validator(schema).validate(document)
+    if kind == "workflow":
+        assert machine.melra("workflow", "validate", path)["valid"]
+    elif kind == "request":
+        assert machine.melra("policy", "test", "--request", path)["decision"]["outcome"] != "deny"
     else:
-        machine.policy(**json.loads(text))
-        read = {"goal": "look", "operation": {"kind": "file", "action": "stat", "path": "a"}}
-        decided = machine.melra("policy", "test", input=json.dumps(read))
+        machine.env["MELRA_POLICY"] = str(path)
+        decided = machine.melra("policy", "test", "--request", machine.save(file("stat", "a")))
         assert decided["decision"]["outcome"] == "allow"
 
 
@@ -57,19 +76,23 @@ def run_session(machine, session):
             assert re.search(pattern, output), f"{command}\nwanted: {line}\n{output}"
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page",
+    [p for p in PAGES if blocks(p, "python") or p.name == "expressions.md"],
+    ids=lambda p: p.name,
+)
 def test_the_code_on_a_page_runs_from_top_to_bottom(machine, page):
-    """A block that begins with a file's name is saved as that file. Any other is a script."""
+    """A block that begins with a file's name is saved as that file. Other Python is a script."""
     del machine.env["MELRA_HOME"]
     found = re.findall(
-        r"^```(python|console)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE
+        r"^```(python|yaml|console)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE
     )
     for language, text in found:
         if language == "console":
             run_session(machine, text)
-        elif named := re.match(r"# (\w+\.py)\n", text):
+        elif named := re.match(r"# (\w+\.(?:py|yaml))\n", text):
             (machine.work / named[1]).write_text(text)
-        else:
+        elif language == "python":
             done = machine.call("-c", text, program=[sys.executable])
             assert done.returncode == 0, done.stderr
 

@@ -50,7 +50,7 @@ def compile_definition(
         return None, [*problems, Problem(INVALID, "nodes", message)]
 
     raw_nodes = [{"type": "operation", **n} if isinstance(n, dict) else n for n in raw.pop("nodes")]
-    defer = partial(Deferral, inputs.types_of(raw.get("inputs")), partial(_vet_part, vet))
+    defer = partial(Deferral, inputs.types_of(raw.get("inputs")), vet)
     graph, expands = Graph(raw_nodes), raw.get("schemaVersion") != "1.0.0"
     drafts: dict[str, _Draft] = {}
     if_it_runs: dict[str, list[Problem]] = {}
@@ -110,7 +110,7 @@ def _compile_node(
         if where in deferral.deferred:
             templates[id(part)] = deferral.deferred[where]
         else:
-            deferral.problems += deferral.vet(part, where)
+            deferral.judge(part, where)
     if node is None:
         return None
     return plan_of(node, lambda request: templates.get(id(request)) or encode_request(request))
@@ -132,13 +132,6 @@ def _sound_parts(raw_node: Any, path: str) -> Iterator[tuple[str, Request | Pred
     for where, shape, raw in find((Request, Predicate), d.Node, raw_node, path):
         if part := validate(shape, raw, INVALID)[0]:
             yield where, part
-
-
-def _vet_part(vet: Vet, part: Request | Predicate, path: str) -> list[Problem]:
-    if not isinstance(part, Request) or part.request_key is None:
-        return vet(part, path)
-    message = "is for a task on its own. To start a workflow only once, give its run an --id"
-    return [Problem(INVALID, f"{path}.requestKey", message), *vet(part, path)]
 
 
 def _naming_node(problem: Problem, raw_node: Any, remark: str = "") -> Problem:

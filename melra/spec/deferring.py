@@ -4,7 +4,7 @@ A request with expressions is stored as a template, and is judged again once it 
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args, get_origin
@@ -28,6 +28,8 @@ _STAND_INS: dict[Any, dict[str, Any]] = {
     Request: {"goal": "-", "operation": {"kind": "system", "action": "info"}},
     Predicate: {"type": "exit_code", "value": 0},
 }
+_NO_REQUEST_KEY = "is for a task on its own. To start a workflow only once, give its run an --id"
+_NO_FIXED_LIST = "must be an expression; write \"['a', 'b']\", or make the list an input's default"
 _TAGS = (".kind", ".action", ".type")
 _IN_A_LIST = re.compile(r"\.(?:body|whenTrue|whenFalse|branches\[\d+\])\[(\d+)\]$")
 
@@ -50,6 +52,8 @@ class Deferral:
         own = {key: text for key in ("when", "items") if isinstance(text := raw.get(key), str)}
         for key, text in own.items():
             self.check(text, f"{path}.{key}")
+        if isinstance(raw.get("items"), list) and raw["type"] == "for_each":
+            self._report(f"{path}.items", _NO_FIXED_LIST)
         node = {**raw, **dict.fromkeys(own, "-")}
         self.expressions = stored.NodeExpressions(own.get("when"), own.get("items"), None)
         if not (expands and templates.has_opening(node)):
@@ -71,6 +75,13 @@ class Deferral:
         except BadExpression as bad:
             self._report(path, str(bad))
 
+    def judge(self, part: Request | Predicate, path: str, sampled: Sequence[Site] = ()) -> None:
+        if isinstance(part, Request) and part.request_key is not None:
+            self.problems.append(Problem(INVALID, f"{path}.requestKey", _NO_REQUEST_KEY))
+        if not samples.leave_nothing_to_judge(part, sampled):
+            denials = self.vet(part, path)
+            self.problems += (each for each in denials if not samples.may_explain(each, sampled))
+
     def _defer(self, where: str, shape: Any, raw: dict[str, Any], local: tuple[str, ...]) -> None:
         sampled: list[Site] = []
 
@@ -84,11 +95,8 @@ class Deferral:
         part, faults = validate(shape, filled, INVALID, where)
         unknown = {site.path for site in sampled}
         self.problems += (fault for fault in faults if fault.path not in unknown)
-        # A step's annotations would refuse a sample.
-        is_step = isinstance(part, Request) and part.operation.kind == "python"
-        if part and not (sampled and is_step) and not samples.leave_nothing_to_judge(sampled):
-            denials = self.vet(part, where)
-            self.problems += (each for each in denials if not samples.may_explain(each, sampled))
+        if part:
+            self.judge(part, where, sampled)
         self.deferred[where] = stored.encode_template(raw)
 
     def _field(self, site: Site, node_path: str) -> Any:
@@ -112,6 +120,8 @@ class Deferral:
         roots = {path[:1] for expression in expressions for path in expression.paths}
         if _is_structure(site):
             self._report(site.path, "must be written out; an expression gives only a field's value")
+        elif not (site.is_one_expression or site.takes_text or site.shape is Any):
+            self._report(site.path, "takes no text; write one ${{ }}, with nothing around it")
         elif not roots or (roots == {("inputs",)} and self.inputs is not None):
             self.used_inputs |= bool(roots)
             # It will fail its node, if that runs.

@@ -8,11 +8,12 @@ from typing import Any, Literal, get_args, get_origin
 
 from melra.errors import Problem
 from melra.spec.expressions import BadExpression
+from melra.spec.request import Request
 from melra.spec.templates import OPENING, Site
 
 _BY_SHAPE = {bool: False, datetime: "2030-01-01T00:00:00Z", tuple: [], dict: {}}
 _HAS_HOST = re.compile(r"[^/]*//[^/?#]+[/?#]")
-_DECIDES_ALL = re.compile(r"\.(operation\.(command|function)|verifier)$")
+_DECIDES_ALL = re.compile(r"\.(operation\.command|verifier)$")
 _DECIDES_EFFECT = re.compile(r"\.(operation\.(args|method)|forbiddenEffects)(\[0\])?$")
 _ABOUT_EFFECT = ("mutation_requires_evidence", "mutations_disabled", "effect_forbidden_by_request")
 
@@ -29,8 +30,10 @@ def sample_for(site: Site) -> Any:
     return _BY_SHAPE.get(get_origin(site.shape) or site.shape, 1)
 
 
-def leave_nothing_to_judge(sampled: Sequence[Site]) -> bool:
-    return any(_hides_host(site) or _DECIDES_ALL.search(site.path) for site in sampled)
+def leave_nothing_to_judge(part: object, sampled: Sequence[Site]) -> bool:
+    # A step's annotations would refuse a sample.
+    is_step = isinstance(part, Request) and part.operation.kind == "python"
+    return any(is_step or _hides_host(site) or _DECIDES_ALL.search(site.path) for site in sampled)
 
 
 def may_explain(denial: Problem, sampled: Sequence[Site]) -> bool:

@@ -71,8 +71,7 @@ def _tidy(part: Any) -> Any:
     return {
         key: _tidy(value)
         for key, value in part.items()
-        if key not in ("title", "discriminator")
-        and not (key == "default" and isinstance(value, dict))
+        if key not in ("title", "discriminator") and not (key == "default" and "$ref" in part)
     }
 
 

@@ -45,6 +45,10 @@ class Site:
         return [piece for piece in self.template if isinstance(piece, Expression)]
 
     @property
+    def is_one_expression(self) -> bool:
+        return len(self.template) == 1 and isinstance(self.template[0], Expression)
+
+    @property
     def is_url(self) -> bool:
         return self.shape is str and _URL_FIELD.search(self.path) is not None
 
@@ -54,16 +58,12 @@ class Site:
         return self.shape in (str, datetime) or is_word
 
     def value(self, context: Mapping[str, Any]) -> Any:
-        template = self.template
-        if (
-            len(template) == 1
-            and isinstance(only := template[0], Expression)
-            and not self.takes_text
-        ):
+        if self.is_one_expression and not self.takes_text:
+            (only,) = self.expressions
             return _fitted(only, only.require(context), self.shape)
         texts: list[str] = []
         size, in_query = 0, False
-        for piece in template:
+        for piece in self.template:
             text = piece if isinstance(piece, str) else as_text(piece.require(context))
             if self.is_url and isinstance(piece, Expression):
                 text = _in_url(piece, text, in_query=in_query) if texts else _as_origin(text)

@@ -98,7 +98,7 @@ def _attempt(shape: Any, text: str) -> tuple[Any, list["ErrorDetails"]]:
 
 def _rules_behind(shape: Any, text: str, errors: list["ErrorDetails"]) -> list["ErrorDetails"]:
     """Rules that span fields run only once each field is sound, so try without the unsound."""
-    raw = json.loads(text)
+    raw, left_out = json.loads(text), set()
     for error in errors:
         keys, holder = _locate(shape, error)[0], raw
         while keys and isinstance(keys[-1], int):
@@ -107,7 +107,10 @@ def _rules_behind(shape: Any, text: str, errors: list["ErrorDetails"]) -> list["
             for key in keys[:-1]:
                 holder = holder[key]
             del holder[keys[-1]]
-    return [each for each in _attempt(shape, json.dumps(raw))[1] if each["type"] == "value_error"]
+            left_out.add(str(keys[-1]))
+    rules = (each for each in _attempt(shape, json.dumps(raw))[1] if each["type"] == "value_error")
+    # One that asks for either of two keys would only be missing what was left out.
+    return [each for each in rules if left_out.isdisjoint(each["msg"].split("`")[1::2])]
 
 
 class _Spelling:

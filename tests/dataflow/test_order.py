@@ -90,6 +90,15 @@ def test_a_compensation_reads_its_targets_result(machine):
     assert [path.name for path in machine.work.glob("*[dt]")] == ["failed"]
 
 
+def test_a_compensation_whose_when_has_no_answer_parks_the_run(machine):
+    unsure = undo("a", when="nodes.a.result.stdout")
+    run = machine.run(step("a", effect("a")), step("b", missing_file(), "a"), unsure, exit=2)
+    assert (run["status"], machine.ledger) == ("recovery_required", ["a"])
+    machine.melra("resolve", last_task(run, "undo-a"), "--as", "not-applied")
+    assert machine.resume(run["id"], exit=2)["status"] == "failed"
+    assert machine.ledger == ["a", "undo-a"]
+
+
 def test_an_approval_covers_the_request_as_it_was_resolved(machine):
     (machine.work / "in").write_text("first")
     nodes = (

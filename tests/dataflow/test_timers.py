@@ -22,6 +22,11 @@ def test_a_time_that_has_passed_is_no_wait(machine):
     assert machine.run(step("a", echo("-n", "2001-01-01T00:00:00+02:00")), nap)["status"] == DONE
 
 
+def test_until_takes_a_unix_time(machine):
+    run = run_with(machine, ["--no-wait"], typed("nap", "sleep", until="${{ `4102444800` }}"))
+    assert run["wakeAt"].startswith("2100-01-01T00:00:00")
+
+
 def test_no_wait_and_advance_leave_a_sleep_and_unrelated_work_goes_on(machine):
     run = run_with(machine, ["--yes", "--no-wait"], *NAP, step("b", effect("b")))
     advanced = machine.melra("workflow", "advance", run["id"], "--yes")["run"]

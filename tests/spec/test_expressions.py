@@ -6,7 +6,7 @@ import pytest
 from melra.spec import templates
 from melra.spec.expressions import BadExpression, parse
 from tests.spec.samples import compiled, problems
-from tests.support.documents import definition, info, node, request, typed, write
+from tests.support.documents import command, definition, info, node, request, typed, write
 
 INPUTS = {"name": {}, "count": {"type": "integer"}, "flag": {"type": "boolean"}}
 CONTENT = "nodes[1].request.operation.content"
@@ -119,10 +119,14 @@ def test_a_string_cannot_grow_without_limit(monkeypatch):
         (typed("a", "human_input", prompt="?", choices=["${{ run.id }}"]), "choices[0]", "no ${{"),
         (typed("a", "checkpoint", when="${{ inputs.name }} == 'a'"), "when", "one expression"),
         (typed("a", "checkpoint", when="run.id == '${{ inputs.name }}'"), "when", "one expression"),
+        (typed("a", "sleep", durationMs="${{ inputs.count }}000"), "durationMs", "takes no text"),
+        (typed("a", "sleep", until="tomorrow"), "until", "must be a time"),
+        (typed("a", "for_each", items=["a"], body=[info()]), "items", "an input's default"),
+        (node("a", command("${{ run.id }}", requestKey="k")), "request.requestKey", "--id"),
         (typed("a", "for_each", items="[item]", body=[info()]), "items", "only in the body"),
     ],
 )
-def test_an_expression_in_the_wrong_place_is_refused(its_node, path, remedy):
+def test_a_misplaced_expression_or_value_is_one_problem(its_node, path, remedy):
     found = problems(definition(its_node, inputs=INPUTS))
     assert list(found) == [f"nodes[0].{path}"]
     assert remedy in found[f"nodes[0].{path}"]
