@@ -99,3 +99,11 @@ def test_a_forgotten_answer_is_caught():
     breaches = breaches_with(faults.forgotten_answers, "people", kills=1)
 
     assert breaches == {Breach.LOST_ACKNOWLEDGEMENT, Breach.NO_EXIT}
+
+
+def test_a_request_that_is_sent_again_is_caught(nursery):
+    point = CrashPoint(Boundary.AFTER_DISPATCH, None, "bare", 1)
+
+    trial = run_trial(nursery, BY_NAME["http"], [point], faults.repeat_interrupted_mutation)
+
+    assert trial.tally.count(Breach.DUPLICATE)

@@ -2,7 +2,7 @@
 
 from crash_tests.tally import Breach
 from melra.api.views.runs import run_view
-from melra.core.machines.task import TOOK_EFFECT, UNSETTLED
+from melra.core.machines.task import OPEN, TOOK_EFFECT
 from melra.errors import StoreError
 from melra.log import upkeep
 
@@ -64,7 +64,7 @@ def _judge_tasks(state, workload, landed):
             raise Breached(Breach.DUPLICATE, account)
         if landed[effect] and not claims:
             raise Breached(Breach.UNLOGGED_EFFECT, account)
-        if landed[effect] and not any(each in (*TOOK_EFFECT, *UNSETTLED) for each in claims):
+        if landed[effect] and not any(each in (*TOOK_EFFECT, *OPEN) for each in claims):
             raise Breached(Breach.FALSE_FAILURE, account)
         if sum(each in TOOK_EFFECT for each in claims) > landed[effect]:
             raise Breached(Breach.FALSE_SUCCESS, account)

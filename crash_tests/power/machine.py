@@ -10,6 +10,7 @@ from typing import NamedTuple
 from crash_tests.power.device import Device
 from crash_tests.power.medium import ROOT, File, Medium, Slot
 from crash_tests.power.mirror import Mirror
+from crash_tests.world import provider
 from melra import Engine
 
 _POLICY = {"allowedCommands": ["tee"], "preapproved": [{"capability": "*", "target": "*"}]}
@@ -52,13 +53,23 @@ class Site:
         self.ledger = root / "ledger"
         self.policy = root / "policy.json"
         self.policy.write_text(json.dumps(_POLICY))
+        self.provider = None  # the address of a service that keeps its effects in the ledger
+
+    def land(self, effect):
+        with self.ledger.open("a") as ledger:
+            print(effect, file=ledger)
+
+    def has_landed(self, effect):
+        return effect in self.ledger.read_text().splitlines()
 
 
 @contextmanager
 def scratch_site():
     memory = Path("/dev/shm")
     with tempfile.TemporaryDirectory("", "melra-power-", memory if memory.is_dir() else None) as at:
-        yield Site(Path(at).resolve())
+        site = Site(Path(at).resolve())
+        with provider.serving(site.land, site.has_landed) as site.provider:
+            yield site
 
 
 def first_moment(workload):

@@ -3,12 +3,18 @@
 A workload's moves are methods of `Operator`. One that is interrupted is made again.
 """
 
+import time
 from contextlib import suppress
 
 from crash_tests.power.judge import RUN_ID, Breached, effect_of, journal_of
 from crash_tests.tally import Breach
+from crash_tests.world.provider import result_of_post
 from melra import Applied, NotApplied, RecoveryRequired, RunFailed
+from melra.api import tasks
+from melra.core.commands import Judge, Resolution, Verdict
+from melra.core.decide.judging import open_judgements
 from melra.core.machines.run import ENDED
+from melra.engine import clock
 from melra.errors import Refused
 
 _MAX_ROUNDS = 10
@@ -28,7 +34,7 @@ class Operator:
 
     def begin(self):
         with suppress(RunFailed, RecoveryRequired):
-            self._workload.begin(self._engine, str(self._machine.site.ledger))
+            self._workload.begin(self._engine, self._machine.site)
         self._acknowledge("begin")
 
     def advance(self):
@@ -53,6 +59,17 @@ class Operator:
     def answer(self):
         self._call("answer", RUN_ID, "ask", "yes")
 
+    def judge(self):
+        stream = self._stream()
+        for task in list(stream.state.tasks.values()):
+            for judgement in open_judgements(task):
+                tasks.judge(self._runtime, stream, Judge(task.id, judgement.id, Verdict.YES, "me"))
+                self._acknowledge("judge")
+
+    def let_timers_run_out(self):
+        times = [node.wake_at or 0 for node in self._stream().state.nodes.values()]
+        time.sleep(max(0, max(times, default=0) - clock.now()) / 1000)
+
     def pause(self):
         self._call("pause", RUN_ID)
 
@@ -72,6 +89,8 @@ class Operator:
             if (run := self.resume()).status in ENDED:
                 return
             self.approve()
+            self.judge()
+            self.let_timers_run_out()
         raise Breached(Breach.NO_EXIT, f"it stays {run.status}: {run.error or run.waiting}")
 
     def reopen(self):
@@ -84,16 +103,29 @@ class Operator:
     def _engine(self):
         return self._machine.engine
 
+    @property
+    def _runtime(self):
+        return self._engine._host.runtime
+
+    def _stream(self):
+        return journal_of(self._machine).stream(RUN_ID)
+
     def _resolve(self, wait):
-        if wait.task_id is None:
+        state = self._stream().state
+        if (task_id := state.nodes[wait.node_id].lacks or wait.task_id) is None:
             raise Breached(Breach.NO_EXIT, f"it is parked with no task to resolve: {wait}")
-        task = journal_of(self._machine).stream(RUN_ID).state.tasks[wait.task_id]
+        task = state.tasks[task_id]
         effect = effect_of(self._workload, task)
         landed = self._machine.landed()[effect]
+        kind = task.assessment.classification.capability
         if not (landed and effect in self._workload.always_in_doubt):
-            kind = task.assessment.classification.capability
             self.parks.append(f"{kind} that {'landed' if landed else 'did not land'}")
-        self._call("resolve", task.id, Applied(effect) if landed else NotApplied())
+        if landed and kind == "http.post":
+            applied, result = Resolution.APPLIED, result_of_post(effect)
+            tasks.resolve(self._runtime, self._stream(), task.id, applied, "me", result=result)
+            self._acknowledge("resolve")
+        else:
+            self._call("resolve", task.id, Applied(effect) if landed else NotApplied())
 
     def _call(self, method, *args, **options):
         answer = getattr(self._engine, method)(*args, **options)

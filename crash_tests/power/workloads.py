@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from crash_tests.power import programs
 from crash_tests.power.judge import RUN_ID
 from crash_tests.power.operator import Operator
+from crash_tests.world.provider import post
+from crash_tests.world.workflows import LOOKS_RIGHT
 from tests.support.documents import (
     command,
     definition,
@@ -23,7 +25,7 @@ from tests.support.documents import (
 @dataclass(frozen=True)
 class Workload:
     name: str
-    begin: Callable  # given an engine and the ledger's path
+    begin: Callable  # given an engine and the site
     script: str  # the operator's moves, between `begin` and `finish`
     # What must land once, by node, or by `node/lane/step` past a node's first request.
     effects: dict[str, str]
@@ -38,23 +40,24 @@ class Workload:
 
 
 def _planning(nodes):
-    return lambda engine, ledger: engine.plan(definition(*nodes(ledger)), run_id=RUN_ID)
+    return lambda engine, site: engine.plan(definition(*nodes(site)), run_id=RUN_ID)
 
 
 def _running(workflow):
-    return lambda engine, ledger: engine.run(workflow, ledger, run_id=RUN_ID)
+    return lambda engine, site: engine.run(workflow, str(site.ledger), run_id=RUN_ID)
 
 
-def _tee(ledger, effect, *files, **more):
-    return command("tee", "-a", ledger, *files, fields={"input": effect}, **more)
+def _tee(site, effect, *files, **more):
+    return command("tee", "-a", str(site.ledger), *files, fields={"input": effect}, **more)
 
 
-def _step(name, ledger, effect):
-    call = {"kind": "python", "action": "call", "function": name, "args": [[ledger, effect]]}
+def _step(name, site, effect):
+    entry = [str(site.ledger), effect]
+    call = {"kind": "python", "action": "call", "function": name, "args": [entry]}
     return request(call)
 
 
-def _file_changes(ledger):
+def _file_changes(site):
     return (
         node("replace", write("old.txt", "new")),
         node("make", file("mkdir", "box"), "replace"),
@@ -63,7 +66,7 @@ def _file_changes(ledger):
     )
 
 
-def _review(ledger):
+def _review(site):
     return (
         node("look", info()),
         typed("ask", "human_input", "look", prompt="Go on?"),
@@ -72,10 +75,10 @@ def _review(ledger):
     )
 
 
-def _branches(ledger):
+def _branches(site):
     lanes = [
         [write("left.txt"), file("delete", "junk.txt")],
-        [_step("power.charge", ledger, "right")],
+        [_step("power.charge", site, "right")],
     ]
     return (
         typed("fan", "parallel", branches=lanes),
@@ -84,12 +87,12 @@ def _branches(ledger):
     )
 
 
-def _commands(ledger):
-    witnessed = _tee(ledger, "witnessed", "done.txt", reconciliation=[exists("done.txt")])
-    return node("witnessed", witnessed), node("bare", _tee(ledger, "bare"), "witnessed")
+def _commands(site):
+    witnessed = _tee(site, "witnessed", "done.txt", reconciliation=[exists("done.txt")])
+    return node("witnessed", witnessed), node("bare", _tee(site, "bare"), "witnessed")
 
 
-def _saga(ledger):
+def _saga(site):
     return (
         node("write", write("draft.txt")),
         undo("write", file("delete", "draft.txt")),
@@ -97,12 +100,40 @@ def _saga(ledger):
     )
 
 
-def _called_off(ledger):
+def _called_off(site):
     return (
-        node("book", _step("power.send", ledger, "book")),
+        node("book", _step("power.send", site, "book")),
         undo("book", write("apology.txt")),
         typed("ask", "human_input", "book", prompt="Go on?"),
     )
+
+
+def _requests(site):
+    order_id = "${{ from_json(nodes.order.result.content).id }}"
+    return (
+        node("order", post(site.provider, "order", probed=True)),
+        node("ship", post(site.provider, f"ship-{order_id}")),
+    )
+
+
+def _items(site):
+    body = [post(site.provider, "pack-${{ item }}", probed=True), write("${{ item }}.txt")]
+    return (typed("each", "for_each", items="['a', 'b', 'c']", concurrency=2, body=body),)
+
+
+def _timers(site):
+    unanswered = {"after": ["ask"], "when": "nodes.ask.status == 'failed'"}
+    return (
+        typed("nap", "sleep", durationMs=5),
+        typed("ask", "human_input", "nap", prompt="Go on?", timeoutMs=5, onFailure="continue"),
+        node("proceed", write("proceed.txt"), "ask"),
+        node("escalate", write("escalate.txt")) | unanswered,
+    )
+
+
+def _judged(site):
+    draft = write("draft.txt") | {"requiredEvidence": [LOOKS_RIGHT]}
+    return node("draft", draft), node("keep", write("kept.txt"), "draft")
 
 
 WORKLOADS = [
@@ -145,6 +176,35 @@ WORKLOADS = [
         {"book": "book", "undo-book": "+apology.txt"},
         ending="cancelled",
         leaves={"apology.txt": "text"},
+    ),
+    Workload(
+        "requests that pass data",
+        _planning(_requests),
+        "",
+        {"order": "order", "ship": "ship-id-order"},
+    ),
+    Workload(
+        "a for_each",
+        _planning(_items),
+        "",
+        {"each": "pack-a", "each/1/0": "pack-b", "each/2/0": "pack-c"}
+        | {"each/0/1": "+a.txt", "each/1/1": "+b.txt", "each/2/1": "+c.txt"},
+        leaves={f"{item}.txt": "text" for item in "abc"},
+    ),
+    Workload(
+        "a sleep and a timeout",
+        _planning(_timers),
+        "advance switch",
+        {"escalate": "+escalate.txt"},
+        ending="partially_complete",
+        leaves={"escalate.txt": "text", "proceed.txt": None},
+    ),
+    Workload(
+        "a judgement",
+        _planning(_judged),
+        "resume switch judge",
+        {"draft": "+draft.txt", "keep": "+kept.txt"},
+        leaves={"draft.txt": "text", "kept.txt": "text"},
     ),
     Workload(
         "a Python run that waits",

@@ -1,4 +1,4 @@
-"""Races: real processes advance, approve and cancel one run, while one of them is frozen."""
+"""Races: real processes, one a worker, drive, approve and cancel a run while one is frozen."""
 
 from crash_tests.races.rounds import campaign
 

@@ -2,25 +2,32 @@
 
 import os
 import signal
+import time
 from contextlib import contextmanager
 from multiprocessing.sharedctypes import RawArray
 from random import Random
 from typing import NamedTuple
 
 from crash_tests.world.operator import Operator
-from melra.api import runs
+from crash_tests.world.site import RUN_ID
+from melra.api import runs, worker
 from melra.core.machines.run import RunStatus
 from melra.errors import MelraError
 from melra.log.sqlite.store import SqliteStore
+from melra.loops import in_thread
 
-RACERS = 3
+RACERS = 4
+_WORKER = 3  # it gives no commands, and runs as `melra worker` does
 _CANCELLER = 1
+_WORKER_POLL_SECONDS = 0.005
 # What a command may rightly be told when another got there first.
 _TOO_LATE = {
     "workflow_lease_held",
     "workflow_closed",
     "workflow_not_haltable",
     "task_not_awaiting_approval",
+    "task_not_awaiting_judgement",
+    "judgement_conflict",
 }
 
 
@@ -54,6 +61,10 @@ class Track:
         return os.read(self._tickets, 1) == b"!"
 
 
+def _is_over(run):
+    return run.has_ended or run.status is RunStatus.RECOVERY_REQUIRED
+
+
 class Racer:
     def __init__(self, number, site, workflow, rules, track):
         self._number = number
@@ -69,14 +80,34 @@ class Racer:
         # A cancel waits for the owner to act on it, and a frozen owner is waiting for us.
         runs._CANCEL_WAIT_SECONDS = 0.1
         self._report_waits_to_write()
+        if self._number == _WORKER:
+            self._work()
+            return
         while self._give_a_command():
             self._track.commands_given[self._number] += 1
+
+    def _work(self):
+        # With its usual manners, it would seldom get a turn.
+        worker._COURTESY_MS, worker._OWNED_RETRY_MS = 0, 1
+        worker._POLL_SECONDS = _WORKER_POLL_SECONDS
+        visits = []
+        with self._site.open(self._freeze_if_drawn) as self._runtime:
+            Operator(self._site, self._workflow, self._runtime)
+            working = worker.Worker(self._runtime, 1, visits.append)
+            ended = in_thread(working.run)
+            while not _is_over(self._runtime.journal.stream(RUN_ID).state.the_run()):
+                time.sleep(4 * _WORKER_POLL_SECONDS)
+                self._track.commands_given[self._number] += 1
+            working.interruption.drain()
+            ended.result()
+        if troubles := [visit.error for visit in visits if visit.status is None]:
+            raise RuntimeError(f"the worker met {troubles}")
 
     def _give_a_command(self):
         """Like the command line, it opens the store each time."""
         with self._site.open(self._freeze_if_drawn) as self._runtime:
             operator = Operator(self._site, self._workflow, self._runtime)
-            if operator.run.has_ended or operator.run.status is RunStatus.RECOVERY_REQUIRED:
+            if _is_over(operator.run):
                 return False
             try:
                 self._choose_and_act(operator)

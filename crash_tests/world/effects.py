@@ -7,10 +7,12 @@ import json
 from pathlib import PurePath
 
 from crash_tests.world import command as program
+from crash_tests.world.provider import result_of_post
 from melra.pipeline.requests import recorded_call
 from tests.support import documents
 
 UNDO = "undo-"
+_KINDS_WITH_RECONCILIATION = {"terminal.run": "command", "http.post": "request"}
 
 
 def command(effect, *, reconciled=False, exit_code=0):
@@ -34,6 +36,8 @@ def effect_of(state, task):
 
 def result_of(state, task):
     """What the task would have returned, had its outcome not been lost."""
+    if task.assessment.classification.capability == "http.post":
+        return result_of_post(effect_of(state, task))
     is_step = recorded_call(state.request_of(task))
     return {"value": effect_of(state, task)} if is_step else {"exitCode": 0, "success": True}
 
@@ -43,10 +47,10 @@ def kind_of(state, task):
     operation = task.assessment.classification
     if operation.capability == "python.call":
         return f"step {operation.target}"
-    if operation.capability != "terminal.run":
+    if (kind := _KINDS_WITH_RECONCILIATION.get(operation.capability)) is None:
         return operation.capability
     if not json.loads(state.request_of(task))["reconciliation"]:
-        return "command without reconciliation"
+        return f"{kind} without reconciliation"
     if all(task.baseline.held):
-        return "command whose evidence already held"
-    return "command with reconciliation"
+        return f"{kind} whose evidence already held"
+    return f"{kind} with reconciliation"

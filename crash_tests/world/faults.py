@@ -13,7 +13,7 @@ from melra.log.journal import Journal
 
 
 def dispatch_before_commit():
-    admit, outcomes = driver.admit, {}
+    admit, outcomes = admission.admit, {}
 
     def admit_and_perform(*args):
         admitted = admit(*args)
@@ -27,7 +27,7 @@ def dispatch_before_commit():
     def report_only(owner, admitted):
         dispatcher.conclude(owner, admitted, outcomes[admitted.attempt])
 
-    driver.admit, dispatcher.carry_out = admit_and_perform, report_only
+    admission.admit, dispatcher.carry_out = admit_and_perform, report_only
 
 
 def no_baseline():

@@ -11,7 +11,7 @@ from crash_tests.world.workflows import ANSWER, DIRECTORY
 from melra.api.exits import exits_of_run
 from melra.core import events as ev
 from melra.core.machines.run import RunStatus
-from melra.core.machines.task import UNSETTLED, TaskStatus
+from melra.core.machines.task import OPEN, UNSETTLED, TaskStatus
 
 
 def judge(site, workflow, testimony, *, finished):
@@ -40,7 +40,7 @@ def _judge_effects(workflow, state, landed):
         times, statuses = landed[effect], [task.status for task in tasks[effect]]
         intents = sum(task.attempts for task in tasks[effect])
         succeeded = statuses.count(TaskStatus.VERIFIED_SUCCESS)
-        in_doubt = sum(status in UNSETTLED for status in statuses)
+        in_doubt = sum(status in OPEN for status in statuses)
         facts = f"{effect} landed {times} times, with {intents} intents; its tasks are "
         facts += ", ".join(statuses) or "none"
         if times > intents:
@@ -60,7 +60,7 @@ def _judge_acknowledgements(ledger, testimony):
     # The phrase of a task that has been cancelled meanwhile is accepted, and approves nothing.
     tasks = testimony.state.tasks.values()
     logged |= {(Entry.APPROVED, task.id) for task in tasks if task.status is TaskStatus.CANCELLED}
-    for entry in (Entry.PLANNED, Entry.APPROVED, Entry.ANSWERED, Entry.RESOLVED, Entry.CANCELLED):
+    for entry in sorted(set(Entry) - {Entry.LANDED, Entry.PARKED}):
         for subject in ledger.count(entry):
             if (entry, subject) not in logged:
                 yield Breach.LOST_ACKNOWLEDGEMENT, f"{subject} was {entry}, and the log lacks that"
@@ -76,6 +76,8 @@ def _acknowledged_by(event):
             return Entry.APPROVED, event.task_id
         case ev.NodeAnswered() if event.value.text == ANSWER:
             return Entry.ANSWERED, event.node_id
+        case ev.TaskJudged():
+            return Entry.JUDGED, event.task_id
         case ev.TaskSettled() if event.resolved_by:
             return Entry.RESOLVED, event.task_id
         case _:

@@ -9,6 +9,7 @@ class Entry(StrEnum):
     PLANNED = "planned"  # run
     APPROVED = "approved"  # task
     ANSWERED = "answered"  # node
+    JUDGED = "judged"  # task
     RESOLVED = "resolved"  # task
     CANCELLED = "cancelled"  # run
     PARKED = "parked"  # task, reason

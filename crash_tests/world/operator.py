@@ -4,6 +4,7 @@ Each call that returns is noted in the ledger, so that the judge can hold the en
 """
 
 import shlex
+import time
 
 from crash_tests.world.effects import effect_of, kind_of, result_of
 from crash_tests.world.ledger import Entry
@@ -11,13 +12,15 @@ from crash_tests.world.site import RUN_ID
 from crash_tests.world.workflows import ANSWER
 from melra.api import runs, tasks
 from melra.api.exits import exits_of_run
-from melra.core.commands import Resolution
+from melra.core.commands import Judge, Resolution, Verdict
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import TaskStatus
+from melra.engine import clock
 from melra.engine.options import Options
 from melra.engine.planner import plan_run
 from melra.pipeline import programs
 from melra.pipeline.decorators import declaration_of
+from melra.spec.inputs import Given
 
 _NAME = "operator"
 _MAX_RESUMES = 30
@@ -30,7 +33,10 @@ class Operator:
         self._runtime = runtime
         self._options = Options(consent=_NAME if workflow.consent else None)
         if isinstance(workflow.source, dict):
-            self._stream = plan_run(runtime, workflow.source, workflow.name, RUN_ID)
+            given = Given(
+                {"provider": site.provider.read_text()} if workflow.needs_provider else {}
+            )
+            self._stream = plan_run(runtime, workflow.source, workflow.name, RUN_ID, given)
         else:
             self._stream = programs.plan(runtime, declaration_of(workflow.source), {}, RUN_ID)
         site.ledger.add(Entry.PLANNED, RUN_ID)
@@ -63,10 +69,16 @@ class Operator:
         self._site.ledger.add(Entry.CANCELLED, RUN_ID)
 
     def reply(self):
-        """Approves and answers whatever waits. A gate gets its phrase, and the rest `approve`."""
+        """Deals with whatever waits. A gate gets its phrase, and a timed question no answer."""
         for way_out in exits_of_run(self._stream.state):
             task = self._stream.state.tasks.get(way_out.task_id)
             match shlex.split(way_out.command):
+                case [*_, "--input", _] if at := self._stream.state.nodes[way_out.node_id].wake_at:
+                    time.sleep(max(0, at - clock.now()) / 1000)
+                case ["melra", "judge", _, "--judgement", judgement, "--verdict", "yes"]:
+                    verdict = Judge(task.id, judgement, Verdict.YES, _NAME)
+                    tasks.judge(self._runtime, self._stream, verdict)
+                    self._site.ledger.add(Entry.JUDGED, task.id)
                 case [*_, "--input", pair] if pair.endswith(("=ANSWER", f"={ANSWER}")):
                     self._record(answers=[(way_out.node_id, ANSWER)])
                     self._site.ledger.add(Entry.ANSWERED, way_out.node_id)
@@ -97,7 +109,7 @@ class Operator:
         )
         landed = ledger.count(Entry.LANDED)[effect] > earlier
         if task.status is TaskStatus.VERIFIED_SUCCESS:
-            finding = "landed, but a later test needs its lost result"
+            finding = "landed, but a later node needs its lost result"
         else:
             finding = "landed" if landed else "not landed"
         ledger.add(Entry.PARKED, task.id, f"{kind_of(state, task)}; {finding}")

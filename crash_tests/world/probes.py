@@ -13,6 +13,7 @@ from crash_tests.world import command, programs
 from crash_tests.world.ledger import Entry
 from melra.effects.attempt import Attempt
 from melra.effects.file import changes
+from melra.effects.http import sending
 from melra.effects.terminal import launch
 
 _TEMPORARY = ".melra-"
@@ -23,6 +24,7 @@ class Moment(StrEnum):
     BEFORE_BEGINNING = "before marking its trace as begun"
     BEFORE_SPAWNING = "before spawning its command"
     AFTER_SPAWNING = "after spawning its command"
+    BEFORE_SENDING = "before sending its request"
     BEFORE_LANDING = "before landing"
     AFTER_LANDING = "after landing"
     BEFORE_TIDYING = "before removing a temporary entry"
@@ -51,6 +53,7 @@ class Probes:
         Attempt.begin = self._after(Moment.BEFORE_BEGINNING, Attempt.begin)
         launch.Process = partial(self._spawn, launch.Process)
         programs.land = partial(self._land_step, programs.land)
+        sending.send = partial(self._send, sending.send)
 
     def _after(self, moment, function):
         def probed(*args):
@@ -58,6 +61,15 @@ class Probes:
             return function(*args)
 
         return probed
+
+    def _send(self, send, operation, broker, attempt):
+        def begin(begin=attempt.begin):
+            begin()
+            if not operation.is_read:
+                self.reach(Moment.BEFORE_SENDING, operation.url.rpartition("/")[2])
+
+        attempt.begin = begin
+        return send(operation, broker, attempt)
 
     def _stage_file(self, *args, **options):
         descriptor = os.open(*args, **options)

@@ -1,11 +1,13 @@
 """The directory in which one trial takes place."""
 
 import fcntl
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from crash_tests.world.ledger import Ledger
+from crash_tests.world import provider
+from crash_tests.world.ledger import Entry, Ledger
 from melra.engine.runtime import Runtime
 from melra.engine.settings import Settings
 
@@ -19,18 +21,21 @@ class Site:
         self.work = self.root / "work"
         self.output = self.root / "output"
         self.release = self.root / "release"
+        self.provider = self.root / "provider"  # holds its address, if there is one
         self.ledger = Ledger(self.root / "ledger")
 
     @classmethod
     @contextmanager
     def prepared(cls, workflow):
-        with TemporaryDirectory(prefix="melra-trial-") as root:
+        with TemporaryDirectory(prefix="melra-trial-") as root, ExitStack() as stack:
             site = cls(root)
             site.work.mkdir()
             site.ledger.path.touch()
             for name, text in workflow.files_before.items():
                 (site.work / name).parent.mkdir(parents=True, exist_ok=True)
                 (site.work / name).write_text(text)
+            if workflow.needs_provider:
+                site.provider.write_text(stack.enter_context(site._serving()))
             try:
                 yield site
             finally:
@@ -51,10 +56,16 @@ class Site:
             yield lock.fileno()
 
     def let_commands_end(self):
-        """Releases any command that has outlived its engine, and waits for all of them."""
+        """Releases any command that has outlived its engine, and waits for it and any request."""
         self.release.touch()
         with self._commands(fcntl.LOCK_EX):
             self.release.unlink()
+        if self.provider.exists():
+            provider.let_requests_land(self.provider.read_text())
+
+    def _serving(self):
+        land = partial(self.ledger.add, Entry.LANDED)
+        return provider.serving(land, lambda effect: effect in self.ledger.count(Entry.LANDED))
 
     @contextmanager
     def _commands(self, mode):

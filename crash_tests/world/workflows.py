@@ -5,11 +5,14 @@ from dataclasses import dataclass, field
 
 from crash_tests.world import programs
 from crash_tests.world.effects import command, file_change
+from crash_tests.world.provider import post
 from melra.core.machines.run import RunStatus
 from tests.support.documents import EXIT_0, definition, exists, file, node, typed, undo
 
 ANSWER = "yes"  # to every question
 DIRECTORY = object()
+LOOKS_RIGHT = {"type": "semantic", "question": "Does it look right?"}
+_PROVIDER = "${{ inputs.provider }}"
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,18 @@ class Workflow:
     @property
     def landings(self):
         return Counter(self.effects.split())
+
+    @property
+    def needs_provider(self):
+        return isinstance(self.source, dict) and "provider" in self.source.get("inputs", {})
+
+
+def _calling_provider(*nodes):
+    return definition(*nodes, inputs={"provider": {}})
+
+
+def _judged(request):
+    return request | {"requiredEvidence": [*request["requiredEvidence"], LOOKS_RIGHT]}
 
 
 WORKFLOWS = [
@@ -146,6 +161,69 @@ WORKFLOWS = [
         "book bill undo-bill undo-book",
         RunStatus.FAILED,
         undoable=("book", "bill"),
+    ),
+    Workflow(
+        "http",
+        _calling_provider(
+            node("probed", post(_PROVIDER, "probed", probed=True)),
+            node("bare", post(_PROVIDER, "bare"), "probed"),
+        ),
+        "probed bare",
+    ),
+    Workflow(
+        "data",
+        _calling_provider(
+            node("order", post(_PROVIDER, "order", probed=True)),
+            node("ship", post(_PROVIDER, "ship-${{ from_json(nodes.order.result.content).id }}")),
+        ),
+        "order ship-id-order",
+    ),
+    Workflow(
+        "for each",
+        _calling_provider(
+            typed(
+                "each",
+                "for_each",
+                items="['a', 'b', 'c']",
+                concurrency=2,
+                body=[
+                    post(_PROVIDER, "pack-${{ item }}", probed=True),
+                    post(_PROVIDER, "post-${{ from_json(previous.content).id }}", probed=True),
+                ],
+            )
+        ),
+        "pack-a pack-b pack-c post-id-pack-a post-id-pack-b post-id-pack-c",
+    ),
+    Workflow(
+        "timers",
+        definition(
+            typed("nap", "sleep", durationMs=20),
+            typed("ask", "human_input", "nap", prompt="Go on?", timeoutMs=20, onFailure="continue"),
+            node("proceed", command("proceed"), "ask"),
+            node("escalate", command("escalate", reconciled=True))
+            | {"after": ["ask"], "when": "nodes.ask.status == 'failed'"},
+        ),
+        "escalate",
+        RunStatus.PARTIALLY_COMPLETE,
+    ),
+    Workflow(
+        "conditions",
+        definition(
+            node("check", command("check", reconciled=True)),
+            node("fail", command("fail", exit_code=1)) | {"onFailure": "continue"},
+            node("alarm", command("alarm")) | {"when": "nodes.check.result.exitCode != `0`"},
+            node("tidy", file_change("write", "tidy", content="")) | {"after": ["fail", "alarm"]},
+        ),
+        "check tidy",
+        RunStatus.PARTIALLY_COMPLETE,
+    ),
+    Workflow(
+        "judging",
+        definition(
+            node("draft", _judged(command("draft", reconciled=True))),
+            node("keep", file_change("write", "keep", content="kept"), "draft"),
+        ),
+        "draft keep",
     ),
     Workflow(
         "python",
