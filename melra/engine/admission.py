@@ -73,7 +73,7 @@ def admit(
     is_change = case.operation.effect is not Effect.READ
 
     attempt, baseline = None, None
-    lacking = subject.adapter.obstacle(subject.request.operation) if cleared else None
+    lacking = subject.obstacle() if cleared else None
     if cleared:
         baseline = _take_baseline(subject, position) if is_change else None
         attempt = Attempt(task_id, is_change=is_change)

@@ -152,7 +152,7 @@ class Driver:
             return [work.command]
         if isinstance(work, Prepare):
             with self.owner.state() as state:
-                return [self._resolver.prepare(state, work.node_id)]
+                return self._resolver.prepare(state, work.node_id)
         assert isinstance(work, Start)
         if not is_template(work.request):
             return self.owner.subject(work.request, work.place.node if work.place else None)

@@ -8,7 +8,7 @@ from uuid import uuid4
 from msgspec import json
 
 from melra.core import commands as cmd
-from melra.core.due import Start
+from melra.core.due import Start, start_in_lane
 from melra.core.machines.node import ACTIVE
 from melra.core.plan import ForEach
 from melra.core.state import State, Task
@@ -46,17 +46,23 @@ class Resolver:
         # Decoded once, though every item of a for_each may read them.
         self._results: dict[tuple[str, int], Any] = {}
 
-    def prepare(self, state: State, node_id: str) -> cmd.Command:
+    def prepare(self, state: State, node_id: str) -> list[cmd.Command]:
         node, context = state.nodes[node_id], partial(self._context, state, None)
         expressions = stored.decode_expressions(node.terms.expressions or b"")
         try:
             if not resolving.is_wanted(expressions, context):
-                return cmd.SkipNode(node_id)
-            return cmd.PrepareNode(node_id, resolving.resolve_plan(node.plan, expressions, context))
+                return [cmd.SkipNode(node_id)]
+            plan = resolving.resolve_plan(node.plan, expressions, context)
+            return [cmd.PrepareNode(node_id, plan)]
         except resolving.Unresolvable as unresolvable:
-            return cmd.FailNode(node_id, unresolvable.fault)
+            if not node.is_compensation:
+                return [cmd.FailNode(node_id, unresolvable.fault)]
+            # A failed compensation waits for `resolve`, which needs a task.
+            start = start_in_lane(state, node, 0, 0)
+            assert isinstance(start, Start)
+            return [cmd.PrepareNode(node_id, None), *never_dispatched(start, unresolvable.fault)]
         except ResultLost as lost:
-            return cmd.BlockNode(node_id, lost.task.id)
+            return [cmd.BlockNode(node_id, lost.task.id)]
 
     def request(self, state: State, start: Start) -> bytes | list[cmd.Command]:
         """The resolved request, or else the commands that record why there is none."""

@@ -52,6 +52,11 @@ class Subject:
         missing = next(filter(None, map(missing_verifier, self.request.predicates)), None)
         return missing or self.adapter.refusal(self.request.operation)
 
+    def obstacle(self) -> Fault | None:
+        """Why it must fail before its intent. A change that could not be verified is not made."""
+        lacking = map(self.witness.obstacle, self.request.predicates)
+        return self.adapter.obstacle(self.request.operation) or next(filter(None, lacking), None)
+
     def brief(self) -> Brief:
         if self.own_brief:
             return self.own_brief

@@ -17,6 +17,8 @@ GRANTS = [
 def run_id(machine):
     """A run that waits after a checkpoint, in a store with a little of everything."""
     machine.policy(capabilities=GRANTS, circuitBreaker={"threshold": 1, "cooldownMs": 600_000})
+    machine.task(info())
+    machine.melra("log", "prune", "--older-than", "0s")
     machine.task({**write("out"), "requestKey": "key"}, "--yes")
     machine.task(effect("waiting"), exit=3)
     machine.run(node("a", info()), node("f", missing_file(), "a"), undo("a"), exit=2)
@@ -61,6 +63,7 @@ def test_keys_grants_and_open_circuits_outlive_a_rebuild(machine):
 
 @pytest.mark.parametrize("table", TABLES)
 def test_a_missing_table_stops_work_cleanly_and_names_the_remedy(machine, table):
+    machine.policy(capabilities=[{**GRANTS[1], "maxOperations": 5}])
     run_id = machine.plan(node("a", effect("a", **witnessed("a"))))
     machine.sql(f"DROP TABLE {table}")
     assert "melra log rebuild" in machine.error("workflow", "resume", run_id, "--yes")
