@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint format generate bench crash crash-long clean
+.PHONY: demo test lint format generate bench bench-peers bench-crashes bench-size crash crash-long clean
 
 demo: $(INSTALLED)
 	@$(BIN)/python workflows/demo.py
@@ -25,9 +25,19 @@ generate: $(INSTALLED)
 	$(BIN)/python -m melra.spec.schemas schemas
 	$(BIN)/python docs/generate.py
 
+# Each takes options, as in: make bench-peers BENCH_ARGS=--help
 bench: $(INSTALLED)
-	$(BIN)/python benchmarks/definition_size.py
-	$(BIN)/python benchmarks/pipeline_size.py
+	@$(BIN)/python -m benchmarks $(BENCH_ARGS)
+
+bench-peers: $(INSTALLED)
+	@$(BIN)/python -m benchmarks.peers $(BENCH_ARGS)
+
+bench-crashes: $(INSTALLED)
+	@$(BIN)/python -m benchmarks.crashes $(BENCH_ARGS)
+
+bench-size: $(INSTALLED)
+	@$(BIN)/python -m benchmarks.size $(BENCH_ARGS); status=$$?; \
+	$(BIN)/python benchmarks/upkeep_size.py $(UPKEEP_ARGS) && exit $$status
 
 crash: $(INSTALLED)
 	@$(BIN)/python -m crash_tests $(CRASH_ARGS)

@@ -1,0 +1,1 @@
+"""The measuring tools. docs/performance.md gives their method and their results."""

@@ -1,0 +1,93 @@
+"""What runs in a measured process: `python -m benchmarks.child MEASUREMENT ARGUMENTS_AS_JSON`.
+
+The current directory is the measurement's own. This imports little, since start-up is timed too.
+"""
+
+import json
+import os
+import resource
+import sys
+import time
+from importlib import import_module
+
+from benchmarks.work import WARM_UP_SIZE, check_result
+
+MARK = "benchmark-mark"
+
+
+def timed(contender, shape, way, size, sync_delay_seconds=0):
+    """Warms up on the same shape and store, and then times the work alone."""
+    if sync_delay_seconds:
+        from benchmarks.slow_disk import SlowDisk
+
+        disk = SlowDisk(sync_delay_seconds)
+    with _load(contender).WAYS[shape][way]() as work:
+        check_result(shape, WARM_UP_SIZE, work(WARM_UP_SIZE))
+        warm_megabytes = _peak_megabytes()
+        result, seconds = _between_marks(work, size)
+    check_result(shape, size, result)
+    if sync_delay_seconds and not disk.syncs:
+        sys.exit("no sync went through the slow disk: the store must open with the default VFS")
+    return {"seconds": seconds, "megabytes": _peak_megabytes(), "warm_megabytes": warm_megabytes}
+
+
+def first_step(contender, way):
+    with _load(contender).WAYS["chain"][way]() as work:
+        check_result("chain", 1, work(1))
+        return {"finished_at": time.monotonic()}
+
+
+def pipeline(contender, length, recovering, **options):
+    """Starts the pipeline that is to be killed, or recovers it. A parked one has no result."""
+    with _load(contender).pipeline(length, recovering, **options) as result:
+        if result is not None:
+            check_result("chain", length, result)
+        return {"parked": result is None, "finished_at": time.monotonic()}
+
+
+def long_run(shape, size, resuming):
+    with _load("ours").long_run(shape, resuming) as work:
+        result, seconds = _between_marks(work, size)
+    if resuming:
+        check_result(shape, size, result)
+    return {"seconds": seconds, "megabytes": _peak_megabytes()}
+
+
+def ways(contender):
+    return {shape: list(named) for shape, named in _load(contender).WAYS.items()}
+
+
+def versions(packages):
+    from importlib.metadata import version
+
+    return {"python": sys.version.split()[0], **{name: version(name) for name in packages}}
+
+
+def sqlite_settings(contender):
+    return _load(contender).sqlite_settings()
+
+
+def megabytes_of(usage):
+    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+
+
+def _peak_megabytes():
+    return megabytes_of(resource.getrusage(resource.RUSAGE_SELF))
+
+
+def _load(contender):
+    return import_module(f"benchmarks.contenders.{contender}")
+
+
+def _between_marks(work, size):
+    """The marks are system calls, which tell a reader of a trace where the work lies."""
+    os.access(MARK, os.F_OK)
+    began = time.perf_counter()
+    result = work(size)
+    seconds = time.perf_counter() - began
+    os.access(MARK, os.F_OK)
+    return result, seconds
+
+
+if __name__ == "__main__":
+    print(json.dumps(globals()[sys.argv[1]](**json.loads(sys.argv[2]))))

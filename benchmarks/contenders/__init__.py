@@ -1,0 +1,15 @@
+"""The same work, written for each engine.
+
+A module's `WAYS` names its ways to do each shape. A way is a context manager that opens a store in
+the current directory and gives `work(size)`, which returns what `check_result` expects. `pipeline`
+runs or recovers the chain that is killed, and `sqlite_settings` asks the engine's own connection.
+"""
+
+
+def settings_of(execute):
+    journal, synchronous, version = (
+        execute(query).fetchone()[0]
+        for query in ("PRAGMA journal_mode", "PRAGMA synchronous", "SELECT sqlite_version()")
+    )
+    level = ("OFF", "NORMAL", "FULL", "EXTRA")[synchronous]
+    return f"SQLite {version}, journal_mode={journal}, synchronous={level}"

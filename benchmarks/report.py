@@ -1,0 +1,62 @@
+"""Tables, and the limits that they are held to."""
+
+from dataclasses import dataclass
+from statistics import median
+
+
+@dataclass(frozen=True)
+class Limit:
+    what: str
+    measured: float
+    bound: float
+    is_floor: bool = False
+
+    @property
+    def holds(self):
+        return self.measured >= self.bound if self.is_floor else self.measured <= self.bound
+
+
+def at_least(what, measured, bound):
+    return Limit(what, measured, bound, is_floor=True)
+
+
+def at_most(what, measured, bound):
+    return Limit(what, measured, bound)
+
+
+def figure(number):
+    return f"{number:,.0f}" if number >= 100 or isinstance(number, int) else f"{number:.2f}"
+
+
+def spread(samples):
+    """The median, and the lowest and highest."""
+    return f"{figure(median(samples))} ({figure(min(samples))} to {figure(max(samples))})"
+
+
+def median_of(samples, key):
+    return median(sample[key] for sample in samples)
+
+
+def print_table(title, header, rows):
+    """In Markdown, aligned so that it reads in a terminal too. Words go left, figures right."""
+    cells = [[c if isinstance(c, str) else figure(c) for c in row] for row in (header, *rows)]
+    columns = []
+    for head, *body in zip(*cells, strict=True):
+        width = max(3, *map(len, (head, *body)))
+        if all(cell[:1].isdigit() for cell in body if cell):
+            align, rule = str.rjust, "-" * (width - 1) + ":"
+        else:
+            align, rule = str.ljust, "-" * width
+        columns.append([align(head, width), rule, *(align(cell, width) for cell in body)])
+    lines = (f"| {' | '.join(line)} |" for line in zip(*columns, strict=True))
+    print(title, "", *lines, "", sep="\n", flush=True)
+
+
+def print_limits(limits):
+    """Says whether all of them hold."""
+    for limit in limits:
+        bound = f"{'at least' if limit.is_floor else 'at most'} {limit.bound:,g}"
+        verdict = "holds " if limit.holds else "BROKEN"
+        print(f"{verdict}  {limit.what}: {figure(limit.measured)}, {bound}")
+    print(flush=True)
+    return all(limit.holds for limit in limits)

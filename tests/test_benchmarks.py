@@ -1,0 +1,120 @@
+"""The measuring tools work, at tiny sizes and with no peers. No speed is asserted."""
+
+import json
+from xml.etree import ElementTree
+
+import pytest
+
+from benchmarks import crashes, peers
+from benchmarks.bench import Bench, parser_for, stored_bytes
+from benchmarks.comparison import LIMIT, OURS, START_UP, compare
+from benchmarks.report import at_least, at_most, print_limits, print_table
+from benchmarks.work import check_result
+
+SVG = "{http://www.w3.org/2000/svg}"
+
+
+@pytest.fixture
+def bench(tmp_path):
+    return Bench(directory=tmp_path)
+
+
+@pytest.fixture
+def results():
+    rates = {OURS: [900, 1200, 9000], "A&B": [400], "C": [100], LIMIT: [4800]}
+    seconds = {OURS: [0.5], "A&B": [2.0], "C": [1.0]}
+    return {
+        "machine": {"system": "Linux", "cores": 2},
+        "versions": {"ours": {"melra": "1"}},
+        "settings": {},
+        "rounds": 3,
+        "methods": [{"shape": "chain", "contender": "C", "way": "w", "syncs_per_step": None}],
+        "rows": [
+            compare("chain", "Chain", "steps/s", rates),
+            compare(START_UP, "Up", "s", seconds),
+        ],
+    }
+
+
+@pytest.mark.parametrize(
+    ("contender", "shape", "delay"),
+    [("ours", "fan_out", 0.001), ("definitions", "fan_out", 0), ("definitions", "runs", 0)],
+)
+def test_a_measurement_does_its_work_in_a_store_of_its_own(bench, contender, shape, delay):
+    work = {"contender": contender, "shape": shape, "way": "mutations", "size": 2}
+    with bench.folder() as folder:
+        found = bench.measure_in(folder, "timed", **work, sync_delay_seconds=delay)
+        assert stored_bytes(folder) > 0
+    assert found.keys() == {"seconds", "megabytes", "warm_megabytes"}
+    assert not folder.exists()
+
+
+def test_a_killed_pipeline_with_a_check_completes_with_no_duplicate(bench):
+    trial = crashes.kill_and_recover(bench, 0.015, length=8, contender="ours", kind="checked")
+    assert (trial.duplicates, trial.completed) == (0, True)
+
+
+def test_a_wrong_result_or_a_failed_process_stops_the_tool(bench):
+    with pytest.raises(SystemExit, match="wrong result"):
+        check_result("runs", 2, [3, 3])
+    with pytest.raises(SystemExit, match="unheard_of"):
+        bench.measure("ways", contender="unheard_of")
+
+
+def test_rounds_are_interleaved():
+    order = []
+    Bench(rounds=2).interleaved("abc", order.append)
+    assert "".join(order) == "abcbca"
+
+
+def test_ratios_are_of_medians_against_the_fastest_peer(results):
+    verdicts = [(row["fastest_peer"], row["ratio"], row["holds"]) for row in results["rows"]]
+    assert verdicts == [("A&B", 3, True), ("C", 2, False)]
+
+
+def test_one_result_gives_the_table_the_json_and_the_chart(results, tmp_path, capsys):
+    peers.publish(results, tmp_path / "out.json", tmp_path / "out.svg")
+    printed = capsys.readouterr().out
+    assert "1,200 (900 to 9,000)" in printed
+    assert "BROKEN  Up, against C: 2.00, at least 2.5" in printed
+    assert json.loads((tmp_path / "out.json").read_text()) == results
+    bars = ElementTree.parse(tmp_path / "out.svg").iter(f"{SVG}rect")
+    assert [round(float(bar.get("width"))) for bar in bars] == [125, 42, 10, 500, 125, 500, 250]
+
+    peers.publish(results, peers.STDOUT)
+    assert json.loads(capsys.readouterr().out) == results
+
+
+def test_a_table_is_aligned_markdown(capsys):
+    print_table("T", ["Work", "n"], [["a", 1234.5678], ["b", 0.5]])
+    lines = capsys.readouterr().out.splitlines()[2:6]
+    assert lines == ["| Work |     n |", "| ---- | ----: |", "| a    | 1,235 |", "| b    |  0.50 |"]
+
+
+def test_one_broken_limit_fails_the_whole():
+    assert print_limits([at_least("a", 2, 2), at_most("b", 2, 2)])
+    assert not print_limits([at_least("a", 3, 2), at_most("b", 3, 2)])
+
+
+@pytest.mark.parametrize(
+    ("unchecked", "checked", "holds"),
+    [
+        ((0, 5, True), (0, 0, False), True),
+        ((1, 0, False), (0, 0, False), False),
+        ((0, 1, False), (0, 0, False), False),
+        ((0, 0, False), (0, 5, True), False),
+    ],
+)
+def test_a_duplicate_a_missing_effect_or_parking_despite_a_check_fails(unchecked, checked, holds):
+    trials = {
+        crashes.UNCHECKED: [crashes.Trial(*unchecked, seconds=1)],
+        crashes.CHECKED: [crashes.Trial(*checked, seconds=1)],
+    }
+    assert crashes.print_trials(trials, seed=1) is holds
+
+
+@pytest.mark.parametrize("option", ["--scale=0", "--scale=nan", "--rounds=1.5", "--dir=/no/such"])
+def test_a_bad_option_is_refused_by_name(option, capsys):
+    with pytest.raises(SystemExit):
+        parser_for("", rounds=1).parse_args([option])
+    assert f"argument {option.partition('=')[0]}:" in capsys.readouterr().err
