@@ -1,4 +1,4 @@
-"""Waiting runs, old events and large definitions cost little: `make bench`.
+"""Waiting runs, old events and large definitions cost little: `make bench-size`.
 
 Stores are filled in this process, and measured through the real command. An argument such as 0.01
 scales every size. Exits 1 if a limit is broken.

@@ -116,7 +116,12 @@ def is_being_cancelled() -> bool:
 def _is_inside_a_loop() -> bool:
     if (trio := sys.modules.get("trio")) and trio.lowlevel.in_trio_run():
         return True
+    if "asyncio" not in sys.modules:
+        return False
+    # An import waits for another thread that is still in the middle of it.
+    import asyncio
+
     try:
-        return bool(sys.modules["asyncio"].get_running_loop())
-    except (KeyError, RuntimeError):
+        return bool(asyncio.get_running_loop())
+    except RuntimeError:
         return False

@@ -3,7 +3,6 @@
 A policy preapproves the mutation, since nobody is there to be asked.
 """
 
-import asyncio  # noqa: F401  The engine would import it on many threads at once.
 import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager

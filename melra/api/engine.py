@@ -28,8 +28,8 @@ from melra.pipeline.values import codec
 from melra.pipeline.waits import reply_of
 from melra.spec.definition import Definition
 from melra.spec.inputs import Given
-from melra.spec.source import as_json, load_file, located, parse
-from melra.spec.validation import encode
+from melra.spec.source import as_json, load_file, located
+from melra.spec.validation import as_written
 
 R = TypeVar("R")
 
@@ -147,7 +147,7 @@ class Engine:
                     plan_run(runtime, load_file(path), str(path), run_id, given)
                 )
         if is_dataclass(definition):
-            raw = parse(encode(Definition, definition), "the definition")
+            raw = as_json(as_written(Definition, definition), "the definition")
         else:
             raw = as_json(definition, "the definition")
         return self._host.snapshot(plan_run(runtime, raw, "the definition", run_id, given))
@@ -237,15 +237,16 @@ class Engine:
         reason: str | None = None,
     ) -> None:
         """Settles doubt on your word."""
-        if isinstance(outcome, Applied):
-            tree = codec.encode(outcome.value, codec.ANY_CLASS, f"the result for task {task_id}")
-            resolution, result = cmd.Resolution.APPLIED, exact_result(tree)
-        elif isinstance(outcome, NotApplied):
-            resolution, result = cmd.Resolution.NOT_APPLIED, None
-        else:
+        if not isinstance(outcome, Applied | NotApplied):
             raise invalid("the outcome must be melra.Applied(value) or melra.NotApplied()")
-        runtime = self._host.runtime
-        stream = open_task(runtime, task_id)
+        runtime, what = self._host.runtime, f"the result for task {task_id}"
+        stream, resolution, result = open_task(runtime, task_id), cmd.Resolution.APPLIED, None
+        if isinstance(outcome, NotApplied):
+            resolution = cmd.Resolution.NOT_APPLIED
+        elif tasks.is_step(stream, task_id):
+            result = exact_result(codec.encode(outcome.value, codec.ANY_CLASS, what))
+        elif outcome.value is not None:
+            result = tasks.as_result(stream, task_id, as_json(outcome.value, what))
         tasks.resolve(runtime, stream, task_id, resolution, self._who(by), reason, result)
 
     def _adopt(self, run_id: str) -> Handle[Any]:

@@ -69,7 +69,10 @@ class Run(Generic[R]):
                 f"run {self.id} is {self.status}, so it has no result; see its `waiting`",
             )
         if self._state.the_run().created.outputs:
-            return cast(R, outputs_of(self._state)[0])
+            values, faults = outputs_of(self._state)
+            for name, fault in faults.items():
+                raise UsageError("output_failed", f"the output {name} of run {self.id}: {fault}")
+            return cast(R, values)
         return cast(R, programs.result_of(self._state, self._workflow))
 
     @cached_property
@@ -103,7 +106,7 @@ class Run(Generic[R]):
             for task in tasks
             if task.status == node.status.value or node.is_compensation or open_judgements(task)
         ]
-        return waits or [Wait(node.id, None, node.status, error=_text(node.error))]
+        return waits or [Wait(node.id, node.lacks, node.status, error=_text(node.error))]
 
     def _arguments(self, task: Task) -> Mapping[str, Any]:
         stored = self._state.request_of(task)

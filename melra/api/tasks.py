@@ -96,5 +96,8 @@ def _claim_from_the_dead(runtime: Runtime, stream: Stream, task_id: str) -> None
 
 def as_result(stream: Stream, task_id: str, value: Any) -> dict[str, Any]:
     """JSON that a person has typed, in the shape of the task's result."""
-    is_step = stream.state.task(task_id).assessment.classification.capability == "python.call"
-    return value if isinstance(value, dict) and not is_step else {"value": value}
+    return value if isinstance(value, dict) and not is_step(stream, task_id) else {"value": value}
+
+
+def is_step(stream: Stream, task_id: str) -> bool:
+    return stream.state.task(task_id).assessment.classification.capability == "python.call"

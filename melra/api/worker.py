@@ -8,7 +8,6 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
-from importlib import import_module
 from typing import NamedTuple
 
 from melra.api import runs
@@ -77,8 +76,6 @@ class Worker:
 
     def run(self) -> None:
         """Returns once it has been interrupted, and all that it was driving has been let go."""
-        # Up front, or the first runs would all import it at once, and meet it half loaded.
-        import_module("asyncio")
         trouble = None
         while self._driving or not self.interruption.requested:
             self._slot_freed.clear()

@@ -39,7 +39,7 @@ def verify(journal: Journal) -> Report:
             for stream_id in sorted({*reader.all_streams(), *misplaced}):
                 stream, damage = _replay(journal.keys, reader, stream_id)
                 report.streams += 1
-                report.events += stream.state.sequence
+                report.events += _stored_events(stream)
                 if damage:
                     report.flaws.append(_damage_flaw(stream, damage))
                 elif drift := _drift(journal.keys, reader, stream, stream_id in misplaced):
@@ -66,7 +66,7 @@ def rebuild(journal: Journal) -> Report:
             if stream_id not in kept and (stream.state.sequence or damage):
                 writer.project(project(journal.keys, stream.state, stream.state.tasks.values()))
             report.streams += 1
-            report.events += stream.state.sequence
+            report.events += _stored_events(stream)
     return report
 
 
@@ -92,6 +92,10 @@ def _replay(keys: Keys, reader: Reader, stream_id: str) -> tuple[Stream, LogDama
         stream.salvage(reader, damage)
         return stream, damage
     return stream, None
+
+
+def _stored_events(stream: Stream) -> int:
+    return 1 if stream.state.tombstone else stream.state.sequence
 
 
 def _damage_flaw(stream: Stream, damage: LogDamaged) -> Flaw:

@@ -62,6 +62,11 @@ def encode(shape: Any, value: Any) -> bytes:
     return adapter_for(shape).dump_json(value, by_alias=True)
 
 
+def as_written(shape: Any, value: Any) -> Any:
+    """A typed document as the JSON that a person would write for it."""
+    return adapter_for(shape).dump_python(value, mode="json", by_alias=True, exclude_defaults=True)
+
+
 def without_schema(raw: Any) -> Any:
     """Editors read `$schema`, and keys that begin `x-` hold anchors. They mean nothing to us."""
     if not isinstance(raw, dict):

@@ -115,6 +115,8 @@ class SqliteStore:
 
     def compact(self) -> None:
         self._refuse_after_fork()
+        if not self._queries.run("PRAGMA freelist_count")[0][0]:
+            return
         # The copy that VACUUM makes is as large as the store, and is sealed like it.
         self._queries.run("PRAGMA temp_store = FILE")
         try:
