@@ -337,7 +337,10 @@ class TaskReopened(TaskEvent):
 
 
 class TaskSuperseded(TaskEvent):
-    """Its node may plan a fresh task for the same request."""
+    """Its node may plan a fresh task for the same request.
+
+    It precedes a settlement made with it, or a for_each would give the item's place to the next.
+    """
 
     type = "task.superseded"
     same_call: bool = False  # it keeps its approval and its step key; a retried one does not

@@ -55,7 +55,7 @@ def resolve(state: State, command: cmd.Resolve, now: int) -> list[ev.Event]:
     code = "resolved_" + command.resolution.replace("-", "_")
     failed = settle(task, TaskStatus.FAILED, error=Fault(code, word), resolved_by=command.by)
     if command.resolution is cmd.Resolution.NOT_APPLIED and task.place:
-        return [failed, ev.TaskSuperseded(task.id, same_call=True)]
+        return [ev.TaskSuperseded(task.id, same_call=True), failed]
     return [failed]
 
 

@@ -30,7 +30,7 @@ def end_without_effect(state: State, task: Task, error: Fault, **fields: Any) ->
     settled = settle(task, _STATUS_WITHOUT_EFFECT[error.cause], error=error, **fields)
     lane = state.lane_of(task)
     if lane and error.cause is Cause.INTERRUPTED and lane.fresh_tasks < MAX_FRESH_TASKS:
-        return [settled, ev.TaskSuperseded(task.id, same_call=True, automatic=True)]
+        return [ev.TaskSuperseded(task.id, same_call=True, automatic=True), settled]
     return [settled]
 
 
