@@ -12,6 +12,7 @@ from melra.core.values import Cause, Fault
 
 _RUN_STOPPED = Fault("workflow_stopped", "its run stopped before it could start", Cause.CANCELLED)
 _SKIPPED = Fault("node_skipped", "its node was skipped", Cause.CANCELLED)
+_NODE_FAILED = Fault("node_failed", "its node failed before it could start", Cause.CANCELLED)
 
 
 def follow_node(state: State, node: Node) -> list[ev.Event]:
@@ -20,6 +21,8 @@ def follow_node(state: State, node: Node) -> list[ev.Event]:
     proceeds = run.lets_proceed(node)
     if node.status is NodeStatus.SKIPPED:
         return _withdraw(state, node, _SKIPPED)
+    if node.tolerated:
+        return _withdraw(state, node, _NODE_FAILED)
     if not proceeds and (withdrawn := _withdraw(state, node, _RUN_STOPPED)):
         return withdrawn
     if node.status not in ACTIVE:
