@@ -4,7 +4,6 @@ from melra.core import commands as cmd
 from melra.core import events as ev
 from melra.core.budget import time_left_ms
 from melra.core.decide.settling import end_without_effect, settle
-from melra.core.machines.node import ACTIVE
 from melra.core.machines.task import UNSTARTED, TaskStatus
 from melra.core.plan import Operation
 from melra.core.state import OWN_STEP, State, Task
@@ -89,8 +88,7 @@ def _may_start(state: State, task: Task, now: int) -> bool:
         return False
     if task.needs_approval and not task.is_approved(task.assessment.digest, now):
         return False
-    node = state.node_of(task)
-    if node is None:
+    if task.place is None:
         return True
-    run = state.the_run()
-    return node.status in ACTIVE and not node.unprepared and not run.halt and run.lets_proceed(node)
+    run, node = state.the_run(), state.nodes[task.place.node]
+    return (node.id, task.place.lane) in state.agenda and not run.halt and run.lets_proceed(node)
