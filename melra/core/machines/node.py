@@ -44,22 +44,22 @@ _CHANGED = "workflow.node_changed"
 
 # fmt: off
 NODE = Machine("node", _S.PENDING, [
-    Move(UNBLOCKED, [_S.PENDING],                              _READY,     "unblocked"),
-    Move(_CHANGED,  [_S.PENDING],                              _READY,     "its turn"),
-    Move(_CHANGED,  WAITING,                                   _READY,     "wait over"),
-    Move(_CHANGED,  [_READY, _VERIFYING, *WAITING],            _RUNNING,   "task starts"),
-    Move(_CHANGED,  [_READY, _RUNNING, _INPUT, _PARKED],       _VERIFYING, "checking"),
-    Move(_CHANGED,  [*PROCEEDING, _PARKED, _INPUT],            _APPROVAL,  "approval asked"),
-    Move(_CHANGED,  [*PROCEEDING, _PARKED, _APPROVAL],         _INPUT,     "question asked"),
-    Move(_CHANGED,  [*PROCEEDING, _APPROVAL, _INPUT],          _PARKED,    "needs a person"),
+    Move(UNBLOCKED, [_S.PENDING],                        _READY,     "unblocked"),
+    Move(_CHANGED,  [_S.PENDING],                        _READY,     "its turn"),
+    Move(_CHANGED,  WAITING,                             _READY,     "wait over"),
+    Move(_CHANGED,  [_READY, _VERIFYING, _APPROVAL],     _RUNNING,   "task starts"),
+    Move(_CHANGED,  [_READY, _RUNNING, _INPUT, _PARKED], _VERIFYING, "checking"),
+    Move(_CHANGED,  [*PROCEEDING, _PARKED],              _APPROVAL,  "approval asked"),
+    Move(_CHANGED,  [*PROCEEDING, _PARKED, _APPROVAL],   _INPUT,     "question asked"),
+    Move(_CHANGED,  [*PROCEEDING, _APPROVAL, _INPUT],    _PARKED,    "needs a person"),
 
-    Move(_CHANGED,  ACTIVE,                            _S.VERIFIED_COMPLETE, "done"),
-    Move(_CHANGED,  ACTIVE,                            _S.FAILED,            "failed"),
-    Move(_CHANGED,  [_S.PENDING, *ACTIVE],             _S.CANCELLED,         "run stops"),
-    Move(_CHANGED,  [_RUNNING, _VERIFYING, _PARKED, _INPUT], _S.COMPENSATED, "undone"),
-    Move(_CHANGED,  [_S.PENDING, _READY],              _S.SKIPPED,           "not wanted"),
+    Move(_CHANGED,  ACTIVE,                                  _S.VERIFIED_COMPLETE, "done"),
+    Move(_CHANGED,  ACTIVE,                                  _S.FAILED,            "failed"),
+    Move(_CHANGED,  [_S.PENDING, *ACTIVE],                   _S.CANCELLED,         "run stops"),
+    Move(_CHANGED,  [_RUNNING, _VERIFYING, _PARKED, _INPUT], _S.COMPENSATED,       "undone"),
+    Move(_CHANGED,  [_S.PENDING, _READY],                    _S.SKIPPED,           "not wanted"),
 
-    Move(_CHANGED,  [_S.FAILED, _S.CANCELLED],         _READY,               "run retried"),
-    Move(_CHANGED,  [_S.SKIPPED, _S.FAILED],           _S.PENDING,           "run retried"),
+    Move(_CHANGED,  [_S.FAILED, _S.CANCELLED],               _READY,               "run retried"),
+    Move(_CHANGED,  [_S.SKIPPED, _S.FAILED],                 _S.PENDING,           "run retried"),
 ])
 # fmt: on

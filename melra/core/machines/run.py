@@ -42,17 +42,20 @@ _CHANGED = "workflow.status_changed"
 RUN = Machine("run", _PLANNED, [
     Move(_CHANGED, [_PLANNED, *WAITING, *HALTED],           _RUNNING,  "can proceed"),
     Move(_CHANGED, [_RUNNING, _APPROVAL, _INPUT, *HALTED],  _PARKED,   "needs a person"),
-    Move(_CHANGED, [_RUNNING, _PARKED, _INPUT, *HALTED],    _APPROVAL, "needs approval"),
+    Move(_CHANGED, [_RUNNING, _PARKED, *HALTED],            _APPROVAL, "needs approval"),
     Move(_CHANGED, [_RUNNING, _PARKED, _APPROVAL, *HALTED], _INPUT,    "needs an answer"),
 
-    Move(_CHANGED, [_PLANNED, *_LIVE, _S.SUSPENDED], _S.PAUSED,            "pause"),
-    Move(_CHANGED, [_PLANNED, *_LIVE, _S.PAUSED],    _S.SUSPENDED,         "suspend"),
-    Move(_CHANGED, HALTED,                           _PLANNED,             "resume"),
+    Move(_CHANGED, [_PLANNED, *_LIVE, _S.SUSPENDED], _S.PAUSED,             "pause"),
+    Move(_CHANGED, [_PLANNED, *_LIVE, _S.PAUSED],    _S.SUSPENDED,          "suspend"),
+    Move(_CHANGED, HALTED,                           _PLANNED,              "resume"),
 
-    Move(_CHANGED, [_RUNNING, _PARKED, _INPUT, *HALTED],    _S.VERIFIED_COMPLETE, "all done"),
-    Move(_CHANGED, [*_LIVE, *HALTED],                      _S.PARTIALLY_COMPLETE, "some failed"),
-    Move(_CHANGED, [*_LIVE, *HALTED],                      _S.FAILED,            "wound down"),
-    Move(_CHANGED, [_PLANNED, *_LIVE, *HALTED],             _S.CANCELLED,         "cancelled"),
-    Move(_CHANGED, [_S.FAILED],                             _RUNNING,             "retry"),
+    Move(_CHANGED, [*_LIVE, *HALTED],                _S.VERIFIED_COMPLETE,  "all done"),
+    Move(_CHANGED, [*_LIVE, *HALTED],                _S.PARTIALLY_COMPLETE, "some failed"),
+    Move(_CHANGED, [*_LIVE, *HALTED],                _S.FAILED,             "wound down"),
+    Move(_CHANGED, [_PLANNED, *_LIVE, *HALTED],      _S.CANCELLED,          "cancelled"),
+
+    Move(_CHANGED, [_S.FAILED],                      _RUNNING,              "retry"),
+    Move(_CHANGED, [_S.FAILED],                      _S.VERIFIED_COMPLETE,  "retry skips the rest"),
+    Move(_CHANGED, [_S.FAILED],                      _S.PARTIALLY_COMPLETE, "retry skips the rest"),
 ])
 # fmt: on
