@@ -14,10 +14,13 @@ from crash_tests.simulation.world import World
 from crash_tests.tally import Breach
 from melra.api import exits
 from melra.core import commands as cmd
-from melra.core import decide, plan
+from melra.core import decide, due, plan
 from melra.core import events as ev
-from melra.core.decide import admission, outcomes, recovery
+from melra.core.decide import admission, judging, outcomes, recovery
+from melra.core.evolve import lanes
+from melra.core.evolve import nodes as evolving_nodes
 from melra.core.evolve import tasks as evolving_tasks
+from melra.core.follow import nodes as following_nodes
 from melra.core.follow import runs
 from melra.core.state import Task
 from melra.core.values import Baseline
@@ -122,6 +125,69 @@ def exit_leads_nowhere(patch):
     patch.setattr(exits, "_answers", lambda state, node: [resume])
 
 
+def after_is_ignored(patch):
+    add_node = evolving_nodes.add_node
+
+    def unordered(state, its_plan, terms):
+        add_node(state, its_plan, replace(terms, after=()))
+        state.nodes[its_plan.id].terms = terms
+
+    patch.setattr(evolving_nodes, "add_node", unordered)
+
+
+def after_counts_as_depends_on(patch):
+    unblock = evolving_nodes._unblock
+
+    def strict(state, node):
+        own = node.plan
+        node.plan = replace(own, depends_on=(*own.depends_on, *node.terms.after))
+        unblock(state, node)
+        node.plan = own
+
+    patch.setattr(evolving_nodes, "_unblock", strict)
+
+
+def no_failure_is_tolerated(patch):
+    patch.setattr(following_nodes, "_fails_the_run", lambda state, node: not state.run.ending)
+
+
+def every_item_starts_at_once(patch):
+    def open_all(state, node):
+        for index in range(len(node.lanes), len(getattr(node.plan, "items", ()))):
+            lanes.open_lane(state, node, index)
+
+    patch.setattr(lanes, "open_next_items", open_all)
+
+
+def timers_are_short(patch):
+    set_timer = evolving_nodes._set_timer
+    patch.setattr(
+        evolving_nodes, "_set_timer", lambda state, node, at: set_timer(state, node, at - 100)
+    )
+
+
+def one_yes_is_enough(patch):
+    def judge(state, command, now):
+        events = judging.judge(state, command, now)
+        if isinstance(last := events[-1], ev.TaskJudged):
+            events.append(judging._close(state.task(last.task_id), last.verdict))
+        return events
+
+    patch.setitem(decide._RULES, cmd.Judge, judge)
+
+
+def waits_are_ranked_backwards(patch):
+    patch.setattr(runs, "_WAITS_GRAVEST_FIRST", runs._WAITS_GRAVEST_FIRST[::-1])
+
+
+def timers_do_not_make_a_run_due(patch):
+    patch.setattr(due, "next_wake", lambda state: None)
+
+
+def a_waiting_run_is_always_due(patch):
+    patch.setattr(projections, "next_drive", lambda state: 0)
+
+
 PLANTED = {
     dispatch_before_commit: (Breach.UNLOGGED_EFFECT, "no intent on disk"),
     intents_not_synced: (Breach.UNLOGGED_EFFECT, "no intent on disk"),
@@ -137,6 +203,15 @@ PLANTED = {
     run_ends_in_doubt: (Breach.BROKEN_RULE, "could still land"),
     question_prints_no_exit: (Breach.NO_EXIT, "prints no exit"),
     exit_leads_nowhere: (Breach.NO_EXIT, "never end the run"),
+    after_is_ignored: (Breach.BROKEN_RULE, "started before"),
+    after_counts_as_depends_on: (Breach.BROKEN_RULE, "wrongly skipped"),
+    no_failure_is_tolerated: (Breach.BROKEN_RULE, "though it may fail"),
+    every_item_starts_at_once: (Breach.BROKEN_RULE, "too many items"),
+    timers_are_short: (Breach.BROKEN_RULE, "woke early"),
+    one_yes_is_enough: (Breach.FALSE_SUCCESS, "question unjudged"),
+    waits_are_ranked_backwards: (Breach.BROKEN_RULE, "and should be"),
+    timers_do_not_make_a_run_due: (Breach.NO_EXIT, "would miss work"),
+    a_waiting_run_is_always_due: (Breach.BROKEN_RULE, "would spin"),
 }
 
 

@@ -1,7 +1,8 @@
 """Whole histories from a seed: the production core and committer, in a simulated shell and world.
 
-`history` says what may happen and `graphs` what a run may hold. `process`, `tasks` and `body` are
-the shell, and `person` is the operator. `judge` and `invariants` hold the promises.
+`history` says what may happen and `graphs` what a run may hold. `process`, `tasks`, `expressions`
+and `body` are the shell, which `person` and `worker` set going. `judge`, `ordering` and
+`invariants` hold the promises.
 """
 
 import re

@@ -3,6 +3,7 @@
 from crash_tests.simulation import tasks
 from melra.core import commands as cmd
 from melra.core import plan
+from melra.core.budget import wake_time
 from melra.core.due import Start, Wake, start_in_lane
 from melra.core.machines.node import FINISHED, NodeStatus
 from melra.core.values import Fault, Place
@@ -81,7 +82,11 @@ def _call(process, plans, node, reviewed):
     if node is None:
         place = Place(own.id)
         start = Start(own.id, None, place, own.request, False, None, state.step_keys(place))
-    elif node.status is NodeStatus.RECOVERY_REQUIRED or (
+    elif node.status is NodeStatus.AWAITING_INPUT and wake_time(state, node) <= process.host.now:
+        yield
+        process.commit(cmd.Lapse(node.task_ids[-1]))
+        return True
+    elif node.status in (NodeStatus.RECOVERY_REQUIRED, NodeStatus.AWAITING_INPUT) or (
         node.status is NodeStatus.AWAITING_APPROVAL and reviewed
     ):
         return False
@@ -118,7 +123,7 @@ def _wait(process, plans, node, reviewed):
 def _nap(process, until):
     """A wait that is too long for this process unwinds the body."""
     host = process.host
-    if host.choices.fault(0.5):
+    if not process.patient or host.choices.fault(0.2):
         return False
     host.now = until
     process.stream.catch_up(host.log)

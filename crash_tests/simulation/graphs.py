@@ -4,7 +4,18 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from crash_tests.simulation.world import BLIND, CHECKED, GUARDED, IDEMPOTENT, READ, WITNESSED
+from crash_tests.simulation.expressions import BROKEN, UNWANTED, WANTED
+from crash_tests.simulation.host import START
+from crash_tests.simulation.world import (
+    BLIND,
+    CHECKED,
+    GUARDED,
+    IDEMPOTENT,
+    READ,
+    TEMPLATE,
+    WITNESSED,
+)
+from melra.core import commands as cmd
 from melra.core import plan
 
 MAX_NODES = 6
@@ -12,7 +23,8 @@ _ANOTHER_NODE = 0.6
 _PREDICATES = b"[]"
 _ANSWER_CHARS = 10
 _WAIT_MS = 500
-_REQUESTS = {CHECKED: 3, WITNESSED: 3, BLIND: 1, GUARDED: 4, READ: 2, IDEMPOTENT: 1}
+_REQUESTS = {CHECKED: 3, WITNESSED: 3, BLIND: 1, GUARDED: 4, READ: 2, IDEMPOTENT: 1, TEMPLATE: 4}
+_EXPRESSIONS = {None: 12, WANTED: 4, UNWANTED: 1.5, BROKEN: 1}
 _HAVE_A_RESULT = plan.Operation | plan.Question | plan.Delegation
 
 
@@ -28,15 +40,24 @@ class Call(NamedTuple):
 
 
 def definition(choices):
-    plans, kinds = [], choices.skewed(DEFINITION_NODES)
+    plans, terms, kinds = [], {}, choices.skewed(DEFINITION_NODES)
+    tolerance = choices.skewed({False: 2, True: 1})
     for name in _names(choices):
         earlier = [each for each in plans if not isinstance(each, plan.Compensation)]
         make = choices.weighted(kinds)
-        after = tuple(each.id for each in earlier if choices.chance(0.3))
-        plans += make(choices, name, after, earlier)
+        needs = tuple(each.id for each in earlier if choices.chance(0.25))
+        added = make(choices, name, needs, earlier)
         if choices.chance(0.5):
-            plans.append(_undo(choices, name, partial=choices.chance(0.6)))
-    return tuple(reversed(plans) if choices.chance(0.2) else plans)
+            added.append(_undo(choices, name, partial=choices.chance(0.6)))
+        for each in added:
+            terms[each.id] = _terms(choices, each, earlier, choices.weighted(tolerance))
+        if gate := next((each.id for each in added if isinstance(each, plan.Gate)), None):
+            # As the compiler has it: a rejection is tolerated if the operation's failure is.
+            terms[gate] = replace(
+                terms[gate], continues=terms[gate].continues or terms[name].continues
+            )
+        plans += added
+    return cmd.AddNodes(tuple(reversed(plans) if choices.chance(0.2) else plans), terms)
 
 
 def body(choices):
@@ -59,6 +80,15 @@ def _names(choices):
         yield f"n{number}"
 
 
+def _terms(choices, own, earlier, continues):
+    others = () if isinstance(own, plan.Compensation) else earlier
+    after = tuple(e.id for e in others if e.id not in own.depends_on and choices.chance(0.15))
+    expressions = choices.weighted(_EXPRESSIONS)
+    if isinstance(own, plan.ForEach):
+        expressions = expressions or WANTED
+    return plan.Terms(after, continues, expressions)
+
+
 def _request(choices):
     return choices.weighted(_REQUESTS)
 
@@ -71,48 +101,60 @@ def _undo(choices, name, partial=False):
     return plan.Compensation(f"undo-{name}", (), name, _request(choices), partial)
 
 
-def _operation(choices, name, after, earlier):
-    return [plan.Operation(name, after, _request(choices))]
+def _operation(choices, name, needs, earlier):
+    return [plan.Operation(name, needs, _request(choices))]
 
 
-def _gated(choices, name, after, earlier):
+def _gated(choices, name, needs, earlier):
     """Its task may be approved long before all else that it depends on is complete."""
     added = _question(choices, f"{name}-input", (), ()) if choices.chance(0.4) else []
     gate, others = f"gate-{name}", [each.id for each in added or earlier[-1:]]
     operation = plan.Operation(name, (gate, *others), _request(choices), gate)
-    return [*added, plan.Gate(gate, after, name), operation]
+    return [*added, plan.Gate(gate, needs, name), operation]
 
 
-def _parallel(choices, name, after, earlier):
-    return [plan.Parallel(name, after, (_lane(choices), _lane(choices)))]
+def _parallel(choices, name, needs, earlier):
+    return [plan.Parallel(name, needs, (_lane(choices), _lane(choices)))]
 
 
-def _loop(choices, name, after, earlier):
-    return [plan.Loop(name, after, _lane(choices), 2, choices.pick((None, _PREDICATES)))]
+def _loop(choices, name, needs, earlier):
+    return [plan.Loop(name, needs, _lane(choices), 2, choices.pick((None, _PREDICATES)))]
 
 
-def _condition(choices, name, after, earlier):
+def _for_each(choices, name, needs, earlier):
+    """It turns out to have `max_items` items."""
+    items, concurrency = choices.pick((2, 3, 3, 0)), choices.pick((1, 2))
+    return [plan.ForEach(name, needs, _lane(choices, (1, 1, 2)), items, concurrency)]
+
+
+def _condition(choices, name, needs, earlier):
     sources = [each for each in earlier if isinstance(each, _HAVE_A_RESULT)]
     added = []
     if not sources:
         added = choices.pick((_operation, _question))(choices, f"{name}-source", (), ())
     source = choices.pick(sources or added).id
-    needs = tuple(dict.fromkeys((*after, source)))
+    needs = tuple(dict.fromkeys((*needs, source)))
     branches = _lane(choices), _lane(choices, (0, 1))
     return [*added, plan.Condition(name, needs, source, _PREDICATES, *branches)]
 
 
-def _question(choices, name, after, earlier):
-    return [plan.Question(name, after, "?", _ANSWER_CHARS, choices.pick(((), ("yes", "no"))))]
+def _question(choices, name, needs, earlier):
+    offered, timeout_ms = choices.pick(((), ("yes", "no"))), choices.pick((None, _WAIT_MS))
+    return [plan.Question(name, needs, "?", _ANSWER_CHARS, offered, timeout_ms)]
 
 
-def _delegation(choices, name, after, earlier):
+def _timer(choices, name, needs, earlier):
+    until = choices.pick((None, None, START + _WAIT_MS))
+    return [plan.Sleep(name, needs, 0 if until else _WAIT_MS, until)]
+
+
+def _delegation(choices, name, needs, earlier):
     evidence = choices.pick((None, _PREDICATES))
-    return [plan.Delegation(name, after, "someone", "do it", _ANSWER_CHARS, evidence)]
+    return [plan.Delegation(name, needs, "someone", "do it", _ANSWER_CHARS, evidence)]
 
 
-def _checkpoint(choices, name, after, earlier):
-    return [plan.Checkpoint(name, after)]
+def _checkpoint(choices, name, needs, earlier):
+    return [plan.Checkpoint(name, needs)]
 
 
 def _step(choices, name):
@@ -122,8 +164,7 @@ def _step(choices, name):
 
 
 def _ask(choices, name):
-    (question,) = _question(choices, name, (), ())
-    return (replace(question, timeout_ms=choices.pick((None, _WAIT_MS))),)
+    return tuple(_question(choices, name, (), ()))
 
 
 def _sleep(choices, name):
@@ -134,6 +175,8 @@ DEFINITION_NODES = {
     _operation: 2,
     _gated: 2,
     _parallel: 3,
+    _for_each: 2,
+    _timer: 1.5,
     _loop: 1,
     _condition: 1,
     _question: 1.5,

@@ -8,6 +8,7 @@ from crash_tests.simulation import graphs, invariants
 from crash_tests.simulation.host import Host
 from crash_tests.simulation.invariants import Broken
 from crash_tests.simulation.person import Person
+from crash_tests.simulation.worker import Worker
 from crash_tests.simulation.world import STANCES
 from crash_tests.tally import Breach
 from melra.core import commands as cmd
@@ -28,6 +29,7 @@ class History:
         self.choices = choices
         self.host = Host(choices)
         self.person = Person(self.host)
+        self.worker = Worker(self.host)
         self.crashes = 0
         self.broken = None
 
@@ -50,7 +52,7 @@ class History:
             host.stages, nodes = graphs.body(choices), []
         else:
             created = RunCreated(ORIGIN, "simulated", "", 1, choices.pick((None, None, None, 300)))
-            nodes = [cmd.AddNodes(graphs.definition(choices)), cmd.CloseGraph()]
+            nodes = [graphs.definition(choices), cmd.CloseGraph()]
         host.committer.append(self.person.stream, cmd.CreateRun(created), *nodes)
         host.judge.review(host.now)
 
@@ -67,13 +69,16 @@ class History:
         meddling = {
             person.follow_an_exit: 3,
             person.resume: 2,
+            self.worker.look: 2,
             person.halt: 2,
+            person.back_up: 0.2,
             person.cancel: 0.3,
             person.abandon: 0.1,
             person.retry: 0.5,
             person.answer: 1,
             person.decide: 2,
             person.resolve: 2,
+            person.judge: 1,
         }
         upsets = choices.skewed(faults | meddling)
         # Most moments are busy ones, but a run that waits must meet its share of upsets too.
@@ -98,21 +103,30 @@ class History:
         for process in host.processes:
             process.frozen = False
         # The engine gets one more look before anybody is asked to settle doubt.
-        looked = False
+        looked, has_worker = False, self.choices.chance(0.5)
         for _ in range(MAX_HEALING_STEPS):
             self.choices.next_frame()
             if host.processes or host.orphans:
                 self._step(self._go_on)
-            elif host.judge.state.run.has_ended:
+                continue
+            self.worker.review_visit()
+            if host.judge.state.run.has_ended:
                 host.judge.review_projections()
                 invariants.check_log(host.judge.state, host.log.records)
                 return
+            if has_worker and self._is_left_to_the_worker():
+                self._step(self.worker.visit_alone)
             elif host.judge.state.run.status is RunStatus.RECOVERY_REQUIRED and not looked:
                 looked = True
                 self._step(self.person.resume)
             else:
                 self._step(self.person.follow_an_exit)
         raise Broken(Breach.NO_EXIT, f"its exits never end the run: {host.judge.state.run.status}")
+
+    def _is_left_to_the_worker(self):
+        if self.worker.due_at is None:
+            return False
+        return self.host.judge.state.run.status is RunStatus.RUNNING or self.choices.chance(0.3)
 
     def _step(self, act):
         self.host.now += _TICK_MS

@@ -8,11 +8,13 @@ from crash_tests.simulation.transcript import Transcript
 from crash_tests.simulation.world import World
 from melra.engine.committer import Committer
 
+START = 1_000_000
+
 
 class Host:
     def __init__(self, choices):
         self.choices = choices
-        self.now = 1_000_000
+        self.now = START
         self.transcript = Transcript()
         self.note = self.transcript.note
         self.log = Log(self.note)

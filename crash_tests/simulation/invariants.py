@@ -1,14 +1,17 @@
 """What must hold of any state and any log, whatever happened in the world."""
 
+from math import inf
+
 from crash_tests.tally import Breach
 from melra.api import exits
 from melra.core import events as ev
-from melra.core.due import due, next_wake
-from melra.core.machines.node import ACTIVE
+from melra.core.due import Fire, Wake, due, next_drive
+from melra.core.machines.node import ACTIVE, NodeStatus
 from melra.core.machines.run import RunStatus
-from melra.core.machines.task import UNSETTLED
+from melra.core.machines.task import OPEN, UNSTARTED, TaskStatus
 
 _RULE = Breach.BROKEN_RULE
+_WAITS_GRAVEST_FIRST = ("recovery_required", "awaiting_approval", "awaiting_input")
 
 
 class Broken(Exception):
@@ -27,24 +30,61 @@ def check_state(state, now):
     tallied = all(statuses.count(status) == count for status, count in run.tally.items())
     demand(tallied and sum(run.tally.values()) == len(statuses), _RULE, "the run's tally is wrong")
 
-    unsettled = [task for task in state.tasks.values() if task.status in UNSETTLED]
+    unsettled = [task for task in state.tasks.values() if task.status in OPEN]
     open_changes = [task for task in unsettled if not task.is_read]
     if run.has_ended and not run.abandoned:
         demand(not open_changes, _RULE, "the run ended with a change unsettled")
         demand(not run.count(ACTIVE), _RULE, "the run ended with a node active")
+        waits = any(task.status in (*UNSTARTED, *OPEN) for task in state.tasks.values())
+        demand(not waits, _RULE, "the run ended with a task waiting")
     if run.compensating:
         undoes = all(state.node_of(task).is_compensation for task in open_changes)
         demand(undoes, _RULE, "the run is compensating with a change unsettled")
         demand(len(open_changes) <= 1, _RULE, "two compensations are open at once")
     if not run.has_ended:
         demand(exits.exits_of_run(state), Breach.NO_EXIT, f"a {run.status} run prints no exit")
-    if run.status is RunStatus.RUNNING:
-        demand(_has_work(state, now), Breach.NO_EXIT, "the run is running, with nothing to do")
+    if run.has_ended or run.halt:
+        demand(next_drive(state) is None, _RULE, f"a {run.status} run is due")
+        demand(run.has_ended or run.status is run.halt, _RULE, f"a halted run is {run.status}")
+    elif state.epoch:
+        pending = [work for work in due(state, now) if not _is_timer(work)]
+        _check_status(state, pending)
+        _check_next_drive(state, pending)
 
 
-def _has_work(state, now):
-    body_due = state.run.follows_body and state.run.body_due
-    return state.running or body_due or any(due(state, now)) or next_wake(state)
+def _is_timer(work):
+    return isinstance(work, Fire) or (isinstance(work, Wake) and work.is_sleep)
+
+
+def _check_status(state, pending):
+    run, shown = state.run, {node.status for node in state.nodes.values()}
+    # Asking again about a parked task is work, but it is not progress.
+    parked = [t for t in state.to_examine if state.tasks[t].status is TaskStatus.RECOVERY_REQUIRED]
+    proceeds = run.body_due if run.follows_body else state.running or len(pending) > len(parked)
+    waits = (RunStatus(wait) for wait in _WAITS_GRAVEST_FIRST if NodeStatus(wait) in shown)
+    fitting = RunStatus.RUNNING if proceeds else next(waits, RunStatus.RUNNING)
+    demand(run.status is fitting, _RULE, f"the run is {run.status}, and should be {fitting}")
+
+
+def _check_next_drive(state, pending):
+    run, due_at = state.run, next_drive(state)
+    busy = state.running or pending or (run.follows_body and run.body_due)
+    needed_at = 0 if busy else min(_deadlines(state), default=inf)
+    due_at = inf if due_at is None else due_at
+    demand(due_at <= needed_at, Breach.NO_EXIT, "a worker would miss work")
+    # A program's time is the one that its body last reported, which may have ceased to matter.
+    demand(due_at == needed_at or run.follows_body, _RULE, "a worker would come for nothing")
+    stuck = run.status is RunStatus.RUNNING and needed_at == inf
+    demand(not stuck, Breach.NO_EXIT, "the run is running, with nothing to do")
+
+
+def _deadlines(state):
+    yield from (node.wake_at for node in state.nodes.values() if node.wake_at)
+    for task in state.tasks.values():
+        if task.status is TaskStatus.WAITING_USER:
+            yield task.questioned.expires_at
+        elif task.status is TaskStatus.PLANNED and task.backoff_ms:
+            yield task.updated_at + task.backoff_ms
 
 
 def check_log(state, records):

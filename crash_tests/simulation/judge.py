@@ -1,6 +1,6 @@
 """The promises, checked against the world and against what people were told."""
 
-from crash_tests.simulation import invariants
+from crash_tests.simulation import invariants, ordering
 from crash_tests.simulation.invariants import Broken, demand
 from crash_tests.simulation.log import KEYS, RUN_ID, Stream
 from crash_tests.simulation.wishes import Wishes
@@ -11,6 +11,7 @@ from melra.core.evolve import evolve
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import ENDED, RunStatus
 from melra.core.machines.task import TOOK_EFFECT, UNSUCCESSFUL, TaskStatus
+from melra.core.plan import ForEach
 from melra.core.state import State
 from melra.core.values import Ruling
 from melra.log import projections
@@ -52,10 +53,14 @@ class Judge:
         for append in appends:
             for record in append.records:
                 self._judge_event(record, append.author)
+                ordering.check_event(self.state, record, self._log.records)
                 evolve(self.state, record.event, record.at)
         live = appends[-1].author.state
         demand(live == self.state, Breach.FAILED_REBUILD, "a live state differs from its replay")
         invariants.check_state(self.state, now)
+        ordering.check_state(self.state)
+        warned = self.state.run.warning == self.wishes.warning
+        demand(warned, _RULE, "a pause's warning does not last until the run is resumed")
 
     def review_power_cut(self):
         survived = len(self._log.records) >= self._acknowledged
@@ -79,6 +84,7 @@ class Judge:
                 self._judge_permission(self.state.tasks[event.task_id], record.at)
             case ev.TaskSettled():
                 self._judge_settlement(event)
+                self._judge_verdicts(self.state.tasks[event.task_id], record)
             case ev.NodeChanged(status=NodeStatus.VERIFIED_COMPLETE | NodeStatus.COMPENSATED):
                 self._judge_completion(self.state.nodes[event.node_id])
             case ev.RunStatusChanged() if event.status in ENDED:
@@ -92,10 +98,6 @@ class Judge:
         demand(not halted and not stopped, _RULE, f"{task.id} started after its run was stopped")
         if node.is_compensation:
             self._demand_quiet(f"{node.id} began", but=task.id)
-        else:
-            needs = (state.nodes[name].status for name in node.plan.depends_on)
-            ready = all(status is NodeStatus.VERIFIED_COMPLETE for status in needs)
-            demand(ready, _RULE, f"{node.id} started before what it depends on was complete")
 
     def _judge_permission(self, task, now):
         today = self._world.assess(self.state.request_of(task))
@@ -118,9 +120,17 @@ class Judge:
             shown = {item.passed for item in event.evidence} == {True}
             demand(whole and shown, Breach.FALSE_SUCCESS, f"{said}, but its evidence does not hold")
 
+    def _judge_verdicts(self, task, record):
+        event = record.event
+        if event.status is TaskStatus.VERIFIED_SUCCESS and event.resolved_by is None:
+            agreed = self.wishes.yeses[task.id] >= len(self._world.questions(task.place.node))
+            demand(agreed, Breach.FALSE_SUCCESS, f"{task.id} succeeded with a question unjudged")
+        if any(item.type == "semantic" and item.source is None for item in event.evidence):
+            demand(record.at >= task.questioned.expires_at, _RULE, f"{task.id} lapsed early")
+
     def _judge_completion(self, node):
-        for lane in node.lanes:
-            for step in range(len(node.plan.lanes[lane])):
+        for lane in range(node.plan.max_items) if isinstance(node.plan, ForEach) else node.lanes:
+            for step in range(len(node.plan.lane(lane))):
                 for iteration in range(1, node.iteration + 1):
                     effect = Identity(node.id, lane, step, iteration)
                     landed = self._world.has_landed(effect)
@@ -131,10 +141,6 @@ class Judge:
             self._demand_quiet("the run ended")
         if self.wishes.cancelled:
             demand(status is RunStatus.CANCELLED, _RULE, f"a cancelled run ended as {status}")
-        if status is RunStatus.VERIFIED_COMPLETE and not self.state.run.is_program:
-            work = (node for node in self.state.nodes.values() if not node.is_compensation)
-            done = all(node.status is NodeStatus.VERIFIED_COMPLETE for node in work)
-            demand(done, Breach.FALSE_SUCCESS, "the run is complete, but not all of its nodes are")
 
     def _demand_quiet(self, what, but=None):
         for each in self._world.attempts:

@@ -12,12 +12,13 @@ from melra.core import commands as cmd
 from melra.core import plan
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import UNSETTLED, UNSTARTED, TaskStatus
-from melra.core.values import Reply
+from melra.core.values import Fault, Reply
 from melra.engine.committer import Proposal
 from melra.errors import NotFound, OwnedElsewhere, Refused
 
 _BY = "someone"
 _RESUME = f"melra workflow resume {RUN_ID}"
+_RESTORED = Fault("restored_backup", "it may have gone further since")
 
 
 class Person:
@@ -51,6 +52,9 @@ class Person:
     def halt(self):
         self._type(f"melra workflow {self._choices.pick(('pause', 'suspend'))} {RUN_ID}")
 
+    def back_up(self):
+        self._type("melra log backup PATH")
+
     def cancel(self):
         self._type(f"melra workflow cancel {RUN_ID}" + self._choices.pick(("", " --compensate")))
 
@@ -79,6 +83,15 @@ class Person:
         ]
         if lines := list(filter(self._may_say, lines)):
             self._type(self._choices.pick(lines))
+
+    def judge(self):
+        """Perhaps twice, or too late."""
+        questioned = [task for task in self._state.tasks.values() if task.questioned]
+        if questioned:
+            pick = self._choices.pick
+            task, verdict = pick(questioned), pick(list(cmd.Verdict))
+            judgement = pick(task.questioned.judgements)
+            self._type(f"melra judge {task.id} --judgement {judgement.id} --verdict {verdict}")
 
     def _likely_tasks(self, statuses):
         """Failing those, any others, to be refused."""
@@ -123,8 +136,10 @@ class Person:
 
     def _drive(self):
         if not self._state.run.has_ended:
-            concurrency = self._choices.pick((4, 1, 2))
-            Process(self._host, consents=self._choices.fault(0.2), concurrency=concurrency)
+            concurrency, fault = self._choices.pick((4, 1, 2)), self._choices.fault
+            Process(
+                self._host, consents=fault(0.2), concurrency=concurrency, patient=not fault(0.5)
+            )
 
     def _claim(self):
         if self._host.lock_holder:
@@ -157,6 +172,10 @@ class Person:
     def _suspend(self, *_):
         self._give(cmd.Halt(RunStatus.SUSPENDED, _BY))
 
+    def _log(self, *_):
+        """The history goes on in the backup."""
+        self._give(cmd.Halt(RunStatus.PAUSED, "backup", _RESTORED))
+
     def _cancel(self, _, options):
         self._give(cmd.Cancel(_BY, "--compensate" in options))
         self._drive()
@@ -186,6 +205,12 @@ class Person:
     def _reject(self, task_id, _):
         self._give(cmd.Reject(task_id, _BY))
         self._wishes.withdraw(self._identity(self._state.tasks[task_id]))
+
+    def _judge(self, task_id, options):
+        verdict = cmd.Verdict(options["--verdict"])
+        self._give(cmd.Judge(task_id, options["--judgement"], verdict, _BY))
+        if verdict is cmd.Verdict.CANNOT_TELL:
+            self._host.world.attempts_of(task_id)[-1].flawed = True
 
     def _resolve(self, task_id, options):
         world, state = self._host.world, self._state
@@ -220,4 +245,6 @@ def _why_parked(task):
         return "a person settled it before the engine looked"
     if task.status is not TaskStatus.RECOVERY_REQUIRED:
         return "an undo failed"
+    if task.questioned:
+        return "nobody could judge it"
     return task.error.message.rpartition("; ")[2] if task.doubt else "its evidence was unclear"

@@ -3,10 +3,10 @@
 Its threads are generators. Each `yield` is a moment at which anything else may happen.
 """
 
-from crash_tests.simulation import body, tasks
+from crash_tests.simulation import body, expressions, tasks
 from crash_tests.simulation.log import Stream
 from melra.core import commands as cmd
-from melra.core.due import Begin, Check, Reconcile, Start, Verify, Wake, due
+from melra.core.due import Begin, Check, Fire, Prepare, Reconcile, Start, Verify, Wake, due
 from melra.core.machines.task import TaskStatus
 from melra.engine import committer
 from melra.engine.committer import Proposal
@@ -19,12 +19,13 @@ _OPTIONS = Options()
 
 
 class Process:
-    def __init__(self, host, *, consents=False, concurrency=4):
+    def __init__(self, host, *, consents=False, concurrency=4, patient=True):
         self.host = host
         self.name = next(host.process_names)
         self.stream = Stream(self.name)
         self.stream.restore(host.judge.state)
         self.consents = consents  # it was given --yes
+        self.patient = patient  # it waits for timers
         self.frozen = False
         self.fenced = False
         self.attempts = []
@@ -132,20 +133,28 @@ class Process:
             yield from self._begin(chosen)
         elif self.busy:
             yield from self._doze()
-        elif pending:
+        elif pending and self.patient:
             host.now = min(wake.at for wake in pending)
             yield
-        return bool(pending or self.busy)
+        else:
+            return False
+        return True
 
     def _begin(self, chosen):
-        admissions, proposals = [], []
+        admissions, proposals, state = [], [], self.stream.state
         for work in chosen:
             match work:
+                case Start() if commands := expressions.unresolved(self.host, state, work):
+                    proposals.append(self.propose(commands))
                 case Start():
                     admissions.append(tasks.admit(self, work))
                     proposals.append(admissions[-1].proposal)
                 case Begin():
                     proposals.append(self.propose([cmd.BeginNode(work.node_id)]))
+                case Prepare():
+                    proposals.append(self.propose([expressions.prepare(state, work.node_id)]))
+                case Fire():
+                    proposals.append(self.propose([work.command]))
                 case Check():
                     self.spawn(_key_of(work), tasks.check(self, work))
                 case Verify() | Reconcile():

@@ -97,16 +97,26 @@ def _return(process, attempt):
     host = process.host
     host.land(attempt)
     yield
-    reports = [cmd.ReportResult(attempt.task_id, None if host.choices.fault(0.05) else _RESULT)]
+    reports = [cmd.ReportResult(attempt.task_id, None if host.choices.fault(0.1) else _RESULT)]
     # Evidence that does not look at the world shares the result's commit.
     if not host.choices.chance(0.5):
-        reports.append(cmd.ReportEvidence(attempt.task_id, (host.world.evidence(attempt.task_id),)))
+        reports.append(host.world.weigh(attempt.task_id))
     _report(process, attempt, *reports)
 
 
 def _refuse(process, attempt):
     yield
     _report(process, attempt, _failure(process, attempt, no_effect=True))
+
+
+def _decline(process, attempt):
+    """As an HTTP 4xx does."""
+    if not attempt.is_mutation:
+        yield from _refuse(process, attempt)
+        return
+    yield
+    attempt.declined = True
+    _report(process, attempt, cmd.ReportResult(attempt.task_id, _RESULT))
 
 
 def _lose_reply(process, attempt):
@@ -128,7 +138,7 @@ def _run_on(process, attempt):
     process.spawn(attempt, (_return if lands else _refuse)(process, attempt), awaited=False)
 
 
-_FAILURES = {_refuse: 1, _lose_reply: 2, _run_on: 1}
+_FAILURES = {_refuse: 1, _decline: 0.4, _lose_reply: 2, _run_on: 1}
 
 
 def _failure(process, attempt, **known):
@@ -149,7 +159,7 @@ def examine(process, task_id):
         if isinstance(work, Reconcile):
             report = cmd.ReportFinding(task_id, world.finding(work))
         else:
-            report = cmd.ReportEvidence(task_id, (world.evidence(task_id),))
+            report = world.weigh(task_id)
         yield
         process.commit(report)
 

@@ -22,13 +22,14 @@ class Transcript:
 def _lines(what):
     if isinstance(what, str):
         return [what]
-    plans = [_plan(each.event.plan) for each in what if isinstance(each.event, ev.NodeAdded)]
+    plans = [_node(each.event) for each in what if isinstance(each.event, ev.NodeAdded)]
     events = [_event(each.event) for each in what if not isinstance(each.event, ev.NodeAdded)]
     return [*plans, f"logs {'; '.join(events)}"] if events else plans
 
 
-def _plan(plan):
-    fields = (f"{name}={value!r}" for name, value in asdict(plan).items() if value and name != "id")
+def _node(added):
+    plan, given = added.plan, asdict(added.plan) | asdict(added.terms)
+    fields = (f"{name}={value!r}" for name, value in given.items() if value and name != "id")
     return " ".join(("adds", plan.kind, plan.id, *fields))
 
 

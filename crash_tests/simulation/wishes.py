@@ -1,5 +1,6 @@
 """What people have been told was recorded, kept apart from the log that must honour it."""
 
+from collections import Counter
 from math import inf
 
 from melra.core import commands as cmd
@@ -10,14 +11,18 @@ class Wishes:
         self.halted = False
         self.cancelled = False
         self.abandoned = False
+        self.warning = None
+        self.yeses = Counter()  # verdicts, by task
         self._approvals = {}  # identity -> digest -> when it expires
 
     def record(self, command):
         match command:
             case cmd.Halt():
-                self.halted = True
+                self.halted, self.warning = True, command.warning or self.warning
             case cmd.Resume():
-                self.halted = False
+                self.halted, self.warning = False, None
+            case cmd.Judge(verdict=cmd.Verdict.YES):
+                self.yeses[command.task_id] += 1
             case cmd.Cancel():
                 self.halted, self.cancelled = False, True
             case cmd.Abandon():

@@ -14,10 +14,11 @@ from melra.core.values import (
     Classification,
     Decision,
     Effect,
+    Fault,
     Risk,
     Ruling,
 )
-from tests.core.rig import FAILS, HOLDS, UNCLEAR
+from tests.core.rig import FAILS, HOLDS, TTL_MS, UNCLEAR
 
 READ = b"read"
 IDEMPOTENT = b"idempotent"
@@ -25,9 +26,13 @@ IDEMPOTENT = b"idempotent"
 CHECKED = b"checked"  # a check that tells either way
 WITNESSED = b"witnessed"  # evidence, which may have held beforehand
 GUARDED = b"guarded"  # the same, and it needs approval
+TEMPLATE = b"template"  # evidence too, and it has expressions
 BLIND = b"blind"  # nothing
 
 STANCES = USUAL, STRICT, DENYING, TARGET_MOVED = "usual", "strict", "denying", "target moved"
+
+_QUESTIONS = {(): 10, ("good?",): 2, ("good?", "sure?"): 1}
+_REFUSAL = Fault("http_status", "the reply was 409")
 
 
 class Identity(NamedTuple):
@@ -56,6 +61,7 @@ class Attempt:
     landed: bool = False
     over: bool = False
     flawed: bool = False  # it landed, but not as its evidence demands
+    declined: bool = False  # it has a result, which says that it had no effect
     written_off: bool = False  # a person knows that it landed, and allows another
 
     @property
@@ -77,6 +83,7 @@ class World:
         self.stance = USUAL
         self._choices = choices
         self._held_at_first = {}
+        self._questions = {}
 
     def open(self, task_id, identity, request):
         self.attempts.append(attempt := Attempt(task_id, identity, request))
@@ -95,11 +102,19 @@ class World:
         held = None if self._choices.fault(0.05) else self._evidence_holds(identity)
         return Baseline(position, (held,), touches=(identity.node,))
 
-    def evidence(self, task_id):
-        if self._choices.fault(0.12):
-            return UNCLEAR
-        whole = any(each.landed and not each.flawed for each in self.attempts_of(task_id))
-        return HOLDS if whole else FAILS
+    def questions(self, node_id):
+        """The `semantic` evidence of a node's requests."""
+        if node_id not in self._questions:
+            self._questions[node_id] = self._choices.weighted(_QUESTIONS)
+        return self._questions[node_id]
+
+    def weigh(self, task_id):
+        attempts = self.attempts_of(task_id)
+        whole = any(each.landed and not each.flawed for each in attempts)
+        evidence = UNCLEAR if self._choices.fault(0.12) else HOLDS if whole else FAILS
+        refusal = _REFUSAL if attempts[-1].declined else None
+        questions = self.questions(attempts[-1].identity.node)
+        return cmd.ReportEvidence(task_id, (evidence,), None, refusal, questions, TTL_MS)
 
     def test(self, result):
         """A condition's predicate, an `until`, or a delegation's evidence."""

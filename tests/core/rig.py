@@ -6,7 +6,7 @@ A request here is just a word. `read` is a read, `change` is preapproved, `ask` 
 
 from melra.core import commands as cmd
 from melra.core import plan
-from melra.core.due import Begin, Start, due
+from melra.core.due import Begin, Fire, Start, due
 from melra.core.events import RunCreated, TaskStarted
 from melra.core.evolve import evolve
 from melra.core.state import State
@@ -36,6 +36,8 @@ HOLDS = Evidence("file_exists", True, "it holds", Strength.STATE)
 FAILS = Evidence("file_exists", False, "it does not hold", Strength.STATE)
 UNCLEAR = Evidence("file_exists", False, "it cannot be seen", Strength.STATE, inconclusive=True)
 
+CONTINUES, HAS_WHEN = plan.Terms(continues=True), plan.Terms(expressions=b"when")
+
 _RULINGS = {ASK: Ruling.CONFIRM, DENIED: Ruling.DENY}
 
 
@@ -55,11 +57,18 @@ def undo(target, request=CHANGE, partial=False):
 
 class Rig:
     def __init__(
-        self, *plans, claimed=True, closed=True, max_duration_ms=None, brief=BRIEF, program=None
+        self,
+        *plans,
+        terms=None,
+        claimed=True,
+        closed=True,
+        max_duration_ms=None,
+        brief=BRIEF,
+        program=None,
     ):
         self.state, self.log, self.now, self.brief = State("run"), [], 1_000_000, brief
         created = RunCreated(ORIGIN, "test", "definition", 1, max_duration_ms, program)
-        self.do(cmd.CreateRun(created), cmd.AddNodes(plans), *[cmd.CloseGraph()] * closed)
+        self.do(cmd.CreateRun(created), cmd.AddNodes(plans, terms), *[cmd.CloseGraph()] * closed)
         if claimed:
             self.do(cmd.Claim())
 
@@ -97,6 +106,10 @@ class Rig:
                     cmd.BeginNode(work.node_id)
                 )
 
+    def pass_time(self, ms):
+        self.now += ms
+        self.do(*(work.command for work in self.due(Fire)))
+
     def task(self, name, index=-1):
         return self.state.tasks[self.state.nodes[name].task_ids[index]]
 
@@ -128,6 +141,9 @@ class Rig:
     def approve(self, name):
         task = self.task(name)
         self.do(cmd.Approve(task.id, task.assessment.digest, "tester"))
+
+    def reject(self, name):
+        self.do(cmd.Reject(self.task(name).id, "tester"))
 
     def resolve(self, name, resolution):
         self.do(cmd.Resolve(self.task(name).id, cmd.Resolution(resolution), "tester"))

@@ -5,19 +5,45 @@ from itertools import product
 import pytest
 
 from crash_tests import simulation
+from melra.core import commands as cmd
 from melra.core import events as ev
+from melra.core import plan
 from melra.core.evolve import evolve
 from melra.core.machines.node import NODE, NodeStatus
 from melra.core.machines.run import RUN
 from melra.core.machines.table import Machine
 from melra.core.machines.task import TASK
-from melra.core.values import Fault
+from melra.core.values import Cause, Fault
 from melra.errors import IllegalMove
-from tests.core.rig import Rig, op
+from tests.core.rig import CHANGE, CONTINUES, HAS_WHEN, Rig, op, undo
 
 MACHINES = (TASK, NODE, RUN)
-# The rarest row is taken by about one history in a thousand.
-SEEDS = range(12_000)
+# A row that fewer than one history in a thousand takes has a scenario of its own.
+SEEDS = range(3_000)
+
+
+def resolve_an_undo_that_failed(cause, resolution):
+    rig = Rig(op("book"), op("pay", CHANGE, "book"), undo("book"))
+    rig.complete("book")
+    rig.start()
+    rig.fail("pay")
+    rig.start()
+    rig.fail("undo-book", cause=cause)
+    rig.resolve("undo-book", resolution)
+    assert rig.status == "failed"
+
+
+def retry_when_all_that_is_left_is_skipped(slow_fails):
+    pay = op("pay", CHANGE, "gate", "slow", "unwanted", gate="gate")
+    terms = {"slow": CONTINUES, "unwanted": HAS_WHEN}
+    rig = Rig(op("slow"), op("unwanted"), plan.Gate("gate", (), "pay"), pay, terms=terms)
+    rig.do(cmd.SkipNode("unwanted"))
+    rig.start()
+    rig.approve("pay")
+    rig.reject("pay")
+    rig.fail("slow") if slow_fails else rig.finish("slow")
+    rig.do(cmd.Retry("someone"))
+    assert rig.status == ("partially_complete" if slow_fails else "verified_complete")
 
 
 def test_random_histories_keep_every_promise_and_take_every_row(monkeypatch):
@@ -29,6 +55,10 @@ def test_random_histories_keep_every_promise_and_take_every_row(monkeypatch):
 
     monkeypatch.setattr(Machine, "move", watched)
     rows = {(machine.name, *row) for machine in MACHINES for row in machine.legal}
+    for cause, resolution in product((Cause.ERROR, Cause.BUDGET), ("applied", "failed")):
+        resolve_an_undo_that_failed(cause, resolution)
+    for slow_fails in (False, True):
+        retry_when_all_that_is_left_is_skipped(slow_fails)
     for seed in SEEDS:
         for violation in simulation.campaign(1, seed).violations:
             pytest.fail(violation.detail)
