@@ -5,9 +5,9 @@ import pytest
 from melra.core import commands as cmd
 from melra.core import plan
 from melra.core.decide.judging import open_judgements
-from melra.core.due import next_drive
+from melra.core.due import next_drive, start_in_lane
 from melra.core.machines.run import RunStatus
-from melra.core.values import Fault, Reply
+from melra.core.values import Fault, Program, Reply
 from melra.errors import Refused
 from tests.core.rig import ASK, CHANGE, HOLDS, READ, TTL_MS, Rig, op, undo
 
@@ -110,3 +110,15 @@ def test_nothing_is_undone_and_no_run_ends_while_a_change_awaits_a_judge():
     judge(rig, "book", "yes")
     rig.complete("undo-book")
     assert (rig.status, rig.nodes["undo-book"]) == ("failed", "compensated")
+
+
+def test_a_waiting_program_becomes_due_when_a_late_outcome_needs_a_judge():
+    rig = Rig(plan.Call("pay", (), CHANGE, True), closed=False, program=Program(b"{}", "app.py"))
+    rig.admit(start_in_lane(rig.state, rig.state.nodes["pay"], 0, rig.now))
+    rig.park("pay")
+    rig.do(cmd.ReportWaiting(("pay",)))
+    assert next_drive(rig.state) is None
+    question(rig, "pay", "good?")
+    assert next_drive(rig.state) == 0
+    rig.do(cmd.ReportWaiting(("pay",)))
+    assert next_drive(rig.state) == rig.now + TTL_MS

@@ -35,6 +35,8 @@ def _evolve_task(state: State, event: ev.TaskEvent, at: int) -> None:
         if state.running:
             run.spent_ms += max(0, at - run.clocked_at)
         run.clocked_at = at
+        # Only a program's body reports deadlines, and a late outcome may bring a new one.
+        run.body_due |= isinstance(event, ev.TaskQuestioned)
 
     record = ev.Record(state.sequence, at, event)
     task = state.tasks[event.task_id] = tasks.evolve_task(state.tasks.get(event.task_id), record)
