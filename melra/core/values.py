@@ -206,6 +206,9 @@ class Fault(Value):
         return f"{self.code}: {self.message}"
 
 
+APPROVAL_REJECTED = "approval_rejected"
+
+
 class Observation(Value):
     """A result as a receipt shows it: redacted JSON, and the names of what was hidden."""
 

@@ -6,8 +6,9 @@ from msgspec.structs import replace
 from melra.core import commands as cmd
 from melra.core import plan
 from melra.core.due import Start
+from melra.core.values import Decision, Ruling
 from melra.errors import Refused
-from tests.core.rig import ASK, CHANGE, TTL_MS, Rig, assess, op
+from tests.core.rig import ASK, CHANGE, READ, TTL_MS, Rig, assess, op, undo
 
 
 @pytest.fixture
@@ -94,3 +95,17 @@ def test_rejecting_an_operation_after_its_approval_node_has_passed_fails_the_run
     rig.do(cmd.Reject(rig.task("pay").id, "someone"))
     rig.finish("slow")
     assert (rig.status, rig.task("pay").attempts) == ("failed", 0)
+
+
+def test_a_rejection_between_two_attempts_takes_the_approval_back_for_good():
+    asks = replace(assess(READ), decision=Decision(Ruling.CONFIRM, "because", "1"))
+    rig = Rig(op("book"), op("pay", CHANGE, "book"), undo("book", READ))
+    rig.complete("book")
+    rig.start()
+    rig.fail("pay")
+    assert rig.admit(*rig.due(Start), asks, consent=True)
+    rig.fail("undo-book")
+    rig.reject("undo-book")
+    rig.resolve("undo-book", "not-applied")
+    assert not rig.admit(*rig.due(Start), asks)
+    assert rig.status == "awaiting_approval"

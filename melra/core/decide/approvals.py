@@ -7,7 +7,7 @@ from melra.core import events as ev
 from melra.core.decide.settling import settle
 from melra.core.machines.task import UNSTARTED, TaskStatus
 from melra.core.state import State, Task
-from melra.core.values import Approval, Fault, Via
+from melra.core.values import APPROVAL_REJECTED, Approval, Fault, Via
 from melra.errors import Refused
 
 
@@ -27,7 +27,7 @@ def approve(state: State, command: cmd.Approve, now: int) -> list[ev.Event]:
 def reject(state: State, command: cmd.Reject, now: int) -> list[ev.Event]:
     task = _undecided(state, command.task_id)
     message = f"rejected by {command.by}" + (f": {command.reason}" if command.reason else "")
-    return [settle(task, TaskStatus.CANCELLED, error=Fault("approval_rejected", message))]
+    return [settle(task, TaskStatus.CANCELLED, error=Fault(APPROVAL_REJECTED, message))]
 
 
 def redeem(state: State, command: cmd.Redeem, now: int) -> list[ev.Event]:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from melra.core import events as ev
 from melra.core.machines.task import TASK, TaskStatus
 from melra.core.state import Settlement, Task
-from melra.core.values import Assessment, Cause
+from melra.core.values import APPROVAL_REJECTED, Assessment, Cause
 from melra.errors import IllegalMove
 
 T = TypeVar("T", bound=Hashable)
@@ -122,6 +122,8 @@ def _settle(task: Task, event: ev.TaskSettled, at: int) -> None:
     task.error = event.error
     if event.status is not TaskStatus.RECOVERY_REQUIRED:
         task.doubt = None
+    if event.error and event.error.code == APPROVAL_REJECTED:
+        task.approval = None
     if event.result is not None:
         task.result = event.result
     if event.partial_result is not None:
