@@ -16,7 +16,7 @@ from melra import disk
 from melra.effects.attempt import Attempt
 from melra.engine.committer import Committer, Proposal
 from melra.errors import StoreError
-from melra.log.sqlite.queries import Queries
+from melra.log.sqlite.writes import Queries
 
 
 def workload(name):
@@ -85,7 +85,7 @@ def test_a_dispatch_after_a_failed_commit_is_caught(monkeypatch):
 
 
 def test_a_disk_error_without_a_name_is_caught(monkeypatch):
-    monkeypatch.setattr("melra.log.sqlite.queries.translate", lambda error, path: error)
+    monkeypatch.setattr("melra.log.sqlite.reads.translate", lambda error, path: error)
     assert finds(Breach.BROKEN_RULE, disk_error_campaign, "a Python map")
 
 

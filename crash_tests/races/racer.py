@@ -3,7 +3,6 @@
 import os
 import signal
 import time
-from contextlib import contextmanager
 from multiprocessing.sharedctypes import RawArray
 from random import Random
 from typing import NamedTuple
@@ -131,13 +130,12 @@ class Racer:
                 signal.raise_signal(signal.SIGSTOP)
 
     def _report_waits_to_write(self):
-        write, flags = SqliteStore.write, self._track.wants_to_write
+        begin, flags = SqliteStore.begin_writing, self._track.wants_to_write
 
-        @contextmanager
         def reporting(store, *, synced):
             flags[self._number] = True
-            with write(store, synced=synced) as writer:
-                flags[self._number] = False
-                yield writer
+            writer = begin(store, synced=synced)
+            flags[self._number] = False
+            return writer
 
-        SqliteStore.write = reporting
+        SqliteStore.begin_writing = reporting

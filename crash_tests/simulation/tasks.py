@@ -97,11 +97,10 @@ def _return(process, attempt):
     host = process.host
     host.land(attempt)
     yield
-    reports = [cmd.ReportResult(attempt.task_id, None if host.choices.fault(0.1) else _RESULT)]
-    # Evidence that does not look at the world shares the result's commit.
-    if not host.choices.chance(0.5):
-        reports.append(host.world.weigh(attempt.task_id))
-    _report(process, attempt, *reports)
+    result = None if host.choices.fault(0.1) else _RESULT
+    # Evidence that does not look at the world comes with the result.
+    weighed = None if host.choices.chance(0.5) else host.world.weigh(attempt.task_id)
+    _report(process, attempt, cmd.ReportResult(attempt.task_id, result, weighed))
 
 
 def _refuse(process, attempt):

@@ -16,8 +16,8 @@ from melra.core.commands import Judge, Resolution, Verdict
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import TaskStatus
 from melra.engine import clock
+from melra.engine.definitions import plan_run
 from melra.engine.options import Options
-from melra.engine.planner import plan_run
 from melra.pipeline import programs
 from melra.pipeline.decorators import declaration_of
 from melra.spec.inputs import Given

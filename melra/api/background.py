@@ -14,6 +14,7 @@ from melra.core.machines.run import ENDED, RunStatus
 from melra.engine import clock
 from melra.engine.options import POLL_SECONDS, Options
 from melra.errors import MelraError, OwnedElsewhere, StoreError, WaitTimedOut
+from melra.log.stream import Stream
 
 MAX_DRIVEN_AT_ONCE = 256
 # A longer timer gives its thread back, at the price of a replay when it fires.
@@ -33,6 +34,8 @@ class Adopted:
     wake_at: int | None = None
     error: BaseException | None = None
     cause: Exception | None = None
+    # Handed from its planning to its first drive, and from its last drive to whoever waits.
+    stream: Stream | None = None
 
 
 class Background:
@@ -45,14 +48,14 @@ class Background:
         self._stopping = threading.Event()
         self._watcher: threading.Thread | None = None
 
-    def adopt(self, run_id: str) -> Adopted:
+    def adopt(self, run_id: str, loaded: Stream | None = None) -> Adopted:
         with self._changed:
             if self._watcher is None:
                 with self._host.runtime.journal.read() as reader:
                     position = reader.position()
                 self._watcher = threading.Thread(target=self._watch, args=(position,), daemon=True)
                 self._watcher.start()
-            adopted = self._runs.setdefault(run_id, Adopted(run_id))
+            adopted = self._runs.setdefault(run_id, Adopted(run_id, stream=loaded))
             adopted.fresh, adopted.error = True, None
             self._enqueue(adopted)
         return adopted
@@ -64,6 +67,8 @@ class Background:
             if adopted.busy or adopted.fresh:
                 return None
             error, cause, wake_at = adopted.error, adopted.cause, adopted.wake_at
+            if adopted.stream and not error:
+                return finished(self._host.snapshot(adopted.stream), cause)
         with runtime.journal.read() as reader:
             head = reader.stream(adopted.id)
         if error and head and (head.sequence == adopted.sequence or isinstance(error, StoreError)):
@@ -139,12 +144,13 @@ class Background:
 
     def _drive(self, adopted: Adopted) -> bool:
         """Says whether the run is over for good. One run's trouble never reaches the others."""
-        fresh, adopted.fresh, stream = adopted.fresh, False, None
+        fresh, adopted.fresh = adopted.fresh, False
+        stream, adopted.stream = adopted.stream, None
 
         def work(options: Options) -> None:
             nonlocal stream
             options = replace(options, longest_wait_ms=_LONGEST_NAP_MS)
-            stream = open_run(self._host.runtime, adopted.id)
+            stream = stream or open_run(self._host.runtime, adopted.id)
             due_at = next_drive(stream.state)
             if fresh or (due_at is not None and due_at <= clock.now()):
                 adopted.error = None
@@ -163,7 +169,9 @@ class Background:
             return False
         adopted.sequence = stream.state.sequence
         # A failed run is still watched, since it may be retried.
-        return run.has_ended and run.status is not RunStatus.FAILED
+        if is_over := run.has_ended and run.status is not RunStatus.FAILED:
+            adopted.stream = stream
+        return is_over
 
 
 def timed_out(adopted: Adopted) -> WaitTimedOut:

@@ -1,12 +1,9 @@
 """`Engine`: the way in from Python."""
 
 from collections.abc import Coroutine, Mapping
-from dataclasses import is_dataclass
 from functools import partial
-from os import PathLike
-from pathlib import Path
 from types import TracebackType
-from typing import Any, Generic, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
 
 from melra.api import runs, tasks
 from melra.api.background import Adopted, Background
@@ -16,9 +13,9 @@ from melra.api.run import Run
 from melra.api.views.events import event_view
 from melra.core import commands as cmd
 from melra.core.machines.run import ENDED, RunStatus
-from melra.engine.planner import plan_run
 from melra.errors import LogDamaged, UsageError
 from melra.evidence.redaction import scrub
+from melra.log.stream import Stream
 from melra.pipeline import programs
 from melra.pipeline.callables import Workflow
 from melra.pipeline.declaration import Duration, invalid, milliseconds
@@ -26,10 +23,10 @@ from melra.pipeline.findings import Applied, NotApplied
 from melra.pipeline.requests import exact_result
 from melra.pipeline.values import codec
 from melra.pipeline.waits import reply_of
-from melra.spec.definition import Definition
-from melra.spec.inputs import Given
-from melra.spec.source import as_json, load_file, located
-from melra.spec.validation import as_written
+from melra.spec.source import as_json
+
+if TYPE_CHECKING:
+    from melra.spec.definition import Definition
 
 R = TypeVar("R")
 
@@ -123,7 +120,7 @@ class Engine:
     ) -> Handle[Any]:
         """Returns once the run is durable, and continues it for as long as the engine is open."""
         plan = partial(self._host.plan, workflow, args, kwargs, run_id, unattended=True)
-        return self._host.drive(lambda options: self._adopt(plan().id))
+        return self._host.drive(lambda options: self._adopt((stream := plan()).id, stream))
 
     def recover(self) -> list[Handle[Any]]:
         """Adopts, as `start` does, every unfinished run whose code is loaded."""
@@ -133,24 +130,14 @@ class Engine:
 
     def plan(
         self,
-        definition: Location | Mapping[str, Any] | Definition,
+        definition: "Location | Mapping[str, Any] | Definition",
         inputs: Mapping[str, Any] | None = None,
         run_id: str | None = None,
     ) -> Run[Any]:
         """Records a run of a definition. Nothing executes until `advance` or `resume`."""
-        if not isinstance(inputs or {}, Mapping):
-            raise invalid("inputs must be a dict of values by name")
-        runtime, given = self._host.runtime, Given(as_json(inputs or {}, "the inputs"))
-        if isinstance(definition, str | PathLike):
-            with located(path := Path(definition)):
-                return self._host.snapshot(
-                    plan_run(runtime, load_file(path), str(path), run_id, given)
-                )
-        if is_dataclass(definition):
-            raw = as_json(as_written(Definition, definition), "the definition")
-        else:
-            raw = as_json(definition, "the definition")
-        return self._host.snapshot(plan_run(runtime, raw, "the definition", run_id, given))
+        from melra.api.planning import plan_given
+
+        return self._host.snapshot(plan_given(self._host.runtime, definition, inputs, run_id))
 
     def advance(self, run_id: str) -> Run[Any]:
         """Drives one wave; of a Python workflow, one call."""
@@ -249,8 +236,8 @@ class Engine:
             result = tasks.as_result(stream, task_id, as_json(outcome.value, what))
         tasks.resolve(runtime, stream, task_id, resolution, self._who(by), reason, result)
 
-    def _adopt(self, run_id: str) -> Handle[Any]:
-        return Handle(self._background, self._background.adopt(run_id))
+    def _adopt(self, run_id: str, loaded: Stream | None = None) -> Handle[Any]:
+        return Handle(self._background, self._background.adopt(run_id, loaded))
 
     def _is_adoptable(self, run: Run[Any]) -> bool:
         state = run._state

@@ -1,14 +1,20 @@
-"""Planning a run from what a person names: a definition's file, or `pipeline.py:name`."""
+"""Planning a run from what a person names: a definition, its file, or `pipeline.py:name`."""
 
 from collections.abc import Mapping
+from dataclasses import is_dataclass
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from melra.api import code
-from melra.engine.planner import plan_run
+from melra.engine.definitions import plan_run
 from melra.engine.runtime import Runtime
+from melra.errors import UsageError
 from melra.log.stream import Stream
+from melra.spec.definition import Definition
 from melra.spec.inputs import Given
-from melra.spec.source import load_file, located
+from melra.spec.source import as_json, load_file, located
+from melra.spec.validation import as_written
 
 
 def plan_named(
@@ -21,5 +27,23 @@ def plan_named(
         declared = code.named_workflow(reference)
         arguments = declared.signature.from_text(texts, declared.name)
         return programs.plan(runtime, declared, arguments, run_id)
-    with located(reference):
-        return plan_run(runtime, load_file(reference), str(reference), run_id, Given(texts=texts))
+    return _plan_file(runtime, reference, Given(texts=texts), run_id)
+
+
+def plan_given(runtime: Runtime, definition: Any, inputs: Any, run_id: str | None) -> Stream:
+    """A definition from Python: a path, a dict or a typed model."""
+    if not isinstance(inputs or {}, Mapping):
+        raise UsageError("option_invalid", "inputs must be a dict of values by name")
+    given = Given(as_json(inputs or {}, "the inputs"))
+    if isinstance(definition, str | PathLike):
+        return _plan_file(runtime, Path(definition), given, run_id)
+    source = "the definition"
+    raw = as_json(
+        as_written(Definition, definition) if is_dataclass(definition) else definition, source
+    )
+    return plan_run(runtime, raw, source, run_id, given)
+
+
+def _plan_file(runtime: Runtime, path: Path, given: Given, run_id: str | None) -> Stream:
+    with located(path):
+        return plan_run(runtime, load_file(path), str(path), run_id, given)

@@ -24,7 +24,11 @@ def log() -> None:
 
 @command(log)
 def verify(session: Session) -> int:
-    """Check every event, and every table derived from them. Exits 2 on damage."""
+    """Check every event, and every table derived from them. Exits 2 on damage.
+
+    \b
+    melra log verify
+    """
     from melra.log import upkeep
 
     try:
@@ -37,7 +41,11 @@ def verify(session: Session) -> int:
 
 @command(log)
 def rebuild(session: Session) -> None:
-    """Build every derived table again from the events."""
+    """Build every derived table again from the events.
+
+    \b
+    melra log rebuild
+    """
     from melra.log import upkeep
 
     report = upkeep.rebuild(session.runtime.journal)

@@ -85,7 +85,7 @@ def validate(session: Session, definition: Path) -> None:
     \b
     melra workflow validate release.yaml
     """
-    from melra.engine.planner import check_definition
+    from melra.engine.definitions import check_definition
     from melra.spec.source import load_file, located
 
     problems: Sequence[Problem] = ()

@@ -204,11 +204,6 @@ class Dispatch(Command):
 # Tasks, after dispatch
 
 
-class ReportResult(Command):
-    task_id: str
-    result: bytes | None
-
-
 class ReportFailure(Command):
     """An attempt ended with no result. Without `no_effect`, a change is then in doubt."""
 
@@ -226,6 +221,12 @@ class ReportEvidence(Command):
     refusal: Fault | None = None  # unless the evidence holds, its result says that it had no effect
     questions: tuple[str, ...] = ()
     judgement_ttl_ms: int = 0
+
+
+class ReportResult(Command):
+    task_id: str
+    result: bytes | None
+    weighed: ReportEvidence | None = None  # if weighing it took no look at the world
 
 
 class Verdict(StrEnum):

@@ -316,19 +316,17 @@ class TaskJudged(TaskEvent):
 
 
 class TaskSettled(TaskEvent):
-    """The source of one receipt and its certificate."""
+    """The source of one receipt and its certificate. The format says how they are rendered."""
 
     type = "task.settled"
     status: TaskStatus
     receipt_format: int
-    receipt_id: str
-    certificate_id: str
     evidence: tuple[Evidence, ...] = ()
     observation: Observation | None = None
     error: Fault | None = None
     reconciled: bool = False
     resolved_by: str | None = None
-    result: bytes | None = None  # one that a person supplied
+    result: bytes | None = None  # unless `task.returned` has it: it came at once, or from a person
     partial_result: bytes | None = None
 
 

@@ -110,6 +110,7 @@ class Lane(Struct, array_like=True, gc=False):
 
 
 class Node(Struct, array_like=True, gc=False):
+    id: str
     plan: NodePlan
     terms: Terms
     added_sequence: int
@@ -130,10 +131,6 @@ class Node(Struct, array_like=True, gc=False):
     wake_at: int | None = None
     error: Fault | None = None
     finished_sequence: int = 0
-
-    @property
-    def id(self) -> str:
-        return self.plan.id
 
     @property
     def is_compensation(self) -> bool:
@@ -166,6 +163,7 @@ class Node(Struct, array_like=True, gc=False):
 
 class Run(Struct, array_like=True):
     created: RunCreated
+    is_program: bool = False
     status: RunStatus = RunStatus.PLANNED
     graph_closed: bool = False
     halt: RunStatus | None = None
@@ -176,6 +174,7 @@ class Run(Struct, array_like=True):
     error: Fault | None = None
     incomplete: int = 0  # nodes still to end, compensations aside
     tally: dict[NodeStatus, int] = field(default_factory=dict)
+    active: int = 0  # of its nodes
     dependents: dict[str, list[str]] = field(default_factory=dict)
     to_undo: OrderedSet[str] = field(default_factory=OrderedSet)
     spent_ms: int = 0  # time during which an attempt was running, up to `clocked_at`
@@ -191,10 +190,6 @@ class Run(Struct, array_like=True):
     bug: Fault | None = None
     kept_answers: dict[str, Reply] = field(default_factory=dict)
     result: bytes | None = None
-
-    @property
-    def is_program(self) -> bool:
-        return self.created.program is not None
 
     @property
     def follows_body(self) -> bool:

@@ -1,5 +1,6 @@
 """One atomic step of a stream: some commands, their events, and all that follows from them."""
 
+from collections import OrderedDict
 from collections.abc import Iterable
 
 from melra.core import events as ev
@@ -9,7 +10,6 @@ from melra.core.evolve import evolve
 from melra.core.follow.nodes import follow_node
 from melra.core.follow.runs import follow_run
 from melra.core.machines.node import ACTIVE, NodeStatus
-from melra.core.ordered import OrderedSet
 from melra.core.plan import Operation
 from melra.core.state import State
 
@@ -21,44 +21,45 @@ def step(state: State, commands: Iterable[Command], now: int) -> list[ev.Record]
     """
     state.refuse_if_pruned()
     records: list[ev.Record] = []
-    disturbed: OrderedSet[str] = OrderedSet()
+    disturbed: OrderedDict[str, None] = OrderedDict()
 
-    def record(events: list[ev.Event]) -> bool:
+    def record(events: list[ev.Event]) -> None:
         for event in events:
             evolve(state, event, now)
             records.append(ev.Record(state.sequence, now, event))
             for node_id in _nodes_disturbed_by(state, event):
-                disturbed.include(node_id)
-        return bool(events)
+                disturbed[node_id] = None
 
     for command in commands:
         record(decide(state, command, now))
     while records and state.run:
         if disturbed:
-            node_id = disturbed.first()
-            if not record(follow_node(state, state.nodes[node_id])):
-                disturbed.include(node_id, False)
-        elif not record(follow_run(state)):
+            node_id = next(iter(disturbed))
+            if not (events := follow_node(state, state.nodes[node_id])):
+                del disturbed[node_id]
+                continue
+        elif not (events := follow_run(state)):
             break
+        record(events)
     return records
 
 
 def _nodes_disturbed_by(state: State, event: ev.Event) -> Iterable[str]:
     match event:
-        case ev.OwnerChanged() | ev.TaskSettled(result=bytes()):
-            # What could not be told before is tested again.
-            parked = (
-                n.id for n in state.nodes.values() if n.status is NodeStatus.RECOVERY_REQUIRED
-            )
-            return (*_nodes_of_task(state, event), *parked)
         case ev.TaskEvent():
-            return _nodes_of_task(state, event)
+            by_hand = isinstance(event, ev.TaskSettled) and event.resolved_by
+            nodes = _nodes_of_task(state, event.task_id)
+            return (*nodes, *_parked_nodes(state)) if by_hand else nodes
+        case ev.NodeAdded():
+            return ()
         case ev.NodeChanged() if state.nodes[event.node_id].lets_others_follow:
             # One that has a task already, from its approval node, may be waiting on that task.
             later = map(state.nodes.__getitem__, state.the_run().dependents.get(event.node_id, ()))
-            return (event.node_id, *(node.id for node in later if node.task_ids or node.doomed))
+            return [event.node_id, *[node.id for node in later if node.task_ids or node.doomed]]
         case ev.NodeEvent():
             return (event.node_id,)
+        case ev.OwnerChanged():
+            return _parked_nodes(state)
         case ev.RunFailing() | ev.RunCancelled() | ev.RunAbandoned() | ev.RunRetried():
             return state.nodes
         case ev.GraphClosed() if state.the_run().is_program:
@@ -68,9 +69,13 @@ def _nodes_disturbed_by(state: State, event: ev.Event) -> Iterable[str]:
             return ()
 
 
-def _nodes_of_task(state: State, event: ev.Event) -> tuple[str, ...]:
-    node = state.node_of(state.tasks[event.task_id]) if isinstance(event, ev.TaskEvent) else None
-    if node is None:
+def _nodes_of_task(state: State, task_id: str) -> tuple[str, ...]:
+    if (place := state.tasks[task_id].place) is None:
         return ()
-    gate = node.plan.gate if isinstance(node.plan, Operation) else None
-    return (gate, node.id) if gate else (node.id,)
+    plan = state.nodes[place.node].plan
+    return (plan.gate, plan.id) if isinstance(plan, Operation) and plan.gate else (plan.id,)
+
+
+def _parked_nodes(state: State) -> list[str]:
+    """What could not be told before is tested again."""
+    return [node.id for node in state.nodes.values() if node.status is NodeStatus.RECOVERY_REQUIRED]

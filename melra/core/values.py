@@ -104,6 +104,7 @@ class Classification(Value):
     other_targets: tuple[str, ...] = ()  # such as a move's destination
     checks_end_state: bool = False
     idempotent: bool = False  # a change that may be repeated as a read is
+    trips_breaker: bool = True
     spend: Spend | None = None
 
 

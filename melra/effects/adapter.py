@@ -6,6 +6,8 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
+from msgspec import Struct
+
 from melra.core.commands import Finding
 from melra.core.values import Classification, Evidence, Fault
 from melra.effects.attempt import Attempt
@@ -42,8 +44,7 @@ class UnstorableResult(Exception):
     """Raised by `perform` for a change that ran to its end, with a result that cannot be kept."""
 
 
-@dataclass(frozen=True, slots=True)
-class Classified:
+class Classified(Struct, frozen=True):
     classification: Classification
     escape: str | None = None  # how it leaves the workspace, if it does
     is_own_evidence: bool = False
@@ -58,11 +59,13 @@ class Survey:
     touches: tuple[str, ...] = ()
 
 
+NOTHING_SEEN = Survey()
+
+
 class Adapter(ABC, Generic[Op]):
     """One instance serves an engine, on any thread."""
 
     leaves_trace = True  # see `attempt.py`; it costs a sync, and needs `attempt.begin()`
-    trips_breaker = True
 
     def __init__(self, *, long_lived: bool) -> None:
         self.long_lived = long_lived
@@ -87,7 +90,7 @@ class Adapter(ABC, Generic[Op]):
         return None
 
     def survey(self, operation: Op, workspace: Workspace) -> Survey:
-        return Survey()
+        return NOTHING_SEEN
 
     def own_evidence(
         self,

@@ -152,8 +152,11 @@ class Traces:
                     attempt.discard()
 
     def _task_ids(self) -> list[str]:
-        paths = self._directory.glob(f"{self._prefix}*")
-        return [path.name.removeprefix(self._prefix) for path in paths]
+        try:
+            names = os.listdir(self._directory)
+        except FileNotFoundError:
+            return []
+        return [name.removeprefix(self._prefix) for name in names if name.startswith(self._prefix)]
 
     def _path(self, task_id: str) -> Path:
         return self._directory / f"{self._prefix}{task_id}"

@@ -1,19 +1,16 @@
 """The first part of a task's life: policy, approval, the baseline, and the intent."""
 
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from uuid import uuid4
 
-from msgspec import json
+from msgspec import Struct, json
 
 from melra.core import commands as cmd
 from melra.core.due import Start
 from melra.core.events import TaskStarted
 from melra.core.values import Baseline, Classification, Effect, Fault, Ruling
-from melra.effects.adapter import Survey
+from melra.effects.adapter import NOTHING_SEEN
 from melra.effects.attempt import Attempt
 from melra.engine import clock
 from melra.engine.committer import Proposal
@@ -27,8 +24,7 @@ from melra.loops import in_thread
 from melra.policy.breaker import open_circuit
 
 
-@dataclass(frozen=True, slots=True)
-class Admission:
+class Admission(Struct, frozen=True):
     """A task's way to its intent, ready to share a commit with others."""
 
     start: Start
@@ -44,7 +40,7 @@ class Admission:
 
     @property
     def started(self) -> bool:
-        return any(isinstance(record.event, TaskStarted) for record in self.proposal.records)
+        return TaskStarted in [type(record.event) for record in self.proposal.records]
 
     def withdraw(self) -> None:
         """For one that did not start."""
@@ -62,9 +58,8 @@ def admit(
     if refusal := subject.refusal():
         # Another process may have what this one lacks, so the task is left as it is.
         raise Refused(refusal.code, refusal.message)
-    task_id, case = start.task_id or str(uuid4()), subject.case()
-    with owner.runtime.journal.read() as reader:
-        assessment, position = subject.assess(case, reader), reader.position()
+    task_id, case = start.task_id or owner.new_task_id(), subject.case()
+    assessment = subject.assess(case)
 
     ruling = assessment.decision.ruling
     needs_approval = start.gated or ruling is Ruling.CONFIRM
@@ -75,13 +70,15 @@ def admit(
     attempt, baseline = None, None
     lacking = subject.obstacle() if cleared else None
     if cleared:
-        baseline = _take_baseline(subject, position) if is_change else None
+        baseline = _take_baseline(subject) if is_change else None
         attempt = Attempt(task_id, is_change=is_change)
         if is_change and subject.adapter.leaves_trace:
             attempt = owner.traces.open(task_id)
         attempt.keys = start.keys
 
     def commands(reader: Reader) -> list[cmd.Command]:
+        if owner.is_outdated(subject):
+            return []
         # Another process may have used up the grant since, so the commit asks again.
         current = subject.assess(case, reader) if assessment.decision.grant else assessment
         steps = [*first]
@@ -92,7 +89,7 @@ def admit(
         if consent is not None:
             steps.append(cmd.Consent(task_id, consent))
         if cleared:
-            obstacle = lacking or _open_circuit(subject, current.classification.target, reader)
+            obstacle = lacking or _open_circuit(subject, current.classification, reader)
             steps.append(cmd.Dispatch(task_id, baseline, obstacle))
         return steps
 
@@ -124,12 +121,17 @@ def admit_together(
     return admissions
 
 
-def _take_baseline(subject: Subject, position: int) -> Baseline:
-    request, workspace = subject.request, subject.workspace
-    survey = Survey()
-    # What cannot be observed now is missing from the baseline, and so proves nothing later.
-    with suppress(OSError, MelraError):
-        survey = subject.adapter.survey(request.operation, workspace)
+def _take_baseline(subject: Subject) -> Baseline:
+    request = subject.request
+    try:
+        survey = subject.adapter.survey(request.operation, subject.workspace)
+    except (OSError, MelraError):
+        # What cannot be observed now is missing from the baseline, and so proves nothing later.
+        survey = NOTHING_SEEN
+    if not request.predicates:
+        return Baseline(0, (), json.encode(survey.notes), survey.touches)
+    with subject.journal.read() as reader:
+        position = reader.position()
     looked_at = (subject.witness.resources(each)[:1] for each in request.predicates)
     touches = chain(survey.touches, *looked_at)
     before = (subject.witness.verify(each, None) for each in request.settling_predicates)
@@ -137,9 +139,9 @@ def _take_baseline(subject: Subject, position: int) -> Baseline:
     return Baseline(position, held, json.encode(survey.notes), tuple(dict.fromkeys(touches)))
 
 
-def _open_circuit(subject: Subject, target: str, reader: Reader) -> Fault | None:
-    if not subject.adapter.trips_breaker:
+def _open_circuit(subject: Subject, operation: Classification, reader: Reader) -> Fault | None:
+    if not operation.trips_breaker:
         return None
-    breaker = subject.policy.circuit_breaker
-    label = target_label(subject.keys, str(subject.workspace.root), target)
+    breaker, target = subject.policy.circuit_breaker, operation.target
+    label = target_label(subject.journal.keys, str(subject.workspace.root), target)
     return open_circuit(breaker, target, reader.trials(label, breaker.threshold), clock.now())

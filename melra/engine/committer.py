@@ -4,23 +4,24 @@ There is no writer thread. Callers queue their proposals and then take the journ
 gets it commits all that is queued. A lone caller pays no hop, and a crowd pays one sync.
 """
 
-from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from melra.core.commands import Command
 from melra.core.events import Record
+from melra.core.state import State
 from melra.core.step import step
 from melra.engine import clock
 from melra.engine.boundaries import Boundary, Observer, commit_crossing
+from melra.engine.gathering import Gathering
 from melra.errors import MelraError, OwnedElsewhere, StoreError
 from melra.log.journal import Journal
 from melra.log.store import Reader, Writer
 from melra.log.stream import Stream
 
 
-@dataclass(eq=False, slots=True)
-class Proposal:
+class Proposal(Struct, eq=False):
     """Commands that are applied to one stream, all of them or none.
 
     Given as a function, they are made inside the transaction, from facts that must not change
@@ -32,15 +33,15 @@ class Proposal:
     synced: bool
     epoch: int | None = None  # an owner's; None for what anyone may append
     records: list[Record] = field(default_factory=list)
+    state: State | None = None  # that its records were applied to
     error: Exception | None = None
-    done: bool = False
 
 
 class Committer:
     def __init__(self, journal: Journal, observer: Observer | None = None) -> None:
         self._journal = journal
         self._observer = observer
-        self._queue: deque[Sequence[Proposal]] = deque()
+        self._queue = Gathering(journal.lock, self._commit)
 
     def append(self, stream: Stream, *commands: Command) -> list[Record]:
         """Commits and syncs a command that anyone may give."""
@@ -54,13 +55,11 @@ class Committer:
 
     def commit_together(self, proposals: Sequence[Proposal]) -> None:
         """Leaves each proposal with its records or its error."""
-        self._queue.append(proposals)
-        with self._journal.lock:
-            if not all(proposal.done for proposal in proposals):
-                queued = [self._queue.popleft() for _ in range(len(self._queue))]
-                self._commit([proposal for group in queued for proposal in group])
+        if proposals:
+            self._queue.join(proposals)
 
-    def _commit(self, batch: list[Proposal]) -> None:
+    def _commit(self, groups: list[Sequence[Proposal]]) -> None:
+        batch = [proposal for group in groups for proposal in group]
         try:
             with self._journal.write(synced=any(each.synced for each in batch)) as writer:
                 for proposal in batch:
@@ -75,9 +74,6 @@ class Committer:
                 proposal.error = error if isinstance(error, Exception) else cut_short
             if not isinstance(error, Exception):
                 raise
-        finally:
-            for proposal in batch:
-                proposal.done = True
         self._cross(Boundary.AFTER_COMMIT, batch)
 
     def _cross(self, boundary: Boundary, batch: list[Proposal]) -> None:
@@ -96,7 +92,7 @@ def _apply(writer: Writer, proposal: Proposal) -> None:
         if proposal.epoch is not None:
             refuse_unless_owner(stream, proposal.epoch)
         commands = proposal.commands(writer) if callable(proposal.commands) else proposal.commands
-        proposal.records = step(stream.state, commands, clock.now())
+        proposal.records, proposal.state = step(stream.state, commands, clock.now()), stream.state
     except MelraError as error:
         if isinstance(error, StoreError) and error.code != "log_damaged":
             raise

@@ -9,6 +9,7 @@ from functools import partial
 from typing import TypeVar
 
 from msgspec import json
+from msgspec.structs import replace
 
 from melra.core import commands as cmd
 from melra.core.due import Check, Reconcile, Verify, examination
@@ -67,7 +68,6 @@ def conclude(owner: Owner, admission: Admission, outcome: Outcome) -> None:
 
 def _record(owner: Owner, admission: Admission, attempt: Attempt, outcome: Outcome) -> None:
     subject, report = admission.subject, _report(attempt, outcome)
-    reports: list[cmd.Command] = [report]
     # Looking at the world takes time, so the result goes into the log before that.
     looks = admission.classification.checks_end_state or observes_world(
         subject.request.required_evidence
@@ -75,11 +75,11 @@ def _record(owner: Owner, admission: Admission, attempt: Attempt, outcome: Outco
     if isinstance(report, cmd.ReportResult) and not looks:
         result = None if isinstance(outcome, Exception) else outcome
         weighing = partial(weigh, subject, attempt.task_id, result, admission.baseline)
-        reports.append(_verifying(owner, admission.start.node_id, weighing))
+        report = replace(report, weighed=_verifying(owner, admission.start.node_id, weighing))
     if isinstance(report, cmd.ReportResult):
         # The trace of an attempt that has run to its end has nothing left to prove.
         attempt.discard()
-    (owner.commit if admission.is_repeatable else owner.testify)(*reports)
+    (owner.commit if admission.is_repeatable else owner.testify)(report)
     if isinstance(report, cmd.ReportFailure) and report.no_effect:
         attempt.discard()
 

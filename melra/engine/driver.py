@@ -52,7 +52,7 @@ class Turn:
     has_more: bool = False  # the next turn may find work without waiting for a job
     wake_at: int | None = None
     cancelled: bool = False
-    error: Exception | None = None  # it may still have jobs, whose intents were committed
+    error: BaseException | None = None  # it may still have jobs, whose intents were committed
 
 
 class Driver:
@@ -81,9 +81,7 @@ class Driver:
             subject = owner.subject(request, node_id)
             if subject.refusal():
                 continue
-            case = subject.case()
-            with self._journal.read() as reader:
-                assessment = subject.assess(case, reader)
+            assessment = subject.assess(subject.case())
             commands: list[cmd.Command] = [
                 cmd.Review(task_id, assessment, subject.policy.approval_ttl_ms)
             ]
@@ -122,12 +120,13 @@ class Driver:
         admissions = admit_together(owner, starts, self.options.consent)
         proposals = [*(admission.proposal for admission in admissions), *proposals]
         if proposals:
-            with self._journal.lock:
-                self._committer.commit_together(proposals)
-                turn.jobs += filter(None, map(self._effect_job, admissions))
-                turn.error = _first_error(proposals)
+            self._committer.commit_together(proposals)
+            turn.jobs += filter(None, map(self._effect_job, admissions))
+            turn.error = _first_error(proposals)
         # Work that needed no job, such as a checkpoint, leaves its slot free at once.
         turn.has_more = len(turn.jobs) < len(chosen) and owner.stream.state.sequence != sequence
+        unmoved = (each.subject for each in admissions if not each.proposal.records)
+        turn.has_more |= turn.error is None and any(map(owner.is_outdated, unmoved))
         return turn
 
     def _choose(self, state: State, busy: Collection[JobKey], slots: int, turn: Turn) -> list[Work]:
@@ -178,13 +177,16 @@ class Driver:
         return Resolver()
 
     def _effect_job(self, admission: Admission) -> Job | None:
-        attempt, state = admission.attempt, self.owner.stream.state
-        if attempt is None or not admission.started:
+        if (attempt := admission.attempt) is None or not admission.started:
             admission.withdraw()
             return None
-        task = state.tasks[attempt.task_id]
-        attempt.allow(time_left_ms(state, task, clock.now()))
-        node = state.node_of(task)
+        # The state that the commit left, even if a later one has failed and dropped it.
+        with self._journal.lock:
+            state = admission.proposal.state
+            assert state is not None
+            task = state.tasks[attempt.task_id]
+            attempt.allow(time_left_ms(state, task, clock.now()))
+            node = state.node_of(task)
         run = partial(dispatcher.carry_out, self.owner, admission)
         return Job(("task", task.id), run, attempt, bool(node and node.is_compensation))
 

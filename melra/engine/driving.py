@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from melra.core.due import Wake, due
+from melra.core.machines.run import COMPLETE
 from melra.core.state import State
 from melra.core.values import Fault
 from melra.engine import clock
@@ -53,6 +54,8 @@ def has_work(state: State, options: Options) -> bool:
 
 def _became_due(runtime: Runtime, stream: Stream, options: Options) -> bool:
     """Whoever appended just before we let go was told that we would act on it."""
+    if (run := stream.state.run) and run.status in COMPLETE:
+        return False
     with runtime.journal.read() as reader:
         seen = stream.state.sequence
         stream.catch_up(reader)

@@ -1,8 +1,11 @@
 """Owning a stream: the right to drive it, which one process has at a time."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import count
 from shlex import quote
 from typing import TYPE_CHECKING
 
@@ -10,11 +13,13 @@ from melra.core.commands import Claim, Command
 from melra.core.events import OwnerChanged, Record
 from melra.core.machines.task import UNSETTLED
 from melra.core.state import State
+from melra.core.values import derive_id
 from melra.effects.attempt import Traces
 from melra.engine.boundaries import Boundary, Crossing
 from melra.engine.committer import Proposal
 from melra.engine.runtime import Runtime
 from melra.errors import OwnedElsewhere, StoreError
+from melra.log.journal import Journal
 from melra.log.stream import Stream
 
 if TYPE_CHECKING:
@@ -37,13 +42,25 @@ class Owner:
         bound = self.bind(request, node_id) if self.bind else None
         return bound or Subject.of(self.runtime, request, self.workspace)
 
-    @contextmanager
-    def state(self) -> Iterator[State]:
+    def state(self) -> "_LockedState":
         """The stream's state, safe to read. After a failed commit it is loaded again."""
-        with self.runtime.journal.lock:
-            if self.stream.state.sequence == 0:
-                self.runtime.journal.catch_up(self.stream)
-            yield self.stream.state
+        return self._locked_state
+
+    @cached_property
+    def _locked_state(self) -> "_LockedState":
+        return _LockedState(self.runtime.journal, self.stream)
+
+    def is_outdated(self, subject: "Subject") -> bool:
+        """Whether the policy has changed since the subject was judged."""
+        return subject.policy is not self.runtime.policies.current()
+
+    def new_task_id(self) -> str:
+        """Derived, since asking the system for randomness would give the GIL away in mid-step."""
+        return next(self._task_ids)
+
+    @cached_property
+    def _task_ids(self) -> Iterator[str]:
+        return map(partial(derive_id, os.urandom(16).hex()), map(str, count()))
 
     def cross(self, boundary: Boundary, node_id: str | None) -> None:
         if observer := self.runtime.observer:
@@ -57,6 +74,25 @@ class Owner:
     def testify(self, *commands: Command) -> None:
         """Commits a change's outcome even if the stream has a new owner, who is in doubt of it."""
         self.runtime.committer.commit(Proposal(self.stream, commands, synced=False))
+
+
+@dataclass(frozen=True, slots=True)
+class _LockedState:
+    journal: Journal
+    stream: Stream
+
+    def __enter__(self) -> State:
+        self.journal.lock.acquire()
+        if self.stream.state.sequence == 0:
+            try:
+                self.journal.catch_up(self.stream)
+            except BaseException:
+                self.journal.lock.release()
+                raise
+        return self.stream.state
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        self.journal.lock.release()
 
 
 @contextmanager

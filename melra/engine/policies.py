@@ -2,7 +2,9 @@
 
 import os
 import threading
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from melra.effects.http.credentials import Broker
 from melra.engine.settings import Settings, absolute, real_path
@@ -14,10 +16,16 @@ from melra.workspace import Workspace, links_on_the_way
 _Signature = tuple[int, int, int, int]
 
 
+@lru_cache(maxsize=64)
+def _workspace(root: str, *rest: Any) -> Workspace:
+    return Workspace(Path(root), *rest)
+
+
 class Policies:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.path = absolute(settings.policy or settings.home / "policy.json")
+        self._folder, self._name = self.path.parent, str(self.path)
         self._policy = Policy()
         self._locate()
         self._lock = threading.Lock()
@@ -28,22 +36,27 @@ class Policies:
     def current(self) -> Policy:
         """Reads the file again if it has changed."""
         with self._lock:
-            signature = self._sign()
-            if signature is None and not self._must_exist and not os.path.lexists(self.path):
+            if not (self._must_exist or os.access(self._name, os.F_OK, follow_symlinks=False)):
                 return self._policy
+            signature = self._sign()
             if signature is None or signature != self._signature:
                 self._must_exist = True
                 self._policy, self._signature = read_policy(self.path), signature
                 self._locate()
             return self._policy
 
+    def last_read(self) -> Policy:
+        """With no look at the file. An intent's commit checks that it still stands."""
+        return self._policy
+
     def workspace(self, root: str, policy: Policy) -> Workspace:
         limit, fence = policy.max_file_bytes, self._root(policy)
-        own = (self._real_home, limit, self._real_path, fence, self._links, self._secrets)
-        return Workspace(Path(root), *own)
+        return _workspace(
+            root, self._real_home, limit, self._real_path, fence, self._links, self._secrets
+        )
 
     def broker(self, policy: Policy | None = None) -> Broker:
-        return Broker(policy or self.current(), self.path.parent)
+        return Broker(policy or self.current(), self._folder)
 
     def root_for_new_work(self) -> str:
         root, policy_root = (
@@ -66,11 +79,11 @@ class Policies:
     def _root(self, policy: Policy) -> Path | None:
         if policy.workspace_root is None:
             return None
-        return real_path(self.path.parent / os.path.expanduser(policy.workspace_root))
+        return real_path(self._folder / os.path.expanduser(policy.workspace_root))
 
     def _sign(self) -> _Signature | None:
         try:
-            found = self.path.stat()
+            found = os.stat(self._name)
         except OSError:
             return None
         return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns

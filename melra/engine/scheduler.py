@@ -1,9 +1,12 @@
-"""Runs a driver's jobs side by side, each as soon as it is ready, until nothing more is due."""
+"""Runs a driver's jobs side by side, each as soon as it is ready, until nothing more is due.
 
-import anyio
-from anyio import to_thread
-from anyio.abc import TaskGroup
-from anyio.lowlevel import checkpoint
+A hop between threads costs as much as a sync. So the thread whose job has ended takes the next turn
+itself, and keeps one of the new jobs: a chain of nodes never changes thread.
+"""
+
+import threading
+import time
+from queue import SimpleQueue
 
 from melra.core.values import Fault
 from melra.effects.attempt import CANCELLED, INTERRUPTED
@@ -11,85 +14,115 @@ from melra.engine import clock
 from melra.engine.driver import Driver, Job, JobKey, Turn
 from melra.engine.options import POLL_SECONDS, Options
 from melra.engine.owner import Owner
-from melra.loops import Loop
+from melra.loops import in_thread, wait_for
 
 
 def schedule(owner: Owner, options: Options) -> None:
     """Does all that the core finds due, until the stream ends or waits."""
     driver = Driver(owner, options)
     driver.review_waiting()
-    # Every job runs on a thread, so the scheduler has no use for the host's loop.
-    Loop().run(Scheduler(driver).run, on_interrupt=options.interruption.request)
+    # On this thread, Ctrl-C could come between an intent and the job that carries it out.
+    wait_for(scheduling := in_thread(Scheduler(driver).run), options.interruption.request)
+    scheduling.result()
 
 
 class Scheduler:
     def __init__(self, driver: Driver) -> None:
         self._driver = driver
         self._options = driver.options
+        self._changed = threading.Condition()  # guards all below
         self._jobs: dict[JobKey, Job] = {}
-        self._error: Exception | None = None
+        self._error: BaseException | None = None
+        self._turning = False
+        self._turn_is_stale = False
+        self._wake_at: int | None = None
+        self._handed_over: SimpleQueue[Job | None] = SimpleQueue()
+        self._threads = 0
 
-    async def run(self) -> None:
+    def run(self) -> None:
         """After an error it starts nothing new, lets running jobs end, and then raises it."""
-        self._threads = anyio.CapacityLimiter(self._driver.concurrency + 1)
-        async with anyio.create_task_group() as group:
-            try:
-                while await self._go_round(group):
-                    pass
-            except anyio.get_cancelled_exc_class():
-                self._stop(INTERRUPTED, changes=True)
-                raise
+        try:
+            while self._look():
+                pass
+        finally:
+            for _ in range(self._threads):
+                self._handed_over.put(None)
         if self._error:
             raise self._error
 
-    async def _go_round(self, group: TaskGroup) -> bool:
-        interruption = self._options.interruption
-        self._job_ended, busy = anyio.Event(), frozenset(self._jobs)
-        starting = self._error is None and not interruption.requested
-        # Shielded, so that every intent that is committed reaches the job that carries it out.
-        with anyio.CancelScope(shield=True):
-            turn = await to_thread.run_sync(self._turn, busy, starting, limiter=self._threads)
-        self._error = self._error or turn.error
-        for job in turn.jobs:
-            self._jobs[job.key] = job
-            group.start_soon(self._run_job, job)
-
-        if turn.cancelled:
-            self._stop(CANCELLED, changes=True)
-        if interruption.requested:
-            self._stop(INTERRUPTED, changes=interruption.grace_is_over)
-        if turn.has_more:
-            await checkpoint()
-            return True
-        if busy or turn.jobs:
-            await self._wait(turn)
-            return True
-        if turn.wake_at is None or turn.wake_at - clock.now() > self._options.longest_wait_ms:
+    def _look(self) -> bool:
+        """Takes a turn, so that other processes and timers are noticed while jobs run."""
+        if job := self._take_turns(ended=None):
+            self._hand_over([job])
+        with self._changed:
+            left_ms = None if self._wake_at is None else max(0, self._wake_at - clock.now())
+            if self._jobs or self._turning:
+                self._changed.wait(min(POLL_SECONDS, (left_ms or 1000) / 1000))
+                return True
+        if left_ms is None or left_ms > self._options.longest_wait_ms:
             return False
-        await to_thread.run_sync(self._driver.owner.runtime.journal.sync, limiter=self._threads)
-        await self._wait(turn)
+        self._driver.owner.runtime.journal.sync()
+        time.sleep(min(POLL_SECONDS, left_ms / 1000))
         return True
 
-    def _turn(self, busy: frozenset[JobKey], starting: bool) -> Turn:
+    def _work(self) -> None:
+        while job := self._handed_over.get():
+            while job:
+                try:
+                    job.run()
+                except BaseException as error:
+                    self._error = self._error or error
+                job = self._take_turns(ended=job)
+
+    def _take_turns(self, ended: Job | None) -> Job | None:
+        """Gives the caller its next job. Jobs that end during a turn share the next one."""
+        with self._changed:
+            if ended:
+                del self._jobs[ended.key]
+            if self._turning:
+                self._turn_is_stale |= ended is not None
+                return None
+            self._turning = True
+            busy = frozenset(self._jobs)
+        while True:
+            turn = self._turn(busy)
+            with self._changed:
+                self._note(turn)
+                self._turning = again = turn.has_more or self._turn_is_stale
+                self._turn_is_stale, busy = False, frozenset(self._jobs)
+                if not (again or busy):
+                    self._changed.notify()
+            kept = turn.jobs.pop() if turn.jobs and not again else None
+            self._hand_over(turn.jobs)
+            if not again:
+                return kept
+
+    def _turn(self, busy: frozenset[JobKey]) -> Turn:
+        starting = self._error is None and not self._options.interruption.requested
         try:
             return self._driver.turn(busy, starting=starting)
-        except Exception as error:
+        except BaseException as error:
             return Turn(error=error)
 
-    async def _run_job(self, job: Job) -> None:
-        try:
-            with anyio.CancelScope(shield=True):
-                await to_thread.run_sync(job.run, limiter=self._threads)
-        except Exception as error:
-            self._error = self._error or error
-        finally:
-            del self._jobs[job.key]
-            self._job_ended.set()
+    def _note(self, turn: Turn) -> None:
+        self._error, self._wake_at = self._error or turn.error, turn.wake_at
+        self._jobs.update((job.key, job) for job in turn.jobs)
+        if turn.cancelled:
+            self._stop(CANCELLED, changes=True)
+        if (interruption := self._options.interruption).requested:
+            self._stop(INTERRUPTED, changes=interruption.grace_is_over)
 
-    async def _wait(self, turn: Turn) -> None:
-        until_wake = POLL_SECONDS if turn.wake_at is None else (turn.wake_at - clock.now()) / 1000
-        with anyio.move_on_after(min(POLL_SECONDS, max(0, until_wake))):
-            await self._job_ended.wait()
+    def _hand_over(self, jobs: list[Job]) -> None:
+        if not jobs:
+            return
+        with self._changed:
+            # One more than there are jobs, since a thread may be taking a turn.
+            lacking = max(0, len(self._jobs) + self._turning - self._threads)
+            self._threads += lacking
+        for job in jobs:
+            self._handed_over.put(job)
+        for _ in range(lacking):
+            in_thread(self._work)
 
     def _stop(self, why: Fault, *, changes: bool) -> None:
         for job in self._jobs.values():

@@ -1,8 +1,9 @@
 """A request made ready to act on: its adapter, its workspace, and the policy in force."""
 
-from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from melra.core.values import Assessment, Brief, Classification, Decision, Fault
@@ -12,6 +13,7 @@ from melra.engine.runtime import Runtime
 from melra.engine.witness import Witness
 from melra.evidence.custom import missing_verifier
 from melra.evidence.redaction import scrub
+from melra.log.journal import Journal
 from melra.log.projections import grant_label, spent_since
 from melra.log.sealing import Keys
 from melra.log.store import Reader
@@ -21,14 +23,15 @@ from melra.policy.model import Policy
 from melra.spec.request import Request, decode_request, encode_request
 from melra.workspace import Workspace
 
+_NO_USAGE = Usage()
 
-@dataclass(frozen=True, slots=True)
-class Subject:
+
+class Subject(Struct, frozen=True):
     request: Request
     stored: bytes
     adapter: Adapter[Any]
     witness: Witness
-    keys: Keys
+    journal: Journal
     own_brief: Brief | None = None  # a Python step's, in place of what the request would give
 
     @classmethod
@@ -37,7 +40,7 @@ class Subject:
         request = decode_request(request) if isinstance(request, bytes) else request
         witness = Witness.of(runtime, root, str(request.actor.principal))
         adapter = runtime.adapters[request.operation.kind]
-        return cls(request, stored, adapter, witness, runtime.journal.keys)
+        return cls(request, stored, adapter, witness, runtime.journal)
 
     @property
     def workspace(self) -> Workspace:
@@ -81,23 +84,31 @@ class Subject:
             evidence_denial=next(filter(None, denials), None),
         )
 
-    def assess(self, case: Case, reader: Reader) -> Assessment:
-        now = clock.now()
-        usage = Usage(
-            lambda grant_id: reader.grant_uses(grant_label(self.keys, grant_id)),
-            lambda grant_id: spent_since(self.keys, reader, grant_id, now - DAY_MS),
-        )
+    def assess(self, case: Case, reader: Reader | None = None) -> Assessment:
+        """Only a grant's usage is read from the log. Give `reader` if a transaction is open."""
+        keys, now, usage = self.journal.keys, clock.now(), _NO_USAGE
+        if self.policy.capabilities:
+            if reader is None:
+                with self.journal.read() as reader:
+                    return self.assess(case, reader)
+            usage = _usage(keys, reader, now)
         operation, decision = case.operation, judge(self.policy, case, now, usage)
         # The targets are resolved paths: moving a symlink voids an approval of the old target.
         bound = (self.stored, str(self.workspace.root), operation.target, operation.other_targets)
-        digest = self.keys.digest("action", *bound).hex()
-        return Assessment(_redacted(operation), _redacted_decision(decision), digest)
+        return Assessment(*_redacted(operation, decision), keys.digest("action", *bound).hex())
 
 
-def _redacted(operation: Classification) -> Classification:
+def _usage(keys: Keys, reader: Reader, now: int) -> Usage:
+    return Usage(
+        lambda grant_id: reader.grant_uses(grant_label(keys, grant_id)),
+        lambda grant_id: spent_since(keys, reader, grant_id, now - DAY_MS),
+    )
+
+
+@lru_cache(maxsize=256)
+def _redacted(operation: Classification, decision: Decision) -> tuple[Classification, Decision]:
     others = tuple(map(scrub, operation.other_targets))
-    return replace(operation, target=scrub(operation.target), other_targets=others)
-
-
-def _redacted_decision(decision: Decision) -> Decision:
-    return replace(decision, detail=scrub(decision.detail)) if decision.detail else decision
+    return (
+        replace(operation, target=scrub(operation.target), other_targets=others),
+        replace(decision, detail=decision.detail and scrub(decision.detail)),
+    )

@@ -1,8 +1,9 @@
 """Looking at the world for evidence, under the same policy as any operation."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from melra.core.values import Evidence, Fault, Ruling
 from melra.document import BadFields
@@ -19,21 +20,27 @@ from melra.evidence.predicates import FilePredicate, Predicate, ResourceMatches
 from melra.evidence.verifiers import needs_result, path_of, verify
 from melra.policy.decision import Case, judge
 from melra.policy.grants import Denial, Usage
+from melra.policy.model import Policy
 from melra.spec.request import LOCAL_AGENT
 from melra.urls import as_sent, without_query
 from melra.workspace import OutsideWorkspace, Workspace
 
 
-@dataclass(frozen=True, slots=True)
-class Witness:
+class Witness(Struct, frozen=True):
     workspace: Workspace
     broker: Broker
     principal: str
 
     @classmethod
-    def of(cls, runtime: Runtime, root: str, principal: str = LOCAL_AGENT.chain) -> "Witness":
+    def of(
+        cls,
+        runtime: Runtime,
+        root: str,
+        principal: str = LOCAL_AGENT.chain,
+        policy: Policy | None = None,
+    ) -> "Witness":
         policies = runtime.policies
-        policy = policies.current()
+        policy = policy or policies.current()
         return cls(policies.workspace(root, policy), policies.broker(policy), principal)
 
     def verify(self, predicate: Predicate, result: Result | None) -> Evidence:

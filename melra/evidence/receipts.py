@@ -11,7 +11,7 @@ from typing import Any
 
 from melra.core.machines.task import TaskStatus
 from melra.core.state import Settlement, Task
-from melra.core.values import Assessment, Evidence, Observation
+from melra.core.values import Assessment, Evidence, Observation, derive_id
 
 Json = dict[str, Any]
 
@@ -35,7 +35,18 @@ def digest_of(document: Json) -> str:
 
 
 def receipts(task: Task, mode: str) -> list[Json]:
-    return [_receipt(task, settlement, mode) for settlement in task.settlements]
+    return [
+        _receipt(task, *each, mode)
+        for each in zip(task.settlements, receipt_ids(task), strict=True)
+    ]
+
+
+def receipt_ids(task: Task) -> list[str]:
+    return [derive_id(task.id, f"receipt {n + 1}") for n in range(len(task.settlements))]
+
+
+def certificate_id(task: Task) -> str | None:
+    return derive_id(task.id, f"certificate {len(task.settlements)}") if task.settlements else None
 
 
 def certificate(task: Task, mode: str) -> Json | None:
@@ -46,7 +57,7 @@ def certificate(task: Task, mode: str) -> Json | None:
     covered = receipts(task, mode)
     body = {
         "schemaVersion": _SCHEMA_VERSIONS[event.receipt_format],
-        "certificateId": event.certificate_id,
+        "certificateId": certificate_id(task),
         "taskId": task.id,
         "goal": task.brief.goal,
         "result": event.status.upper(),
@@ -86,13 +97,13 @@ def evidence_item(item: Evidence) -> Json:
     )
 
 
-def _receipt(task: Task, settlement: Settlement, mode: str) -> Json:
+def _receipt(task: Task, settlement: Settlement, receipt_id: str, mode: str) -> Json:
     event, operation = settlement.event, task.assessment.classification
     observation = event.observation or Observation()
     approval = task.approval if task.needs_approval and task.attempts else None
     return present(
         schemaVersion=_SCHEMA_VERSIONS[event.receipt_format],
-        receiptId=event.receipt_id,
+        receiptId=receipt_id,
         taskId=task.id,
         capability=operation.capability,
         principal=task.brief.principal,

@@ -46,7 +46,10 @@ def back_up(journal: Journal, path: Path, now: int, when: str) -> Backup:
         with _staging(path.parent) as staged:
             with journal.whole_store() as store:
                 store.copy_to(staged)
-            with closing(SqliteStore.open(staged)) as copy, copy.write(synced=True) as writer:
+            with (
+                closing(Journal(SqliteStore.open(staged), journal.keys)) as copy,
+                copy.write(synced=True) as writer,
+            ):
                 paused = _pause_unfinished(journal.keys, writer, pause, now)
             # If closing cannot move the pauses into the file, SQLite leaves them here in silence.
             if Path(f"{staged}-wal").exists():

@@ -1,10 +1,12 @@
 """Events and snapshots, to and from the rows that hold them."""
 
+from functools import cache
 from hashlib import blake2b
 from typing import Any, get_args, get_origin
 
 import msgspec
 from msgspec import msgpack
+from msgspec.structs import replace
 
 from melra.core.events import BY_TYPE, Record, TaskEvent
 from melra.core.ordered import OrderedSet
@@ -22,9 +24,11 @@ _SNAPSHOT = "snapshot " + blake2b(_LAYOUT.encode(), digest_size=8).hexdigest()
 
 
 def encode_event(keys: Keys, stream: str, record: Record, previous_hash: bytes) -> EventRow:
-    event = record.event
-    payload = keys.seal(msgpack.encode(event), stream, record.sequence, event.type)
-    task = event.task_id if isinstance(event, TaskEvent) else None
+    event, task = record.event, None
+    if isinstance(event, TaskEvent):
+        # Its id is stored once, in the column. The seal binds the two together.
+        event, task = replace(event, task_id=""), event.task_id
+    payload = keys.seal(msgpack.encode(event), stream, record.sequence, (event.type, task))
     columns = (stream, record.sequence, event.type, task, record.at, payload)
     return EventRow(*columns, keys.link(previous_hash, columns))
 
@@ -35,17 +39,23 @@ def follows(keys: Keys, row: EventRow, previous_hash: bytes) -> bool:
 
 def decode_event(keys: Keys, row: EventRow) -> Record | None:
     """None if the payload is not what was sealed for this row."""
-    plain = keys.unseal(row.payload, row.stream, row.sequence, row.type)
+    plain = keys.unseal(row.payload, row.stream, row.sequence, (row.type, row.task))
     if plain is None:
         return None
     try:
-        return Record(row.sequence, row.at, msgpack.decode(plain, type=BY_TYPE[row.type]))
+        event = _decoder(row.type).decode(plain)
     except (KeyError, msgspec.DecodeError):
         raise StoreError(
             "store_too_new",
             f"event {row.sequence} of {row.stream} ({row.type}) was written by a newer MELRA; "
             "upgrade this one",
         ) from None
+    return Record(row.sequence, row.at, replace(event, task_id=row.task) if row.task else event)
+
+
+@cache
+def _decoder(stored_type: str) -> "msgpack.Decoder[Any]":
+    return msgpack.Decoder(BY_TYPE[stored_type])
 
 
 def encode_snapshot(keys: Keys, state: State, head_hash: bytes) -> SnapshotRow | None:

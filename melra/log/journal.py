@@ -1,8 +1,10 @@
 """The open log: a store and its keys, safe to share between threads."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from typing import Generic, TypeVar
 
 from melra.core import events as ev
 from melra.core.evolve.tasks import evolve_task
@@ -13,6 +15,41 @@ from melra.log.sealing import Keys
 from melra.log.store import EventRow, Ownership, Reader, Store, StreamRow, TaskRow, Writer
 from melra.log.stream import Stream
 
+T = TypeVar("T")
+
+
+class _Transaction(Generic[T]):
+    # A class, since a generator's context manager costs as much as a short transaction.
+    __slots__ = ("_begin", "_lock", "_store")
+
+    def __init__(self, lock: "threading.RLock", store: Store, begin: Callable[[], T]) -> None:
+        self._lock, self._store, self._begin = lock, store, begin
+
+    def __enter__(self) -> T:
+        self._lock.acquire()
+        try:
+            return self._begin()
+        except BaseException:
+            self._abort()
+            raise
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        if kind is not None:
+            self._abort()
+            return
+        try:
+            self._store.commit()
+        except BaseException:
+            self._abort()
+            raise
+        self._lock.release()
+
+    def _abort(self) -> None:
+        try:
+            self._store.roll_back()
+        finally:
+            self._lock.release()
+
 
 class Journal:
     def __init__(self, store: Store, keys: Keys, *, is_stored: bool = True) -> None:
@@ -22,19 +59,20 @@ class Journal:
         self.lock = threading.RLock()
         self._store = store
 
-    @contextmanager
-    def read(self) -> Iterator[Reader]:
-        with self.lock, self._store.read() as reader:
-            yield reader
+    def read(self) -> "_Transaction[Reader]":
+        return _Transaction(self.lock, self._store, self._store.begin_reading)
 
-    @contextmanager
-    def write(self, *, synced: bool) -> Iterator[Writer]:
-        with self.lock, self._store.write(synced=synced) as writer:
-            yield writer
+    def write(self, *, synced: bool) -> "_Transaction[Writer]":
+        """An unsynced commit survives a kill at once, and power loss with the next synced one."""
+        return _Transaction(
+            self.lock, self._store, partial(self._store.begin_writing, synced=synced)
+        )
 
     def sync(self) -> None:
         with self.lock:
-            self._store.sync()
+            if not self._store.is_synced():
+                with self.write(synced=True):
+                    pass
 
     def stream(self, stream_id: str) -> Stream:
         """Loads a stream. One that does not exist has a state with no events."""

@@ -105,6 +105,6 @@ def _begin(store: Store, keys: Keys) -> Store:
     stream = Stream(keys, STORE_STREAM)
     record = Record(1, time.time_ns() // 1_000_000, StoreCreated())
     evolve(stream.state, record.event, record.at)
-    with store.write(synced=False) as writer:
+    with Journal(store, keys).write(synced=False) as writer:
         stream.append(writer, [record])
     return store

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from melra.core.due import next_drive
+from melra.core.events import StreamPruned
 from melra.core.machines.task import OPEN, TOOK_EFFECT, TaskStatus
 from melra.core.state import State, Task
 from melra.core.values import Cause, GrantUse
@@ -23,17 +24,17 @@ _MASK_BYTES = 16
 
 
 def project(keys: Keys, state: State, tasks: Iterable[Task]) -> Projection:
+    if state.tombstone:
+        return _project_tombstone(keys, state, state.tombstone)
     task_rows: list[TaskRow] = []
     touch_rows: list[TouchRow] = []
     for task in tasks:
         task_rows.append(_task_row(keys, state, task))
-        if task.baseline:
+        if task.baseline and task.baseline.touches:
             touch_rows += (
                 TouchRow(resource_label(keys, r), task.id) for r in task.baseline.touches
             )
-    uses = state.tombstone.uses if state.tombstone else ()
-    use_rows = [PrunedUseRow(state.id, use.task_id, *_use_columns(keys, use)) for use in uses]
-    return Projection(_stream_row(state), task_rows, touch_rows, use_rows)
+    return Projection(_stream_row(state), task_rows, touch_rows)
 
 
 def grant_use(task: Task) -> GrantUse | None:
@@ -61,16 +62,19 @@ def resource_label(keys: Keys, resource: str) -> bytes:
     return keys.label("resource", resource)
 
 
+def _project_tombstone(keys: Keys, state: State, tombstone: StreamPruned) -> Projection:
+    head = (state.id, StreamKind.PRUNED, tombstone.status, state.sequence, state.updated_at)
+    uses = [PrunedUseRow(state.id, use.task_id, *_use_columns(keys, use)) for use in tombstone.uses]
+    return Projection(StreamRow(*head, None, tombstone.last_position), (), (), uses)
+
+
 def _stream_row(state: State) -> StreamRow:
-    if tombstone := state.tombstone:
-        head = (state.id, StreamKind.PRUNED.value, tombstone.status, state.sequence)
-        return StreamRow(*head, state.updated_at, None, tombstone.last_position)
     if state.run:
-        kind, status = StreamKind.RUN, state.run.status.value
+        kind, status = StreamKind.RUN, str(state.run.status)
     else:
         kind, status = StreamKind.STORE if state.id == STORE_STREAM else StreamKind.TASK, ""
     due_at = next_drive(state) if state.run is None or state.run.unattended else None
-    return StreamRow(state.id, kind.value, status, state.sequence, state.updated_at, due_at)
+    return StreamRow(state.id, kind, status, state.sequence, state.updated_at, due_at)
 
 
 def _use_columns(keys: Keys, use: GrantUse) -> tuple[bytes, bytes | None, int | None]:
@@ -89,11 +93,11 @@ def _task_row(keys: Keys, state: State, task: Task) -> TaskRow:
     node, use = state.node_of(task), grant_use(task)
     grant, spend, spent_at = _use_columns(keys, use) if use else (None, None, None)
     target = task.assessment.classification.target
-    is_trial = _is_trial(task)
+    is_trial = task.assessment.classification.trips_breaker and _is_trial(task)
     return TaskRow(
         id=task.id,
         stream=state.id,
-        status=task.status.value,
+        status=task.status,
         node_sequence=node.added_sequence if node else None,
         first_sequence=task.first_sequence,
         last_sequence=task.last_sequence,

@@ -31,12 +31,12 @@ class Keys:
     def has_sealed(self, payload: object) -> bool:
         return isinstance(payload, bytes) and payload.startswith(self._header)
 
-    def seal(self, plain: bytes, stream: str, sequence: int, purpose: str) -> bytes:
+    def seal(self, plain: bytes, stream: str, sequence: int, purpose: object) -> bytes:
         nonce = os.urandom(_NONCE_BYTES)
         binding = self._header + msgpack.encode((stream, sequence, purpose))
         return self._header + nonce + self._cipher.encrypt(nonce, plain, binding)
 
-    def unseal(self, payload: bytes, stream: str, sequence: int, purpose: str) -> bytes | None:
+    def unseal(self, payload: bytes, stream: str, sequence: int, purpose: object) -> bytes | None:
         """None unless this key sealed exactly these bytes, for this place and purpose."""
         body = _HEADER_BYTES + _NONCE_BYTES
         if not self.has_sealed(payload) or len(payload) < body:

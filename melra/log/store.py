@@ -1,7 +1,6 @@
 """What a database must do to hold the log. It sees only sealed bytes, ids and statuses."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager
 from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -169,13 +168,17 @@ class Ownership(Protocol):
 class Store(Protocol):
     """Not safe across threads; the journal serialises its use."""
 
-    def read(self) -> AbstractContextManager[Reader]: ...
+    def begin_reading(self) -> Reader: ...
 
-    def write(self, *, synced: bool) -> AbstractContextManager[Writer]:
-        """One transaction, alone among writers. An unsynced one survives only a kill."""
+    def begin_writing(self, *, synced: bool) -> Writer:
+        """Alone among writers. A synced commit makes all earlier ones survive power loss too."""
 
-    def sync(self) -> None:
-        """Makes every earlier commit survive power loss."""
+    def commit(self) -> None: ...
+
+    def roll_back(self) -> None:
+        """Does nothing outside a transaction."""
+
+    def is_synced(self) -> bool: ...
 
     def own(self, name: str, *, patiently: bool) -> Ownership | None:
         """Takes a lock that lasts until it is removed or this process dies."""

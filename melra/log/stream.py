@@ -41,7 +41,7 @@ class Stream:
         try:
             if self.state.sequence == 0:
                 self.load(reader, use_snapshot=True)
-            else:
+            elif reader.events(self.id, self.state.sequence, 1):
                 self._replay(reader)
         except LogDamaged as damage:
             if not self.salvage(reader, damage):

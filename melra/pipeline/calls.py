@@ -51,16 +51,14 @@ class TaskVisit(Visit):
             if node and node.status in FINISHED:
                 # A late outcome, or a person, has settled it since `advance` looked.
                 return None
-            lapsing = node and node.status is NodeStatus.AWAITING_INPUT and wake_time(state, node)
-            if node and lapsing and lapsing <= clock.now():
-                self.owner.commit(cmd.Lapse(node.task_ids[-1]))
-                return None
-            doubted = node and node.task_ids and node.task_ids[-1] in state.to_examine
-            start = None if doubted else self._next_start(state, node)
+            start = self._next_work(state, node)
             # Besides a new call's own node, that may be an undo that was added while it waited.
             unplanned = tuple(each for each in self.plans() if each.id not in state.nodes)
         if isinstance(start, Wake):
             return self.nap_until(start.at)
+        if isinstance(start, cmd.Lapse):
+            self.owner.commit(start)
+            return None
         if start is None:
             assert node is not None
             dispatcher.examine(self.owner, node.task_ids[-1], self.subject())
@@ -68,13 +66,13 @@ class TaskVisit(Visit):
 
         first = (cmd.AddNodes(unplanned),) if unplanned else ()
         admission = admit(self.owner, start, self.subject(), self.replay.options.consent, *first)
-        self._reviewed = True
         try:
             self.owner.runtime.committer.commit(admission.proposal)
         finally:
-            if not admission.started:
+            if not (started := admission.started):
                 admission.withdraw()
-        return self.perform(admission) if admission.started else None
+        self._reviewed = started or not self.owner.is_outdated(admission.subject)
+        return self.perform(admission) if started else None
 
     def failure(self, state: State, node: Node) -> Exception:
         assert node.error is not None
@@ -83,7 +81,13 @@ class TaskVisit(Visit):
             node.error.code, f"{self.id}: {node.error.message}"
         )
 
-    def _next_start(self, state: State, node: Node | None) -> Start | Wake:
+    def _next_work(self, state: State, node: Node | None) -> Start | Wake | cmd.Lapse | None:
+        """None if its task is to be examined."""
+        if node and node.task_ids:
+            if (task_id := node.task_ids[-1]) in state.to_examine:
+                return None
+            if task_id in state.to_judge and (wake_time(state, node) or 0) <= clock.now():
+                return cmd.Lapse(task_id)
         self.stop_if_asked(state)
         if node is None:
             place = Place(self.id)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import TYPE_CHECKING, TypeVar
 
-from melra.core.values import StepKeys
+from melra.core.values import StepKeys, Value
 from melra.errors import UsageError
 
 if TYPE_CHECKING:
@@ -34,8 +34,7 @@ class InBody:
     thread: int
 
 
-@dataclass(frozen=True, slots=True)
-class InStep:
+class InStep(Value):
     kind: Kind
     keys: StepKeys | None
 

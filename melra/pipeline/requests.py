@@ -1,7 +1,7 @@
 """A step's call as a request, so that it meets the same policy and log as any other."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 
 from msgspec import json
 
@@ -25,7 +25,7 @@ _PRINCIPAL = LOCAL_AGENT.chain
 
 def stored_request(name: str, arguments: Arguments) -> bytes:
     operation = {"kind": "python", "action": "call", "function": name, "kwargs": arguments}
-    return json.encode({"goal": name, "operation": operation, "requiredEvidence": [], "budget": {}})
+    return json.encode({"goal": name, "operation": operation})
 
 
 def recorded_call(stored: bytes) -> tuple[str, Arguments] | None:
@@ -33,14 +33,13 @@ def recorded_call(stored: bytes) -> tuple[str, Arguments] | None:
     request = json.decode(stored)
     operation = request["operation"]
     # A request that was validated has all of its defaults spelled out.
-    is_step = operation["kind"] == "python" and not request["budget"]
+    is_step = operation["kind"] == "python" and "budget" not in request
     return (operation["function"], operation["kwargs"]) if is_step else None
 
 
 def subject_of(owner: Owner, callee: Callee, stored: bytes) -> Subject:
-    step, endless = callee.step, MAX_SECONDS * 1000
-    backoff = (step.backoff_ms, max(step.backoff_ms, _MAX_BACKOFF_MS))
-    brief = Brief(step.name, _PRINCIPAL, endless, step.retries, step.retries + 1, *backoff)
+    step = callee.step
+    brief = _brief(step.name, step.retries, step.backoff_ms)
     return bare_subject(owner, step.name, stored, PythonAdapter(lambda operation: callee), brief)
 
 
@@ -48,11 +47,21 @@ def bare_subject(
     owner: Owner, name: str, stored: bytes, adapter: PythonAdapter, brief: Brief | None = None
 ) -> Subject:
     """The arguments are in `stored` and with the adapter, so they are not decoded again here."""
-    request = Request(
+    witness = Witness.of(owner.runtime, owner.workspace, policy=owner.runtime.policies.last_read())
+    return Subject(_request(name), stored, adapter, witness, owner.runtime.journal, brief)
+
+
+@lru_cache(maxsize=1024)
+def _request(name: str) -> Request:
+    return Request(
         goal=name, operation=PythonOperation(kind="python", action="call", function=name)
     )
-    witness = Witness.of(owner.runtime, owner.workspace)
-    return Subject(request, stored, adapter, witness, owner.runtime.journal.keys, brief)
+
+
+@lru_cache(maxsize=1024)
+def _brief(name: str, retries: int, backoff_ms: int) -> Brief:
+    backoff = (backoff_ms, max(backoff_ms, _MAX_BACKOFF_MS))
+    return Brief(name, _PRINCIPAL, MAX_SECONDS * 1000, retries, retries + 1, *backoff)
 
 
 def result_of(

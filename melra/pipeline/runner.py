@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import json
 
 from melra.core import commands as cmd
-from melra.core.machines.node import ACTIVE, NodeStatus
+from melra.core.machines.node import NodeStatus
 from melra.core.values import Fault
 from melra.engine import driving
 from melra.engine.driving import BodyBug
@@ -52,9 +52,7 @@ class _Runner:
         with owner.state() as state:
             run = state.the_run()
             winding_down = not run.follows_body and not run.has_ended
-            unsettled = (
-                bool(state.to_examine) or run.count(ACTIVE) or run.tally.get(NodeStatus.PENDING)
-            )
+            unsettled = bool(state.to_examine) or run.active or run.tally.get(NodeStatus.PENDING)
         if winding_down and unsettled:
             from melra.engine.scheduler import schedule
 

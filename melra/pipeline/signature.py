@@ -21,8 +21,14 @@ class Signature:
         self._function = function
         self._undoes = undoes
         self._signature = inspect.signature(function)
+        # `inspect` binds slowly, and most calls give each of a few plain parameters in order.
+        parameters = self._signature.parameters
+        is_plain = all(each.kind is each.POSITIONAL_OR_KEYWORD for each in parameters.values())
+        self._plain_names = tuple(parameters) if is_plain else None
 
     def encode(self, args: Sequence[Any], kwargs: Mapping[str, Any], label: str) -> Arguments:
+        if (names := self._plain_names) is not None and len(names) == len(args) and not kwargs:
+            return {name: self._encode(name, args[at], label) for at, name in enumerate(names)}
         given = self._bind(args, kwargs, label).arguments
         return {
             name: self._encode(name, given[name], label) if name in given else self._defaults[name]
@@ -32,6 +38,8 @@ class Signature:
 
     def decode(self, arguments: Arguments, label: str) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """Fresh copies, as `args` and `kwargs`."""
+        if tuple(arguments) == self._plain_names:
+            return tuple([self.decode_argument(*each, label) for each in arguments.items()]), {}
         bound = self._signature.bind_partial()
         for name, tree in arguments.items():
             if name not in self._signature.parameters:

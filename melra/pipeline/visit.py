@@ -8,9 +8,10 @@ import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
+
+from msgspec import Struct
 
 from melra.core.machines.node import FINISHED, NodeStatus
 from melra.core.plan import NodePlan
@@ -29,19 +30,16 @@ _CATCH_UP_ROUNDS = 100
 _CATCH_UP_SECONDS = 0.002
 
 
-@dataclass(frozen=True, slots=True)
-class Finished:
+class Finished(Struct, frozen=True):
     state: State
     node: Node
 
 
-@dataclass(frozen=True, slots=True)
-class Nap:
+class Nap(Struct, frozen=True):
     seconds: float
 
 
-@dataclass(frozen=True, slots=True)
-class Await:
+class Await(Struct, frozen=True):
     """Awaiting `call` gives what to run next in place of `advance`."""
 
     call: "Callable[[], Awaitable[Callable[[], Move]]]"

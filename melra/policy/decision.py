@@ -1,9 +1,8 @@
 """The rules, in the order that they are tried. The first denial wins."""
 
-from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from melra.core.values import Classification, Decision, Effect, Ruling
+from melra.core.values import Classification, Decision, Effect, Ruling, Value
 from melra.policy.destinations import refusal_of_host
 from melra.policy.grants import Denial, Usage, find_grant
 from melra.policy.model import Policy
@@ -17,8 +16,7 @@ NEVER_ALLOWED = frozenset(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Case:
+class Case(Value):
     """What policy is asked about."""
 
     operation: Classification

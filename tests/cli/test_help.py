@@ -34,7 +34,6 @@ def test_every_command_is_listed_documented_and_has_examples_that_parse(cli, pat
     assert re.search(rf"`({' '.join(path)}|{name})\b", page)
     text = cli.call(*path, "--help").stdout
     examples = re.findall(r"^  melra ([^|>\n]*)", text, re.MULTILINE)
-    takes_nothing = group == ["log"] and name in ("verify", "rebuild")
-    assert examples or takes_nothing
+    assert examples
     for example in examples:
         parse(shlex.split(example))

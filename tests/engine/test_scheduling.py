@@ -43,7 +43,7 @@ def test_no_more_tasks_run_together_than_the_limit_allows(machine):
     until(lambda: len(machine.ledger) >= 2)
     machine.release(*"abcd")
     assert finish(owner)[1]["status"] == DONE
-    change = {"task.started": 1, "task.returned": -1}
+    change = {"task.started": 1, "task.settled": -1}
     assert max(itertools.accumulate(change.get(t, 0) for t in machine.event_types(run_id))) == 2
 
 

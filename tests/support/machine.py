@@ -15,6 +15,7 @@ import apsw
 import pytest
 
 from melra.disk import FileLock
+from melra.log.sqlite.ids import packed
 from tests.support.documents import definition
 
 MELRA = [sys.executable, "-m", "melra"]
@@ -60,6 +61,10 @@ def is_alive(pid):
         return False
     except FileNotFoundError:
         return not Path("/proc/self").exists()
+
+
+def _as_stored(value):
+    return packed(value) if isinstance(value, str) else value
 
 
 def statuses(run):
@@ -189,7 +194,7 @@ class Machine:
     def sql(self, statement, *values):
         with closing(apsw.Connection(str(self.home / "melra.sqlite"))) as connection:
             connection.set_busy_timeout(30_000)
-            return connection.execute(statement, values).fetchall()
+            return connection.execute(statement, [_as_stored(each) for each in values]).fetchall()
 
     def close(self):
         self.release(*self.ledger)

@@ -6,6 +6,7 @@ from melra.api.lookup import open_run
 from melra.core.commands import Retry
 from melra.engine.options import Options
 from melra.log import pruning
+from melra.log.sqlite.ids import selected, unpacked
 from tests.engine.harness import DONE, clock_moved, missing_file
 from tests.support.documents import EXIT_0, definition, effect, info, node, typed, write
 from tests.support.machine import last_task, until
@@ -15,7 +16,8 @@ EVERYTHING = ("log", "prune", "--older-than", "0s")
 
 
 def kinds(machine):
-    return dict(machine.sql("SELECT id, kind FROM streams WHERE id != ''"))
+    rows = machine.sql(f"SELECT {selected('id')}, kind FROM streams WHERE id != ''")
+    return {unpacked(name): kind for name, kind in rows}
 
 
 def test_it_returns_the_space_while_an_engine_is_open_and_with_few_descriptors(machine):
@@ -174,9 +176,9 @@ def test_a_run_that_is_owned_or_is_retried_at_the_last_moment_is_kept(machine, m
 @pytest.mark.parametrize(
     ("function", "call", "pruned"),
     [
-        ("melra.log.sqlite.queries.Queries.append", 2, 1),
-        ("melra.log.sqlite.queries.Queries.erase", 2, 1),
-        ("melra.log.sqlite.queries.Queries.project", 2, 1),
+        ("melra.log.sqlite.writes.Queries.append", 2, 1),
+        ("melra.log.sqlite.writes.Queries.erase", 2, 1),
+        ("melra.log.sqlite.writes.Queries.project", 2, 1),
         ("melra.log.journal.Journal.sync", 1, 3),
     ],
 )

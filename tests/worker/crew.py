@@ -24,7 +24,7 @@ def land(name: str) -> None:
         time.sleep(0.005)
 
 @melra.workflow
-def flow(first: str) -> None:
+def worked_flow(first: str) -> None:
     land(first)
     land("last")
 

@@ -7,7 +7,7 @@ import pytest
 from melra.api import worker
 from melra.engine import clock
 from melra.log.journal import Journal
-from melra.log.sqlite.queries import Queries
+from melra.log.sqlite.writes import Queries
 from tests.engine.harness import finish, missing_file
 from tests.support.documents import effect, info, node, request, typed
 from tests.support.machine import until

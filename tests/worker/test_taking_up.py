@@ -14,7 +14,7 @@ START_AND_DIE = """\
 import os, signal, app, melra
 from melra.api.background import Background
 Background._enqueue = lambda *args: None
-melra.Engine().start(app.flow, "first", run_id="started")
+melra.Engine().start(app.worked_flow, "first", run_id="started")
 os.kill(os.getpid(), signal.SIGKILL)
 """
 
@@ -38,7 +38,9 @@ def test_it_waits_for_a_live_owner_and_takes_over_once_that_is_killed(machine):
 
 
 def test_python_runs_are_taken_up_by_a_worker_that_has_their_code(machine):
-    owner = machine.spawn("workflow", "run", "app.py:flow", "--set", "first=held", "--id", "killed")
+    owner = machine.spawn(
+        "workflow", "run", "app.py:worked_flow", "--set", "first=held", "--id", "killed"
+    )
     until(lambda: machine.ledger)
     owner.kill()
     died = machine.call("-c", START_AND_DIE, program=[sys.executable])

@@ -39,8 +39,8 @@ def listed_task(task: Task, stream_id: str, request: bytes, *, reveal: bool = Fa
         error=task.error and str(task.error),
         attempts=task.attempts,
         conflicts=task.conflicts or None,
-        receiptIds=[each.event.receipt_id for each in task.settlements],
-        certificateId=task.settlements[-1].event.certificate_id if task.settlements else None,
+        receiptIds=receipts.receipt_ids(task),
+        certificateId=receipts.certificate_id(task),
         createdAt=timestamp(task.created_at),
         updatedAt=timestamp(task.updated_at),
     )

@@ -13,6 +13,7 @@ from melra.core.machines.task import TaskStatus
 from melra.core.state import State, Task
 from melra.core.values import Assessment, Evidence
 from melra.engine.results import output_of
+from melra.evidence.receipts import receipt_ids
 from melra.evidence.redaction import scrub
 
 _STDERR_LINES = 10
@@ -165,7 +166,7 @@ def _show_receipts(screen: Screen, task: Task) -> None:
     settled = task.settlements[-1].event
     _show_evidence(screen, settled.evidence)
     how = " (reconciled after an interruption)" if settled.reconciled else ""
-    screen.say((f"receipt {settled.receipt_id}{how}", "dim"))
+    screen.say((f"receipt {receipt_ids(task)[-1]}{how}", "dim"))
 
 
 def _show_evidence(screen: Screen, evidence: Sequence[Evidence]) -> None:

@@ -1,17 +1,23 @@
 """What follows from an attempt's outcome, and from the evidence about it."""
 
+from msgspec.structs import replace
+
 from melra.core import commands as cmd
 from melra.core import events as ev
 from melra.core.budget import next_backoff_ms
 from melra.core.decide.judging import question
 from melra.core.decide.settling import end_without_effect, park, settle
-from melra.core.machines.task import UNDER_REVIEW, TaskStatus
+from melra.core.machines.task import TOOK_EFFECT, UNDER_REVIEW, TaskStatus
 from melra.core.state import State, Task
 from melra.core.values import Cause, Evidence, Fault
 
 
 def report_result(state: State, command: cmd.ReportResult, now: int) -> list[ev.Event]:
     task = state.task(command.task_id)
+    if task.status is TaskStatus.RUNNING and command.weighed:
+        verdict = _verdict(task, command.weighed, now)
+        if isinstance(verdict, ev.TaskSettled) and verdict.status in TOOK_EFFECT:
+            return [replace(verdict, result=command.result)]
     if task.status is TaskStatus.RUNNING or task.doubt:
         return [ev.TaskReturned(task.id, command.result)]
     return [ev.TaskConflicted(task.id, result=command.result)]
@@ -31,29 +37,30 @@ def report_failure(state: State, command: cmd.ReportFailure, now: int) -> list[e
 
 def report_evidence(state: State, command: cmd.ReportEvidence, now: int) -> list[ev.Event]:
     task = state.task(command.task_id)
-    if task.status not in UNDER_REVIEW or task.doubt:
-        return []
-    evidence = tuple(dict.fromkeys((*(task.proof or ()), *command.evidence)))
+    return [_verdict(task, command, now)] if task.status in UNDER_REVIEW and not task.doubt else []
+
+
+def _verdict(task: Task, report: cmd.ReportEvidence, now: int) -> ev.Event:
+    evidence = tuple(dict.fromkeys((*(task.proof or ()), *report.evidence)))
     unmet = [item for item in evidence if not item.passed]
-    if command.questions and not unmet:
-        return [question(task, command, evidence, now)]
+    if report.questions and not unmet:
+        return question(task, report, evidence, now)
     if evidence and not unmet:
         status, error = TaskStatus.VERIFIED_SUCCESS, None
-    elif command.refusal:
-        status, error = TaskStatus.FAILED, command.refusal
+    elif report.refusal:
+        status, error = TaskStatus.FAILED, report.refusal
     elif task.is_read or not all(item.inconclusive for item in unmet):
         status, error = TaskStatus.PARTIAL, Fault("evidence_not_met", summarise(unmet))
     else:
-        return [park(task, Fault("evidence_inconclusive", summarise(unmet)), evidence)]
-    settled = settle(
+        return park(task, Fault("evidence_inconclusive", summarise(unmet)), evidence)
+    return settle(
         task,
         status,
         error=error,
         evidence=evidence,
-        observation=command.observation,
+        observation=report.observation,
         reconciled=task.proof is not None,
     )
-    return [settled]
 
 
 def summarise(unmet: list[Evidence]) -> str:

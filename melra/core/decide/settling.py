@@ -5,7 +5,7 @@ from typing import Any
 from melra.core import events as ev
 from melra.core.machines.task import TaskStatus
 from melra.core.state import State, Task
-from melra.core.values import Cause, Evidence, Fault, derive_id
+from melra.core.values import Cause, Evidence, Fault
 
 RECEIPT_FORMAT = 1
 MAX_FRESH_TASKS = 3
@@ -19,10 +19,7 @@ _STATUS_WITHOUT_EFFECT = {
 
 
 def settle(task: Task, status: TaskStatus, **fields: Any) -> ev.TaskSettled:
-    number = len(task.settlements) + 1
-    receipt_id = derive_id(task.id, f"receipt {number}")
-    certificate_id = derive_id(task.id, f"certificate {number}")
-    return ev.TaskSettled(task.id, status, RECEIPT_FORMAT, receipt_id, certificate_id, **fields)
+    return ev.TaskSettled(task.id, status, RECEIPT_FORMAT, **fields)
 
 
 def end_without_effect(state: State, task: Task, error: Fault, **fields: Any) -> list[ev.Event]:

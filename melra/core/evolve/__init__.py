@@ -38,14 +38,21 @@ def _evolve_task(state: State, event: ev.TaskEvent, at: int) -> None:
         # Only a program's body reports deadlines, and a late outcome may bring a new one.
         run.body_due |= isinstance(event, ev.TaskQuestioned)
 
-    record = ev.Record(state.sequence, at, event)
-    task = state.tasks[event.task_id] = tasks.evolve_task(state.tasks.get(event.task_id), record)
-    state.running.include(task.id, task.status is TaskStatus.RUNNING)
-    state.to_examine.include(task.id, task.status is TaskStatus.VERIFYING)
-    state.to_judge.include(task.id, task.status is TaskStatus.WAITING_USER)
+    known = state.tasks.get(event.task_id)
+    source = known.status if known else None
+    task = state.tasks[event.task_id] = tasks.evolve_task(
+        known, ev.Record(state.sequence, at, event)
+    )
+    if TaskStatus.RUNNING in (source, task.status):
+        state.running.include(task.id, task.status is TaskStatus.RUNNING)
+    if source not in (None, TaskStatus.PLANNED):
+        state.to_examine.include(task.id, task.status is TaskStatus.VERIFYING)
+        state.to_judge.include(task.id, task.status is TaskStatus.WAITING_USER)
     if task.place:
         lanes.follow_task(state, task, event)
-    if isinstance(event, ev.TaskSettled) and event.result is not None:
+        if isinstance(event, ev.TaskStarted):
+            nodes.mark_running(state, state.nodes[task.place.node])
+    if isinstance(event, ev.TaskSettled) and event.resolved_by:
         nodes.test_again(state)
 
 

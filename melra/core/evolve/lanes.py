@@ -36,11 +36,15 @@ def follow_task(state: State, task: Task, event: ev.TaskEvent) -> None:
     elif status in UNSUCCESSFUL:
         stopped_by_run = task.error is not None and task.error.cause is Cause.CANCELLED
         status = TaskStatus.CANCELLED if stopped_by_run else TaskStatus.FAILED
-    set_lane(state, node, index, status)
-    open_next_items(state, node)
-    queue_own_step(state, node)
-    if isinstance(node.plan, Operation) and node.plan.gate:
-        queue_own_step(state, state.nodes[node.plan.gate])
+    if status is not lane.status:
+        set_lane(state, node, index, status)
+    if isinstance(node.plan, Loop):
+        queue_own_step(state, node)
+    elif isinstance(node.plan, ForEach):
+        open_next_items(state, node)
+    elif node.plan.gated:
+        assert isinstance(node.plan, Operation)
+        queue_own_step(state, state.nodes[node.plan.gate or ""])
 
 
 def open_lane(state: State, node: Node, index: int) -> None:

@@ -13,7 +13,9 @@ def add_node(state: State, plan: NodePlan, terms: Terms) -> None:
     if plan.id in state.nodes:
         raise IllegalMove(f"{ev.NodeAdded.type} cannot add node {plan.id} a second time")
     run = state.the_run()
-    node = Node(plan, NO_TERMS if terms == NO_TERMS else terms, added_sequence=state.sequence)
+    node = Node(
+        plan.id, plan, NO_TERMS if terms == NO_TERMS else terms, added_sequence=state.sequence
+    )
     state.nodes[plan.id], node.unprepared = node, terms.expressions is not None
     run.tally[node.status] = run.tally.get(node.status, 0) + 1
     if not isinstance(plan, Condition):
@@ -35,7 +37,8 @@ def evolve_node(state: State, node: Node, event: ev.NodeEvent, at: int) -> None:
     match event:
         case ev.NodeChanged():
             _change(state, node, event)
-            _set_timer(state, node, at)
+            if isinstance(node.plan, (Sleep, Question)):
+                _set_timer(state, node, at)
         case ev.NodePrepared():
             node.plan, node.unprepared = event.plan or node.plan, False
             lanes.queue_lanes(state, node)
@@ -57,6 +60,12 @@ def evolve_node(state: State, node: Node, event: ev.NodeEvent, at: int) -> None:
             node.lanes[0].step = 0
             lanes.set_lane(state, node, 0, TaskStatus.PLANNED)
     lanes.queue_own_step(state, node)
+
+
+def mark_running(state: State, node: Node) -> None:
+    if node.status is not NodeStatus.RUNNING:
+        _move(state, node, ev.TaskStarted.type, NodeStatus.RUNNING)
+        node.error, state.the_run().body_due = None, True
 
 
 def test_again(state: State) -> None:
@@ -126,9 +135,10 @@ def _unblock(state: State, node: Node) -> None:
 
 
 def _move(state: State, node: Node, event: str, target: NodeStatus) -> None:
-    tally, source = state.the_run().tally, node.status
+    run, source = state.the_run(), node.status
     node.status = NODE.move(source, event, target)
-    tally[source] -= 1
-    tally[target] = tally.get(target, 0) + 1
-    if (source in ACTIVE) != (target in ACTIVE):
+    run.tally[source] -= 1
+    run.tally[target] = run.tally.get(target, 0) + 1
+    if gained := (target in ACTIVE) - (source in ACTIVE):
+        run.active += gained
         lanes.queue_lanes(state, node)

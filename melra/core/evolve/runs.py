@@ -11,7 +11,10 @@ from melra.core.values import Cause, Fault
 
 def evolve_run(state: State, event: ev.Event) -> None:
     if isinstance(event, ev.RunCreated):
-        state.origin, state.run = event.origin, Run(event, unattended=event.unattended)
+        state.origin, state.run = (
+            event.origin,
+            Run(event, event.program is not None, unattended=event.unattended),
+        )
         return
     run = state.the_run()
     match event:

@@ -1,8 +1,7 @@
 """A task's own events. They are enough to rebuild it without the rest of its stream."""
 
-from collections.abc import Hashable
 from functools import lru_cache
-from typing import TypeVar, cast
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -11,8 +10,6 @@ from melra.core.machines.task import TASK, TaskStatus
 from melra.core.state import Settlement, Task
 from melra.core.values import APPROVAL_REJECTED, Assessment, Cause
 from melra.errors import IllegalMove
-
-T = TypeVar("T", bound=Hashable)
 
 _TARGETS: dict[type[ev.Event], TaskStatus] = {
     ev.TaskAssessed: TaskStatus.PLANNED,
@@ -130,11 +127,7 @@ def _settle(task: Task, event: ev.TaskSettled, at: int) -> None:
         task.partial_result = event.partial_result
 
 
-def _shared(value: T) -> T:
-    """A long run repeats a few values in every task. Keeping one copy spares much of its memory."""
-    return cast(T, _first_equal(value))
-
-
 @lru_cache(maxsize=1024)
-def _first_equal(value: Hashable) -> Hashable:
+def _shared(value: Any) -> Any:
+    """A long run repeats a few values in every task. Keeping one copy spares much of its memory."""
     return value

@@ -1,7 +1,7 @@
 """How a run moves once its nodes are at rest: its status, its compensation and its end."""
 
 from melra.core import events as ev
-from melra.core.machines.node import ACTIVE, NodeStatus
+from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import COMPLETE, RunStatus
 from melra.core.machines.task import TOOK_EFFECT
 from melra.core.plan import Compensation
@@ -32,9 +32,9 @@ def follow_run(state: State) -> list[ev.Event]:
 def _work_is_over(state: State, run: Run) -> bool:
     if run.ending:
         # A node stays active for as long as one of its changes is running or in doubt.
-        return run.count(ACTIVE) == 0
+        return run.active == 0
     # A program that has returned has dealt with whichever of its nodes failed.
-    left = run.count(ACTIVE) if run.is_program else run.incomplete
+    left = run.active if run.is_program else run.incomplete
     return left == 0 and run.graph_closed and state.epoch > 0
 
 

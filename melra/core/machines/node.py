@@ -38,8 +38,9 @@ WAITING = (_APPROVAL, _INPUT, _PARKED)
 ACTIVE = (*PROCEEDING, *WAITING)
 FINISHED = (_S.VERIFIED_COMPLETE, _S.FAILED)  # a call has a result or a failure to give
 
-# Readiness follows from other events, and is not stored as one of its own.
+# These two moves follow from other events, and are not stored as events of their own.
 UNBLOCKED = "dependencies complete"
+_STARTED = "task.started"
 _CHANGED = "workflow.node_changed"
 
 # fmt: off
@@ -47,7 +48,8 @@ NODE = Machine("node", _S.PENDING, [
     Move(UNBLOCKED, [_S.PENDING],                        _READY,     "unblocked"),
     Move(_CHANGED,  [_S.PENDING],                        _READY,     "its turn"),
     Move(_CHANGED,  WAITING,                             _READY,     "wait over"),
-    Move(_CHANGED,  [_READY, _VERIFYING, _APPROVAL],     _RUNNING,   "task starts"),
+    Move(_STARTED,  [_READY, _APPROVAL],                 _RUNNING,   "task starts"),
+    Move(_CHANGED,  [_READY, _VERIFYING],                _RUNNING,   "goes on"),
     Move(_CHANGED,  [_READY, _RUNNING, _INPUT, _PARKED], _VERIFYING, "checking"),
     Move(_CHANGED,  [*PROCEEDING, _PARKED],              _APPROVAL,  "approval asked"),
     Move(_CHANGED,  [*PROCEEDING, _PARKED, _APPROVAL],   _INPUT,     "question asked"),

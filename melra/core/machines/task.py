@@ -5,7 +5,8 @@ back is `task.attempt_failed`, which `evolve` accepts only for reads and for ste
 idempotent. So any other change is dispatched once, whatever follows.
 
 `verifying` means that the attempt is over and the engine is looking at what it did. It either
-has the result and checks the evidence, or is in doubt and reconciles.
+has the result and checks the evidence, or is in doubt and reconciles. A result that can be judged
+with no look at the world is logged with its settlement, and skips that state.
 
 A task that has ended moves again in three cases: `workflow retry` checks a `partial` change once
 more; a person settles a compensation that failed; or a person supplies a result that was lost.
@@ -60,8 +61,8 @@ TASK = Machine("task", _S.PLANNED, [
     Move("task.settled",        UNSETTLED,               _S.FAILED,            "not applied"),
     Move("task.settled",        UNSETTLED,               _S.CANCELLED,         "not applied"),
     Move("task.settled",        UNSETTLED,               _S.BUDGET_EXHAUSTED,  "not applied"),
-    Move("task.settled",        UNDER_REVIEW,            _S.VERIFIED_SUCCESS,  "evidence holds"),
-    Move("task.settled",        UNDER_REVIEW,            _S.PARTIAL,           "evidence fails"),
+    Move("task.settled",        UNSETTLED,               _S.VERIFIED_SUCCESS,  "evidence holds"),
+    Move("task.settled",        UNSETTLED,               _S.PARTIAL,           "evidence fails"),
     Move("task.settled",        [_S.VERIFYING],          _S.RECOVERY_REQUIRED, "parked"),
     Move("task.settled",        [_S.WAITING_USER],       _S.VERIFIED_SUCCESS,  "judged yes"),
     Move("task.settled",        [_S.WAITING_USER],       _S.PARTIAL,           "judged no"),

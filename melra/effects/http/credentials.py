@@ -4,7 +4,6 @@ import codecs
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -26,8 +25,7 @@ class Injection(NamedTuple):
     value: str
 
 
-@dataclass(frozen=True)
-class Broker:
+class Broker(NamedTuple):
     policy: Policy
     folder: Path  # the policy's
 

@@ -1,4 +1,5 @@
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any, Literal, Protocol
 
 from melra.core.commands import Finding, Unknown
@@ -43,7 +44,6 @@ class Callee(Protocol):
 class PythonAdapter(Adapter[PythonOperation]):
     # A step dies with its process, and its author's `check` says whether it landed.
     leaves_trace = False
-    trips_breaker = False
 
     def __init__(self, find: Callable[[PythonOperation], Callee]) -> None:
         super().__init__(long_lived=True)
@@ -58,12 +58,7 @@ class PythonAdapter(Adapter[PythonOperation]):
 
     def classify(self, operation: PythonOperation, workspace: Workspace) -> Classified:
         callee = self._find(operation)
-        effect, risk = (Effect.READ, Risk.LOW) if callee.is_read else (Effect.MUTATE, Risk.MEDIUM)
-        idempotent = not callee.is_read and not callee.is_mutation
-        step = Classification(
-            "python.call", operation.function, effect, risk, idempotent=idempotent
-        )
-        return Classified(step, is_own_evidence=True, approval=callee.approval)
+        return _classified(operation.function, callee.is_read, callee.is_mutation, callee.approval)
 
     def perform(self, operation: PythonOperation, workspace: Workspace, attempt: Attempt) -> Result:
         return self._find(operation).perform(attempt)
@@ -85,3 +80,13 @@ class PythonAdapter(Adapter[PythonOperation]):
             return self._find(operation).check(attempt)
         except UsageError as error:
             return Unknown(f"its check could not be asked: {error.message}")
+
+
+@lru_cache(maxsize=1024)
+def _classified(name: str, is_read: bool, is_mutation: bool, approval: bool | None) -> Classified:
+    effect, risk = (Effect.READ, Risk.LOW) if is_read else (Effect.MUTATE, Risk.MEDIUM)
+    idempotent = not is_read and not is_mutation
+    step = Classification(
+        "python.call", name, effect, risk, idempotent=idempotent, trips_breaker=False
+    )
+    return Classified(step, is_own_evidence=True, approval=approval)

@@ -2,6 +2,8 @@
 
 APPLICATION_ID = int.from_bytes(b"MLRA", "big")
 FORMAT_VERSION = 1
+# Nearly every task succeeds, so only the others are worth an index.
+NOT_SUCCEEDED = "status != 'verified_success'"
 
 EVENTS = f"""
 PRAGMA application_id = {APPLICATION_ID};
@@ -21,7 +23,7 @@ CREATE TABLE events (
 """
 
 # `born` and `position` are places in `events`. They give the order, since clocks can step back.
-DERIVED = """
+DERIVED = f"""
 DROP TABLE IF EXISTS streams;
 CREATE TABLE streams (
     id         TEXT    PRIMARY KEY,
@@ -54,7 +56,7 @@ CREATE TABLE tasks (
     born           INTEGER PRIMARY KEY,
     position       INTEGER
 );
-CREATE INDEX tasks_by_status ON tasks (status);
+CREATE INDEX tasks_by_status ON tasks (status) WHERE {NOT_SUCCEEDED};
 CREATE INDEX tasks_by_target ON tasks (target, position) WHERE target IS NOT NULL;
 CREATE INDEX tasks_by_grant ON tasks (grant_used, spent_at) WHERE grant_used IS NOT NULL;
 

@@ -1,8 +1,7 @@
 """The connection, its transactions and its locks."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import apsw
@@ -13,7 +12,7 @@ from melra.log.sealing import Keys
 from melra.log.sqlite import schema
 from melra.log.sqlite.errors import BUSY_TIMEOUT_SECONDS, translate, translated
 from melra.log.sqlite.identity import refuse_foreign
-from melra.log.sqlite.queries import Queries
+from melra.log.sqlite.writes import Queries
 
 # Long enough for the kernel to free a killed owner's lock.
 _OWNER_WAIT_SECONDS = 0.05
@@ -25,8 +24,11 @@ class SqliteStore:
         self._pid = os.getpid()
         self._synced: bool | None = None
         self._synced_version: int | None = None  # PRAGMA data_version when nothing was unsynced
+        self._changes_before: int | None = None  # None in a transaction that only reads
         self._connection = apsw.Connection(str(self._path), flags=apsw.SQLITE_OPEN_READWRITE)
         self._connection.set_busy_timeout(BUSY_TIMEOUT_SECONDS * 1000)
+        # Otherwise a query with `LIMIT ?` is compiled again each time that it runs.
+        self._connection.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
         self._queries = Queries(self._connection, self._path)
 
     @classmethod
@@ -69,34 +71,42 @@ class SqliteStore:
         payloads = [payload for sql in ends for (payload,) in self._queries.run(sql)]
         return not payloads or any(keys.has_sealed(payload) for payload in payloads)
 
-    @contextmanager
-    def read(self) -> Iterator[Queries]:
-        with self._transaction("BEGIN"):
-            yield self._queries
+    def begin_reading(self) -> Queries:
+        self._refuse_after_fork()
+        self._queries.run("BEGIN")
+        self._changes_before = None
+        return self._queries
 
-    @contextmanager
-    def write(self, *, synced: bool) -> Iterator[Queries]:
+    def begin_writing(self, *, synced: bool) -> Queries:
         self._refuse_after_fork()
         if synced is not self._synced:
             self._queries.run(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
             self._synced = synced
-        with self._transaction("BEGIN IMMEDIATE"):
-            changes = self._connection.total_changes()
-            yield self._queries
-            wrote = self._connection.total_changes() != changes
-            version = self._data_version() if synced else None
-            if synced and not wrote and version != self._synced_version:
-                # SQLite does not sync a commit that wrote nothing.
-                self._queries.run(f"PRAGMA user_version = {schema.FORMAT_VERSION}")
-        if synced or wrote:
+        self._queries.run("BEGIN IMMEDIATE")
+        self._changes_before = self._connection.total_changes()
+        return self._queries
+
+    def commit(self) -> None:
+        is_write = self._changes_before is not None
+        wrote = is_write and self._connection.total_changes() != self._changes_before
+        version = self._data_version() if is_write and self._synced else None
+        if version is not None and not wrote and version != self._synced_version:
+            # SQLite does not sync a commit that wrote nothing.
+            self._queries.run(f"PRAGMA user_version = {schema.FORMAT_VERSION}")
+        self._queries.run("COMMIT")
+        if wrote or version is not None:
             self._synced_version = version
 
-    def sync(self) -> None:
+    def roll_back(self) -> None:
+        # After some errors SQLite has rolled back by itself.
+        with suppress(StoreError, apsw.ConnectionClosedError):
+            if os.getpid() == self._pid and self._connection.in_transaction:
+                self._queries.run("ROLLBACK")
+
+    def is_synced(self) -> bool:
         # Another process's commits count too: it may have died before it synced them.
         self._refuse_after_fork()
-        if self._data_version() != self._synced_version:
-            with self.write(synced=True):
-                pass
+        return self._data_version() == self._synced_version
 
     def _data_version(self) -> int:
         return int(self._queries.run("PRAGMA data_version")[0][0])
@@ -131,20 +141,6 @@ class SqliteStore:
     def close(self) -> None:
         if os.getpid() == self._pid:
             self._connection.close()
-
-    @contextmanager
-    def _transaction(self, begin: str) -> Iterator[None]:
-        self._refuse_after_fork()
-        try:
-            self._queries.run(begin)
-            yield
-            self._queries.run("COMMIT")
-        except BaseException:
-            # After some errors SQLite has rolled back by itself.
-            with suppress(StoreError, apsw.ConnectionClosedError):
-                if self._connection.in_transaction:
-                    self._queries.run("ROLLBACK")
-            raise
 
     def _refuse_after_fork(self) -> None:
         if os.getpid() != self._pid:

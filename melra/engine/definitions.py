@@ -1,0 +1,96 @@
+"""Planning a definition. It stands apart so that a Python run never loads the compiler."""
+
+from typing import Any
+from uuid import uuid4
+
+from msgspec import json
+
+from melra.core import commands as cmd
+from melra.core.events import RunCreated
+from melra.core.values import Origin, Ruling
+from melra.engine.planner import check_run_id, create, definition_id_of, refusals
+from melra.engine.runtime import Runtime
+from melra.engine.settings import MODE
+from melra.engine.subject import Subject
+from melra.engine.witness import Witness
+from melra.errors import Conflict, InvalidDocument, Problem
+from melra.evidence.custom import missing_verifier
+from melra.evidence.predicates import Predicate
+from melra.evidence.redaction import scrub
+from melra.log.stream import Stream
+from melra.spec.compiler import Compiled, compile_definition
+from melra.spec.inputs import Given
+from melra.spec.request import Request
+
+_BLOCKED = "workflow_policy_blocked"
+
+
+def check_definition(
+    runtime: Runtime, raw: Any, given: Given | None = None
+) -> tuple[Compiled | None, list[Problem]]:
+    root = runtime.policies.root_for_new_work()
+
+    def vet(part: Request | Predicate, path: str) -> list[Problem]:
+        if not isinstance(part, Request):
+            if missing := missing_verifier(part):
+                return [Problem(missing.code, path, missing.message)]
+            denied = Witness.of(runtime, root).denial(part)
+            return [Problem(_BLOCKED, path, ": ".join(denied))] if denied else []
+        subject = Subject.of(runtime, part, root)
+        if problems := refusals(subject, f"{path}.operation"):
+            return problems
+        decision = subject.assess(subject.case()).decision
+        denial = Problem(_BLOCKED, path, f"{decision.reason}: {decision.detail}")
+        return [denial] if decision.ruling is Ruling.DENY else []
+
+    return compile_definition(raw, vet, given)
+
+
+def plan_run(
+    runtime: Runtime, raw: Any, source: str, run_id: str | None, given: Given | None = None
+) -> Stream:
+    """A known `run_id` with the same definition and inputs gives that run, as it now stands."""
+    check_run_id(run_id)
+    # Today's policy has no say in finding a run that was planned under an earlier one.
+    known = run_id is not None and runtime.journal.stream(run_id).state.sequence > 0
+    if known:
+        compiled, problems = compile_definition(raw, lambda part, path: [], given or Given())
+    else:
+        compiled, problems = check_definition(runtime, raw, given or Given())
+    if compiled is None:
+        raise InvalidDocument(source, problems)
+
+    runtime.ensure_store()
+    header = compiled.header
+    identity = (header.id, header.version, header.name, header.budget.max_duration_ms)
+    inputs, outputs = (
+        json.encode(each) if each else None for each in (compiled.inputs, header.outputs)
+    )
+    # The order of an object's keys is no part of an input's value.
+    data = (json.encode(compiled.inputs, order="sorted"), outputs, compiled.terms)
+    digest = runtime.journal.keys.digest("run", identity, compiled.plans, data).hex()
+    stream = runtime.journal.stream(run_id or str(uuid4()))
+    if not known:
+        created = RunCreated(
+            Origin(str(uuid4()), runtime.policies.root_for_new_work(), MODE, digest),
+            scrub(header.name),
+            header.id or definition_id_of(header.name),
+            header.version,
+            header.budget.max_duration_ms,
+            inputs=inputs,
+            outputs=outputs,
+        )
+        create(
+            runtime,
+            stream,
+            cmd.CreateRun(created),
+            cmd.AddNodes(compiled.plans, compiled.terms),
+            cmd.CloseGraph(),
+        )
+    if stream.state.the_origin().digest != digest:
+        raise Conflict(
+            "workflow_id_conflict",
+            f"{stream.id} is the id of something planned from a different definition, or other "
+            "inputs. Choose another --id, or continue that run with `melra workflow resume`",
+        )
+    return stream

@@ -1,0 +1,97 @@
+"""A queue in which busy threads wait a moment for each other, so that they share one commit.
+
+Left to a lock, each would commit alone: whoever holds it also keeps the rest from getting ready.
+A thread with no company never waits.
+"""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+# The first to come goes on once nobody has joined it for one pause, and after the last in any case.
+_PAUSE_SECONDS = 0.0005
+_MOST_PAUSES = 8
+# The rest rely on others to wake them, unless those have been interrupted.
+_PATIENCE_SECONDS = 0.1
+_BATCHES_REMEMBERED = 3
+
+
+class _Place(Generic[T]):
+    __slots__ = ("is_served", "item", "sleep", "thread")
+
+    def __init__(self, item: T) -> None:
+        self.item = item
+        self.thread = threading.get_ident()
+        self.is_served = False
+        self.sleep: threading.Lock | None = None  # held for as long as its thread should wait
+
+
+class Gathering(Generic[T]):
+    def __init__(
+        self, lock: AbstractContextManager[object], serve: Callable[[list[T]], None]
+    ) -> None:
+        self._lock = lock
+        self._serve = serve
+        self._places: deque[_Place[T]] = deque()
+        self._to_wake: deque[_Place[T]] = deque()
+        self._recent: deque[set[int]] = deque(maxlen=_BATCHES_REMEMBERED)
+        self._expected: set[int] = set()  # the threads of the recent batches
+
+    def join(self, item: T) -> None:
+        """Returns once `serve` has had the item, under the lock, on this thread or another."""
+        place, expected = _Place(item), self._expected
+        self._places.append(place)
+        try:
+            if len(self._places) < len(expected) + (place.thread not in expected):
+                self._wait(place)
+            if not place.is_served:
+                with self._lock:
+                    if not place.is_served:
+                        self._serve_all()
+        finally:
+            if self._to_wake:
+                self._wake_next()
+
+    def _wait(self, place: _Place[T]) -> None:
+        (sleep := threading.Lock()).acquire()
+        place.sleep, waiting = sleep, len(self._places)
+        try:
+            if place.is_served:
+                return
+            if waiting > 1:
+                sleep.acquire(timeout=_PATIENCE_SECONDS)
+                return
+            for _ in range(_MOST_PAUSES):
+                # Those who are still to be woken will be here soon.
+                coming = min(len(self._to_wake), _MOST_PAUSES)
+                was_woken = sleep.acquire(timeout=_PAUSE_SECONDS * (1 + coming))
+                if was_woken or len(self._places) <= waiting:
+                    return
+                waiting = len(self._places)
+        finally:
+            place.sleep = None
+
+    def _serve_all(self) -> None:
+        places = [self._places.popleft() for _ in range(len(self._places))]
+        self._recent.append(threads := {place.thread for place in places})
+        self._expected = threads.union(*self._recent)
+        try:
+            self._serve([place.item for place in places])
+        finally:
+            for place in places:
+                place.is_served = True
+            self._to_wake.extend(places)
+
+    def _wake_next(self) -> None:
+        """Each wakes one more as it leaves. Woken together, they would only fight for the GIL."""
+        while True:
+            try:
+                sleep = self._to_wake.popleft().sleep
+            except IndexError:
+                return None
+            if sleep:
+                return sleep.release()

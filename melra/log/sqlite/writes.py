@@ -1,0 +1,78 @@
+"""The SQL that writes. A commit costs by the page, so no index is rewritten without need."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import apsw
+
+from melra.log.sqlite import schema
+from melra.log.sqlite.errors import translate
+from melra.log.sqlite.ids import packed
+from melra.log.sqlite.reads import ITS_TASKS, POSITION_OF, Reads
+from melra.log.store import EventRow, Projection, SnapshotRow, StreamRow, TaskRow
+
+_APPEND = f"INSERT INTO events ({', '.join(EventRow._fields)}) VALUES (?, ?, ?, ?, ?, ?, ?)"
+_MOVE_HEAD = """
+    UPDATE streams SET sequence = ?4, updated_at = ?5
+    WHERE id = ?1 AND +kind = ?2 AND +status = ?3 AND +due_at IS ?6 AND +pruned_through IS ?7
+"""
+_PROJECT_STREAM = f"""
+    INSERT INTO streams ({", ".join(StreamRow._fields)}, born)
+    VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, {POSITION_OF.format("?1", 1)})
+    ON CONFLICT (id) DO UPDATE
+    SET kind = ?2, status = ?3, sequence = ?4, updated_at = ?5, due_at = ?6, pruned_through = ?7
+"""
+_PROJECT_TASK = f"""
+    INSERT INTO tasks ({", ".join(TaskRow._fields)}, born, position)
+    VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12,
+            {POSITION_OF.format("?2", "?5")}, {POSITION_OF.format("?2", "?6")})
+    ON CONFLICT DO UPDATE
+    SET status = ?3, last_sequence = ?6, updated_at = ?7, target = ?8, failed = ?9,
+        grant_used = ?10, spend = ?11, spent_at = ?12, position = excluded.position
+"""
+
+
+class Queries(Reads):
+    def append(self, rows: Iterable[EventRow]) -> None:
+        self._run_many(
+            _APPEND,
+            [
+                (packed(stream), sequence, kind, task and packed(task), at, payload, link)
+                for stream, sequence, kind, task, at, payload, link in rows
+            ],
+        )
+
+    def project(self, projection: Projection) -> None:
+        head = (stream := packed(projection.stream.id), *projection.stream[1:])
+        self.run(_MOVE_HEAD, *head)
+        if not self._connection.changes():
+            self.run(_PROJECT_STREAM, *head)
+        if tasks := projection.tasks:
+            self._run_many(_PROJECT_TASK, [(packed(row.id), stream, *row[2:]) for row in tasks])
+        if touches := projection.touches:
+            sql = "INSERT OR IGNORE INTO touches (resource, task) VALUES (?, ?)"
+            self._run_many(sql, [(row.resource, packed(row.task)) for row in touches])
+        if uses := projection.pruned_uses:
+            sql = "INSERT OR REPLACE INTO pruned_uses VALUES (?, ?, ?, ?, ?)"
+            self._run_many(sql, [(stream, packed(row.task), *row[2:]) for row in uses])
+
+    def save_snapshot(self, snapshot: SnapshotRow) -> None:
+        sql = "INSERT OR REPLACE INTO snapshots VALUES (?, ?, ?)"
+        self.run(sql, packed(snapshot.stream), snapshot.sequence, snapshot.payload)
+
+    def erase(self, stream: str, through: int) -> None:
+        key = packed(stream)
+        self.run(f"DELETE FROM touches WHERE task IN {ITS_TASKS}", key)
+        self.run(f"DELETE FROM tasks WHERE id IN {ITS_TASKS}", key)
+        self.run("DELETE FROM snapshots WHERE stream = ?", key)
+        self.run("DELETE FROM streams WHERE id = ?", key)
+        self.run("DELETE FROM events WHERE stream = ? AND sequence <= ?", key, through)
+
+    def reset_derived_tables(self) -> None:
+        self.run(schema.DERIVED)
+
+    def _run_many(self, sql: str, rows: list[Any]) -> None:
+        try:
+            self._connection.executemany(sql, rows)
+        except apsw.Error as error:
+            raise translate(error, self._path) from error
