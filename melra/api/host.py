@@ -78,6 +78,9 @@ class Host:
                 return work(options)
         except BodyBug as bug:
             error = bug.error
+        except KeyboardInterrupt:
+            self._runtime.journal.tidy_after_interrupt()
+            raise
         finally:
             _INSIDE.reset(inside)
             with self._idle:

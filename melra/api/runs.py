@@ -141,7 +141,7 @@ def drive(runtime: Runtime, stream: Stream, options: Options) -> Exception | Non
     elif not run.has_ended:
         driving.drive(runtime, stream, options)
     # Whoever ended it may have died before its last sync.
-    runtime.journal.sync()
+    runtime.journal.sync(stream)
     return failure
 
 

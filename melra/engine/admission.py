@@ -77,7 +77,7 @@ def admit(
         attempt.keys = start.keys
 
     def commands(reader: Reader) -> list[cmd.Command]:
-        if owner.is_outdated(subject):
+        if owner.runtime.policies.current() is not subject.policy:
             return []
         # Another process may have used up the grant since, so the commit asks again.
         current = subject.assess(case, reader) if assessment.decision.grant else assessment

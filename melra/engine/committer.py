@@ -32,6 +32,8 @@ class Proposal(Struct, eq=False):
     commands: Iterable[Command] | Callable[[Reader], Iterable[Command]]
     synced: bool
     epoch: int | None = None  # an owner's; None for what anyone may append
+    is_last: bool = False  # its thread has no more to commit, so nobody should wait for it
+    is_answered: bool = False
     records: list[Record] = field(default_factory=list)
     state: State | None = None  # that its records were applied to
     error: Exception | None = None
@@ -56,30 +58,42 @@ class Committer:
     def commit_together(self, proposals: Sequence[Proposal]) -> None:
         """Leaves each proposal with its records or its error."""
         if proposals:
-            self._queue.join(proposals)
+            self._queue.join(proposals, will_return=not proposals[0].is_last)
+        for proposal in proposals:
+            if not proposal.is_answered:
+                # Ctrl-C has cut short the thread that took it. Nobody may act on it.
+                proposal.records, proposal.error = [], _cut_short()
 
     def _commit(self, groups: list[Sequence[Proposal]]) -> None:
         batch = [proposal for group in groups for proposal in group]
+        synced = any(each.synced for each in batch)
         try:
-            with self._journal.write(synced=any(each.synced for each in batch)) as writer:
+            with self._journal.write(synced=synced) as writer:
                 for proposal in batch:
                     _apply(writer, proposal)
                 self._cross(Boundary.BEFORE_COMMIT, batch)
         except BaseException as error:
             # The commit may or may not be on disk. Nobody acts on it, and every state reloads.
-            cut_short = StoreError("store_unavailable", "a shared commit was interrupted; resume")
             for proposal in batch:
                 proposal.stream.forget()
                 proposal.records = []
-                proposal.error = error if isinstance(error, Exception) else cut_short
+                proposal.error = error if isinstance(error, Exception) else _cut_short()
             if not isinstance(error, Exception):
                 raise
+        for proposal in batch:
+            proposal.is_answered = True
+            if synced:
+                proposal.stream.synced_sequence = proposal.stream.state.sequence
         self._cross(Boundary.AFTER_COMMIT, batch)
 
     def _cross(self, boundary: Boundary, batch: list[Proposal]) -> None:
         if self._observer:
             for proposal in (each for each in batch if each.records):
                 self._observer(commit_crossing(boundary, proposal.stream.state, proposal.records))
+
+
+def _cut_short() -> StoreError:
+    return StoreError("store_unavailable", "a shared commit was interrupted; resume")
 
 
 def _apply(writer: Writer, proposal: Proposal) -> None:

@@ -7,7 +7,7 @@ A thread with no company never waits.
 import threading
 from collections import deque
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
@@ -21,10 +21,11 @@ _BATCHES_REMEMBERED = 3
 
 
 class _Place(Generic[T]):
-    __slots__ = ("is_served", "item", "sleep", "thread")
+    __slots__ = ("is_served", "item", "sleep", "thread", "will_return")
 
-    def __init__(self, item: T) -> None:
+    def __init__(self, item: T, will_return: bool) -> None:
         self.item = item
+        self.will_return = will_return
         self.thread = threading.get_ident()
         self.is_served = False
         self.sleep: threading.Lock | None = None  # held for as long as its thread should wait
@@ -41,17 +42,22 @@ class Gathering(Generic[T]):
         self._recent: deque[set[int]] = deque(maxlen=_BATCHES_REMEMBERED)
         self._expected: set[int] = set()  # the threads of the recent batches
 
-    def join(self, item: T) -> None:
-        """Returns once `serve` has had the item, under the lock, on this thread or another."""
-        place, expected = _Place(item), self._expected
-        self._places.append(place)
+    def join(self, item: T, *, will_return: bool) -> None:
+        """Returns once `serve` has had the item, on any thread, unless that was interrupted."""
+        place, expected = _Place(item, will_return), self._expected
         try:
+            self._places.append(place)
             if len(self._places) < len(expected) + (place.thread not in expected):
                 self._wait(place)
             if not place.is_served:
                 with self._lock:
                     if not place.is_served:
                         self._serve_all()
+        except BaseException:
+            # Served later, it would be an intent that nobody carries out.
+            with self._lock, suppress(ValueError):
+                self._places.remove(place)
+            raise
         finally:
             if self._to_wake:
                 self._wake_next()
@@ -67,7 +73,7 @@ class Gathering(Generic[T]):
                 return
             for _ in range(_MOST_PAUSES):
                 # Those who are still to be woken will be here soon.
-                coming = min(len(self._to_wake), _MOST_PAUSES)
+                coming = min(len(self._to_wake) // 4, _MOST_PAUSES)
                 was_woken = sleep.acquire(timeout=_PAUSE_SECONDS * (1 + coming))
                 if was_woken or len(self._places) <= waiting:
                     return
@@ -78,6 +84,9 @@ class Gathering(Generic[T]):
     def _serve_all(self) -> None:
         places = [self._places.popleft() for _ in range(len(self._places))]
         self._recent.append(threads := {place.thread for place in places})
+        for gone in (place.thread for place in places if not place.will_return):
+            for batch in self._recent:
+                batch.discard(gone)
         self._expected = threads.union(*self._recent)
         try:
             self._serve([place.item for place in places])

@@ -51,8 +51,8 @@ class Owner:
         return _LockedState(self.runtime.journal, self.stream)
 
     def is_outdated(self, subject: "Subject") -> bool:
-        """Whether the policy has changed since the subject was judged."""
-        return subject.policy is not self.runtime.policies.current()
+        """Whether another policy has been read since the subject was judged."""
+        return subject.policy is not self.runtime.policies.last_read()
 
     def new_task_id(self) -> str:
         """Derived, since asking the system for randomness would give the GIL away in mid-step."""
@@ -66,9 +66,14 @@ class Owner:
         if observer := self.runtime.observer:
             observer(Crossing(boundary, self.stream.id, node_id))
 
-    def commit(self, *commands: Command) -> list[Record]:
-        """Unsynced: it survives a kill at once, and power loss with the next intent."""
-        proposal = Proposal(self.stream, commands, synced=False, epoch=self.epoch)
+    def commit(self, *commands: Command, is_last: bool = False) -> list[Record]:
+        """It survives a kill at once, and power loss with the next intent or on letting go.
+
+        One that `is_last` is synced now, in a commit that others can share.
+        """
+        proposal = Proposal(
+            self.stream, commands, synced=is_last, epoch=self.epoch, is_last=is_last
+        )
         return self.runtime.committer.commit(proposal)
 
     def testify(self, *commands: Command) -> None:
@@ -112,6 +117,7 @@ def owning(runtime: Runtime, stream: Stream, *, stepwise: bool = True) -> Iterat
         try:
             yield owner
         except BaseException:
+            journal.tidy_after_interrupt()
             with suppress(StoreError):
                 journal.sync()
             raise
@@ -130,7 +136,7 @@ def _let_go(owner: Owner) -> None:
         if stream.wants_snapshot():
             with journal.write(synced=True) as writer:
                 stream.save_snapshot(writer)
-        journal.sync()
+        journal.sync(stream)
         unsettled = {task.id for task in stream.state.tasks.values() if task.status in UNSETTLED}
     owner.traces.sweep(keep=unsettled)
 

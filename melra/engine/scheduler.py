@@ -6,6 +6,7 @@ itself, and keeps one of the new jobs: a chain of nodes never changes thread.
 
 import threading
 import time
+from contextlib import suppress
 from queue import SimpleQueue
 
 from melra.core.values import Fault
@@ -42,6 +43,9 @@ class Scheduler:
     def run(self) -> None:
         """After an error it starts nothing new, lets running jobs end, and then raises it."""
         try:
+            # Before any intent, so that every job is sure of a thread.
+            in_thread(self._work)
+            self._threads = 1
             while self._look():
                 pass
         finally:
@@ -121,8 +125,10 @@ class Scheduler:
             self._threads += lacking
         for job in jobs:
             self._handed_over.put(job)
-        for _ in range(lacking):
-            in_thread(self._work)
+        # If the system has no more threads to give, the jobs wait for those that there are.
+        with suppress(RuntimeError):
+            for _ in range(lacking):
+                in_thread(self._work)
 
     def _stop(self, why: Fault, *, changes: bool) -> None:
         for job in self._jobs.values():

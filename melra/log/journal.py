@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Generic, TypeVar
 
@@ -68,11 +68,22 @@ class Journal:
             self.lock, self._store, partial(self._store.begin_writing, synced=synced)
         )
 
-    def sync(self) -> None:
+    def sync(self, stream: Stream | None = None) -> None:
+        """Makes the whole log survive power loss, or at least all that `stream` has seen."""
+        if stream and 0 < stream.synced_sequence == stream.state.sequence:
+            return
         with self.lock:
             if not self._store.is_synced():
                 with self.write(synced=True):
                     pass
+
+    def tidy_after_interrupt(self) -> None:
+        """Ctrl-C can strike between taking the lock and guarding it. Call this holding nothing."""
+        if self.lock.acquire(blocking=False):
+            self._store.roll_back()
+            with suppress(RuntimeError):
+                while True:
+                    self.lock.release()
 
     def stream(self, stream_id: str) -> Stream:
         """Loads a stream. One that does not exist has a state with no events."""

@@ -31,6 +31,7 @@ class Stream:
         """Drops the state, which may be ahead of the log. The next `catch_up` reloads it."""
         self.state = State(self.id)
         self.damage: LogDamaged | None = None  # set when it was abandoned because of damage
+        self.synced_sequence = 0  # as far as this process has seen it synced
         self._head_hash = b""
         self._snapshot_sequence = 0
         self._snapshot_owed = False

@@ -85,12 +85,12 @@ class _Runner:
                 result = workflow.signature.encode_result(value, workflow.name)
             except UsageError as unstorable:
                 raise _suspend(owner, unstorable) from None
-            owner.commit(cmd.CloseGraph(json.encode(result)))
+            owner.commit(cmd.CloseGraph(json.encode(result)), is_last=True)
         elif replay.waits and not replay.options.interruption.requested:
             if replay.missed_a_failure:
                 # Nobody should be asked to approve a run that is about to fail.
                 return True
-            owner.commit(cmd.ReportWaiting(tuple(replay.waits)))
+            owner.commit(cmd.ReportWaiting(tuple(replay.waits)), is_last=True)
             with owner.state() as state:
                 return driving.has_work(state, replay.options)
         return False

@@ -44,7 +44,7 @@ def inside(shape: Any, key: str | int) -> Any:
 
 
 def is_document(shape: Any) -> bool:
-    return dataclasses.is_dataclass(shape)
+    return isinstance(shape, type) and hasattr(shape, "__dataclass_fields__")
 
 
 @cache

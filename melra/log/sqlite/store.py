@@ -80,6 +80,8 @@ class SqliteStore:
     def begin_writing(self, *, synced: bool) -> Queries:
         self._refuse_after_fork()
         if synced is not self._synced:
+            # Ctrl-C between these lines must not leave us believing the old setting.
+            self._synced = None
             self._queries.run(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
             self._synced = synced
         self._queries.run("BEGIN IMMEDIATE")

@@ -1,10 +1,16 @@
 """Values that come from outside Python, as JSON or as text, made to fit an annotation."""
 
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from melra.errors import UsageError
 from melra.pipeline.values import scalars
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
+
+_MOST_ADAPTERS_KEPT = 1024
+_ADAPTERS: "dict[int, tuple[Any, TypeAdapter[Any]]]" = {}
 
 
 def from_json(plain: Any, annotation: Any, what: str) -> Any:
@@ -15,7 +21,7 @@ def from_json(plain: Any, annotation: Any, what: str) -> Any:
 
     try:
         try:
-            adapter = pydantic.TypeAdapter(annotation)
+            adapter = _adapter_for(annotation)
         except pydantic.PydanticUserError:
             return msgspec.convert(plain, annotation, strict=False, dec_hook=_by_codec)
         return adapter.validate_json(json.dumps(plain))
@@ -26,6 +32,17 @@ def from_json(plain: Any, annotation: Any, what: str) -> Any:
         why = str(invalid)
     name = annotation.__name__ if isinstance(annotation, type) else annotation
     raise UsageError("value_invalid", f"{what} does not fit its annotation, {name}: {why}")
+
+
+def _adapter_for(annotation: Any) -> "TypeAdapter[Any]":
+    from pydantic import TypeAdapter
+
+    # By identity: `int | str` equals `str | int`, and some annotations cannot be hashed.
+    if (known := _ADAPTERS.get(id(annotation))) is None:
+        if len(_ADAPTERS) >= _MOST_ADAPTERS_KEPT:
+            _ADAPTERS.clear()
+        known = _ADAPTERS[id(annotation)] = (annotation, TypeAdapter(annotation))
+    return known[1]
 
 
 def from_text(text: str, annotation: Any, what: str) -> Any:
