@@ -30,6 +30,8 @@ def load(app: str) -> ModuleType:
         where = f" at {frames[-1].filename}:{frames[-1].lineno}" if frames else ""
         what = str(error) if isinstance(error, MelraError) else f"{type(error).__name__}: {error}"
         remedy = 'Mend it, and keep code that runs things under `if __name__ == "__main__":`'
+        if isinstance(error, ImportError) and "relative import" in str(error):
+            remedy = "It is part of a package, so name it as a module, as in shop.flows"
         raise ConfigurationError(
             "app_invalid", f"importing {app} failed{where}: {what}. {remedy}"
         ) from None
@@ -69,10 +71,12 @@ def _is_bare(reference: Path) -> bool:
 
 
 def _load_file(path: str) -> ModuleType:
-    name = Path(path).stem
-    if known := sys.modules.get(name):
-        if getattr(known, "__file__", None) == path:
+    # A second copy would lack whatever was done to the first, such as putting fakes in place.
+    for known in list(sys.modules.values()):
+        if isinstance(known, ModuleType) and _is_from(known, path):
             return known
+    name = Path(path).stem
+    if name in sys.modules:
         name = f"melra_app_{name}"
     spec = importlib.util.spec_from_file_location(name, path)
     if spec is None or spec.loader is None:
@@ -80,6 +84,16 @@ def _load_file(path: str) -> ModuleType:
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
+
+
+def _is_from(module: ModuleType, path: str) -> bool:
+    file = vars(module).get("__file__")
+    is_alike = isinstance(file, str) and os.path.basename(file) == os.path.basename(path)
+    return (
+        is_alike
+        and module.__name__ != "__main__"
+        and os.path.realpath(str(file)) == os.path.realpath(path)
+    )
 
 
 def _is_users(filename: str) -> bool:

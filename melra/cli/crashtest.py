@@ -1,6 +1,7 @@
 """`melra crashtest`: killing a user's workflow at each of its boundaries."""
 
 import os
+import signal
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -72,6 +73,10 @@ def crashtest(
     target = Target(workflow, texts, replies, yes, fakes, app and _anchored(app))
     if not real_effects:
         _ask(session, has_fakes=fakes is not None)
+    # So that the trials' processes and copies are tidied away, however it is stopped.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
     settings = Settings.from_environment(os.environ)
     report = run_trials(settings, target, max_points or DEFAULT_MAX_POINTS, track=_with_progress)
     session.show(report.as_json(), lambda screen: screen.crash_report(report))

@@ -62,7 +62,8 @@ def _compare(lab: "_Lab", max_points: int, track: Track) -> CrashReport:
     undisturbed = lab.run(None)
     _refuse_unless_ended(undisturbed.ending)
     points = undisturbed.ending.passed
-    report, expectation = CrashReport(), None
+    error = undisturbed.ending.error and ": ".join(undisturbed.ending.error)
+    report, expectation = CrashReport(status=undisturbed.ending.status, error=error), None
     for point in track(_choose(points, max_points)):
         tried = lab.run(point)
         ending = tried.ending

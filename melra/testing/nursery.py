@@ -76,7 +76,9 @@ def serve() -> None:
     for line in sys.stdin:
         if (child := os.fork()) == 0:
             _be_the_child(function, *json.loads(line))
-        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+        code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        with suppress(BrokenPipeError):
+            os.write(1, b"%d\n" % code)
 
 
 def _be_the_child(function: Any, order: Any, output: str) -> NoReturn:

@@ -29,6 +29,8 @@ class CrashReport:
     findings: list[Finding] = field(default_factory=list)
     parks: list[Finding] = field(default_factory=list)
     untried: int = 0
+    status: str = ""  # of the undisturbed run, which every trial is held to
+    error: str | None = None
     not_compared: list[str] = field(default_factory=list)
 
     def as_json(self) -> dict[str, Any]:

@@ -53,14 +53,20 @@ def survey(folder: Folder, facts: dict[str, Any]) -> World:
 class Expectation:
     """What every trial should leave. `control` is a second run in which nothing was interrupted.
 
-    A thing that differs between those two is compared without its numbers, or if need be not at
-    all.
+    A thing that differs between those two is compared without its numbers, or if need be only
+    by how many lines it has.
     """
 
     def __init__(self, undisturbed: World, control: World) -> None:
         self._expected = undisturbed
         self._loose = {_blur(name) for name in _differing(undisturbed, control)}
-        self._ignored = _differing(self._view(undisturbed), self._view(control))
+        one, other = self._view(undisturbed), self._view(control)
+        self._ignored = _differing(one, other)
+        self._line_counts = {
+            name: one[name].total()
+            for name in self._ignored
+            if name in one and name in other and one[name].total() == other[name].total()
+        }
 
     @property
     def not_compared(self) -> list[str]:
@@ -73,6 +79,11 @@ class Expectation:
         shown = [
             _describe(n, expected.get(n), found.get(n)) for n in names[:_MAX_DIFFERENCES_SHOWN]
         ]
+        shown += (
+            f"{name} has {abs(gain)} {'more' if gain > 0 else 'fewer'} of its lines"
+            for name, count in self._line_counts.items()
+            if (gain := found.get(name, Counter()).total() - count)
+        )
         more = [f"and {len(names) - len(shown)} more"] * (len(names) > len(shown))
         return "; ".join(shown + more) or None
 

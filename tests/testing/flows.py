@@ -81,6 +81,11 @@ def rolls(name: str) -> None:
 
 
 @melra.idempotent
+def tokens(name: str) -> None:
+    mark("".join(random.choices("ghijklmnop", k=20)))
+
+
+@melra.idempotent
 def stashes(name: str) -> None:
     os.environ["STASHED"] = name
 

@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from tests.support.documents import command, definition, exists, node
+from tests.support.machine import until
 from tests.testing import flows
 
 LEAKY = """
@@ -96,3 +97,22 @@ def test_bad_input_names_the_remedy(machine, app, arguments, says):
 
 def _halfway(**more):
     return node("halfway", command("python3", "-c", HALFWAY, **more))
+
+
+def test_fakes_reach_a_file_that_setup_imported_under_another_name(machine):
+    (machine.work / "shop").mkdir()
+    shutil.copy(flows.__file__, machine.work / "shop" / "flows.py")
+    machine.env["REMOTE"] = str(remote := machine.root / "remote")
+    flags = ("--set", "step=appends", "--setup", "shop.flows:install_remote", "--max-points", 2)
+    machine.melra("crashtest", "shop/flows.py:one", *flags)
+    assert remote.read_text().split() == ["a"] * 4
+
+
+def test_sigterm_leaves_no_copy_behind(machine, app):
+    machine.env["TMPDIR"] = str(scratch := machine.root / "scratch")
+    scratch.mkdir()
+    testing = machine.spawn("crashtest", f"{app}:fans_out", "--real-effects")
+    until(lambda: list(scratch.glob("*/trial-*")))
+    testing.terminate()
+    assert "Traceback" not in testing.communicate()[1]
+    assert (testing.returncode, os.listdir(scratch)) == (130, [])

@@ -35,6 +35,7 @@ def test_a_sound_step_completes_everywhere_though_its_keys_times_and_paths_vary(
     ("step", "kind", "says"),
     [
         ("appends", "not_repeatable", "./ledger has `a` twice, not once"),
+        ("tokens", "not_repeatable", "./ledger has 1 more of its lines"),
         ("peeks", "not_repeatable", "marked as a read"),
         ("creates", "not_repeatable", 'status has `"failed"`'),
         ("denies", "check_lies", "said NotApplied"),
@@ -73,6 +74,10 @@ def test_parking_is_counted_and_explained_and_is_no_finding():
 def test_an_undo_with_no_check_parks():
     report = crash_test(flows.gives_up, real_effects=True)
     assert (report.findings, [park.node for park in report.parks]) == ([], ["undoable#1:undo"])
+    assert (report.status, report.error) == (
+        "failed",
+        "workflow_failed: the workflow failed itself",
+    )
 
 
 def test_the_order_of_concurrent_writes_is_no_difference():

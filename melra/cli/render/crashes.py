@@ -37,6 +37,11 @@ def show_crash_report(screen: Screen, report: "CrashReport") -> None:
     _show_each(screen, report.parks, "yellow")
     _show_each(screen, report.findings, "bold red")
     screen.say()
+    if report.error:
+        warning = (
+            f"Even with no crash, the run ends {report.status}, so only that path was tested: "
+        )
+        screen.prose((warning + report.error, "yellow"))
     if report.not_compared:
         names = ", ".join(report.not_compared[:_MAX_SHOWN])
         screen.prose(
