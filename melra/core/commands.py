@@ -221,6 +221,7 @@ class ReportEvidence(Command):
     refusal: Fault | None = None  # unless the evidence holds, its result says that it had no effect
     questions: tuple[str, ...] = ()
     judgement_ttl_ms: int = 0
+    doubt: Fault | None = None  # unless the evidence holds, its result says nothing either way
 
 
 class ReportResult(Command):

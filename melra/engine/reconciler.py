@@ -11,6 +11,7 @@ from melra.errors import MelraError, StoreError
 from melra.evidence.predicates import Semantic
 from melra.evidence.redaction import scrub
 from melra.evidence.verifiers import needs_result
+from melra.log.journal import Journal
 from melra.log.projections import resource_label
 
 
@@ -18,7 +19,7 @@ def reconcile(owner: Owner, subject: Subject, work: Reconcile) -> Finding:
     assert work.baseline is not None, "every change is dispatched with a baseline"
     try:
         finding = _ask_the_attempt(owner, subject, work, work.baseline)
-        finding = finding or _ask_the_evidence(owner, subject, work, work.baseline)
+        finding = finding or _ask_the_evidence(subject, work, work.baseline)
     except StoreError:
         raise
     except (MelraError, OSError) as error:
@@ -43,9 +44,22 @@ def _ask_the_attempt(
         attempt.close()
 
 
-def _ask_the_evidence(
-    owner: Owner, subject: Subject, work: Reconcile, baseline: Baseline
-) -> Finding:
+def _ask_the_evidence(subject: Subject, work: Reconcile, baseline: Baseline) -> Finding:
+    if not isinstance(shown := shown_by_the_world(subject, work.task_id, baseline), Applied):
+        return shown
+    evidence = shown.evidence
+    seen = json.decode(work.partial_result) if work.partial_result else {}
+    if seen.get("exitCode") is not None:
+        # It was not lost, so it is judged like any other.
+        return Applied(evidence, work.partial_result)
+    crashed = seen.get("signal") and not seen.get("timedOut") and work.doubt.cause is Cause.ERROR
+    if crashed and not subject.request.reconciliation:
+        return Unknown("its evidence holds, but it was seen to crash before its end", evidence)
+    return Applied(evidence)
+
+
+def shown_by_the_world(subject: Subject, task_id: str, baseline: Baseline) -> Applied | Unknown:
+    """Applied if its evidence has come true since the baseline, through no other task."""
     predicates = subject.request.settling_predicates
     if any(isinstance(each, Semantic) for each in predicates):
         return Unknown("only `reconciliation` evidence can stand in for a judge who has no result")
@@ -66,22 +80,13 @@ def _ask_the_evidence(
     if not turned_true:
         return Unknown("its evidence was not false before dispatch, so it proves nothing", evidence)
     looked_at = map(subject.witness.resources, turned_true)
-    rivals = [_rival(owner, work.task_id, resources, baseline) for resources in looked_at]
+    rivals = [_rival(subject.journal, task_id, resources, baseline) for resources in looked_at]
     if all(rivals):
         return Unknown(f"its evidence holds, but {rivals[0]} may be the cause", evidence)
-
-    seen = json.decode(work.partial_result) if work.partial_result else {}
-    if seen.get("exitCode") is not None:
-        # It was not lost, so it is judged like any other.
-        return Applied(evidence, work.partial_result)
-    crashed = seen.get("signal") and not seen.get("timedOut") and work.doubt.cause is Cause.ERROR
-    if crashed and not subject.request.reconciliation:
-        return Unknown("its evidence holds, but it was seen to crash before its end", evidence)
     return Applied(evidence)
 
 
-def _rival(owner: Owner, task_id: str, resources: list[str], baseline: Baseline) -> str | None:
-    journal = owner.runtime.journal
+def _rival(journal: Journal, task_id: str, resources: list[str], baseline: Baseline) -> str | None:
     labels = [resource_label(journal.keys, each) for each in resources]
     with journal.read() as reader:
         return reader.rival(task_id, labels, baseline.position)

@@ -86,7 +86,8 @@ class Resolver:
             except BadExpression as bad:
                 faults[name] = scrub(str(bad))
             except ResultLost as lost:
-                faults[name] = f"it needs the result of task {lost.task.id}, which was lost"
+                resolve = f"melra resolve {lost.task.id} --as applied --result JSON"
+                faults[name] = f"it needs a result that was lost; supply it with: {resolve}"
         # A copy, since parsed values are cached and the caller may change what it is given.
         return json.decode(json.encode(values)), faults
 

@@ -5,6 +5,7 @@ from msgspec import json
 from melra.core import commands as cmd
 from melra.core.values import Baseline, Evidence, Observation, Strength
 from melra.effects.adapter import NoResult, Notes
+from melra.engine.reconciler import shown_by_the_world
 from melra.engine.subject import Subject
 from melra.errors import MelraError
 from melra.evidence.lookup import Result
@@ -18,13 +19,24 @@ _COMPLETED = Evidence("operation_completed", True, "the read returned", Strength
 def unless_objected(subject: Subject, result: Result) -> Result | NoResult:
     """A result such as a 502 says nothing, unless the request expects that very result."""
     objection = subject.adapter.objection(subject.request.operation, result)
-    if objection is None or objection.no_effect:
+    if objection is None or objection.no_effect or _is_expected(subject, result):
         return result
-    tests = [
-        p for p in subject.request.required_evidence if isinstance(p, ResultPredicate | Custom)
-    ]
-    is_expected = tests and all(subject.witness.verify(test, result).passed for test in tests)
-    return result if is_expected else objection
+    return objection
+
+
+def _is_expected(subject: Subject, result: Result) -> bool:
+    declared = subject.request.required_evidence
+    tests = [each for each in declared if isinstance(each, ResultPredicate | Custom)]
+    return bool(tests) and all(subject.witness.verify(test, result).passed for test in tests)
+
+
+def _outweighs_refusal(
+    subject: Subject, task_id: str, result: Result, baseline: Baseline | None
+) -> bool:
+    """That the world looks right is not enough: it may have before, or through another task."""
+    if baseline is None or _is_expected(subject, result):
+        return True
+    return isinstance(shown_by_the_world(subject, task_id, baseline), cmd.Applied)
 
 
 def weigh(
@@ -50,12 +62,17 @@ def weigh(
     if baseline is None and not evidence:
         evidence.append(_COMPLETED)
     objection = None if result is None else adapter.objection(request.operation, result)
+    refusal = objection.fault if objection and objection.no_effect else None
+    looks_fine = refusal and all(item.passed for item in evidence)
+    if refusal and looks_fine and not _outweighs_refusal(subject, task_id, result or {}, baseline):
+        evidence.append(Evidence(refusal.code, False, refusal.message, Strength.EXECUTION))
     shown, hidden = redact(result or {})
     return cmd.ReportEvidence(
         task_id,
         tuple(evidence),
         Observation(json.encode(shown), tuple(hidden)),
-        objection.fault if objection and objection.no_effect else None,
+        refusal,
         tuple(map(scrub, request.questions)),
         subject.policy.approval_ttl_ms,
+        doubt=objection.fault if objection and not refusal else None,
     )

@@ -165,6 +165,11 @@ class Graph:
         elif other.gate:
             wanted = f"another node, since {other.gate!r} already approves this one"
         else:
+            declared = other.raw.get("dependsOn")
+            is_meant = other.raw.get("when") or (isinstance(declared, list) and name in declared)
+            if vertex.raw.get("when") and not is_meant:
+                message = f"would skip {other_name!r} itself; if that is meant, move it there"
+                self._report("workflow_reference_invalid", f"{vertex.path}.when", message)
             other.gate, other.needs[name] = name, None
         if wanted:
             message = f"{other_name!r} is of type {other.type}; name {wanted}"

@@ -1,5 +1,6 @@
 """Putting values into what planning deferred. It is checked again, as if it had been written so."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, cast
 
@@ -21,6 +22,8 @@ from melra.spec.validation import validate
 # Gives all that these expressions read.
 Context = Callable[[list[Expression]], Mapping[str, Any]]
 
+# A message is shown without --reveal, and the value may have come from a sealed result.
+_QUOTED_VALUE = re.compile(r"^.*(?= is not (supported|allowed)\.| cannot be the name)", re.DOTALL)
 _FROM_FIELDS = ("prompt", "assignee", "goal", "predicates", "duration_ms", "timeout_ms", "until")
 
 
@@ -91,7 +94,7 @@ def _resolve(shape: Any, raw: dict[str, Any], context: Context) -> Any:
 
     resolved, problems = validate(shape, templates.transform(shape, raw, "", value_at), "")
     if problems:
-        path, message = problems[0].path, problems[0].message
+        path, message = problems[0].path, _QUOTED_VALUE.sub("its value", problems[0].message)
         cause = next((site for site in sites if path.startswith(site.path)), sites[0])
         hint = " Convert it with from_json()" if message.endswith("not a string") else ""
         raise Unresolvable(path, f"{message.rstrip('.')} (from `{cause.text[:200]}`).{hint}")

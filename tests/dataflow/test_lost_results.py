@@ -40,3 +40,6 @@ def test_a_status_is_never_lost_and_an_output_says_that_a_result_was(machine):
     run = machine.resume(run_id)
     assert (statuses(run), machine.ledger) == ({"a": DONE, "b": DONE}, ["a", DONE])
     assert last_task(run, "a") in run["outputErrors"]["said"]
+    supplied = ("--as", "applied", "--result", '{"stdout": "given"}')
+    machine.melra("resolve", last_task(run, "a"), *supplied)
+    assert machine.resume(run_id)["outputs"] == {"said": "given"}

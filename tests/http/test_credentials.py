@@ -55,6 +55,7 @@ def test_a_file_is_read_afresh_and_is_out_of_operations_reach(machine, provider)
     assert sent_with(provider) == ["Bearer first-value", "Bearer second-value"]
     for request in (file("read", "key"), file("delete", "key"), command("cat", "key")):
         machine.task(request, "--yes", exit=4)
+    assert machine.task(command("git", "diff"), exit=3)["task"]["status"] == "awaiting_approval"
 
 
 @pytest.mark.parametrize(

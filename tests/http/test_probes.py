@@ -184,3 +184,18 @@ def test_a_python_body_is_parked_by_a_lost_reply_and_never_sends_again(machine, 
             with pytest.raises(melra.RecoveryRequired):
                 engine.run(pay, url, run_id="lost")
     assert provider.count("POST") == 2
+
+
+@pytest.mark.parametrize(("before", "ends"), [(PAID, "failed"), (OPEN, "verified_success")])
+def test_a_refusal_stands_unless_the_probe_has_come_true_since(machine, provider, before, ends):
+    sent = post(provider.on("POST /", reply(403)), probe(provider.on("GET /", before, PAID)))
+    assert machine.task(sent, "--yes", exit=0 if before is OPEN else 2)["task"]["status"] == ends
+
+
+def test_a_5xx_that_only_part_of_its_evidence_accepts_is_doubt(machine, provider):
+    url = provider.on("POST /", reply(500, {"id": "m1"}))
+    sent = post(url, equals("json.id", "m1"), probe(provider.on("GET /", OPEN, OPEN, PAID)))
+    task = machine.task(sent, "--yes", exit=2)["task"]
+    assert task["status"] == "recovery_required"
+    assert look_again(machine, task, 0)["task"]["status"] == "verified_success"
+    assert provider.count("POST") == 1

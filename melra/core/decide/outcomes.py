@@ -49,6 +49,12 @@ def _verdict(task: Task, report: cmd.ReportEvidence, now: int) -> ev.Event:
         status, error = TaskStatus.VERIFIED_SUCCESS, None
     elif report.refusal:
         status, error = TaskStatus.FAILED, report.refusal
+    elif report.doubt and not task.is_read:
+        return park(
+            task,
+            replace(report.doubt, message=f"{report.doubt.message}; {summarise(unmet)}"),
+            evidence,
+        )
     elif task.is_read or not all(item.inconclusive for item in unmet):
         status, error = TaskStatus.PARTIAL, Fault("evidence_not_met", summarise(unmet))
     else:

@@ -7,7 +7,7 @@ from melra.core import events as ev
 from melra.core.decide.runs import refuse_if_ended
 from melra.core.decide.settling import end_without_effect, park, settle
 from melra.core.machines.node import NodeStatus
-from melra.core.machines.run import RunStatus
+from melra.core.machines.run import COMPLETE, RunStatus
 from melra.core.machines.task import UNSUCCESSFUL, TaskStatus
 from melra.core.state import State, Task
 from melra.core.values import Cause, Evidence, Fault, Strength
@@ -102,8 +102,10 @@ def _refuse_unless_resolvable(state: State, task: Task) -> None:
 
 
 def _is_stuck(state: State) -> bool:
-    # A result may be supplied only to a run that has stopped for want of it.
+    # A result may be supplied only to a run that has stopped for want of it, or to its outputs.
     run = state.run
+    if run and run.status in COMPLETE:
+        return run.created.outputs is not None
     return run is not None and (
         run.bug is not None or run.count((NodeStatus.RECOVERY_REQUIRED,)) > 0
     )

@@ -118,6 +118,9 @@ def _only_reads(operation: TerminalOperation, workspace: Workspace) -> bool:
     paths = [workspace.resolve(str(Path(operation.cwd or ".", path))) for path in named]
     if operation.action != "run" or operation.env:
         return False
+    shows_contents = command == "git" and args[:1] != ("status",)
+    if shows_contents and any(each.is_relative_to(workspace.root) for each in workspace.secrets):
+        return False
     if readonly.descends(command, args):
         # Git, given no path, keeps to the files that it tracks.
         searched = paths or ([] if command == "git" else [cwd])
