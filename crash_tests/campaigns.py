@@ -18,7 +18,7 @@ class Campaign(NamedTuple):
 
 CAMPAIGNS = {
     "kills": Campaign(kills.campaign, 100, 1_500, divisible=False),
-    "disk errors": Campaign(power.disk_error_campaign, 200, 6_000, divisible=False),
+    "disk errors": Campaign(power.disk_error_campaign, 200, 14_000, divisible=False),
     "power cuts": Campaign(power.campaign, 400, 10_000),
     "histories": Campaign(simulation.campaign, 3_000, 100_000),
     "races": Campaign(races.campaign, 10, 200),
