@@ -214,3 +214,11 @@ def test_a_retry_tests_a_condition_that_was_parked_when_the_run_failed():
     rig.do(cmd.Reject(rig.task("other").id, "tester"))
     rig.do(cmd.Retry("tester"))
     assert (rig.status, rig.nodes["if"]) == ("running", "ready")
+
+
+def test_a_lost_result_is_still_taken_after_other_doubt_has_been_resolved():
+    rig = parked_on_a_lost_result(op("other"))
+    rig.find("other", cmd.Unknown("nothing shows it"))
+    rig.resolve("other", "applied")
+    rig.do(cmd.Resolve(rig.task("pay").id, cmd.Resolution.APPLIED, "tester", result=b"{}"))
+    assert rig.task("pay").result == b"{}"

@@ -7,7 +7,7 @@ from melra.core import events as ev
 from melra.core.decide.runs import refuse_if_ended
 from melra.core.decide.settling import end_without_effect, park, settle
 from melra.core.machines.node import NodeStatus
-from melra.core.machines.run import COMPLETE, RunStatus
+from melra.core.machines.run import RunStatus
 from melra.core.machines.task import UNSUCCESSFUL, TaskStatus
 from melra.core.state import State, Task
 from melra.core.values import Cause, Evidence, Fault, Strength
@@ -43,7 +43,7 @@ def report_finding(state: State, command: cmd.ReportFinding, now: int) -> list[e
 def resolve(state: State, command: cmd.Resolve, now: int) -> list[ev.Event]:
     task = state.task(command.task_id)
     supplies_result = command.resolution is cmd.Resolution.APPLIED and command.result is not None
-    if not (supplies_result and has_lost_its_result(task) and _is_stuck(state)):
+    if not (supplies_result and has_lost_its_result(task) and _takes_a_result(state, task)):
         _refuse_unless_resolvable(state, task)
     word = f"{command.by} resolved it as {command.resolution}"
     word += f": {command.reason}" if command.reason else ""
@@ -101,11 +101,12 @@ def _refuse_unless_resolvable(state: State, task: Task) -> None:
         )
 
 
-def _is_stuck(state: State) -> bool:
-    # A result may be supplied only to a run that has stopped for want of it, or to its outputs.
+def _takes_a_result(state: State, task: Task) -> bool:
+    """Never if the run may have acted on another value in its place."""
     run = state.run
-    if run and run.status in COMPLETE:
-        return run.created.outputs is not None
-    return run is not None and (
-        run.bug is not None or run.count((NodeStatus.RECOVERY_REQUIRED,)) > 0
-    )
+    if run is None:
+        return False
+    if task.result is None and not run.is_program:
+        # In a definition, whatever reads a lost result waits for it.
+        return True
+    return run.bug is not None or run.count((NodeStatus.RECOVERY_REQUIRED,)) > 0
