@@ -9,7 +9,7 @@ from crash_tests import campaigns, report
 
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(list(campaigns.CAMPAIGNS)))
-@click.option("--long", is_flag=True, help="The full sizes, which take about 20 minutes on 2 cores.")
+@click.option("--long", is_flag=True, help="The full sizes: under an hour on 2 cores.")
 @click.option("--seed", default=1, show_default=True)
 @click.option("--jobs", type=click.IntRange(1), default=os.cpu_count(), help="Worker processes.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON too; the table goes to stderr.")
