@@ -77,6 +77,10 @@ class Adapter(ABC, Generic[Op]):
     def perform(self, operation: Op, workspace: Workspace, attempt: Attempt) -> Result:
         """Carries it out. A change calls `attempt.begin()` just before its point of no return."""
 
+    def for_one_operation(self) -> "Adapter[Op]":
+        """What it gives is asked about a single operation, and may keep what it works out."""
+        return self
+
     def refusal(self, operation: Op) -> Fault | None:
         """Why this engine could never carry it out, whatever the policy."""
         return None

@@ -13,13 +13,12 @@ from melra.core.values import Baseline, Classification, Effect, Fault, Ruling
 from melra.effects.adapter import NOTHING_SEEN
 from melra.effects.attempt import Attempt
 from melra.engine import clock
-from melra.engine.committer import Proposal
+from melra.engine.committer import OpenReader, Proposal
 from melra.engine.owner import Owner
 from melra.engine.subject import Subject
 from melra.errors import MelraError, Refused
 from melra.evidence.predicates import ResourceMatches
 from melra.log.projections import target_label
-from melra.log.store import Reader
 from melra.loops import in_thread
 from melra.policy.breaker import open_circuit
 
@@ -76,11 +75,11 @@ def admit(
             attempt = owner.traces.open(task_id)
         attempt.keys = start.keys
 
-    def commands(reader: Reader) -> list[cmd.Command]:
+    def commands(reader: OpenReader) -> list[cmd.Command]:
         if owner.runtime.policies.current() is not subject.policy:
             return []
         # Another process may have used up the grant since, so the commit asks again.
-        current = subject.assess(case, reader) if assessment.decision.grant else assessment
+        current = subject.assess(case, reader()) if assessment.decision.grant else assessment
         steps = [*first]
         if start.task_id is None:
             resolved = None if subject.stored == start.request else subject.stored
@@ -139,9 +138,9 @@ def _take_baseline(subject: Subject) -> Baseline:
     return Baseline(position, held, json.encode(survey.notes), tuple(dict.fromkeys(touches)))
 
 
-def _open_circuit(subject: Subject, operation: Classification, reader: Reader) -> Fault | None:
+def _open_circuit(subject: Subject, operation: Classification, reader: OpenReader) -> Fault | None:
     if not operation.trips_breaker:
         return None
     breaker, target = subject.policy.circuit_breaker, operation.target
     label = target_label(subject.journal.keys, str(subject.workspace.root), target)
-    return open_circuit(breaker, target, reader.trials(label, breaker.threshold), clock.now())
+    return open_circuit(breaker, target, reader().trials(label, breaker.threshold), clock.now())

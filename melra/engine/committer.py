@@ -16,9 +16,12 @@ from melra.engine import clock
 from melra.engine.boundaries import Boundary, Observer, commit_crossing
 from melra.engine.gathering import Gathering
 from melra.errors import MelraError, OwnedElsewhere, StoreError
+from melra.log.appender import Appender
 from melra.log.journal import Journal
-from melra.log.store import Reader, Writer
+from melra.log.store import Reader
 from melra.log.stream import Stream
+
+OpenReader = Callable[[], Reader]
 
 
 class Proposal(Struct, eq=False):
@@ -29,7 +32,7 @@ class Proposal(Struct, eq=False):
     """
 
     stream: Stream
-    commands: Iterable[Command] | Callable[[Reader], Iterable[Command]]
+    commands: Iterable[Command] | Callable[[OpenReader], Iterable[Command]]
     synced: bool
     epoch: int | None = None  # an owner's; None for what anyone may append
     is_last: bool = False  # its thread has no more to commit, so nobody should wait for it
@@ -69,8 +72,10 @@ class Committer:
         synced = any(each.synced for each in batch)
         try:
             with self._journal.write(synced=synced) as writer:
+                appender = Appender(writer)
                 for proposal in batch:
-                    _apply(writer, proposal)
+                    _apply(appender, proposal)
+                appender.flush()
                 self._cross(Boundary.BEFORE_COMMIT, batch)
         except BaseException as error:
             # The commit may or may not be on disk. Nobody acts on it, and every state reloads.
@@ -96,16 +101,17 @@ def _cut_short() -> StoreError:
     return StoreError("store_unavailable", "a shared commit was interrupted; resume")
 
 
-def _apply(writer: Writer, proposal: Proposal) -> None:
+def _apply(appender: Appender, proposal: Proposal) -> None:
     stream, loaded = proposal.stream, None
     try:
-        stream.catch_up(writer)
+        appender.turn_to(stream)
         if stream.damage:
             raise stream.damage
         loaded = stream.state.sequence
         if proposal.epoch is not None:
             refuse_unless_owner(stream, proposal.epoch)
-        commands = proposal.commands(writer) if callable(proposal.commands) else proposal.commands
+        if callable(commands := proposal.commands):
+            commands = commands(appender.reader)
         proposal.records, proposal.state = step(stream.state, commands, clock.now()), stream.state
     except MelraError as error:
         if isinstance(error, StoreError) and error.code != "log_damaged":
@@ -113,11 +119,9 @@ def _apply(writer: Writer, proposal: Proposal) -> None:
         # One proposal's refusal must not cost the others their commit.
         proposal.error = error
         if loaded is not None and stream.state.sequence != loaded:
-            stream.forget()
-            stream.catch_up(writer)
-        return
-    if proposal.records:
-        stream.append(writer, proposal.records)
+            appender.rewind()
+    else:
+        appender.add(proposal.records)
 
 
 def refuse_unless_owner(stream: Stream, epoch: int) -> None:

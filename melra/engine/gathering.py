@@ -83,17 +83,23 @@ class Gathering(Generic[T]):
 
     def _serve_all(self) -> None:
         places = [self._places.popleft() for _ in range(len(self._places))]
-        self._recent.append(threads := {place.thread for place in places})
-        for gone in (place.thread for place in places if not place.will_return):
-            for batch in self._recent:
-                batch.discard(gone)
-        self._expected = threads.union(*self._recent)
+        self._expect_again(places)
         try:
             self._serve([place.item for place in places])
         finally:
             for place in places:
                 place.is_served = True
-            self._to_wake.extend(places)
+                if place.sleep:
+                    self._to_wake.append(place)
+
+    def _expect_again(self, places: list[_Place[T]]) -> None:
+        self._recent.append(threads := set())
+        for place in places:
+            threads.add(place.thread)
+            if not place.will_return:
+                for batch in self._recent:
+                    batch.discard(place.thread)
+        self._expected = threads.union(*self._recent)
 
     def _wake_next(self) -> None:
         """Each wakes one more as it leaves. Woken together, they would only fight for the GIL."""

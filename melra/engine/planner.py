@@ -1,6 +1,7 @@
 """Planning: checking a request or a program, and giving it a stream. Nothing executes."""
 
 import re
+from functools import lru_cache
 from typing import Any
 from uuid import UUID, uuid4, uuid5
 
@@ -73,6 +74,7 @@ def plan_task(runtime: Runtime, raw: Any, source: str) -> Stream:
     return stream
 
 
+@lru_cache(maxsize=256)
 def definition_id_of(name: str) -> str:
     return str(uuid5(_DEFINITIONS, name))
 

@@ -39,7 +39,7 @@ class Subject(Struct, frozen=True):
         stored = request if isinstance(request, bytes) else encode_request(request)
         request = decode_request(request) if isinstance(request, bytes) else request
         witness = Witness.of(runtime, root, str(request.actor.principal))
-        adapter = runtime.adapters[request.operation.kind]
+        adapter = runtime.adapters[request.operation.kind].for_one_operation()
         return cls(request, stored, adapter, witness, runtime.journal)
 
     @property

@@ -49,6 +49,16 @@ class PythonAdapter(Adapter[PythonOperation]):
         super().__init__(long_lived=True)
         self._find = find
 
+    def for_one_operation(self) -> "PythonAdapter":
+        found: list[Callee] = []
+
+        def find_once(operation: PythonOperation) -> Callee:
+            if not found:
+                found.append(self._find(operation))
+            return found[0]
+
+        return PythonAdapter(find_once)
+
     def refusal(self, operation: PythonOperation) -> Fault | None:
         try:
             self._find(operation)

@@ -16,6 +16,8 @@ from melra.log.sqlite.writes import Queries
 
 # Long enough for the kernel to free a killed owner's lock.
 _OWNER_WAIT_SECONDS = 0.05
+# A step changes a little of a dozen pages, and each of them is written whole.
+_PAGE_BYTES = 2048
 
 
 class SqliteStore:
@@ -35,6 +37,7 @@ class SqliteStore:
     def blank(cls, path: Path | None) -> "SqliteStore":
         """A new store in an empty file, or in memory. Whoever publishes the file syncs it."""
         store = cls(path)
+        store._queries.run(f"PRAGMA page_size = {_PAGE_BYTES}")
         store._queries.run("PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF")
         store._queries.run(f"BEGIN; {schema.EVENTS} {schema.DERIVED} COMMIT")
         store._synced = False

@@ -1,0 +1,47 @@
+"""Appending within one transaction. Neighbouring appends to a stream are stored as one."""
+
+from melra.core.events import Record
+from melra.core.evolve import evolve
+from melra.log.store import Reader, Writer
+from melra.log.stream import Stream
+
+
+class Appender:
+    __slots__ = ("_held", "_stream", "_writer")
+
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+        self._stream: Stream | None = None
+        self._held: list[Record] = []
+
+    def turn_to(self, stream: Stream) -> None:
+        """Brings its state up to date, for records that are to follow."""
+        if stream is not self._stream:
+            self.flush()
+            self._stream = None
+            stream.catch_up(self._writer)
+            self._stream = stream
+
+    def add(self, records: list[Record]) -> None:
+        self._held += records
+
+    def reader(self) -> Reader:
+        """It sees all that has been added."""
+        self.flush()
+        return self._writer
+
+    def rewind(self) -> None:
+        """Rids the stream's state of events that were applied to it and never added."""
+        stream = self._stream
+        assert stream is not None
+        stream.forget()
+        stream.catch_up(self._writer)
+        if stream.damage and self._held:
+            raise stream.damage
+        for record in self._held:
+            evolve(stream.state, record.event, record.at)
+
+    def flush(self) -> None:
+        if self._held and self._stream:
+            self._stream.append(self._writer, self._held)
+            self._held = []
