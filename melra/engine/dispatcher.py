@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from melra.core import commands as cmd
 from melra.core.due import Check, Reconcile, Verify, examination
+from melra.core.events import TaskSettled
 from melra.core.values import Fault
 from melra.effects.adapter import NoResult, UnstorableResult
 from melra.effects.attempt import Attempt
@@ -58,15 +59,17 @@ def conclude(owner: Owner, admission: Admission, outcome: Outcome) -> None:
     # For as long as it runs on, its trace is locked, and nobody can call it not applied.
     lingering = owner.traces.reopen(attempt.task_id) if late else None
     try:
-        _record(owner, admission, attempt, outcome)
+        is_settled = _record(owner, admission, attempt, outcome)
     finally:
         attempt.close()
         if late and lingering:
             late.add_done_callback(partial(_record_late, owner, admission, lingering))
-    examine(owner, attempt.task_id, admission.subject)
+    if not is_settled:
+        examine(owner, attempt.task_id, admission.subject)
 
 
-def _record(owner: Owner, admission: Admission, attempt: Attempt, outcome: Outcome) -> None:
+def _record(owner: Owner, admission: Admission, attempt: Attempt, outcome: Outcome) -> bool:
+    """Says whether that has settled the task."""
     subject, report = admission.subject, _report(attempt, outcome)
     # Looking at the world takes time, so the result goes into the log before that.
     looks = admission.classification.checks_end_state or observes_world(
@@ -79,9 +82,10 @@ def _record(owner: Owner, admission: Admission, attempt: Attempt, outcome: Outco
     if isinstance(report, cmd.ReportResult):
         # The trace of an attempt that has run to its end has nothing left to prove.
         attempt.discard()
-    (owner.commit if admission.is_repeatable else owner.testify)(report)
+    records = (owner.commit if admission.is_repeatable else owner.testify)(report)
     if isinstance(report, cmd.ReportFailure) and report.no_effect:
         attempt.discard()
+    return bool(records) and isinstance(records[0].event, TaskSettled)
 
 
 def _record_late(

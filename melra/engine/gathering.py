@@ -21,13 +21,13 @@ _BATCHES_REMEMBERED = 3
 
 
 class _Place(Generic[T]):
-    __slots__ = ("is_served", "item", "sleep", "thread", "will_return")
+    __slots__ = ("is_served", "is_taken", "item", "sleep", "thread", "will_return")
 
     def __init__(self, item: T, will_return: bool) -> None:
         self.item = item
         self.will_return = will_return
         self.thread = threading.get_ident()
-        self.is_served = False
+        self.is_taken = self.is_served = False
         self.sleep: threading.Lock | None = None  # held for as long as its thread should wait
 
 
@@ -68,18 +68,26 @@ class Gathering(Generic[T]):
         try:
             if place.is_served:
                 return
-            if waiting > 1:
-                sleep.acquire(timeout=_PATIENCE_SECONDS)
+            if waiting == 1 and self._wait_as_first(place, sleep):
                 return
-            for _ in range(_MOST_PAUSES):
-                # Those who are still to be woken will be here soon.
-                coming = min(len(self._to_wake) // 4, _MOST_PAUSES)
-                was_woken = sleep.acquire(timeout=_PAUSE_SECONDS * (1 + coming))
-                if was_woken or len(self._places) <= waiting:
-                    return
-                waiting = len(self._places)
+            if waiting > 1 or place.is_taken:
+                # To queue for the lock instead would start a convoy behind it.
+                sleep.acquire(timeout=_PATIENCE_SECONDS)
         finally:
             place.sleep = None
+
+    def _wait_as_first(self, place: _Place[T], sleep: threading.Lock) -> bool:
+        """Says whether it was woken."""
+        waiting = 1
+        for _ in range(_MOST_PAUSES):
+            # Those who are still to be woken will be here soon.
+            coming = min(len(self._to_wake) // 4, _MOST_PAUSES)
+            if sleep.acquire(timeout=_PAUSE_SECONDS * (1 + coming)):
+                return True
+            if len(self._places) <= waiting:
+                break
+            waiting = len(self._places)
+        return False
 
     def _serve_all(self) -> None:
         places = [self._places.popleft() for _ in range(len(self._places))]
@@ -95,6 +103,7 @@ class Gathering(Generic[T]):
     def _expect_again(self, places: list[_Place[T]]) -> None:
         self._recent.append(threads := set())
         for place in places:
+            place.is_taken = True
             threads.add(place.thread)
             if not place.will_return:
                 for batch in self._recent:

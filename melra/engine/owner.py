@@ -76,9 +76,9 @@ class Owner:
         )
         return self.runtime.committer.commit(proposal)
 
-    def testify(self, *commands: Command) -> None:
+    def testify(self, *commands: Command) -> list[Record]:
         """Commits a change's outcome even if the stream has a new owner, who is in doubt of it."""
-        self.runtime.committer.commit(Proposal(self.stream, commands, synced=False))
+        return self.runtime.committer.commit(Proposal(self.stream, commands, synced=False))
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,9 +108,8 @@ def owning(runtime: Runtime, stream: Stream, *, stepwise: bool = True) -> Iterat
     if lock is None:
         raise _owned_elsewhere(stream)
     try:
-        claimed = runtime.committer.commit(Proposal(stream, [Claim(stepwise)], synced=False))[
-            0
-        ].event
+        claim = Proposal(stream, [Claim(stepwise)], synced=False)
+        claimed = runtime.committer.commit(claim)[0].event
         assert isinstance(claimed, OwnerChanged)
         workspace = stream.state.the_origin().workspace
         owner = Owner(runtime, stream, claimed.epoch, workspace, traces_of(runtime, stream))

@@ -50,6 +50,10 @@ class Replay:
             self.recorded_unfinished = state.nodes.keys() - self.finished.keys()
             self.unmatched = _mutations_by_scope(state)
 
+    def was_recorded(self, node_id: str) -> bool:
+        """Before this pass began."""
+        return node_id in self.finished or node_id in self.recorded_unfinished
+
     def must_stop(self, state: State) -> bool:
         """Whether nothing more may start."""
         run = state.the_run()

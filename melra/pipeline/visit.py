@@ -132,16 +132,23 @@ class Visit(ABC):
         return move
 
     def advance(self) -> Move:
-        while True:
-            with self.owner.state() as state:
-                node = state.nodes.get(self.id)
-                self._compare(node)
-                if node and node.status in FINISHED:
-                    # `workflow advance` takes a program on by one call.
-                    self.replay.over |= self.replay.options.wave is not None
-                    return Finished(state, node)
-            if move := self.work():
-                return move
+        while not (move := self._finished() or self.work()):
+            pass
+        return move
+
+    def _finished(self) -> Finished | None:
+        if not self._compared and not self.replay.was_recorded(self.id):
+            # Only this visit can add its node, so a first look needs no lock.
+            self._compare(None)
+            return None
+        with self.owner.state() as state:
+            node = state.nodes.get(self.id)
+            self._compare(node)
+            if node is None or node.status not in FINISHED:
+                return None
+        # `workflow advance` takes a program on by one call.
+        self.replay.over |= self.replay.options.wave is not None
+        return Finished(state, node)
 
     def guarded(self, blocking: Callable[[], T]) -> T:
         """The engine's own troubles, and Ctrl-C, are not for the body to catch."""
