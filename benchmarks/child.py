@@ -31,6 +31,19 @@ def timed(contender, shape, way, size, sync_delay_seconds=0):
     return {"seconds": seconds, "megabytes": _peak_megabytes(), "warm_megabytes": warm_megabytes}
 
 
+def staged(shape, size):
+    from benchmarks.stopwatch import seconds_by_stage
+
+    with _load("ours").WAYS[shape]["mutations"]() as work:
+        work(WARM_UP_SIZE)
+        with seconds_by_stage() as stages:
+            began = time.process_time()
+            result, seconds = _between_marks(work, size)
+            busy = time.process_time() - began
+    check_result(shape, size, result)
+    return {"seconds": seconds, "busy": busy, "stages": stages}
+
+
 def first_step(contender, way):
     with _load(contender).WAYS["chain"][way]() as work:
         check_result("chain", 1, work(1))

@@ -49,6 +49,13 @@ def test_a_measurement_does_its_work_in_a_store_of_its_own(bench, contender, sha
     assert not folder.exists()
 
 
+@pytest.mark.parametrize("shape", ["chain", "fan_out"])
+def test_every_stage_of_the_profile_is_one_that_a_step_still_passes(bench, shape):
+    found = bench.measure("staged", shape=shape, size=4)
+    assert all(found["stages"].values())
+    assert sum(found["stages"].values()) < found["busy"]
+
+
 def test_a_killed_pipeline_with_a_check_completes_with_no_duplicate(bench):
     trial = crashes.kill_and_recover(bench, 0.015, length=8, contender="ours", kind="checked")
     assert (trial.duplicates, trial.completed) == (0, True)

@@ -1,0 +1,35 @@
+"""Where a mutation's time goes, in each shape. It has no limits.
+
+Stages are in processor time, over all threads. Timing them adds a little to the total.
+"""
+
+from benchmarks.bench import run_tool
+from benchmarks.report import median_of, print_table
+from benchmarks.work import SHAPES
+
+
+def measure(bench, shape):
+    size = bench.size_of(shape)
+    found = bench.measure("staged", shape=shape, size=size)
+    seconds = {
+        **found["stages"],
+        "The rest of the engine, and threads": found["busy"] - sum(found["stages"].values()),
+        "Processor time": found["busy"],
+        "Time on the clock": found["seconds"],
+    }
+    return {name: 1e6 * each / (size * SHAPES[shape].steps_each) for name, each in seconds.items()}
+
+
+def report(bench):
+    samples = bench.interleaved(SHAPES, lambda shape: measure(bench, shape))
+    rows = [
+        [stage, *(round(median_of(found, stage)) for found in samples.values())]
+        for stage in samples["chain"][0]
+    ]
+    header = ["Stage", *map(bench.title_of, SHAPES)]
+    print_table(f"Stages, in µs/step: median of {bench.rounds}", header, rows)
+    return True
+
+
+if __name__ == "__main__":
+    run_tool(__doc__, report, rounds=5)
