@@ -12,6 +12,7 @@ from tests.support.documents import definition, info, node, typed
 from tests.support.machine import until
 
 # For `--app`. The ledger is the one that `effect` writes to.
+# A worker in this process must lack this code, so no other test may declare these workflows' names.
 APP = """\
 import os, time
 import melra
@@ -29,7 +30,7 @@ def worked_flow(first: str) -> None:
     land("last")
 
 @melra.workflow
-def buggy() -> None:
+def worked_bug() -> None:
     melra.ask("Go on?", name="go")
     land("before-the-bug")
     raise KeyError("a bug")

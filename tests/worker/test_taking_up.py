@@ -130,7 +130,7 @@ def test_it_leaves_what_was_planned_stepped_or_halted(machine):
 
 
 def test_a_run_that_a_bug_suspends_is_left_so(machine):
-    machine.melra("workflow", "run", "app.py:buggy", "--id", "bug", exit=4, cwd=machine.work)
+    machine.melra("workflow", "run", "app.py:worked_bug", "--id", "bug", exit=4, cwd=machine.work)
     worker = machine.worker_process("--app", "app.py")
     machine.answer("bug")
     machine.reaches("bug", "suspended")
