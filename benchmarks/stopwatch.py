@@ -1,4 +1,4 @@
-"""Processor time by stage, summed over all threads. It wraps the engine's functions from outside."""
+"""Processor time by stage, summed over all threads. It wraps the engine from outside."""
 
 import threading
 import time

@@ -95,7 +95,9 @@ def test_a_command_that_has_just_replied_gets_to_drive_the_run(machine, monkeypa
 
 
 def test_a_run_that_it_cannot_drive_is_never_locked(machine, monkeypatch, impatient):
-    machine.melra("workflow", "run", "app.py:worked_bug", "--id", "theirs", exit=4, cwd=machine.work)
+    machine.melra(
+        "workflow", "run", "app.py:worked_bug", "--id", "theirs", exit=4, cwd=machine.work
+    )
     machine.answer("theirs")
     locked, own = [], Journal.own
     monkeypatch.setattr(
