@@ -2,7 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint format generate bench bench-peers bench-crashes bench-size crash crash-long clean
+.PHONY: demo test lint format generate crash crash-long clean
+.PHONY: bench bench-peers bench-crashes bench-size bench-upkeep
 
 demo: $(INSTALLED)
 	@$(BIN)/python workflows/demo.py
@@ -36,8 +37,10 @@ bench-crashes: $(INSTALLED)
 	@$(BIN)/python -m benchmarks.crashes $(BENCH_ARGS)
 
 bench-size: $(INSTALLED)
-	@$(BIN)/python -m benchmarks.size $(BENCH_ARGS); status=$$?; \
-	$(BIN)/python benchmarks/upkeep_size.py $(UPKEEP_ARGS) && exit $$status
+	@$(BIN)/python -m benchmarks.size $(BENCH_ARGS)
+
+bench-upkeep: $(INSTALLED)
+	@$(BIN)/python -m benchmarks.upkeep $(BENCH_ARGS)
 
 crash: $(INSTALLED)
 	@$(BIN)/python -m crash_tests $(CRASH_ARGS)

@@ -24,6 +24,11 @@ def at_most(what, measured, bound):
     return Limit(what, measured, bound)
 
 
+def slowdown(short, long):
+    """A time with start-up taken out can be lost in the noise, and then proves nothing."""
+    return long / short if min(short, long) > 0 else float("inf")
+
+
 def figure(number):
     return f"{number:,.0f}" if number >= 100 or isinstance(number, int) else f"{number:.2f}"
 

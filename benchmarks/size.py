@@ -10,7 +10,7 @@ from itertools import product
 
 from benchmarks import documents
 from benchmarks.bench import melra, run, run_tool, stored_bytes
-from benchmarks.report import at_most, median_of, print_limits, print_table
+from benchmarks.report import at_most, median_of, print_limits, print_table, slowdown
 from benchmarks.work import SHAPES
 
 STEPS = {"chain": 100_000, "fan_out": 50_000}
@@ -71,8 +71,7 @@ def definition_rows(bench):
 
 def limits_of(rows, max_megabytes):
     for name, short, long, megabytes, *_ in rows:
-        slowdown = long / short if min(short, long) > 0 else float("inf")  # Lost in the noise.
-        yield at_most(f"{name}, ratio of time/step", slowdown, MAX_SLOWDOWN)
+        yield at_most(f"{name}, ratio of time/step", slowdown(short, long), MAX_SLOWDOWN)
         yield at_most(f"{name}, peak MB", megabytes, max_megabytes)
 
 
