@@ -13,6 +13,7 @@ from melra.api.run import Run
 from melra.api.views.events import event_view
 from melra.core import commands as cmd
 from melra.core.machines.run import ENDED, RunStatus
+from melra.core.values import is_text
 from melra.errors import LogDamaged, UsageError
 from melra.evidence.redaction import scrub
 from melra.log.stream import Stream
@@ -193,11 +194,13 @@ class Engine:
             return [event_view(stream.state, record) for record in stream.records(reader)]
 
     def approve(self, task_id: str, *, by: str | None = None, reason: str | None = None) -> None:
+        _require_text(reason=reason)
         runtime = self._host.runtime
         tasks.approve(runtime, open_task(runtime, task_id), task_id, self._who(by), reason)
 
     def reject(self, task_id: str, *, by: str | None = None, reason: str | None = None) -> None:
         """The body gets `Rejected` from that call."""
+        _require_text(reason=reason)
         runtime = self._host.runtime
         tasks.reject(runtime, open_task(runtime, task_id), task_id, self._who(by), reason)
 
@@ -211,6 +214,7 @@ class Engine:
         reason: str | None = None,
     ) -> None:
         """An early answer is kept, an equal repeat does nothing, and another is a `Conflict`."""
+        _require_text(name=name, reason=reason)
         runtime, reply = self._host.runtime, reply_of(value, f"the answer to {name}")
         answer = cmd.Answer(name, reply, self._who(by), reason and scrub(reason))
         runtime.committer.append(open_run(runtime, run_id), answer)
@@ -226,6 +230,7 @@ class Engine:
         """Settles doubt on your word."""
         if not isinstance(outcome, Applied | NotApplied):
             raise invalid("the outcome must be melra.Applied(value) or melra.NotApplied()")
+        _require_text(reason=reason)
         runtime, what = self._host.runtime, f"the result for task {task_id}"
         stream, resolution, result = open_task(runtime, task_id), cmd.Resolution.APPLIED, None
         if isinstance(outcome, NotApplied):
@@ -250,3 +255,9 @@ class Engine:
         if by is not None and not (isinstance(by, str) and by and by.isprintable()):
             raise UsageError("option_invalid", "by= must be a name, as printable text")
         return by or self._host.operator
+
+
+def _require_text(**arguments: str | None) -> None:
+    for name, value in arguments.items():
+        if value is not None and not is_text(value):
+            raise invalid(f"{name}= must be Unicode text, not {value!a:.80}")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 from shlex import quote
 
+from melra.core.values import is_text
 from melra.engine.runtime import Runtime
 from melra.errors import NotFound
 from melra.log.store import Reader, StreamKind, StreamRow, TaskRow
@@ -17,6 +18,8 @@ _MAX_MATCHES = 500
 
 
 def open_run(runtime: Runtime, run_id: str) -> Stream:
+    if not is_text(run_id):
+        raise no_such_run(run_id)
     stream = runtime.journal.stream(run_id)
     if stream.state.run is None:
         stream.state.refuse_if_pruned()
@@ -39,6 +42,8 @@ def has_run(runtime: Runtime, run_id: str) -> bool:
 
 def open_task(runtime: Runtime, task_id: str) -> Stream:
     """The stream that holds the task: its run's, or its own."""
+    if not is_text(task_id):
+        raise _no_such_task(task_id)
     with runtime.journal.read() as reader:
         row = reader.task(task_id)
     stream = runtime.journal.stream(row.stream if row else task_id)
@@ -49,12 +54,16 @@ def open_task(runtime: Runtime, task_id: str) -> Stream:
         if stream.state.run and not row:
             message = f"that is a run; `melra workflow inspect {quote(task_id)}` shows its tasks"
             raise NotFound("task_not_found", message)
-        raise NotFound("task_not_found", f"no task is {task_id!r}; `melra tasks` lists them")
+        raise _no_such_task(task_id)
     return stream
 
 
 def no_such_run(run_id: str) -> NotFound:
     return NotFound("workflow_not_found", f"no run is {run_id!r}; `melra workflow list` lists them")
+
+
+def _no_such_task(task_id: str) -> NotFound:
+    return NotFound("task_not_found", f"no task is {task_id!r}; `melra tasks` lists them")
 
 
 def expand(runtime: Runtime, kind: StreamKind, prefix: str) -> str:

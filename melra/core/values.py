@@ -1,10 +1,13 @@
 """The small immutable values that events, commands and state share."""
 
+import re
 from enum import StrEnum
 from hashlib import blake2b
 from typing import dataclass_transform
 
 from msgspec import Struct
+
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 @dataclass_transform(frozen_default=True)
@@ -215,6 +218,11 @@ class Observation(Value):
 
     shown: bytes = b"{}"
     hidden: tuple[str, ...] = ()
+
+
+def is_text(value: object) -> bool:
+    """A `str` can hold half of a surrogate pair, which nothing can store."""
+    return isinstance(value, str) and (value.isascii() or _SURROGATE.search(value) is None)
 
 
 def derive_id(seed: str, label: str) -> str:

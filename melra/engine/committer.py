@@ -1,7 +1,7 @@
 """Turning commands into committed events. Whatever is ready together shares one commit.
 
-There is no writer thread. Callers queue their proposals and then take the journal's lock; whoever
-gets it commits all that is queued. A lone caller pays no hop, and a crowd pays one sync.
+There is no writer thread. Callers queue their proposals, and one of them commits for all: see
+`gathering`. A lone caller pays no hop, and a crowd pays one sync.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -15,7 +15,7 @@ from melra.core.step import step
 from melra.engine import clock
 from melra.engine.boundaries import Boundary, Observer, commit_crossing
 from melra.engine.gathering import Gathering
-from melra.errors import MelraError, OwnedElsewhere, StoreError
+from melra.errors import LogDamaged, OwnedElsewhere, StoreError
 from melra.log.appender import Appender
 from melra.log.journal import Journal
 from melra.log.store import Reader
@@ -102,26 +102,32 @@ def _cut_short() -> StoreError:
 
 
 def _apply(appender: Appender, proposal: Proposal) -> None:
-    stream, loaded = proposal.stream, None
+    """One proposal's fault must not cost the others their commit, and with it their outcomes."""
+    stream = proposal.stream
     try:
         appender.turn_to(stream)
         if stream.damage:
             raise stream.damage
-        loaded = stream.state.sequence
+    except LogDamaged as damage:
+        if appender.is_torn:
+            raise
+        proposal.error = damage
+        return
+    loaded = stream.state.sequence
+    try:
         if proposal.epoch is not None:
             refuse_unless_owner(stream, proposal.epoch)
         if callable(commands := proposal.commands):
             commands = commands(appender.reader)
-        proposal.records, proposal.state = step(stream.state, commands, clock.now()), stream.state
-    except MelraError as error:
-        if isinstance(error, StoreError) and error.code != "log_damaged":
+        appender.add(records := step(stream.state, commands, clock.now()))
+        proposal.records, proposal.state = records, stream.state
+    except Exception as error:
+        is_the_stores = isinstance(error, StoreError) and not isinstance(error, LogDamaged)
+        if is_the_stores or appender.is_torn:
             raise
-        # One proposal's refusal must not cost the others their commit.
         proposal.error = error
-        if loaded is not None and stream.state.sequence != loaded:
+        if stream.state.sequence != loaded:
             appender.rewind()
-    else:
-        appender.add(proposal.records)
 
 
 def refuse_unless_owner(stream: Stream, epoch: int) -> None:

@@ -2,17 +2,19 @@
 
 from melra.core.events import Record
 from melra.core.evolve import evolve
-from melra.log.store import Reader, Writer
+from melra.log.store import EventRow, Reader, Writer
 from melra.log.stream import Stream
 
 
 class Appender:
-    __slots__ = ("_held", "_stream", "_writer")
+    __slots__ = ("_held", "_rows", "_stream", "_writer", "is_torn")
 
     def __init__(self, writer: Writer) -> None:
         self._writer = writer
         self._stream: Stream | None = None
         self._held: list[Record] = []
+        self._rows: list[EventRow] = []
+        self.is_torn = False  # an append failed part of the way, so nothing may be committed
 
     def turn_to(self, stream: Stream) -> None:
         """Brings its state up to date, for records that are to follow."""
@@ -23,6 +25,9 @@ class Appender:
             self._stream = stream
 
     def add(self, records: list[Record]) -> None:
+        """Encodes them now, so that one which cannot be stored fails its own caller alone."""
+        assert self._stream is not None
+        self._rows += self._stream.encode(records, self._rows[-1] if self._rows else None)
         self._held += records
 
     def reader(self) -> Reader:
@@ -43,5 +48,6 @@ class Appender:
 
     def flush(self) -> None:
         if self._held and self._stream:
-            self._stream.append(self._writer, self._held)
-            self._held = []
+            self.is_torn = True
+            self._stream.store(self._writer, self._rows)
+            self._held, self._rows, self.is_torn = [], [], False

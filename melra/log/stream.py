@@ -65,14 +65,24 @@ class Stream:
 
     def append(self, writer: Writer, records: Sequence[ev.Record]) -> None:
         """Stores records that `state` has already been evolved by."""
+        self.store(writer, self.encode(records))
+
+    def encode(self, records: Sequence[ev.Record], after: EventRow | None = None) -> list[EventRow]:
+        """Rows that follow `after`, or else the last one stored. It changes nothing."""
         rows: list[EventRow] = []
-        task_ids: dict[str, None] = {}
+        previous_hash = after.hash if after else self._head_hash
         for record in records:
-            rows.append(row := codec.encode_event(self._keys, self.id, record, self._head_hash))
+            rows.append(row := codec.encode_event(self._keys, self.id, record, previous_hash))
+            previous_hash = row.hash
+        return rows
+
+    def store(self, writer: Writer, rows: list[EventRow]) -> None:
+        task_ids: dict[str, None] = {}
+        for row in rows:
             self._head_hash = row.hash
             if row.task:
                 task_ids[row.task] = None
-            self._snapshot_owed |= isinstance(record.event, ev.CheckpointSaved)
+            self._snapshot_owed |= row.type == ev.CheckpointSaved.type
         writer.append(rows)
         writer.project(project(self._keys, self.state, map(self.state.task, task_ids)))
         if self._snapshot_owed and self._has_outgrown_snapshot():

@@ -158,6 +158,25 @@ def test_an_equal_answer_does_nothing_and_a_different_one_is_a_conflict(either):
     either.answer("r", "size", "small")
 
 
+@pytest.mark.parametrize("bad", ["caf\udce9.csv", 7, b"bytes"])
+def test_what_is_not_text_is_refused_by_name_and_records_nothing(either, bad):
+    task = task_of(either.run(shop.approved, run_id="r"))
+    before = either.events("r")
+    for name, call in [
+        ("reason", lambda: either.approve(task, reason=bad)),
+        ("reason", lambda: either.reject(task, reason=bad)),
+        ("reason", lambda: either.resolve(task, melra.NotApplied(), reason=bad)),
+        ("reason", lambda: either.answer("r", "size", "small", reason=bad)),
+        ("name", lambda: either.answer("r", bad, "small")),
+    ]:
+        with pytest.raises(melra.UsageError, match=f"{name}= must be Unicode text"):
+            call()
+    for lookup in (either.get, either.resume, either.approve):
+        with pytest.raises(melra.MelraError, match="not_found"):
+            lookup(bad)
+    assert either.events("r") == before
+
+
 def test_an_early_answer_is_kept_and_does_not_satisfy_the_next_question(engine):
     @melra.workflow
     def flow():

@@ -3,6 +3,7 @@
 import itertools
 import resource
 from contextlib import contextmanager
+from unittest.mock import Mock
 
 import apsw
 import pytest
@@ -176,3 +177,57 @@ def test_a_refused_proposal_leaves_no_trace_and_costs_the_others_nothing(machine
     ]
     assert [machine.inspect(each)["status"] for each in (shared, other)] == ["suspended", "paused"]
     assert "workflow.cancelled" not in machine.event_types(shared)
+
+
+def test_a_proposal_that_cannot_be_stored_or_made_fails_alone(machine):
+    shared, other = (machine.plan(node("a", info())) for _ in range(2))
+    pause = cmd.Halt(RunStatus.PAUSED, "me")
+    with Runtime(Settings.from_environment(machine.env)) as runtime:
+        streams = {each: runtime.journal.stream(each) for each in (shared, other)}
+        proposals = [
+            Proposal(streams[shared], [pause], True),
+            Proposal(streams[shared], [cmd.Cancel("caf\udce9", False)], True),
+            Proposal(streams[shared], [cmd.Halt(RunStatus.SUSPENDED, "me")], True),
+            Proposal(streams[other], lambda _: 1 / 0, True),
+            Proposal(streams[other], [pause], True),
+        ]
+        runtime.committer.commit_together(proposals)
+    faults = [each.error and type(each.error) for each in proposals]
+    assert faults == [None, UnicodeEncodeError, None, ZeroDivisionError, None]
+    assert [machine.inspect(each)["status"] for each in (shared, other)] == ["suspended", "paused"]
+    assert machine.melra("log", "verify")["ok"]
+
+
+def test_an_append_that_fails_halfway_commits_nothing(machine, monkeypatch):
+    run_id = machine.plan(node("a", info()))
+    before = machine.event_types(run_id)
+    with Runtime(Settings.from_environment(machine.env)) as runtime:
+        stream = runtime.journal.stream(run_id)
+        proposals = [
+            Proposal(stream, [cmd.Halt(RunStatus.PAUSED, "me")], True),
+            Proposal(stream, lambda open_reader: open_reader() and [], True),
+        ]
+        with monkeypatch.context() as patch:
+            patch.setattr("melra.log.stream.project", Mock(side_effect=[MemoryError]))
+            runtime.committer.commit_together(proposals)
+    assert [type(each.error) for each in proposals] == [MemoryError, MemoryError]
+    assert machine.event_types(run_id) == before
+
+
+def test_a_commit_that_is_interrupted_as_it_returns_still_counts_as_unsynced(machine):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    run_id, pending = machine.plan(node("a", info())), []
+    with (
+        after_each_commit(lambda: pending and pending.pop()()),
+        Runtime(Settings.from_environment(machine.env)) as runtime,
+    ):
+        pause = Proposal(runtime.journal.stream(run_id), [cmd.Halt(RunStatus.PAUSED, "me")], False)
+        runtime.journal.sync()
+        pending.append(interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            runtime.committer.commit(pause)
+        with runtime.journal.whole_store() as store:
+            assert not store.is_synced()
+    assert machine.inspect(run_id)["status"] == "paused"

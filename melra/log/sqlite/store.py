@@ -98,8 +98,11 @@ class SqliteStore:
         if version is not None and not wrote and version != self._synced_version:
             # SQLite does not sync a commit that wrote nothing.
             self._queries.run(f"PRAGMA user_version = {schema.FORMAT_VERSION}")
+        if wrote:
+            # Before the commit, since Ctrl-C can strike as it returns.
+            self._synced_version = None
         self._queries.run("COMMIT")
-        if wrote or version is not None:
+        if version is not None:
             self._synced_version = version
 
     def roll_back(self) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+from melra.core.values import is_text
 from melra.errors import InvalidDocument, Problem
 from melra.spec import written
 from melra.spec.shapes import children
@@ -14,7 +15,6 @@ from melra.spec.source.limits import MAX_DEPTH, MAX_PROBLEMS, TOO_DEEP
 from melra.spec.source.lines import Token, path_at_end, path_of, with_lines
 
 _INVALID = "json_invalid"
-_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+(?:"|\\?\Z)|[\n{}\[\]]|[^\s{}\[\],:"]+', re.DOTALL)
 
 
@@ -98,22 +98,17 @@ def _unusable(value: Any, keys: tuple[str | int, ...]) -> Iterator[Problem]:
 
     if len(keys) >= MAX_DEPTH:
         raise RecursionError
-    if isinstance(value, dict) and not all(map(_is_text, value)):
+    if isinstance(value, dict) and not all(map(is_text, value)):
         yield problem("has a key with half of a surrogate pair, which is not Unicode text")
     elif isinstance(value, dict | list):
         for key in value.repeated if isinstance(value, _WithRepeats) else ():
             yield problem("appears twice in one object; keep one", key)
         for place, item in children(value):
             yield from _unusable(item, (*keys, place))
-    elif isinstance(value, str) and not _is_text(value):
+    elif isinstance(value, str) and not is_text(value):
         yield problem("holds half of a surrogate pair, which is not Unicode text")
     elif type(value) in (int, float) and (fault := written.out_of_range(value)):
         yield problem(fault)
-
-
-def _is_text(text: str) -> bool:
-    """JSON can spell half of a surrogate pair, which nothing can store."""
-    return text.isascii() or _SURROGATE.search(text) is None
 
 
 def _explain(error: json.JSONDecodeError) -> str:
