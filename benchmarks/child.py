@@ -31,10 +31,10 @@ def timed(contender, shape, way, size, sync_delay_seconds=0):
     return {"seconds": seconds, "megabytes": _peak_megabytes(), "warm_megabytes": warm_megabytes}
 
 
-def staged(shape, size):
+def staged(contender, shape, size):
     from benchmarks.stopwatch import seconds_by_stage
 
-    with _load("ours").WAYS[shape]["mutations"]() as work:
+    with _load(contender).WAYS[shape]["mutations"]() as work:
         work(WARM_UP_SIZE)
         with seconds_by_stage() as stages:
             began = time.process_time()

@@ -1,6 +1,6 @@
 """MELRA against DBOS and LangGraph on SQLite, and against bare SQLite, with steps that do nothing.
 
-A peer's ways to do a shape are each tried once, and the fastest is kept. Against the fastest peer,
+Each engine's ways to do a shape are tried once, and the fastest is kept. Against the fastest peer,
 MELRA must reach 2.5 times the speed for a chain, 3 for a map, 5 for concurrent runs and 2.5 for
 start-up. Exits 1 if it does not.
 """
@@ -47,15 +47,18 @@ class Entry:
 
 def choose_entries(ours, theirs):
     """Each entry, with the rates of the ways that were tried for it."""
-    entries = {Entry(shape, OURS, "mutations", "ours", ours): {} for shape in TARGETS}
-    for module, name in environment.PEERS.items():
-        for shape, ways in theirs.measure("ways", contender=module).items():
-            rivals = [Entry(shape, name, way, module, theirs) for way in ways]
+    entries = {}
+    for module, name in {"ours": OURS, **environment.PEERS}.items():
+        bench = ours if name == OURS else theirs
+        for shape, offered in bench.measure("ways", contender=module).items():
+            # Reads need no sync, so they may not stand for us.
+            ways = [way for way in offered if way != "reads"]
+            rivals = [Entry(shape, name, way, module, bench) for way in ways]
             tried = {entry.way: entry.measure() for entry in rivals} if len(ways) > 1 else {}
             way = max(tried, key=tried.get, default=ways[0])
-            entries[Entry(shape, name, way, module, theirs)] = tried
+            entries[Entry(shape, name, way, module, bench)] = tried
             if shape == "chain":
-                entries[Entry(START_UP, name, way, module, theirs)] = {}
+                entries[Entry(START_UP, name, way, module, bench)] = {}
     entries[Entry("chain", LIMIT, "commits", "bare", ours)] = {}
     return entries
 

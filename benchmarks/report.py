@@ -30,7 +30,9 @@ def slowdown(short, long):
 
 
 def figure(number):
-    return f"{number:,.0f}" if number >= 100 or isinstance(number, int) else f"{number:.2f}"
+    if number >= 100 or isinstance(number, int):
+        return f"{number:,.0f}"
+    return f"{number:.1f}" if number >= 10 else f"{number:.2f}"
 
 
 def spread(samples):

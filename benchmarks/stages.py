@@ -3,14 +3,17 @@
 Stages are in processor time, over all threads. Timing them adds a little to the total.
 """
 
+from itertools import product
+
 from benchmarks.bench import run_tool
 from benchmarks.report import median_of, print_table
+from benchmarks.shapes import FORMS
 from benchmarks.work import SHAPES
 
 
-def measure(bench, shape):
+def measure(bench, form, shape):
     size = bench.size_of(shape)
-    found = bench.measure("staged", shape=shape, size=size)
+    found = bench.measure("staged", contender=form, shape=shape, size=size)
     seconds = {
         **found["stages"],
         "The rest of the engine, and threads": found["busy"] - sum(found["stages"].values()),
@@ -21,13 +24,14 @@ def measure(bench, shape):
 
 
 def report(bench):
-    samples = bench.interleaved(SHAPES, lambda shape: measure(bench, shape))
-    rows = [
-        [stage, *(round(median_of(found, stage)) for found in samples.values())]
-        for stage in samples["chain"][0]
-    ]
-    header = ["Stage", *map(bench.title_of, SHAPES)]
-    print_table(f"Stages, in µs/step: median of {bench.rounds}", header, rows)
+    samples = bench.interleaved(product(FORMS, SHAPES), lambda case: measure(bench, *case))
+    for form, name in FORMS.items():
+        rows = [
+            [stage, *(round(median_of(samples[form, shape], stage)) for shape in SHAPES)]
+            for stage in samples[form, "chain"][0]
+        ]
+        header = ["Stage", *map(bench.title_of, SHAPES)]
+        print_table(f"Stages, as {name}, in µs/step: median of {bench.rounds}", header, rows)
     return True
 
 

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from pkgutil import resolve_name
 from unittest.mock import patch
 
+PLANNING = "Planning a definition"
 # Each function is named where its callers look it up.
 STAGES = {
     "SQLite: commits": ["melra.log.sqlite.store.SqliteStore.commit"],
@@ -16,8 +17,9 @@ STAGES = {
     "The core's rules": ["melra.engine.committer.step"],
     "Encoding, sealing and hashing": ["melra.log.codec.encode_event"],
     "Deriving rows": ["melra.log.stream.project"],
-    "Policy and baseline": ["melra.pipeline.calls.admit"],
+    "Policy and baseline": ["melra.pipeline.calls.admit", "melra.engine.admission.admit"],
     "Evidence and redaction": ["melra.engine.dispatcher.weigh"],
+    PLANNING: ["melra.api.planning.plan_given"],
 }
 
 

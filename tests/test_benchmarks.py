@@ -9,6 +9,7 @@ from benchmarks import crashes, peers
 from benchmarks.bench import Bench, parser_for, stored_bytes
 from benchmarks.comparison import LIMIT, OURS, START_UP, compare
 from benchmarks.report import at_least, at_most, print_limits, print_table
+from benchmarks.stopwatch import PLANNING
 from benchmarks.work import check_result
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -49,10 +50,15 @@ def test_a_measurement_does_its_work_in_a_store_of_its_own(bench, contender, sha
     assert not folder.exists()
 
 
-@pytest.mark.parametrize("shape", ["chain", "fan_out"])
-def test_every_stage_of_the_profile_is_one_that_a_step_still_passes(bench, shape):
-    found = bench.measure("staged", shape=shape, size=4)
-    assert all(found["stages"].values())
+@pytest.mark.parametrize(
+    ("contender", "shape", "skipped"),
+    [("ours", "chain", [PLANNING]), ("ours", "runs", [PLANNING]), ("definitions", "fan_out", [])],
+)
+def test_every_stage_of_the_profile_is_one_that_a_step_still_passes(
+    bench, contender, shape, skipped
+):
+    found = bench.measure("staged", contender=contender, shape=shape, size=4)
+    assert [stage for stage, seconds in found["stages"].items() if not seconds] == skipped
     assert sum(found["stages"].values()) < found["busy"]
 
 

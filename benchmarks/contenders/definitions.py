@@ -11,7 +11,7 @@ from pathlib import Path
 
 import melra
 from benchmarks.contenders.ours import HOME, KINDS, STEPS
-from benchmarks.work import CONCURRENCY, STEPS_IN_A_RUN
+from benchmarks.work import CONCURRENCY, MAX_LIVE_RUNS, STEPS_IN_A_RUN
 
 POLICY = {"preapproved": [{"capability": "python.call", "target": "change"}]}
 
@@ -49,8 +49,7 @@ def fan_out(engine, kind, width):
 
 
 def runs(engine, kind, count):
-    # As many at a time as `Engine.start` would drive.
-    with ThreadPoolExecutor(256) as threads:
+    with ThreadPoolExecutor(MAX_LIVE_RUNS) as threads:
         return list(threads.map(partial(chain, engine, kind, STEPS_IN_A_RUN), range(count)))
 
 

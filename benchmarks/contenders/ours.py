@@ -1,10 +1,11 @@
 """MELRA's Python workflows, through the public API and with its defaults."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 
 import melra
-from benchmarks.work import CONCURRENCY, STEPS_IN_A_RUN, enter_in_ledger, read_ledger
+from benchmarks.work import CONCURRENCY, MAX_LIVE_RUNS, STEPS_IN_A_RUN, enter_in_ledger, read_ledger
 
 HOME = "home"
 
@@ -63,7 +64,20 @@ def one_run(workflow, kind):
 
 
 @contextmanager
-def many_runs(kind):
+def runs_on_threads(kind):
+    def work(count):
+        with ThreadPoolExecutor(MAX_LIVE_RUNS) as threads:
+            runs = threads.map(partial(engine.run, chain, kind, STEPS_IN_A_RUN), range(count))
+            return [run.result for run in runs]
+
+    with melra.Engine(HOME) as engine:
+        yield work
+
+
+@contextmanager
+def started_runs(kind):
+    """Each `start` waits for its own sync, so few runs are live at once."""
+
     def work(count):
         handles = [engine.start(chain, kind, STEPS_IN_A_RUN, index) for index in range(count)]
         return [handle.wait().result for handle in handles]
@@ -101,5 +115,8 @@ KINDS = ("mutations", "reads")
 WAYS = {
     "chain": {kind: partial(one_run, chain, kind) for kind in KINDS},
     "fan_out": {kind: partial(one_run, fan_out, kind) for kind in KINDS},
-    "runs": {kind: partial(many_runs, kind) for kind in KINDS},
+    "runs": {
+        **{kind: partial(runs_on_threads, kind) for kind in KINDS},
+        "mutations, start": partial(started_runs, "mutations"),
+    },
 }
