@@ -1,8 +1,8 @@
 """Syncs for each mutation, counted with strace, and their cost on a disk where each takes 5 ms.
 
 The limits: a chain has one sync for each step, and at most a tenth more for SQLite's checkpoints.
-A map has at most one for every four steps, on either disk. Reads have only the checkpoints', so what
-mutations have beyond them must cover every step of a chain, and every 64 of a map.
+A map has at most one for every four steps, on either disk. Reads have only the checkpoints', so
+what mutations have beyond them must cover every step of a chain, and every 64 of a map.
 """
 
 from itertools import product
