@@ -1,3 +1,4 @@
+from itertools import chain, repeat
 from typing import get_args
 
 import pytest
@@ -8,7 +9,9 @@ from crash_tests.kills.victim import live
 from crash_tests.tally import Breach
 from crash_tests.world import command, faults
 from crash_tests.world.probes import Moment
-from crash_tests.world.trials import nursery_for
+from crash_tests.world.site import Site
+from crash_tests.world.testimony import take_testimony
+from crash_tests.world.trials import nursery_for, order_for
 from crash_tests.world.workflows import BY_NAME, WORKFLOWS
 from melra.engine.boundaries import Boundary
 from melra.spec.definition import Node
@@ -46,6 +49,18 @@ def test_a_large_campaign_kills_at_every_point_and_then_in_pairs(nursery):
         "command with reconciliation; not landed; killed with its command, before landing",
     }
     assert not any("; landed" in reason for reason in tally.parks)
+
+
+def test_a_timer_that_runs_out_during_the_judging_is_not_taken_for_drift(nursery, monkeypatch):
+    workflow = BY_NAME["timers"]
+    asked = CrashPoint(Boundary.AFTER_COMMIT, "workflow.node_changed", "ask", 1)
+    with Site.prepared(workflow) as site:
+        nursery.call(order_for(site, workflow, None, fatal=asked), site.output)
+        deadline = take_testimony(site).state.nodes["ask"].wake_at
+        times = chain([deadline - 1], repeat(deadline))
+        monkeypatch.setattr("melra.engine.clock.now", lambda: next(times))
+
+        assert take_testimony(site).flaws == []
 
 
 def test_the_workflows_pass_every_kind_of_crash_point(nursery):

@@ -3,12 +3,14 @@
 import shutil
 from dataclasses import dataclass
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 from crash_tests.world.site import RUN_ID, Site
 from melra.api import listings
 from melra.api.views.runs import run_view
 from melra.api.views.tasks import inspection_view
 from melra.core.state import State
+from melra.engine import clock
 from melra.errors import MelraError
 from melra.log import upkeep
 
@@ -42,9 +44,11 @@ def _examine(runtime):
         events = [record.event for record in stream.records(reader)]
     flaws = [flaw.message for flaw in upkeep.verify(journal).flaws]
     if events:
-        before = _answers(runtime)
-        flaws += (flaw.message for flaw in upkeep.rebuild(journal).flaws)
-        after = _answers(runtime)
+        # The exits that are shown depend on the time, and a timer may run out between the looks.
+        with patch.object(clock, "now", return_value=clock.now()):
+            before = _answers(runtime)
+            flaws += (flaw.message for flaw in upkeep.rebuild(journal).flaws)
+            after = _answers(runtime)
         flaws += (f"a rebuild changed `{key}`" for key in before if before[key] != after[key])
     return Testimony(stream.state, events, flaws)
 
