@@ -71,7 +71,11 @@ class Stream:
             evolve(state, record.event, record.at)
         return state
 
-    def append(self, log, records):
+    def encode(self, records, after):
+        """Its rows are the records themselves."""
+        return records
+
+    def store(self, log, records):
         events = (record.event for record in records)
         touched = dict.fromkeys(each.task_id for each in events if isinstance(each, TaskEvent))
         rows = projections.project(KEYS, self.state, map(self.state.task, touched))
