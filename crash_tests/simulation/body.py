@@ -44,10 +44,10 @@ def _pass_through(process):
         uncaught = (call.id for call in stage if not call.caught)
         if culprits := tuple(name for name in uncaught if statuses[name] is NodeStatus.FAILED):
             return cmd.FailRun(_RAISED, culprits, b"{}", acted_on=choices.chance(0.1))
+        if not all(status in FINISHED or name in waits for name, status in statuses.items()):
+            return None
         if waits:
             return cmd.ReportWaiting(tuple(waits))
-        if not all(status in FINISHED for status in statuses.values()):
-            return None
     return cmd.CloseGraph(b"1")
 
 

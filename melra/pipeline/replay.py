@@ -35,6 +35,7 @@ class Replay:
         self.waits: list[str] = []  # the nodes at which the body has had to stop
         self.error: BaseException | None = None
         self.over = False
+        self.cut_short = False  # a call was not let go on, so `waits` may not be all there is
         self.missed_a_failure = False  # a call failed after its body had unwound
         self.mutations: dict[str, DeclaredStep] = {}  # by call, as each may have its own undo
         self.root_causes: dict[str, BaseException] = {}

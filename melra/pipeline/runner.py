@@ -86,7 +86,7 @@ class _Runner:
             except UsageError as unstorable:
                 raise _suspend(owner, unstorable) from None
             owner.commit(cmd.CloseGraph(json.encode(result)), is_last=True)
-        elif replay.waits and not replay.options.interruption.requested:
+        elif replay.waits and not (replay.cut_short or replay.options.interruption.requested):
             if replay.missed_a_failure:
                 # Nobody should be asked to approve a run that is about to fail.
                 return True

@@ -163,6 +163,7 @@ class Visit(ABC):
 
     def stop_if_asked(self, state: State) -> None:
         if self.replay.must_stop(state):
+            self.replay.cut_short = True
             raise self.scope.unwind()
 
     def wait(self) -> BaseException:

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 import melra
+from tests.support.machine import until
 
 
 class Declined(Exception):
@@ -140,3 +141,36 @@ def test_a_check_may_return_something_to_await(engine):
         raise TimeoutError
 
     assert len(engine.run(melra.workflow(name="flow")(lambda: pay())).result) == 36
+
+
+def test_a_pass_that_a_pause_cut_short_leaves_the_run_due(engine):
+    done = []
+
+    def asked():
+        return "ask" in "".join(engine.get("r").nodes)
+
+    @melra.read
+    def pause_once_asked():
+        until(asked)
+        engine.pause("r")
+
+    @melra.mutation
+    def act():
+        done.append("act")
+
+    @melra.workflow
+    def branch(side):
+        if side == "asks":
+            return melra.ask("Go?", name="ask")
+        pause_once_asked()
+        return act()
+
+    @melra.workflow
+    def flow():
+        return branch.map(["asks", "acts"])
+
+    assert engine.run(flow, run_id="r").status == "paused"
+    assert done == []
+    assert "workflow.body_waiting" not in [event["type"] for event in engine.events("r")]
+    assert engine.resume("r").status == "awaiting_input"
+    assert done == ["act"]
