@@ -18,7 +18,7 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports --no-cache
 
 format: $(INSTALLED)
-	$(BIN)/ruff check --fix .
+	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
 # The JSON Schemas, and the state diagrams in the docs.

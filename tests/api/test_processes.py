@@ -116,5 +116,5 @@ with melra.Engine() as engine:
     until(lambda: engine.get("r").status == "verified_complete", 20)
     print(*calls)
 """
-    done = machine.call("-c", text, program=[sys.executable])
+    done = machine.call("-B", "-c", text, program=[sys.executable])
     assert done.stdout.splitlines() == ["StoreError full", "full charged"]

@@ -111,7 +111,9 @@ class Machine:
     def call(self, *args, program=MELRA, **options):
         options = {"cwd": self.work, "input": "", **options}
         argv = [*program, *map(str, args)]
-        done = subprocess.run(argv, env=self.env, capture_output=True, text=True, **options)
+        # Under a limit on files' sizes, Python would cache half of a module for every other test.
+        env = self.env | ({"PYTHONDONTWRITEBYTECODE": "1"} if "preexec_fn" in options else {})
+        done = subprocess.run(argv, env=env, capture_output=True, text=True, **options)
         assert "Traceback" not in done.stderr, done.stderr
         return done
 
