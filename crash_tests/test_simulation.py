@@ -84,8 +84,8 @@ def doubt_counts_as_failure(patch):
 def projection_drifts(patch):
     row = projections._task_row
 
-    def drifting(keys, state, task):
-        return row(keys, state, task)._replace(updated_at=state.updated_at)
+    def drifting(keys, state, *rest):
+        return row(keys, state, *rest)._replace(updated_at=state.updated_at)
 
     patch.setattr(projections, "_task_row", drifting)
 

@@ -13,6 +13,7 @@ from melra.core.state import State
 from melra.engine import clock
 from melra.errors import MelraError
 from melra.log import upkeep
+from melra.log.store import Window
 
 _EVERY_ROW = 10_000
 
@@ -57,8 +58,8 @@ def _answers(runtime):
     state = runtime.journal.stream(RUN_ID).state
     return {
         "status": listings.summary(runtime),
-        "workflow list": listings.list_runs(runtime, None, _EVERY_ROW),
-        "tasks": listings.list_tasks(runtime, None, _EVERY_ROW),
+        "workflow list": listings.list_runs(runtime, Window(_EVERY_ROW)),
+        "tasks": listings.list_tasks(runtime, Window(_EVERY_ROW)),
         "workflow inspect": run_view(state, reveal=True, outputs=True),
         "inspect": [inspection_view(state, task, reveal=True) for task in state.tasks.values()],
     }

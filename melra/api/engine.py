@@ -16,6 +16,7 @@ from melra.core.machines.run import ENDED, RunStatus
 from melra.core.values import is_text
 from melra.errors import LogDamaged, UsageError
 from melra.evidence.redaction import scrub
+from melra.log.store import Window
 from melra.log.stream import Stream
 from melra.pipeline import programs
 from melra.pipeline.callables import Workflow
@@ -178,7 +179,7 @@ class Engine:
         if status is not None and status not in set(RunStatus):
             raise invalid(f"{status!r} is not a status; use one of: {', '.join(RunStatus)}")
         with self._host.runtime.journal.read() as reader:
-            rows = reader.runs(status and str(status), _EVERY_ROW)
+            rows = reader.runs(Window(_EVERY_ROW, status and str(status)))
         found = []
         for row in rows:
             try:

@@ -26,6 +26,12 @@ class Exit(NamedTuple):
     why: str
     node_id: str | None = None
     task_id: str | None = None
+    without_phrase: str | None = None  # for one that holds an approval's phrase
+
+    def for_onlookers(self) -> "Exit":
+        if self.without_phrase is None:
+            return self
+        return Exit(self.without_phrase, "see it on a terminal, decide, and go on", *self[2:4])
 
 
 def exits_of_run(state: State) -> list[Exit]:
@@ -113,8 +119,9 @@ def _decisions(state: State, task: Task) -> list[Exit]:
         if state.run and state.run.has_ended:
             return []
         drive, phrase = _driving_command(state), quote(f"{challenge.id}:{challenge.phrase}")
+        approving = _for(task, f"{drive} --approval {phrase}", "approve it and go on")
         return [
-            _for(task, f"{drive} --approval {phrase}", "approve it and go on")
+            approving._replace(without_phrase=drive)
             if clock.now() < challenge.expires_at
             else _for(task, drive, "its challenge has expired; get a new one"),
             _for(task, f"melra approve {task.id}", "approve it for later"),

@@ -21,9 +21,19 @@ class Entry(NamedTuple):
 
 
 class Feed:
-    """Of one run, or of the whole store. It begins with up to `last` events from the past."""
+    """Of one run, or of the whole store.
 
-    def __init__(self, journal: Journal, run_id: str | None = None, last: int = 0) -> None:
+    It begins with up to `last` events from the past, or else just `after` that sequence of the run.
+    """
+
+    def __init__(
+        self,
+        journal: Journal,
+        run_id: str | None = None,
+        last: int = 0,
+        *,
+        after: int | None = None,
+    ) -> None:
         self._journal, self._run_id = journal, run_id
         self._origins: dict[str, Origin] = {}
         with journal.read() as reader:
@@ -32,23 +42,23 @@ class Feed:
             else:
                 newest = row.sequence if (row := reader.last_event(run_id)) else 0
         # A sequence in the run, or else a position in the store.
-        self._cursor = max(0, newest - last)
+        self._cursor = max(0, newest - last) if after is None else after
 
-    def read(self) -> list[Entry]:
+    def read(self, limit: int = _PAGE_EVENTS) -> list[Entry]:
         """The next page. It is empty only if there is nothing new to show."""
         while True:
             with self._journal.read() as reader:
-                if not (page := self._next_page(reader)):
+                if not (page := self._next_page(reader, limit)):
                     return []
                 self._cursor = page[-1][0]
                 entries = [entry for _, row in page if (entry := self._entry(reader, row))]
             if entries:
                 return entries
 
-    def _next_page(self, reader: Reader) -> list[tuple[int, EventRow]]:
+    def _next_page(self, reader: Reader, limit: int) -> list[tuple[int, EventRow]]:
         if self._run_id is None:
-            return reader.events_after(self._cursor, _PAGE_EVENTS)
-        rows = reader.events(self._run_id, self._cursor, _PAGE_EVENTS)
+            return reader.events_after(self._cursor, limit)
+        rows = reader.events(self._run_id, self._cursor, limit)
         return [(row.sequence, row) for row in rows if isinstance(row.sequence, int)]
 
     def _entry(self, reader: Reader, row: EventRow) -> Entry | None:

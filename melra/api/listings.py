@@ -1,27 +1,49 @@
 """Lists and summaries. They read the derived tables, and load no stream."""
 
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
 from melra.api.views.runs import run_head
 from melra.api.views.tasks import listed_task
+from melra.core.events import TaskPlanned
 from melra.engine.runtime import Runtime
 from melra.engine.settings import MODE
 from melra.errors import LogDamaged
-from melra.evidence.receipts import Json, timestamp
+from melra.evidence.receipts import Json, present, timestamp
+from melra.log import codec
 from melra.log.journal import Journal
-from melra.log.store import Reader, StreamKind, StreamRow, TaskRow
+from melra.log.store import Circle, Reader, StreamKind, StreamRow, TaskRow, Window
+
+# What is searched is sealed, so no index can hold it. One page looks through this many at most.
+MAX_SEARCHED = 20_000
+_SEARCHED_AT_ONCE = 500
+
+Row = TypeVar("Row", StreamRow, TaskRow)
+_Texts = Callable[[Journal, Reader, Window], list[tuple[str, str]]]
 
 
-def list_runs(runtime: Runtime, status: str | None, limit: int) -> Json:
-    with runtime.journal.read() as reader:
-        rows = reader.runs(status, limit + 1)
-        runs = [_listed_run(runtime.journal, reader, row) for row in rows[:limit]]
-    return {"workflows": runs, "truncated": len(rows) > limit}
+def list_runs(runtime: Runtime, window: Window, search: str = "") -> Json:
+    journal = runtime.journal
+    found, more = _search(journal, window, search, _texts_of_runs) if search else (None, None)
+    with journal.read() as reader:
+        if found is None:
+            rows, more = _page(reader.runs(window._replace(limit=window.limit + 1)), window)
+        else:
+            rows = list(filter(None, map(reader.stream, found)))
+        runs = [_listed_run(journal, reader, row) for row in rows]
+    return present(workflows=runs, truncated=more is not None, before=more)
 
 
-def list_tasks(runtime: Runtime, status: str | None, limit: int) -> Json:
-    with runtime.journal.read() as reader:
-        rows = reader.tasks(status, limit + 1)
-        tasks = [_listed_task(runtime.journal, reader, row) for row in rows[:limit]]
-    return {"tasks": tasks, "truncated": len(rows) > limit}
+def list_tasks(runtime: Runtime, window: Window, search: str = "") -> Json:
+    journal = runtime.journal
+    found, more = _search(journal, window, search, _texts_of_tasks) if search else (None, None)
+    with journal.read() as reader:
+        if found is None:
+            rows, more = _page(reader.tasks(window._replace(limit=window.limit + 1)), window)
+        else:
+            rows = list(filter(None, map(reader.task, found)))
+        tasks = [_listed_task(journal, reader, row) for row in rows]
+    return present(tasks=tasks, truncated=more is not None, before=more)
 
 
 def summary(runtime: Runtime) -> Json:
@@ -30,9 +52,63 @@ def summary(runtime: Runtime) -> Json:
             "home": str(runtime.settings.home),
             "mode": MODE,
             "events": reader.position() if runtime.journal.is_stored else 0,
-            "workflows": reader.count_by_status(StreamKind.RUN),
-            "tasks": reader.count_by_status(StreamKind.TASK),
+            **counts(reader, None),
         }
+
+
+def counts(reader: Reader, circle: Circle | None) -> Json:
+    return {
+        "workflows": reader.count_by_status(StreamKind.RUN, circle),
+        "tasks": reader.count_by_status(StreamKind.TASK, circle),
+    }
+
+
+def _page(rows: Sequence[Row], window: Window) -> tuple[list[Row], str | None]:
+    """The rows that fit, and where the next page begins if there is one."""
+    return list(rows[: window.limit]), rows[-2].id if len(rows) > window.limit else None
+
+
+def _search(
+    journal: Journal, window: Window, search: str, texts: _Texts
+) -> tuple[list[str], str | None]:
+    """The ids of those that hold every word, and the last one looked at unless none are left."""
+    words, found, last = search.casefold().split(), list[str](), window.before
+    for _ in range(MAX_SEARCHED // _SEARCHED_AT_ONCE):
+        with journal.read() as reader:
+            batch = texts(journal, reader, window._replace(limit=_SEARCHED_AT_ONCE, before=last))
+        for name, text in batch:
+            folded = text.casefold()
+            if all(word in folded for word in words):
+                if len(found) == window.limit:
+                    return found, last
+                found.append(name)
+            last = name
+        if len(batch) < _SEARCHED_AT_ONCE:
+            return found, None
+    return found, last
+
+
+def _texts_of_runs(journal: Journal, reader: Reader, window: Window) -> list[tuple[str, str]]:
+    def name_of(row: StreamRow) -> str:
+        try:
+            return journal.run_created(reader, row)[0].name
+        except LogDamaged:
+            return ""
+
+    return [(row.id, f"{row.id} {name_of(row)}") for row in reader.runs(window)]
+
+
+def _texts_of_tasks(journal: Journal, reader: Reader, window: Window) -> list[tuple[str, str]]:
+    """Only what lists show, so a search cannot be used to guess at what is redacted."""
+    texts = []
+    for row in reader.plannings(window):
+        record, text = codec.decode_event(journal.keys, row), f"{row.task} {row.stream}"
+        if record and isinstance(planned := record.event, TaskPlanned):
+            brief, operation = planned.brief, planned.assessment.classification
+            text += f" {brief.goal} {brief.principal} {operation.capability} {operation.target}"
+            text += f" {planned.place.node}" if planned.place else ""
+        texts.append((row.task or "", text))
+    return texts
 
 
 def _listed_run(journal: Journal, reader: Reader, row: StreamRow) -> Json:

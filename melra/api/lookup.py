@@ -7,7 +7,7 @@ from shlex import quote
 from melra.core.values import is_text
 from melra.engine.runtime import Runtime
 from melra.errors import NotFound
-from melra.log.store import Reader, StreamKind, StreamRow, TaskRow
+from melra.log.store import Reader, StreamKind, StreamRow, TaskRow, Window
 from melra.log.stream import Stream
 
 _GENERATED = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -90,7 +90,7 @@ def matching(
     with runtime.journal.read() as reader:
         is_run = kind is StreamKind.RUN
         for status in statuses or [""]:
-            rows += (reader.runs if is_run else reader.tasks)(status or None, _MAX_MATCHES)
+            rows += (reader.runs if is_run else reader.tasks)(Window(_MAX_MATCHES, status or None))
         if prefix:
             ids = reader.ids_starting(kind, prefix, _MAX_MATCHES)
             rows += (reader.stream(each) if is_run else reader.task(each) for each in ids)

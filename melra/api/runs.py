@@ -3,8 +3,9 @@
 import getpass
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from shlex import quote
 from typing import Literal
 
@@ -68,7 +69,7 @@ def resume(runtime: Runtime, stream: Stream, replies: Replies, options: Options)
     replies.record(runtime, stream)
     if stream.state.the_run().halt:
         _require_code(runtime, stream)
-        runtime.committer.append(stream, cmd.Resume(replies.by))
+        lift_halt(runtime, stream, replies.by)
     drive(runtime, stream, options)
 
 
@@ -89,16 +90,27 @@ def halt(
     runtime.committer.append(stream, cmd.Halt(status, by))
 
 
+def lift_halt(runtime: Runtime, stream: Stream, by: str) -> None:
+    runtime.committer.append(stream, cmd.Resume(by))
+
+
 def cancel(
     runtime: Runtime, stream: Stream, replies: Replies, options: Options, compensate: bool = False
 ) -> None:
     """Records the cancel, then settles what was running, or waits for its owner to."""
     runtime.committer.append(stream, cmd.Cancel(replies.by, compensate))
     replies.record(runtime, stream)
+    once_let_go(runtime, stream, options, partial(drive, runtime, stream, options))
+
+
+def once_let_go(
+    runtime: Runtime, stream: Stream, options: Options, settle: Callable[[], object]
+) -> None:
+    """Gives a live owner a while to act on a cancel."""
     deadline = time.monotonic() + _CANCEL_WAIT_SECONDS
     while time.monotonic() < deadline and not options.interruption.requested:
         try:
-            drive(runtime, stream, options)
+            settle()
             return
         except OwnedElsewhere:
             runtime.journal.catch_up(stream)

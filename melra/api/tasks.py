@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import json
 from msgspec.structs import replace
 
-from melra.api.runs import Replies
+from melra.api.runs import Replies, once_let_go
 from melra.core import commands as cmd
 from melra.core.events import TaskJudged
 from melra.core.machines.task import OPEN, UNSETTLED, UNSTARTED, TaskStatus
@@ -29,6 +29,21 @@ def execute(runtime: Runtime, stream: Stream, replies: Replies, options: Options
     replies.record(runtime, stream)
     if stream.state.task(stream.id).status in (*UNSTARTED, *OPEN):
         drive(runtime, stream, options)
+    runtime.journal.sync()
+
+
+def cancel(runtime: Runtime, stream: Stream, by: str, options: Options) -> None:
+    """Stops a task that stands alone. One that has ended, or taken effect, stays as it is."""
+    if stream.state.run:
+        message = f"that task belongs to run {stream.id}; cancel the run"
+        raise Refused("task_not_cancellable", message)
+    runtime.committer.append(stream, cmd.CancelSoloTask(by))
+
+    def settle() -> None:
+        if stream.state.task(stream.id).status in (TaskStatus.RUNNING, TaskStatus.VERIFYING):
+            drive(runtime, stream, options)
+
+    once_let_go(runtime, stream, options, settle)
     runtime.journal.sync()
 
 

@@ -194,10 +194,9 @@ def judge(
     melra judge 3f2a9c1e --judgement 7be0 --verdict no --reason "wrong tone"
     """
     from melra.api import tasks
-    from melra.api.views.tasks import task_view
+    from melra.api.views.tasks import judged_view
     from melra.core.commands import Judge, Verdict
     from melra.core.decide.judging import open_judgements
-    from melra.evidence.receipts import certificate, present
 
     stream, task_id = session.open_task(task)
     awaited = [each.id for each in open_judgements(stream.state.task(task_id))]
@@ -207,10 +206,7 @@ def judge(
         session.runtime, stream, Judge(task_id, chosen, Verdict(verdict), session.operator, reason)
     )
     state, judged = stream.state, stream.state.task(task_id)
-    view = present(
-        task=task_view(state, judged), certificate=certificate(judged, state.the_origin().mode)
-    )
-    session.show(view, lambda screen: screen.task(state, judged))
+    session.show(judged_view(state, judged), lambda screen: screen.task(state, judged))
 
 
 @command(name="tasks")
@@ -223,8 +219,9 @@ def list_(session: Session, status: str | None, limit: int | None) -> None:
     melra tasks --status awaiting_approval
     """
     from melra.api.listings import list_tasks
+    from melra.log.store import Window
 
-    listing = list_tasks(session.runtime, status, page_size(session, limit))
+    listing = list_tasks(session.runtime, Window(page_size(session, limit), status))
     session.show(listing, lambda screen: screen.tasks(listing))
 
 

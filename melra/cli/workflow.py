@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -167,9 +166,7 @@ def advance(session: Session, driving: Driving, run: str) -> int:
     before = stream.state.sequence
     proceed = partial(runs.proceed, session.runtime, stream)
     replace(driving, options=runs.next_wave(stream, driving.options)).run(stream, proceed, proceed)
-    with session.runtime.journal.read() as reader:
-        records = list(islice(stream.records(reader, before), stream.state.sequence - before))
-    view = wave_view(stream.state, records)
+    view = wave_view(session.runtime.journal, stream, before)
     session.show(view, lambda screen: screen.run(stream.state, view["run"], exact=True))
     return driving.exit_code(_by_status(stream))
 
@@ -319,8 +316,9 @@ def list_(session: Session, status: str | None, limit: int | None) -> None:
     melra workflow list --status failed --limit 5
     """
     from melra.api.listings import list_runs
+    from melra.log.store import Window
 
-    listing = list_runs(session.runtime, status, page_size(session, limit))
+    listing = list_runs(session.runtime, Window(page_size(session, limit), status))
     session.show(listing, lambda screen: screen.runs(listing))
 
 

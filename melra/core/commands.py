@@ -144,6 +144,10 @@ class CreateSoloTask(Command):
     origin: Origin
 
 
+class CancelSoloTask(Command):
+    by: str
+
+
 class PlanTask(Command):
     task_id: str
     brief: Brief

@@ -67,6 +67,13 @@ class SoloTaskCreated(Event):
     origin: Origin
 
 
+class SoloTaskCancelled(Event):
+    """Whoever is running it is to stop it. Its settlement says what came of that."""
+
+    type = "task.cancel_requested"
+    by: str
+
+
 # Runs
 
 

@@ -228,6 +228,11 @@ class State(Struct, array_like=True):
     to_examine: OrderedSet[str] = field(default_factory=OrderedSet)  # to verify or reconcile
     to_judge: OrderedSet[str] = field(default_factory=OrderedSet)
     tombstone: StreamPruned | None = None
+    cancelled_by: str | None = None  # for a task that stands alone
+
+    @property
+    def is_cancelled(self) -> bool:
+        return self.run.ending is RunStatus.CANCELLED if self.run else self.cancelled_by is not None
 
     def refuse_if_pruned(self) -> None:
         if self.tombstone:

@@ -9,6 +9,7 @@ from melra.core.decide import decide
 from melra.core.evolve import evolve
 from melra.core.follow.nodes import follow_node
 from melra.core.follow.runs import follow_run
+from melra.core.follow.tasks import follow_solo_task
 from melra.core.machines.node import ACTIVE, NodeStatus
 from melra.core.plan import Operation
 from melra.core.state import State
@@ -32,6 +33,8 @@ def step(state: State, commands: Iterable[Command], now: int) -> list[ev.Record]
 
     for command in commands:
         record(decide(state, command, now))
+    if records and not state.run:
+        record(follow_solo_task(state))
     while records and state.run:
         if disturbed:
             node_id = next(iter(disturbed))

@@ -51,6 +51,12 @@ class Cause(StrEnum):
     INTERRUPTED = "interrupted"  # its owner died or was told to stop
 
 
+class Caller(Value):
+    """Somebody who came in through a server, and so may ask only for what the host has exposed."""
+
+    client: str | None = None  # its principal, if it has authenticated as an OAuth client
+
+
 class Origin(Value):
     """What a stream keeps from the moment it was planned, wherever it is resumed."""
 
@@ -58,6 +64,11 @@ class Origin(Value):
     workspace: str
     mode: str
     digest: str  # of the definition or request, to tell a repeat from a conflict
+    caller: Caller | None = None
+
+    @property
+    def client(self) -> str | None:
+        return self.caller.client if self.caller else None
 
 
 class Program(Value):

@@ -85,6 +85,10 @@ class Adapter(ABC, Generic[Op]):
         """Why this engine could never carry it out, whatever the policy."""
         return None
 
+    def withheld(self, operation: Op) -> Fault | None:
+        """Why a server's client may not ask for it, though the host itself may."""
+        return None
+
     def obstacle(self, operation: Op) -> Fault | None:
         """Why it must fail now, before its intent."""
         return None

@@ -7,7 +7,7 @@ from msgspec import json
 
 from melra.core import commands as cmd
 from melra.core.events import RunCreated
-from melra.core.values import Origin, Ruling
+from melra.core.values import Caller, Origin, Ruling
 from melra.engine.planner import check_run_id, create, definition_id_of, refusals
 from melra.engine.runtime import Runtime
 from melra.engine.settings import MODE
@@ -47,7 +47,12 @@ def check_definition(
 
 
 def plan_run(
-    runtime: Runtime, raw: Any, source: str, run_id: str | None, given: Given | None = None
+    runtime: Runtime,
+    raw: Any,
+    source: str,
+    run_id: str | None,
+    given: Given | None = None,
+    caller: Caller | None = None,
 ) -> Stream:
     """A known `run_id` with the same definition and inputs gives that run, as it now stands."""
     check_run_id(run_id)
@@ -72,7 +77,7 @@ def plan_run(
     stream = runtime.journal.stream(run_id or str(uuid4()))
     if not known:
         created = RunCreated(
-            Origin(str(uuid4()), runtime.policies.root_for_new_work(), MODE, digest),
+            Origin(str(uuid4()), runtime.policies.root_for_new_work(), MODE, digest, caller),
             scrub(header.name),
             header.id or definition_id_of(header.name),
             header.version,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from melra.core import commands as cmd
 from melra.core.budget import time_left_ms
 from melra.core.due import Begin, Check, Fire, Prepare, Reconcile, Start, Verify, Wake, Work, due
-from melra.core.machines.run import WAITING, RunStatus
+from melra.core.machines.run import WAITING
 from melra.core.machines.task import TaskStatus
 from melra.core.plan import ForEach
 from melra.core.state import State
@@ -31,6 +31,7 @@ JobKey = tuple[str, str]
 _LACKS_OF_THIS_PROCESS = (
     "code_not_loaded",
     "code_ambiguous",
+    "step_not_exposed",
     "verifier_not_registered",
     "background_job_refused",
 )
@@ -100,7 +101,7 @@ class Driver:
             refuse_unless_owner(owner.stream, owner.epoch)
             state = owner.stream.state
             sequence = state.sequence
-            turn.cancelled = state.run is not None and state.run.ending is RunStatus.CANCELLED
+            turn.cancelled = state.is_cancelled
             compensating = state.run is not None and state.run.compensating
             slots = self.concurrency - len(busy) if starting else 0
             chosen = self._choose(state, busy, slots, turn)

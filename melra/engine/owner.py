@@ -13,7 +13,7 @@ from melra.core.commands import Claim, Command
 from melra.core.events import OwnerChanged, Record
 from melra.core.machines.task import UNSETTLED
 from melra.core.state import State
-from melra.core.values import derive_id
+from melra.core.values import Origin, derive_id
 from melra.effects.attempt import Traces
 from melra.engine.boundaries import Boundary, Crossing
 from melra.engine.committer import Proposal
@@ -31,16 +31,20 @@ class Owner:
     runtime: Runtime
     stream: Stream
     epoch: int
-    workspace: str
+    origin: Origin
     traces: Traces
     # A program binds its nodes to the very functions that its body called.
     bind: "Callable[[bytes, str | None], Subject | None] | None" = None
+
+    @property
+    def workspace(self) -> str:
+        return self.origin.workspace
 
     def subject(self, request: bytes, node_id: str | None) -> "Subject":
         from melra.engine.subject import Subject
 
         bound = self.bind(request, node_id) if self.bind else None
-        return bound or Subject.of(self.runtime, request, self.workspace)
+        return bound or Subject.of(self.runtime, request, self.workspace, self.origin.caller)
 
     def state(self) -> "_LockedState":
         """The stream's state, safe to read. After a failed commit it is loaded again."""
@@ -111,8 +115,8 @@ def owning(runtime: Runtime, stream: Stream, *, stepwise: bool = True) -> Iterat
         claim = Proposal(stream, [Claim(stepwise)], synced=False)
         claimed = runtime.committer.commit(claim)[0].event
         assert isinstance(claimed, OwnerChanged)
-        workspace = stream.state.the_origin().workspace
-        owner = Owner(runtime, stream, claimed.epoch, workspace, traces_of(runtime, stream))
+        origin = stream.state.the_origin()
+        owner = Owner(runtime, stream, claimed.epoch, origin, traces_of(runtime, stream))
         try:
             yield owner
         except BaseException:

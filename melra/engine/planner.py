@@ -7,7 +7,7 @@ from uuid import UUID, uuid4, uuid5
 
 from melra.core import commands as cmd
 from melra.core.events import RunCreated
-from melra.core.values import Assessment, Origin, Program
+from melra.core.values import Assessment, Caller, Origin, Program
 from melra.engine.runtime import Runtime
 from melra.engine.settings import MODE
 from melra.engine.subject import Subject
@@ -47,30 +47,30 @@ def assess_request(runtime: Runtime, raw: Any, source: str) -> Assessment:
     return subject.assess(subject.case())
 
 
-def plan_task(runtime: Runtime, raw: Any, source: str) -> Stream:
+def plan_task(runtime: Runtime, raw: Any, source: str, caller: Caller | None = None) -> Stream:
     """With a `requestKey` that is known, it gives that task, as it now stands."""
     request, root = _read(runtime, raw, source).request, runtime.policies.root_for_new_work()
     runtime.ensure_store()
     subject, keys = Subject.of(runtime, request, root), runtime.journal.keys
     # The key decides the task's id, so claiming it is just creating the stream.
-    key = request.request_key
-    task_id = str(UUID(bytes=keys.label("request key", key), version=4) if key else uuid4())
+    # Each OAuth client has keys of its own.
+    key, client = request.request_key, caller.client if caller else None
+    task_id = str(UUID(bytes=keys.label("request key", key, client), version=4) if key else uuid4())
     digest = keys.digest("task", subject.stored, root).hex()
 
     stream, assessment = runtime.journal.stream(task_id), subject.assess(subject.case())
     create(
         runtime,
         stream,
-        cmd.CreateSoloTask(Origin(str(uuid4()), root, MODE, digest)),
+        cmd.CreateSoloTask(Origin(str(uuid4()), root, MODE, digest, caller)),
         cmd.PlanTask(task_id, subject.brief(), assessment, request=subject.stored),
         cmd.Review(task_id, assessment, subject.policy.approval_ttl_ms),
     )
     if (origin := stream.state.the_origin()).digest != digest:
-        other = "a different request" if origin.workspace == root else f"work in {origin.workspace}"
-        raise Conflict(
-            "request_key_conflict",
-            f"that requestKey already belongs to task {task_id}, for {other}. Use a new key",
-        )
+        is_here = origin.workspace == root
+        other = f"task {task_id}, for a different request" if is_here else "another workspace"
+        message = f"that requestKey already belongs to {other}. Use a new key"
+        raise Conflict("request_key_conflict", message)
     return stream
 
 

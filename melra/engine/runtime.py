@@ -17,14 +17,21 @@ if TYPE_CHECKING:
 
 class Runtime:
     """`long_lived` is false for a one-shot command, which cannot keep a background job.
+    One that `serves` acts for clients, and so calls only the steps that are exposed.
 
     What only executing needs is imported on first use, so that looking stays quick.
     """
 
     def __init__(
-        self, settings: Settings, *, long_lived: bool = False, observer: Observer | None = None
+        self,
+        settings: Settings,
+        *,
+        long_lived: bool = False,
+        serves: bool = False,
+        observer: Observer | None = None,
     ) -> None:
         self.settings = settings
+        self.serves = serves
         self.loop = Loop()
         self._long_lived = long_lived
         self.observer = observer

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from melra.core.values import Assessment, Brief, Classification, Decision, Fault
+from melra.core.values import Assessment, Brief, Caller, Classification, Decision, Fault
 from melra.effects.adapter import Adapter, Classified
 from melra.engine import clock
 from melra.engine.runtime import Runtime
@@ -33,14 +33,18 @@ class Subject(Struct, frozen=True):
     witness: Witness
     journal: Journal
     own_brief: Brief | None = None  # a Python step's, in place of what the request would give
+    is_for_client: bool = False
 
     @classmethod
-    def of(cls, runtime: Runtime, request: Request | bytes, root: str) -> "Subject":
+    def of(
+        cls, runtime: Runtime, request: Request | bytes, root: str, caller: Caller | None = None
+    ) -> "Subject":
         stored = request if isinstance(request, bytes) else encode_request(request)
         request = decode_request(request) if isinstance(request, bytes) else request
         witness = Witness.of(runtime, root, str(request.actor.principal))
         adapter = runtime.adapters[request.operation.kind].for_one_operation()
-        return cls(request, stored, adapter, witness, runtime.journal)
+        is_for_client = runtime.serves or caller is not None
+        return cls(request, stored, adapter, witness, runtime.journal, None, is_for_client)
 
     @property
     def workspace(self) -> Workspace:
@@ -52,6 +56,8 @@ class Subject(Struct, frozen=True):
 
     def refusal(self) -> Fault | None:
         """Why this process could not see it through, whatever the policy."""
+        if self.is_for_client and (withheld := self.adapter.withheld(self.request.operation)):
+            return withheld
         missing = next(filter(None, map(missing_verifier, self.request.predicates)), None)
         return missing or self.adapter.refusal(self.request.operation)
 

@@ -33,6 +33,10 @@ def verifier(name: str) -> Callable[[V], V]:
     return register
 
 
+def verifier_names() -> list[str]:
+    return sorted(_VERIFIERS)
+
+
 def missing_verifier(predicate: Predicate) -> Fault | None:
     if not isinstance(predicate, Custom) or predicate.verifier in _VERIFIERS:
         return None

@@ -15,6 +15,8 @@ from melra.core.values import Assessment, Evidence, Observation, derive_id
 
 Json = dict[str, Any]
 
+SHARED_ID_CHARS = 24
+
 _SCHEMA_VERSIONS = {1: "1.0.0"}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -42,7 +44,9 @@ def receipts(task: Task, mode: str) -> list[Json]:
 
 
 def receipt_ids(task: Task) -> list[str]:
-    return [derive_id(task.id, f"receipt {n + 1}") for n in range(len(task.settlements))]
+    """Each begins as its task's id does, so a receipt is found with no index of its own."""
+    derived = (derive_id(task.id, f"receipt {n + 1}") for n in range(len(task.settlements)))
+    return [task.id[:SHARED_ID_CHARS] + each[SHARED_ID_CHARS:] for each in derived]
 
 
 def certificate_id(task: Task) -> str | None:

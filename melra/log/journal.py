@@ -121,11 +121,14 @@ class Journal:
             raise _unreadable(run.id)
         return first.event, first.at
 
+    def task_records(self, reader: Reader, row: TaskRow) -> list[ev.Record]:
+        return self._decode(row.stream, reader.task_events(row))
+
     def task_alone(self, reader: Reader, row: TaskRow) -> Task:
         """A task with its request, read without loading the run that it belongs to."""
         task = None
         try:
-            for record in self._decode(row.stream, reader.task_events(row)):
+            for record in self.task_records(reader, row):
                 task = evolve_task(task, record)
         except IllegalMove:
             task = None

@@ -1,6 +1,7 @@
 """The derived rows. Each is a function of a stream's state, so replaying it gives them back."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from melra.core.due import next_drive
 from melra.core.events import StreamPruned
@@ -9,6 +10,7 @@ from melra.core.state import State, Task
 from melra.core.values import Cause, GrantUse
 from melra.log.sealing import Keys
 from melra.log.store import (
+    Circle,
     Projection,
     PrunedUseRow,
     Reader,
@@ -21,20 +23,25 @@ from melra.log.store import (
 # The stream that holds facts about the store itself. No run or task can have this id.
 STORE_STREAM = ""
 _MASK_BYTES = 16
+_CIRCLE_BYTES = 8
+
+_Whose = tuple[int | None, int | None]
 
 
 def project(keys: Keys, state: State, tasks: Iterable[Task]) -> Projection:
     if state.tombstone:
         return _project_tombstone(keys, state, state.tombstone)
+    origin = state.origin
+    circle = circle_of(keys, origin.workspace, origin.client) if origin else (None, None)
     task_rows: list[TaskRow] = []
     touch_rows: list[TouchRow] = []
     for task in tasks:
-        task_rows.append(_task_row(keys, state, task))
+        task_rows.append(_task_row(keys, state, task, circle))
         if task.baseline and task.baseline.touches:
             touch_rows += (
                 TouchRow(resource_label(keys, r), task.id) for r in task.baseline.touches
             )
-    return Projection(_stream_row(state), task_rows, touch_rows)
+    return Projection(_stream_row(state, circle), task_rows, touch_rows)
 
 
 def grant_use(task: Task) -> GrantUse | None:
@@ -48,6 +55,14 @@ def grant_use(task: Task) -> GrantUse | None:
 def spent_since(keys: Keys, reader: Reader, grant_id: str, since: int) -> int:
     spends = reader.grant_spends(grant_label(keys, grant_id), since)
     return sum(int.from_bytes(masked) ^ _mask(keys, task_id) for task_id, masked in spends)
+
+
+@lru_cache(maxsize=256)
+def circle_of(keys: Keys, workspace: str, client: str | None) -> Circle:
+    def number(purpose: str, name: str) -> int:
+        return int.from_bytes(keys.digest(purpose, name)[:_CIRCLE_BYTES], signed=True)
+
+    return Circle(number("workspace", workspace), number("client", client) if client else None)
 
 
 def target_label(keys: Keys, workspace: str, target: str) -> bytes:
@@ -68,13 +83,15 @@ def _project_tombstone(keys: Keys, state: State, tombstone: StreamPruned) -> Pro
     return Projection(StreamRow(*head, None, tombstone.last_position), (), (), uses)
 
 
-def _stream_row(state: State) -> StreamRow:
+def _stream_row(state: State, circle: _Whose) -> StreamRow:
     if state.run:
         kind, status = StreamKind.RUN, str(state.run.status)
     else:
         kind, status = StreamKind.STORE if state.id == STORE_STREAM else StreamKind.TASK, ""
     due_at = next_drive(state) if state.run is None or state.run.unattended else None
-    return StreamRow(state.id, kind, status, state.sequence, state.updated_at, due_at)
+    return StreamRow(
+        state.id, kind, status, state.sequence, state.updated_at, due_at, None, *circle
+    )
 
 
 def _use_columns(keys: Keys, use: GrantUse) -> tuple[bytes, bytes | None, int | None]:
@@ -89,7 +106,7 @@ def _mask(keys: Keys, task_id: str) -> int:
     return int.from_bytes(keys.digest("spend", task_id)[:_MASK_BYTES])
 
 
-def _task_row(keys: Keys, state: State, task: Task) -> TaskRow:
+def _task_row(keys: Keys, state: State, task: Task, circle: _Whose) -> TaskRow:
     node, use = state.node_of(task), grant_use(task)
     grant, spend, spent_at = _use_columns(keys, use) if use else (None, None, None)
     target = task.assessment.classification.target
@@ -107,6 +124,8 @@ def _task_row(keys: Keys, state: State, task: Task) -> TaskRow:
         grant_used=grant,
         spend=spend,
         spent_at=spent_at,
+        workspace=circle[0],
+        client=circle[1],
     )
 
 

@@ -25,6 +25,25 @@ class EventRow(NamedTuple):
     hash: bytes
 
 
+class Circle(NamedTuple):
+    """Whose work, as keyed digests. With no client, it is all the work of a workspace."""
+
+    workspace: int
+    client: int | None = None
+
+    def holds(self, row: "StreamRow | TaskRow") -> bool:
+        return row.workspace == self.workspace and self.client in (None, row.client)
+
+
+class Window(NamedTuple):
+    """Part of a list, newest first."""
+
+    limit: int
+    status: str | None = None
+    circle: Circle | None = None
+    before: str | None = None  # the id that ended the last page
+
+
 class StreamRow(NamedTuple):
     id: str
     kind: str
@@ -33,6 +52,8 @@ class StreamRow(NamedTuple):
     updated_at: int
     due_at: int | None = None  # when a worker should drive it
     pruned_through: int | None = None  # the position of the last event that was removed
+    workspace: int | None = None  # as in a circle
+    client: int | None = None
 
 
 class TaskRow(NamedTuple):
@@ -48,6 +69,8 @@ class TaskRow(NamedTuple):
     grant_used: bytes | None  # keyed digest; set unless it is known not to have taken effect
     spend: bytes | None = None  # masked
     spent_at: int | None = None
+    workspace: int | None = None  # as in a circle
+    client: int | None = None
 
 
 class PrunedUseRow(NamedTuple):
@@ -93,16 +116,17 @@ class Reader(Protocol):
 
     def task(self, task_id: str) -> TaskRow | None: ...
 
-    def runs(self, status: str | None, limit: int) -> list[StreamRow]:
-        """Newest first."""
+    def runs(self, window: Window) -> list[StreamRow]: ...
 
-    def tasks(self, status: str | None, limit: int) -> list[TaskRow]:
-        """Newest first."""
+    def tasks(self, window: Window) -> list[TaskRow]: ...
+
+    def plannings(self, window: Window) -> list[EventRow]:
+        """The first event of each of those tasks."""
 
     def ids_starting(self, kind: StreamKind, prefix: str, limit: int) -> list[str]:
         """Of runs, or of tasks whether or not they belong to a run."""
 
-    def count_by_status(self, kind: StreamKind) -> dict[str, int]: ...
+    def count_by_status(self, kind: StreamKind, circle: Circle | None) -> dict[str, int]: ...
 
     def position(self) -> int:
         """Where the newest event stands among the events of all streams."""

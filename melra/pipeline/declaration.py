@@ -53,6 +53,7 @@ class DeclaredStep(Declared):
     backoff_ms: int = 0
     timeout_ms: int | None = None
     approval: bool = False
+    exposed: bool = False
     check: Function | None = None
     undo: "DeclaredStep | None" = None
     fails_on: tuple[type[Exception], ...] = ()
@@ -61,6 +62,14 @@ class DeclaredStep(Declared):
     @cached_property
     def signature(self) -> Signature:
         return Signature(self.function, Signature(self.undoes) if self.undoes else None)
+
+    def describe(self) -> dict[str, str]:
+        """For a model that is to call it."""
+        return {
+            "kind": self.kind.name.lower(),
+            "signature": str(inspect.signature(self.function)),
+            "description": inspect.getdoc(self.function) or "",
+        }
 
 
 def is_async(function: Function) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, overload
 
-from melra.effects.python.functions import BINDERS, Declarations
+from melra.effects.python.functions import REGISTERED, Declarations, Registered
 from melra.pipeline.callables import Durable, Step, Workflow
 from melra.pipeline.context import Kind
 from melra.pipeline.declaration import (
@@ -58,6 +58,7 @@ class _Repeatable:
         backoff: Duration = 0.1,
         timeout: Duration | None = None,
         approval: bool = False,
+        expose: bool = False,
     ) -> _StepDecorator: ...
     def __call__(  # type: ignore[misc]  # (it takes other keywords only to refuse them)
         self,
@@ -69,15 +70,18 @@ class _Repeatable:
         backoff: Duration = 0.1,
         timeout: Duration | None = None,
         approval: bool = False,
+        expose: bool = False,
         **others: Any,
     ) -> Any:
-        _refuse_options(others, f"a {self._kind}", "name, retries, backoff, timeout and approval")
+        _refuse_options(
+            others, f"a {self._kind}", "name, retries, backoff, timeout, approval and expose"
+        )
         if type(retries) is not int or not 0 <= retries <= MAX_RETRIES:
             raise invalid(f"retries must be a whole number from 0 to {MAX_RETRIES}")
         backoff_ms = milliseconds(backoff, "backoff")
 
         def decorate(function: Function) -> Step[Any, Any]:
-            step = _declare(function, name, self._kind, timeout, approval)
+            step = _declare(function, name, self._kind, timeout, approval, expose)
             return _register(replace(step, retries=retries, backoff_ms=backoff_ms))
 
         return decorate if function is None else decorate(function)
@@ -98,6 +102,7 @@ def mutation(
     fails_on: _Exceptions = (),
     timeout: Duration | None = None,
     approval: bool = False,
+    expose: bool = False,
 ) -> _StepDecorator: ...
 def mutation(
     function: Function | None = None,
@@ -109,6 +114,7 @@ def mutation(
     fails_on: _Exceptions = (),
     timeout: Duration | None = None,
     approval: bool = False,
+    expose: bool = False,
     **others: Any,
 ) -> Any:
     """A change that is never repeated on a guess.
@@ -117,13 +123,15 @@ def mutation(
     the result, and runs if the run fails. `fails_on` lists the exceptions which mean that nothing
     happened; any other exception is doubt.
     """
-    _refuse_options(others, "a mutation", "name, check, undo, fails_on, timeout and approval")
+    _refuse_options(
+        others, "a mutation", "name, check, undo, fails_on, timeout, approval and expose"
+    )
     kinds = tuple(fails_on) if isinstance(fails_on, tuple | list) else (fails_on,)
     if not all(isinstance(kind, type) and issubclass(kind, Exception) for kind in kinds):
         raise invalid("fails_on must be an exception class, or a tuple of them")
 
     def decorate(function: Function) -> Step[Any, Any]:
-        step = _declare(function, name, Kind.MUTATION, timeout, approval)
+        step = _declare(function, name, Kind.MUTATION, timeout, approval, expose)
         if check is not None:
             _require_takes(
                 check, step.function, f"the check of {step.name}", "the step's arguments"
@@ -163,13 +171,23 @@ def _name(function: Any, given: str | None) -> str:
 
 
 def _declare(
-    function: Function, name: str | None, kind: Kind, timeout: Duration | None, approval: bool
+    function: Function,
+    name: str | None,
+    kind: Kind,
+    timeout: Duration | None,
+    approval: bool,
+    expose: bool,
 ) -> DeclaredStep:
     timeout_ms = None if timeout is None else milliseconds(timeout, "timeout")
-    if timeout_ms == 0 or type(approval) is not bool:
-        raise invalid("timeout must be more than 0, and approval True or False")
+    if timeout_ms == 0 or type(approval) is not bool or type(expose) is not bool:
+        raise invalid("timeout must be more than 0, and approval and expose True or False")
     return DeclaredStep(
-        function, _name(function, name), kind, timeout_ms=timeout_ms, approval=approval
+        function,
+        _name(function, name),
+        kind,
+        timeout_ms=timeout_ms,
+        approval=approval,
+        exposed=expose,
     )
 
 
@@ -180,7 +198,9 @@ def _register(step: DeclaredStep) -> Step[Any, Any]:
         return bind_registered(step, operation, loop)
 
     STEPS.add(step.name, step.source, step)
-    BINDERS.add(step.name, step.source, bind)
+    REGISTERED.add(
+        step.name, step.source, Registered(bind, step.describe if step.exposed else None)
+    )
     return Step(step)
 
 

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from melra.core.budget import wake_time
 from melra.core.machines.node import FINISHED, WAITING
-from melra.core.machines.run import RunStatus
 from melra.core.plan import Call
 from melra.core.state import Node, State
 from melra.core.values import Fault
@@ -70,7 +69,7 @@ class Replay:
         """For a built-in operation, which is stopped just as the scheduler would stop it."""
         self.owner.runtime.journal.catch_up(self.owner.stream)
         with self.owner.state() as state:
-            if state.the_run().ending is RunStatus.CANCELLED:
+            if state.is_cancelled:
                 return CANCELLED
         interruption = self.options.interruption
         stops = interruption.grace_is_over if attempt.is_change else interruption.requested

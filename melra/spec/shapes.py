@@ -71,6 +71,12 @@ def tagged(shape: Any) -> tuple[str, dict[str, Any]] | None:
     return tag.key, members
 
 
+def members(union: Any) -> dict[str, Any]:
+    found = tagged(union)
+    assert found is not None
+    return found[1]
+
+
 def _not_optional(shape: Any) -> Any:
     if get_origin(shape) in (Union, UnionType) and NoneType in get_args(shape):
         return get_args(shape)[0]

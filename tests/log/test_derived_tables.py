@@ -87,8 +87,8 @@ def test_a_missing_table_stops_work_cleanly_and_names_the_remedy(machine, table)
         "UPDATE streams SET born = -born",
         (
             "INSERT INTO tasks SELECT 'ghost', stream, status, node_sequence, first_sequence,"
-            " last_sequence, updated_at, target, failed, grant_used, spend, spent_at, -1, position"
-            " FROM tasks LIMIT 1"
+            " last_sequence, updated_at, target, failed, grant_used, spend, spent_at, workspace,"
+            " client, -1, position FROM tasks LIMIT 1"
         ),
     ],
     ids=lambda drift: drift[:40],

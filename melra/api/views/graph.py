@@ -1,4 +1,4 @@
-"""A definition or a run, as a Mermaid flowchart."""
+"""A definition or a run, as edges and as a Mermaid flowchart."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -27,6 +27,14 @@ _SHAPES: dict[type[plan.NodePlan], str] = {
     plan.Compensation: ">%s]",
 }
 
+_ARROWS = {
+    "dependsOn": "-->",
+    "then": "-->",  # a program called one and then the other
+    "after": "-. after .->",
+    "undoneBy": "-. undone by .-x",
+    "approves": "== approves ==>",
+}
+
 _S = NodeStatus
 _FILL_AND_STROKE = {
     ("#d3f9d8", "#2b8a3e"): (_S.VERIFIED_COMPLETE,),
@@ -50,6 +58,12 @@ _MEANINGFUL = re.compile(
 )
 
 
+class Edge(NamedTuple):
+    source: str
+    target: str
+    kind: str
+
+
 class _Box(NamedTuple):
     plan: plan.NodePlan
     terms: plan.Terms
@@ -62,19 +76,23 @@ def definition_graph(plans: Sequence[plan.NodePlan], terms: Mapping[str, plan.Te
 
 
 def run_graph(state: State) -> str:
-    boxes = [_Box(n.plan, n.terms, n.status, _progress(n)) for n in state.nodes.values()]
-    return _chart(boxes, in_call_order=state.the_run().is_program)
+    return _chart(_boxes(state), in_call_order=state.the_run().is_program)
+
+
+def edges_of_run(state: State) -> Iterator[Edge]:
+    return _edges(_boxes(state), in_call_order=state.the_run().is_program)
+
+
+def _boxes(state: State) -> list[_Box]:
+    return [_Box(n.plan, n.terms, n.status, _progress(n)) for n in state.nodes.values()]
 
 
 def _chart(boxes: Sequence[_Box], *, in_call_order: bool = False) -> str:
     # A node's own id could be one of Mermaid's words, such as `end`.
     keys = {box.plan.id: f"n{number}" for number, box in enumerate(boxes, 1)}
     lines = [_node(keys[box.plan.id], box) for box in boxes]
-    if in_call_order:
-        calls = (box.plan.id for box in boxes if not isinstance(box.plan, plan.Compensation))
-        lines += (f"{keys[one]} --> {keys[other]}" for one, other in pairwise(calls))
-    for box in boxes:
-        lines += (f"{keys[source]} {arrow} {keys[box.plan.id]}" for source, arrow in _edges(box))
+    for source, target, kind in _edges(boxes, in_call_order=in_call_order):
+        lines.append(f"{keys[source]} {_ARROWS[kind]} {keys[target]}")
     for status in dict.fromkeys(box.status for box in boxes if box.status):
         fill, stroke = _COLOURS[status]
         lines.append(f"classDef {status} fill:{fill},stroke:{stroke},color:#212529")
@@ -107,15 +125,18 @@ def _progress(node: Node) -> str | None:
     return f"{node.tally.get(TaskStatus.VERIFIED_SUCCESS, 0):,} of {len(node.plan.items):,} done"
 
 
-def _edges(box: _Box) -> Iterator[tuple[str, str]]:
-    """Each node that leads to this one, and its arrow."""
-    arrows = dict.fromkeys(box.terms.after, "-. after .->")
-    arrows |= dict.fromkeys(box.plan.depends_on, "-->")
-    if isinstance(box.plan, plan.Compensation):
-        arrows[box.plan.target] = "-. undone by .-x"
-    if isinstance(box.plan, plan.Operation) and box.plan.gate:
-        arrows[box.plan.gate] = "== approves ==>"
-    yield from arrows.items()
+def _edges(boxes: Sequence[_Box], *, in_call_order: bool) -> Iterator[Edge]:
+    if in_call_order:
+        calls = (box.plan.id for box in boxes if not isinstance(box.plan, plan.Compensation))
+        yield from (Edge(*pair, "then") for pair in pairwise(calls))
+    for box in boxes:
+        kinds = dict.fromkeys(box.terms.after, "after")
+        kinds |= dict.fromkeys(box.plan.depends_on, "dependsOn")
+        if isinstance(box.plan, plan.Compensation):
+            kinds[box.plan.target] = "undoneBy"
+        if isinstance(box.plan, plan.Operation) and box.plan.gate:
+            kinds[box.plan.gate] = "approves"
+        yield from (Edge(source, box.plan.id, kind) for source, kind in kinds.items())
 
 
 def _escaped(text: str) -> str:

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from itertools import islice
 
 from msgspec import json
 
@@ -7,7 +7,7 @@ from melra.api.views import SCHEMA_VERSION
 from melra.api.views.events import event_view
 from melra.api.views.tasks import approval_view, exit_view, judgement_views, request_view, task_view
 from melra.core.due import next_wake
-from melra.core.events import Record, RunCreated, TaskEvent
+from melra.core.events import RunCreated, TaskEvent
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import COMPLETE
 from melra.core.machines.task import TaskStatus
@@ -26,9 +26,13 @@ from melra.core.state import Node, State
 from melra.engine.results import result_of
 from melra.evidence.receipts import Json, present, timestamp
 from melra.evidence.redaction import scrub
+from melra.log.journal import Journal
+from melra.log.stream import Stream
 
 
-def run_view(state: State, *, reveal: bool = False, outputs: bool = False) -> Json:
+def run_view(
+    state: State, *, reveal: bool = False, outputs: bool = False, phrases: bool = True
+) -> Json:
     """`outputs` is for the caller who drives the run."""
     run = state.the_run()
     wake_at, error = next_wake(state), run.error or run.bug or run.warning
@@ -38,12 +42,12 @@ def run_view(state: State, *, reveal: bool = False, outputs: bool = False) -> Js
     )
     return head | present(
         workspace=state.the_origin().workspace,
-        nodes={node.id: _node_view(state, node, reveal) for node in state.nodes.values()},
+        nodes={node.id: _node_view(state, node, reveal, phrases) for node in state.nodes.values()},
         error=error and str(error),
         outputs=values,
         outputErrors=faults or None,
         wakeAt=wake_at and timestamp(wake_at),
-        next=[exit_view(each) for each in exits_of_run(state)],
+        next=[exit_view(each, phrases=phrases) for each in exits_of_run(state)],
     )
 
 
@@ -75,16 +79,20 @@ def run_head(
     }
 
 
-def wave_view(state: State, records: Sequence[Record]) -> Json:
+def wave_view(journal: Journal, stream: Stream, after: int, *, outputs: bool = True) -> Json:
+    """What has happened since that sequence."""
+    state = stream.state
+    with journal.read() as reader:
+        records = list(islice(stream.records(reader, after), state.sequence - after))
     moved = {r.event.task_id: None for r in records if isinstance(r.event, TaskEvent)}
     return {
-        "run": run_view(state, outputs=True),
+        "run": run_view(state, outputs=outputs),
         "tasks": [task_view(state, state.tasks[task_id]) for task_id in moved],
         "events": [event_view(state, record) for record in records],
     }
 
 
-def _node_view(state: State, node: Node, reveal: bool) -> Json:
+def _node_view(state: State, node: Node, reveal: bool, phrases: bool) -> Json:
     plan = node.plan
     holder = state.nodes.get(plan.target, node) if isinstance(plan, Gate) else node
     view = present(
@@ -95,7 +103,7 @@ def _node_view(state: State, node: Node, reveal: bool) -> Json:
         wakeAt=node.wake_at and timestamp(node.wake_at),
     )
     if node.status is NodeStatus.AWAITING_APPROVAL or holder is node:
-        approvals = map(approval_view, state.current_tasks(holder))
+        approvals = (approval_view(task, phrases=phrases) for task in state.current_tasks(holder))
         view |= present(approval=next(filter(None, approvals), None))
     if isinstance(plan, Loop):
         view["iterations"] = node.iteration - (not node.lanes_done)

@@ -12,11 +12,11 @@ from melra.evidence.redaction import redact
 from melra.spec.stored import as_written
 
 
-def task_view(state: State, task: Task, *, reveal: bool = False) -> Json:
+def task_view(state: State, task: Task, *, reveal: bool = False, phrases: bool = True) -> Json:
     return {
         **listed_task(task, state.id, state.request_of(task), reveal=reveal),
-        **present(approval=approval_view(task)),
-        "next": [exit_view(each) for each in exits_of_task(state, task)],
+        **present(approval=approval_view(task, phrases=phrases)),
+        "next": [exit_view(each, phrases=phrases) for each in exits_of_task(state, task)],
     }
 
 
@@ -24,16 +24,16 @@ def listed_task(task: Task, stream_id: str, request: bytes, *, reveal: bool = Fa
     """As lists show a task: with neither the phrase nor the digest of its approval."""
     exact, result = request_view(request), output_of(task)
     shown = exact if reveal else redact(exact)[0]
-    approval = approval_view(task)
     return present(
         id=task.id,
         workflowId=stream_id if task.place else None,
         nodeId=task.place.node if task.place else None,
         request=shown,
         status=task.status.value,
+        principal=task.brief.principal,
         policyDecision=receipts.policy_decision(task.assessment),
         contract=_contract(task, shown),
-        approval=approval and {key: approval[key] for key in ("approvalId", "taskId", "expiresAt")},
+        approval=approval_view(task, phrases=False),
         judgements=judgement_views(task) or None,
         result=result if reveal or result is None else redact(result)[0],
         error=task.error and str(task.error),
@@ -58,12 +58,19 @@ def execution_view(state: State, task: Task) -> Json:
 
 
 def inspection_view(state: State, task: Task, *, reveal: bool) -> Json:
+    return {"task": task_view(state, task, reveal=reveal), **receipts_view(state, task)}
+
+
+def receipts_view(state: State, task: Task) -> Json:
     mode = state.the_origin().mode
     return present(
-        task=task_view(state, task, reveal=reveal),
-        receipts=receipts.receipts(task, mode),
-        certificate=receipts.certificate(task, mode),
+        receipts=receipts.receipts(task, mode), certificate=receipts.certificate(task, mode)
     )
+
+
+def judged_view(state: State, task: Task) -> Json:
+    certificate = receipts.certificate(task, state.the_origin().mode)
+    return present(task=task_view(state, task), certificate=certificate)
 
 
 def assessment_view(assessment: Assessment) -> Json:
@@ -74,19 +81,20 @@ def assessment_view(assessment: Assessment) -> Json:
     }
 
 
-def approval_view(task: Task) -> Json | None:
+def approval_view(task: Task, *, phrases: bool = True) -> Json | None:
     if task.status is not TaskStatus.AWAITING_APPROVAL or (challenge := task.challenge) is None:
         return None
-    return {
-        "approvalId": challenge.id,
-        "taskId": task.id,
-        "actionDigest": challenge.digest,
-        "phrase": challenge.phrase,
-        "expiresAt": timestamp(challenge.expires_at),
-    }
+    return present(
+        approvalId=challenge.id,
+        taskId=task.id,
+        actionDigest=challenge.digest if phrases else None,
+        phrase=challenge.phrase if phrases else None,
+        expiresAt=timestamp(challenge.expires_at),
+    )
 
 
-def exit_view(way_out: Exit) -> Json:
+def exit_view(way_out: Exit, *, phrases: bool) -> Json:
+    way_out = way_out if phrases else way_out.for_onlookers()
     return present(
         command=way_out.command, why=way_out.why, nodeId=way_out.node_id, taskId=way_out.task_id
     )

@@ -44,6 +44,7 @@ _RULES: dict[type[cmd.Command], Callable[[State, Any, int], list[Event]]] = {
     cmd.Answer: nodes.answer,
     cmd.ReportCheck: nodes.report_check,
     cmd.CreateSoloTask: admission.create_solo_task,
+    cmd.CancelSoloTask: admission.cancel_solo_task,
     cmd.PlanTask: admission.plan,
     cmd.Review: admission.review,
     cmd.FailUnstarted: admission.fail_unstarted,

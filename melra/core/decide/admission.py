@@ -1,10 +1,12 @@
 """From a request to its intent: planning, policy, and the last checks before dispatch."""
 
+from msgspec.structs import replace
+
 from melra.core import commands as cmd
 from melra.core import events as ev
 from melra.core.budget import time_left_ms
 from melra.core.decide.settling import end_without_effect, settle
-from melra.core.machines.task import UNSTARTED, TaskStatus
+from melra.core.machines.task import OPEN, UNSTARTED, TaskStatus
 from melra.core.plan import Operation
 from melra.core.state import OWN_STEP, State, Task
 from melra.core.values import Cause, Challenge, Fault, Place, Ruling, derive_id
@@ -17,6 +19,11 @@ def create_solo_task(state: State, command: cmd.CreateSoloTask, now: int) -> lis
     return [ev.SoloTaskCreated(command.origin)]
 
 
+def cancel_solo_task(state: State, command: cmd.CancelSoloTask, now: int) -> list[ev.Event]:
+    is_over = state.task(state.id).status not in (*UNSTARTED, *OPEN)
+    return [] if is_over or state.cancelled_by else [ev.SoloTaskCancelled(command.by)]
+
+
 def plan(state: State, command: cmd.PlanTask, now: int) -> list[ev.Event]:
     gated, approval = False, None
     if place := command.place:
@@ -25,8 +32,12 @@ def plan(state: State, command: cmd.PlanTask, now: int) -> list[ev.Event]:
         node = state.nodes[place.node]
         gated = node.plan.gated
         approval = node.lanes[place.lane].kept_approval
+    brief = command.brief
+    if client := state.the_origin().client:
+        # The rest of the chain is only the request's own word.
+        brief = replace(brief, principal=f"{client}/{brief.principal}")
     planned = ev.TaskPlanned(
-        command.task_id, command.brief, command.assessment, place, command.request, gated, approval
+        command.task_id, brief, command.assessment, place, command.request, gated, approval
     )
     return [planned]
 

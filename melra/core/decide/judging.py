@@ -31,11 +31,9 @@ def judge(state: State, command: cmd.Judge, now: int) -> list[ev.Event]:
     task = state.task(command.task_id)
     judgement = _awaited(task, command.judgement_id)
     # An operator is the person of that name, whichever way they came in.
-    if task.brief.principal.rpartition("/")[2] in (
-        command.by,
-        command.by.replace("cli:", "human:", 1),
-    ):
-        message = f"{command.by} planned task {task.id}, so somebody else must judge it"
+    actor, who = (chain.rpartition("/")[2] for chain in (task.brief.principal, command.by))
+    if actor in (who, who.replace("cli:", "human:", 1)):
+        message = f"{who} planned task {task.id}, so somebody else must judge it"
         raise Refused("semantic_judge_is_actor", message)
     if lapsed := lapse(state, cmd.Lapse(task.id), now):
         return lapsed

@@ -22,6 +22,8 @@ def evolve(state: State, event: ev.Event, at: int) -> None:
             _change_owner(state, event, at)
         case ev.SoloTaskCreated():
             state.origin = event.origin
+        case ev.SoloTaskCancelled():
+            state.cancelled_by = event.by
         case ev.StreamPruned():
             state.tombstone = event
         case ev.StoreCreated():

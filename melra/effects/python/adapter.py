@@ -7,6 +7,7 @@ from melra.core.values import Classification, Effect, Evidence, Fault, Risk, Str
 from melra.document import about, document
 from melra.effects.adapter import Adapter, Classified, Notes
 from melra.effects.attempt import Attempt
+from melra.effects.python.functions import exposed_steps
 from melra.errors import UsageError
 from melra.evidence.lookup import Result
 from melra.evidence.predicates import Predicate
@@ -65,6 +66,16 @@ class PythonAdapter(Adapter[PythonOperation]):
         except UsageError as error:
             return Fault(error.code, error.message)
         return None
+
+    def withheld(self, operation: PythonOperation) -> Fault | None:
+        if operation.function in exposed_steps():
+            return None
+        # The same words whether or not such a step exists.
+        message = (
+            f"no step named {operation.function!r} is exposed. Its host must declare it with "
+            "expose=True, and load it with --app"
+        )
+        return Fault("step_not_exposed", message)
 
     def classify(self, operation: PythonOperation, workspace: Workspace) -> Classified:
         callee = self._find(operation)

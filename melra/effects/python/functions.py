@@ -1,7 +1,7 @@
 """What this process has declared, by name. Declaring a step or a workflow registers it."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 from melra.errors import UsageError
 from melra.loops import Loop
@@ -22,6 +22,10 @@ class Declarations(Generic[T]):
     def add(self, name: str, source: str, declared: T) -> None:
         self._by_name.setdefault(name, {})[source] = declared
 
+    def unambiguous(self) -> dict[str, T]:
+        found = list(self._by_name.items())
+        return {name: next(iter(each.values())) for name, each in found if len(each) == 1}
+
     def find(self, name: str, preferred_source: str | None = None) -> T:
         by_source = self._by_name.get(name, {})
         if preferred_source in by_source:
@@ -41,9 +45,19 @@ class Declarations(Generic[T]):
         return next(iter(by_source.values()))
 
 
-# Each binds a step to an operation's arguments, or raises if they do not fit.
-BINDERS: "Declarations[Callable[[PythonOperation, Loop], Callee]]" = Declarations("step")
+class Registered(NamedTuple):
+    """A step, as a request can name it."""
+
+    bind: "Callable[[PythonOperation, Loop], Callee]"  # raises if the arguments do not fit
+    describe: Callable[[], dict[str, str]] | None  # only if it is exposed to a server's clients
+
+
+REGISTERED: Declarations[Registered] = Declarations("step")
+
+
+def exposed_steps() -> dict[str, Callable[[], dict[str, str]]]:
+    return {name: step.describe for name, step in REGISTERED.unambiguous().items() if step.describe}
 
 
 def find_registered(operation: "PythonOperation", loop: Loop) -> "Callee":
-    return BINDERS.find(operation.function)(operation, loop)
+    return REGISTERED.find(operation.function).bind(operation, loop)

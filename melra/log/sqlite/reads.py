@@ -13,6 +13,7 @@ from melra.log.sqlite.errors import translate
 from melra.log.sqlite.ids import packed, packed_range, selected, unpacked
 from melra.log.sqlite.schema import NOT_SUCCEEDED
 from melra.log.store import (
+    Circle,
     EventRow,
     Projection,
     PrunedUseRow,
@@ -21,6 +22,7 @@ from melra.log.store import (
     StreamRow,
     TaskRow,
     TouchRow,
+    Window,
 )
 from melra.policy.breaker import Trial
 
@@ -90,13 +92,14 @@ class Reads:
     def stream(self, stream: str) -> StreamRow | None:
         return next(iter(self._streams("id = ?", packed(stream))), None)
 
-    def runs(self, status: str | None, limit: int) -> list[StreamRow]:
+    def runs(self, window: Window) -> list[StreamRow]:
         # A short query for each status spares every append a second index.
-        sql = f"""SELECT coalesce(born, 0), {_STREAM} FROM streams
-                  WHERE kind = 'run' AND status = ? ORDER BY born DESC LIMIT ?"""
-        statuses = [status] if status else [each.value for each in RunStatus]
-        rows = [row for each in statuses for row in self.run(sql, each, limit)]
-        newest = nlargest(limit, rows, key=lambda row: row[0])
+        select = f"SELECT coalesce(born, 0), {_STREAM} FROM streams WHERE kind = 'run' AND"
+        rows = []
+        for status in [window.status] if window.status else [each.value for each in RunStatus]:
+            where, values = _within("streams", window._replace(status=status))
+            rows += self.run(f"{select} {where}", *values)
+        newest = nlargest(window.limit, rows, key=lambda row: row[0])
         return [StreamRow(unpacked(name), *rest) for _, name, *rest in newest]
 
     def streams_due(self, now: int) -> list[StreamRow]:
@@ -112,11 +115,15 @@ class Reads:
     def task(self, task_id: str) -> TaskRow | None:
         return next(iter(self._tasks("id = ?", packed(task_id))), None)
 
-    def tasks(self, status: str | None, limit: int) -> list[TaskRow]:
-        if status is None:
-            return self._tasks("true ORDER BY born DESC LIMIT ?", limit)
-        indexed = "true" if status == TaskStatus.VERIFIED_SUCCESS else NOT_SUCCEEDED
-        return self._tasks(f"{indexed} AND status = ? ORDER BY born DESC LIMIT ?", status, limit)
+    def tasks(self, window: Window) -> list[TaskRow]:
+        where, values = _within("tasks", window)
+        return self._tasks(where, *values)
+
+    def plannings(self, window: Window) -> list[EventRow]:
+        where, values = _within("tasks", window)
+        sql = f"""SELECT {_STREAM_ID}, {_EVENT} FROM events
+                  WHERE position IN (SELECT born FROM tasks WHERE {where}) ORDER BY position DESC"""
+        return [_event_row(unpacked(stream), *rest) for stream, *rest in self.run(sql, *values)]
 
     def ids_starting(self, kind: StreamKind, prefix: str, limit: int) -> list[str]:
         source = "streams WHERE +kind = 'run' AND" if kind is StreamKind.RUN else "tasks WHERE"
@@ -124,15 +131,14 @@ class Reads:
         spans = filter(None, ((prefix, prefix + chr(0x10FFFF)), packed_range(prefix)))
         return sorted(name for span in spans for name in self._ids(sql, *span, limit))[:limit]
 
-    def count_by_status(self, kind: StreamKind) -> dict[str, int]:
+    def count_by_status(self, kind: StreamKind, circle: Circle | None) -> dict[str, int]:
+        where, values = _in_circle(circle)
+        tally = f"SELECT status, count(*) FROM {{}} AND {where} GROUP BY 1"
         if kind is StreamKind.RUN:
-            return dict(
-                self.run("SELECT status, count(*) FROM streams WHERE kind = 'run' GROUP BY 1")
-            )
-        counts = dict(
-            self.run(f"SELECT status, count(*) FROM tasks WHERE {NOT_SUCCEEDED} GROUP BY 1")
-        )
-        succeeded = self.run("SELECT count(*) FROM tasks")[0][0] - sum(counts.values())
+            return dict(self.run(tally.format("streams WHERE kind = 'run'"), *values))
+        counts = dict(self.run(tally.format(f"tasks WHERE {NOT_SUCCEEDED}"), *values))
+        ((total,),) = self.run(f"SELECT count(*) FROM tasks WHERE {where}", *values)
+        succeeded = total - sum(counts.values())
         return counts | ({TaskStatus.VERIFIED_SUCCESS.value: succeeded} if succeeded else {})
 
     def grant_uses(self, grant: bytes) -> int:
@@ -199,6 +205,23 @@ class Reads:
 def _event_row(stream: str, sequence: int, kind: bytes, task: Any, *rest: Any) -> EventRow:
     task_id = None if task is None else unpacked(task)
     return EventRow(stream, sequence, kind.decode(errors="replace"), task_id, *rest)
+
+
+def _in_circle(circle: Circle | None) -> tuple[str, list[object]]:
+    named = {k: v for k, v in circle._asdict().items() if v is not None} if circle else {}
+    return " AND ".join(f"{column} = ?" for column in named) or "true", list(named.values())
+
+
+def _within(table: str, window: Window) -> tuple[str, list[object]]:
+    where, values = _in_circle(window.circle)
+    if window.status:
+        is_indexed = table == "tasks" and window.status != TaskStatus.VERIFIED_SUCCESS
+        where += f" AND {NOT_SUCCEEDED}" * is_indexed + " AND status = ?"
+        values.append(window.status)
+    if window.before:
+        where += f" AND born < (SELECT born FROM {table} WHERE id = ?)"
+        values.append(packed(window.before))
+    return f"{where} ORDER BY born DESC LIMIT ?", [*values, window.limit]
 
 
 def _marks(values: Sequence[object]) -> str:

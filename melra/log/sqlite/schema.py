@@ -33,6 +33,8 @@ CREATE TABLE streams (
     updated_at INTEGER NOT NULL,
     due_at     INTEGER,
     pruned_through INTEGER,
+    workspace  INTEGER,
+    client     INTEGER,
     born       INTEGER
 ) WITHOUT ROWID;
 CREATE INDEX streams_by_due ON streams (due_at) WHERE due_at IS NOT NULL;
@@ -53,6 +55,8 @@ CREATE TABLE tasks (
     grant_used     BLOB,
     spend          BLOB,
     spent_at       INTEGER,
+    workspace      INTEGER,
+    client         INTEGER,
     born           INTEGER PRIMARY KEY,
     position       INTEGER
 );

@@ -15,16 +15,18 @@ _APPEND = f"INSERT INTO events ({', '.join(EventRow._fields)}) VALUES (?, ?, ?, 
 _MOVE_HEAD = """
     UPDATE streams SET sequence = ?4, updated_at = ?5
     WHERE id = ?1 AND +kind = ?2 AND +status = ?3 AND +due_at IS ?6 AND +pruned_through IS ?7
+      AND workspace IS ?8 AND client IS ?9
 """
 _PROJECT_STREAM = f"""
     INSERT INTO streams ({", ".join(StreamRow._fields)}, born)
-    VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, {POSITION_OF.format("?1", 1)})
+    VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, {POSITION_OF.format("?1", 1)})
     ON CONFLICT (id) DO UPDATE
-    SET kind = ?2, status = ?3, sequence = ?4, updated_at = ?5, due_at = ?6, pruned_through = ?7
+    SET kind = ?2, status = ?3, sequence = ?4, updated_at = ?5, due_at = ?6, pruned_through = ?7,
+        workspace = ?8, client = ?9
 """
 _PROJECT_TASK = f"""
     INSERT INTO tasks ({", ".join(TaskRow._fields)}, born, position)
-    VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12,
+    VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14,
             {POSITION_OF.format("?2", "?5")}, {POSITION_OF.format("?2", "?6")})
     ON CONFLICT DO UPDATE
     SET status = ?3, last_sequence = ?6, updated_at = ?7, target = ?8, failed = ?9,

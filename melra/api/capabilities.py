@@ -1,0 +1,42 @@
+"""What this engine can do, and under which policy. It names no secret."""
+
+from typing import get_args
+
+from melra import __version__
+from melra.effects.python.functions import exposed_steps
+from melra.effects.registry import Operation
+from melra.engine.runtime import Runtime
+from melra.engine.settings import MODE
+from melra.evidence.custom import verifier_names
+from melra.evidence.predicates import Predicate
+from melra.evidence.receipts import Json
+from melra.spec.definition import Node
+from melra.spec.shapes import fields, members
+
+
+def capabilities(runtime: Runtime, workspace: str) -> Json:
+    policy = runtime.policies.current()
+    actions = {kind: get_args(fields(each)["action"]) for kind, each in members(Operation).items()}
+    return {
+        "product": "MELRA",
+        "version": __version__,
+        "workspace": workspace,
+        "operations": {kind: list(names) for kind, names in actions.items()},
+        "workflowNodes": list(members(Node)),
+        "evidence": list(members(Predicate)),
+        "customEvidence": verifier_names(),
+        "steps": {name: describe() for name, describe in exposed_steps().items()},
+        "policy": {
+            "version": policy.version,
+            "mode": MODE,
+            "approvals": "phrase",
+            "sandbox": "none",
+            "mutations": policy.mutations,
+            "allowedCommands": list(policy.allowed_commands),
+            "allowedDomains": list(policy.allowed_domains),
+            "allowLocalhost": policy.allow_localhost,
+            "deniedTraits": list(policy.denied_traits),
+            "approvalTtlMs": policy.approval_ttl_ms,
+            "maxFileBytes": policy.max_file_bytes,
+        },
+    }
