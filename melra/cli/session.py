@@ -66,15 +66,14 @@ class Session:
     def runtime(self) -> "Runtime":
         return self.open_runtime(long_lived=False)
 
-    def open_runtime(self, *, long_lived: bool) -> "Runtime":
+    def open_runtime(self, *, long_lived: bool, serves: bool = False) -> "Runtime":
         from melra.cli.verbose import log_to_stderr
         from melra.engine.runtime import Runtime
         from melra.engine.settings import Settings
 
         observer = log_to_stderr() if self._context.meta.get(_VERBOSE) else None
-        runtime = Runtime(
-            Settings.from_environment(os.environ), long_lived=long_lived, observer=observer
-        )
+        settings = Settings.from_environment(os.environ)
+        runtime = Runtime(settings, long_lived=long_lived, serves=serves, observer=observer)
         return self._context.with_resource(runtime)
 
     @functools.cached_property

@@ -13,7 +13,7 @@ from melra.engine.settings import MODE
 from melra.engine.subject import Subject
 from melra.errors import Conflict, InvalidDocument, Problem, Refused
 from melra.log.stream import Stream
-from melra.spec.request import read_request
+from melra.spec.request import Request, read_request
 
 _RUN_ID = re.compile(r"[^\s-]\S{0,199}")
 _DEFINITIONS = UUID("6f0c5a0e-3b1d-4a57-9a55-0d5c1e7b2f48")
@@ -43,13 +43,21 @@ def plan_program(
 
 
 def assess_request(runtime: Runtime, raw: Any, source: str) -> Assessment:
-    subject = _read(runtime, raw, source)
+    request, root = read_request(raw, source), runtime.policies.root_for_new_work()
+    subject = _vetted(runtime, request, source, root)
     return subject.assess(subject.case())
 
 
-def plan_task(runtime: Runtime, raw: Any, source: str, caller: Caller | None = None) -> Stream:
+def plan_task(runtime: Runtime, raw: Any, source: str) -> Stream:
+    return plan_request(runtime, read_request(raw, source), source)
+
+
+def plan_request(
+    runtime: Runtime, request: Request, source: str, caller: Caller | None = None
+) -> Stream:
     """With a `requestKey` that is known, it gives that task, as it now stands."""
-    request, root = _read(runtime, raw, source).request, runtime.policies.root_for_new_work()
+    root = runtime.policies.root_for_new_work()
+    _vetted(runtime, request, source, root)
     runtime.ensure_store()
     subject, keys = Subject.of(runtime, request, root), runtime.journal.keys
     # The key decides the task's id, so claiming it is just creating the stream.
@@ -99,8 +107,8 @@ def create(runtime: Runtime, stream: Stream, *commands: cmd.Command) -> None:
             raise
 
 
-def _read(runtime: Runtime, raw: Any, source: str) -> Subject:
-    subject = Subject.of(runtime, read_request(raw, source), runtime.policies.root_for_new_work())
+def _vetted(runtime: Runtime, request: Request, source: str, root: str) -> Subject:
+    subject = Subject.of(runtime, request, root)
     if problems := refusals(subject, "operation"):
         raise InvalidDocument(source, problems)
     return subject

@@ -1,6 +1,8 @@
 """The parts that one engine's work shares."""
 
+from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
@@ -48,7 +50,12 @@ class Runtime:
     def policies(self) -> "Policies":
         from melra.engine.policies import Policies
 
-        return Policies(self.settings)
+        policies = Policies(self.settings)
+        if self.serves:
+            # No later change of directory or policy may move what clients can see.
+            workspace = Path(policies.root_for_new_work())
+            return Policies(replace(self.settings, workspace=workspace))
+        return policies
 
     @cached_property
     def adapters(self) -> "Adapters":

@@ -130,12 +130,12 @@ class Machine:
         assert done.stderr.startswith("melra: ")
         return done.stderr
 
-    def spawn(self, *args, program=MELRA):
+    def spawn(self, *args, program=MELRA, stdin=subprocess.DEVNULL):
         process = subprocess.Popen(
             [*program, *map(str, args)],
             env=self.env,
             cwd=self.work,
-            stdin=subprocess.DEVNULL,
+            stdin=stdin,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,

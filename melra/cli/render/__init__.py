@@ -10,6 +10,7 @@ from melra.cli.render.lists import (
 )
 from melra.cli.render.runs import show_run
 from melra.cli.render.screen import Screen
+from melra.cli.render.serving import show_clients, show_serving
 from melra.cli.render.tasks import show_assessment, show_task
 from melra.cli.render.upkeep import show_backup, show_log_report, show_pruning
 
@@ -19,6 +20,7 @@ class Pages(Screen):
 
     assessment = show_assessment
     backup = show_backup
+    clients = show_clients
     crash_report = show_crash_report
     events = show_events
     feed_entry = show_feed_entry
@@ -26,6 +28,7 @@ class Pages(Screen):
     pruning = show_pruning
     run = show_run
     runs = show_runs
+    serving = show_serving
     summary = show_summary
     task = show_task
     tasks = show_tasks

@@ -1,0 +1,190 @@
+"""`melra serve` and `melra clients`."""
+
+import os
+import sys
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from melra.cli.session import Session, app_option, command, json_option, verbose_option
+from melra.cli.stopping import stopping_gently
+from melra.cli.text import printable, stdout_to_stderr
+from melra.errors import ConfigurationError
+from melra.extras import require
+
+if TYPE_CHECKING:
+    from melra.server.http.site import Site
+    from melra.server.service import Service
+
+DEFAULT_PORT = 7457
+_MAX_PORT = 65535
+
+
+@command()
+@click.option("--http", is_flag=True, help="Listen on loopback, with the console and the JSON API.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, _MAX_PORT),
+    metavar="N",
+    help=f"With --http; 0 takes any free one.  [default: MELRA_HTTP_PORT, or {DEFAULT_PORT}]",
+)
+@click.option("--open", "opens", is_flag=True, help="With --http: open the console in a browser.")
+@click.option(
+    "--socket",
+    type=click.Path(path_type=Path),
+    metavar="PATH",
+    help="Speak HTTP on a Unix socket that only you can use.",
+)
+@app_option
+def serve(session: Session, http: bool, port: int | None, opens: bool, socket: Path | None) -> None:
+    """Serve this workspace to agents, over MCP.
+
+    By default it speaks on stdin and stdout, for an agent's app to start. Over HTTP every request
+    needs a token: MELRA_HTTP_TOKEN, or else a new one that it prints.
+
+    \b
+    melra serve
+    melra serve --http --open
+    melra serve --socket melra.sock --app steps.py
+    """
+    if (port is not None or opens) and (socket or not http):
+        message = "--port and --open go with --http, and not with --socket."
+        raise click.UsageError(message, click.get_current_context())
+    require("server", "melra serve")
+    if http or socket:
+        _serve_http(session, port, socket, opens=opens)
+    else:
+        _serve_stdio(session)
+
+
+@click.group(invoke_without_command=True)
+@json_option
+@verbose_option
+@click.pass_context
+def clients(context: click.Context) -> None:
+    """List and revoke the apps that signed in with OAuth.
+
+    \b
+    melra clients
+    melra clients revoke 3f2a9c1e
+    """
+    if context.invoked_subcommand is None:
+        context.invoke(list_)
+
+
+@command(clients, "list")
+def list_(session: Session) -> None:
+    """List them, newest first.
+
+    \b
+    melra clients list
+    """
+    from melra.server.clients import Clients
+
+    views = [each.view() for each in reversed(Clients(session.runtime).current().values())]
+    session.show({"clients": views}, lambda screen: screen.clients(views))
+
+
+@command(clients)
+@click.argument("client")
+def revoke(session: Session, client: str) -> None:
+    """End a client's access, from its next request.
+
+    What it has begun is not cancelled. To come back it needs a person's consent again.
+
+    \b
+    melra clients revoke 3f2a9c1e
+    """
+    from melra.server.clients import Clients
+
+    view = Clients(session.runtime).revoke(client).view()
+    session.show(view, lambda screen: screen.clients([view]))
+
+
+def _serve_stdio(session: Session) -> None:
+    import anyio
+
+    from melra.server import stdio
+
+    if sys.stdin is None:
+        raise ConfigurationError("stdin_closed", "MCP needs stdin; or use `melra serve --http`")
+    service = _service(session)
+    if sys.stdin.isatty():
+        _say("waiting for MCP on stdin. For the console, use `melra serve --http --open`")
+    source, sink = stdio.take_over()
+    with stopping_gently(service.stopping, is_program=True), stdout_to_stderr():
+        anyio.run(stdio.serve, service, source, sink)
+
+
+def _serve_http(session: Session, port: int | None, socket: Path | None, *, opens: bool) -> None:
+    import anyio
+
+    from melra.server.http import app, site
+
+    token = site.token_from(os.environ.get("MELRA_HTTP_TOKEN"))
+    oauth = _switch("MELRA_HTTP_OAUTH", default=True) and socket is None
+    service = _service(session)
+    listening = site.on_socket(socket, token) if socket else site.on_port(_port(port), token)
+    with listening as at, stopping_gently(service.stopping, is_program=True):
+        looking = session.open_runtime(long_lived=False)
+        _announce(session, service, at, socket, opens=opens)
+        with stdout_to_stderr():
+            anyio.run(partial(app.serve, service, at, looking, oauth=oauth))
+
+
+def _service(session: Session) -> "Service":
+    from melra.server.service import Service
+
+    ordinary_names = _switch("MELRA_HARNESS_TOOLS", default=False)
+    runtime = session.open_runtime(long_lived=True, serves=True)
+    service = Service(runtime, ordinary_names=ordinary_names)
+    runtime.ensure_store()
+    return service
+
+
+def _announce(
+    session: Session, service: "Service", at: "Site", socket: Path | None, *, opens: bool
+) -> None:
+    shown = {"workspace": service.workspace}
+    if socket:
+        shown["socket"] = str(socket.absolute())
+    else:
+        shown |= {"url": f"{at.url}/mcp", "console": f"{at.url}/?token={at.console_key}"}
+    if not os.environ.get("MELRA_HTTP_TOKEN"):
+        shown["token"] = at.token
+    session.show(shown, lambda screen: screen.serving(shown))
+    if opens:
+        from melra.loops import in_thread
+
+        # It may wait for the browser, which waits for us.
+        in_thread(partial(_open_browser, shown["console"]))
+
+
+def _open_browser(url: str) -> None:
+    import webbrowser
+
+    if not webbrowser.open(url):
+        _say("no browser was found; open the console's link yourself")
+
+
+def _port(given: int | None) -> int:
+    text = os.environ.get("MELRA_HTTP_PORT", "").strip() or str(DEFAULT_PORT)
+    if given is None and not (
+        text.isascii() and text.isdigit() and len(text) < 6 and int(text) <= _MAX_PORT
+    ):
+        message = f"MELRA_HTTP_PORT is {text!r:.40}; use a number from 0 to {_MAX_PORT}"
+        raise ConfigurationError("setting_invalid", message)
+    return int(text) if given is None else given
+
+
+def _switch(name: str, *, default: bool) -> bool:
+    text = os.environ.get(name, "").strip().lower()
+    if text not in ("", "1", "true", "yes", "on", "0", "false", "no", "off"):
+        raise ConfigurationError("setting_invalid", f"{name} is {text!r:.40}; use 1 or 0")
+    return text in ("1", "true", "yes", "on") if text else default
+
+
+def _say(text: str) -> None:
+    click.echo(f"melra: {printable(text)}", err=True)

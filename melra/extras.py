@@ -1,0 +1,15 @@
+"""The optional parts. A missing one is named, with the command that installs it."""
+
+from importlib.util import find_spec
+
+from melra.errors import ConfigurationError
+
+_MODULES = {"server": ("mcp", "starlette", "uvicorn")}
+
+
+def require(extra: str, what: str) -> None:
+    if not all(map(find_spec, _MODULES[extra])):
+        message = (
+            f"{what} needs the extra `{extra}`. In MELRA's clone, run: pip install '.[{extra}]'"
+        )
+        raise ConfigurationError("extra_missing", message)

@@ -1,0 +1,1 @@
+"""The engine for agents: MCP on stdio and HTTP, the JSON API, and the console."""

@@ -1,0 +1,132 @@
+"""The OAuth clients of a home, in one sealed file that servers and `melra clients` share.
+
+It is kept out of the log, so that restoring a backup never brings back a revoked token.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from msgspec import Struct, msgpack
+
+from melra import disk
+from melra.engine import clock
+from melra.engine.runtime import Runtime
+from melra.errors import NotFound, StoreError
+from melra.evidence.receipts import Json, present, timestamp
+
+_FILE = "clients"
+_PURPOSE = "oauth clients"
+_LOCK_WAIT_SECONDS = 10
+_MAX_SLUG_CHARS = 40
+
+
+class Session(Struct):
+    """One consent, and the tokens that have followed from it. Only their digests are kept."""
+
+    id: str
+    port: int
+    access: bytes
+    access_ends: int
+    refresh: bytes
+    refresh_ends: int
+    spent_refresh: bytes = b""
+
+
+class Client(Struct):
+    id: str
+    name: str  # its own word
+    workspace: str
+    registration: bytes  # as JSON
+    registered_at: int
+    approved_at: int | None = None
+    revoked_at: int | None = None
+    sessions: list[Session] = []
+
+    @property
+    def principal(self) -> str:
+        slug = "-".join(re.findall(r"[a-z0-9]+", self.name.lower()))[:_MAX_SLUG_CHARS]
+        return f"harness:{slug or 'client'}#{self.id}"
+
+    @property
+    def status(self) -> str:
+        return "revoked" if self.revoked_at else "approved" if self.approved_at else "registered"
+
+    def view(self) -> Json:
+        return present(
+            id=self.id,
+            name=self.name,
+            status=self.status,
+            principal=self.principal,
+            workspace=self.workspace,
+            sessions=sum(clock.now() < each.refresh_ends for each in self.sessions),
+            registeredAt=timestamp(self.registered_at),
+            approvedAt=self.approved_at and timestamp(self.approved_at),
+            revokedAt=self.revoked_at and timestamp(self.revoked_at),
+        )
+
+
+class Clients:
+    def __init__(self, runtime: Runtime) -> None:
+        self._path = runtime.settings.home / _FILE
+        self._keys = runtime.journal.keys
+        self._last: tuple[bytes | None, dict[str, Client]] = (None, {})
+
+    def current(self) -> dict[str, Client]:
+        """Read each time, so that a revocation holds from the next request. Do not change it."""
+        sealed, (seen, clients) = self._read(), self._last
+        if sealed != seen:
+            self._last = (sealed, clients := self._opened(sealed))
+        return clients
+
+    @contextmanager
+    def changing(self) -> Iterator[dict[str, Client]]:
+        try:
+            lock = disk.FileLock.acquire(self._path.with_suffix(".lock"), _LOCK_WAIT_SECONDS)
+            if lock is None:
+                raise StoreError("store_busy", f"another process is stuck on {self._path}; end it")
+            try:
+                yield (clients := self._opened(self._read()))
+                self._write(clients)
+            finally:
+                lock.remove()
+        except OSError as error:
+            raise disk.store_error(error, self._path) from None
+
+    def revoke(self, prefix: str) -> Client:
+        """Its tokens stop working, and it gets no more without a person's consent."""
+        matching = [name for name in self.current() if prefix and name.startswith(prefix)]
+        if len(matching) > 1:
+            raise NotFound("id_ambiguous", f"{prefix!r} begins several ids; type more of it")
+        if matching:
+            with self.changing() as clients:
+                if client := clients.get(matching[0]):
+                    client.sessions, client.revoked_at = [], client.revoked_at or clock.now()
+                    return client
+        raise NotFound("client_not_found", f"no client is {prefix!r}; `melra clients` lists them")
+
+    def _read(self) -> bytes | None:
+        try:
+            return self._path.read_bytes()
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            raise disk.store_error(error, self._path) from None
+
+    def _opened(self, sealed: bytes | None) -> dict[str, Client]:
+        if sealed is None:
+            return {}
+        if (plain := self._keys.unseal(sealed, _FILE, 0, _PURPOSE)) is None:
+            raise StoreError(
+                "clients_unreadable",
+                f"{self._path} is damaged, or is another store's. Delete it; each client must "
+                "then be approved again",
+            )
+        return msgpack.decode(plain, type=dict[str, Client])
+
+    def _write(self, clients: dict[str, Client]) -> None:
+        staged = self._path.with_suffix(".new")
+        with open(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+            file.write(self._keys.seal(msgpack.encode(clients), _FILE, 0, _PURPOSE))
+        disk.publish(staged, self._path)

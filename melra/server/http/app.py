@@ -1,0 +1,91 @@
+"""Which request goes where, and running the listener."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import anyio
+import uvicorn
+from mcp.server.transport_security import RequestBodyLimitMiddleware
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from melra.engine.runtime import Runtime
+from melra.server.clients import Clients
+from melra.server.http import pages
+from melra.server.http.endpoint import Endpoint
+from melra.server.http.guard import MCP_PATH, SameSiteOnly, TokenRequired, admitted
+from melra.server.http.json_api import JsonApi
+from melra.server.http.oauth import Authority
+from melra.server.http.site import Site
+from melra.server.service import Service
+
+_MAX_OAUTH_BODY_BYTES = 64 * 1024
+# Longer than clients keep a connection, or one would now and then write to a closing one.
+_KEEP_ALIVE_SECONDS = 120
+_LAST_REPLIES_SECONDS = 2
+
+
+async def serve(service: Service, site: Site, looking: Runtime, *, oauth: bool) -> None:
+    endpoint = Endpoint(service)
+    authority = Authority(site, Clients(looking), service.workspace) if oauth else None
+    app = _app(site, endpoint, JsonApi(service, looking), authority)
+    server = _Server(
+        uvicorn.Config(
+            app,
+            interface="asgi3",
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            log_level="error",
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=_LAST_REPLIES_SECONDS,
+        )
+    )
+    async with endpoint.manager.run(), anyio.create_task_group() as group:
+        group.start_soon(server.serve, [site.listener])
+        await service.stopped()
+        server.should_exit = True
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """They are the command's, which first lets running changes end."""
+        yield
+
+
+def _app(site: Site, endpoint: Endpoint, api: JsonApi, authority: Authority | None) -> ASGIApp:
+    async def console(request: Request) -> Response:
+        return pages.console(site, signs_in=admitted(request.scope).caller.client is None)
+
+    files = Starlette(
+        routes=[Route("/", console), Mount("/assets", StaticFiles(directory=pages.CONSOLE))]
+    )
+
+    async def by_path(scope: Scope, receive: Receive, send: Send) -> None:
+        path = scope["path"]
+        is_api = path == "/api" or path.startswith("/api/")
+        await (endpoint if path == MCP_PATH else api if is_api else files)(scope, receive, send)
+
+    guarded = TokenRequired(by_path, site, authority.principal_of if authority else None)
+    routes = {host: authority.routes(host) for host in site.hosts} if authority else {}
+    open_to_all = {
+        (host, route.path): RequestBodyLimitMiddleware(
+            Starlette(routes=its_routes), _MAX_OAUTH_BODY_BYTES
+        )
+        for host, its_routes in routes.items()
+        for route in its_routes
+    }
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        host = Request(scope).headers.get("host", "").lower()
+        await open_to_all.get((host, scope["path"]), guarded)(scope, receive, send)
+
+    return SameSiteOnly(app, site)

@@ -1,0 +1,194 @@
+"""`/api`: the JSON that the console reads, and a run's events as they happen. It only looks."""
+
+import time
+from collections.abc import AsyncIterator, Callable
+from enum import StrEnum
+from functools import partial
+from typing import TypeVar
+from urllib.parse import unquote
+
+import anyio
+from mcp.types import LATEST_PROTOCOL_VERSION
+from msgspec import json
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+from starlette.routing import Match, Route
+from starlette.types import Receive, Scope, Send
+
+from melra.api.audience import Audience
+from melra.api.capabilities import capabilities
+from melra.api.feed import Feed
+from melra.api.listings import list_runs, list_tasks
+from melra.api.onlooking import Onlooking
+from melra.core.machines.run import RunStatus
+from melra.core.machines.task import TaskStatus
+from melra.engine.runtime import Runtime
+from melra.errors import MelraError, NotFound, Refused
+from melra.evidence.receipts import Json
+from melra.log.store import Window
+from melra.server.http.guard import admitted, json_response, refusal
+from melra.server.protocol import error_view
+from melra.server.service import Service
+from melra.spec.suggestions import suggest
+
+T = TypeVar("T")
+
+DEFAULT_ROWS = 100
+MAX_ROWS = 1000
+MAX_SEARCH_CHARS = 200
+MAX_STREAMS = 256
+_MAX_SEQUENCE = 2**53
+_POLL_SECONDS = 0.1
+_KEEP_ALIVE_SECONDS = 15
+_THREADS = 4
+_LISTING = ("limit", "status", "before", "search")
+
+
+class JsonApi:
+    """Its runtime has a connection of its own, so that a long look never holds up a commit."""
+
+    def __init__(self, service: Service, runtime: Runtime) -> None:
+        self._service, self._runtime = service, runtime
+        self._threads = anyio.CapacityLimiter(_THREADS)
+        self._streams = 0
+        self._onlooking = looks = Onlooking(runtime.journal)
+        self._routes = [
+            self._route("capabilities", self._capabilities),
+            self._route("summary", looks.summary),
+            self._route("workflows", self._runs, *_LISTING),
+            self._route("workflows/{id}", looks.run),
+            self._route("workflows/{id}/graph", looks.graph),
+            self._route("workflows/{id}/events", self._events, "after", "limit"),
+            Route("/api/workflows/{id}/stream", self._stream),
+            self._route("tasks", self._tasks, *_LISTING),
+            self._route("tasks/{id}", looks.task),
+            self._route("tasks/{id}/receipts", looks.receipts),
+            self._route("tasks/{id}/events", looks.task_events),
+        ]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            response = await self._respond(scope)
+        except MelraError as error:
+            status = (
+                404 if isinstance(error, NotFound) else 400 if isinstance(error, Refused) else 503
+            )
+            response = json_response(error_view(error), status)
+        await response(scope, receive, send)
+
+    async def _respond(self, scope: Scope) -> Response:
+        if scope["method"] != "GET":
+            return refusal(
+                405, "method_not_allowed", "the API only looks; use GET", {"Allow": "GET"}
+            )
+        # Matched as it was sent, since a run's id may hold a slash.
+        as_sent = {**scope, "path": scope["raw_path"].decode("latin-1")}
+        for route in self._routes:
+            match, found = route.matches(as_sent)
+            if match is Match.FULL:
+                response: Response = await route.endpoint(Request(as_sent | dict(found)))
+                return response
+        raise NotFound("route_not_found", f"use one of: {', '.join(r.path for r in self._routes)}")
+
+    def _route(self, path: str, view: Callable[..., Json], *parameters: str) -> Route:
+        async def respond(request: Request) -> Response:
+            ids = map(unquote, request.path_params.values())
+            look = partial(view, self._audience(request), *ids, **_query(request, *parameters))
+            return await self._off_loop(lambda: json_response(look()))
+
+        return Route(f"/api/{path}", respond)
+
+    def _capabilities(self, audience: Audience) -> Json:
+        offered = {"protocolVersion": LATEST_PROTOCOL_VERSION, "tools": list(self._service.tools)}
+        return capabilities(self._service.runtime, audience.workspace) | offered
+
+    def _runs(self, audience: Audience, search: str = "", **query: str) -> Json:
+        if query.get("before"):
+            audience.run_row(query["before"])
+        return list_runs(self._runtime, _window(audience, RunStatus, **query), search)
+
+    def _tasks(self, audience: Audience, search: str = "", **query: str) -> Json:
+        if query.get("before"):
+            audience.task_row(query["before"])
+        return list_tasks(self._runtime, _window(audience, TaskStatus, **query), search)
+
+    def _events(self, audience: Audience, run_id: str, after: str = "0", limit: str = "") -> Json:
+        sequence, rows = _number("after", after, 0, _MAX_SEQUENCE), _rows(limit, MAX_ROWS)
+        return self._onlooking.events(audience, run_id, sequence, rows)
+
+    async def _stream(self, request: Request) -> Response:
+        after = _number("after", _query(request, "after").get("after", "0"), 0, _MAX_SEQUENCE)
+        if last_seen := request.headers.get("last-event-id"):
+            after = _number("Last-Event-ID", last_seen, 0, _MAX_SEQUENCE)
+        if self._streams >= MAX_STREAMS:
+            raise MelraError("server_busy", f"{MAX_STREAMS} streams are open; close one")
+        audience, run_id = self._audience(request), unquote(request.path_params["id"])
+        feed = await self._off_loop(
+            lambda: Feed(self._runtime.journal, audience.run_row(run_id).id, after=after)
+        )
+        frames = self._frames(feed, admitted(request.scope).still_holds)
+        return StreamingResponse(frames, media_type="text/event-stream")
+
+    async def _frames(self, feed: Feed, may_look: Callable[[], bool]) -> AsyncIterator[bytes]:
+        """It outlasts the run's end, since a failed run can be retried."""
+        self._streams += 1
+        try:
+            yield b"retry: 1000\n\n"
+            sent_at = time.monotonic()
+            while not self._service.stopping.requested:
+                entries = await self._off_loop(feed.read)
+                if not may_look():
+                    return
+                if entries or time.monotonic() - sent_at > _KEEP_ALIVE_SECONDS:
+                    yield b"".join(_frame(each.event) for each in entries) or b": still here\n\n"
+                    sent_at = time.monotonic()
+                else:
+                    await anyio.sleep(_POLL_SECONDS)
+        finally:
+            self._streams -= 1
+
+    def _audience(self, request: Request) -> Audience:
+        return Audience(self._runtime, self._service.workspace, admitted(request.scope).caller)
+
+    async def _off_loop(self, look: Callable[[], T]) -> T:
+        return await anyio.to_thread.run_sync(look, limiter=self._threads)
+
+
+def _frame(event: Json) -> bytes:
+    return b"id: %d\ndata: %s\n\n" % (event["sequence"], json.encode(event))
+
+
+def _query(request: Request, *known: str) -> dict[str, str]:
+    for name, value in request.query_params.items():
+        if name not in known:
+            remedy = suggest(name, known) if known else "This route takes none"
+            raise _invalid(f"there is no parameter {name!r:.80}. {remedy}")
+        if len(value) > MAX_SEARCH_CHARS:
+            raise _invalid(f"{name} takes at most {MAX_SEARCH_CHARS} characters")
+    return {name: value for name, value in request.query_params.items() if value}
+
+
+def _window(
+    audience: Audience,
+    statuses: type[StrEnum],
+    limit: str = "",
+    status: str | None = None,
+    before: str | None = None,
+) -> Window:
+    if status is not None and status not in (names := [each.value for each in statuses]):
+        raise _invalid(f"there is no status {status!r}. {suggest(status, names)}")
+    return Window(_rows(limit, DEFAULT_ROWS), status, audience.circle, before)
+
+
+def _rows(limit: str, default: int) -> int:
+    return _number("limit", limit, 1, MAX_ROWS) if limit else default
+
+
+def _number(name: str, text: str, least: int, most: int) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) < 20 and least <= int(text) <= most):
+        raise _invalid(f"{name} must be a whole number from {least} to {most:,}")
+    return int(text)
+
+
+def _invalid(message: str) -> Refused:
+    return Refused("query_invalid", message)

@@ -1,0 +1,107 @@
+"""Where a server listens, and the operator's token."""
+
+import hmac
+import os
+import re
+import secrets
+import socket
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from melra.errors import ConfigurationError
+
+_LOOPBACK = "127.0.0.1"
+_BACKLOG = 1024
+_TOKEN = re.compile(r"[!-~]{1,1000}")
+
+
+@dataclass(frozen=True)
+class Site:
+    listener: socket.socket
+    token: str = field(repr=False)
+    port: int | None  # None on a Unix socket
+
+    @property
+    def hosts(self) -> tuple[str, ...]:
+        suffix = "" if self.port in (None, 80) else f":{self.port}"
+        return f"{_LOOPBACK}{suffix}", f"localhost{suffix}"
+
+    @property
+    def url(self) -> str:
+        return f"http://{self.hosts[0]}"
+
+    @property
+    def console_key(self) -> str:
+        """It only looks. A link ends up in histories, and a cookie goes to every port of a host."""
+        return hmac.new(self.token.encode(), b"melra console", "sha256").hexdigest()[:32]
+
+    def is_token(self, text: str) -> bool:
+        return hmac.compare_digest(text.encode(errors="replace"), self.token.encode())
+
+    def lets_look(self, text: str) -> bool:
+        return hmac.compare_digest(text.encode(errors="replace"), self.console_key.encode())
+
+
+def token_from(given: str | None) -> str:
+    if given and not _TOKEN.fullmatch(given):
+        message = "MELRA_HTTP_TOKEN must be up to 1,000 ASCII characters with no spaces; mend it"
+        raise ConfigurationError("token_invalid", message)
+    return given or secrets.token_urlsafe(32)
+
+
+@contextmanager
+def on_port(port: int, token: str) -> Iterator[Site]:
+    # asyncio turns Nagle's delay off only for a socket that names its protocol.
+    with socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP) as listener:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            listener.bind((_LOOPBACK, port))
+            listener.listen(_BACKLOG)
+        except OSError as error:
+            message = f"cannot listen on port {port}: {error.strerror}. Choose another with --port"
+            raise ConfigurationError("port_unavailable", message) from None
+        yield Site(listener, token, listener.getsockname()[1])
+
+
+@contextmanager
+def on_socket(path: Path, token: str) -> Iterator[Site]:
+    with socket.socket(socket.AF_UNIX) as listener:
+        try:
+            _clear_if_stale(path)
+            listener.bind(str(path))
+            # Nobody can connect before `listen`, so its first mode is never of use to anyone.
+            path.chmod(0o600)
+            listener.listen(_BACKLOG)
+            ours = path.stat()
+        except OSError as error:
+            raise _unusable(path, error.strerror or str(error)) from None
+        try:
+            yield Site(listener, token, None)
+        finally:
+            with suppress(OSError):
+                if os.path.samestat(path.lstat(), ours):
+                    path.unlink()
+
+
+def _clear_if_stale(path: Path) -> None:
+    """A server that was killed leaves its socket behind."""
+    if not os.path.lexists(path):
+        return
+    if not stat.S_ISSOCK(path.lstat().st_mode):
+        raise _unusable(path, "something that is not a socket is there")
+    with socket.socket(socket.AF_UNIX) as probe:
+        probe.setblocking(False)
+        try:
+            probe.connect(str(path))
+        except ConnectionRefusedError:
+            path.unlink()
+            return
+    raise _unusable(path, "another server is listening there")
+
+
+def _unusable(path: Path, why: str) -> ConfigurationError:
+    message = f"cannot listen at {path}: {why}. Choose another path for --socket"
+    return ConfigurationError("socket_unavailable", message)

@@ -1,0 +1,107 @@
+"""The service as an MCP server.
+
+It is the SDK's low-level one, which checks no arguments: the tools do, with better messages.
+"""
+
+from typing import Any, NamedTuple
+
+import anyio
+from mcp import types
+from mcp.server import Server, ServerRequestContext
+from msgspec import json
+
+from melra import __version__
+from melra.core.values import Caller
+from melra.errors import InvalidDocument, MelraError
+from melra.evidence.receipts import Json
+from melra.server.service import Service
+from melra.server.tools.schemas import input_schema
+from melra.server.tools.tool import Reach, Tool
+
+INSTRUCTIONS = """\
+MELRA carries out operations under a policy, each at most once, and proves what came of them.
+1. Plan with melra_plan. Give a requestKey, so that a repeat finds the same task.
+2. Declare evidence. A change needs requiredEvidence that shows that it worked; file changes bring \
+their own.
+3. If the task is awaiting_approval, show the person the operation. Pass its approval to \
+melra_execute only if they agree.
+4. Read the status. Only verified_success is success. partial means that it ran and the evidence \
+did not hold. policy_blocked is final: do not work around it.
+5. Never retry doubt. After recovery_required, a timeout or a lost connection, the change may have \
+happened. Do not plan it again: read melra_task_status, and give the person the commands in `next`.
+For several steps, use melra_workflow_plan, then melra_workflow_advance until it ends or waits.\
+"""
+_ABOUT_ORDINARY_NAMES = """
+read_file, run_command and their kin plan and execute in one call. If one answers \
+approval_required, ask the person, and then call approve.\
+"""
+
+SCOPE_KEY = "melra.visitor"
+
+
+class Visitor(NamedTuple):
+    """What a transport knows about a request. Over HTTP it is in the ASGI scope."""
+
+    caller: Caller = Caller()
+    withdrawn: anyio.Event | None = None
+
+
+def mcp_server(service: Service) -> Server[Any]:
+    listed = types.ListToolsResult(tools=[_described(each) for each in service.tools.values()])
+    schemas = {each.name: each.input_schema for each in listed.tools}
+
+    async def list_tools(context: ServerRequestContext[Any], _: object) -> types.ListToolsResult:
+        return listed
+
+    async def call_tool(
+        context: ServerRequestContext[Any], asked: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        visitor: Visitor = context.request.scope[SCOPE_KEY] if context.request else Visitor()
+        arguments, version = asked.arguments or {}, context.protocol_version
+        try:
+            answer = await service.call(
+                asked.name, arguments, visitor.caller, version, visitor.withdrawn
+            )
+        except MelraError as error:
+            return _result(str(error), error_view(error), is_error=True)
+        return _result(json.encode(answer).decode(), answer, is_error=False)
+
+    return Server(
+        "melra",
+        title="MELRA",
+        version=__version__,
+        instructions=INSTRUCTIONS + _ABOUT_ORDINARY_NAMES * ("approve" in service.tools),
+        get_tool_input_schema=schemas.get,
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+    )
+
+
+def error_view(error: MelraError) -> Json:
+    view: Json = {"code": error.code, "message": error.message}
+    if isinstance(error, InvalidDocument):
+        shown = error.problems[: error.MAX_PROBLEMS_SHOWN]
+        view["problems"] = [{"code": p.code, "path": p.path, "message": p.message} for p in shown]
+    return {"error": view}
+
+
+def _result(text: str, structured: Json, *, is_error: bool) -> types.CallToolResult:
+    content = types.TextContent(type="text", text=text)
+    return types.CallToolResult(content=[content], structured_content=structured, is_error=is_error)
+
+
+def _described(tool: Tool) -> types.Tool:
+    reach = tool.reach
+    return types.Tool(
+        name=tool.name,
+        title=tool.title,
+        description=tool.description,
+        input_schema=input_schema(tool.shape),
+        annotations=types.ToolAnnotations(
+            title=tool.title,
+            read_only_hint=reach in (Reach.LOOKS, Reach.READS_THE_WORLD),
+            destructive_hint=reach in (Reach.STOPS, Reach.CHANGES_THE_WORLD),
+            idempotent_hint=tool.is_idempotent,
+            open_world_hint=reach.executes,
+        ),
+    )

@@ -1,0 +1,112 @@
+"""What every transport shares: the engine, the tools, and the calls that are under way."""
+
+import logging
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import anyio
+
+from melra.api.audience import Audience
+from melra.core.values import Caller
+from melra.engine.driving import BodyBug
+from melra.engine.options import Interruption
+from melra.engine.runtime import Runtime
+from melra.errors import MelraError, NotFound, Refused
+from melra.evidence.receipts import Json
+from melra.loops import off_loop
+from melra.server.tools import ordinary, tasks, workflows
+from melra.server.tools.remedies import for_tools
+from melra.server.tools.tool import Call, Tool
+from melra.spec.suggestions import suggest
+
+# Room for a file of the default `maxFileBytes`, even as base64 or with many escapes.
+MAX_MESSAGE_BYTES = 32 * 1024 * 1024
+TOO_LARGE = f"message_too_large: the limit is {MAX_MESSAGE_BYTES >> 20} MiB; send less at a time"
+# Each holds threads. Looking, planning and cancelling are never turned away.
+MAX_EXECUTING = 256
+STOP_POLL_SECONDS = 0.1
+
+_log = logging.getLogger(__name__)
+
+
+class Service:
+    def __init__(self, runtime: Runtime, *, ordinary_names: bool) -> None:
+        self.runtime = runtime
+        self.workspace = runtime.policies.root_for_new_work()
+        self.tools: dict[str, Tool] = tasks.TOOLS | workflows.TOOLS
+        self.tools |= ordinary.TOOLS if ordinary_names else {}
+        self.stopping = Interruption()
+        self._calls: dict[int, Call] = {}
+        self._executing = 0
+
+    async def call(
+        self,
+        name: str,
+        arguments: Mapping[str, Any],
+        caller: Caller,
+        protocol_version: str,
+        withdrawn: anyio.Event | None = None,
+    ) -> Json:
+        """Cancelling it withdraws the call, and waits for its outcome to be logged."""
+        tool = self._admit(name)
+        call = Call(Audience(self.runtime, self.workspace, caller), self.tools, protocol_version)
+        self._calls[id(call)] = call
+        self._executing += tool.reach.executes
+        try:
+            async with anyio.create_task_group() as watchers:
+                watchers.start_soon(_withdraw_when, withdrawn or anyio.Event(), call)
+                answering = partial(_answer, tool, call, arguments)
+                answer = await off_loop(answering, for_long=tool.reach.may_take_long)
+                watchers.cancel_scope.cancel()
+        finally:
+            del self._calls[id(call)]
+            self._executing -= tool.reach.executes
+        if isinstance(answer, MelraError):
+            raise answer
+        return answer
+
+    async def stopped(self) -> None:
+        """Returns once a stop has been asked for, and every call has ended."""
+        while not self.stopping.requested or self._calls:
+            for call in self._calls.values() if self.stopping.requested else ():
+                call.stop()
+            await anyio.sleep(STOP_POLL_SECONDS)
+
+    def _admit(self, name: str) -> Tool:
+        if (tool := self.tools.get(name)) is None:
+            raise NotFound(
+                "tool_not_found", f"no tool is {name!r:.80}. {suggest(name, self.tools)}"
+            )
+        if self.stopping.requested:
+            raise Refused("server_stopping", "nothing was done; call again once a server is up")
+        if tool.reach.executes and self._executing >= MAX_EXECUTING:
+            message = f"{MAX_EXECUTING} calls are executing, so nothing was done; call again later"
+            raise Refused("server_busy", message)
+        return tool
+
+
+async def _withdraw_when(withdrawn: anyio.Event, call: Call) -> None:
+    try:
+        await withdrawn.wait()
+    finally:
+        # It comes here too once the call has ended, when that changes nothing.
+        call.withdraw()
+
+
+def _answer(tool: Tool, call: Call, arguments: Mapping[str, Any]) -> Json | MelraError:
+    """An error is returned, since a task group would wrap one that was raised."""
+    try:
+        return tool(call, arguments)
+    except MelraError as error:
+        return for_tools(error)
+    except BodyBug as bug:
+        remedy = "The run is suspended until a person mends its code"
+        return MelraError(bug.fault.code, f"{bug.fault.message}. {remedy}")
+    except OSError as error:
+        return MelraError("system_error", f"{error}. Read the status before calling again")
+    except BaseException as error:
+        # A step that exits must not take every other client's calls with it.
+        _log.exception("%s failed", tool.name)
+        message = f"{type(error).__name__}; the server's stderr has more. Read the status first"
+        return MelraError("internal_error", message)

@@ -1,0 +1,1 @@
+"""The tools that a server offers. They block, and know nothing of MCP."""

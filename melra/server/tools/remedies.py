@@ -1,0 +1,20 @@
+"""Errors whose remedy is a command, in words for a caller who has only tools."""
+
+from melra.errors import MelraError
+
+_FOR_TOOLS = {
+    "approval_id_mismatch": "that is not the current approvalId; it may have expired and been "
+    "replaced. Read the status again, and ask the person about the approval that it shows",
+    "approval_expired": "that approval has expired. Make this call with no approval to get a new "
+    "one, and ask the person again",
+    "task_still_in_flight": "it is still running. Wait, and read it with melra_task_status; do not "
+    "plan it again",
+    "workflow_lease_held": "another call or process is driving this run, and any approval or "
+    "answer given is recorded. Wait, and read it with melra_workflow_status",
+    "workflow_halted": "this run is paused or suspended. If the person wants it to go on, call "
+    "melra_workflow_control with the action `resume`",
+}
+
+
+def for_tools(error: MelraError) -> MelraError:
+    return MelraError(error.code, _FOR_TOOLS[error.code]) if error.code in _FOR_TOOLS else error

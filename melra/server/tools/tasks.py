@@ -1,0 +1,158 @@
+"""The tools for single tasks."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from melra.api import tasks
+from melra.api.capabilities import capabilities
+from melra.api.runs import Replies
+from melra.api.views.tasks import execution_view, judged_view, receipts_view, task_view
+from melra.core.commands import Judge, Verdict
+from melra.core.machines.task import OPEN, UNSTARTED, TaskStatus
+from melra.document import MAX_TEXT_CHARS, BadFields, about, document
+from melra.engine.options import Options
+from melra.engine.planner import plan_request
+from melra.errors import Refused
+from melra.evidence.receipts import Json
+from melra.log.stream import Stream
+from melra.server.tools.tool import Call, Reach, Toolbox
+from melra.spec.request import Identity, Request
+
+TOOLS = Toolbox()
+MAX_ID_CHARS = 200
+
+
+@document
+class Nothing:
+    pass
+
+
+@document
+class OneTask:
+    task_id: str = about("The task's whole id.", min_length=1, max_length=MAX_ID_CHARS)
+
+
+@document
+class Approval:
+    approval_id: str = about("From the task's `approval`.", max_length=MAX_ID_CHARS)
+    phrase: str = about("From the task's `approval`, exactly.", max_length=MAX_ID_CHARS)
+
+
+@document
+class Execution(OneTask):
+    approval: Approval | None = about("Only once the person has agreed.", default=None)
+
+
+@document
+class TaskOrReceipt:
+    task_id: str | None = about("Give this or receiptId.", default=None, max_length=MAX_ID_CHARS)
+    receipt_id: str | None = about("Give this or taskId.", default=None, max_length=MAX_ID_CHARS)
+
+    def __post_init__(self) -> None:
+        if (self.task_id is None) == (self.receipt_id is None):
+            raise BadFields({"taskId": "give either `taskId` or `receiptId`"})
+
+
+@document
+class Judgement(OneTask):
+    judgement_id: str = about("From the task's `judgements`.", max_length=MAX_ID_CHARS)
+    verdict: Literal["yes", "no", "cannot_tell"]
+    identity: Identity = about("Who judges. It cannot be whoever planned the task.")
+    rationale: str | None = about("Kept in the receipt.", default=None, max_length=MAX_TEXT_CHARS)
+
+
+@TOOLS.add("See what is allowed", Reach.LOOKS)
+def melra_capabilities(call: Call, given: Nothing) -> Json:
+    """Lists the operations, evidence types, workflow nodes and Python steps on offer here, and
+    what the policy allows."""
+    offered = {"protocolVersion": call.protocol_version, "tools": list(call.tools)}
+    return capabilities(call.runtime, call.audience.workspace) | offered
+
+
+@TOOLS.add("Plan a task", Reach.RECORDS)
+def melra_plan(call: Call, given: Request) -> Json:
+    """Checks one operation against the policy and records it as a task. Nothing executes. The
+    status is `planned` (execute it), `awaiting_approval` (ask the person first) or
+    `policy_blocked`. A command or HTTP request that changes something needs `requiredEvidence`."""
+    return _task(plan(call, given))
+
+
+@TOOLS.add("Execute a task", Reach.CHANGES_THE_WORLD, idempotent=True)
+def melra_execute(call: Call, given: Execution) -> Json:
+    """Executes a planned task, at most once, and verifies it. Only `task.status`
+    `verified_success` means that it worked. Calling it again never repeats the effect: it gives
+    the outcome, or for `recovery_required` looks at the evidence again."""
+    stream = open_solo_task(call, given.task_id)
+    view = execute(call, stream, [given.approval] if given.approval else [])
+    if challenge := view["task"].get("approval"):
+        raise Refused(
+            "approval_required",
+            f"task {stream.id} has not run. Show the person what it does. If they agree, call "
+            f"melra_execute again with approvalId {challenge['approvalId']} and the phrase "
+            f'"{challenge["phrase"]}"',
+        )
+    return view
+
+
+@TOOLS.add("Read a task", Reach.LOOKS)
+def melra_task_status(call: Call, given: OneTask) -> Json:
+    """Gives a task as it stands, with its contents redacted. `next` has the commands that a person
+    can run if it is waiting."""
+    return _task(call.audience.open_task(given.task_id), given.task_id)
+
+
+@TOOLS.add("Cancel a task", Reach.STOPS)
+def melra_task_cancel(call: Call, given: OneTask) -> Json:
+    """Cancels a task that is not part of a workflow. Read the status: a change that is stopped
+    midway may have taken effect, and one that has ended stays as it is."""
+    stream = call.audience.open_task(given.task_id)
+    tasks.cancel(call.runtime, stream, call.audience.name, call.options)
+    return _task(stream)
+
+
+@TOOLS.add("Read receipts", Reach.LOOKS)
+def melra_receipt(call: Call, given: TaskOrReceipt) -> Json:
+    """Gives a task's receipts and its certificate: what was done, by whom, and the evidence."""
+    task_id = given.task_id
+    if task_id is None:
+        task_id = call.audience.task_of_receipt(given.receipt_id or "")
+    state = call.audience.open_task(task_id).state
+    return receipts_view(state, state.task(task_id))
+
+
+@TOOLS.add("Judge a result", Reach.RECORDS)
+def melra_task_judge(call: Call, given: Judgement) -> Json:
+    """Answers the `semantic` question of a task that is `waiting_user`."""
+    stream, client = call.audience.open_task(given.task_id), call.audience.caller.client
+    by = "/".join(filter(None, (client, given.identity.chain)))
+    verdict = Judge(given.task_id, given.judgement_id, Verdict(given.verdict), by, given.rationale)
+    tasks.judge(call.runtime, stream, verdict)
+    return judged_view(stream.state, stream.state.task(given.task_id))
+
+
+def plan(call: Call, request: Request) -> Stream:
+    return plan_request(call.runtime, request, "the request", call.audience.caller)
+
+
+def open_solo_task(call: Call, task_id: str) -> Stream:
+    if (run_id := call.audience.task_row(task_id).stream) != task_id:
+        message = f"that task belongs to workflow {run_id}; use melra_workflow_advance"
+        raise Refused("task_not_executable", message)
+    return call.audience.open_task(task_id)
+
+
+def execute(call: Call, stream: Stream, approvals: Sequence[Approval]) -> Json:
+    audience, was = call.audience, stream.state.task(stream.id).status
+    replies = Replies(audience.name, [(each.approval_id, each.phrase) for each in approvals])
+    tasks.execute(call.runtime, stream, replies, call.options)
+    if call.was_withdrawn and stream.state.task(stream.id).status is TaskStatus.PLANNED:
+        tasks.cancel(call.runtime, stream, audience.name, Options())
+    view = execution_view(stream.state, stream.state.task(stream.id))
+    if was not in (*UNSTARTED, *OPEN) and not audience.planned(stream):
+        # Or this would be a way to reveal what an operator's own commands have read.
+        view.pop("output", None)
+    return view
+
+
+def _task(stream: Stream, task_id: str | None = None) -> Json:
+    return task_view(stream.state, stream.state.task(task_id or stream.id))

@@ -1,0 +1,91 @@
+"""Declaring a tool, and what one call of it is given."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any, TypeVar
+
+from melra.api.audience import Audience
+from melra.engine.options import Options
+from melra.engine.runtime import Runtime
+from melra.errors import InvalidDocument
+from melra.evidence.receipts import Json
+from melra.spec.source import as_json
+from melra.spec.validation import validate
+
+Answer = TypeVar("Answer", bound=Callable[..., Json])
+
+
+class Reach(Enum):
+    """How far a tool's work goes. Clients use it to decide when to ask a person."""
+
+    LOOKS = auto()
+    READS_THE_WORLD = auto()
+    RECORDS = auto()  # in the log, and no more
+    STOPS = auto()
+    CHANGES_THE_WORLD = auto()
+
+    @property
+    def executes(self) -> bool:
+        return self in (Reach.READS_THE_WORLD, Reach.CHANGES_THE_WORLD)
+
+    @property
+    def may_take_long(self) -> bool:
+        return self.executes or self is Reach.STOPS
+
+
+@dataclass
+class Call:
+    audience: Audience
+    tools: Mapping[str, "Tool"]
+    protocol_version: str
+    options: Options = field(default_factory=Options)
+    was_withdrawn: bool = False
+
+    @property
+    def runtime(self) -> Runtime:
+        return self.audience.runtime
+
+    def stop(self) -> None:
+        """As the first Ctrl-C does: reads stop now, and a change has a moment to end."""
+        if not self.options.interruption.requested:
+            self.options.interruption.request()
+
+    def withdraw(self) -> None:
+        """Its caller no longer wants it."""
+        self.was_withdrawn = True
+        self.stop()
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    title: str
+    description: str
+    reach: Reach
+    is_idempotent: bool
+    shape: Any  # the document that its arguments make
+    answer: Callable[[Call, Any], Json]
+
+    def __call__(self, call: Call, arguments: Mapping[str, Any]) -> Json:
+        given, problems = validate(self.shape, as_json(arguments, self.name), "request_invalid")
+        if problems:
+            raise InvalidDocument(self.name, problems)
+        return self.answer(call, given)
+
+
+class Toolbox(dict[str, Tool]):
+    def add(
+        self, title: str, reach: Reach, *, idempotent: bool = False
+    ) -> Callable[[Answer], Answer]:
+        """The function's name, docstring and second parameter are what a model reads."""
+
+        def declare(answer: Answer) -> Answer:
+            _, given = inspect.signature(answer).parameters.values()
+            name, description = answer.__name__, " ".join((answer.__doc__ or "").split())
+            repeats = idempotent or reach in (Reach.LOOKS, Reach.STOPS)
+            self[name] = Tool(name, title, description, reach, repeats, given.annotation, answer)
+            return answer
+
+        return declare
