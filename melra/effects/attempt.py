@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from melra import disk
 from melra.core.values import Cause, Fault, StepKeys
@@ -27,9 +28,16 @@ _RELEASE_WAIT_SECONDS = 0.25
 _LOOK_AGAIN_SECONDS = 0.02
 _MAX_TRACE_BYTES = 256
 
-CANCELLED = Fault("cancelled", "its run was cancelled", Cause.CANCELLED)
+CANCELLED = Fault("cancelled", "it was cancelled while it ran", Cause.CANCELLED)
 INTERRUPTED = Fault("interrupted", "the process running it was told to stop", Cause.INTERRUPTED)
 _OUT_OF_TIME = Fault("budget_exhausted", "it ran past budget.maxDurationMs", Cause.BUDGET)
+
+
+class Tenant(NamedTuple):
+    """Whose attempt it is. What an adapter keeps between tasks is kept apart by this."""
+
+    run_id: str | None = None
+    client: str | None = None  # an OAuth client's principal
 
 
 class Attempt:
@@ -39,6 +47,7 @@ class Attempt:
         self.task_id = task_id
         self.is_change = is_change or trace is not None
         self.keys = StepKeys(task_id)
+        self.tenant = Tenant()
         self._trace = trace
         self._deadline = float("inf")
         self._stop: Fault | None = None

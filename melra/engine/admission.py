@@ -73,7 +73,7 @@ def admit(
         attempt = Attempt(task_id, is_change=is_change)
         if is_change and subject.adapter.leaves_trace:
             attempt = owner.traces.open(task_id)
-        attempt.keys = start.keys
+        attempt.keys, attempt.tenant = start.keys, owner.tenant
 
     def commands(reader: OpenReader) -> list[cmd.Command]:
         if owner.runtime.policies.current() is not subject.policy:

@@ -14,7 +14,7 @@ from melra.core.events import OwnerChanged, Record
 from melra.core.machines.task import UNSETTLED
 from melra.core.state import State
 from melra.core.values import Origin, derive_id
-from melra.effects.attempt import Traces
+from melra.effects.attempt import Tenant, Traces
 from melra.engine.boundaries import Boundary, Crossing
 from melra.engine.committer import Proposal
 from melra.engine.runtime import Runtime
@@ -32,6 +32,7 @@ class Owner:
     stream: Stream
     epoch: int
     origin: Origin
+    tenant: Tenant
     traces: Traces
     # A program binds its nodes to the very functions that its body called.
     bind: "Callable[[bytes, str | None], Subject | None] | None" = None
@@ -116,7 +117,8 @@ def owning(runtime: Runtime, stream: Stream, *, stepwise: bool = True) -> Iterat
         claimed = runtime.committer.commit(claim)[0].event
         assert isinstance(claimed, OwnerChanged)
         origin = stream.state.the_origin()
-        owner = Owner(runtime, stream, claimed.epoch, origin, traces_of(runtime, stream))
+        tenant = Tenant(stream.id if stream.state.run else None, origin.client)
+        owner = Owner(runtime, stream, claimed.epoch, origin, tenant, traces_of(runtime, stream))
         try:
             yield owner
         except BaseException:

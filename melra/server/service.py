@@ -105,8 +105,11 @@ def _answer(tool: Tool, call: Call, arguments: Mapping[str, Any]) -> Json | Melr
         return MelraError(bug.fault.code, f"{bug.fault.message}. {remedy}")
     except OSError as error:
         return MelraError("system_error", f"{error}. Read the status before calling again")
-    except BaseException as error:
-        # A step that exits must not take every other client's calls with it.
+    except (SystemExit, KeyboardInterrupt):
+        # It must not take every other client's calls with it.
+        message = "a step tried to end the server. Call again to settle it, as after a crash"
+        return MelraError("step_exited", message)
+    except Exception as error:
         _log.exception("%s failed", tool.name)
         message = f"{type(error).__name__}; the server's stderr has more. Read the status first"
         return MelraError("internal_error", message)

@@ -36,7 +36,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
     options = list(known)
     if best := nearest(word, options):
         return f"Did you mean {best!r}?"
-    return f"Use one of: {', '.join(options)}"
+    return f"Use one of: {', '.join(options)}" if options else "Remove it"
 
 
 def _plain(text: str) -> str:

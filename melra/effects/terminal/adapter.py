@@ -23,7 +23,7 @@ MAX_JOBS = 64
 class TerminalAdapter(Adapter[TerminalOperation]):
     def __init__(self, *, long_lived: bool) -> None:
         super().__init__(long_lived=long_lived)
-        self._jobs: dict[str, Job] = {}
+        self._jobs: dict[tuple[str | None, str | None], Job] = {}  # by client, and id
 
     def refusal(self, operation: TerminalOperation) -> Fault | None:
         if operation.action == "start" and not self.long_lived:
@@ -61,7 +61,7 @@ class TerminalAdapter(Adapter[TerminalOperation]):
         if operation.action == "start":
             return self._start(operation, workspace, attempt)
 
-        job = self._jobs.get(operation.job_id or "")
+        job = self._jobs.get((attempt.tenant.client, operation.job_id))
         if job is None:
             message = (
                 f"there is no job {operation.job_id}; a job ends with the engine that began it"
@@ -105,7 +105,7 @@ class TerminalAdapter(Adapter[TerminalOperation]):
                 raise NoResult(Fault("too_many_jobs", message), no_effect=True)
             self._jobs.pop(ended, None)
         process = launch(operation, workspace, attempt)
-        self._jobs[attempt.task_id] = Job(process)
+        self._jobs[attempt.tenant.client, attempt.task_id] = Job(process)
         return {"started": True, "jobId": attempt.task_id, "pid": process.pid}
 
 

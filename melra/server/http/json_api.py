@@ -55,6 +55,7 @@ class JsonApi:
         self._routes = [
             self._route("capabilities", self._capabilities),
             self._route("summary", looks.summary),
+            self._route("waits", looks.waits),
             self._route("workflows", self._runs, *_LISTING),
             self._route("workflows/{id}", looks.run),
             self._route("workflows/{id}/graph", looks.graph),
@@ -161,8 +162,7 @@ def _frame(event: Json) -> bytes:
 def _query(request: Request, *known: str) -> dict[str, str]:
     for name, value in request.query_params.items():
         if name not in known:
-            remedy = suggest(name, known) if known else "This route takes none"
-            raise _invalid(f"there is no parameter {name!r:.80}. {remedy}")
+            raise _invalid(f"there is no parameter {name!r:.80}. {suggest(name, known)}")
         if len(value) > MAX_SEARCH_CHARS:
             raise _invalid(f"{name} takes at most {MAX_SEARCH_CHARS} characters")
     return {name: value for name, value in request.query_params.items() if value}
