@@ -1,0 +1,88 @@
+// Keeping a page current, at a pace that the server can bear.
+
+import { ApiError, apiUrl } from "./api.js";
+
+const EVERY_MS = 2000;
+const RETRY_MS = 1000;
+const LEAST_REST_MS = 100;
+// Resting for twice as long as a load took leaves the server two thirds of its time.
+const REST_FACTOR = 2;
+
+/**
+ * Calls `load` now and at intervals, one call at a time, while the tab is in view and until
+ * `signal` aborts. `refused` gets the server's objections. Gives a function that hastens the next.
+ */
+export function keepFresh({ signal, load, refused, everyMs = EVERY_MS }) {
+  let timer;
+  let isLoading = false;
+  let isWanted = false;
+  let restedAt = 0;
+
+  async function refresh() {
+    if (signal.aborted || (document.hidden && restedAt)) return;
+    [isLoading, isWanted] = [true, false];
+    const began = performance.now();
+    let waitMs = everyMs;
+    try {
+      await load();
+    } catch (error) {
+      if (signal.aborted) return;
+      if (!(error instanceof ApiError)) reportError(error);
+      if (!error.isAboutConnection) refused(error);
+      waitMs = error.isAboutConnection ? RETRY_MS : EVERY_MS;
+    }
+    const now = performance.now();
+    restedAt = now + Math.max(LEAST_REST_MS, REST_FACTOR * (now - began));
+    isLoading = false;
+    schedule(isWanted ? 0 : waitMs);
+  }
+
+  function schedule(waitMs) {
+    clearTimeout(timer);
+    if (waitMs === Infinity) return;
+    timer = setTimeout(refresh, Math.max(waitMs, restedAt - performance.now()));
+  }
+
+  function hasten() {
+    if (!isLoading && !isWanted) schedule(0);
+    isWanted = true;
+  }
+
+  function onVisibilityChange() {
+    if (!document.hidden && !isLoading) schedule(0);
+  }
+
+  document.addEventListener("visibilitychange", onVisibilityChange, { signal });
+  refresh();
+  return hasten;
+}
+
+/**
+ * Calls `changed` when a run has news, or its stream breaks. Gives a function to call with each
+ * version of the run that has been loaded, which opens the stream from there if it is closed.
+ */
+export function watchRun(signal, id, changed) {
+  let source = null;
+  let loaded = 0;
+
+  function close() {
+    source?.close();
+    source = null;
+  }
+
+  // A browser allows six connections to a server, for all of its tabs together.
+  document.addEventListener("visibilitychange", () => document.hidden && close(), { signal });
+  signal.addEventListener("abort", close);
+
+  return (version) => {
+    loaded = version;
+    if (source || document.hidden || signal.aborted) return;
+    source = new EventSource(apiUrl(["workflows", id, "stream"], { after: version }));
+    source.onmessage = (event) => Number(event.lastEventId) > loaded && changed();
+    // A stream does not say why it broke. The next load will.
+    source.onerror = () => {
+      close();
+      setTimeout(changed, RETRY_MS);
+    };
+  };
+}

@@ -1,0 +1,139 @@
+// One run: its graph, the node that is selected, and its events.
+
+import { Viewer } from "../graph/viewer.js";
+import { get } from "../lib/api.js";
+import { h, render } from "../lib/dom.js";
+import { keepFresh, watchRun } from "../lib/fresh.js";
+import { listLink, remember, runLink } from "../lib/routes.js";
+import { count } from "../lib/text.js";
+import {
+  callout, card, code, failure, link, loading, meta, notice, searchField, setTitle, when,
+} from "../parts/blocks.js";
+import { commands } from "../parts/commands.js";
+import { nodeDetails } from "../parts/nodes.js";
+import { badge, byGravity, chip, lookOf } from "../parts/status.js";
+import { runTimeline } from "../parts/timeline.js";
+
+// The stream tells of events. Only what the clock changes, such as an expiry, waits for this.
+const EVERY_MS = 30_000;
+const TASKS_SHOWN = 3;
+
+export function runPage(root, { id, query }, signal) {
+  let run, nodes, edges, selectedId;
+  let tasks = [];
+
+  const head = h("div", { class: "stack" }, loading());
+  const chips = h("div", { class: "chips", role: "group", "aria-label": "Statuses" });
+  const details = h("aside", { class: "details", tabindex: -1, "aria-label": "Node" });
+  const viewer = new Viewer({ signal, onSelect, onEnter: () => details.focus() });
+  const toolbar = h("div", { class: "toolbar" }, chips, searchField("Find a node", { onkeydown }));
+  const board = h(
+    "section",
+    { class: "card flush board", "aria-label": "Graph" },
+    toolbar,
+    viewer.element,
+    details,
+  );
+  const foot = h("div", { class: "stack" });
+  const timeline = runTimeline(signal, reveal);
+  const body = h("div", { class: "stack", hidden: "" }, board, foot, timeline.element);
+  setTitle("Run");
+  root.append(head, body);
+
+  async function load() {
+    ({ run, edges } = await get(signal, ["workflows", id, "graph"]));
+    nodes = new Map(Object.entries(run.nodes));
+    watchFrom(run.stateVersion);
+    setTitle(run.name);
+    render(head, heading(run, nodes), callout(lookOf(run.status).tone, run.error));
+    render(foot, !nodes.size && noNodes(), waysOn(run));
+    timeline.show(run, nodes);
+    [body.hidden, board.hidden] = [false, !nodes.size];
+    if (nodes.size) showGraph();
+  }
+
+  function showGraph() {
+    const statuses = Map.groupBy(nodes.keys(), (each) => nodes.get(each).status);
+    const ranked = byGravity(Object.fromEntries(statuses));
+    const goTo = (status) => ({
+      title: "Go to the next",
+      onclick: () => viewer.selectNext((_, node) => node.status === status),
+    });
+    render(chips, ranked.map(([status, ids]) => chip("button", status, ids.length, goTo(status))));
+    viewer.show(nodes, edges);
+    const [[, [gravest]]] = ranked;
+    if (!selectedId) viewer.select(nodes.has(query.get("node")) ? query.get("node") : gravest);
+    showDetails();
+    hastenTasks();
+  }
+
+  function onSelect(nodeId) {
+    if (nodeId === selectedId) return;
+    if (selectedId) remember(runLink(id, nodeId));
+    [selectedId, tasks] = [nodeId, []];
+    showDetails();
+    hastenTasks();
+  }
+
+  function reveal(nodeId) {
+    viewer.select(nodeId);
+    board.scrollIntoView({ block: "nearest" });
+  }
+
+  function onkeydown({ key, target }) {
+    target.setCustomValidity("");
+    if (key !== "Enter") return;
+    const wanted = target.value.trim().toLowerCase();
+    if (viewer.selectNext((nodeId) => nodeId.toLowerCase().includes(wanted))) return;
+    target.setCustomValidity("No node has that in its id.");
+    target.reportValidity();
+  }
+
+  async function loadTasks() {
+    const nodeId = selectedId;
+    if (!nodeId) return;
+    const newest = nodes.get(nodeId).taskIds.slice(-TASKS_SHOWN).reverse();
+    const loaded = await Promise.all(newest.map((taskId) => get(signal, ["tasks", taskId])));
+    if (nodeId !== selectedId) return;
+    tasks = loaded;
+    showDetails();
+  }
+
+  function showDetails() {
+    const node = nodes.get(selectedId);
+    render(details, nodeDetails({ run, edges, id: selectedId, node, tasks, select: reveal }));
+  }
+
+  function refused(error) {
+    body.hidden = true;
+    render(head, failure(error));
+  }
+
+  const hastenTasks = keepFresh({ signal, load: loadTasks, refused, everyMs: Infinity });
+  const watchFrom = watchRun(signal, id, keepFresh({ signal, load, refused, everyMs: EVERY_MS }));
+}
+
+function heading({ id, name, status, createdAt, updatedAt, wakeAt }, nodes) {
+  return h(
+    "header",
+    { class: "heading" },
+    h("p", { class: "trail" }, link(listLink("runs"), "Runs"), " / ", code(id)),
+    h("div", { class: "title" }, h("h1", {}, name), badge(status)),
+    meta(
+      count(nodes.size, "node"),
+      ["Planned ", when(createdAt)],
+      ["Updated ", when(updatedAt)],
+      wakeAt && ["Wakes ", when(wakeAt)],
+    ),
+  );
+}
+
+function noNodes() {
+  const text = "A Python workflow adds a node each time that it calls a step.";
+  return h("section", { class: "card" }, notice("inbox", "No nodes", text));
+}
+
+function waysOn({ next }) {
+  const exits = next.filter(({ nodeId }) => !nodeId);
+  return exits.length > 0 && card("For the whole run", commands(exits));
+}

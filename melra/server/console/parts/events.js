@@ -1,0 +1,91 @@
+// Events in words.
+
+import { h } from "../lib/dom.js";
+import { count, duration, inWords, moment, timeOfDay } from "../lib/text.js";
+import { icon } from "./icons.js";
+import { outcomeOf } from "./policy.js";
+import { lookOf } from "./status.js";
+
+const status = (data) => lookOf(data.status).label.toLowerCase();
+const decision = ({ assessment: { capability, target, policyDecision } }) =>
+  `${capability} on ${target}, ${outcomeOf(policyDecision).toLowerCase()}`;
+
+// For each type: its words, and the status whose look it borrows. One with no look is routine.
+const TELLINGS = new Map(
+  Object.entries({
+    "owner.changed": () => ["A process took charge"],
+    "workflow.created": () => ["The run was planned", "planned"],
+    "workflow.graph_closed": () => ["No more nodes will be added"],
+    "workflow.body_waiting": () => ["The workflow's code is waiting"],
+    "workflow.answer_kept": (d) => [`${d.by} answered ${d.name} in advance`, "awaiting_input"],
+    "workflow.status_changed": (d) => [`The run's status became: ${status(d)}`, d.status],
+    "workflow.paused": (d) => [`Paused by ${d.by}`, "paused"],
+    "workflow.suspended": (d) => [`Suspended by ${d.by}`, "suspended"],
+    "workflow.resumed": (d) => [`Resumed by ${d.by}`, "ready"],
+    "workflow.recovered": (d) => [
+      `Taken over after a crash, with ${count(d.attempts, "attempt")} unfinished`,
+      "ready",
+    ],
+    "workflow.recovery_required": () => ["The run waits for doubt to be settled", "recovery_required"],
+    "workflow.failing": () => ["The run is failing, and starts nothing new", "failed"],
+    "workflow.cancelled": (d) => [`Cancelled by ${d.by}`, "cancelled"],
+    "workflow.abandoned": (d) => [`Abandoned by ${d.by}`, "cancelled"],
+    "workflow.retried": (d) => [`Retried by ${d.by}`, "ready"],
+    "workflow.compensation_began": () => ["Began to undo what had completed", "compensated"],
+    "workflow.node_added": () => ["Added to the run"],
+    "workflow.node_changed": (d) => [
+      lookOf(d.status).label,
+      lookOf(d.status).tone !== "busy" && d.status,
+    ],
+    "workflow.node_prepared": () => ["Its expressions were evaluated"],
+    "workflow.node_faulted": () => ["Went wrong", "failed"],
+    "workflow.node_blocked": () => ["Needs a result that was lost", "recovery_required"],
+    "workflow.node_answered": (d) => [`Answered by ${d.by}`, "verified_complete"],
+    "workflow.node_checked": (d) => [`Tested: ${d.evidence.map((e) => e.summary).join("; ")}`],
+    "workflow.loop_repeated": () => ["Went round again"],
+    "workflow.checkpoint_saved": () => ["Saved a checkpoint"],
+    "task.created": () => ["The request was received"],
+    "task.cancel_requested": (d) => [`${d.by} asked to cancel it`, "cancelled"],
+    "task.planned": (d) => [`Task planned: ${decision(d)}`],
+    "task.assessed": (d) => [`Policy was asked again: ${decision(d)}`],
+    "task.challenged": () => ["Asked for approval", "awaiting_approval"],
+    "task.approved": (d) => [`Approved by ${d.approval.by}`, "verified_success"],
+    "task.started": () => ["Task started", "ready"],
+    "task.attempt_failed": (d) => [
+      d.backoffMs ? `An attempt failed; next in ${duration(d.backoffMs)}` : "An attempt failed",
+      "failed",
+    ],
+    "task.returned": () => ["The operation returned"],
+    "task.doubted": () => ["Its outcome is unknown", "recovery_required"],
+    "task.reconciled": () => ["Evidence showed that it took effect", "verified_success"],
+    "task.still_in_doubt": () => ["Looked at again, and still in doubt", "recovery_required"],
+    "task.questioned": () => ["Asked for a verdict", "waiting_user"],
+    "task.judged": (d) => [`Judged: ${d.verdict.summary}`, "waiting_user"],
+    "task.settled": (d) => [
+      `Receipt written: ${status(d)}${d.resolvedBy ? `, on the word of ${d.resolvedBy}` : ""}`,
+      d.status,
+    ],
+    "task.reopened": () => ["Reopened, to be verified again"],
+    "task.superseded": () => ["A fresh task may take its place"],
+    "task.conflicted": () => ["An outcome came after it had been settled", "recovery_required"],
+  }),
+);
+
+/** `subjectOf` may give what an event is about, to be shown before its words. */
+export function eventList(events, subjectOf = () => null) {
+  return h("ol", { class: "events" }, events.map((event) => eventItem(event, subjectOf(event))));
+}
+
+function eventItem({ sequence, type, data, occurredAt }, subject) {
+  const [words, like] = TELLINGS.get(type)?.(data) ?? [inWords(type.split(".").at(-1))];
+  const look = like && lookOf(like);
+  const detail = data.error ?? data.warning ?? data.reason ?? data.approval?.reason;
+  return h(
+    "li",
+    { class: look ? `tone-${look.tone}` : "routine", "data-key": sequence },
+    h("time", { title: `${moment(occurredAt)}, event ${sequence}: ${type}` }, timeOfDay(occurredAt)),
+    // What is past does not spin.
+    h("span", { class: "mark" }, look && icon(look.shape === "spin" ? "play" : look.shape)),
+    h("div", {}, subject, words, detail && h("p", { class: "quiet" }, detail)),
+  );
+}

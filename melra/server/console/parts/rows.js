@@ -1,0 +1,39 @@
+// Runs and tasks as the rows of a list.
+
+import { h } from "../lib/dom.js";
+import { runLink, taskLink } from "../lib/routes.js";
+import { shortId } from "../lib/text.js";
+import { code, meta, when } from "./blocks.js";
+import { badge } from "./status.js";
+
+export function rows(items) {
+  return h("ul", { class: "rows", onkeydown: moveFocus }, items);
+}
+
+// The row of a damaged stream has only an id, a status, a time and an error.
+export function runRow(run) {
+  return row(run, runLink(run.id), run.name ?? "Unreadable run", code(shortId(run.id)), run.error);
+}
+
+export function taskRow(task) {
+  const { id, contract, request, nodeId, workflowId } = task;
+  if (!contract) return row(task, taskLink(id), "Unreadable task", code(shortId(id)), task.error);
+  const place = workflowId && [h("bdi", {}, nodeId), " in ", h("bdi", {}, shortId(workflowId))];
+  return row(task, taskLink(id), request.goal, code(contract.capability), contract.target, place);
+}
+
+function row({ id, status, updatedAt }, href, title, ...details) {
+  return h(
+    "li",
+    { "data-key": id },
+    h("a", { href }, h("strong", {}, title), meta(...details), badge(status), when(updatedAt)),
+  );
+}
+
+function moveFocus(event) {
+  const item = event.target.closest("li");
+  const next = { ArrowDown: item.nextElementSibling, ArrowUp: item.previousElementSibling };
+  if (!next[event.key]) return;
+  event.preventDefault();
+  next[event.key].firstElementChild.focus();
+}
