@@ -27,6 +27,7 @@ __all__ = [
     "Engine",
     "Fail",
     "Handle",
+    "MelraClient",
     "MelraError",
     "NotApplied",
     "RecoveryRequired",
@@ -57,6 +58,7 @@ if TYPE_CHECKING:
     from melra.api.async_engine import AsyncEngine, AsyncHandle
     from melra.api.engine import Engine, Handle
     from melra.api.run import RecoveryRequired, Run, RunFailed
+    from melra.client.client import MelraClient
     from melra.evidence.custom import verifier
     from melra.pipeline.callables import Step, Workflow
     from melra.pipeline.context import step_key
@@ -69,6 +71,7 @@ else:
         "api.async_engine": ("AsyncEngine", "AsyncHandle"),
         "api.engine": ("Engine", "Handle"),
         "api.run": ("RecoveryRequired", "Run", "RunFailed"),
+        "client.client": ("MelraClient",),
         "evidence.custom": ("verifier",),
         "pipeline.callables": ("Step", "Workflow"),
         "pipeline.context": ("step_key",),

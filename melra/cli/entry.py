@@ -10,7 +10,7 @@ from typing import NoReturn
 import click
 
 from melra import __version__
-from melra.cli import completion, crashtest, log, serve, tasks, watch, worker, workflow
+from melra.cli import completion, conformance, crashtest, log, serve, tasks, watch, worker, workflow
 from melra.cli.sections import Sectioned
 from melra.cli.session import Session, command, json_option, verbose_option
 from melra.cli.text import printable, silence
@@ -23,7 +23,7 @@ EXIT_INTERRUPTED = 130
     cls=Sectioned,
     sections={
         "Do work": "workflow run worker",
-        "Serve agents": "serve clients",
+        "Serve agents": "serve clients conformance",
         "Decide": "approve reject judge resolve",
         "Look": "status watch tasks inspect export",
         "Check and maintain": "policy crashtest log",
@@ -63,6 +63,7 @@ melra.add_command(workflow.workflow)
 melra.add_command(worker.worker)
 melra.add_command(serve.serve)
 melra.add_command(serve.clients)
+melra.add_command(conformance.conformance)
 melra.add_command(watch.watch)
 melra.add_command(completion.completion)
 melra.add_command(log.log)

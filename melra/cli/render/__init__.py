@@ -1,5 +1,6 @@
 """Output for people, on rich. It is imported only when there is a terminal."""
 
+from melra.cli.render.conformance import show_conformance
 from melra.cli.render.crashes import show_crash_report
 from melra.cli.render.lists import (
     show_events,
@@ -21,6 +22,7 @@ class Pages(Screen):
     assessment = show_assessment
     backup = show_backup
     clients = show_clients
+    conformance = show_conformance
     crash_report = show_crash_report
     events = show_events
     feed_entry = show_feed_entry
