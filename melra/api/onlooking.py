@@ -4,25 +4,21 @@ import time
 from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
 from typing import NamedTuple
 
 from melra.api.audience import Audience
-from melra.api.exits import MAX_WAITS_SHOWN, Exit, exits_of_run, exits_of_task
 from melra.api.feed import Feed
 from melra.api.listings import counts
 from melra.api.views.events import event_view
 from melra.api.views.graph import edges_of_run
 from melra.api.views.runs import run_view
-from melra.api.views.tasks import exit_view, judgement_views, receipts_view, task_view
+from melra.api.views.tasks import receipts_view, task_view
+from melra.api.views.waits import KINDS_OF_WAIT, WAITING_TASKS, wait_views
 from melra.core.machines.run import HALTED, WAITING, RunStatus
-from melra.core.machines.task import TaskStatus
-from melra.core.plan import Delegation, Question
-from melra.core.state import State, Task
+from melra.core.state import State
 from melra.engine.settings import MODE
 from melra.errors import LogDamaged
-from melra.evidence.receipts import Json, policy_decision, present, timestamp
-from melra.evidence.redaction import scrub
+from melra.evidence.receipts import Json
 from melra.log.journal import Journal
 from melra.log.store import StreamRow, Window
 from melra.log.stream import Stream
@@ -31,12 +27,6 @@ _STREAMS_KEPT = 8
 _WAITS_OF_EACH_KIND = 5
 # The command that ends a wait changes when the wait expires, and no event tells of that.
 _WAITS_KEPT_SECONDS = 30
-_KINDS_OF_WAIT = ("doubt", "approval", "judgement", "question", "halt")
-_WAITING_TASKS = {
-    TaskStatus.RECOVERY_REQUIRED: "doubt",
-    TaskStatus.AWAITING_APPROVAL: "approval",
-    TaskStatus.WAITING_USER: "judgement",
-}
 
 
 class _Waits(NamedTuple):
@@ -66,7 +56,7 @@ class Onlooking:
         self._waits = known = {row.id: self._waits_in(row) for row in self._may_wait(audience)}
         views = [view for each in known.values() for view in each.views]
         views.sort(key=lambda view: view["updatedAt"], reverse=True)
-        by_kind = {kind: [v for v in views if v["kind"] == kind] for kind in _KINDS_OF_WAIT}
+        by_kind = {kind: [v for v in views if v["kind"] == kind] for kind in KINDS_OF_WAIT}
         return {
             "waits": [view for some in by_kind.values() for view in some[:_WAITS_OF_EACH_KIND]],
             "more": [kind for kind, some in by_kind.items() if len(some) > _WAITS_OF_EACH_KIND],
@@ -110,7 +100,7 @@ class Onlooking:
             # A run is `running` while any node can proceed, though another may have a question.
             statuses = (*WAITING, *HALTED, RunStatus.RUNNING)
             ids = [row.id for status in statuses for row in reader.runs(newest(status))]
-            ids += [row.stream for status in _WAITING_TASKS for row in reader.tasks(newest(status))]
+            ids += [row.stream for status in WAITING_TASKS for row in reader.tasks(newest(status))]
             return list(filter(None, map(reader.stream, dict.fromkeys(ids))))
 
     def _waits_in(self, row: StreamRow) -> _Waits:
@@ -119,7 +109,7 @@ class Onlooking:
             return kept
         try:
             with self._state(row.id) as state:
-                views = list(_wait_views(state))
+                views = list(wait_views(state))
         except LogDamaged:
             views = []  # One damaged stream must not hide the others.
         return _Waits(row.sequence, now + _WAITS_KEPT_SECONDS, views)
@@ -133,56 +123,3 @@ class Onlooking:
             if len(self._streams) > _STREAMS_KEPT:
                 self._streams.popitem(last=False)
             yield stream.state
-
-
-def _wait_views(state: State) -> Iterator[Json]:
-    exits: dict[tuple[str | None, str | None], list[Exit]] = {}
-    for each in exits_of_run(state) if state.run else ():
-        exits.setdefault((each.node_id, each.task_id), []).append(each)
-    # A run's own exits stop at its first few waits, which need not be the gravest.
-    for status in _WAITING_TASKS:
-        waiting = (task for task in state.tasks.values() if task.status is status)
-        for task in islice(waiting, MAX_WAITS_SHOWN):
-            exits[task.place.node if task.place else None, task.id] = exits_of_task(state, task)
-    for (node_id, task_id), its_exits in exits.items():
-        if its_exits and (facts := _facts_of_wait(state, node_id, task_id)):
-            yield present(
-                workflowId=state.id if state.run else None,
-                workflowName=state.run.created.name if state.run else None,
-                nodeId=node_id,
-                taskId=task_id,
-                updatedAt=timestamp((state.tasks[task_id] if task_id else state).updated_at),
-                next=[exit_view(each, phrases=False) for each in its_exits],
-                **facts,
-            )
-
-
-def _facts_of_wait(state: State, node_id: str | None, task_id: str | None) -> Json | None:
-    run = state.run
-    if task_id:
-        task = state.tasks[task_id]
-        # What else a run that has ended offers is a retry, and nothing waits for that.
-        is_waiting = task.status in _WAITING_TASKS or not (run and run.has_ended)
-        return _facts_of_task(task) if is_waiting else None
-    if node_id and isinstance(plan := state.nodes[node_id].plan, Question | Delegation):
-        return {"kind": "question", "what": scrub(plan.prompt)}
-    if run and run.status in HALTED:
-        error = run.bug or run.warning
-        facts = {"what": run.created.name, "status": run.status.value}
-        return {"kind": "halt", **facts, "error": error and str(error)}
-    return None
-
-
-def _facts_of_task(task: Task) -> Json:
-    """One that is settled waits too, if its result was lost or it holds up a compensation."""
-    operation = task.assessment.classification
-    return {
-        "kind": _WAITING_TASKS.get(task.status, "doubt"),
-        "what": task.brief.goal,
-        "status": task.status.value,
-        "capability": operation.capability,
-        "target": operation.target,
-        "policyDecision": policy_decision(task.assessment),
-        "judgements": judgement_views(task) or None,
-        "error": task.error and str(task.error),
-    }

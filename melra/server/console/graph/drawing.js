@@ -4,7 +4,7 @@ import { h } from "../lib/dom.js";
 import { icon } from "../parts/icons.js";
 import { kindOf, progressOf } from "../parts/nodes.js";
 import { lookOf } from "../parts/status.js";
-import { NODE } from "./layout.js";
+import { NODE_HEIGHT } from "./layout.js";
 
 // Of a fan of thousands, the shortest. More would be a solid band, and slow to paint.
 const MAX_EDGES = 300;
@@ -14,10 +14,10 @@ export const elementId = ({ row, x }) => `node-${row}-${Math.round(x)}`;
 
 export function drawing(layout, nodes, selected, view) {
   const isInView = (from, to = from) =>
-    to.y + NODE.height > view.top &&
+    to.y + NODE_HEIGHT > view.top &&
     from.y < view.bottom &&
-    Math.max(from.x, to.x) + NODE.width > view.left &&
-    Math.min(from.x, to.x) - NODE.width < view.right;
+    Math.max(from.x, to.x) + from.width > view.left &&
+    Math.min(from.x, to.x) - from.width < view.right;
   const across = ({ source, target }) => Math.abs(source.x - target.x);
   const routes = layout.routes
     .filter(({ source, target, gaps }) => isInView(source, target) || gaps.some((g) => isInView(g)))
@@ -50,11 +50,11 @@ function line({ source, gaps, target }) {
   const parts = [source, ...gaps].map((from, index) => {
     const to = gaps[index] ?? target;
     const end = to === target ? to.y - ARROW - 1 : to.y;
-    const middle = (from.y + NODE.height + end) / 2;
-    const onwards = to === target ? to.y - 1 : to.y + NODE.height;
+    const middle = (from.y + NODE_HEIGHT + end) / 2;
+    const onwards = to === target ? to.y - 1 : to.y + NODE_HEIGHT;
     return `C${from.x} ${middle} ${to.x} ${middle} ${to.x} ${end}V${onwards}`;
   });
-  return `M${source.x} ${source.y + NODE.height}${parts.join("")}`;
+  return `M${source.x} ${source.y + NODE_HEIGHT}${parts.join("")}`;
 }
 
 function arrowhead({ target: { x, y } }) {
@@ -74,11 +74,11 @@ function box(place, node, isSelected) {
       "aria-selected": String(isSelected),
       "data-key": place.id,
       "data-status": node.status,
-      style: `translate: ${place.x - NODE.width / 2}px ${place.y}px; ` +
-        `width: ${NODE.width}px; height: ${NODE.height}px`,
+      style: `translate: ${place.x - place.width / 2}px ${place.y}px; ` +
+        `width: ${place.width}px; height: ${NODE_HEIGHT}px`,
     },
     icon(shape),
-    h("strong", {}, place.id),
+    h("strong", {}, place.label),
     h("span", {}, [label, progressOf(node)].filter(Boolean).join(" · ")),
     kind.shape && icon(kind.shape),
   );

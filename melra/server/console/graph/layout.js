@@ -1,7 +1,10 @@
 // Where nodes and edges go: in rows, with each node below all that it follows.
 // Every pass takes near-linear time, since a run of 10,000 nodes is laid out again as it grows.
 
-export const NODE = { width: 176, height: 52 };
+import { elided, visible } from "../lib/text.js";
+
+export const NODE_HEIGHT = 52;
+const LABEL = { leastChars: 14, mostChars: 32, charWidth: 7.5, surroundings: 72 };
 const GAP = { x: 20, y: 40 };
 const MARGIN = 28;
 const SWEEPS = 4;
@@ -10,7 +13,7 @@ const MAX_GAPS = 20_000;
 
 /** Gives `places` by node id, the same in `rows`, and `routes`. An `x` is a centre, a `y` a top. */
 export function layOut(ids, edges) {
-  const places = new Map(ids.map((id) => [id, { id, ...spot(0, NODE.width), from: [], to: [] }]));
+  const places = new Map(ids.map((id) => [id, placeFor(id)]));
   const routes = edges.map(([source, target, kind]) => ({
     kind,
     source: places.get(source),
@@ -31,15 +34,21 @@ export function layOut(ids, edges) {
   const left = spots.reduce((least, { x, width }) => Math.min(least, x - width / 2), Infinity);
   for (const each of spots) {
     each.x += MARGIN - left;
-    each.y = MARGIN + each.row * (NODE.height + GAP.y);
+    each.y = MARGIN + each.row * (NODE_HEIGHT + GAP.y);
   }
   return {
     places,
     routes,
     rows: rows.map((row) => row.filter((each) => "id" in each)),
     width: spots.reduce((most, { x, width }) => Math.max(most, x + width / 2), 0) + MARGIN,
-    height: rows.length * (NODE.height + GAP.y) - GAP.y + 2 * MARGIN,
+    height: rows.length * (NODE_HEIGHT + GAP.y) - GAP.y + 2 * MARGIN,
   };
+}
+
+function placeFor(id) {
+  const label = elided(visible(id), LABEL.mostChars);
+  const width = LABEL.surroundings + LABEL.charWidth * Math.max(LABEL.leastChars, label.length);
+  return { id, label, from: [], to: [], ...spot(0, width) };
 }
 
 function spot(row, width) {

@@ -3,7 +3,7 @@
 import { h, render } from "../lib/dom.js";
 import { icon } from "../parts/icons.js";
 import { drawing, elementId } from "./drawing.js";
-import { layOut, NODE } from "./layout.js";
+import { layOut, NODE_HEIGHT } from "./layout.js";
 import { destination, next } from "./moves.js";
 
 const ZOOM = { least: 0.4, readable: 0.75, most: 1.6, step: 1.25 };
@@ -99,10 +99,10 @@ export class Viewer {
     this.#draw();
   }
 
-  #bringIntoView({ x, y }) {
+  #bringIntoView({ x, y, width }) {
     const { left, right, top, bottom } = this.#view();
-    const fitsAcross = x - NODE.width / 2 >= left && x + NODE.width / 2 <= right;
-    if (!fitsAcross || y < top || y + NODE.height > bottom) this.#centreOn(x, y + NODE.height / 2);
+    const fitsAcross = x - width / 2 >= left && x + width / 2 <= right;
+    if (!fitsAcross || y < top || y + NODE_HEIGHT > bottom) this.#centreOn(x, y + NODE_HEIGHT / 2);
   }
 
   #centreOn(x, y) {

@@ -41,6 +41,13 @@ export function shortId(id) {
   return /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/.test(id) ? id.slice(0, 8) : id;
 }
 
+/** Cut in the middle, since ids often differ only in how they end. */
+export function elided(text, most) {
+  const chars = [...text];
+  if (chars.length <= most) return text;
+  return `${chars.slice(0, most / 2 - 1).join("")}…${chars.slice(-most / 2).join("")}`;
+}
+
 export function duration(ms) {
   const [unit, size] = UNITS.find(([, each]) => ms >= each) ?? [];
   if (unit) return `${Math.floor(ms / size)} ${unit}`;

@@ -34,9 +34,10 @@ export function runPage(root, { id, query }, signal) {
     viewer.element,
     details,
   );
-  const foot = h("div", { class: "stack" });
+  const aside = h("div", { class: "stack" });
   const timeline = runTimeline(signal, reveal);
-  const body = h("div", { class: "stack", hidden: "" }, board, foot, timeline.element);
+  const foot = h("div", { class: "foot" }, aside, timeline.element);
+  const body = h("div", { class: "stack", hidden: "" }, board, foot);
   setTitle("Run");
   root.append(head, body);
 
@@ -46,7 +47,7 @@ export function runPage(root, { id, query }, signal) {
     watchFrom(run.stateVersion);
     setTitle(run.name);
     render(head, heading(run, nodes), callout(lookOf(run.status).tone, run.error));
-    render(foot, !nodes.size && noNodes(), waysOn(run));
+    render(aside, !nodes.size && noNodes(), waysOn(run));
     timeline.show(run, nodes);
     [body.hidden, board.hidden] = [false, !nodes.size];
     if (nodes.size) showGraph();

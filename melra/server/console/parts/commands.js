@@ -10,11 +10,11 @@ export function commands(exits) {
   return exits.length > 0 && h("ul", { class: "commands" }, exits.map(row));
 }
 
-function row({ command, why }) {
+function row({ command, why }, index, exits) {
   return h(
     "li",
     { "data-key": command },
-    h("span", { class: "why" }, capitalised(why)),
+    why !== exits[index - 1]?.why && h("span", { class: "why" }, capitalised(why)),
     copyable(pasteable(command)),
   );
 }

@@ -1,0 +1,73 @@
+"""What needs a person in one stream, with the commands that settle it."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from melra.api.exits import MAX_WAITS_SHOWN, Exit, exits_of_run, exits_of_task
+from melra.api.views.tasks import exit_view, judgement_views
+from melra.core.machines.run import HALTED
+from melra.core.machines.task import TaskStatus
+from melra.core.plan import Delegation, Question
+from melra.core.state import State, Task
+from melra.evidence.receipts import Json, policy_decision, present, timestamp
+from melra.evidence.redaction import scrub
+
+KINDS_OF_WAIT = ("doubt", "approval", "judgement", "question", "halt")  # gravest first
+WAITING_TASKS = {
+    TaskStatus.RECOVERY_REQUIRED: "doubt",
+    TaskStatus.AWAITING_APPROVAL: "approval",
+    TaskStatus.WAITING_USER: "judgement",
+}
+
+
+def wait_views(state: State) -> Iterator[Json]:
+    exits: dict[tuple[str | None, str | None], list[Exit]] = {}
+    for each in exits_of_run(state) if state.run else ():
+        exits.setdefault((each.node_id, each.task_id), []).append(each)
+    # A run's own exits stop at its first few waits, which need not be the gravest.
+    for status in WAITING_TASKS:
+        waiting = (task for task in state.tasks.values() if task.status is status)
+        for task in islice(waiting, MAX_WAITS_SHOWN):
+            exits[task.place.node if task.place else None, task.id] = exits_of_task(state, task)
+    for (node_id, task_id), its_exits in exits.items():
+        if its_exits and (facts := _facts_of_wait(state, node_id, task_id)):
+            yield present(
+                workflowId=state.id if state.run else None,
+                workflowName=state.run.created.name if state.run else None,
+                nodeId=node_id,
+                taskId=task_id,
+                updatedAt=timestamp((state.tasks[task_id] if task_id else state).updated_at),
+                next=[exit_view(each, phrases=False) for each in its_exits],
+                **facts,
+            )
+
+
+def _facts_of_wait(state: State, node_id: str | None, task_id: str | None) -> Json | None:
+    run = state.run
+    if task_id:
+        task = state.tasks[task_id]
+        # What else a run that has ended offers is a retry, and nothing waits for that.
+        is_waiting = task.status in WAITING_TASKS or not (run and run.has_ended)
+        return _facts_of_task(task) if is_waiting else None
+    if node_id and isinstance(plan := state.nodes[node_id].plan, Question | Delegation):
+        return {"kind": "question", "what": scrub(plan.prompt)}
+    if run and run.status in HALTED:
+        error = run.bug or run.warning
+        facts = {"what": run.created.name, "status": run.status.value}
+        return {"kind": "halt", **facts, "error": error and str(error)}
+    return None
+
+
+def _facts_of_task(task: Task) -> Json:
+    """One that is settled waits too, if its result was lost or it holds up a compensation."""
+    operation = task.assessment.classification
+    return {
+        "kind": WAITING_TASKS.get(task.status, "doubt"),
+        "what": task.brief.goal,
+        "status": task.status.value,
+        "capability": operation.capability,
+        "target": operation.target,
+        "policyDecision": policy_decision(task.assessment),
+        "judgements": judgement_views(task) or None,
+        "error": task.error and str(task.error),
+    }

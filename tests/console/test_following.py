@@ -1,0 +1,108 @@
+"""The console keeps up with other processes, large runs, and a server that is replaced."""
+
+import shlex
+
+from playwright.sync_api import expect
+
+from tests.support.documents import effect, info, node, typed
+from tests.support.server import HttpServer
+
+
+def expect_status(page, name, status):
+    expect(page.get_by_role("option", name=name)).to_have_attribute("data-status", status)
+
+
+def test_statuses_follow_another_process_and_the_copied_command_settles_doubt(visit, machine):
+    run_id = machine.plan(
+        node("charge", effect("charge", hold=True)), node("ship", info(), "charge")
+    )
+    page = visit(HttpServer(machine), f"/runs/{run_id}")
+    expect_status(page, "ship", "pending")
+    machine.kill_during(run_id, "charge")
+    expect_status(page, "charge", "running")
+    machine.resume(run_id, exit=2)
+    expect_status(page, "charge", "recovery_required")
+
+    page.get_by_role("button", name="--as applied").click()
+    expect(page.get_by_role("status")).to_have_text("Copied")
+    _, *arguments = shlex.split(page.evaluate("navigator.clipboard.readText()"))
+    assert machine.call(*arguments).returncode == 0
+    machine.resume(run_id)
+    expect_status(page, "ship", "verified_complete")
+    expect(page.locator(".events")).to_contain_text("on the word of")
+    assert machine.ledger == ["charge"]
+
+
+def test_an_empty_store_says_how_to_begin_and_then_shows_what_comes(visit, machine):
+    page = visit(HttpServer(machine))
+    expect(page.get_by_text("Nothing has run yet")).to_be_visible()
+    machine.task(info())
+    expect(page.get_by_text("Nothing needs you")).to_be_visible()
+
+
+def test_a_page_says_when_the_server_is_gone_catches_up_and_can_be_signed_out(visit, machine):
+    run_id, server = machine.plan(node("look", info())), HttpServer(machine)
+    page = visit(server, f"/runs/{run_id}")
+    expect(page.get_by_role("option")).to_be_visible()
+    server.process.kill()
+    expect(page.get_by_role("alert")).to_contain_text("not answering")
+    machine.resume(run_id)
+    again = HttpServer(machine, "--http", "--port", server.port)
+    expect_status(page, "look", "verified_complete")
+    expect(page.get_by_role("alert")).to_be_empty()
+
+    again.stop()
+    machine.env["MELRA_HTTP_TOKEN"] = "another-token-altogether"
+    HttpServer(machine, "--http", "--port", server.port)
+    expect(page.get_by_role("alert")).to_contain_text("You are signed out")
+    expect(page.get_by_role("option")).to_be_hidden()
+
+
+def test_of_10000_nodes_only_those_in_view_are_drawn_and_any_can_be_found(visit, machine):
+    """A chain, a fan, and edges that cross thousands of rows."""
+    chain = [typed(f"c{n}", "checkpoint", *{"root", f"c{n - 1}"}) for n in range(1, 5000)]
+    fan = [typed(f"f{n}", "checkpoint", "root") for n in range(4999)]
+    run_id = machine.plan(node("root", info()), typed("c0", "checkpoint", "root"), *chain, *fan)
+    page = visit(HttpServer(machine), f"/runs/{run_id}")
+    expect(page.get_by_text("10,000 nodes")).to_be_visible()
+    for name in ("c4999", "f4998", "root"):
+        page.get_by_role("searchbox").fill(name)
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("option", name=name)).to_be_in_viewport()
+        assert page.locator("*").count() < 1000
+
+
+def test_a_long_list_is_paged_without_a_gap(visit, machine):
+    machine.run(*(node(f"n{n}", info() | {"goal": f"look {n}"}) for n in range(60)))
+    page = visit(HttpServer(machine), "/tasks?search=look")
+    goals = page.locator(".rows strong")
+    expect(goals).to_have_count(50)
+    newest = goals.all_inner_texts()
+    page.get_by_role("button", name="Older").click()
+    expect(goals).to_have_count(10)
+    assert {*newest, *goals.all_inner_texts()} == {f"look {n}" for n in range(60)}
+    page.get_by_role("button", name="Newer").click()
+    expect(goals).to_have_text(newest)
+
+
+def test_a_copied_command_holds_no_control_character_and_means_the_same(visit, machine):
+    name = "it's\u202e\u200b odd"
+    machine.melra(
+        "workflow", "plan", machine.save({"name": "n", "nodes": [node("a", info())]}), "--id", name
+    )
+    machine.melra("workflow", "pause", name)
+    page = visit(HttpServer(machine))
+    page.get_by_role("button", name="Copy").click()
+    expect(page.get_by_role("status")).to_have_text("Copied")
+    command = page.evaluate("navigator.clipboard.readText()")
+    assert command.isprintable()
+    assert machine.melra(command, program=["bash", "-c"])["id"] == name
+
+
+def test_the_overview_shows_five_waits_of_a_kind_and_says_that_there_are_more(visit, machine):
+    machine.run(*(typed(f"q{n}", "human_input", prompt="Go on?") for n in range(7)), exit=4)
+    page = visit(HttpServer(machine))
+    expect(page.locator(".wait")).to_have_count(5)
+    page.get_by_role("link", name="All runs that need input").click()
+    expect(page.locator("h1")).to_have_text("Runs")
+    expect(page.locator(".rows li")).to_have_count(1)
