@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 
 .PHONY: demo test lint format generate crash crash-long clean
-.PHONY: bench bench-peers bench-crashes bench-size bench-upkeep
+.PHONY: bench bench-peers bench-crashes bench-size bench-upkeep bench-serving
 
 demo: $(INSTALLED)
 	@$(BIN)/python workflows/demo.py
@@ -41,6 +41,9 @@ bench-size: $(INSTALLED)
 
 bench-upkeep: $(INSTALLED)
 	@$(BIN)/python -m benchmarks.upkeep $(BENCH_ARGS)
+
+bench-serving: $(INSTALLED)
+	@$(BIN)/python -m benchmarks.serving $(BENCH_ARGS)
 
 crash: $(INSTALLED)
 	@$(BIN)/python -m crash_tests $(CRASH_ARGS)

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from benchmarks import crashes, peers
+from benchmarks import crashes, peers, serving
 from benchmarks.bench import Bench, parser_for, stored_bytes
 from benchmarks.comparison import LIMIT, OURS, START_UP, compare
 from benchmarks.report import at_least, at_most, print_limits, print_table
@@ -65,6 +65,20 @@ def test_every_stage_of_the_profile_is_one_that_a_step_still_passes(
 def test_a_killed_pipeline_with_a_check_completes_with_no_duplicate(bench):
     trial = crashes.kill_and_recover(bench, 0.015, length=8, contender="ours", kind="checked")
     assert (trial.duplicates, trial.completed) == (0, True)
+
+
+@pytest.mark.parametrize(("mutations", "faults"), [("confirm", 0), ("deny", 3)])
+def test_the_load_on_a_server_counts_what_went_wrong(tmp_path, monkeypatch, mutations, faults):
+    (policy := tmp_path / "policy.json").write_text(json.dumps({"mutations": mutations}))
+    monkeypatch.setattr(serving, "GOVERNED", ["env", f"MELRA_POLICY={policy}", *serving.GOVERNED])
+    *counts, growth = serving.under_load(Bench(scale=6 / serving.TASKS, directory=tmp_path))
+    assert [limit.measured for limit in counts] == [faults] * 3
+    assert growth.measured >= 1
+
+
+def test_each_governed_call_is_timed_beside_an_ungoverned_one(tmp_path):
+    rows = serving.cost_of_governing(Bench(scale=0.001, directory=tmp_path))
+    assert [(len(before), len(after)) for _, before, after in rows] == [(1, 1)] * 3
 
 
 def test_a_wrong_result_or_a_failed_process_stops_the_tool(bench):
