@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 
 .PHONY: demo test lint format generate crash crash-long clean
-.PHONY: bench bench-peers bench-crashes bench-size bench-upkeep bench-serving
+.PHONY: bench bench-peers bench-crashes bench-size bench-upkeep bench-serving bench-console
 
 demo: $(INSTALLED)
 	@$(BIN)/python workflows/demo.py
@@ -44,6 +44,9 @@ bench-upkeep: $(INSTALLED)
 
 bench-serving: $(INSTALLED)
 	@$(BIN)/python -m benchmarks.serving $(BENCH_ARGS)
+
+bench-console: $(INSTALLED)
+	@$(BIN)/python -m benchmarks.console $(BENCH_ARGS)
 
 crash: $(INSTALLED)
 	@$(BIN)/python -m crash_tests $(CRASH_ARGS)

@@ -1,4 +1,4 @@
-"""Runs and tasks for somebody who only looks: redacted, and with no phrase to approve by."""
+"""Runs and tasks for somebody who only looks: redacted, and by default with no phrase."""
 
 import time
 from collections import OrderedDict
@@ -36,7 +36,7 @@ class _Waits(NamedTuple):
 
 
 class Onlooking:
-    """It keeps the streams last looked at, so a second look at a large run reads only the news."""
+    """It keeps the runs last looked at, so a second look at a large run reads only the news."""
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
@@ -62,9 +62,9 @@ class Onlooking:
             "more": [kind for kind, some in by_kind.items() if len(some) > _WAITS_OF_EACH_KIND],
         }
 
-    def run(self, audience: Audience, run_id: str) -> Json:
+    def run(self, audience: Audience, run_id: str, *, phrases: bool = False) -> Json:
         with self._state(audience.run_row(run_id).id) as state:
-            return run_view(state, phrases=False)
+            return run_view(state, phrases=phrases)
 
     def graph(self, audience: Audience, run_id: str) -> Json:
         with self._state(audience.run_row(run_id).id) as state:
@@ -78,9 +78,9 @@ class Onlooking:
             "truncated": bool(events) and events[-1]["sequence"] < row.sequence,
         }
 
-    def task(self, audience: Audience, task_id: str) -> Json:
+    def task(self, audience: Audience, task_id: str, *, phrases: bool = False) -> Json:
         with self._state(audience.task_row(task_id).stream) as state:
-            return task_view(state, state.task(task_id), phrases=False)
+            return task_view(state, state.task(task_id), phrases=phrases)
 
     def receipts(self, audience: Audience, task_id: str) -> Json:
         with self._state(audience.task_row(task_id).stream) as state:
@@ -119,7 +119,8 @@ class Onlooking:
         with self._journal.lock:
             stream = self._streams.pop(stream_id, None) or Stream(self._journal.keys, stream_id)
             self._journal.catch_up(stream)
-            self._streams[stream_id] = stream
+            if stream.state.run:
+                self._streams[stream_id] = stream
             if len(self._streams) > _STREAMS_KEPT:
                 self._streams.popitem(last=False)
             yield stream.state

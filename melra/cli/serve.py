@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -114,7 +115,7 @@ def _serve_stdio(session: Session) -> None:
     if sys.stdin.isatty():
         _say("waiting for MCP on stdin. For the console, use `melra serve --http --open`")
     source, sink = stdio.take_over()
-    with stopping_gently(service.stopping, is_program=True), stdout_to_stderr():
+    with _stopping(service), stdout_to_stderr():
         anyio.run(stdio.serve, service, source, sink)
 
 
@@ -127,11 +128,10 @@ def _serve_http(session: Session, port: int | None, socket: Path | None, *, open
     oauth = _switch("MELRA_HTTP_OAUTH", default=True) and socket is None
     service = _service(session)
     listening = site.on_socket(socket, token) if socket else site.on_port(_port(port), token)
-    with listening as at, stopping_gently(service.stopping, is_program=True):
-        looking = session.open_runtime(long_lived=False)
+    with listening as at, _stopping(service):
         _announce(session, service, at, socket, opens=opens)
         with stdout_to_stderr():
-            anyio.run(partial(app.serve, service, at, looking, oauth=oauth))
+            anyio.run(partial(app.serve, service, at, oauth=oauth))
 
 
 def _service(session: Session) -> "Service":
@@ -139,9 +139,13 @@ def _service(session: Session) -> "Service":
 
     ordinary_names = _switch("MELRA_HARNESS_TOOLS", default=False)
     runtime = session.open_runtime(long_lived=True, serves=True)
-    service = Service(runtime, ordinary_names=ordinary_names)
+    runtime.policies.root_for_new_work()  # A workspace that is refused should leave no store.
     runtime.ensure_store()
-    return service
+    return Service(runtime, session.open_runtime(long_lived=False), ordinary_names=ordinary_names)
+
+
+def _stopping(service: "Service") -> AbstractContextManager[None]:
+    return stopping_gently(service.stopping, is_program=True, waits_for_steps=False)
 
 
 def _announce(
@@ -151,7 +155,7 @@ def _announce(
     if socket:
         shown["socket"] = str(socket.absolute())
     else:
-        shown |= {"url": f"{at.url}/mcp", "console": f"{at.url}/?token={at.console_key}"}
+        shown |= {"url": f"{at.url}/mcp", "console": at.url + at.console_path}
     if not os.environ.get("MELRA_HTTP_TOKEN"):
         shown["token"] = at.token
     session.show(shown, lambda screen: screen.serving(shown))

@@ -19,7 +19,11 @@ _STOPPING_PROGRAM = (
 
 @contextmanager
 def stopping_gently(
-    interruption: Interruption, *, is_program: bool, erasure: Callable[[], str] = str
+    interruption: Interruption,
+    *,
+    is_program: bool,
+    waits_for_steps: bool = True,
+    erasure: Callable[[], str] = str,
 ) -> Iterator[None]:
     """`erasure` gives what clears live progress off the terminal."""
 
@@ -29,7 +33,7 @@ def stopping_gently(
 
     def handle(number: int, frame: object) -> None:
         if not interruption.requested:
-            say(_STOPPING_PROGRAM if is_program else _STOPPING)
+            say(_STOPPING_PROGRAM if is_program and waits_for_steps else _STOPPING)
         elif is_program:
             say(b"")
             # Nothing else stops a step that is running on a thread. The log is ready for it.

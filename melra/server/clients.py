@@ -31,7 +31,7 @@ class Session(Struct):
     access_ends: int
     refresh: bytes
     refresh_ends: int
-    spent_refresh: bytes = b""
+    spent: tuple[bytes, ...] = ()
 
 
 class Client(Struct):

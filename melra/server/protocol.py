@@ -20,7 +20,7 @@ from melra.server.tools.tool import Reach, Tool
 
 INSTRUCTIONS = """\
 MELRA carries out operations under a policy, each at most once, and proves what came of them.
-1. Plan with melra_plan. Give a requestKey, so that a repeat finds the same task.
+1. Plan with melra_plan. Give a unique requestKey, so that a repeat finds the same task.
 2. Declare evidence. A change needs requiredEvidence that shows that it worked; file changes bring \
 their own.
 3. If the task is awaiting_approval, show the person the operation. Pass its approval to \
@@ -70,7 +70,7 @@ def mcp_server(service: Service) -> Server[Any]:
         "melra",
         title="MELRA",
         version=__version__,
-        instructions=INSTRUCTIONS + _ABOUT_ORDINARY_NAMES * ("approve" in service.tools),
+        instructions=INSTRUCTIONS + (_ABOUT_ORDINARY_NAMES if "approve" in service.tools else ""),
         get_tool_input_schema=schemas.get,
         on_list_tools=list_tools,
         on_call_tool=call_tool,

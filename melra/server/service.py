@@ -8,6 +8,7 @@ from typing import Any
 import anyio
 
 from melra.api.audience import Audience
+from melra.api.onlooking import Onlooking
 from melra.core.values import Caller
 from melra.engine.driving import BodyBug
 from melra.engine.options import Interruption
@@ -15,6 +16,7 @@ from melra.engine.runtime import Runtime
 from melra.errors import MelraError, NotFound, Refused
 from melra.evidence.receipts import Json
 from melra.loops import off_loop
+from melra.server.capacity import make_room
 from melra.server.tools import ordinary, tasks, workflows
 from melra.server.tools.remedies import for_tools
 from melra.server.tools.tool import Call, Tool
@@ -23,22 +25,23 @@ from melra.spec.suggestions import suggest
 # Room for a file of the default `maxFileBytes`, even as base64 or with many escapes.
 MAX_MESSAGE_BYTES = 32 * 1024 * 1024
 TOO_LARGE = f"message_too_large: the limit is {MAX_MESSAGE_BYTES >> 20} MiB; send less at a time"
-# Each holds threads. Looking, planning and cancelling are never turned away.
-MAX_EXECUTING = 256
 STOP_POLL_SECONDS = 0.1
 
 _log = logging.getLogger(__name__)
 
 
 class Service:
-    def __init__(self, runtime: Runtime, *, ordinary_names: bool) -> None:
-        self.runtime = runtime
+    """`looking` has a connection of its own, so that a long look never holds up a commit."""
+
+    def __init__(self, runtime: Runtime, looking: Runtime, *, ordinary_names: bool) -> None:
+        self.runtime, self.looking = runtime, looking
+        self.onlooking = Onlooking(looking.journal)
         self.workspace = runtime.policies.root_for_new_work()
         self.tools: dict[str, Tool] = tasks.TOOLS | workflows.TOOLS
         self.tools |= ordinary.TOOLS if ordinary_names else {}
         self.stopping = Interruption()
         self._calls: dict[int, Call] = {}
-        self._executing = 0
+        self._executing, self._max_executing = 0, make_room()
 
     async def call(
         self,
@@ -50,7 +53,8 @@ class Service:
     ) -> Json:
         """Cancelling it withdraws the call, and waits for its outcome to be logged."""
         tool = self._admit(name)
-        call = Call(Audience(self.runtime, self.workspace, caller), self.tools, protocol_version)
+        audience = Audience(self.runtime, self.workspace, caller)
+        call = Call(audience, self.onlooking, self.tools, protocol_version)
         self._calls[id(call)] = call
         self._executing += tool.reach.executes
         try:
@@ -80,8 +84,10 @@ class Service:
             )
         if self.stopping.requested:
             raise Refused("server_stopping", "nothing was done; call again once a server is up")
-        if tool.reach.executes and self._executing >= MAX_EXECUTING:
-            message = f"{MAX_EXECUTING} calls are executing, so nothing was done; call again later"
+        if tool.reach.executes and self._executing >= self._max_executing:
+            message = (
+                f"{self._executing} calls are executing, so nothing was done; call again later"
+            )
             raise Refused("server_busy", message)
         return tool
 

@@ -6,9 +6,10 @@ line that is not JSON unanswered.
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import anyio
 from anyio.abc import ObjectReceiveStream, ObjectSendStream
@@ -54,72 +55,87 @@ async def serve(service: Service, source: BinaryIO, sink: int) -> None:
                 await anyio.sleep(STOP_POLL_SECONDS)
         group.cancel_scope.cancel()
 
-    loop = Loop.current()
-    in_thread(lambda: wire.read(source, loop))
+    in_thread(lambda: wire.read(source))
+    in_thread(lambda: wire.write(outgoing, sink))
     with incoming, from_client, to_client, outgoing:
         async with anyio.create_task_group() as group:
             group.start_soon(stop_when_done)
-            group.start_soon(wire.write, outgoing, sink)
             await server.run(from_client, to_client, server.create_initialization_options())
 
 
+class _Refusal(NamedTuple):
+    """Our answer to a line that is no message."""
+
+    error: types.JSONRPCError
+
+
 class _Wire:
+    """Each direction has a daemon thread, so a client that is stuck cannot hold up the exit."""
+
     def __init__(
         self,
         to_server: ObjectSendStream[SessionMessage | Exception],
         to_client: ObjectSendStream[SessionMessage],
     ) -> None:
         self._to_server, self._to_client = to_server, to_client
+        self._token = Loop.current().token
         self._has_ended = False
-        self.unanswered: set[object] = set()
+        # By id, as text, since the SDK takes 3 and "3" for the same request.
+        self.unanswered = Counter[str]()
 
     @property
     def is_over(self) -> bool:
         return self._has_ended and not self.unanswered
 
-    def read(self, source: BinaryIO, loop: Loop) -> None:
+    def read(self, source: BinaryIO) -> None:
         try:
             for message in _messages(source):
-                anyio.from_thread.run(self._deliver, *message, token=loop.token)
+                anyio.from_thread.run(self._deliver, message, token=self._token)
         finally:
             self._has_ended = True
 
-    async def write(self, outgoing: ObjectReceiveStream[SessionMessage], sink: int) -> None:
-        async for each in outgoing:
-            line = each.message.model_dump_json(by_alias=True, exclude_unset=True) + "\n"
-            await anyio.to_thread.run_sync(_write_all, sink, line.encode(), abandon_on_cancel=True)
-            if isinstance(each.message, types.JSONRPCResponse | types.JSONRPCError):
-                self.unanswered.discard(each.message.id)
+    def write(self, outgoing: ObjectReceiveStream[SessionMessage], sink: int) -> None:
+        while True:
+            message = anyio.from_thread.run(outgoing.receive, token=self._token).message
+            line = message.model_dump_json(by_alias=True, exclude_unset=True) + "\n"
+            _write_all(sink, line.encode())
+            if isinstance(message, types.JSONRPCResponse | types.JSONRPCError):
+                anyio.from_thread.run_sync(self._strike_off, message.id, token=self._token)
 
-    async def _deliver(self, message: types.JSONRPCMessage, is_refusal: bool) -> None:
-        if isinstance(message, types.JSONRPCRequest) or is_refusal:
-            self.unanswered.add(getattr(message, "id", None))
-        elif isinstance(message, types.JSONRPCNotification):
-            withdrawn = (message.params or {}).get("requestId")
-            if message.method == "notifications/cancelled" and isinstance(withdrawn, int | str):
-                self.unanswered.discard(withdrawn)
-        await (self._to_client if is_refusal else self._to_server).send(SessionMessage(message))
+    async def _deliver(self, message: types.JSONRPCMessage | _Refusal) -> None:
+        match message:
+            case _Refusal(error):
+                self.unanswered[str(error.id)] += 1
+                await self._to_client.send(SessionMessage(error))
+                return
+            case types.JSONRPCRequest():
+                self.unanswered[str(message.id)] += 1
+            case types.JSONRPCNotification(method="notifications/cancelled"):
+                self._strike_off((message.params or {}).get("requestId"))
+        await self._to_server.send(SessionMessage(message))
+
+    def _strike_off(self, request_id: object) -> None:
+        self.unanswered -= Counter([str(request_id)])
 
 
-def _messages(source: BinaryIO) -> Iterator[tuple[types.JSONRPCMessage, bool]]:
-    """Each message, and whether it is our refusal of a line and not the client's own."""
+def _messages(source: BinaryIO) -> Iterator[types.JSONRPCMessage | _Refusal]:
     while line := source.readline(MAX_MESSAGE_BYTES + 1):
         if len(line) > MAX_MESSAGE_BYTES and not line.endswith(b"\n"):
             tail = line[-_EDGE_BYTES:]
             while not tail.endswith(b"\n") and (more := source.readline(1 << 20)):
                 tail = (tail + more)[-_EDGE_BYTES:]
-            yield _refusal(line, tail, types.INVALID_REQUEST, TOO_LARGE), True
+            yield _refusal(line, tail, types.INVALID_REQUEST, TOO_LARGE)
         elif line.strip():
             yield _parsed(line)
 
 
-def _parsed(line: bytes) -> tuple[types.JSONRPCMessage, bool]:
+def _parsed(line: bytes) -> types.JSONRPCMessage | _Refusal:
     try:
         message = types.jsonrpc_message_adapter.validate_json(line, by_name=False)
         # A request with an id that cannot be one would pass for a notification.
         if isinstance(message, types.JSONRPCNotification) and "id" in json.decode(line):
             types.JSONRPCRequest.model_validate_json(line)
-        return message, False
+        return message
     except (ValidationError, DecodeError) as invalid:
         first = invalid.errors()[0] if isinstance(invalid, ValidationError) else None
         if first is None or first["type"] == "json_invalid":
@@ -127,15 +143,15 @@ def _parsed(line: bytes) -> tuple[types.JSONRPCMessage, bool]:
         else:
             code, why = types.INVALID_REQUEST, "that is not a JSON-RPC 2.0 message"
         remedy = "send one JSON object on each line, in UTF-8"
-        return _refusal(line, line[-_EDGE_BYTES:], code, f"message_invalid: {why}; {remedy}"), True
+        return _refusal(line, line[-_EDGE_BYTES:], code, f"message_invalid: {why}; {remedy}")
 
 
-def _refusal(head: bytes, tail: bytes, code: int, message: str) -> types.JSONRPCError:
+def _refusal(head: bytes, tail: bytes, code: int, message: str) -> _Refusal:
     found, request_id = _ID_FIRST.match(head[:_EDGE_BYTES]) or _ID_LAST.search(tail), None
     with suppress(DecodeError):
         request_id = json.decode(found[1]) if found else None
     error = types.ErrorData(code=code, message=message)
-    return types.JSONRPCError(jsonrpc="2.0", id=request_id, error=error)
+    return _Refusal(types.JSONRPCError(jsonrpc="2.0", id=request_id, error=error))
 
 
 def _write_all(sink: int, data: bytes) -> None:

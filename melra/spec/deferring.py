@@ -28,7 +28,7 @@ _STAND_INS: dict[Any, dict[str, Any]] = {
     Request: {"goal": "-", "operation": {"kind": "system", "action": "info"}},
     Predicate: {"type": "exit_code", "value": 0},
 }
-_NO_REQUEST_KEY = "is for a task on its own. To start a workflow only once, give its run an --id"
+_NO_REQUEST_KEY = "is for a lone task; leave it out. On the command line, --id starts a run once"
 _NO_FIXED_LIST = "must be an expression; write \"['a', 'b']\", or make the list an input's default"
 _TAGS = (".kind", ".action", ".type")
 _IN_A_LIST = re.compile(r"\.(?:body|whenTrue|whenFalse|branches\[\d+\])\[(\d+)\]$")

@@ -7,6 +7,14 @@ from playwright.sync_api import expect
 from tests.support.documents import effect, info, node, typed
 from tests.support.server import HttpServer
 
+ASKS = """\
+import melra
+
+@melra.workflow
+def asks():
+    melra.ask("Go on?", name="go", choices=["yes"])
+"""
+
 
 def expect_status(page, name, status):
     expect(page.get_by_role("option", name=name)).to_have_attribute("data-status", status)
@@ -56,6 +64,10 @@ def test_a_page_says_when_the_server_is_gone_catches_up_and_can_be_signed_out(vi
     HttpServer(machine, "--http", "--port", server.port)
     expect(page.get_by_role("alert")).to_contain_text("You are signed out")
     expect(page.get_by_role("option")).to_be_hidden()
+    page.get_by_role("link", name="Sign in").click()
+    page.get_by_label("Server token").fill("another-token-altogether")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("Nothing needs you")).to_be_visible()
 
 
 def test_of_10000_nodes_only_those_in_view_are_drawn_and_any_can_be_found(visit, machine):
@@ -86,17 +98,16 @@ def test_a_long_list_is_paged_without_a_gap(visit, machine):
 
 
 def test_a_copied_command_holds_no_control_character_and_means_the_same(visit, machine):
-    name = "it's\u202e\u200b odd"
-    machine.melra(
-        "workflow", "plan", machine.save({"name": "n", "nodes": [node("a", info())]}), "--id", name
-    )
-    machine.melra("workflow", "pause", name)
+    app = machine.work / "it's\u202e odd" / "asks.py"
+    app.parent.mkdir()
+    app.write_text(ASKS)
+    run_id = machine.melra("workflow", "run", f"{app}:asks", exit=4, input="")["id"]
     page = visit(HttpServer(machine))
     page.get_by_role("button", name="Copy").click()
     expect(page.get_by_role("status")).to_have_text("Copied")
     command = page.evaluate("navigator.clipboard.readText()")
     assert command.isprintable()
-    assert machine.melra(command, program=["bash", "-c"])["id"] == name
+    assert machine.melra(command, program=["bash", "-c"])["id"] == run_id
 
 
 def test_the_overview_shows_five_waits_of_a_kind_and_says_that_there_are_more(visit, machine):

@@ -1,4 +1,8 @@
 import json
+import socket
+from collections import Counter
+from contextlib import ExitStack
+from functools import partial
 from itertools import islice
 from urllib.parse import quote
 
@@ -8,7 +12,7 @@ from melra.api import listings
 from melra.engine.runtime import Runtime
 from melra.engine.settings import Settings
 from melra.log.store import Window
-from melra.server.http.json_api import MAX_STREAMS
+from melra.server.http.event_stream import MAX_STREAMS
 from tests.support.documents import definition, effect, info, node, typed, undo, write
 from tests.support.machine import last_task, until
 from tests.support.server import HttpServer
@@ -198,6 +202,20 @@ def test_streams_that_are_dropped_are_freed(server, waiting):
         until(opens)
 
 
+def test_a_caller_can_hold_no_more_streams_than_the_limit(machine):
+    server, run_id = HttpServer(machine), machine.plan(node("a", info()))
+    request = (
+        f"GET /api/workflows/{run_id}/stream HTTP/1.1\r\nHost: 127.0.0.1:{server.port}\r\n"
+        f"Authorization: Bearer {server.token}\r\n\r\n"
+    )
+    with ExitStack() as stack:
+        connect = partial(socket.create_connection, ("127.0.0.1", server.port))
+        burst = [stack.enter_context(connect()) for _ in range(MAX_STREAMS + 5)]
+        for each in burst:
+            each.sendall(request.encode())
+        assert Counter(each.recv(12)[-3:] for each in burst) == {b"200": MAX_STREAMS, b"503": 5}
+
+
 def test_a_damaged_run_hides_no_other_and_an_open_stream_does_not_hold_up_a_stop(machine):
     sound, damaged = (machine.run(node("a", info()))["id"] for _ in range(2))
     machine.sql("UPDATE events SET payload = x'00' WHERE stream = ?", damaged)
@@ -207,5 +225,7 @@ def test_a_damaged_run_hides_no_other_and_an_open_stream_does_not_hold_up_a_stop
     assert server.http.get(f"/api/workflows/{damaged}").json()["error"]["code"] == "log_damaged"
     assert server.code("melra_workflow_status", workflowId=damaged) == "log_damaged"
     with server.http.stream("GET", f"/api/workflows/{sound}/stream") as response:
+        events = frames(response)
+        assert next(events)
         server.stop()
-        assert list(frames(response))
+        assert list(events)

@@ -4,13 +4,14 @@ import json
 import socket
 import stat
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import httpx
 import pytest
 
 from melra.server.service import MAX_MESSAGE_BYTES
 from tests.support.documents import command, effect, info
-from tests.support.machine import until
+from tests.support.machine import MELRA, until
 from tests.support.server import HANDSHAKE, HttpServer, executing
 
 PING = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
@@ -64,15 +65,39 @@ def test_its_own_names_are_accepted(server):
 
 def test_the_consoles_link_can_look_and_do_no_more(server):
     key = httpx.URL(server.shown["console"]).params["token"]
-    browser = server.client(None)
-    assert browser.http.get("/api/tasks", params={"token": key}).status_code == 401
-    page = browser.http.get(server.shown["console"])
+    assert server.client(None).http.get("/api/tasks", params={"token": key}).status_code == 401
+    assert "tasks" in server.client(key).get("tasks")
+    assert server.client(key).http.post("/mcp", json=PING).status_code == 401
+
+
+def test_the_cookie_which_other_ports_get_too_opens_files_and_no_work(server):
+    key = httpx.URL(server.shown["console"]).params["token"]
+    browser = server.client(None).http
+    page = browser.get(server.shown["console"])
     assert {"HttpOnly", "SameSite=strict"} <= set(page.headers["Set-Cookie"].split("; "))
     assert server.token not in page.headers["Set-Cookie"] + str(server.shown)
     assert "default-src 'none'" in page.headers["Content-Security-Policy"]
-    assert "tasks" in browser.get("tasks")
-    assert browser.http.post("/mcp", json=PING).status_code == 401
-    assert server.client(key).http.post("/mcp", json=PING).status_code == 401
+    assert browser.get("/assets/main.js").status_code == 200
+    again = browser.get("/")
+    assert (again.status_code, key in again.text + str(again.headers)) == (200, False)
+    assert browser.get("/api/tasks").status_code == 401
+    assert browser.post("/mcp", json=PING).status_code == 401
+    (cookie,) = browser.cookies.values()
+    assert server.client(cookie).http.get("/api/tasks").status_code == 401
+    assert browser.post("/sign-in", data={"token": cookie}).status_code == 401
+
+
+def test_calls_beyond_what_open_files_allow_are_turned_away_and_none_fails(machine):
+    limited = ["bash", "-c", 'ulimit -n 96; exec "$@"', "-", *MELRA]
+    machine.spawn = partial(machine.spawn, program=limited)
+    server, names = HttpServer(machine), list("abcd")
+    tasks = [server.plan(effect(name, hold=True)) for name in [*names, "extra"]]
+    with ThreadPoolExecutor() as pool:
+        calls = [pool.submit(server.call, "melra_execute", **executing(t)) for t in tasks[:-1]]
+        until(lambda: sorted(machine.ledger) == names)
+        assert server.code("melra_execute", **executing(tasks[-1])) == "server_busy"
+        machine.release(*names)
+    assert {call.result()["task"]["status"] for call in calls} == {"verified_success"}
 
 
 def test_only_the_consoles_own_files_are_served(server):

@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import httpx
 import pytest
 
+from melra.effects.terminal.adapter import MAX_JOBS
 from melra.engine.runtime import Runtime
 from melra.engine.settings import Settings
 from melra.server.clients import Clients
@@ -16,7 +17,7 @@ from melra.server.http.tokens import Tokens
 from tests.engine.harness import clock_moved
 from tests.support.browser import chromium
 from tests.support.documents import definition, effect, info, node
-from tests.support.machine import last_task
+from tests.support.machine import last_task, until
 from tests.support.server import HttpServer
 
 BACK = "http://127.0.0.1:1/back"  # read from redirects, and never followed
@@ -131,7 +132,7 @@ def test_a_client_sees_only_its_own_work_and_has_its_own_request_keys(server):
     assert "Set-Cookie" not in other.http.get("/").headers
 
 
-def test_a_client_cannot_reach_anothers_background_job(server):
+def test_a_client_cannot_reach_or_evict_anothers_background_job(server, shared):
     one, other = App(server).sign_in(), App(server).sign_in()
     start = effect(
         "job",
@@ -145,6 +146,11 @@ def test_a_client_cannot_reach_anothers_background_job(server):
         "operation": {"kind": "terminal", "action": "output", "jobId": job_id},
     }
     assert one.do(asking)["output"]["running"]
+    (shared.work / "job.go").touch()
+    until(lambda: not one.do(asking)["output"]["running"])
+    for _ in range(MAX_JOBS + 1):
+        other.do(start | {"operation": {"kind": "terminal", "action": "start", "command": "ls"}})
+    assert one.do(asking)["task"]["status"] == "verified_success"
     assert other.do(asking | {"budget": {"maxRetries": 0}})["task"]["status"] == "failed"
 
 
@@ -201,6 +207,14 @@ def test_an_unsafe_address_cannot_be_registered(server, uri):
     assert (reply.status_code, reply.json()["error"][:8]) == (400, "invalid_")
 
 
+def test_no_address_or_a_broken_form_is_refused_plainly(server):
+    http, multipart = server.client(None).http, {"Content-Type": "multipart/form-data; boundary=x"}
+    assert http.post("/register", json={"redirect_uris": None}).status_code == 400
+    for path in ("/authorize", "/token", "/revoke", "/consent"):
+        reply = http.post(path, content=b"broken", headers=multipart)
+        assert (reply.status_code, reply.json()["error"]) == (400, "invalid_request")
+
+
 def test_a_refresh_token_rotates_and_a_second_use_ends_the_session(server):
     app = App(server)
     first = app.exchange(app.code())
@@ -208,8 +222,9 @@ def test_a_refresh_token_rotates_and_a_second_use_ends_the_session(server):
     assert app.refresh(first["access_token"])["error"] == "invalid_grant"
     second = app.refresh(first["refresh_token"])
     assert [app.is_let_in(each["access_token"]) for each in (first, second)] == [False, True]
+    third = app.refresh(second["refresh_token"])
     assert app.refresh(first["refresh_token"])["error"] == "invalid_grant"
-    assert not app.is_let_in(second["access_token"])
+    assert not app.is_let_in(third["access_token"])
 
 
 def test_a_client_can_give_up_its_own_token(server):

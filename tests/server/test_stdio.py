@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from melra.server.service import MAX_MESSAGE_BYTES
-from tests.support.documents import command, effect, info, request, write
+from tests.support.documents import command, effect, file, info, request, write
 from tests.support.machine import is_alive, until
 from tests.support.server import StdioServer, executing
 
@@ -114,6 +114,25 @@ def test_sigterm_lets_a_change_end_and_takes_no_more_calls(machine):
     machine.release("a")
     assert server.receive()["result"]["structuredContent"]["task"]["status"] == "verified_success"
     assert server.process.wait() == 0
+
+
+def test_one_sigterm_ends_a_server_whose_client_has_stopped_reading(machine):
+    (machine.work / "large").write_text("x" * 500_000)
+    server = StdioServer(machine)
+    server.begin("melra_execute", **executing(server.plan(file("read", "large"))))
+    assert server.process.stdout.read(1)
+    server.process.terminate()
+    assert server.process.wait() == 0
+    assert "get 5 s to end" in server.process.stderr.read()
+
+
+def test_a_call_cancelled_by_its_id_as_text_does_not_keep_the_server_alive(machine):
+    server = StdioServer(machine)
+    task = server.plan(command("cat", "silent"))
+    call_id = server.begin("melra_execute", **executing(task))
+    until(lambda: server.status(task) == "running")
+    server.send(method="notifications/cancelled", params={"requestId": str(call_id)})
+    assert server.stop()[0] == []
 
 
 def test_a_missing_extra_is_named_with_its_install_command(machine):

@@ -126,3 +126,10 @@ def test_a_server_that_is_killed_in_mid_change_is_replaced_and_nothing_is_repeat
     ]
     assert sorted(machine.ledger) == ["a", "alone", "b"]
     second.stop()
+
+
+def test_a_large_wave_answers_with_its_last_events_and_the_whole_run(server):
+    run = server.plan_run(definition(*(node(f"n{n}", info()) for n in range(400))))
+    wave = server.call("melra_workflow_advance", workflowId=run["id"])
+    assert (wave["truncated"], len(wave["events"]), len(wave["run"]["nodes"])) == (True, 1000, 400)
+    assert wave["events"][-1]["sequence"] == wave["run"]["stateVersion"]

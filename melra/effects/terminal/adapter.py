@@ -98,8 +98,9 @@ class TerminalAdapter(Adapter[TerminalOperation]):
     ) -> Result:
         if refusal := self.refusal(operation):
             raise NoResult(refusal, no_effect=True)
-        if len(self._jobs) >= MAX_JOBS:
-            ended = next((key for key, job in list(self._jobs.items()) if not job.is_running), None)
+        own = {key: job for key, job in list(self._jobs.items()) if key[0] == attempt.tenant.client}
+        if len(own) >= MAX_JOBS:
+            ended = next((key for key, job in own.items() if not job.is_running), None)
             if ended is None:
                 message = f"{MAX_JOBS} jobs are running already; stop one first"
                 raise NoResult(Fault("too_many_jobs", message), no_effect=True)

@@ -8,31 +8,30 @@ import uvicorn
 from mcp.server.transport_security import RequestBodyLimitMiddleware
 from starlette.applications import Starlette
 from starlette.requests import Request
-from starlette.responses import Response
-from starlette.routing import Mount, Route
+from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from melra.engine.runtime import Runtime
 from melra.server.clients import Clients
 from melra.server.http import pages
 from melra.server.http.endpoint import Endpoint
-from melra.server.http.guard import MCP_PATH, SameSiteOnly, TokenRequired, admitted
+from melra.server.http.guard import MCP_PATH, SameSiteOnly, TokenRequired, is_api, json_response
 from melra.server.http.json_api import JsonApi
 from melra.server.http.oauth import Authority
+from melra.server.http.signing_in import console_route, sign_in_route
 from melra.server.http.site import Site
 from melra.server.service import Service
 
-_MAX_OAUTH_BODY_BYTES = 64 * 1024
+_MAX_FORM_BYTES = 64 * 1024
 # Longer than clients keep a connection, or one would now and then write to a closing one.
 _KEEP_ALIVE_SECONDS = 120
 _LAST_REPLIES_SECONDS = 2
 
 
-async def serve(service: Service, site: Site, looking: Runtime, *, oauth: bool) -> None:
+async def serve(service: Service, site: Site, *, oauth: bool) -> None:
     endpoint = Endpoint(service)
-    authority = Authority(site, Clients(looking), service.workspace) if oauth else None
-    app = _app(site, endpoint, JsonApi(service, looking), authority)
+    authority = Authority(site, Clients(service.looking), service.workspace) if oauth else None
+    app = _app(site, endpoint, JsonApi(service), authority)
     server = _Server(
         uvicorn.Config(
             app,
@@ -62,26 +61,19 @@ class _Server(uvicorn.Server):
 
 
 def _app(site: Site, endpoint: Endpoint, api: JsonApi, authority: Authority | None) -> ASGIApp:
-    async def console(request: Request) -> Response:
-        return pages.console(site, signs_in=admitted(request.scope).caller.client is None)
-
-    files = Starlette(
-        routes=[Route("/", console), Mount("/assets", StaticFiles(directory=pages.CONSOLE))]
-    )
+    assets = Mount("/assets", StaticFiles(directory=pages.CONSOLE))
+    files = Starlette(routes=[console_route(site), assets])
 
     async def by_path(scope: Scope, receive: Receive, send: Send) -> None:
         path = scope["path"]
-        is_api = path == "/api" or path.startswith("/api/")
-        await (endpoint if path == MCP_PATH else api if is_api else files)(scope, receive, send)
+        handler = endpoint if path == MCP_PATH else api if is_api(path) else files
+        await handler(scope, receive, send)
 
     guarded = TokenRequired(by_path, site, authority.principal_of if authority else None)
-    routes = {host: authority.routes(host) for host in site.hosts} if authority else {}
     open_to_all = {
-        (host, route.path): RequestBodyLimitMiddleware(
-            Starlette(routes=its_routes), _MAX_OAUTH_BODY_BYTES
-        )
-        for host, its_routes in routes.items()
-        for route in its_routes
+        (host, route.path): _small_forms_only(Starlette(routes=[route]))
+        for host in site.hosts
+        for route in [sign_in_route(site), *(authority.routes(host) if authority else ())]
     }
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
@@ -89,3 +81,15 @@ def _app(site: Site, endpoint: Endpoint, api: JsonApi, authority: Authority | No
         await open_to_all.get((host, scope["path"]), guarded)(scope, receive, send)
 
     return SameSiteOnly(app, site)
+
+
+def _small_forms_only(app: ASGIApp) -> ASGIApp:
+    """OAuth has no use for multipart, and the SDK meets a broken one with a traceback."""
+    limited = RequestBodyLimitMiddleware(app, _MAX_FORM_BYTES)
+
+    async def checked(scope: Scope, receive: Receive, send: Send) -> None:
+        is_multipart = "multipart/" in Request(scope).headers.get("content-type", "").lower()
+        refused = {"error": "invalid_request", "error_description": "send a URL-encoded form"}
+        await (json_response(refused, 400) if is_multipart else limited)(scope, receive, send)
+
+    return checked

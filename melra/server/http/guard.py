@@ -13,7 +13,7 @@ from melra.core.values import Caller
 from melra.errors import MelraError
 from melra.evidence.receipts import Json
 from melra.server.http import pages
-from melra.server.http.site import Site
+from melra.server.http.site import Site, is_same
 from melra.server.protocol import error_view
 
 MCP_PATH = "/mcp"
@@ -39,6 +39,10 @@ class Admitted(NamedTuple):
 def admitted(scope: Scope) -> Admitted:
     found: Admitted = scope[_ADMITTED]
     return found
+
+
+def is_api(path: str) -> bool:
+    return path == "/api" or path.startswith("/api/")
 
 
 def json_response(
@@ -106,18 +110,23 @@ class TokenRequired:
         await self._app(scope, receive, send)
 
     def _identify(self, request: HTTPConnection) -> Caller | None:
-        site, path = self._site, request.scope["path"]
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer":
-            if site.is_token(token := token.strip()):
-                return Caller()
-            client = self._client_of(token) if self._client_of else None
-            return Caller(client) if client else None
-        keys = [request.cookies.get(pages.cookie_name(site), "")]
-        if path == "/" and site.is_token(request.query_params.get("token", "")):
+            return self._bearer_of(token.strip(), request.scope["path"])
+        return Caller() if self._may_load_console(request) else None
+
+    def _bearer_of(self, token: str, path: str) -> Caller | None:
+        if self._site.is_token(token) or (is_api(path) and is_same(token, self._site.console_key)):
             return Caller()
-        keys += request.query_params.getlist("token") if path == "/" else []
-        return Caller() if path != MCP_PATH and any(map(site.lets_look, keys)) else None
+        client = self._client_of(token) if self._client_of else None
+        return Caller(client) if client else None
+
+    def _may_load_console(self, request: HTTPConnection) -> bool:
+        site, path = self._site, request.scope["path"]
+        if path == "/" and "token" in request.query_params:
+            return is_same(request.query_params["token"], site.console_key)
+        is_a_file = path == "/" or path.startswith("/assets/")
+        return is_a_file and is_same(request.cookies.get(site.cookie_name, ""), site.files_key)
 
     def _challenge(self, request: HTTPConnection) -> Response:
         challenge = 'Bearer realm="melra"'

@@ -1,7 +1,6 @@
 """`/api`: the JSON that the console reads, and a run's events as they happen. It only looks."""
 
-import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from enum import StrEnum
 from functools import partial
 from typing import TypeVar
@@ -9,23 +8,21 @@ from urllib.parse import unquote
 
 import anyio
 from mcp.types import LATEST_PROTOCOL_VERSION
-from msgspec import json
 from starlette.requests import Request
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import Response
 from starlette.routing import Match, Route
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from melra.api.audience import Audience
 from melra.api.capabilities import capabilities
 from melra.api.feed import Feed
 from melra.api.listings import list_runs, list_tasks
-from melra.api.onlooking import Onlooking
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import TaskStatus
-from melra.engine.runtime import Runtime
 from melra.errors import MelraError, NotFound, Refused
 from melra.evidence.receipts import Json
 from melra.log.store import Window
+from melra.server.http.event_stream import EventStreams
 from melra.server.http.guard import admitted, json_response, refusal
 from melra.server.protocol import error_view
 from melra.server.service import Service
@@ -36,22 +33,17 @@ T = TypeVar("T")
 DEFAULT_ROWS = 100
 MAX_ROWS = 1000
 MAX_SEARCH_CHARS = 200
-MAX_STREAMS = 256
 _MAX_SEQUENCE = 2**53
-_POLL_SECONDS = 0.1
-_KEEP_ALIVE_SECONDS = 15
 _THREADS = 4
 _LISTING = ("limit", "status", "before", "search")
 
 
 class JsonApi:
-    """Its runtime has a connection of its own, so that a long look never holds up a commit."""
-
-    def __init__(self, service: Service, runtime: Runtime) -> None:
-        self._service, self._runtime = service, runtime
+    def __init__(self, service: Service) -> None:
+        self._service, self._runtime = service, service.looking
         self._threads = anyio.CapacityLimiter(_THREADS)
-        self._streams = 0
-        self._onlooking = looks = Onlooking(runtime.journal)
+        self._streams = EventStreams(self._runtime.journal, service.stopping)
+        self._onlooking = looks = service.onlooking
         self._routes = [
             self._route("capabilities", self._capabilities),
             self._route("summary", looks.summary),
@@ -77,7 +69,7 @@ class JsonApi:
             response = json_response(error_view(error), status)
         await response(scope, receive, send)
 
-    async def _respond(self, scope: Scope) -> Response:
+    async def _respond(self, scope: Scope) -> ASGIApp:
         if scope["method"] != "GET":
             return refusal(
                 405, "method_not_allowed", "the API only looks; use GET", {"Allow": "GET"}
@@ -87,7 +79,7 @@ class JsonApi:
         for route in self._routes:
             match, found = route.matches(as_sent)
             if match is Match.FULL:
-                response: Response = await route.endpoint(Request(as_sent | dict(found)))
+                response: ASGIApp = await route.endpoint(Request(as_sent | dict(found)))
                 return response
         raise NotFound("route_not_found", f"use one of: {', '.join(r.path for r in self._routes)}")
 
@@ -117,46 +109,21 @@ class JsonApi:
         sequence, rows = _number("after", after, 0, _MAX_SEQUENCE), _rows(limit, MAX_ROWS)
         return self._onlooking.events(audience, run_id, sequence, rows)
 
-    async def _stream(self, request: Request) -> Response:
+    async def _stream(self, request: Request) -> ASGIApp:
         after = _number("after", _query(request, "after").get("after", "0"), 0, _MAX_SEQUENCE)
         if last_seen := request.headers.get("last-event-id"):
             after = _number("Last-Event-ID", last_seen, 0, _MAX_SEQUENCE)
-        if self._streams >= MAX_STREAMS:
-            raise MelraError("server_busy", f"{MAX_STREAMS} streams are open; close one")
         audience, run_id = self._audience(request), unquote(request.path_params["id"])
         feed = await self._off_loop(
             lambda: Feed(self._runtime.journal, audience.run_row(run_id).id, after=after)
         )
-        frames = self._frames(feed, admitted(request.scope).still_holds)
-        return StreamingResponse(frames, media_type="text/event-stream")
-
-    async def _frames(self, feed: Feed, may_look: Callable[[], bool]) -> AsyncIterator[bytes]:
-        """It outlasts the run's end, since a failed run can be retried."""
-        self._streams += 1
-        try:
-            yield b"retry: 1000\n\n"
-            sent_at = time.monotonic()
-            while not self._service.stopping.requested:
-                entries = await self._off_loop(feed.read)
-                if not may_look():
-                    return
-                if entries or time.monotonic() - sent_at > _KEEP_ALIVE_SECONDS:
-                    yield b"".join(_frame(each.event) for each in entries) or b": still here\n\n"
-                    sent_at = time.monotonic()
-                else:
-                    await anyio.sleep(_POLL_SECONDS)
-        finally:
-            self._streams -= 1
+        return partial(self._streams.send, feed)
 
     def _audience(self, request: Request) -> Audience:
         return Audience(self._runtime, self._service.workspace, admitted(request.scope).caller)
 
     async def _off_loop(self, look: Callable[[], T]) -> T:
         return await anyio.to_thread.run_sync(look, limiter=self._threads)
-
-
-def _frame(event: Json) -> bytes:
-    return b"id: %d\ndata: %s\n\n" % (event["sequence"], json.encode(event))
 
 
 def _query(request: Request, *known: str) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""The console's files, and the few pages that are shown to somebody who has no token."""
+"""The few pages that are shown to somebody who has no token."""
 
 from base64 import b64encode
 from functools import cache
@@ -6,9 +6,7 @@ from hashlib import sha256
 from html import escape
 from pathlib import Path
 
-from starlette.responses import FileResponse, HTMLResponse, Response
-
-from melra.server.http.site import Site
+from starlette.responses import HTMLResponse, Response
 
 CONSOLE = Path(__file__).parents[1] / "console"
 
@@ -22,20 +20,9 @@ _WHERE_THE_TOKEN_IS = (
 _WRONG_TOKEN = '<p class="problem" role="alert">That is not this server\'s token.</p>'
 
 
-def cookie_name(site: Site) -> str:
-    return f"melra_console_{site.port}"
-
-
-def console(site: Site, *, signs_in: bool) -> Response:
-    response = FileResponse(CONSOLE / "index.html")
-    if signs_in:
-        response.set_cookie(cookie_name(site), site.console_key, httponly=True, samesite="strict")
-    return response
-
-
 def sign_in(*, was_wrong: bool) -> Response:
     body = f"""<p>Open the console's link that the server printed, or give its token.</p>
-<form action="/">{_WRONG_TOKEN * was_wrong}{_TOKEN_FIELD.format(_WHERE_THE_TOKEN_IS)}
+<form method="post" action="/sign-in">{_token_field(_WHERE_THE_TOKEN_IS, was_wrong=was_wrong)}
 <div class="actions"><button class="primary">Open the console</button></div></form>"""
     return _page("Sign in", body, 401)
 
@@ -52,7 +39,7 @@ MELRA. Allow it only if you have just asked it to connect.</p>
 <li><code>melra clients revoke</code> ends its access.</li></ul>
 <form method="post" action="/consent">
 <input type="hidden" name="request" value="{escape(request_id)}">
-{_WRONG_TOKEN * was_wrong}{_TOKEN_FIELD.format(_WHERE_THE_TOKEN_IS + " The app never sees it.")}
+{_token_field(_WHERE_THE_TOKEN_IS + " The app never sees it.", was_wrong=was_wrong)}
 <div class="actions"><button class="primary" name="decision" value="allow">Allow</button>
 <button name="decision" value="deny" formnovalidate>Deny</button></div></form>"""
     return _page("Allow this app?", body, 403 if was_wrong else 200)
@@ -61,6 +48,10 @@ MELRA. Allow it only if you have just asked it to connect.</p>
 def consent_lapsed() -> Response:
     body = "<p>It has been answered, or has expired. Connect again from the app.</p>"
     return _page("This request is over", body, 400)
+
+
+def _token_field(hint: str, *, was_wrong: bool) -> str:
+    return (_WRONG_TOKEN if was_wrong else "") + _TOKEN_FIELD.format(hint)
 
 
 def _page(title: str, body: str, status: int) -> Response:

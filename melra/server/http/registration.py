@@ -45,7 +45,9 @@ class Registration(OAuthClientInformationFull):
 
 
 def register(clients: Clients, asked: OAuthClientInformationFull, workspace: str) -> None:
-    for uri in asked.redirect_uris or ():
+    if not asked.redirect_uris:
+        raise RegistrationError("invalid_redirect_uri", "give at least one in redirect_uris")
+    for uri in asked.redirect_uris:
         is_exposed = uri.scheme == "http" and not _is_loopback(uri)
         if (
             is_exposed
@@ -65,9 +67,8 @@ def register(clients: Clients, asked: OAuthClientInformationFull, workspace: str
     name = " ".join(visible.split())[:MAX_NAME_CHARS] or "Unnamed app"
     with clients.changing() as known:
         known[asked.client_id] = Client(asked.client_id, name, workspace, kept, clock.now())
-        for oldest in [each.id for each in known.values() if not each.approved_at][
-            :-MAX_UNAPPROVED
-        ]:
+        unapproved = [each.id for each in known.values() if not each.approved_at]
+        for oldest in unapproved[:-MAX_UNAPPROVED]:
             del known[oldest]
 
 

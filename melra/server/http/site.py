@@ -35,14 +35,30 @@ class Site:
 
     @property
     def console_key(self) -> str:
-        """It only looks. A link ends up in histories, and a cookie goes to every port of a host."""
-        return hmac.new(self.token.encode(), b"melra console", "sha256").hexdigest()[:32]
+        """It only looks, since a link ends up in histories."""
+        return self._derived("console")
+
+    @property
+    def console_path(self) -> str:
+        return f"/?token={self.console_key}"
+
+    @property
+    def files_key(self) -> str:
+        return self._derived("console files")
+
+    @property
+    def cookie_name(self) -> str:
+        return f"melra_console_{self.port}"
 
     def is_token(self, text: str) -> bool:
-        return hmac.compare_digest(text.encode(errors="replace"), self.token.encode())
+        return is_same(text, self.token)
 
-    def lets_look(self, text: str) -> bool:
-        return hmac.compare_digest(text.encode(errors="replace"), self.console_key.encode())
+    def _derived(self, purpose: str) -> str:
+        return hmac.new(self.token.encode(), f"melra {purpose}".encode(), "sha256").hexdigest()[:32]
+
+
+def is_same(given: str, secret: str) -> bool:
+    return hmac.compare_digest(given.encode(errors="replace"), secret.encode())
 
 
 def token_from(given: str | None) -> str:

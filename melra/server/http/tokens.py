@@ -10,6 +10,7 @@ from melra.server.clients import Client, Clients, Session
 ACCESS_SECONDS = 60 * 60
 REFRESH_SECONDS = 30 * 24 * 60 * 60
 _MAX_SESSIONS = 20
+_SPENT_KEPT = 24  # a day of refreshes
 
 
 class Tokens:
@@ -48,13 +49,13 @@ class Tokens:
                 return None
             if _matches(refresh_token, session.refresh) and clock.now() < session.refresh_ends:
                 return _renew(client, session)
-            if _matches(refresh_token, session.spent_refresh):
+            if any(_matches(refresh_token, each) for each in session.spent):
                 client.sessions.remove(session)
             return None
 
     def knows_refresh(self, client_id: str, token: str) -> bool:
         session = self._session(self.client(client_id), _parts(token)[1])
-        digests = (session.refresh, session.spent_refresh) if session else ()
+        digests = (session.refresh, *session.spent) if session else ()
         return any(_matches(token, each) for each in digests)
 
     def end_session_of(self, token: str) -> None:
@@ -76,7 +77,7 @@ class Tokens:
 
 def _renew(client: Client, session: Session) -> tuple[str, str]:
     access, refresh = (f"{client.id}.{session.id}.{secrets.token_urlsafe(32)}" for _ in range(2))
-    session.spent_refresh = session.refresh
+    session.spent = (*session.spent, session.refresh)[-_SPENT_KEPT:]
     session.access, session.access_ends = _digest(access), clock.now() + ACCESS_SECONDS * 1000
     session.refresh, session.refresh_ends = _digest(refresh), clock.now() + REFRESH_SECONDS * 1000
     return access, refresh

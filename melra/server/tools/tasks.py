@@ -6,7 +6,7 @@ from typing import Literal
 from melra.api import tasks
 from melra.api.capabilities import capabilities
 from melra.api.runs import Replies
-from melra.api.views.tasks import execution_view, judged_view, receipts_view, task_view
+from melra.api.views.tasks import execution_view, judged_view, task_view
 from melra.core.commands import Judge, Verdict
 from melra.core.machines.task import OPEN, UNSTARTED, TaskStatus
 from melra.document import MAX_TEXT_CHARS, BadFields, about, document
@@ -97,8 +97,9 @@ def melra_execute(call: Call, given: Execution) -> Json:
 @TOOLS.add("Read a task", Reach.LOOKS)
 def melra_task_status(call: Call, given: OneTask) -> Json:
     """Gives a task as it stands, with its contents redacted. `next` has the commands that a person
-    can run if it is waiting."""
-    return _task(call.audience.open_task(given.task_id), given.task_id)
+    can run if it is waiting. If it stays `running` or `verifying` after its call has ended, call
+    melra_execute again, which settles it and repeats nothing."""
+    return call.onlooking.task(call.audience, given.task_id, phrases=True)
 
 
 @TOOLS.add("Cancel a task", Reach.STOPS)
@@ -116,8 +117,7 @@ def melra_receipt(call: Call, given: TaskOrReceipt) -> Json:
     task_id = given.task_id
     if task_id is None:
         task_id = call.audience.task_of_receipt(given.receipt_id or "")
-    state = call.audience.open_task(task_id).state
-    return receipts_view(state, state.task(task_id))
+    return call.onlooking.receipts(call.audience, task_id)
 
 
 @TOOLS.add("Judge a result", Reach.RECORDS)
@@ -154,5 +154,5 @@ def execute(call: Call, stream: Stream, approvals: Sequence[Approval]) -> Json:
     return view
 
 
-def _task(stream: Stream, task_id: str | None = None) -> Json:
-    return task_view(stream.state, stream.state.task(task_id or stream.id))
+def _task(stream: Stream) -> Json:
+    return task_view(stream.state, stream.state.task(stream.id))

@@ -7,6 +7,7 @@ from enum import Enum, auto
 from typing import Any, TypeVar
 
 from melra.api.audience import Audience
+from melra.api.onlooking import Onlooking
 from melra.engine.options import Options
 from melra.engine.runtime import Runtime
 from melra.errors import InvalidDocument
@@ -38,6 +39,7 @@ class Reach(Enum):
 @dataclass
 class Call:
     audience: Audience
+    onlooking: Onlooking
     tools: Mapping[str, "Tool"]
     protocol_version: str
     options: Options = field(default_factory=Options)

@@ -15,6 +15,8 @@ from melra.spec.definition import MAX_NODES
 from melra.spec.inputs import Given
 
 TOOLS = Toolbox()
+# A wave of 10,000 nodes would otherwise answer with 64 MB.
+MAX_WAVE_EVENTS = 1000
 
 
 @document
@@ -71,13 +73,15 @@ def melra_workflow_advance(call: Call, given: Advance) -> Json:
         call.runtime, stream, runs.Replies(call.audience.name, approvals, answers), call.options
     )
     drove_it = not had_ended or call.audience.planned(stream)
-    return wave_view(call.runtime.journal, stream, before, outputs=drove_it)
+    after = max(before, stream.state.sequence - MAX_WAVE_EVENTS)
+    wave = wave_view(call.runtime.journal, stream, after, outputs=drove_it)
+    return wave | {"truncated": True} if after > before else wave
 
 
 @TOOLS.add("Read a workflow", Reach.LOOKS)
 def melra_workflow_status(call: Call, given: OneRun) -> Json:
     """Gives a run as it stands, with the status of each node."""
-    return run_view(call.audience.open_run(given.workflow_id).state)
+    return call.onlooking.run(call.audience, given.workflow_id, phrases=True)
 
 
 @TOOLS.add("Cancel a workflow", Reach.STOPS)

@@ -1,5 +1,6 @@
 // Reading the server's JSON API.
 
+import { key } from "./key.js";
 import { address } from "./routes.js";
 
 /** Tells of each change between "live", "gone" and "signed-out". */
@@ -18,12 +19,15 @@ export class ApiError extends Error {
   }
 }
 
-export const apiUrl = (segments, query) => `/api${address(segments, query)}`;
+export function request(signal, segments, query) {
+  const headers = { Authorization: `Bearer ${key()}` };
+  return fetch(`/api${address(segments, query)}`, { signal, headers });
+}
 
 export async function get(signal, segments, query) {
   let response, body;
   try {
-    response = await fetch(apiUrl(segments, query), { signal });
+    response = await request(signal, segments, query);
     body = await response.text();
   } catch {
     signal.throwIfAborted();

@@ -1,6 +1,6 @@
 // Keeping a page current, at a pace that the server can bear.
 
-import { ApiError, apiUrl } from "./api.js";
+import { ApiError, request } from "./api.js";
 
 const EVERY_MS = 2000;
 const RETRY_MS = 1000;
@@ -62,27 +62,31 @@ export function keepFresh({ signal, load, refused, everyMs = EVERY_MS }) {
  * version of the run that has been loaded, which opens the stream from there if it is closed.
  */
 export function watchRun(signal, id, changed) {
-  let source = null;
-  let loaded = 0;
+  let open = null;
 
-  function close() {
-    source?.close();
-    source = null;
+  // An EventSource cannot send the key.
+  async function listen(after) {
+    const either = AbortSignal.any([signal, open.signal]);
+    const { body } = await request(either, ["workflows", id, "stream"], { after });
+    const reader = body.pipeThrough(new TextDecoderStream()).getReader();
+    for (let read; !(read = await reader.read()).done; ) {
+      // Each event ends with a brace, and nothing else in the stream has one.
+      if (read.value.includes("}")) changed();
+    }
+  }
+
+  // A stream does not say why it broke. The next load will.
+  function onEnd() {
+    open = null;
+    setTimeout(changed, RETRY_MS);
   }
 
   // A browser allows six connections to a server, for all of its tabs together.
-  document.addEventListener("visibilitychange", () => document.hidden && close(), { signal });
-  signal.addEventListener("abort", close);
+  document.addEventListener("visibilitychange", () => document.hidden && open?.abort(), { signal });
 
   return (version) => {
-    loaded = version;
-    if (source || document.hidden || signal.aborted) return;
-    source = new EventSource(apiUrl(["workflows", id, "stream"], { after: version }));
-    source.onmessage = (event) => Number(event.lastEventId) > loaded && changed();
-    // A stream does not say why it broke. The next load will.
-    source.onerror = () => {
-      close();
-      setTimeout(changed, RETRY_MS);
-    };
+    if (open || document.hidden || signal.aborted) return;
+    open = new AbortController();
+    listen(version).then(onEnd, onEnd);
   };
 }

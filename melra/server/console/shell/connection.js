@@ -37,8 +37,8 @@ function signedOut() {
   return notice(
     "lock",
     "You are signed out",
-    "The server has a new token, or this browser has dropped its cookie. " +
+    "The server has a new token, or this browser has forgotten its key. " +
       "Open the link that the server printed, or give its token.",
-    h("button", { class: "button primary", onclick: () => location.reload() }, "Sign in"),
+    h("a", { class: "button primary", href: "/sign-in" }, "Sign in"),
   );
 }

@@ -1,0 +1,82 @@
+"""A run's events as server-sent events."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Callable
+from typing import TypeVar
+
+import anyio
+from msgspec import json
+from starlette.responses import StreamingResponse
+from starlette.types import Receive, Scope, Send
+
+from melra.api.feed import Feed
+from melra.core.values import Caller
+from melra.engine.options import Interruption
+from melra.errors import MelraError
+from melra.evidence.receipts import Json
+from melra.log.journal import Journal
+from melra.server.http.guard import admitted
+
+T = TypeVar("T")
+
+MAX_STREAMS = 256
+_POLL_SECONDS = 0.1
+_KEEP_ALIVE_SECONDS = 15
+_THREADS = 2
+
+
+class EventStreams:
+    def __init__(self, journal: Journal, stopping: Interruption) -> None:
+        self._journal, self._stopping = journal, stopping
+        self._threads = anyio.CapacityLimiter(_THREADS)
+        self._open = Counter[Caller]()
+        self._position, self._position_read_at = 0, -math.inf
+
+    async def send(self, feed: Feed, scope: Scope, receive: Receive, send: Send) -> None:
+        caller, still_holds = admitted(scope)
+        if self._open[caller] >= MAX_STREAMS:
+            raise MelraError("server_busy", f"you have {MAX_STREAMS} streams open; close one")
+        response = StreamingResponse(
+            self._frames(feed, still_holds), media_type="text/event-stream"
+        )
+        self._open[caller] += 1
+        try:
+            await response(scope, receive, send)
+        finally:
+            self._open[caller] -= 1
+
+    async def _frames(self, feed: Feed, may_look: Callable[[], bool]) -> AsyncIterator[bytes]:
+        """It outlasts the run's end, since a failed run can be retried."""
+        yield b"retry: 1000\n\n"
+        sent_at, read_up_to = time.monotonic(), None
+        while not self._stopping.requested:
+            position = await self._recent_position()
+            entries = [] if position == read_up_to else await self._off_loop(feed.read)
+            if not may_look():
+                return
+            if entries or time.monotonic() - sent_at > _KEEP_ALIVE_SECONDS:
+                yield b"".join(_frame(each.event) for each in entries) or b": still here\n\n"
+                sent_at = time.monotonic()
+            else:
+                read_up_to = position
+                await anyio.sleep(_POLL_SECONDS)
+
+    async def _recent_position(self) -> int:
+        """The end of the log. All streams share one look, so idle ones cost the store nothing."""
+        if time.monotonic() - self._position_read_at >= _POLL_SECONDS:
+            self._position_read_at = time.monotonic()
+            self._position = await self._off_loop(self._read_position)
+        return self._position
+
+    def _read_position(self) -> int:
+        with self._journal.read() as reader:
+            return reader.position()
+
+    async def _off_loop(self, look: Callable[[], T]) -> T:
+        return await anyio.to_thread.run_sync(look, limiter=self._threads)
+
+
+def _frame(event: Json) -> bytes:
+    return b"id: %d\ndata: %s\n\n" % (event["sequence"], json.encode(event))

@@ -1,0 +1,36 @@
+"""How a browser gets the console.
+
+A browser sends a cookie to every port of a host, an OAuth app's callback included. So the cookie
+opens only the console's files, and the page keeps the key that reads the API.
+"""
+
+from urllib.parse import parse_qs
+
+from starlette.requests import Request
+from starlette.responses import FileResponse, RedirectResponse, Response
+from starlette.routing import Route
+
+from melra.server.http import pages
+from melra.server.http.site import Site
+
+
+def console_route(site: Site) -> Route:
+    async def console(request: Request) -> Response:
+        response = FileResponse(pages.CONSOLE / "index.html")
+        if "token" in request.query_params:
+            response.set_cookie(site.cookie_name, site.files_key, httponly=True, samesite="strict")
+        return response
+
+    return Route("/", console)
+
+
+def sign_in_route(site: Site) -> Route:
+    """The token is posted, which keeps it out of the browser's history."""
+
+    async def sign_in(request: Request) -> Response:
+        given = parse_qs((await request.body()).decode(errors="replace")).get("token", [""])[0]
+        if site.is_token(given.strip()):
+            return RedirectResponse(site.console_path, 303)
+        return pages.sign_in(was_wrong=request.method == "POST")
+
+    return Route("/sign-in", sign_in, methods=["GET", "POST"])
