@@ -37,12 +37,14 @@ def steps(count: int) -> None:
 @contextmanager
 def serving(folder):
     """Gives the console's link."""
-    with start(melra("serve", "--http", "--port", "0"), folder, stdout=subprocess.PIPE) as server:
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with start(melra("serve", "--http", "--port", "0"), folder, **pipes) as server:
         try:
             shown = "".join(takewhile(lambda line: line != "}\n", server.stdout))
             yield json.loads(shown + "}")["console"]
         finally:
             server.terminate()
+            server.communicate()
 
 
 def until_shown_ms(page, link, selector):
@@ -79,6 +81,7 @@ def report(bench):
         "A search with many matches": ("/tasks?search=step", ".rows", MAX_PAGE_MS),
         "A search with no match": ("/tasks?search=absent", ".notice", MAX_SEARCH_MS),
         large_run: ("/runs/large", ".node", MAX_PAGE_MS),
+        "The same, once the server has loaded it": ("/runs/large", ".node", MAX_PAGE_MS),
     }
     moving = "A move in its graph"
     times = {name: [] for name in (*pages, moving)}
