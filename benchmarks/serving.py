@@ -51,7 +51,7 @@ def serving(argv, folder):
             shown = json.loads("".join(lines) + "}")
             yield server.pid, partial(MelraClient, url=shown["url"], token=shown.get("token"))
         finally:
-            server.terminate()
+            server.kill()  # What it has answered must be in the log without a tidy stop.
 
 
 def resident_megabytes(pid):
