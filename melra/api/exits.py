@@ -1,7 +1,7 @@
 """The command that ends each wait. No state waits without one."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from shlex import quote
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from melra.core.decide.retry import obstacle_to_retry, partial_changes
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import COMPLETE, RunStatus
 from melra.core.machines.task import TaskStatus
-from melra.core.plan import Condition, Delegation, Question
+from melra.core.plan import Condition, Delegation, Gate, Question
 from melra.core.state import Node, State, Task
 from melra.engine import clock
 from melra.evidence.redaction import scrub
@@ -66,10 +66,25 @@ def exits_of_task(state: State, task: Task) -> list[Exit]:
             state.run or task.questioned
         )
         return [*exits, _for(task, drive, "look at the evidence again")] if parked_alone else exits
+    if has_lost_its_result(task):
+        blocked = (each for node in state.nodes.values() for each in _wait_of(state, node))
+        if supplying := next((each for each in blocked if each.task_id == task.id), None):
+            return [supplying]
     unfinished = task.status in (TaskStatus.PLANNED, TaskStatus.RUNNING, TaskStatus.VERIFYING)
     if not state.run.has_ended if state.run else unfinished:
         return [_for(task, drive, "go on, unless another process is driving it")]
     return []
+
+
+def exits_of_node(state: State, node: Node) -> list[Exit]:
+    """A gate's are those of the node that it guards."""
+    holder = state.nodes.get(node.plan.target, node) if isinstance(node.plan, Gate) else node
+    decisions = filter(None, (_decisions(state, state.tasks[each]) for each in holder.task_ids))
+    return [*chain.from_iterable(islice(decisions, MAX_WAITS_SHOWN)), *_wait_of(state, node)]
+
+
+def exit_from_interruption(state: State) -> Exit:
+    return Exit(_driving_command(state), "settle it from evidence, and go on")
 
 
 def app_flag(state: State) -> str:
@@ -81,13 +96,15 @@ def app_flag(state: State) -> str:
 def _waits(state: State) -> Iterator[list[Exit]]:
     if state.the_run().status not in COMPLETE:
         yield from filter(None, (_decisions(state, task) for task in state.tasks.values()))
-    for node in state.nodes.values():
-        if node.status is NodeStatus.AWAITING_INPUT and isinstance(
-            node.plan, Question | Delegation
-        ):
-            yield _answers(state, node)
-        elif node.cannot_tell and node.status is NodeStatus.RECOVERY_REQUIRED:
-            yield _lost_result(state, node)
+    yield from filter(None, (_wait_of(state, node) for node in state.nodes.values()))
+
+
+def _wait_of(state: State, node: Node) -> list[Exit]:
+    if node.status is NodeStatus.AWAITING_INPUT and isinstance(node.plan, Question | Delegation):
+        return _answers(state, node)
+    if node.cannot_tell and node.status is NodeStatus.RECOVERY_REQUIRED:
+        return _lost_result(state, node)
+    return []
 
 
 def _lost_result(state: State, node: Node) -> list[Exit]:

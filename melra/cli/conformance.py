@@ -1,5 +1,6 @@
 """`melra conformance`: grading an endpoint from outside."""
 
+import signal
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -60,10 +61,14 @@ def conformance(
             route = StdioRoute(None, None, workspace, scratch / "home", None)
         else:
             route = HttpRoute(url, socket, _from_stdin() if token == "-" else token)
+        # As Ctrl-C, so that the folder it made on the endpoint is removed.
+        signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
         report = anyio.run(grade, route, level)
     session.show(report.as_json(), lambda screen: screen.conformance(report))
     return 0 if report.passed else 2
 
 
 def _from_stdin() -> str:
-    return "" if sys.stdin is None else sys.stdin.buffer.readline().decode(errors="replace").strip()
+    if sys.stdin and (token := sys.stdin.buffer.readline().decode(errors="replace").strip()):
+        return token
+    raise click.UsageError("--token - found no token on stdin.", click.get_current_context())

@@ -93,7 +93,7 @@ def main() -> NoReturn:
     except MelraError as error:
         _fail(error.code, error.message)
     except (click.Abort, KeyboardInterrupt):
-        _fail("interrupted", "stopped; whatever was under way can be resumed", EXIT_INTERRUPTED)
+        _fail("interrupted", "stopped; any run that was under way can be resumed", EXIT_INTERRUPTED)
     except OSError as error:
         _fail("system_error", f"{error}. Mend that, then try again")
     sys.exit(code if isinstance(code, int) else 0)

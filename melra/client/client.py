@@ -123,8 +123,8 @@ class MelraClient:
     async def advance_workflow(
         self,
         workflow_id: str,
-        approvals: Iterable[Mapping[str, object]] = (),
-        inputs: Mapping[str, str] | Iterable[Mapping[str, str]] = (),
+        approvals: Iterable[Mapping[str, object]] | None = None,
+        inputs: Mapping[str, str] | Iterable[Mapping[str, str]] | None = None,
     ) -> types.AdvanceResult:
         """Runs one wave. `inputs` holds answers by node id, or is a list of `{nodeId, value}`."""
         if isinstance(inputs, Mapping):
@@ -132,8 +132,8 @@ class MelraClient:
         result = await self._call(
             "melra_workflow_advance",
             workflowId=workflow_id,
-            approvals=[_agreed(each) for each in approvals],
-            inputs=list(inputs),
+            approvals=[_agreed(each) for each in approvals or ()],
+            inputs=list(inputs or ()),
         )
         return cast(types.AdvanceResult, result)
 
@@ -155,6 +155,8 @@ class MelraClient:
         self, name: str, arguments: Mapping[str, Any] | None = None
     ) -> dict[str, Any]:
         """Calls any tool, and gives its JSON."""
+        if not isinstance(name, str):
+            raise UsageError("tool_invalid", "give the tool's name as a str")
         return await self._connection.call(name, {} if arguments is None else arguments)
 
     async def _call(self, tool: str, **arguments: object) -> dict[str, Any]:

@@ -134,7 +134,7 @@ def _endpoint(text: str) -> httpx2.URL:
         raise UsageError("url_invalid", f"give a URL such as http://127.0.0.1:7457{_PATH}")
     if url.userinfo:
         raise UsageError("url_invalid", "the URL holds a login; take it out, and give a token")
-    return url if parts.path else url.copy_with(path=_PATH)
+    return url if parts.path.strip("/") else url.copy_with(raw_path=_PATH.encode())
 
 
 def _is_loopback(host: str) -> bool:

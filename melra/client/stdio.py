@@ -84,7 +84,7 @@ class StdioRoute:
             raise Disconnected("server_exited", message + self._last_words())
 
     def why_lost(self, cause: BaseException | None, call: str | None) -> MelraError:
-        what = f"{self.name} {self._ending or 'stopped listening'}"
+        what = f"{self.name} {self._ending or 'stopped listening, or garbled an answer'}"
         if call is None:
             remedy = "Mend what it says" if self._said.strip() else "Check `command` and `args`"
             message = f"{what} before it answered. {remedy}{self._last_words()}"
@@ -159,10 +159,19 @@ async def _read(source: ByteReceiveStream, to_client: MemoryObjectSendStream[Inc
             if b"\n" in chunk:
                 *lines, unfinished = unfinished.split(b"\n")
                 for line in lines:
-                    # A launcher may print a banner. Once the client has left, this only drains.
-                    with suppress(ValidationError, *_BROKEN):
-                        message = types.jsonrpc_message_adapter.validate_json(line, by_name=False)
-                        await to_client.send(SessionMessage(message))
+                    with suppress(*_BROKEN):  # Once the client has left, this only drains.
+                        await _deliver(line, to_client)
+
+
+async def _deliver(line: bytearray, to_client: MemoryObjectSendStream[Incoming]) -> None:
+    try:
+        message = types.jsonrpc_message_adapter.validate_json(line, by_name=False)
+    except ValidationError:
+        # A launcher may print a banner. But if this was an answer, its call would wait for ever.
+        if b'"jsonrpc"' in line:
+            to_client.close()
+    else:
+        await to_client.send(SessionMessage(message))
 
 
 async def _stop(process: Process) -> None:

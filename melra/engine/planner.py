@@ -89,12 +89,15 @@ def definition_id_of(name: str) -> str:
 
 def check_run_id(run_id: str | None) -> None:
     if run_id is not None and not (
-        isinstance(run_id, str) and _RUN_ID.fullmatch(run_id) and run_id.isprintable()
+        isinstance(run_id, str)
+        and _RUN_ID.fullmatch(run_id)
+        and run_id.isprintable()
+        and run_id.strip(".")
     ):
         raise Refused(
             "workflow_id_invalid",
             f"{run_id!r:.200} cannot be a run's id; use 1 to 200 printable characters, with no "
-            "spaces and no dash in front",
+            "spaces, no dash in front, and not only dots",
         )
 
 

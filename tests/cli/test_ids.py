@@ -42,7 +42,7 @@ def test_mistaking_a_run_for_a_task_points_to_the_right_command(cli):
     assert f"melra inspect {task_id}" in cli.error("workflow", "inspect", task_id)
 
 
-@pytest.mark.parametrize("run_id", ["", "two words", "-flag", "x" * 201, "a\x1b"], ids=ascii)
+@pytest.mark.parametrize("run_id", ["", "two words", "-flag", "..", "x" * 201, "a\x1b"], ids=ascii)
 def test_an_id_that_could_not_be_typed_again_is_refused(cli, run_id):
     path = cli.save(definition(node("a", info())))
     assert "workflow_id_invalid" in cli.error("workflow", "plan", path, f"--id={run_id}")

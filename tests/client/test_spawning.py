@@ -21,6 +21,13 @@ TELLS_ITS_ENVIRONMENT = """
 import json, os, sys
 sys.exit(json.dumps({k: v for k, v in os.environ.items() if k.startswith("MELRA_")}))
 """
+GARBLES_ANSWERS = """
+import subprocess, sys
+server = subprocess.Popen([sys.executable, "-m", "melra", "serve"], stdout=subprocess.PIPE)
+for line in server.stdout:
+    sys.stdout.buffer.write(b"progress 50%" + line if b"structuredContent" in line else line)
+    sys.stdout.flush()
+"""
 NEVER_ANSWERS_OR_ENDS = """
 import os, signal
 signal.signal(signal.SIGTERM, signal.SIG_IGN)
@@ -98,6 +105,12 @@ async def test_a_command_that_is_no_server_is_named(tmp_path, capsys):
             async with client:
                 pass
     assert capsys.readouterr().err == "no good\n"
+
+
+async def test_an_answer_that_a_launcher_garbles_is_an_unknown_outcome(machine):
+    with fails("outcome_unknown", "garbled an answer"):
+        async with running(GARBLES_ANSWERS, env=machine.env) as client:
+            await client.plan(info())
 
 
 async def test_a_server_that_refuses_to_start_is_quoted(machine):

@@ -4,7 +4,8 @@ import shlex
 
 from playwright.sync_api import expect
 
-from tests.support.documents import effect, info, node, typed
+from tests.support.documents import effect, info, node, typed, undo
+from tests.support.machine import until
 from tests.support.server import HttpServer
 
 ASKS = """\
@@ -26,8 +27,15 @@ def test_statuses_follow_another_process_and_the_copied_command_settles_doubt(vi
     )
     page = visit(HttpServer(machine), f"/runs/{run_id}")
     expect_status(page, "ship", "pending")
-    machine.kill_during(run_id, "charge")
+    driver = machine.start(run_id, "charge")
     expect_status(page, "charge", "running")
+    driver.kill()
+    driver.wait()
+    machine.release("charge")
+    until(machine.no_attempt_is_running)
+    page.reload()
+    expect_status(page, "charge", "interrupted")
+    expect(page.get_by_role("region", name="Interrupted")).to_contain_text(f"resume {run_id}")
     machine.resume(run_id, exit=2)
     expect_status(page, "charge", "recovery_required")
 
@@ -111,9 +119,19 @@ def test_a_copied_command_holds_no_control_character_and_means_the_same(visit, m
 
 
 def test_the_overview_shows_five_waits_of_a_kind_and_says_that_there_are_more(visit, machine):
-    machine.run(*(typed(f"q{n}", "human_input", prompt="Go on?") for n in range(7)), exit=4)
-    page = visit(HttpServer(machine))
+    run = machine.run(*(typed(f"q{n}", "human_input", prompt="Go on?") for n in range(25)), exit=4)
+    server = HttpServer(machine)
+    page = visit(server)
     expect(page.locator(".wait")).to_have_count(5)
-    page.get_by_role("link", name="All runs that need input").click()
-    expect(page.locator("h1")).to_have_text("Runs")
-    expect(page.locator(".rows li")).to_have_count(1)
+    page.get_by_role("link", name="More like these").click()
+    expect(page.locator(".wait")).to_have_count(25)
+    details = visit(server, f"/runs/{run['id']}?node=q24").get_by_role("complementary")
+    expect(details).to_contain_text("--input q24=ANSWER")
+
+
+def test_a_change_that_was_undone_says_so(visit, machine):
+    run = machine.run(
+        node("a", effect("a")), undo("a"), node("b", effect("b", exit=1), "a"), exit=2
+    )
+    page = visit(HttpServer(machine), f"/runs/{run['id']}")
+    expect(page.get_by_title("a", exact=True)).to_contain_text("Complete · undone")

@@ -3,16 +3,21 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from melra.api.exits import MAX_WAITS_SHOWN, Exit, exits_of_run, exits_of_task
+from melra.api.exits import Exit, exit_from_interruption, exits_of_node, exits_of_run, exits_of_task
 from melra.api.views.tasks import exit_view, judgement_views
+from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import HALTED
 from melra.core.machines.task import TaskStatus
 from melra.core.plan import Delegation, Question
 from melra.core.state import State, Task
+from melra.errors import LogDamaged
 from melra.evidence.receipts import Json, policy_decision, present, timestamp
 from melra.evidence.redaction import scrub
+from melra.log.store import StreamKind, StreamRow
 
-KINDS_OF_WAIT = ("doubt", "approval", "judgement", "question", "halt")  # gravest first
+# Gravest first.
+KINDS_OF_WAIT = ("damage", "doubt", "interruption", "approval", "judgement", "question", "halt")
+UNDER_WAY = (TaskStatus.RUNNING, TaskStatus.VERIFYING)
 WAITING_TASKS = {
     TaskStatus.RECOVERY_REQUIRED: "doubt",
     TaskStatus.AWAITING_APPROVAL: "approval",
@@ -20,26 +25,55 @@ WAITING_TASKS = {
 }
 
 
-def wait_views(state: State) -> Iterator[Json]:
+def wait_views(state: State, most: int) -> Iterator[Json]:
     exits: dict[tuple[str | None, str | None], list[Exit]] = {}
     for each in exits_of_run(state) if state.run else ():
         exits.setdefault((each.node_id, each.task_id), []).append(each)
+    asking = (node for node in state.nodes.values() if node.status is NodeStatus.AWAITING_INPUT)
     # A run's own exits stop at its first few waits, which need not be the gravest.
+    exits |= {(node.id, None): exits_of_node(state, node) for node in islice(asking, most)}
     for status in WAITING_TASKS:
         waiting = (task for task in state.tasks.values() if task.status is status)
-        for task in islice(waiting, MAX_WAITS_SHOWN):
+        for task in islice(waiting, most):
             exits[task.place.node if task.place else None, task.id] = exits_of_task(state, task)
     for (node_id, task_id), its_exits in exits.items():
         if its_exits and (facts := _facts_of_wait(state, node_id, task_id)):
-            yield present(
-                workflowId=state.id if state.run else None,
-                workflowName=state.run.created.name if state.run else None,
-                nodeId=node_id,
-                taskId=task_id,
-                updatedAt=timestamp((state.tasks[task_id] if task_id else state).updated_at),
-                next=[exit_view(each, phrases=False) for each in its_exits],
-                **facts,
-            )
+            yield _view(state, node_id, task_id, its_exits, facts)
+
+
+def interruption_view(state: State) -> Json | None:
+    """What waits if the stream's owner is dead."""
+    task = next((each for each in state.tasks.values() if each.status in UNDER_WAY), None)
+    if task is None:
+        return None
+    facts = _facts_of_task(task) | {"kind": "interruption"}
+    node_id = task.place.node if task.place else None
+    return _view(state, node_id, task.id, [exit_from_interruption(state)], facts)
+
+
+def damage_view(row: StreamRow, damage: LogDamaged) -> Json:
+    return {
+        "kind": "damage",
+        "workflowId" if row.kind == StreamKind.RUN else "taskId": row.id,
+        "what": row.id,
+        "error": str(damage),
+        "updatedAt": timestamp(row.updated_at),
+        "next": [],
+    }
+
+
+def _view(
+    state: State, node_id: str | None, task_id: str | None, exits: list[Exit], facts: Json
+) -> Json:
+    return present(
+        workflowId=state.id if state.run else None,
+        workflowName=state.run.created.name if state.run else None,
+        nodeId=node_id,
+        taskId=task_id,
+        updatedAt=timestamp((state.tasks[task_id] if task_id else state).updated_at),
+        next=[exit_view(each, phrases=False) for each in exits],
+        **facts,
+    )
 
 
 def _facts_of_wait(state: State, node_id: str | None, task_id: str | None) -> Json | None:

@@ -17,6 +17,8 @@ from melra.api.audience import Audience
 from melra.api.capabilities import capabilities
 from melra.api.feed import Feed
 from melra.api.listings import list_runs, list_tasks
+from melra.api.views.waits import KINDS_OF_WAIT
+from melra.api.waits import Waits
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import TaskStatus
 from melra.errors import MelraError, NotFound, Refused
@@ -44,13 +46,15 @@ class JsonApi:
         self._threads = anyio.CapacityLimiter(_THREADS)
         self._streams = EventStreams(self._runtime.journal, service.stopping)
         self._onlooking = looks = service.onlooking
+        self._waits = Waits(self._runtime.journal, looks)
         self._routes = [
             self._route("capabilities", self._capabilities),
             self._route("summary", looks.summary),
-            self._route("waits", looks.waits),
+            self._route("waits", self._waiting, "kind"),
             self._route("workflows", self._runs, *_LISTING),
             self._route("workflows/{id}", looks.run),
             self._route("workflows/{id}/graph", looks.graph),
+            self._route("workflows/{id}/nodes/{node}", looks.node),
             self._route("workflows/{id}/events", self._events, "after", "limit"),
             Route("/api/workflows/{id}/stream", self._stream),
             self._route("tasks", self._tasks, *_LISTING),
@@ -94,6 +98,11 @@ class JsonApi:
     def _capabilities(self, audience: Audience) -> Json:
         offered = {"protocolVersion": LATEST_PROTOCOL_VERSION, "tools": list(self._service.tools)}
         return capabilities(self._service.runtime, audience.workspace) | offered
+
+    def _waiting(self, audience: Audience, kind: str | None = None) -> Json:
+        if kind is not None and kind not in KINDS_OF_WAIT:
+            raise _invalid(f"there is no kind {kind!r}. {suggest(kind, KINDS_OF_WAIT)}")
+        return self._waits.list_for(audience, kind)
 
     def _runs(self, audience: Audience, search: str = "", **query: str) -> Json:
         if query.get("before"):

@@ -5,7 +5,9 @@ import { h, render } from "../lib/dom.js";
 import { keepFresh } from "../lib/fresh.js";
 import { listLink } from "../lib/routes.js";
 import { capitalised, number, sum } from "../lib/text.js";
-import { code, failure, link, loading, meta, notice, quiet, setTitle } from "../parts/blocks.js";
+import {
+  callout, code, failure, link, loading, meta, notice, quiet, setTitle,
+} from "../parts/blocks.js";
 import { copyable } from "../parts/commands.js";
 import { icon } from "../parts/icons.js";
 import { rows, runRow, taskRow } from "../parts/rows.js";
@@ -13,22 +15,28 @@ import { byGravity, chip, shares } from "../parts/status.js";
 import { waitList } from "../parts/waits.js";
 
 const RECENT = { limit: 6 };
+const NOT_ALL_EXAMINED =
+  "Too many runs are running to examine them all. An older one may have a question that is not shown.";
 
-export function overviewPage(root, route, signal) {
+export function overviewPage(root, { query }, signal) {
+  const kind = query.get("kind");
   setTitle("Overview");
   render(root, loading());
 
   async function load() {
     const [summary, waiting, { workflows }, { tasks }] = await Promise.all([
       get(signal, ["summary"]),
-      get(signal, ["waits"]),
+      get(signal, ["waits"], { kind }),
       get(signal, ["workflows"], RECENT),
       get(signal, ["tasks"], RECENT),
     ]);
     const needed = `${waiting.waits.length}${waiting.more.length ? "+" : ""}`;
     setTitle(waiting.waits.length ? `(${needed}) Overview` : "Overview");
     const body = () => [
-      waiting.waits.length ? needs(waiting, needed) : allClear(),
+      kind && h("p", { class: "more" }, link("#/", "← Everything that needs you")),
+      waiting.waits.length > 0 && needs(waiting, needed, kind),
+      waiting.waits.length === 0 && !waiting.partial && !kind && allClear(),
+      waiting.partial && callout("wait", NOT_ALL_EXAMINED),
       h(
         "div",
         { class: "halves" },
@@ -47,12 +55,12 @@ function heading({ workspace, mode }) {
   return h("header", { class: "heading" }, h("h1", {}, "Overview"), about);
 }
 
-function needs(waiting, needed) {
+function needs(waiting, needed, kind) {
   return h(
     "section",
     { class: "card flush", "aria-label": "Needs you" },
     h("h2", {}, "Needs you ", h("span", { class: "tally" }, needed)),
-    waitList(waiting),
+    waitList(waiting, Boolean(kind)),
   );
 }
 

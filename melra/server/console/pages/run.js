@@ -10,17 +10,18 @@ import {
   callout, card, code, failure, link, loading, meta, notice, searchField, setTitle, when,
 } from "../parts/blocks.js";
 import { commands } from "../parts/commands.js";
-import { nodeDetails } from "../parts/nodes.js";
+import { nodeDetails, nodesOf } from "../parts/nodes.js";
 import { badge, byGravity, chip, lookOf } from "../parts/status.js";
 import { runTimeline } from "../parts/timeline.js";
+import { interruptionCard } from "../parts/waits.js";
 
-// The stream tells of events. Only what the clock changes, such as an expiry, waits for this.
-const EVERY_MS = 30_000;
-const TASKS_SHOWN = 3;
+// The stream tells of events. An expiry or a death appends none, and waits for this.
+const EVERY_MS = 10_000;
 
 export function runPage(root, { id, query }, signal) {
   let run, nodes, edges, selectedId;
-  let tasks = [];
+  let ofSelected = {};
+  let isFollowing = !query.has("node");
 
   const head = h("div", { class: "stack" }, loading());
   const chips = h("div", { class: "chips", role: "group", "aria-label": "Statuses" });
@@ -40,13 +41,21 @@ export function runPage(root, { id, query }, signal) {
   const body = h("div", { class: "stack", hidden: "" }, board, foot);
   setTitle("Run");
   root.append(head, body);
+  for (const type of ["pointerdown", "keydown", "wheel"]) {
+    body.addEventListener(type, () => (isFollowing = false), { capture: true, passive: true });
+  }
 
   async function load() {
-    ({ run, edges } = await get(signal, ["workflows", id, "graph"]));
-    nodes = new Map(Object.entries(run.nodes));
+    const graph = await get(signal, ["workflows", id, "graph"]);
+    [run, edges, nodes] = [graph.run, graph.edges, nodesOf(graph)];
     watchFrom(run.stateVersion);
     setTitle(run.name);
-    render(head, heading(run, nodes), callout(lookOf(run.status).tone, run.error));
+    render(
+      head,
+      heading(graph.interruption ? { ...run, status: "interrupted" } : run, nodes),
+      callout(lookOf(run.status).tone, run.error),
+      interruptionCard(graph.interruption),
+    );
     render(aside, !nodes.size && noNodes(), waysOn(run));
     timeline.show(run, nodes);
     [body.hidden, board.hidden] = [false, !nodes.size];
@@ -62,18 +71,19 @@ export function runPage(root, { id, query }, signal) {
     });
     render(chips, ranked.map(([status, ids]) => chip("button", status, ids.length, goTo(status))));
     viewer.show(nodes, edges);
-    const [[, [gravest]]] = ranked;
+    const [[status, [gravest]]] = ranked;
     if (!selectedId) viewer.select(nodes.has(query.get("node")) ? query.get("node") : gravest);
+    else if (isFollowing && lookOf(status).rank < lookOf("pending").rank) viewer.select(gravest);
     showDetails();
-    hastenTasks();
+    hastenDetails();
   }
 
   function onSelect(nodeId) {
     if (nodeId === selectedId) return;
-    if (selectedId) remember(runLink(id, nodeId));
-    [selectedId, tasks] = [nodeId, []];
+    if (selectedId && !isFollowing) remember(runLink(id, nodeId));
+    [selectedId, ofSelected] = [nodeId, {}];
     showDetails();
-    hastenTasks();
+    hastenDetails();
   }
 
   function reveal(nodeId) {
@@ -90,19 +100,18 @@ export function runPage(root, { id, query }, signal) {
     target.reportValidity();
   }
 
-  async function loadTasks() {
+  async function loadDetails() {
     const nodeId = selectedId;
     if (!nodeId) return;
-    const newest = nodes.get(nodeId).taskIds.slice(-TASKS_SHOWN).reverse();
-    const loaded = await Promise.all(newest.map((taskId) => get(signal, ["tasks", taskId])));
+    const loaded = await get(signal, ["workflows", id, "nodes", nodeId]);
     if (nodeId !== selectedId) return;
-    tasks = loaded;
+    ofSelected = loaded;
     showDetails();
   }
 
   function showDetails() {
     const node = nodes.get(selectedId);
-    render(details, nodeDetails({ run, edges, id: selectedId, node, tasks, select: reveal }));
+    render(details, nodeDetails({ run, edges, id: selectedId, node, ...ofSelected, select: reveal }));
   }
 
   function refused(error) {
@@ -110,7 +119,7 @@ export function runPage(root, { id, query }, signal) {
     render(head, failure(error));
   }
 
-  const hastenTasks = keepFresh({ signal, load: loadTasks, refused, everyMs: Infinity });
+  const hastenDetails = keepFresh({ signal, load: loadDetails, refused, everyMs: Infinity });
   const watchFrom = watchRun(signal, id, keepFresh({ signal, load, refused, everyMs: EVERY_MS }));
 }
 
@@ -124,7 +133,7 @@ function heading({ id, name, status, createdAt, updatedAt, wakeAt }, nodes) {
       count(nodes.size, "node"),
       ["Planned ", when(createdAt)],
       ["Updated ", when(updatedAt)],
-      wakeAt && ["Wakes ", when(wakeAt)],
+      wakeAt && ["Next timer ", when(wakeAt)],
     ),
   );
 }

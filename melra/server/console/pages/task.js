@@ -14,6 +14,7 @@ import { declaredList, evidenceList } from "../parts/evidence.js";
 import { icon } from "../parts/icons.js";
 import { effectOf, outcomeOf, reasonOf } from "../parts/policy.js";
 import { badge, lookOf } from "../parts/status.js";
+import { interruptionCard } from "../parts/waits.js";
 
 const MAX_EVENTS = 200;
 const WAITS = {
@@ -42,7 +43,7 @@ export function taskPage(root, { id }, signal) {
     render(
       root,
       heading(task),
-      situation(task),
+      interruptionCard(task.interruption) ?? situation(task),
       h("div", { class: "columns" }, h("div", {}, story), h("div", {}, papers)),
     );
   }
@@ -50,12 +51,12 @@ export function taskPage(root, { id }, signal) {
   keepFresh({ signal, load, refused: (error) => render(root, failure(error)) });
 }
 
-function heading({ id, request, status, workflowId, nodeId, principal, updatedAt }) {
+function heading({ id, request, status, interruption, workflowId, nodeId, principal, updatedAt }) {
   return h(
     "header",
     { class: "heading" },
     h("p", { class: "trail" }, link(listLink("tasks"), "Tasks"), " / ", code(id)),
-    h("div", { class: "title" }, h("h1", {}, request.goal), badge(status)),
+    h("div", { class: "title" }, h("h1", {}, request.goal), badge(interruption ? "interrupted" : status)),
     meta(
       workflowId && link(runLink(workflowId, nodeId), shortId(workflowId), " › ", nodeId),
       `By ${principal}`,
@@ -67,7 +68,8 @@ function heading({ id, request, status, workflowId, nodeId, principal, updatedAt
 function situation({ status, error, next, receiptIds }) {
   const { tone, shape } = lookOf(status);
   // A settled task also carries the command that drives its run, which is no concern of its own.
-  const isOver = receiptIds.length > 0 && !WAITS[status] && next.length < 2;
+  const needsResolving = next.some(({ command }) => command.startsWith("melra resolve "));
+  const isOver = receiptIds.length > 0 && !WAITS[status] && !needsResolving;
   if (isOver || !next.length) return callout(tone, error);
   const [title, advice] = WAITS[status] ?? ["What you can do"];
   return h(

@@ -37,14 +37,25 @@ export function kindOf({ type }) {
   return { label, shape };
 }
 
-export function progressOf({ items, iterations }) {
+export function progressOf({ items, iterations, isUndone }) {
+  if (isUndone) return "undone";
   if (items !== undefined) return `${number(iterations)} of ${number(items)}`;
   return iterations > 0 && count(iterations, "round");
 }
 
-/** `tasks` are the last few of its own. */
-export function nodeDetails({ run, edges, id, node, tasks, select }) {
-  const exits = run.next.filter((exit) => exit.nodeId === id || node.taskIds.includes(exit.taskId));
+/** A run's nodes by id, with what only the whole graph shows. */
+export function nodesOf({ run, edges, interruption }) {
+  const nodes = new Map(Object.entries(run.nodes));
+  for (const [source, target, kind] of edges) {
+    if (kind === "undoneBy") nodes.get(source).isUndone = nodes.get(target).status === "compensated";
+  }
+  for (const node of interruption ? nodes.values() : []) {
+    if (node.status === "running" || node.status === "verifying") node.status = "interrupted";
+  }
+  return nodes;
+}
+
+export function nodeDetails({ run, edges, id, node, tasks = [], next = [], select }) {
   const allTasks = listLink("tasks", { search: `${run.id} ${id}` });
   return [
     h("div", { class: "title" }, h("h2", {}, id), badge(node.status)),
@@ -53,16 +64,16 @@ export function nodeDetails({ run, edges, id, node, tasks, select }) {
       ["Kind", kindOf(node).label],
       ["Asks", node.prompt],
       ["Choices", node.choices?.join(", ")],
-      ["Done", progressOf(node)],
+      ["Progress", progressOf(node)],
       ["Branch", "choice" in node && String(node.choice)],
-      ["Wakes", when(node.wakeAt)],
+      [node.status === "awaiting_input" ? "Times out" : "Wakes", when(node.wakeAt)],
       ...relations(edges, id).map(([name, ids]) => [name, neighbours(ids, select)]),
     ),
     tasks.length > 0 && rows(tasks.map(taskRow)),
     tasks.length > 0 &&
       tasks.length < node.taskIds.length &&
       h("p", { class: "more" }, link(allTasks, `All ${count(node.taskIds.length, "task")} →`)),
-    commands(exits),
+    commands(next),
   ];
 }
 

@@ -7,7 +7,9 @@ import { icon } from "./icons.js";
 // What needs a person comes first, here and wherever statuses are listed.
 const LOOKS = new Map(
   [
+    ["damaged", "Damaged", "bad", "warning"],
     ["recovery_required", "In doubt", "doubt", "doubt"],
+    ["interrupted", "Interrupted", "doubt", "warning"],
     ["awaiting_approval", "Needs approval", "wait", "lock"],
     ["waiting_user", "Needs judging", "wait", "scales"],
     ["awaiting_input", "Needs input", "wait", "speech"],

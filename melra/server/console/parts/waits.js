@@ -8,26 +8,40 @@ import { icon } from "./icons.js";
 import { effectOf, reasonOf } from "./policy.js";
 import { lookOf } from "./status.js";
 
-const KINDS = {
-  doubt: { status: "recovery_required", section: "tasks", all: "All tasks in doubt" },
-  approval: { status: "awaiting_approval", section: "tasks", all: "All tasks that need approval" },
-  judgement: { status: "waiting_user", section: "tasks", all: "All tasks that need judging" },
-  question: { status: "awaiting_input", section: "runs", all: "All runs that need input" },
-  halt: { status: "paused", section: "runs", all: "All paused runs" },
+// The status whose look each kind of wait borrows. A halt has its own.
+const LOOKS = {
+  damage: "damaged",
+  doubt: "recovery_required",
+  interruption: "interrupted",
+  approval: "awaiting_approval",
+  judgement: "waiting_user",
+  question: "awaiting_input",
 };
+const INTERRUPTED =
+  "The process that was running this has died. It may have taken effect. Nothing is decided " +
+  "until a process takes over.";
 
-export function waitList({ waits, more }) {
-  const items = Object.entries(KINDS).map(([kind, { status, section, all }]) => [
-    waits.filter((wait) => wait.kind === kind).map(waitItem),
-    more.includes(kind) &&
-      h("li", { class: "more", "data-key": kind }, link(listLink(section, { status }), all, " →")),
+/** With `isOneKind`, no page lists more. */
+export function waitList({ waits, more }, isOneKind) {
+  const rest = (kind) =>
+    isOneKind
+      ? "Older ones appear as these are settled."
+      : link(listLink("", { kind }), "More like these →");
+  const items = [...Map.groupBy(waits, ({ kind }) => kind)].map(([kind, some]) => [
+    some.map(waitItem),
+    more.includes(kind) && h("li", { class: "more", "data-key": kind }, rest(kind)),
   ]);
   return h("ul", { class: "waits" }, items);
 }
 
+export function interruptionCard(wait) {
+  const attributes = { class: "card flush", "aria-label": "Interrupted", "data-key": "interrupted" };
+  return wait && h("section", attributes, h("ul", { class: "waits" }, waitItem(wait)));
+}
+
 function waitItem(wait) {
   const { kind, taskId, workflowId, nodeId } = wait;
-  const { label, tone, shape } = lookOf(kind === "halt" ? wait.status : KINDS[kind].status);
+  const { label, tone, shape } = lookOf(LOOKS[kind] ?? wait.status);
   const inRun = workflowId && runLink(workflowId, nodeId);
   return h(
     "li",
@@ -58,6 +72,7 @@ function reason({ kind, status, error, policyDecision: decision, judgements = []
   if (kind === "judgement") {
     return `It has run, and awaits a verdict: ${judgements.map((each) => each.question).join(" ")}`;
   }
+  if (kind === "interruption") return INTERRUPTED;
   if (kind === "question") return "What depends on this waits for an answer.";
   if (kind === "halt") return error ?? `An operator ${status} it. Nothing new starts meanwhile.`;
   return error ?? "It took effect, but its result was lost, and a later node needs that.";

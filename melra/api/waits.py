@@ -1,0 +1,88 @@
+"""Finding what needs a person, in a store of any size."""
+
+import math
+import time
+from typing import NamedTuple
+
+from melra.api.audience import Audience
+from melra.api.onlooking import Onlooking
+from melra.api.views.waits import (
+    KINDS_OF_WAIT,
+    UNDER_WAY,
+    WAITING_TASKS,
+    damage_view,
+    interruption_view,
+    wait_views,
+)
+from melra.core.machines.run import HALTED, WAITING, RunStatus
+from melra.errors import LogDamaged
+from melra.evidence.receipts import Json
+from melra.log.journal import Journal
+from melra.log.store import StreamRow, Window
+
+_OF_EACH_KIND, _OF_ONE_KIND = 5, 100
+# A run is `running` while any node can proceed, and only loading it shows a question beside that.
+MAX_RUNNING_EXAMINED = 500
+_STREAMS_KEPT = 5000
+# The command that ends a wait changes when the wait expires, and no event tells of that.
+_KEPT_SECONDS = 30
+
+
+class _Found(NamedTuple):
+    sequence: int
+    stale_at: float
+    views: list[Json]
+    if_ownerless: Json | None = None
+
+
+class Waits:
+    def __init__(self, journal: Journal, onlooking: Onlooking) -> None:
+        self._journal, self._onlooking = journal, onlooking
+        self._found: dict[str, _Found] = {}
+
+    def list_for(self, audience: Audience, kind: str | None) -> Json:
+        """Gravest first. `more` names the kinds that were cut short."""
+        kinds, most = ([kind], _OF_ONE_KIND) if kind else (KINDS_OF_WAIT, _OF_EACH_KIND)
+        rows, is_partial = self._streams_that_may_wait(audience, most)
+        views = [view for row in rows for view in self._waits_in(row)]
+        views.sort(key=lambda view: view["updatedAt"], reverse=True)
+        by_kind = {each: [view for view in views if view["kind"] == each] for each in kinds}
+        return {
+            "waits": [view for some in by_kind.values() for view in some[:most]],
+            "more": [each for each, some in by_kind.items() if len(some) > most],
+            "partial": is_partial,
+        }
+
+    def _streams_that_may_wait(self, audience: Audience, most: int) -> tuple[list[StreamRow], bool]:
+        def newest(status: str, limit: int = most) -> Window:
+            return Window(limit + 1, status, audience.circle)
+
+        with self._journal.read() as reader:
+            running = reader.runs(newest(RunStatus.RUNNING, MAX_RUNNING_EXAMINED))
+            runs = [row for status in (*WAITING, *HALTED) for row in reader.runs(newest(status))]
+            tasks = [row for status in WAITING_TASKS for row in reader.tasks(newest(status))]
+            for status in UNDER_WAY:
+                tasks += reader.tasks(newest(status, MAX_RUNNING_EXAMINED))
+            others = map(reader.stream, dict.fromkeys(row.stream for row in tasks))
+            rows = {row.id: row for row in (*running, *runs, *others) if row}
+        return list(rows.values()), len(running) > MAX_RUNNING_EXAMINED
+
+    def _waits_in(self, row: StreamRow) -> list[Json]:
+        found = self._found.get(row.id)
+        if not found or found.sequence != row.sequence or found.stale_at < time.monotonic():
+            if len(self._found) >= _STREAMS_KEPT:
+                self._found.clear()
+            found = self._found[row.id] = self._examine(row)
+        if found.if_ownerless and self._onlooking.has_lost_its_owner(row.id, found.sequence):
+            return [*found.views, found.if_ownerless]
+        return found.views
+
+    def _examine(self, row: StreamRow) -> _Found:
+        stale_at = time.monotonic() + _KEPT_SECONDS
+        try:
+            with self._onlooking.state(row.id) as state:
+                views = list(wait_views(state, _OF_ONE_KIND + 1))
+                stale_at = stale_at if views else math.inf
+                return _Found(state.sequence, stale_at, views, interruption_view(state))
+        except LogDamaged as damage:
+            return _Found(row.sequence, stale_at, [damage_view(row, damage)])
