@@ -233,3 +233,4 @@ class AdvanceResult(TypedDict):
     run: Run
     tasks: list[Task]
     events: list[Event]
+    truncated: NotRequired[bool]
