@@ -36,7 +36,7 @@ def conformance(
     \b
     melra conformance
     melra conformance --url http://127.0.0.1:7457/mcp --token TOKEN --level 2
-    melra conformance --socket melra.sock --token - < token.txt
+    melra conformance --socket melra.sock --token -
     """
     context, is_ours = click.get_current_context(), url is None and socket is None
     if url is not None and socket is not None:
