@@ -90,9 +90,8 @@ class Onlooking:
 
     def has_lost_its_owner(self, stream_id: str, sequence: int) -> bool:
         """For a stream that had a task under way at that sequence. A death appends no event."""
-        if (lock := self._journal.own(stream_id, patiently=False)) is None:
+        if self._journal.is_owned(stream_id):
             return False
-        lock.remove()
         with self._journal.read() as reader:  # An owner that left in good order appended first.
             return (row := reader.stream(stream_id)) is not None and row.sequence == sequence
 

@@ -156,11 +156,9 @@ class Worker:
         with journal.read() as reader:
             if reader.stream(row.id) != row:
                 return None, last
-        if last.is_owned:
-            # Loading a long run is costly. If its owner has gone, the claim follows at once.
-            if (lock := journal.own(row.id, patiently=False)) is None:
-                return None, _again(last, _OWNED_RETRY_MS)
-            lock.remove()
+        # Loading a long run is costly. If its owner has gone, the claim follows at once.
+        if last.is_owned and journal.is_owned(row.id):
+            return None, _again(last, _OWNED_RETRY_MS)
         journal.catch_up(stream)
         state = stream.state
         if _progress(state) == last.lacked_code_at:

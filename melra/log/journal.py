@@ -105,6 +105,12 @@ class Journal:
         """Patience covers the moment that the kernel takes to free a killed owner's lock."""
         return self._store.own(self.keys.label("owner", stream_id).hex(), patiently=patiently)
 
+    def is_owned(self, stream_id: str) -> bool:
+        """It takes the lock for an instant, which a patient claim outlasts."""
+        if lock := self.own(stream_id, patiently=False):
+            lock.remove()
+        return lock is None
+
     @contextmanager
     def whole_store(self) -> Iterator[Store]:
         with self.lock:

@@ -4,6 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from jsonschema import Draft202012Validator
 
+from melra.core.commands import CancelSoloTask
+from melra.engine.runtime import Runtime
+from melra.engine.settings import Settings
 from tests.support.documents import command, definition, effect, file, info, node, request, write
 from tests.support.machine import is_alive, until
 from tests.support.server import HANDSHAKE, approval_of, executing
@@ -293,3 +296,33 @@ def test_a_cancel_drops_the_question_about_a_read_but_not_about_a_change(server)
     ids = [server.do(each)["task"]["id"] for each in asked]
     left = [server.call("melra_task_cancel", taskId=each)["status"] for each in ids]
     assert left == ["cancelled", "waiting_user"]
+
+
+def cancel_and_die(machine, task, runner):
+    """The cancel is logged, and neither its caller nor the task's owner lives to act on it."""
+    runner.kill()
+    runner.wait()
+    with Runtime(Settings(machine.home, machine.work)) as runtime:
+        runtime.committer.append(runtime.journal.stream(task["id"]), CancelSoloTask("mcp:local"))
+
+
+def test_a_cancel_outlasts_a_crash_and_its_read_is_not_run_again(server, shared):
+    task = server.plan(command("cat", "silent"))
+    runner = shared.spawn("run", "--task", task["id"])
+    until(lambda: server.status(task) == "running")
+    cancel_and_die(shared, task, runner)
+    ended = server.call("melra_execute", taskId=task["id"])["task"]
+    assert (ended["status"], ended["attempts"]) == ("cancelled", 1)
+
+
+def test_a_cancel_outlasts_a_crash_and_its_change_is_in_doubt_and_never_repeated(server, shared):
+    task = server.plan(effect("half-cancelled", hold=True))
+    runner = shared.spawn("run", "--task", task["id"], "--yes")
+    until(lambda: "half-cancelled" in shared.ledger)
+    cancel_and_die(shared, task, runner)
+    shared.release("half-cancelled")
+    until(shared.no_attempt_is_running)
+    assert server.call("melra_execute", taskId=task["id"])["task"]["status"] == "recovery_required"
+    shared.call("resolve", task["id"], "--as", "not-applied")
+    assert server.call("melra_execute", taskId=task["id"])["task"]["status"] == "failed"
+    assert shared.ledger.count("half-cancelled") == 1
