@@ -2,12 +2,13 @@
 
 import os
 import signal
+import subprocess
 
 import pytest
 
 from tests.engine.harness import DONE, finish
 from tests.support.documents import effect, node, typed
-from tests.support.machine import is_alive, last_task, phrase_for, statuses, until
+from tests.support.machine import is_alive, last_task, phrase_for, require, statuses, until
 
 HELD, NEXT = node("a", effect("a", hold=True)), node("b", effect("b"), "a")
 
@@ -111,6 +112,20 @@ def test_a_second_interrupt_stops_the_change_and_leaves_it_in_doubt(machine):
     assert not is_alive(machine.pid_of("a"))
     assert machine.resume(run_id, exit=2)["status"] == "recovery_required"
     assert machine.ledger == ["a"]
+
+
+def test_a_signal_that_reaches_a_read_as_well_as_the_engine_is_no_failure(machine):
+    require("pgrep", package="procps")
+    run_id = machine.plan(node("a", machine.blocked_read(budget={"maxRetries": 0})))
+    owner, pipe = machine.start(run_id), machine.work / "pipe"
+    with pipe.open("w"):  # It opens once the command is reading.
+        command = int(subprocess.check_output(["pgrep", "-P", str(owner.pid)]))
+        for pid in (owner.pid, command):
+            os.kill(pid, signal.SIGTERM)
+        assert finish(owner)[0] == 130
+    pipe.unlink()
+    pipe.touch()
+    assert machine.task_statuses(machine.resume(run_id), "a") == ["verified_success"]
 
 
 def test_an_interrupt_stops_a_read_and_leaves_it_to_be_read_again(machine):

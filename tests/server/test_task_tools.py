@@ -9,7 +9,7 @@ from melra.engine.runtime import Runtime
 from melra.engine.settings import Settings
 from tests.support.documents import command, definition, effect, file, info, node, request, write
 from tests.support.machine import is_alive, until
-from tests.support.server import HANDSHAKE, approval_of, executing
+from tests.support.server import HANDSHAKE, HttpServer, approval_of, executing
 
 GOVERNED = "capabilities plan execute task_status task_cancel receipt task_judge workflow_plan workflow_advance workflow_status workflow_cancel workflow_control"  # noqa: E501
 NO_SUCH = "00000000-0000-4000-8000-000000000000"
@@ -315,14 +315,15 @@ def test_a_cancel_outlasts_a_crash_and_its_read_is_not_run_again(server, shared)
     assert (ended["status"], ended["attempts"]) == ("cancelled", 1)
 
 
-def test_a_cancel_outlasts_a_crash_and_its_change_is_in_doubt_and_never_repeated(server, shared):
-    task = server.plan(effect("half-cancelled", hold=True))
-    runner = shared.spawn("run", "--task", task["id"], "--yes")
-    until(lambda: "half-cancelled" in shared.ledger)
-    cancel_and_die(shared, task, runner)
-    shared.release("half-cancelled")
-    until(shared.no_attempt_is_running)
+def test_a_cancel_outlasts_a_crash_and_its_change_is_in_doubt_and_never_repeated(machine):
+    server = HttpServer(machine)
+    task = server.plan(effect("a", hold=True))
+    runner = machine.spawn("run", "--task", task["id"], "--yes")
+    until(lambda: "a" in machine.ledger)
+    cancel_and_die(machine, task, runner)
+    machine.release("a")
+    until(machine.no_attempt_is_running)
     assert server.call("melra_execute", taskId=task["id"])["task"]["status"] == "recovery_required"
-    shared.call("resolve", task["id"], "--as", "not-applied")
+    machine.call("resolve", task["id"], "--as", "not-applied")
     assert server.call("melra_execute", taskId=task["id"])["task"]["status"] == "failed"
-    assert shared.ledger.count("half-cancelled") == 1
+    assert machine.ledger.count("a") == 1

@@ -47,9 +47,9 @@ def until(condition, seconds=60):
     return value
 
 
-def require(program):
+def require(program, package=None):
     if shutil.which(program) is None:
-        pytest.skip(f"needs {program}; install it, as with: apt-get install {program}")
+        pytest.skip(f"needs {program}; install it, as with: apt-get install {package or program}")
 
 
 def is_alive(pid):

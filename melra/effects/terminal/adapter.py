@@ -18,6 +18,8 @@ from melra.policy.decision import COMMAND_PREFIX
 from melra.workspace import OutsideWorkspace, Workspace
 
 MAX_JOBS = 64
+_STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
+_STOP_ARRIVES_SECONDS = 0.5
 
 
 class TerminalAdapter(Adapter[TerminalOperation]):
@@ -154,11 +156,21 @@ def _run(operation: TerminalOperation, workspace: Workspace, attempt: Attempt) -
         "truncated": process.stdout.truncated or process.stderr.truncated,
         "success": fault is None and process.exit_code == 0,
     }
+    if fault is None and process.signal_name in _STOP_SIGNALS and not attempt.is_change:
+        fault = _stop_that_follows(attempt)
     if fault is None and process.signal_name:
         fault = Fault("command_killed", f"{operation.command} was ended by {process.signal_name}")
     if fault:
         raise NoResult(fault, no_effect=False, partial=result)
     return result
+
+
+def _stop_that_follows(attempt: Attempt) -> Fault | None:
+    """The engine may have had the same signal: from a service manager, or a Ctrl-C in mid-spawn."""
+    deadline = time.monotonic() + _STOP_ARRIVES_SECONDS
+    while (fault := attempt.reason_to_stop()) is None and time.monotonic() < deadline:
+        time.sleep(POLL_SECONDS)
+    return fault
 
 
 def _send(job: Job, operation: TerminalOperation, attempt: Attempt) -> None:
