@@ -4,6 +4,7 @@ INSTALLED := .venv/.installed
 
 .PHONY: demo test lint format generate crash crash-long clean
 .PHONY: bench bench-peers bench-crashes bench-size bench-upkeep bench-serving bench-console
+.PHONY: bench-browser bench-memory
 
 demo: $(INSTALLED)
 	@$(BIN)/python workflows/demo.py
@@ -47,6 +48,12 @@ bench-serving: $(INSTALLED)
 
 bench-console: $(INSTALLED)
 	@$(BIN)/python -m benchmarks.console $(BENCH_ARGS)
+
+bench-browser: $(INSTALLED)
+	@$(BIN)/python -m benchmarks.browser $(BENCH_ARGS)
+
+bench-memory: $(INSTALLED)
+	@$(BIN)/python -m benchmarks.memory $(BENCH_ARGS)
 
 crash: $(INSTALLED)
 	@$(BIN)/python -m crash_tests $(CRASH_ARGS)

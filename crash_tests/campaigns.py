@@ -3,9 +3,11 @@
 import multiprocessing
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 from crash_tests import kills, power, races, simulation
+from crash_tests.adapters import browser, computer, memory
 from crash_tests.tally import Tally
 
 
@@ -16,12 +18,19 @@ class Campaign(NamedTuple):
     divisible: bool = True  # otherwise its size is spent on one enumeration
 
 
+def _killing(kind, short, long):
+    return Campaign(partial(kills.campaign, workflows=kind.WORKFLOWS), short, long, divisible=False)
+
+
 CAMPAIGNS = {
     "kills": Campaign(kills.campaign, 100, 1_500, divisible=False),
     "disk errors": Campaign(power.disk_error_campaign, 200, 14_000, divisible=False),
     "power cuts": Campaign(power.campaign, 400, 10_000),
     "histories": Campaign(simulation.campaign, 3_000, 100_000),
     "races": Campaign(races.campaign, 10, 200),
+    "browser": _killing(browser, 6, 100),
+    "computer": _killing(computer, 6, 100),
+    "memory": _killing(memory, 20, 300),
 }
 _PARTS = 4
 

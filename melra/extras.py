@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 from melra.errors import ConfigurationError
 
-_MODULES = {"server": ("mcp", "starlette", "uvicorn")}
+_MODULES = {"browser": ("playwright",), "server": ("mcp", "starlette", "uvicorn")}
 
 
 def require(extra: str, what: str) -> None:

@@ -28,6 +28,7 @@ def run_trial(nursery, workflow, points, fault=None):
             code = nursery.call(order_for(site, workflow, fault, fatal=point), site.output)
             killed = point is not None and code == -signal.SIGKILL
             kills += killed
+            workflow.stage.let_effects_land(site)
             testimony = take_testimony(site)
             violations = [] if killed else judge_exit(site, code)
             violations += judge(site, workflow, testimony, finished=code == 0)

@@ -41,6 +41,7 @@ def live(order):
     site, workflow = take_up(order)
     trap = _Trap(site, order["fatal"] and CrashPoint(*order["fatal"]))
     trap.install()
+    workflow.stage.enter(site, trap)
     with site.open(trap.wire) as runtime:
         Operator(site, workflow, runtime).see_it_through()
     (site.root / POINTS_FILE).write_text(json.dumps(trap.wire.passed))

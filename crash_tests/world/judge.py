@@ -21,6 +21,7 @@ def judge(site, workflow, testimony, *, finished):
         landed = site.ledger.count(Entry.LANDED)
         found += _judge_effects(workflow, state, landed)
         found += _judge_acknowledgements(site.ledger, testimony)
+        found += workflow.stage.judge(site, state)
         if state.run and state.run.has_ended:
             found += _judge_ending(site, workflow, state, landed)
         elif finished:
@@ -92,6 +93,9 @@ def _judge_ending(site, workflow, state, landed):
         yield from _judge_cancellation(workflow, run, landed)
         return
 
+    if run.status is RunStatus.FAILED and _is_casualty(workflow, state):
+        return
+
     complete = run.status is RunStatus.VERIFIED_COMPLETE
     breach = Breach.FALSE_SUCCESS if complete else Breach.FALSE_FAILURE
     if run.status is not workflow.status:
@@ -107,6 +111,12 @@ def _judge_ending(site, workflow, state, landed):
     if workflow.files_after is not None and (files := _files(site)) != workflow.files_after:
         differing = sorted({name for name, _ in files.items() ^ workflow.files_after.items()})
         yield breach, f"the workspace is wrong at {', '.join(differing)}"
+
+
+def _is_casualty(workflow, state):
+    """It needed something that died with an earlier process, and says so."""
+    codes = {task.error.code for task in state.tasks.values() if task.error}
+    return state.epoch > 1 and workflow.casualty in codes
 
 
 def _judge_cancellation(workflow, run, landed):

@@ -33,9 +33,8 @@ class Operator:
         self._runtime = runtime
         self._options = Options(consent=_NAME if workflow.consent else None)
         if isinstance(workflow.source, dict):
-            given = Given(
-                {"provider": site.provider.read_text()} if workflow.needs_provider else {}
-            )
+            inputs = {"provider": site.provider.read_text()} if workflow.needs_provider else {}
+            given = Given(inputs | workflow.stage.inputs(site))
             self._stream = plan_run(runtime, workflow.source, workflow.name, RUN_ID, given)
         else:
             self._stream = programs.plan(runtime, declaration_of(workflow.source), {}, RUN_ID)

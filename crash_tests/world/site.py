@@ -36,6 +36,7 @@ class Site:
                 (site.work / name).write_text(text)
             if workflow.needs_provider:
                 site.provider.write_text(stack.enter_context(site._serving()))
+            stack.enter_context(workflow.stage.set_up(site))
             try:
                 yield site
             finally:

@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+from crash_tests import adapters
 from crash_tests.tally import Breach, Tally, Violation
 from crash_tests.world import faults
 from crash_tests.world.site import Site
@@ -36,7 +37,7 @@ def take_up(order):
     os.chdir(site.work)
     if order["fault"]:
         getattr(faults, order["fault"])()
-    return site, BY_NAME[order["workflow"]]
+    return site, (BY_NAME | adapters.BY_NAME)[order["workflow"]]
 
 
 def judge_exit(site, code):

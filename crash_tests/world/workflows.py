@@ -1,6 +1,7 @@
 """The workflows under test. To cover something new, add one to `WORKFLOWS`."""
 
 from collections import Counter
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from crash_tests.world import programs
@@ -13,6 +14,28 @@ ANSWER = "yes"  # to every question
 DIRECTORY = object()
 LOOKS_RIGHT = {"type": "semantic", "question": "Does it look right?"}
 _PROVIDER = "${{ inputs.provider }}"
+
+
+class Stage:
+    """What a workflow needs around it, such as a screen. They share only the site's files."""
+
+    @contextmanager
+    def set_up(self, site):
+        """In the harness's process, for the length of a trial."""
+        yield
+
+    def enter(self, site, probes):
+        """In each of the trial's processes, before its engine opens."""
+
+    def inputs(self, site):
+        return {}
+
+    def let_effects_land(self, site):
+        """Returns once all that a dead process had set in motion is in the ledger."""
+
+    def judge(self, site, state):
+        """Yields a breach and its detail for each further promise that is broken."""
+        return ()
 
 
 @dataclass(frozen=True)
@@ -29,6 +52,8 @@ class Workflow:
     consent: bool = True  # as with --yes; otherwise the operator approves each change
     files_before: dict = field(default_factory=dict)
     files_after: dict | None = None  # the whole workspace
+    stage: Stage = field(default_factory=Stage)
+    casualty: str | None = None  # the code with which it may fail once it has been killed
 
     @property
     def landings(self):

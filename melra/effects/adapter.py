@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from melra.core.commands import Finding
 from melra.core.values import Classification, Evidence, Fault
-from melra.effects.attempt import Attempt
+from melra.effects.attempt import Attempt, Tenant
 from melra.evidence.lookup import Result
 from melra.evidence.predicates import Predicate
 from melra.workspace import Workspace
@@ -97,7 +97,7 @@ class Adapter(ABC, Generic[Op]):
         """What a result means if the declared evidence does not accept it. By default: partial."""
         return None
 
-    def survey(self, operation: Op, workspace: Workspace) -> Survey:
+    def survey(self, operation: Op, workspace: Workspace, tenant: Tenant) -> Survey:
         return NOTHING_SEEN
 
     def own_evidence(
@@ -116,6 +116,9 @@ class Adapter(ABC, Generic[Op]):
     ) -> Finding | None:
         """What became of an attempt that is over. None leaves it to the declared evidence."""
         return None
+
+    def release(self, tenant: Tenant) -> None:
+        """Ends whatever it has kept for a run that is over."""
 
     def close(self) -> None:
         """Ends whatever outlives a single task."""

@@ -6,6 +6,10 @@ from typing import Annotated, Any
 
 from melra.document import TaggedBy
 from melra.effects.adapter import Adapter
+from melra.effects.browser.adapter import BrowserAdapter
+from melra.effects.browser.model import BrowserOperation
+from melra.effects.computer.adapter import ComputerAdapter
+from melra.effects.computer.model import ComputerOperation
 from melra.effects.file.adapter import FileAdapter
 from melra.effects.file.model import FileOperation
 from melra.effects.http.adapter import HttpAdapter
@@ -19,7 +23,13 @@ from melra.effects.terminal.model import TerminalOperation
 from melra.loops import Loop
 
 Operation = Annotated[
-    FileOperation | HttpOperation | PythonOperation | SystemOperation | TerminalOperation,
+    BrowserOperation
+    | ComputerOperation
+    | FileOperation
+    | HttpOperation
+    | PythonOperation
+    | SystemOperation
+    | TerminalOperation,
     TaggedBy("kind"),
 ]
 Adapters = dict[str, Adapter[Any]]
@@ -29,6 +39,8 @@ def make_adapters(
     *, long_lived: bool, broker: Callable[[], Broker], loop: Loop | None = None
 ) -> Adapters:
     return {
+        "browser": BrowserAdapter(broker, long_lived=long_lived),
+        "computer": ComputerAdapter(long_lived=long_lived),
         "file": FileAdapter(long_lived=long_lived),
         "http": HttpAdapter(broker),
         "python": PythonAdapter(partial(find_registered, loop=loop or Loop())),

@@ -11,7 +11,7 @@ from melra.core.due import Start
 from melra.core.events import TaskStarted
 from melra.core.values import Baseline, Classification, Effect, Fault, Ruling
 from melra.effects.adapter import NOTHING_SEEN
-from melra.effects.attempt import Attempt
+from melra.effects.attempt import Attempt, Tenant
 from melra.engine import clock
 from melra.engine.committer import OpenReader, Proposal
 from melra.engine.owner import Owner
@@ -69,7 +69,7 @@ def admit(
     attempt, baseline = None, None
     lacking = subject.obstacle() if cleared else None
     if cleared:
-        baseline = _take_baseline(subject) if is_change else None
+        baseline = _take_baseline(subject, owner.tenant) if is_change else None
         attempt = Attempt(task_id, is_change=is_change)
         if is_change and subject.adapter.leaves_trace:
             attempt = owner.traces.open(task_id)
@@ -120,10 +120,10 @@ def admit_together(
     return admissions
 
 
-def _take_baseline(subject: Subject) -> Baseline:
+def _take_baseline(subject: Subject, tenant: Tenant) -> Baseline:
     request = subject.request
     try:
-        survey = subject.adapter.survey(request.operation, subject.workspace)
+        survey = subject.adapter.survey(request.operation, subject.workspace, tenant)
     except (OSError, MelraError):
         # What cannot be observed now is missing from the baseline, and so proves nothing later.
         survey = NOTHING_SEEN

@@ -143,7 +143,10 @@ def _let_go(owner: Owner) -> None:
                 stream.save_snapshot(writer)
         journal.sync(stream)
         unsettled = {task.id for task in stream.state.tasks.values() if task.status in UNSETTLED}
+        is_over = stream.state.run is not None and stream.state.run.has_ended
     owner.traces.sweep(keep=unsettled)
+    if is_over:
+        owner.runtime.release(owner.tenant)
 
 
 def _owned_elsewhere(stream: Stream) -> OwnedElsewhere:

@@ -35,7 +35,7 @@ def _ask_the_attempt(
     attempt = owner.traces.reopen(work.task_id)
     if attempt is None:
         return Unknown(owner.traces.describe_holder(work.task_id))
-    attempt.keys = work.keys
+    attempt.keys, attempt.tenant = work.keys, owner.tenant
     try:
         operation, notes = subject.request.operation, json.decode(baseline.notes)
         finding = subject.adapter.reconcile(operation, subject.workspace, notes, attempt)

@@ -6,6 +6,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
+from melra.effects.attempt import Tenant
 from melra.engine.boundaries import Observer
 from melra.engine.committer import Committer
 from melra.engine.settings import Settings
@@ -65,8 +66,12 @@ class Runtime:
             long_lived=self._long_lived, broker=self.policies.broker, loop=self.loop
         )
 
+    def release(self, tenant: Tenant) -> None:
+        for adapter in self._adapters_in_use().values():
+            adapter.release(tenant)
+
     def close(self) -> None:
-        for adapter in vars(self).get("adapters", {}).values():
+        for adapter in self._adapters_in_use().values():
             adapter.close()
         self.journal.close()
 
@@ -80,6 +85,9 @@ class Runtime:
         at: TracebackType | None,
     ) -> None:
         self.close()
+
+    def _adapters_in_use(self) -> "Adapters":
+        return dict(vars(self).get("adapters", {}))
 
     def _open(self) -> None:
         self.journal = open_journal(self.settings.home, self.settings.payload_key)

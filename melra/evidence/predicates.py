@@ -43,6 +43,20 @@ class ExitCode:
 
 
 @document
+class UrlMatches:
+    type: Literal["url_matches"]
+    pattern: str = about(
+        "The page's whole URL; `*` matches any text.", min_length=1, max_length=MAX_URL_CHARS
+    )
+
+
+@document
+class PageContains:
+    type: Literal["page_contains"]
+    text: str = about("Part of the page's text.", min_length=1, max_length=MAX_TEXT_CHARS)
+
+
+@document
 class FileExists:
     type: Literal["file_exists"]
     path: str = about(_FILE_PATH, min_length=1, max_length=MAX_PATH_CHARS)
@@ -99,7 +113,7 @@ class Semantic:
     question: str = about("To be answered yes or no.", min_length=1, max_length=MAX_TEXT_CHARS)
 
 
-ResultPredicate = ResultEquals | ResultContains | ExitCode
+ResultPredicate = ResultEquals | ResultContains | ExitCode | UrlMatches | PageContains
 FilePredicate = FileExists | FileAbsent | FileHash
 Predicate = Annotated[
     ResultPredicate | FilePredicate | Custom | ResourceMatches | Semantic, TaggedBy("type")

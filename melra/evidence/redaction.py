@@ -15,6 +15,7 @@ _SHOWN_KEYS = frozenset(
     | {"constraints", "identity", "principal", "onBehalfOf", "kind", "id", "action", "type"}
     | {"path", "destination", "encoding", "command", "cwd", "jobId", "sha256"}
     | {"function", "verifier", "question", "method", "url", "spend", "provider", "currency"}
+    | {"scope", "expiresAt", "supersedesId", "direction", "state", "coordinateSpace"}
     # Results
     | {"modifiedAt", "signal", "platform", "release", "architecture", "hostname", "credentials"}
 )

@@ -10,6 +10,7 @@ from melra.evidence import custom, resources
 from melra.evidence import predicates as p
 from melra.evidence.lookup import MISSING, Result, equal, look_up
 from melra.evidence.redaction import scrub
+from melra.policy.patterns import matches
 from melra.workspace import Workspace
 
 
@@ -64,6 +65,11 @@ def _test_result(predicate: p.ResultPredicate, result: Result) -> tuple[bool, st
             return True, f"the exit code is {code}"
         seen = "there is no exit code" if code is None else f"the exit code is {code}"
         return False, f"{seen}, not {predicate.value}"
+    if isinstance(predicate, p.UrlMatches):
+        holds = isinstance(url := result.get("url"), str) and matches(predicate.pattern, url)
+        return holds, f"the URL {'matches' if holds else 'does not match'} the pattern"
+    if isinstance(predicate, p.PageContains):
+        return _test_page(predicate, result)
 
     path, found = predicate.path, look_up(result, predicate.path)
     if found is MISSING:
@@ -73,6 +79,16 @@ def _test_result(predicate: p.ResultPredicate, result: Result) -> tuple[bool, st
         return same, f"{path} {'has' if same else 'does not have'} the expected value"
     holds = isinstance(found, str | list) and predicate.value in found
     return holds, f"{path} {'contains' if holds else 'does not contain'} the expected text"
+
+
+def _test_page(predicate: p.PageContains, result: Result) -> tuple[bool, str]:
+    if not isinstance(text := result.get("text"), str):
+        return False, "the result has no page text"
+    # Where a page breaks its lines is a matter of layout.
+    if " ".join(predicate.text.split()) in " ".join(text.split()):
+        return True, "the page contains the expected text"
+    cut = "; only its first maxChars were read" if result.get("truncated") else ""
+    return False, f"the page does not contain the expected text{cut}"
 
 
 def _verify_file(predicate: p.FilePredicate, workspace: Workspace) -> Evidence:

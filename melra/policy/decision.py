@@ -67,10 +67,8 @@ def _deny_operation(policy: Policy, case: Case) -> Denial | None:
             return "trait_denied", f"it has the trait {trait}, which is in deniedTraits"
     if operation.capability.startswith("terminal.") and (denial := _deny_command(policy, case)):
         return denial
-    if operation.capability.startswith("http."):
-        host = urlsplit(operation.target).hostname or ""
-        if refusal := refusal_of_host(policy, host):
-            return "http_domain_not_allowed", f"{host} {refusal}"
+    if denial := _deny_destination(policy, operation):
+        return denial
     if case.escape:
         return "path_outside_workspace", case.escape
     if operation.effect is Effect.READ:
@@ -87,6 +85,15 @@ def _deny_operation(policy: Policy, case: Case) -> Denial | None:
         remedy = "declare something that can be observed as well, such as file_absent"
         return "mutation_requires_evidence", f"an opinion is not enough to destroy on; {remedy}"
     return None
+
+
+def _deny_destination(policy: Policy, operation: Classification) -> Denial | None:
+    kind = operation.capability.partition(".")[0]
+    if kind not in ("http", "browser") or "://" not in operation.target:
+        return None
+    host = urlsplit(operation.target).hostname or ""
+    refusal = refusal_of_host(policy, host)
+    return (f"{kind}_domain_not_allowed", f"{host} {refusal}") if refusal else None
 
 
 def _deny_command(policy: Policy, case: Case) -> Denial | None:

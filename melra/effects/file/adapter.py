@@ -8,7 +8,7 @@ from melra import disk
 from melra.core.commands import Applied, Finding, NotApplied
 from melra.core.values import Classification, Effect, Evidence, Fault, Risk
 from melra.effects.adapter import Adapter, Classified, NoResult, Notes, Survey
-from melra.effects.attempt import Attempt
+from melra.effects.attempt import Attempt, Tenant
 from melra.effects.file import reads
 from melra.effects.file.changes import CHANGES, Change
 from melra.effects.file.model import READS, FileOperation
@@ -53,7 +53,7 @@ class FileAdapter(Adapter[FileOperation]):
         )
         return Classified(classification, escape)
 
-    def survey(self, operation: FileOperation, workspace: Workspace) -> Survey:
+    def survey(self, operation: FileOperation, workspace: Workspace, tenant: Tenant) -> Survey:
         change = _change(operation, workspace)
         made = [parent for parent in change.paths[-1].parents if not parent.exists()]
         notes = {"identity": change.witness(), "paths": _names(change)}

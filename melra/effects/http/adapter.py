@@ -2,7 +2,7 @@ from collections.abc import Callable, Sequence
 
 from melra.core.values import Classification, Effect, Evidence, Fault, Risk, Spend, Strength
 from melra.effects.adapter import Adapter, Classified, NoResult, Notes, Survey
-from melra.effects.attempt import Attempt
+from melra.effects.attempt import Attempt, Tenant
 from melra.effects.http.credentials import Broker
 from melra.effects.http.model import HttpOperation
 from melra.evidence.lookup import Result
@@ -26,7 +26,7 @@ class HttpAdapter(Adapter[HttpOperation]):
     def obstacle(self, operation: HttpOperation) -> Fault | None:
         return self._broker().obstacle(operation.capability, without_query(operation.url))
 
-    def survey(self, operation: HttpOperation, workspace: Workspace) -> Survey:
+    def survey(self, operation: HttpOperation, workspace: Workspace, tenant: Tenant) -> Survey:
         return Survey(touches=(without_query(operation.url), as_sent(operation.url)))
 
     def perform(self, operation: HttpOperation, workspace: Workspace, attempt: Attempt) -> Result:

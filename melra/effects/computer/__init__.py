@@ -1,0 +1,1 @@
+"""The desktop: its screen, pointer and keyboard."""

@@ -1,0 +1,9 @@
+from typing import Literal
+
+from melra.document import document
+
+
+@document
+class ComputerOperation:
+    kind: Literal["computer"]
+    action: Literal["inspect"]

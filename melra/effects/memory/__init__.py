@@ -1,0 +1,1 @@
+"""Facts that are kept between tasks, and found again by their words."""
