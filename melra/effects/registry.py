@@ -15,11 +15,14 @@ from melra.effects.file.model import FileOperation
 from melra.effects.http.adapter import HttpAdapter
 from melra.effects.http.credentials import Broker
 from melra.effects.http.model import HttpOperation
+from melra.effects.memory.adapter import MemoryAdapter
+from melra.effects.memory.model import MemoryOperation
 from melra.effects.python.adapter import PythonAdapter, PythonOperation
 from melra.effects.python.functions import find_registered
 from melra.effects.system.adapter import SystemAdapter, SystemOperation
 from melra.effects.terminal.adapter import TerminalAdapter
 from melra.effects.terminal.model import TerminalOperation
+from melra.log.sealing import Keys
 from melra.loops import Loop
 
 Operation = Annotated[
@@ -27,6 +30,7 @@ Operation = Annotated[
     | ComputerOperation
     | FileOperation
     | HttpOperation
+    | MemoryOperation
     | PythonOperation
     | SystemOperation
     | TerminalOperation,
@@ -36,13 +40,18 @@ Adapters = dict[str, Adapter[Any]]
 
 
 def make_adapters(
-    *, long_lived: bool, broker: Callable[[], Broker], loop: Loop | None = None
+    *,
+    long_lived: bool,
+    broker: Callable[[], Broker],
+    keys: Callable[[], Keys],
+    loop: Loop | None = None,
 ) -> Adapters:
     return {
         "browser": BrowserAdapter(broker, long_lived=long_lived),
         "computer": ComputerAdapter(long_lived=long_lived),
         "file": FileAdapter(long_lived=long_lived),
         "http": HttpAdapter(broker),
+        "memory": MemoryAdapter(broker, keys),
         "python": PythonAdapter(partial(find_registered, loop=loop or Loop())),
         "system": SystemAdapter(long_lived=long_lived),
         "terminal": TerminalAdapter(long_lived=long_lived),

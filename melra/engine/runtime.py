@@ -63,7 +63,10 @@ class Runtime:
         from melra.effects.registry import make_adapters
 
         return make_adapters(
-            long_lived=self._long_lived, broker=self.policies.broker, loop=self.loop
+            long_lived=self._long_lived,
+            broker=self.policies.broker,
+            keys=lambda: self.journal.keys,
+            loop=self.loop,
         )
 
     def release(self, tenant: Tenant) -> None:

@@ -15,6 +15,7 @@ from melra.effects.adapter import NoResult
 from melra.effects.attempt import Attempt, Traces
 from melra.effects.http.credentials import Broker
 from melra.effects.registry import make_adapters
+from melra.log.sealing import Keys
 from melra.policy.model import Policy
 from melra.spec.request import read_request
 from melra.workspace import Workspace
@@ -63,7 +64,10 @@ class Bench:
             directory.mkdir()
         (self.outside / "secret").write_text("secret")
         self.workspace = Workspace(self.work, self.home, max_file_bytes=1000)
-        self.adapters = make_adapters(long_lived=True, broker=lambda: Broker(Policy(), self.work))
+        self.policy, self.keys = Policy(), Keys(bytes(32))
+        self.adapters = make_adapters(
+            long_lived=True, broker=lambda: Broker(self.policy, self.work), keys=lambda: self.keys
+        )
         self.traces = Traces(self.home, "stream")
 
     def make(self, **files):

@@ -53,8 +53,10 @@ def test_a_read_that_fails_says_why(server):
     assert (failed["status"], "absent" in failed["error"]) == ("failed", True)
 
 
-def test_a_kind_of_operation_that_this_version_lacks_is_named(server):
-    assert server.code("recall", query="anything") == "operation_unsupported"
+def test_what_is_remembered_is_recalled(server):
+    stored = approved(server, "remember", key="tea", value="Green, no sugar", tags=["drinks"])
+    (found,) = server.call("recall", query="Does she take sugar?", limit=1)["result"]["memories"]
+    assert (found["id"], found["tags"]) == (stored["result"]["id"], ["drinks"])
 
 
 def test_an_approval_that_has_expired_is_asked_for_again(machine):

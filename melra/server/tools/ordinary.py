@@ -4,14 +4,12 @@ from typing import Any
 
 from melra.core.machines.task import TaskStatus
 from melra.document import MAX_PATH_CHARS, about, document
-from melra.effects.registry import Operation
 from melra.errors import Refused
 from melra.evidence.receipts import Json, present
 from melra.log.stream import Stream
 from melra.server.tools.tasks import MAX_ID_CHARS, Approval, OneTask, execute, open_solo_task, plan
 from melra.server.tools.tool import Call, Reach, Toolbox
 from melra.spec.request import read_request
-from melra.spec.shapes import members
 from melra.spec.validation import as_written
 
 TOOLS = Toolbox()
@@ -193,9 +191,6 @@ def approve(call: Call, given: Phrase) -> Json:
 def _do(
     call: Call, goal: str, kind: str, action: str, given: Any, *evidence: Json, **fields: Any
 ) -> Json:
-    if kind not in members(Operation):
-        message = f"this version has no {kind} operations; melra_capabilities lists those it has"
-        raise Refused("operation_unsupported", message)
     operation = {"kind": kind, "action": action, **as_written(type(given), given), **fields}
     raw = {"goal": goal[:_MAX_GOAL_CHARS], "operation": operation, "requiredEvidence": evidence}
     return _outcome(call, plan(call, read_request(raw, "the request")))

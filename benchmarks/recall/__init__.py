@@ -1,0 +1,1 @@
+"""The collections that memory search is measured on."""

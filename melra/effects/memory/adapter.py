@@ -1,0 +1,130 @@
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from msgspec import json
+
+from melra import disk
+from melra.core.commands import Applied, Finding, NotApplied
+from melra.core.values import Classification, Effect, Evidence, Risk, Strength
+from melra.effects.adapter import Adapter, Classified, NoResult, Notes, Survey
+from melra.effects.attempt import Attempt, Tenant
+from melra.effects.http.credentials import Broker
+from melra.effects.http.masking import Mask
+from melra.effects.memory.actions import Action
+from melra.effects.memory.model import READS, MemoryOperation
+from melra.effects.memory.shelf import FOLDER, opened
+from melra.errors import MelraError
+from melra.evidence.lookup import Result
+from melra.evidence.predicates import Predicate
+from melra.evidence.redaction import scrub
+from melra.log.sealing import Keys
+from melra.workspace import Workspace
+
+_SHARED_BY_WORKSPACES = ("user", "procedural")
+
+
+class MemoryAdapter(Adapter[MemoryOperation]):
+    """A change is one transaction, which also records its task. So doubt is always settled."""
+
+    def __init__(self, broker: Callable[[], Broker], keys: Callable[[], Keys]) -> None:
+        super().__init__(long_lived=True)
+        self._broker = broker
+        self._keys = keys
+
+    def classify(self, operation: MemoryOperation, workspace: Workspace) -> Classified:
+        if operation.action in READS:
+            effect, risk = Effect.READ, Risk.LOW
+        elif operation.action == "put":
+            effect, risk = Effect.MUTATE, Risk.MEDIUM
+        else:
+            effect, risk = Effect.DESTRUCTIVE, Risk.HIGH
+        return Classified(
+            Classification(
+                f"memory.{operation.action}",
+                f"memory:{operation.scope}",
+                effect,
+                risk,
+                checks_end_state=effect is not Effect.READ,
+                trips_breaker=False,
+            )
+        )
+
+    def survey(self, operation: MemoryOperation, workspace: Workspace, tenant: Tenant) -> Survey:
+        name = self.shelf_name(operation.scope, workspace, tenant)
+        with self._acting(operation, workspace, name) as action:
+            return Survey({"shelf": name, **action.survey()})
+
+    def perform(self, operation: MemoryOperation, workspace: Workspace, attempt: Attempt) -> Result:
+        name = self.shelf_name(operation.scope, workspace, attempt.tenant)
+        with self._acting(operation, workspace, name, writing=attempt.is_change) as action:
+            if operation.action in READS:
+                return action.read()
+            result = action.change(attempt)
+            if operation.action == "put":
+                result["redacted"] = action.operation != operation
+            action.shelf.note_change(attempt.task_id, result)
+            if fault := attempt.reason_to_stop():
+                raise NoResult(fault, no_effect=True)
+            attempt.begin()
+        return result
+
+    def own_evidence(
+        self,
+        operation: MemoryOperation,
+        workspace: Workspace,
+        notes: Notes,
+        result: Result | None,
+        declared: Sequence[Predicate],
+    ) -> list[Evidence]:
+        if operation.action in READS:
+            return []
+        if not notes:
+            raise MelraError("memory_unavailable", "its scope could not be read beforehand")
+        with self._acting(operation, workspace, notes["shelf"]) as action:
+            return [action.end_state(notes, result)]
+
+    def reconcile(
+        self, operation: MemoryOperation, workspace: Workspace, notes: Notes, attempt: Attempt
+    ) -> Finding | None:
+        if attempt.provably_unbegun:
+            return None
+        name = self.shelf_name(operation.scope, workspace, attempt.tenant)
+        with self._acting(operation, workspace, name) as action:
+            result = action.shelf.result_of(attempt.task_id)
+        if result is None:
+            return NotApplied("its transaction was never committed")
+        # Its owner may have died between removing the journal and syncing that.
+        disk.sync_path(workspace.home / FOLDER)
+        proof = Evidence("memory_committed", True, "its transaction was committed", Strength.STATE)
+        return Applied((proof,), json.encode(result))
+
+    def shelf_name(self, scope: str, workspace: Workspace, tenant: Tenant) -> str:
+        root = None if scope in _SHARED_BY_WORKSPACES else str(workspace.root)
+        return f"{scope}-{self._keys().label('shelf', tenant.client, root, scope).hex()}"
+
+    @contextmanager
+    def _acting(
+        self, operation: MemoryOperation, workspace: Workspace, name: str, *, writing: bool = False
+    ) -> Iterator[Action]:
+        broker = self._broker()
+        operation = _without_secrets(operation, Mask(broker.values()))
+        with opened(workspace.home, self._keys(), name, writing=writing) as shelf:
+            now = time.time_ns() // 1_000_000
+            yield Action(operation, shelf, broker.policy.memory_retention, now)
+
+
+def _without_secrets(operation: MemoryOperation, mask: Mask) -> MemoryOperation:
+    """A memory is handed to whoever searches later, so it must not carry a secret to them."""
+
+    def hide(text: str) -> str:
+        return scrub(mask.apply(text))
+
+    return replace(
+        operation,
+        key=operation.key and hide(operation.key),
+        value=operation.value and hide(operation.value),
+        source=operation.source and hide(operation.source),
+        tags=tuple(map(hide, operation.tags)),
+    )

@@ -1,0 +1,101 @@
+from datetime import datetime
+from typing import Literal
+
+from melra.document import MAX_TEXT_CHARS, BadFields, about, document
+
+READS = ("search", "list")
+MAX_VALUE_CHARS = 100_000
+MAX_NAME_CHARS = 1_000
+MAX_TAGS = 100
+MAX_LIMIT = 1_000
+_LAST_YEAR = 9998  # a later one may not exist in UTC
+
+# A field that an action would ignore is refused: `clear` with a tag must not clear everything.
+_FILTERS = {"id", "key", "tags", "speaker", "episodeId"}
+_FIELDS = {
+    "search": _FILTERS | {"query"},
+    "list": _FILTERS,
+    "put": _FILTERS | {"value", "source", "sequence", "expiresAt", "supersedesId"},
+    "delete": {"id", "key"},
+    "clear": set(),
+}
+_REQUIRED = {"search": ("query",), "put": ("key", "value")}
+
+
+@document
+class MemoryOperation:
+    kind: Literal["memory"]
+    action: Literal["search", "list", "put", "delete", "clear"]
+    scope: Literal["session", "task", "project", "workspace", "user", "procedural"] = about(
+        "`user` and `procedural` are shared by all workspaces.", default="workspace"
+    )
+    id: str | None = about(
+        "A `put` replaces the memory that has it.",
+        default=None,
+        min_length=1,
+        max_length=MAX_NAME_CHARS,
+    )
+    key: str | None = about(
+        "A short name. Several memories may share one.",
+        default=None,
+        min_length=1,
+        max_length=MAX_NAME_CHARS,
+    )
+    value: str | None = about("What to remember.", default=None, max_length=MAX_VALUE_CHARS)
+    query: str | None = about("Any text.", default=None, max_length=MAX_TEXT_CHARS)
+    source: str | None = about("Where it came from.", default=None, max_length=MAX_TEXT_CHARS)
+    confidence: float = about("A doubtful memory ranks lower.", default=1, ge=0, le=1)
+    tags: tuple[str, ...] = about("A filter needs all of them.", default=(), max_length=MAX_TAGS)
+    speaker: str | None = about(
+        "Who said it.", default=None, min_length=1, max_length=MAX_NAME_CHARS
+    )
+    episode_id: str | None = about(
+        "The conversation that it is part of.",
+        default=None,
+        min_length=1,
+        max_length=MAX_NAME_CHARS,
+    )
+    sequence: int | None = about("Its turn in the episode.", default=None, ge=0, le=2**53)
+    expires_at: datetime | None = about("ISO 8601, with a zone.", default=None)
+    supersedes_id: str | None = about(
+        "The memory that this one corrects.", default=None, min_length=1, max_length=MAX_NAME_CHARS
+    )
+    include_superseded: bool = about("For `search` and `list`.", default=False)
+    limit: int = about("For `search` and `list`.", default=20, ge=1, le=MAX_LIMIT)
+
+    def __post_init__(self) -> None:
+        given = self._given()
+        faults = {
+            name: f"does not belong to `{self.action}`; remove it"
+            for name in given
+            if name not in _FIELDS[self.action]
+        }
+        for name in _REQUIRED.get(self.action, ()):
+            if name not in given:
+                faults[name] = f"is required for `{self.action}`"
+        if self.action == "delete" and self.id is None and self.key is None:
+            faults["id"] = "give the `id` or the `key` of what to delete"
+        if self.id is not None and self.id == self.supersedes_id:
+            faults["supersedesId"] = "is its own `id`; remove one of them"
+        if any(not 0 < len(tag) <= MAX_NAME_CHARS for tag in self.tags):
+            faults["tags"] = f"each needs 1 to {MAX_NAME_CHARS} characters"
+        if (end := self.expires_at) and (end.tzinfo is None or end.year > _LAST_YEAR):
+            faults["expiresAt"] = "needs a time zone and a year up to 9998: 2030-01-01T00:00:00Z"
+        if faults:
+            raise BadFields(faults)
+
+    def _given(self) -> list[str]:
+        fields = {
+            "id": self.id,
+            "key": self.key,
+            "value": self.value,
+            "query": self.query,
+            "source": self.source,
+            "tags": self.tags or None,
+            "speaker": self.speaker,
+            "episodeId": self.episode_id,
+            "sequence": self.sequence,
+            "expiresAt": self.expires_at,
+            "supersedesId": self.supersedes_id,
+        }
+        return [name for name, value in fields.items() if value is not None]

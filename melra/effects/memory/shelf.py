@@ -1,0 +1,235 @@
+"""The memories of one scope and one owner, in an SQLite file of their own.
+
+A file to itself keeps one owner's words from weighing on another's ranks. It holds ciphertext,
+keyed digests, times and numbers. It has a rollback journal, since a WAL keeps what was deleted.
+"""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import apsw
+from msgspec import Struct, json, msgpack
+
+from melra import disk
+from melra.effects.memory.words import Vocabulary
+from melra.errors import MelraError
+from melra.evidence.lookup import Result
+from melra.log.sealing import Keys
+from melra.log.sqlite.errors import BUSY_TIMEOUT_SECONDS
+
+FOLDER = "memory"
+FORMAT_VERSION = 1
+# Erasing a memory's terms one by one is slow. Beyond this many, the index is rewritten.
+_MAX_ERASED_IN_PLACE = 200
+
+_BUILDING = "PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
+_WRITING = """
+PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;
+PRAGMA temp_store = MEMORY; BEGIN IMMEDIATE
+"""
+_SCHEMA = f"""
+CREATE TABLE memories (
+    number INTEGER PRIMARY KEY AUTOINCREMENT,
+    id BLOB NOT NULL UNIQUE,
+    speaker TEXT,
+    episode BLOB,
+    sequence INTEGER,
+    confidence REAL NOT NULL,
+    created_at INTEGER NOT NULL,
+    expires_at INTEGER,
+    superseded INTEGER NOT NULL DEFAULT 0
+);
+CREATE INDEX turns ON memories (episode, sequence) WHERE episode IS NOT NULL;
+CREATE INDEX ages ON memories (created_at);
+CREATE INDEX ends ON memories (expires_at) WHERE expires_at IS NOT NULL;
+CREATE TABLE bodies (number INTEGER PRIMARY KEY, sealed BLOB NOT NULL);
+CREATE TABLE labels (label BLOB, number INTEGER, PRIMARY KEY (label, number)) WITHOUT ROWID;
+CREATE INDEX labelled ON labels (number);
+CREATE VIRTUAL TABLE words USING fts5(name, value, tokenize = ascii);
+CREATE VIRTUAL TABLE terms USING fts5vocab(words, row);
+CREATE TABLE changes (number INTEGER PRIMARY KEY, task BLOB NOT NULL UNIQUE, sealed BLOB NOT NULL);
+CREATE TRIGGER forget AFTER DELETE ON memories BEGIN
+    DELETE FROM bodies WHERE number = old.number;
+    DELETE FROM labels WHERE number = old.number;
+    DELETE FROM words WHERE rowid = old.number;
+END;
+PRAGMA user_version = {FORMAT_VERSION};
+"""
+
+
+class Memory(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    id: str
+    key: str
+    value: str
+    created_at: int
+    task_id: str
+    run_id: str | None = None
+    source: str | None = None
+    confidence: float = 1
+    tags: tuple[str, ...] = ()
+    speaker: str | None = None
+    episode_id: str | None = None
+    sequence: int | None = None
+    expires_at: int | None = None
+    supersedes_id: str | None = None
+
+
+class Where(NamedTuple):
+    """A condition on a row of `memories`."""
+
+    sql: str = "TRUE"
+    values: tuple[Any, ...] = ()
+
+    def also(self, sql: str, *values: Any) -> "Where":
+        return Where(f"{self.sql} AND ({sql})", (*self.values, *values))
+
+    def among(self, numbers: list[int]) -> "Where":
+        return self.also(
+            "number IN (SELECT value FROM json_each(?))", json.encode(numbers).decode()
+        )
+
+
+EVERYTHING = Where()
+
+
+class Shelf:
+    """Each method belongs to the one transaction of `opened`."""
+
+    def __init__(self, connection: apsw.Connection, keys: Keys, name: str) -> None:
+        self._connection, self._keys, self._name = connection, keys, name
+        self.vocabulary = Vocabulary(connection, keys.digest("memory words", name))
+
+    def run(self, sql: str, *values: Any) -> list[tuple[Any, ...]]:
+        return self._connection.execute(sql, values).fetchall()
+
+    def with_id(self, memory_id: str, where: Where = EVERYTHING) -> Where:
+        return where.also("id = ?", self._label("id", memory_id))
+
+    def labelled(self, field: str, text: str, where: Where) -> Where:
+        """`field` is key, tag, speaker or episode."""
+        return where.also(
+            "number IN (SELECT number FROM labels WHERE label = ?)", self._label(field, text)
+        )
+
+    def numbers(self, where: Where, limit: int = -1) -> list[int]:
+        """Newest first."""
+        sql = f"SELECT number FROM memories WHERE {where.sql} ORDER BY number DESC LIMIT ?"
+        return [number for (number,) in self.run(sql, *where.values, limit)]
+
+    def read(self, number: int) -> tuple[Memory, bool]:
+        """The memory, and whether it has been superseded."""
+        sql = "SELECT sealed, superseded FROM memories JOIN bodies USING (number) WHERE number = ?"
+        ((sealed, superseded),) = self.run(sql, number)
+        return msgpack.decode(self._unseal(sealed, number, "memory"), type=Memory), bool(superseded)
+
+    def add(self, memory: Memory) -> None:
+        words, episode = self.vocabulary, memory.episode_id
+        speaker = memory.speaker and " ".join(words.read(memory.speaker).telling)
+        ((number,),) = self.run(
+            "INSERT INTO memories (id, speaker, episode, sequence, confidence, created_at, "
+            "expires_at) VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING number",
+            *(self._label("id", memory.id), speaker, episode and self._label("episode", episode)),
+            *(memory.sequence, memory.confidence, memory.created_at, memory.expires_at),
+        )
+        sealed = self._keys.seal(msgpack.encode(memory), self._name, number, "memory")
+        self.run("INSERT INTO bodies VALUES (?, ?)", number, sealed)
+        fields = [("key", memory.key), ("speaker", memory.speaker), ("episode", episode)]
+        for field, text in {*fields, *(("tag", tag) for tag in memory.tags)}:
+            if text is not None:
+                self.run("INSERT INTO labels VALUES (?, ?)", self._label(field, text), number)
+        name = words.indexed(*dict.fromkeys([memory.key, *memory.tags, memory.speaker or ""]))
+        insert = "INSERT INTO words (rowid, name, value) VALUES (?, ?, ?)"
+        self.run(insert, number, name, words.indexed(memory.value))
+
+    def supersede(self, where: Where) -> None:
+        self.run(f"UPDATE memories SET superseded = 1 WHERE {where.sql}", *where.values)
+
+    def erase(self, numbers: list[int]) -> None:
+        if not numbers:
+            return
+        in_place, doomed = len(numbers) <= _MAX_ERASED_IN_PLACE, EVERYTHING.among(numbers)
+        self.run("INSERT INTO words (words, rank) VALUES ('secure-delete', ?)", int(in_place))
+        self.run(f"DELETE FROM memories WHERE {doomed.sql}", *doomed.values)
+        if not in_place:
+            self.run("INSERT INTO words (words) VALUES ('rebuild')")
+
+    def remnants(self, first: int, last: int) -> int:
+        """How many memories in that range of numbers have anything left, in any table."""
+        columns = {"memories": "number", "bodies": "number", "labels": "number", "words": "rowid"}
+        found = (
+            f"SELECT {c} FROM {table} WHERE {c} BETWEEN ?1 AND ?2" for table, c in columns.items()
+        )
+        return int(self.run(f"SELECT count(*) FROM ({' UNION '.join(found)})", first, last)[0][0])
+
+    def note_change(self, task_id: str, result: Result) -> None:
+        """It commits with the change, and so tells exactly whether that has landed."""
+        sealed = self._keys.seal(json.encode(result), self._name, 0, task_id)
+        insert = "INSERT INTO changes (task, sealed) VALUES (?, ?)"
+        self.run(insert, self._label("task", task_id), sealed)
+
+    def result_of(self, task_id: str) -> Result | None:
+        found = self.run("SELECT sealed FROM changes WHERE task = ?", self._label("task", task_id))
+        return dict(json.decode(self._unseal(found[0][0], 0, task_id))) if found else None
+
+    def changes(self) -> int:
+        return int(self.run("SELECT coalesce(max(number), 0) FROM changes")[0][0])
+
+    def _label(self, field: str, text: str) -> bytes:
+        return self._keys.label("memory", self._name, field, text)
+
+    def _unseal(self, sealed: bytes, number: int, purpose: str) -> bytes:
+        if (plain := self._keys.unseal(sealed, self._name, number, purpose)) is None:
+            raise apsw.CorruptError("an entry has been altered")
+        return plain
+
+
+@contextmanager
+def opened(home: Path, keys: Keys, name: str, *, writing: bool) -> Iterator[Shelf]:
+    """One transaction, on a connection that no other thread or process shares."""
+    path = home / FOLDER / f"{name}.sqlite"
+    try:
+        with closing(_connect(path, writing)) as connection:
+            connection.set_busy_timeout(BUSY_TIMEOUT_SECONDS * 1000)
+            connection.execute(_WRITING if writing else "BEGIN").fetchall()
+            if (version := connection.pragma("user_version")) > FORMAT_VERSION:
+                message = f"{path} has format {version}, which is newer than this MELRA; upgrade"
+                raise MelraError("store_too_new", message)
+            yield Shelf(connection, keys, name)
+            connection.execute("COMMIT")
+    except (apsw.CorruptError, apsw.NotADBError) as error:
+        message = f"{path} is damaged ({error}); restore it, or delete it to empty that scope"
+        raise MelraError("memory_damaged", message) from error
+    except (apsw.Error, OSError) as error:
+        message = f"cannot use {path} ({error}); check the disk, its free space and permissions"
+        raise MelraError("memory_unavailable", message) from error
+
+
+def _connect(path: Path, writing: bool) -> apsw.Connection:
+    if path.exists():
+        return apsw.Connection(str(path), flags=apsw.SQLITE_OPEN_READWRITE)
+    if writing:
+        _create(path)
+        return _connect(path, writing)
+    blank = apsw.Connection(":memory:")
+    blank.execute(_SCHEMA)
+    return blank
+
+
+def _create(path: Path) -> None:
+    """Under another name, so that nobody opens half of it."""
+    lock = disk.FileLock.acquire(path.with_name("create.lock"), BUSY_TIMEOUT_SECONDS)
+    if lock is None:
+        raise BlockingIOError("another process is stuck creating it")
+    with closing(lock):
+        if not path.exists():
+            staged = path.with_name("new")
+            staged.unlink(missing_ok=True)
+            staged.touch(mode=0o600)
+            # One whose file has been deleted would be played back into the new one.
+            path.with_name(f"{path.name}-journal").unlink(missing_ok=True)
+            with closing(apsw.Connection(str(staged))) as connection:
+                connection.execute(f"{_BUILDING} {_SCHEMA}").fetchall()
+            disk.sync_path(path.parent.parent)
+            disk.publish(staged, path)

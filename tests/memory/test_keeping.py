@@ -1,0 +1,190 @@
+import stat
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import apsw
+import pytest
+
+from melra.effects.adapter import NoResult
+from melra.effects.attempt import CANCELLED
+from melra.effects.memory import actions, shelf
+from melra.errors import InvalidDocument
+from melra.policy.model import Credential, CredentialHeader, CredentialSource, Policy
+from tests.support.documents import request
+
+
+def sql(path, statement):
+    with closing(apsw.Connection(str(path))) as connection:
+        return connection.execute(statement).fetchall()
+
+
+def test_a_memory_comes_back_with_its_provenance(memories):
+    fields = {"key": "k", "value": "v", "source": "a call", "confidence": 0.5, "tags": ["x", "y"]}
+    fields |= {"speaker": "Ana", "episodeId": "e", "sequence": 0}
+    stored = memories.do("put", **fields)
+    (found,) = memories.do("list")["memories"]
+    assert found.items() >= (fields | {"id": stored["id"], "scope": "workspace"}).items()
+    assert (found["taskId"], found["expiresAt"]) == (stored["id"], stored["expiresAt"])
+
+
+def test_a_list_is_newest_first_filtered_and_bounded(memories, monkeypatch):
+    first = memories.put("one", "k", tags=["a", "b"], speaker="Ana")
+    memories.put("two", "k", tags=["a"], episodeId="e")
+    memories.put("six")
+    assert memories.listed() == ["six", "two", "one"]
+    assert memories.listed(key="k") == memories.listed(tags=["a"]) == ["two", "one"]
+    assert memories.listed(tags=["b", "a"]) == memories.listed(id=first) == ["one"]
+    assert memories.listed(speaker="Ana") + memories.listed(episodeId="e") == ["one", "two"]
+    assert [memories.do("list", limit=n)["truncated"] for n in (2, 3)] == [True, False]
+    monkeypatch.setattr(actions, "MAX_RESULT_CHARS", 7)
+    assert (memories.listed(), memories.do("list")["truncated"]) == (["six", "two"], True)
+
+
+def test_scopes_workspaces_and_clients_are_kept_apart(memories, bench):
+    for scope in ("session", "workspace", "user"):
+        memories.put(scope, scope=scope)
+    assert memories.listed(scope="session") == ["session"]
+    bench.workspace = replace(bench.workspace, root=bench.outside)
+    assert (memories.listed(), memories.listed(scope="user")) == ([], ["user"])
+    memories.client = "harness:other"
+    assert (memories.listed(scope="user"), memories.do("clear", scope="user")) == (
+        [],
+        {"cleared": 0},
+    )
+    memories.client = None
+    assert memories.listed(scope="user") == ["user"]
+
+
+def test_an_id_is_replaced_and_a_superseded_memory_is_kept_out_of_sight(memories):
+    memories.put("desk one", id="desk")
+    memories.put("desk two", id="desk")
+    newest = memories.put("desk six", supersedesId="desk")
+    assert memories.found("desk") == memories.listed() == ["desk six"]
+    new, old = memories.do("search", query="desk", includeSuperseded=True)["memories"]
+    assert (new["supersedesId"], old["value"], old["superseded"]) == ("desk", "desk two", True)
+    memories.do("delete", id=newest)
+    assert memories.listed() == []
+    assert memories.do("clear") == {"cleared": 1}
+
+
+def test_what_is_not_there_is_neither_deleted_nor_superseded(memories):
+    elsewhere = memories.put("kept", scope="user")
+    assert memories.refusal("delete", id=elsewhere) == "memory_not_found"
+    assert memories.refusal("put", key="k", value="v", supersedesId=elsewhere) == "memory_not_found"
+    assert (memories.listed(), memories.listed(scope="user")) == ([], ["kept"])
+
+
+def test_what_has_expired_is_hidden_at_once_and_erased_by_the_next_change(memories):
+    tomorrow = (datetime.now(UTC) + timedelta(days=1)).isoformat()
+    memories.put("brief", expiresAt=tomorrow)
+    memories.put("usual")
+    memories.wait(days=2)
+    assert (memories.listed(includeSuperseded=True), memories.found("brief")) == (["usual"], [])
+    assert memories.refusal("put", key="k", value="v", expiresAt=tomorrow) == "memory_expired"
+    memories.wait(days=29)
+    assert memories.listed() == []
+    memories.retain(max_age_days=0)
+    assert memories.listed() == ["usual"]
+    memories.retain()
+    memories.put("fresh")
+    assert sql(memories.files[0], "SELECT count(*) FROM bodies") == [(1,)]
+
+
+def test_a_full_scope_loses_what_is_superseded_and_then_its_oldest(memories):
+    memories.retain(max_per_scope=2)
+    memories.put("oldest")
+    memories.put("new", supersedesId=memories.put("stale"))
+    assert memories.listed(includeSuperseded=True) == ["new", "oldest"]
+    assert memories.do("put", key="k", value="newest")["evicted"] == 1
+    assert memories.listed() == ["newest", "new"]
+
+
+def test_secrets_are_taken_out_before_anything_is_stored(memories, bench, monkeypatch):
+    monkeypatch.setenv("SHOP_KEY", "plainwords")
+    source, inject = CredentialSource(env="SHOP_KEY"), CredentialHeader(header="X-Key")
+    bench.policy = Policy(
+        credentials={"shop": Credential(source=source, inject=inject, hosts=("a",))}
+    )
+    token = "ghp_" + "a1" * 18
+    stored = memories.do("put", key="k", value=f"use {token} or plainwords", tags=[token])
+    assert stored["redacted"]
+    assert memories.listed() == ["use [redacted] or [redacted]"]
+    assert memories.found(f"{token} plainwords") == []
+    assert not memories.do("put", key="k", value="harmless")["redacted"]
+
+
+@pytest.mark.parametrize("in_place", [200, 0])
+@pytest.mark.parametrize("change", [{"action": "delete", "key": "k"}, {"action": "clear"}])
+def test_deleting_leaves_no_byte_of_the_text_or_its_terms(memories, monkeypatch, change, in_place):
+    monkeypatch.setattr(shelf, "_MAX_ERASED_IN_PLACE", in_place)
+    memories.put("aardvark " * 2000 + "zeppelin", "k")
+    (path,) = memories.files
+    ((sealed,),) = sql(path, "SELECT sealed FROM bodies")
+    # The index shares prefixes between terms, so only the end of one is sure to be written out.
+    traces = [
+        sealed[20:60],
+        sealed[-40:],
+        *(t[4:].encode() for t, *_ in sql(path, "SELECT * FROM terms")),
+    ]
+    for number in range(5):
+        memories.put(f"other {number}")
+    assert all(trace in path.read_bytes() for trace in traces)
+    memories.do(**change)
+    left = b"".join(each.read_bytes() for each in path.parent.iterdir())
+    assert [trace for trace in traces if trace in left] == []
+    assert len(memories.found("other")) == (5 if "key" in change else 0)
+
+
+def test_nothing_readable_reaches_the_disk(memories):
+    names = ("key", "value", "id", "source", "speaker", "episodeId")
+    memories.do("put", **dict.fromkeys(names, "aardvark"), tags=["aardvark"])
+    (path,) = memories.files
+    assert b"aardvark" not in path.read_bytes()
+    assert [stat.S_IMODE(each.stat().st_mode) for each in (path, path.parent)] == [0o600, 0o700]
+
+
+def test_reading_creates_nothing(memories):
+    assert memories.found("anything") == memories.listed() == []
+    assert list(memories.bench.home.iterdir()) == []
+
+
+def test_first_writers_that_race_all_land(memories):
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(memories.put, "abcdefgh"))
+    assert sorted(memories.listed()) == list("abcdefgh")
+
+
+def test_a_cancel_before_the_commit_changes_nothing(memories, bench):
+    put = request({"kind": "memory", "action": "put", "key": "k", "value": "v"})
+    with pytest.raises(NoResult) as raised:
+        bench.perform(put, lambda attempt: attempt.stop(CANCELLED))
+    assert (raised.value.no_effect, memories.listed()) == (True, [])
+
+
+def test_a_damaged_or_newer_file_is_named(memories):
+    memories.put("v")
+    (path,) = memories.files
+    sql(path, "UPDATE bodies SET sealed = zeroblob(60)")
+    assert memories.refusal("list") == "memory_damaged"
+    sql(path, "PRAGMA user_version = 2")
+    assert memories.refusal("clear") == "store_too_new"
+    path.write_text("not a database, by a long way")
+    assert memories.refusal("put", key="k", value="v") == "memory_damaged"
+
+
+@pytest.mark.parametrize(
+    ("fields", "complaint"),
+    [
+        ({"action": "clear", "tags": ["old"]}, "tags: does not belong to `clear`"),
+        ({"action": "delete"}, "give the `id` or the `key`"),
+        ({"action": "put", "key": "k"}, "value: is required"),
+        ({"action": "search"}, "query: is required"),
+        ({"action": "list", "tags": [""]}, "each needs 1 to"),
+        ({"action": "put", "key": "k", "value": "", "expiresAt": "2030-01-01T00:00:00"}, "zone"),
+    ],
+)
+def test_a_request_that_would_mislead_is_refused(memories, fields, complaint):
+    with pytest.raises(InvalidDocument, match=complaint):
+        memories.do(**fields)
