@@ -78,7 +78,7 @@ def run_session(machine, session):
 
 @pytest.mark.parametrize(
     "page",
-    [p for p in PAGES if blocks(p, "python") or p.name == "expressions.md"],
+    [p for p in PAGES if blocks(p, "python") or p.name in ("expressions.md", "memory.md")],
     ids=lambda p: p.name,
 )
 def test_the_code_on_a_page_runs_from_top_to_bottom(machine, page):

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -100,17 +101,18 @@ def _age_ms(context: click.Context, parameter: click.Parameter, text: str) -> in
 def prune(session: Session, age_ms: int, dry_run: bool) -> None:
     """Remove the history of work that has ended, and return the space.
 
-    Its receipts go with it. Unfinished work and doubt are never removed.
+    Its receipts and artifacts go with it. Unfinished work and doubt are never removed.
     A pruned id or requestKey cannot run again.
 
     \b
     melra log prune --older-than 30d --dry-run
     """
+    from melra.effects import artifacts
     from melra.engine import clock
     from melra.log import pruning
 
-    now = clock.now()
-    pruned = pruning.prune(session.runtime.journal, now - age_ms, now, dry_run=dry_run)
+    now, tidy = clock.now(), partial(artifacts.discard, session.runtime.settings.home)
+    pruned = pruning.prune(session.runtime.journal, now - age_ms, now, dry_run=dry_run, tidy=tidy)
     view = {
         "workflows": pruned.runs,
         "tasks": pruned.tasks,

@@ -39,6 +39,12 @@ def save(workspace: Workspace, task_id: str, name: str, chunks: Iterable[bytes])
     return {"path": str(path), "size": size, "sha256": digest.hexdigest()}
 
 
+def discard(home: Path, task_ids: Iterable[str]) -> None:
+    for task_id in task_ids:
+        if (folder := _folder(home, task_id)).exists():
+            shutil.rmtree(folder, ignore_errors=True)
+
+
 def _folder(home: Path, task_id: str) -> Path:
     return home / "artifacts" / task_id
 

@@ -1,6 +1,6 @@
 """Removing the history of work that has ended. Each stream leaves a tombstone."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from melra.core.events import Record, StreamPruned
@@ -33,10 +33,21 @@ class _Finished:
     row: StreamRow
     status: str
     uses: tuple[GrantUse, ...]
+    task_ids: tuple[str, ...]
 
 
-def prune(journal: Journal, before: int, now: int, *, dry_run: bool = False) -> Pruned:
-    """Prunes what has ended, and has had no event since `before`."""
+def prune(
+    journal: Journal,
+    before: int,
+    now: int,
+    *,
+    dry_run: bool = False,
+    tidy: Callable[[tuple[str, ...]], None] = lambda task_ids: None,
+) -> Pruned:
+    """Prunes what has ended, and has had no event since `before`.
+
+    `tidy` removes what tasks have left outside the log. It goes first, so a kill orphans nothing.
+    """
     report = Pruned()
     if not journal.is_stored:
         return report
@@ -47,6 +58,8 @@ def prune(journal: Journal, before: int, now: int, *, dry_run: bool = False) -> 
         if not dry_run:
             with journal.write(synced=False) as writer:
                 batch = [each for each in batch if _bury_if_unused(journal, writer, each, now)]
+                for each in batch:
+                    tidy(each.task_ids)
         for row in (each.row for each in batch):
             report.runs += row.kind == StreamKind.RUN
             report.tasks += row.kind == StreamKind.TASK
@@ -89,7 +102,8 @@ def _if_finished(journal: Journal, row: StreamRow) -> _Finished | None:
     if any(task.status in (*OPEN, *UNSTARTED) for task in state.tasks.values()):
         return None
     status = state.run.status if state.run else state.task(state.id).status
-    return _Finished(row, status.value, tuple(filter(None, map(grant_use, state.tasks.values()))))
+    uses = tuple(filter(None, map(grant_use, state.tasks.values())))
+    return _Finished(row, status.value, uses, tuple(state.tasks))
 
 
 def _bury_if_unused(journal: Journal, writer: Writer, finished: _Finished, now: int) -> bool:

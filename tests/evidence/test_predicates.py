@@ -3,6 +3,7 @@ from hashlib import sha256
 
 import pytest
 
+from melra.evidence.predicates import PageContains, UrlMatches
 from melra.evidence.verifiers import verify
 from tests.effects.bench import parse
 from tests.support.documents import exists, file, info
@@ -122,3 +123,19 @@ def test_a_file_change_is_checked_by_the_engine_as_well_as_by_its_evidence(machi
     assert done["task"]["status"] == "partial"
     verdicts = {item["type"]: item["passed"] for item in done["receipt"]["evidence"]}
     assert verdicts == {"file_exists": False, "file_hash": True}
+
+
+@pytest.mark.parametrize(
+    ("predicate", "holds"),
+    [
+        (UrlMatches(type="url_matches", pattern="http://shop/*/done?id=*"), True),
+        (UrlMatches(type="url_matches", pattern="http://shop/"), False),
+        (UrlMatches(type="url_matches", pattern="http://sho?/*"), False),
+        (PageContains(type="page_contains", text="Order  placed"), True),
+        (PageContains(type="page_contains", text="order placed"), False),
+    ],
+)
+def test_a_page_is_judged_by_its_whole_url_and_by_its_text(bench, predicate, holds):
+    page = {"url": "http://shop/cart/done?id=7", "text": "Thanks.\nOrder\nplaced"}
+    assert verify(predicate, page, bench.workspace).passed is holds
+    assert not verify(predicate, {}, bench.workspace).passed

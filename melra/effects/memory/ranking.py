@@ -28,7 +28,7 @@ _HALF_LIFE_MS = 7 * 24 * 60 * 60 * 1000
 
 
 def search(shelf: Shelf, query: str, where: Where, limit: int, now: int) -> list[tuple[int, float]]:
-    """Numbers and their scores."""
+    """Numbers, and their scores as a share of the best."""
     words = shelf.vocabulary.read(query)
     terms = words.telling or words.filler
     scores = _matches(shelf, terms, where, limit)
@@ -42,7 +42,8 @@ def search(shelf: Shelf, query: str, where: Where, limit: int, now: int) -> list
         freshness = 1 + _BRAND_NEW * 0.5 ** (max(0, now - created_at) / _HALF_LIFE_MS)
         trust = _NO_CONFIDENCE + (1 - _NO_CONFIDENCE) * confidence
         scores[number] *= (_NAMED_SPEAKER if is_named else 1) * trust * freshness
-    return sorted(scores.items(), key=lambda each: (-each[1], -each[0]))[:limit]
+    best = sorted(scores, key=lambda number: (scores[number], number), reverse=True)[:limit]
+    return [(number, scores[number] / scores[best[0]]) for number in best]
 
 
 def _matches(shelf: Shelf, terms: list[str], where: Where, limit: int) -> dict[int, float]:
