@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from melra import disk
 from melra.errors import MelraError
@@ -23,6 +23,14 @@ class OutsideWorkspace(MelraError):
         super().__init__("path_outside_workspace", f"{path!r} {why}")
 
 
+class Openings(NamedTuple):
+    """What the policy lets a command reach through its sandbox."""
+
+    readable: tuple[Path, ...] = ()
+    writable: tuple[Path, ...] = ()
+    online: tuple[str, ...] = ()  # commands
+
+
 @dataclass(frozen=True, slots=True)
 class Workspace:
     """Paths here are absolute and free of symlinks."""
@@ -34,6 +42,8 @@ class Workspace:
     policy_root: Path | None = None
     signposts: tuple[Path, ...] = ()  # symlinks through which the home and the policy are found
     secrets: tuple[Path, ...] = ()  # the files that hold credentials
+    sandbox: Openings | None = None  # None if commands are to run without one
+    is_confined: bool = True  # false for --unsafe-local, which keeps only what is ours out of reach
 
     def resolve(self, path: str, *, follow: bool = True) -> Path:
         """The real location of `path`. Without `follow`, a final symlink names itself."""
@@ -44,7 +54,7 @@ class Workspace:
             real = _real(joined, path)
         else:
             real = _real(joined.parent, path) / joined.name
-        if not real.is_relative_to(self.root):
+        if self.is_confined and not real.is_relative_to(self.root):
             raise OutsideWorkspace(path, f"leads out of the workspace {self.root}")
         if self.policy_root and not real.is_relative_to(self.policy_root):
             raise OutsideWorkspace(path, f"is outside the policy's root {self.policy_root}")
@@ -57,8 +67,8 @@ class Workspace:
     def resolve_removable(self, path: str) -> Path:
         """As `resolve`, for an entry that is about to be deleted, moved or replaced."""
         real = self.resolve(path, follow=False)
-        if real == self.root:
-            raise OutsideWorkspace(path, "is the workspace itself; name something inside it")
+        if self.root.is_relative_to(real):
+            raise OutsideWorkspace(path, "is or holds the workspace; name something inside it")
         if self.holds_protected(real) or any(_is_within(link, real) for link in self.signposts):
             raise OutsideWorkspace(path, "holds MELRA's own home or policy")
         return real
@@ -70,7 +80,7 @@ class Workspace:
         return any(_is_within(kept, real) for kept in self._protected())
 
     def name_of(self, real: Path) -> str:
-        return real.relative_to(self.root).as_posix()
+        return (real.relative_to(self.root) if real.is_relative_to(self.root) else real).as_posix()
 
     @contextmanager
     def parent_of(self, real: Path, *, create: bool = False) -> Iterator[tuple[int, str]]:
@@ -78,8 +88,9 @@ class Workspace:
 
         The walk follows no symlink, so one that is swapped in after `resolve` leads nowhere.
         """
-        *parents, name = real.relative_to(self.root).parts or (".",)
-        directory = self._open_root()
+        start = self.root if self.is_confined or real.is_relative_to(self.root) else Path("/")
+        *parents, name = real.relative_to(start).parts or (".",)
+        directory = self._open_start(start)
         try:
             for part in parents:
                 if create:
@@ -123,9 +134,9 @@ class Workspace:
                     between_chunks()
         return digest.hexdigest(), size
 
-    def _open_root(self) -> int:
+    def _open_start(self, start: Path) -> int:
         try:
-            return os.open(self.root, os.O_RDONLY | os.O_DIRECTORY)
+            return os.open(start, os.O_RDONLY | os.O_DIRECTORY)
         except (FileNotFoundError, NotADirectoryError):
             # Not the same as a missing file: it must never count as evidence that one is absent.
             message = f"the workspace {self.root} is gone; put it back, then resume"

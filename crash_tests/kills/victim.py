@@ -2,13 +2,16 @@
 
 import json
 import os
+import signal
 from collections import Counter
+from functools import partial
 
 from crash_tests.world import command
 from crash_tests.world.operator import Operator
 from crash_tests.world.probes import Probes
 from crash_tests.world.trials import take_up
 from melra.engine.boundaries import Crossing
+from melra.loops import in_thread
 from melra.testing.points import CrashPoint, Tripwire
 
 POINTS_FILE = "points.json"
@@ -33,7 +36,15 @@ class _Trap(Probes):
         if self._fatal not in points:
             return []
         self.landing.acquire()
-        return [self._fatal.boundary, str(os.getpid())]
+        os.mkfifo(command.TRIGGER + ".new")
+        os.replace(command.TRIGGER + ".new", command.TRIGGER)
+        in_thread(partial(_die_when_told, os.open(command.TRIGGER, os.O_RDWR)))
+        return [self._fatal.boundary]
+
+
+def _die_when_told(trigger):
+    os.read(trigger, 1)
+    os.kill(os.getpid(), signal.SIGKILL)
 
 
 def live(order):

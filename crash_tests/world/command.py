@@ -1,10 +1,11 @@
-"""The program behind every command under test: `command.py EFFECT EXIT_CODE [MOMENT ENGINE_PID]`.
+"""The program behind every command under test: `command.py EFFECT EXIT_CODE [MOMENT]`.
 
 It adds the effect to the ledger and creates `EFFECT.done`, unless it is to fail. Given a moment,
 it kills its engine there. It is started thousands of times, so it imports next to nothing.
 """
 
 import os
+import select
 import sys
 import time
 
@@ -13,30 +14,36 @@ OUTLIVES_ITS_ENGINE = "alone, while its command runs on"
 DIES_AFTER_LANDING = "with its command, after landing"
 MOMENTS = (DIES_BEFORE_LANDING, OUTLIVES_ITS_ENGINE, DIES_AFTER_LANDING)
 
-_SIGKILL = 9
+TRIGGER = "../trigger"  # a named pipe; the engine kills itself when it reads from it
 _LONGEST_HOLD_SECONDS = 60
 
 
-def main(effect, exit_code, moment=None, engine=None):
+def main(effect, exit_code, moment=None):
     if moment == DIES_BEFORE_LANDING:
-        _kill(int(engine))
+        _kill_engine()
         return 1
     if moment == OUTLIVES_ITS_ENGINE:
-        _kill(int(engine))
+        _kill_engine()
         _wait_for_release()
     if exit_code == "0":
         with open("../ledger", "ab", buffering=0) as ledger:
             ledger.write(f"landed\t{effect}\n".encode())
         open(f"{effect}.done", "w").close()
     if moment == DIES_AFTER_LANDING:
-        _kill(int(engine))
+        _kill_engine()
     return int(exit_code)
 
 
-def _kill(engine):
-    # If it is no longer our parent it has died, and its pid may be somebody else's.
-    if os.getppid() == engine:
-        os.kill(engine, _SIGKILL)
+def _kill_engine():
+    """No signal gets out of a sandbox."""
+    try:
+        trigger = os.open(TRIGGER, os.O_WRONLY | os.O_NONBLOCK)
+        os.write(trigger, b"!")
+    except OSError:
+        return  # It has died already.
+    death = select.poll()
+    death.register(trigger, select.POLLERR)
+    death.poll()
 
 
 def _wait_for_release():

@@ -86,12 +86,12 @@ class Probes:
             self._site.ledger.add(Entry.LANDED, effect)
         self.reach(Moment.AFTER_LANDING, effect)
 
-    def _spawn(self, start, argv, cwd, env, stdout, stderr, inherited):
+    def _spawn(self, start, argv, cwd, env, stdout, stderr, inherited, how):
         effect = argv[argv.index(command.__file__) + 1]
         self.reach(Moment.BEFORE_SPAWNING, effect)
         argv = [*argv, *self.orders_for_command(effect)]
         with self._site.running_a_command() as lock:
-            process = start(argv, cwd, env, stdout, stderr, (*inherited, lock))
+            process = start(argv, cwd, env, stdout, stderr, (*inherited, lock), how)
         self.reach(Moment.AFTER_SPAWNING, effect)
         return process
 

@@ -1,6 +1,7 @@
 """The directory in which one trial takes place."""
 
 import fcntl
+import json
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -19,6 +20,7 @@ class Site:
         self.root = Path(root).resolve()
         self.home = self.root / "home"
         self.work = self.root / "work"
+        self.policy = self.root / "policy.json"
         self.output = self.root / "output"
         self.release = self.root / "release"
         self.provider = self.root / "provider"  # holds its address, if there is one
@@ -31,6 +33,8 @@ class Site:
             site = cls(root)
             site.work.mkdir()
             site.ledger.path.touch()
+            policy = {"sandbox": workflow.sandbox, "sandboxAllows": {"write": ["ledger"]}}
+            site.policy.write_text(json.dumps(policy))
             for name, text in workflow.files_before.items():
                 (site.work / name).parent.mkdir(parents=True, exist_ok=True)
                 (site.work / name).write_text(text)
@@ -48,7 +52,8 @@ class Site:
         return cls(Path.cwd().parent)
 
     def open(self, observer=None):
-        return Runtime(Settings(self.home, self.work), observer=observer)
+        policy = self.policy if self.policy.exists() else None
+        return Runtime(Settings(self.home, self.work, policy), observer=observer)
 
     @contextmanager
     def running_a_command(self):

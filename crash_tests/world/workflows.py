@@ -53,6 +53,7 @@ class Workflow:
     files_before: dict = field(default_factory=dict)
     files_after: dict | None = None  # the whole workspace
     stage: Stage = field(default_factory=Stage)
+    sandbox: str = "auto"
     casualty: str | None = None  # the code with which it may fail once it has been killed
 
     @property
@@ -82,6 +83,14 @@ WORKFLOWS = [
         "reconciled command",
         definition(node("send", command("send", reconciled=True))),
         "send",
+    ),
+    Workflow(
+        "no sandbox",
+        definition(
+            node("send", command("send", reconciled=True)), node("bare", command("bare"), "send")
+        ),
+        "send bare",
+        sandbox="off",
     ),
     Workflow(
         "stale evidence",

@@ -3,10 +3,11 @@
 from typing import get_args
 
 from melra import __version__
+from melra.core.values import Mode
 from melra.effects.python.functions import exposed_steps
 from melra.effects.registry import Operation
+from melra.effects.terminal.launch import sandbox_for
 from melra.engine.runtime import Runtime
-from melra.engine.settings import MODE
 from melra.evidence.custom import verifier_names
 from melra.evidence.predicates import Predicate
 from melra.evidence.receipts import Json
@@ -16,6 +17,7 @@ from melra.spec.shapes import fields, members
 
 def capabilities(runtime: Runtime, workspace: str) -> Json:
     policy = runtime.policies.current()
+    sandbox = sandbox_for(runtime.policies.workspace(workspace, policy))
     actions = {kind: get_args(fields(each)["action"]) for kind, each in members(Operation).items()}
     return {
         "product": "MELRA",
@@ -28,9 +30,9 @@ def capabilities(runtime: Runtime, workspace: str) -> Json:
         "steps": {name: describe() for name, describe in exposed_steps().items()},
         "policy": {
             "version": policy.version,
-            "mode": MODE,
-            "approvals": "phrase",
-            "sandbox": "none",
+            "mode": runtime.settings.mode,
+            "approvals": "operator" if runtime.settings.mode is Mode.ENFORCED else "phrase",
+            "sandbox": sandbox.name if sandbox else "none",
             "mutations": policy.mutations,
             "allowedCommands": list(policy.allowed_commands),
             "allowedDomains": list(policy.allowed_domains),

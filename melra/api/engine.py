@@ -247,6 +247,8 @@ class Engine:
 
     def _is_adoptable(self, run: Run[Any]) -> bool:
         state = run._state
+        if self._host.runtime.settings.mode.is_laxer_than(state.the_origin().mode):
+            return False
         if state.the_run().is_program:
             return programs.loaded_workflow(self._host.runtime, state) is not None
         # A definition that was only planned, or is being stepped through, is left to its owner.

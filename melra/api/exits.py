@@ -13,6 +13,7 @@ from melra.core.machines.run import COMPLETE, RunStatus
 from melra.core.machines.task import TaskStatus
 from melra.core.plan import Condition, Delegation, Gate, Question
 from melra.core.state import Node, State, Task
+from melra.core.values import Mode
 from melra.engine import clock
 from melra.evidence.redaction import scrub
 
@@ -51,7 +52,7 @@ def exits_of_run(state: State) -> list[Exit]:
             exits.append(Exit(resume, "look at the evidence again, or go on after resolving"))
             exits.append(Exit(f"melra workflow abandon {name} --reason TEXT", "give the run up"))
         case RunStatus.FAILED if not obstacle_to_retry(state):
-            retry = f"melra workflow retry {name}{app_flag(state)}"
+            retry = f"{_mode_prefix(state)}melra workflow retry {name}{app_flag(state)}"
             exits.append(Exit(retry, "go on, without repeating what took effect"))
             for task in partial_changes(state)[:MAX_WAITS_SHOWN]:
                 why = "go on, and run this change a second time"
@@ -135,14 +136,20 @@ def _decisions(state: State, task: Task) -> list[Exit]:
     if task.status is TaskStatus.AWAITING_APPROVAL and (challenge := task.challenge):
         if state.run and state.run.has_ended:
             return []
+        decisions = [
+            _for(task, f"melra approve {task.id}", "approve it for later"),
+            _for(task, f"melra reject {task.id}", "refuse it"),
+        ]
+        if challenge.for_operator:
+            asking = _for(task, _driving_command(state), "see it on a terminal, decide, and go on")
+            return [asking, *decisions]
         drive, phrase = _driving_command(state), quote(f"{challenge.id}:{challenge.phrase}")
         approving = _for(task, f"{drive} --approval {phrase}", "approve it and go on")
         return [
             approving._replace(without_phrase=drive)
             if clock.now() < challenge.expires_at
             else _for(task, drive, "its challenge has expired; get a new one"),
-            _for(task, f"melra approve {task.id}", "approve it for later"),
-            _for(task, f"melra reject {task.id}", "refuse it"),
+            *decisions,
         ]
     if task.questioned and (unjudged := open_judgements(task)):
         if task.questioned.expires_at <= clock.now():
@@ -170,11 +177,16 @@ def _decisions(state: State, task: Task) -> list[Exit]:
 
 
 def _driving_command(state: State) -> str:
-    return (
+    return _mode_prefix(state) + (
         f"melra workflow resume {quote(state.id)}{app_flag(state)}"
         if state.run
         else f"melra run --task {state.id}"
     )
+
+
+def _mode_prefix(state: State) -> str:
+    """An operator's shell seldom has the server's mode, and could not drive without it."""
+    return "MELRA_MODE=enforced " if state.origin and state.origin.mode is Mode.ENFORCED else ""
 
 
 def _for(task: Task, command: str, why: str) -> Exit:

@@ -14,6 +14,7 @@ from melra.api.run import Run, finished
 from melra.core import commands as cmd
 from melra.core.machines.run import RunStatus
 from melra.engine.driving import BodyBug
+from melra.engine.modes import refuse_if_laxer
 from melra.engine.options import POLL_SECONDS, Interruption, Options
 from melra.engine.runtime import Runtime
 from melra.engine.settings import Settings, absolute
@@ -132,6 +133,7 @@ class Host:
         """Drives it, unless an operator has halted it. A bug's suspension is lifted."""
         runtime = self._runtime
         if stream.state.the_run().bug:
+            refuse_if_laxer(runtime, stream)
             runtime.committer.append(stream, cmd.Resume(self.operator, only_after_bug=True))
         return None if stream.state.the_run().halt else runs.drive(runtime, stream, options)
 

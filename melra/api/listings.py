@@ -7,7 +7,6 @@ from melra.api.views.runs import run_head
 from melra.api.views.tasks import listed_task
 from melra.core.events import TaskPlanned
 from melra.engine.runtime import Runtime
-from melra.engine.settings import MODE
 from melra.errors import LogDamaged
 from melra.evidence.receipts import Json, present, timestamp
 from melra.log import codec
@@ -50,7 +49,7 @@ def summary(runtime: Runtime) -> Json:
     with runtime.journal.read() as reader:
         return {
             "home": str(runtime.settings.home),
-            "mode": MODE,
+            "mode": runtime.settings.mode,
             "events": reader.position() if runtime.journal.is_stored else 0,
             **counts(reader, None),
         }

@@ -15,7 +15,6 @@ from melra.api.views.tasks import exit_view, receipts_view, task_view
 from melra.api.views.waits import UNDER_WAY, interruption_view
 from melra.core.machines.task import TaskStatus
 from melra.core.state import State
-from melra.engine.settings import MODE
 from melra.errors import NotFound
 from melra.evidence.receipts import Json, present
 from melra.log.journal import Journal
@@ -36,7 +35,7 @@ class Onlooking:
         with self._journal.read() as reader:
             return {
                 "workspace": audience.workspace,
-                "mode": MODE,
+                "mode": audience.runtime.settings.mode,
                 **counts(reader, audience.circle),
             }
 

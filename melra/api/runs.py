@@ -15,7 +15,7 @@ from melra.core.events import RunAbandoned
 from melra.core.machines.node import ACTIVE
 from melra.core.machines.run import RunStatus
 from melra.core.values import Reply
-from melra.engine import clock, driving
+from melra.engine import clock, driving, modes
 from melra.engine.options import Options
 from melra.engine.owner import owning
 from melra.engine.runtime import Runtime
@@ -37,6 +37,8 @@ class Replies:
 
     def record(self, runtime: Runtime, stream: Stream, *first: cmd.Command) -> None:
         """All of them or none, and whether or not another process owns the stream."""
+        if self.approvals:
+            modes.refuse_in_band_approval(runtime.settings)
         commands = [*first, *(cmd.Redeem(*each, self.by) for each in self.approvals)]
         commands += (cmd.Answer(name, Reply(text), self.by) for name, text in self.answers)
         if commands:
@@ -57,6 +59,8 @@ def proceed(runtime: Runtime, stream: Stream, replies: Replies, options: Options
             "workflow_halted",
             f"run {stream.id} is {halt}; lift that with `melra workflow resume {quote(stream.id)}`",
         )
+    if run.bug:
+        modes.refuse_if_laxer(runtime, stream)
     replies.record(runtime, stream, *[cmd.Resume(replies.by, only_after_bug=True)] * bool(run.bug))
     drive(runtime, stream, options)
 
@@ -68,7 +72,7 @@ def advance(runtime: Runtime, stream: Stream, replies: Replies, options: Options
 def resume(runtime: Runtime, stream: Stream, replies: Replies, options: Options) -> None:
     replies.record(runtime, stream)
     if stream.state.the_run().halt:
-        _require_code(runtime, stream)
+        _require_means(runtime, stream)
         lift_halt(runtime, stream, replies.by)
     drive(runtime, stream, options)
 
@@ -76,7 +80,7 @@ def resume(runtime: Runtime, stream: Stream, replies: Replies, options: Options)
 def retry(
     runtime: Runtime, stream: Stream, replies: Replies, options: Options, repeat: Sequence[str] = ()
 ) -> None:
-    _require_code(runtime, stream)
+    _require_means(runtime, stream)
     replies.record(runtime, stream, cmd.Retry(replies.by, frozenset(repeat)))
     drive(runtime, stream, options)
 
@@ -87,11 +91,12 @@ def halt(
     status: Literal[RunStatus.PAUSED, RunStatus.SUSPENDED],
     by: str,
 ) -> None:
-    runtime.committer.append(stream, cmd.Halt(status, by))
+    runtime.committer.append(stream, cmd.Halt(status, by, by_client=runtime.serves))
 
 
 def lift_halt(runtime: Runtime, stream: Stream, by: str) -> None:
-    runtime.committer.append(stream, cmd.Resume(by))
+    is_bounded = runtime.serves and modes.is_enforced(runtime, stream)
+    runtime.committer.append(stream, cmd.Resume(by, spares_operators_halt=is_bounded))
 
 
 def cancel(
@@ -164,8 +169,9 @@ def user_name() -> str:
         return str(os.getuid())
 
 
-def _require_code(runtime: Runtime, stream: Stream) -> None:
+def _require_means(runtime: Runtime, stream: Stream) -> None:
     """So that a run is not set going by a process that could not drive it."""
+    modes.refuse_if_laxer(runtime, stream)
     run = stream.state.the_run()
     if run.is_program and (run.follows_body or run.status is RunStatus.FAILED):
         from melra.pipeline.programs import workflow_of

@@ -11,6 +11,7 @@ from melra.core import commands as cmd
 from melra.core.events import TaskJudged
 from melra.core.machines.task import OPEN, UNSETTLED, UNSTARTED, TaskStatus
 from melra.engine.driving import drive
+from melra.engine.modes import is_enforced
 from melra.engine.options import Options
 from melra.engine.owner import owning, traces_of
 from melra.engine.runtime import Runtime
@@ -58,6 +59,12 @@ def reject(runtime: Runtime, stream: Stream, task_id: str, by: str, reason: str 
 
 
 def judge(runtime: Runtime, stream: Stream, judgement: cmd.Judge) -> None:
+    if runtime.serves and is_enforced(runtime, stream):
+        raise Refused(
+            "judgement_in_band_refused",
+            f"in enforced mode only an operator judges: melra judge {judgement.task_id} "
+            f"--judgement {quote(judgement.judgement_id)} --verdict yes",
+        )
     scrubbed = replace(judgement, rationale=judgement.rationale and scrub(judgement.rationale))
     if not isinstance(runtime.committer.append(stream, scrubbed)[0].event, TaskJudged):
         status = stream.state.task(judgement.task_id).status

@@ -30,8 +30,8 @@ _LONGEST_NAP_MS = 200
 # An owner's death appends nothing, so a run that has an owner is asked after again.
 _OWNED_RETRY_MS = 500
 _FIRST_RETRY_MS, _LONGEST_RETRY_MS = 1_000, 300_000
-# Code is loaded once, so trying again cannot help until somebody else has moved the run on.
-_LACKS_CODE = ("code_not_loaded", "code_ambiguous", "verifier_not_registered")
+# Code and mode are fixed, so trying again cannot help until somebody else has moved the run on.
+_LACKS_CODE = ("code_not_loaded", "code_ambiguous", "verifier_not_registered", "mode_too_lax")
 
 
 class Visit(NamedTuple):

@@ -57,10 +57,12 @@ def crashtest(
     """
     from melra.api import code
     from melra.core.values import Reply
-    from melra.engine.settings import Settings
+    from melra.engine.modes import refuse_in_band_approval
     from melra.testing.harness import DEFAULT_MAX_POINTS, run_trials
     from melra.testing.orders import Code, Target
 
+    if yes:
+        refuse_in_band_approval(session.settings)
     module, _, function = (setup or "").rpartition(":")
     if setup is not None and not (module and function):
         raise click.UsageError("Write --setup as module:function.", click.get_current_context())
@@ -77,8 +79,9 @@ def crashtest(
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
-    settings = Settings.from_environment(os.environ)
-    report = run_trials(settings, target, max_points or DEFAULT_MAX_POINTS, track=_with_progress)
+    report = run_trials(
+        session.settings, target, max_points or DEFAULT_MAX_POINTS, track=_with_progress
+    )
     session.show(report.as_json(), lambda screen: screen.crash_report(report))
     return 2 if report.findings else 0
 

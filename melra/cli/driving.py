@@ -125,7 +125,10 @@ def drives(*, whole_run: bool) -> Callable[[Callable[..., int]], Callable[..., i
             **arguments: Any,
         ) -> int:
             from melra.api.runs import Replies
+            from melra.engine.modes import refuse_in_band_approval
 
+            if yes or approvals:
+                refuse_in_band_approval(session.settings)
             by = session.operator
             options = Options(
                 concurrency,

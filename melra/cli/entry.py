@@ -12,7 +12,7 @@ import click
 from melra import __version__
 from melra.cli import completion, conformance, crashtest, log, serve, tasks, watch, worker, workflow
 from melra.cli.sections import Sectioned
-from melra.cli.session import Session, command, json_option, verbose_option
+from melra.cli.session import Session, command, json_option, unsafe_option, verbose_option
 from melra.cli.text import printable, silence
 from melra.errors import InvalidDocument, MelraError
 
@@ -35,6 +35,7 @@ EXIT_INTERRUPTED = 130
 @click.version_option(__version__, message="%(version)s")
 @json_option
 @verbose_option
+@unsafe_option()
 def melra() -> None:
     """Durable workflows for steps that must not happen twice.
 

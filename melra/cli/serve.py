@@ -122,10 +122,11 @@ def _serve_stdio(session: Session) -> None:
 def _serve_http(session: Session, port: int | None, socket: Path | None, *, opens: bool) -> None:
     import anyio
 
+    from melra.engine.settings import switch
     from melra.server.http import app, site
 
     token = site.token_from(os.environ.get("MELRA_HTTP_TOKEN"))
-    oauth = _switch("MELRA_HTTP_OAUTH", default=True) and socket is None
+    oauth = switch(os.environ, "MELRA_HTTP_OAUTH", default=True) and socket is None
     service = _service(session)
     listening = site.on_socket(socket, token) if socket else site.on_port(_port(port), token)
     with listening as at, _stopping(service):
@@ -135,11 +136,14 @@ def _serve_http(session: Session, port: int | None, socket: Path | None, *, open
 
 
 def _service(session: Session) -> "Service":
+    from melra.engine.modes import require_sandbox_if_enforced
+    from melra.engine.settings import switch
     from melra.server.service import Service
 
-    ordinary_names = _switch("MELRA_HARNESS_TOOLS", default=False)
+    ordinary_names = switch(os.environ, "MELRA_HARNESS_TOOLS", default=False)
     runtime = session.open_runtime(long_lived=True, serves=True)
     runtime.policies.root_for_new_work()  # A workspace that is refused should leave no store.
+    require_sandbox_if_enforced(runtime)
     runtime.ensure_store()
     return Service(runtime, session.open_runtime(long_lived=False), ordinary_names=ordinary_names)
 
@@ -181,13 +185,6 @@ def _port(given: int | None) -> int:
         message = f"MELRA_HTTP_PORT is {text!r:.40}; use a number from 0 to {_MAX_PORT}"
         raise ConfigurationError("setting_invalid", message)
     return int(text) if given is None else given
-
-
-def _switch(name: str, *, default: bool) -> bool:
-    text = os.environ.get(name, "").strip().lower()
-    if text not in ("", "1", "true", "yes", "on", "0", "false", "no", "off"):
-        raise ConfigurationError("setting_invalid", f"{name} is {text!r:.40}; use 1 or 0")
-    return text in ("1", "true", "yes", "on") if text else default
 
 
 def _say(text: str) -> None:

@@ -16,25 +16,30 @@ from melra.cli.text import silence, stdout_to_stderr
 if TYPE_CHECKING:
     from melra.cli.render import Pages
     from melra.engine.runtime import Runtime
+    from melra.engine.settings import Settings
     from melra.log.stream import Stream
 
 _VERBOSE = "melra.verbose"
 _JSON = "melra.json"
+_UNSAFE = "melra.unsafe"
 _EXIT_BROKEN_PIPE = 141
 
 
-def _flag(key: str, *names: str, help: str) -> Callable[[Any], Any]:
+def _flag(key: str, *names: str, **shown: Any) -> Callable[[Any], Any]:
     """A flag that means the same before a command's name and after it."""
 
     def note(context: click.Context, parameter: click.Parameter, given: bool) -> None:
         if given:
             context.meta[key] = True
 
-    return click.option(*names, is_flag=True, expose_value=False, callback=note, help=help)
+    return click.option(*names, is_flag=True, expose_value=False, callback=note, **shown)
 
 
 verbose_option = _flag(_VERBOSE, "-v", "--verbose", help="Log each event to stderr.")
 json_option = _flag(_JSON, "--json", help="Print JSON on a terminal too.")
+unsafe_option = functools.partial(
+    _flag, _UNSAFE, "--unsafe-local", help="Turn off policy, approval and the sandbox."
+)
 
 
 def _load_app(context: click.Context, parameter: click.Parameter, app: str | None) -> None:
@@ -66,14 +71,19 @@ class Session:
     def runtime(self) -> "Runtime":
         return self.open_runtime(long_lived=False)
 
+    @functools.cached_property
+    def settings(self) -> "Settings":
+        from melra.engine.settings import Settings
+
+        unhinged = {"MELRA_UNHINGED": "1"} if self._context.meta.get(_UNSAFE) else {}
+        return Settings.from_environment({**os.environ, **unhinged})
+
     def open_runtime(self, *, long_lived: bool, serves: bool = False) -> "Runtime":
         from melra.cli.verbose import log_to_stderr
         from melra.engine.runtime import Runtime
-        from melra.engine.settings import Settings
 
         observer = log_to_stderr() if self._context.meta.get(_VERBOSE) else None
-        settings = Settings.from_environment(os.environ)
-        runtime = Runtime(settings, long_lived=long_lived, serves=serves, observer=observer)
+        runtime = Runtime(self.settings, long_lived=long_lived, serves=serves, observer=observer)
         return self._context.with_resource(runtime)
 
     @functools.cached_property
@@ -157,6 +167,7 @@ def command(
         declared = click.command(name)(invoke)
         json_option(declared)
         verbose_option(declared)
+        unsafe_option(hidden=True)(declared)
         if group:
             group.add_command(declared)
         return declared

@@ -36,8 +36,10 @@ def worker(session: Session, concurrency: int) -> None:
     melra worker --app pipeline.py --concurrency 32
     """
     from melra.api.worker import Worker
+    from melra.engine.modes import require_sandbox_if_enforced
 
     runtime = session.open_runtime(long_lived=True)
+    require_sandbox_if_enforced(runtime)
     runtime.ensure_store()
     runtime.policies.current()
     working = Worker(runtime, concurrency, _log)

@@ -69,11 +69,13 @@ class Halt(Command):
     status: Literal[RunStatus.PAUSED, RunStatus.SUSPENDED]
     by: str
     warning: Fault | None = None
+    by_client: bool = False  # it came through a server
 
 
 class Resume(Command):
     by: str
     only_after_bug: bool = False
+    spares_operators_halt: bool = False
 
 
 class Cancel(Command):
@@ -162,6 +164,7 @@ class Review(Command):
     task_id: str
     assessment: Assessment
     approval_ttl_ms: int
+    for_operator: bool = False  # this process is in enforced mode
 
 
 class Approve(Command):

@@ -123,12 +123,14 @@ class RunPaused(Event):
     type = "workflow.paused"
     by: str
     warning: Fault | None = None  # what to know before resuming it
+    by_client: bool = False
 
 
 class RunSuspended(Event):
     type = "workflow.suspended"
     by: str
     error: Fault | None = None  # set when a bug in a program's body is the reason
+    by_client: bool = False
 
 
 class RunResumed(Event):

@@ -167,6 +167,7 @@ class Run(Struct, array_like=True):
     status: RunStatus = RunStatus.PLANNED
     graph_closed: bool = False
     halt: RunStatus | None = None
+    operator_halted: bool = False  # since it was last resumed, whatever a client has done after
     ending: RunStatus | None = None  # failed or cancelled, from the moment that new work stops
     compensate: bool = False
     compensating: bool = False

@@ -42,6 +42,17 @@ class Strength(StrEnum):
     ATTESTED = "attested"  # a person's word; nothing was observed
 
 
+class Mode(StrEnum):
+    """Laxest first."""
+
+    UNSAFE_LOCAL = "unsafe-local"
+    DEVELOPER = "developer"
+    ENFORCED = "enforced"
+
+    def is_laxer_than(self, other: "Mode") -> bool:
+        return list(Mode).index(self) < list(Mode).index(other)
+
+
 class Cause(StrEnum):
     """Why an attempt ended without a result."""
 
@@ -62,7 +73,7 @@ class Origin(Value):
 
     trace_id: str
     workspace: str
-    mode: str
+    mode: Mode
     digest: str  # of the definition or request, to tell a repeat from a conflict
     caller: Caller | None = None
 
@@ -120,6 +131,7 @@ class Classification(Value):
     idempotent: bool = False  # a change that may be repeated as a read is
     trips_breaker: bool = True
     spend: Spend | None = None
+    sandbox: str | None = None  # the one that it runs in
 
 
 class Decision(Value):
@@ -154,6 +166,7 @@ class Challenge(Value):
     id: str
     digest: str
     expires_at: int
+    for_operator: bool = False  # it has no phrase, and `--yes` does not meet it
 
     @property
     def phrase(self) -> str:

@@ -84,7 +84,7 @@ def admit(
         if start.task_id is None:
             resolved = None if subject.stored == start.request else subject.stored
             steps.append(cmd.PlanTask(task_id, subject.brief(), current, start.place, resolved))
-        steps.append(cmd.Review(task_id, current, subject.policy.approval_ttl_ms))
+        steps.append(subject.review(task_id, current))
         if consent is not None:
             steps.append(cmd.Consent(task_id, consent))
         if cleared:

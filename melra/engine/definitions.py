@@ -10,7 +10,6 @@ from melra.core.events import RunCreated
 from melra.core.values import Caller, Origin, Ruling
 from melra.engine.planner import check_run_id, create, definition_id_of, refusals
 from melra.engine.runtime import Runtime
-from melra.engine.settings import MODE
 from melra.engine.subject import Subject
 from melra.engine.witness import Witness
 from melra.errors import Conflict, InvalidDocument, Problem
@@ -77,7 +76,13 @@ def plan_run(
     stream = runtime.journal.stream(run_id or str(uuid4()))
     if not known:
         created = RunCreated(
-            Origin(str(uuid4()), runtime.policies.root_for_new_work(), MODE, digest, caller),
+            Origin(
+                str(uuid4()),
+                runtime.policies.root_for_new_work(),
+                runtime.settings.mode,
+                digest,
+                caller,
+            ),
             scrub(header.name),
             header.id or definition_id_of(header.name),
             header.version,

@@ -83,9 +83,7 @@ class Driver:
             if subject.refusal():
                 continue
             assessment = subject.assess(subject.case())
-            commands: list[cmd.Command] = [
-                cmd.Review(task_id, assessment, subject.policy.approval_ttl_ms)
-            ]
+            commands: list[cmd.Command] = [subject.review(task_id, assessment)]
             if consent is not None:
                 commands.append(cmd.Consent(task_id, consent))
             proposals.append(Proposal(owner.stream, commands, consent is not None, owner.epoch))

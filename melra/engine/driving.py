@@ -7,6 +7,7 @@ from melra.core.machines.run import COMPLETE
 from melra.core.state import State
 from melra.core.values import Fault
 from melra.engine import clock
+from melra.engine.modes import options_for
 from melra.engine.options import Options
 from melra.engine.owner import Owner, owning
 from melra.engine.runtime import Runtime
@@ -27,6 +28,7 @@ class BodyBug(Exception):
 
 def drive(runtime: Runtime, stream: Stream, options: Options, work: Work | None = None) -> None:
     """Drives the stream until it ends or waits. By default the scheduler does the work."""
+    options = options_for(runtime, stream, options)
     if work is None:
         from melra.engine.scheduler import schedule
 

@@ -9,7 +9,6 @@ from melra.core import commands as cmd
 from melra.core.events import RunCreated
 from melra.core.values import Assessment, Caller, Origin, Program
 from melra.engine.runtime import Runtime
-from melra.engine.settings import MODE
 from melra.engine.subject import Subject
 from melra.errors import Conflict, InvalidDocument, Problem, Refused
 from melra.log.stream import Stream
@@ -30,7 +29,10 @@ def plan_program(
         runtime.journal.stream(run_id) if run_id else Stream(runtime.journal.keys, str(uuid4()))
     )
     if stream.state.sequence == 0:
-        origin, definition_id = Origin(str(uuid4()), root, MODE, ""), definition_id_of(name)
+        origin, definition_id = (
+            Origin(str(uuid4()), root, runtime.settings.mode, ""),
+            definition_id_of(name),
+        )
         create(
             runtime,
             stream,
@@ -70,9 +72,9 @@ def plan_request(
     create(
         runtime,
         stream,
-        cmd.CreateSoloTask(Origin(str(uuid4()), root, MODE, digest, caller)),
+        cmd.CreateSoloTask(Origin(str(uuid4()), root, runtime.settings.mode, digest, caller)),
         cmd.PlanTask(task_id, subject.brief(), assessment, request=subject.stored),
-        cmd.Review(task_id, assessment, subject.policy.approval_ttl_ms),
+        subject.review(task_id, assessment),
     )
     if (origin := stream.state.the_origin()).digest != digest:
         is_here = origin.workspace == root

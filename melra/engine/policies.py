@@ -6,12 +6,14 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from melra.core.values import Mode
 from melra.effects.http.credentials import Broker
 from melra.engine.settings import Settings, absolute, real_path
 from melra.errors import ConfigurationError
 from melra.policy.model import Policy
+from melra.policy.modes import without_a_file
 from melra.spec.policy_file import read_policy
-from melra.workspace import Workspace, links_on_the_way
+from melra.workspace import Openings, Workspace, links_on_the_way
 
 _Signature = tuple[int, int, int, int]
 
@@ -26,7 +28,7 @@ class Policies:
         self._settings = settings
         self.path = absolute(settings.policy or settings.home / "policy.json")
         self._folder, self._name = self.path.parent, str(self.path)
-        self._policy = Policy()
+        self._policy = without_a_file(settings.mode)
         self._locate()
         self._lock = threading.Lock()
         # Once there has been a file, its absence is an error and never a return to the defaults.
@@ -41,7 +43,10 @@ class Policies:
             signature = self._sign()
             if signature is None or signature != self._signature:
                 self._must_exist = True
-                self._policy, self._signature = read_policy(self.path), signature
+                self._policy, self._signature = (
+                    read_policy(self.path, self._settings.mode),
+                    signature,
+                )
                 self._locate()
             return self._policy
 
@@ -51,9 +56,10 @@ class Policies:
 
     def workspace(self, root: str, policy: Policy) -> Workspace:
         limit, fence = policy.max_file_bytes, self._root(policy)
-        return _workspace(
-            root, self._real_home, limit, self._real_path, fence, self._links, self._secrets
-        )
+        ours = (self._real_path, fence, self._links, self._secrets)
+        openings = self._openings_of(policy)
+        is_confined = self._settings.mode is not Mode.UNSAFE_LOCAL
+        return _workspace(root, self._real_home, limit, *ours, openings, is_confined)
 
     def broker(self, policy: Policy | None = None) -> Broker:
         return Broker(policy or self.current(), self._folder)
@@ -79,7 +85,19 @@ class Policies:
     def _root(self, policy: Policy) -> Path | None:
         if policy.workspace_root is None:
             return None
-        return real_path(self._folder / os.path.expanduser(policy.workspace_root))
+        return real_path(self._locate_in_policy(policy.workspace_root))
+
+    def _openings_of(self, policy: Policy) -> Openings | None:
+        if policy.sandbox == "off":
+            return None
+        allowed = policy.sandbox_allows
+        read, write = (
+            tuple(map(self._locate_in_policy, each)) for each in (allowed.read, allowed.write)
+        )
+        return Openings(read, write, allowed.network)
+
+    def _locate_in_policy(self, path: str) -> Path:
+        return self._folder / os.path.expanduser(path)
 
     def _sign(self) -> _Signature | None:
         try:

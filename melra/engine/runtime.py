@@ -1,11 +1,14 @@
 """The parts that one engine's work shares."""
 
+import sys
+from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
+from melra.core.values import Mode
 from melra.effects.attempt import Tenant
 from melra.engine.boundaries import Observer
 from melra.engine.committer import Committer
@@ -16,6 +19,17 @@ from melra.loops import Loop
 if TYPE_CHECKING:
     from melra.effects.registry import Adapters
     from melra.engine.policies import Policies
+
+_UNSAFE = (
+    "melra: warning: --unsafe-local (MELRA_UNHINGED) is on. No policy, approval, evidence rule or "
+    "sandbox applies, and files outside the workspace can be changed."
+)
+
+
+@cache
+def _warn_once() -> None:
+    with suppress(OSError):
+        print(_UNSAFE, file=sys.stderr)
 
 
 class Runtime:
@@ -38,6 +52,8 @@ class Runtime:
         self.loop = Loop()
         self._long_lived = long_lived
         self.observer = observer
+        if settings.mode is Mode.UNSAFE_LOCAL:
+            _warn_once()
         self._open()
 
     def ensure_store(self) -> None:

@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from melra.core.values import Mode
 from melra.errors import ConfigurationError
-
-MODE = "developer"
 
 
 @dataclass(frozen=True)
@@ -16,6 +15,7 @@ class Settings:
     workspace: Path | None = None  # by default the current directory
     policy: Path | None = None  # by default <home>/policy.json, if there is one
     payload_key: str | None = field(default=None, repr=False)
+    mode: Mode = Mode.DEVELOPER
 
     @classmethod
     def from_environment(cls, env: Mapping[str, str]) -> "Settings":
@@ -29,6 +29,7 @@ class Settings:
             workspace=path("MELRA_WORKSPACE"),
             policy=path("MELRA_POLICY"),
             payload_key=env.get("MELRA_PAYLOAD_KEY") or None,
+            mode=_mode(env),
         )
 
 
@@ -50,13 +51,28 @@ def real_path(path: Path) -> Path:
     return Path(real)
 
 
+def switch(env: Mapping[str, str], name: str, *, default: bool) -> bool:
+    text = env.get(name, "").strip().lower()
+    if text not in ("", "1", "true", "yes", "on", "0", "false", "no", "off"):
+        raise ConfigurationError("setting_invalid", f"{name} is {text!r:.40}; use 1 or 0")
+    return text in ("1", "true", "yes", "on") if text else default
+
+
+def _mode(env: Mapping[str, str]) -> Mode:
+    name = env.get("MELRA_MODE") or Mode.DEVELOPER
+    if name not in (Mode.DEVELOPER, Mode.ENFORCED):
+        message = f"MELRA_MODE is {name!r:.40}; use developer or enforced"
+        raise ConfigurationError("mode_invalid", message)
+    if not switch(env, "MELRA_UNHINGED", default=False):
+        return Mode(name)
+    if name == Mode.ENFORCED:
+        message = "enforced mode allows neither --unsafe-local nor MELRA_UNHINGED; leave that out"
+        raise ConfigurationError("unsafe_local_refused", message)
+    return Mode.UNSAFE_LOCAL
+
+
 def _refuse_unsupported(env: Mapping[str, str]) -> None:
     # Carrying on without what was asked for would be a quiet loss of a guarantee.
-    mode = env.get("MELRA_MODE") or MODE
-    if mode != MODE:
-        code = "mode_unsupported" if mode == "enforced" else "mode_invalid"
-        message = f"MELRA_MODE is {mode!r}, and this version has only {MODE!r}; unset it"
-        raise ConfigurationError(code, message)
     if env.get("MELRA_DATABASE_URL"):
         message = "MELRA_DATABASE_URL is set, and this version stores only in SQLite; unset it"
         raise ConfigurationError("database_unsupported", message)

@@ -6,7 +6,8 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from melra.core.values import Assessment, Brief, Caller, Classification, Decision, Fault
+from melra.core.commands import Review
+from melra.core.values import Assessment, Brief, Caller, Classification, Decision, Fault, Mode
 from melra.effects.adapter import Adapter, Classified
 from melra.engine import clock
 from melra.engine.runtime import Runtime
@@ -66,6 +67,10 @@ class Subject(Struct, frozen=True):
         lacking = map(self.witness.obstacle, self.request.predicates)
         return self.adapter.obstacle(self.request.operation) or next(filter(None, lacking), None)
 
+    def review(self, task_id: str, assessment: Assessment) -> Review:
+        is_enforced = self.witness.mode is Mode.ENFORCED
+        return Review(task_id, assessment, self.policy.approval_ttl_ms, is_enforced)
+
     def brief(self) -> Brief:
         if self.own_brief:
             return self.own_brief
@@ -88,6 +93,7 @@ class Subject(Struct, frozen=True):
             escape=classified.escape,
             has_only_questions=0 < len(request.questions) == len(request.required_evidence),
             evidence_denial=next(filter(None, denials), None),
+            is_ungoverned=self.witness.mode is Mode.UNSAFE_LOCAL,
         )
 
     def assess(self, case: Case, reader: Reader | None = None) -> Assessment:

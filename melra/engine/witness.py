@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from melra.core.values import Evidence, Fault, Ruling
+from melra.core.values import Evidence, Fault, Mode, Ruling
 from melra.document import BadFields
 from melra.effects.adapter import NoResult
 from melra.effects.attempt import Attempt
@@ -30,6 +30,7 @@ class Witness(Struct, frozen=True):
     workspace: Workspace
     broker: Broker
     principal: str
+    mode: Mode
 
     @classmethod
     def of(
@@ -41,7 +42,8 @@ class Witness(Struct, frozen=True):
     ) -> "Witness":
         policies = runtime.policies
         policy = policy or policies.current()
-        return cls(policies.workspace(root, policy), policies.broker(policy), principal)
+        workspace, broker = policies.workspace(root, policy), policies.broker(policy)
+        return cls(workspace, broker, principal, runtime.settings.mode)
 
     def verify(self, predicate: Predicate, result: Result | None) -> Evidence:
         return verify(predicate, result, self.workspace, self._probe)

@@ -123,8 +123,8 @@ def _receipt(task: Task, settlement: Settlement, receipt_id: str, mode: str) -> 
         observedEffect=json.loads(observation.shown),
         evidence=[evidence_item(item) for item in event.evidence],
         redactions=list(observation.hidden),
-        mode=mode,
-        sandbox="none",
+        mode=str(mode),
+        sandbox=(operation.sandbox if task.attempts else None) or "none",
         approval=approval
         and present(by=approval.by, via=approval.via.value, reason=approval.reason),
         reconciled=event.reconciled or None,

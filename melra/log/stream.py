@@ -8,7 +8,7 @@ from melra.core import events as ev
 from melra.core.evolve import evolve
 from melra.core.machines.run import RunStatus
 from melra.core.state import Run, State
-from melra.core.values import Cause, Fault, Origin, derive_id
+from melra.core.values import Cause, Fault, Mode, Origin, derive_id
 from melra.errors import IllegalMove, LogDamaged
 from melra.log import codec
 from melra.log.projections import project
@@ -108,7 +108,7 @@ class Stream:
             self._replay(reader)
         state = self.state
         if state.run is None:
-            state.origin = Origin(derive_id(self.id, "trace"), "", "", "")
+            state.origin = Origin(derive_id(self.id, "trace"), "", Mode.DEVELOPER, "")
             state.run = Run(ev.RunCreated(state.origin, "(unreadable)", "", 0))
             state.created_at = record.at
         state.run.status = state.run.ending = RunStatus.CANCELLED

@@ -28,9 +28,12 @@ class Case(Value):
     forbidden_effects: tuple[str, ...] = ()
     escape: str | None = None  # how a path in the request leaves the workspace, if one does
     approval: bool | None = None  # what a Python step's author asked for, if they had a say
+    is_ungoverned: bool = False  # --unsafe-local
 
 
 def judge(policy: Policy, case: Case, now: int, usage: Usage) -> Decision:
+    if case.is_ungoverned:
+        return _wave_through(policy, case)
     operation = case.operation
     grant, denial = find_grant(policy, operation, case.principal, now, usage)
     denial = _deny_request(case) or denial or _deny_operation(policy, case) or case.evidence_denial
@@ -48,6 +51,14 @@ def judge(policy: Policy, case: Case, now: int, usage: Usage) -> Decision:
             named = f"preapproved[{number}]: {rule.capability} on {rule.target}"
             return Decision(Ruling.ALLOW, "preapproved", policy.version, named, grant)
     return Decision(Ruling.CONFIRM, "explicit_approval_required", policy.version, grant=grant)
+
+
+def _wave_through(policy: Policy, case: Case) -> Decision:
+    """What the request itself rules out still counts, and the home stays out of reach."""
+    escape = ("path_outside_workspace", case.escape) if case.escape else None
+    if denial := _deny_request(case) or escape:
+        return Decision(Ruling.DENY, denial[0], policy.version, denial[1])
+    return Decision(Ruling.ALLOW, "unsafe_local", policy.version)
 
 
 def _deny_request(case: Case) -> Denial | None:
@@ -106,6 +117,7 @@ def _deny_command(policy: Policy, case: Case) -> Denial | None:
     if name not in policy.allowed_commands:
         remedy = "put its arguments in `args`" if " " in name else "add it to the policy file"
         return "command_not_allowlisted", f"{name!r} is not in allowedCommands; {remedy}"
-    if policy.sandbox == "required":
-        return "sandbox_unavailable", 'the policy says "sandbox": "required", and there is none'
+    if policy.sandbox == "required" and case.operation.sandbox is None:
+        remedy = '`melra doctor` says how to get one; or set "sandbox": "off" in the policy'
+        return "sandbox_unavailable", f"a sandbox is required, and none works here. {remedy}"
     return None

@@ -91,12 +91,24 @@ class MemoryRetention:
 
 
 @document
+class SandboxAllowances:
+    read: tuple[str, ...] = about("Logins that commands may read, such as `~/.ssh`.", default=())
+    write: tuple[str, ...] = about("Paths, from the policy's folder.", default=())
+    network: tuple[str, ...] = about("Commands that always get the network.", default=())
+
+    def __post_init__(self) -> None:
+        for key, paths in (("read", self.read), ("write", self.write)):
+            if any(not path or "\0" in path for path in paths):
+                raise BadFields({key: "a path may not be empty, or contain a NUL character"})
+
+
+@document
 class Policy:
     version: str = about("Your own label, copied into every receipt.", default="1", max_length=200)
     workspace_root: str | None = about("No path may lie outside this directory.", default=None)
     allowed_commands: tuple[str, ...] = about("Bare names, or paths.", default=DEFAULT_COMMANDS)
     allowed_domains: tuple[str, ...] = ("*",)
-    allow_localhost: bool = True
+    allow_localhost: bool = about("In enforced mode the default is false.", default=True)
     popups: Literal["block", "allow"] = "block"
     mutations: Literal["confirm", "deny"] = about("What a change meets.", default="confirm")
     preapproved: tuple[Preapproval, ...] = about("Changes that run unattended.", default=())
@@ -111,7 +123,8 @@ class Policy:
     credentials: dict[str, Credential] | None = None
     circuit_breaker: CircuitBreaker = about("Stops a failing target.", default=CircuitBreaker())
     memory_retention: MemoryRetention = about("How long memories last.", default=MemoryRetention())
-    sandbox: Literal["auto", "required", "off"] = "auto"
+    sandbox: Literal["auto", "required", "off"] = about("For commands.", default="auto")
+    sandbox_allows: SandboxAllowances = about("Openings in it.", default=SandboxAllowances())
     unhinged: Literal[False] = False
 
     def __post_init__(self) -> None:

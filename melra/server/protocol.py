@@ -35,6 +35,10 @@ _ABOUT_ORDINARY_NAMES = """
 read_file, run_command and their kin plan and execute in one call. If one answers \
 approval_required, ask the person, and then call approve.\
 """
+_ABOUT_ENFORCED_MODE = """
+Here you cannot approve or judge, and there is no phrase. The person approves with `melra approve` \
+or in `melra console`; then execute or advance again with no approval.\
+"""
 
 SCOPE_KEY = "melra.visitor"
 
@@ -66,11 +70,12 @@ def mcp_server(service: Service) -> Server[Any]:
             return _result(str(error), error_view(error), is_error=True)
         return _result(json.encode(answer).decode(), answer, is_error=False)
 
+    instructions = INSTRUCTIONS + _ABOUT_ORDINARY_NAMES * ("approve" in service.tools)
     return Server(
         "melra",
         title="MELRA",
         version=__version__,
-        instructions=INSTRUCTIONS + (_ABOUT_ORDINARY_NAMES if "approve" in service.tools else ""),
+        instructions=instructions + _ABOUT_ENFORCED_MODE * service.is_enforced,
         get_tool_input_schema=schemas.get,
         on_list_tools=list_tools,
         on_call_tool=call_tool,

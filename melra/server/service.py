@@ -9,7 +9,7 @@ import anyio
 
 from melra.api.audience import Audience
 from melra.api.onlooking import Onlooking
-from melra.core.values import Caller
+from melra.core.values import Caller, Mode
 from melra.engine.driving import BodyBug
 from melra.engine.options import Interruption
 from melra.engine.runtime import Runtime
@@ -39,6 +39,7 @@ class Service:
         self.workspace = runtime.policies.root_for_new_work()
         self.tools: dict[str, Tool] = tasks.TOOLS | workflows.TOOLS
         self.tools |= ordinary.TOOLS if ordinary_names else {}
+        self.is_enforced = runtime.settings.mode is Mode.ENFORCED
         self.stopping = Interruption()
         self._calls: dict[int, Call] = {}
         self._executing, self._max_executing = 0, make_room()

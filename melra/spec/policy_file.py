@@ -3,7 +3,9 @@
 from pathlib import Path
 from typing import cast
 
+from melra.core.values import Mode
 from melra.errors import InvalidDocument
+from melra.policy import modes
 from melra.policy.model import Policy
 from melra.spec.source import load_file, located
 from melra.spec.validation import validate, without_schema
@@ -11,13 +13,16 @@ from melra.spec.validation import validate, without_schema
 _INVALID = "policy_invalid"
 
 
-def read_policy(path: Path) -> Policy:
+def read_policy(path: Path, mode: Mode = Mode.DEVELOPER) -> Policy:
+    """As it is in force in that mode."""
     try:
         with located(path):
-            policy, problems = validate(Policy, without_schema(load_file(path)), _INVALID)
+            raw = without_schema(load_file(path))
+            raw = modes.defaults(mode) | raw if isinstance(raw, dict) else raw
+            policy, problems = validate(Policy, raw, _INVALID)
             if problems:
                 raise InvalidDocument(str(path), problems)
     except InvalidDocument as invalid:
         problems = [problem._replace(code=_INVALID) for problem in invalid.problems]
         raise InvalidDocument(f"the policy {path}", problems) from None
-    return cast(Policy, policy)
+    return modes.in_force(cast(Policy, policy), mode)

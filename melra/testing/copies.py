@@ -69,6 +69,9 @@ class Original:
         )
         # The copy is confined to itself, and is outside whatever root the policy names.
         kept = {k: v for k, v in policy.items() if k not in ("credentials", "workspaceRoot")}
+        # A trial needs to approve for itself, but is otherwise held to what the mode asks.
+        current = policies.current()
+        kept |= {"allowLocalhost": current.allow_localhost, "sandbox": current.sandbox}
         self._policy = json.dumps(kept)
         self._entries = self._listing()
 

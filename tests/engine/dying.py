@@ -9,13 +9,13 @@ status:S     just after the commit that gives a run the status S
 import itertools
 import os
 import signal
-import subprocess
 import sys
 
 import apsw
 
 from melra.cli import main
 from melra.effects.attempt import Attempt
+from melra.effects.terminal import process
 
 
 def die(*args, **kwargs):
@@ -36,7 +36,7 @@ if __name__ == "__main__":
         case ["begin"]:
             Attempt.begin = die
         case ["spawn"]:
-            subprocess.Popen.__init__ = die
+            process.Process.__init__ = die
         case ["commit", number]:
             commits = itertools.count(1)
             die_after_commit(lambda connection: next(commits) == int(number))

@@ -35,6 +35,7 @@ def test_no_false_success_an_exit_code_that_was_seen_after_a_timeout_is_judged(m
 
 
 def test_a_worker_that_has_closed_the_lock_still_counts_as_running(machine):
+    machine.policy(sandbox="off")  # In one, the worker would end with the script.
     run_id = machine.plan(node("a", command("python3", "-c", STARTS_A_WORKER, evidence=[EXIT_0])))
     machine.kill_during(run_id, "worker", release=False)
     until(machine.no_attempt_is_running)

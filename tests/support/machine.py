@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -54,6 +55,8 @@ def require(program, package=None):
 
 def is_alive(pid):
     """A zombie counts as dead: in a container nobody may be there to reap it."""
+    if pid is None:
+        return False
     try:
         os.kill(pid, 0)
         return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
@@ -186,7 +189,19 @@ class Machine:
         return all(locks)
 
     def pid_of(self, name):
-        return int((self.work / f"{name}.pid").read_text())
+        """Of a server, or of an effect. For an effect that has ended it may be None."""
+        own = (self.work / f"{name}.pid").read_text().strip()
+        if name not in self.ledger or sys.platform != "linux":
+            return int(own)
+        # In a sandbox it knows itself by another number.
+        for process in Path("/proc").glob("[0-9]*"):
+            with suppress(OSError):
+                numbers = re.search("NSpid:(.*)", (process / "status").read_text())[1].split()
+                words = (process / "cmdline").read_bytes().split(b"\0")
+                is_it = numbers[-1] == own and name.encode() in words
+                if is_it and (process / "cwd").readlink() == self.work:
+                    return int(process.name)
+        return None
 
     @property
     def ledger(self):

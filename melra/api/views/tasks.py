@@ -88,7 +88,7 @@ def approval_view(task: Task, *, phrases: bool = True) -> Json | None:
         approvalId=challenge.id,
         taskId=task.id,
         actionDigest=challenge.digest if phrases else None,
-        phrase=challenge.phrase if phrases else None,
+        phrase=challenge.phrase if phrases and not challenge.for_operator else None,
         expiresAt=timestamp(challenge.expires_at),
     )
 

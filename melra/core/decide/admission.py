@@ -9,7 +9,7 @@ from melra.core.decide.settling import end_without_effect, settle
 from melra.core.machines.task import OPEN, UNSTARTED, TaskStatus
 from melra.core.plan import Operation
 from melra.core.state import OWN_STEP, State, Task
-from melra.core.values import Cause, Challenge, Fault, Place, Ruling, derive_id
+from melra.core.values import Cause, Challenge, Fault, Mode, Place, Ruling, derive_id
 from melra.errors import Conflict
 
 
@@ -57,10 +57,14 @@ def review(state: State, command: cmd.Review, now: int) -> list[ev.Event]:
     if not needs_approval or task.is_approved(assessment.digest, now):
         return events
     still_asked = task.status is TaskStatus.AWAITING_APPROVAL and not changed
-    if still_asked and task.challenge and now < task.challenge.expires_at:
+    for_operator = command.for_operator or state.the_origin().mode is Mode.ENFORCED
+    asked = task.challenge if still_asked else None
+    if asked and now < asked.expires_at and asked.for_operator == for_operator:
         return events
     challenge_id = derive_id(task.id, f"challenge {task.last_sequence}")
-    challenge = Challenge(challenge_id, assessment.digest, now + command.approval_ttl_ms)
+    challenge = Challenge(
+        challenge_id, assessment.digest, now + command.approval_ttl_ms, for_operator
+    )
     return [*events, ev.TaskChallenged(task.id, challenge)]
 
 

@@ -7,7 +7,7 @@ from melra.core import events as ev
 from melra.core.decide.settling import settle
 from melra.core.machines.task import UNSTARTED, TaskStatus
 from melra.core.state import State, Task
-from melra.core.values import APPROVAL_REJECTED, Approval, Fault, Via
+from melra.core.values import APPROVAL_REJECTED, Approval, Fault, Mode, Via
 from melra.errors import Refused
 
 
@@ -31,6 +31,8 @@ def reject(state: State, command: cmd.Reject, now: int) -> list[ev.Event]:
 
 
 def redeem(state: State, command: cmd.Redeem, now: int) -> list[ev.Event]:
+    if state.the_origin().mode is Mode.ENFORCED:
+        raise in_band_refusal()
     for task in state.tasks.values():
         if (challenge := task.challenge) and challenge.id == command.approval_id:
             break
@@ -40,6 +42,8 @@ def redeem(state: State, command: cmd.Redeem, now: int) -> list[ev.Event]:
             f"{state.id} has no approval {command.approval_id!r}; it may have expired and been "
             "replaced. Run the command without --approval to see the current one",
         )
+    if challenge.for_operator:
+        raise in_band_refusal()
     if not compare_digest(command.phrase.encode(errors="replace"), challenge.phrase.encode()):
         raise Refused(
             "approval_phrase_mismatch",
@@ -61,8 +65,18 @@ def consent(state: State, command: cmd.Consent, now: int) -> list[ev.Event]:
     task = state.tasks.get(command.task_id)
     if task is None or task.status is not TaskStatus.AWAITING_APPROVAL or task.challenge is None:
         return []
+    if task.challenge.for_operator:
+        raise in_band_refusal()
     approval = Approval(task.challenge.digest, command.by, Via.YES_FLAG, task.challenge.expires_at)
     return [ev.TaskApproved(task.id, approval)]
+
+
+def in_band_refusal() -> Refused:
+    return Refused(
+        "approval_in_band_refused",
+        "in enforced mode no phrase and no --yes approves anything. An operator decides, with "
+        "`melra approve TASK` or in `melra console`",
+    )
 
 
 def _undecided(state: State, task_id: str) -> Task:

@@ -35,15 +35,22 @@ def close_graph(state: State, command: cmd.CloseGraph, now: int) -> list[ev.Even
 def halt(state: State, command: cmd.Halt, now: int) -> list[ev.Event]:
     refuse_if_ended(state, command.status)
     run = state.the_run()
-    if run.halt is command.status and not run.bug and not command.warning:
+    is_news = run.bug or command.warning or not (command.by_client or run.operator_halted)
+    if run.halt is command.status and not is_news:
         return []
     if command.status is RunStatus.PAUSED:
-        return [ev.RunPaused(command.by, command.warning)]
-    return [ev.RunSuspended(command.by)]
+        return [ev.RunPaused(command.by, command.warning, command.by_client)]
+    return [ev.RunSuspended(command.by, by_client=command.by_client)]
 
 
 def resume(state: State, command: cmd.Resume, now: int) -> list[ev.Event]:
     run = state.the_run()
+    if command.spares_operators_halt and run.halt and run.operator_halted:
+        raise Refused(
+            "workflow_resume_needs_operator",
+            f"an operator has halted this run, and in enforced mode only one can lift that: "
+            f"MELRA_MODE=enforced melra workflow resume {quote(state.id)}",
+        )
     return [ev.RunResumed(command.by)] if (run.bug if command.only_after_bug else run.halt) else []
 
 

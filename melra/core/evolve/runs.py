@@ -29,10 +29,13 @@ def evolve_run(state: State, event: ev.Event) -> None:
         case ev.RunPaused():
             run.halt, run.bug = RunStatus.PAUSED, None
             run.warning = event.warning or run.warning
+            run.operator_halted |= not event.by_client
         case ev.RunSuspended():
             run.halt, run.bug = RunStatus.SUSPENDED, event.error
+            run.operator_halted |= not event.by_client
         case ev.RunResumed():
             run.halt, run.bug, run.warning = None, None, None
+            run.operator_halted = False
         case ev.RunFailing():
             run.ending, run.compensate, run.failure = RunStatus.FAILED, True, event
             where = f"node {event.node_id}: " if event.node_id else ""

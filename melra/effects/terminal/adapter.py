@@ -2,15 +2,15 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from melra.core.values import Cause, Classification, Effect, Evidence, Fault, Risk
+from melra.core.values import Cause, Classification, Effect, Evidence, Fault, Risk, Strength
 from melra.effects.adapter import Adapter, Classified, NoResult, Notes
 from melra.effects.attempt import Attempt
 from melra.effects.terminal import readonly
 from melra.effects.terminal.jobs import Job
-from melra.effects.terminal.launch import find_program, launch
+from melra.effects.terminal.launch import find_program, launch, sandbox_for, traits_in
 from melra.effects.terminal.model import SPAWNING, TerminalOperation
-from melra.effects.terminal.process import POLL_SECONDS
-from melra.effects.terminal.traits import destroys, traits_of
+from melra.effects.terminal.process import POLL_SECONDS, explained
+from melra.effects.terminal.traits import destroys
 from melra.evidence.lookup import Result
 from melra.evidence.predicates import ExitCode, Predicate
 from melra.evidence.verifiers import verify
@@ -45,15 +45,18 @@ class TerminalAdapter(Adapter[TerminalOperation]):
             is_read = _only_reads(operation, workspace)
         except OutsideWorkspace as outside:
             is_read, escape = readonly.paths_read(command, args) is not None, outside.message
-        traits = () if is_read else traits_of(command, args)
+        traits = () if is_read else traits_in(workspace, operation)
         if is_read:
             effect, risk = Effect.READ, Risk.LOW
         elif destroys(command, args):
             effect, risk = Effect.DESTRUCTIVE, Risk.CRITICAL if traits else Risk.HIGH
         else:
             effect, risk = Effect.MUTATE, Risk.HIGH if traits else Risk.MEDIUM
-        target = COMMAND_PREFIX + command
-        return Classified(Classification(capability, target, effect, risk, traits), escape)
+        target, sandbox = COMMAND_PREFIX + command, sandbox_for(workspace)
+        name = sandbox.name if sandbox else None
+        return Classified(
+            Classification(capability, target, effect, risk, traits, sandbox=name), escape
+        )
 
     def perform(
         self, operation: TerminalOperation, workspace: Workspace, attempt: Attempt
@@ -86,10 +89,13 @@ class TerminalAdapter(Adapter[TerminalOperation]):
         result: Result | None,
         declared: Sequence[Predicate],
     ) -> list[Evidence]:
-        judged = any(isinstance(predicate, ExitCode) for predicate in declared)
-        if operation.action != "run" or result is None or judged:
+        if operation.action != "run" or result is None:
             return []
-        return [verify(ExitCode(type="exit_code", value=0), result, workspace)]
+        expected = [each.value for each in declared if isinstance(each, ExitCode)]
+        own = [] if expected else [verify(ExitCode(type="exit_code", value=0), result, workspace)]
+        if (refusal := result.get("sandboxRefusal")) and result["exitCode"] not in expected:
+            own.append(Evidence("sandbox", False, refusal, Strength.EXECUTION))
+        return own
 
     def close(self) -> None:
         while self._jobs:
@@ -107,8 +113,8 @@ class TerminalAdapter(Adapter[TerminalOperation]):
                 message = f"{MAX_JOBS} jobs are running already; stop one first"
                 raise NoResult(Fault("too_many_jobs", message), no_effect=True)
             self._jobs.pop(ended, None)
-        process = launch(operation, workspace, attempt)
-        self._jobs[attempt.tenant.client, attempt.task_id] = Job(process)
+        process, bounds = launch(operation, workspace, attempt)
+        self._jobs[attempt.tenant.client, attempt.task_id] = Job(process, bounds)
         return {"started": True, "jobId": attempt.task_id, "pid": process.pid}
 
 
@@ -136,7 +142,7 @@ def _only_reads(operation: TerminalOperation, workspace: Workspace) -> bool:
 
 
 def _run(operation: TerminalOperation, workspace: Workspace, attempt: Attempt) -> Result:
-    process = launch(operation, workspace, attempt)
+    process, bounds = launch(operation, workspace, attempt)
     deadline, fault = time.monotonic() + operation.timeout_ms / 1000, None
     try:
         while fault is None and process.pump():
@@ -155,6 +161,7 @@ def _run(operation: TerminalOperation, workspace: Workspace, attempt: Attempt) -
         "stderr": process.stderr.text,
         "truncated": process.stdout.truncated or process.stderr.truncated,
         "success": fault is None and process.exit_code == 0,
+        **explained(process, bounds),
     }
     if fault is None and process.signal_name in _STOP_SIGNALS and not attempt.is_change:
         fault = _stop_that_follows(attempt)

@@ -5,7 +5,8 @@ import sys
 import threading
 import time
 
-from melra.effects.terminal.process import POLL_SECONDS, Process
+from melra.effects.sandbox.bounds import Bounds
+from melra.effects.terminal.process import POLL_SECONDS, Process, explained
 from melra.evidence.lookup import Result
 
 # Its stdin closes when the engine dies, even by SIGKILL. A parent-death signal would not do: it
@@ -14,8 +15,8 @@ _WATCHDOG = "import os, sys; sys.stdin.read(); os.killpg(int(sys.argv[1]), 9)"
 
 
 class Job:
-    def __init__(self, process: Process) -> None:
-        self._process = process
+    def __init__(self, process: Process, bounds: Bounds | None) -> None:
+        self._process, self._bounds = process, bounds
         self._lock = threading.Lock()
         self._running = True
         self._stopping = False
@@ -52,6 +53,7 @@ class Job:
             report: Result = {"running": self._running}
             if not self._running:
                 report |= {"exitCode": process.exit_code, "signal": process.signal_name}
+                report |= explained(process, self._bounds)
             truncated = process.stdout.truncated or process.stderr.truncated
             output = {"stdout": process.stdout.text, "stderr": process.stderr.text}
             return {**report, **output, "truncated": truncated}

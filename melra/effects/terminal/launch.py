@@ -2,13 +2,19 @@
 
 import os
 import shutil
+from functools import partial
 from pathlib import Path
 
 from melra.core.values import Fault
 from melra.effects.adapter import NoResult
 from melra.effects.attempt import Attempt
+from melra.effects.sandbox.bounds import Bounds, bounds_of
+from melra.effects.sandbox.child import Confined
+from melra.effects.sandbox.finding import Sandbox, find
+from melra.effects.spawning import NotStarted, spawn
 from melra.effects.terminal.model import TerminalOperation
-from melra.effects.terminal.process import Capture, NotStarted, Process
+from melra.effects.terminal.process import Capture, Process, Start
+from melra.effects.terminal.traits import traits_of
 from melra.workspace import Workspace
 
 _INHERITED = ("HOME", "LANG", "LC_ALL", "TMPDIR", "TZ")
@@ -19,6 +25,20 @@ _FOR_READS = {
     "GIT_CONFIG_KEY_0": "core.fsmonitor",
     "GIT_CONFIG_VALUE_0": "false",
 }
+# These tools stop if they cannot write to their usual caches.
+_CACHES = ("GOCACHE", "UV_CACHE_DIR", "npm_config_cache")
+
+
+def sandbox_for(workspace: Workspace) -> Sandbox | None:
+    found = None if workspace.sandbox is None else find(workspace.root)
+    return found if isinstance(found, Sandbox) else None
+
+
+def traits_in(workspace: Workspace, operation: TerminalOperation) -> tuple[str, ...]:
+    """Of a change. One that the policy lets out of its sandbox is known to use the network."""
+    traits = traits_of(operation.command or "", operation.args)
+    is_online = workspace.sandbox is not None and operation.command in workspace.sandbox.online
+    return traits or ("network",) * is_online
 
 
 def find_program(command: str, workspace: Workspace) -> Path | None:
@@ -28,7 +48,9 @@ def find_program(command: str, workspace: Workspace) -> Path | None:
     return Path(found) if found else None
 
 
-def launch(operation: TerminalOperation, workspace: Workspace, attempt: Attempt) -> Process:
+def launch(
+    operation: TerminalOperation, workspace: Workspace, attempt: Attempt
+) -> tuple[Process, Bounds | None]:
     command = operation.command or ""
     cwd = workspace.resolve(operation.cwd or ".")
     if not cwd.is_dir():
@@ -40,21 +62,30 @@ def launch(operation: TerminalOperation, workspace: Workspace, attempt: Attempt)
     if fault := attempt.reason_to_stop():
         raise NoResult(fault, no_effect=True)
 
+    argv = [str(program), *operation.args]
     env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    start: Start = spawn
+    bounds = None
+    if sandbox := sandbox_for(workspace):
+        online = attempt.is_change and "network" in traits_in(workspace, operation)
+        folders = _search_path().split(os.pathsep)
+        bounds = bounds_of(workspace, argv, folders, writes=attempt.is_change, network=online)
+        start = partial(Confined, sandbox.wrapper(bounds))
+        env |= {name: f"{sandbox.temporary}/{name}" for name in _CACHES}
+        env["TMPDIR"] = sandbox.temporary
     env |= {"PATH": _search_path(), **((operation.env or {}) if attempt.is_change else _FOR_READS)}
     is_job = operation.action == "start"
     # An error is explained at the end of stderr, and a job's news is at the end of both.
     stdout = Capture(operation.max_output_chars, keep_end=is_job)
     stderr = Capture(operation.max_output_chars, keep_end=True)
-    argv = [str(program), *operation.args]
     attempt.begin()
     try:
-        process = Process(argv, cwd, env, stdout, stderr, attempt.inheritable)
+        process = Process(argv, cwd, env, stdout, stderr, attempt.inheritable, start)
     except NotStarted as error:
         raise _never_started("command_not_started", f"cannot start {command}: {error}") from error
     attempt.note_process(process.pid)
     process.feed(operation.stdin(), last=not (is_job and operation.interactive))
-    return process
+    return process, bounds
 
 
 def _search_path() -> str:

@@ -6,19 +6,26 @@ import selectors
 import signal
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, cast
+
+from melra.effects.sandbox.bounds import Bounds
+from melra.effects.sandbox.child import Confined
+from melra.effects.sandbox.refusals import refusal_in
+from melra.effects.spawning import spawn
 
 POLL_SECONDS = 0.02
 _TERMINATION_GRACE_SECONDS = 1.0
 _DRAIN_SECONDS = 0.2
 _CHUNK_BYTES = 65_536
+_LAST_WORDS_CHARS = 4_000
 
 
-class NotStarted(Exception):
-    """The program was never executed."""
+Start = Callable[
+    [Sequence[str], Path, Mapping[str, str], Sequence[int]], "subprocess.Popen[bytes] | Confined"
+]
 
 
 class Capture:
@@ -57,23 +64,10 @@ class Process:
         stdout: Capture,
         stderr: Capture,
         inherited: Sequence[int] = (),
+        start: Start = spawn,
     ) -> None:
         self.stdout, self.stderr = stdout, stderr
-        try:
-            self._child = subprocess.Popen(
-                argv,
-                cwd=cwd,
-                env=env,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                bufsize=0,
-                pass_fds=inherited,
-                # Its own session keeps our Ctrl-C, and our terminal, away from it.
-                start_new_session=True,
-            )
-        except OSError as error:
-            raise NotStarted(error.strerror) from error
+        self._child = start(argv, cwd, env, inherited)
         self.pid = self._child.pid
         self._stdin = cast(IO[bytes], self._child.stdin)
         self._unsent = memoryview(b"")
@@ -169,3 +163,11 @@ class Process:
             self._selector.unregister(self._stdin)
             if self._close_when_sent:
                 self._stdin.close()
+
+
+def explained(process: Process, bounds: Bounds | None) -> dict[str, str]:
+    """For the result of a command that has failed in a sandbox."""
+    if bounds is None or not process.exit_code:
+        return {}
+    said = "\n".join(each.text[-_LAST_WORDS_CHARS:] for each in (process.stdout, process.stderr))
+    return {"sandboxRefusal": refusal} if (refusal := refusal_in(said, bounds)) else {}

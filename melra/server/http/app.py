@@ -30,7 +30,10 @@ _LAST_REPLIES_SECONDS = 2
 
 async def serve(service: Service, site: Site, *, oauth: bool) -> None:
     endpoint = Endpoint(service)
-    authority = Authority(site, Clients(service.looking), service.workspace) if oauth else None
+    authority = None
+    if oauth:
+        clients = Clients(service.looking)
+        authority = Authority(site, clients, service.workspace, registers=not service.is_enforced)
     app = _app(site, endpoint, JsonApi(service), authority)
     server = _Server(
         uvicorn.Config(

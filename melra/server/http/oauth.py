@@ -13,6 +13,7 @@ from mcp.server.auth.provider import (
     AuthorizeError,
     OAuthAuthorizationServerProvider,
     RefreshToken,
+    RegistrationError,
     TokenError,
     construct_redirect_uri,
 )
@@ -63,8 +64,9 @@ class _Waiting(Generic[T]):
 
 
 class Authority(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken, AccessToken]):
-    def __init__(self, site: Site, clients: Clients, workspace: str) -> None:
+    def __init__(self, site: Site, clients: Clients, workspace: str, *, registers: bool) -> None:
         assert site.port is not None
+        self._registers = registers
         self._site, self._clients, self._workspace = site, clients, workspace
         self._tokens = Tokens(clients, workspace, site.port)
         self._requests = _Waiting[tuple[str, AuthorizationParams]](CONSENT_SECONDS)
@@ -94,6 +96,9 @@ class Authority(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken
         return Registration.model_validate_json(client.registration) if client else None
 
     async def register_client(self, client_info: OAuthClientInformationFull) -> None:
+        if not self._registers:
+            message = "in enforced mode a client cannot register itself; ask for the server's token"
+            raise RegistrationError("invalid_client_metadata", message)
         await off_loop(partial(register, self._clients, client_info, self._workspace))
 
     async def authorize(

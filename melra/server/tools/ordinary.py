@@ -7,6 +7,7 @@ from melra.document import MAX_PATH_CHARS, about, document
 from melra.errors import Refused
 from melra.evidence.receipts import Json, present
 from melra.log.stream import Stream
+from melra.server.tools.remedies import ask_an_operator
 from melra.server.tools.tasks import MAX_ID_CHARS, Approval, OneTask, execute, open_solo_task, plan
 from melra.server.tools.tool import Call, Reach, Toolbox
 from melra.spec.request import read_request
@@ -94,7 +95,11 @@ class Query:
 
 @document
 class Phrase(OneTask):
-    phrase: str = about("From the `approval_required` answer, exactly.", max_length=MAX_ID_CHARS)
+    phrase: str | None = about(
+        "From the `approval_required` answer, exactly. If that had none, leave it out.",
+        default=None,
+        max_length=MAX_ID_CHARS,
+    )
 
 
 @TOOLS.add("Read a file", Reach.READS_THE_WORLD)
@@ -177,7 +182,7 @@ def approve(call: Call, given: Phrase) -> Json:
     """Carries out a change that answered `approval_required`. Call it only once the person has
     agreed. Calling it again never repeats the effect."""
     stream = open_solo_task(call, given.task_id)
-    if (challenge := stream.state.task(stream.id).challenge) is None:
+    if (challenge := stream.state.task(stream.id).challenge) is None or given.phrase is None:
         return _outcome(call, stream)
     try:
         return _outcome(call, stream, Approval(approval_id=challenge.id, phrase=given.phrase))
@@ -200,7 +205,9 @@ def _outcome(call: Call, stream: Stream, *approvals: Approval) -> Json:
     view = execute(call, stream, approvals)
     task = view["task"]
     if challenge := task.get("approval"):
-        asked = {key: challenge[key] for key in ("phrase", "expiresAt")}
+        asked = {"detail": ask_an_operator(stream.id, "call approve with no phrase")}
+        if "phrase" in challenge:
+            asked = {key: challenge[key] for key in ("phrase", "expiresAt")}
         return {"status": "approval_required", "taskId": stream.id, **asked}
     if task["status"] == TaskStatus.POLICY_BLOCKED:
         why = {key: task["policyDecision"].get(key) for key in ("reason", "detail")}

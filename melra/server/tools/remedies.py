@@ -7,6 +7,8 @@ _FOR_TOOLS = {
     "replaced. Read the status again, and ask the person about the approval that it shows",
     "approval_expired": "that approval has expired. Make this call with no approval to get a new "
     "one, and ask the person again",
+    "approval_in_band_refused": "this server is in enforced mode, where only an operator approves. "
+    "Ask the person to use `melra approve` or `melra console`, then call again with no approval",
     "task_still_in_flight": "it is still running. Wait, and read it with melra_task_status; do not "
     "plan it again",
     "workflow_lease_held": "another call or process is driving this run, and any approval or "
@@ -14,6 +16,13 @@ _FOR_TOOLS = {
     "workflow_halted": "this run is paused or suspended. If the person wants it to go on, call "
     "melra_workflow_control with the action `resume`",
 }
+
+
+def ask_an_operator(task_id: str, then: str) -> str:
+    return (
+        f"Only an operator can approve it, with `melra approve {task_id}` or in `melra console`. "
+        f"Once the person says that they have, {then}"
+    )
 
 
 def for_tools(error: MelraError) -> MelraError:

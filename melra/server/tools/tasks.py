@@ -15,6 +15,7 @@ from melra.engine.planner import plan_request
 from melra.errors import Refused
 from melra.evidence.receipts import Json
 from melra.log.stream import Stream
+from melra.server.tools.remedies import ask_an_operator
 from melra.server.tools.tool import Call, Reach, Toolbox
 from melra.spec.request import Identity, Request
 
@@ -84,14 +85,15 @@ def melra_execute(call: Call, given: Execution) -> Json:
     the outcome, or for `recovery_required` looks at the evidence again."""
     stream = open_solo_task(call, given.task_id)
     view = execute(call, stream, [given.approval] if given.approval else [])
-    if challenge := view["task"].get("approval"):
-        raise Refused(
-            "approval_required",
-            f"task {stream.id} has not run. Show the person what it does. If they agree, call "
-            f"melra_execute again with approvalId {challenge['approvalId']} and the phrase "
-            f'"{challenge["phrase"]}"',
+    if (challenge := view["task"].get("approval")) is None:
+        return view
+    how = ask_an_operator(stream.id, "call melra_execute again")
+    if "phrase" in challenge:
+        how = (
+            "Show the person what it does. If they agree, call melra_execute again with approvalId "
+            f'{challenge["approvalId"]} and the phrase "{challenge["phrase"]}"'
         )
-    return view
+    raise Refused("approval_required", f"task {stream.id} has not run. {how}")
 
 
 @TOOLS.add("Read a task", Reach.LOOKS)

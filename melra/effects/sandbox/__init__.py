@@ -1,0 +1,1 @@
+"""Confining a command with what the operating system offers."""

@@ -1,0 +1,88 @@
+"""Linux: the command gets mounts, process ids and a network of its own, and no capabilities.
+
+There is no `--die-with-parent`. It fires when the spawning thread ends, and a change that is under
+way is better finished than cut off. Nor is there a `--new-session`: the session that we start has
+no terminal, and is how a later owner finds what is still running.
+"""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from melra.effects.sandbox.bounds import Bounds
+
+# They hold other programs' sockets, through which a command could have anything done for it.
+_PRIVATE = ("/tmp", "/var/tmp", "/run")
+# Not /tmp itself, where an entry that is kept could stand in the way of a new one.
+TEMPORARY = "/tmp/.melra"
+_ALWAYS = (
+    *("--unshare-pid", "--as-pid-1", "--unshare-ipc", "--unshare-uts", "--cap-drop", "ALL"),
+    *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
+)
+
+Mount = tuple[Path, list[str]]
+
+
+def arguments(bounds: Bounds) -> list[str]:
+    shown = bounds.writable | bounds.readable
+    private = {Path(os.path.realpath(each)) for each in _PRIVATE if os.path.isdir(each)} - shown
+    kept = _kept_in(private, bounds) - shown
+
+    def is_in_sight(path: Path) -> bool:
+        ruled = private | kept | shown | bounds.hidden
+        above = next((each for each in path.parents if each in ruled), None)
+        return above not in private | bounds.hidden
+
+    covered = set(filter(is_in_sight, {*bounds.hidden, *_sockets(bounds)}))
+    folders = {path for path in covered if path.is_dir()}
+    mounts = [
+        *((path, ["--tmpfs", str(path)]) for path in private),
+        *(_bind("--ro-bind-try", path) for path in kept - bounds.hidden),
+        *(_bind("--bind", path) for path in bounds.writable | bounds.held_in_place()),
+        *(_bind("--ro-bind", path) for path in bounds.readable),
+        *(_cover(path, shown) for path in folders),
+        *(_blank(path) for path in covered - folders),
+    ]
+    mounts.sort(key=lambda mount: len(mount[0].parts))
+    return [
+        *_ALWAYS,
+        *([] if bounds.network else ["--unshare-net"]),
+        *(word for _, words in mounts for word in words),
+        *("--tmpfs", TEMPORARY),
+        *(word for path in folders for word in ("--remount-ro", str(path))),
+    ]
+
+
+def _bind(how: str, path: Path) -> Mount:
+    return path, [how, str(path), str(path)]
+
+
+def _blank(path: Path) -> Mount:
+    # A device cannot be opened on such a mount, so reading it is refused.
+    return path, ["--ro-bind", os.devnull, str(path)]
+
+
+def _cover(folder: Path, shown: frozenset[Path]) -> Mount:
+    is_on_the_way = any(folder in path.parents for path in shown)
+    return folder, ["--perms", "0111" if is_on_the_way else "0000", "--tmpfs", str(folder)]
+
+
+def _kept_in(private: set[Path], bounds: Bounds) -> set[Path]:
+    """In a private folder, the entries that hold something which the command needs."""
+    needed = {*bounds.needed, Path(os.path.realpath("/etc/resolv.conf"))}
+    entries = (each for path in needed for each in (path, *path.parents) if each.parent in private)
+    return {each for each in entries if not each.is_symlink() and each.name != ".."}
+
+
+def _sockets(bounds: Bounds) -> Iterator[Path]:
+    """A read-only mount does not stop a connection. Those in the workspace are its own affair."""
+    names: set[str] = set()
+    with suppress(OSError):
+        lines = os.fsdecode(Path("/proc/net/unix").read_bytes()).splitlines()
+        names = {line.split(maxsplit=7)[-1] for line in lines if line}
+    for path in {Path(os.path.realpath(name)) for name in names if name.startswith("/")}:
+        with suppress(OSError):
+            if stat.S_ISSOCK(path.stat().st_mode) and not bounds.may_write(path):
+                yield path

@@ -1,0 +1,54 @@
+"""What a process's mode means for the streams that it drives."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from melra.core.decide.approvals import in_band_refusal
+from melra.core.values import Mode
+from melra.engine.options import Options
+from melra.engine.runtime import Runtime
+from melra.engine.settings import Settings
+from melra.errors import ConfigurationError, Refused
+from melra.log.stream import Stream
+
+
+def is_enforced(runtime: Runtime, stream: Stream) -> bool:
+    """Either one is enough."""
+    return Mode.ENFORCED in (runtime.settings.mode, stream.state.the_origin().mode)
+
+
+def refuse_if_laxer(runtime: Runtime, stream: Stream) -> None:
+    if not runtime.settings.mode.is_laxer_than(planned := stream.state.the_origin().mode):
+        return
+    remedy = "set MELRA_MODE=enforced" if planned is Mode.ENFORCED else "leave out --unsafe-local"
+    raise Refused(
+        "mode_too_lax",
+        f"{stream.id} was planned in {planned} mode, and this process is in "
+        f"{runtime.settings.mode} mode; {remedy} to drive it",
+    )
+
+
+def refuse_in_band_approval(settings: Settings) -> None:
+    if settings.mode is Mode.ENFORCED:
+        raise in_band_refusal()
+
+
+def options_for(runtime: Runtime, stream: Stream, options: Options) -> Options:
+    refuse_if_laxer(runtime, stream)
+    if options.consent is not None:
+        refuse_in_band_approval(runtime.settings)
+    if runtime.settings.mode is Mode.UNSAFE_LOCAL:
+        # The policy asks for nothing, but a workflow's own author may.
+        return replace(options, consent=options.consent or Mode.UNSAFE_LOCAL.value)
+    return options
+
+
+def require_sandbox_if_enforced(runtime: Runtime) -> None:
+    """For a server or a worker, which should fail as it starts, and not at its first command."""
+    if runtime.settings.mode is not Mode.ENFORCED or runtime.policies.current().sandbox == "off":
+        return
+    from melra.effects.sandbox.finding import Lack, find
+
+    if isinstance(found := find(Path(runtime.policies.root_for_new_work())), Lack):
+        message = f'enforced mode needs a sandbox, or "sandbox": "off" in the policy. {found.why}'
+        raise ConfigurationError("sandbox_unavailable", message)

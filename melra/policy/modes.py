@@ -1,0 +1,32 @@
+"""What each mode makes of the policy file."""
+
+from dataclasses import replace
+
+from melra.core.values import Mode
+from melra.policy.model import MAX_FILE_BYTES, CircuitBreaker, Policy
+
+
+def defaults(mode: Mode) -> dict[str, object]:
+    """Keys of the file whose default is not the usual one."""
+    return {"allowLocalhost": False} if mode is Mode.ENFORCED else {}
+
+
+def without_a_file(mode: Mode) -> Policy:
+    return in_force(Policy(allow_localhost=mode is not Mode.ENFORCED), mode)
+
+
+def in_force(written: Policy, mode: Mode) -> Policy:
+    if mode is Mode.ENFORCED and written.sandbox == "auto":
+        return replace(written, sandbox="required")
+    if mode is Mode.UNSAFE_LOCAL:
+        # Only what restricts nothing is kept: without its retention, memories would be erased.
+        return Policy(
+            version=written.version,
+            credentials=written.credentials,
+            memory_retention=written.memory_retention,
+            popups="allow",
+            max_file_bytes=MAX_FILE_BYTES,
+            circuit_breaker=CircuitBreaker(threshold=0),
+            sandbox="off",
+        )
+    return written
