@@ -1,10 +1,16 @@
 """The optional parts. A missing one is named, with the command that installs it."""
 
+import sys
 from importlib.util import find_spec
 
 from melra.errors import ConfigurationError
 
-_MODULES = {"browser": ("playwright",), "server": ("mcp", "starlette", "uvicorn")}
+_FOR_X11 = () if sys.platform in ("darwin", "win32") else ("jeepney", "Xlib")
+_MODULES = {
+    "browser": ("playwright",),
+    "computer": ("PIL", "xa11y", *_FOR_X11),
+    "server": ("mcp", "starlette", "uvicorn"),
+}
 
 
 def require(extra: str, what: str) -> None:

@@ -1,18 +1,82 @@
-from melra.core.values import Classification, Effect, Fault, Risk
-from melra.effects.adapter import Adapter, Classified, NoResult
+from collections.abc import Sequence
+
+from melra.core.values import Classification, Effect, Evidence, Fault, Risk, Strength
+from melra.effects.adapter import Adapter, Classified, NoResult, Notes
 from melra.effects.attempt import Attempt
+from melra.effects.computer import gestures, readiness, reads
+from melra.effects.computer.link import Driver, Stopped, within
 from melra.effects.computer.model import ComputerOperation
 from melra.evidence.lookup import Result
+from melra.evidence.predicates import Predicate
 from melra.workspace import Workspace
 
 
 class ComputerAdapter(Adapter[ComputerOperation]):
+    """An attempt begins just before its first input event, so its trace proves "never sent"."""
+
     def classify(self, operation: ComputerOperation, workspace: Workspace) -> Classified:
-        return Classified(Classification("computer.inspect", "computer", Effect.READ, Risk.LOW))
+        effect, risk = (Effect.READ, Risk.LOW) if operation.is_read else (Effect.MUTATE, Risk.HIGH)
+        capability = f"computer.{operation.action}"
+        # A missing button says nothing about the health of the desktop.
+        classified = Classification(
+            capability, _target_of(operation), effect, risk, trips_breaker=False
+        )
+        return Classified(classified, is_own_evidence=True)
+
+    def refusal(self, operation: ComputerOperation) -> Fault | None:
+        return None if operation.action == "capabilities" else readiness.lack_of_extra()
+
+    def obstacle(self, operation: ComputerOperation) -> Fault | None:
+        # Not a refusal, so that a definition can be checked and planned where there is no screen.
+        return None if operation.action == "capabilities" else readiness.lack_of_display()
 
     def perform(
         self, operation: ComputerOperation, workspace: Workspace, attempt: Attempt
     ) -> Result:
-        raise NoResult(
-            Fault("operation_unsupported", "there is no computer driver"), no_effect=True
-        )
+        try:
+            return _perform(operation, workspace, attempt)
+        except Stopped as stopped:
+            no_effect = operation.is_read or attempt.provably_unbegun
+            raise NoResult(stopped.fault, no_effect=no_effect, partial=stopped.partial) from None
+
+    def own_evidence(
+        self,
+        operation: ComputerOperation,
+        workspace: Workspace,
+        notes: Notes,
+        result: Result | None,
+        declared: Sequence[Predicate],
+    ) -> list[Evidence]:
+        if result is None or declared or operation.is_read:
+            return []
+        summary = "the desktop took all of the input"
+        return [Evidence("input_sent", result.get("success") is True, summary, Strength.EXECUTION)]
+
+
+def _perform(operation: ComputerOperation, workspace: Workspace, attempt: Attempt) -> Result:
+    seconds = (operation.timeout_ms + operation.wait_ms) / 1000
+    if operation.action == "capabilities":
+        report = readiness.report(seconds, attempt.reason_to_stop)
+        if fault := attempt.reason_to_stop():
+            raise Stopped(fault)
+        return report
+
+    late = Fault("timed_out", f"it ran past its timeoutMs of {operation.timeout_ms}")
+    in_time = within(seconds, late)
+
+    def patience() -> Fault | None:
+        return attempt.reason_to_stop() or in_time()
+
+    if not operation.is_read:
+        return gestures.perform(operation, workspace.home, attempt, patience)
+    with Driver(patience) as driver:
+        if operation.action == "inspect":
+            return reads.inspect(operation, driver)
+        return reads.screenshot(driver, workspace, attempt.task_id)
+
+
+def _target_of(operation: ComputerOperation) -> str:
+    """From the request alone, so that a policy can allow one button or one key."""
+    if target := operation.target:
+        return f"element:{target.role or ''}:{target.name or ''}"
+    return f"key:{operation.key}" if operation.key else "screen"

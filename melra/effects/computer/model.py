@@ -1,9 +1,117 @@
+import re
+from dataclasses import fields
 from typing import Literal
 
-from melra.document import document
+from melra.document import MAX_DURATION_MS, MAX_TEXT_CHARS, BadFields, about, camel_case, document
+
+Action = Literal[
+    "capabilities", "inspect", "screenshot", "click", "move", "drag", "type", "key", "scroll"
+]
+Key = Literal[
+    "ENTER", "TAB", "SPACE", "BACKSPACE", "ESCAPE", "LEFT", "RIGHT", "UP", "DOWN", "HOME", "END",
+    "PAGEUP", "PAGEDOWN", "DELETE",
+]  # fmt: skip
+
+READS = ("capabilities", "inspect", "screenshot")
+MAX_DELTA = 100_000
+MAX_NAME_CHARS = 500
+MAX_PIXEL = 32_767
+MAX_WAIT_MS = 60_000
+
+_PLACE = ("x", "y", "target")
+# A field that an action ignored would send its input somewhere other than its author meant.
+_TAKES: dict[Action, tuple[str, ...]] = {
+    "inspect": ("target",),
+    "click": _PLACE,
+    "move": _PLACE,
+    "drag": (*_PLACE, "to_x", "to_y"),
+    "type": (*_PLACE, "text"),
+    "key": ("key",),
+    "scroll": (*_PLACE, "delta_y"),
+}
+_REQUIRED_WHERE_TAKEN = ("to_x", "to_y", "text", "key", "delta_y")
+_NEED_A_PLACE = ("click", "move", "drag")
+_NOT_TEXT = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff]|\r(?!\n)")
+
+
+@document
+class ScreenTarget:
+    role: str | None = about(
+        "As `inspect` shows it, such as button.", default=None, min_length=1, max_length=100
+    )
+    name: str | None = about(
+        "The whole name, in any case.", default=None, min_length=1, max_length=MAX_NAME_CHARS
+    )
+    window: str | None = about(
+        "Part of its window's title.", default=None, min_length=1, max_length=MAX_NAME_CHARS
+    )
+
+    def __post_init__(self) -> None:
+        if not any(part and part.strip() for part in (self.role, self.name, self.window)):
+            raise BadFields({"name": "is required, unless there is a `role` or a `window`"})
 
 
 @document
 class ComputerOperation:
     kind: Literal["computer"]
-    action: Literal["inspect"]
+    action: Action
+    coordinate_space: Literal["normalized", "pixel"] = about(
+        "Normalized coordinates run from 0 to 1 across the screen.", default="normalized"
+    )
+    x: float | None = about("From the left edge.", default=None, ge=0, le=MAX_PIXEL)
+    y: float | None = about("From the top edge.", default=None, ge=0, le=MAX_PIXEL)
+    to_x: float | None = about("Where a drag ends.", default=None, ge=0, le=MAX_PIXEL)
+    to_y: float | None = about("Where a drag ends.", default=None, ge=0, le=MAX_PIXEL)
+    target: ScreenTarget | None = about("An element, in place of x and y.", default=None)
+    text: str | None = about("For `type`.", default=None, min_length=1, max_length=MAX_TEXT_CHARS)
+    key: Key | None = about("For `key`.", default=None)
+    delta_y: float | None = about(
+        "For `scroll`: 100 is one notch down.", default=None, ge=-MAX_DELTA, le=MAX_DELTA
+    )
+    min_confidence: float = about("For a target that is read by OCR.", default=0.8, ge=0, le=1)
+    wait_ms: int = about(
+        "How long to wait for the target, on top of timeoutMs.", default=0, ge=0, le=MAX_WAIT_MS
+    )
+    timeout_ms: int = about("For the whole action.", default=10_000, ge=1, le=MAX_DURATION_MS)
+
+    def __post_init__(self) -> None:
+        if faults := self._misplaced() or self._faults_of_place() | self._faults_of_values():
+            raise BadFields({camel_case(name): fault for name, fault in faults.items()})
+
+    @property
+    def is_read(self) -> bool:
+        return self.action in READS
+
+    def _misplaced(self) -> dict[str, str]:
+        taken, faults = _TAKES.get(self.action, ()), {}
+        for name in (field.name for field in fields(self) if field.default is None):
+            is_given = getattr(self, name) is not None
+            if is_given and name not in taken:
+                faults[name] = f"is not used by `{self.action}`; remove it"
+            elif not is_given and name in taken and name in _REQUIRED_WHERE_TAKEN:
+                faults[name] = f"is required for `{self.action}`"
+        return faults
+
+    def _faults_of_place(self) -> dict[str, str]:
+        if (self.x is None) != (self.y is None):
+            return {"x" if self.x is None else "y": "is required, since x and y go together"}
+        if self.target and self.x is not None:
+            return {"target": "there are `x` and `y` too; keep one or the other"}
+        if self.action in _NEED_A_PLACE and not self.target and self.x is None:
+            return {"target": f"is required for `{self.action}`, unless there are `x` and `y`"}
+        if self.wait_ms and not self.target:
+            return {"wait_ms": "needs a `target` to wait for; to pause, use a `sleep` node"}
+        return {}
+
+    def _faults_of_values(self) -> dict[str, str]:
+        faults = {}
+        for name in ("x", "y", "to_x", "to_y"):
+            if self.coordinate_space == "normalized" and (getattr(self, name) or 0) > 1:
+                faults[name] = 'is off the screen; use 0 to 1, or set "coordinateSpace": "pixel"'
+        if self.delta_y == 0:
+            faults["delta_y"] = "may not be 0; use 100 for a notch down, or -100 for one up"
+        if found := _NOT_TEXT.search(self.text or ""):
+            faults["text"] = (
+                f"character {found.start() + 1} is not text; remove it, or use the action `key`"
+            )
+        return faults
