@@ -87,6 +87,10 @@ class Desk(Desktop):
     def holds_anything(self):
         return bool(self.state & HELD) or any(self.x.query_keymap())
 
+    def take_events(self):
+        self.x.sync()
+        return [self.x.next_event() for _ in range(self.x.pending_events())]
+
     def send(self, kind, detail):
         xtest.fake_input(self.x, kind, detail)
         self.x.sync()

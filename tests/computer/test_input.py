@@ -13,7 +13,7 @@ from tests.computer.desk import ACROSS_PAD, HEIGHT, NOTE, ON_PAD, WIDTH, Panel, 
 from tests.support.machine import require
 
 CAPS_LOCK, SHIFT = 66, 50
-# It has several times as many different characters as a keyboard has spare keys.
+# It has more different characters than the spare keys can hold at once.
 WORLDLY = (
     'Hi <A&b> "q" $(x) ~ Éé ßÿ ĞİŁ Привет, МИР Ωω '
     "日本語のテキスト 한국어 שלום مرحبا 🙂👩\u200d🚀 e\u0301"
@@ -68,6 +68,18 @@ def test_any_text_is_typed_as_written_and_the_keyboard_is_left_as_found(bench, d
     assert (panel.note, result["characters"]) == (WORLDLY, len(WORLDLY))
     assert desk.keyboard_layout == layout
     assert not desk.holds_anything
+
+
+def test_the_keys_are_changed_once_for_many_characters(bench, own_desk):
+    """A window manager may reload its whole configuration at each change."""
+    panel, text = Panel(own_desk), "Съешь этих булок, да выпей чаю. " * 5
+    own_desk.tap(SHIFT)  # The first event from a device is announced as a change too.
+    own_desk.take_events()
+
+    bench.perform(computer("type", target=NOTE, text=text))
+
+    changes = [each for each in own_desk.take_events() if each.type == X.MappingNotify]
+    assert (panel.note, sum(each.request == X.MappingKeyboard for each in changes)) == (text, 2)
 
 
 def test_line_ends_and_tabs_are_their_keys(bench, panel):
@@ -135,12 +147,8 @@ def test_a_point_off_the_screen_is_refused(bench, desk, panel, beyond):
 
 
 def test_a_point_that_no_monitor_shows_is_refused(bench, own_desk):
-    outputs = own_desk.root.xrandr_get_screen_resources().outputs
-    left = {"name": own_desk.x.get_atom("left"), "primary": True, "automatic": False}
-    size = {"width_in_pixels": 400, "height_in_pixels": 300}
-    size |= {"width_in_millimeters": 100, "height_in_millimeters": 75}
-    own_desk.root.xrandr_set_monitor(left | size | {"x": 0, "y": 0, "crtcs": outputs})
-    own_desk.x.sync()
+    require("xrandr", "x11-xserver-utils")
+    subprocess.run(["xrandr", "--setmonitor", "part", "400/100x300/75+0+0", "screen"], check=True)
 
     failure = bench.failure(computer("click", x=0.9, y=0.9))
 

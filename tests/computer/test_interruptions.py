@@ -109,11 +109,18 @@ def test_a_slow_application_still_reads_borrowed_keys_rightly(bench, after, pane
         pause.__enter__()
         threading.Timer(0.6, pause.__exit__, [None] * 3).start()
 
-    after("check_input", freeze_for_a_while)
+    after("write", freeze_for_a_while)
 
     bench.perform(computer("type", text=text))
 
     assert panel.note == text
+
+
+def test_a_click_on_a_busy_application_succeeds_once_it_is_delivered(bench, panel):
+    with frozen(panel.process):
+        result = bench.perform(computer("click", **ON_PAD))
+
+    assert (result["success"], panel.received) == (True, [["down", 40, 230], ["up", 40, 230]])
 
 
 def test_a_hung_display_times_out_with_no_effect_and_leaves_no_process(bench, desk, monkeypatch):
@@ -154,25 +161,22 @@ def drivers_of(engine):
 
 def test_typing_that_a_kill_interrupts_is_parked_and_never_repeated(machine, desk, panel):
     machine.env |= desk.variables
-    text = "".join(map(chr, range(0x4E00, 0x4E40)))
+    text = "plain, then 語"
     layout, run_id = desk.keyboard_layout, machine.plan(node("write", computer("type", text=text)))
-    # The driver then waits for the panel, once it has used every spare key.
+    # The driver then waits for the panel, once it has borrowed a key.
     with frozen(panel.process):
         engine = machine.spawn("workflow", "resume", run_id, "--yes")
-        until(lambda: all(map(any, desk.keyboard_layout[1:])))
+        until(lambda: desk.keyboard_layout != layout)
         (driver,) = drivers_of(engine)
-        assert text[0] not in Path(f"/proc/{driver}/cmdline").read_text()
+        assert "plain" not in Path(f"/proc/{driver}/cmdline").read_text()
         engine.kill()
     until(machine.no_attempt_is_running)
-    typed = panel.note
 
     run = machine.resume(run_id, exit=2)
 
     assert run["status"] == "recovery_required"
-    assert text.startswith(typed)
-    assert 0 < len(typed) < len(text)
-    assert (panel.note, desk.keyboard_layout) == (typed, layout)
-    assert text[0] not in str(machine.melra("inspect", last_task(run, "write")))
+    assert (panel.note, desk.keyboard_layout) == ("plain, then ", layout)
+    assert "plain" not in str(machine.melra("inspect", last_task(run, "write")))
 
 
 def test_a_driver_that_is_stuck_does_not_outlive_its_engine(machine, own_desk):

@@ -132,7 +132,7 @@ def test_a_minimised_window_has_no_targets(bench, own_desk):
     panel.order("iconify")
     until(lambda: not frame.get_attributes().map_state and frame.get_geometry().width == width)
 
-    assert refusal(bench, panel, button("Save")).fault.code == "target_not_showing"
+    assert refusal(bench, panel, button("Save")).fault.code == "target_not_found"
 
 
 def test_an_open_menu_has_its_items_and_covers_what_is_under_it(bench, panel):

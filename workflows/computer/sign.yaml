@@ -41,4 +41,3 @@ nodes:
       operation: { kind: computer, action: screenshot }
 outputs:
   greeting: nodes.check.result.text
-  screenshot: nodes.picture.result.path

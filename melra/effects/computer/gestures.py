@@ -21,6 +21,7 @@ DELTA_PER_NOTCH = 100
 _DRAG_STEPS = 12
 _DRAG_STEP_SECONDS = 0.015
 _FOCUS_SECONDS = 3.0
+_LOOK_AHEAD_CHARS = 300
 _RESCUE_SECONDS = 3.0
 
 
@@ -150,11 +151,11 @@ def _drag(start: Point, end: Point, driver: Driver) -> Result:
 
 def _type(text: str, point: Point | None, driver: Driver) -> Result:
     window = _click_into(point, driver) if point else driver.focus()
-    for typed, character in enumerate(text):
+    for typed in range(len(text)):
         if driver.focus() != window:
             message = f"another window took the keyboard after {typed} of {len(text)} characters"
             raise Stopped(Fault("focus_lost", message))
-        driver.write(character)
+        driver.write(text[typed : typed + _LOOK_AHEAD_CHARS])
     return {"characters": len(text)}
 
 
@@ -163,8 +164,11 @@ def _click_into(point: Point, driver: Driver) -> str | None:
     window = driver.window_at(point)
     driver.click(point)
     driver.settle()
+    if window and window.is_popup:
+        return driver.focus()  # It takes keys without having the focus.
     message = f"the window at {point} was clicked and did not take the keyboard; nothing was typed"
     for_focus = within(_FOCUS_SECONDS, Fault("focus_lost", message))
     while window is None or driver.focus() != window.id:
         pause(lambda: driver.patience() or for_focus())
+        window = window or driver.window_at(point)
     return window.id

@@ -102,8 +102,8 @@ class Driver:
     def picture(self) -> Picture:
         return json.decode(self._ask("picture"), type=Picture)
 
-    def scene(self, *, with_ocr: bool) -> Scene:
-        return json.decode(self._ask("scene", with_ocr), type=Scene)
+    def scene(self, *, with_ocr: bool, title: str = "") -> Scene:
+        return json.decode(self._ask("scene", with_ocr, title), type=Scene)
 
     def shortcomings(self) -> dict[str, Fault]:
         return json.decode(self._ask("shortcomings"), type=dict[str, Fault])
@@ -134,8 +134,8 @@ class Driver:
     def key(self, name: str) -> None:
         self._insist("key", name)
 
-    def write(self, character: str) -> None:
-        self._insist("write", character)
+    def write(self, text: str) -> None:
+        self._insist("write", text)
 
     def settle(self) -> None:
         self._insist("settle")

@@ -7,6 +7,11 @@ from msgspec import Struct
 OCR_ROLE = "text"
 
 
+def plain(text: str) -> str:
+    """As it is compared: without case or spacing."""
+    return " ".join(text.casefold().split())
+
+
 class Point(NamedTuple):
     x: int
     y: int
@@ -73,6 +78,9 @@ class Window(Struct, frozen=True):
     content: Box  # without the window manager's decorations
     is_showing: bool = True
     is_popup: bool = False
+
+    def is_titled(self, part: str) -> bool:
+        return plain(part) in plain(self.title)
 
 
 class Element(Struct, frozen=True):

@@ -10,7 +10,7 @@ from msgspec import structs
 from melra.core.values import Fault
 from melra.effects.computer.link import Driver, Stopped, pause
 from melra.effects.computer.model import ComputerOperation, ScreenTarget
-from melra.effects.computer.screen import OCR_ROLE, Element, Scene
+from melra.effects.computer.screen import OCR_ROLE, Element, Scene, plain
 from melra.evidence.lookup import Result
 
 T = TypeVar("T")
@@ -77,7 +77,7 @@ def _awaited(
     with_ocr = target.role is None or _as_role(target.role) == OCR_ROLE
     while True:
         try:
-            return find(target, driver.scene(with_ocr=with_ocr))
+            return find(target, driver.scene(with_ocr=with_ocr, title=target.window or ""))
         except Unready:
             if time.monotonic() >= deadline:
                 raise
@@ -89,10 +89,10 @@ def _matches(target: ScreenTarget, scene: Scene) -> list[Element]:
     if showing := [element for element in matches if element.is_showing]:
         return showing
     if matches:
-        message = "the target is not showing; scroll to it, or open its window or menu"
+        message = "the target is not showing; scroll to it, or open its menu"
         raise Unready(Fault("target_not_showing", message))
-    message = "nothing on the screen matches the target; `inspect` lists what is there"
-    if any(_is_in(target, window.title) for window in scene.unread):
+    message = "nothing that is showing matches the target; `inspect` lists what is there"
+    if scene.unread:
         message += ". A window has no accessibility tree: for that, give a name and no role"
         message += ", and have tesseract installed"
     raise Unready(Fault("target_not_found", message))
@@ -109,7 +109,9 @@ def _only(matches: list[Element], scene: Scene) -> Element:
         message = f"{len(matches)} elements match the target: {places}{more}; {remedy}"
         raise Stopped(Fault("target_ambiguous", message), _candidates(listed))
     if scene.is_truncated:
-        message = "the screen has too many elements to rule out a second match; use x and y"
+        message = (
+            "there are too many elements to rule out a second match; add a window, or use x and y"
+        )
         raise Stopped(Fault("target_uncertain", message), _candidates(matches))
     return matches[0]
 
@@ -138,20 +140,9 @@ def _candidates(elements: list[Element]) -> Result:
 
 
 def _is_match(target: ScreenTarget, element: Element) -> bool:
-    return (
-        (target.role is None or _as_role(target.role) == element.role)
-        and (target.name is None or _plain(target.name) == _plain(element.name))
-        and _is_in(target, element.window.title)
-    )
-
-
-def _is_in(target: ScreenTarget, title: str) -> bool:
-    return target.window is None or _plain(target.window) in _plain(title)
-
-
-def _plain(text: str) -> str:
-    return " ".join(text.casefold().split())
+    has_role = target.role is None or _as_role(target.role) == element.role
+    return has_role and (target.name is None or plain(target.name) == plain(element.name))
 
 
 def _as_role(text: str) -> str:
-    return re.sub(r"[ -]", "_", _plain(text))
+    return re.sub(r"[ -]", "_", plain(text))

@@ -63,10 +63,11 @@ class Desktop(ABC):
         image.save(png, "PNG")
         return Picture(png.getvalue(), *image.size)
 
-    def scene(self, with_ocr: bool) -> Scene:
+    def scene(self, with_ocr: bool, title: str) -> Scene:
+        """Of the windows that have this in their title."""
         from melra.effects.computer.driver.scene import read_scene
 
-        return read_scene(self, with_ocr)
+        return read_scene(self, with_ocr, title)
 
     # Input
 
@@ -89,8 +90,8 @@ class Desktop(ABC):
         """Presses and releases it. False means not yet: nothing was sent, so ask again."""
 
     @abstractmethod
-    def write(self, character: str) -> bool:
-        """Like `key`."""
+    def write(self, text: str) -> bool:
+        """Like `key`, for the first character only. The rest is what will come next."""
 
     def settle(self) -> bool:
         """Whether all input has been delivered, and the keyboard is as it was found."""

@@ -86,8 +86,8 @@ class PortableDesktop(Desktop):
         self._input.press(_KEY_NAMES.get(name, name.title()))
         return True
 
-    def write(self, character: str) -> bool:
-        if character in _CONTROLS:
+    def write(self, text: str) -> bool:
+        if (character := text[0]) in _CONTROLS:
             return self.key(_CONTROLS[character])
         self._input.type_text(character)
         return True

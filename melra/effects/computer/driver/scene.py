@@ -10,14 +10,15 @@ from melra.effects.computer.screen import OCR_ROLE, Box, Element, Scene, Window
 _MIN_READABLE_PIXELS = 8
 
 
-def read_scene(desktop: Desktop, with_ocr: bool) -> Scene:
+def read_scene(desktop: Desktop, with_ocr: bool, title: str) -> Scene:
     screen, windows = desktop.screen().bounds, desktop.windows()
     by_id: dict[str | None, Window] = {window.id: window for window in windows}
     reader = TreeReader(windows, screen, lambda point: by_id.get(desktop.window_id_at(*point)))
-    elements = reader.read()
+    elements = reader.read(title)
 
     described = {element.window.id for element in elements if element.is_showing}
-    bare = [window for window in _in_sight(windows, screen) if window.id not in described]
+    wanted = (window for window in _in_sight(windows, screen) if window.is_titled(title))
+    bare = [window for window in wanted if window.id not in described]
     if bare and with_ocr and shutil.which("tesseract"):
         return Scene([*elements, *_read_by_ocr(desktop, bare, screen)], [], reader.is_truncated)
     return Scene(elements, bare, reader.is_truncated)

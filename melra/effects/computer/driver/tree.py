@@ -71,10 +71,11 @@ class TreeReader:
         self._nodes_left = MAX_NODES
         self.is_truncated = False
 
-    def read(self) -> list[Element]:
+    def read(self, title: str) -> list[Element]:
         elements: list[Element] = []
         for top in top_levels():
-            if setting := self._place(top):
+            setting = self._place(top)
+            if setting and setting.window.is_showing and setting.window.is_titled(title):
                 elements += self._descend(top, setting)
         # A popup may be listed both under the element that opened it and by itself.
         return list({(it.role, it.name, it.bounds, it.window.id): it for it in elements}.values())
@@ -82,7 +83,7 @@ class TreeReader:
     def _place(self, top: xa11y.Element) -> _Setting | None:
         claimed = box_of(top)
         fits = [
-            _Setting(window, scale, box.within(self._screen) if window.is_showing else NOWHERE)
+            _Setting(window, scale, box.within(self._screen))
             for window in self._windows
             if window.pid == top.pid or (window.title and window.title == top.name)
             for box in (window.frame, window.content)
@@ -111,8 +112,8 @@ class TreeReader:
             says_nothing = element.role in _ONLY_LAYOUT and not (element.name or element.value)
             if not (is_its_parents_label or says_nothing):
                 yield element
-            # Closed menus and hidden pages can hold far more than all that is showing.
-            if node.visible and (element.is_showing or not element.name):
+            # What is out of view can hold far more than all the rest. A wrapper may have no size.
+            if element.is_showing or (box_of(node).is_empty and _claims_to_show(node)):
                 yield from self._descend(node, self._inside(node, element, setting))
 
     def _element(self, node: xa11y.Element, setting: _Setting) -> Element:

@@ -99,8 +99,8 @@ class X11Desktop(Desktop):
     def key(self, name: str) -> bool:
         return self._keyboard.press(name)
 
-    def write(self, character: str) -> bool:
-        return self._keyboard.write(character)
+    def write(self, text: str) -> bool:
+        return self._keyboard.write(text)
 
     def settle(self) -> bool:
         # While a window manager holds a press back, its release waits too, and the button is down.

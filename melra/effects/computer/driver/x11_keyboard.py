@@ -1,7 +1,9 @@
 """Typing on X11, where an event names a key and the application looks up its character.
 
-A character that the layout lacks is put on a spare key for a while. The application looks that
-key up when it gets to the event, so the key keeps its meaning until the application has caught up.
+Characters that the layout lacks are put on spare keys for a while. Applications learn of that in
+their own time, so the keys change only between two answers to a ping: one shows that the old
+meanings have been used, and one that the new ones are known. Each change is slow for the window
+manager, so one covers as many of the coming characters as there is room for.
 """
 
 from collections.abc import Callable
@@ -27,6 +29,8 @@ _SHIFT, _CAPS_LOCK = XK.string_to_keysym("Shift_L"), XK.string_to_keysym("Caps_L
 _UNICODE_KEYSYMS = 0x0100_0000
 _LATIN_1_END = 0x100
 _LAYOUT_GROUP_MASK = 0b11 << 13
+# A change rewrites every key between the spare ones, and from here up none types a character.
+_FIRST_SPARE_KEYCODE = 120
 
 Chord = tuple[int, ...]  # keycodes, pressed in order and released in reverse
 
@@ -35,9 +39,10 @@ class Keyboard:
     def __init__(self, display: Display, windows: Windows) -> None:
         self._display = display
         self._windows = windows
-        self._borrowed: dict[int, int] = {}  # keycodes, by keysym
-        self._reader: XWindow | None = None  # the window that was sent the borrowed keys
-        self._has_caught_up: Callable[[], bool] | None = None
+        self._borrowed: dict[int, Chord] = {}  # by keysym
+        self._reader: XWindow | None = None  # the window that borrowed keys are for
+        self._has_used_keys = False  # since they were last changed
+        self._is_current: Callable[[], bool] | None = None  # while the reader may be behind
         self._owes_caps_lock = False
 
     def check(self, characters: str) -> None:
@@ -47,27 +52,64 @@ class Keyboard:
             raise _no_spare_key()
 
     def press(self, name: str) -> bool:
-        return self._strike(XK.string_to_keysym(_KEYSYM_NAMES.get(name, name.title())))
+        return self._strike([XK.string_to_keysym(_KEYSYM_NAMES.get(name, name.title()))])
 
-    def write(self, character: str) -> bool:
+    def write(self, text: str) -> bool:
         if not self._owes_caps_lock and self._state() & X.LockMask:
             self._owes_caps_lock = True
             self._play(self._chords[_CAPS_LOCK])
-        return self._strike(_keysym(character))
+        return self._strike(list(map(_keysym, text)))
 
     def restore(self, *, at_once: bool = False) -> bool:
         """False if that must wait for the application."""
-        if not self._give_back(at_once=at_once):
-            return False
+        if self._borrowed:
+            if not (at_once or self._has_caught_up()):
+                return False
+            self._lend([])
         if self._owes_caps_lock:
             self._owes_caps_lock = False
             self._play(self._chords[_CAPS_LOCK])
         return True
 
-    def _strike(self, keysym: int) -> bool:
-        if chord := self._chords.get(keysym) or self._borrow(keysym):
+    def _strike(self, coming: list[int]) -> bool:
+        """Sends the first of them, unless that must wait for the application."""
+        if chord := self._chords.get(coming[0]):
             self._play(chord)
-        return bool(chord)
+            return True
+        if coming[0] not in self._borrowed:
+            if not self._spare:
+                raise _no_spare_key()
+            if not self._has_caught_up():
+                return False
+            self._lend([each for each in dict.fromkeys(coming) if each not in self._chords])
+            self._reader = self._windows.focused()
+            self._is_current = self._windows.ping(self._reader)
+        if self._is_current and not self._has_caught_up():
+            return False
+        self._play(self._borrowed[coming[0]])
+        self._has_used_keys = True
+        return True
+
+    def _has_caught_up(self) -> bool:
+        if self._has_used_keys:
+            self._is_current, self._has_used_keys = self._windows.ping(self._reader), False
+        if self._is_current and self._is_current():
+            self._is_current = None
+        return self._is_current is None
+
+    def _lend(self, keysyms: list[int]) -> None:
+        """Puts as many as fit on the spare keys, in place of what was there."""
+        rows, self._borrowed = dict(self._layout), {}
+        levels = [(), shift] if (shift := self._chords.get(_SHIFT)) else [()]
+        shares = (keysyms[at : at + len(levels)] for at in range(0, len(keysyms), len(levels)))
+        for keycode, share in zip(self._spare, shares, strict=False):
+            # With one level empty, the server would pair a capital with its small letter.
+            rows[keycode] = [share[0], share[-1], *rows[keycode][2:]]
+            for keysym, held in zip(share, levels, strict=False):
+                self._borrowed[keysym] = (*held, keycode)
+        first, last = self._spare[0], self._spare[-1]
+        self._display.change_keyboard_mapping(first, [rows[at] for at in range(first, last + 1)])
+        self._display.sync()
 
     def _play(self, chord: Chord) -> None:
         """All of it leaves in one write, so no kill can leave a key down."""
@@ -76,29 +118,6 @@ class Keyboard:
         for keycode in reversed(chord):
             xtest.fake_input(self._display, X.KeyRelease, keycode)
         self._display.sync()
-
-    def _borrow(self, keysym: int) -> Chord | None:
-        if keysym not in self._borrowed:
-            if not self._spare:
-                raise _no_spare_key()
-            if len(self._borrowed) == len(self._spare) and not self._give_back():
-                return None
-            self._borrowed[keysym] = keycode = self._spare[len(self._borrowed)]
-            # On both levels, or the server would pair a capital with its small letter.
-            self._display.change_keyboard_mapping(keycode, [(keysym, keysym)])
-        self._reader, self._has_caught_up = self._windows.focused(), None
-        return (self._borrowed[keysym],)
-
-    def _give_back(self, *, at_once: bool = False) -> bool:
-        if self._borrowed and not at_once:
-            self._has_caught_up = self._has_caught_up or self._windows.ping(self._reader)
-            if not self._has_caught_up():
-                return False
-        while self._borrowed:
-            _, keycode = self._borrowed.popitem()
-            self._display.change_keyboard_mapping(keycode, [(X.NoSymbol, X.NoSymbol)])
-        self._display.sync()
-        return True
 
     def _state(self) -> int:
         return int(self._display.screen().root.query_pointer().mask)
@@ -112,8 +131,8 @@ class Keyboard:
 
     @cached_property
     def _spare(self) -> list[int]:
-        # Some toolkits take the lowest keycode to mean no key at all.
-        return [keycode for keycode, row in list(self._layout.items())[1:] if not any(row)]
+        empty = (keycode for keycode, row in self._layout.items() if not any(row))
+        return [keycode for keycode in empty if keycode >= _FIRST_SPARE_KEYCODE]
 
     @cached_property
     def _chords(self) -> dict[int, Chord]:

@@ -60,7 +60,8 @@ class Windows:
             deadline = time.monotonic() + UNCONFIRMED_SECONDS
             return lambda: time.monotonic() >= deadline
 
-        self._root.change_attributes(event_mask=X.SubstructureNotifyMask)
+        # The answer goes to the root window: GTK's under one mask, and Qt's under the other.
+        self._root.change_attributes(event_mask=X.SubstructureNotifyMask | X.StructureNotifyMask)
         data = (32, [ping, token, client.id, 0, 0])
         client.send_event(ClientMessage(window=client, client_type=protocols, data=data))
 
