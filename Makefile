@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 
 .PHONY: demo test lint format generate crash crash-long clean
 .PHONY: bench bench-peers bench-crashes bench-size bench-upkeep bench-serving bench-console
-.PHONY: bench-browser bench-memory
+.PHONY: bench-browser bench-memory bench-governance
 
 demo: $(INSTALLED)
 	@$(BIN)/python workflows/demo.py
@@ -54,6 +54,9 @@ bench-browser: $(INSTALLED)
 
 bench-memory: $(INSTALLED)
 	@$(BIN)/python -m benchmarks.memory $(BENCH_ARGS)
+
+bench-governance: $(INSTALLED)
+	@$(BIN)/python -m benchmarks.governance $(BENCH_ARGS)
 
 crash: $(INSTALLED)
 	@$(BIN)/python -m crash_tests $(CRASH_ARGS)

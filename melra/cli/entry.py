@@ -10,7 +10,20 @@ from typing import NoReturn
 import click
 
 from melra import __version__
-from melra.cli import completion, conformance, crashtest, log, serve, tasks, watch, worker, workflow
+from melra.cli import (
+    completion,
+    conformance,
+    console,
+    crashtest,
+    launch,
+    log,
+    serve,
+    setup,
+    tasks,
+    watch,
+    worker,
+    workflow,
+)
 from melra.cli.sections import Sectioned
 from melra.cli.session import Session, command, json_option, unsafe_option, verbose_option
 from melra.cli.text import printable, silence
@@ -23,8 +36,8 @@ EXIT_INTERRUPTED = 130
     cls=Sectioned,
     sections={
         "Do work": "workflow run worker",
-        "Serve agents": "serve clients conformance",
-        "Decide": "approve reject judge resolve",
+        "Serve agents": "setup init launch serve clients conformance",
+        "Decide": "approve reject console judge resolve",
         "Look": "status watch tasks inspect export",
         "Check and maintain": "policy crashtest log",
         "Other": "completion version",
@@ -62,6 +75,9 @@ def version(session: Session) -> None:
 
 melra.add_command(workflow.workflow)
 melra.add_command(worker.worker)
+melra.add_command(setup.setup)
+melra.add_command(launch.launch)
+melra.add_command(console.console)
 melra.add_command(serve.serve)
 melra.add_command(serve.clients)
 melra.add_command(conformance.conformance)
@@ -71,9 +87,10 @@ melra.add_command(log.log)
 melra.add_command(crashtest.crashtest)
 for each in tasks.COMMANDS:
     melra.add_command(each)
-_export = copy(tasks.inspect)
-_export.short_help = "The same as inspect."
-melra.add_command(_export, "export")
+for alias, original in {"export": tasks.inspect, "init": setup.setup}.items():
+    twin = copy(original)
+    twin.short_help = f"The same as {original.name}."
+    melra.add_command(twin, alias)
 
 
 def main() -> NoReturn:
