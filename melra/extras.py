@@ -13,9 +13,16 @@ _MODULES = {
 }
 
 
+def is_installed(extra: str) -> bool:
+    return all(map(find_spec, _MODULES[extra]))
+
+
+def installing(extra: str) -> str:
+    """The command, to be run in MELRA's clone."""
+    return f"pip install '.[{extra}]'"
+
+
 def require(extra: str, what: str) -> None:
-    if not all(map(find_spec, _MODULES[extra])):
-        message = (
-            f"{what} needs the extra `{extra}`. In MELRA's clone, run: pip install '.[{extra}]'"
-        )
+    if not is_installed(extra):
+        message = f"{what} needs the extra `{extra}`. In MELRA's clone, run: {installing(extra)}"
         raise ConfigurationError("extra_missing", message)

@@ -48,7 +48,7 @@ class Release:
         self.top = machine.root / "repositories"
         machine.call(RELEASE / "make_repository.py", self.top, program=[sys.executable])
         machine.env["MELRA_WORKSPACE"] = str(self.top / "project")
-        machine.env["MELRA_POLICY"] = str(RELEASE / "policy.json")
+        machine.env["MELRA_POLICY"] = str(self.top / "policy.json")
         self.id = machine.melra("workflow", "run", RELEASE / "release.json", exit=4)["id"]
         run = machine.melra("workflow", "resume", self.id, "--input", "ask-tests=yes", exit=3)
         self.sign_off = run["nodes"]["sign-off"]

@@ -15,7 +15,9 @@ from melra.cli import (
     conformance,
     console,
     crashtest,
+    doctor,
     launch,
+    probe,
     log,
     serve,
     setup,
@@ -39,7 +41,7 @@ EXIT_INTERRUPTED = 130
         "Serve agents": "setup init launch serve clients conformance",
         "Decide": "approve reject console judge resolve",
         "Look": "status watch tasks inspect export",
-        "Check and maintain": "policy crashtest log",
+        "Check and maintain": "doctor probe policy crashtest log",
         "Other": "completion version",
     },
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
@@ -83,6 +85,8 @@ melra.add_command(serve.clients)
 melra.add_command(conformance.conformance)
 melra.add_command(watch.watch)
 melra.add_command(completion.completion)
+melra.add_command(doctor.doctor)
+melra.add_command(probe.probe)
 melra.add_command(log.log)
 melra.add_command(crashtest.crashtest)
 for each in tasks.COMMANDS:

@@ -71,12 +71,16 @@ class Session:
     def runtime(self) -> "Runtime":
         return self.open_runtime(long_lived=False)
 
+    @property
+    def environment(self) -> dict[str, str]:
+        """With what the flags add to it."""
+        return {**os.environ, **({"MELRA_UNHINGED": "1"} if self._context.meta.get(_UNSAFE) else {})}
+
     @functools.cached_property
     def settings(self) -> "Settings":
         from melra.engine.settings import Settings
 
-        unhinged = {"MELRA_UNHINGED": "1"} if self._context.meta.get(_UNSAFE) else {}
-        return Settings.from_environment({**os.environ, **unhinged})
+        return Settings.from_environment(self.environment)
 
     def open_runtime(self, *, long_lived: bool, serves: bool = False) -> "Runtime":
         from melra.cli.verbose import log_to_stderr

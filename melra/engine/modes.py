@@ -50,5 +50,8 @@ def require_sandbox_if_enforced(runtime: Runtime) -> None:
     from melra.effects.sandbox.finding import Lack, find
 
     if isinstance(found := find(Path(runtime.policies.root_for_new_work())), Lack):
-        message = f'enforced mode needs a sandbox, or "sandbox": "off" in the policy. {found.why}'
+        message = (
+            f'enforced mode needs a sandbox, or "sandbox": "off" in the policy, and {found.why}. '
+            f"Try: {found.fix}"
+        )
         raise ConfigurationError("sandbox_unavailable", message)

@@ -9,11 +9,12 @@ from melra.policy.model import Policy
 from melra.policy.patterns import covers
 
 COMMAND_PREFIX = "command:"
-# Each of these turns its arguments into a program, or runs one as somebody else.
-NEVER_ALLOWED = frozenset(
-    {"ash", "bash", "busybox", "cmd", "csh", "dash", "fish", "ksh", "mksh", "nu", "powershell"}
-    | {"pwsh", "rbash", "sh", "tcsh", "zsh", "doas", "pkexec", "runuser", "su", "sudo"}
+SHELLS = (
+    *("sh", "bash", "dash", "zsh", "ash", "busybox", "csh", "fish", "ksh", "mksh", "nu", "pwsh"),
+    *("rbash", "tcsh", "cmd", "powershell"),
 )
+# Each of these turns its arguments into a program, or runs one as somebody else.
+NEVER_ALLOWED = frozenset({*SHELLS, "doas", "pkexec", "runuser", "su", "sudo"})
 
 
 class Case(Value):

@@ -272,7 +272,8 @@ def test_a_program_that_cannot_start_has_had_no_effect(machine):
 def test_a_daemon_ends_with_its_command(machine):
     script = (
         "import os, subprocess, sys, time\n"
-        "subprocess.Popen([sys.executable, 'effect.py', 'd', '0', 'hold'], start_new_session=True)\n"
+        "argv = [sys.executable, 'effect.py', 'd', '0', 'hold']\n"
+        "subprocess.Popen(argv, start_new_session=True)\n"
         "while not os.path.exists('ledger') or not open('ledger').read(): time.sleep(0.01)"
     )
     machine.task(python(script), "--yes")

@@ -1,5 +1,6 @@
-"""`make_repository.py DIR` makes a project to release, DIR/project, and its DIR/origin.git."""
+"""`make_repository.py DIR` makes DIR/project, its DIR/origin.git, and DIR/policy.json."""
 
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -26,4 +27,6 @@ for arguments in (
     ["remote", "add", "origin", str(top / "origin.git")],
 ):
     subprocess.run(["git", *arguments], cwd=project, check=True)
+# Its paths start from its own folder.
+shutil.copy(Path(__file__).with_name("policy.json"), top)
 print(project)

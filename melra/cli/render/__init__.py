@@ -1,5 +1,6 @@
 """Output for people, on rich. It is imported only when there is a terminal."""
 
+from melra.cli.render.checkup import show_diagnosis, show_probing
 from melra.cli.render.conformance import show_conformance
 from melra.cli.render.crashes import show_crash_report
 from melra.cli.render.lists import (
@@ -24,9 +25,11 @@ class Pages(Screen):
     clients = show_clients
     conformance = show_conformance
     crash_report = show_crash_report
+    diagnosis = show_diagnosis
     events = show_events
     feed_entry = show_feed_entry
     log_report = show_log_report
+    probing = show_probing
     pruning = show_pruning
     run = show_run
     runs = show_runs

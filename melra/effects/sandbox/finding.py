@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +16,12 @@ from melra.effects.sandbox.child import Confined
 from melra.effects.spawning import NotStarted
 
 _TRIAL_SECONDS = 30
+# Settings that keep user namespaces from ordinary users, with a value that does not.
+_BARRIERS = {
+    "kernel.apparmor_restrict_unprivileged_userns": ("1", "0"),
+    "kernel.unprivileged_userns_clone": ("0", "1"),
+    "user.max_user_namespaces": ("0", "10000"),
+}
 
 
 class Sandbox(NamedTuple):
@@ -28,7 +35,8 @@ class Sandbox(NamedTuple):
 
 
 class Lack(NamedTuple):
-    why: str  # with its remedy
+    why: str
+    fix: str  # a command
 
 
 def find(workspace: Path) -> Sandbox | Lack:
@@ -42,7 +50,7 @@ def find(workspace: Path) -> Sandbox | Lack:
                 return _tried(
                     Sandbox("bubblewrap", found, bubblewrap.arguments, bubblewrap.TEMPORARY)
                 )
-    return Lack("bwrap is not on PATH; install it, as with: apt-get install bubblewrap")
+    return Lack("bwrap is not on PATH, outside the workspace", "sudo apt-get install bubblewrap")
 
 
 @cache
@@ -56,6 +64,13 @@ def _tried(sandbox: Sandbox) -> Sandbox | Lack:
         finally:
             child.close()
     except (NotStarted, OSError, subprocess.TimeoutExpired) as error:
-        remedy = "let it create user namespaces, in the container's or AppArmor's settings"
-        return Lack(f"{sandbox.name} does not work here: {error}; {remedy}")
+        return Lack(f"{sandbox.name} does not work here: {error}", _likely_fix())
     return sandbox
+
+
+def _likely_fix() -> str:
+    for name, (closed, opened) in _BARRIERS.items():
+        with suppress(OSError):
+            if Path("/proc/sys", *name.split(".")).read_text().strip() == closed:
+                return f"sudo sysctl {name}={opened}"
+    return "bwrap --unshare-all --ro-bind / / --proc /proc true  # a container must allow this"

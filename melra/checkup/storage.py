@@ -1,0 +1,89 @@
+"""The doctor's look at the runtime, the home, the store and its key."""
+
+import os
+import platform
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+from shlex import quote
+
+import apsw
+
+from melra.checkup.check import Check, Status
+from melra.engine.settings import Settings
+from melra.errors import MelraError
+from melra.log.keyfile import KEY_FILE
+from melra.log.opening import DATABASE_FILE, open_journal
+
+_LOW_SPACE_BYTES = 100 * 1024 * 1024
+# On these, a lock or a sync does not mean what the promises need.
+_UNFIT = ("nfs", "cifs", "smb", "9p", "fuse.", "vboxsf", "tmpfs")
+_ANOTHER_HOME = "export MELRA_HOME=/a/private/local/folder"
+
+
+def runtime_checks() -> Iterator[Check]:
+    yield Check("python", Status.OK, f"{platform.python_version()} at {sys.executable}")
+    version = f"{apsw.sqlite_lib_version()}, through APSW"
+    try:
+        with closing(apsw.Connection(":memory:")) as connection:
+            connection.execute("CREATE VIRTUAL TABLE words USING fts5(text)")
+        yield Check("sqlite", Status.OK, f"{version}, with FTS5")
+    except apsw.Error:
+        fix = f"{quote(sys.executable)} -m pip install --force-reinstall --only-binary apsw apsw"
+        yield Check("sqlite", Status.WARN, f"{version}, lacks the FTS5 that memory needs", fix)
+
+
+def home_check(home: Path) -> Check:
+    there = next(each for each in (home, *home.parents) if os.path.exists(each))
+    if not (there.is_dir() and os.access(there, os.W_OK | os.X_OK)):
+        return Check("home", Status.FAIL, f"{there} is no folder that you can write", _ANOTHER_HOME)
+    if (kind := _file_system_of(there.resolve())).startswith(_UNFIT):
+        detail = f"{home} is on {kind}, where locks or syncs may not hold"
+        return Check("home", Status.WARN, detail, _ANOTHER_HOME)
+    if (free := shutil.disk_usage(there).free) < _LOW_SPACE_BYTES:
+        detail = f"{home} has only {free >> 20} MiB free"
+        return Check("home", Status.WARN, detail, "melra log prune --older-than 30d")
+    if (home / DATABASE_FILE).exists() and home.stat().st_mode & 0o077:
+        fix = f"chmod 700 {quote(str(home))}"
+        return Check("home", Status.WARN, f"{home} is open to other users", fix)
+    return Check("home", Status.OK, f"{home}{'' if there == home else ', made when first used'}")
+
+
+def store_checks(settings: Settings) -> Iterator[Check]:
+    key, store = settings.home / KEY_FILE, settings.home / DATABASE_FILE
+    try:
+        with closing(open_journal(settings.home, settings.payload_key)) as journal:
+            with journal.read() as reader:
+                events = reader.position()
+            is_stored = journal.is_stored
+    except MelraError as error:
+        is_the_key = error.code.startswith("payload_key")
+        yield Check("key" if is_the_key else "store", Status.FAIL, str(error), _fix(error, settings))
+        return
+    if not is_stored:
+        yield Check("store", Status.OK, "none yet; it and its key are made when first used")
+        return
+    yield Check("store", Status.OK, f"{store} opens, at event {events:,}")
+    if settings.payload_key is None and key.stat().st_mode & 0o077:
+        yield Check("key", Status.FAIL, f"{key} is open to others", f"chmod 600 {quote(str(key))}")
+    else:
+        source = "MELRA_PAYLOAD_KEY" if settings.payload_key else key
+        yield Check("key", Status.OK, f"{source} fits the store")
+
+
+def _fix(error: MelraError, settings: Settings) -> str:
+    if error.code.startswith("payload_key"):
+        restore = f"install -m 600 /your/copy/of/{KEY_FILE} {quote(str(settings.home))}"
+        return "export MELRA_PAYLOAD_KEY=THE_RIGHT_KEY" if settings.payload_key else restore
+    known = {"projection_missing": "melra log rebuild", "log_damaged": "melra log verify"}
+    return known.get(error.code, _ANOTHER_HOME)
+
+
+def _file_system_of(folder: Path) -> str:
+    kinds = {}
+    with suppress(OSError):
+        mounts = map(str.split, Path("/proc/mounts").read_text(errors="replace").splitlines())
+        kinds = {Path(where.replace(r"\040", " ")): kind for _, where, kind, *_ in mounts}
+    return next((kinds[each] for each in (folder, *folder.parents) if each in kinds), "")
