@@ -1,23 +1,111 @@
-from collections.abc import Callable
+import os
+import threading
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-from melra.core.values import Classification, Effect, Fault, Risk
-from melra.effects.adapter import Adapter, Classified, NoResult
-from melra.effects.attempt import Attempt
+from melra import extras
+from melra.core.values import Classification, Effect, Evidence, Fault, Risk, Strength
+from melra.effects.adapter import Adapter, Classified, Notes
+from melra.effects.attempt import Attempt, Tenant
 from melra.effects.browser.model import BrowserOperation
+from melra.effects.browser.settings import BrowserSettings, read_settings
 from melra.effects.http.credentials import Broker
+from melra.errors import ConfigurationError
 from melra.evidence.lookup import Result
-from melra.workspace import Workspace
+from melra.evidence.predicates import Predicate
+from melra.policy.model import Policy
+from melra.urls import without_query
+from melra.workspace import OutsideWorkspace, Workspace
+
+if TYPE_CHECKING:
+    from melra.effects.browser.driver import Driver
+
+_OPEN_PAGE = "page"
 
 
 class BrowserAdapter(Adapter[BrowserOperation]):
+    """Nothing is imported or started until an action needs it."""
+
     def __init__(self, broker: Callable[[], Broker], *, long_lived: bool) -> None:
         super().__init__(long_lived=long_lived)
         self._broker = broker
+        self._driver: Driver | None = None
+        self._lock = threading.Lock()
 
     def classify(self, operation: BrowserOperation, workspace: Workspace) -> Classified:
-        return Classified(Classification("browser.inspect", "browser", Effect.READ, Risk.LOW))
+        effect, risk = Effect.READ, Risk.LOW
+        if operation.is_change:
+            effect, risk = Effect.MUTATE, Risk.HIGH if operation.file_paths else Risk.MEDIUM
+        classification = Classification(
+            f"browser.{operation.action}",
+            without_query(operation.url) if operation.url else _OPEN_PAGE,
+            effect,
+            risk,
+            ("network",),
+            # A missing button or a lost session says nothing about the health of a site.
+            trips_breaker=operation.opens_page and operation.url is not None,
+        )
+        return Classified(classification, _escape(operation, workspace), is_own_evidence=True)
+
+    def refusal(self, operation: BrowserOperation) -> Fault | None:
+        try:
+            _ = self._settings
+        except ConfigurationError as error:
+            return Fault(error.code, error.message)
+        return None
 
     def perform(
         self, operation: BrowserOperation, workspace: Workspace, attempt: Attempt
     ) -> Result:
-        raise NoResult(Fault("operation_unsupported", "there is no browser driver"), no_effect=True)
+        with self._lock:
+            driver = self._driver = self._driver or self._start_driver()
+        return driver.perform(operation, workspace, attempt)
+
+    def own_evidence(
+        self,
+        operation: BrowserOperation,
+        workspace: Workspace,
+        notes: Notes,
+        result: Result | None,
+        declared: Sequence[Predicate],
+    ) -> list[Evidence]:
+        if result is None or declared:
+            return []
+        summary = result.get("error", f"the browser carried out `{operation.action}`")
+        return [Evidence("browser_action", result["success"], summary, Strength.EXECUTION)]
+
+    def release(self, tenant: Tenant) -> None:
+        with self._lock:
+            driver = self._driver
+        if driver:
+            driver.release(tenant)
+
+    def close(self) -> None:
+        with self._lock:
+            driver, self._driver = self._driver, None
+        if driver:
+            driver.close()
+
+    @cached_property
+    def _settings(self) -> BrowserSettings:
+        extras.require("browser", "a browser operation")
+        return read_settings(os.environ)
+
+    def _start_driver(self) -> "Driver":
+        settings = self._settings
+        from melra.effects.browser.driver import Driver
+
+        return Driver(settings, self._policy)
+
+    def _policy(self) -> Policy:
+        return self._broker().policy
+
+
+def _escape(operation: BrowserOperation, workspace: Workspace) -> str | None:
+    try:
+        for path in operation.file_paths or ():
+            workspace.resolve(path)
+    except OutsideWorkspace as outside:
+        return outside.message
+    return None

@@ -1,0 +1,134 @@
+"""The course of every action: check the page, act, let it settle, and say what is there.
+
+A change is aimed first, as often as it takes, and that does nothing to the page but scroll it and
+move the pointer. Then it passes its point of no return, and is fired once.
+"""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TypeVar
+
+from playwright.async_api import Error
+
+from melra.effects.browser import changes, files, navigation, reads
+from melra.effects.browser.aiming import Fire
+from melra.effects.browser.faults import NotYet, gist, place
+from melra.effects.browser.job import Job
+from melra.effects.browser.observing import list_tabs, observe
+from melra.effects.browser.session import Session
+from melra.effects.browser.settling import settle
+from melra.effects.browser.targets import find
+from melra.errors import MelraError
+from melra.evidence.lookup import Result
+from melra.urls import fault_in, without_query
+
+T = TypeVar("T")
+
+# These go somewhere, and are not tried again within an attempt.
+_MOVES: dict[str, Callable[[Session, Job], Awaitable[None]]] = {
+    "navigate": navigation.navigate,
+    "back": partial(navigation.travel, steps=-1),
+    "forward": partial(navigation.travel, steps=1),
+    "reload": partial(navigation.travel, steps=0),
+    "tab_new": navigation.open_tab,
+    "tab_switch": navigation.switch_tab,
+}
+_LOOKS: dict[str, Callable[[Session, Job], Awaitable[Result]]] = {
+    "wait": reads.wait,
+    "scroll": reads.scroll,
+    "screenshot": reads.screenshot,
+}
+_AIMS: dict[str, Callable[[Session, Job], Awaitable[Fire]]] = {
+    "click": changes.click,
+    "type": changes.type_text,
+    "fill_form": changes.fill_form,
+    "select": changes.select,
+    "press": changes.press,
+    "close": changes.close,
+    "upload": files.upload,
+    "download": files.download,
+}
+_ABOUT_TABS = ("tabs", "tab_new", "tab_switch", "close")
+_NEEDING_NO_PAGE = (*_MOVES, *_ABOUT_TABS)
+_NEEDING_NO_REST = ("inspect", "screenshot", "tabs", "tab_switch", "close")
+
+
+async def carry_out(session: Session, job: Job) -> Result:
+    action = job.operation.action
+    session.prepare_for(job)
+    _check_page(session, job)
+    loads = {tab: tab.loads for tab in session.tabs}
+    try:
+        outcome = await (_change if job.operation.is_change else _read)(session, job)
+        if action == "close" and not session.is_open:
+            return {"success": True, "untrusted": True, "tabs": [], **session.happenings.take()}
+        if action not in _NEEDING_NO_REST:
+            outcome["settled"] = await settle(session.tab, session.traffic, job.operation)
+        seen = await _steadily(job, session, _look)
+    finally:
+        session.accepts_dialogs = False
+    if session.tab.loads > loads.get(session.tab, 0) and (error := _bad_landing(session)):
+        outcome.setdefault("error", error)
+    happened = session.happenings.take() | session.announcement()
+    return {"success": "error" not in outcome, "untrusted": True, **seen, **outcome, **happened}
+
+
+async def _read(session: Session, job: Job) -> Result:
+    if move := _MOVES.get(job.operation.action):
+        await move(session, job)
+    elif look := _LOOKS.get(job.operation.action):
+        return await _steadily(job, session, look)
+    return {}
+
+
+async def _change(session: Session, job: Job) -> Result:
+    fire = await _steadily(job, session, _AIMS[job.operation.action])
+    # The page may have moved on while its target was awaited.
+    _check_page(session, job)
+    session.traffic.forget()
+    job.begin()
+    session.accepts_dialogs = job.operation.accept_dialogs
+    return await fire() or {}
+
+
+async def _look(session: Session, job: Job) -> Result:
+    operation, root = job.operation, None
+    if operation.action == "inspect" and operation.target:
+        root = await find(session.tab, operation.target, loosely=True)
+    seen = await observe(session.tab, operation, root)
+    if operation.action in _ABOUT_TABS or len(session.tabs) > 1:
+        seen["tabs"] = await list_tabs(session)
+    return seen
+
+
+async def _steadily(job: Job, session: Session, look: Callable[[Session, Job], Awaitable[T]]) -> T:
+    """A page that changes under a look is looked at again."""
+
+    async def attempt() -> T:
+        try:
+            return await look(session, job)
+        except Error as error:
+            raise NotYet("browser_error", gist(error)) from None
+
+    return await job.persist(attempt)
+
+
+def _check_page(session: Session, job: Job) -> None:
+    operation, tab = job.operation, session.tab
+    if operation.action == "close" and operation.tab_index is not None:
+        tab = session.tab_at(operation.tab_index)
+    if tab.is_blank and operation.action not in _NEEDING_NO_PAGE:
+        raise MelraError("browser_no_page", "the tab is blank, or failed to load; `navigate` first")
+    if operation.guard is None:
+        return
+    wanted = without_query(operation.guard)
+    if fault_in(tab.url.partition("?")[0]) or without_query(tab.url.partition("?")[0]) != wanted:
+        message = f"the page is at {place(tab.url)}, and `url` says that it must be at {wanted}"
+        raise MelraError("browser_page_mismatch", message)
+
+
+def _bad_landing(session: Session) -> str | None:
+    tab = session.tab
+    if tab.shows_error:
+        return navigation.load_failure(session).message
+    return f"the server answered {tab.status}" if tab.status and tab.status >= 400 else None

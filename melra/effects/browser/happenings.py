@@ -1,0 +1,54 @@
+"""What a page did by itself since the last result. A page can do these without end."""
+
+from collections import defaultdict
+from typing import Any
+from urllib.parse import urlsplit
+
+from melra.effects.browser.proxy import NOT_ALLOWED, Destination
+from melra.effects.browser.scripts import clip
+from melra.errors import MelraError
+from melra.evidence.lookup import Result
+from melra.policy.destinations import plain_host
+
+_MAX_OF_A_KIND = 20
+_MAX_FAILURES = 200
+_MAX_CHARS = 2000
+
+
+class Happenings:
+    def __init__(self) -> None:
+        self._lists: defaultdict[str, list[Any]] = defaultdict(list)
+        self._failures: dict[Destination, MelraError] = {}
+
+    def note_dialog(self, kind: str, message: str, accepted: bool) -> None:
+        entry = {"type": kind, "message": clip(message, _MAX_CHARS), "accepted": accepted}
+        self._add("dialogs", entry)
+
+    def note_popup(self, url: str, tab_index: int | None) -> None:
+        kept = {} if tab_index is None else {"tabIndex": tab_index}
+        self._add("popups", {"url": clip(url, _MAX_CHARS), "blocked": not kept, **kept})
+
+    def note_discarded(self, download_name: str) -> None:
+        self._add("discardedDownloads", clip(download_name, _MAX_CHARS))
+
+    def note_failure(self, destination: Destination, error: MelraError) -> None:
+        self._failures[destination] = error
+        if len(self._failures) > _MAX_FAILURES:
+            del self._failures[next(iter(self._failures))]
+        entry = {**destination._asdict(), "reason": error.message}
+        if error.code == NOT_ALLOWED and entry not in self._lists["blocked"]:
+            self._add("blocked", entry)
+
+    def why_unreachable(self, url: str) -> MelraError | None:
+        """The browser itself knows only that the proxy said no."""
+        parts = urlsplit(url)
+        port = parts.port or (443 if parts.scheme == "https" else 80)
+        return self._failures.pop(Destination(plain_host(parts.hostname or ""), port), None)
+
+    def take(self) -> Result:
+        taken, self._lists = self._lists, defaultdict(list)
+        return {"dialogs": [], "popups": [], "blocked": [], **taken}
+
+    def _add(self, kind: str, entry: Any) -> None:
+        if len(self._lists[kind]) < _MAX_OF_A_KIND:
+            self._lists[kind].append(entry)

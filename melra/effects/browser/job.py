@@ -1,0 +1,83 @@
+"""One action on its way: its time limit, and which side of the point of no return it is on."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from typing import TypeVar
+
+from melra.core.values import Fault
+from melra.effects.adapter import NoResult
+from melra.effects.attempt import Attempt
+from melra.effects.browser.faults import NotYet, fault_of
+from melra.effects.browser.model import BrowserOperation
+from melra.workspace import Workspace
+
+T = TypeVar("T")
+
+# A target that turns up at the last moment must not leave its change in doubt for want of time.
+GRACE_MS = 5000
+_LOOK_AGAIN_SECONDS = 0.05
+
+
+class Job:
+    """It lives on the browser's event loop."""
+
+    def __init__(self, operation: BrowserOperation, workspace: Workspace, attempt: Attempt) -> None:
+        self.operation = operation
+        self.workspace = workspace
+        self.attempt = attempt
+        self.has_begun = False
+        self.was_cut_short = False
+        self._limit: asyncio.Timeout | None = None
+        self._stop: Fault | None = None
+        self._hindrance: NotYet | None = None
+
+    @asynccontextmanager
+    async def limited(self) -> AsyncIterator[None]:
+        """Ends its block with TimeoutError when time is up, or when it is told to stop."""
+        seconds = 0 if self._stop else self.operation.timeout_ms / 1000
+        limit = asyncio.timeout(seconds)
+        try:
+            async with limit as self._limit:
+                yield
+        finally:
+            self._limit, self.was_cut_short = None, limit.expired()
+
+    def stop(self, why: Fault) -> None:
+        self._stop = self._stop or why
+        if self._limit and not self._limit.expired():
+            self._limit.reschedule(0)
+
+    async def persist(self, look: Callable[[], Awaitable[T]]) -> T:
+        """Looks for as long as the answer is NotYet. Looking must change nothing."""
+        while True:
+            try:
+                found = await look()
+            except NotYet as hindrance:
+                self._hindrance = hindrance
+                await asyncio.sleep(_LOOK_AGAIN_SECONDS)
+            else:
+                self._hindrance = None
+                return found
+
+    def begin(self) -> None:
+        """The sync blocks the loop on purpose: nothing can come between it and the change."""
+        if self._stop or self._limit is None or self._limit.expired():
+            raise TimeoutError
+        self.attempt.begin()
+        self.has_begun = True
+        grace = min(GRACE_MS, self.operation.timeout_ms) / 1000
+        earliest = asyncio.get_running_loop().time() + grace
+        self._limit.reschedule(max(self._limit.when() or 0, earliest))
+
+    def failure(self, error: Exception) -> NoResult:
+        fault = self._why_unfinished() if isinstance(error, TimeoutError) else fault_of(error)
+        return NoResult(fault, no_effect=not self.has_begun)
+
+    def _why_unfinished(self) -> Fault:
+        waited = f"timeoutMs ({self.operation.timeout_ms})"
+        if self._stop:
+            return self._stop
+        if self._hindrance:
+            return Fault(self._hindrance.code, f"after {waited}, {self._hindrance.message}")
+        return Fault("browser_timeout", f"`{self.operation.action}` did not end within {waited}")

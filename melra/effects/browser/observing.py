@@ -1,0 +1,104 @@
+"""What a result says about the page. All of it is a stranger's text, and is bounded here."""
+
+from typing import Any
+
+import msgspec
+from playwright.async_api import ElementHandle, Frame
+
+from melra.effects.browser.model import BrowserOperation
+from melra.effects.browser.scripts import checked, clip, script
+from melra.effects.browser.session import Session
+from melra.effects.browser.tab import Tab
+from melra.evidence.lookup import Result
+from melra.urls import MAX_URL_CHARS
+
+INTO_FRAME = ">>>"
+
+_MAX_ELEMENTS = 200
+_MAX_OPTIONS = 50
+_MAX_FIELD_CHARS = 2000
+
+
+class Element(msgspec.Struct, omit_defaults=True):
+    selector: str
+    role: str
+    name: str
+    value: str | None = None
+    options: list[str] | None = None
+    href: str | None = None
+    checked: bool | None = None
+    disabled: bool | None = None
+
+
+class _Reading(msgspec.Struct, rename="camel"):
+    text: str
+    elements: list[Element]
+    has_captcha: bool
+
+
+async def observe(tab: Tab, operation: BrowserOperation, root: ElementHandle | None) -> Result:
+    """Of the whole page with its frames, or of `root` alone."""
+    lists_elements = operation.action == "inspect"
+    limits = {"maxChars": operation.max_chars, "maxElements": lists_elements * (_MAX_ELEMENTS + 1)}
+
+    async def read(frame: Frame) -> _Reading:
+        if root:
+            reading = checked(await root.evaluate(script("read"), limits), _Reading)
+        else:
+            reading = checked(await frame.evaluate(script("readDocument"), limits), _Reading)
+        path = await path_to(frame) if reading.elements else ""
+        for element in reading.elements:
+            element.selector = path + element.selector
+        return reading
+
+    if tab.is_blank:
+        readings = []
+    elif root:
+        readings = [await read(await root.owner_frame() or tab.page.main_frame)]
+    else:
+        await tab.page.wait_for_load_state("domcontentloaded")
+        readings = await tab.in_frames(read)
+    text = "\n\n".join(each.text for each in readings if each.text)
+    seen: Result = {
+        "url": clip(tab.url, MAX_URL_CHARS),
+        "title": "" if tab.is_blank else clip(await tab.page.title(), _MAX_FIELD_CHARS),
+        "status": tab.status,
+        "text": clip(text, operation.max_chars),
+        "truncated": len(text) > operation.max_chars,
+        "captcha": any(each.has_captcha for each in readings),
+    }
+    if lists_elements:
+        elements = [element for each in readings for element in each.elements]
+        seen["elements"] = [_bounded(msgspec.to_builtins(e)) for e in elements[:_MAX_ELEMENTS]]
+        seen["elementsTruncated"] = len(elements) > _MAX_ELEMENTS
+    return seen
+
+
+async def list_tabs(session: Session) -> list[Result]:
+    """It asks the browser and not the pages, one of which may have stalled."""
+    listed = []
+    for index, tab in enumerate(list(session.tabs)):
+        title = (await tab.devtools.send("Target.getTargetInfo"))["targetInfo"]["title"]
+        shown = {"url": clip(tab.url, MAX_URL_CHARS), "title": clip(title, _MAX_FIELD_CHARS)}
+        listed.append({"index": index, **shown, "active": tab is session.tab})
+    return listed
+
+
+async def path_to(frame: Frame) -> str:
+    """What goes before a selector, so that it is looked for in this frame and in no other."""
+    if frame.parent_frame is None:
+        return f"{INTO_FRAME} " if frame.child_frames else ""
+    holder = checked(await (await frame.frame_element()).evaluate(script("selectorOf")), str)
+    outer = await path_to(frame.parent_frame) if frame.parent_frame.parent_frame else ""
+    return f"{outer}{holder} {INTO_FRAME} "
+
+
+def _bounded(value: Any) -> Any:
+    match value:
+        case dict():
+            return {key: _bounded(item) for key, item in value.items()}
+        case list():
+            return [_bounded(item) for item in value[:_MAX_OPTIONS]]
+        case str():
+            return clip(value, _MAX_FIELD_CHARS)
+    return value

@@ -1,0 +1,193 @@
+// What runs inside a page. It leaves no mark there: no global, no attribute.
+() => {
+  const CONTROLS = `a[href], button, input:not([type=hidden]), select, textarea, summary, [onclick],
+    [contenteditable]:not([contenteditable=false]), [tabindex]:not([tabindex^="-"]),
+    [role=button], [role=checkbox], [role=combobox], [role=link], [role^=menuitem], [role=option],
+    [role=radio], [role=searchbox], [role=slider], [role=switch], [role=tab], [role=textbox]`;
+  const CAPTCHAS = `div.g-recaptcha, div.h-captcha, div.cf-turnstile, input[name*=captcha i],
+    iframe[src*=captcha i]:not([src*="size=invisible"]), iframe[src*="challenges.cloudflare.com"],
+    iframe[src*="arkoselabs.com"]`;
+  const TAG_ROLES = { a: "link", button: "button", select: "combobox", textarea: "textbox" };
+  const INPUT_ROLES = {
+    button: "button", checkbox: "checkbox", file: "button", image: "button", number: "spinbutton",
+    radio: "radio", range: "slider", reset: "button", search: "searchbox", submit: "button",
+  };
+  const PICKERS = ["color", "date", "datetime-local", "month", "range", "time", "week"];
+  const MAX_LABEL_CHARS = 200;
+  const MAX_OPTIONS = 50;
+
+  const tidy = (text) => (text ?? "").replace(/\s+/g, " ").trim();
+  const brief = (text) => tidy(text).slice(0, MAX_LABEL_CHARS);
+  const parentOf = (node) => node.parentElement ?? node.getRootNode().host;
+  const isInput = (node, ...types) => node.localName === "input" && types.includes(node.type);
+  const isButtonInput = (node) => isInput(node, "button", "reset", "submit");
+  const takesText = (node) =>
+    node.localName === "textarea" ||
+    (node.localName === "input" && !["button", "checkbox", "radio"].includes(roleOf(node)));
+  const isShown = (node) =>
+    node.checkVisibility({ visibilityProperty: true }) && node.getBoundingClientRect().width > 0;
+
+  function* descendants(root) {
+    if (root.shadowRoot) yield* descendants(root.shadowRoot);
+    for (const node of root.querySelectorAll("*")) {
+      yield node;
+      if (node.shadowRoot) yield* descendants(node.shadowRoot);
+    }
+  }
+
+  let idCounts;
+  function hasUniqueId(node) {
+    if (!idCounts) {
+      idCounts = new Map();
+      for (const each of descendants(document)) {
+        idCounts.set(idOf(each), (idCounts.get(idOf(each)) ?? 0) + 1);
+      }
+    }
+    return idOf(node) && idOf(node).length <= 100 && idCounts.get(idOf(node)) === 1;
+  }
+
+  // Not `node.id`: a form answers that with its field of the same name.
+  const idOf = (node) => node.getAttribute("id");
+
+  function selectorOf(node) {
+    if (hasUniqueId(node)) return `#${CSS.escape(idOf(node))}`;
+    const tag = CSS.escape(node.localName);
+    if (!parentOf(node) || node === document.body) return tag;
+    const alike = [...node.parentNode.children].filter((each) => each.localName === node.localName);
+    const step = alike.length > 1 ? `${tag}:nth-of-type(${alike.indexOf(node) + 1})` : tag;
+    return `${selectorOf(parentOf(node))} > ${step}`;
+  }
+
+  function roleOf(node) {
+    if (node.hasAttribute("role")) return brief(node.getAttribute("role")).split(" ")[0];
+    if (node.localName === "input") return INPUT_ROLES[node.type] ?? "textbox";
+    if (node.localName === "select" && (node.multiple || node.size > 1)) return "listbox";
+    return TAG_ROLES[node.localName] ?? "generic";
+  }
+
+  // Never what has been typed into it, since a fault may quote this.
+  function nameOf(node) {
+    const ids = tidy(node.getAttribute("aria-labelledby")).split(" ");
+    const labelOf = (label) => label?.innerText?.replace(node.innerText ?? "", "") ?? "";
+    const isField = node.matches("input, select, textarea") || node.isContentEditable;
+    const names = [
+      ids.map((id) => node.getRootNode().getElementById(id)?.textContent ?? "").join(" "),
+      node.getAttribute("aria-label"),
+      [...(node.labels ?? [])].map(labelOf).join(" "),
+      isButtonInput(node) ? node.value : isField ? "" : node.innerText,
+      ...["alt", "title", "placeholder"].map((name) => node.getAttribute(name)),
+      node.querySelector("img[alt]")?.alt,
+    ];
+    return names.map(brief).find(Boolean) ?? "";
+  }
+
+  function describe(node) {
+    const described = { selector: selectorOf(node), role: roleOf(node), name: nameOf(node) };
+    if (node.matches(":disabled, [aria-disabled=true]")) described.disabled = true;
+    if (node.localName === "a") described.href = node.getAttribute("href")?.slice(0, 2000);
+    if (isInput(node, "checkbox", "radio")) described.checked = node.checked;
+    if (takesText(node) && node.type !== "password") described.value = brief(node.value);
+    if (node.localName === "select") {
+      described.value = brief(node.value);
+      described.options = [...node.options].slice(0, MAX_OPTIONS).map((each) => brief(each.label));
+    }
+    return described;
+  }
+
+  function isInCaptcha(node) {
+    return Boolean(node && (node.matches(CAPTCHAS) || isInCaptcha(parentOf(node))));
+  }
+
+  function read(root, { maxChars, maxElements }) {
+    const all = [root, ...descendants(root)];
+    // `innerText` stops at a shadow root.
+    const shadowed = all.flatMap((node) => [...(node.shadowRoot?.children ?? [])]).filter(isShown);
+    const texts = [root, ...shadowed].map((node) => node.innerText ?? node.textContent);
+    const isUsable = (node) => isShown(node) || isInput(node, "file");
+    const controls = maxElements ? all.filter((node) => node.matches(CONTROLS)) : [];
+    return {
+      // A character may take two units, and one more than fits shows that there was more.
+      text: texts.join("\n").trim().slice(0, 2 * maxChars + 2),
+      elements: controls.filter(isUsable).slice(0, maxElements).map(describe),
+      hasCaptcha: all.some((node) => node.matches(CAPTCHAS) && isShown(node)),
+    };
+  }
+
+  function readDocument(limits) {
+    const root = document.body ?? document.documentElement;
+    return root && innerWidth ? read(root, limits) : { text: "", elements: [], hasCaptcha: false };
+  }
+
+  // A label stands for its field.
+  const controlOf = (node) => (node.localName === "label" && node.control) || node;
+
+  function kindOf(node) {
+    if (node.localName === "select") return node.multiple ? "choices" : "choice";
+    if (isInput(node, "file")) return node.multiple ? "files" : "file";
+    if (isInput(node, "radio") || roleOf(node) === "radio") return "radio";
+    if (isInput(node, "checkbox") || ["checkbox", "switch"].includes(roleOf(node))) return "toggle";
+    if (isInput(node, ...PICKERS)) return "picker";
+    if (node.localName === "textarea" || node.isContentEditable) return "lines";
+    return takesText(node) ? "line" : "other";
+  }
+
+  function optionIndex(select, wanted) {
+    const options = [...select.options];
+    const find = (fits) => options.findIndex((each) => !each.matches(":disabled") && fits(each));
+    const byValue = find((each) => each.value === wanted);
+    return byValue >= 0 ? byValue : find((each) => tidy(each.label) === tidy(wanted));
+  }
+
+  function suitsPicker(picker, value) {
+    const copy = picker.cloneNode();
+    copy.value = value;
+    return copy.value === value;
+  }
+
+  function isInert(node) {
+    const modals = [...descendants(document)].filter((each) => each.matches("dialog:modal"));
+    const around = [];
+    for (let each = node; each; each = each.assignedSlot ?? parentOf(each)) around.push(each);
+    const isShutOut = modals.length > 0 && !modals.some((modal) => around.includes(modal));
+    return isShutOut || around.some((each) => each.hasAttribute("inert"));
+  }
+
+  const scrollerOf = (node) =>
+    node === document.documentElement ? (document.scrollingElement ?? node) : node;
+
+  // True once nothing has changed for `quietMs`; false if that has not come by `limitMs`.
+  function stillness([quietMs, limitMs]) {
+    return new Promise((resolve) => {
+      const end = (isStill) => {
+        observer.disconnect();
+        [quiet, limit].forEach((timer) => clearTimeout(timer));
+        resolve(isStill);
+      };
+      const observer = new MutationObserver(() => {
+        clearTimeout(quiet);
+        quiet = setTimeout(() => end(true), quietMs);
+      });
+      let quiet = setTimeout(() => end(true), quietMs);
+      const limit = setTimeout(() => end(false), limitMs);
+      const everything = { subtree: true, childList: true, attributes: true, characterData: true };
+      const shadows = [...descendants(document)].map((node) => node.shadowRoot).filter(Boolean);
+      for (const root of [document, ...shadows]) observer.observe(root, everything);
+    });
+  }
+
+  return {
+    controlOf, describe, isInCaptcha, isInert, kindOf, read, readDocument, selectorOf, stillness,
+    suitsPicker,
+    canTakeFocus: (node) =>
+      node.tabIndex >= 0 || node.hasAttribute("tabindex") || node.isContentEditable,
+    focusIsInCaptcha: () => isInCaptcha(document.activeElement),
+    hasFocus: (node) => node.getRootNode().activeElement?.contains(node) ?? false,
+    optionIndexes: (select, wanted) => wanted.map((each) => optionIndex(select, each)),
+    scrollTo: (node, top) => scrollerOf(node).scrollTo({ top, behavior: "instant" }),
+    scrollExtent: (node) => {
+      const { scrollTop, scrollHeight, clientHeight } = scrollerOf(node);
+      return { top: Math.round(scrollTop), max: scrollHeight - clientHeight };
+    },
+    textIn: (node) => (node.isContentEditable ? node.innerText.replace(/\n$/, "") : node.value),
+  };
+}

@@ -1,0 +1,78 @@
+"""Waiting until a page has done with an action: nothing awaited, and nothing changing."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from playwright.async_api import BrowserContext, Error, Request
+
+from melra.effects.browser.model import BrowserOperation
+from melra.effects.browser.scripts import script
+from melra.effects.browser.tab import Tab
+
+# The kinds whose arrival can change what a page says. A stream or a video never ends.
+_AWAITED = ("document", "fetch", "script", "stylesheet", "xhr")
+
+
+class Traffic:
+    """What has been set going since the action began. An older long poll is not waited for."""
+
+    def __init__(self) -> None:
+        self.started = 0
+        self._open: set[object] = set()
+        self._is_idle = asyncio.Event()
+        self._is_idle.set()
+
+    def watch(self, context: BrowserContext) -> None:
+        context.on("request", self._on_request)
+        context.on("requestfinished", self._finish)
+        context.on("requestfailed", self._finish)
+
+    def forget(self) -> None:
+        self._open.clear()
+        self._is_idle.set()
+
+    @contextmanager
+    def busy(self) -> Iterator[None]:
+        self._start(work := object())
+        try:
+            yield
+        finally:
+            self._finish(work)
+
+    async def idle(self) -> None:
+        await self._is_idle.wait()
+
+    def _on_request(self, request: Request) -> None:
+        if request.resource_type in _AWAITED:
+            self._start(request)
+
+    def _start(self, work: object) -> None:
+        self.started += 1
+        self._open.add(work)
+        self._is_idle.clear()
+
+    def _finish(self, work: object) -> None:
+        self._open.discard(work)
+        if not self._open:
+            self._is_idle.set()
+
+
+async def settle(tab: Tab, traffic: Traffic, operation: BrowserOperation) -> bool:
+    """False if the page was still busy after `settleTimeoutMs`."""
+    periods = [operation.settle_quiet_ms, operation.settle_timeout_ms]
+    with suppress(TimeoutError):
+        async with asyncio.timeout(operation.settle_timeout_ms / 1000):
+            while not tab.page.is_closed():
+                await traffic.idle()
+                before = traffic.started
+                with suppress(Error):  # its document has given way to another
+                    if await _is_still(tab, periods) and traffic.started == before:
+                        break
+            return True
+    return False
+
+
+async def _is_still(tab: Tab, periods: list[int]) -> bool:
+    stillness = script("stillness")
+    return all(await tab.in_frames(lambda frame: frame.evaluate(stillness, periods)))
