@@ -5,6 +5,7 @@ import pytest
 from melra.effects.attempt import Tenant
 from tests.browser.rig import Rig
 from tests.browser.site import Site
+from tests.effects.bench import bench, machine  # noqa: F401
 
 
 @pytest.fixture(scope="session")

@@ -55,7 +55,7 @@ class Rig:
         self.traces = Traces(home, "stream")
         self.reset()
         self.driver = Driver(
-            BrowserSettings(chromium_path(), **settings),
+            BrowserSettings(**{"executable": chromium_path(), **settings}),
             lambda: self.policy,
             lambda policy: CheckedNetwork(policy, self.network.resolve, self.network),
         )

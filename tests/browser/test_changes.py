@@ -11,7 +11,8 @@ field.onkeydown = (event) => log.append(event.isTrusted ? event.key + " " : "fak
 FORM = """<form method=post action=/sent>
 <label>Name <input name=name value=old></label><textarea name=note></textarea>
 <label><input type=checkbox name=gift> Gift</label><input type=checkbox name=spam checked>
-<input type=radio name=ship value=air><input type=date name=day><input name=short maxlength=2>
+<label><input type=radio name=ship value=air hidden>By air</label>
+<input type=date name=day><input name=short maxlength=2>
 <select name=size><option value=s>Small<option value=l>Large<option disabled>Huge</select>
 <select name=extras multiple><option>a<option>b<option>c</select><button>Send</button></form>"""
 
@@ -57,9 +58,10 @@ def test_typing_is_real_keystrokes(user, site):
 def test_a_form_is_filled_with_text_that_stays_text(user, site):
     user.go(site.page(FORM))
     name, note = "Zoë \"'); alert(1) 茶😀", "one\n\ttwo"
-    values = {"note": note, "gift": "true", "spam": "false", "ship": "true", "day": "2030-01-31"}
+    values = {"note": note, "gift": "true", "spam": "false", "day": "2030-01-31"}
     fields = [{"target": named(key), "value": value} for key, value in values.items()]
     fields += [{"target": {"name": "Name"}, "value": name}]
+    fields += [{"target": {"text": "By air"}, "value": "true"}]
     fields += [{"target": named("size"), "value": "Large"}]
     assert user.do("fill_form", fields=fields)["verbatim"] is True
     user.do("select", target=named("extras"), values=["a", "c"])

@@ -14,6 +14,7 @@ from melra.effects.http.credentials import Broker
 from melra.errors import ConfigurationError
 from melra.evidence.lookup import Result
 from melra.evidence.predicates import Predicate
+from melra.evidence.redaction import scrub
 from melra.policy.model import Policy
 from melra.urls import without_query
 from melra.workspace import OutsideWorkspace, Workspace
@@ -72,7 +73,7 @@ class BrowserAdapter(Adapter[BrowserOperation]):
     ) -> list[Evidence]:
         if result is None or declared:
             return []
-        summary = result.get("error", f"the browser carried out `{operation.action}`")
+        summary = scrub(result.get("error", f"the browser carried out `{operation.action}`"))
         return [Evidence("browser_action", result["success"], summary, Strength.EXECUTION)]
 
     def release(self, tenant: Tenant) -> None:

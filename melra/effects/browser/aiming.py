@@ -26,6 +26,7 @@ _REACH_MS = 1000
 class Control(NamedTuple):
     handle: ElementHandle
     kind: Kind
+    aimed_at: ElementHandle  # itself or its label, which is all that shows of some checkboxes
     where: str  # its target's place in the operation
 
     def unsuitable(self, why: str) -> MelraError:
@@ -48,7 +49,7 @@ async def aim_at(
 async def control_of(handle: ElementHandle, where: str = "target") -> Control:
     field = (await handle.evaluate_handle(script("controlOf"))).as_element() or handle
     kind: Kind = checked(await field.evaluate(script("kindOf")), Kind)  # type: ignore[arg-type]
-    return Control(field, kind, where)
+    return Control(field, kind, handle, where)
 
 
 async def reach(handle: ElementHandle, where: str = "target") -> None:

@@ -67,12 +67,12 @@ async def choosing(control: Control, wanted: Sequence[str]) -> Fire:
 async def ticking(control: Control, value: str) -> Fire:
     if value != "true" and (value != "false" or control.kind == "radio"):
         raise control.unsuitable('takes "true", or if it is a checkbox "false"')
-    await reach(control.handle, control.where)
+    await reach(control.aimed_at, control.where)
 
     async def tick() -> Result:
         wanted = value == "true"
         if await control.handle.is_checked() != wanted:
-            await click_once(control.handle)
+            await click_once(control.aimed_at)
         return {"verbatim": await control.handle.is_checked() == wanted}
 
     return tick

@@ -6,6 +6,7 @@ exits when they close. That holds however the engine ends.
 
 import asyncio
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Awaitable, Callable
@@ -46,6 +47,7 @@ _FLAGS = (
     *(f"--{name}={_NOWHERE}" for name in ("autofill-server-url", "gaia-url", "gcm-checkin-url")),
     f"--component-updater=url-source={_NOWHERE}",
 )
+_SANDBOX_FAILURE = re.compile("sandboxing failed|No usable sandbox|SUID sandbox|new namespace")
 # The engine's own environment holds keys and credentials.
 _INHERITED = ("PATH", "HOME", "LANG", "LC_ALL", "TZ", "TMPDIR", "XDG_RUNTIME_DIR")
 
@@ -131,7 +133,7 @@ class Launcher:
                 timeout=_START_MS,
             )
         except Error as error:
-            if not (self.is_sandboxed and "sandbox" in error.message.lower()):
+            if not (self.is_sandboxed and _SANDBOX_FAILURE.search(error.message)):
                 raise
         self.is_sandboxed = False
         return await self._launch(launch)
