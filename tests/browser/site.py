@@ -1,6 +1,7 @@
 """A loopback web site that keeps every request, so that effects are counted outside the engine."""
 
 import itertools
+import ssl
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -19,12 +20,14 @@ class Received(NamedTuple):
 
 
 class Site(ThreadingHTTPServer):
-    """`/hold…` is answered only once `release` is set."""
+    """`/hold…` is answered only once `release` is set, and `/drop` never."""
 
-    def __init__(self):
+    def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, True, do_handshake_on_connect=False)
         self.port = self.server_port
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
         self.received = []
         self.connections = 0
         self.replies = {}
@@ -71,6 +74,9 @@ class _Handler(BaseHTTPRequestHandler):
         site.received.append(Received(self.command, path, dict(self.headers), sent))
         if path.startswith("/hold"):
             site.release.wait()
+        if path == "/drop":
+            self._hang_up()
+            return
         status, headers, body = site.replies.get(path, (200, {}, "ok"))
         body = body.encode() if isinstance(body, str) else body
         self.send_response(status)
@@ -84,8 +90,14 @@ class _Handler(BaseHTTPRequestHandler):
 
     do_POST = do_GET
 
+    def _hang_up(self):
+        self.close_connection = True
+        if isinstance(self.connection, ssl.SSLSocket):
+            self.connection.setblocking(False)
+            self.connection.unwrap()  # says goodbye, and does not wait for the other's
+
     def handle(self):
-        with suppress(ConnectionError):
+        with suppress(OSError):
             super().handle()
 
     def log_message(self, *args):

@@ -45,6 +45,7 @@ def test_a_click_reports_the_page_that_it_leads_to(user, site):
     user.go(start)
     failed = user.click("#bad")
     assert (failed["success"], failed["error"]) == (False, "the server answered 500")
+    assert failed["inconclusive"] is True
 
 
 def test_typing_is_real_keystrokes(user, site):

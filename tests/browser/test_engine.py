@@ -84,13 +84,17 @@ def test_the_ordinary_tools_browse_and_outlast_a_dead_browser(machine, site):
         [machine.melra("inspect", typed["taskId"]), machine.melra("tasks")]
     )
 
-    _, *chromium = descendants(server.process.pid)
-    os.kill(chromium[0], signal.SIGKILL)
-    until(lambda: not any(map(is_alive, chromium)))
-    lost = approved("browser_click", target=css("button"))
-    assert lost["status"] == "failed"
-    assert "browser_session_lost" in str(lost["error"])
-    assert server.call("browse", url=url)["result"]["newSession"] is True
+    for depth in (1, 0):  # Chromium, and then Playwright's driver, which is its parent
+        doomed = descendants(server.process.pid)[depth:]
+        os.kill(doomed[0], signal.SIGKILL)
+        until(lambda doomed=doomed: not any(map(is_alive, doomed)))
+        lost = approved("browser_click", target=css("button"))
+        assert lost["status"] == "failed"
+        assert "browser_session_lost" in str(lost["error"])
+        assert server.call("browse", url=url)["result"]["newSession"] is True
+
+    server.call("browse", url=site.page("<form method=post action=/drop><button>Pay"))
+    assert approved("browser_click", target=css("button"))["status"] == "recovery_required"
 
     started = descendants(server.process.pid)
     server.stop()

@@ -1,4 +1,4 @@
-"""The destination check. No page here names an address but loopback, and `Loopback` dials no other."""
+"""The destination check. No page here names an address but loopback, and none is dialled."""
 
 import socket
 
@@ -88,7 +88,8 @@ def test_no_datagram_leaves_by_webrtc_or_webtransport(user, site):
         listener.bind(("127.0.0.1", 0))
         listener.setblocking(False)
         address = f"127.0.0.1:{listener.getsockname()[1]}"
-        script = f"""const peer = new RTCPeerConnection({{iceServers: [{{urls: "stun:{address}"}}]}});
+        script = f"""
+            const peer = new RTCPeerConnection({{iceServers: [{{urls: "stun:{address}"}}]}});
             const gathered = new Promise((go) => peer.onicecandidate = (e) => e.candidate || go());
             peer.createDataChannel("x");
             peer.setLocalDescription();

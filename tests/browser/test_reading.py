@@ -71,10 +71,21 @@ def test_inspect_keeps_to_its_target_and_its_limit(user, site):
     assert (len(whole["elements"]), whole["elementsTruncated"]) == (200, True)
 
 
+def test_a_form_whose_fields_hide_its_properties_is_read(user, site):
+    names = ("children", "id", "matches", "parentElement", "parentNode")
+    user.go(site.page("<form>" + "".join(f"<input name={name}>" for name in names)))
+    assert user.do("inspect")["elements"][1]["selector"] == "body > form > input:nth-of-type(2)"
+
+
+def test_a_document_that_may_run_no_scripts_settles(user, site):
+    url = site.page("Plain", headers={"Content-Security-Policy": "sandbox"})
+    assert user.go(url, settleTimeoutMs=20_000)["settled"] is True
+
+
 def test_a_page_that_tampers_with_its_reader_gets_a_named_error(user, site):
-    script = "Object.defineProperty(Array.prototype, 'some', {value: () => 'no'})"
-    fault = user.refusal("navigate", url=site.page(f"<p>x<script>{script}</script>"), **BRIEFLY)
-    assert fault.code in ("browser_page_unreadable", "browser_error")
+    script = "String.prototype.trim = () => [1]"
+    fault = user.refusal("navigate", url=site.page(f"<p>x<script>{script}</script>"))
+    assert fault.code == "browser_page_unreadable"
 
 
 def test_history_is_walked_and_a_retry_goes_no_further(newcomer, site):

@@ -97,3 +97,21 @@ def test_a_program_that_is_no_browser_is_named_as_such(rig_with, site):
     fault = rig_with(executable=shutil.which("false")).visitor().refusal("navigate", url=site.url)
     assert fault.code == "browser_unavailable"
     assert "MELRA_BROWSER" in fault.message
+
+
+def test_the_sandbox_is_tried_first_and_its_absence_is_reported(
+    rig_with, site, tmp_path, monkeypatch
+):
+    """The wrapper fails as Chromium does on a kernel that gives it no sandbox."""
+    wrapper, tries = tmp_path / "chromium", tmp_path / "tries"
+    wrapper.write_text(
+        f"""#!/bin/sh
+        echo "$LEAK" >> {tries}
+        case "$*" in *--no-sandbox*) exec {chromium_path()} "$@";; esac
+        echo "No usable sandbox!" >&2; exit 1"""
+    )
+    wrapper.chmod(0o700)
+    monkeypatch.setenv("LEAK", "a secret of the engine's")
+    monkeypatch.setattr("os.geteuid", lambda: 1000)
+    result = rig_with(executable=str(wrapper)).visitor().go(site.page("Here"))
+    assert (result["sandboxed"], tries.read_text()) == (False, "\n\n")

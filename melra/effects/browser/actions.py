@@ -15,6 +15,7 @@ from melra.effects.browser.aiming import Fire
 from melra.effects.browser.faults import NotYet, gist, place
 from melra.effects.browser.job import Job
 from melra.effects.browser.observing import list_tabs, observe
+from melra.effects.browser.proxy import NOT_ALLOWED
 from melra.effects.browser.session import Session
 from melra.effects.browser.settling import settle
 from melra.effects.browser.targets import find
@@ -67,8 +68,8 @@ async def carry_out(session: Session, job: Job) -> Result:
         seen = await _steadily(job, session, _look)
     finally:
         session.accepts_dialogs = False
-    if session.tab.loads > loads.get(session.tab, 0) and (error := _bad_landing(session)):
-        outcome.setdefault("error", error)
+    if session.tab.loads > loads.get(session.tab, 0):
+        outcome = _landing(session) | outcome
     happened = session.happenings.take() | session.announcement()
     return {"success": "error" not in outcome, "untrusted": True, **seen, **outcome, **happened}
 
@@ -85,9 +86,8 @@ async def _change(session: Session, job: Job) -> Result:
     fire = await _steadily(job, session, _AIMS[job.operation.action])
     # The page may have moved on while its target was awaited.
     _check_page(session, job)
-    session.traffic.forget()
     job.begin()
-    session.accepts_dialogs = job.operation.accept_dialogs
+    session.prepare_to_fire(job)
     return await fire() or {}
 
 
@@ -127,8 +127,14 @@ def _check_page(session: Session, job: Job) -> None:
         raise MelraError("browser_page_mismatch", message)
 
 
-def _bad_landing(session: Session) -> str | None:
+def _landing(session: Session) -> Result:
+    """What went wrong with a load. `inconclusive` if the server may have acted all the same."""
     tab = session.tab
+    if tab.shows_error and (known := session.happenings.why_unreachable(tab.asked_for)):
+        return {"error": known.message, "inconclusive": known.code != NOT_ALLOWED}
+    if tab.status and tab.status >= 400:
+        was_refused = tab.status < 500 and tab.status != 408
+        return {"error": f"the server answered {tab.status}", "inconclusive": not was_refused}
     if tab.shows_error:
-        return navigation.load_failure(session).message
-    return f"the server answered {tab.status}" if tab.status and tab.status >= 400 else None
+        return {"error": navigation.load_failure(session).message, "inconclusive": True}
+    return {}

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from melra import extras
 from melra.core.values import Classification, Effect, Evidence, Fault, Risk, Strength
-from melra.effects.adapter import Adapter, Classified, Notes
+from melra.effects.adapter import Adapter, Classified, NoResult, Notes
 from melra.effects.attempt import Attempt, Tenant
 from melra.effects.browser.model import BrowserOperation
 from melra.effects.browser.settings import BrowserSettings, read_settings
@@ -62,6 +62,12 @@ class BrowserAdapter(Adapter[BrowserOperation]):
         with self._lock:
             driver = self._driver = self._driver or self._start_driver()
         return driver.perform(operation, workspace, attempt)
+
+    def objection(self, operation: BrowserOperation, result: Result) -> NoResult | None:
+        if not (operation.is_change and result.get("inconclusive")):
+            return None
+        fault = Fault("browser_load_failed", result["error"])
+        return NoResult(fault, no_effect=False, partial=result)
 
     def own_evidence(
         self,

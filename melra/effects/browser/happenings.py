@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import Any
 from urllib.parse import urlsplit
 
-from melra.effects.browser.proxy import NOT_ALLOWED, Destination
+from melra.effects.browser.proxy import NOT_ALLOWED, UNANSWERED, Destination
 from melra.effects.browser.scripts import clip
 from melra.errors import MelraError
 from melra.evidence.lookup import Result
@@ -13,6 +13,7 @@ from melra.policy.destinations import plain_host
 _MAX_OF_A_KIND = 20
 _MAX_FAILURES = 200
 _MAX_CHARS = 2000
+_REPORTED = {NOT_ALLOWED: "blocked", UNANSWERED: "unanswered"}
 
 
 class Happenings:
@@ -36,14 +37,17 @@ class Happenings:
         if len(self._failures) > _MAX_FAILURES:
             del self._failures[next(iter(self._failures))]
         entry = {**destination._asdict(), "reason": error.message}
-        if error.code == NOT_ALLOWED and entry not in self._lists["blocked"]:
-            self._add("blocked", entry)
+        if (kind := _REPORTED.get(error.code)) and entry not in self._lists[kind]:
+            self._add(kind, entry)
 
     def why_unreachable(self, url: str) -> MelraError | None:
         """The browser itself knows only that the proxy said no."""
         parts = urlsplit(url)
         port = parts.port or (443 if parts.scheme == "https" else 80)
         return self._failures.pop(Destination(plain_host(parts.hostname or ""), port), None)
+
+    def forget_failures(self) -> None:
+        self._failures.clear()
 
     def take(self) -> Result:
         taken, self._lists = self._lists, defaultdict(list)

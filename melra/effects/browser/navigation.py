@@ -63,7 +63,9 @@ def load_failure(session: Session) -> MelraError:
     tab = session.tab
     if known := session.happenings.why_unreachable(tab.asked_for):
         return known
-    why = "it is not in the recording" if session.settings.har_replay else tab.load_error
+    why = f"the server answered {tab.status}" if tab.status else tab.load_error
+    if session.settings.har_replay and not tab.status:
+        why = "it is not in the recording"
     return MelraError("browser_load_failed", f"{place(tab.asked_for)} did not load ({why})")
 
 

@@ -18,7 +18,11 @@
 
   const tidy = (text) => (text ?? "").replace(/\s+/g, " ").trim();
   const brief = (text) => tidy(text).slice(0, MAX_LABEL_CHARS);
-  const parentOf = (node) => node.parentElement ?? node.getRootNode().host;
+  // A form's fields hide its properties of the same name, such as `id` and `children`.
+  const real = (node, name) => Reflect.get(Object.getPrototypeOf(node), name, node);
+  const is = (node, selector) => Element.prototype.matches.call(node, selector);
+  const idOf = (node) => real(node, "id");
+  const parentOf = (node) => real(node, "parentElement") ?? node.getRootNode().host;
   const isInput = (node, ...types) => node.localName === "input" && types.includes(node.type);
   const isButtonInput = (node) => isInput(node, "button", "reset", "submit");
   const takesText = (node) =>
@@ -46,14 +50,12 @@
     return idOf(node) && idOf(node).length <= 100 && idCounts.get(idOf(node)) === 1;
   }
 
-  // Not `node.id`: a form answers that with its field of the same name.
-  const idOf = (node) => node.getAttribute("id");
-
   function selectorOf(node) {
     if (hasUniqueId(node)) return `#${CSS.escape(idOf(node))}`;
     const tag = CSS.escape(node.localName);
     if (!parentOf(node) || node === document.body) return tag;
-    const alike = [...node.parentNode.children].filter((each) => each.localName === node.localName);
+    const siblings = [...real(real(node, "parentNode"), "children")];
+    const alike = siblings.filter((each) => each.localName === node.localName);
     const step = alike.length > 1 ? `${tag}:nth-of-type(${alike.indexOf(node) + 1})` : tag;
     return `${selectorOf(parentOf(node))} > ${step}`;
   }
@@ -69,7 +71,7 @@
   function nameOf(node) {
     const ids = tidy(node.getAttribute("aria-labelledby")).split(" ");
     const labelOf = (label) => label?.innerText?.replace(node.innerText ?? "", "") ?? "";
-    const isField = node.matches("input, select, textarea") || node.isContentEditable;
+    const isField = is(node, "input, select, textarea") || node.isContentEditable;
     const names = [
       ids.map((id) => node.getRootNode().getElementById(id)?.textContent ?? "").join(" "),
       node.getAttribute("aria-label"),
@@ -83,7 +85,7 @@
 
   function describe(node) {
     const described = { selector: selectorOf(node), role: roleOf(node), name: nameOf(node) };
-    if (node.matches(":disabled, [aria-disabled=true]")) described.disabled = true;
+    if (is(node, ":disabled, [aria-disabled=true]")) described.disabled = true;
     if (node.localName === "a") described.href = node.getAttribute("href")?.slice(0, 2000);
     if (isInput(node, "checkbox", "radio")) described.checked = node.checked;
     if (takesText(node) && node.type !== "password") described.value = brief(node.value);
@@ -95,7 +97,7 @@
   }
 
   function isInCaptcha(node) {
-    return Boolean(node && (node.matches(CAPTCHAS) || isInCaptcha(parentOf(node))));
+    return Boolean(node && (is(node, CAPTCHAS) || isInCaptcha(parentOf(node))));
   }
 
   function read(root, { maxChars, maxElements }) {
@@ -104,12 +106,12 @@
     const shadowed = all.flatMap((node) => [...(node.shadowRoot?.children ?? [])]).filter(isShown);
     const texts = [root, ...shadowed].map((node) => node.innerText ?? node.textContent);
     const isUsable = (node) => isShown(node) || isInput(node, "file");
-    const controls = maxElements ? all.filter((node) => node.matches(CONTROLS)) : [];
+    const controls = maxElements ? all.filter((node) => is(node, CONTROLS)) : [];
     return {
       // A character may take two units, and one more than fits shows that there was more.
       text: texts.join("\n").trim().slice(0, 2 * maxChars + 2),
       elements: controls.filter(isUsable).slice(0, maxElements).map(describe),
-      hasCaptcha: all.some((node) => node.matches(CAPTCHAS) && isShown(node)),
+      hasCaptcha: all.some((node) => is(node, CAPTCHAS) && isShown(node)),
     };
   }
 
@@ -133,7 +135,7 @@
 
   function optionIndex(select, wanted) {
     const options = [...select.options];
-    const find = (fits) => options.findIndex((each) => !each.matches(":disabled") && fits(each));
+    const find = (fits) => options.findIndex((each) => !is(each, ":disabled") && fits(each));
     const byValue = find((each) => each.value === wanted);
     return byValue >= 0 ? byValue : find((each) => tidy(each.label) === tidy(wanted));
   }
@@ -145,7 +147,7 @@
   }
 
   function isInert(node) {
-    const modals = [...descendants(document)].filter((each) => each.matches("dialog:modal"));
+    const modals = [...descendants(document)].filter((each) => is(each, "dialog:modal"));
     const around = [];
     for (let each = node; each; each = each.assignedSlot ?? parentOf(each)) around.push(each);
     const isShutOut = modals.length > 0 && !modals.some((modal) => around.includes(modal));
@@ -155,29 +157,23 @@
   const scrollerOf = (node) =>
     node === document.documentElement ? (document.scrollingElement ?? node) : node;
 
-  // True once nothing has changed for `quietMs`; false if that has not come by `limitMs`.
-  function stillness([quietMs, limitMs]) {
-    return new Promise((resolve) => {
-      const end = (isStill) => {
-        observer.disconnect();
-        [quiet, limit].forEach((timer) => clearTimeout(timer));
-        resolve(isStill);
-      };
-      const observer = new MutationObserver(() => {
-        clearTimeout(quiet);
-        quiet = setTimeout(() => end(true), quietMs);
-      });
-      let quiet = setTimeout(() => end(true), quietMs);
-      const limit = setTimeout(() => end(false), limitMs);
-      const everything = { subtree: true, childList: true, attributes: true, characterData: true };
-      const shadows = [...descendants(document)].map((node) => node.shadowRoot).filter(Boolean);
-      for (const root of [document, ...shadows]) observer.observe(root, everything);
+  // It sets no timer, since none would fire in a document that may not run scripts.
+  function watch(limitMs) {
+    const began = performance.now();
+    let changed = began;
+    const observer = new MutationObserver(() => {
+      changed = performance.now();
+      if (changed - began > limitMs) observer.disconnect();
     });
+    const everything = { subtree: true, childList: true, attributes: true, characterData: true };
+    const shadows = [...descendants(document)].map((node) => node.shadowRoot).filter(Boolean);
+    for (const root of [document, ...shadows]) observer.observe(root, everything);
+    return { stillMs: () => performance.now() - changed };
   }
 
   return {
-    controlOf, describe, isInCaptcha, isInert, kindOf, read, readDocument, selectorOf, stillness,
-    suitsPicker,
+    controlOf, describe, isInCaptcha, isInert, kindOf, read, readDocument, selectorOf, suitsPicker,
+    watch,
     canTakeFocus: (node) =>
       node.tabIndex >= 0 || node.hasAttribute("tabindex") || node.isContentEditable,
     focusIsInCaptcha: () => isInCaptcha(document.activeElement),

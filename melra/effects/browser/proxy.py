@@ -10,11 +10,13 @@ import socket
 from asyncio import StreamReader, StreamWriter
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from ipaddress import ip_address
 from typing import NamedTuple
 
 import httpcore
 
+from melra.effects.browser.tunnel import End, Tunnel
 from melra.effects.http.connecting import CheckedNetwork
 from melra.errors import MelraError
 from melra.loops import in_thread
@@ -22,12 +24,12 @@ from melra.policy.destinations import plain_host, refusal_of_address, refusal_of
 from melra.policy.model import Policy
 
 NOT_ALLOWED = "browser_domain_not_allowed"
+UNANSWERED = "browser_reply_lost"
 Network = Callable[[Policy], httpcore.NetworkBackend]
 
 _MAX_CONNECTIONS = 512
 _CONNECT_SECONDS = 30
 _GREETING_SECONDS = 10
-_CHUNK_BYTES = 64 * 1024
 
 _VERSION, _CONNECT, _BY_NAME = 5, 1, 3
 _NO_LOGIN = b"\x05\x00"
@@ -38,9 +40,12 @@ class Destination(NamedTuple):
     host: str
     port: int
 
+    def __str__(self) -> str:
+        return f"{self.host}:{self.port}"
+
 
 class Proxy:
-    """`on_failure` is told of each connection that was refused, or could not be made."""
+    """`on_failure` is told of each connection that was refused, could not be made, or broke."""
 
     def __init__(
         self,
@@ -48,6 +53,7 @@ class Proxy:
         on_failure: Callable[[Destination, MelraError], None],
         network: Network = CheckedNetwork,
     ) -> None:
+        self.permits_resending = True  # see `tunnel.py`
         self._policy = policy
         self._on_failure = on_failure
         self._network = network
@@ -90,7 +96,7 @@ class Proxy:
                 writer.write(_DENIED)
                 return
             writer.write(_GRANTED)
-            await self._relay(destination, reader, writer, far_end)
+            await self._relay(destination, End(reader, writer), far_end)
 
     async def _connect(self, destination: Destination) -> socket.socket:
         network = self._network(self._check(destination.host))
@@ -101,33 +107,21 @@ class Proxy:
         except MelraError as error:
             raise MelraError(NOT_ALLOWED, error.message) from None
         except (httpcore.ConnectError, httpcore.ConnectTimeout) as error:
-            message = f"{destination.host}:{destination.port} cannot be reached: {error}"
+            message = f"{destination} cannot be reached: {error}"
             raise MelraError("browser_unreachable", message) from None
         connected: socket.socket = stream.get_extra_info("socket")
         return connected
 
-    async def _relay(
-        self,
-        destination: Destination,
-        from_browser: StreamReader,
-        to_browser: StreamWriter,
-        far_end: socket.socket,
-    ) -> None:
-        address = far_end.getpeername()[0]
-        from_server, to_server = await asyncio.open_connection(sock=far_end)
-        replies = asyncio.create_task(_pass_on(from_server, to_browser))
+    async def _relay(self, destination: Destination, browser: End, far_end: socket.socket) -> None:
+        # A connection is used again and again, and may outlast the policy that allowed it.
+        check = partial(self._check, destination.host, far_end.getpeername()[0])
+        tunnel = Tunnel(browser, End(*await asyncio.open_connection(sock=far_end)))
         try:
-            while chunk := await from_browser.read(_CHUNK_BYTES):
-                # A connection is used again and again, and may outlast the policy that allowed it.
-                self._check(destination.host, address)
-                to_server.write(chunk)
-                await to_server.drain()
+            if await tunnel.carry(before_sending=check) and not self.permits_resending:
+                tunnel.forestall_resending()
+                raise MelraError(UNANSWERED, f"{destination} hung up without an answer")
         except MelraError as error:
             self._on_failure(destination, error)
-        finally:
-            replies.cancel()
-            # What is still in its buffer must not be sent after a cut.
-            to_server.transport.abort()
 
     def _check(self, host: str, address: str | None = None) -> Policy:
         policy = self._policy()
@@ -151,11 +145,3 @@ async def _read_destination(reader: StreamReader, writer: StreamWriter) -> Desti
         raise ValueError("not a connection to a name")
     host = (await reader.readexactly(length)).decode("ascii")
     return Destination(plain_host(host), int.from_bytes(await reader.readexactly(2)))
-
-
-async def _pass_on(reader: StreamReader, writer: StreamWriter) -> None:
-    with suppress(OSError):
-        while chunk := await reader.read(_CHUNK_BYTES):
-            writer.write(chunk)
-            await writer.drain()
-    writer.close()

@@ -22,6 +22,7 @@ from melra.policy.model import Policy
 T = TypeVar("T")
 
 _MAX_REMEMBERED = 100
+_ANY_URL = "http://localhost"
 
 
 class Session:
@@ -70,6 +71,11 @@ class Session:
 
     async def ready(self) -> None:
         await asyncio.shield(self._opened)
+        try:
+            # If Playwright's own driver has died, no event has said so.
+            await self._context.cookies(_ANY_URL)
+        except Exception:
+            self.end()
         if not self.is_open:
             raise session_lost()
 
@@ -88,6 +94,14 @@ class Session:
         # The job's own limit comes first. This one ends a call that the job has given up on.
         self._context.set_default_timeout(job.operation.timeout_ms + 2 * GRACE_MS)
         self.traffic.forget()
+        self.happenings.forget_failures()
+        self._proxy.permits_resending |= job.operation.opens_page
+
+    def prepare_to_fire(self, job: Job) -> None:
+        self.traffic.forget()
+        self.accepts_dialogs = job.operation.accept_dialogs
+        # Until the next page, since what a change sends may be slower than the change.
+        self._proxy.permits_resending = False
 
     def announcement(self) -> Result:
         """Tells the first result that nothing from before is here."""

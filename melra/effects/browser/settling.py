@@ -3,11 +3,12 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 
-from playwright.async_api import BrowserContext, Error, Request
+from playwright.async_api import BrowserContext, Error, Frame, Request
 
 from melra.effects.browser.model import BrowserOperation
-from melra.effects.browser.scripts import script
+from melra.effects.browser.scripts import checked, script
 from melra.effects.browser.tab import Tab
 
 # The kinds whose arrival can change what a page says. A stream or a video never ends.
@@ -60,19 +61,23 @@ class Traffic:
 
 async def settle(tab: Tab, traffic: Traffic, operation: BrowserOperation) -> bool:
     """False if the page was still busy after `settleTimeoutMs`."""
-    periods = [operation.settle_quiet_ms, operation.settle_timeout_ms]
+    until_still = partial(_until_still, operation)
     with suppress(TimeoutError):
         async with asyncio.timeout(operation.settle_timeout_ms / 1000):
             while not tab.page.is_closed():
                 await traffic.idle()
                 before = traffic.started
                 with suppress(Error):  # its document has given way to another
-                    if await _is_still(tab, periods) and traffic.started == before:
+                    await tab.in_frames(until_still)
+                    if traffic.started == before:
                         break
             return True
     return False
 
 
-async def _is_still(tab: Tab, periods: list[int]) -> bool:
-    stillness = script("stillness")
-    return all(await tab.in_frames(lambda frame: frame.evaluate(stillness, periods)))
+async def _until_still(operation: BrowserOperation, frame: Frame) -> None:
+    watch = await frame.evaluate_handle(script("watch"), operation.settle_timeout_ms)
+    still_ms = 0.0
+    while still_ms < operation.settle_quiet_ms:
+        await asyncio.sleep((operation.settle_quiet_ms - still_ms) / 1000)
+        still_ms = checked(await watch.evaluate("(watch) => watch.stillMs()"), float)
