@@ -27,13 +27,15 @@ def submit(user, site):
     return parse_qs(post.body.decode())
 
 
-def test_a_click_is_one_press_even_if_its_target_dodges(user, site):
-    script = """for (const kind of ["mousedown", "mouseup"])
-            addEventListener(kind, () => hit(kind), true);
-        dodger.onmousedown = () => dodger.replaceWith(dodger.cloneNode(true))"""
-    user.go(site.page(f"<button id=dodger>Pay</button><script>{script}</script>"))
-    user.click("#dodger")
-    assert sorted(site.hits) == ["mousedown", "mouseup"]
+def test_a_click_is_one_press_even_if_it_misses(user, site):
+    """Playwright's own click would see the cover, and keep trying."""
+    script = """addEventListener("mousedown", () => hit("press"), true);
+        addEventListener("mouseup", () => cover.remove(), true);
+        pay.onmousemove = () => window.cover && (cover.hidden = false)"""
+    cover = "<div id=cover hidden style='position:fixed;inset:0'></div>"
+    user.go(site.page(f"<button id=pay>Pay</button>{cover}<script>{script}</script>"))
+    user.click("#pay")
+    assert site.hits == ["press"]
 
 
 def test_a_click_reports_the_page_that_it_leads_to(user, site):

@@ -55,7 +55,9 @@ async def control_of(handle: ElementHandle, where: str = "target") -> Control:
 async def reach(handle: ElementHandle, where: str = "target") -> None:
     """Not a trial click, which does press the button, and only hides that from most listeners."""
     try:
-        await handle.hover(trial=True, timeout=_REACH_MS)
+        # The second time, it meets whatever the pointer's arrival has brought up.
+        for _ in range(2):
+            await handle.hover(trial=True, timeout=_REACH_MS)
     except NotActionable:
         message = f"`{where}` is covered by another element, or keeps moving"
         raise NotYet("browser_target_obscured", message) from None
