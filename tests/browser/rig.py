@@ -77,11 +77,13 @@ class Visitor:
         self.rig, self.tenant, self.workspace = rig, tenant, workspace
         self.attempt = self.had_begun = None
 
-    def do(self, action, task_id=None, **fields):
+    def do(self, action, task_id=None, watch=lambda: None, **fields):
+        """`watch` is asked, again and again, for a reason to stop."""
         operation = parse(browser(action, **{"settleQuietMs": 20, **fields})).operation
         task_id = task_id or str(uuid4())
         attempt = self.rig.traces.open(task_id) if operation.is_change else Attempt(task_id)
         attempt.tenant, self.attempt = self.tenant, attempt
+        attempt.stop_when(watch)
         try:
             return self.rig.driver.perform(operation, self.workspace, attempt)
         finally:

@@ -1,10 +1,12 @@
 """Clicking and typing, and what a page does in answer."""
 
+import itertools
 from urllib.parse import parse_qs
 
 import pytest
 
 from tests.browser.rig import BRIEFLY, css
+from tests.support.machine import until
 
 KEYS = """<input id=field value=old><p id=log></p><script>
 field.onkeydown = (event) => log.append(event.isTrusted ? event.key + " " : "fake ")</script>"""
@@ -151,3 +153,21 @@ def test_a_popup_is_closed_or_kept_as_the_policy_says(rig, newcomer, site):
     assert kept["text"] == "Opener"
     assert newcomer.do("tab_switch", tabIndex=1)["text"] == "Popup"
     assert newcomer.click("button", **patiently)["text"] == "Opener"
+
+
+def test_a_click_meant_for_a_tab_that_closes_never_falls_on_another(rig, newcomer, site):
+    rig.set_policy(popups="allow")
+    popup = site.page("<script>fetch('/hold').then(() => window.close())</script>")
+    opener = f"<a href={popup} target=_blank rel=opener>Open</a><button onclick=hit('ok')>OK"
+    newcomer.go(site.page(opener))
+    newcomer.click("a")
+    until(lambda: len(newcomer.do("tabs")["tabs"]) == 2)
+    newcomer.do("tab_switch", tabIndex=1)
+    # The site lets the popup go once the click has been seeking its target for a while.
+    polls = itertools.count()
+    fault = newcomer.refusal(
+        "click",
+        target=css("button"),
+        watch=lambda: site.release.set() if next(polls) > 20 else None,
+    )
+    assert (fault.code, site.hits) == ("browser_no_page", [])

@@ -3,12 +3,9 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-import pytest
-
 from melra.effects.adapter import NoResult
-from melra.effects.attempt import CANCELLED, Attempt, Tenant
-from tests.browser.rig import BRIEFLY, browser, css
-from tests.effects.bench import parse
+from melra.effects.attempt import CANCELLED, Tenant
+from tests.browser.rig import BRIEFLY, css
 from tests.support.machine import until
 
 COOKIES = "<body><script>document.body.append(document.cookie || 'none')</script>"
@@ -87,15 +84,11 @@ def test_a_cancelled_click_cannot_land_once_its_attempt_is_over(user, site):
     assert site.hits == []
 
 
-def test_a_click_that_is_cancelled_while_it_seeks_its_target_has_no_effect(rig, user, site):
+def test_a_click_that_is_cancelled_while_it_seeks_its_target_has_no_effect(user, site):
     user.go(site.page("Nothing to click"))
-    attempt, asked = Attempt("seeking"), iter([None] * 10)
-    attempt.tenant = user.tenant
-    attempt.stop_when(lambda: next(asked, CANCELLED))
-    operation = parse(browser("click", target=css("button"))).operation
-    with pytest.raises(NoResult) as raised:
-        rig.driver.perform(operation, rig.workspace, attempt)
-    assert (raised.value.fault, raised.value.no_effect) == (CANCELLED, True)
+    reasons = iter([None] * 10)
+    fault = user.refusal("click", target=css("button"), watch=lambda: next(reasons, CANCELLED))
+    assert fault == CANCELLED
     assert user.do("inspect")["text"] == "Nothing to click"
 
 

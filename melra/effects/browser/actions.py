@@ -83,8 +83,11 @@ async def _read(session: Session, job: Job) -> Result:
 
 
 async def _change(session: Session, job: Job) -> Result:
+    tab = session.tab
     fire = await _steadily(job, session, _AIMS[job.operation.action])
-    # The page may have moved on while its target was awaited.
+    # The tab may have closed, or its page moved on, while the target was awaited.
+    if session.tab is not tab:
+        raise MelraError("browser_no_page", "the tab has closed itself; `tabs` lists the others")
     _check_page(session, job)
     job.begin()
     session.prepare_to_fire(job)

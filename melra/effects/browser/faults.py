@@ -22,7 +22,8 @@ def session_lost() -> MelraError:
         "browser_session_lost",
         "there is no browser session: none was opened in this process, or it has ended. A session "
         "does not survive its process, a crash of the browser, an interrupted change or a long "
-        "idle spell. Begin again from `navigate`, leaving out the changes that were already made",
+        "idle spell. Begin again from `navigate`, in a new run if this is one, and leave out the "
+        "changes that were already made",
     )
 
 

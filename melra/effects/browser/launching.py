@@ -210,4 +210,5 @@ async def _replay(context: BrowserContext, recording: Path) -> None:
 async def _patiently(close: Callable[[], Awaitable[None]]) -> None:
     """What is dead or frozen cannot be closed, and must not hold up the rest."""
     with suppress(Exception):
-        await asyncio.wait_for(close(), _CLOSE_SECONDS)
+        async with asyncio.timeout(_CLOSE_SECONDS):
+            await close()

@@ -82,7 +82,8 @@ async def _load(session: Session, loading: Awaitable[object]) -> None:
         if _NO_ERROR_PAGE not in error.message:
             # The error page comes a moment later, and would interrupt the next load.
             with suppress(TimeoutError):
-                await asyncio.wait_for(tab.arrived.wait(), _ERROR_PAGE_SECONDS)
+                async with asyncio.timeout(_ERROR_PAGE_SECONDS):
+                    await tab.arrived.wait()
         raise load_failure(session) from None
 
 

@@ -166,8 +166,9 @@ class Session:
         # What the page held is gone, and the next action must not fall on another tab.
         page.on("crash", lambda _: self.end())
         tab = await Tab.of(page)
-        self.tabs.append(tab)
-        page.on("close", lambda _: self._drop(tab))
+        if not page.is_closed():
+            self.tabs.append(tab)
+            page.on("close", lambda _: self._drop(tab))
         return tab
 
     def _drop(self, tab: Tab) -> None:
@@ -176,7 +177,8 @@ class Session:
             self.end()
 
     async def _meet_page(self, page: Page) -> None:
-        with self.traffic.busy(), suppress(Error):
+        # Playwright would raise a listener's error from its next call, whoever's that was.
+        with self.traffic.busy(), suppress(Error, MelraError):
             async with self._adding:
                 if any(tab.page is page for tab in self.tabs):
                     return

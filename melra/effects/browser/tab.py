@@ -53,7 +53,8 @@ class Tab:
 
         async def in_inner(frame: Frame) -> list[T]:
             with suppress(Error, TimeoutError):
-                return [await asyncio.wait_for(look(frame), _INNER_FRAME_SECONDS)]
+                async with asyncio.timeout(_INNER_FRAME_SECONDS):
+                    return [await look(frame)]
             return []
 
         top = self.page.main_frame
@@ -100,6 +101,7 @@ class Tab:
 async def answers(call: Awaitable[object]) -> bool:
     """For tidying up after a page that may be stalled or gone."""
     with suppress(Exception):
-        await asyncio.wait_for(call, _ANSWER_SECONDS)
+        async with asyncio.timeout(_ANSWER_SECONDS):
+            await call
         return True
     return False

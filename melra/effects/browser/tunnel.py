@@ -68,6 +68,7 @@ class Tunnel:
         chunk = await self._server.reader.read(_CHUNK_BYTES)
         if self._is_unanswered and chunk.startswith(_TLS_ALERTS):
             with suppress(TimeoutError):
-                more = await asyncio.wait_for(self._server.reader.read(1), _GOODBYE_SECONDS)
+                async with asyncio.timeout(_GOODBYE_SECONDS):
+                    more = await self._server.reader.read(1)
                 return more and chunk + more
         return chunk
