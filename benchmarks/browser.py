@@ -10,7 +10,7 @@ import asyncio
 import sys
 import threading
 import time
-from contextlib import closing, nullcontext
+from contextlib import closing, nullcontext, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from statistics import median
 from unittest.mock import patch
@@ -51,6 +51,10 @@ class Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Type", "text/html")
         self.end_headers()
         self.wfile.write(PAGE.encode())
+
+    def handle(self):
+        with suppress(ConnectionError):  # the fixed wait has not stayed for its answer
+            super().handle()
 
     def log_message(self, *args):
         pass
