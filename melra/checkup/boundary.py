@@ -70,9 +70,13 @@ def sandbox_check(
 def _seen_from_inside(workspace: Workspace) -> Protections:
     home = [str(workspace.home)] * workspace.home.exists()
     args = ("-I", "-S", protections.__file__, *home)
-    operation = TerminalOperation(kind="terminal", action="run", command=str(INTERPRETER), args=args)
+    operation = TerminalOperation(
+        kind="terminal", action="run", command=str(INTERPRETER), args=args
+    )
     adapter = TerminalAdapter(long_lived=False)
     result = adapter.perform(operation, workspace, Attempt("doctor", is_change=True))
     if not result["success"]:
-        raise MelraError("sandbox_unavailable", f"a command failed in it: {result['stderr'][-500:]}")
+        raise MelraError(
+            "sandbox_unavailable", f"a command failed in it: {result['stderr'][-500:]}"
+        )
     return dict(json.loads(result["stdout"]))

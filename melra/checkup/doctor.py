@@ -34,7 +34,9 @@ def _configured(env: Mapping[str, str], held: dict[str, boundary.Protections]) -
         yield Check("settings", Status.FAIL, str(error), fix)
         return
     if settings.mode is Mode.UNSAFE_LOCAL:
-        yield Check("mode", Status.WARN, "unsafe-local: nothing is governed", "unset MELRA_UNHINGED")
+        yield Check(
+            "mode", Status.WARN, "unsafe-local: nothing is governed", "unset MELRA_UNHINGED"
+        )
     else:
         yield Check("mode", Status.OK, settings.mode)
     yield storage.home_check(settings.home)

@@ -91,7 +91,9 @@ def _shell() -> tuple[Door, str]:
         applet = ["sh"] * program.endswith("busybox")
         argv = [program, *applet, "-c", f"exit {_PROOF_OF_A_SHELL}"]
         try:
-            done = subprocess.run(argv, input=b"", capture_output=True, env={}, timeout=WAIT_SECONDS)
+            done = subprocess.run(
+                argv, input=b"", capture_output=True, env={}, timeout=WAIT_SECONDS
+            )
         except (OSError, subprocess.TimeoutExpired):
             continue
         if done.returncode == _PROOF_OF_A_SHELL:

@@ -9,7 +9,9 @@ def protections() -> dict[str, bool | None]:
     """None for what cannot be told here."""
     try:
         with open("/proc/self/status", errors="replace") as file:
-            status = {name: rest.strip() for name, _, rest in (line.partition(":") for line in file)}
+            status = {
+                name: rest.strip() for name, _, rest in (line.partition(":") for line in file)
+            }
     except OSError:
         status = {}
 

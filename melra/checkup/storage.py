@@ -60,7 +60,9 @@ def store_checks(settings: Settings) -> Iterator[Check]:
             is_stored = journal.is_stored
     except MelraError as error:
         is_the_key = error.code.startswith("payload_key")
-        yield Check("key" if is_the_key else "store", Status.FAIL, str(error), _fix(error, settings))
+        yield Check(
+            "key" if is_the_key else "store", Status.FAIL, str(error), _fix(error, settings)
+        )
         return
     if not is_stored:
         yield Check("store", Status.OK, "none yet; it and its key are made when first used")

@@ -58,7 +58,9 @@ def probe(session: Session, workspace: Path | None, home: Path | None, targets: 
     view = {
         "open": probing.Door.OPEN in doors,
         "complete": probing.Door.UNTESTED not in doors,
-        "checks": [{"name": name, "status": door, "detail": detail} for name, door, detail in tries],
+        "checks": [
+            {"name": name, "status": door, "detail": detail} for name, door, detail in tries
+        ],
     }
     session.show(view, lambda screen: screen.probing(view))
     return 2 if view["open"] else 0

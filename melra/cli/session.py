@@ -74,7 +74,10 @@ class Session:
     @property
     def environment(self) -> dict[str, str]:
         """With what the flags add to it."""
-        return {**os.environ, **({"MELRA_UNHINGED": "1"} if self._context.meta.get(_UNSAFE) else {})}
+        return {
+            **os.environ,
+            **({"MELRA_UNHINGED": "1"} if self._context.meta.get(_UNSAFE) else {}),
+        }
 
     @functools.cached_property
     def settings(self) -> "Settings":

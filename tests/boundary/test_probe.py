@@ -59,6 +59,8 @@ def test_what_it_was_not_told_is_untested_and_it_connects_to_nothing(machine, mo
     assert made == []
 
 
-@pytest.mark.parametrize("text", ["localhost", "localhost:port", "http://localhost:1", ":1", "[::1"])
+@pytest.mark.parametrize(
+    "text", ["localhost", "localhost:port", "http://localhost:1", ":1", "[::1"]
+)
 def test_a_target_that_is_not_one_is_refused(machine, text):
     assert "write HOST:PORT" in machine.error("probe", "--connect", text)
