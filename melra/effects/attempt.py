@@ -48,6 +48,7 @@ class Attempt:
         self.is_change = is_change or trace is not None
         self.keys = StepKeys(task_id)
         self.tenant = Tenant()
+        self.principal = ""  # as its request names it, so it parts only those who wish to be apart
         self._trace = trace
         self._deadline = float("inf")
         self._stop: Fault | None = None

@@ -74,6 +74,7 @@ def admit(
         if is_change and subject.adapter.leaves_trace:
             attempt = owner.traces.open(task_id)
         attempt.keys, attempt.tenant = start.keys, owner.tenant
+        attempt.principal = subject.witness.principal
 
     def commands(reader: OpenReader) -> list[cmd.Command]:
         if owner.runtime.policies.current() is not subject.policy:

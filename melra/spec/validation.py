@@ -87,9 +87,17 @@ def validate(shape: Any, raw: Any, code: str, path: str = "") -> tuple[Any, list
     faults = spelling.faults
     for error in [*errors, *_rules_behind(shape, mended, errors)]:
         for where, message in _describe(shape, error, path):
-            if where not in spelling.meant:
+            is_rule = error["type"] == "value_error"
+            if where not in spelling.meant and not (is_rule and _follows(where, message, spelling)):
                 faults.setdefault(where, message)
     return None, [Problem(code, where, message) for where, message in faults.items()]
+
+
+def _follows(where: str, rule: str, spelling: "_Spelling") -> bool:
+    """Whether a rule is broken only for want of something that has been reported already."""
+    alternatives = (join(where.rpartition(".")[0], key) for key in rule.split("`")[1::2])
+    has_faulty_part = any(each.startswith(f"{where}.") for each in spelling.faults)
+    return has_faulty_part or not spelling.meant.isdisjoint(alternatives)
 
 
 def _attempt(shape: Any, text: str) -> tuple[Any, list["ErrorDetails"]]:

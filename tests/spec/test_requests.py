@@ -62,3 +62,13 @@ def test_every_problem_of_a_request_is_in_one_error():
         *("identity.principal.kind", "identity.principal.id"),
     }
     assert all(str(problem) in caught.value.message for problem in caught.value.problems)
+
+
+@pytest.mark.parametrize("target", [{"nmae": "Pay"}, {"name": ["Pay"]}])
+def test_a_slip_inside_a_required_object_is_one_problem(target):
+    click = {"kind": "browser", "action": "click", "target": target}
+    with pytest.raises(InvalidDocument) as raised:
+        spec.read_request({"goal": "g", "operation": click}, "it")
+    assert [each.path for each in raised.value.problems] == [
+        f"operation.target.{next(iter(target))}"
+    ]

@@ -1,7 +1,5 @@
 """Which sandbox works here. Being installed is not enough, so each is tried once."""
 
-import os
-import shutil
 import subprocess
 import sys
 from collections.abc import Callable
@@ -10,6 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from melra.effects.programs import find_outside
 from melra.effects.sandbox import bubblewrap, seatbelt
 from melra.effects.sandbox.bounds import INIT, INTERPRETER, Bounds
 from melra.effects.sandbox.child import Confined
@@ -42,14 +41,8 @@ class Lack(NamedTuple):
 def find(workspace: Path) -> Sandbox | Lack:
     if sys.platform == "darwin":
         return _tried(Sandbox("seatbelt", "/usr/bin/sandbox-exec", seatbelt.arguments, "/tmp"))
-    # A task could put a program of that name in the workspace.
-    for folder in filter(os.path.isabs, os.environ.get("PATH", os.defpath).split(os.pathsep)):
-        if found := shutil.which("bwrap", path=folder):
-            places = (Path(os.path.realpath(each)) for each in (folder, found))
-            if not any(place.is_relative_to(workspace) for place in places):
-                return _tried(
-                    Sandbox("bubblewrap", found, bubblewrap.arguments, bubblewrap.TEMPORARY)
-                )
+    if found := find_outside(workspace, "bwrap"):
+        return _tried(Sandbox("bubblewrap", found, bubblewrap.arguments, bubblewrap.TEMPORARY))
     return Lack("bwrap is not on PATH, outside the workspace", "sudo apt-get install bubblewrap")
 
 

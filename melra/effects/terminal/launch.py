@@ -8,6 +8,7 @@ from pathlib import Path
 from melra.core.values import Fault
 from melra.effects.adapter import NoResult
 from melra.effects.attempt import Attempt
+from melra.effects.programs import search_path
 from melra.effects.sandbox.bounds import Bounds, bounds_of
 from melra.effects.sandbox.child import Confined
 from melra.effects.sandbox.finding import Sandbox, find
@@ -44,7 +45,7 @@ def traits_in(workspace: Workspace, operation: TerminalOperation) -> tuple[str, 
 def find_program(command: str, workspace: Workspace) -> Path | None:
     """Neither the request's `env` nor its `cwd` has a say in which program a name means."""
     name = str(workspace.root / command) if "/" in command else command
-    found = shutil.which(name, path=_search_path())
+    found = shutil.which(name, path=os.pathsep.join(search_path()))
     return Path(found) if found else None
 
 
@@ -68,12 +69,12 @@ def launch(
     bounds = None
     if sandbox := sandbox_for(workspace):
         online = attempt.is_change and "network" in traits_in(workspace, operation)
-        folders = _search_path().split(os.pathsep)
-        bounds = bounds_of(workspace, argv, folders, writes=attempt.is_change, network=online)
+        bounds = bounds_of(workspace, argv, search_path(), writes=attempt.is_change, network=online)
         start = partial(Confined, sandbox.wrapper(bounds))
         env |= {name: f"{sandbox.temporary}/{name}" for name in _CACHES}
         env["TMPDIR"] = sandbox.temporary
-    env |= {"PATH": _search_path(), **((operation.env or {}) if attempt.is_change else _FOR_READS)}
+    env |= {"PATH": os.pathsep.join(search_path())}
+    env |= (operation.env or {}) if attempt.is_change else _FOR_READS
     is_job = operation.action == "start"
     # An error is explained at the end of stderr, and a job's news is at the end of both.
     stdout = Capture(operation.max_output_chars, keep_end=is_job)
@@ -86,12 +87,6 @@ def launch(
     attempt.note_process(process.pid)
     process.feed(operation.stdin(), last=not (is_job and operation.interactive))
     return process, bounds
-
-
-def _search_path() -> str:
-    # A relative entry would let the current directory supply a program under an allowed name.
-    entries = os.environ.get("PATH", os.defpath).split(os.pathsep)
-    return os.pathsep.join(entry for entry in entries if os.path.isabs(entry))
 
 
 def _never_started(code: str, message: str) -> NoResult:
