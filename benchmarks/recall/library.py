@@ -25,7 +25,7 @@ class Library:
         with opened(folder, keys, name, writing=True) as shelf:
             for fields in records:
                 put = MemoryOperation(kind="memory", action="put", **fields)
-                action = Action(put, shelf, policy.memory_retention, clock.now())
+                action = Action(put, shelf, str(folder), policy.memory_retention, str, clock.now())
                 action.change(Attempt(str(uuid4())))
 
     def keys_found(self, query):

@@ -39,7 +39,7 @@ def test_the_engine_checks_that_what_was_deleted_is_gone(machine, monkeypatch, c
 
 
 def test_the_engine_checks_that_what_was_put_is_there(machine, monkeypatch):
-    monkeypatch.setattr(Shelf, "add", lambda shelf, added: None)
+    monkeypatch.setattr(Shelf, "add", lambda shelf, *added: None)
     assert machine.task(PUT, "--yes", exit=2)["task"]["status"] == "partial"
 
 

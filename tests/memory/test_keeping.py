@@ -79,17 +79,40 @@ def test_what_is_not_there_is_neither_deleted_nor_superseded(memories):
 def test_what_has_expired_is_hidden_at_once_and_erased_by_the_next_change(memories):
     tomorrow = (datetime.now(UTC) + timedelta(days=1)).isoformat()
     memories.put("brief", expiresAt=tomorrow)
-    memories.put("usual")
+    memories.put("usual", "usual")
     memories.wait(days=2)
     assert (memories.listed(includeSuperseded=True), memories.found("brief")) == (["usual"], [])
     assert memories.refusal("put", key="k", value="v", expiresAt=tomorrow) == "memory_expired"
     memories.wait(days=29)
     assert memories.listed() == []
+    assert memories.do("delete", key="usual")["count"] == 1
+    assert sql(memories.files[0], "SELECT count(*) FROM bodies") == [(0,)]
+
+
+def test_one_workspaces_retention_spares_what_another_has_shared(memories, bench):
     memories.retain(max_age_days=0)
-    assert memories.listed() == ["usual"]
-    memories.retain()
-    memories.put("fresh")
-    assert sql(memories.files[0], "SELECT count(*) FROM bodies") == [(1,)]
+    memories.put("theirs", scope="user")
+    bench.workspace = replace(bench.workspace, root=bench.outside)
+    memories.retain(max_age_days=1, max_per_scope=1)
+    memories.wait(days=400)
+    for value in ("first", "second"):
+        memories.put(value, scope="user")
+    assert memories.listed(scope="user") == ["second", "theirs"]
+
+
+def test_keys_that_look_alike_once_redacted_are_still_told_apart(memories):
+    for number in "12":
+        memories.put(number, f"https://shop.example/item?id={number}", tags=[f"token:{number}"])
+    assert memories.listed(tags=["token:1"]) == ["1"]
+    assert memories.refusal("delete", key="https://shop.example/item?id=3") == "memory_not_found"
+    memories.do("delete", key="https://shop.example/item?id=1")
+    assert memories.listed() == ["2"]
+
+
+def test_either_read_takes_a_query_or_none(memories):
+    memories.put("apple", source="Ana")
+    memories.put("pear")
+    assert memories.listed(query="apples") == memories.found(None, source="Ana") == ["apple"]
 
 
 def test_a_full_scope_loses_what_is_superseded_and_then_its_oldest(memories):
@@ -113,6 +136,9 @@ def test_secrets_are_taken_out_before_anything_is_stored(memories, bench, monkey
     assert memories.listed() == ["use [redacted] or [redacted]"]
     assert memories.found(f"{token} plainwords") == []
     assert not memories.do("put", key="k", value="harmless")["redacted"]
+    for name in ("source", "speaker", "episodeId"):
+        assert memories.do("put", key="k", value="v", **{name: token})["redacted"]
+    assert token not in str(memories.do("list"))
 
 
 @pytest.mark.parametrize("in_place", [200, 0])
@@ -180,7 +206,6 @@ def test_a_damaged_or_newer_file_is_named(memories):
         ({"action": "clear", "tags": ["old"]}, "tags: does not belong to `clear`"),
         ({"action": "delete"}, "give the `id` or the `key`"),
         ({"action": "put", "key": "k"}, "value: is required"),
-        ({"action": "search"}, "query: is required"),
         ({"action": "list", "tags": [""]}, "each needs 1 to"),
         ({"action": "put", "key": "k", "value": "", "expiresAt": "2030-01-01T00:00:00"}, "zone"),
     ],

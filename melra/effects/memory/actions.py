@@ -1,5 +1,6 @@
 """What each action does to a shelf, and the end state of those that change it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from melra.core.values import Evidence, Strength
@@ -19,13 +20,16 @@ MAX_RESULT_CHARS = 2_000_000
 
 @dataclass(frozen=True)
 class Action:
-    operation: MemoryOperation  # with its secrets hidden
+    operation: MemoryOperation
     shelf: Shelf
+    workspace: str
     retention: MemoryRetention
+    hide_secrets: Callable[[str], str]
     now: int
 
     def read(self) -> Result:
         operation, where = self.operation, self._selected()
+        where = where.also("expires_at IS NULL OR expires_at > ?", self.now)
         if not operation.include_superseded:
             where = where.also("NOT superseded")
         wanted = operation.limit + 1
@@ -44,13 +48,13 @@ class Action:
 
     def change(self, attempt: Attempt) -> Result:
         """Every change also erases what has expired, since a read may write nothing."""
-        self.shelf.erase(self._expired())
         if self.operation.action == "put":
+            self.shelf.erase(self._expired())
             return self._put(attempt)
         doomed = self.shelf.numbers(self._selected())
         if self.operation.action == "delete" and not doomed:
             raise self._not_found("that id or key")
-        self.shelf.erase(doomed)
+        self.shelf.erase([*{*doomed, *self._expired()}])
         if self.operation.action == "clear":
             return {"cleared": len(doomed)}
         return {"deleted": True, "count": len(doomed)}
@@ -70,7 +74,8 @@ class Action:
             return Evidence("memory_absent", not left, summary, Strength.STATE)
 
         found = self.shelf.numbers(self.shelf.with_id(result["id"])) if result else []
-        holds = any(self.shelf.read(each)[0].value == self.operation.value for each in found)
+        value = self.hide_secrets(self.operation.value or "")
+        holds = any(self.shelf.read(each)[0].value == value for each in found)
         summary = f"the memory is {'stored' if holds else 'not stored'}"
         if not holds and self.shelf.changes() > notes["changes"] + 1:
             holds, summary = True, "the memory was stored, and a later change has removed it"
@@ -86,63 +91,62 @@ class Action:
                 raise self._not_found("the id in supersedesId")
             shelf.supersede(older)
         shelf.erase(shelf.numbers(shelf.with_id(memory.id)))
-        shelf.add(memory)
-        evicted = self._surplus()
-        shelf.erase(evicted)
-        expiry = self._expiry(memory)
-        return present(stored=True, id=memory.id, expiresAt=expiry, evicted=len(evicted) or None)
+        shelf.add(memory, [*self.operation.labels, ("workspace", self.workspace)])
+        shelf.erase(evicted := self._surplus())
+        texts = (memory.key, memory.value, memory.source, memory.speaker, memory.episode_id)
+        given = self.operation
+        exact = (given.key, given.value, given.source, given.speaker, given.episode_id)
+        return present(
+            stored=True,
+            id=memory.id,
+            expiresAt=_when(memory.expires_at),
+            redacted=texts != exact or set(memory.tags) != set(given.tags),
+            evicted=len(evicted) or None,
+        )
 
     def _memory(self, attempt: Attempt) -> Memory:
-        given = self.operation
+        given, hide = self.operation, self.hide_secrets
+        ends = [round(given.expires_at.timestamp() * 1000)] if given.expires_at else []
+        # Fixed now, or another workspace's policy would decide for what is shared.
+        ends += [self.now + days * DAY_MS] if (days := self.retention.max_age_days) else []
         return Memory(
             id=given.id or attempt.task_id,
-            key=given.key or "",
-            value=given.value or "",
+            key=hide(given.key or ""),
+            value=hide(given.value or ""),
             created_at=self.now,
             task_id=attempt.task_id,
             run_id=attempt.tenant.run_id,
-            source=given.source,
+            source=given.source and hide(given.source),
             confidence=given.confidence,
-            tags=tuple(dict.fromkeys(given.tags)),
-            speaker=given.speaker,
-            episode_id=given.episode_id,
+            tags=tuple(dict.fromkeys(map(hide, given.tags))),
+            speaker=given.speaker and hide(given.speaker),
+            episode_id=given.episode_id and hide(given.episode_id),
             sequence=given.sequence,
-            expires_at=round(given.expires_at.timestamp() * 1000) if given.expires_at else None,
+            expires_at=min(ends, default=None),
             supersedes_id=given.supersedes_id,
         )
 
     def _selected(self) -> Where:
         shelf, given = self.shelf, self.operation
-        where = EVERYTHING.also("created_at > ?", self._too_old())
-        where = where.also("expires_at IS NULL OR expires_at > ?", self.now)
-        if given.id is not None:
-            where = shelf.with_id(given.id, where)
-        fields = [("key", given.key), ("speaker", given.speaker), ("episode", given.episode_id)]
-        for field, text in (*fields, *(("tag", tag) for tag in given.tags)):
-            if text is not None:
-                where = shelf.labelled(field, text, where)
+        where = EVERYTHING if given.id is None else shelf.with_id(given.id)
+        for field, text in given.labels:
+            where = shelf.labelled(field, text, where)
         return where
 
-    def _too_old(self) -> int:
-        days = self.retention.max_age_days
-        return max(-1, self.now - days * DAY_MS) if days else -1
-
     def _expired(self) -> list[int]:
-        sql = "SELECT number FROM memories WHERE created_at <= ? OR expires_at <= ?"
-        return [number for (number,) in self.shelf.run(sql, self._too_old(), self.now)]
+        sql = "SELECT number FROM memories WHERE expires_at <= ?"
+        return [number for (number,) in self.shelf.run(sql, self.now)]
 
     def _surplus(self) -> list[int]:
-        """What has been superseded goes first, and then the oldest."""
+        """Of this workspace's own: what has been superseded goes first, and then the oldest."""
         if not (kept := self.retention.max_per_scope):
             return []
-        sql = "SELECT number FROM memories ORDER BY superseded, number DESC LIMIT -1 OFFSET ?"
-        return [number for (number,) in self.shelf.run(sql, kept)]
-
-    def _expiry(self, memory: Memory) -> str | None:
-        days = self.retention.max_age_days
-        ends = [memory.expires_at, days and memory.created_at + days * DAY_MS]
-        end = min(filter(None, ends), default=None)
-        return None if end is None else timestamp(end)
+        own = self.shelf.labelled("workspace", self.workspace, EVERYTHING)
+        order = "ORDER BY superseded, number DESC LIMIT -1 OFFSET ?"
+        found = self.shelf.run(
+            f"SELECT number FROM memories WHERE {own.sql} {order}", *own.values, kept
+        )
+        return [number for (number,) in found]
 
     def _view(self, memory: Memory, superseded: bool, score: float | None) -> Result:
         always = {
@@ -159,7 +163,7 @@ class Action:
             episodeId=memory.episode_id,
             sequence=memory.sequence,
             createdAt=timestamp(memory.created_at),
-            expiresAt=self._expiry(memory),
+            expiresAt=_when(memory.expires_at),
             taskId=memory.task_id,
             workflowId=memory.run_id,
             supersedesId=memory.supersedes_id,
@@ -170,3 +174,7 @@ class Action:
     def _not_found(self, what: str) -> MelraError:
         message = f"no memory in the scope {self.operation.scope} has {what}; check `scope`"
         return MelraError("memory_not_found", message)
+
+
+def _when(at: int | None) -> str | None:
+    return None if at is None else timestamp(at)

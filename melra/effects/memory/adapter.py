@@ -1,7 +1,6 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 
 from msgspec import json
 
@@ -62,8 +61,6 @@ class MemoryAdapter(Adapter[MemoryOperation]):
             if operation.action in READS:
                 return action.read()
             result = action.change(attempt)
-            if operation.action == "put":
-                result["redacted"] = action.operation != operation
             action.shelf.note_change(attempt.task_id, result)
             if fault := attempt.reason_to_stop():
                 raise NoResult(fault, no_effect=True)
@@ -109,22 +106,12 @@ class MemoryAdapter(Adapter[MemoryOperation]):
         self, operation: MemoryOperation, workspace: Workspace, name: str, *, writing: bool = False
     ) -> Iterator[Action]:
         broker = self._broker()
-        operation = _without_secrets(operation, Mask(broker.values()))
+        mask, retention = Mask(broker.values()), broker.policy.memory_retention
+
+        def hide_secrets(text: str) -> str:
+            """A memory is handed to whoever searches later, and must carry no secret to them."""
+            return scrub(mask.apply(text))
+
         with opened(workspace.home, self._keys(), name, writing=writing) as shelf:
             now = time.time_ns() // 1_000_000
-            yield Action(operation, shelf, broker.policy.memory_retention, now)
-
-
-def _without_secrets(operation: MemoryOperation, mask: Mask) -> MemoryOperation:
-    """A memory is handed to whoever searches later, so it must not carry a secret to them."""
-
-    def hide(text: str) -> str:
-        return scrub(mask.apply(text))
-
-    return replace(
-        operation,
-        key=operation.key and hide(operation.key),
-        value=operation.value and hide(operation.value),
-        source=operation.source and hide(operation.source),
-        tags=tuple(map(hide, operation.tags)),
-    )
+            yield Action(operation, shelf, str(workspace.root), retention, hide_secrets, now)

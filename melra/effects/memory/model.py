@@ -10,16 +10,8 @@ MAX_TAGS = 100
 MAX_LIMIT = 1_000
 _LAST_YEAR = 9998  # a later one may not exist in UTC
 
-# A field that an action would ignore is refused: `clear` with a tag must not clear everything.
-_FILTERS = {"id", "key", "tags", "speaker", "episodeId"}
-_FIELDS = {
-    "search": _FILTERS | {"query"},
-    "list": _FILTERS,
-    "put": _FILTERS | {"value", "source", "sequence", "expiresAt", "supersedesId"},
-    "delete": {"id", "key"},
-    "clear": set(),
-}
-_REQUIRED = {"search": ("query",), "put": ("key", "value")}
+# Any other is refused, and not ignored: `clear` with a tag must not clear everything.
+_SELECTORS = {"delete": ("id", "key"), "clear": ()}
 
 
 @document
@@ -65,14 +57,12 @@ class MemoryOperation:
 
     def __post_init__(self) -> None:
         given = self._given()
-        faults = {
-            name: f"does not belong to `{self.action}`; remove it"
-            for name in given
-            if name not in _FIELDS[self.action]
-        }
-        for name in _REQUIRED.get(self.action, ()):
-            if name not in given:
-                faults[name] = f"is required for `{self.action}`"
+        strays = (name for name in given if name not in _SELECTORS.get(self.action, given))
+        faults = dict.fromkeys(strays, f"does not belong to `{self.action}`; remove it")
+        if self.action == "put":
+            faults |= {
+                name: "is required for `put`" for name in ("key", "value") if name not in given
+            }
         if self.action == "delete" and self.id is None and self.key is None:
             faults["id"] = "give the `id` or the `key` of what to delete"
         if self.id is not None and self.id == self.supersedes_id:
@@ -83,6 +73,13 @@ class MemoryOperation:
             faults["expiresAt"] = "needs a time zone and a year up to 9998: 2030-01-01T00:00:00Z"
         if faults:
             raise BadFields(faults)
+
+    @property
+    def labels(self) -> list[tuple[str, str]]:
+        """What a `put` can be found by, and what any other action looks for."""
+        fields = {"key": self.key, "source": self.source, "speaker": self.speaker}
+        given = [*fields.items(), ("episode", self.episode_id), *(("tag", t) for t in self.tags)]
+        return [(field, text) for field, text in dict.fromkeys(given) if text is not None]
 
     def _given(self) -> list[str]:
         fields = {

@@ -42,7 +42,6 @@ CREATE TABLE memories (
     superseded INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX turns ON memories (episode, sequence) WHERE episode IS NOT NULL;
-CREATE INDEX ages ON memories (created_at);
 CREATE INDEX ends ON memories (expires_at) WHERE expires_at IS NOT NULL;
 CREATE TABLE bodies (number INTEGER PRIMARY KEY, sealed BLOB NOT NULL);
 CREATE TABLE labels (label BLOB, number INTEGER, PRIMARY KEY (label, number)) WITHOUT ROWID;
@@ -108,7 +107,6 @@ class Shelf:
         return where.also("id = ?", self._label("id", memory_id))
 
     def labelled(self, field: str, text: str, where: Where) -> Where:
-        """`field` is key, tag, speaker or episode."""
         return where.also(
             "number IN (SELECT number FROM labels WHERE label = ?)", self._label(field, text)
         )
@@ -124,8 +122,9 @@ class Shelf:
         ((sealed, superseded),) = self.run(sql, number)
         return msgpack.decode(self._unseal(sealed, number, "memory"), type=Memory), bool(superseded)
 
-    def add(self, memory: Memory) -> None:
-        words, episode = self.vocabulary, memory.episode_id
+    def add(self, memory: Memory, labels: list[tuple[str, str]]) -> None:
+        """`labels` are as they were given. Two keys may look alike once they are redacted."""
+        words, episode = self.vocabulary, dict(labels).get("episode")
         speaker = memory.speaker and " ".join(words.read(memory.speaker).telling)
         ((number,),) = self.run(
             "INSERT INTO memories (id, speaker, episode, sequence, confidence, created_at, "
@@ -135,10 +134,8 @@ class Shelf:
         )
         sealed = self._keys.seal(msgpack.encode(memory), self._name, number, "memory")
         self.run("INSERT INTO bodies VALUES (?, ?)", number, sealed)
-        fields = [("key", memory.key), ("speaker", memory.speaker), ("episode", episode)]
-        for field, text in {*fields, *(("tag", tag) for tag in memory.tags)}:
-            if text is not None:
-                self.run("INSERT INTO labels VALUES (?, ?)", self._label(field, text), number)
+        for field, text in labels:
+            self.run("INSERT INTO labels VALUES (?, ?)", self._label(field, text), number)
         name = words.indexed(*dict.fromkeys([memory.key, *memory.tags, memory.speaker or ""]))
         insert = "INSERT INTO words (rowid, name, value) VALUES (?, ?, ?)"
         self.run(insert, number, name, words.indexed(memory.value))
