@@ -13,7 +13,12 @@ from crash_tests.power.mirror import Mirror
 from crash_tests.world import provider
 from melra import Engine
 
-_POLICY = {"allowedCommands": ["tee"], "preapproved": [{"capability": "*", "target": "*"}]}
+# A command writes to the ledger, which is outside its workspace.
+_POLICY = {
+    "sandbox": "off",
+    "allowedCommands": ["tee"],
+    "preapproved": [{"capability": "*", "target": "*"}],
+}
 
 
 class Record(NamedTuple):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 import sys
 from pathlib import Path
@@ -9,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
-from tests.support.documents import command, exists, node
+from tests.support.documents import command, effect, exists, node
 from tests.support.machine import is_alive, last_task, require, until
 from tests.support.users import NOBODY, USERS, program_for
 
@@ -314,3 +315,20 @@ def test_without_one_the_policy_decides_and_the_receipt_says_so(machine, trouble
     assert (folder / "tried").exists() == (trouble == "broken")
     machine.policy(sandbox="required")
     assert "sandbox_unavailable" in machine.task(python("pass"), "--yes", exit=4)["task"]["error"]
+
+
+@pytest.mark.parametrize(
+    ("trouble", "status"), [("kill -INT $$", "verified_success"), ("echo no >&2; exit 1", "failed")]
+)
+def test_a_sandbox_that_is_struck_as_it_starts_is_started_again(machine, trouble, status):
+    (folder := machine.root / "bin").mkdir()
+    second_start = f'echo >> {folder}/starts; [ "$(wc -l < {folder}/starts)" = 2 ]'
+    script = (
+        f'#!/bin/sh\nif {second_start}; then {trouble}; fi\nexec {shutil.which("bwrap")} "$@"\n'
+    )
+    (folder / "bwrap").write_text(script)
+    (folder / "bwrap").chmod(0o755)
+    machine.env["PATH"] = os.pathsep.join([str(folder), machine.env["PATH"]])
+    done = machine.call("run", "--yes", "--request", machine.save(effect("a")))
+    assert json.loads(done.stdout)["task"]["status"] == status
+    assert machine.ledger == ["a"] * (status != "failed")

@@ -14,7 +14,26 @@ from melra.effects.sandbox.bounds import INIT, INTERPRETER
 from melra.effects.spawning import NotStarted, spawn
 
 _START_SECONDS = 30
+_RETRIES = 2
 _MAX_COMPLAINT_BYTES = 500
+
+
+class _Struck(NotStarted):
+    """The sandbox ended without a word, before it could start anything."""
+
+
+def confine(
+    wrapper: Sequence[str],
+    argv: Sequence[str],
+    cwd: Path,
+    env: Mapping[str, str],
+    inherited: Sequence[int],
+) -> "Confined":
+    # A Ctrl-C that is meant for us also strikes a child that has not yet left our session.
+    for _ in range(_RETRIES):
+        with suppress(_Struck):
+            return Confined(wrapper, argv, cwd, env, inherited)
+    return Confined(wrapper, argv, cwd, env, inherited)
 
 
 class Confined:
@@ -82,6 +101,8 @@ class Confined:
         if not self._line():
             assert self.stderr is not None
             said = (self.stderr.read(_MAX_COMPLAINT_BYTES) or b"").decode(errors="replace")
+            if not said:
+                raise _Struck("its sandbox was killed as it started")
             raise NotStarted(f"its sandbox could not be set up ({' '.join(said.split())})")
         # From here on, silence proves nothing.
         if error := int(self._line() or 0):

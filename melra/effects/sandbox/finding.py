@@ -11,7 +11,7 @@ from typing import NamedTuple
 from melra.effects.programs import find_outside
 from melra.effects.sandbox import bubblewrap, seatbelt
 from melra.effects.sandbox.bounds import INIT, INTERPRETER, Bounds
-from melra.effects.sandbox.child import Confined
+from melra.effects.sandbox.child import confine
 from melra.effects.spawning import NotStarted
 
 _TRIAL_SECONDS = 30
@@ -51,7 +51,7 @@ def _tried(sandbox: Sandbox) -> Sandbox | Lack:
     bounds = Bounds(needed=frozenset({INTERPRETER, INIT, Path(sys.base_prefix)}))
     argv = [str(INTERPRETER), "--version"]
     try:
-        child = Confined(sandbox.wrapper(bounds), argv, Path("/"), {}, ())
+        child = confine(sandbox.wrapper(bounds), argv, Path("/"), {}, ())
         try:
             child.wait(_TRIAL_SECONDS)
         finally:

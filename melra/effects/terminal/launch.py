@@ -10,7 +10,7 @@ from melra.effects.adapter import NoResult
 from melra.effects.attempt import Attempt
 from melra.effects.programs import search_path
 from melra.effects.sandbox.bounds import Bounds, bounds_of
-from melra.effects.sandbox.child import Confined
+from melra.effects.sandbox.child import confine
 from melra.effects.sandbox.finding import Sandbox, find
 from melra.effects.spawning import NotStarted, spawn
 from melra.effects.terminal.model import TerminalOperation
@@ -70,7 +70,7 @@ def launch(
     if sandbox := sandbox_for(workspace):
         online = attempt.is_change and "network" in traits_in(workspace, operation)
         bounds = bounds_of(workspace, argv, search_path(), writes=attempt.is_change, network=online)
-        start = partial(Confined, sandbox.wrapper(bounds))
+        start = partial(confine, sandbox.wrapper(bounds))
         env |= {name: f"{sandbox.temporary}/{name}" for name in _CACHES}
         env["TMPDIR"] = sandbox.temporary
     env |= {"PATH": os.pathsep.join(search_path())}
