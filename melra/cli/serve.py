@@ -20,14 +20,14 @@ if TYPE_CHECKING:
     from melra.server.service import Service
 
 DEFAULT_PORT = 7457
-_MAX_PORT = 65535
+MAX_PORT = 65535
 
 
 @command()
 @click.option("--http", is_flag=True, help="Listen on loopback, with the console and the JSON API.")
 @click.option(
     "--port",
-    type=click.IntRange(0, _MAX_PORT),
+    type=click.IntRange(0, MAX_PORT),
     metavar="N",
     help=f"With --http; 0 takes any free one.  [default: MELRA_HTTP_PORT, or {DEFAULT_PORT}]",
 )
@@ -113,7 +113,7 @@ def _serve_stdio(session: Session) -> None:
         raise ConfigurationError("stdin_closed", "MCP needs stdin; or use `melra serve --http`")
     service = _service(session)
     if sys.stdin.isatty():
-        _say("waiting for MCP on stdin. For the console, use `melra serve --http --open`")
+        say("waiting for MCP on stdin. For the console, use `melra serve --http --open`")
     source, sink = stdio.take_over()
     with _stopping(service), stdout_to_stderr():
         anyio.run(stdio.serve, service, source, sink)
@@ -164,28 +164,30 @@ def _announce(
         shown["token"] = at.token
     session.show(shown, lambda screen: screen.serving(shown))
     if opens:
-        from melra.loops import in_thread
-
-        # It may wait for the browser, which waits for us.
-        in_thread(partial(_open_browser, shown["console"]))
+        open_browser(shown["console"])
 
 
-def _open_browser(url: str) -> None:
+def open_browser(url: str) -> None:
     import webbrowser
 
-    if not webbrowser.open(url):
-        _say("no browser was found; open the console's link yourself")
+    from melra.loops import in_thread
+
+    def launch() -> None:
+        if not webbrowser.open(url):
+            say("no browser was found; open the console's link yourself")
+
+    in_thread(launch)  # It may wait for the browser, which waits for us.
 
 
 def _port(given: int | None) -> int:
     text = os.environ.get("MELRA_HTTP_PORT", "").strip() or str(DEFAULT_PORT)
     if given is None and not (
-        text.isascii() and text.isdigit() and len(text) < 6 and int(text) <= _MAX_PORT
+        text.isascii() and text.isdigit() and len(text) < 6 and int(text) <= MAX_PORT
     ):
-        message = f"MELRA_HTTP_PORT is {text!r:.40}; use a number from 0 to {_MAX_PORT}"
+        message = f"MELRA_HTTP_PORT is {text!r:.40}; use a number from 0 to {MAX_PORT}"
         raise ConfigurationError("setting_invalid", message)
     return int(text) if given is None else given
 
 
-def _say(text: str) -> None:
+def say(text: str) -> None:
     click.echo(f"melra: {printable(text)}", err=True)

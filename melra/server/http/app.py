@@ -1,10 +1,5 @@
-"""Which request goes where, and running the listener."""
+"""Which request goes where."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-import anyio
-import uvicorn
 from mcp.server.transport_security import RequestBodyLimitMiddleware
 from starlette.applications import Starlette
 from starlette.requests import Request
@@ -23,9 +18,6 @@ from melra.server.http.site import Site
 from melra.server.service import Service
 
 _MAX_FORM_BYTES = 64 * 1024
-# Longer than clients keep a connection, or one would now and then write to a closing one.
-_KEEP_ALIVE_SECONDS = 120
-_LAST_REPLIES_SECONDS = 2
 
 
 async def serve(service: Service, site: Site, *, oauth: bool) -> None:
@@ -35,32 +27,8 @@ async def serve(service: Service, site: Site, *, oauth: bool) -> None:
         clients = Clients(service.looking)
         authority = Authority(site, clients, service.workspace, registers=not service.is_enforced)
     app = _app(site, endpoint, JsonApi(service), authority)
-    server = _Server(
-        uvicorn.Config(
-            app,
-            interface="asgi3",
-            lifespan="off",
-            ws="none",
-            log_config=None,
-            log_level="error",
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-            timeout_graceful_shutdown=_LAST_REPLIES_SECONDS,
-        )
-    )
-    async with endpoint.manager.run(), anyio.create_task_group() as group:
-        group.start_soon(server.serve, [site.listener])
-        await service.stopped()
-        server.should_exit = True
-
-
-class _Server(uvicorn.Server):
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        """They are the command's, which first lets running changes end."""
-        yield
+    async with endpoint.manager.run():
+        await site.serve(app, until=service.stopped)
 
 
 def _app(site: Site, endpoint: Endpoint, api: JsonApi, authority: Authority | None) -> ASGIApp:

@@ -1,4 +1,4 @@
-"""Where a server listens, and the operator's token."""
+"""Where a server listens, the operator's token, and running the listener."""
 
 import hmac
 import os
@@ -6,16 +6,23 @@ import re
 import secrets
 import socket
 import stat
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+
+import anyio
+import uvicorn
+from starlette.types import ASGIApp
 
 from melra.errors import ConfigurationError
 
 _LOOPBACK = "127.0.0.1"
 _BACKLOG = 1024
 _TOKEN = re.compile(r"[!-~]{1,1000}")
+# Longer than clients keep a connection, or one would now and then write to a closing one.
+_KEEP_ALIVE_SECONDS = 120
+_LAST_REPLIES_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -53,8 +60,35 @@ class Site:
     def is_token(self, text: str) -> bool:
         return is_same(text, self.token)
 
+    async def serve(self, app: ASGIApp, *, until: Callable[[], Awaitable[object]]) -> None:
+        config = uvicorn.Config(
+            app,
+            interface="asgi3",
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            log_level="error",
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=_LAST_REPLIES_SECONDS,
+        )
+        server = _Server(config)
+        async with anyio.create_task_group() as group:
+            group.start_soon(server.serve, [self.listener])
+            await until()
+            server.should_exit = True
+
     def _derived(self, purpose: str) -> str:
         return hmac.new(self.token.encode(), f"melra {purpose}".encode(), "sha256").hexdigest()[:32]
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """They are the command's, which may first let running changes end."""
+        yield
 
 
 def is_same(given: str, secret: str) -> bool:
