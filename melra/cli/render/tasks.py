@@ -7,7 +7,8 @@ from typing import Any
 
 from melra.api.exits import Exit, exits_of_task
 from melra.api.lookup import short
-from melra.api.views.tasks import judgement_views, request_view
+from melra.api.views.operation import operation_view
+from melra.api.views.tasks import judgement_views
 from melra.cli.render.screen import Piece, Screen, local, styled
 from melra.core.machines.task import TaskStatus
 from melra.core.state import State, Task
@@ -19,16 +20,6 @@ from melra.evidence.redaction import scrub
 _STDERR_LINES = 10
 _STDERR_CHARS = 2000
 _MAX_INLINE_CHARS = 72
-# An operation's settings that are at these values say nothing to whoever approves it.
-_UNREMARKABLE = {
-    "encoding": "utf8",
-    "recursive": False,
-    "interactive": False,
-    "appendNewline": True,
-    "timeoutMs": 30_000,
-    "maxOutputChars": 100_000,
-    "maxResponseBytes": 1_048_576,
-}
 
 
 def show_task(
@@ -56,7 +47,7 @@ def show_task(
         _show_receipts(screen, task)
     if output and (result := output_of(task)):
         screen.say()
-        _show_fields(screen, result)
+        _show_fields(screen, {k: v for k, v in result.items() if v not in (None, [])})
     else:
         show_stderr(screen, task, exact=False)
     show_exits(screen, exits_of_task(state, task))
@@ -88,26 +79,15 @@ def _show_hint(screen: Screen, task: Task, hidden: str) -> None:
 
 def _show_exactly(screen: Screen, state: State, task: Task) -> None:
     """All of the operation, unredacted and uncut: an approval covers exactly this."""
-    request = request_view(state.request_of(task))
-    fields = {"workspace": state.the_origin().workspace, **request["operation"]}
-    if fields["kind"] == "http":
-        del fields["workspace"]
-    if spend := fields.get("spend"):
-        account = f" (account {spend['account']})" if spend.get("account") else ""
-        fields["spend"] = f"{spend['amount']} {spend['currency']} at {spend['provider']}{account}"
-    del fields["kind"], fields["action"]
-    for key in ("path", "url"):
-        if fields.get(key) == task.assessment.classification.target:
+    fields, operation = operation_view(state, task), task.assessment.classification
+    if not operation.capability.startswith("http."):
+        fields = {"workspace": state.the_origin().workspace, **fields}
+    for key in ("path", "url", "function"):  # The line above has named the target.
+        if fields.get(key) == operation.target:
             del fields[key]
-    fields.pop("method", None)
-    if "function" in fields:
-        del fields["function"]
-        fields |= {f"argument {key}": item for key, item in fields.pop("kwargs", {}).items()}
-    if (node := state.node_of(task)) and (undone := state.undone_result(node)):
-        fields["undoes the result"] = json.loads(undone).get("value")
     if "command" in fields:
         fields["command"] = shlex.join([fields["command"], *fields.pop("args", ())])
-    _show_fields(screen, {k: v for k, v in fields.items() if _UNREMARKABLE.get(k) != v})
+    _show_fields(screen, fields)
 
 
 def show_stderr(screen: Screen, task: Task, *, exact: bool = True) -> None:
@@ -183,8 +163,6 @@ def _show_evidence(screen: Screen, evidence: Sequence[Evidence]) -> None:
 
 def _show_fields(screen: Screen, fields: dict[str, Any]) -> None:
     for name, value in fields.items():
-        if value is None or value == []:
-            continue
         if isinstance(value, str) and "\n" in value:
             screen.say((f"  {name}:", "dim"))
             screen.block(value)

@@ -1,0 +1,64 @@
+"""The exact operation, as whoever approves it is shown it: unredacted and uncut."""
+
+import base64
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import fields, is_dataclass
+from functools import cache
+from typing import Any, get_args, get_type_hints
+
+from melra.core.state import State, Task
+from melra.document import camel_case
+from melra.evidence.receipts import Json
+from melra.spec.stored import as_written
+
+
+def operation_view(state: State, task: Task) -> Json:
+    """Its fields by name, but for those at their defaults and those that its capability gives."""
+    written = as_written(state.request_of(task))["operation"]
+    view: Json = _without_defaults(_models()[written["kind"]], written)
+    del view["kind"], view["action"]
+    view.pop("method", None)
+    if spend := view.get("spend"):
+        account = f" (account {spend['account']})" if spend.get("account") else ""
+        view["spend"] = f"{spend['amount']} {spend['currency']} at {spend['provider']}{account}"
+    if view.get("encoding") == "base64" and "content" in view:
+        with suppress(ValueError):  # It is not text.
+            view["content, decoded"] = base64.b64decode(view["content"]).decode()
+    if isinstance(view.get("kwargs"), dict):
+        view |= {f"argument {name}": value for name, value in view.pop("kwargs").items()}
+    if (node := state.node_of(task)) and (undone := state.undone_result(node)):
+        view["undoes the result"] = json.loads(undone).get("value")
+    return view
+
+
+def _without_defaults(model: type, written: Any) -> Any:
+    """A key that the model does not know is kept, as is all of a value that it leaves free."""
+    if isinstance(written, list):
+        return [_without_defaults(model, each) for each in written]
+    if not isinstance(written, dict):
+        return written
+    kept, types = dict(written), get_type_hints(model)
+    for field in fields(model):
+        if (key := camel_case(field.name)) not in kept:
+            continue
+        if kept[key] == ([] if field.default == () else field.default):
+            del kept[key]
+        elif inner := next(_documents_in(types[field.name]), None):
+            kept[key] = _without_defaults(inner, kept[key])
+    return kept
+
+
+@cache
+def _models() -> dict[str, type]:
+    from melra.effects.registry import Operation  # It imports every adapter.
+
+    return {get_args(get_type_hints(each)["kind"])[0]: each for each in _documents_in(Operation)}
+
+
+def _documents_in(annotation: Any) -> Iterator[type]:
+    if isinstance(annotation, type) and is_dataclass(annotation):
+        yield annotation
+    for part in get_args(annotation):
+        yield from _documents_in(part)
