@@ -16,6 +16,12 @@ def show_serving(screen: Screen, shown: dict[str, str]) -> None:
             screen.say((f"  {label:<9}", "dim"), shown[key])
 
 
+def show_console(screen: Screen, shown: dict[str, str]) -> None:
+    screen.say("Approvals for ", (shown["home"], "bold"), ". Ctrl-C stops it.")
+    screen.say("  ", (shown["link"], "cyan"))
+    screen.say(("  The link works once. For another, start the console again.", "dim"))
+
+
 def show_clients(screen: Screen, clients: list[dict[str, Any]]) -> None:
     if not clients:
         screen.say("No app has signed in with OAuth.")

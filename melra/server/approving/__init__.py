@@ -1,0 +1,1 @@
+"""`melra console`: the only page that approves."""

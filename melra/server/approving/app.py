@@ -1,0 +1,118 @@
+"""The console's routes. Its files are open to all, and hold nothing; the rest needs the key."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+import anyio
+import msgspec
+from starlette.applications import Starlette
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.requests import Request
+from starlette.responses import FileResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from melra.errors import Conflict, MelraError, NotFound, Refused
+from melra.evidence.receipts import Json
+from melra.server.approving.desk import Desk, Verdict
+from melra.server.approving.door import Door, LockedOut
+from melra.server.http.guard import SameSiteOnly, json_response, refusal
+from melra.server.http.pages import CONSOLE
+from melra.server.http.site import Site
+
+MAX_REASON_CHARS = 1000
+MAX_BODY_BYTES = 16 * 1024
+
+_PAGE = Path(__file__).with_name("page")
+_STATUSES = {LockedOut: 401, NotFound: 404, Conflict: 409, Refused: 400}
+_HEADERS = {"Referrer-Policy": "no-referrer", "Cross-Origin-Opener-Policy": "same-origin"}
+
+T = TypeVar("T")
+
+
+class _Entry(msgspec.Struct, forbid_unknown_fields=True):
+    token: str
+
+
+class _Decision(msgspec.Struct, forbid_unknown_fields=True):
+    verdict: Verdict
+    version: str
+    reason: Annotated[str, msgspec.Meta(max_length=MAX_REASON_CHARS)] = ""
+
+
+def make_app(site: Site, door: Door, desk: Desk) -> ASGIApp:
+    one_at_a_time = anyio.CapacityLimiter(1)
+
+    def require_key(request: Request) -> None:
+        door.require_key(request.headers.get("authorization", "").removeprefix("Bearer "))
+
+    async def answer(work: Callable[[], Json]) -> Response:
+        return json_response(await anyio.to_thread.run_sync(work, limiter=one_at_a_time))
+
+    async def page(request: Request) -> Response:
+        return FileResponse(_PAGE / "index.html")
+
+    async def enter(request: Request) -> Response:
+        return json_response({"key": door.enter((await _body(request, _Entry)).token)})
+
+    async def waiting(request: Request) -> Response:
+        require_key(request)
+        return await answer(desk.waiting)
+
+    async def show(request: Request) -> Response:
+        require_key(request)
+        return await answer(partial(desk.show, request.path_params["id"]))
+
+    async def decide(request: Request) -> Response:
+        require_key(request)
+        task_id, given = request.path_params["id"], await _body(request, _Decision)
+        return await answer(
+            lambda: desk.decide(task_id, given.verdict, given.version, given.reason)
+        )
+
+    routes = [
+        Route("/", page),
+        Route("/api/enter", enter, methods=["POST"]),
+        Route("/api/tasks", waiting),
+        Route("/api/tasks/{id}", show),
+        Route("/api/tasks/{id}/decision", decide, methods=["POST"]),
+        Mount("/page", StaticFiles(directory=_PAGE)),
+        Mount("/assets", StaticFiles(directory=CONSOLE)),  # the other console's style and parts
+    ]
+    handlers = {MelraError: _refuse}
+    app = Starlette(routes=routes, exception_handlers=handlers, max_body_size=MAX_BODY_BYTES)
+    return SameSiteOnly(_own_page_only(app), site)
+
+
+def _own_page_only(app: ASGIApp) -> ASGIApp:
+    """Another page may lead to ours, as that of `--open` does. It may ask for nothing else."""
+
+    async def checked(scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        headers = Headers(scope=scope)
+        is_ours = headers.get("sec-fetch-site", "none") in ("same-origin", "none")
+        is_a_visit = scope["path"] == "/" and headers.get("sec-fetch-dest") == "document"
+        refused = refusal(403, "origin_not_allowed", "only the console's own page may call it")
+        await (app if is_ours or is_a_visit else refused)(scope, receive, send_with_headers)
+
+    return checked
+
+
+async def _body(request: Request, shape: type[T]) -> T:
+    try:
+        return msgspec.json.decode(await request.body(), type=shape)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise Refused("request_invalid", f"{error}. Mend the body, and send it again") from None
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    assert isinstance(error, MelraError)
+    status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 503)
+    return refusal(status, error.code, error.message)

@@ -1,0 +1,98 @@
+"""What the page is sent. It holds neither a phrase nor a digest.
+
+Every value goes as text, since a browser would round a large number and reorder an object's keys.
+"""
+
+import json
+from typing import Any
+
+from melra.api.exits import exits_of_task
+from melra.api.views.operation import operation_view
+from melra.api.views.tasks import exit_view, request_view
+from melra.core.machines.task import TaskStatus
+from melra.core.state import State, Task
+from melra.core.values import APPROVAL_REJECTED, Origin
+from melra.evidence.receipts import Json, present, timestamp
+
+_MAX_INLINE_CHARS = 80
+_ITEMISED = ("args", "env", "headers", "requiredEvidence", "reconciliation")
+_SHOWN_ELSEWHERE = ("goal", "operation", "identity")
+
+
+def is_waiting(state: State, task: Task) -> bool:
+    return task.status is TaskStatus.AWAITING_APPROVAL and not (state.run and state.run.has_ended)
+
+
+def entry(task: Task, origin: Origin) -> Json:
+    operation = task.assessment.classification
+    return {
+        "id": task.id,
+        "capability": operation.capability,
+        "targets": [operation.target, *operation.other_targets],
+        "risk": operation.risk,
+        "workspace": origin.workspace,
+        "mode": origin.mode,
+        "goal": task.brief.goal,
+    }
+
+
+def sheet(state: State, task: Task) -> Json:
+    """All that an approval would cover, and the outcome if it is too late for one."""
+    origin, operation = state.the_origin(), task.assessment.classification
+    request = request_view(state.request_of(task))
+    terms = {key: value for key, value in request.items() if value and key not in _SHOWN_ELSEWHERE}
+    return entry(task, origin) | present(
+        goal=request["goal"],
+        principal=task.brief.principal,
+        client=origin.client,
+        effect=operation.effect,
+        traits=operation.traits,
+        sandbox=operation.sandbox or "none",
+        run=state.run and state.id,
+        node=task.place and task.place.node,
+        plannedAt=timestamp(task.created_at),
+        operation=_fields(operation_view(state, task)),
+        terms=_fields(terms),
+        outcome=None if is_waiting(state, task) else outcome(state, task),
+    )
+
+
+def outcome(state: State, task: Task) -> Json:
+    approval, error = task.approval, task.error
+    if error and error.code == APPROVAL_REJECTED:
+        verdict, summary = "rejected", error.message
+    elif approval:
+        reason = f": {approval.reason}" if approval.reason else ""
+        verdict, summary = "approved", f"approved by {approval.by}{reason}"
+    elif state.run and state.run.has_ended:
+        verdict, summary = "withdrawn", f"its run is {state.run.status}"
+    else:
+        verdict, summary = "withdrawn", f"it is now {task.status}"
+    return {
+        "verdict": verdict,
+        "summary": summary,
+        "isYetToRun": task.status is TaskStatus.PLANNED,
+        "hasCaller": state.the_origin().caller is not None,
+        "next": [exit_view(each, phrases=False) for each in exits_of_task(state, task)],
+    }
+
+
+def _fields(values: Json) -> list[Json]:
+    return [{"name": name, "items": _items(name, value)} for name, value in values.items()]
+
+
+def _items(name: str, value: Any) -> list[Json]:
+    if name not in _ITEMISED or not value:
+        return [_text(value)]
+    labelled = value.items() if isinstance(value, dict) else enumerate(value, 1)
+    return [{"label": str(label), **_text(item)} for label, item in labelled]
+
+
+def _text(value: Any) -> Json:
+    """`isJson` tells the number 1 from the text "1"."""
+    if isinstance(value, str):
+        return {"text": value, "isJson": False}
+    text = json.dumps(value, ensure_ascii=False)
+    if len(text) > _MAX_INLINE_CHARS:
+        text = json.dumps(value, ensure_ascii=False, indent=2)
+    return {"text": text, "isJson": True}
