@@ -1,0 +1,66 @@
+import pytest
+
+from tests.approving.console import Console
+from tests.engine.harness import QuickMachine
+from tests.support.browser import chromium
+
+WAIT_MS = 30_000
+
+
+@pytest.fixture
+def machine(tmp_path):
+    made = QuickMachine(tmp_path)
+    yield made
+    made.close()
+
+
+@pytest.fixture(scope="package")
+def _shared(tmp_path_factory):
+    machine = QuickMachine(tmp_path_factory.mktemp("shared"))
+    console = Console(machine).enter()
+    yield console
+    console.stop()
+    machine.close()
+
+
+@pytest.fixture
+def console(_shared):
+    """One that is signed in to, and shared to save its start-up. Nothing waits in it at first."""
+    yield _shared
+    for task in _shared.get("tasks")["tasks"]:
+        _shared.decide(task, "reject")
+    (_shared.machine.work / "ledger").unlink(missing_ok=True)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        from playwright.sync_api import expect
+
+        expect.set_options(timeout=WAIT_MS)
+        yield launched
+
+
+@pytest.fixture
+def context(browser):
+    with browser.new_context() as made:
+        yield made
+
+
+@pytest.fixture
+def visit(context):
+    """Opens a tab. The test fails on any script error, refused content or dialog in it."""
+    faults = []
+
+    def open_tab(address, key=None):
+        page = context.new_page()
+        page.on("pageerror", faults.append)
+        page.on("dialog", faults.append)
+        page.on("console", lambda m: "Failed to load resource" in m.text or faults.append(m.text))
+        if key:  # The tab is given what it would have got for the link.
+            page.route("**/api/enter", lambda route: route.fulfill(json={"key": key}), times=1)
+        page.goto(address)
+        return page
+
+    yield open_tab
+    assert faults == []

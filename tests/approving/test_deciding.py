@@ -1,0 +1,198 @@
+"""What is listed and shown, and what a decision records."""
+
+import getpass
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import melra
+from melra.engine.runtime import Runtime
+from melra.engine.settings import Settings
+from melra.server.approving import desk
+from tests.approving.console import ask, ask_through_a_link, refusal, status
+from tests.support.documents import effect, file, node, request, write
+from tests.support.machine import last_task, require
+
+OPERATOR = f"cli:{getpass.getuser()}"
+
+
+def waiting_run(machine, *nodes):
+    return machine.melra("workflow", "resume", machine.plan(*nodes), exit=3)
+
+
+def texts(shown):
+    return {each["name"]: [item["text"] for item in each["items"]] for each in shown["operation"]}
+
+
+@pytest.fixture
+def open_desk(machine):
+    with Runtime(Settings.from_environment(machine.env)) as runtime:
+        yield desk.Desk(runtime, OPERATOR)
+
+
+def test_an_approval_is_an_operators_and_executes_nothing(console):
+    machine = console.machine
+    task_id = ask(machine, effect("a"))
+    outcome = console.decide(console.get(f"tasks/{task_id}"), "approve", reason=" fine ").json()
+    assert outcome["summary"] == f"approved by {OPERATOR}: fine"
+    assert (status(machine, task_id), machine.ledger, console.waiting()) == ("planned", [], [])
+
+    _, *words = outcome["next"][0]["command"].split()
+    approval = machine.melra(*words)["receipt"]["approval"]
+    assert (approval["via"], approval["by"], machine.ledger) == ("operator", OPERATOR, ["a"])
+
+
+def test_a_rejection_fails_its_node_and_keeps_no_secret_of_the_reason(console):
+    machine, secret = console.machine, "ghp_" + "a1" * 18
+    run = waiting_run(machine, node("a", effect("a")))
+    shown = console.get(f"tasks/{last_task(run, 'a')}")
+    assert (shown["run"], shown["node"]) == (run["id"], "a")
+    summary = console.decide(shown, "reject", reason=f"it has {secret}").json()["summary"]
+    assert summary.startswith(f"rejected by {OPERATOR}: it has ")
+    assert secret not in summary
+    assert (machine.resume(run["id"], exit=2)["status"], machine.ledger) == ("failed", [])
+
+
+def test_of_decisions_made_at_once_only_one_is_recorded(console):
+    shown = console.get(f"tasks/{ask(console.machine, effect('a'))}")
+    before = len(console.machine.events())
+    with ThreadPoolExecutor() as pool:
+        replies = list(
+            pool.map(lambda each: console.decide(shown, each), ["approve", "reject"] * 3)
+        )
+    refused = [refusal(each) for each in replies if each.is_error]
+    assert refused == [(409, "task_not_awaiting_approval")] * 5
+    assert len(console.machine.events()) == before + 1
+
+
+@pytest.mark.parametrize("verdict", ["approve", "reject"])
+def test_a_decision_is_bound_to_the_task_as_it_was_shown(console, verdict):
+    task_id, change = ask_through_a_link(console.machine)
+    shown = console.get(f"tasks/{task_id}")
+    other = console.get(f"tasks/{ask(console.machine, write('link/out'))}")
+    mixed = console.decide(shown | {"version": other["version"]}, verdict)
+    change()
+    assert (
+        refusal(mixed) == refusal(console.decide(shown, verdict)) == (409, "approval_id_mismatch")
+    )
+    again = console.get(f"tasks/{task_id}")
+    assert (shown["targets"], again["targets"]) == (["first/out"], ["second/out"])
+    assert console.decide(again, verdict).is_success
+
+
+def test_losing_its_sandbox_is_a_change_though_the_digest_stays(machine, open_desk):
+    require("bwrap", "bubblewrap")
+    task_id = ask(machine, effect("a"))
+    version = open_desk.show(task_id)["version"]
+    machine.policy(sandbox="off", version="2")
+    machine.melra("run", "--task", task_id, exit=3)
+    with pytest.raises(melra.MelraError, match="has changed since it was shown"):
+        open_desk.decide(task_id, "approve", version, "")
+    assert open_desk.show(task_id)["sandbox"] == "none"
+
+
+def test_a_decision_made_elsewhere_at_the_last_moment_stands(machine, open_desk, monkeypatch):
+    task_id, opened = ask(machine, effect("a")), desk.open_task
+    version = open_desk.show(task_id)["version"]
+
+    def open_and_be_overtaken(*arguments):
+        stream = opened(*arguments)
+        machine.melra("approve", task_id)
+        return stream
+
+    monkeypatch.setattr(desk, "open_task", open_and_be_overtaken)
+    with pytest.raises(melra.MelraError, match="no longer awaits approval"):
+        open_desk.decide(task_id, "reject", version, "")
+    assert status(machine, task_id) == "planned"
+
+
+def test_looking_changes_nothing_and_gives_neither_phrase_nor_digest(console):
+    task = console.machine.task(effect("a"), exit=3)["task"]
+    before = console.machine.events()
+    said = json.dumps([console.get("tasks"), console.get(f"tasks/{task['id']}")])
+    assert task["id"] in said
+    assert task["approval"]["actionDigest"][:12] not in said
+    assert console.machine.events() == before
+
+
+def test_the_list_has_every_workspace_and_mode_but_no_run_that_has_ended(machine, open_desk):
+    assert (open_desk.waiting()["tasks"], machine.home.exists()) == ([], False)
+    ask(machine, write("a"))
+    ended = waiting_run(machine, node("a", write("a")))
+    machine.melra("workflow", "abandon", ended["id"], "--reason", "no use")
+    (other := machine.root / "other").mkdir()
+    machine.env |= {"MELRA_WORKSPACE": str(other), "MELRA_MODE": "enforced"}
+    waiting_run(machine, node("a", write("a")))
+    listed = [(each["workspace"], each["mode"]) for each in open_desk.waiting()["tasks"]]
+    assert listed == [(str(machine.work), "developer"), (str(other), "enforced")]
+    assert open_desk.show(last_task(ended, "a"))["outcome"]["verdict"] == "withdrawn"
+
+
+def test_a_long_list_says_that_it_is_cut(machine, open_desk, monkeypatch):
+    monkeypatch.setattr(desk, "MAX_LISTED", 2)
+    ids = [ask(machine, write(name)) for name in "abc"]
+    listing = open_desk.waiting()
+    assert ([each["id"] for each in listing["tasks"]], listing["truncated"]) == (ids[1:], True)
+    machine.melra("reject", ids[2])
+    listing = open_desk.waiting()
+    assert ([each["id"] for each in listing["tasks"]], listing["truncated"]) == (ids[:2], False)
+
+
+def test_a_damaged_task_hides_no_other(machine, open_desk):
+    damaged, sound = ask(machine, write("a")), ask(machine, write("b"))
+    machine.sql("UPDATE events SET payload = x'00' WHERE stream = ? AND sequence = 2", damaged)
+    first, second = open_desk.waiting()["tasks"]
+    assert "is not what was written" in first["error"]
+    assert (second["id"], second["targets"]) == (sound, ["b"])
+
+
+@pytest.mark.parametrize(
+    ("asked", "wanted"),
+    [
+        (file("delete", "a"), {"path": ["a"]}),
+        (file("delete", "a", recursive=True), {"path": ["a"], "recursive": ["true"]}),
+        (
+            file("write", "a", content="aGk=", encoding="base64"),
+            {
+                "path": ["a"],
+                "content": ["aGk="],
+                "encoding": ["base64"],
+                "content, decoded": ["hi"],
+            },
+        ),
+        (
+            file("write", "a", content="/w==", encoding="base64"),
+            {"path": ["a"], "content": ["/w=="], "encoding": ["base64"]},
+        ),
+        (
+            request({"kind": "memory", "action": "put", "key": "k", "value": "", "sequence": 0}),
+            {"key": ["k"], "value": [""], "sequence": ["0"]},
+        ),
+        (
+            request({"kind": "computer", "action": "click", "target": {"name": "Pay"}}),
+            {"target": ['{"name": "Pay"}']},
+        ),
+    ],
+)
+def test_only_what_is_at_its_default_is_left_out(machine, open_desk, asked, wanted):
+    assert texts(open_desk.show(ask(machine, asked))) == wanted
+
+
+def test_every_argument_of_a_step_is_shown_with_its_type(machine, open_desk):
+    (app := machine.work / "shop.py").write_text(
+        "import melra\n"
+        "@melra.mutation(approval=True)\n"
+        "def pay(count: int, code: str, note: str | None) -> None: ...\n"
+    )
+    call = {"kind": "python", "action": "call", "function": "pay"}
+    asked = request({**call, "kwargs": {"count": 1, "code": "1", "note": None}})
+    # In a process of its own, so that the step is not left registered in this one.
+    planned = machine.melra("run", "--app", app, exit=3, input=json.dumps(asked))
+    task_id = planned["task"]["id"]
+    shown = {each["name"]: each["items"] for each in open_desk.show(task_id)["operation"]}
+    assert [shown[f"argument {name}"] for name in ("count", "code", "note")] == [
+        [{"text": "1", "isJson": True}],
+        [{"text": "1", "isJson": False}],
+        [{"text": "null", "isJson": True}],
+    ]
