@@ -5,16 +5,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from melra.cli.serve import MAX_PORT, open_browser, say
 from melra.cli.session import Session, command
 from melra.extras import require
-
-if TYPE_CHECKING:
-    from melra.cli.render import Pages
 
 
 @command()
@@ -45,8 +41,8 @@ def console(session: Session, port: int, opens: bool) -> None:
 async def _serve(session: Session, port: int, *, opens: bool) -> None:
     import anyio
 
+    from melra.api.desk import Desk
     from melra.server.approving.app import make_app
-    from melra.server.approving.desk import Desk
     from melra.server.approving.door import Door, new_secret
     from melra.server.http.site import on_port
 
@@ -64,16 +60,10 @@ async def _serve(session: Session, port: int, *, opens: bool) -> None:
 
         door = Door(site, on_use)
         shown = {"home": str(home), "link": door.link}
-        session.show(shown, partial(_announce, shown))
+        session.show(shown, lambda screen: screen.console(shown))
         if opens:
             open_browser(until_used.enter_context(page_leading_to(door.link, home)))
         await site.serve(make_app(site, door, desk), until=partial(anext, signals))
-
-
-def _announce(shown: dict[str, str], screen: "Pages") -> None:
-    from melra.cli.render.serving import show_console
-
-    show_console(screen, shown)
 
 
 @contextmanager

@@ -107,7 +107,9 @@ class Subject(Struct, frozen=True):
         operation, decision = case.operation, judge(self.policy, case, now, usage)
         # The targets are resolved paths: moving a symlink voids an approval of the old target.
         bound = (self.stored, str(self.workspace.root), operation.target, operation.other_targets)
-        return Assessment(*_redacted(operation, decision), keys.digest("action", *bound).hex())
+        # What was approved to run in a sandbox was not approved to run without one.
+        digest = keys.digest("action", *bound, operation.sandbox)
+        return Assessment(*_redacted(operation, decision), digest.hex())
 
 
 def _usage(keys: Keys, reader: Reader, now: int) -> Usage:

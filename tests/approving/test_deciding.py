@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import melra
+from melra.api import desk
 from melra.engine.runtime import Runtime
 from melra.engine.settings import Settings
-from melra.server.approving import desk
 from tests.approving.console import ask, ask_through_a_link, refusal, status
 from tests.support.documents import effect, file, node, request, write
 from tests.support.machine import last_task, require

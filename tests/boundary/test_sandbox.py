@@ -332,3 +332,11 @@ def test_a_sandbox_that_is_struck_as_it_starts_is_started_again(machine, trouble
     done = machine.call("run", "--yes", "--request", machine.save(effect("a")))
     assert json.loads(done.stdout)["task"]["status"] == status
     assert machine.ledger == ["a"] * (status != "failed")
+
+
+def test_an_approval_does_not_outlast_the_sandbox_that_it_was_given_for(machine):
+    task_id = machine.task(effect("a"), exit=3)["task"]["id"]
+    machine.melra("approve", task_id)
+    machine.env["PATH"] = str(Path(sys.executable).parent)
+    machine.melra("run", "--task", task_id, exit=3)
+    assert machine.ledger == []

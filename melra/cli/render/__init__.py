@@ -12,7 +12,7 @@ from melra.cli.render.lists import (
 )
 from melra.cli.render.runs import show_run
 from melra.cli.render.screen import Screen
-from melra.cli.render.serving import show_clients, show_serving
+from melra.cli.render.serving import show_clients, show_console, show_serving
 from melra.cli.render.tasks import show_assessment, show_task
 from melra.cli.render.upkeep import show_backup, show_log_report, show_pruning
 
@@ -24,6 +24,7 @@ class Pages(Screen):
     backup = show_backup
     clients = show_clients
     conformance = show_conformance
+    console = show_console
     crash_report = show_crash_report
     diagnosis = show_diagnosis
     events = show_events

@@ -15,9 +15,9 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from melra.api.desk import Desk, Verdict
 from melra.errors import Conflict, MelraError, NotFound, Refused
 from melra.evidence.receipts import Json
-from melra.server.approving.desk import Desk, Verdict
 from melra.server.approving.door import Door, LockedOut
 from melra.server.http.guard import SameSiteOnly, json_response, refusal
 from melra.server.http.pages import CONSOLE

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Literal
 
 from melra.api.lookup import open_task
+from melra.api.views import approvals as views
 from melra.core import commands as cmd
 from melra.core.machines.run import ENDED
 from melra.core.machines.task import TaskStatus
@@ -18,7 +19,6 @@ from melra.evidence.redaction import scrub
 from melra.log.opening import DATABASE_FILE
 from melra.log.store import Reader, TaskRow, Window
 from melra.log.stream import Stream
-from melra.server.approving import views
 
 MAX_LISTED = 500
 
