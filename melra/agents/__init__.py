@@ -1,0 +1,1 @@
+"""Agent apps: registering the server in their files, starting one, and checking on them."""
