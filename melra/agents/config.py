@@ -23,8 +23,7 @@ class Config:
         data = self.original or b""
         self._mark = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
         text = self._decode(data.removeprefix(self._mark))
-        # The editors write \n. Where line ends are mixed, each line keeps its own.
-        self._line_end = "\r\n" if 0 < text.count("\r\n") == text.count("\n") else "\n"
+        self._line_end = _line_end_of(text, format)
         self._text = text.replace(self._line_end, "\n")
         try:
             self.data = self._editor.load(self._text)
@@ -78,6 +77,13 @@ class Config:
             line = data.count(b"\n", 0, error.start) + 1
             why = "it is not UTF-8 text; save it as UTF-8, then run this again"
             raise LeftAlone("config_invalid", self.path, why, line) from None
+
+
+def _line_end_of(text: str, format: Format) -> str:
+    """The editors see and write \\n. Where line ends are mixed, each line keeps its own."""
+    if "\n" in text:
+        return "\r\n" if text.count("\r\n") == text.count("\n") else "\n"
+    return "\r" if "\r" in text and format is not Format.TOML else "\n"
 
 
 def _differences(old: Any, new: Any, keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:

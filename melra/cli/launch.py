@@ -11,7 +11,7 @@ from melra.cli.text import printable
 
 
 @command()
-@click.argument("app", type=click.Choice(["claude-code"]), metavar="claude-code")
+@click.argument("app", type=click.Choice(["claude-code"]), required=False, metavar="claude-code")
 @click.argument("arguments", nargs=-1, metavar="[-- ARGUMENT...]")
 @workspace_option
 @mode_option
@@ -19,7 +19,7 @@ from melra.cli.text import printable
 @click.option("--dry-run", is_flag=True, help="Show the command, and start nothing.")
 def launch(
     session: Session,
-    app: str,
+    app: str | None,
     arguments: tuple[str, ...],
     workspace: Path | None,
     mode: str | None,
@@ -37,6 +37,8 @@ def launch(
     """
     from melra.agents.claude_code import Launch
 
+    if app is None:
+        raise click.UsageError("Name the app: claude-code.", click.get_current_context())
     target = accepted_target(session, workspace, mode, allows_broad)
     planned = Launch.plan(target, arguments)
     for warning in target.warnings():

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,6 +13,7 @@ from melra.errors import ConfigurationError, MelraError
 if TYPE_CHECKING:
     from melra.agents.setup import Setup
     from melra.agents.target import Target
+    from melra.cli.render.screen import Screen
 
 workspace_option = click.option(
     "--workspace",
@@ -100,7 +101,8 @@ def setup(
         outcome = wizard.offer(session, planned)
     else:
         outcome = planned.written() if write else planned
-        _show(session, outcome)
+        view = outcome.view()
+        session.show(view, lambda screen: _show(screen, view))
     _fail_if_incomplete(session, outcome)
 
 
@@ -121,14 +123,10 @@ def accepted_target(
     )
 
 
-def _show(session: Session, outcome: "Setup") -> None:
-    view = outcome.view()
-    if not session.for_people:
-        session.show(view, lambda screen: None)
-        return
+def _show(screen: "Screen", view: dict[str, Any]) -> None:
     from melra.cli.render.setup import show_setup
 
-    show_setup(session.screen, view)
+    show_setup(screen, view)
 
 
 def _fail_if_incomplete(session: Session, outcome: "Setup") -> None:

@@ -52,10 +52,12 @@ EDITS = {
     Format.TOML: [
         '«[s.m]\nc = "x"\n»',
         '# top\na = 1 # why\n«\n[s.m]\nc = "x"\n»',
-        '[s.o]\nk = 1\n\n«[s.m]\nc = "x"\n\n»[z]\nd = 1979-05-27\n',
+        '[s.o]\nk = 1\n\n# about z\n[z]\nd = 1979-05-27\n«\n[s.m]\nc = "x"\n»',
+        '[s.o]\n\n[z]\n\n[s.m]\nc = ⟦"old"⟧«"x"»\n\n[s.m.e]\nk = 1\n',
+        '[s.m]\nk = 1\n«c = "x"\n»\n[z]\n\n[s.m.e]\nk = 1\n',
         '[s.m]\r\nc = ⟦\'old\'⟧«"x"»  # ours\r\nk = """\r\na\r\n"""\r\n',
         's = {o = 1, p = 2«, m = {c = "x"}»}\n',
-        's.o.k = 1\n«s.m = {c = "x"}\n»z = 2\n',
+        's.o.k = 1\nz = 2\n«\n[s.m]\nc = "x"\n»',
     ],
     Format.YAML: [
         "«s:\n  m:\n    c: x\n»",
@@ -67,6 +69,7 @@ EDITS = {
         "s:⟦ {}⟧  # none yet\n«  m:\n    c: x\n»z: 1\n",
         "s:\n«  m:\n    c: x\n»z: 1",
         "s:⟦ ~⟧\n«  m:\n    c: x\n»",
+        "s:\r  o: 1\r«  m:\r    c: x\r»",
         "s: {o: 1«, m: {c: x}»}\n",
         "{s: {m: ⟦{}⟧«{c: x}»}}\n",
         "s:\n  o: |+\n    text\n\n«  m:\n    c: x\n»z: 1\n",

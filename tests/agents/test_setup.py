@@ -186,3 +186,30 @@ def test_what_is_not_unicode_is_kept_in_files_and_escaped_in_the_report(person):
     assert start_of(person, "cursor")[0][-1] == "\ud800"
     person.env["PATH"] = "/\udcff"
     assert "PATH is not UTF-8" in person.error("setup", "--client", "zed", "--write")
+
+
+@pytest.mark.parametrize(
+    ("client", "text"),
+    [
+        ("codex", '[mcp_servers.a]\ncommand = "a" # mine\n[projects."/x"]\ntrust = 1\n'),
+        ("codex", '[mcp_servers.melra]\ncommand = "a" # mine\n[z]\n[mcp_servers.b]\n'),
+        ("codex", '[mcp_servers]\nmelra = { command = "a", env = {} } # mine\nb = {}\n'),
+        ("codex", 'mcp_servers.melra.command = "a" # mine\nz = 1\n'),
+        ("goose", "extensions:\n  a: {enabled: true} # mine\nmodel: b\n"),
+        ("hermes", "mcp_servers:\n  melra: # mine\n    args:\n    - mcp\n    env: {}\n"),
+        (
+            "opencode",
+            '{"mcp": {"melra": {"command": ["a", "b", "c", "d", "e", "f", "g"]}}} // mine',
+        ),
+        ("zed", '{"context_servers": {"melra": {"command": {"path": "a"}}}} // mine'),
+    ],
+)
+def test_an_entry_in_any_style_can_be_moved_to_another_workspace(person, client, text):
+    path = path_of(person, client, text)
+    person.register(client)
+    (other := person.root / "other").mkdir()
+    assert person.register(client, "--workspace", other, "--mode", "enforced")["action"] == "update"
+    words, env = start_of(person, client)
+    assert words == [sys.executable, "-E", "-P", "-m", "melra", "serve"]
+    assert (env["MELRA_WORKSPACE"], env["MELRA_MODE"]) == (str(other), "enforced")
+    assert " mine" in path.read_text()

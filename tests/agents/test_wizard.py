@@ -1,5 +1,6 @@
 """`melra setup` on a real terminal."""
 
+import json
 import signal
 
 import pytest
@@ -65,6 +66,12 @@ def test_it_can_be_left_at_a_question(person, terminal, how):
         screen.type("\x04")
     assert "nothing was changed" in screen.finish(exit=130)
     assert person.snapshot() == before
+
+
+def test_with_write_it_asks_nothing_and_prints_a_block_that_can_be_pasted(person, terminal):
+    shown = terminal("setup", "--client", "generic", "--write", columns=30).finish()
+    entry = json.loads(shown.partition("For any other app:")[2])["mcpServers"]["melra"]
+    assert entry["env"]["MELRA_WORKSPACE"] == str(person.work)
 
 
 def test_a_file_that_the_app_saves_during_the_question_is_not_overwritten(person, terminal):

@@ -89,7 +89,7 @@ class _Parser:
                 comma = self._at
                 self._at += 1
                 if self._peek() == closing and not self._dialect.is_lenient:
-                    raise self._fault(f"JSON allows no comma before {closing}", comma)
+                    raise self._fault(f"there may be no comma before {closing}", comma)
             elif self._peek() != closing:
                 raise self._expected(f"a comma or {closing}")
         self._at += 1

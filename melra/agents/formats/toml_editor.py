@@ -7,7 +7,6 @@ from typing import Any
 
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
-from tomlkit.items import Table
 
 from melra.agents.formats.editor import (
     Keys,
@@ -43,11 +42,14 @@ class TomlEditor:
         return None
 
     def put(self, text: str, keys: Keys, value: Any) -> str:
-        wanted = with_value(self.load(text), keys, value)
-        # A [header] reads best, but among dotted keys it would capture the lines that follow it.
-        with suppress(TOMLKitError, ValueError, Malformed):
-            if self.load(edited := _put(text, keys, _item(value, inline=False))) == wanted:
-                return edited
+        text = with_final_newline(text)
+        if isinstance(value, dict):
+            # At the end, a new table parts no comment from the table that it is about.
+            table = tomlkit.dumps(with_value(None, keys, _item(value, inline=False)))
+            extended = f"{text}\n{table}" if text.strip() else text + table
+            with suppress(Malformed):  # An inline table cannot be extended by a [header].
+                if self.load(extended) == with_value(self.load(text), keys, value):
+                    return extended
         try:
             return _put(text, keys, _item(value, inline=True))
         except (TOMLKitError, ValueError) as error:
@@ -55,7 +57,7 @@ class TomlEditor:
 
 
 def _put(text: str, keys: Keys, item: Any) -> str:
-    document = tomlkit.parse(with_final_newline(text))
+    document = tomlkit.parse(text)
     parent: Any = document
     for key in keys[:-1]:
         parent = parent[key]
@@ -63,11 +65,7 @@ def _put(text: str, keys: Keys, item: Any) -> str:
         parent.append(item)
     else:
         parent[keys[-1]] = item
-    edited = document.as_string()
-    if isinstance(item, Table) and not edited.startswith(text):
-        item.add(tomlkit.nl())  # to set it apart from the table that follows
-        return document.as_string()
-    return edited
+    return document.as_string()
 
 
 def _item(value: Any, *, inline: bool) -> Any:
