@@ -13,6 +13,7 @@ from melra.agents import files
 from melra.agents.entries import Json, generic_block
 from melra.agents.host import find_program
 from melra.agents.target import Target
+from melra.effects.programs import find_outside
 from melra.errors import ConfigurationError
 
 _READING_TOOLS = "Read,Glob,Grep"
@@ -35,9 +36,12 @@ class Launch:
                 f"{again.partition('=')[0]} would give the agent a way round MELRA; leave it out. "
                 "To use MELRA beside other tools, run: melra setup --client claude-code",
             )
-        program = find_program("claude", target.env)
+        # A task could have planted one in the workspace. A broad one holds the real one too.
+        program = find_outside(target.workspace, "claude")
+        if target.breadth:
+            program = find_program("claude", target.env)
         if program is None:
-            message = "`claude` is not on PATH; install Claude Code 2.1.248 or later"
+            message = "no `claude` is on PATH outside the workspace; install Claude Code 2.1.248+"
             raise ConfigurationError("app_not_found", message)
         if target.settings.policy and not target.has_policy:
             message = f"MELRA_POLICY names {target.policy_file}, which is missing; run: melra setup"

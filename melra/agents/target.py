@@ -110,7 +110,7 @@ class Target:
             from melra.effects.sandbox.finding import Lack, find
 
             if isinstance(found := find(self.workspace), Lack):
-                message = f"in enforced mode the server needs a sandbox to start. {found.why}"
+                message = f"an enforced server needs a sandbox, and {found.why}. Try: {found.fix}"
                 yield ConfigurationError("sandbox_unavailable", message)
 
     def warnings(self) -> Iterator[str]:

@@ -90,7 +90,8 @@ def test_a_signal_reaches_the_app_itself(person):
 @pytest.mark.parametrize(
     ("words", "env", "error"),
     [
-        ([], {"PATH": ".:../bin"}, "app_not_found: `claude` is not on PATH"),
+        ([], {"PATH": ".:../bin"}, "app_not_found: no `claude` is on PATH"),
+        (["--workspace", "../bin"], {}, "app_not_found"),
         ([], {"MELRA_POLICY": "gone.json"}, "policy_invalid"),
         ([], {"MELRA_UNHINGED": "1"}, "unsafe_local_refused"),
         (["--workspace", "~"], {}, "workspace_too_broad"),
@@ -102,6 +103,12 @@ def test_what_would_fail_or_undo_the_limits_is_refused(person, words, env, error
     person.install("claude")
     person.env |= env
     assert person.error("launch", "claude-code", "--dry-run", *words).startswith(f"melra: {error}")
+
+
+def test_a_workspace_that_was_accepted_as_broad_may_hold_the_app(person):
+    person.install("claude")
+    flags = ("--workspace", person.root, "--allow-broad-workspace", "--dry-run")
+    assert person.melra("launch", "claude-code", *flags)["command"][0] == str(person.bin / "claude")
 
 
 def test_an_app_that_cannot_start_is_a_clear_error(person):
