@@ -8,7 +8,7 @@ from shlex import quote
 
 import melra
 from melra.checkup import protections
-from melra.checkup.check import Check, Status
+from melra.checkup.check import Check, Status, editing
 from melra.core.values import Mode
 from melra.effects.adapter import NoResult
 from melra.effects.attempt import Attempt
@@ -22,10 +22,6 @@ from melra.policy.model import Policy
 from melra.workspace import Workspace
 
 Protections = dict[str, bool | None]
-
-
-def editing(policies: Policies) -> str:
-    return f"${{EDITOR:-vi}} {quote(str(policies.path))}"
 
 
 def policy_check(policies: Policies, policy: Policy) -> Check:
@@ -56,14 +52,14 @@ def sandbox_check(
     """With what a command has found to hold, if one could be run."""
     if workspace.sandbox is None:
         detail = "it is turned off, so a command can do whatever you can"
-        return Check("sandbox", Status.WARN, detail, editing(policies)), None
+        return Check("sandbox", Status.WARN, detail, editing(policies.path)), None
     if isinstance(found := find(workspace.root), Lack):
         status = Status.FAIL if policy.sandbox == "required" else Status.WARN
         return Check("sandbox", status, found.why, found.fix), None
     try:
         seen = _seen_from_inside(workspace)
     except (MelraError, NoResult) as error:
-        return Check("sandbox", Status.FAIL, str(error), editing(policies)), None
+        return Check("sandbox", Status.FAIL, str(error), editing(policies.path)), None
     return Check("sandbox", Status.OK, f"{found.name} has run a command"), seen
 
 

@@ -2,6 +2,8 @@
 
 import sys
 from enum import StrEnum
+from pathlib import Path
+from shlex import quote
 from typing import NamedTuple
 
 
@@ -22,3 +24,7 @@ def installing(package: str, on_macos: str | None = None) -> str:
     if sys.platform == "darwin":
         return f"brew install {on_macos or package}"
     return f"sudo apt-get install {package}"
+
+
+def editing(path: Path) -> str:
+    return f"${{EDITOR:-vi}} {quote(str(path))}"

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from melra.checkup import boundary, storage
-from melra.checkup.check import Check, Status
+from melra.checkup.apps import app_checks
+from melra.checkup.check import Check, Status, editing
 from melra.checkup.optional import optional_checks
 from melra.checkup.protections import protections
 from melra.core.values import Mode
@@ -44,7 +45,7 @@ def _configured(env: Mapping[str, str], held: dict[str, boundary.Protections]) -
     try:
         policy = policies.current()
     except MelraError as error:
-        yield Check("policy", Status.FAIL, str(error), boundary.editing(policies))
+        yield Check("policy", Status.FAIL, str(error), editing(policies.path))
         return
     yield boundary.policy_check(policies, policy)
     try:
@@ -56,3 +57,4 @@ def _configured(env: Mapping[str, str], held: dict[str, boundary.Protections]) -
     sandbox, seen = boundary.sandbox_check(policies, policy, policies.workspace(root, policy))
     held |= {"commands": seen} if seen else {}
     yield sandbox
+    yield from app_checks(settings.home, Path(root), env)

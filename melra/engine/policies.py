@@ -28,7 +28,7 @@ class Policies:
         self._settings = settings
         self.path = absolute(settings.policy or settings.home / "policy.json")
         self._folder, self._name = self.path.parent, str(self.path)
-        self._policy = without_a_file(settings.mode)
+        self._policy = without_a_file(settings.mode, interpreters=settings.interpreters)
         self._locate()
         self._lock = threading.Lock()
         # Once there has been a file, its absence is an error and never a return to the defaults.
@@ -43,10 +43,9 @@ class Policies:
             signature = self._sign()
             if signature is None or signature != self._signature:
                 self._must_exist = True
-                self._policy, self._signature = (
-                    read_policy(self.path, self._settings.mode),
-                    signature,
-                )
+                mode, interpreters = self._settings.mode, self._settings.interpreters
+                self._policy = read_policy(self.path, mode, interpreters=interpreters)
+                self._signature = signature
                 self._locate()
             return self._policy
 

@@ -16,6 +16,7 @@ class Settings:
     policy: Path | None = None  # by default <home>/policy.json, if there is one
     payload_key: str | None = field(default=None, repr=False)
     mode: Mode = Mode.DEVELOPER
+    interpreters: bool = True  # whether they and package runners are among the default commands
 
     @classmethod
     def from_environment(cls, env: Mapping[str, str]) -> "Settings":
@@ -30,6 +31,7 @@ class Settings:
             policy=path("MELRA_POLICY"),
             payload_key=env.get("MELRA_PAYLOAD_KEY") or None,
             mode=_mode(env),
+            interpreters=not switch(env, "MELRA_NO_INTERPRETERS", default=False),
         )
 
 

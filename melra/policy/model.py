@@ -5,8 +5,9 @@ from typing import Literal
 
 from melra.document import MAX_DURATION_MS, BadFields, about, document
 
+PLAIN_COMMANDS = ("cat", "echo", "git", "head", "ls", "pwd", "rg", "tail", "wc")
 DEFAULT_COMMANDS = (
-    *("cat", "echo", "git", "head", "ls", "pwd", "rg", "tail", "wc"),
+    *PLAIN_COMMANDS,
     *("node", "npm", "npx", "pnpm", "python", "python3", "pytest", "uv"),
 )
 HTTP_TOKEN = r"^[A-Za-z0-9!#$%&'*+.^_`|~-]+$"

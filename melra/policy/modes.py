@@ -3,16 +3,25 @@
 from dataclasses import replace
 
 from melra.core.values import Mode
-from melra.policy.model import MAX_FILE_BYTES, CircuitBreaker, Policy
+from melra.policy.model import (
+    DEFAULT_COMMANDS,
+    MAX_FILE_BYTES,
+    PLAIN_COMMANDS,
+    CircuitBreaker,
+    Policy,
+)
 
 
-def defaults(mode: Mode) -> dict[str, object]:
+def defaults(mode: Mode, *, interpreters: bool = True) -> dict[str, object]:
     """Keys of the file whose default is not the usual one."""
-    return {"allowLocalhost": False} if mode is Mode.ENFORCED else {}
+    keys: dict[str, object] = {} if interpreters else {"allowedCommands": list(PLAIN_COMMANDS)}
+    return keys | ({"allowLocalhost": False} if mode is Mode.ENFORCED else {})
 
 
-def without_a_file(mode: Mode) -> Policy:
-    return in_force(Policy(allow_localhost=mode is not Mode.ENFORCED), mode)
+def without_a_file(mode: Mode, *, interpreters: bool = True) -> Policy:
+    commands = DEFAULT_COMMANDS if interpreters else PLAIN_COMMANDS
+    policy = Policy(allowed_commands=commands, allow_localhost=mode is not Mode.ENFORCED)
+    return in_force(policy, mode)
 
 
 def in_force(written: Policy, mode: Mode) -> Policy:

@@ -13,12 +13,13 @@ from melra.spec.validation import validate, without_schema
 _INVALID = "policy_invalid"
 
 
-def read_policy(path: Path, mode: Mode = Mode.DEVELOPER) -> Policy:
+def read_policy(path: Path, mode: Mode = Mode.DEVELOPER, *, interpreters: bool = True) -> Policy:
     """As it is in force in that mode."""
     try:
         with located(path):
             raw = without_schema(load_file(path))
-            raw = modes.defaults(mode) | raw if isinstance(raw, dict) else raw
+            defaults = modes.defaults(mode, interpreters=interpreters)
+            raw = defaults | raw if isinstance(raw, dict) else raw
             policy, problems = validate(Policy, raw, _INVALID)
             if problems:
                 raise InvalidDocument(str(path), problems)

@@ -99,6 +99,18 @@ def test_a_workspace_that_holds_the_engine_or_the_users_files_is_named(machine):
     assert "change the engine" in found(machine, "workspace", exit=2)["detail"]
 
 
+def test_an_agent_app_is_pointed_here_by_the_command_that_is_given(machine):
+    (machine.root / ".cursor").mkdir()
+    check = found(machine, "cursor")
+    assert "has no entry" in check["detail"]
+    mend(machine, check)
+    assert "points here" in found(machine, "cursor")["detail"]
+    machine.env["MELRA_HOME"] += "-2"
+    assert "another home" in found(machine, "cursor")["detail"]
+    (machine.root / ".cursor" / "mcp.json").write_text("{")
+    assert "EDITOR" in found(machine, "cursor")["fix"]
+
+
 def test_the_systemd_unit_is_valid_and_its_command_is_ours(machine):
     require("systemd-analyze", "systemd")
     text = (ROOT / "docs" / "deploy" / "melra.service").read_text()
