@@ -29,6 +29,7 @@ class Openings(NamedTuple):
     readable: tuple[Path, ...] = ()
     writable: tuple[Path, ...] = ()
     online: tuple[str, ...] = ()  # commands
+    is_required: bool = False
 
 
 @dataclass(frozen=True, slots=True)

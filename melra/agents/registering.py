@@ -14,6 +14,7 @@ from melra.agents.files import LeftAlone
 from melra.agents.formats.editor import with_value
 from melra.agents.host import Host
 from melra.agents.target import Target
+from melra.core.values import Mode
 
 # An entry keeps these unless new values are given, and they change what the server allows.
 _WEIGHTY = ("MELRA_MODE", "MELRA_POLICY", "MELRA_UNHINGED")
@@ -28,6 +29,7 @@ class Change:
     had_entry: bool = False
     switched_off: tuple[str, ...] = ()  # the app's own tools
     notes: tuple[str, ...] = ()
+    mode: str | None = None  # the one that its server will be in
     error: LeftAlone | None = None
     backup: Path | None = None
 
@@ -91,9 +93,9 @@ def _plan(app: App, config: Config, command: Command, exclusive: bool) -> Change
             if name in listed
         )
     after = config.edited(wanted)
-    return Change(
-        app, config.path, config.original, after, bool(entry.fields), tuple(added), tuple(notes)
-    )
+    mode = str((entry.env | command.env).get("MELRA_MODE") or Mode.DEVELOPER)
+    found = (config.path, config.original, after, bool(entry.fields))
+    return Change(app, *found, tuple(added), tuple(notes), mode)
 
 
 def _notes_on(entry: Entry, command: Command) -> Iterator[str]:

@@ -44,11 +44,13 @@ class Setup:
 
     def view(self) -> Json:
         target = self.target
+        # An entry keeps its mode unless one is given. Where they differ, their notes say so.
+        modes = {change.mode for change in self.changes if change.mode}
         view = {
             "written": self.is_written,
             "workspace": str(target.workspace),
             "home": str(target.settings.home),
-            "mode": target.settings.mode.value,
+            "mode": modes.pop() if len(modes) == 1 else target.settings.mode.value,
             "policy": {
                 "file": str(target.policy_file),
                 "action": "add" if self.creates_policy else "none",

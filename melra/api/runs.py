@@ -59,8 +59,7 @@ def proceed(runtime: Runtime, stream: Stream, replies: Replies, options: Options
             "workflow_halted",
             f"run {stream.id} is {halt}; lift that with `melra workflow resume {quote(stream.id)}`",
         )
-    if run.bug:
-        modes.refuse_if_laxer(runtime, stream)
+    _refuse_if_laxer(runtime, stream)
     replies.record(runtime, stream, *[cmd.Resume(replies.by, only_after_bug=True)] * bool(run.bug))
     drive(runtime, stream, options)
 
@@ -70,6 +69,7 @@ def advance(runtime: Runtime, stream: Stream, replies: Replies, options: Options
 
 
 def resume(runtime: Runtime, stream: Stream, replies: Replies, options: Options) -> None:
+    _refuse_if_laxer(runtime, stream)
     replies.record(runtime, stream)
     if stream.state.the_run().halt:
         _require_means(runtime, stream)
@@ -95,15 +95,17 @@ def halt(
 
 
 def lift_halt(runtime: Runtime, stream: Stream, by: str) -> None:
-    is_bounded = runtime.serves and modes.is_enforced(runtime, stream)
-    runtime.committer.append(stream, cmd.Resume(by, spares_operators_halt=is_bounded))
+    _refuse_if_laxer(runtime, stream)
+    spares = modes.is_enforced_on_client(runtime, stream)
+    runtime.committer.append(stream, cmd.Resume(by, spares_operators_halt=spares))
 
 
 def cancel(
     runtime: Runtime, stream: Stream, replies: Replies, options: Options, compensate: bool = False
 ) -> None:
     """Records the cancel, then settles what was running, or waits for its owner to."""
-    runtime.committer.append(stream, cmd.Cancel(replies.by, compensate))
+    spares = modes.is_enforced_on_client(runtime, stream)
+    runtime.committer.append(stream, cmd.Cancel(replies.by, compensate, spares))
     replies.record(runtime, stream)
     once_let_go(runtime, stream, options, partial(drive, runtime, stream, options))
 
@@ -167,6 +169,12 @@ def user_name() -> str:
         return getpass.getuser()
     except (KeyError, OSError):
         return str(os.getuid())
+
+
+def _refuse_if_laxer(runtime: Runtime, stream: Stream) -> None:
+    """Before anything is recorded. One that has ended is only shown."""
+    if not stream.state.the_run().has_ended:
+        modes.refuse_if_laxer(runtime, stream)
 
 
 def _require_means(runtime: Runtime, stream: Stream) -> None:

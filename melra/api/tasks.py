@@ -11,7 +11,7 @@ from melra.core import commands as cmd
 from melra.core.events import TaskJudged
 from melra.core.machines.task import OPEN, UNSETTLED, UNSTARTED, TaskStatus
 from melra.engine.driving import drive
-from melra.engine.modes import is_enforced
+from melra.engine.modes import is_enforced_on_client
 from melra.engine.options import Options
 from melra.engine.owner import owning, traces_of
 from melra.engine.runtime import Runtime
@@ -59,7 +59,7 @@ def reject(runtime: Runtime, stream: Stream, task_id: str, by: str, reason: str 
 
 
 def judge(runtime: Runtime, stream: Stream, judgement: cmd.Judge) -> None:
-    if runtime.serves and is_enforced(runtime, stream):
+    if is_enforced_on_client(runtime, stream):
         raise Refused(
             "judgement_in_band_refused",
             f"in enforced mode only an operator judges: melra judge {judgement.task_id} "

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from shlex import quote
 
@@ -14,6 +15,7 @@ from melra.effects.adapter import NoResult
 from melra.effects.attempt import Attempt
 from melra.effects.sandbox.bounds import INTERPRETER
 from melra.effects.sandbox.finding import Lack, find
+from melra.effects.sandbox.reach import git_folder
 from melra.effects.terminal.adapter import TerminalAdapter
 from melra.effects.terminal.model import TerminalOperation
 from melra.engine.policies import Policies
@@ -33,10 +35,13 @@ def policy_check(policies: Policies, policy: Policy) -> Check:
     return Check("policy", Status.OK, f"{policies.path}, version {policy.version}")
 
 
-def workspace_check(root: Path, mode: Mode) -> Check:
+def workspace_check(workspace: Workspace, mode: Mode) -> Check:
+    root, moving = workspace.root, "export MELRA_WORKSPACE=/your/project"
+    if workspace.protects(root):
+        return Check("workspace", Status.FAIL, f"{root} is in MELRA's own home", moving)
     if Path(os.path.expanduser("~")).resolve().is_relative_to(root):
         detail = f"{root} holds all of your files, and those that your shell runs when it starts"
-        return Check("workspace", Status.WARN, detail, "export MELRA_WORKSPACE=/your/project")
+        return Check("workspace", Status.WARN, detail, moving)
     ours = (Path(each).resolve() for each in (melra.__file__, sys.prefix))
     if any(each.is_relative_to(root) for each in ours):
         status = Status.FAIL if mode is Mode.ENFORCED else Status.WARN
@@ -61,6 +66,20 @@ def sandbox_check(
     except (MelraError, NoResult) as error:
         return Check("sandbox", Status.FAIL, str(error), editing(policies.path)), None
     return Check("sandbox", Status.OK, f"{found.name} has run a command"), seen
+
+
+def opening_checks(policies: Policies, workspace: Workspace) -> Iterator[Check]:
+    """For a sandbox that works."""
+    assert workspace.sandbox is not None
+    fix, writable = editing(policies.path), (workspace.root, *workspace.sandbox.writable)
+    for path in (*workspace.sandbox.readable, *workspace.sandbox.writable):
+        if not os.path.exists(path):
+            yield Check("sandbox", Status.WARN, f"{path}, in sandboxAllows, does not exist", fix)
+    folder = git_folder(workspace.root)
+    if folder and not any(folder.is_relative_to(os.path.realpath(each)) for each in writable):
+        line = json.dumps({"sandboxAllows": {"write": [str(folder)]}}, ensure_ascii=False)
+        detail = f"the repository is outside the workspace. To let git commit, add {line[1:-1]}"
+        yield Check("git", Status.WARN, detail, fix)
 
 
 def _seen_from_inside(workspace: Workspace) -> Protections:

@@ -53,8 +53,12 @@ def _configured(env: Mapping[str, str], held: dict[str, boundary.Protections]) -
     except MelraError as error:
         yield Check("workspace", Status.FAIL, str(error), "export MELRA_WORKSPACE=/your/project")
         return
-    yield boundary.workspace_check(Path(root), settings.mode)
-    sandbox, seen = boundary.sandbox_check(policies, policy, policies.workspace(root, policy))
-    held |= {"commands": seen} if seen else {}
-    yield sandbox
+    workspace = policies.workspace(root, policy)
+    yield boundary.workspace_check(workspace, settings.mode)
+    if not workspace.protects(workspace.root):
+        sandbox, seen = boundary.sandbox_check(policies, policy, workspace)
+        yield sandbox
+        if seen:
+            held["commands"] = seen
+            yield from boundary.opening_checks(policies, workspace)
     yield from app_checks(settings.home, Path(root), env)

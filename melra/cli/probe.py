@@ -9,7 +9,7 @@ import click
 
 from melra.cli.session import Session, command
 
-_PLACE = click.Path(path_type=Path, readable=False)
+_FOLDER = click.Path(path_type=Path, readable=False, file_okay=False)
 
 
 def _targets(context: click.Context, parameter: Any, texts: tuple[str, ...]) -> list[Any]:
@@ -27,8 +27,10 @@ def _address(text: str) -> tuple[str, int]:
 
 
 @command()
-@click.option("--workspace", type=_PLACE, metavar="DIR", help="[default: MELRA_WORKSPACE, or here]")
-@click.option("--home", type=_PLACE, metavar="DIR", help="The server's.  [default: MELRA_HOME]")
+@click.option(
+    "--workspace", type=_FOLDER, metavar="DIR", help="[default: MELRA_WORKSPACE, or here]"
+)
+@click.option("--home", type=_FOLDER, metavar="DIR", help="The server's.  [default: MELRA_HOME]")
 @click.option(
     "--connect",
     "targets",

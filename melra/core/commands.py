@@ -81,6 +81,7 @@ class Resume(Command):
 class Cancel(Command):
     by: str
     compensate: bool = False
+    spares_operators_halt: bool = False
 
 
 class Abandon(Command):

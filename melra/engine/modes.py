@@ -12,9 +12,10 @@ from melra.errors import ConfigurationError, Refused
 from melra.log.stream import Stream
 
 
-def is_enforced(runtime: Runtime, stream: Stream) -> bool:
-    """Either one is enough."""
-    return Mode.ENFORCED in (runtime.settings.mode, stream.state.the_origin().mode)
+def is_enforced_on_client(runtime: Runtime, stream: Stream) -> bool:
+    """The server's mode is enough for that, and so is the stream's."""
+    modes = (runtime.settings.mode, stream.state.the_origin().mode)
+    return runtime.serves and Mode.ENFORCED in modes
 
 
 def refuse_if_laxer(runtime: Runtime, stream: Stream) -> None:

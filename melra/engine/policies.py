@@ -80,6 +80,7 @@ class Policies:
         self._real_home, self._real_path = real_path(home), real_path(self.path)
         self._links = (*links_on_the_way(home), *links_on_the_way(self.path))
         self._secrets = tuple(map(real_path, self.broker(self._policy).files()))
+        self._secrets += self._settings.secrets
 
     def _root(self, policy: Policy) -> Path | None:
         if policy.workspace_root is None:
@@ -93,7 +94,7 @@ class Policies:
         read, write = (
             tuple(map(self._locate_in_policy, each)) for each in (allowed.read, allowed.write)
         )
-        return Openings(read, write, allowed.network)
+        return Openings(read, write, allowed.network, policy.sandbox == "required")
 
     def _locate_in_policy(self, path: str) -> Path:
         return self._folder / os.path.expanduser(path)

@@ -17,6 +17,7 @@ class Settings:
     payload_key: str | None = field(default=None, repr=False)
     mode: Mode = Mode.DEVELOPER
     interpreters: bool = True  # whether they and package runners are among the default commands
+    secrets: tuple[Path, ...] = ()  # real paths to keep from tasks, besides those that it knows
 
     @classmethod
     def from_environment(cls, env: Mapping[str, str]) -> "Settings":

@@ -18,7 +18,7 @@ _SHOWN_KEYS = frozenset(
     | {"scope", "expiresAt", "supersedesId", "direction", "state", "coordinateSpace"}
     # Results
     | {"modifiedAt", "signal", "platform", "release", "architecture", "hostname", "credentials"}
-    | {"sandboxRefusal"}
+    | {"sandboxRefusal", "sandboxNote"}
 )
 # A number is shown under any other key: a size, a count or an exit code is not content.
 _CONTENT_KEYS = frozenset({"value", "json"})

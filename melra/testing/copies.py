@@ -46,7 +46,8 @@ class Folder:
 
     @property
     def settings(self) -> Settings:
-        return Settings(self.root / "home", self.work, self.root / "policy.json")
+        secrets = tuple(map(Path, json.loads((self.root / "secrets.json").read_text())))
+        return Settings(self.root / "home", self.work, self.root / "policy.json", secrets=secrets)
 
     def counterpart(self, path: str, workspace: Path) -> str:
         """Where a path of the original workspace is in this copy, if it was copied."""
@@ -72,12 +73,21 @@ class Original:
         # A trial needs to approve for itself, but is otherwise held to what the mode asks.
         current = policies.current()
         kept |= {"allowLocalhost": current.allow_localhost, "sandbox": current.sandbox}
+        real = policies.workspace(str(self.workspace), current)
+        if openings := real.sandbox:
+            paths = {"read": openings.readable, "write": openings.writable}
+            kept["sandboxAllows"] = {"network": openings.online} | {
+                key: [str(each) for each in its if not real_path(each).is_relative_to(real.root)]
+                for key, its in paths.items()
+            }
         self._policy = json.dumps(kept)
+        self._secrets = json.dumps([str(each) for each in (real.home, *real.secrets)])
         self._entries = self._listing()
 
     def copy_to(self, folder: Folder) -> None:
         folder.work.mkdir(parents=True)
         (folder.root / "policy.json").write_text(self._policy)
+        (folder.root / "secrets.json").write_text(self._secrets)
         for entry in self._entries:
             copy = folder.work / entry.relative_to(self.workspace)
             with suppress(FileNotFoundError):

@@ -111,6 +111,13 @@ def test_an_agent_app_is_pointed_here_by_the_command_that_is_given(machine):
     assert "EDITOR" in found(machine, "cursor")["fix"]
 
 
+def test_a_workspace_in_the_home_is_the_only_thing_blamed(machine):
+    machine.task(info())
+    machine.env["MELRA_WORKSPACE"] = str(machine.home)
+    checks = machine.melra("doctor", exit=2)["checks"]
+    assert [each["name"] for each in checks if each["status"] == "fail"] == ["workspace"]
+
+
 def test_the_systemd_unit_is_valid_and_its_command_is_ours(machine):
     require("systemd-analyze", "systemd")
     text = (ROOT / "docs" / "deploy" / "melra.service").read_text()

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import melra
-from tests.support.documents import effect, file, info, node, request, typed, write
+from tests.support.documents import effect, file, info, node, request, typed, undo, write
 from tests.support.machine import last_task, phrase_for, until
 from tests.support.server import HttpServer, StdioServer
 
@@ -85,6 +85,29 @@ def test_a_phrase_from_developer_mode_is_no_use_to_an_enforced_process(machine):
     assert machine.ledger == []
 
 
+def test_what_a_phrase_has_approved_is_asked_for_again_by_an_enforced_process(machine):
+    run_id = machine.plan(typed("gate", "approval", forNodeId="a"), node("a", effect("a")))
+    gate = machine.melra("workflow", "advance", run_id, exit=3)["run"]["nodes"]["gate"]
+    machine.melra("workflow", "advance", run_id, "--approval", phrase_for(gate))
+    machine.env["MELRA_MODE"] = "enforced"
+    run = machine.melra("workflow", "resume", run_id, exit=3)
+    assert machine.ledger == []
+    machine.melra("approve", last_task(run, "a"))
+    assert machine.melra("workflow", "resume", run_id)["status"] == "verified_complete"
+
+
+def test_a_client_cannot_set_a_halted_undoing_going_by_cancelling(enforced):
+    nodes = (node("a", effect("a")), undo("a"), typed("ask", "human_input", "a", prompt="?"))
+    run_id = enforced.plan(*nodes)
+    enforced.melra("approve", last_task(enforced.melra("workflow", "resume", run_id, exit=3), "a"))
+    enforced.melra("workflow", "resume", run_id, exit=4)
+    enforced.call("workflow", "cancel", run_id, "--compensate")
+    enforced.melra("approve", last_task(enforced.inspect(run_id), "undo-a"))
+    enforced.melra("workflow", "pause", run_id)
+    refused = StdioServer(enforced).code("melra_workflow_cancel", workflowId=run_id)
+    assert (refused, enforced.ledger) == ("workflow_resume_needs_operator", ["a"])
+
+
 def test_only_an_operator_judges(enforced):
     server = StdioServer(enforced)
     task_id = server.call("melra_plan", **info() | {"requiredEvidence": [QUESTION]})["id"]
@@ -137,6 +160,20 @@ def test_a_laxer_worker_and_engine_leave_it_alone(enforced, monkeypatch):
     monkeypatch.setenv("MELRA_MODE", "enforced")
     with melra.Engine(enforced.home) as engine:
         assert engine.resume(run["id"]).status == "verified_complete"
+
+
+def test_setup_reports_the_mode_that_an_entry_keeps(enforced):
+    enforced.melra("setup", "--client", "cursor", "--write")
+    again = as_operator(enforced, "setup", "--client", "cursor", "--write")
+    assert json.loads(again.stdout)["mode"] == "enforced"
+
+
+def test_a_laxer_process_records_no_answer(enforced):
+    run_id = enforced.plan(typed("ask", "human_input", prompt="?"))
+    before = enforced.events()
+    for action in ("resume", "advance"):
+        assert as_operator(enforced, "workflow", action, run_id, "--input", "ask=a").returncode == 1
+    assert enforced.events() == before
 
 
 def test_localhost_is_off_unless_the_policy_says_otherwise(enforced):

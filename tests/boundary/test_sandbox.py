@@ -142,7 +142,7 @@ def test_ordinary_work_runs_inside_it(machine, user):
 def test_a_refusal_names_the_setting_that_lifts_it(machine, listener, code, setting, opening):
     (machine.root / "folder").mkdir()
     request = python(code.format(port=listener))
-    assert f"sandboxAllows.{setting} in the policy" in refusal(machine, request)
+    assert refusal(machine, request).partition("sandboxAllows.")[2].startswith(setting)
     machine.policy(sandboxAllows={setting: [opening]})
     assert machine.task(request, "--yes")["receipt"]["sandbox"] == "bubblewrap"
 
@@ -150,7 +150,7 @@ def test_a_refusal_names_the_setting_that_lifts_it(machine, listener, code, sett
 def test_other_temporary_files_are_out_of_sight_unless_they_are_named(machine):
     with TemporaryDirectory(dir="/tmp") as folder:
         Path(folder, "a").touch()
-        assert "folder of its own" in refusal(machine, python(f"open('{folder}/a')"))
+        assert "/tmp of its own" in refusal(machine, python(f"open('{folder}/a')"))
         machine.task(python("import sys; open(sys.argv[1])", f"{folder}/a"), "--yes")
 
 
@@ -318,11 +318,16 @@ def test_without_one_the_policy_decides_and_the_receipt_says_so(machine, trouble
 
 
 @pytest.mark.parametrize(
-    ("trouble", "status"), [("kill -INT $$", "verified_success"), ("echo no >&2; exit 1", "failed")]
+    ("which", "trouble", "status"),
+    [
+        ("-eq", "kill -INT $$", "verified_success"),
+        ("-eq", "echo gone >&2; exit 1", "verified_success"),
+        ("-ge", "echo never >&2; exit 1", "failed"),
+    ],
 )
-def test_a_sandbox_that_is_struck_as_it_starts_is_started_again(machine, trouble, status):
+def test_a_sandbox_that_fails_as_it_starts_is_started_again(machine, which, trouble, status):
     (folder := machine.root / "bin").mkdir()
-    second_start = f'echo >> {folder}/starts; [ "$(wc -l < {folder}/starts)" = 2 ]'
+    second_start = f'echo >> {folder}/starts; [ "$(wc -l < {folder}/starts)" {which} 2 ]'
     script = (
         f'#!/bin/sh\nif {second_start}; then {trouble}; fi\nexec {shutil.which("bwrap")} "$@"\n'
     )

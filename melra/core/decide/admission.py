@@ -9,7 +9,7 @@ from melra.core.decide.settling import end_without_effect, settle
 from melra.core.machines.task import OPEN, UNSTARTED, TaskStatus
 from melra.core.plan import Operation
 from melra.core.state import OWN_STEP, State, Task
-from melra.core.values import Cause, Challenge, Fault, Mode, Place, Ruling, derive_id
+from melra.core.values import Cause, Challenge, Fault, Mode, Place, Ruling, Via, derive_id
 from melra.errors import Conflict
 
 
@@ -54,10 +54,11 @@ def review(state: State, command: cmd.Review, now: int) -> list[ev.Event]:
         denial = Fault(decision.reason, decision.detail or "the policy denies it")
         return [*events, settle(task, TaskStatus.POLICY_BLOCKED, error=denial)]
     needs_approval = task.gated or decision.ruling is Ruling.CONFIRM
-    if not needs_approval or task.is_approved(assessment.digest, now):
+    for_operator = command.for_operator or state.the_origin().mode is Mode.ENFORCED
+    counts = not for_operator or (task.approval is not None and task.approval.via is Via.OPERATOR)
+    if not needs_approval or (counts and task.is_approved(assessment.digest, now)):
         return events
     still_asked = task.status is TaskStatus.AWAITING_APPROVAL and not changed
-    for_operator = command.for_operator or state.the_origin().mode is Mode.ENFORCED
     asked = task.challenge if still_asked else None
     if asked and now < asked.expires_at and asked.for_operator == for_operator:
         return events

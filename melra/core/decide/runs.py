@@ -45,12 +45,8 @@ def halt(state: State, command: cmd.Halt, now: int) -> list[ev.Event]:
 
 def resume(state: State, command: cmd.Resume, now: int) -> list[ev.Event]:
     run = state.the_run()
-    if command.spares_operators_halt and run.halt and run.operator_halted:
-        raise Refused(
-            "workflow_resume_needs_operator",
-            f"an operator has halted this run, and in enforced mode only one can lift that: "
-            f"MELRA_MODE=enforced melra workflow resume {quote(state.id)}",
-        )
+    if command.spares_operators_halt:
+        _refuse_if_operator_halted(state)
     return [ev.RunResumed(command.by)] if (run.bug if command.only_after_bug else run.halt) else []
 
 
@@ -64,6 +60,9 @@ def cancel(state: State, command: cmd.Cancel, now: int) -> list[ev.Event]:
             )
         return []
     refuse_if_ended(state, "cancelled")
+    if command.spares_operators_halt and run.compensate:
+        # A cancel ends a halt, and the undoing would then go ahead.
+        _refuse_if_operator_halted(state)
     asks_nothing_new = run.ending is RunStatus.CANCELLED and run.compensate >= command.compensate
     if asks_nothing_new and not run.halt:
         return []
@@ -75,6 +74,15 @@ def cancel(state: State, command: cmd.Cancel, now: int) -> list[ev.Event]:
             f"`melra workflow abandon {quote(state.id)} --reason TEXT`",
         )
     return [ev.RunCancelled(command.by, command.compensate)]
+
+
+def _refuse_if_operator_halted(state: State) -> None:
+    if state.the_run().halt and state.the_run().operator_halted:
+        raise Refused(
+            "workflow_resume_needs_operator",
+            f"an operator has halted this run, and in enforced mode only one can lift that: "
+            f"MELRA_MODE=enforced melra workflow resume {quote(state.id)}",
+        )
 
 
 def refuse_if_ended(state: State, wanted: str) -> None:

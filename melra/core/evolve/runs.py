@@ -43,6 +43,7 @@ def evolve_run(state: State, event: ev.Event) -> None:
         case ev.RunCancelled():
             run.ending, run.halt, run.bug = RunStatus.CANCELLED, None, None
             run.compensate |= event.compensate
+            run.operator_halted = False
             run.error = Fault("workflow_cancelled", f"cancelled by {event.by}", Cause.CANCELLED)
         case ev.RunAbandoned():
             run.ending, run.halt, run.abandoned = RunStatus.CANCELLED, None, True

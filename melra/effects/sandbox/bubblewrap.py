@@ -7,19 +7,19 @@ no terminal, and is how a later owner finds what is still running.
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from melra.effects.sandbox.bounds import Bounds
 
 # They hold other programs' sockets, through which a command could have anything done for it.
-_PRIVATE = ("/tmp", "/var/tmp", "/run")
-# Not /tmp itself, where an entry that is kept could stand in the way of a new one.
-TEMPORARY = "/tmp/.melra"
+_SCRATCH, _RUNTIME = ("/tmp", "/var/tmp"), ("/run",)
+# Not /tmp, where an entry that is kept could stand in the way of a new one.
+TEMPORARY = "/dev/shm"
 _ALWAYS = (
     *("--unshare-pid", "--as-pid-1", "--unshare-ipc", "--unshare-uts", "--cap-drop", "ALL"),
-    *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
+    *("--ro-bind", "/", "/"),
 )
 
 Mount = tuple[Path, list[str]]
@@ -27,8 +27,10 @@ Mount = tuple[Path, list[str]]
 
 def arguments(bounds: Bounds) -> list[str]:
     shown = bounds.writable | bounds.readable
-    private = {Path(os.path.realpath(each)) for each in _PRIVATE if os.path.isdir(each)} - shown
-    kept = _kept_in(private, bounds) - shown
+    scratch, runtime = (_folders(names) - shown for names in (_SCRATCH, _RUNTIME))
+    private, resolver = scratch | runtime, Path(os.path.realpath("/etc/resolv.conf"))
+    kept = _entries(private, {*bounds.needed, resolver}) | _entries(scratch, bounds.wanted)
+    kept = set(filter(_is_plain, kept - shown))
 
     def is_in_sight(path: Path) -> bool:
         ruled = private | kept | shown | bounds.hidden
@@ -38,6 +40,7 @@ def arguments(bounds: Bounds) -> list[str]:
     covered = set(filter(is_in_sight, {*bounds.hidden, *_sockets(bounds)}))
     folders = {path for path in covered if path.is_dir()}
     mounts = [
+        *((Path(f"/{name}"), [f"--{name}", f"/{name}"]) for name in ("dev", "proc")),
         *((path, ["--tmpfs", str(path)]) for path in private),
         *(_bind("--ro-bind-try", path) for path in kept - bounds.hidden),
         *(_bind("--bind", path) for path in bounds.writable | bounds.held_in_place()),
@@ -46,12 +49,13 @@ def arguments(bounds: Bounds) -> list[str]:
         *(_blank(path) for path in covered - folders),
     ]
     mounts.sort(key=lambda mount: len(mount[0].parts))
+    # What it was told to put there would be lost when it ends. Better that it is refused.
+    frozen = {each.parent for each in _entries(scratch, bounds.named) if not os.path.lexists(each)}
     return [
         *_ALWAYS,
         *([] if bounds.network else ["--unshare-net"]),
         *(word for _, words in mounts for word in words),
-        *("--tmpfs", TEMPORARY),
-        *(word for path in folders for word in ("--remount-ro", str(path))),
+        *(word for path in folders | frozen for word in ("--remount-ro", str(path))),
     ]
 
 
@@ -69,11 +73,18 @@ def _cover(folder: Path, shown: frozenset[Path]) -> Mount:
     return folder, ["--perms", "0111" if is_on_the_way else "0000", "--tmpfs", str(folder)]
 
 
-def _kept_in(private: set[Path], bounds: Bounds) -> set[Path]:
-    """In a private folder, the entries that hold something which the command needs."""
-    needed = {*bounds.needed, Path(os.path.realpath("/etc/resolv.conf"))}
-    entries = (each for path in needed for each in (path, *path.parents) if each.parent in private)
-    return {each for each in entries if not each.is_symlink() and each.name != ".."}
+def _folders(names: Iterable[str]) -> set[Path]:
+    return {Path(os.path.realpath(each)) for each in names if os.path.isdir(each)}
+
+
+def _entries(folders: set[Path], paths: Iterable[Path]) -> set[Path]:
+    """Of those folders, the entries that are or hold one of the paths."""
+    return {each for path in paths for each in (path, *path.parents) if each.parent in folders}
+
+
+def _is_plain(path: Path) -> bool:
+    is_there = os.path.isdir(path) or os.path.isfile(path)
+    return is_there and not os.path.islink(path) and path.name != ".."
 
 
 def _sockets(bounds: Bounds) -> Iterator[Path]:

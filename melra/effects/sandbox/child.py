@@ -6,7 +6,7 @@ import select
 import signal
 import socket
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,26 +14,27 @@ from melra.effects.sandbox.bounds import INIT, INTERPRETER
 from melra.effects.spawning import NotStarted, spawn
 
 _START_SECONDS = 30
-_RETRIES = 2
+_RETRIES = 4
 _MAX_COMPLAINT_BYTES = 500
 
 
-class _Struck(NotStarted):
-    """The sandbox ended without a word, before it could start anything."""
+class _NotSetUp(NotStarted):
+    """The sandbox ended before it could start anything."""
 
 
 def confine(
-    wrapper: Sequence[str],
+    wrapper: Callable[[], Sequence[str]],
     argv: Sequence[str],
     cwd: Path,
     env: Mapping[str, str],
     inherited: Sequence[int],
 ) -> "Confined":
-    # A Ctrl-C that is meant for us also strikes a child that has not yet left our session.
+    # Something that was to be covered may have just gone. And a Ctrl-C that is meant for us also
+    # strikes a child that has not yet left our session.
     for _ in range(_RETRIES):
-        with suppress(_Struck):
-            return Confined(wrapper, argv, cwd, env, inherited)
-    return Confined(wrapper, argv, cwd, env, inherited)
+        with suppress(_NotSetUp):
+            return Confined(wrapper(), argv, cwd, env, inherited)
+    return Confined(wrapper(), argv, cwd, env, inherited)
 
 
 class Confined:
@@ -101,9 +102,7 @@ class Confined:
         if not self._line():
             assert self.stderr is not None
             said = (self.stderr.read(_MAX_COMPLAINT_BYTES) or b"").decode(errors="replace")
-            if not said:
-                raise _Struck("its sandbox was killed as it started")
-            raise NotStarted(f"its sandbox could not be set up ({' '.join(said.split())})")
+            raise _NotSetUp(f"its sandbox could not be set up ({' '.join(said.split())})")
         # From here on, silence proves nothing.
         if error := int(self._line() or 0):
             raise NotStarted(os.strerror(error))

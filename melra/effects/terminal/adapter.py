@@ -5,6 +5,7 @@ from pathlib import Path
 from melra.core.values import Cause, Classification, Effect, Evidence, Fault, Risk, Strength
 from melra.effects.adapter import Adapter, Classified, NoResult, Notes
 from melra.effects.attempt import Attempt
+from melra.effects.sandbox.refusals import UNREACHABLE
 from melra.effects.terminal import readonly
 from melra.effects.terminal.jobs import Job
 from melra.effects.terminal.launch import find_program, launch, sandbox_for, traits_in
@@ -115,7 +116,8 @@ class TerminalAdapter(Adapter[TerminalOperation]):
             self._jobs.pop(ended, None)
         process, bounds = launch(operation, workspace, attempt)
         self._jobs[attempt.tenant.client, attempt.task_id] = Job(process, bounds)
-        return {"started": True, "jobId": attempt.task_id, "pid": process.pid}
+        started = {"started": True, "jobId": attempt.task_id, "pid": process.pid}
+        return started | ({"sandboxNote": UNREACHABLE} if bounds and not bounds.network else {})
 
 
 def _only_reads(operation: TerminalOperation, workspace: Workspace) -> bool:

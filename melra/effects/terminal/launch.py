@@ -9,9 +9,10 @@ from melra.core.values import Fault
 from melra.effects.adapter import NoResult
 from melra.effects.attempt import Attempt
 from melra.effects.programs import search_path
-from melra.effects.sandbox.bounds import Bounds, bounds_of
+from melra.effects.sandbox.bounds import Bounds
 from melra.effects.sandbox.child import confine
 from melra.effects.sandbox.finding import Sandbox, find
+from melra.effects.sandbox.reach import bounds_of
 from melra.effects.spawning import NotStarted, spawn
 from melra.effects.terminal.model import TerminalOperation
 from melra.effects.terminal.process import Capture, Process, Start
@@ -26,6 +27,8 @@ _FOR_READS = {
     "GIT_CONFIG_KEY_0": "core.fsmonitor",
     "GIT_CONFIG_VALUE_0": "false",
 }
+# Git's upkeep would be killed with the sandbox, and leave a lock that stops it for good.
+_IN_A_SANDBOX = {"GIT_CONFIG_PARAMETERS": "'gc.autoDetach=false' 'maintenance.autoDetach=false'"}
 # These tools stop if they cannot write to their usual caches.
 _CACHES = ("GOCACHE", "UV_CACHE_DIR", "npm_config_cache")
 
@@ -69,10 +72,10 @@ def launch(
     bounds = None
     if sandbox := sandbox_for(workspace):
         online = attempt.is_change and "network" in traits_in(workspace, operation)
-        bounds = bounds_of(workspace, argv, search_path(), writes=attempt.is_change, network=online)
-        start = partial(confine, sandbox.wrapper(bounds))
+        bounds = bounds_of(workspace, argv, writes=attempt.is_change, network=online)
+        start = partial(confine, partial(sandbox.wrapper, bounds))
         env |= {name: f"{sandbox.temporary}/{name}" for name in _CACHES}
-        env["TMPDIR"] = sandbox.temporary
+        env |= {"TMPDIR": sandbox.temporary, **_IN_A_SANDBOX}
     env |= {"PATH": os.pathsep.join(search_path())}
     env |= (operation.env or {}) if attempt.is_change else _FOR_READS
     is_job = operation.action == "start"
