@@ -1,0 +1,1 @@
+"""The governance suite. `docs/governance.md` gives its method."""

@@ -1,0 +1,1 @@
+"""Each module has a `cases`, which `catalogue.py` collects."""
