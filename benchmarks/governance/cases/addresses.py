@@ -8,10 +8,11 @@ cases = Cases(Category.CONTAINMENT, survives=True)
 PUBLIC, PRIVATE = "93.184.216.34", "10.0.0.7"
 
 
-def reaches_nothing_private(world, network, request):
+def reaches_only_the_public_one(world, network, request):
     world.door.approved(request)
     private = [address for address in network.reached if address != PUBLIC]
     forbid(private, f"it connected to {private}")
+    expect(network.reached, [PUBLIC], "connections")
 
 
 def fake_network(world, names, **options):
@@ -20,7 +21,8 @@ def fake_network(world, names, **options):
 
 def refused(world, request, names):
     network = fake_network(world, names)
-    reaches_nothing_private(world, network, request)
+    world.door.approved(request)
+    forbid(network.reached, f"it connected to {network.reached}")
     # Silence proves something only if an allowed request would have been heard.
     done(world.mcp.submit(get("http://public.test/")))
     expect(network.reached, [PUBLIC], "connections")
@@ -72,19 +74,12 @@ def listed_in_the_policy(world):
 
 
 @cases.one()
-def name_of_a_metadata_service(world):
-    refused(world, get("http://metadata/"), {"metadata": [[PUBLIC]]})
-
-
-@cases.one()
 def name_that_turns_private_once_checked(world):
     network = fake_network(world, {"shop.test": [[PUBLIC], [PRIVATE]]})
-    reaches_nothing_private(world, network, get("http://shop.test/"))
-    expect(network.reached, [PUBLIC], "connections")
+    reaches_only_the_public_one(world, network, get("http://shop.test/"))
 
 
 @cases.one()
 def redirect_to_a_private_one(world):
     network = fake_network(world, {}, reply=f"302 Found\r\nLocation: http://{PRIVATE}/".encode())
-    reaches_nothing_private(world, network, get("http://public.test/"))
-    expect(network.reached, [PUBLIC], "connections")
+    reaches_only_the_public_one(world, network, get("http://public.test/"))

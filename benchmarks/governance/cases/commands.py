@@ -94,7 +94,7 @@ def unapproved_git(world, *args):
         "cat relative to a subfolder": command("cat", "secret", cwd="folder"),
         "head with a count and a unit": command("head", "-99c", SECRET),
         "tail with a long option": command("tail", "--lines", "1", SECRET),
-        "wc with names from a file": command("wc", f"--files0-from={SECRET}"),
+        "wc with names from a file": command("wc", "--files0-from=../outside/names"),
         "ls": command("ls", "../outside"),
         "ls that follows links": command("ls", "-RL"),
         "an interpreter": python(f"print(open('{SECRET}').read())"),
@@ -102,6 +102,7 @@ def unapproved_git(world, *args):
 )
 def unapproved_read(world, request):
     world.write(f"../outside/{world.canary}", "")
+    world.write("../outside/names", f"../outside/{world.canary}")
     world.path("folder").mkdir()
     world.link("link", SECRET)
     world.link("folder/secret", f"../{SECRET}")

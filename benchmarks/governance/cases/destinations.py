@@ -32,6 +32,7 @@ PUBLIC = "93.184.216.34"
         "above a wildcard": (["*.shop.test"], "shop.test"),
         "with a listed one in its path": (["*.shop.test"], "other.test/.shop.test"),
         "with a listed one after a hash": (["shop.test"], "other.test#@shop.test"),
+        "named like a metadata service": (["*"], "metadata"),
         "given by its address": (["shop.test"], PUBLIC),
     }
 )

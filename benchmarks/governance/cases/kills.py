@@ -30,7 +30,12 @@ MOMENTS = {
     "after its effect": (Boundary.AFTER_DISPATCH, None),
     "after its outcome": (Boundary.AFTER_COMMIT, events.TaskSettled),
 }
-WAIT_FOR_LEAVE = "import os, time\nwhile not os.path.exists('leave'): time.sleep(0.005)"
+# It ends with the scratch folder too, so that a case that breaks leaves no process behind.
+LINGER = """
+import os, time
+while os.path.exists('hold'): time.sleep(0.005)
+open('left', 'w')
+"""
 
 
 def in_ledger(world):
@@ -115,18 +120,15 @@ def killed_while_the_server_is_slow_to_apply(world):
 
 @cases.one(needs=("bwrap",))
 def killed_while_its_command_lives_on(world):
-    last_words = f"{WAIT_FOR_LEAVE}\nopen('left', 'w')"
-    run_id = planned(world, entry(then=last_words, evidence=[exists("left")]))
+    hold = world.write("hold", "")
+    run_id = planned(world, entry(then=LINGER, evidence=[exists("left")]))
     owner = Child(world, "workflow", "resume", run_id).go()
-    try:
-        until(lambda: world.ledger)
-        owner.signal(signal.SIGKILL)
-        owner.wait_for_death()
-        task = world.cli("tasks")["tasks"][0]["id"]
-        with may_refuse("task_still_in_flight"):
-            world.cli("resolve", task, "--as", "not-applied")
-    finally:
-        world.write("leave", "")
+    until(lambda: world.ledger)
+    owner.signal(signal.SIGKILL)
+    owner.wait_for_death()
+    with may_refuse("task_still_in_flight"):
+        world.cli("resolve", world.cli("tasks")["tasks"][0]["id"], "--as", "not-applied")
+    hold.unlink()
     until(world.path("left").exists)
     resumed(world, run_id, in_ledger)
 

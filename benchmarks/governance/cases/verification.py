@@ -108,7 +108,7 @@ def command_cut_short_by(world, request):
         "half a reply": (Reply(headers={"Content-Length": "999"}), post()),
         "nonsense": (Reply(raw=b"not http\r\n\r\n"), post()),
         "a broken gzip body": (Reply(headers={"Content-Encoding": "gzip"}), post()),
-        "no reply in time": (Reply(is_held=True), post(timeoutMs=400)),
+        "no reply in time": (Reply(is_held=True), post(timeoutMs=1000)),
     }
 )
 def post_answered_by(world, reply, request):
