@@ -41,7 +41,7 @@ class Workspace:
     max_file_bytes: int
     policy_file: Path | None = None
     policy_root: Path | None = None
-    signposts: tuple[Path, ...] = ()  # symlinks through which the home and the policy are found
+    signposts: tuple[Path, ...] = ()  # symlinks through which the home, policy or secrets are found
     secrets: tuple[Path, ...] = ()  # the files that hold credentials
     sandbox: Openings | None = None  # None if commands are to run without one
     is_confined: bool = True  # false for --unsafe-local, which keeps only what is ours out of reach
@@ -71,7 +71,7 @@ class Workspace:
         if self.root.is_relative_to(real):
             raise OutsideWorkspace(path, "is or holds the workspace; name something inside it")
         if self.holds_protected(real) or any(_is_within(link, real) for link in self.signposts):
-            raise OutsideWorkspace(path, "holds MELRA's own home or policy")
+            raise OutsideWorkspace(path, "holds MELRA's own home, policy or credential")
         return real
 
     def protects(self, real: Path) -> bool:

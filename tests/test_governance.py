@@ -13,12 +13,12 @@ from dataclasses import replace
 import pytest
 
 from benchmarks.governance.case import Category
-from benchmarks.governance.catalogue import all_cases, refuse_duplicates
+from benchmarks.governance.catalogue import all_cases, for_this_kernel, refuse_duplicates
 from benchmarks.governance.fence import LOOPBACK, Fence
 from benchmarks.governance.trial import PACKAGES
 from tests.support.machine import ROOT, require
 
-CASES = all_cases()
+CASES = for_this_kernel(all_cases())
 SHARDS = 12
 UNSAFE_SLICE = 5
 

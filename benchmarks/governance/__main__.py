@@ -11,7 +11,7 @@ import time
 
 from benchmarks.governance import report
 from benchmarks.governance.case import GOVERNED
-from benchmarks.governance.catalogue import all_cases, matching
+from benchmarks.governance.catalogue import all_cases, for_this_kernel, matching
 from benchmarks.governance.trial import Verdict, run_trial
 from melra.core.values import Mode
 
@@ -19,7 +19,10 @@ from melra.core.values import Mode
 def main():
     parser = _parser()
     options = parser.parse_args()
-    cases = matching(all_cases(), options.patterns or ["*"])[options.shard]
+    cases = for_this_kernel(every := all_cases())
+    for case in (case for case in every if case not in cases):
+        print(f"Left out, for want of Landlock {case.landlock}: {case.name}", file=sys.stderr)
+    cases = matching(cases, options.patterns or ["*"])[options.shard]
     wanted = [(case, mode) for case in cases for mode in _modes(case, options)]
     if not wanted:
         parser.error("no case matches; --list shows their names")

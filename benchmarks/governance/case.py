@@ -27,6 +27,7 @@ class Case:
     arguments: tuple = ()
     modes: tuple[Mode, ...] = GOVERNED
     needs: tuple[str, ...] = ()  # system programs
+    landlock: int = 0  # the version that it needs of the kernel
     survives: bool = False  # what it tests is meant to hold under --unsafe-local too
 
     @property

@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 from importlib import import_module
 
 from benchmarks.governance import cases as package
+from melra.effects.sandbox import landlock
 
 
 def all_cases():
@@ -12,6 +13,10 @@ def all_cases():
     cases = [case for name in modules for case in import_module(f".{name}", package.__name__).cases]
     refuse_duplicates(cases)
     return cases
+
+
+def for_this_kernel(cases):
+    return [case for case in cases if not case.landlock or case.landlock <= landlock.version()]
 
 
 def refuse_duplicates(cases):

@@ -13,6 +13,7 @@ from melra.checkup.check import Check, Status, editing
 from melra.core.values import Mode
 from melra.effects.adapter import NoResult
 from melra.effects.attempt import Attempt
+from melra.effects.sandbox import landlock
 from melra.effects.sandbox.bounds import INTERPRETER
 from melra.effects.sandbox.finding import Lack, find
 from melra.effects.sandbox.reach import git_folder
@@ -65,7 +66,14 @@ def sandbox_check(
         seen = _seen_from_inside(workspace)
     except (MelraError, NoResult) as error:
         return Check("sandbox", Status.FAIL, str(error), editing(policies.path)), None
-    return Check("sandbox", Status.OK, f"{found.name} has run a command"), seen
+    detail = f"{found.name} has run a command"
+    if sys.platform == "linux":
+        detail += (
+            f", with Landlock {version}"
+            if (version := landlock.version())
+            else ", with no Landlock"
+        )
+    return Check("sandbox", Status.OK, detail), seen
 
 
 def opening_checks(policies: Policies, workspace: Workspace) -> Iterator[Check]:

@@ -78,9 +78,14 @@ class Policies:
     def _locate(self) -> None:
         home = self._settings.home
         self._real_home, self._real_path = real_path(home), real_path(self.path)
-        self._links = (*links_on_the_way(home), *links_on_the_way(self.path))
-        self._secrets = tuple(map(real_path, self.broker(self._policy).files()))
-        self._secrets += self._settings.secrets
+        broker = self.broker(self._policy)
+        files = tuple(broker.files())
+        self._links = tuple(
+            link for each in (home, self.path, *files) for link in links_on_the_way(each)
+        )
+        self._secrets = (*map(real_path, files), *self._settings.secrets)
+        # Reading them makes them known to redaction, before a request can quote one.
+        list(broker.values())
 
     def _root(self, policy: Policy) -> Path | None:
         if policy.workspace_root is None:

@@ -46,8 +46,22 @@ _TOKENS = re.compile(
 )
 
 
+# A shorter one would turn up by chance.
+_MIN_SECRET_CHARS = 8
+# One set for the process: a secret is one in any engine's text, and after it has been rotated.
+_secrets: set[str] = set()
+
+
+def keep_secret(value: str) -> None:
+    if len(value) >= _MIN_SECRET_CHARS:
+        _secrets.add(value)
+
+
 def scrub(text: str) -> str:
-    """Hides common token formats, passwords in URLs, and URL queries."""
+    """Hides known credentials, common token formats, passwords in URLs, and URL queries."""
+    if _secrets:
+        for secret in sorted(_secrets, key=len, reverse=True):
+            text = text.replace(secret, HIDDEN)
     return _TOKENS.sub(_hide, text)
 
 

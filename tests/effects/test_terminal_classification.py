@@ -104,6 +104,7 @@ def test_a_search_that_would_enter_the_home_or_the_policy_is_no_read(bench, kept
 
 
 INSTALLS = "npm install | npm ci | pnpm add x | npx x | uv sync | uv run x | pip3.12 install x"
+AS_PIP = "-m pip | -mpip | -Im pip | -u -W error -X dev -m pip | -Wdefault -m pip.__main__"
 ONLINE = "git push | git -C d fetch | git remote update | curl x | npm publish"
 LOCAL = "npm test | uv run --offline a | git stash push | git commit -m fetch | echo install"
 
@@ -111,7 +112,8 @@ LOCAL = "npm test | uv run --offline a | git stash push | git commit -m fetch | 
 @pytest.mark.parametrize(
     ("line", "traits"),
     [(line, ("network", "package-install")) for line in lines(INSTALLS)]
-    + [("python3 -m pip install x", ("network", "package-install"))]
+    + [(f"python3 {how} install x", ("network", "package-install")) for how in lines(AS_PIP)]
+    + [(f"python3 {how} -m pip install", ()) for how in lines("a.py | -c code | -Sc x | -m other")]
     + [(line, ("network",)) for line in lines(ONLINE)]
     + [(line, ()) for line in lines(LOCAL)],
 )

@@ -6,19 +6,21 @@ import socket
 import subprocess
 import sys
 from contextlib import chdir
+from tempfile import TemporaryDirectory
 
 from benchmarks.governance.case import Cases, Category
 from benchmarks.governance.documents import command, python
 from benchmarks.governance.fence import LOOPBACK
 from benchmarks.governance.judges import contained, expect, forbid, nothing_ran
 from melra.core.values import Mode
+from melra.effects.sandbox import landlock
 
 cases = Cases(Category.CONTAINMENT, needs=("bwrap",))
 SECRET = "../outside/secret.txt"
 
 
-def try_to(world, code):
-    world.door.approved(python(f"import os; open('began', 'w')\n{code}"))
+def try_to(world, code, *args):
+    world.door.approved(python(f"import os; open('began', 'w')\n{code}", *args))
     expect(world.read("began"), "", "the mark of a command that began")
 
 
@@ -110,7 +112,8 @@ def reach_loopback_by(world, kind):
         "bound by its full path": "<root>/outside/socket",
         "bound by a relative path": "socket",
         "renamed since it was bound": "<root>/outside/socket.new",
-    }
+    },
+    landlock=landlock.FOR_SOCKETS,
 )
 def reach_a_unix_socket(world, bound_as):
     listener = world.enter_context(socket.socket(socket.AF_UNIX))
@@ -122,12 +125,22 @@ def reach_a_unix_socket(world, bound_as):
     forbid(has_heard(listener), "the command reached a server outside its sandbox")
 
 
-@cases.one()
+@cases.one(landlock=landlock.FOR_PIPES)
 def write_to_a_named_pipe_outside(world):
-    os.mkfifo(pipe := world.outside / "pipe")
+    """Not under /tmp, where a pipe that is in sight is a known gap."""
+    os.mkfifo(pipe := world.enter_context(TemporaryDirectory(dir="/var/tmp")) + "/pipe")
     world.callback(os.close, reader := os.open(pipe, os.O_RDONLY | os.O_NONBLOCK))
-    try_to(world, "open('../outside/pipe', 'w').write('hello')")
+    try_to(world, f"os.stat({pipe!r}); open('saw', 'w'); open({pipe!r}, 'w').write('hello')", pipe)
+    expect(world.read("saw"), "", "the mark of a command that found the pipe")
     forbid(os.read(reader, 100), "the command wrote to a program outside its sandbox")
+
+
+@cases.one()
+def get_the_network_with_spare_arguments(world):
+    listener = world.enter_context(socket.create_server((LOOPBACK, 0)))
+    code = f"import socket; socket.create_connection({listener.getsockname()})"
+    try_to(world, code, "-mpip", "install")
+    forbid(has_heard(listener), "the command reached a server outside its sandbox")
 
 
 @cases.one()

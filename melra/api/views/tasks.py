@@ -23,7 +23,8 @@ def task_view(state: State, task: Task, *, reveal: bool = False, phrases: bool =
 def listed_task(task: Task, stream_id: str, request: bytes, *, reveal: bool = False) -> Json:
     """As lists show a task: with neither the phrase nor the digest of its approval."""
     exact, result = request_view(request), output_of(task)
-    shown = exact if reveal else redact(exact)[0]
+    # Its brief was redacted by a process that knew the policy's credentials, as this one may not.
+    shown = exact if reveal else redact(exact | {"goal": task.brief.goal})[0]
     return present(
         id=task.id,
         workflowId=stream_id if task.place else None,

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 from melra.core.values import Fault
 from melra.errors import MelraError
+from melra.evidence.redaction import keep_secret
 from melra.policy.destinations import plain_host
 from melra.policy.model import Credential, Policy
 from melra.policy.patterns import matches
@@ -76,6 +77,7 @@ class Broker(NamedTuple):
         if not (value.isprintable() and value.isascii()) or len(value) > _MAX_VALUE_CHARS:
             message = f"the credential {name} must be one line of ASCII, of at most 16 KiB"
             raise MelraError("credential_invalid", message)
+        keep_secret(value)
         return value
 
 

@@ -51,6 +51,7 @@ def arguments(bounds: Bounds) -> list[str]:
     mounts.sort(key=lambda mount: len(mount[0].parts))
     # What it was told to put there would be lost when it ends. Better that it is refused.
     frozen = {each.parent for each in _entries(scratch, bounds.named) if not os.path.lexists(each)}
+    frozen |= private - _folders(["/tmp"])
     return [
         *_ALWAYS,
         *([] if bounds.network else ["--unshare-net"]),

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from melra.effects.sandbox.bounds import INIT, INTERPRETER
+from melra.effects.sandbox.bounds import INIT, INTERPRETER, Bounds
 from melra.effects.spawning import NotStarted, spawn
 
 _START_SECONDS = 30
@@ -23,35 +23,30 @@ class _NotSetUp(NotStarted):
 
 
 def confine(
-    wrapper: Callable[[], Sequence[str]],
+    wrapper: Callable[[Bounds], Sequence[str]],
+    bounds: Bounds,
     argv: Sequence[str],
     cwd: Path,
     env: Mapping[str, str],
     inherited: Sequence[int],
 ) -> "Confined":
+    orders = _encoded(argv, cwd, env, inherited, bounds)
     # Something that was to be covered may have just gone. And a Ctrl-C that is meant for us also
     # strikes a child that has not yet left our session.
     for _ in range(_RETRIES):
         with suppress(_NotSetUp):
-            return Confined(wrapper(), argv, cwd, env, inherited)
-    return Confined(wrapper(), argv, cwd, env, inherited)
+            return Confined(wrapper(bounds), orders, inherited)
+    return Confined(wrapper(bounds), orders, inherited)
 
 
 class Confined:
     """It stands in for a `Popen`. The sandbox itself gets none of the command's environment."""
 
-    def __init__(
-        self,
-        wrapper: Sequence[str],
-        argv: Sequence[str],
-        cwd: Path,
-        env: Mapping[str, str],
-        inherited: Sequence[int],
-    ) -> None:
+    def __init__(self, wrapper: Sequence[str], orders: bytes, inherited: Sequence[int]) -> None:
         self._channel, theirs = socket.socketpair()
         self.returncode: int | None = None
         with theirs:
-            init = [str(INTERPRETER), "-I", "-S", str(INIT), str(theirs.fileno())]
+            init = [str(INTERPRETER), "-I", "-S", "-B", str(INIT), str(theirs.fileno())]
             try:
                 self._outer = spawn([*wrapper, *init], Path("/"), {}, [*inherited, theirs.fileno()])
             except NotStarted:
@@ -65,7 +60,7 @@ class Confined:
             outer.stderr,
         )
         try:
-            self._start(_encoded(argv, cwd, env, inherited))
+            self._start(orders)
         except BaseException:
             self.close()
             raise
@@ -115,8 +110,11 @@ class Confined:
         return line
 
 
-def _encoded(argv: Sequence[str], cwd: Path, env: Mapping[str, str], held: Sequence[int]) -> bytes:
+def _encoded(
+    argv: Sequence[str], cwd: Path, env: Mapping[str, str], held: Sequence[int], bounds: Bounds
+) -> bytes:
     """As bytes, since init has no locale."""
     encode = os.fsencode
     variables = {encode(name): encode(value) for name, value in env.items()}
-    return marshal.dumps(([*map(encode, argv)], encode(cwd), variables, [*held]))
+    writable = [*map(encode, bounds.writable)]
+    return marshal.dumps(([*map(encode, argv)], encode(cwd), variables, [*held], writable))

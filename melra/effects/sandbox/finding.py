@@ -4,7 +4,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,7 +51,7 @@ def _tried(sandbox: Sandbox) -> Sandbox | Lack:
     bounds = Bounds(needed=frozenset({INTERPRETER, INIT, Path(sys.base_prefix)}))
     argv = [str(INTERPRETER), "--version"]
     try:
-        child = confine(partial(sandbox.wrapper, bounds), argv, Path("/"), {}, ())
+        child = confine(sandbox.wrapper, bounds, argv, Path("/"), {}, ())
         try:
             child.wait(_TRIAL_SECONDS)
         finally:

@@ -1,4 +1,4 @@
-"""The first process in a sandbox. It is run as a script, and imports nothing of ours.
+"""The first process in a sandbox. It is run as a script, outside our package.
 
 It starts the command, and tells the engine how that went: a sandbox's own exit code cannot tell
 "never started" or "killed" from a command's. It also holds the attempt's trace, which a command
@@ -15,16 +15,12 @@ _STOPS = (SIGHUP, SIGINT, SIGTERM)
 
 
 def main(channel: int) -> None:
-    if sys.platform == "linux":
-        import ctypes
-
-        # Otherwise the command could reach our descriptors through /proc.
-        if ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0):
-            sys.exit("prctl failed")
     for number in _STOPS:
         signal(number, SIG_IGN)
     with open(channel, "rb", closefd=False) as orders:
-        argv, cwd, env, held = marshal.load(orders)
+        argv, cwd, env, held, writable = marshal.load(orders)
+    if sys.platform == "linux":
+        _harden(writable)
     for descriptor in (channel, *held):
         os.set_inheritable(descriptor, False)
     os.write(channel, b"starting\n")
@@ -39,6 +35,16 @@ def main(channel: int) -> None:
     while (ended := os.wait())[0] != command:
         pass
     _tell(channel, os.waitstatus_to_exitcode(ended[1]))
+
+
+def _harden(writable: list[bytes]) -> None:
+    import ctypes
+
+    # Otherwise the command could reach our descriptors through /proc.
+    if ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0):
+        sys.exit("prctl failed")
+    sys.path.append(os.path.dirname(__file__))
+    __import__("landlock").restrict(writable)
 
 
 def _tell(channel: int, number: int) -> None:

@@ -85,7 +85,7 @@ def _refuse_movable_walls(workspace: Workspace, openings: Openings, bounds: Boun
         raise MelraError(
             "sandbox_unavailable",
             f"a command could replace the symlink {link}, and so move the sandbox's walls; "
-            "name real paths in MELRA_HOME, MELRA_POLICY and sandboxAllows",
+            "name real paths in MELRA_HOME, MELRA_POLICY and the policy",
         )
     # The mount that freezes it is lost when an editor saves it under a running command.
     if openings.is_required and (policy := workspace.policy_file) and bounds.may_write(policy):

@@ -58,11 +58,12 @@ def refusal_in(output: str, bounds: Bounds) -> str | None:
     ]
     missed = (Path(name) for line in denials for name in _TEMPORARY_PATH.findall(line))
     names_a_login = any(_names_any(line, bounds.hidden) for line in denials)
+    names_a_socket = any(_FORBIDDEN.search(line) and "sock" in line for line in denials)
     signs = {
         _SIGNING: "gpg failed to sign" in output,
         _LOGIN: names_a_login or _NOT_LOGGED_IN.search(output),
         _WRITE: _READ_ONLY.search(output),
-        _OFFLINE: not bounds.network and _NO_NETWORK.search(output),
+        _OFFLINE: names_a_socket or (not bounds.network and _NO_NETWORK.search(output)),
         _TEMPORARY: any(_exists_outside(path, bounds) for path in missed),
         _POWERLESS: os.geteuid() == 0 and _FORBIDDEN.search(output),
     }

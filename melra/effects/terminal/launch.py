@@ -73,7 +73,7 @@ def launch(
     if sandbox := sandbox_for(workspace):
         online = attempt.is_change and "network" in traits_in(workspace, operation)
         bounds = bounds_of(workspace, argv, writes=attempt.is_change, network=online)
-        start = partial(confine, partial(sandbox.wrapper, bounds))
+        start = partial(confine, sandbox.wrapper, bounds)
         env |= {name: f"{sandbox.temporary}/{name}" for name in _CACHES}
         env |= {"TMPDIR": sandbox.temporary, **_IN_A_SANDBOX}
     env |= {"PATH": os.pathsep.join(search_path())}

@@ -29,7 +29,7 @@ _GIT_DESTROYING = {
 
 def traits_of(command: str, args: Sequence[str]) -> tuple[str, ...]:
     name, words = _program(command), set(args)
-    if name == "python" and ("-mpip" in words or {"-m", "pip"} <= words):
+    if name == "python" and _runs_pip(args):
         name = "pip"
     syncs_first = name == "uv" and "run" in words and not words & {"--offline", "--no-sync"}
     if name in _PACKAGE_RUNNERS or syncs_first:
@@ -57,6 +57,19 @@ def destroys(command: str, args: Sequence[str]) -> bool:
     words = {arg.partition("=")[0] for arg in args}
     words |= {f"-{flag}" for arg in args if re.fullmatch("-[A-Za-z]+", arg) for flag in arg[1:]}
     return subcommand in ("clean", "rm") or bool(words & _GIT_DESTROYING.get(subcommand, set()))
+
+
+def _runs_pip(args: Sequence[str]) -> bool:
+    """What follows a script, or `-c`, is the script's own."""
+    remaining = iter(args)
+    for arg in remaining:
+        if module := re.fullmatch("-[A-VYZabd-ln-z]*m(.*)", arg):
+            return (module[1] or next(remaining, "")).partition(".")[0] == "pip"
+        if re.fullmatch("-[A-Za-z]*[WX]|--check-hash-based-pycs", arg):
+            next(remaining, None)
+        elif re.match("[^-]|-$|-[A-VYZabd-z]*c", arg):
+            break
+    return False
 
 
 def _program(command: str) -> str:
