@@ -9,7 +9,7 @@ from Xlib import X
 
 from melra.effects.computer.link import Driver
 from melra.effects.computer.model import Key
-from tests.computer.desk import ACROSS_PAD, HEIGHT, NOTE, ON_PAD, WIDTH, Panel, computer
+from tests.computer.desk import ACROSS_PAD, HEIGHT, NOTE, ON_PAD, WIDTH, Panel, button, computer
 from tests.support.machine import require
 
 CAPS_LOCK, SHIFT = 66, 50
@@ -48,6 +48,26 @@ def test_scrolling_goes_by_notches_at_a_place_or_at_the_pointer(bench, panel):
     bench.perform(computer("scroll", deltaY=-1))
 
     assert panel.received == [["wheel", "down"]] * 3 + [["wheel", "up"]]
+
+
+def test_a_scroll_of_nothing_turns_no_wheel(bench, panel):
+    assert bench.perform(computer("scroll", deltaY=0, **ON_PAD))["notches"] == 0
+    assert panel.received == []
+
+
+def test_a_key_goes_to_its_target_and_never_clicks_a_button_on_the_way(bench, panel):
+    failure = bench.failure(computer("key", key="ENTER", target=button("Save all")))
+    assert (failure.fault.code, panel.received) == ("target_not_editable", [])
+
+    bench.perform(computer("key", key="SPACE", target=NOTE))
+    assert panel.note == " "
+
+
+def test_a_screenshot_of_a_target_is_cut_to_it(bench, panel):
+    (element,) = bench.perform(computer("inspect", target=NOTE))["elements"]
+    picture = bench.perform(computer("screenshot", target=NOTE))
+
+    assert {key: picture[key] for key in element["bounds"]} == element["bounds"]
 
 
 def test_every_named_key_arrives_as_itself(bench, panel):

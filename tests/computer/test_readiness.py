@@ -6,7 +6,7 @@ import pytest
 
 from melra import extras
 from melra.effects.computer import readiness
-from tests.computer.desk import HEIGHT, WIDTH, button, computer, frozen
+from tests.computer.desk import HEIGHT, WIDTH, button, computer, frozen, prepare_driver
 from tests.support.machine import require
 
 
@@ -72,6 +72,25 @@ def test_without_a_tree_or_tesseract_nothing_can_be_read(bench, panel, monkeypat
     assert "inspect" not in report["actions"]
     assert "apt-get install tesseract-ocr" in looking.message
     assert "tesseract" in clicking.message
+
+
+def test_ocr_runs_nothing_from_the_workspace_and_no_child_gets_a_secret(
+    bench, panel, monkeypatch, tmp_path_factory
+):
+    system = tmp_path_factory.mktemp("system")
+    for folder in (bench.work, system):
+        (folder / "tesseract").write_text(f"#!/bin/sh\nenv > {folder}/seen")
+        (folder / "tesseract").chmod(0o700)
+    monkeypatch.setenv("PATH", f"{bench.work}:{system}:{os.environ['PATH']}")
+    monkeypatch.setenv("DBUS_SESSION_BUS_ADDRESS", f"unix:path={system}/no-bus")
+    monkeypatch.setenv("PROVIDER_TOKEN", "hush")
+    prepare_driver(monkeypatch, "ocr", "import os; assert 'PROVIDER_TOKEN' not in os.environ")
+
+    bench.perform(computer("inspect"))
+
+    assert not (bench.work / "seen").exists()
+    seen = (system / "seen").read_text()
+    assert ("hush" in seen, f"{bench.work}:" in seen) == (False, False)
 
 
 def test_a_hung_display_is_reported(desk):

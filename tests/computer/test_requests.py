@@ -5,7 +5,7 @@ import pytest
 from melra.errors import InvalidDocument
 from tests.computer.desk import button, computer
 from tests.effects.bench import parse
-from tests.support.documents import definition, node
+from tests.support.documents import definition, node, request
 
 
 @pytest.mark.parametrize(
@@ -19,6 +19,9 @@ from tests.support.documents import definition, node
         ("drag", {"target": {"name": "a"}, "toX": 1, "toY": 1}, "mutate", "element::a"),
         ("type", {"text": "secret"}, "mutate", "screen"),
         ("key", {"key": "ENTER"}, "mutate", "key:ENTER"),
+        ("key", {"key": "ENTER", "x": 0, "y": 0}, "mutate", "screen"),
+        ("click", {"key": "ENTER", "x": 0, "y": 0}, "mutate", "screen"),
+        ("capabilities", {"target": button("a"), "x": 1}, "read", "screen"),
         ("scroll", {"deltaY": -1}, "mutate", "screen"),
     ],
 )
@@ -40,9 +43,8 @@ def test_classification(bench, action, fields, effect, target):
         ("click", {"target": {}}, "operation.target.name: is required, unless"),
         ("click", {"x": 0, "y": 0, "waitMs": 5}, "operation.waitMs: needs a `target`"),
         ("drag", {"x": 0, "y": 0, "toX": 1}, "operation.toY: is required for `drag`"),
-        ("key", {"key": "ENTER", "target": button("a")}, "target: is not used by `key`; remove it"),
+        ("click", {"x": 0, "y": 0, "toX": 1}, "toX: is not used by `click`; remove it"),
         ("key", {"key": "ENTR"}, "ENTER"),
-        ("scroll", {"deltaY": 0}, "operation.deltaY: may not be 0"),
         ("type", {}, "operation.text: is required for `type`"),
         ("type", {"text": "secret\x1b"}, "operation.text: character 7 is not text"),
         ("type", {"text": "secret\r"}, "operation.text: character 7 is not text"),
@@ -55,6 +57,12 @@ def test_a_bad_request_names_the_place_and_never_the_text(action, fields, messag
 
     assert message in raised.value.message
     assert "secret" not in raised.value.message
+
+
+def test_the_default_timeout_and_budget_grow_with_the_text():
+    longest = parse(request({"kind": "computer", "action": "type", "text": "x" * 10_000}))
+
+    assert longest.max_duration_ms > longest.operation.timeout_ms == 310_000
 
 
 def test_a_policy_can_let_one_button_through(machine):

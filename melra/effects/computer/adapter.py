@@ -56,7 +56,7 @@ class ComputerAdapter(Adapter[ComputerOperation]):
 def _perform(operation: ComputerOperation, workspace: Workspace, attempt: Attempt) -> Result:
     seconds = (operation.timeout_ms + operation.wait_ms) / 1000
     if operation.action == "capabilities":
-        report = readiness.report(seconds, attempt.reason_to_stop)
+        report = readiness.report(seconds, attempt.reason_to_stop, workspace.root)
         if fault := attempt.reason_to_stop():
             raise Stopped(fault)
         return report
@@ -68,15 +68,16 @@ def _perform(operation: ComputerOperation, workspace: Workspace, attempt: Attemp
         return attempt.reason_to_stop() or in_time()
 
     if not operation.is_read:
-        return gestures.perform(operation, workspace.home, attempt, patience)
-    with Driver(patience) as driver:
+        return gestures.perform(operation, workspace, attempt, patience)
+    with Driver(patience, workspace.root) as driver:
         if operation.action == "inspect":
             return reads.inspect(operation, driver)
-        return reads.screenshot(driver, workspace, attempt.task_id)
+        return reads.screenshot(operation, driver, workspace, attempt.task_id)
 
 
 def _target_of(operation: ComputerOperation) -> str:
     """From the request alone, so that a policy can allow one button or one key."""
     if target := operation.target:
         return f"element:{target.role or ''}:{target.name or ''}"
-    return f"key:{operation.key}" if operation.key else "screen"
+    # With a point it clicks first, which a rule for the key alone must not allow.
+    return f"key:{operation.key}" if operation.key and operation.x is None else "screen"

@@ -15,6 +15,7 @@ from melra.effects.computer.link import DRIVER_DIED, Driver, Patience, Stopped, 
 from melra.effects.computer.model import ComputerOperation
 from melra.effects.computer.screen import Element, Point, Screen
 from melra.evidence.lookup import Result
+from melra.workspace import Workspace
 
 DELTA_PER_NOTCH = 100
 # Applications take a jump for a click, and drop targets need a moment to answer.
@@ -29,14 +30,15 @@ class _Aim(NamedTuple):
     start: Point | None
     end: Point | None
     element: Element | None
+    has_keyboard: bool
 
 
 def perform(
-    operation: ComputerOperation, home: Path, attempt: Attempt, patience: Patience
+    operation: ComputerOperation, workspace: Workspace, attempt: Attempt, patience: Patience
 ) -> Result:
     with (
-        _turn(home, patience) as turn,
-        Driver(patience, (turn.descriptor, *attempt.inheritable)) as driver,
+        _turn(workspace.home, patience) as turn,
+        Driver(patience, workspace.root, (turn.descriptor, *attempt.inheritable)) as driver,
     ):
         aim = _take_aim(operation, driver)
         driver.check_input("".join(set(_keystrokes(operation))))
@@ -78,8 +80,8 @@ def _take_aim(operation: ComputerOperation, driver: Driver) -> _Aim:
     screen = driver.screen()
     start = _point(operation, operation.x, operation.y, screen)
     end = _point(operation, operation.to_x, operation.to_y, screen)
-    element = targets.locate(operation, driver) if operation.target else None
-    aim = _Aim(element.bounds.centre if element else start, end, element)
+    element, has_keyboard = targets.locate(operation, driver) if operation.target else (None, False)
+    aim = _Aim(element.bounds.centre if element else start, end, element, has_keyboard)
     for point in filter(None, (aim.start, aim.end)):
         if not any(monitor.holds(point) for monitor in screen.monitors):
             extents = " and ".join(
@@ -109,9 +111,11 @@ def _send(operation: ComputerOperation, aim: _Aim, driver: Driver) -> Result:
     if operation.text:
         return _type(_keystrokes(operation), aim.start, driver)
     if operation.key:
+        if aim.start and not aim.has_keyboard:
+            _click_into(aim.start, driver)
         driver.key(operation.key)
         return {}
-    if operation.delta_y:
+    if operation.delta_y is not None:
         return _scroll(operation.delta_y, aim.start, driver)
     assert aim.start is not None
     if aim.end:
@@ -121,7 +125,7 @@ def _send(operation: ComputerOperation, aim: _Aim, driver: Driver) -> Result:
 
 
 def _scroll(delta: float, point: Point | None, driver: Driver) -> Result:
-    notches = max(1, round(abs(delta) / DELTA_PER_NOTCH))
+    notches = max(1, round(abs(delta) / DELTA_PER_NOTCH)) if delta else 0
     if point:
         driver.move(point)
     for _ in range(notches):

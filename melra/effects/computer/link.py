@@ -14,12 +14,14 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, Self
 
 from msgspec import Raw, Struct, json
 
 from melra.core.values import Fault
-from melra.effects.computer.screen import Picture, Point, Scene, Screen, Window
+from melra.effects.computer.environment import NO_WORKSPACE, find_tesseract, for_driver
+from melra.effects.computer.screen import Box, Picture, Point, Scene, Screen, Window
 from melra.evidence.lookup import Result
 
 POLL_SECONDS = 0.02
@@ -60,9 +62,12 @@ def pause(patience: Patience, seconds: float = POLL_SECONDS) -> None:
 class Driver:
     """Its orders are the methods of `driver.desktop.Desktop`, where they are explained."""
 
-    def __init__(self, patience: Patience, locks: tuple[int, ...] = ()) -> None:
+    def __init__(
+        self, patience: Patience, workspace: Path = NO_WORKSPACE, locks: tuple[int, ...] = ()
+    ) -> None:
         """It inherits `locks`, so they stay held for as long as it could send input."""
         self.patience = patience
+        self.workspace = workspace
         self._locks = locks
         self._may_hold_input = False
         self._process = subprocess.Popen(
@@ -71,6 +76,7 @@ class Driver:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
+            env=for_driver(workspace),
             pass_fds=locks,
             # A signal to the engine's group must leave it alive to let go.
             start_new_session=True,
@@ -94,16 +100,17 @@ class Driver:
         self._replies.close()
 
     def successor(self, patience: Patience) -> "Driver":
-        return Driver(patience, self._locks)
+        return Driver(patience, self.workspace, self._locks)
 
     def screen(self) -> Screen:
         return json.decode(self._ask("screen"), type=Screen)
 
-    def picture(self) -> Picture:
-        return json.decode(self._ask("picture"), type=Picture)
+    def picture(self, area: Box | None = None) -> Picture:
+        return json.decode(self._ask("picture", area and area.edges), type=Picture)
 
     def scene(self, *, with_ocr: bool, title: str = "") -> Scene:
-        return json.decode(self._ask("scene", with_ocr, title), type=Scene)
+        tesseract = find_tesseract(self.workspace) if with_ocr else None
+        return json.decode(self._ask("scene", tesseract, title), type=Scene)
 
     def shortcomings(self) -> dict[str, Fault]:
         return json.decode(self._ask("shortcomings"), type=dict[str, Fault])

@@ -17,18 +17,23 @@ MAX_DELTA = 100_000
 MAX_NAME_CHARS = 500
 MAX_PIXEL = 32_767
 MAX_WAIT_MS = 60_000
+_DEFAULT_TIMEOUT_MS = 10_000
+_SHORT_TEXT_CHARS = 100
+_KEYSTROKE_MS = 30  # generous, since running out of time midway is doubt
 
 _PLACE = ("x", "y", "target")
-# A field that an action ignored would send its input somewhere other than its author meant.
 _TAKES: dict[Action, tuple[str, ...]] = {
     "inspect": ("target",),
+    "screenshot": ("target",),
     "click": _PLACE,
     "move": _PLACE,
     "drag": (*_PLACE, "to_x", "to_y"),
     "type": (*_PLACE, "text"),
-    "key": ("key",),
+    "key": (*_PLACE, "key"),
     "scroll": (*_PLACE, "delta_y"),
 }
+# A change that ignored these would send its input somewhere other than its author meant.
+_NEVER_IGNORED = ("to_x", "to_y")
 _REQUIRED_WHERE_TAKEN = ("to_x", "to_y", "text", "key", "delta_y")
 _NEED_A_PLACE = ("click", "move", "drag")
 _NOT_TEXT = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff]|\r(?!\n)")
@@ -72,15 +77,32 @@ class ComputerOperation:
     wait_ms: int = about(
         "How long to wait for the target, on top of timeoutMs.", default=0, ge=0, le=MAX_WAIT_MS
     )
-    timeout_ms: int = about("For the whole action.", default=10_000, ge=1, le=MAX_DURATION_MS)
+    timeout_ms: int = about(
+        "For the whole action. The default grows with a long text.",
+        default=_DEFAULT_TIMEOUT_MS,
+        ge=1,
+        le=MAX_DURATION_MS,
+    )
 
     def __post_init__(self) -> None:
+        self._drop_unused()
         if faults := self._misplaced() or self._faults_of_place() | self._faults_of_values():
             raise BadFields({camel_case(name): fault for name, fault in faults.items()})
+        length = len(self.text or "")
+        if self.timeout_ms == _DEFAULT_TIMEOUT_MS and length > _SHORT_TEXT_CHARS:
+            # Here, so that the task's default budget grows with it.
+            object.__setattr__(self, "timeout_ms", _DEFAULT_TIMEOUT_MS + length * _KEYSTROKE_MS)
 
     @property
     def is_read(self) -> bool:
         return self.action in READS
+
+    def _drop_unused(self) -> None:
+        """So that what is approved shows only what will be done."""
+        kept = _TAKES.get(self.action, ()) + (() if self.is_read else _NEVER_IGNORED)
+        for field in fields(self):
+            if field.default is None and field.name not in kept:
+                object.__setattr__(self, field.name, None)
 
     def _misplaced(self) -> dict[str, str]:
         taken, faults = _TAKES.get(self.action, ()), {}
@@ -108,8 +130,6 @@ class ComputerOperation:
         for name in ("x", "y", "to_x", "to_y"):
             if self.coordinate_space == "normalized" and (getattr(self, name) or 0) > 1:
                 faults[name] = 'is off the screen; use 0 to 1, or set "coordinateSpace": "pixel"'
-        if self.delta_y == 0:
-            faults["delta_y"] = "may not be 0; use 100 for a notch down, or -100 for one up"
         if found := _NOT_TEXT.search(self.text or ""):
             faults["text"] = (
                 f"character {found.start() + 1} is not text; remove it, or use the action `key`"

@@ -1,12 +1,13 @@
 """What this machine can do with a desktop, what it lacks, and how to get that."""
 
 import os
-import shutil
 import sys
+from pathlib import Path
 from typing import get_args
 
 from melra import extras
 from melra.core.values import Fault
+from melra.effects.computer.environment import NO_WORKSPACE, find_tesseract
 from melra.effects.computer.link import Driver, Patience, Stopped, within
 from melra.effects.computer.model import READS, Action
 from melra.errors import ConfigurationError
@@ -41,21 +42,24 @@ def lack_of_display() -> Fault | None:
     return None
 
 
-def lack_of_ocr() -> Fault | None:
-    if shutil.which("tesseract"):
+def lack_of_ocr(workspace: Path) -> Fault | None:
+    if find_tesseract(workspace):
         return None
     command = "brew install tesseract" if _PLATFORM == "macos" else "apt-get install tesseract-ocr"
-    return Fault("ocr_missing", f"OCR needs tesseract on PATH; install it, as with: {command}")
+    message = f"OCR needs tesseract on PATH, outside the workspace; install it, as with: {command}"
+    return Fault("ocr_missing", message)
 
 
-def report(seconds: float = 10, reason_to_stop: Patience = lambda: None) -> Result:
+def report(
+    seconds: float = 10, reason_to_stop: Patience = lambda: None, workspace: Path = NO_WORKSPACE
+) -> Result:
     """The result of `capabilities`. Whatever is wrong with the desktop is listed in `missing`."""
     in_time = within(seconds, _NO_ANSWER)
-    lacks = {"extra": lack_of_extra(), "display": lack_of_display(), "ocr": lack_of_ocr()}
+    lacks = {"extra": lack_of_extra(), "display": lack_of_display(), "ocr": lack_of_ocr(workspace)}
     size = {}
     if not (lacks["extra"] or lacks["display"]):
         try:
-            with Driver(lambda: reason_to_stop() or in_time()) as driver:
+            with Driver(lambda: reason_to_stop() or in_time(), workspace) as driver:
                 bounds = driver.screen().bounds
                 size = {"width": bounds.width, "height": bounds.height}
                 lacks |= driver.shortcomings()

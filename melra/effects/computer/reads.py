@@ -5,7 +5,7 @@ from melra.effects import artifacts
 from melra.effects.computer import readiness, targets
 from melra.effects.computer.link import Driver, Stopped
 from melra.effects.computer.model import ComputerOperation
-from melra.effects.computer.screen import Element
+from melra.effects.computer.screen import Box, Element
 from melra.evidence.lookup import Result
 from melra.workspace import Workspace
 
@@ -15,7 +15,7 @@ MAX_ELEMENTS_SHOWN = 1000
 def inspect(operation: ComputerOperation, driver: Driver) -> Result:
     scene = targets.narrow(operation, driver) if operation.target else driver.scene(with_ocr=True)
     showing = [element for element in scene.elements if element.is_showing]
-    if scene.unread and not showing and (lack := readiness.lack_of_ocr()):
+    if scene.unread and not showing and (lack := readiness.lack_of_ocr(driver.workspace)):
         raise Stopped(Fault(lack.code, f"no window has an accessibility tree, and {lack.message}"))
     shown, bounds = showing[:MAX_ELEMENTS_SHOWN], driver.screen().bounds
     return {
@@ -30,11 +30,20 @@ def inspect(operation: ComputerOperation, driver: Driver) -> Result:
     }
 
 
-def screenshot(driver: Driver, workspace: Workspace, task_id: str) -> Result:
-    picture = driver.picture()
+def screenshot(
+    operation: ComputerOperation, driver: Driver, workspace: Workspace, task_id: str
+) -> Result:
+    area = _around(targets.narrow(operation, driver).elements) if operation.target else None
+    picture = driver.picture(area)
     saved = artifacts.save(workspace, task_id, "screenshot.png", [picture.png])
     size = {"width": picture.width, "height": picture.height}
-    return {"success": True, **saved, **size, "untrusted": True}
+    corner = {"x": area.x, "y": area.y} if area else {}
+    return {"success": True, **saved, **corner, **size, "untrusted": True}
+
+
+def _around(elements: list[Element]) -> Box:
+    lefts, tops, rights, bottoms = zip(*(each.bounds.edges for each in elements), strict=True)
+    return Box.between(min(lefts), min(tops), max(rights), max(bottoms))
 
 
 def _text_of(element: Element) -> str:

@@ -24,17 +24,18 @@ class Unready(Stopped):
     """A refusal that waiting may cure."""
 
 
-def locate(operation: ComputerOperation, driver: Driver) -> Element:
-    """The element to act on."""
+def locate(operation: ComputerOperation, driver: Driver) -> tuple[Element, bool]:
+    """The element to act on, and whether keys would reach it as things are."""
 
-    def choose(target: ScreenTarget, scene: Scene) -> Element:
+    def choose(target: ScreenTarget, scene: Scene) -> tuple[Element, bool]:
         element = _only(_matches(target, scene), scene)
-        _check_usable(operation, element)
+        has_keyboard = element.is_focused and driver.focus() == element.window.id
+        _check_usable(operation, element, has_keyboard)
         # Reading the screen takes time, in which a window may have opened or moved.
         now, then = driver.window_at(element.bounds.centre), element.window
         if now is None or (now.id, now.frame) != (then.id, then.frame):
             raise _refusal("target_covered", "is under another window; raise its own", element)
-        return element
+        return element, has_keyboard
 
     return _awaited(operation, driver, choose)
 
@@ -116,7 +117,7 @@ def _only(matches: list[Element], scene: Scene) -> Element:
     return matches[0]
 
 
-def _check_usable(operation: ComputerOperation, element: Element) -> None:
+def _check_usable(operation: ComputerOperation, element: Element, has_keyboard: bool) -> None:
     if element.confidence is not None and element.confidence < operation.min_confidence:
         why = (
             f"was read with a confidence of {element.confidence}, under the minConfidence of "
@@ -125,8 +126,10 @@ def _check_usable(operation: ComputerOperation, element: Element) -> None:
         raise _refusal("target_uncertain", why, element)
     if not element.is_enabled:
         raise _refusal("target_disabled", "is disabled; set waitMs to wait for it", element)
-    if operation.action == "type" and element.role in _PRESSABLE:
-        why = f"is a {element.role}, which the click before typing would press; name a text field"
+    clicks_first = operation.action == "type" or (operation.action == "key" and not has_keyboard)
+    if clicks_first and element.role in _PRESSABLE:
+        remedy = "name a text field, or use `click`"
+        why = f"is a {element.role}, which the click before the keys would press; {remedy}"
         raise _refusal("target_not_editable", why, element)
 
 

@@ -58,16 +58,16 @@ class Desktop(ABC):
         windows, found = self.windows(), self.window_id_at(x, y)
         return next((window for window in windows if window.id == found), None)
 
-    def picture(self) -> Picture:
-        image, png = self.image(), io.BytesIO()
+    def picture(self, edges: tuple[int, int, int, int] | None) -> Picture:
+        image, png = self.image().crop(edges), io.BytesIO()
         image.save(png, "PNG")
         return Picture(png.getvalue(), *image.size)
 
-    def scene(self, with_ocr: bool, title: str) -> Scene:
-        """Of the windows that have this in their title."""
+    def scene(self, tesseract: str | None, title: str) -> Scene:
+        """Of the windows that have this in their title. With no `tesseract` there is no OCR."""
         from melra.effects.computer.driver.scene import read_scene
 
-        return read_scene(self, with_ocr, title)
+        return read_scene(self, tesseract, title)
 
     # Input
 

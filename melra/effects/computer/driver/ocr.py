@@ -2,19 +2,19 @@
 
 import csv
 import io
-import os
 import subprocess
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from PIL.Image import Image, Resampling
 
+from melra.effects.computer.environment import FOR_ANY_PROGRAM, inherited
 from melra.effects.computer.screen import Box
 from melra.errors import MelraError
 
 # tesseract is made for print, where letters have far more pixels than on a screen.
 _ENLARGEMENT = 2
-_COMMAND = ("tesseract", "stdin", "stdout", "--dpi", "192", "--psm", "11", "tsv")  # 11: scattered
+_ARGUMENTS = ("stdin", "stdout", "--dpi", "192", "--psm", "11", "tsv")  # 11: scattered
 
 
 class Phrase(NamedTuple):
@@ -23,10 +23,10 @@ class Phrase(NamedTuple):
     confidence: float  # of its least certain word, from 0 to 1
 
 
-def read_phrases(image: Image, area: Box) -> list[Phrase]:
+def read_phrases(tesseract: str, image: Image, area: Box) -> list[Phrase]:
     """Words on one line make a phrase, unless a gap wider than their height parts them."""
     phrases: list[Phrase] = []
-    for word in _read_words(image, area):
+    for word in _read_words(tesseract, image, area):
         if phrases and _continues(phrases[-1].bounds, word.bounds):
             phrases[-1] = _joined(phrases[-1], word)
         else:
@@ -35,12 +35,14 @@ def read_phrases(image: Image, area: Box) -> list[Phrase]:
     return [phrase for phrase in phrases if any(map(str.isalnum, phrase.text))]
 
 
-def _read_words(image: Image, area: Box) -> Iterator[Phrase]:
+def _read_words(tesseract: str, image: Image, area: Box) -> Iterator[Phrase]:
     size, source = (area.width * _ENLARGEMENT, area.height * _ENLARGEMENT), io.BytesIO()
     image.crop(area.edges).convert("L").resize(size, Resampling.LANCZOS).save(source, "PPM")
     # Its threads cost more than they save on a picture of this size.
-    env = os.environ | {"OMP_THREAD_LIMIT": "1"}
-    done = subprocess.run(_COMMAND, input=source.getvalue(), capture_output=True, env=env)
+    env = inherited(FOR_ANY_PROGRAM) | {"OMP_THREAD_LIMIT": "1"}
+    done = subprocess.run(
+        [tesseract, *_ARGUMENTS], input=source.getvalue(), capture_output=True, env=env
+    )
     if done.returncode:
         why = done.stderr.decode(errors="replace").strip().partition("\n")[0]
         remedy = "check that its English data is installed, with: tesseract --list-langs"

@@ -1,6 +1,5 @@
 """What is on the screen: each window's accessibility tree where it has one, and else OCR."""
 
-import shutil
 from collections.abc import Iterator
 
 from melra.effects.computer.driver.desktop import Desktop
@@ -10,7 +9,7 @@ from melra.effects.computer.screen import OCR_ROLE, Box, Element, Scene, Window
 _MIN_READABLE_PIXELS = 8
 
 
-def read_scene(desktop: Desktop, with_ocr: bool, title: str) -> Scene:
+def read_scene(desktop: Desktop, tesseract: str | None, title: str) -> Scene:
     screen, windows = desktop.screen().bounds, desktop.windows()
     by_id: dict[str | None, Window] = {window.id: window for window in windows}
     reader = TreeReader(windows, screen, lambda point: by_id.get(desktop.window_id_at(*point)))
@@ -19,8 +18,9 @@ def read_scene(desktop: Desktop, with_ocr: bool, title: str) -> Scene:
     described = {element.window.id for element in elements if element.is_showing}
     wanted = (window for window in _in_sight(windows, screen) if window.is_titled(title))
     bare = [window for window in wanted if window.id not in described]
-    if bare and with_ocr and shutil.which("tesseract"):
-        return Scene([*elements, *_read_by_ocr(desktop, bare, screen)], [], reader.is_truncated)
+    if bare and tesseract:
+        elements = [*elements, *_read_by_ocr(tesseract, desktop, bare, screen)]
+        return Scene(elements, [], reader.is_truncated)
     return Scene(elements, bare, reader.is_truncated)
 
 
@@ -33,13 +33,15 @@ def _in_sight(windows: list[Window], screen: Box) -> Iterator[Window]:
             yield window
 
 
-def _read_by_ocr(desktop: Desktop, windows: list[Window], screen: Box) -> Iterator[Element]:
+def _read_by_ocr(
+    tesseract: str, desktop: Desktop, windows: list[Window], screen: Box
+) -> Iterator[Element]:
     from melra.effects.computer.driver.ocr import read_phrases
 
     image = desktop.image()
     for window in windows:
         area = window.content.within(screen)
-        for text, bounds, confidence in read_phrases(image, area):
+        for text, bounds, confidence in read_phrases(tesseract, image, area):
             # With its end under another window, "Save all" would pass for "Save".
             (x, y), margin = bounds.centre, bounds.height
             left, right = max(area.x, bounds.x - margin), min(area.right - 1, bounds.right + margin)
