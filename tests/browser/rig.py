@@ -76,6 +76,7 @@ class Visitor:
     def __init__(self, rig, tenant, workspace):
         self.rig, self.tenant, self.workspace = rig, tenant, workspace
         self.attempt = self.had_begun = None
+        self.principal = ""
 
     def do(self, action, task_id=None, watch=lambda: None, **fields):
         """`watch` is asked, again and again, for a reason to stop."""
@@ -83,6 +84,7 @@ class Visitor:
         task_id = task_id or str(uuid4())
         attempt = self.rig.traces.open(task_id) if operation.is_change else Attempt(task_id)
         attempt.tenant, self.attempt = self.tenant, attempt
+        attempt.principal = self.principal
         attempt.stop_when(watch)
         try:
             return self.rig.driver.perform(operation, self.workspace, attempt)
@@ -97,12 +99,15 @@ class Visitor:
         return self.do("click", target=css(selector), **fields)
 
     def refusal(self, action, **fields):
-        """The fault of an action that provably had no effect."""
+        return self.failure(action, **fields).fault
+
+    def failure(self, action, **fields):
+        """Of an action that provably had no effect."""
         with pytest.raises(NoResult) as raised:
             self.do(action, **fields)
         assert raised.value.no_effect, raised.value
         assert not self.had_begun
-        return raised.value.fault
+        return raised.value
 
     def doubt(self, action, **fields):
         with pytest.raises(NoResult) as raised:

@@ -84,6 +84,17 @@ def test_the_ordinary_tools_browse_and_outlast_a_dead_browser(machine, site):
         [machine.melra("inspect", typed["taskId"]), machine.melra("tasks")]
     )
 
+    # Whoever shares the session may take it elsewhere before the approval comes.
+    server.call("browse", url=f"{url}?order=1")
+    asked = server.call("browser_click", target=css("button"))
+    assert url in json.dumps(machine.melra("inspect", asked["taskId"]))
+    server.call("browse", url=f"{url}?order=2")
+    moved = server.call("approve", taskId=asked["taskId"], phrase=asked["phrase"])
+    assert "browser_page_mismatch" in str(moved["error"])
+    ambiguous = approved("browser_click", target=css("input, button"))
+    assert [each["role"] for each in ambiguous["result"]["elements"]] == ["textbox", "button"]
+    assert len(site.posts) == 1
+
     for depth in (1, 0):  # Chromium, and then Playwright's driver, which is its parent
         doomed = descendants(server.process.pid)[depth:]
         os.kill(doomed[0], signal.SIGKILL)

@@ -79,3 +79,19 @@ def test_a_download_that_was_not_asked_for_is_discarded(user, site):
     user.go(site.page(LINK))
     assert user.click("a", settleQuietMs=300)["discardedDownloads"] == ["stray.csv"]
     assert "use `download`" in user.refusal("navigate", url=url).message
+
+
+@pytest.mark.parametrize("body", ["", "Not here"])
+def test_a_download_that_is_refused_says_so_and_keeps_the_session(user, site, body):
+    site.serve("/file", body, status=404)
+    user.go(site.page(LINK))
+    result = user.do("download", target=css("a"), timeoutMs=10**6)
+    assert (result["success"], result.get("inconclusive", False)) == (False, False)
+    assert "answered 404" in result["error"]
+    assert user.go(site.page("Next"))["newSession"] is False
+
+
+def test_so_does_a_click_that_opens_no_chooser(user, site, work):
+    user.go(site.page("<button>Idle</button>"))
+    result = user.do("upload", target=css("button"), filePaths=["a.txt"], timeoutMs=1000)
+    assert (result["success"], result["text"]) == (False, "Idle")

@@ -206,4 +206,15 @@ def test_tabs_are_opened_once_switched_and_closed(newcomer, site):
     assert newcomer.refusal("close", tabIndex=1, url=first).code == "browser_page_mismatch"
     assert newcomer.do("close")["text"] == "Two"
     assert newcomer.do("close")["tabs"] == []
-    assert newcomer.refusal("tabs").code == "browser_session_lost"
+    assert newcomer.refusal("inspect").code == "browser_session_lost"
+
+
+def test_wait_takes_a_text_and_scroll_no_distance(user, site):
+    user.go(
+        site.page("<p id=p>Busy<script>setTimeout(() => p.innerText = 'All done', 200)</script>")
+    )
+    assert user.do("wait", value="done")["text"] == "All done"
+    assert user.do("wait", value="Busy", state="hidden")["success"]
+    assert user.do("wait", value="All", target={"selector": "p"})["success"]
+    assert user.refusal("wait", value="Busy", timeoutMs=200).code == "browser_wait_timeout"
+    assert user.do("scroll", pixels=0)["scroll"]["top"] == 0

@@ -24,10 +24,11 @@ LOCAL = "http://127.0.0.1:9222"
         ("click", {}, "target: is required"),
         ("click", {"target": {}}, "target.selector: is required, unless"),
         ("click", {"target": {"role": "a[b]"}}, "target.role: must be an ARIA role"),
-        ("click", {"target": BUTTON, "value": "x"}, "value: is not used by `click`"),
+        ("click", {"target": BUTTON, "tabIndex": 1}, "tabIndex: is not used by `click`"),
+        ("type", {"target": BUTTON, "value": "ab", "delayMs": 50, "timeoutMs": 99}, "delayMs: "),
         ("select", {"target": BUTTON}, "either `value` or `values`"),
         ("press", {"key": "Entre"}, "key: is not a key"),
-        ("wait", {"state": "hidden"}, "target: is required for `hidden`"),
+        ("scroll", {"direction": "into_view"}, "target: is required for `into_view`"),
         ("upload", {"target": BUTTON}, "filePaths: is required"),
         ("clik", {}, "click"),
     ],
@@ -38,10 +39,28 @@ def test_a_bad_operation_names_its_field(action, fields, complaint):
     assert complaint in raised.value.message
 
 
+def test_a_field_that_cannot_mislead_is_dropped():
+    assert parse(browser("reload", target=BUTTON, key="?!")) == parse(browser("reload"))
+    assert parse(browser("close", direction="up")) == parse(browser("close"))
+
+
+def test_no_program_is_taken_from_the_workspace_unless_its_path_is_named(tmp_path, monkeypatch):
+    work, system = tmp_path.resolve() / "work", tmp_path.resolve() / "system"
+    for folder in (work, system):
+        folder.mkdir()
+        (folder / "chromium").touch(0o700)
+    monkeypatch.setenv("PATH", f"{work}:{system}")
+    for environ in ({}, {"MELRA_BROWSER": "chromium"}):
+        settings = read_settings(environ, work)
+        assert (settings.executable, settings.path) == (f"{system}/chromium", str(system))
+    named = f"{work}/chromium"
+    assert read_settings({"MELRA_BROWSER": named}, work).executable == named
+
+
 def test_keys_have_one_spelling():
     known = {"ENTER": "Enter", "+": "+", "ctrl+shift+A": "Control+Shift+A", "Alt++": "Alt++"}
     assert {written: chord(written) for written in known} == known
-    assert [key for key in ("", "ab", "a+b", "Control+", "+a", "é", "\n") if chord(key)] == []
+    assert [key for key in ("", "ab", "a+b", "Control+", "+a", "\n") if chord(key)] == []
 
 
 def test_the_target_is_the_url_or_else_the_page(bench):

@@ -35,6 +35,18 @@ def test_runs_clients_and_workspaces_share_nothing(rig, site, tmp_path):
     ada.leave()
 
 
+def test_lone_tasks_are_kept_apart_by_principal_and_a_runs_nodes_are_not(rig, user, site):
+    lone = rig.visitor(Tenant())
+    for visitor in (lone, user):
+        visitor.principal = "agent:ada"
+        visitor.go(site.page("Hers"))
+        visitor.principal = "agent:bob"
+    assert lone.refusal("inspect").code == LOST
+    assert lone.do("tabs") == {"success": True, "untrusted": True, "tabs": []}
+    assert user.do("inspect")["text"] == "Hers"
+    lone.leave()
+
+
 def test_a_slow_page_holds_up_no_other_session_and_can_be_cancelled(user, newcomer, site):
     with ThreadPoolExecutor() as pool:
         stalled = pool.submit(newcomer.refusal, "navigate", url=f"{site.url}/hold", timeoutMs=10**6)

@@ -19,7 +19,8 @@ def test_a_target_is_found_by_role_name_text_or_selector(user, site):
         ({"name": "Gift"}, "gift"),
         ({"name": "Pay later"}, "later"),
         ({"text": "Pay"}, "pay"),
-        ({"selector": "button", "text": "later"}, "later"),
+        ({"selector": "button", "text": "Pay"}, "pay"),
+        ({"role": "Button", "text": "Say \"hi\" >> 'now' \\ (.*)"}, "odd"),
         ({"role": "button", "name": "Say \"hi\" >> 'now' \\ (.*)"}, "odd"),
         (css("[title='a >>> b']"), "odd"),
     ]
@@ -49,10 +50,43 @@ def test_every_listed_selector_leads_to_its_element_across_frames_and_shadows(us
 def test_an_ambiguous_target_is_refused_with_its_candidates(user, site):
     inner = site.page("<button id=b onclick=hit('b')>Delete</button>")
     user.go(site.page(f"<button id=a onclick=hit('a')>Delete</button><iframe src={inner}>"))
-    fault = user.refusal("click", target={"text": "Delete"})
-    assert fault.code == "browser_target_ambiguous"
-    assert "'>>> #a' ('Delete'); 'body > iframe >>> #b' ('Delete')" in fault.message
+    failure = user.failure("click", target={"text": "Delete"})
+    assert failure.fault.code == "browser_target_ambiguous"
+    assert not any(said in failure.fault.message for said in ("Delete", "#a"))
+    listed = [(each["selector"], each["name"]) for each in failure.partial["elements"]]
+    assert listed == [(">>> #a", "Delete"), ("body > iframe >>> #b", "Delete")]
+    assert (failure.partial["untrusted"], site.hits) == (True, [])
+
+
+def test_no_other_fault_quotes_the_page(user, site):
+    script = """history.pushState(0, "", "/hush");
+        Element.prototype.checkVisibility = () => { throw new Error("hush") }"""
+    url = site.page("<button>Go</button>")
+    user.go(site.page(f"<script>{script}</script>Plain"))
+    failures = [
+        user.failure("click", target=css("button"), url=url),
+        user.failure("wait", urlContains="elsewhere", timeoutMs=300),
+    ]
+    assert [each.partial["url"] for each in failures] == [f"{site.url}/hush"] * 2
+    thrown = site.page(f"<script>{script}</script><div class=g-recaptcha>")
+    failures.append(user.failure("navigate", url=thrown, **BRIEFLY))
+    assert "hush" not in str([each.fault for each in failures])
+
+
+@pytest.mark.parametrize("target", [{"role": "button", "text": "Pay"}, {"text": "Pay"}])
+def test_a_change_needs_the_whole_text(user, site, target):
+    user.go(site.page("<button onclick=hit('later')><b>Pay</b> later</button>"))
+    assert user.refusal("click", target=target, **BRIEFLY).code == "browser_target_not_found"
     assert site.hits == []
+    assert "Pay" in user.do("inspect", target=target)["text"]
+
+
+def test_a_slotted_element_and_its_twin_in_the_shadow_have_a_selector_each(user, site):
+    shadow = "<template shadowrootmode=open><button onclick=hit('inner')>a</button><slot></slot>"
+    user.go(site.page(f"<div>{shadow}</template><button onclick=hit('slotted')>b</button></div>"))
+    for element in user.do("inspect")["elements"]:
+        user.click(element["selector"])
+    assert site.hits == ["inner", "slotted"]
 
 
 @pytest.mark.parametrize(

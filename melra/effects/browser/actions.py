@@ -12,16 +12,17 @@ from playwright.async_api import Error
 
 from melra.effects.browser import changes, files, navigation, reads
 from melra.effects.browser.aiming import Fire
-from melra.effects.browser.faults import NotYet, gist, place
+from melra.effects.browser.faults import NotYet, PageError, Unfinished, gist, place
 from melra.effects.browser.job import Job
 from melra.effects.browser.observing import list_tabs, observe
 from melra.effects.browser.proxy import NOT_ALLOWED
 from melra.effects.browser.session import Session
 from melra.effects.browser.settling import settle
+from melra.effects.browser.submissions import was_refused, worst
 from melra.effects.browser.targets import find
 from melra.errors import MelraError
 from melra.evidence.lookup import Result
-from melra.urls import fault_in, without_query
+from melra.urls import as_sent, fault_in, without_query
 
 T = TypeVar("T")
 
@@ -64,12 +65,14 @@ async def carry_out(session: Session, job: Job) -> Result:
         if action == "close" and not session.is_open:
             return {"success": True, "untrusted": True, "tabs": [], **session.happenings.take()}
         if action not in _NEEDING_NO_REST:
-            outcome["settled"] = await settle(session.tab, session.traffic, job.operation)
+            outcome["settled"] = await _rest(session, job)
         seen = await _steadily(job, session, _look)
+        landing = _landing(session) if session.tab.loads > loads.get(session.tab, 0) else {}
+        trouble = worst(landing, session.submissions.verdict())
     finally:
         session.accepts_dialogs = False
-    if session.tab.loads > loads.get(session.tab, 0):
-        outcome = _landing(session) | outcome
+        session.submissions.end()
+    outcome = outcome | trouble if trouble.get("inconclusive") else trouble | outcome
     happened = session.happenings.take() | session.announcement()
     return {"success": "error" not in outcome, "untrusted": True, **seen, **outcome, **happened}
 
@@ -84,6 +87,8 @@ async def _read(session: Session, job: Job) -> Result:
 
 async def _change(session: Session, job: Job) -> Result:
     tab = session.tab
+    if job.operation.action != "close":
+        await session.resends.watch(tab)
     fire = await _steadily(job, session, _AIMS[job.operation.action])
     # The tab may have closed, or its page moved on, while the target was awaited.
     if session.tab is not tab:
@@ -91,7 +96,29 @@ async def _change(session: Session, job: Job) -> Result:
     _check_page(session, job)
     job.begin()
     session.prepare_to_fire(job)
-    return await fire() or {}
+    try:
+        return await fire() or {}
+    except Unfinished as unfinished:
+        is_entry = job.operation.action in ("type", "fill_form", "select")
+        return {"error": str(unfinished), **({"verbatim": False} if is_entry else {})}
+
+
+async def _rest(session: Session, job: Job) -> bool:
+    """Settling soon gives up, but what a change has submitted is awaited for as long as it may."""
+    rest = partial(settle, session.tab, session.traffic, job.operation)
+    if not job.operation.is_change:
+        return await rest()
+    is_settled = False
+
+    async def see_through() -> None:
+        nonlocal is_settled
+        is_settled = await rest()
+        # An answer may lead to the next request, as a token does to a payment.
+        while session.submissions.are_awaited:
+            await session.submissions.answered()
+            is_settled = await rest()
+
+    return await job.wait_out(see_through()) and is_settled
 
 
 async def _look(session: Session, job: Job) -> Result:
@@ -122,12 +149,28 @@ def _check_page(session: Session, job: Job) -> None:
         tab = session.tab_at(operation.tab_index)
     if tab.is_blank and operation.action not in _NEEDING_NO_PAGE:
         raise MelraError("browser_no_page", "the tab is blank, or failed to load; `navigate` first")
-    if operation.guard is None:
+    if operation.opens_page or (operation.guard is None and not operation.exact_url):
         return
-    wanted = without_query(operation.guard)
-    if fault_in(tab.url.partition("?")[0]) or without_query(tab.url.partition("?")[0]) != wanted:
-        message = f"the page is at {place(tab.url)}, and `url` says that it must be at {wanted}"
-        raise MelraError("browser_page_mismatch", message)
+    if operation.guard is None:
+        message = "`exactUrl` has no `url` to go by, as when no page was open at planning"
+    elif not _is_at(tab.url, operation.guard, exactly=operation.exact_url):
+        wanted = without_query(operation.guard)
+        if operation.exact_url:
+            wanted += ", with its query and fragment"
+        message = (
+            f"the page, on {place(tab.url)}, is not where `url` says that it must be: {wanted}"
+        )
+    else:
+        return
+    raise PageError("browser_page_mismatch", message, url=tab.shown_url)
+
+
+def _is_at(url: str, guard: str, *, exactly: bool) -> bool:
+    if not exactly:
+        url = url.partition("?")[0]
+        return not fault_in(url) and without_query(url) == without_query(guard)
+    has_same_fragment = url.partition("#")[2] == guard.partition("#")[2]
+    return has_same_fragment and not fault_in(url) and as_sent(url) == as_sent(guard)
 
 
 def _landing(session: Session) -> Result:
@@ -136,8 +179,10 @@ def _landing(session: Session) -> Result:
     if tab.shows_error and (known := session.happenings.why_unreachable(tab.asked_for)):
         return {"error": known.message, "inconclusive": known.code != NOT_ALLOWED}
     if tab.status and tab.status >= 400:
-        was_refused = tab.status < 500 and tab.status != 408
-        return {"error": f"the server answered {tab.status}", "inconclusive": not was_refused}
+        return {
+            "error": f"the server answered {tab.status}",
+            "inconclusive": not was_refused(tab.status),
+        }
     if tab.shows_error:
         return {"error": navigation.load_failure(session).message, "inconclusive": True}
     return {}

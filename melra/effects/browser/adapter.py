@@ -2,13 +2,14 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from melra import extras
 from melra.core.values import Classification, Effect, Evidence, Fault, Risk, Strength
 from melra.effects.adapter import Adapter, Classified, NoResult, Notes
 from melra.effects.attempt import Attempt, Tenant
-from melra.effects.browser.model import BrowserOperation
+from melra.effects.browser.model import BrowserOperation, fault_in_url
 from melra.effects.browser.settings import BrowserSettings, read_settings
 from melra.effects.http.credentials import Broker
 from melra.errors import ConfigurationError
@@ -16,7 +17,7 @@ from melra.evidence.lookup import Result
 from melra.evidence.predicates import Predicate
 from melra.evidence.redaction import scrub
 from melra.policy.model import Policy
-from melra.urls import without_query
+from melra.urls import MAX_URL_CHARS, without_query
 from melra.workspace import OutsideWorkspace, Workspace
 
 if TYPE_CHECKING:
@@ -60,8 +61,15 @@ class BrowserAdapter(Adapter[BrowserOperation]):
         self, operation: BrowserOperation, workspace: Workspace, attempt: Attempt
     ) -> Result:
         with self._lock:
-            driver = self._driver = self._driver or self._start_driver()
+            driver = self._driver = self._driver or self._start_driver(workspace)
         return driver.perform(operation, workspace, attempt)
+
+    def open_url(self, tenant: Tenant, principal: str, workspace: Path) -> str | None:
+        """Where that session's page is now, if an operation's `url` could say so."""
+        with self._lock:
+            driver = self._driver
+        url = driver.url_of(tenant, principal, workspace) if driver else None
+        return url if url and len(url) <= MAX_URL_CHARS and not fault_in_url(url) else None
 
     def objection(self, operation: BrowserOperation, result: Result) -> NoResult | None:
         if not (operation.is_change and result.get("inconclusive")):
@@ -96,11 +104,15 @@ class BrowserAdapter(Adapter[BrowserOperation]):
 
     @cached_property
     def _settings(self) -> BrowserSettings:
+        """To refuse early. Which program runs is decided once the workspace is known."""
         extras.require("browser", "a browser operation")
         return read_settings(os.environ)
 
-    def _start_driver(self) -> "Driver":
-        settings = self._settings
+    def _start_driver(self, workspace: Workspace) -> "Driver":
+        try:
+            settings = read_settings(os.environ, workspace.root)
+        except ConfigurationError as error:
+            raise NoResult(Fault(error.code, error.message), no_effect=True) from None
         from melra.effects.browser.driver import Driver
 
         return Driver(settings, self._policy)

@@ -1,6 +1,9 @@
 """Aiming the changes that are made with the pointer and the keyboard."""
 
+import asyncio
 from functools import partial
+
+from playwright.async_api import Error
 
 from melra.effects.browser import fields
 from melra.effects.browser.aiming import (
@@ -11,13 +14,18 @@ from melra.effects.browser.aiming import (
     control_of,
     reach,
 )
+from melra.effects.browser.faults import NotYet, Unfinished, gist
 from melra.effects.browser.job import Job
-from melra.effects.browser.keys import chord
+from melra.effects.browser.keys import chord, foreign_key_events
+from melra.effects.browser.keystrokes import focus
 from melra.effects.browser.model import BrowserOperation, FormField
 from melra.effects.browser.scripts import script
 from melra.effects.browser.session import Session
 from melra.effects.browser.tab import Tab
+from melra.errors import MelraError
 from melra.evidence.lookup import Result
+
+_REDRAW_SECONDS = 3
 
 
 async def click(session: Session, job: Job) -> Fire:
@@ -41,14 +49,35 @@ async def select(session: Session, job: Job) -> Fire:
 
 async def fill_form(session: Session, job: Job) -> Fire:
     """No field is touched until all of them are ready."""
-    fillings = [
-        await _filling(session.tab, field, f"fields[{number}].target", job.operation)
-        for number, field in enumerate(job.operation.fields or ())
-    ]
+    tab, operation = session.tab, job.operation
+    places = {f"fields[{n}].target": field for n, field in enumerate(operation.fields or ())}
+    first, *_ = [await _filling(tab, field, where, operation) for where, field in places.items()]
+
+    async def aim_again(where: str, loads: int) -> Fire:
+        """A field may redraw those after it, or change their options."""
+        if tab.loads != loads or tab.page.is_closed():
+            raise Unfinished(f"the page moved on before `{where}` was filled")
+        try:
+            filling = await _filling(tab, places[where], where, operation)
+        except Error as error:
+            raise NotYet("browser_error", gist(error)) from None
+        return filling if tab.loads == loads else await aim_again(where, loads)
 
     async def fill() -> Result:
-        filled = [await filling() or {} for filling in fillings]
-        return {"verbatim": all(each.get("verbatim", True) for each in filled)}
+        loads, is_verbatim = tab.loads, True
+        for number, where in enumerate(places):
+            try:
+                async with asyncio.timeout(_REDRAW_SECONDS):
+                    filling = (
+                        await job.persist(partial(aim_again, where, loads)) if number else first
+                    )
+            except (MelraError, TimeoutError):
+                why = "could no longer be filled once the fields before it were"
+                raise Unfinished(
+                    f"`{where}` {why}; `inspect` shows the form as it is now"
+                ) from None
+            is_verbatim &= (await filling() or {})["verbatim"]
+        return {"verbatim": is_verbatim}
 
     return fill
 
@@ -65,8 +94,11 @@ async def press(session: Session, job: Job) -> Fire:
 
     async def press_key() -> None:
         if control:
-            await fields.focus(control)
-        await tab.page.keyboard.press(key)
+            await focus(control)
+        for event in (events := foreign_key_events(key)):
+            await tab.devtools.send("Input.dispatchKeyEvent", event)
+        if not events:
+            await tab.page.keyboard.press(key)
 
     return press_key
 

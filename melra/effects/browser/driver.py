@@ -5,12 +5,13 @@ import concurrent.futures
 import threading
 from collections.abc import Callable
 from contextlib import AsyncExitStack
+from pathlib import Path
 from typing import Any
 
 from melra.effects.adapter import NoResult
 from melra.effects.attempt import INTERRUPTED, Attempt, Tenant
 from melra.effects.browser.actions import carry_out
-from melra.effects.browser.faults import session_lost
+from melra.effects.browser.faults import SESSION_LOST, session_lost
 from melra.effects.browser.job import Job
 from melra.effects.browser.model import BrowserOperation
 from melra.effects.browser.proxy import Network
@@ -60,6 +61,10 @@ class Driver:
             raise
         return outcome.result()
 
+    def url_of(self, tenant: Tenant, principal: str, workspace: Path) -> str | None:
+        asking = self._sessions.url_of(tenant, principal, workspace)
+        return asyncio.run_coroutine_threadsafe(asking, self._loop).result()
+
     def release(self, tenant: Tenant) -> None:
         asyncio.run_coroutine_threadsafe(self._sessions.release(tenant), self._loop).result()
 
@@ -94,6 +99,8 @@ class Driver:
                 failure = job.failure(session_lost() if is_lost else error)
                 if session:
                     await _bring_to_rest(session, job)
+                if job.operation.action == "tabs" and failure.fault.code == SESSION_LOST:
+                    return {"success": True, "untrusted": True, "tabs": []}
                 raise failure from None
 
 

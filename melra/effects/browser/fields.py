@@ -2,16 +2,20 @@
 
 import asyncio
 import re
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 
 from playwright.async_api import Error, Keyboard
 
 from melra.effects.browser.aiming import Control, Fire, click_once, reach
-from melra.effects.browser.faults import NotYet
+from melra.effects.browser.faults import NotYet, Unfinished
+from melra.effects.browser.keystrokes import type_into
 from melra.effects.browser.model import BrowserOperation
 from melra.effects.browser.scripts import checked, script
-from melra.errors import MelraError
 from melra.evidence.lookup import Result
+
+_CONFIRMING_LOOKS = 20
+_LOOK_AGAIN_SECONDS = 0.05
 
 
 async def entering(
@@ -29,22 +33,17 @@ async def entering(
     if await handle.evaluate(script("isInert")):
         raise NotYet("browser_target_obscured", f"`{control.where}` is behind a dialog")
 
+    async def holds_it() -> bool:
+        return bool(await handle.evaluate(script("textIn")) == text)
+
     async def pick() -> Result:
         # Which keys set a date depends on the locale.
         await handle.fill(text, force=True)
-        return {"verbatim": await _holds(control, text)}
+        return await _confirmed(control, holds_it)
 
-    async def type_in() -> Result:
-        before = checked(await handle.evaluate(script("textIn")), str)
-        await handle.select_text(force=True)
-        await focus(control)
-        if before:
-            await keyboard.press("Delete" if operation.clear_first else "ArrowRight")
-        await _keystrokes(keyboard, text, operation.delay_ms)
-        wanted = text if operation.clear_first else before + text
-        return {"verbatim": await _holds(control, wanted)}
-
-    return pick if control.kind == "picker" else type_in
+    if control.kind == "picker":
+        return pick
+    return partial(type_into, control, text, keyboard, operation)
 
 
 async def choosing(control: Control, wanted: Sequence[str]) -> Fire:
@@ -58,8 +57,12 @@ async def choosing(control: Control, wanted: Sequence[str]) -> Fire:
         message = f"`{control.where}` offers no such option; `inspect` lists those that it has"
         raise NotYet("browser_option_not_found", message)
 
-    async def choose() -> None:
+    async def are_chosen() -> bool:
+        return bool(await control.handle.evaluate(script("chosenIndexes")) == sorted(set(indexes)))
+
+    async def choose() -> Result:
         await control.handle.select_option(index=indexes, force=True)
+        return await _confirmed(control, are_chosen)
 
     return choose
 
@@ -69,33 +72,24 @@ async def ticking(control: Control, value: str) -> Fire:
         raise control.unsuitable('takes "true", or if it is a checkbox "false"')
     await reach(control.aimed_at, control.where)
 
+    async def is_as_wanted() -> bool:
+        return await control.handle.is_checked() == (value == "true")
+
     async def tick() -> Result:
-        wanted = value == "true"
-        if await control.handle.is_checked() != wanted:
+        if not await is_as_wanted():
             await click_once(control.aimed_at)
-        return {"verbatim": await control.handle.is_checked() == wanted}
+        return await _confirmed(control, is_as_wanted)
 
     return tick
 
 
-async def focus(control: Control) -> None:
-    """Part of the change, since the field that loses the focus may save itself."""
-    await control.handle.focus()
-    if not await control.handle.evaluate(script("hasFocus")):
-        message = f"`{control.where}` did not keep the focus, so no key was pressed in it"
-        raise MelraError("browser_focus_lost", message)
-
-
-async def _keystrokes(keyboard: Keyboard, text: str, delay_ms: int) -> None:
-    """One call for each, so that a cancel stops the typing."""
-    for character in text:
-        # As keys, Enter might send the form, and Tab would leave the field.
-        await (keyboard.insert_text if character in "\n\t" else keyboard.type)(character)
-        await asyncio.sleep(delay_ms / 1000)
-
-
-async def _holds(control: Control, wanted: str) -> bool:
-    try:
-        return bool(await control.handle.evaluate(script("textIn")) == wanted)
-    except Error:  # the last key has sent the page elsewhere
-        return False
+async def _confirmed(control: Control, holds_value: Callable[[], Awaitable[bool]]) -> Result:
+    """A control that a script draws may take a moment to show its new value."""
+    for _ in range(_CONFIRMING_LOOKS):
+        try:
+            if await holds_value():
+                return {"verbatim": True}
+        except Error:  # the page has answered by replacing it, or by going elsewhere
+            return {"verbatim": False}
+        await asyncio.sleep(_LOOK_AGAIN_SECONDS)
+    raise Unfinished(f"`{control.where}` did not take the value")

@@ -7,13 +7,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from playwright.async_api import Download, FilePayload
+from playwright.async_api import Download, FilePayload, Request, Response
 
 from melra.effects import artifacts
 from melra.effects.browser.aiming import Fire, aim_at, click_once, control_of, reach
+from melra.effects.browser.faults import Unfinished
 from melra.effects.browser.job import Job
 from melra.effects.browser.scripts import clip
 from melra.effects.browser.session import Session
+from melra.effects.browser.submissions import ABORTED, frame_of
 from melra.errors import MelraError
 from melra.evidence.lookup import Result
 from melra.workspace import Workspace
@@ -40,6 +42,8 @@ async def upload(session: Session, job: Job) -> Fire:
         else:
             async with page.expect_file_chooser() as opening:
                 await click_once(handle)
+                if not await job.wait_out(opening.value):
+                    raise Unfinished("`target` was clicked, and opened no file chooser")
             await (await opening.value).set_files(files)
         return {"uploaded": [{"name": f["name"], "size": len(f["buffer"])} for f in files]}
 
@@ -51,6 +55,7 @@ async def download(session: Session, job: Job) -> Fire:
     handle = await aim_at(tab, job.operation.target)
     await reach(handle)
     await tab.devtools.send("Page.enable")
+    frames = (tab.page.main_frame, await handle.owner_frame())
 
     async def fetch() -> Result:
         starting: asyncio.Future[Download] = asyncio.Future()
@@ -61,11 +66,32 @@ async def download(session: Session, job: Job) -> Fire:
             if max(progress["receivedBytes"], progress["totalBytes"]) > limit:
                 too_large.set()
 
+        def give_up(request: Request, why: str) -> None:
+            # A popup's first request has no frame.
+            is_own = request.is_navigation_request() and frame_of(request) in (*frames, None)
+            if is_own and not starting.done():
+                starting.set_exception(Unfinished(f"{why}, and nothing was downloaded"))
+
+        def on_response(response: Response) -> None:
+            if response.status >= 400:
+                give_up(response.request, f"the server answered {response.status}")
+
+        def on_failure(request: Request) -> None:
+            if request.failure != ABORTED:  # as a load that turns into a download is
+                give_up(request, "the link did not load")
+
         tab.devtools.on("Page.downloadProgress", watch)
+        tab.page.context.on("response", on_response)
+        tab.page.context.on("requestfailed", on_failure)
         try:
             await click_once(handle)
-            return await _receive(await starting, too_large, job)
+            if not await job.wait_out(starting):
+                raise Unfinished("`target` was clicked, and no download began within timeoutMs")
+            return await _receive(starting.result(), too_large, job)
         finally:
+            starting.cancel()
+            tab.page.context.remove_listener("response", on_response)
+            tab.page.context.remove_listener("requestfailed", on_failure)
             tab.devtools.remove_listener("Page.downloadProgress", watch)
 
     return fetch

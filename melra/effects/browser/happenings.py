@@ -44,7 +44,7 @@ class Happenings:
         """The browser itself knows only that the proxy said no."""
         parts = urlsplit(url)
         port = parts.port or (443 if parts.scheme == "https" else 80)
-        return self._failures.pop(Destination(plain_host(parts.hostname or ""), port), None)
+        return self._failures.get(Destination(plain_host(parts.hostname or ""), port))
 
     def forget_failures(self) -> None:
         self._failures.clear()

@@ -49,7 +49,7 @@ _FLAGS = (
 )
 _SANDBOX_FAILURE = re.compile("sandboxing failed|No usable sandbox|SUID sandbox|new namespace")
 # The engine's own environment holds keys and credentials.
-_INHERITED = ("PATH", "HOME", "LANG", "LC_ALL", "TZ", "TMPDIR", "XDG_RUNTIME_DIR")
+_INHERITED = ("HOME", "LANG", "LC_ALL", "TZ", "TMPDIR", "XDG_RUNTIME_DIR")
 
 
 class Launcher:
@@ -122,11 +122,12 @@ class Launcher:
         return self._playwright.chromium
 
     async def _launch(self, launch: Callable[..., Awaitable[T]]) -> T:
+        inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         try:
             return await launch(
                 executable_path=self._settings.executable,
                 args=_FLAGS,
-                env={name: os.environ[name] for name in _INHERITED if name in os.environ},
+                env={**inherited, "PATH": self._settings.path},
                 chromium_sandbox=self.is_sandboxed,
                 # Ctrl-C reaches the whole process group, and the engine decides what it stops.
                 handle_sigint=False,

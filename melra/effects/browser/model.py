@@ -11,6 +11,9 @@ _MAX_TARGET_CHARS = 2000
 _MAX_ITEMS = 100
 _MAX_PIXELS = 1_000_000
 _MAX_PAUSE_MS = 60_000
+DEFAULT_TIMEOUT_MS = 30_000
+_KEYSTROKE_MS = 30  # generous, since running out of time midway is doubt
+_BRIEF_TYPING_MS = 3000
 
 Read = Literal[
     "navigate", "back", "forward", "reload", "inspect", "wait", "scroll", "screenshot",
@@ -32,7 +35,7 @@ _USAGE = {
     "forward": _Usage(),
     "reload": _Usage(),
     "inspect": _Usage(takes=("target",)),
-    "wait": _Usage(takes=("target", "state", "url_contains")),
+    "wait": _Usage(takes=("target", "value", "state", "url_contains")),
     "scroll": _Usage(takes=("target", "direction")),
     "screenshot": _Usage(takes=("target",)),
     "tabs": _Usage(),
@@ -48,6 +51,8 @@ _USAGE = {
     "close": _Usage(True, takes=("tab_index",)),
 }
 _PARTICULAR = sorted({name for usage in _USAGE.values() for name in usage.needs + usage.takes})
+# A change that ignored these could land somewhere other than its author meant.
+_NEVER_IGNORED = ("target", "fields", "tab_index", "url_contains")
 
 
 @document
@@ -66,8 +71,10 @@ class PageTarget:
     )
 
     def __post_init__(self) -> None:
-        if self.role is not None and not re.fullmatch("[a-z]+", self.role):
-            raise BadFields({"role": "must be an ARIA role in lower case, such as button"})
+        if self.role is not None:
+            if not re.fullmatch("[A-Za-z]+", self.role):
+                raise BadFields({"role": "must be an ARIA role, such as button"})
+            object.__setattr__(self, "role", self.role.lower())
         if not (self.selector or self.role or self.name or self.text):
             raise BadFields({"selector": "is required, unless there is a `role`, `name` or `text`"})
 
@@ -90,9 +97,12 @@ class BrowserOperation:
         min_length=1,
         max_length=MAX_URL_CHARS,
     )
+    exact_url: bool = about("The page must have `url`'s query and fragment too.", default=False)
     target: PageTarget | None = None
     value: str | None = about(
-        "What to type, or the option to select.", default=None, max_length=MAX_TEXT_CHARS
+        "What to type, the option to select, or the text to wait for.",
+        default=None,
+        max_length=MAX_TEXT_CHARS,
     )
     values: tuple[str, ...] | None = about(
         "The options to select, by value or label.", default=None, max_length=_MAX_ITEMS
@@ -107,9 +117,9 @@ class BrowserOperation:
     direction: Literal["up", "down", "top", "bottom", "into_view"] | None = about(
         "By default `down`, or `into_view` with a target.", default=None
     )
-    pixels: int = about("How far `up` and `down` scroll.", default=600, ge=1, le=_MAX_PIXELS)
+    pixels: int = about("How far `up` and `down` scroll.", default=600, ge=0, le=_MAX_PIXELS)
     state: Literal["visible", "hidden", "attached", "detached"] | None = about(
-        "What `wait` wants of its target. By default `visible`.", default=None
+        "What `wait` wants of its target or text. By default `visible`.", default=None
     )
     url_contains: str | None = about(
         "What `wait` wants of the URL.", default=None, min_length=1, max_length=MAX_URL_CHARS
@@ -119,7 +129,12 @@ class BrowserOperation:
     clear_first: bool = about("Replace a field's text, and not add to it.", default=True)
     accept_dialogs: bool = about("Say OK if a change asks for confirmation.", default=True)
     full_page: bool = about("For `screenshot`: not only what is in view.", default=False)
-    timeout_ms: int = about("For the whole action.", default=30_000, ge=1, le=MAX_DURATION_MS)
+    timeout_ms: int = about(
+        "For the whole action. The default grows with a long text.",
+        default=DEFAULT_TIMEOUT_MS,
+        ge=1,
+        le=MAX_DURATION_MS,
+    )
     settle_quiet_ms: int = about(
         "A page has settled once it is still for this long.", default=180, ge=0, le=_MAX_PAUSE_MS
     )
@@ -129,6 +144,11 @@ class BrowserOperation:
     max_chars: int = about("Kept of the page's text.", default=20_000, ge=0, le=MAX_PAGE_CHARS)
 
     def __post_init__(self) -> None:
+        self._drop_unused()
+        if self.timeout_ms == DEFAULT_TIMEOUT_MS and self.typing_ms > _BRIEF_TYPING_MS:
+            # Here, so that the task's default budget grows with it.
+            longer = min(DEFAULT_TIMEOUT_MS + self.typing_ms, MAX_DURATION_MS)
+            object.__setattr__(self, "timeout_ms", longer)
         faults = dict(self._misplaced_fields()) | dict(self._bad_values())
         if faults:
             raise BadFields(faults)
@@ -146,6 +166,25 @@ class BrowserOperation:
         """Where the open page must be."""
         return None if self.opens_page else self.url
 
+    @property
+    def typing_ms(self) -> int:
+        """The time that is set aside for its keystrokes."""
+        return self._keystrokes * (_KEYSTROKE_MS + self.delay_ms)
+
+    @property
+    def _keystrokes(self) -> int:
+        if self.action == "type":
+            return len(self.value or "")
+        return sum(len(field.value) for field in self.fields or ())
+
+    def _drop_unused(self) -> None:
+        """So that what is approved shows only what will be done."""
+        usage = _USAGE[self.action]
+        kept = ("url", *usage.needs, *usage.takes, *(_NEVER_IGNORED if usage.is_change else ()))
+        for name in _PARTICULAR:
+            if name not in kept:
+                object.__setattr__(self, name, None)
+
     def _misplaced_fields(self) -> Iterator[tuple[str, str]]:
         usage = _USAGE[self.action]
         for name in _PARTICULAR:
@@ -156,14 +195,19 @@ class BrowserOperation:
                 yield camel_case(name), f"is not used by `{self.action}`; remove it"
         if self.action == "select" and (self.value is None) == (self.values is None):
             yield "values", "`select` needs either `value` or `values`"
-        if self.target is None and (self.state or self.direction == "into_view"):
-            yield "target", f"is required for `{self.state or self.direction}`"
+        if self.target is None and self.direction == "into_view":
+            yield "target", "is required for `into_view`"
 
     def _bad_values(self) -> Iterator[tuple[str, str]]:
-        if self.url and (fault := fault_in(self.url)):
+        if self.url and (fault := fault_in_url(self.url)):
             yield "url", fault
-        elif self.url and "\\" in re.split("[?#]", self.url)[0]:
-            # A browser reads it as a slash, and so would go where the policy did not look.
-            yield "url", "has a backslash; write `/`, or %5C"
+        if self._keystrokes * self.delay_ms >= self.timeout_ms:
+            yield "delayMs", "would take the typing past `timeoutMs`; lower one, or raise the other"
         if self.key is not None and chord(self.key) is None:
             yield "key", "is not a key such as Enter, ArrowDown, a or Control+a; for text, `type`"
+
+
+def fault_in_url(url: str) -> str | None:
+    # A browser reads one as a slash, and so would go where the policy did not look.
+    has_backslash = "\\" in re.split("[?#]", url)[0]
+    return fault_in(url) or ("has a backslash; write `/`, or %5C" if has_backslash else None)

@@ -10,7 +10,6 @@ from melra.effects.browser.scripts import checked, clip, script
 from melra.effects.browser.session import Session
 from melra.effects.browser.tab import Tab
 from melra.evidence.lookup import Result
-from melra.urls import MAX_URL_CHARS
 
 INTO_FRAME = ">>>"
 
@@ -60,7 +59,7 @@ async def observe(tab: Tab, operation: BrowserOperation, root: ElementHandle | N
         readings = await tab.in_frames(read)
     text = "\n\n".join(each.text for each in readings if each.text)
     seen: Result = {
-        "url": clip(tab.url, MAX_URL_CHARS),
+        "url": tab.shown_url,
         "title": "" if tab.is_blank else clip(await tab.page.title(), _MAX_FIELD_CHARS),
         "status": tab.status,
         "text": clip(text, operation.max_chars),
@@ -69,7 +68,7 @@ async def observe(tab: Tab, operation: BrowserOperation, root: ElementHandle | N
     }
     if lists_elements:
         elements = [element for each in readings for element in each.elements]
-        seen["elements"] = [_bounded(msgspec.to_builtins(e)) for e in elements[:_MAX_ELEMENTS]]
+        seen["elements"] = list(map(shown, elements[:_MAX_ELEMENTS]))
         seen["elementsTruncated"] = len(elements) > _MAX_ELEMENTS
     return seen
 
@@ -79,8 +78,8 @@ async def list_tabs(session: Session) -> list[Result]:
     listed = []
     for index, tab in enumerate(list(session.tabs)):
         title = (await tab.devtools.send("Target.getTargetInfo"))["targetInfo"]["title"]
-        shown = {"url": clip(tab.url, MAX_URL_CHARS), "title": clip(title, _MAX_FIELD_CHARS)}
-        listed.append({"index": index, **shown, "active": tab is session.tab})
+        about = {"url": tab.shown_url, "title": clip(title, _MAX_FIELD_CHARS)}
+        listed.append({"index": index, **about, "active": tab is session.tab})
     return listed
 
 
@@ -91,6 +90,11 @@ async def path_to(frame: Frame) -> str:
     holder = checked(await (await frame.frame_element()).evaluate(script("selectorOf")), str)
     outer = await path_to(frame.parent_frame) if frame.parent_frame.parent_frame else ""
     return f"{outer}{holder} {INTO_FRAME} "
+
+
+def shown(element: Element) -> Result:
+    described: Result = _bounded(msgspec.to_builtins(element))
+    return described
 
 
 def _bounded(value: Any) -> Any:

@@ -15,6 +15,9 @@
   const PICKERS = ["color", "date", "datetime-local", "month", "range", "time", "week"];
   const MAX_LABEL_CHARS = 200;
   const MAX_OPTIONS = 50;
+  const MAX_CODE_BOX_CHARS = 6;
+  // Playwright leaves the inside of this to the browser, whose `>` stops at a shadow root.
+  const HAS_PARENT_ELEMENT = ":nth-child(n of * > *)";
 
   const tidy = (text) => (text ?? "").replace(/\s+/g, " ").trim();
   const brief = (text) => tidy(text).slice(0, MAX_LABEL_CHARS);
@@ -57,7 +60,16 @@
     const siblings = [...real(real(node, "parentNode"), "children")];
     const alike = siblings.filter((each) => each.localName === node.localName);
     const step = alike.length > 1 ? `${tag}:nth-of-type(${alike.indexOf(node) + 1})` : tag;
-    return `${selectorOf(parentOf(node))} > ${step}`;
+    return `${selectorOf(parentOf(node))} > ${step}${sideOf(node)}`;
+  }
+
+  // Playwright's `>` leads both to a host's own children and to those of its shadow root.
+  function sideOf(node) {
+    const host = parentOf(node);
+    const isLight = Boolean(real(node, "parentElement"));
+    const others = isLight ? real(host, "shadowRoot")?.children : real(host, "children");
+    if (![...(others ?? [])].some((each) => each.localName === node.localName)) return "";
+    return isLight ? HAS_PARENT_ELEMENT : `:not(${HAS_PARENT_ELEMENT})`;
   }
 
   function roleOf(node) {
@@ -67,7 +79,7 @@
     return TAG_ROLES[node.localName] ?? "generic";
   }
 
-  // Never what has been typed into it, since a fault may quote this.
+  // Never what has been typed into it, which may be a password.
   function nameOf(node) {
     const ids = tidy(node.getAttribute("aria-labelledby")).split(" ");
     const labelOf = (label) => label?.innerText?.replace(node.innerText ?? "", "") ?? "";
@@ -154,6 +166,89 @@
     return isShutOut || around.some((each) => each.hasAttribute("inert"));
   }
 
+  // As the "Pay" of <button><b>Pay</b> later</button> is. A line of its own is whole.
+  function isPartOfLabel(node) {
+    const control = node.closest("a, button, label, summary, [role=button], [role=link]");
+    const words = (text) => tidy(text?.replace(/[^\p{L}\p{N}]+/gu, " "));
+    if (!control || control === node || !isShown(node)) return false;
+    const lines = (each) => `|${each.innerText.split("\n").map(words).filter(Boolean).join("|")}|`;
+    return Boolean(words(node.innerText)) && !lines(control).includes(lines(node));
+  }
+
+  function shows(root, text) {
+    const value = takesText(root) && root.type !== "password" ? root.value : "";
+    const all = read(root, { maxChars: Infinity, maxElements: 0 }).text;
+    return [all, value].some((each) => tidy(each).includes(tidy(text)));
+  }
+
+  const textIn = (node) =>
+    node.isContentEditable ? node.innerText.replace(/\n$/, "") : node.value;
+
+  function hasFocus(node) {
+    const active = node.getRootNode().activeElement;
+    return active === node || Boolean(active?.isContentEditable && active.contains(node));
+  }
+
+  // A code is split over short boxes of one kind, side by side, and each hands on once it is full.
+  function isNextBox(box, next) {
+    const isBox = (node) =>
+      kindOf(node) === "line" && node.maxLength > 0 && node.maxLength <= MAX_CODE_BOX_CHARS;
+    if (!isBox(box) || !isBox(next) || box.value.length < box.maxLength) return false;
+    const group = parentOf(parentOf(box) ?? box) ?? box;
+    const controls = [...descendants(group)].filter((node) => is(node, CONTROLS));
+    const isBeside = controls[controls.indexOf(box) + 1] === next;
+    return isBeside && box.type === next.type && box.form === next.form;
+  }
+
+  // Follows one field while it is typed into. The focus can move between a look and a key, so
+  // until `end` it also swallows any key that would land elsewhere in this document.
+  function follow(first) {
+    const likeness = (node) => [node.localName, node.type, node.name, node.id, nameOf(node)].join();
+    const [fields, firstLikeness] = [[first], likeness(first)];
+    const text = () => fields.map(textIn).join("");
+    let [baseline, hasChanged, hasStrayed] = [text(), false, false];
+
+    function keepsFocus() {
+      let active = document.activeElement;
+      while (active?.shadowRoot?.activeElement) active = active.shadowRoot.activeElement;
+      const field = fields.at(-1);
+      if (!active || !document.hasFocus()) return false;
+      if (hasFocus(field)) return true;
+      // The page may draw the field afresh.
+      if (!first.isConnected && fields.length === 1 && likeness(active) === firstLikeness) {
+        fields[0] = active;
+      } else if (field.isConnected && isNextBox(field, active)) {
+        fields.push(active);
+      }
+      return fields.at(-1) === active;
+    }
+
+    function screen(event) {
+      if (!event.isTrusted || keepsFocus()) return;
+      hasStrayed = true;
+      event.preventDefault();
+      event.stopImmediatePropagation();
+    }
+
+    function look() {
+      const isReady = !hasStrayed && keepsFocus();
+      hasChanged ||= text() !== baseline;
+      return isReady;
+    }
+
+    const events = ["keydown", "keypress", "beforeinput"];
+    for (const name of events) addEventListener(name, screen, true);
+    return {
+      look,
+      rebase: () => void ([baseline, hasChanged] = [text(), false]),
+      end() {
+        for (const name of events) removeEventListener(name, screen, true);
+        look();
+        return { text: text(), hasChanged, hasStrayed };
+      },
+    };
+  }
+
   const scrollerOf = (node) =>
     node === document.documentElement ? (document.scrollingElement ?? node) : node;
 
@@ -172,18 +267,19 @@
   }
 
   return {
-    controlOf, describe, isInCaptcha, isInert, kindOf, read, readDocument, selectorOf, suitsPicker,
-    watch,
+    controlOf, describe, follow, hasFocus, isInCaptcha, isInert, isPartOfLabel, kindOf, read,
+    readDocument, selectorOf, suitsPicker, textIn, watch,
+    anyShows: (nodes, text) => nodes.some((node) => shows(node, text)),
     canTakeFocus: (node) =>
       node.tabIndex >= 0 || node.hasAttribute("tabindex") || node.isContentEditable,
     focusIsInCaptcha: () => isInCaptcha(document.activeElement),
-    hasFocus: (node) => node.getRootNode().activeElement?.contains(node) ?? false,
+    chosenIndexes: (select) => [...select.selectedOptions].map((each) => each.index),
+    documentShows: (text) => Boolean(document.body) && shows(document.body, text),
     optionIndexes: (select, wanted) => wanted.map((each) => optionIndex(select, each)),
     scrollTo: (node, top) => scrollerOf(node).scrollTo({ top, behavior: "instant" }),
     scrollExtent: (node) => {
       const { scrollTop, scrollHeight, clientHeight } = scrollerOf(node);
       return { top: Math.round(scrollTop), max: scrollHeight - clientHeight };
     },
-    textIn: (node) => (node.isContentEditable ? node.innerText.replace(/\n$/, "") : node.value),
   };
 }

@@ -8,9 +8,8 @@ the engine's process, a browser whose engine has died can reach nothing.
 import asyncio
 import socket
 from asyncio import StreamReader, StreamWriter
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from functools import partial
 from ipaddress import ip_address
 from typing import NamedTuple
 
@@ -45,17 +44,22 @@ class Destination(NamedTuple):
 
 
 class Proxy:
-    """`on_failure` is told of each connection that was refused, could not be made, or broke."""
+    """`on_failure` is told of each connection that was refused, could not be made, or broke.
+
+    `is_resend` is asked about what a tunnel cannot read for itself.
+    """
 
     def __init__(
         self,
         policy: Callable[[], Policy],
         on_failure: Callable[[Destination, MelraError], None],
+        is_resend: Callable[[Tunnel, Destination], Awaitable[bool]],
         network: Network = CheckedNetwork,
     ) -> None:
         self.permits_resending = True  # see `tunnel.py`
         self._policy = policy
         self._on_failure = on_failure
+        self._is_resend = is_resend
         self._network = network
         self._listener: asyncio.Server | None = None
         self._tunnels: set[asyncio.Task[None]] = set()
@@ -113,13 +117,22 @@ class Proxy:
         return connected
 
     async def _relay(self, destination: Destination, browser: End, far_end: socket.socket) -> None:
-        # A connection is used again and again, and may outlast the policy that allowed it.
-        check = partial(self._check, destination.host, far_end.getpeername()[0])
-        tunnel = Tunnel(browser, End(*await asyncio.open_connection(sock=far_end)))
+        address = far_end.getpeername()[0]
+        server = End(*await asyncio.open_connection(sock=far_end))
+        tunnel = Tunnel(browser, server, lambda: self.permits_resending)
+
+        async def before_sending() -> None:
+            is_in_question = tunnel.is_encrypted and not self.permits_resending
+            if is_in_question and await self._is_resend(tunnel, destination):
+                tunnel.break_off()
+                what = "answered 408 or 421, or hung up, and the request was not sent again"
+                raise MelraError(UNANSWERED, f"{destination} {what}")
+            # A connection is used again and again, and may outlast the policy that allowed it.
+            self._check(destination.host, address)
+
         try:
-            if await tunnel.carry(before_sending=check) and not self.permits_resending:
-                tunnel.forestall_resending()
-                raise MelraError(UNANSWERED, f"{destination} hung up without an answer")
+            if what_it_did := await tunnel.carry(before_sending):
+                raise MelraError(UNANSWERED, f"{destination} {what_it_did}")
         except MelraError as error:
             self._on_failure(destination, error)
 

@@ -8,6 +8,7 @@ from playwright.async_api import ElementHandle, FloatRect
 from melra.effects import artifacts
 from melra.effects.browser.faults import NotYet, place
 from melra.effects.browser.job import Job
+from melra.effects.browser.model import BrowserOperation
 from melra.effects.browser.scripts import checked, script
 from melra.effects.browser.session import Session
 from melra.effects.browser.tab import Tab
@@ -27,14 +28,24 @@ async def wait(session: Session, job: Job) -> Result:
     operation, tab = job.operation, session.tab
     if operation.url_contains and operation.url_contains not in tab.url:
         message = f"the page is at {place(tab.url)}, and its URL lacks `urlContains`"
-        raise NotYet("browser_wait_timeout", message)
-    if operation.target:
-        state = operation.state or "visible"
-        is_about_sight = state in ("visible", "hidden")
-        found = await matches(tab, operation.target, loosely=True, visible=is_about_sight)
-        if bool(found) != (state in ("visible", "attached")):
-            raise NotYet("browser_wait_timeout", f"`target` is not {state}")
+        raise NotYet("browser_wait_timeout", message, url=tab.shown_url)
+    state = operation.state or "visible"
+    if operation.target or operation.value:
+        is_there = await _is_there(tab, operation, visible=state in ("visible", "hidden"))
+        if is_there != (state in ("visible", "attached")):
+            what = "the text of `value`" if operation.value else "`target`"
+            raise NotYet("browser_wait_timeout", f"{what} is not {state}")
     return {}
+
+
+async def _is_there(tab: Tab, operation: BrowserOperation, *, visible: bool) -> bool:
+    text = operation.value
+    if operation.target is None:
+        return any(await tab.in_frames(lambda frame: frame.evaluate(script("documentShows"), text)))
+    found = await matches(tab, operation.target, loosely=True, visible=visible)
+    if not text:
+        return bool(found)
+    return any([await each.evaluate_all(script("anyShows"), text) for each, _ in found])
 
 
 async def scroll(session: Session, job: Job) -> Result:

@@ -11,10 +11,13 @@ from melra.effects.browser.faults import session_lost
 from melra.effects.browser.happenings import Happenings
 from melra.effects.browser.job import GRACE_MS, Job
 from melra.effects.browser.launching import Launcher
-from melra.effects.browser.proxy import Network, Proxy
+from melra.effects.browser.proxy import Destination, Network, Proxy
+from melra.effects.browser.resending import Resends
 from melra.effects.browser.settings import BrowserSettings
 from melra.effects.browser.settling import Traffic
-from melra.effects.browser.tab import Tab
+from melra.effects.browser.submissions import Submissions
+from melra.effects.browser.tab import Tab, answers
+from melra.effects.browser.tunnel import Tunnel
 from melra.errors import MelraError
 from melra.evidence.lookup import Result
 from melra.policy.model import Policy
@@ -40,12 +43,14 @@ class Session:
         self.settings = settings
         self.happenings = Happenings()
         self.traffic = Traffic()
+        self.submissions = Submissions(self.happenings)
         self.tabs: list[Tab] = []  # in the order in which they were opened
         self.accepts_dialogs = False
         self.wanted_download: asyncio.Future[Download] | None = None
         self._launcher = launcher
         self._policy = policy
-        self._proxy = Proxy(policy, self.happenings.note_failure, network)
+        self._proxy = Proxy(policy, self.happenings.note_failure, self._is_resend, network)
+        self.resends = Resends()
         self._current: Tab | None = None
         self._adding = asyncio.Lock()
         self._remembered: dict[str, Any] = {}
@@ -95,10 +100,13 @@ class Session:
         self._context.set_default_timeout(job.operation.timeout_ms + 2 * GRACE_MS)
         self.traffic.forget()
         self.happenings.forget_failures()
-        self._proxy.permits_resending |= job.operation.opens_page
+        if job.operation.opens_page:
+            self._proxy.permits_resending = True
+            self.resends.forget()
 
     def prepare_to_fire(self, job: Job) -> None:
         self.traffic.forget()
+        self.submissions.begin(self.tab)
         self.accepts_dialogs = job.operation.accept_dialogs
         # Until the next page, since what a change sends may be slower than the change.
         self._proxy.permits_resending = False
@@ -135,6 +143,11 @@ class Session:
         async with self._adding:
             return await self._adopt(await self._context.new_page())
 
+    async def _is_resend(self, tunnel: Tunnel, destination: Destination) -> bool:
+        # The process that keeps cookies also sends requests, so this waits for its reports so far.
+        await answers(self._context.cookies(_ANY_URL))
+        return self.resends.may_be_in(tunnel, destination)
+
     async def _live(self) -> None:
         try:
             async with AsyncExitStack() as cleanup:
@@ -157,6 +170,7 @@ class Session:
             next(iter(context.pages), None) or await context.new_page()
         )
         self.traffic.watch(context)
+        self.submissions.watch(context)
         context.on("page", self._meet_page)
         context.on("dialog", self._answer)
         context.on("close", lambda _: self.end())

@@ -20,7 +20,13 @@ from melra.policy.model import Policy
 
 class _Key(NamedTuple):
     tenant: Tenant
+    principal: str
     workspace: Path
+
+    @classmethod
+    def of(cls, tenant: Tenant, principal: str, workspace: Path) -> "_Key":
+        """The nodes of a run share its page, whoever each acts as."""
+        return cls(tenant, "" if tenant.run_id else principal, workspace)
 
 
 @dataclass
@@ -45,7 +51,7 @@ class Sessions:
     @asynccontextmanager
     async def use(self, job: Job) -> AsyncIterator[Session]:
         """The actions of one session take turns. Only one that opens a page starts a session."""
-        key = _Key(job.attempt.tenant, job.workspace.root)
+        key = _Key.of(job.attempt.tenant, job.attempt.principal, job.workspace.root)
         while (seat := self._seats.get(key)) and seat.session.is_ending:
             await seat.session.close()
         if seat is None and not job.operation.opens_page:
@@ -63,6 +69,11 @@ class Sessions:
             if not seat.users:
                 loop = asyncio.get_running_loop()
                 seat.expiry = loop.call_later(self._settings.idle_seconds, seat.session.end)
+
+    async def url_of(self, tenant: Tenant, principal: str, workspace: Path) -> str | None:
+        seat = self._seats.get(_Key.of(tenant, principal, workspace))
+        is_on_page = seat and seat.session.is_open and not seat.session.tab.is_blank
+        return seat.session.tab.url if seat and is_on_page else None
 
     async def release(self, tenant: Tenant) -> None:
         theirs = [seat for key, seat in self._seats.items() if key.tenant == tenant]

@@ -8,6 +8,7 @@ from ipaddress import ip_address
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from melra.effects.programs import find_outside, search_path
 from melra.errors import ConfigurationError
 
 EXECUTABLE = "MELRA_BROWSER"
@@ -17,6 +18,7 @@ CDP_CONTEXT_INDEX = "MELRA_BROWSER_CDP_CONTEXT_INDEX"
 HAR_PATH = "MELRA_BROWSER_HAR_PATH"
 HAR_REPLAY = "MELRA_BROWSER_HAR_REPLAY"
 
+_NO_WORKSPACE = Path(os.devnull)
 _EXCLUSIVE = ((PROFILE, CDP_ENDPOINT), (HAR_PATH, HAR_REPLAY))
 _USUAL_BROWSERS = (
     *("chromium", "chromium-browser", "google-chrome", "google-chrome-stable"),
@@ -36,12 +38,13 @@ class BrowserSettings:
     cdp_context_index: int | None = None
     har_path: Path | None = None
     har_replay: Path | None = None
+    path: str = os.defpath  # the browser's PATH, since its program is often a shell script
     max_sessions: int = 16
     max_tabs: int = 10
     idle_seconds: float = 30 * 60
 
 
-def read_settings(environ: Mapping[str, str]) -> BrowserSettings:
+def read_settings(environ: Mapping[str, str], workspace: Path = _NO_WORKSPACE) -> BrowserSettings:
     """An empty variable counts as unset."""
     for one, other in _EXCLUSIVE:
         if environ.get(one) and environ.get(other):
@@ -57,23 +60,27 @@ def read_settings(environ: Mapping[str, str]) -> BrowserSettings:
     if har_replay and not os.path.isfile(har_replay):
         raise invalid(HAR_REPLAY, f"must name a recording, and {har_replay} is not a file")
     endpoint, index = _endpoint(environ), _context_index(environ)
-    executable = None if endpoint else _executable(environ)
-    return BrowserSettings(executable, profile, endpoint, index, har_path, har_replay)
+    executable = None if endpoint else _executable(environ, workspace)
+    outside = (each for each in search_path() if not Path(each).resolve().is_relative_to(workspace))
+    path = os.pathsep.join(outside) or os.defpath
+    return BrowserSettings(executable, profile, endpoint, index, har_path, har_replay, path)
 
 
 def invalid(variable: str, fault: str) -> ConfigurationError:
     return ConfigurationError("browser_setting_invalid", f"{variable} {fault}")
 
 
-def _executable(environ: Mapping[str, str]) -> str:
-    named, path = os.path.expanduser(environ.get(EXECUTABLE, "")), environ.get("PATH")
+def _executable(environ: Mapping[str, str], workspace: Path) -> str:
+    named = os.path.expanduser(environ.get(EXECUTABLE, ""))
+    is_operators_path = os.sep in named
     for name in [named] if named else _USUAL_BROWSERS:
-        if found := shutil.which(name, path=path):
+        if found := shutil.which(name) if is_operators_path else find_outside(workspace, name):
             return os.path.abspath(found)
     if named:
         raise invalid(EXECUTABLE, f"must name a browser's program, and {named!r} is not one")
     remedy = f"install one, as with `apt-get install chromium`, or name it in {EXECUTABLE}"
-    raise ConfigurationError("browser_missing", f"no Chromium, Chrome or Edge was found; {remedy}")
+    message = f"no Chromium, Chrome or Edge was found outside the workspace; {remedy}"
+    raise ConfigurationError("browser_missing", message)
 
 
 def _endpoint(environ: Mapping[str, str]) -> str | None:

@@ -7,6 +7,9 @@ from typing import TypeVar
 
 from playwright.async_api import CDPSession, Error, Frame, Page, Request, Response
 
+from melra.effects.browser.scripts import clip
+from melra.urls import MAX_URL_CHARS
+
 T = TypeVar("T")
 
 _MAX_FRAMES = 30
@@ -47,6 +50,10 @@ class Tab:
     @property
     def url(self) -> str:
         return self.asked_for if self.shows_error else self.page.url
+
+    @property
+    def shown_url(self) -> str:
+        return clip(self.url, MAX_URL_CHARS)
 
     async def in_frames(self, look: Callable[[Frame], Awaitable[T]]) -> list[T]:
         """The top frame's answer comes first. Another that is gone or silent is left out."""

@@ -6,18 +6,17 @@ from typing import Any
 
 from playwright.async_api import ElementHandle, Error, Frame, FrameLocator, Locator
 
-from melra.effects.browser.faults import NotYet
+from melra.effects.browser.faults import NotYet, PageError
 from melra.effects.browser.model import PageTarget
-from melra.effects.browser.observing import INTO_FRAME, Element, path_to
-from melra.effects.browser.scripts import checked, clip, script
+from melra.effects.browser.observing import INTO_FRAME, Element, path_to, shown
+from melra.effects.browser.scripts import checked, script
 from melra.effects.browser.tab import Tab
 from melra.errors import MelraError
+from melra.evidence.lookup import Result
 
 _Scope = Frame | FrameLocator
 
 _MAX_CANDIDATES = 5
-_MAX_NAME_CHARS = 40
-_MAX_SELECTOR_CHARS = 200
 _NAMED_BY_CONTENT = ("button", "link", "menuitem", "option", "tab")
 _QUOTED_OR_STEP = re.compile(rf"""\\.|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|({INTO_FRAME})""")
 _SYNTAX_ERROR = re.compile("while parsing|Unknown engine|not a valid|Malformed|InvalidSelector")
@@ -43,12 +42,16 @@ async def find(
             remedy += ", and a change needs the whole name or text"
         raise NotYet("browser_target_not_found", f"nothing fits `{where}`; {remedy}")
     if (count := sum(number for _, number in found)) > 1:
-        candidates = "; ".join(await _candidates(tab, found))
-        message = f"{count} elements fit `{where}`; name one by its selector: {candidates}"
-        raise MelraError("browser_target_ambiguous", message)
+        remedy = "name one by its selector, from the result's `elements` or from `inspect`"
+        message = f"{count} elements fit `{where}`; {remedy}"
+        raise PageError("browser_target_ambiguous", message, elements=await _candidates(tab, found))
     handles = await found[0][0].element_handles()
     if len(handles) != 1:
         raise NotYet("browser_target_not_found", f"what fits `{where}` keeps changing")
+    is_by_text = target.text and not (target.selector or target.role or target.name)
+    if is_by_text and not loosely and await handles[0].evaluate(script("isPartOfLabel")):
+        message = f"`{where}` is only part of a control's text, and a change needs the whole"
+        raise NotYet("browser_target_not_found", message)
     return handles[0]
 
 
@@ -113,17 +116,22 @@ def _locate(
     if target.text and not tests:
         located = scope.get_by_text(target.text, exact=exact)
     else:
-        located = reduce(Locator.and_, tests).filter(has_text=target.text)
+        text = _whole(target.text) if target.text and exact else target.text
+        located = reduce(Locator.and_, tests).filter(has_text=text)
     return located.locator("visible=true") if visible else located
 
 
-async def _candidates(tab: Tab, found: list[tuple[Locator, int]]) -> list[str]:
+def _whole(text: str) -> re.Pattern[str]:
+    return re.compile(r"^\s*" + r"\s+".join(map(re.escape, text.split())) + r"\s*$")
+
+
+async def _candidates(tab: Tab, found: list[tuple[Locator, int]]) -> list[Result]:
     some = [locator.nth(n) for locator, count in found for n in range(min(count, _MAX_CANDIDATES))]
     described = []
     for locator in some[:_MAX_CANDIDATES]:
         for handle in await locator.element_handles():
             element = checked(await handle.evaluate(script("describe")), Element)
             path = await path_to(await handle.owner_frame() or tab.page.main_frame)
-            selector = clip(path + element.selector, _MAX_SELECTOR_CHARS)
-            described.append(f"{selector!r} ({clip(element.name, _MAX_NAME_CHARS)!r})")
+            element.selector = path + element.selector
+            described.append(shown(element))
     return described

@@ -1,16 +1,19 @@
 """The tool names that agents already know. Each builds an ordinary task, and executes it."""
 
+from pathlib import Path
 from typing import Any
 
 from melra.core.machines.task import TaskStatus
 from melra.document import MAX_PATH_CHARS, about, document
+from melra.effects.attempt import Tenant
+from melra.effects.browser.adapter import BrowserAdapter
 from melra.errors import Refused
 from melra.evidence.receipts import Json, present
 from melra.log.stream import Stream
 from melra.server.tools.remedies import ask_an_operator
 from melra.server.tools.tasks import MAX_ID_CHARS, Approval, OneTask, execute, open_solo_task, plan
 from melra.server.tools.tool import Call, Reach, Toolbox
-from melra.spec.request import read_request
+from melra.spec.request import LOCAL_AGENT, read_request
 from melra.spec.validation import as_written
 
 TOOLS = Toolbox()
@@ -73,6 +76,11 @@ class Reading:
 @document
 class Clicking:
     target: Target
+    url: str | None = about(
+        "Where the page must be, query aside. By default exactly where it is now.",
+        default=None,
+        min_length=1,
+    )
 
 
 @document
@@ -156,13 +164,13 @@ def browser_read(call: Call, given: Reading) -> Json:
 @TOOLS.add("Click on the page", Reach.CHANGES_THE_WORLD)
 def browser_click(call: Call, given: Clicking) -> Json:
     """Clicks an element of the open page. It may answer `approval_required`."""
-    return _do(call, "Click on the page", "browser", "click", given)
+    return _do(call, "Click on the page", "browser", "click", given, **_this_page(call, given))
 
 
 @TOOLS.add("Type on the page", Reach.CHANGES_THE_WORLD)
 def browser_type(call: Call, given: Typing) -> Json:
     """Types into an element of the open page. It may answer `approval_required`."""
-    return _do(call, "Type on the page", "browser", "type", given)
+    return _do(call, "Type on the page", "browser", "type", given, **_this_page(call, given))
 
 
 @TOOLS.add("Remember", Reach.CHANGES_THE_WORLD)
@@ -191,6 +199,16 @@ def approve(call: Call, given: Phrase) -> Json:
             raise
     # It is asked for again, since the person's word was for a time that has passed.
     return _outcome(call, stream)
+
+
+def _this_page(call: Call, given: Clicking) -> Json:
+    """Others may share the session, and take it elsewhere before the change is approved."""
+    if given.url:
+        return {}
+    browser, audience = call.runtime.adapters["browser"], call.audience
+    assert isinstance(browser, BrowserAdapter)
+    tenant, principal = Tenant(client=audience.caller.client), str(LOCAL_AGENT.principal)
+    return present(url=browser.open_url(tenant, principal, Path(audience.workspace)), exactUrl=True)
 
 
 def _do(
