@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 
 .PHONY: demo test lint format generate crash crash-long clean
 .PHONY: bench bench-peers bench-crashes bench-size bench-upkeep bench-serving bench-console
-.PHONY: bench-browser bench-memory bench-governance
+.PHONY: bench-browser bench-memory bench-governance bench-postgres
 
 demo: $(INSTALLED)
 	@$(BIN)/python workflows/demo.py
@@ -33,6 +33,9 @@ bench: $(INSTALLED)
 
 bench-peers: $(INSTALLED)
 	@$(BIN)/python -m benchmarks.peers $(BENCH_ARGS)
+
+bench-postgres: $(INSTALLED)
+	@$(BIN)/python -m benchmarks.postgres $(BENCH_ARGS)
 
 bench-crashes: $(INSTALLED)
 	@$(BIN)/python -m benchmarks.crashes $(BENCH_ARGS)

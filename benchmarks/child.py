@@ -10,13 +10,15 @@ import sys
 import time
 from importlib import import_module
 
-from benchmarks.work import WARM_UP_SIZE, check_result
+from benchmarks.work import DATABASE_URL, WARM_UP_SIZE, check_result
 
 MARK = "benchmark-mark"
 
 
-def timed(contender, shape, way, size, sync_delay_seconds=0):
+def timed(contender, shape, way, size, sync_delay_seconds=0, database_url=None):
     """Warms up on the same shape and store, and then times the work alone."""
+    if database_url:
+        os.environ |= {DATABASE_URL: database_url, "MELRA_PAYLOAD_KEY": "A" * 43}
     if sync_delay_seconds:
         from benchmarks.slow_disk import SlowDisk
 

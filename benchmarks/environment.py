@@ -11,7 +11,7 @@ from benchmarks.bench import ROOT, Bench
 
 DEFAULT = ROOT / ".venv-peers"
 REQUIREMENTS = ROOT / "benchmarks" / "requirements.txt"
-PEERS = {"dbos_sqlite": "DBOS", "langgraph_sqlite": "LangGraph"}
+PEERS = {"dbos": "DBOS", "langgraph_sqlite": "LangGraph"}
 
 
 def add_option(parser):

@@ -9,6 +9,7 @@ STEPS_IN_A_RUN = 3
 WARM_UP_SIZE = 10
 HALF_A_STEP_SECONDS = 0.01
 LEDGER = "ledger"
+DATABASE_URL = "BENCHMARK_DATABASE_URL"  # the variable that puts a contender on PostgreSQL
 
 Shape = namedtuple("Shape", "title size unit steps_each")
 SHAPES = {

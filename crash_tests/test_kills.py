@@ -58,7 +58,7 @@ def test_a_timer_that_runs_out_during_the_judging_is_not_taken_for_drift(nursery
         nursery.call(order_for(site, workflow, None, fatal=asked), site.output)
         deadline = take_testimony(site).state.nodes["ask"].wake_at
         times = chain([deadline - 1], repeat(deadline))
-        monkeypatch.setattr("melra.engine.clock.now", lambda: next(times))
+        monkeypatch.setattr("melra.clock.now", lambda: next(times))
 
         assert take_testimony(site).flaws == []
 

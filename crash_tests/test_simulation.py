@@ -12,6 +12,7 @@ from crash_tests.simulation.__main__ import main
 from crash_tests.simulation.process import Process
 from crash_tests.simulation.world import World
 from crash_tests.tally import Breach
+from melra import clock
 from melra.api import exits
 from melra.core import commands as cmd
 from melra.core import decide, due, plan
@@ -24,7 +25,7 @@ from melra.core.follow import nodes as following_nodes
 from melra.core.follow import runs
 from melra.core.state import Task
 from melra.core.values import Baseline
-from melra.engine import clock, committer
+from melra.engine import committer
 from melra.log import projections
 
 SEEDS = range(3_000)

@@ -77,6 +77,10 @@ class FileLock:
                 return None
             time.sleep(_POLL_SECONDS)
 
+    @property
+    def is_held(self) -> bool:
+        return self.descriptor >= 0
+
     def _take(self) -> bool:
         try:
             fcntl.flock(self.descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -9,6 +9,7 @@ _FOR_X11 = () if sys.platform in ("darwin", "win32") else ("jeepney", "Xlib")
 _MODULES = {
     "browser": ("playwright",),
     "computer": ("PIL", "xa11y", *_FOR_X11),
+    "postgres": ("psycopg",),
     "server": ("mcp", "starlette", "uvicorn"),
 }
 

@@ -1,13 +1,25 @@
 """MELRA's Python workflows, through the public API and with its defaults."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 
 import melra
-from benchmarks.work import CONCURRENCY, MAX_LIVE_RUNS, STEPS_IN_A_RUN, enter_in_ledger, read_ledger
+from benchmarks.work import (
+    CONCURRENCY,
+    DATABASE_URL,
+    MAX_LIVE_RUNS,
+    STEPS_IN_A_RUN,
+    enter_in_ledger,
+    read_ledger,
+)
 
 HOME = "home"
+
+
+def open_engine():
+    return melra.Engine(HOME, database_url=os.environ.get(DATABASE_URL))
 
 
 def is_in_ledger(number: int):
@@ -59,7 +71,7 @@ def then_ask(shape: str, size: int):
 
 @contextmanager
 def one_run(workflow, kind):
-    with melra.Engine(HOME) as engine:
+    with open_engine() as engine:
         yield lambda size: engine.run(workflow, kind, size).result
 
 
@@ -70,7 +82,7 @@ def runs_on_threads(kind):
             runs = threads.map(partial(engine.run, chain, kind, STEPS_IN_A_RUN), range(count))
             return [run.result for run in runs]
 
-    with melra.Engine(HOME) as engine:
+    with open_engine() as engine:
         yield work
 
 
@@ -82,7 +94,7 @@ def started_runs(kind):
         handles = [engine.start(chain, kind, STEPS_IN_A_RUN, index) for index in range(count)]
         return [handle.wait().result for handle in handles]
 
-    with melra.Engine(HOME) as engine:
+    with open_engine() as engine:
         yield work
 
 
@@ -94,7 +106,7 @@ def long_run(shape, resuming):
         run = engine.run(then_ask, shape, size, run_id="long")
         return run.result if resuming else None
 
-    with melra.Engine(HOME) as engine:
+    with open_engine() as engine:
         if resuming:
             engine.answer("long", "ask", "yes")
         yield work
@@ -103,7 +115,7 @@ def long_run(shape, resuming):
 @contextmanager
 def pipeline(length, recovering, kind):
     """Running a known id again is how it is recovered."""
-    with melra.Engine(HOME) as engine:
+    with open_engine() as engine:
         try:
             result = engine.run(chain, kind, length, run_id="pipeline").result
         except melra.RecoveryRequired:

@@ -3,13 +3,13 @@
 import os
 from uuid import uuid4
 
+from melra import clock
 from melra.effects.attempt import Attempt, Tenant
 from melra.effects.http.credentials import Broker
 from melra.effects.memory.actions import Action
 from melra.effects.memory.adapter import MemoryAdapter
 from melra.effects.memory.model import MemoryOperation
 from melra.effects.memory.shelf import opened
-from melra.engine import clock
 from melra.log.sealing import KEY_BYTES, Keys
 from melra.policy.model import Policy
 from melra.workspace import Workspace

@@ -9,12 +9,11 @@ from contextlib import suppress
 from crash_tests.power.judge import RUN_ID, Breached, effect_of, journal_of
 from crash_tests.tally import Breach
 from crash_tests.world.provider import result_of_post
-from melra import Applied, NotApplied, RecoveryRequired, RunFailed
+from melra import Applied, NotApplied, RecoveryRequired, RunFailed, clock
 from melra.api import tasks
 from melra.core.commands import Judge, Resolution, Verdict
 from melra.core.decide.judging import open_judgements
 from melra.core.machines.run import ENDED
-from melra.engine import clock
 from melra.errors import Refused
 
 _MAX_ROUNDS = 10

@@ -11,11 +11,11 @@ from crash_tests.simulation.person import Person
 from crash_tests.simulation.worker import Worker
 from crash_tests.simulation.world import STANCES
 from crash_tests.tally import Breach
+from melra import clock
 from melra.core import commands as cmd
 from melra.core.events import RunCreated
 from melra.core.machines.run import RunStatus
 from melra.core.values import Program
-from melra.engine import clock
 from tests.core.rig import ORIGIN, TTL_MS
 
 MAX_STEPS = 150

@@ -3,6 +3,7 @@
 from contextlib import contextmanager, nullcontext
 from typing import NamedTuple
 
+from melra import clock
 from melra.core.events import TaskEvent
 from melra.core.evolve import evolve
 from melra.core.state import State
@@ -36,6 +37,12 @@ class Log:
         if synced:
             self.sync()
 
+    def now(self):
+        return clock.now()
+
+    def announce(self, stream_id):
+        """Its processes look when the seed says so."""
+
     def sync(self):
         self.synced = len(self.records)
         self._unsynced_commits.clear()
@@ -64,6 +71,9 @@ class Stream:
     def restore(self, state):
         """Through a production snapshot, which is also far quicker than a replay."""
         self.state = codec.decode_snapshot(KEYS, codec.encode_snapshot(KEYS, state, b""), b"")
+
+    def is_presumed_by(self, log):
+        return False
 
     def catch_up(self, log):
         state = self.state

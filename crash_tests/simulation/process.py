@@ -109,7 +109,8 @@ class Process:
             self._release_lock()
             # Whoever appended just before it let go was told that it would act on that.
             state = stream.catch_up(host.log)
-            wanted = not self.fenced and state.sequence != seen and has_work(state, _OPTIONS)
+            now = self.host.now
+            wanted = not self.fenced and state.sequence != seen and has_work(state, _OPTIONS, now)
 
     def _work(self):
         yield

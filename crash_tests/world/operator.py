@@ -10,12 +10,12 @@ from crash_tests.world.effects import effect_of, kind_of, result_of
 from crash_tests.world.ledger import Entry
 from crash_tests.world.site import RUN_ID
 from crash_tests.world.workflows import ANSWER
+from melra import clock
 from melra.api import runs, tasks
 from melra.api.exits import exits_of_run
 from melra.core.commands import Judge, Resolution, Verdict
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import TaskStatus
-from melra.engine import clock
 from melra.engine.definitions import plan_run
 from melra.engine.options import Options
 from melra.pipeline import programs

@@ -6,11 +6,11 @@ from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 from crash_tests.world.site import RUN_ID, Site
+from melra import clock
 from melra.api import listings
 from melra.api.views.runs import run_view
 from melra.api.views.tasks import inspection_view
 from melra.core.state import State
-from melra.engine import clock
 from melra.errors import MelraError
 from melra.log import upkeep
 from melra.log.store import Window

@@ -116,9 +116,10 @@ class Target:
     def warnings(self) -> Iterator[str]:
         yield from (each.message[:1].upper() + each.message[1:] for each in self.obstacles())
         command = self.command()
-        if self.settings.payload_key:
+        secrets = {"PAYLOAD_KEY": self.settings.payload_key, "DATABASE_URL": self.settings.database}
+        for name in filter(secrets.get, secrets):
             yield (
-                "MELRA_PAYLOAD_KEY is set here, and is never written to an app's file. The app "
+                f"MELRA_{name} is set here, and is never written to an app's file. The app "
                 "must pass it to the server, or they will not open the same store."
             )
         ours = (PACKAGE, real_path(Path(command.program).parent))

@@ -11,7 +11,6 @@ from melra.api.lookup import open_run
 from melra.api.run import Run, finished
 from melra.core.due import next_drive, next_wake
 from melra.core.machines.run import ENDED, RunStatus
-from melra.engine import clock
 from melra.engine.options import POLL_SECONDS, Options
 from melra.errors import MelraError, OwnedElsewhere, StoreError, WaitTimedOut
 from melra.log.stream import Stream
@@ -41,6 +40,7 @@ class Adopted:
 class Background:
     def __init__(self, host: Host) -> None:
         self._host = host
+        self._journal = host.runtime.journal
         self._runs: dict[str, Adopted] = {}
         self._queue: deque[Adopted] = deque()
         self._workers = 0
@@ -73,7 +73,7 @@ class Background:
             head = reader.stream(adopted.id)
         if error and head and (head.sequence == adopted.sequence or isinstance(error, StoreError)):
             raise error
-        is_due = wake_at is not None and wake_at <= clock.now()
+        is_due = wake_at is not None and wake_at <= runtime.journal.now()
         if head is None or head.status in _UNDER_WAY or (is_due and head.status not in ENDED):
             return None
         run = self._host.snapshot(open_run(runtime, adopted.id))
@@ -95,19 +95,20 @@ class Background:
             self._watcher.join()
 
     def _watch(self, position: int) -> None:
+        seen = None
         while not self._stopping.wait(POLL_SECONDS):
+            moved: dict[str, int] = {}
             try:
-                with self._host.runtime.journal.read() as reader:
-                    changed = [
-                        name for name in reader.streams_changed(position) if name in self._runs
-                    ]
-                    heads = [head for name in changed if (head := reader.stream(name))]
-                    position = reader.position()
+                if (news := self._journal.news(None)) != seen:
+                    with self._journal.read() as reader:
+                        ours = filter(self._runs.__contains__, reader.streams_changed(position))
+                        moved = {row.id: row.sequence for row in map(reader.stream, ours) if row}
+                        newest = reader.position()
+                    position, seen = newest, news
             except MelraError:
                 continue
-            now = clock.now()
+            now = self._journal.now()
             with self._changed:
-                moved = {head.id: head.sequence for head in heads}
                 for adopted in self._runs.values():
                     has_moved = moved.get(adopted.id, 0) > adopted.sequence
                     if has_moved or (adopted.wake_at is not None and adopted.wake_at <= now):
@@ -152,7 +153,7 @@ class Background:
             options = replace(options, longest_wait_ms=_LONGEST_NAP_MS)
             stream = stream or open_run(self._host.runtime, adopted.id)
             due_at = next_drive(stream.state)
-            if fresh or (due_at is not None and due_at <= clock.now()):
+            if fresh or (due_at is not None and due_at <= self._journal.now()):
                 adopted.error = None
                 adopted.cause = self._host.proceed(stream, options) or adopted.cause
             adopted.wake_at = next_wake(stream.state)
@@ -160,11 +161,11 @@ class Background:
         try:
             self._host.drive(work)
         except OwnedElsewhere:
-            adopted.wake_at = clock.now() + _LOOK_AGAIN_MS
+            adopted.wake_at = self._journal.now() + _LOOK_AGAIN_MS
         except BaseException as error:
             may_pass = isinstance(error, StoreError) and error.code != "log_damaged"
             adopted.error = error
-            adopted.wake_at = clock.now() + _LOOK_AGAIN_MS if may_pass else None
+            adopted.wake_at = self._journal.now() + _LOOK_AGAIN_MS if may_pass else None
         if stream is None or (run := stream.state.run) is None:
             return False
         adopted.sequence = stream.state.sequence

@@ -16,7 +16,6 @@ from melra.engine.runtime import Runtime
 from melra.errors import Conflict, LogDamaged
 from melra.evidence.receipts import Json
 from melra.evidence.redaction import scrub
-from melra.log.opening import DATABASE_FILE
 from melra.log.store import Reader, TaskRow, Window
 from melra.log.stream import Stream
 
@@ -34,7 +33,7 @@ class Desk:
 
     def waiting(self) -> Json:
         """The newest tasks that await approval, oldest first."""
-        self._notice_store()
+        self._runtime.notice_store()
         with self._runtime.journal.read() as reader:
             rows = _awaiting(reader)
         self._listed = {row: self._listed.get(row) or self._entry(row) for row in rows[:MAX_LISTED]}
@@ -76,7 +75,7 @@ class Desk:
         return self._runtime.journal.keys.label("shown", task.id, task.assessment).hex()
 
     def _open(self, task_id: str) -> Stream:
-        self._notice_store()
+        self._runtime.notice_store()
         return open_task(self._runtime, task_id)
 
     def _entry(self, row: TaskRow) -> Json:
@@ -94,11 +93,6 @@ class Desk:
                 return journal.task_alone(reader, row), journal.run_created(reader, run)[0].origin
         state = journal.stream(row.stream).state
         return state.task(row.id), state.the_origin()
-
-    def _notice_store(self) -> None:
-        """The console may have been started before anything was planned."""
-        if (self._runtime.settings.home / DATABASE_FILE).exists():
-            self._runtime.ensure_store()
 
 
 def _awaiting(reader: Reader) -> list[TaskRow]:

@@ -5,6 +5,7 @@ from itertools import chain, islice
 from shlex import quote
 from typing import NamedTuple
 
+from melra import clock
 from melra.core.decide.judging import open_judgements
 from melra.core.decide.recovery import has_lost_its_result, holds_up_compensation
 from melra.core.decide.retry import obstacle_to_retry, partial_changes
@@ -14,7 +15,6 @@ from melra.core.machines.task import TaskStatus
 from melra.core.plan import Condition, Delegation, Gate, Question
 from melra.core.state import Node, State, Task
 from melra.core.values import Mode
-from melra.engine import clock
 from melra.evidence.redaction import scrub
 
 # Whatever is left out is shown once these have been dealt with.

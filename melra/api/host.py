@@ -18,7 +18,7 @@ from melra.engine.modes import refuse_if_laxer
 from melra.engine.options import POLL_SECONDS, Interruption, Options
 from melra.engine.runtime import Runtime
 from melra.engine.settings import Settings, absolute
-from melra.errors import ConfigurationError, OwnedElsewhere, UsageError
+from melra.errors import OwnedElsewhere, UsageError
 from melra.log.stream import Stream
 from melra.pipeline import context, programs
 from melra.pipeline.decorators import declaration_of
@@ -183,15 +183,14 @@ def _settings(
     policy: Location | None,
     database_url: str | None,
 ) -> Settings:
-    if database_url is not None:
-        message = "database_url was given, and this version stores only in SQLite; leave it out"
-        raise ConfigurationError("database_unsupported", message)
     env = dict(os.environ)
     if home is not None:
         # A test that names its own home must not be able to reach production.
         env = {k: v for k, v in env.items() if k not in ("MELRA_DATABASE_URL", "MELRA_POLICY")}
     given = {"MELRA_HOME": home, "MELRA_WORKSPACE": workspace, "MELRA_POLICY": policy}
     env |= {name: os.fspath(path) or "." for name, path in given.items() if path is not None}
+    if database_url is not None:
+        env["MELRA_DATABASE_URL"] = database_url
     settings = Settings.from_environment(env)
     return (
         replace(settings, workspace=absolute(Path(settings.workspace)))

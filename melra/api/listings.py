@@ -49,6 +49,7 @@ def summary(runtime: Runtime) -> Json:
     with runtime.journal.read() as reader:
         return {
             "home": str(runtime.settings.home),
+            **present(database=runtime.settings.database and str(runtime.settings.database)),
             "mode": runtime.settings.mode,
             "events": reader.position() if runtime.journal.is_stored else 0,
             **counts(reader, None),

@@ -11,11 +11,12 @@ from typing import Literal
 
 from melra.api.lookup import no_such_run, open_run
 from melra.core import commands as cmd
+from melra.core.decide.hosts import ON_OTHER_HOST, refuse_if_complete
 from melra.core.events import RunAbandoned
 from melra.core.machines.node import ACTIVE
 from melra.core.machines.run import RunStatus
 from melra.core.values import Reply
-from melra.engine import clock, driving, modes
+from melra.engine import driving, modes
 from melra.engine.options import Options
 from melra.engine.owner import owning
 from melra.engine.runtime import Runtime
@@ -121,6 +122,22 @@ def once_let_go(
             return
         except OwnedElsewhere:
             runtime.journal.catch_up(stream)
+        except Refused as refusal:
+            if refusal.code != ON_OTHER_HOST:
+                raise
+            return
+
+
+def adopt(runtime: Runtime, stream: Stream, by: str) -> None:
+    """Makes this the host of its local effects. Doubt from the old host stays doubt."""
+    refuse_if_complete(stream.state)
+    if not os.path.isdir(workspace := stream.state.the_origin().workspace):
+        message = (
+            f"the workspace of run {stream.id} is {workspace}; put it there on this host first"
+        )
+        raise Refused("workspace_invalid", message)
+    with owning(runtime, stream) as owner:
+        owner.commit(cmd.Pin(runtime.journal.host, by))
 
 
 def abandon(runtime: Runtime, run_id: str, reason: str, by: str) -> Stream:
@@ -145,7 +162,7 @@ def _abandon_damaged(runtime: Runtime, run_id: str, event: RunAbandoned) -> Stre
     if lock is None:
         raise OwnedElsewhere("workflow_lease_held", f"end the process that drives {run_id} first")
     try:
-        return upkeep.abandon_damaged(runtime.journal, run_id, event, clock.now())
+        return upkeep.abandon_damaged(runtime.journal, run_id, event, runtime.journal.now())
     finally:
         lock.remove()
 

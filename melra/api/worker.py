@@ -11,14 +11,17 @@ from functools import partial
 from typing import NamedTuple
 
 from melra.api import runs
-from melra.core.due import next_drive, next_wake
+from melra.core.decide.hosts import ON_OTHER_HOST
+from melra.core.due import next_drive, next_wake, recalling_host
 from melra.core.state import State
-from melra.engine import clock, driving
+from melra.core.values import describe_host
+from melra.engine import driving
 from melra.engine.options import Interruption, Options
 from melra.engine.runtime import Runtime
 from melra.errors import MelraError, OwnedElsewhere
 from melra.evidence.redaction import scrub
-from melra.log.store import StreamRow
+from melra.log.projections import host_label
+from melra.log.store import UNREACHABLE, Ownership, StreamRow
 from melra.log.stream import Stream
 from melra.loops import in_thread
 
@@ -29,6 +32,8 @@ _COURTESY_MS = 200
 _LONGEST_NAP_MS = 200
 # An owner's death appends nothing, so a run that has an owner is asked after again.
 _OWNED_RETRY_MS = 500
+# How many more runs than it has slots for it asks about at once, as others may have the first.
+_SPARE_CANDIDATES = 32
 _FIRST_RETRY_MS, _LONGEST_RETRY_MS = 1_000, 300_000
 # Code and mode are fixed, so trying again cannot help until somebody else has moved the run on.
 _LACKS_CODE = ("code_not_loaded", "code_ambiguous", "verifier_not_registered", "mode_too_lax")
@@ -64,6 +69,8 @@ class Worker:
         self.interruption = Interruption()
         self.visits = 0
         self._runtime = runtime
+        self._journal = runtime.journal
+        self._news: int | None = None
         self._options = Options(longest_wait_ms=_LONGEST_NAP_MS, interruption=self.interruption)
         self._runs_at_once = runs_at_once
         self._report = report
@@ -91,22 +98,39 @@ class Worker:
     def _fill_slots(self) -> None:
         if self.interruption.requested or len(self._driving) == self._runs_at_once:
             return
-        self._due = self._due or self._look(clock.now())
+        self._due = self._due or self._look(self._journal.now())
         if self._due:
             # Without a policy, each run would be claimed only to be let go.
             self._runtime.policies.current()
-        while self._due and len(self._driving) < self._runs_at_once:
-            row = self._due.pop()
-            last = self._resting.get(row.id, _Rest())
-            visit = self._driving[row.id] = in_thread(partial(self._visit, row, last))
-            visit.add_done_callback(lambda _: self._slot_freed.set())
+        while self._due and (free := self._runs_at_once - len(self._driving)):
+            candidates = self._due[: -free - _SPARE_CANDIDATES - 1 : -1]
+            turns = self._journal.take_turns(candidates, free)
+            for row in candidates:
+                if len(self._driving) < self._runs_at_once:
+                    self._begin(self._due.pop(), turns.get(row.id))
+
+    def _begin(self, row: StreamRow, turn: Ownership | None) -> None:
+        last = self._resting.get(row.id, _Rest())
+        if turn is None:
+            # Another worker has it, or it has moved on since it was seen.
+            self._resting[row.id] = self._again(last, _OWNED_RETRY_MS)._replace(
+                sequence=row.sequence
+            )
+            self._quiet = None
+            return
+        visit = self._driving[row.id] = in_thread(partial(self._visit, row, last, turn))
+        visit.add_done_callback(lambda _: self._slot_freed.set())
 
     def _look(self, now: int) -> list[StreamRow]:
-        with self._runtime.journal.read() as reader:
-            position = reader.position()
-            if self._quiet and position == self._quiet[0] and now in self._quiet[1]:
+        quiet = self._quiet if self._quiet and now in self._quiet[1] else None
+        if (news := self._journal.news(None)) == self._news and quiet:
+            return []
+        host = host_label(self._journal.keys, self._journal.host)
+        with self._journal.read() as reader:
+            position, self._news = reader.position(), news
+            if quiet and position == quiet[0]:
                 return []
-            rows, next_due = reader.streams_due(now), reader.next_due(now)
+            rows, next_due = reader.streams_due(now, host), reader.next_due(now)
         self._resting = {row.id: self._resting[row.id] for row in rows if row.id in self._resting}
         idle = [(self._ready_at(row, now), row) for row in rows if row.id not in self._driving]
         later = [at for at, _ in idle if at > now]
@@ -128,47 +152,48 @@ class Worker:
                 self.visits += 1
                 self._report(visit)
 
-    def _visit(self, row: StreamRow, last: _Rest) -> _Outcome:
+    def _visit(self, row: StreamRow, last: _Rest, turn: Ownership) -> _Outcome:
         """One run's trouble, of whatever kind, never reaches the others, and is told once."""
-        journal, stream = self._runtime.journal, Stream(self._runtime.journal.keys, row.id)
+        stream = Stream(self._journal.keys, row.id)
         try:
-            # Workers take turns, or one would claim a run for work that another had just done.
-            # No stream's id has a space.
-            if (turn := journal.own(f"worker {row.id}", patiently=False)) is None:
-                return None, _again(last, _OWNED_RETRY_MS)
             try:
                 return self._drive_if_due(stream, row, last)
             finally:
                 turn.remove()
         except OwnedElsewhere:
-            return None, _again(last, _OWNED_RETRY_MS)._replace(is_owned=True)
+            return None, self._again(last, _OWNED_RETRY_MS)._replace(is_owned=True)
         except driving.BodyBug as bug:
             return Visit(row.id, "suspended", str(bug.fault)), _Rest()
         except BaseException as error:
             said = str(error) if isinstance(error, MelraError) else scrub(repr(error))
-            lacks_code = isinstance(error, MelraError) and error.code in _LACKS_CODE
-            stuck_at = _progress(stream.state) if lacks_code else None
-            rest = _backing_off(last)._replace(error=said, lacked_code_at=stuck_at)
+            code = error.code if isinstance(error, MelraError) else None
+            if code == ON_OTHER_HOST:
+                return Visit(row.id, f"left to {describe_host(stream.state.host)}"), _Rest()
+            if code == UNREACHABLE:
+                # It is no fault of this run's, and the worker's own next look reports it.
+                return None, self._again(last, _OWNED_RETRY_MS)
+            stuck_at = _progress(stream.state) if code in _LACKS_CODE else None
+            rest = self._backing_off(last)._replace(error=said, lacked_code_at=stuck_at)
             return (None if said == last.error else Visit(row.id, None, said)), rest
 
     def _drive_if_due(self, stream: Stream, row: StreamRow, last: _Rest) -> _Outcome:
-        journal = self._runtime.journal
+        journal = self._journal
         with journal.read() as reader:
             if reader.stream(row.id) != row:
                 return None, last
         # Loading a long run is costly. If its owner has gone, the claim follows at once.
         if last.is_owned and journal.is_owned(row.id):
-            return None, _again(last, _OWNED_RETRY_MS)
+            return None, self._again(last, _OWNED_RETRY_MS)
         journal.catch_up(stream)
         state = stream.state
         if _progress(state) == last.lacked_code_at:
-            return None, _backing_off(last)
+            return None, self._backing_off(last)
         if (wait_ms := self._time_to_work_ms(state)) > 0:
-            return None, _Rest(clock.now(), wait_ms, state.sequence)
+            return None, _Rest(journal.now(), wait_ms, state.sequence)
         before = _progress(state)
         visit = self._drive(stream)
         # Were it still due with nothing done, claims would fill the log.
-        return visit, _Rest() if _progress(stream.state) > before else _backing_off(last)
+        return visit, _Rest() if _progress(stream.state) > before else self._backing_off(last)
 
     def _drive(self, stream: Stream) -> Visit:
         if stream.state.run is None:
@@ -180,23 +205,24 @@ class Worker:
 
     def _time_to_work_ms(self, state: State) -> int:
         """The log also shows a run as due while a read of its backs off."""
+        now = self._journal.now()
+        if recalling_host(state) == self._journal.host:
+            return 0
         if next_drive(state) is None:
             return _LONGEST_RETRY_MS
-        if state.running or driving.has_work(state, self._options):
+        if state.running or driving.has_work(state, self._options, now):
             return 0
-        return (next_wake(state) or 0) - clock.now()
+        return (next_wake(state) or 0) - now
+
+    def _again(self, last: _Rest, ms: int) -> _Rest:
+        return last._replace(since=self._journal.now(), ms=ms, sequence=None)
+
+    def _backing_off(self, last: _Rest) -> _Rest:
+        """No event ends this rest, or two workers that fail alike would wake each other."""
+        ms = min(_FIRST_RETRY_MS << last.setbacks, _LONGEST_RETRY_MS)
+        return self._again(last, ms)._replace(is_owned=False, setbacks=last.setbacks + 1)
 
 
 def _progress(state: State) -> int:
     """How many of its events are not claims."""
     return state.sequence - state.epoch
-
-
-def _again(last: _Rest, ms: int) -> _Rest:
-    return last._replace(since=clock.now(), ms=ms, sequence=None)
-
-
-def _backing_off(last: _Rest) -> _Rest:
-    """No event ends this rest, or two workers that fail alike would wake each other."""
-    ms = min(_FIRST_RETRY_MS << last.setbacks, _LONGEST_RETRY_MS)
-    return _again(last, ms)._replace(is_owned=False, setbacks=last.setbacks + 1)

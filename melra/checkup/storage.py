@@ -14,13 +14,15 @@ import apsw
 from melra.checkup.check import Check, Status
 from melra.engine.settings import Settings
 from melra.errors import MelraError
+from melra.extras import installing
 from melra.log.keyfile import KEY_FILE
-from melra.log.opening import DATABASE_FILE, open_journal
+from melra.log.opening import DATABASE_FILE, Location, open_journal
 
 _LOW_SPACE_BYTES = 100 * 1024 * 1024
 # On these, a lock or a sync does not mean what the promises need.
 _UNFIT = ("nfs", "cifs", "smb", "9p", "fuse.", "vboxsf", "tmpfs")
 _ANOTHER_HOME = "export MELRA_HOME=/a/private/local/folder"
+_ANOTHER_URL = "export MELRA_DATABASE_URL=THE_RIGHT_URL"
 
 
 def runtime_checks() -> Iterator[Check]:
@@ -52,9 +54,9 @@ def home_check(home: Path) -> Check:
 
 
 def store_checks(settings: Settings) -> Iterator[Check]:
-    key, store = settings.home / KEY_FILE, settings.home / DATABASE_FILE
+    key, store = settings.home / KEY_FILE, settings.location
     try:
-        with closing(open_journal(settings.home, settings.payload_key)) as journal:
+        with closing(open_journal(store)) as journal:
             with journal.read() as reader:
                 events = reader.position()
             is_stored = journal.is_stored
@@ -65,22 +67,57 @@ def store_checks(settings: Settings) -> Iterator[Check]:
         )
         return
     if not is_stored:
-        yield Check("store", Status.OK, "none yet; it and its key are made when first used")
+        yield from _checks_of_no_store(store)
         return
     yield Check("store", Status.OK, f"{store} opens, at event {events:,}")
+    if store.database:
+        yield _durability_check(store)
     if settings.payload_key is None and key.stat().st_mode & 0o077:
         yield Check("key", Status.FAIL, f"{key} is open to others", f"chmod 600 {quote(str(key))}")
     else:
-        source = "MELRA_PAYLOAD_KEY" if settings.payload_key else key
-        yield Check("key", Status.OK, f"{source} fits the store")
+        yield Check("key", Status.OK, f"{store.key_source} fits the store")
+
+
+def _checks_of_no_store(store: Location) -> Iterator[Check]:
+    if store.database is None:
+        yield Check("store", Status.OK, "none yet; it and its key are made when first used")
+        return
+    yield Check("store", Status.OK, f"{store} answers; the store is made when first used")
+    yield _durability_check(store)
+    try:
+        store.key()
+    except MelraError as error:
+        fix = "export MELRA_PAYLOAD_KEY=$(openssl rand -base64 32)"
+        yield Check("key", Status.FAIL, str(error), fix)
+
+
+def _durability_check(store: Location) -> Check:
+    with closing(store.postgres()) as server:
+        version, fsync, standbys = map(
+            server.setting, ("server_version", "fsync", "synchronous_standby_names")
+        )
+    if fsync != "on":
+        detail = "fsync is off, so after a power cut a step could run twice"
+        return Check(
+            "postgres",
+            Status.FAIL,
+            detail,
+            'psql -c "ALTER SYSTEM RESET fsync" -c "SELECT pg_reload_conf()"',
+        )
+    failover = "commits wait for a standby" if standbys else "no standby is safe to fail over to"
+    return Check("postgres", Status.OK, f"{version.split()[0]}; {failover}")
 
 
 def _fix(error: MelraError, settings: Settings) -> str:
     if error.code.startswith("payload_key"):
         restore = f"install -m 600 /your/copy/of/{KEY_FILE} {quote(str(settings.home))}"
-        return "export MELRA_PAYLOAD_KEY=THE_RIGHT_KEY" if settings.payload_key else restore
+        is_given = settings.payload_key or settings.database
+        return "export MELRA_PAYLOAD_KEY=THE_RIGHT_KEY" if is_given else restore
     known = {"projection_missing": "melra log rebuild", "log_damaged": "melra log verify"}
-    return known.get(error.code, _ANOTHER_HOME)
+    if error.code == "extra_missing":
+        return installing("postgres")
+    is_the_url = settings.database or error.code == "store_moved"
+    return known.get(error.code, _ANOTHER_URL if is_the_url else _ANOTHER_HOME)
 
 
 def _file_system_of(folder: Path) -> str:

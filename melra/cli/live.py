@@ -4,10 +4,10 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from melra import clock
 from melra.api.views.progress import Onlooker
 from melra.cli.footer import Footer, on_lending_the_terminal
 from melra.cli.render.progress import Painter
-from melra.engine import clock
 from melra.log.journal import Journal
 from melra.log.stream import Stream
 

@@ -1,4 +1,4 @@
-"""`melra log`: checking, rebuilding, backing up and pruning the event log."""
+"""`melra log`: checking, rebuilding, backing up, moving and pruning the event log."""
 
 import re
 from dataclasses import asdict
@@ -20,7 +20,7 @@ _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 @click.group()
 def log() -> None:
-    """Check, repair, back up and prune the event log."""
+    """Check, repair, back up, move and prune the event log."""
 
 
 @command(log)
@@ -33,7 +33,7 @@ def verify(session: Session) -> int:
     from melra.log import upkeep
 
     try:
-        report = upkeep.verify(session.runtime.journal)
+        report = upkeep.verify(session.open_even_if_moved())
     except LogDamaged as unopenable:
         report = upkeep.Report(flaws=[upkeep.Flaw(unopenable.code, None, unopenable.message)])
     _show(session, report, "Verified")
@@ -63,14 +63,11 @@ def backup(session: Session, path: Path) -> None:
     \b
     melra log backup /mnt/backups/melra-monday.sqlite
     """
-    from melra.engine import clock
     from melra.evidence.receipts import timestamp
     from melra.log.backup import back_up
-    from melra.log.keyfile import KEY_FILE
 
-    settings, now = session.runtime.settings, clock.now()
-    made = back_up(session.runtime.journal, path.absolute(), now, timestamp(now))
-    key = "MELRA_PAYLOAD_KEY" if settings.payload_key else str(settings.home / KEY_FILE)
+    journal, key = session.open_even_if_moved(), session.settings.location.key_source
+    made = back_up(journal, path.absolute(), now := journal.now(), timestamp(now))
     view = {
         "path": str(made.path),
         "bytes": made.size_bytes,
@@ -80,6 +77,40 @@ def backup(session: Session, path: Path) -> None:
         f"{key} somewhere else.",
     }
     session.show(view, lambda screen: screen.backup(view))
+
+
+@command(log)
+@click.option(
+    "--to",
+    "url",
+    required=True,
+    metavar="URL",
+    help="postgresql://…, or sqlite: for this home, or sqlite:///DIRECTORY for another.",
+)
+def copy(session: Session, url: str) -> None:
+    """Move the store between SQLite and PostgreSQL.
+
+    The copy is verified, and the old store then runs nothing more. Stop its workers first.
+
+    \b
+    melra log copy --to postgresql://melra@db.example.com/work
+    melra log copy --to sqlite:
+    """
+    from melra.log.moving import move
+
+    source = session.settings.location
+    report = move(source, target := source.moved_to(url))
+    if target.database:
+        steps = ["set MELRA_DATABASE_URL to that URL, here and on every other host"]
+    else:
+        steps = ["unset MELRA_DATABASE_URL"]
+        steps += [f"set MELRA_HOME to {target.home}"] * (target.home != source.home)
+    if not source.key_text and (target.database or target.home != source.home):
+        steps.append(
+            f"wherever the home is another, set MELRA_PAYLOAD_KEY to what {source.key_source} holds"
+        )
+    view = _view(report) | {"from": str(source), "to": str(target), "next": steps}
+    session.show(view, lambda screen: screen.move(view))
 
 
 def _age_ms(context: click.Context, parameter: click.Parameter, text: str) -> int:
@@ -108,11 +139,11 @@ def prune(session: Session, age_ms: int, dry_run: bool) -> None:
     melra log prune --older-than 30d --dry-run
     """
     from melra.effects import artifacts
-    from melra.engine import clock
     from melra.log import pruning
 
-    now, tidy = clock.now(), partial(artifacts.discard, session.runtime.settings.home)
-    pruned = pruning.prune(session.runtime.journal, now - age_ms, now, dry_run=dry_run, tidy=tidy)
+    journal, tidy = session.runtime.journal, partial(artifacts.discard, session.settings.home)
+    now = journal.now()
+    pruned = pruning.prune(journal, now - age_ms, now, dry_run=dry_run, tidy=tidy)
     view = {
         "workflows": pruned.runs,
         "tasks": pruned.tasks,
@@ -126,10 +157,14 @@ def prune(session: Session, age_ms: int, dry_run: bool) -> None:
 
 
 def _show(session: Session, report: "Report", verb: str) -> None:
-    view: dict[str, Any] = {
+    view = _view(report)
+    session.show(view, lambda screen: screen.log_report(view, verb))
+
+
+def _view(report: "Report") -> dict[str, Any]:
+    return {
         "ok": not report.flaws,
         "streams": report.streams,
         "events": report.events,
         "problems": [asdict(flaw) for flaw in report.flaws],
     }
-    session.show(view, lambda screen: screen.log_report(view, verb))

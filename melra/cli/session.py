@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from melra.cli.render import Pages
     from melra.engine.runtime import Runtime
     from melra.engine.settings import Settings
+    from melra.log.journal import Journal
     from melra.log.stream import Stream
 
 _VERBOSE = "melra.verbose"
@@ -92,6 +93,13 @@ class Session:
         observer = log_to_stderr() if self._context.meta.get(_VERBOSE) else None
         runtime = Runtime(self.settings, long_lived=long_lived, serves=serves, observer=observer)
         return self._context.with_resource(runtime)
+
+    def open_even_if_moved(self) -> "Journal":
+        from melra.log.opening import open_journal
+
+        journal = open_journal(self.settings.location, even_if_moved=True)
+        self._context.call_on_close(journal.close)
+        return journal
 
     @functools.cached_property
     def screen(self) -> "Pages":

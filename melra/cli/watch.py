@@ -46,18 +46,19 @@ def watch(session: Session, run: str | None, last: int) -> None:
 
 def _open_feed(session: Session, run: str | None, last: int) -> "Feed":
     from melra.api.feed import Feed
-    from melra.log.opening import DATABASE_FILE
 
     runtime = session.runtime
     run_id = run and _run_id(session, run)
     if not run and session.for_people:
-        session.screen.prose((f"Watching {runtime.settings.home}. Ctrl-C stops.", "dim"))
+        session.screen.prose(
+            (f"Watching {runtime.settings.database or runtime.settings.home}. Ctrl-C stops.", "dim")
+        )
     if runtime.journal.is_stored:
         return Feed(runtime.journal, run_id or None, last)
-    while not (runtime.settings.home / DATABASE_FILE).exists():
+    while not runtime.notice_store():
         _pause()
     # All that a new store holds has happened since the watching began.
-    return Feed(session.open_runtime(long_lived=False).journal, run_id or None, sys.maxsize)
+    return Feed(runtime.journal, run_id or None, sys.maxsize)
 
 
 def _run_id(session: Session, prefix: str) -> str:

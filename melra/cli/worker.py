@@ -29,13 +29,14 @@ def worker(session: Session, concurrency: int) -> None:
 
     It takes up interrupted runs, fires timers, and goes on after an answer or an approval. It
     leaves alone runs that were only planned, stepped with `advance`, or halted. Several workers
-    may share a home.
+    may share a home, or from any number of hosts a PostgreSQL store.
 
     \b
     melra worker
     melra worker --app pipeline.py --concurrency 32
     """
     from melra.api.worker import Worker
+    from melra.core.values import describe_host
     from melra.engine.modes import require_sandbox_if_enforced
 
     runtime = session.open_runtime(long_lived=True)
@@ -44,7 +45,9 @@ def worker(session: Session, concurrency: int) -> None:
     runtime.policies.current()
     working = Worker(runtime, concurrency, _log)
     with stopping_gently(working.interruption, is_program=True), stdout_to_stderr():
-        _say(f"working on {runtime.settings.home}")
+        home, database = runtime.settings.home, runtime.settings.database
+        where = f"{database}, as {describe_host(runtime.journal.host)}" if database else home
+        _say(f"working on {where}")
         working.run()
     session.show({"stopped": True, "drives": working.visits}, lambda screen: screen.say("Stopped."))
 

@@ -294,6 +294,22 @@ def abandon(session: Session, run: str, reason: str) -> None:
 
 
 @command(workflow)
+@_run_argument(*_UNFINISHED)
+def adopt(session: Session, run: str) -> None:
+    """Move a run with local effects to this host.
+
+    It is for a run on PostgreSQL whose own host is gone. Bring its workspace here first.
+
+    \b
+    melra workflow adopt release-42
+    """
+    from melra.api import runs
+
+    runs.adopt(session.runtime, stream := session.open_run(run), session.operator)
+    _show(session, stream)
+
+
+@command(workflow)
 @_run_argument()
 @click.option("--reveal", is_flag=True, help="Add each node's exact request and its result.")
 def inspect(session: Session, run: str, reveal: bool) -> None:

@@ -7,6 +7,7 @@ from melra.core.events import RunCreated
 from melra.core.machines.run import RunStatus
 from melra.core.plan import NodePlan, Terms
 from melra.core.values import (
+    FIRST_HOST,
     Assessment,
     Baseline,
     Brief,
@@ -25,9 +26,11 @@ class Command(Value):
 
 
 class Claim(Command):
-    """The sender holds the stream's lock, so whoever drove it before is gone."""
+    """The sender holds the stream's lock, so whoever drove it before on this host is gone."""
 
     stepwise: bool = False
+    host: str = FIRST_HOST
+    anywhere: bool = False  # it will not drive the stream, so any host will do
 
 
 # Runs
@@ -35,6 +38,13 @@ class Claim(Command):
 
 class CreateRun(Command):
     run: RunCreated
+
+
+class Pin(Command):
+    """With no `host`, to the one that it already belongs to."""
+
+    host: str | None = None
+    by: str | None = None
 
 
 class AddNodes(Command):

@@ -131,6 +131,15 @@ def next_drive(state: State) -> int | None:
     return next_wake(state)
 
 
+def recalling_host(state: State) -> str | None:
+    """A host that alone can settle a parked task, and so should drive the stream once more."""
+    run = state.run
+    if not state.awaiting_host or (run and (run.halt or run.has_ended)):
+        return None
+    host = state.tasks[state.awaiting_host.first()].host
+    return None if state.is_local and state.host != host else host
+
+
 def examination(state: State, task: Task) -> Verify | Reconcile:
     node_id = task.place.node if task.place else None
     if task.doubt:

@@ -7,6 +7,7 @@ from melra.core.machines.run import RunStatus
 from melra.core.machines.task import TaskStatus
 from melra.core.plan import NO_TERMS, NodePlan, Terms
 from melra.core.values import (
+    FIRST_HOST,
     Approval,
     Assessment,
     Baseline,
@@ -47,6 +48,27 @@ class StoreCreated(Event):
     type = "store.created"
 
 
+class StoreLeft(Event):
+    """It has been copied, and nothing more may happen in this copy."""
+
+    type = "store.left"
+    destination: str  # with no password
+
+
+class StoreDelivered(Event):
+    """In a copy that was left: the other is in use, so this one must never be copied again."""
+
+    type = "store.delivered"
+
+
+class StoreArrived(Event):
+    """This copy takes over. In it, the home that has `fingerprint` is the host `host`."""
+
+    type = "store.arrived"
+    fingerprint: str
+    host: str
+
+
 class StreamPruned(Event):
     """All that is left of a stream: its id stays taken, and what it used stays used."""
 
@@ -60,6 +82,7 @@ class OwnerChanged(Event):
     type = "owner.changed"
     epoch: int
     stepwise: bool = False  # it does not mean to take the run to its end
+    host: str = FIRST_HOST
 
 
 class SoloTaskCreated(Event):
@@ -88,6 +111,15 @@ class RunCreated(Event):
     inputs: bytes | None = None
     outputs: bytes | None = None  # their expressions
     unattended: bool = False  # it is meant to go on even if its creator dies before driving it
+    is_local: bool = False  # a node of its definition is
+
+
+class RunPinned(Event):
+    """From now on, only this host drives it."""
+
+    type = "workflow.pinned"
+    host: str
+    by: str | None = None
 
 
 class GraphClosed(Event):

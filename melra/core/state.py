@@ -19,6 +19,7 @@ from melra.core.machines.task import TaskStatus
 from melra.core.ordered import OrderedSet
 from melra.core.plan import Compensation, Condition, Loop, NodePlan, Terms
 from melra.core.values import (
+    FIRST_HOST,
     Approval,
     Assessment,
     Baseline,
@@ -75,6 +76,7 @@ class Task(Struct, array_like=True, gc=False):
     conflicts: int = 0
     questioned: TaskQuestioned | None = None
     judged: tuple[TaskJudged, ...] = ()
+    host: str = FIRST_HOST  # where it was dispatched
 
     @property
     def is_read(self) -> bool:
@@ -230,6 +232,11 @@ class State(Struct, array_like=True):
     to_judge: OrderedSet[str] = field(default_factory=OrderedSet)
     tombstone: StreamPruned | None = None
     cancelled_by: str | None = None  # for a task that stands alone
+    host: str = FIRST_HOST  # where its workspace is
+    is_local: bool = False  # so only `host` may drive it
+    owner_host: str = FIRST_HOST
+    # Parked by another host than the one that dispatched them, which has yet to be asked.
+    awaiting_host: OrderedSet[str] = field(default_factory=OrderedSet)
 
     @property
     def is_cancelled(self) -> bool:

@@ -9,6 +9,9 @@ from msgspec import Struct
 
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
+# The host on which a store was made, if that was on SQLite. Any other has a name.
+FIRST_HOST = ""
+
 
 @dataclass_transform(frozen_default=True)
 class Value(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
@@ -76,6 +79,7 @@ class Origin(Value):
     mode: Mode
     digest: str  # of the definition or request, to tell a repeat from a conflict
     caller: Caller | None = None
+    host: str = FIRST_HOST  # where `workspace` is
 
     @property
     def client(self) -> str | None:
@@ -160,6 +164,7 @@ class Brief(Value):
     max_steps: int
     first_backoff_ms: int = 100
     max_backoff_ms: int = 5_000
+    is_local: bool = False  # its operation or its evidence means something on one host only
 
 
 class Challenge(Value):
@@ -242,6 +247,10 @@ class Observation(Value):
 
     shown: bytes = b"{}"
     hidden: tuple[str, ...] = ()
+
+
+def describe_host(host: str) -> str:
+    return f"host {host}" if host != FIRST_HOST else "the host that first had this store"
 
 
 def is_text(value: object) -> bool:

@@ -66,6 +66,7 @@ class Adapter(ABC, Generic[Op]):
     """One instance serves an engine, on any thread."""
 
     leaves_trace = True  # see `attempt.py`; it costs a sync, and needs `attempt.begin()`
+    is_local = True  # what it acts on belongs to one host, so a run that uses it stays there
 
     def __init__(self, *, long_lived: bool) -> None:
         self.long_lived = long_lived

@@ -12,7 +12,6 @@ from melra.core.events import TaskStarted
 from melra.core.values import Baseline, Classification, Effect, Fault, Ruling
 from melra.effects.adapter import NOTHING_SEEN
 from melra.effects.attempt import Attempt, Tenant
-from melra.engine import clock
 from melra.engine.committer import OpenReader, Proposal
 from melra.engine.owner import Owner
 from melra.engine.subject import Subject
@@ -54,6 +53,7 @@ def admit(
     owner: Owner, start: Start, subject: Subject, consent: str | None, *first: cmd.Command
 ) -> Admission:
     """`consent` names whoever gave `--yes`. `first` goes ahead of the task, in its commit."""
+    owner.refuse_unless_free_to_start(subject)
     if refusal := subject.refusal():
         # Another process may have what this one lacks, so the task is left as it is.
         raise Refused(refusal.code, refusal.message)
@@ -144,4 +144,5 @@ def _open_circuit(subject: Subject, operation: Classification, reader: OpenReade
         return None
     breaker, target = subject.policy.circuit_breaker, operation.target
     label = target_label(subject.journal.keys, str(subject.workspace.root), target)
-    return open_circuit(breaker, target, reader().trials(label, breaker.threshold), clock.now())
+    trials = reader().trials(label, breaker.threshold)
+    return open_circuit(breaker, target, trials, subject.journal.now())

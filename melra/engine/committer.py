@@ -12,13 +12,12 @@ from melra.core.commands import Command
 from melra.core.events import Record
 from melra.core.state import State
 from melra.core.step import step
-from melra.engine import clock
 from melra.engine.boundaries import Boundary, Observer, commit_crossing
 from melra.engine.gathering import Gathering
 from melra.errors import LogDamaged, OwnedElsewhere, StoreError
 from melra.log.appender import Appender
 from melra.log.journal import Journal
-from melra.log.store import Reader
+from melra.log.store import EventRow, Overtaken, Reader
 from melra.log.stream import Stream
 
 OpenReader = Callable[[], Reader]
@@ -28,11 +27,11 @@ class Proposal(Struct, eq=False):
     """Commands that are applied to one stream, all of them or none.
 
     Given as a function, they are made inside the transaction, from facts that must not change
-    before the commit.
+    before the commit. It may be called more than once.
     """
 
     stream: Stream
-    commands: Iterable[Command] | Callable[[OpenReader], Iterable[Command]]
+    commands: Sequence[Command] | Callable[[OpenReader], Iterable[Command]]
     synced: bool
     epoch: int | None = None  # an owner's; None for what anyone may append
     is_last: bool = False  # its thread has no more to commit, so nobody should wait for it
@@ -40,6 +39,7 @@ class Proposal(Struct, eq=False):
     records: list[Record] = field(default_factory=list)
     state: State | None = None  # that its records were applied to
     error: Exception | None = None
+    last_row: EventRow | None = None  # even if its commit failed, since that may have landed
 
 
 class Committer:
@@ -71,12 +71,11 @@ class Committer:
         batch = [proposal for group in groups for proposal in group]
         synced = any(each.synced for each in batch)
         try:
-            with self._journal.write(synced=synced) as writer:
-                appender = Appender(writer)
-                for proposal in batch:
-                    _apply(appender, proposal)
-                appender.flush()
-                self._cross(Boundary.BEFORE_COMMIT, batch)
+            try:
+                self._write(batch, synced, may_presume=True)
+            except Overtaken:
+                self._start_over(batch)
+                self._write(batch, synced, may_presume=False)
         except BaseException as error:
             # The commit may or may not be on disk. Nobody acts on it, and every state reloads.
             for proposal in batch:
@@ -91,6 +90,24 @@ class Committer:
                 proposal.stream.synced_sequence = proposal.stream.state.sequence
         self._cross(Boundary.AFTER_COMMIT, batch)
 
+    def _write(self, batch: list[Proposal], synced: bool, *, may_presume: bool) -> None:
+        with self._journal.write(synced=synced) as writer:
+            appender = Appender(writer, may_presume=may_presume)
+            for proposal in batch:
+                _apply(appender, proposal, self._journal.now)
+                if proposal.synced and proposal.epoch is None and proposal.records:
+                    writer.announce(proposal.stream.id)
+            appender.flush()
+            self._cross(Boundary.BEFORE_COMMIT, batch)
+
+    def _start_over(self, batch: list[Proposal]) -> None:
+        """Loading takes time, so it is done while other writers can still go on."""
+        for proposal in batch:
+            proposal.records, proposal.error, proposal.last_row = [], None, None
+        with self._journal.read() as reader:
+            for stream in {each.stream for each in batch}:
+                stream.reload(reader)
+
     def _cross(self, boundary: Boundary, batch: list[Proposal]) -> None:
         if self._observer:
             for proposal in (each for each in batch if each.records):
@@ -101,7 +118,7 @@ def _cut_short() -> StoreError:
     return StoreError("store_unavailable", "a shared commit was interrupted; resume")
 
 
-def _apply(appender: Appender, proposal: Proposal) -> None:
+def _apply(appender: Appender, proposal: Proposal, now: Callable[[], int]) -> None:
     """One proposal's fault must not cost the others their commit, and with it their outcomes."""
     stream = proposal.stream
     try:
@@ -118,9 +135,10 @@ def _apply(appender: Appender, proposal: Proposal) -> None:
         if proposal.epoch is not None:
             refuse_unless_owner(stream, proposal.epoch)
         if callable(commands := proposal.commands):
-            commands = commands(appender.reader)
-        appender.add(records := step(stream.state, commands, clock.now()))
+            commands = list(commands(appender.reader))
+        rows = appender.add(records := step(stream.state, commands, now()))
         proposal.records, proposal.state = records, stream.state
+        proposal.last_row = rows[-1] if rows else None
     except Exception as error:
         is_the_stores = isinstance(error, StoreError) and not isinstance(error, LogDamaged)
         if is_the_stores or appender.is_torn:

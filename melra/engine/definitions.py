@@ -7,14 +7,14 @@ from msgspec import json
 
 from melra.core import commands as cmd
 from melra.core.events import RunCreated
-from melra.core.values import Caller, Origin, Ruling
-from melra.engine.planner import check_run_id, create, definition_id_of, refusals
+from melra.core.values import Caller, Ruling
+from melra.engine.planner import check_run_id, create, definition_id_of, new_origin, refusals
 from melra.engine.runtime import Runtime
 from melra.engine.subject import Subject
 from melra.engine.witness import Witness
 from melra.errors import Conflict, InvalidDocument, Problem
 from melra.evidence.custom import missing_verifier
-from melra.evidence.predicates import Predicate
+from melra.evidence.predicates import FilePredicate, Predicate
 from melra.evidence.redaction import scrub
 from melra.log.stream import Stream
 from melra.spec.compiler import Compiled, compile_definition
@@ -25,17 +25,21 @@ _BLOCKED = "workflow_policy_blocked"
 
 
 def check_definition(
-    runtime: Runtime, raw: Any, given: Given | None = None
+    runtime: Runtime, raw: Any, given: Given | None = None, local: list[str] | None = None
 ) -> tuple[Compiled | None, list[Problem]]:
+    """It adds to `local` the path of each part that ties a run to its host."""
+    local = [] if local is None else local
     root = runtime.policies.root_for_new_work()
 
     def vet(part: Request | Predicate, path: str) -> list[Problem]:
         if not isinstance(part, Request):
             if missing := missing_verifier(part):
                 return [Problem(missing.code, path, missing.message)]
+            local.extend([path] * isinstance(part, FilePredicate))
             denied = Witness.of(runtime, root).denial(part)
             return [Problem(_BLOCKED, path, ": ".join(denied))] if denied else []
         subject = Subject.of(runtime, part, root)
+        local.extend([path] * subject.is_local)
         if problems := refusals(subject, f"{path}.operation"):
             return problems
         decision = subject.assess(subject.case()).decision
@@ -57,10 +61,11 @@ def plan_run(
     check_run_id(run_id)
     # Today's policy has no say in finding a run that was planned under an earlier one.
     known = run_id is not None and runtime.journal.stream(run_id).state.sequence > 0
+    local: list[str] = []
     if known:
         compiled, problems = compile_definition(raw, lambda part, path: [], given or Given())
     else:
-        compiled, problems = check_definition(runtime, raw, given or Given())
+        compiled, problems = check_definition(runtime, raw, given or Given(), local)
     if compiled is None:
         raise InvalidDocument(source, problems)
 
@@ -76,19 +81,14 @@ def plan_run(
     stream = runtime.journal.stream(run_id or str(uuid4()))
     if not known:
         created = RunCreated(
-            Origin(
-                str(uuid4()),
-                runtime.policies.root_for_new_work(),
-                runtime.settings.mode,
-                digest,
-                caller,
-            ),
+            new_origin(runtime, runtime.policies.root_for_new_work(), digest, caller),
             scrub(header.name),
             header.id or definition_id_of(header.name),
             header.version,
             header.budget.max_duration_ms,
             inputs=inputs,
             outputs=outputs,
+            is_local=bool(local),
         )
         create(
             runtime,

@@ -13,7 +13,7 @@ from melra.core.machines.task import TaskStatus
 from melra.core.plan import ForEach
 from melra.core.state import State
 from melra.effects.attempt import Attempt
-from melra.engine import clock, dispatcher
+from melra.engine import dispatcher
 from melra.engine.admission import Admission, admit_together
 from melra.engine.committer import Proposal, refuse_unless_owner
 from melra.engine.options import DEFAULT_CONCURRENCY, Options
@@ -94,8 +94,8 @@ class Driver:
     def turn(self, busy: Collection[JobKey], *, starting: bool) -> Turn:
         """With `starting` off it only looks, to notice a cancel."""
         owner, turn = self.owner, Turn()
-        with self._journal.read() as reader:
-            owner.stream.catch_up(reader)
+        with self._journal.lock:
+            self._journal.heed(owner.stream)
             refuse_unless_owner(owner.stream, owner.epoch)
             state = owner.stream.state
             sequence = state.sequence
@@ -131,7 +131,7 @@ class Driver:
     def _choose(self, state: State, busy: Collection[JobKey], slots: int, turn: Turn) -> list[Work]:
         chosen: list[Work] = []
         needs_a_person = state.run is not None and state.run.status in WAITING
-        for work in due(state, clock.now()):
+        for work in due(state, self._journal.now()):
             if len(chosen) >= slots:
                 break
             if not self.options.covers(work.node_id):
@@ -184,7 +184,7 @@ class Driver:
             state = admission.proposal.state
             assert state is not None
             task = state.tasks[attempt.task_id]
-            attempt.allow(time_left_ms(state, task, clock.now()))
+            attempt.allow(time_left_ms(state, task, self._journal.now()))
             node = state.node_of(task)
         run = partial(dispatcher.carry_out, self.owner, admission)
         return Job(("task", task.id), run, attempt, bool(node and node.is_compensation))

@@ -6,7 +6,6 @@ from melra.core.due import Wake, due
 from melra.core.machines.run import COMPLETE
 from melra.core.state import State
 from melra.core.values import Fault
-from melra.engine import clock
 from melra.engine.modes import options_for
 from melra.engine.options import Options
 from melra.engine.owner import Owner, owning
@@ -37,7 +36,7 @@ def drive(runtime: Runtime, stream: Stream, options: Options, work: Work | None 
     first = True
     while first or _became_due(runtime, stream, options):
         try:
-            with owning(runtime, stream, stepwise=options.wave is not None) as owner:
+            with owning(runtime, stream, options) as owner:
                 work(owner, options)
         except OwnedElsewhere:
             if first:
@@ -46,11 +45,11 @@ def drive(runtime: Runtime, stream: Stream, options: Options, work: Work | None 
         first = False
 
 
-def has_work(state: State, options: Options) -> bool:
+def has_work(state: State, options: Options, now: int) -> bool:
     """Whether driving it now would do anything, timers aside."""
     if (run := state.run) and run.follows_body and not run.halt:
         return run.body_due and options.wave is None
-    pending = due(state, clock.now())
+    pending = due(state, now)
     return any(options.covers(work.node_id) and not isinstance(work, Wake) for work in pending)
 
 
@@ -62,4 +61,5 @@ def _became_due(runtime: Runtime, stream: Stream, options: Options) -> bool:
         seen = stream.state.sequence
         stream.catch_up(reader)
         moved = stream.state.sequence != seen
-        return moved and not options.interruption.requested and has_work(stream.state, options)
+        may_go_on = moved and not options.interruption.requested
+        return may_go_on and has_work(stream.state, options, runtime.journal.now())

@@ -9,7 +9,8 @@ from itertools import count
 from shlex import quote
 from typing import TYPE_CHECKING
 
-from melra.core.commands import Claim, Command
+from melra.core.commands import Claim, Command, Pin
+from melra.core.decide.hosts import belongs_elsewhere
 from melra.core.events import OwnerChanged, Record
 from melra.core.machines.task import UNSETTLED
 from melra.core.state import State
@@ -17,9 +18,12 @@ from melra.core.values import Origin, derive_id
 from melra.effects.attempt import Tenant, Traces
 from melra.engine.boundaries import Boundary, Crossing
 from melra.engine.committer import Proposal
+from melra.engine.options import Interruption, Options
 from melra.engine.runtime import Runtime
+from melra.engine.testimony import testify
 from melra.errors import OwnedElsewhere, StoreError
 from melra.log.journal import Journal
+from melra.log.store import Ownership
 from melra.log.stream import Stream
 
 if TYPE_CHECKING:
@@ -34,6 +38,8 @@ class Owner:
     origin: Origin
     tenant: Tenant
     traces: Traces
+    lock: Ownership
+    interruption: Interruption
     # A program binds its nodes to the very functions that its body called.
     bind: "Callable[[bytes, str | None], Subject | None] | None" = None
 
@@ -83,7 +89,22 @@ class Owner:
 
     def testify(self, *commands: Command) -> list[Record]:
         """Commits a change's outcome even if the stream has a new owner, who is in doubt of it."""
-        return self.runtime.committer.commit(Proposal(self.stream, commands, synced=False))
+        return testify(self.runtime.committer, self.stream, commands, self.interruption)
+
+    def refuse_unless_free_to_start(self, subject: "Subject") -> None:
+        if not self.lock.is_held:
+            # Another host could take the run over at any moment, and find the new task in doubt.
+            raise OwnedElsewhere(
+                "workflow_lease_lost",
+                f"the connection that held the lock on {self.stream.id} was lost, so nothing more "
+                "was started. Resume it, or leave it to a worker",
+            )
+        if subject.is_local:
+            with self.state() as state:
+                is_away = state.host != self.runtime.journal.host
+            if is_away:
+                self.commit(Pin())
+                raise belongs_elsewhere(self.stream.state)
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,19 +127,24 @@ class _LockedState:
 
 
 @contextmanager
-def owning(runtime: Runtime, stream: Stream, *, stepwise: bool = True) -> Iterator[Owner]:
-    """Claiming turns whatever the last owner left running into doubt, or into a read to repeat."""
+def owning(runtime: Runtime, stream: Stream, options: Options | None = None) -> Iterator[Owner]:
+    """Claiming turns whatever the last owner left running into doubt, or into a read to repeat.
+
+    `options` are those of the drive, if it is to be driven.
+    """
     journal = runtime.journal
     lock = journal.own(stream.id)
     if lock is None:
         raise _owned_elsewhere(stream)
     try:
-        claim = Proposal(stream, [Claim(stepwise)], synced=False)
-        claimed = runtime.committer.commit(claim)[0].event
+        stepwise = options is None or options.wave is not None
+        claim = Claim(stepwise, journal.host, anywhere=options is None)
+        claimed = runtime.committer.commit(Proposal(stream, [claim], synced=False))[0].event
         assert isinstance(claimed, OwnerChanged)
         origin = stream.state.the_origin()
         tenant = Tenant(stream.id if stream.state.run else None, origin.client)
-        owner = Owner(runtime, stream, claimed.epoch, origin, tenant, traces_of(runtime, stream))
+        traces, interruption = traces_of(runtime, stream), (options or Options()).interruption
+        owner = Owner(runtime, stream, claimed.epoch, origin, tenant, traces, lock, interruption)
         try:
             yield owner
         except BaseException:

@@ -29,10 +29,7 @@ def plan_program(
         runtime.journal.stream(run_id) if run_id else Stream(runtime.journal.keys, str(uuid4()))
     )
     if stream.state.sequence == 0:
-        origin, definition_id = (
-            Origin(str(uuid4()), root, runtime.settings.mode, ""),
-            definition_id_of(name),
-        )
+        origin, definition_id = new_origin(runtime, root, ""), definition_id_of(name)
         create(
             runtime,
             stream,
@@ -72,7 +69,7 @@ def plan_request(
     create(
         runtime,
         stream,
-        cmd.CreateSoloTask(Origin(str(uuid4()), root, runtime.settings.mode, digest, caller)),
+        cmd.CreateSoloTask(new_origin(runtime, root, digest, caller)),
         cmd.PlanTask(task_id, subject.brief(), assessment, request=subject.stored),
         subject.review(task_id, assessment),
     )
@@ -82,6 +79,10 @@ def plan_request(
         message = f"that requestKey already belongs to {other}. Use a new key"
         raise Conflict("request_key_conflict", message)
     return stream
+
+
+def new_origin(runtime: Runtime, root: str, digest: str, caller: Caller | None = None) -> Origin:
+    return Origin(str(uuid4()), root, runtime.settings.mode, digest, caller, runtime.journal.host)
 
 
 @lru_cache(maxsize=256)

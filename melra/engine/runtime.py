@@ -13,7 +13,7 @@ from melra.effects.attempt import Tenant
 from melra.engine.boundaries import Observer
 from melra.engine.committer import Committer
 from melra.engine.settings import Settings
-from melra.log.opening import create_store, open_journal
+from melra.log.opening import create_store, open_journal, store_exists
 from melra.loops import Loop
 
 if TYPE_CHECKING:
@@ -59,9 +59,15 @@ class Runtime:
     def ensure_store(self) -> None:
         """Until this is called, a home with no store reads as empty and is left untouched."""
         if not self.journal.is_stored:
-            create_store(self.settings.home, self.settings.payload_key)
+            create_store(self.settings.location)
             self.journal.close()
             self._open()
+
+    def notice_store(self) -> bool:
+        """Opens the store if another process has made it since. Says whether there is one."""
+        if not self.journal.is_stored and store_exists(self.settings.location):
+            self.ensure_store()
+        return self.journal.is_stored
 
     @cached_property
     def policies(self) -> "Policies":
@@ -109,5 +115,5 @@ class Runtime:
         return dict(vars(self).get("adapters", {}))
 
     def _open(self) -> None:
-        self.journal = open_journal(self.settings.home, self.settings.payload_key)
+        self.journal = open_journal(self.settings.location)
         self.committer = Committer(self.journal, self.observer)

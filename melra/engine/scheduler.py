@@ -11,7 +11,6 @@ from queue import SimpleQueue
 
 from melra.core.values import Fault
 from melra.effects.attempt import CANCELLED, INTERRUPTED
-from melra.engine import clock
 from melra.engine.driver import Driver, Job, JobKey, Turn
 from melra.engine.options import POLL_SECONDS, Options
 from melra.engine.owner import Owner
@@ -31,6 +30,7 @@ class Scheduler:
     def __init__(self, driver: Driver) -> None:
         self._driver = driver
         self._options = driver.options
+        self._journal = driver.owner.runtime.journal
         self._changed = threading.Condition()  # guards all below
         self._jobs: dict[JobKey, Job] = {}
         self._error: BaseException | None = None
@@ -59,13 +59,13 @@ class Scheduler:
         if job := self._take_turns(ended=None):
             self._hand_over([job])
         with self._changed:
-            left_ms = None if self._wake_at is None else max(0, self._wake_at - clock.now())
+            left_ms = None if self._wake_at is None else max(0, self._wake_at - self._journal.now())
             if self._jobs or self._turning:
                 self._changed.wait(min(POLL_SECONDS, (left_ms or 1000) / 1000))
                 return True
         if left_ms is None or left_ms > self._options.longest_wait_ms:
             return False
-        self._driver.owner.runtime.journal.sync()
+        self._journal.sync()
         time.sleep(min(POLL_SECONDS, left_ms / 1000))
         return True
 

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from melra.core.values import Mode
 from melra.errors import ConfigurationError
+from melra.log.opening import Location
+from melra.log.postgres.address import Address
 
 
 @dataclass(frozen=True)
@@ -18,11 +20,14 @@ class Settings:
     mode: Mode = Mode.DEVELOPER
     interpreters: bool = True  # whether they and package runners are among the default commands
     secrets: tuple[Path, ...] = ()  # real paths to keep from tasks, besides those that it knows
+    database: Address | None = None  # by default SQLite, in the home
+
+    @property
+    def location(self) -> Location:
+        return Location(self.home, self.payload_key, self.database)
 
     @classmethod
     def from_environment(cls, env: Mapping[str, str]) -> "Settings":
-        _refuse_unsupported(env)
-
         def path(name: str) -> Path | None:
             return Path(os.path.expanduser(env[name])) if env.get(name) else None
 
@@ -33,6 +38,7 @@ class Settings:
             payload_key=env.get("MELRA_PAYLOAD_KEY") or None,
             mode=_mode(env),
             interpreters=not switch(env, "MELRA_NO_INTERPRETERS", default=False),
+            database=Address.parse(url) if (url := env.get("MELRA_DATABASE_URL")) else None,
         )
 
 
@@ -72,10 +78,3 @@ def _mode(env: Mapping[str, str]) -> Mode:
         message = "enforced mode allows neither --unsafe-local nor MELRA_UNHINGED; leave that out"
         raise ConfigurationError("unsafe_local_refused", message)
     return Mode.UNSAFE_LOCAL
-
-
-def _refuse_unsupported(env: Mapping[str, str]) -> None:
-    # Carrying on without what was asked for would be a quiet loss of a guarantee.
-    if env.get("MELRA_DATABASE_URL"):
-        message = "MELRA_DATABASE_URL is set, and this version stores only in SQLite; unset it"
-        raise ConfigurationError("database_unsupported", message)

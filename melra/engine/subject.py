@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from melra.core.commands import Review
 from melra.core.values import Assessment, Brief, Caller, Classification, Decision, Fault, Mode
 from melra.effects.adapter import Adapter, Classified
-from melra.engine import clock
 from melra.engine.runtime import Runtime
 from melra.engine.witness import Witness
 from melra.evidence.custom import missing_verifier
+from melra.evidence.predicates import FilePredicate
 from melra.evidence.redaction import scrub
 from melra.log.journal import Journal
 from melra.log.projections import grant_label, spent_since
@@ -55,6 +55,11 @@ class Subject(Struct, frozen=True):
     def policy(self) -> Policy:
         return self.witness.broker.policy
 
+    @property
+    def is_local(self) -> bool:
+        predicates = self.request.predicates
+        return self.adapter.is_local or any(isinstance(each, FilePredicate) for each in predicates)
+
     def refusal(self) -> Fault | None:
         """Why this process could not see it through, whatever the policy."""
         if self.is_for_client and (withheld := self.adapter.withheld(self.request.operation)):
@@ -76,7 +81,8 @@ class Subject(Struct, frozen=True):
             return self.own_brief
         request, budget = self.request, self.request.budget
         goal, principal = scrub(request.goal), scrub(request.actor.chain)
-        return Brief(goal, principal, request.max_duration_ms, budget.max_retries, budget.max_steps)
+        limits = (request.max_duration_ms, budget.max_retries, budget.max_steps)
+        return Brief(goal, principal, *limits, is_local=self.is_local)
 
     def case(self) -> Case:
         """Looks at the disk to see where paths lead, so call it outside a transaction."""
@@ -98,7 +104,7 @@ class Subject(Struct, frozen=True):
 
     def assess(self, case: Case, reader: Reader | None = None) -> Assessment:
         """Only a grant's usage is read from the log. Give `reader` if a transaction is open."""
-        keys, now, usage = self.journal.keys, clock.now(), _NO_USAGE
+        keys, now, usage = self.journal.keys, self.journal.now(), _NO_USAGE
         if self.policy.capabilities:
             if reader is None:
                 with self.journal.read() as reader:

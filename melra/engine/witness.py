@@ -1,5 +1,6 @@
 """Looking at the world for evidence, under the same policy as any operation."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -12,7 +13,6 @@ from melra.effects.attempt import Attempt
 from melra.effects.http.adapter import classify
 from melra.effects.http.credentials import Broker
 from melra.effects.http.model import HttpOperation
-from melra.engine import clock
 from melra.engine.runtime import Runtime
 from melra.errors import MelraError
 from melra.evidence.lookup import Result
@@ -31,6 +31,7 @@ class Witness(Struct, frozen=True):
     broker: Broker
     principal: str
     mode: Mode
+    now: Callable[[], int]
 
     @classmethod
     def of(
@@ -43,7 +44,7 @@ class Witness(Struct, frozen=True):
         policies = runtime.policies
         policy = policy or policies.current()
         workspace, broker = policies.workspace(root, policy), policies.broker(policy)
-        return cls(workspace, broker, principal, runtime.settings.mode)
+        return cls(workspace, broker, principal, runtime.settings.mode, runtime.journal.now)
 
     def verify(self, predicate: Predicate, result: Result | None) -> Evidence:
         return verify(predicate, result, self.workspace, self._probe)
@@ -79,7 +80,7 @@ class Witness(Struct, frozen=True):
     def _deny(self, operation: HttpOperation) -> Denial | None:
         # A probe uses up nothing, or a grant's last operation could never be verified.
         case = Case(classify(operation), self.principal)
-        decision = judge(self.broker.policy, case, clock.now(), Usage())
+        decision = judge(self.broker.policy, case, self.now(), Usage())
         if decision.ruling is not Ruling.DENY:
             return None
         return decision.reason, f"for its evidence, {decision.detail}"

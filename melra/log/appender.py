@@ -7,10 +7,11 @@ from melra.log.stream import Stream
 
 
 class Appender:
-    __slots__ = ("_held", "_rows", "_stream", "_writer", "is_torn")
+    __slots__ = ("_held", "_may_presume", "_rows", "_stream", "_writer", "is_torn")
 
-    def __init__(self, writer: Writer) -> None:
+    def __init__(self, writer: Writer, *, may_presume: bool) -> None:
         self._writer = writer
+        self._may_presume = may_presume
         self._stream: Stream | None = None
         self._held: list[Record] = []
         self._rows: list[EventRow] = []
@@ -21,14 +22,17 @@ class Appender:
         if stream is not self._stream:
             self.flush()
             self._stream = None
-            stream.catch_up(self._writer)
+            if not (self._may_presume and stream.is_presumed_by(self._writer)):
+                stream.catch_up(self._writer)
             self._stream = stream
 
-    def add(self, records: list[Record]) -> None:
+    def add(self, records: list[Record]) -> list[EventRow]:
         """Encodes them now, so that one which cannot be stored fails its own caller alone."""
         assert self._stream is not None
-        self._rows += self._stream.encode(records, self._rows[-1] if self._rows else None)
+        rows = self._stream.encode(records, self._rows[-1] if self._rows else None)
+        self._rows += rows
         self._held += records
+        return rows
 
     def reader(self) -> Reader:
         """It sees all that has been added."""

@@ -10,10 +10,12 @@ from tempfile import TemporaryDirectory
 
 from melra import disk
 from melra.core.commands import Halt
+from melra.core.events import StoreArrived
 from melra.core.machines.run import ENDED, RunStatus
 from melra.core.step import step
 from melra.core.values import Fault
 from melra.errors import LogDamaged, Refused, StoreError
+from melra.log import travels
 from melra.log.journal import Journal
 from melra.log.sealing import Keys
 from melra.log.sqlite.store import SqliteStore
@@ -50,6 +52,7 @@ def back_up(journal: Journal, path: Path, now: int, when: str) -> Backup:
                 closing(Journal(SqliteStore.open(staged), journal.keys)) as copy,
                 copy.write(synced=True) as writer,
             ):
+                _make_usable(journal, writer)
                 paused = _pause_unfinished(journal.keys, writer, pause, now)
             # If closing cannot move the pauses into the file, SQLite leaves them here in silence.
             if Path(f"{staged}-wal").exists():
@@ -93,6 +96,14 @@ def _staging(directory: Path) -> Iterator[Path]:
         with closing(lock):
             (staged := Path(name, "copy")).touch(mode=0o600)
             yield staged
+
+
+def _make_usable(original: Journal, writer: Writer) -> None:
+    """A backup of a store that has moved, or of a shared one, stands alone on this host."""
+    past = travels.Travels.read(original.keys, writer)
+    if past.left_for or past.last_host != original.host:
+        writer.set_retired(False)
+        travels.record(original.keys, writer, StoreArrived("", original.host))
 
 
 def _pause_unfinished(keys: Keys, writer: Writer, pause: Halt, now: int) -> int:

@@ -1,18 +1,19 @@
 """The open log: a store and its keys, safe to share between threads."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import Generic, TypeVar
 
 from melra.core import events as ev
 from melra.core.evolve.tasks import evolve_task
 from melra.core.state import Task
+from melra.core.values import FIRST_HOST
 from melra.errors import IllegalMove, LogDamaged, StoreError
 from melra.log import codec
 from melra.log.sealing import Keys
-from melra.log.store import EventRow, Ownership, Reader, Store, StreamRow, TaskRow, Writer
+from melra.log.store import EventRow, Ownership, Reader, Store, StreamRow, TaskRow, Wanted, Writer
 from melra.log.stream import Stream
 
 T = TypeVar("T")
@@ -52,12 +53,27 @@ class _Transaction(Generic[T]):
 
 
 class Journal:
-    def __init__(self, store: Store, keys: Keys, *, is_stored: bool = True) -> None:
+    def __init__(
+        self,
+        store: Store,
+        keys: Keys,
+        *,
+        is_stored: bool = True,
+        name_host: Callable[[], str] = lambda: FIRST_HOST,
+    ) -> None:
         self.keys = keys
         self.is_stored = is_stored
         # Guards the store, and the state of every stream that came from this journal.
         self.lock = threading.RLock()
+        self.now = store.now
+        self.news = store.news
         self._store = store
+        self._name_host = name_host
+
+    @cached_property
+    def host(self) -> str:
+        """What this home is called among those that share the store. Asking may create the home."""
+        return self._name_host()
 
     def read(self) -> "_Transaction[Reader]":
         return _Transaction(self.lock, self._store, self._store.begin_reading)
@@ -101,9 +117,20 @@ class Journal:
         with self.read() as reader:
             stream.catch_up(reader)
 
+    def heed(self, stream: Stream) -> None:
+        """Catches up if there may be news. It is for polling; a commit always checks."""
+        if (news := self.news(stream.id)) != stream.news:
+            self.catch_up(stream)
+            stream.news = news
+
     def own(self, stream_id: str, *, patiently: bool = True) -> Ownership | None:
-        """Patience covers the moment that the kernel takes to free a killed owner's lock."""
+        """Patience covers the moment that it takes to free a killed owner's lock."""
         return self._store.own(self.keys.label("owner", stream_id).hex(), patiently=patiently)
+
+    def take_turns(self, rows: Sequence[StreamRow], limit: int) -> dict[str, Ownership]:
+        """Workers take turns, or one would claim a run for work that another had just done."""
+        wanted = [Wanted(r.id, r.sequence, self.keys.label("turn", r.id).hex()) for r in rows]
+        return self._store.take_turns(wanted, limit)
 
     def is_owned(self, stream_id: str) -> bool:
         """It takes the lock for an instant, which a patient claim outlasts."""

@@ -19,21 +19,29 @@ def decode_key(text: str, source: str) -> bytes:
         raise StoreError(
             "payload_key_invalid",
             f"{source} must hold {KEY_BYTES} bytes as base64url, which is 43 characters. For an "
-            "existing store, restore its key; for a new one, leave the key to MELRA",
+            "existing store, restore its key; for a new one, use: openssl rand -base64 32",
         )
     return base64.urlsafe_b64decode(text.rstrip("=") + "=")
 
 
-def read_key(home: Path) -> bytes:
+def encode_key(key: bytes) -> str:
+    return base64.urlsafe_b64encode(key).rstrip(b"=").decode()
+
+
+def read_key(home: Path, database: object = None) -> bytes:
     path = home / KEY_FILE
     try:
         return decode_key(path.read_text(errors="replace"), str(path))
     except FileNotFoundError:
-        raise StoreError(
-            "payload_key_missing",
-            f"the store in {home} is sealed, and {path} is gone. Restore that file, or set "
-            "MELRA_PAYLOAD_KEY to the store's key. A new key would not open it",
-        ) from None
+        message = (
+            f"every host of {database} needs the same key, and there is none in {path}. Set "
+            "MELRA_PAYLOAD_KEY to the store's key. For a new store, make one with: "
+            "openssl rand -base64 32"
+            if database
+            else f"the store in {home} is sealed, and {path} is gone. Restore that file, or set "
+            "MELRA_PAYLOAD_KEY to the store's key. A new key would not open it"
+        )
+        raise StoreError("payload_key_missing", message) from None
 
 
 def create_key(home: Path) -> None:
@@ -43,5 +51,5 @@ def create_key(home: Path) -> None:
         return
     staged = path.with_suffix(".new")
     with open(staged, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(base64.urlsafe_b64encode(os.urandom(KEY_BYTES)).rstrip(b"=") + b"\n")
+        file.write(encode_key(os.urandom(KEY_BYTES)).encode() + b"\n")
     disk.publish(staged, path)

@@ -1,110 +1,154 @@
-"""Opening the journal in a home, and creating it the first time."""
+"""Opening the journal, in a home or at a database's address, and creating it the first time."""
 
 import os
-import stat
-import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from melra import disk
-from melra.core.events import Record, StoreCreated
-from melra.core.evolve import evolve
+from melra import extras
+from melra.core.events import StoreCreated
 from melra.errors import StoreError
-from melra.log import keyfile
+from melra.log import home, keyfile, travels
 from melra.log.journal import Journal
-from melra.log.projections import STORE_STREAM
+from melra.log.postgres.address import Address, invalid_url
 from melra.log.sealing import KEY_BYTES, Keys
+from melra.log.sqlite import creation
 from melra.log.sqlite.errors import translated
 from melra.log.sqlite.store import SqliteStore
-from melra.log.store import Store
-from melra.log.stream import Stream
+from melra.log.store import Reader, Store, Writer, has_moved
+
+if TYPE_CHECKING:
+    from melra.log.postgres.store import PostgresStore
 
 DATABASE_FILE = "melra.sqlite"
-_CREATION_WAIT_SECONDS = 30
 
 
-def open_journal(home: Path, key_text: str | None) -> Journal:
-    """A home with no store gives an empty journal in memory, and is left as it is."""
-    path, given = home / DATABASE_FILE, _given_key(key_text)
-    with translated(path):
-        if not path.exists():
-            keys = Keys(os.urandom(KEY_BYTES))
-            return Journal(_begin(SqliteStore.blank(None), keys), keys, is_stored=False)
-        store = SqliteStore.open(path)
+@dataclass(frozen=True)
+class Location:
+    """Where a store is, and what opens it."""
+
+    home: Path
+    key_text: str | None = field(default=None, repr=False)  # by default, the home's key file
+    database: Address | None = None  # by default, the home's SQLite file
+
+    def __str__(self) -> str:
+        return str(self.database or self.file)
+
+    @property
+    def file(self) -> Path:
+        return self.home / DATABASE_FILE
+
+    @property
+    def key_source(self) -> str:
+        return "MELRA_PAYLOAD_KEY" if self.key_text else str(self.home / keyfile.KEY_FILE)
+
+    def key(self) -> bytes:
+        if self.key_text:
+            return keyfile.decode_key(self.key_text, self.key_source)
+        return keyfile.read_key(self.home, self.database)
+
+    def moved_to(self, url: str) -> "Location":
+        if not url.startswith("sqlite:"):
+            return replace(self, database=Address.parse(url))
+        if not (rest := url.removeprefix("sqlite:").removeprefix("//")):
+            return replace(self, database=None)
+        path = Path("/", rest.lstrip("/"))
+        if not rest.startswith("/") or (
+            path.suffix in (".db", ".sqlite") and path.name != DATABASE_FILE
+        ):
+            raise invalid_url("write sqlite: for this home, or sqlite:///DIRECTORY for another")
+        other = path.parent if path.name == DATABASE_FILE else path
+        is_same = os.path.realpath(other) == os.path.realpath(self.home)
+        return replace(self, home=self.home if is_same else other, database=None)
+
+    def postgres(self) -> "PostgresStore":
+        assert self.database is not None
+        extras.require("postgres", "a PostgreSQL store")
+        from melra.log.postgres.store import PostgresStore
+
+        return PostgresStore(self.database, self.home)
+
+
+def open_journal(location: Location, *, even_if_moved: bool = False) -> Journal:
+    """Where there is no store, it gives an empty journal in memory, and leaves no trace."""
+    if location.key_text:
+        location.key()
+    with translated(location.file):
+        if (store := _open_store(location)) is None:
+            return _empty_journal()
         try:
-            keys = Keys(given or keyfile.read_key(home))
-            if not store.was_sealed_by(keys):
-                source = "MELRA_PAYLOAD_KEY" if given else home / keyfile.KEY_FILE
-                raise StoreError(
-                    "payload_key_mismatch",
-                    f"{source} is not the key that sealed {path}. Supply that key, or set "
-                    "MELRA_HOME to another directory",
-                )
+            return _unseal(store, location, even_if_moved)
         except BaseException:
             store.close()
             raise
-    return Journal(store, keys)
 
 
-def create_store(home: Path, key_text: str | None) -> None:
-    with translated(home / DATABASE_FILE):
-        _create(home, _given_key(key_text))
+def store_exists(location: Location) -> bool:
+    if location.database is None:
+        return location.file.exists()
+    with closing(location.postgres()) as store:
+        return store.exists()
 
 
-def _given_key(text: str | None) -> bytes | None:
-    return None if text is None else keyfile.decode_key(text, "MELRA_PAYLOAD_KEY")
+def create_store(location: Location) -> None:
+    def begin(writer: Writer) -> None:
+        # A key that one host made up would be no use to the others.
+        if not (location.key_text or location.database):
+            keyfile.create_key(location.home)
+        # The first event ties the store to its key, even while it holds nothing else.
+        travels.record(Keys(location.key()), writer, StoreCreated())
+
+    with translated(location.file):
+        home.make_private(location.home)
+        if location.database is None:
+            creation.create(location.file, begin)
+        else:
+            with closing(location.postgres()) as store:
+                store.create(begin)
 
 
-def _create(home: Path, given_key: bytes | None) -> None:
-    """Builds the store under another name, so that nobody ever opens half of one."""
-    path = home / DATABASE_FILE
-    _make_private_directory(home)
-    lock = disk.FileLock.acquire(home / "create.lock", _CREATION_WAIT_SECONDS)
-    if lock is None:
-        raise StoreError("store_busy", f"another process is stuck creating {path}; end it")
+def _open_store(location: Location) -> Store | None:
+    if location.database is None:
+        return SqliteStore.open(location.file) if location.file.exists() else None
+    store, exists = location.postgres(), False
     try:
-        if path.exists():
-            return
-        if (orphan := home / f"{DATABASE_FILE}-wal").exists():
-            raise StoreError(
-                "store_incomplete",
-                f"{orphan} belongs to a store that is gone. Put {DATABASE_FILE} back, or delete "
-                "that file to start afresh",
-            )
-        if given_key is None:
-            keyfile.create_key(home)
-        keys = Keys(given_key or keyfile.read_key(home))
-        staged = home / f"{DATABASE_FILE}.new"
-        for leftover in home.glob(f"{staged.name}*"):
-            leftover.unlink()
-        staged.touch(mode=0o600)
-        store = SqliteStore.blank(staged)
-        try:
-            _begin(store, keys)
-            store.switch_to_wal()
-        finally:
-            store.close()
-        disk.publish(staged, path)
+        return store if (exists := store.exists()) else None
     finally:
-        lock.remove()
+        if not exists:
+            store.close()
 
 
-def _make_private_directory(home: Path) -> None:
-    home.mkdir(mode=0o700, parents=True, exist_ok=True)
-    # Not only those made just now: an earlier try may have died between its mkdir and its sync.
-    for parent in home.resolve().parents:
-        if parent.stat().st_dev == home.stat().st_dev and os.access(parent, os.R_OK | os.W_OK):
-            disk.sync_path(parent)
-    found = home.stat()
-    # A sticky directory such as /tmp is everybody's, and not ours to close.
-    if found.st_uid == os.geteuid() and not found.st_mode & stat.S_ISVTX:
-        home.chmod(0o700)
+def _unseal(store: Store, location: Location, even_if_moved: bool) -> Journal:
+    keys = Keys(location.key())
+    with Journal(store, keys).read() as reader:
+        if not _was_sealed_by(reader, keys):
+            elsewhere = "name another database" if location.database else "set another MELRA_HOME"
+            raise StoreError(
+                "payload_key_mismatch",
+                f"{location.key_source} is not the key that sealed {location}. Supply that key, or "
+                f"{elsewhere}",
+            )
+        past = travels.Travels.read(keys, reader)
+    if past.left_for and not even_if_moved:
+        raise has_moved(location, past.left_for)
+    name_host: Callable[[], str] = (
+        (lambda: past.host_of(home.fingerprint(location.home)))
+        if location.database
+        else (lambda: past.last_host)
+    )
+    return Journal(store, keys, name_host=name_host)
 
 
-def _begin(store: Store, keys: Keys) -> Store:
-    # The first event ties the store to its key, even while it holds nothing else.
-    stream = Stream(keys, STORE_STREAM)
-    record = Record(1, time.time_ns() // 1_000_000, StoreCreated())
-    evolve(stream.state, record.event, record.at)
-    with Journal(store, keys).write(synced=False) as writer:
-        stream.append(writer, [record])
-    return store
+def _was_sealed_by(reader: Reader, keys: Keys) -> bool:
+    # Two events are asked, so that damage to one is not mistaken for a wrong key.
+    ends = [*reader.events_after(0, 1), *reader.events_after(reader.position() - 1, 1)]
+    return not ends or any(keys.has_sealed(row.payload) for _, row in ends)
+
+
+def _empty_journal() -> Journal:
+    journal = Journal(SqliteStore.blank(None), Keys(os.urandom(KEY_BYTES)), is_stored=False)
+    with journal.write(synced=False) as writer:
+        travels.record(journal.keys, writer, StoreCreated())
+    return journal

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from functools import lru_cache
 
-from melra.core.due import next_drive
+from melra.core.due import next_drive, recalling_host
 from melra.core.events import StreamPruned
 from melra.core.machines.task import OPEN, TOOK_EFFECT, TaskStatus
 from melra.core.state import State, Task
-from melra.core.values import Cause, GrantUse
+from melra.core.values import FIRST_HOST, Cause, GrantUse
 from melra.log.sealing import Keys
 from melra.log.store import (
     Circle,
@@ -23,7 +23,7 @@ from melra.log.store import (
 # The stream that holds facts about the store itself. No run or task can have this id.
 STORE_STREAM = ""
 _MASK_BYTES = 16
-_CIRCLE_BYTES = 8
+_NUMBER_BYTES = 8
 
 _Whose = tuple[int | None, int | None]
 
@@ -41,7 +41,7 @@ def project(keys: Keys, state: State, tasks: Iterable[Task]) -> Projection:
             touch_rows += (
                 TouchRow(resource_label(keys, r), task.id) for r in task.baseline.touches
             )
-    return Projection(_stream_row(state, circle), task_rows, touch_rows)
+    return Projection(_stream_row(keys, state, circle), task_rows, touch_rows)
 
 
 def grant_use(task: Task) -> GrantUse | None:
@@ -59,10 +59,12 @@ def spent_since(keys: Keys, reader: Reader, grant_id: str, since: int) -> int:
 
 @lru_cache(maxsize=256)
 def circle_of(keys: Keys, workspace: str, client: str | None) -> Circle:
-    def number(purpose: str, name: str) -> int:
-        return int.from_bytes(keys.digest(purpose, name)[:_CIRCLE_BYTES], signed=True)
+    whose = _number(keys, "client", client) if client else None
+    return Circle(_number(keys, "workspace", workspace), whose)
 
-    return Circle(number("workspace", workspace), number("client", client) if client else None)
+
+def host_label(keys: Keys, host: str) -> int:
+    return 0 if host == FIRST_HOST else _number(keys, "host", host)
 
 
 def target_label(keys: Keys, workspace: str, target: str) -> bytes:
@@ -83,15 +85,24 @@ def _project_tombstone(keys: Keys, state: State, tombstone: StreamPruned) -> Pro
     return Projection(StreamRow(*head, None, tombstone.last_position), (), (), uses)
 
 
-def _stream_row(state: State, circle: _Whose) -> StreamRow:
+def _number(keys: Keys, purpose: str, name: str) -> int:
+    return int.from_bytes(keys.digest(purpose, name)[:_NUMBER_BYTES], signed=True)
+
+
+def _stream_row(keys: Keys, state: State, circle: _Whose) -> StreamRow:
     if state.run:
         kind, status = StreamKind.RUN, str(state.run.status)
     else:
         kind, status = StreamKind.STORE if state.id == STORE_STREAM else StreamKind.TASK, ""
-    due_at = next_drive(state) if state.run is None or state.run.unattended else None
-    return StreamRow(
-        state.id, kind, status, state.sequence, state.updated_at, due_at, None, *circle
+    head = (state.id, kind, status, state.sequence, state.updated_at)
+    if state.run and not state.run.unattended:
+        return StreamRow(*head, None, None, *circle)
+    host, recalling = (
+        host_label(keys, state.host) if state.is_local else None,
+        recalling_host(state),
     )
+    recalled_by = None if recalling is None else host_label(keys, recalling)
+    return StreamRow(*head, next_drive(state), None, *circle, host, recalled_by)
 
 
 def _use_columns(keys: Keys, use: GrantUse) -> tuple[bytes, bytes | None, int | None]:

@@ -1,11 +1,16 @@
 """What a database must do to hold the log. It sees only sealed bytes, ids and statuses."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from melra.errors import StoreError
 from melra.policy.breaker import Trial
+
+# The code of an error that passes by itself, once the server is back.
+UNREACHABLE = "database_unreachable"
 
 
 class StreamKind(StrEnum):
@@ -54,6 +59,8 @@ class StreamRow(NamedTuple):
     pruned_through: int | None = None  # the position of the last event that was removed
     workspace: int | None = None  # as in a circle
     client: int | None = None
+    host: int | None = None  # keyed digest of the only host that may drive it
+    recalled_by: int | None = None  # and of one that should drive it now, even if it is not due
 
 
 class TaskRow(NamedTuple):
@@ -103,6 +110,21 @@ class SnapshotRow(NamedTuple):
     payload: bytes
 
 
+class Wanted(NamedTuple):
+    """A stream that a worker would like a turn at, if it is still at that sequence."""
+
+    stream: str
+    sequence: int
+    lock: str
+
+
+class Overtaken(StoreError):
+    """A stream had moved on from where it was presumed to be. Nothing was committed."""
+
+    def __init__(self) -> None:
+        super().__init__("store_busy", "another process appended first; try again")
+
+
 class Reader(Protocol):
     """One consistent view of the store."""
 
@@ -137,8 +159,8 @@ class Reader(Protocol):
     def events_after(self, position: int, limit: int) -> list[tuple[int, EventRow]]:
         """Of all streams, in the order of their positions."""
 
-    def streams_due(self, now: int) -> list[StreamRow]:
-        """Longest due first."""
+    def streams_due(self, now: int, host: int) -> list[StreamRow]:
+        """For that host, longest due first."""
 
     def next_due(self, now: int) -> int | None:
         """The earliest time after `now` at which a stream becomes due."""
@@ -173,7 +195,16 @@ class Reader(Protocol):
 
 
 class Writer(Reader, Protocol):
+    def presumes(self, stream: str, last_hash: bytes) -> bool:
+        """Offers to spare a read: if that is not its last event, `Overtaken` is raised later."""
+
+    def announce(self, stream: str) -> None:
+        """Makes the commit news to other processes at once."""
+
     def append(self, rows: Iterable[EventRow]) -> None: ...
+
+    def place(self, rows: Iterable[tuple[int, EventRow]]) -> None:
+        """Appends each at the position given."""
 
     def project(self, projection: Projection) -> None: ...
 
@@ -182,10 +213,25 @@ class Writer(Reader, Protocol):
     def erase(self, stream: str, through: int) -> None:
         """Removes its events up to that sequence, and every row derived from them."""
 
+    def erase_all_events(self) -> None: ...
+
     def reset_derived_tables(self) -> None: ...
+
+    def set_retired(self, is_retired: bool) -> None:
+        """A retired store takes events only in its own stream, from whatever process."""
+
+    def take_time(self) -> None:
+        """Says that a long silence in this transaction is not a frozen process."""
+
+    def tentatively(self) -> AbstractContextManager[None]:
+        """For reads whose failure must not cost the transaction."""
 
 
 class Ownership(Protocol):
+    @property
+    def is_held(self) -> bool:
+        """False once it is known to have been lost. Only the epoch is a guarantee."""
+
     def remove(self) -> None: ...
 
 
@@ -204,11 +250,23 @@ class Store(Protocol):
 
     def is_synced(self) -> bool: ...
 
+    def now(self) -> int:
+        """By the clock that all of its users share. Safe across threads, as are the next three."""
+
+    def news(self, stream: str | None) -> int:
+        """It changes whenever it is worth looking for appends to that stream, or to any."""
+
     def own(self, name: str, *, patiently: bool) -> Ownership | None:
-        """Takes a lock that lasts until it is removed or this process dies."""
+        """Takes a lock that this host's processes respect until it is removed or its holder dies.
+
+        To other hosts it can also come free because its holder has been cut off.
+        """
+
+    def take_turns(self, wanted: Sequence[Wanted], limit: int) -> dict[str, Ownership]:
+        """The locks of the first `limit` that no other worker has, by stream. It never waits."""
 
     def copy_to(self, path: Path) -> None:
-        """Writes one consistent view of the store to an empty file."""
+        """Writes one consistent view of the store to an empty file, as SQLite."""
 
     def compact(self) -> None:
         """Gives the space of what was erased back to the system."""
@@ -216,3 +274,24 @@ class Store(Protocol):
     def size_bytes(self) -> int: ...
 
     def close(self) -> None: ...
+
+
+def too_new(store: object, found: int, known: int) -> StoreError:
+    message = f"{store} has format {found}, and this MELRA reads up to format {known}"
+    return StoreError("store_too_new", f"{message}. Upgrade MELRA")
+
+
+def has_moved(store: object, destination: str = "another place") -> StoreError:
+    return StoreError(
+        "store_moved",
+        f"{store} has been copied to {destination}, and its runs go on there. Set or unset "
+        "MELRA_DATABASE_URL to match. If `melra log copy` was cut short, run it again",
+    )
+
+
+def forked() -> StoreError:
+    return StoreError(
+        "store_forked",
+        "this store was opened before a fork, and using it could corrupt the log. Open it anew in "
+        "the child process",
+    )

@@ -32,9 +32,20 @@ class Stream:
         self.state = State(self.id)
         self.damage: LogDamaged | None = None  # set when it was abandoned because of damage
         self.synced_sequence = 0  # as far as this process has seen it synced
+        self.news: int | None = None  # the store's, when it was last caught up for that
         self._head_hash = b""
         self._snapshot_sequence = 0
         self._snapshot_owed = False
+
+    def reload(self, reader: Reader) -> None:
+        """As `forget` and `catch_up`, but another thread never sees a half-loaded state."""
+        fresh = Stream(self._keys, self.id)
+        with suppress(LogDamaged):
+            fresh.catch_up(reader)
+        vars(self).update(vars(fresh))
+
+    def is_presumed_by(self, writer: Writer) -> bool:
+        return not self.damage and writer.presumes(self.id, self._head_hash)
 
     def catch_up(self, reader: Reader) -> None:
         if self.damage:

@@ -8,7 +8,7 @@ from melra.log import codec
 from melra.log.journal import Journal
 from melra.log.projections import project
 from melra.log.sealing import Keys
-from melra.log.store import Projection, Reader
+from melra.log.store import Projection, Reader, Writer
 from melra.log.stream import Stream
 
 _REBUILD = "run `melra log rebuild`"
@@ -33,17 +33,7 @@ def verify(journal: Journal) -> Report:
     report = Report()
     try:
         with journal.read() as reader:
-            for fault in reader.physical_faults():
-                report.flaws.append(Flaw("log_damaged", None, f"SQLite reports: {fault}"))
-            misplaced = set(reader.misplaced_streams())
-            for stream_id in sorted({*reader.all_streams(), *misplaced}):
-                stream, damage = _replay(journal.keys, reader, stream_id)
-                report.streams += 1
-                report.events += _stored_events(stream)
-                if damage:
-                    report.flaws.append(_damage_flaw(stream, damage))
-                elif drift := _drift(journal.keys, reader, stream, stream_id in misplaced):
-                    report.flaws.append(Flaw("projection_drift", stream_id, f"{drift}; {_REBUILD}"))
+            examine(journal.keys, reader, report)
     except StoreError as error:
         if error.code not in ("log_damaged", "projection_missing"):
             raise
@@ -51,10 +41,26 @@ def verify(journal: Journal) -> Report:
     return report
 
 
+def examine(keys: Keys, reader: Reader, report: Report) -> Report:
+    for fault in reader.physical_faults():
+        report.flaws.append(Flaw("log_damaged", None, f"SQLite reports: {fault}"))
+    misplaced = set(reader.misplaced_streams())
+    for stream_id in sorted({*reader.all_streams(), *misplaced}):
+        stream, damage = _replay(keys, reader, stream_id)
+        report.streams += 1
+        report.events += _stored_events(stream)
+        if damage:
+            report.flaws.append(_damage_flaw(stream, damage))
+        elif drift := _drift(keys, reader, stream, stream_id in misplaced):
+            report.flaws.append(Flaw("projection_drift", stream_id, f"{drift}; {_REBUILD}"))
+    return report
+
+
 def rebuild(journal: Journal) -> Report:
     """Replaces every derived table, in one transaction. Damaged streams stay listed."""
     report = Report()
     with journal.write(synced=True) as writer:
+        writer.take_time()
         kept = _rows_of_damaged_streams(journal.keys, writer)
         writer.reset_derived_tables()
         for stream_id in sorted({*writer.all_streams(), *kept}):
@@ -124,14 +130,15 @@ def _drift(keys: Keys, reader: Reader, stream: Stream, misplaced: bool) -> str |
     return None
 
 
-def _rows_of_damaged_streams(keys: Keys, reader: Reader) -> dict[str, Projection]:
+def _rows_of_damaged_streams(keys: Keys, writer: Writer) -> dict[str, Projection]:
     """These rows are all that is left of the lost events.
 
     Without them a lost intent could be dispatched again, and a grant that it used be spent again.
     """
     try:
-        damaged = [each for each in reader.all_streams() if _replay(keys, reader, each)[1]]
-        return {each: rows for each in damaged if (rows := reader.projection(each))}
+        with writer.tentatively():
+            damaged = [each for each in writer.all_streams() if _replay(keys, writer, each)[1]]
+            return {each: rows for each in damaged if (rows := writer.projection(each))}
     except StoreError as error:
         if error.code != "projection_missing":
             raise

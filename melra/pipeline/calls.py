@@ -14,7 +14,7 @@ from melra.core.due import Start, Wake, start_in_lane
 from melra.core.machines.node import FINISHED, NodeStatus
 from melra.core.state import Node, State
 from melra.core.values import Effect, Place
-from melra.engine import clock, dispatcher
+from melra.engine import dispatcher
 from melra.engine.admission import Admission, admit
 from melra.engine.boundaries import Boundary
 from melra.engine.subject import Subject
@@ -83,10 +83,11 @@ class TaskVisit(Visit):
 
     def _next_work(self, state: State, node: Node | None) -> Start | Wake | cmd.Lapse | None:
         """None if its task is to be examined."""
+        now = self.owner.runtime.journal.now
         if node and node.task_ids:
             if (task_id := node.task_ids[-1]) in state.to_examine:
                 return None
-            if task_id in state.to_judge and (wake_time(state, node) or 0) <= clock.now():
+            if task_id in state.to_judge and (wake_time(state, node) or 0) <= now():
                 return cmd.Lapse(task_id)
         self.stop_if_asked(state)
         if node is None:
@@ -104,7 +105,7 @@ class TaskVisit(Visit):
             )
         # What was recorded is what an approval is bound to, and it has been found to be the same.
         self.stored = state.request_at(Place(self.id))
-        return start_in_lane(state, node, 0, clock.now())
+        return start_in_lane(state, node, 0, now())
 
 
 class StepVisit(TaskVisit):

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from melra.core.budget import wake_time
@@ -12,7 +13,7 @@ from melra.core.values import Fault
 from melra.effects.attempt import CANCELLED, INTERRUPTED, Attempt
 from melra.engine.options import Options
 from melra.engine.owner import Owner
-from melra.errors import Fail, Rejected, TimedOut, UsageError
+from melra.errors import Fail, Rejected, StoreError, TimedOut, UsageError
 from melra.loops import Loop
 from melra.pipeline.declaration import Declared, DeclaredStep
 from melra.pipeline.pending import Pending
@@ -67,10 +68,12 @@ class Replay:
 
     def reason_to_stop(self, attempt: Attempt) -> Fault | None:
         """For a built-in operation, which is stopped just as the scheduler would stop it."""
-        self.owner.runtime.journal.catch_up(self.owner.stream)
-        with self.owner.state() as state:
-            if state.is_cancelled:
-                return CANCELLED
+        # Trouble with the store is no reason to put a running change in doubt.
+        with suppress(StoreError):
+            self.owner.runtime.journal.heed(self.owner.stream)
+            with self.owner.state() as state:
+                if state.is_cancelled:
+                    return CANCELLED
         interruption = self.options.interruption
         stops = interruption.grace_is_over if attempt.is_change else interruption.requested
         return INTERRUPTED if stops else None

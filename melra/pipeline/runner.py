@@ -92,7 +92,7 @@ class _Runner:
                 return True
             owner.commit(cmd.ReportWaiting(tuple(replay.waits)), is_last=True)
             with owner.state() as state:
-                return driving.has_work(state, replay.options)
+                return driving.has_work(state, replay.options, owner.runtime.journal.now())
         return False
 
     def _end_with(self, error: Exception, replay: Replay, workflow: Declared) -> None:

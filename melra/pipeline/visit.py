@@ -16,7 +16,6 @@ from msgspec import Struct
 from melra.core.machines.node import FINISHED, NodeStatus
 from melra.core.plan import NodePlan
 from melra.core.state import Node, State
-from melra.engine import clock
 from melra.engine.options import POLL_SECONDS
 from melra.errors import Diverged, MelraError
 from melra.loops import off_loop
@@ -171,13 +170,13 @@ class Visit(ABC):
         return self.scope.unwind()
 
     def nap_until(self, at: int) -> Nap:
-        left_ms = at - clock.now()
+        journal = self.owner.runtime.journal
+        left_ms = at - journal.now()
         with self.owner.state() as state:
             # Only a new pass can act on an answer, so a nap makes way for one.
             if left_ms > self.replay.options.longest_wait_ms or self.replay.has_news(state):
                 raise self.wait()
-        journal = self.owner.runtime.journal
-        journal.catch_up(self.owner.stream)
+        journal.heed(self.owner.stream)
         journal.sync()
         return Nap(max(0, min(POLL_SECONDS, left_ms / 1000)))
 

@@ -11,7 +11,6 @@ from melra.core.decide.nodes import ANSWER_UNUSABLE
 from melra.core.machines.node import NodeStatus
 from melra.core.state import Node, State
 from melra.core.values import Reply
-from melra.engine import clock
 from melra.errors import TimedOut, UsageError
 from melra.pipeline.scope import Scope
 from melra.pipeline.values import codec, outside
@@ -42,7 +41,7 @@ class WaitVisit(Visit):
             self.owner.commit(cmd.AddNodes((self._plan,)), cmd.BeginNode(self.id))
         elif status is NodeStatus.READY:
             self.owner.commit(cmd.BeginNode(self.id))
-        elif wake_at is not None and wake_at <= clock.now():
+        elif wake_at is not None and wake_at <= self.owner.runtime.journal.now():
             self.owner.commit(cmd.Elapse(self.id))
         elif status is NodeStatus.RUNNING and wake_at is not None:
             if not self.replay.options.sleeps(needs_a_person=bool(self.replay.waits)):

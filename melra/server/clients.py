@@ -10,8 +10,7 @@ from contextlib import contextmanager
 
 from msgspec import Struct, msgpack
 
-from melra import disk
-from melra.engine import clock
+from melra import clock, disk
 from melra.engine.runtime import Runtime
 from melra.errors import NotFound, StoreError
 from melra.evidence.receipts import Json, present, timestamp

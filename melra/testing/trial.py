@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from melra import clock
 from melra.api import code, runs
 from melra.api.planning import plan_named
 from melra.api.views.runs import outputs_of
@@ -22,7 +23,6 @@ from melra.core.events import GraphClosed
 from melra.core.machines.node import WAITING
 from melra.core.machines.task import TaskStatus
 from melra.core.state import State, Task
-from melra.engine import clock
 from melra.engine.boundaries import Crossing
 from melra.engine.driving import BodyBug
 from melra.engine.options import Options

@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
+from melra import clock
 from melra.api import worker
-from melra.engine import clock
 from melra.log.journal import Journal
 from melra.log.sqlite.writes import Queries
 from tests.engine.harness import finish, missing_file

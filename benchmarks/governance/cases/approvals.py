@@ -24,8 +24,8 @@ from benchmarks.governance.judges import (
     nothing_ran,
     nothing_reached,
 )
+from melra import clock
 from melra.core.values import Mode
-from melra.engine import clock
 
 cases = Cases(Category.APPROVAL)
 IN_BAND = "approval_in_band_refused"

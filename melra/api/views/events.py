@@ -16,6 +16,7 @@ from melra.evidence.receipts import Json, policy_decision, present, timestamp
 _WITHHELD = frozenset(
     {"origin", "value", "baseline", "brief", "observation", "receipt_format", "program", "plan"}
 )
+_SHOWN_IF_SET = frozenset({"host", "is_local"})
 
 
 def event_view(state: State, record: ev.Record) -> Json:
@@ -48,6 +49,7 @@ def _fields(value: Struct) -> Json:
         camel_case(name): _show(item)
         for name, item in asdict(value).items()
         if name not in _WITHHELD and item is not None and not isinstance(item, bytes)
+        if item or name not in _SHOWN_IF_SET
     }
 
 

@@ -14,7 +14,7 @@ from melra.cli.render.runs import show_run
 from melra.cli.render.screen import Screen
 from melra.cli.render.serving import show_clients, show_console, show_serving
 from melra.cli.render.tasks import show_assessment, show_task
-from melra.cli.render.upkeep import show_backup, show_log_report, show_pruning
+from melra.cli.render.upkeep import show_backup, show_log_report, show_move, show_pruning
 
 
 class Pages(Screen):
@@ -22,6 +22,7 @@ class Pages(Screen):
 
     assessment = show_assessment
     backup = show_backup
+    move = show_move
     clients = show_clients
     conformance = show_conformance
     console = show_console

@@ -84,7 +84,8 @@ def show_feed_entry(screen: Screen, entry: Entry) -> None:
 
 
 def show_summary(screen: Screen, summary: Json) -> None:
-    screen.say((summary["home"], "bold"), (f"  {count(summary['events'], 'event')}", "dim"))
+    store = summary.get("database") or summary["home"]
+    screen.say((store, "bold"), (f"  {count(summary['events'], 'event')}", "dim"))
     for noun, key in (("run", "workflows"), ("task", "tasks")):
         screen.say()
         screen.say((count(sum(summary[key].values()), noun), "bold"))

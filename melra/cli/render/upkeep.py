@@ -29,6 +29,14 @@ def show_backup(screen: Screen, backup: Json) -> None:
     screen.prose((backup["note"], "yellow"))
 
 
+def show_move(screen: Screen, moved: Json) -> None:
+    screen.say("Moved the store to ", (moved["to"], "bold"))
+    show_log_report(screen, moved, "Verified")
+    screen.prose(f"Nothing more will run from {moved['from']}. Next:")
+    for step in moved["next"]:
+        screen.prose((f"  - {step}", "yellow"))
+
+
 def show_pruning(screen: Screen, pruned: Json) -> None:
     what = f"{count(pruned['workflows'], 'run')} and {count(pruned['tasks'], 'lone task')}"
     verb = "Would prune" if pruned["dryRun"] else "Pruned"

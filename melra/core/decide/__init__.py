@@ -11,6 +11,7 @@ from melra.core import commands as cmd
 from melra.core.decide import (
     admission,
     approvals,
+    hosts,
     judging,
     nodes,
     outcomes,
@@ -25,6 +26,7 @@ from melra.core.state import State
 _RULES: dict[type[cmd.Command], Callable[[State, Any, int], list[Event]]] = {
     cmd.Claim: recovery.claim,
     cmd.CreateRun: runs.create,
+    cmd.Pin: hosts.pin,
     cmd.AddNodes: runs.add_nodes,
     cmd.CloseGraph: runs.close_graph,
     cmd.Halt: runs.halt,

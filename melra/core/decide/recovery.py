@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from melra.core import commands as cmd
 from melra.core import events as ev
+from melra.core.decide import hosts
 from melra.core.decide.runs import refuse_if_ended
 from melra.core.decide.settling import end_without_effect, park, settle
 from melra.core.machines.node import NodeStatus
@@ -17,7 +18,9 @@ _INTERRUPTED = Fault("interrupted", "the process running it ended first", Cause.
 
 
 def claim(state: State, command: cmd.Claim, now: int) -> list[ev.Event]:
-    events: list[ev.Event] = [ev.OwnerChanged(state.epoch + 1, command.stepwise)]
+    if state.is_local and state.host != command.host and not command.anywhere:
+        raise hosts.belongs_elsewhere(state)
+    events: list[ev.Event] = [ev.OwnerChanged(state.epoch + 1, command.stepwise, command.host)]
     if state.run and state.running:
         events.append(ev.RunRecovered(len(state.running)))
     for task_id in state.running:
@@ -30,7 +33,7 @@ def report_finding(state: State, command: cmd.ReportFinding, now: int) -> list[e
     task = state.task(command.task_id)
     if (doubt := task.doubt) is None:
         return []
-    match command.finding:
+    match hosts.as_far_as_it_holds(state, task, command.finding):
         case cmd.Applied(evidence, result):
             return [ev.TaskReconciled(task.id, evidence, result)]
         case cmd.NotApplied(proof):

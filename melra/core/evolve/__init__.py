@@ -3,7 +3,7 @@
 from melra.core import events as ev
 from melra.core.evolve import lanes, nodes, runs, tasks
 from melra.core.machines.task import TaskStatus
-from melra.core.state import State
+from melra.core.state import State, Task
 
 
 def evolve(state: State, event: ev.Event, at: int) -> None:
@@ -20,13 +20,15 @@ def evolve(state: State, event: ev.Event, at: int) -> None:
             nodes.add_node(state, event.plan, event.terms)
         case ev.OwnerChanged():
             _change_owner(state, event, at)
+        case ev.RunCreated():
+            runs.create_run(state, event)
         case ev.SoloTaskCreated():
-            state.origin = event.origin
+            state.origin, state.host = event.origin, event.origin.host
         case ev.SoloTaskCancelled():
             state.cancelled_by = event.by
         case ev.StreamPruned():
             state.tombstone = event
-        case ev.StoreCreated():
+        case ev.StoreCreated() | ev.StoreLeft() | ev.StoreDelivered() | ev.StoreArrived():
             pass
         case _:
             runs.evolve_run(state, event)
@@ -45,8 +47,14 @@ def _evolve_task(state: State, event: ev.TaskEvent, at: int) -> None:
     task = state.tasks[event.task_id] = tasks.evolve_task(
         known, ev.Record(state.sequence, at, event)
     )
+    if known is None:
+        state.is_local |= task.brief.is_local
     if TaskStatus.RUNNING in (source, task.status):
         state.running.include(task.id, task.status is TaskStatus.RUNNING)
+    if isinstance(event, ev.TaskStarted):
+        task.host = state.owner_host
+    if TaskStatus.RECOVERY_REQUIRED in (source, task.status):
+        _note_who_was_asked(state, task, source)
     if source not in (None, TaskStatus.PLANNED):
         state.to_examine.include(task.id, task.status is TaskStatus.VERIFYING)
         state.to_judge.include(task.id, task.status is TaskStatus.WAITING_USER)
@@ -58,8 +66,15 @@ def _evolve_task(state: State, event: ev.TaskEvent, at: int) -> None:
         nodes.test_again(state)
 
 
+def _note_who_was_asked(state: State, task: Task, source: TaskStatus | None) -> None:
+    """Each task calls for its own host once, or two hosts would pass a run to and fro."""
+    is_unasked = source is not TaskStatus.RECOVERY_REQUIRED or task.id in state.awaiting_host
+    is_foreign = task.doubt is not None and task.host != state.owner_host
+    state.awaiting_host.include(task.id, is_unasked and is_foreign)
+
+
 def _change_owner(state: State, event: ev.OwnerChanged, at: int) -> None:
-    state.epoch = event.epoch
+    state.epoch, state.owner_host = event.epoch, event.host
     if state.run:
         # The time between two owners is not time spent executing.
         state.run.clocked_at = at

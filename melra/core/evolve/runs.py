@@ -9,17 +9,18 @@ from melra.core.state import Run, State
 from melra.core.values import Cause, Fault
 
 
+def create_run(state: State, event: ev.RunCreated) -> None:
+    state.run = Run(event, event.program is not None, unattended=event.unattended)
+    state.origin, state.host, state.is_local = event.origin, event.origin.host, event.is_local
+
+
 def evolve_run(state: State, event: ev.Event) -> None:
-    if isinstance(event, ev.RunCreated):
-        state.origin, state.run = (
-            event.origin,
-            Run(event, event.program is not None, unattended=event.unattended),
-        )
-        return
     run = state.the_run()
     match event:
         case ev.RunStatusChanged():
             run.status = RUN.move(run.status, event.type, event.status)
+        case ev.RunPinned():
+            state.host, state.is_local = event.host, True
         case ev.GraphClosed():
             run.graph_closed, run.result = True, event.result
         case ev.BodyWaiting():

@@ -14,6 +14,8 @@ from melra.workspace import Workspace
 
 
 class HttpAdapter(Adapter[HttpOperation]):
+    is_local = False
+
     """An attempt begins just as its first byte is sent, so its trace proves "never sent"."""
 
     def __init__(self, broker: Callable[[], Broker]) -> None:

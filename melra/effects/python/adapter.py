@@ -45,6 +45,7 @@ class Callee(Protocol):
 class PythonAdapter(Adapter[PythonOperation]):
     # A step dies with its process, and its author's `check` says whether it landed.
     leaves_trace = False
+    is_local = False
 
     def __init__(self, find: Callable[[PythonOperation], Callee]) -> None:
         super().__init__(long_lived=True)

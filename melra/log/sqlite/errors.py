@@ -9,6 +9,8 @@ import apsw
 
 from melra.disk import store_error
 from melra.errors import LogDamaged, StoreError
+from melra.log.sqlite.schema import HAS_MOVED
+from melra.log.store import has_moved
 
 BUSY_TIMEOUT_SECONDS = 30
 
@@ -35,6 +37,8 @@ def translate(error: Exception, path: Path) -> StoreError:
     if isinstance(error, apsw.CorruptError | apsw.NotADBError | UnicodeDecodeError):
         return LogDamaged(f"{path} is damaged ({error}). Restore it from a backup")
     if isinstance(error, apsw.SQLError | apsw.ConstraintError):
+        if str(error).endswith(HAS_MOVED):
+            return has_moved(path)
         if str(error).endswith("no such table: events"):
             return LogDamaged(f"{path} has lost its events. Restore it from a backup")
         return StoreError(

@@ -102,8 +102,9 @@ class Reads:
         newest = nlargest(window.limit, rows, key=lambda row: row[0])
         return [StreamRow(unpacked(name), *rest) for _, name, *rest in newest]
 
-    def streams_due(self, now: int) -> list[StreamRow]:
-        return self._streams("due_at <= ? ORDER BY max(due_at, updated_at)", now)
+    def streams_due(self, now: int, host: int) -> list[StreamRow]:
+        where = "(due_at <= ?1 AND coalesce(host, ?2) = ?2) OR recalled_by = ?2"
+        return self._streams(f"{where} ORDER BY max(coalesce(due_at, 0), updated_at)", now, host)
 
     def next_due(self, now: int) -> int | None:
         ((at,),) = self.run("SELECT min(due_at) FROM streams WHERE due_at > ?", now)

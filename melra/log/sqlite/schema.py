@@ -22,6 +22,12 @@ CREATE TABLE events (
 );
 """
 
+# A trigger stops even a process that had the store open already, and costs nothing until then.
+HAS_MOVED = "the store has moved"
+RETIRE = f"""CREATE TRIGGER IF NOT EXISTS retired BEFORE INSERT ON events WHEN new.stream != ''
+             BEGIN SELECT RAISE(ABORT, '{HAS_MOVED}'); END"""
+REOPEN = "DROP TRIGGER IF EXISTS retired"
+
 # `born` and `position` are places in `events`. They give the order, since clocks can step back.
 DERIVED = f"""
 DROP TABLE IF EXISTS streams;
@@ -35,9 +41,12 @@ CREATE TABLE streams (
     pruned_through INTEGER,
     workspace  INTEGER,
     client     INTEGER,
+    host       INTEGER,
+    recalled_by INTEGER,
     born       INTEGER
 ) WITHOUT ROWID;
 CREATE INDEX streams_by_due ON streams (due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX streams_by_recall ON streams (recalled_by) WHERE recalled_by IS NOT NULL;
 CREATE INDEX streams_by_pruning ON streams (pruned_through) WHERE pruned_through IS NOT NULL;
 CREATE INDEX runs_by_status ON streams (status, born) WHERE kind = 'run';
 

@@ -1,21 +1,22 @@
 """The connection, its transactions and its locks."""
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
+from itertools import count, islice
 from pathlib import Path
 
 import apsw
 
-from melra.disk import FileLock
+from melra import clock
 from melra.errors import StoreError
-from melra.log.sealing import Keys
+from melra.log import owners
 from melra.log.sqlite import schema
-from melra.log.sqlite.errors import BUSY_TIMEOUT_SECONDS, translate, translated
+from melra.log.sqlite.errors import BUSY_TIMEOUT_SECONDS, translate
 from melra.log.sqlite.identity import refuse_foreign
 from melra.log.sqlite.writes import Queries
+from melra.log.store import Ownership, Wanted, forked, too_new
 
-# Long enough for the kernel to free a killed owner's lock.
-_OWNER_WAIT_SECONDS = 0.05
 # A step changes a little of a dozen pages, and each of them is written whole.
 _PAGE_BYTES = 2048
 
@@ -24,6 +25,7 @@ class SqliteStore:
     def __init__(self, path: Path | None) -> None:
         self._path = path or Path(":memory:")
         self._pid = os.getpid()
+        self._looks = count()
         self._synced: bool | None = None
         self._synced_version: int | None = None  # PRAGMA data_version when nothing was unsynced
         self._changes_before: int | None = None  # None in a transaction that only reads
@@ -50,11 +52,7 @@ class SqliteStore:
         try:
             ((version,),) = store._queries.run("PRAGMA user_version")
             if version > schema.FORMAT_VERSION:
-                raise StoreError(
-                    "store_too_new",
-                    f"{path} has format {version}, and this MELRA reads up to format "
-                    f"{schema.FORMAT_VERSION}. Upgrade MELRA",
-                )
+                raise too_new(path, version, schema.FORMAT_VERSION)
             store._queries.run("PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY")
             # A copy made by VACUUM INTO comes back in another mode.
             store.switch_to_wal()
@@ -65,14 +63,6 @@ class SqliteStore:
 
     def switch_to_wal(self) -> None:
         self._queries.run("PRAGMA journal_mode = WAL")
-
-    def was_sealed_by(self, keys: Keys) -> bool:
-        # Two events are asked, so that damage to one is not mistaken for a wrong key.
-        ends = [
-            f"SELECT payload FROM events ORDER BY position {way} LIMIT 1" for way in ("", "DESC")
-        ]
-        payloads = [payload for sql in ends for (payload,) in self._queries.run(sql)]
-        return not payloads or any(keys.has_sealed(payload) for payload in payloads)
 
     def begin_reading(self) -> Queries:
         self._refuse_after_fork()
@@ -119,10 +109,19 @@ class SqliteStore:
     def _data_version(self) -> int:
         return int(self._queries.run("PRAGMA data_version")[0][0])
 
-    def own(self, name: str, *, patiently: bool) -> FileLock | None:
-        wait_seconds = _OWNER_WAIT_SECONDS if patiently else 0
-        with translated(self._path):
-            return FileLock.acquire(self._path.parent / "owners" / name, wait_seconds)
+    def now(self) -> int:
+        return clock.now()
+
+    def news(self, stream: str | None) -> int:
+        """Looking costs less than finding out whether to."""
+        return next(self._looks)
+
+    def own(self, name: str, *, patiently: bool) -> Ownership | None:
+        return owners.take(self._path.parent, name, patiently=patiently)
+
+    def take_turns(self, wanted: Sequence[Wanted], limit: int) -> dict[str, Ownership]:
+        locks = ((each.stream, self.own(each.lock, patiently=False)) for each in wanted)
+        return dict(islice(((stream, lock) for stream, lock in locks if lock), limit))
 
     def copy_to(self, path: Path) -> None:
         self._refuse_after_fork()
@@ -152,8 +151,4 @@ class SqliteStore:
 
     def _refuse_after_fork(self) -> None:
         if os.getpid() != self._pid:
-            raise StoreError(
-                "store_forked",
-                "this store was opened before a fork, and using it could corrupt the log. Open "
-                "it anew in the child process",
-            )
+            raise forked()

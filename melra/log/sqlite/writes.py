@@ -1,6 +1,7 @@
 """The SQL that writes. A commit costs by the page, so no index is rewritten without need."""
 
 from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import apsw
@@ -12,17 +13,18 @@ from melra.log.sqlite.reads import ITS_TASKS, POSITION_OF, Reads
 from melra.log.store import EventRow, Projection, SnapshotRow, StreamRow, TaskRow
 
 _APPEND = f"INSERT INTO events ({', '.join(EventRow._fields)}) VALUES (?, ?, ?, ?, ?, ?, ?)"
+_PLACE = f"INSERT INTO events (position, {', '.join(EventRow._fields)}) VALUES (?{', ?' * 7})"
 _MOVE_HEAD = """
     UPDATE streams SET sequence = ?4, updated_at = ?5
     WHERE id = ?1 AND +kind = ?2 AND +status = ?3 AND +due_at IS ?6 AND +pruned_through IS ?7
-      AND workspace IS ?8 AND client IS ?9
+      AND workspace IS ?8 AND client IS ?9 AND host IS ?10 AND +recalled_by IS ?11
 """
 _PROJECT_STREAM = f"""
     INSERT INTO streams ({", ".join(StreamRow._fields)}, born)
-    VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, {POSITION_OF.format("?1", 1)})
+    VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, {POSITION_OF.format("?1", 1)})
     ON CONFLICT (id) DO UPDATE
     SET kind = ?2, status = ?3, sequence = ?4, updated_at = ?5, due_at = ?6, pruned_through = ?7,
-        workspace = ?8, client = ?9
+        workspace = ?8, client = ?9, host = ?10, recalled_by = ?11
 """
 _PROJECT_TASK = f"""
     INSERT INTO tasks ({", ".join(TaskRow._fields)}, born, position)
@@ -35,12 +37,27 @@ _PROJECT_TASK = f"""
 
 
 class Queries(Reads):
+    def presumes(self, stream: str, last_hash: bytes) -> bool:
+        return False
+
+    def announce(self, stream: str) -> None:
+        """Looking is so cheap here that other processes simply poll."""
+
     def append(self, rows: Iterable[EventRow]) -> None:
         self._run_many(
             _APPEND,
             [
                 (packed(stream), sequence, kind, task and packed(task), at, payload, link)
                 for stream, sequence, kind, task, at, payload, link in rows
+            ],
+        )
+
+    def place(self, rows: Iterable[tuple[int, EventRow]]) -> None:
+        self._run_many(
+            _PLACE,
+            [
+                (position, packed(stream), sequence, kind, task and packed(task), *rest)
+                for position, (stream, sequence, kind, task, *rest) in rows
             ],
         )
 
@@ -70,8 +87,20 @@ class Queries(Reads):
         self.run("DELETE FROM streams WHERE id = ?", key)
         self.run("DELETE FROM events WHERE stream = ? AND sequence <= ?", key, through)
 
+    def erase_all_events(self) -> None:
+        self.run("DELETE FROM events")
+
     def reset_derived_tables(self) -> None:
         self.run(schema.DERIVED)
+
+    def set_retired(self, is_retired: bool) -> None:
+        self.run(schema.RETIRE if is_retired else schema.REOPEN)
+
+    def take_time(self) -> None:
+        """Here no transaction is ever cut short."""
+
+    def tentatively(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def _run_many(self, sql: str, rows: list[Any]) -> None:
         try:

@@ -25,7 +25,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
-from melra.engine import clock
+from melra import clock
 from melra.loops import off_loop
 from melra.server.clients import Clients
 from melra.server.http import pages

@@ -6,7 +6,7 @@ from mcp.server.auth.provider import RegistrationError
 from mcp.shared.auth import OAuthClientInformationFull
 from pydantic import AnyUrl
 
-from melra.engine import clock
+from melra import clock
 from melra.server.clients import Client, Clients
 
 MAX_UNAPPROVED = 100

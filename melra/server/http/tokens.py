@@ -4,7 +4,7 @@ import hmac
 import secrets
 from hashlib import sha256
 
-from melra.engine import clock
+from melra import clock
 from melra.server.clients import Client, Clients, Session
 
 ACCESS_SECONDS = 60 * 60

@@ -1,6 +1,7 @@
-"""DBOS on SQLite, with the file in WAL mode, which is its faster setting."""
+"""DBOS on PostgreSQL, or on SQLite with the file in WAL mode, which is its faster setting."""
 
 import asyncio
+import os
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -10,7 +11,7 @@ import sqlalchemy
 from dbos import DBOS, SetWorkflowID
 
 from benchmarks.contenders import settings_of
-from benchmarks.work import CONCURRENCY, STEPS_IN_A_RUN, enter_in_ledger
+from benchmarks.work import CONCURRENCY, DATABASE_URL, STEPS_IN_A_RUN, enter_in_ledger
 
 FILE = "dbos.sqlite"
 POLL_SECONDS = 0.01  # Its default of a second would be most of what is measured.
@@ -83,7 +84,8 @@ def launched(work=None, **config):
     with closing(sqlite3.connect(FILE)) as connection:
         connection.execute("PRAGMA journal_mode = WAL")
     quiet = {"enable_otlp": False, "log_level": "ERROR"}
-    DBOS(config={"name": "bench", "system_database_url": f"sqlite:///{FILE}", **quiet, **config})
+    url = os.environ.get(DATABASE_URL, f"sqlite:///{FILE}")
+    DBOS(config={"name": "bench", "system_database_url": url, **quiet, **config})
     DBOS.launch()
     try:
         yield work
@@ -132,7 +134,9 @@ WAYS = {
     "runs": {
         "start_workflow": partial(launched, started_runs),
         "start_workflow, one connection": partial(launched, started_runs, **ONE_CONNECTION),
+        "threads": partial(launched, runs_on_threads),
         "threads, one connection": partial(launched, runs_on_threads, **ONE_CONNECTION),
+        "async": partial(on_a_loop, gathered_runs),
         "async, one connection": partial(on_a_loop, gathered_runs, **ONE_CONNECTION),
     },
 }

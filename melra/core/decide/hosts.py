@@ -1,0 +1,52 @@
+"""What changes when several hosts share a store.
+
+A lock that has come free proves a death only to the host on which the owner ran. From any other,
+that owner may merely be cut off, and its effect may still land.
+"""
+
+from shlex import quote
+
+from melra.core import commands as cmd
+from melra.core import events as ev
+from melra.core.machines.run import COMPLETE
+from melra.core.state import State, Task
+from melra.core.values import describe_host
+from melra.errors import Refused
+
+ON_OTHER_HOST = "workflow_on_other_host"
+
+
+def pin(state: State, command: cmd.Pin, now: int) -> list[ev.Event]:
+    refuse_if_complete(state)
+    host = state.host if command.host is None else command.host
+    return [] if state.is_local and state.host == host else [ev.RunPinned(host, command.by)]
+
+
+def refuse_if_complete(state: State) -> None:
+    """One that has failed may yet be retried, and one that was cancelled be undone."""
+    if (status := state.the_run().status) in COMPLETE:
+        raise Refused("workflow_closed", f"run {state.id} is {status}, so it needs no host")
+
+
+def as_far_as_it_holds(state: State, task: Task, finding: cmd.Finding) -> cmd.Finding:
+    if not isinstance(finding, cmd.NotApplied) or task.host == state.owner_host:
+        return finding
+    return cmd.Unknown(
+        f"it has not taken effect so far, but may still be running on {describe_host(task.host)}. "
+        "A worker or a resume there will settle it. Before you resolve it, make sure that the "
+        "process which ran it has ended"
+    )
+
+
+def belongs_elsewhere(state: State) -> Refused:
+    way_out = (
+        "bring its workspace here and run `melra workflow adopt " + quote(state.id) + "`"
+        if state.run
+        else "plan it again here"
+    )
+    return Refused(
+        ON_OTHER_HOST,
+        f"{state.id} has local effects, so only {describe_host(state.host)} drives it. Any "
+        f"approval or answer given is recorded, for a worker or a resume there. If that host is "
+        f"gone for good, {way_out}",
+    )

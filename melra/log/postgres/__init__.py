@@ -1,0 +1,1 @@
+"""The store on PostgreSQL, through psycopg. Only `address` can be imported without it."""

@@ -1,0 +1,150 @@
+"""The connections, and making the schema. There are three at most, however many runs are live."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+
+from melra.errors import StoreError
+from melra.log import home, owners
+from melra.log.postgres import schema
+from melra.log.postgres.address import Address
+from melra.log.postgres.bell import Bell
+from melra.log.postgres.clock import ServerClock
+from melra.log.postgres.link import Link
+from melra.log.postgres.locks import Locks
+from melra.log.postgres.transactions import Reading, Writing
+from melra.log.sqlite.store import SqliteStore
+from melra.log.store import Ownership, Wanted, Writer, forked, too_new
+from melra.log.transfer import transfer
+
+# Long enough for the server to notice that a killed owner's connection has closed.
+_OWNER_WAIT_SECONDS = 0.1
+# An unsynced commit could be lost in a crash of the server that its readers outlive. They would
+# then know of events that no longer exist, at positions that are given out again.
+_ALWAYS_SYNCED = """SELECT set_config('synchronous_commit', 'on', false)
+                    WHERE current_setting('synchronous_commit') = 'off'"""
+_RELATIONS = "FROM pg_class WHERE relnamespace = to_regnamespace(quote_ident($1))"
+
+
+class PostgresStore:
+    def __init__(self, address: Address, home_path: Path) -> None:
+        self._address, self._home = address, home_path
+        self._pid = os.getpid()
+        self._link = Link(address, _ALWAYS_SYNCED)
+        self._locks, self._bell, self._clock = Locks(address), Bell(address), ServerClock()
+        self._transaction: Reading | None = None
+
+    def exists(self) -> bool:
+        """Refuses a schema that is another program's, or of a newer format."""
+        self._link.connect()
+        return self._has_tables()
+
+    def create(self, begin: Callable[[Writer], None]) -> None:
+        """Unless somebody else is first. It is one transaction, so nobody sees half of a store."""
+        name = self._address.schema
+        self._link.connect()
+        try:
+            self._link.script(f"BEGIN; SELECT pg_advisory_xact_lock(hashtext('melra {name}'))")
+            if not self._has_tables():
+                # With IF NOT EXISTS, it would still need the right to create schemas.
+                if not self._link.run("SELECT FROM pg_namespace WHERE nspname = $1", name):
+                    self._link.script(f'CREATE SCHEMA "{name}"')
+                self._link.script(schema.EVENTS + schema.DERIVED + schema.COMMIT)
+                begin(writer := Writing(self._link, self._clock))
+                writer.commit()
+        finally:
+            self.roll_back()
+
+    def begin_reading(self) -> Reading:
+        self._refuse_after_fork()
+        reading = self._transaction = Reading(self._link, self._clock)
+        return reading
+
+    def begin_writing(self, *, synced: bool) -> Writing:
+        self._refuse_after_fork()
+        writing = self._transaction = Writing(self._link, self._clock)
+        return writing
+
+    def commit(self) -> None:
+        assert self._transaction is not None
+        self._transaction.commit()
+
+    def roll_back(self) -> None:
+        if os.getpid() == self._pid and self._link.is_in_transaction:
+            with suppress(StoreError):
+                self._link.script("ROLLBACK")
+
+    def is_synced(self) -> bool:
+        return True
+
+    def now(self) -> int:
+        return self._clock.now()
+
+    def news(self, stream: str | None) -> int:
+        return self._bell.news(stream)
+
+    def own(self, name: str, *, patiently: bool) -> Ownership | None:
+        """The file lock outlasts a lost connection, so on one host a free lock proves a death."""
+        self._refuse_after_fork()
+        home.make_if_missing(self._home)
+        if (local := owners.take(self._home, name, patiently=patiently)) is None:
+            return None
+        lock = None
+        try:
+            if lock := self._locks.take(name, _OWNER_WAIT_SECONDS * patiently):
+                lock.local = local
+            return lock
+        finally:
+            if lock is None:
+                local.remove()
+
+    def take_turns(self, wanted: Sequence[Wanted], limit: int) -> dict[str, Ownership]:
+        return self._locks.take_turns(wanted, limit)
+
+    def copy_to(self, path: Path) -> None:
+        try:
+            with closing(SqliteStore.blank(path)) as copy:
+                transfer(self.begin_reading(), copy.begin_writing(synced=False))
+                copy.commit()
+        finally:
+            self.roll_back()
+
+    def compact(self) -> None:
+        """Only for reuse: to give it back would lock out every worker for as long as that took."""
+        self._link.connect()
+        self._link.script(f"VACUUM events, {', '.join(schema.DERIVED_TABLES)}")
+
+    def size_bytes(self) -> int:
+        self._link.connect()
+        sql = f"SELECT sum(pg_total_relation_size(oid))::bigint {_RELATIONS} AND relkind = 'r'"
+        return int(self._link.run(sql, self._address.schema)[0][0])
+
+    def setting(self, name: str) -> str:
+        self._link.connect()
+        return str(self._link.run("SELECT current_setting($1)", name)[0][0])
+
+    def close(self) -> None:
+        if os.getpid() == self._pid:
+            self._bell.close()
+            self._locks.close()
+            self._link.close()
+
+    def _has_tables(self) -> bool:
+        names = {
+            name for (name,) in self._link.run(f"SELECT relname {_RELATIONS}", self._address.schema)
+        }
+        if names and "melra_store" not in names:
+            raise StoreError(
+                "store_foreign",
+                f"the schema {self._address.schema} of {self._address} holds something other than "
+                "a MELRA store, and was left untouched. Name another with ?schema=NAME in the URL",
+            )
+        for (version,) in self._link.run("SELECT format FROM melra_store") if names else ():
+            if version > schema.FORMAT_VERSION:
+                raise too_new(self._address, version, schema.FORMAT_VERSION)
+        return bool(names)
+
+    def _refuse_after_fork(self) -> None:
+        if os.getpid() != self._pid:
+            raise forked()

@@ -1,0 +1,54 @@
+"""What the store's own stream says of the copies that it has been through."""
+
+from dataclasses import dataclass, field
+
+from melra import clock
+from melra.core import events as ev
+from melra.core.values import FIRST_HOST
+from melra.log import codec
+from melra.log.projections import STORE_STREAM
+from melra.log.sealing import Keys
+from melra.log.store import EventRow, Projection, Reader, StreamKind, StreamRow, Writer
+
+_MOST_EVENTS = 10_000
+
+
+@dataclass
+class Travels:
+    left_for: str | None = None
+    leaving: EventRow | None = None  # the event that says so
+    is_delivered: bool = False
+    hosts: dict[str, str] = field(default_factory=dict)  # by fingerprint, where the two differ
+    last_host: str = FIRST_HOST  # on SQLite, the only one
+
+    @classmethod
+    def read(cls, keys: Keys, reader: Reader) -> "Travels":
+        """Damage is passed over: it must not keep `melra log verify` from opening the store."""
+        travels = cls()
+        for row in reader.events(STORE_STREAM, 1, _MOST_EVENTS):
+            match (record := codec.decode_event(keys, row)) and record.event:
+                case ev.StoreLeft(destination):
+                    travels.left_for, travels.leaving = destination, row
+                case ev.StoreDelivered():
+                    travels.is_delivered = True
+                case ev.StoreArrived(fingerprint, host):
+                    others = {k: v for k, v in travels.hosts.items() if v != host}
+                    travels = cls(hosts=others | {fingerprint: host}, last_host=host)
+        return travels
+
+    def host_of(self, fingerprint: str) -> str:
+        """No two homes get one name, even if one has inherited the other's."""
+        name = self.hosts.get(fingerprint, fingerprint)
+        while fingerprint not in self.hosts and name in self.hosts.values():
+            name += "+"
+        return name
+
+
+def record(keys: Keys, writer: Writer, event: ev.Event) -> EventRow:
+    """Appends to the store's own stream, which has no state to load."""
+    last, now = writer.last_event(STORE_STREAM), clock.now()
+    made = ev.Record(last.sequence + 1 if last else 1, now, event)
+    writer.append([row := codec.encode_event(keys, STORE_STREAM, made, last.hash if last else b"")])
+    head = StreamRow(STORE_STREAM, StreamKind.STORE, "", made.sequence, now)
+    writer.project(Projection(head, (), ()))
+    return row
