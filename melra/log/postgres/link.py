@@ -42,6 +42,7 @@ _SETTINGS = {
     # A plan is kept, and one that was made while the tables were small must suit them when large.
     "enable_seqscan": "off",
     "jit": "off",
+    "plan_cache_mode": "force_generic_plan",
 }
 _OLDEST_SERVER = 14
 
