@@ -65,7 +65,7 @@ def against_dbos(cluster, ours, theirs):
 def throughput(cluster, bench, workers):
     """Runs a second, from the first claim to the last event. Each worker is a host of its own."""
     print(f"workers: {workers}", file=sys.stderr)
-    runs, schema = bench.scaled(RUNS_FOR_EACH_WORKER) * workers, cluster.new_schema()
+    runs, schema = bench.scaled(RUNS_FOR_EACH_WORKER) * workers, cluster.new_database().schema
     store = {"MELRA_DATABASE_URL": cluster.url(schema), "MELRA_PAYLOAD_KEY": postgres.KEY}
     command = tools.melra("worker", "--app", waiting.__name__, "--concurrency", str(SLOTS))
     with bench.folder() as folder, ExitStack() as stack:

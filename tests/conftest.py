@@ -5,15 +5,44 @@ from hypothesis import settings
 
 pytest.register_assert_rewrite("tests.support")
 
+from tests.support import postgres  # noqa: E402
 from tests.support.machine import Machine  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 
+def pytest_generate_tests(metafunc):
+    marks = {mark.name for mark in metafunc.definition.iter_markers()}
+    if os.environ.get("XPG") and "database" in metafunc.fixturenames:
+        return metafunc.parametrize("database", ["postgres"], indirect=True)
+    if (
+        "both_stores" in marks
+        and "sqlite_only" not in marks
+        and "database" in metafunc.fixturenames
+    ):
+        metafunc.parametrize("database", ["sqlite", "postgres"], indirect=True)
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    if not postgres.programs():
+        pytest.skip(postgres.INSTALL)
+    with postgres.Cluster() as started:
+        yield started
+
+
 @pytest.fixture
-def machine(tmp_path):
-    made = Machine(tmp_path)
+def database(request):
+    """Where a machine keeps its store. None is SQLite, in its home."""
+    if getattr(request, "param", None) == "postgres":
+        return request.getfixturevalue("cluster").new_database()
+    return None
+
+
+@pytest.fixture
+def machine(tmp_path, database):
+    made = Machine(tmp_path, database)
     yield made
     made.close()
 

@@ -3,7 +3,6 @@ import sys
 
 import pytest
 
-import melra
 from tests.api.world import World, awaited_engine
 from tests.cli.inline import Inline
 
@@ -34,7 +33,7 @@ def world():
 
 @pytest.fixture
 def engine(machine, world):
-    with melra.Engine(machine.home) as opened:
+    with machine.open_engine() as opened:
         yield opened
         world.release_all()
         machine.release(*machine.ledger)
@@ -43,7 +42,7 @@ def engine(machine, world):
 @pytest.fixture(params=["Engine", "AsyncEngine"])
 def either(request, machine, world):
     is_plain = request.param == "Engine"
-    with melra.Engine(machine.home) if is_plain else awaited_engine(machine.home) as opened:
+    with machine.open_engine() if is_plain else awaited_engine(machine) as opened:
         yield opened
         world.release_all()
 

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.anyio
 
 @pytest.fixture
 async def engine(machine, world):
-    async with melra.AsyncEngine(machine.home) as opened:
+    async with machine.open_engine(melra.AsyncEngine) as opened:
         yield opened
         world.release_all()
         machine.release(*machine.ledger)
@@ -25,7 +25,7 @@ async def engine(machine, world):
 
 async def test_it_must_be_opened_before_it_is_used(machine):
     with pytest.raises(melra.UsageError, match="async with"):
-        await melra.AsyncEngine(machine.home).runs()
+        await machine.open_engine(melra.AsyncEngine).runs()
 
 
 @pytest.mark.parametrize("how", ["run", "start"])
@@ -129,7 +129,7 @@ async def test_closing_lets_async_steps_end_and_starts_nothing_new(engine, machi
             await engine.runs()
     machine.release("slow-a", "slow-b")
     await closing
-    async with melra.AsyncEngine(machine.home) as again:
+    async with machine.open_engine(melra.AsyncEngine) as again:
         nodes = (await again.get("r")).nodes.values()
     assert [node.status for node in nodes] == ["verified_complete"] * 2
 

@@ -136,7 +136,7 @@ def test_a_run_whose_history_will_not_load_blocks_no_other_and_can_be_abandoned(
     engine.run(shop.asked, run_id="sound")
     engine.close()
     machine.sql("delete from events where stream = 'broken' and sequence = 2")
-    with melra.Engine(machine.home) as again:
+    with machine.open_engine() as again:
         (handle,) = again.recover()
         again.answer("sound", "size", "small")
         assert handle.wait(PATIENCE).result == "small"

@@ -118,7 +118,7 @@ def test_an_async_step_in_a_definition_runs_on_the_async_engines_loop(machine):
         loops.append(asyncio.get_running_loop())
 
     async def main():
-        async with melra.AsyncEngine(machine.home) as engine:
+        async with machine.open_engine(melra.AsyncEngine) as engine:
             run = await engine.plan(definition(node("a", call("operations_where"))))
             await engine.resume(run.id)
         return asyncio.get_running_loop()

@@ -57,7 +57,7 @@ def test_a_wait_just_after_each_answer_never_reports_the_old_question(either, ma
         return [melra.ask("Next?", name=f"q{number}") for number in range(8)]
 
     handle = either.start(flow, run_id="r")
-    with melra.Engine(machine.home) as other:
+    with machine.open_engine() as other:
         for number in range(8):
             assert [wait.node_id for wait in handle.wait(PATIENCE).waiting] == [f"q{number}"]
             other.answer("r", f"q{number}", number)
@@ -143,7 +143,7 @@ def test_recover_adopts_unfinished_runs_and_leaves_a_pause_alone(engine, machine
     engine.answer("answered", "size", "small")
     engine.answer("paused", "size", "small")
     engine.close()
-    with melra.Engine(machine.home) as again:
+    with machine.open_engine() as again:
         handles = {handle.id: handle for handle in again.recover()}
         assert {name: each.wait(PATIENCE).status for name, each in handles.items()} == {
             "answered": "verified_complete",

@@ -16,7 +16,7 @@ def anyio_backend():
 
 @pytest.fixture
 async def engine(machine, world):
-    async with melra.AsyncEngine(machine.home) as opened:
+    async with machine.open_engine(melra.AsyncEngine) as opened:
         yield opened
         world.release_all()
 

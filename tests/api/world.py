@@ -90,10 +90,10 @@ class _Awaiting:
 
 
 @contextmanager
-def awaited_engine(home, backend="asyncio"):
+def awaited_engine(machine, backend="asyncio"):
     """An `AsyncEngine` on a loop of its own, whose methods are awaited when they are called."""
     with (
         start_blocking_portal(backend) as portal,
-        portal.wrap_async_context_manager(melra.AsyncEngine(home)) as engine,
+        portal.wrap_async_context_manager(machine.open_engine(melra.AsyncEngine)) as engine,
     ):
         yield _Awaiting(portal, engine)

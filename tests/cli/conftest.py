@@ -7,8 +7,8 @@ from tests.cli.terminal import Terminal
 
 
 @pytest.fixture
-def cli(tmp_path, monkeypatch):
-    made = Inline(tmp_path)
+def cli(tmp_path, database, monkeypatch):
+    made = Inline(tmp_path, database)
     for name in [name for name in os.environ if name.startswith("MELRA_")]:
         monkeypatch.delenv(name)
     monkeypatch.chdir(made.work)

@@ -112,7 +112,7 @@ def test_python_gives_inputs_and_gets_outputs_of_its_own(machine):
         inputs={"rows": {"type": "array"}},
         outputs={"rows": "from_json(nodes.a.result.stdout)"},
     )
-    with melra.Engine(machine.home, workspace=machine.work) as engine:
+    with machine.open_engine(workspace=machine.work) as engine:
         run = engine.resume(engine.plan(flow, inputs={"rows": [1, "é"]}).id)
         run.result["rows"].clear()
         assert engine.get(run.id).result == {"rows": [1, "é"]}

@@ -1,7 +1,5 @@
 import pytest
 
-import melra
-
 pytest.register_assert_rewrite("tests.pipeline.world")
 
 from tests.pipeline.world import World  # noqa: E402
@@ -9,12 +7,12 @@ from tests.pipeline.world import World  # noqa: E402
 
 @pytest.fixture
 def world(machine):
-    with melra.Engine(machine.home, workspace=machine.work) as engine:
+    with machine.open_engine(workspace=machine.work) as engine:
         yield World(engine)
 
 
 @pytest.fixture
 def governed(machine):
     """A world whose policy `machine.policy` replaces."""
-    with melra.Engine(machine.home, workspace=machine.work, policy=machine.policy()) as engine:
+    with machine.open_engine(workspace=machine.work, policy=machine.policy()) as engine:
         yield World(engine)

@@ -15,7 +15,7 @@ def test_two_engines_that_run_one_id_make_each_change_once(world, machine):
     body = melra.workflow(name="flow")(lambda: [pay(n) for n in range(10)])
 
     def run(_):
-        with melra.Engine(machine.home, workspace=machine.work) as engine:
+        with machine.open_engine(workspace=machine.work) as engine:
             together.wait()
             return World(engine).run(body).result
 

@@ -15,9 +15,11 @@ from pathlib import Path
 import apsw
 import pytest
 
+import melra
 from melra.disk import FileLock
 from melra.log.sqlite.ids import packed
 from tests.support.documents import definition
+from tests.support.postgres import KEY
 
 MELRA = [sys.executable, "-m", "melra"]
 ROOT = Path(__file__).parents[2]
@@ -84,7 +86,7 @@ def phrase_for(holder):
 
 
 class Machine:
-    def __init__(self, root):
+    def __init__(self, root, database=None):
         self.root = root.resolve()
         self.home, self.work = self.root / "home", self.root / "work"
         self.work.mkdir()
@@ -99,6 +101,15 @@ class Machine:
         }
         self._numbers = itertools.count()
         self._spawned = []
+        self.database = database
+        if database:
+            self.env["MELRA_DATABASE_URL"] = database.url()
+            self.home.mkdir(mode=0o700)
+            (self.home / "payload.key").touch(mode=0o600)
+            (self.home / "payload.key").write_text(KEY)
+
+    def open_engine(self, kind=melra.Engine, **options):
+        return kind(self.home, database_url=self.env.get("MELRA_DATABASE_URL"), **options)
 
     def policy(self, **fields):
         self.env["MELRA_POLICY"] = str(path := self.root / "policy.json")
@@ -209,6 +220,8 @@ class Machine:
         return path.read_text().split() if path.exists() else []
 
     def sql(self, statement, *values):
+        if self.database:
+            return self.database.sql(statement, *values)
         with closing(apsw.Connection(str(self.home / "melra.sqlite"))) as connection:
             connection.set_busy_timeout(30_000)
             return connection.execute(statement, [_as_stored(each) for each in values]).fetchall()

@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 import time
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
@@ -29,6 +30,23 @@ def programs():
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
+
+
+@dataclass(frozen=True)
+class Database:
+    """A schema for one store, which does not exist until something makes it."""
+
+    cluster: "Cluster"
+    schema: str
+
+    def url(self, **changes):
+        return self.cluster.url(self.schema, **changes)
+
+    def sql(self, statement, *values):
+        """With `?` for each value, as on SQLite."""
+        if values:
+            statement = statement.replace("%", "%%").replace("?", "%s")
+        return self.cluster.sql(statement, *values, schema=self.schema)
 
 
 class Cluster:
@@ -67,8 +85,8 @@ class Cluster:
         query = f"?schema={schema}" if schema else ""
         return f"postgresql://{user}:{password}@127.0.0.1:{port or self.port}/{database}{query}"
 
-    def new_schema(self):
-        return f"store_{next(self._numbers)}"
+    def new_database(self):
+        return Database(self, f"store_{next(self._numbers)}")
 
     def connect(self, schema=None):
         options = f"-c search_path={schema}" if schema else ""

@@ -23,6 +23,7 @@ class Proxy:
         self.port = self._listener.getsockname()[1]
         self.is_blocked = False
         self.cuts = 0  # of commits
+        self.refusals = 0
         self._armed = None
         self._lock = threading.Lock()
         self._clients, self._held = set(), []
@@ -74,7 +75,9 @@ class Proxy:
     def _serve(self, client):
         self._clients.add(client)
         with client, suppress(OSError):
-            if not self.is_blocked:
+            if self.is_blocked:
+                self.refusals += 1
+            else:
                 server = socket.create_connection(("127.0.0.1", self._server_port))
                 with server:
                     self._relay(client, server)

@@ -7,13 +7,12 @@ import threading
 from contextlib import contextmanager
 from pathlib import Path
 
-from melra import Engine
 from tests.support.documents import definition, info, node
 from tests.support.machine import until
 
 
 def engine_of(machine):
-    return Engine(machine.home, workspace=machine.work)
+    return machine.open_engine(workspace=machine.work)
 
 
 def finish_runs(machine, *run_ids, padding=0):

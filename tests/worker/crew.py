@@ -2,7 +2,6 @@
 
 import threading
 
-from melra import Engine
 from melra.api.worker import Worker
 from melra.core.events import OwnerChanged
 from melra.engine.runtime import Runtime
@@ -38,8 +37,8 @@ def worked_bug() -> None:
 
 
 class Crew(QuickMachine):
-    def __init__(self, root):
-        super().__init__(root)
+    def __init__(self, root, database=None):
+        super().__init__(root, database)
         (self.work / "app.py").write_text(APP)
         self.visits = []
         self._workers = []
@@ -72,7 +71,7 @@ class Crew(QuickMachine):
             engine.answer(run_id, "go", "yes")
 
     def engine(self):
-        return Engine(self.home, workspace=self.work, policy=self.env["MELRA_POLICY"])
+        return self.open_engine(workspace=self.work, policy=self.env["MELRA_POLICY"])
 
     def status(self, run_id):
         return self.sql("SELECT status FROM streams WHERE id = ?", run_id)[0][0]

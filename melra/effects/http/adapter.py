@@ -14,9 +14,9 @@ from melra.workspace import Workspace
 
 
 class HttpAdapter(Adapter[HttpOperation]):
-    is_local = False
-
     """An attempt begins just as its first byte is sent, so its trace proves "never sent"."""
+
+    is_local = False
 
     def __init__(self, broker: Callable[[], Broker]) -> None:
         super().__init__(long_lived=True)

@@ -27,14 +27,12 @@ from melra.log.store import (
 )
 
 # A writer that is silent for this long loses its connection, so that the rest can go on.
-FROZEN_WRITER_SECONDS = 10
+FROZEN_WRITER_MS = 10_000
 _MOST_BYTES_KEPT, _MOST_ROWS_KEPT = 16 * 1024 * 1024, 5_000
 _COMMIT = f"SELECT melra_commit({schema.FORMAT_VERSION}, $1::text::jsonb, $2)"
 
 
 class Reading(Reads):
-    BEGIN = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-
     def __init__(self, link: Link, clock: ServerClock) -> None:
         self._link, self._clock = link, clock
         self._has_begun = False
@@ -48,11 +46,14 @@ class Reading(Reads):
             # Alone, COMMIT would end a failed transaction as if all were well.
             self._link.script("SELECT; COMMIT")
 
+    def _beginning(self) -> str:
+        return "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+
     def _prepare(self) -> None:
         if not self._has_begun:
             self._link.connect()
             self._has_begun, asked_at = True, self._clock.asking()
-            ((now,),) = self._link.script(f"{self.BEGIN}; SELECT {schema.NOW}")
+            ((now,),) = self._link.script(f"{self._beginning()}; SELECT {schema.NOW}")
             self._clock.heard(now, asked_at)
 
 
@@ -72,11 +73,6 @@ _NO_CHANGES = _Changes()
 
 
 class Writing(Reading):
-    BEGIN = (
-        f"BEGIN; SET LOCAL idle_in_transaction_session_timeout = '{FROZEN_WRITER_SECONDS}s';"
-        + schema.LOCK
-    )
-
     def __init__(self, link: Link, clock: ServerClock) -> None:
         super().__init__(link, clock)
         self._changes, self._payloads = _Changes(), bytearray()
@@ -161,6 +157,10 @@ class Writing(Reading):
         self._payloads += row.payload
         if len(self._payloads) >= _MOST_BYTES_KEPT or len(self._changes.events) >= _MOST_ROWS_KEPT:
             self._prepare()
+
+    def _beginning(self) -> str:
+        patience = f"SET LOCAL idle_in_transaction_session_timeout = {FROZEN_WRITER_MS}"
+        return f"BEGIN; {patience}; {schema.LOCK}"
 
     def _prepare(self) -> None:
         super()._prepare()

@@ -1,0 +1,396 @@
+"""What `melra.log.store` asks of a database. The rows are made up, since a store reads none."""
+
+import threading
+from contextlib import ExitStack, closing
+
+import pytest
+
+from melra.errors import StoreError
+from melra.log.opening import Location, create_store, open_journal
+from melra.log.postgres.address import Address
+from melra.log.sqlite.store import SqliteStore
+from melra.log.store import (
+    Circle,
+    EventRow,
+    Overtaken,
+    Projection,
+    PrunedUseRow,
+    SnapshotRow,
+    StreamKind,
+    StreamRow,
+    TaskRow,
+    TouchRow,
+    Window,
+)
+from melra.policy.breaker import Trial
+from tests.support.machine import until
+from tests.support.postgres import KEY
+
+pytestmark = pytest.mark.both_stores
+
+UUID = "0a1b2c3d-0000-4000-8000-000000000001"
+SUCCESS = "verified_success"
+
+
+@pytest.fixture
+def connect(tmp_path, database):
+    location = Location(tmp_path / "home", KEY, database and Address.parse(database.url()))
+    create_store(location)
+    with ExitStack() as stack:
+        yield lambda: stack.enter_context(closing(open_journal(location)))
+
+
+@pytest.fixture
+def log(connect):
+    return connect()
+
+
+@pytest.fixture
+def other(connect):
+    return connect()
+
+
+def event(stream, sequence=1, task=None, payload=b"sealed"):
+    return EventRow(stream, sequence, "made.up", task, 1_000, payload, f"#{sequence}".encode())
+
+
+def head(stream, sequence=1, kind="run", status="running", **more):
+    return StreamRow(stream, kind, status, sequence, 1_000)._replace(**more)
+
+
+def task(name, stream, sequence=1, status=SUCCESS, **more):
+    row = TaskRow(name, stream, status, None, sequence, sequence, 1_000, None, False, None)
+    return row._replace(**more)
+
+
+def add_run(log, stream, **more):
+    with log.write(synced=True) as writer:
+        writer.append([event(stream)])
+        writer.project(Projection(row := head(stream, **more), (), ()))
+    return row
+
+
+def add_task(log, name, touching=(), **more):
+    """In a stream of its own."""
+    with log.write(synced=True) as writer:
+        writer.append([event(name, task=name)])
+        touches = [TouchRow(resource, name) for resource in touching]
+        writer.project(Projection(head(name, kind="task"), [task(name, name, **more)], touches))
+
+
+def ask(log, question, *args):
+    with log.read() as reader:
+        return getattr(reader, question)(*args)
+
+
+def ids(rows):
+    return [row.id for row in rows]
+
+
+@pytest.mark.parametrize("name", ["plain", UUID, UUID.upper(), "é 語 🙂", 'it\'s "%s" $1 \\ ?'])
+def test_events_come_back_exactly(log, other, name):
+    payloads = [bytes(range(256)), b"", b"\0" * 3_000_000]
+    rows = [event(name, n, name if n > 1 else None, each) for n, each in enumerate(payloads, 1)]
+
+    with log.write(synced=True) as writer:
+        writer.append(rows)
+
+    assert ask(other, "events", name, 0, 10) == rows
+    assert ask(other, "events", name, 1, 1) == rows[1:2]
+    assert ask(other, "last_event", name) == rows[2]
+    assert ask(other, "task_events", task(name, name, last_sequence=2)) == rows[1:2]
+
+
+@pytest.mark.parametrize("name", ["missing", "nul\0inside"])
+def test_what_is_not_there_is_none(log, name):
+    for question in ("last_event", "stream", "task", "snapshot", "projection"):
+        assert ask(log, question, name) is None
+    assert ask(log, "events", name, 0, 10) == []
+
+
+def test_derived_rows_come_back_exactly(log):
+    low, high = -(2**63), 2**63 - 1
+    stream = StreamRow("a", "run", "running", 2, high, 5, 6, low, high, low + 1, high - 1)
+    first = TaskRow("t", "a", "running", 1, 2, 2, 7, b"\0t", True, b"\0g", b"\xff", 8, low, high)
+    whole = Projection(
+        stream, [first], [TouchRow(b"\0r", "t")], [PrunedUseRow("a", "old", b"g", None, None)]
+    )
+
+    with log.write(synced=True) as writer:
+        writer.append([event("a"), event("a", 2, "t")])
+        writer.project(whole)
+    assert ask(log, "projection", "a") == whole
+
+    later = first._replace(status="failed", last_sequence=3, target=None, grant_used=None)
+    moved = stream._replace(sequence=3, due_at=None, recalled_by=None)
+    with log.write(synced=True) as writer:
+        writer.append([event("a", 3, "t")])
+        writer.project(Projection(moved, [later], whole.touches))
+    assert ask(log, "projection", "a") == whole._replace(stream=moved, tasks=[later])
+    assert ask(log, "misplaced_streams") == ask(log, "physical_faults") == []
+
+
+def test_a_sequence_is_taken_once_and_a_failed_commit_leaves_nothing(log, other):
+    add_run(log, "a")
+
+    with pytest.raises(StoreError), other.write(synced=True) as writer:
+        writer.append([event("b"), event("a", payload=b"rival")])
+
+    assert ask(other, "events", "a", 0, 10) == [event("a")]
+    assert sorted(ask(other, "all_streams")) == ["", "a"]
+
+
+def test_a_writer_sees_its_own_work_and_nobody_else_does_until_it_commits(log, other):
+    def write_and_give_up():
+        with log.write(synced=True) as writer:
+            writer.append([event("a")])
+            assert writer.last_event("a") == event("a")
+            assert ask(other, "last_event", "a") is None
+            raise KeyError
+
+    with pytest.raises(KeyError):
+        write_and_give_up()
+
+    assert ask(log, "last_event", "a") is None
+
+
+def test_a_reader_keeps_one_view(log, other):
+    add_run(log, "a")
+
+    with log.read() as reader:
+        position = reader.position()
+        add_run(other, "b")
+        with other.write(synced=True) as writer:
+            writer.reset_derived_tables()
+
+        assert (reader.position(), ids(reader.runs(Window(10)))) == (position, ["a"])
+
+
+def test_a_wrong_presumption_commits_nothing(log, other):
+    add_run(other, "a")
+
+    def append_to_what_it_takes_for_empty():
+        with log.write(synced=True) as writer:
+            if not writer.presumes("a", b"") and writer.last_event("a"):
+                raise Overtaken
+            writer.append([event("b")])
+
+    with pytest.raises(Overtaken):
+        append_to_what_it_takes_for_empty()
+
+    assert ask(log, "last_event", "b") is None
+
+
+def test_writers_take_turns_and_a_reader_of_the_feed_skips_nothing(connect, log):
+    writers, each = 4, 40
+
+    def count_up(journal, own):
+        for number in range(1, each + 1):
+            with journal.write(synced=False) as writer:
+                last = writer.last_event("shared")
+                writer.append([event("shared", last.sequence + 1 if last else 1)])
+            with journal.write(synced=False) as writer:
+                writer.append([event(own, number)])
+
+    threads = [threading.Thread(target=count_up, args=(connect(), f"{n}")) for n in range(writers)]
+    for thread in threads:
+        thread.start()
+    seen = ask(log, "events_after", 0, 1)
+    while any(thread.is_alive() for thread in threads):
+        seen += ask(log, "events_after", seen[-1][0], 1_000)
+    seen += ask(log, "events_after", seen[-1][0], 1_000)
+
+    assert seen == ask(log, "events_after", 0, 1_000)
+    assert len(seen) == 1 + 2 * writers * each
+
+
+def test_positions_order_all_streams_and_can_be_given(log):
+    with log.write(synced=True) as writer:
+        writer.place([(10, event("a")), (20, event("b"))])
+    with log.write(synced=True) as writer:
+        writer.append([event("a", 2)])
+
+    assert ask(log, "events_after", 10, 5) == [(20, event("b")), (21, event("a", 2))]
+    assert (ask(log, "position"), ask(log, "last_position", "b")) == (21, 20)
+    assert sorted(ask(log, "streams_changed", 1)) == ["a", "b"]
+    assert ask(log, "streams_changed", 20) == ["a"]
+
+
+def test_runs_are_listed_newest_first_in_pages(log):
+    add_run(log, "z", workspace=1, client=7)
+    add_run(log, UUID, status="failed", workspace=1)
+    add_run(log, "m", workspace=2, client=7)
+    add_task(log, "lone")
+
+    def listed(*args, **window):
+        return ids(ask(log, "runs", Window(*args, **window)))
+
+    assert listed(10) == ["m", UUID, "z"]
+    assert (listed(2), listed(2, before=UUID)) == (["m", UUID], ["z"])
+    assert listed(10, "running") == ["m", "z"]
+    assert (listed(10, circle=Circle(1)), listed(10, circle=Circle(1, 7))) == ([UUID, "z"], ["z"])
+    assert ask(log, "count_by_status", StreamKind.RUN, None) == {"running": 2, "failed": 1}
+    assert ask(log, "count_by_status", StreamKind.RUN, Circle(2)) == {"running": 1}
+
+
+def test_tasks_are_listed_newest_first_in_pages(log):
+    add_task(log, "z", workspace=1)
+    add_task(log, UUID, status="failed", workspace=1, client=7)
+    add_task(log, "m", workspace=2)
+
+    def listed(*args, **window):
+        rows = ask(log, "tasks", window := Window(*args, **window))
+        assert ask(log, "plannings", window) == [event(row.id, task=row.id) for row in rows]
+        return ids(rows)
+
+    assert (listed(2), listed(2, before=UUID)) == (["m", UUID], ["z"])
+    assert (listed(10, SUCCESS), listed(10, "failed")) == (["m", "z"], [UUID])
+    assert listed(10, circle=Circle(1, 7)) == [UUID]
+    assert ask(log, "count_by_status", StreamKind.TASK, Circle(1)) == {SUCCESS: 1, "failed": 1}
+
+
+def test_a_prefix_is_plain_text(log):
+    for name in ("0a-named", UUID, "0A-upper", "a%b", "a_b", "axb"):
+        add_run(log, name)
+    add_task(log, "0a-task")
+
+    def starting(prefix, limit=10, kind=StreamKind.RUN):
+        return ask(log, "ids_starting", kind, prefix, limit)
+
+    assert (starting("0a"), starting("0a", 1)) == (["0a-named", UUID], ["0a-named"])
+    assert (starting("a%"), starting("a_")) == (["a%b"], ["a_b"])
+    assert starting("0a", kind=StreamKind.TASK) == ["0a-task"]
+
+
+def test_what_is_due_depends_on_the_time_and_the_host(log):
+    add_run(log, "idle")
+    add_run(log, "later", due_at=9_000)
+    add_run(log, "anywhere", due_at=3_000)
+    add_run(log, "pinned", due_at=2_000, host=1)
+    add_run(log, "recalled", recalled_by=2, updated_at=4_000)
+
+    assert ids(ask(log, "streams_due", 5_000, 1)) == ["pinned", "anywhere"]
+    assert ids(ask(log, "streams_due", 5_000, 2)) == ["anywhere", "recalled"]
+    assert (ask(log, "next_due", 3_000), ask(log, "next_due", 9_000)) == (9_000, None)
+    assert "recalled" not in (old := ids(ask(log, "streams_unchanged_since", 3_999)))
+    assert len(old) == 4
+
+
+def test_a_grants_uses_include_those_of_pruned_tasks(log):
+    add_task(log, "early", grant_used=b"g", spend=b"1", spent_at=10)
+    add_task(log, "late", grant_used=b"g", spend=b"2", spent_at=30)
+    add_task(log, "unrelated", grant_used=b"h", spend=b"3", spent_at=30)
+    with log.write(synced=True) as writer:
+        use = PrunedUseRow("gone", UUID, b"g", b"4", 40)
+        writer.project(Projection(head("gone", kind="pruned"), (), (), [use]))
+
+    assert ask(log, "grant_uses", b"g") == 3
+    assert sorted(ask(log, "grant_spends", b"g", 10)) == [(UUID, b"4"), ("late", b"2")]
+
+
+def test_trials_are_in_the_logs_order_whatever_the_clock_said(log):
+    for name, failed, at in (("a", True, 30), ("b", False, 20), ("c", True, 10)):
+        add_task(log, name, target=b"t", failed=failed, updated_at=at)
+
+    assert ask(log, "trials", b"t", 2) == [Trial(True, 10), Trial(False, 20)]
+
+
+def test_a_rival_is_unsettled_or_later_or_pruned_since(log):
+    add_task(log, "settled", [b"x"])
+    add_task(log, "running", [b"y"], status="running")
+    baseline = ask(log, "position")
+    add_task(log, "later", [b"z"])
+
+    def rival(*resources, of="mine"):
+        return ask(log, "rival", of, resources, baseline)
+
+    assert (rival(b"x"), rival(b"x", b"y"), rival(b"z")) == (None, "running", "later")
+    assert rival(b"y", of="running") is rival() is None
+    add_run(log, "gone", kind="pruned", pruned_through=baseline + 1)
+    assert rival(b"x") == "gone"
+
+
+def test_erasing_a_stream_takes_what_was_derived_from_it_and_nothing_else(log):
+    for name in ("a", "b"):
+        add_task(log, name, [b"x"], status="running")
+    with log.write(synced=True) as writer:
+        writer.save_snapshot(SnapshotRow("a", 1, b"first"))
+        writer.save_snapshot(SnapshotRow("a", 2, b"second"))
+        writer.append([event("a", 2)])
+    assert ask(log, "snapshot", "a") == ("a", 2, b"second")
+
+    with log.write(synced=True) as writer:
+        writer.erase("a", 1)
+    with log.whole_store() as store:
+        store.compact()
+        assert store.size_bytes() > 0
+
+    assert ask(log, "events", "a", 0, 10) == [event("a", 2)]
+    assert [ask(log, each, "a") for each in ("stream", "task", "snapshot")] == [None] * 3
+    assert (ask(log, "rival", "b", [b"x"], 0), ask(log, "rival", "a", [b"x"], 0)) == (None, "b")
+
+
+def test_a_derived_row_without_its_event_is_misplaced(log):
+    with log.write(synced=True) as writer:
+        writer.append([event("a", task="one")])
+        writer.project(Projection(head("a"), [task("another", "a")], ()))
+
+    assert ask(log, "misplaced_streams") == ["a"]
+
+
+def test_a_retired_store_refuses_even_those_who_had_it_open(log, other):
+    with log.write(synced=True) as writer:
+        writer.set_retired(True)
+
+    with pytest.raises(StoreError, match="store_moved"):
+        add_run(other, "a")
+
+    with log.write(synced=True) as writer:
+        writer.append([event("", 2)])
+        writer.set_retired(False)
+    assert add_run(other, "a") == ask(log, "stream", "a")
+
+
+def test_a_lock_has_one_holder_even_within_a_process(log, other):
+    lock = log.own("a")
+
+    assert lock.is_held
+    assert (log.is_owned("a"), other.is_owned("a"), other.is_owned("b")) == (True, True, False)
+    lock.remove()
+    assert not other.is_owned("a")
+
+
+def test_workers_get_different_turns_in_the_order_asked(log, other):
+    rows = [add_run(log, name) for name in "cadb"]
+
+    mine, theirs = log.take_turns(rows, 2), other.take_turns(rows, 1)
+    assert (list(mine), list(theirs)) == (["c", "a"], ["d"])
+    mine.pop("a").remove()
+    again = log.take_turns(rows, 9)
+
+    assert list(again) == ["a", "b"]
+    for turn in (mine | theirs | again).values():
+        turn.remove()
+
+
+def test_an_announced_append_becomes_news(log, other):
+    before = other.news("a"), other.news(None)
+
+    with log.write(synced=True) as writer:
+        writer.append([event("a")])
+        writer.announce("a")
+
+    until(lambda: other.news("a") != before[0] and other.news(None) != before[1])
+
+
+def test_a_copy_is_sqlite_with_the_same_rows(log, tmp_path):
+    add_task(log, UUID, [b"x"], target=b"t")
+    (path := tmp_path / "copy.sqlite").touch()
+
+    with log.whole_store() as store:
+        store.copy_to(path)
+
+    with closing(SqliteStore.open(path)) as copy:
+        reader = copy.begin_reading()
+        assert reader.events_after(0, 10) == ask(log, "events_after", 0, 10)
+        assert reader.projection(UUID) == ask(log, "projection", UUID)

@@ -1,0 +1,123 @@
+"""Homes that share a store and a ledger. Each reaches the server through a proxy of its own."""
+
+import sys
+from contextlib import ExitStack
+
+from tests.support.machine import until
+from tests.support.proxy import Proxy
+from tests.worker.crew import Crew
+
+APP = """\
+import os, sys, time
+from pathlib import Path
+import melra
+
+WORLD = Path({world!r})
+
+def land(name):
+    with open(WORLD / "ledger", "a") as ledger:
+        print(name, file=ledger)
+
+def hold(gate):
+    (WORLD / f"{{gate}}.reached").touch()
+    while (WORLD / f"{{gate}}.closed").exists():
+        time.sleep(0.005)
+
+def has_landed(name):
+    landed = name in (WORLD / "ledger").read_text().split()
+    return melra.Applied(name) if landed else melra.NotApplied()
+
+def act(name: str) -> str:
+    hold(f"before-{{name}}")
+    land(name)
+    hold(f"after-{{name}}")
+    return name
+
+checked = melra.mutation(name="checked", check=has_landed)(act)
+unchecked = melra.mutation(name="unchecked")(act)
+
+@melra.workflow
+def fleet_checked() -> list[str]:
+    return [checked("one"), checked("two")]
+
+@melra.workflow
+def fleet_unchecked() -> list[str]:
+    return [unchecked("one"), unchecked("two")]
+
+@melra.workflow
+def fleet_writing() -> None:
+    melra.ask("Go on?", name="go")
+    checked("one")
+    operation = {{"kind": "file", "action": "write", "path": "out", "content": "text"}}
+    melra.effect({{"goal": "write", "operation": operation}})
+
+if __name__ == "__main__":
+    with melra.Engine() as engine:
+        try:
+            print(engine.run(globals()[sys.argv[1]], run_id="run").status)
+        except melra.MelraError as error:
+            print(error.code)
+"""
+
+
+class Host(Crew):
+    def __init__(self, root, database, world, proxy):
+        super().__init__(root, database)
+        self.proxy = proxy
+        self.env["MELRA_DATABASE_URL"] = database.url(port=proxy.port)
+        (self.work / "app.py").write_text(APP.format(world=str(world)))
+        allowed = ("terminal.run", "python.call", "file.write", "http.post")
+        self.policy(preapproved=[{"capability": each} for each in allowed], allowLocalhost=True)
+
+    def script(self, workflow):
+        """A process that drives the run `run`, and prints its status or its error's code."""
+        return self.spawn("app.py", workflow, program=[sys.executable])
+
+    def finish(self, workflow):
+        return said_by(self.script(workflow))
+
+    def app_worker(self):
+        return self.worker_process("--app", "app.py")
+
+
+def said_by(process):
+    stdout, stderr = process.communicate()
+    assert "Traceback" not in stderr, stderr
+    return stdout.strip()
+
+
+class Fleet:
+    def __init__(self, root, database):
+        self.root, self.database = root, database
+        (root / "ledger").touch()
+        self._stack = ExitStack()
+        self._hosts = 0
+
+    def host(self):
+        self._hosts += 1
+        (root := self.root / f"host-{self._hosts}").mkdir()
+        proxy = self._stack.enter_context(Proxy(self.database.cluster.port))
+        host = Host(root, self.database, self.root, proxy)
+        self._stack.callback(host.close)
+        self._stack.callback(proxy.unblock)
+        return host
+
+    @property
+    def ledger(self):
+        return (self.root / "ledger").read_text().split()
+
+    def close_gate(self, gate):
+        (self.root / f"{gate}.closed").touch()
+
+    def open_gate(self, gate):
+        (self.root / f"{gate}.closed").unlink()
+
+    def held_at(self, gate, host, workflow):
+        """Its process, once that is waiting at the gate."""
+        self.close_gate(gate)
+        process = host.script(workflow)
+        until((self.root / f"{gate}.reached").exists)
+        return process
+
+    def close(self):
+        self._stack.close()

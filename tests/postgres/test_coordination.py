@@ -1,0 +1,152 @@
+"""What the server does for its hosts: the time, wake-ups and turns."""
+
+import os
+import sys
+import threading
+
+import pytest
+
+import melra
+from melra.log.postgres import bell
+from melra.log.postgres.clock import ServerClock
+from tests.engine.harness import DONE, clock_moved
+from tests.support.documents import effect, node, typed
+from tests.support.machine import until
+
+HOUR_MS = 3_600_000
+SERVER_NOW = "SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint"
+FORKING = """\
+import os, sys, melra
+engine = melra.Engine()
+lock = engine._host.runtime.journal.own("run")
+if os.fork() == 0:
+    print("forked", flush=True)
+sys.stdin.read()
+"""
+
+
+@pytest.fixture
+def no_polling(monkeypatch):
+    monkeypatch.setattr(bell, "POLL_SECONDS", 1e9)
+
+
+def sessions(machine, name):
+    machine.env["MELRA_DATABASE_URL"] += f"&application_name={name}"
+    sql = "SELECT query FROM pg_stat_activity WHERE application_name = ?"
+    return lambda: [query for (query,) in machine.sql(sql, name)]
+
+
+def test_timers_and_events_keep_the_servers_time(machine, monkeypatch):
+    run_id = machine.begin(typed("nap", "sleep", durationMs=HOUR_MS), exit=4)["id"]
+    real = melra.clock.time.time
+    monkeypatch.setattr("time.time", lambda: real() + 48 * 3600)
+
+    with clock_moved(48):
+        run = machine.melra("workflow", "resume", run_id, "--no-wait", exit=4)
+        machine.run(node("a", effect("a")))
+
+    assert run["nodes"]["nap"]["status"] == "running"
+    assert machine.sql("SELECT max(at) FROM events") <= [(machine.sql(SERVER_NOW)[0][0] + 1000,)]
+
+
+def test_a_slow_answer_does_not_set_the_clock_back(monkeypatch):
+    ticks = [0.0]
+    monkeypatch.setattr("melra.log.postgres.clock._ticks_ms", lambda: ticks[0])
+    clock = ServerClock()
+    clock.heard(5_000, asked_at=0)
+
+    ticks[0] = 60_000
+    clock.heard(5_001, asked_at=0)
+
+    assert clock.now() == 65_000
+
+
+def test_an_idle_worker_is_woken_by_a_notification(machine, other, no_polling):
+    run_id = machine.asking(node("a", effect("a"), "go"))
+    queries = sessions(machine, f"woken_{machine.database.schema}")
+    machine.worker()
+    until(lambda: any("LISTEN" in each for each in queries()))
+
+    other.answer(run_id)
+
+    machine.reaches(run_id)
+
+
+def test_a_worker_that_hears_nothing_still_looks(machine, other, monkeypatch):
+    monkeypatch.setattr(bell.Bell, "_listen", lambda self: None)
+    run_id = machine.asking(node("a", effect("a"), "go"))
+    machine.worker()
+    machine.let_workers_look()
+
+    other.answer(run_id)
+
+    machine.reaches(run_id)
+
+
+def test_a_hundred_live_runs_share_three_connections(machine):
+    queries = sessions(machine, f"bounded_{machine.database.schema}")
+    all_in = threading.Barrier(101)
+
+    @melra.mutation
+    def meet() -> None:
+        all_in.wait(60)
+        all_in.wait(60)
+
+    @melra.workflow
+    def meeting() -> None:
+        meet()
+
+    with machine.engine() as engine:
+        handles = [engine.start(meeting) for _ in range(100)]
+        all_in.wait(60)
+        assert 1 <= len(queries()) <= 3
+        all_in.wait(60)
+        assert {each.wait().status for each in handles} == {DONE}
+    until(lambda: queries() == [])
+
+
+def test_a_worker_passes_over_a_run_whose_row_is_locked_or_has_moved_on(machine, database):
+    ids = [machine.plan(node("a", effect("a"))) for _ in range(3)]
+
+    with machine.engine() as engine, database.cluster.connect(database.schema) as rival:
+        journal = engine._host.runtime.journal
+        with journal.read() as reader:
+            rows = [reader.stream(each) for each in ids]
+        engine.pause(ids[1])
+        rival.execute("BEGIN")
+        rival.execute("SELECT FROM streams WHERE id = %s FOR UPDATE", [ids[0]])
+
+        assert list(journal.take_turns(rows, 3)) == ids[2:]
+
+
+def test_two_stores_in_one_database_share_no_lock(machine, other, cluster):
+    other.env["MELRA_DATABASE_URL"] = cluster.new_database().url()
+
+    with machine.engine() as one, other.engine() as another:
+        locks = [each._host.runtime.journal.own("run") for each in (one, another)]
+
+        assert all(locks)
+        for lock in locks:
+            lock.remove()
+
+
+def test_a_forked_child_does_not_keep_its_dead_parents_locks(machine, other):
+    reading, writing = os.pipe()
+    parent = machine.spawn("-c", FORKING, program=[sys.executable], stdin=reading)
+    assert parent.stdout.readline() == "forked\n"
+
+    with other.engine() as engine:
+        is_owned = engine._host.runtime.journal.is_owned
+        assert is_owned("run")
+        parent.kill()
+
+        until(lambda: not is_owned("run"))
+    os.close(reading)
+    os.close(writing)
+
+
+def test_commits_are_synced_whatever_the_default(machine):
+    machine.env["MELRA_DATABASE_URL"] += "&options=-csynchronous_commit%3Doff"
+
+    with machine.engine() as engine, engine._host.runtime.journal.whole_store() as store:
+        assert store.setting("synchronous_commit") == "on"
