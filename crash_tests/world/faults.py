@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from melra.api import runs
 from melra.core.commands import NotApplied
+from melra.core.decide import hosts
 from melra.core.machines.task import TaskStatus
 from melra.engine import admission, committer, dispatcher, driver
 from melra.log import stream
@@ -46,8 +47,12 @@ def repeat_interrupted_mutation():
 
 
 def no_ownership_check():
-    Journal.own = lambda *args: SimpleNamespace(remove=lambda: None)
+    Journal.own = lambda *args: SimpleNamespace(remove=lambda: None, is_held=True)
     committer.refuse_unless_owner = driver.refuse_unless_owner = lambda *args: None
+
+
+def lost_lock_is_death():
+    hosts.as_far_as_it_holds = lambda state, task, finding: finding
 
 
 def drifting_projection():

@@ -5,6 +5,7 @@ from enum import StrEnum
 
 
 class Entry(StrEnum):
+    BEGUN = "begun"  # effect
     LANDED = "landed"  # effect
     PLANNED = "planned"  # run
     APPROVED = "approved"  # task

@@ -37,12 +37,12 @@ def sessions(machine, name):
 
 
 def test_timers_and_events_keep_the_servers_time(machine, monkeypatch):
-    run_id = machine.begin(typed("nap", "sleep", durationMs=HOUR_MS), exit=4)["id"]
+    run_id = machine.begin(typed("nap", "sleep", durationMs=HOUR_MS))["id"]
     real = melra.clock.time.time
     monkeypatch.setattr("time.time", lambda: real() + 48 * 3600)
 
     with clock_moved(48):
-        run = machine.melra("workflow", "resume", run_id, "--no-wait", exit=4)
+        run = machine.melra("workflow", "resume", run_id, "--no-wait")
         machine.run(node("a", effect("a")))
 
     assert run["nodes"]["nap"]["status"] == "running"

@@ -56,7 +56,7 @@ def test_another_host_takes_over_what_is_shown_to_have_landed(fleet, machine, ot
 def test_another_host_settles_a_request_by_its_evidence(machine, other, shop):
     url, posts = shop
     post = {"kind": "http", "action": "request", "method": "POST", "url": url}
-    found = {"type": "http_probe", "url": url, "status": 200}
+    found = {"type": "http_resource_matches", "url": url, "path": "status", "value": 200}
     run_id = machine.plan(node("order", request(post, found)))
     process = machine.spawn("workflow", "resume", run_id, "--yes")
     until(lambda: posts)
@@ -95,7 +95,7 @@ def test_doubt_that_no_host_can_settle_is_not_passed_to_and_fro(fleet, machine, 
     other.let_workers_look()
     assert machine.claims("run") == 3
 
-    other.melra("resolve", last_task(other.inspect("run"), "unchecked"), "--as", "not-applied")
+    other.melra("resolve", last_task(other.inspect("run"), "unchecked#1"), "--as", "not-applied")
     other.reaches("run")
     assert fleet.ledger == ["one", "two"]
 

@@ -8,7 +8,7 @@ import pytest
 from melra.errors import MelraError
 from tests.engine.harness import DONE, QuickMachine
 from tests.support.documents import effect, node, typed, undo
-from tests.support.machine import ROOT, last_task
+from tests.support.machine import ROOT
 from tests.support.postgres import PASSWORD
 
 DYING = [sys.executable, ROOT / "tests/upkeep/dying.py"]
@@ -161,7 +161,7 @@ def test_a_step_from_another_host_is_still_in_doubt_back_on_sqlite(fleet, machin
 
     del machine.env[URL]
     assert machine.finish("fleet_checked") == "recovery_required"
-    assert last_task(machine.inspect("run"), "checked")
+    assert fleet.ledger == []
 
 
 @pytest.mark.parametrize("there", [True, False], ids=["to PostgreSQL", "to SQLite"])

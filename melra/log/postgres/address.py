@@ -29,9 +29,9 @@ class Address:
             raise invalid_url()
         scheme, _, rest = url.partition("://")
         login, at, rest = rest.rpartition("@")
-        if "@" in login or "/" in login:
+        if any(mark in login for mark in "@/?"):
             # libpq would take part of the password for a host, and name it in its errors.
-            raise invalid_url("an @ or a / in its user or password must be written %40 or %2F")
+            raise invalid_url("in a user or a password, write @ as %40, / as %2F and ? as %3F")
         place, _, query = rest.partition("?")
         parameters = [each.partition("=")[::2] for each in query.split("&") if each]
         schema = unquote(dict(parameters).get("schema", DEFAULT_SCHEMA))

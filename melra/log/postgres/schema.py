@@ -125,7 +125,7 @@ BEGIN
         END IF;
     END LOOP;
 
-    IF store.is_retired AND changes @? '$.events[*] ? (@.size() > 0 && @[0] != "")' THEN
+    IF store.is_retired AND changes @? 'strict $.events[*] ? (@[0] != "")' THEN
         RAISE EXCEPTION 'the store has moved' USING ERRCODE = '{HAS_MOVED}';
     END IF;
     INSERT INTO events

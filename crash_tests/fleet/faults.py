@@ -1,0 +1,91 @@
+"""Each fault says whether it struck: a cut that is aimed at a commit may find none."""
+
+import signal
+import time
+from functools import partial
+
+from crash_tests.world.ledger import Entry
+from tests.support.machine import until
+from tests.support.proxy import Cut
+
+# Long enough for another worker to try a run again, and to find its lock free.
+_ABSENCE_SECONDS = 0.8
+_AIMING_SECONDS = 1.0
+_COMMITS = (b"task.started", b"task.settled", b"owner.changed", b"")
+
+
+def _within(seconds, condition):
+    deadline = time.monotonic() + seconds
+    until(lambda: condition() or time.monotonic() > deadline)
+    return bool(condition())
+
+
+def _next_to_begin_an_effect(fleet, chance):
+    seen = len(fleet.ledger.rows(Entry.BEGUN))
+    if not _within(_AIMING_SECONDS, lambda: fleet.ledger.rows(Entry.BEGUN)[seen:]):
+        return chance.choice(fleet.hosts)
+    name = fleet.ledger.rows(Entry.BEGUN)[-1][1]
+    return next(host for host in fleet.hosts if host.name == name)
+
+
+def kill(fleet, chance):
+    host = _next_to_begin_an_effect(fleet, chance)
+    time.sleep(chance.uniform(0, 0.06))
+    host.stop(signal.SIGKILL)
+    host.start()
+    return until(host.is_up)
+
+
+def freeze(fleet, chance, *, cut_off=False):
+    host = _next_to_begin_an_effect(fleet, chance)
+    host.worker.send_signal(signal.SIGSTOP)
+    if cut_off:
+        host.proxy.cut_all()
+    time.sleep(_ABSENCE_SECONDS)
+    host.worker.send_signal(signal.SIGCONT)
+    return True
+
+
+def freeze_and_cut_off(fleet, chance):
+    """To every other host it looks dead, and yet its effects will land."""
+    return freeze(fleet, chance, cut_off=True)
+
+
+def cut_connections(fleet, chance):
+    host = _next_to_begin_an_effect(fleet, chance)
+    host.proxy.block()
+    time.sleep(chance.uniform(0, _ABSENCE_SECONDS))
+    host.proxy.unblock()
+    return True
+
+
+def cut_commit(how, fleet, chance):
+    def cuts():
+        return sum(each.proxy.cuts for each in fleet.hosts)
+
+    before, holding = cuts(), chance.choice(_COMMITS)
+    for each in fleet.hosts:
+        each.proxy.cut_next_commit(how, holding)
+    has_struck = _within(_AIMING_SECONDS, lambda: cuts() > before)
+    time.sleep(chance.uniform(0, _ABSENCE_SECONDS))
+    for each in fleet.hosts:
+        each.proxy.cut_next_commit(None)
+        each.proxy.deliver_held_commits()
+    return has_struck
+
+
+def restart_server(how, fleet, chance):
+    _next_to_begin_an_effect(fleet, chance)
+    fleet.cluster.stop(how)
+    fleet.cluster.start()
+    return True
+
+
+FAULTS = (
+    kill,
+    freeze,
+    freeze_and_cut_off,
+    cut_connections,
+    *(partial(cut_commit, how) for how in Cut),
+    *(partial(restart_server, how) for how in (signal.SIGINT, signal.SIGQUIT)),
+)

@@ -1,0 +1,95 @@
+"""The person who starts runs, answers them, and settles from the ledger what has parked."""
+
+import time
+from contextlib import suppress
+from functools import partial
+
+import melra
+from crash_tests.fleet.app import SHAPES
+from crash_tests.world.ledger import Entry
+from melra.log.store import UNREACHABLE
+from tests.support.machine import until
+
+_MOST_RUNS_DUE = 60
+_PATIENCE_SECONDS = 60
+_MOST_ROUNDS = 3
+_DUE = "SELECT count(*) FROM streams WHERE due_at IS NOT NULL OR recalled_by IS NOT NULL"
+
+
+def insisting(call, *args, **options):
+    """A connection that was made before the server's restart fails once."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while True:
+        try:
+            return call(*args, **options)
+        except melra.MelraError as error:
+            if error.code != UNREACHABLE or time.monotonic() > deadline:
+                raise
+        time.sleep(0.05)
+
+
+class Operator:
+    def __init__(self, fleet, chance, size):
+        self._fleet, self._chance, self._size = fleet, chance, size
+        self._engine = fleet.hosts[0].engine
+        self.started = {}  # each run's shape and host, once its start has been acknowledged
+        self.parked = {}  # and why
+
+    def start_runs(self, count):
+        for _ in range(min(count, self._size - len(self.started))):
+            run_id, host = f"run-{len(self.started)}", self._chance.choice(self._fleet.hosts)
+            shape = SHAPES[len(self.started) % len(SHAPES)]
+            # As `start` does, but this process is not to drive it.
+            plan = partial(host.engine._host.plan, unattended=True)
+            insisting(plan, shape.workflow, (run_id,), {}, run_id)
+            self.started[run_id] = shape, host
+
+    def keep_up(self):
+        """Answers what is asked, and lets the workers get through a backlog."""
+        self._answer()
+        self._wait_until_due(_MOST_RUNS_DUE)
+
+    def finish(self):
+        for _ in range(_MOST_ROUNDS):
+            while self._wait_until_due(0) and self._answer():
+                pass
+            if not self._with_status("recovery_required"):
+                return
+            # While a worker lives, a step that has not landed yet still could.
+            self._fleet.stop_workers()
+            for run_id in self._with_status("recovery_required"):
+                self._resolve(insisting(self._engine.get, run_id))
+            self._fleet.start_workers()
+
+    def _wait_until_due(self, at_most):
+        with suppress(AssertionError):
+            return until(lambda: self._ask(_DUE)[0] <= at_most, _PATIENCE_SECONDS)
+
+    def _answer(self):
+        asking = self._with_status("awaiting_input")
+        unanswered = set(asking) - set(self._fleet.ledger.count(Entry.ANSWERED))
+        for run_id in unanswered:
+            insisting(self._engine.answer, run_id, "which", "answered")
+            self._fleet.ledger.add(Entry.ANSWERED, run_id)
+        return unanswered
+
+    def _resolve(self, run):
+        landed = self._fleet.ledger.count(Entry.LANDED)
+        for wait in run.waiting:
+            match dict(wait.arguments):
+                case {"undone": undone}:
+                    effect, result, reason = f"{undone}-undo", None, "an undo with no check"
+                case {"effect": effect}:
+                    result, reason = effect, f"the step {wait.node_id.partition('#')[0]}"
+                case _:
+                    continue
+            self.parked.setdefault(run.id, reason)
+            outcome = melra.Applied(result) if landed[effect] else melra.NotApplied()
+            insisting(self._engine.resolve, wait.task_id, outcome)
+
+    def _with_status(self, status):
+        return self._ask("SELECT id FROM streams WHERE status = ?", status)
+
+    def _ask(self, sql, *values):
+        time.sleep(0.05)
+        return [value for (value,) in self._fleet.database.sql(sql, *values)]
