@@ -13,12 +13,8 @@ settings.load_profile("seeded")
 
 
 def pytest_generate_tests(metafunc):
-    marks = {mark.name for mark in metafunc.definition.iter_markers()}
-    if os.environ.get("XPG") and "database" in metafunc.fixturenames:
-        return metafunc.parametrize("database", ["postgres"], indirect=True)
     if (
-        "both_stores" in marks
-        and "sqlite_only" not in marks
+        metafunc.definition.get_closest_marker("both_stores")
         and "database" in metafunc.fixturenames
     ):
         metafunc.parametrize("database", ["sqlite", "postgres"], indirect=True)

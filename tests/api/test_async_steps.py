@@ -8,6 +8,8 @@ import pytest
 import melra
 from tests.support.documents import info
 
+pytestmark = pytest.mark.both_stores
+
 
 def test_ask_sleep_now_and_effect_are_awaited_and_replayed(either, world):
     @melra.workflow

@@ -11,6 +11,8 @@ from tests.api.world import PATIENCE, Declined, meanwhile, task_of
 from tests.support.documents import definition, info, node
 from tests.support.machine import until
 
+pytestmark = pytest.mark.both_stores
+
 TWO_WAVES = definition(node("a", info()), node("b", info(), "a"))
 
 

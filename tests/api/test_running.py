@@ -9,6 +9,8 @@ from tests.api import shop
 from tests.api.world import BRIEFLY, PATIENCE, Declined, meanwhile, task_of
 from tests.support.machine import until
 
+pytestmark = pytest.mark.both_stores
+
 
 def test_a_complete_run_has_its_id_status_result_and_nodes(either):
     run = either.run(shop.order, name="a", run_id="r")

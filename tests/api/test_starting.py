@@ -9,6 +9,8 @@ from tests.api import shop
 from tests.api.world import BRIEFLY, PATIENCE, Declined, meanwhile, task_of
 from tests.support.machine import until
 
+pytestmark = pytest.mark.both_stores
+
 
 def test_start_returns_once_the_run_is_durable_and_a_wait_that_times_out_leaves_it_going(
     either, machine, cli

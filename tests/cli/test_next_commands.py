@@ -6,6 +6,8 @@ from tests.cli.inline import IN_DOUBT
 from tests.support.documents import definition, effect, info, node, typed, undo, write
 from tests.support.machine import last_task, until
 
+pytestmark = pytest.mark.both_stores
+
 ASK = typed("ask", "human_input", prompt="?")
 
 

@@ -7,6 +7,8 @@ from tests.cli.inline import IN_DOUBT
 from tests.support.documents import command, effect, file, info, node, write
 from tests.support.machine import last_task, phrase_for
 
+pytestmark = pytest.mark.both_stores
+
 TASK_KEYS = {"id", "request", "status", "policyDecision", "receiptIds", "createdAt", "updatedAt"}
 CONTRACT_KEYS = {
     *("taskId", "identity", "capability", "operation", "effect", "risk", "target", "traits"),

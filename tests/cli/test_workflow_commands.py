@@ -8,6 +8,8 @@ from tests.cli.inline import IN_DOUBT
 from tests.support.documents import definition, effect, file, info, node, typed, undo, write
 from tests.support.machine import last_task, phrase_for, statuses
 
+pytestmark = pytest.mark.both_stores
+
 RUN_KEYS = {
     *("schemaVersion", "id", "name", "definitionId", "definitionVersion", "status"),
     *("stateVersion", "traceId", "createdAt", "updatedAt"),

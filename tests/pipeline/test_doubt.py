@@ -8,6 +8,8 @@ import melra
 from melra.pipeline.calls import TaskVisit
 from tests.pipeline.world import RUN, Declined
 
+pytestmark = pytest.mark.both_stores
+
 
 class Expired(Declined):
     pass

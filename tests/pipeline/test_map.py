@@ -6,6 +6,8 @@ import pytest
 import melra
 from tests.pipeline.world import RUN, Declined
 
+pytestmark = pytest.mark.both_stores
+
 
 def declining(world, *items, **options):
     raises = {f"pay:{item}": Declined(item) for item in items}

@@ -6,6 +6,8 @@ import pytest
 import melra
 from tests.pipeline.world import RUN, Declined
 
+pytestmark = pytest.mark.both_stores
+
 
 @dataclass
 class Charge:

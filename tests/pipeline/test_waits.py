@@ -10,6 +10,8 @@ import melra
 from tests.pipeline.world import RUN
 from tests.support.machine import until
 
+pytestmark = pytest.mark.both_stores
+
 
 def test_a_question_shows_its_prompt_and_takes_only_one_of_its_choices(world):
     def body():

@@ -24,6 +24,7 @@ class Proxy:
         self.is_blocked = False
         self.cuts = 0  # of commits
         self.refusals = 0
+        self.sent = None  # set it to a bytearray, to record what clients send
         self._armed = None
         self._lock = threading.Lock()
         self._clients, self._held = set(), []
@@ -97,6 +98,8 @@ class Proxy:
 
     def _cuts(self, data, server):
         with self._lock:
+            if self.sent is not None:
+                self.sent += data
             how, holding = self._armed or (None, b"")
             if how is None or holding not in data or not any(each in data for each in _COMMITS):
                 return False

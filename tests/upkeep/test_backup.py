@@ -24,8 +24,10 @@ def restore(machine, copy):
     shutil.copy(copy, home / "melra.sqlite")
     shutil.copy(machine.home / "payload.key", home)
     machine.home, machine.env["MELRA_HOME"] = home, str(home)
+    machine.database = machine.env["MELRA_DATABASE_URL"] = ""
 
 
+@pytest.mark.both_stores
 def test_unfinished_runs_are_paused_in_the_copy_alone_and_say_why(machine, copy):
     finish_runs(machine, "done")
     planned, paused = (machine.plan(node("a", effect(name))) for name in ("planned", "paused"))

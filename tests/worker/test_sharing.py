@@ -99,15 +99,14 @@ def test_a_run_that_it_cannot_drive_is_never_locked(machine, monkeypatch, impati
         "workflow", "run", "app.py:worked_bug", "--id", "theirs", exit=4, cwd=machine.work
     )
     machine.answer("theirs")
-    locked, own = [], Journal.own
-    monkeypatch.setattr(
-        Journal, "own", lambda j, name, **k: locked.append(name) or own(j, name, **k)
-    )
+    calls = []
+    for name in ("own", "take_turns"):
+        monkeypatch.setattr(Journal, name, _noting(calls, getattr(Journal, name)))
 
     machine.worker()
 
-    until(lambda: locked.count("worker theirs") > 3)
-    assert "theirs" not in locked
+    until(lambda: calls.count("take_turns") > 3)
+    assert "own" not in calls
     assert len(machine.errors("theirs")) == 1
 
 
@@ -188,4 +187,4 @@ def test_an_idle_worker_does_not_list_the_runs_again(machine, monkeypatch):
 
 
 def _noting(calls, function):
-    return lambda *args: calls.append(function.__name__) or function(*args)
+    return lambda *args, **more: calls.append(function.__name__) or function(*args, **more)

@@ -9,6 +9,8 @@ from tests.engine.harness import finish, witnessed
 from tests.support.documents import EXIT_0, effect, info, node, request, typed, write
 from tests.support.machine import last_task, until
 
+pytestmark = pytest.mark.both_stores
+
 LOOKS_RIGHT = {"type": "semantic", "question": "Does it look right?"}
 START_AND_DIE = """\
 import os, signal, app, melra
