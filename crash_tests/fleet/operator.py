@@ -77,7 +77,7 @@ class Operator:
         landed = self._fleet.ledger.count(Entry.LANDED)
         for wait in run.waiting:
             match dict(wait.arguments):
-                case {"undone": undone}:
+                case {"result": undone}:
                     effect, result, reason = f"{undone}-undo", None, "an undo with no check"
                 case {"effect": effect}:
                     result, reason = effect, f"the step {wait.node_id.partition('#')[0]}"
