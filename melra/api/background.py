@@ -9,6 +9,7 @@ from typing import Any
 from melra.api.host import Host
 from melra.api.lookup import open_run
 from melra.api.run import Run, finished
+from melra.core.decide.hosts import ON_OTHER_HOST
 from melra.core.due import next_drive, next_wake
 from melra.core.machines.run import ENDED, RunStatus
 from melra.engine.options import POLL_SECONDS, Options
@@ -164,7 +165,9 @@ class Background:
             adopted.wake_at = self._journal.now() + _LOOK_AGAIN_MS
         except BaseException as error:
             may_pass = isinstance(error, StoreError) and error.code != "log_damaged"
-            adopted.error = error
+            # Its own host goes on with it, and whoever waits here sees that.
+            has_gone_home = isinstance(error, MelraError) and error.code == ON_OTHER_HOST
+            adopted.error = None if has_gone_home else error
             adopted.wake_at = self._journal.now() + _LOOK_AGAIN_MS if may_pass else None
         if stream is None or (run := stream.state.run) is None:
             return False

@@ -1,15 +1,18 @@
 """Events as they are appended, by any process. It loads no stream, and writes nothing."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from melra.api.views.events import event_view
 from melra.core import events as ev
 from melra.core.state import State
 from melra.core.values import Origin, Place
+from melra.errors import StoreError
 from melra.evidence.receipts import Json
 from melra.log import codec
 from melra.log.journal import Journal
-from melra.log.store import EventRow, Reader
+from melra.log.store import UNREACHABLE, EventRow, Reader
 
 _PAGE_EVENTS = 500
 _ORIGINS_KEPT = 1024
@@ -18,6 +21,16 @@ _ORIGINS_KEPT = 1024
 class Entry(NamedTuple):
     event: Json  # redacted, as `workflow events` shows it
     place: Place | None  # the node that it, or its task, is about
+
+
+@contextmanager
+def despite_outage() -> Iterator[None]:
+    """For whoever follows a feed, which keeps its place: the next page is only delayed."""
+    try:
+        yield
+    except StoreError as error:
+        if error.code != UNREACHABLE:
+            raise
 
 
 class Feed:
@@ -50,8 +63,8 @@ class Feed:
             with self._journal.read() as reader:
                 if not (page := self._next_page(reader, limit)):
                     return []
-                self._cursor = page[-1][0]
                 entries = [entry for _, row in page if (entry := self._entry(reader, row))]
+            self._cursor = page[-1][0]
             if entries:
                 return entries
 

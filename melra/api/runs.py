@@ -132,9 +132,7 @@ def adopt(runtime: Runtime, stream: Stream, by: str) -> None:
     """Makes this the host of its local effects. Doubt from the old host stays doubt."""
     refuse_if_complete(stream.state)
     if not os.path.isdir(workspace := stream.state.the_origin().workspace):
-        message = (
-            f"the workspace of run {stream.id} is {workspace}; put it there on this host first"
-        )
+        message = f"the workspace of {stream.id} is {workspace}; put it there on this host first"
         raise Refused("workspace_invalid", message)
     with owning(runtime, stream) as owner:
         owner.commit(cmd.Pin(runtime.journal.host, by))

@@ -89,14 +89,12 @@ def resolve(
     encoded = None if result is None else json.encode(result)
     command = cmd.Resolve(task_id, resolution, by, reason and scrub(reason), encoded)
 
+    denies_effect = resolution is not cmd.Resolution.APPLIED
+    if denies_effect and _outlived_its_lock(runtime, stream, task_id):
+        raise _may_yet_land(task_id, "the process that began it on this host is still running")
     traces = traces_of(runtime, stream)
-    attempt = traces.reopen(task_id)
-    if attempt is None and resolution is not cmd.Resolution.APPLIED:
-        raise Refused(
-            "task_still_in_flight",
-            f"task {task_id} may yet take effect: {traces.describe_holder(task_id)}. Wait for "
-            "that to end, or end it yourself, then resolve again",
-        )
+    if (attempt := traces.reopen(task_id)) is None and denies_effect:
+        raise _may_yet_land(task_id, traces.describe_holder(task_id))
     try:
         runtime.committer.append(stream, command)
     finally:
@@ -105,6 +103,18 @@ def resolve(
                 task_id in stream.state.tasks and stream.state.task(task_id).status not in UNSETTLED
             )
             attempt.discard() if settled else attempt.close()
+
+
+def _outlived_its_lock(runtime: Runtime, stream: Stream, task_id: str) -> bool:
+    """A Python step leaves no trace, but its owner holds this host's lock until it has ended."""
+    task, journal = stream.state.task(task_id), runtime.journal
+    was_taken_over = task.doubt is not None and task.host != stream.state.owner_host
+    return was_taken_over and task.host == journal.host and journal.is_owned_here(stream.id)
+
+
+def _may_yet_land(task_id: str, why: str) -> Refused:
+    remedy = "Wait for that to end, or end it yourself, then resolve again"
+    return Refused("task_still_in_flight", f"task {task_id} may yet take effect: {why}. {remedy}")
 
 
 def _claim_from_the_dead(runtime: Runtime, stream: Stream, task_id: str) -> None:

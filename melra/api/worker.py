@@ -70,6 +70,7 @@ class Worker:
         self.visits = 0
         self._runtime = runtime
         self._journal = runtime.journal
+        self._location = runtime.settings.location
         self._news: int | None = None
         self._options = Options(longest_wait_ms=_LONGEST_NAP_MS, interruption=self.interruption)
         self._runs_at_once = runs_at_once
@@ -125,11 +126,13 @@ class Worker:
         quiet = self._quiet if self._quiet and now in self._quiet[1] else None
         if (news := self._journal.news(None)) == self._news and quiet:
             return []
-        host = host_label(self._journal.keys, self._journal.host)
         with self._journal.read() as reader:
             position, self._news = reader.position(), news
             if quiet and position == quiet[0]:
                 return []
+            self._quiet = None
+            self._journal.follow_travels(reader).refuse_unless_current(self._location)
+            host = host_label(self._journal.keys, self._journal.host)
             rows, next_due = reader.streams_due(now, host), reader.next_due(now)
         self._resting = {row.id: self._resting[row.id] for row in rows if row.id in self._resting}
         idle = [(self._ready_at(row, now), row) for row in rows if row.id not in self._driving]

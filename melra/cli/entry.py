@@ -108,8 +108,10 @@ def main() -> NoReturn:
     except click.exceptions.NoArgsIsHelpError as bare:
         _fail("usage", f"name a command\n\n{bare.format_message()}")
     except click.UsageError as misuse:
+        from melra.evidence.redaction import scrub
+
         path = misuse.ctx.command_path if misuse.ctx else "melra"
-        _fail("usage", f"{misuse.format_message()} See `{path} --help`.")
+        _fail("usage", f"{scrub(misuse.format_message())} See `{path} --help`.")
     except InvalidDocument as invalid:
         _fail(invalid.code, invalid.message, wrap=True)
     except MelraError as error:

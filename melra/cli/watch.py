@@ -73,10 +73,13 @@ def _run_id(session: Session, prefix: str) -> str:
 
 
 def _follow(session: Session, feed: "Feed") -> NoReturn:
+    from melra.api.feed import despite_outage
+
     while True:
-        while entries := feed.read():
-            for entry in entries:
-                _show(session, entry)
+        with despite_outage():
+            while entries := feed.read():
+                for entry in entries:
+                    _show(session, entry)
         _pause()
 
 

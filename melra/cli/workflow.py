@@ -296,17 +296,24 @@ def abandon(session: Session, run: str, reason: str) -> None:
 @command(workflow)
 @_run_argument(*_UNFINISHED)
 def adopt(session: Session, run: str) -> None:
-    """Move a run with local effects to this host.
+    """Move a run, or a lone task, with local effects to this host.
 
-    It is for a run on PostgreSQL whose own host is gone. Bring its workspace here first.
+    It is for work on PostgreSQL whose own host is gone. Bring its workspace here first.
 
     \b
     melra workflow adopt release-42
     """
     from melra.api import runs
+    from melra.api.views.tasks import task_view
 
-    runs.adopt(session.runtime, stream := session.open_run(run), session.operator)
-    _show(session, stream)
+    stream = session.runtime.journal.stream(run)
+    if run not in stream.state.tasks:
+        stream = session.open_run(run)
+    runs.adopt(session.runtime, stream, session.operator)
+    if task := (state := stream.state).tasks.get(stream.id):
+        session.show(task_view(state, task), lambda screen: screen.task(state, task))
+    else:
+        _show(session, stream)
 
 
 @command(workflow)

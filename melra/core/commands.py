@@ -248,6 +248,13 @@ class ReportResult(Command):
     weighed: ReportEvidence | None = None  # if weighing it took no look at the world
 
 
+class ReportRepeatable(Command):
+    """Of an idempotent change. It settles nothing for a later owner, who repeats the change."""
+
+    report: ReportResult | ReportFailure
+    epoch: int
+
+
 class Verdict(StrEnum):
     YES = "yes"
     NO = "no"

@@ -44,24 +44,35 @@ class Record(Value):
     event: Event
 
 
-class StoreCreated(Event):
+class StoreEvent(Event):
+    """In the store's own stream, which has no state."""
+
+
+class StoreCreated(StoreEvent):
     type = "store.created"
 
 
-class StoreLeft(Event):
+class StoreLeft(StoreEvent):
     """It has been copied, and nothing more may happen in this copy."""
 
     type = "store.left"
     destination: str  # with no password
 
 
-class StoreDelivered(Event):
+class StoreDelivered(StoreEvent):
     """In a copy that was left: the other is in use, so this one must never be copied again."""
 
     type = "store.delivered"
 
 
-class StoreArrived(Event):
+class StoreAwaited(StoreEvent):
+    """Another is being copied into this one, which would otherwise pass for a new, empty store."""
+
+    type = "store.awaited"
+    source: str  # with no password
+
+
+class StoreArrived(StoreEvent):
     """This copy takes over. In it, the home that has `fingerprint` is the host `host`."""
 
     type = "store.arrived"
@@ -115,7 +126,7 @@ class RunCreated(Event):
 
 
 class RunPinned(Event):
-    """From now on, only this host drives it."""
+    """From now on, only this host drives the run, or the task that stands alone."""
 
     type = "workflow.pinned"
     host: str
@@ -387,7 +398,7 @@ class TaskSuperseded(TaskEvent):
 
 
 class TaskConflicted(TaskEvent):
-    """An outcome arrived after the task had been settled without it."""
+    """An outcome arrived after the task had been settled, or repeated, without it."""
 
     type = "task.conflicted"
     result: bytes | None = None

@@ -13,8 +13,8 @@ from msgspec.structs import replace
 
 from melra.core import commands as cmd
 from melra.core.due import Check, Reconcile, Verify, examination
-from melra.core.events import TaskSettled
-from melra.core.values import Fault
+from melra.core.events import Record, TaskSettled
+from melra.core.values import Effect, Fault
 from melra.effects.adapter import NoResult, UnstorableResult
 from melra.effects.attempt import Attempt
 from melra.engine.admission import Admission
@@ -82,10 +82,20 @@ def _record(owner: Owner, admission: Admission, attempt: Attempt, outcome: Outco
     if isinstance(report, cmd.ReportResult):
         # The trace of an attempt that has run to its end has nothing left to prove.
         attempt.discard()
-    records = (owner.commit if admission.is_repeatable else owner.testify)(report)
+    records = _commit_outcome(owner, admission, report)
     if isinstance(report, cmd.ReportFailure) and report.no_effect:
         attempt.discard()
     return bool(records) and isinstance(records[0].event, TaskSettled)
+
+
+def _commit_outcome(
+    owner: Owner, admission: Admission, report: cmd.ReportResult | cmd.ReportFailure
+) -> list[Record]:
+    if admission.classification.effect is Effect.READ:
+        return owner.commit(report)
+    return owner.testify(
+        cmd.ReportRepeatable(report, owner.epoch) if admission.is_repeatable else report
+    )
 
 
 def _record_late(

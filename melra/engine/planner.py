@@ -76,7 +76,7 @@ def plan_request(
     if (origin := stream.state.the_origin()).digest != digest:
         is_here = origin.workspace == root
         other = f"task {task_id}, for a different request" if is_here else "another workspace"
-        message = f"that requestKey already belongs to {other}. Use a new key"
+        message = f"that requestKey already belongs to {other}. For other work, use a new key"
         raise Conflict("request_key_conflict", message)
     return stream
 

@@ -99,11 +99,11 @@ def _staging(directory: Path) -> Iterator[Path]:
 
 
 def _make_usable(original: Journal, writer: Writer) -> None:
-    """A backup of a store that has moved, or of a shared one, stands alone on this host."""
-    past = travels.Travels.read(original.keys, writer)
-    if past.left_for or past.last_host != original.host:
+    """A shared store may be restored on any of its hosts, so its backup is none of them."""
+    if original.is_shared or travels.Travels.read(original.keys, writer).left_for:
+        host = f"restored-{os.urandom(6).hex()}" if original.is_shared else original.host
         writer.set_retired(False)
-        travels.record(original.keys, writer, StoreArrived("", original.host))
+        travels.record(original.keys, writer, StoreArrived("", host))
 
 
 def _pause_unfinished(keys: Keys, writer: Writer, pause: Halt, now: int) -> int:

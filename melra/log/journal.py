@@ -9,12 +9,13 @@ from typing import Generic, TypeVar
 from melra.core import events as ev
 from melra.core.evolve.tasks import evolve_task
 from melra.core.state import Task
-from melra.core.values import FIRST_HOST
 from melra.errors import IllegalMove, LogDamaged, StoreError
 from melra.log import codec
+from melra.log.projections import STORE_STREAM
 from melra.log.sealing import Keys
 from melra.log.store import EventRow, Ownership, Reader, Store, StreamRow, TaskRow, Wanted, Writer
 from melra.log.stream import Stream
+from melra.log.travels import Travels
 
 T = TypeVar("T")
 
@@ -59,21 +60,32 @@ class Journal:
         keys: Keys,
         *,
         is_stored: bool = True,
-        name_host: Callable[[], str] = lambda: FIRST_HOST,
+        fingerprint: Callable[[], str] | None = None,
     ) -> None:
+        """`fingerprint` is of this home, and is given if other hosts may share the store."""
         self.keys = keys
+        self.is_shared = fingerprint is not None
         self.is_stored = is_stored
         # Guards the store, and the state of every stream that came from this journal.
         self.lock = threading.RLock()
         self.now = store.now
         self.news = store.news
         self._store = store
-        self._name_host = name_host
+        self._fingerprint = fingerprint
+        self._travels = Travels()
 
     @cached_property
     def host(self) -> str:
         """What this home is called among those that share the store. Asking may create the home."""
-        return self._name_host()
+        past = self._travels
+        return past.host_of(self._fingerprint()) if self._fingerprint else past.last_host
+
+    def follow_travels(self, reader: Reader) -> Travels:
+        """A store that is copied into this one may bring another name for this host."""
+        if reader.last_event(STORE_STREAM) != self._travels.last_read:
+            self._travels = Travels.read(self.keys, reader)
+            vars(self).pop("host", None)
+        return self._travels
 
     def read(self) -> "_Transaction[Reader]":
         return _Transaction(self.lock, self._store, self._store.begin_reading)
@@ -125,7 +137,7 @@ class Journal:
 
     def own(self, stream_id: str, *, patiently: bool = True) -> Ownership | None:
         """Patience covers the moment that it takes to free a killed owner's lock."""
-        return self._store.own(self.keys.label("owner", stream_id).hex(), patiently=patiently)
+        return self._store.own(self._owners_lock(stream_id), patiently=patiently)
 
     def take_turns(self, rows: Sequence[StreamRow], limit: int) -> dict[str, Ownership]:
         """Workers take turns, or one would claim a run for work that another had just done."""
@@ -135,6 +147,12 @@ class Journal:
     def is_owned(self, stream_id: str) -> bool:
         """It takes the lock for an instant, which a patient claim outlasts."""
         if lock := self.own(stream_id, patiently=False):
+            lock.remove()
+        return lock is None
+
+    def is_owned_here(self, stream_id: str) -> bool:
+        """Even by a process that was cut off, and from which another host has taken over."""
+        if lock := self._store.own_here(self._owners_lock(stream_id)):
             lock.remove()
         return lock is None
 
@@ -174,6 +192,9 @@ class Journal:
                 raise _unreadable(row.stream)
             task.request = added.plan.lane(task.place.lane)[task.place.step]
         return task
+
+    def _owners_lock(self, stream_id: str) -> str:
+        return self.keys.label("owner", stream_id).hex()
 
     def _decode(self, stream_id: str, rows: list[EventRow]) -> list[ev.Record]:
         records = [record for row in rows if (record := codec.decode_event(self.keys, row))]

@@ -7,7 +7,7 @@ been retired. A kill between the two leaves neither able to run, and moving it a
 from contextlib import closing
 from dataclasses import replace
 
-from melra.core.events import StoreArrived, StoreDelivered, StoreLeft
+from melra.core.events import StoreArrived, StoreAwaited, StoreDelivered, StoreLeft
 from melra.core.machines.task import TaskStatus
 from melra.errors import LogDamaged, Refused, StoreError
 from melra.log import home, keyfile, travels, upkeep
@@ -33,6 +33,8 @@ def move(source: Location, target: Location) -> upkeep.Report:
             past = Travels.read(old.keys, reader)
         if past.left_for not in (None, str(target)):
             raise has_moved(source, past.left_for)
+        if not past.left_for:
+            past.refuse_unless_current(source)
         if target.home != source.home:
             target = replace(target, key_text=keyfile.encode_key(source.key()))
         create_store(target)
@@ -46,11 +48,20 @@ def move(source: Location, target: Location) -> upkeep.Report:
             else:
                 fingerprint = home.fingerprint(target.home)
                 host = old.host if target.home == source.home else past.host_of(fingerprint)
+                _reserve(old, new, source, target)
                 report = _copy(old, new, target, StoreArrived(fingerprint, host))
         if not past.is_delivered:
             with old.write(synced=True) as writer:
                 travels.record(old.keys, writer, StoreDelivered())
     return report
+
+
+def _reserve(old: Journal, new: Journal, source: Location, target: Location) -> None:
+    """Or after a kill, runs that had ended could be begun again in the empty target."""
+    with new.write(synced=True) as writer, old.read() as reader:
+        _refuse_unless_vacant(new, writer, reader, target)
+        writer.set_retired(True)
+        travels.record(new.keys, writer, StoreAwaited(str(source)))
 
 
 def _copy(old: Journal, new: Journal, target: Location, arrival: StoreArrived) -> upkeep.Report:

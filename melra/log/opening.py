@@ -1,9 +1,9 @@
 """Opening the journal, in a home or at a database's address, and creating it the first time."""
 
 import os
-from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,7 +17,7 @@ from melra.log.sealing import KEY_BYTES, Keys
 from melra.log.sqlite import creation
 from melra.log.sqlite.errors import translated
 from melra.log.sqlite.store import SqliteStore
-from melra.log.store import Reader, Store, Writer, has_moved
+from melra.log.store import Reader, Store, Writer
 
 if TYPE_CHECKING:
     from melra.log.postgres.store import PostgresStore
@@ -121,24 +121,20 @@ def _open_store(location: Location) -> Store | None:
 
 
 def _unseal(store: Store, location: Location, even_if_moved: bool) -> Journal:
-    keys = Keys(location.key())
-    with Journal(store, keys).read() as reader:
-        if not _was_sealed_by(reader, keys):
+    fingerprint = partial(home.fingerprint, location.home) if location.database else None
+    journal = Journal(store, Keys(location.key()), fingerprint=fingerprint)
+    with journal.read() as reader:
+        if not _was_sealed_by(reader, journal.keys):
             elsewhere = "name another database" if location.database else "set another MELRA_HOME"
             raise StoreError(
                 "payload_key_mismatch",
                 f"{location.key_source} is not the key that sealed {location}. Supply that key, or "
                 f"{elsewhere}",
             )
-        past = travels.Travels.read(keys, reader)
-    if past.left_for and not even_if_moved:
-        raise has_moved(location, past.left_for)
-    name_host: Callable[[], str] = (
-        (lambda: past.host_of(home.fingerprint(location.home)))
-        if location.database
-        else (lambda: past.last_host)
-    )
-    return Journal(store, keys, name_host=name_host)
+        past = journal.follow_travels(reader)
+    if not even_if_moved:
+        past.refuse_unless_current(location)
+    return journal
 
 
 def _was_sealed_by(reader: Reader, keys: Keys) -> bool:

@@ -251,7 +251,7 @@ class Store(Protocol):
     def is_synced(self) -> bool: ...
 
     def now(self) -> int:
-        """By the clock that all of its users share. Safe across threads, as are the next three."""
+        """By the clock that all of its users share. Safe across threads, as are the next four."""
 
     def news(self, stream: str | None) -> int:
         """It changes whenever it is worth looking for appends to that stream, or to any."""
@@ -261,6 +261,9 @@ class Store(Protocol):
 
         To other hosts it can also come free because its holder has been cut off.
         """
+
+    def own_here(self, name: str) -> Ownership | None:
+        """The part of that lock which only this host sees, and which only a death frees."""
 
     def take_turns(self, wanted: Sequence[Wanted], limit: int) -> dict[str, Ownership]:
         """The locks of the first `limit` that no other worker has, by stream. It never waits."""
@@ -285,7 +288,7 @@ def has_moved(store: object, destination: str = "another place") -> StoreError:
     return StoreError(
         "store_moved",
         f"{store} has been copied to {destination}, and its runs go on there. Set or unset "
-        "MELRA_DATABASE_URL to match. If `melra log copy` was cut short, run it again",
+        "MELRA_DATABASE_URL to match, or if `melra log copy` was cut short, run it again",
     )
 
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from melra import clock
 from melra.core import events as ev
 from melra.core.values import FIRST_HOST
+from melra.errors import StoreError
 from melra.log import codec
 from melra.log.projections import STORE_STREAM
 from melra.log.sealing import Keys
-from melra.log.store import EventRow, Projection, Reader, StreamKind, StreamRow, Writer
+from melra.log.store import EventRow, Projection, Reader, StreamKind, StreamRow, Writer, has_moved
 
 _MOST_EVENTS = 10_000
 
@@ -18,8 +19,10 @@ class Travels:
     left_for: str | None = None
     leaving: EventRow | None = None  # the event that says so
     is_delivered: bool = False
+    awaited_from: str | None = None
     hosts: dict[str, str] = field(default_factory=dict)  # by fingerprint, where the two differ
     last_host: str = FIRST_HOST  # on SQLite, the only one
+    last_read: EventRow | None = None
 
     @classmethod
     def read(cls, keys: Keys, reader: Reader) -> "Travels":
@@ -31,10 +34,23 @@ class Travels:
                     travels.left_for, travels.leaving = destination, row
                 case ev.StoreDelivered():
                     travels.is_delivered = True
+                case ev.StoreAwaited(source):
+                    travels.awaited_from = source
                 case ev.StoreArrived(fingerprint, host):
                     others = {k: v for k, v in travels.hosts.items() if v != host}
                     travels = cls(hosts=others | {fingerprint: host}, last_host=host)
+        travels.last_read = reader.last_event(STORE_STREAM)
         return travels
+
+    def refuse_unless_current(self, store: object) -> None:
+        if self.left_for:
+            raise has_moved(store, self.left_for)
+        if self.awaited_from:
+            raise StoreError(
+                "copy_unfinished",
+                f"{self.awaited_from} has not been wholly copied into {store} yet. If `melra log "
+                "copy` has ended, run it again from there",
+            )
 
     def host_of(self, fingerprint: str) -> str:
         """No two homes get one name, even if one has inherited the other's."""

@@ -19,8 +19,9 @@ def land(name):
         print(name, file=ledger)
 
 def hold(gate):
+    is_first = not (WORLD / f"{{gate}}.reached").exists()
     (WORLD / f"{{gate}}.reached").touch()
-    while (WORLD / f"{{gate}}.closed").exists():
+    while is_first and (WORLD / f"{{gate}}.closed").exists():
         time.sleep(0.005)
 
 def has_landed(name):
@@ -35,6 +36,11 @@ def act(name: str) -> str:
 
 checked = melra.mutation(name="checked", check=has_landed)(act)
 unchecked = melra.mutation(name="unchecked")(act)
+repeatable = melra.idempotent(name="repeatable")(act)
+
+@melra.workflow
+def fleet_repeatable() -> str:
+    return repeatable("one")
 
 @melra.workflow
 def fleet_checked() -> list[str]:
@@ -51,7 +57,10 @@ def fleet_writing() -> None:
     operation = {{"kind": "file", "action": "write", "path": "out", "content": "text"}}
     melra.effect({{"goal": "write", "operation": operation}})
 
-if __name__ == "__main__":
+if sys.argv[1:2] == ["start"]:
+    with melra.Engine() as engine:
+        print(engine.start(fleet_writing, run_id="run").wait().status)
+elif __name__ == "__main__":
     with melra.Engine() as engine:
         try:
             print(engine.run(globals()[sys.argv[1]], run_id="run").status)
@@ -113,7 +122,7 @@ class Fleet:
         (self.root / f"{gate}.closed").unlink()
 
     def held_at(self, gate, host, workflow):
-        """Its process, once that is waiting at the gate."""
+        """Its process, once that is waiting at the gate, which holds only the first to come."""
         self.close_gate(gate)
         process = host.script(workflow)
         until((self.root / f"{gate}.reached").exists)

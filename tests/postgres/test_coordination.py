@@ -63,9 +63,10 @@ def test_a_slow_answer_does_not_set_the_clock_back(monkeypatch):
 
 def test_an_idle_worker_is_woken_by_a_notification(machine, other, no_polling):
     run_id = machine.asking(node("a", effect("a"), "go"))
-    queries = sessions(machine, f"woken_{machine.database.schema}")
-    machine.worker()
-    until(lambda: any("LISTEN" in each for each in queries()))
+    journal = machine.worker().journal
+    worker = machine.workers[0][0]
+    # The bell also rings once as it connects.
+    until(lambda: worker._quiet and worker._news == journal.news(None) > 0)
 
     other.answer(run_id)
 

@@ -1,6 +1,7 @@
 """Connections that are lost at the worst moments."""
 
 import signal
+from contextlib import closing
 
 import pytest
 
@@ -10,6 +11,7 @@ from tests.postgres.hosts import said_by
 from tests.support.documents import effect, node
 from tests.support.machine import until
 from tests.support.proxy import Cut
+from tests.support.server import HttpServer
 
 INTENT, OUTCOME = b"task.started", b"task.settled"
 
@@ -55,6 +57,35 @@ def test_a_worker_that_is_cut_off_starts_nothing_and_reports_when_it_is_back(fle
 
     assert said_by(first) == DONE
     assert fleet.ledger == ["one", "two"]
+
+
+def test_a_late_attempt_at_an_idempotent_step_is_on_record(fleet, machine, other):
+    first = fleet.held_at("before-one", machine, "fleet_repeatable")
+    machine.proxy.cut_all()
+    assert other.finish("fleet_repeatable") == DONE
+
+    fleet.open_gate("before-one")
+
+    assert said_by(first) == DONE
+    assert fleet.ledger == ["one", "one"]
+    assert other.report(other.inspect("run"), "repeatable#1")["task"]["conflicts"] == 1
+
+
+def test_those_who_follow_the_log_outlast_an_outage(machine, other):
+    run_id = other.asking(node("a", effect("a"), "go"))
+    watch = machine.spawn("watch", "--last", "1")
+    watch.stdout.readline()
+    machine.env["MELRA_WORKSPACE"] = str(other.work)
+    path = f"/api/workflows/{run_id}/stream"
+
+    with closing(HttpServer(machine).http) as http, http.stream("GET", path) as response:
+        machine.proxy.block()
+        until(lambda: machine.proxy.refusals >= 6)
+        other.melra("workflow", "pause", run_id)
+        machine.proxy.unblock()
+
+        for lines in (watch.stdout, response.iter_lines()):
+            assert any("paused" in line for line in lines)
 
 
 def test_a_lock_that_was_lost_is_not_relied_on(fleet, machine):

@@ -7,9 +7,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from tests.engine.harness import DONE
+from tests.engine.harness import DONE, witnessed
 from tests.postgres.hosts import said_by
-from tests.support.documents import effect, node, request
+from tests.support.documents import effect, exists, node, request, typed
 from tests.support.machine import last_task, until
 
 
@@ -123,6 +123,29 @@ def test_a_cut_off_owner_is_known_to_be_alive_on_its_own_host(fleet, machine):
     assert fleet.ledger == ["one", "two"]
 
 
+def test_its_own_host_will_not_hear_that_a_running_step_never_landed(fleet, machine, other):
+    process = fleet.held_at("before-one", machine, "fleet_checked")
+    machine.proxy.cut_all()
+    assert other.finish("fleet_checked") == "recovery_required"
+    resolving = ("resolve", last_task(other.inspect("run"), "checked#1"), "--as", "not-applied")
+
+    assert machine.code(*resolving) == "task_still_in_flight"
+
+    kill(process)
+    machine.melra(*resolving)
+    assert (other.finish("fleet_checked"), fleet.ledger) == (DONE, ["one", "two"])
+
+
+def test_a_backup_is_none_of_the_hosts_wherever_it_is_restored(fleet, machine, other):
+    fleet.held_at("before-one", machine, "fleet_checked")
+    machine.melra("log", "backup", other.home / "melra.sqlite")
+    del other.env["MELRA_DATABASE_URL"]
+
+    restored = other.melra("workflow", "resume", "run", "--app", "app.py", exit=2, cwd=other.work)
+
+    assert (restored["status"], fleet.ledger) == ("recovery_required", [])
+
+
 def test_a_copy_of_a_home_is_another_host(fleet, machine, other):
     process = fleet.held_at("before-one", machine, "fleet_checked")
     shutil.copytree(machine.home, other.home, dirs_exist_ok=True)
@@ -144,10 +167,40 @@ def test_a_run_with_local_effects_stays_on_its_host(machine, other):
 
     assert "workflow_on_other_host" in said
     assert f"melra workflow adopt {run_id}" in said
+    assert other.inspect(run_id)["host"] in said
     assert (machine.ledger, machine.claims(run_id)) == ([], 1)
     machine.worker()
     machine.reaches(run_id)
     assert (machine.ledger, other.ledger) == (["a"], [])
+
+
+@pytest.mark.parametrize("in_a_condition", [False, True])
+def test_so_does_one_that_only_looks_for_a_file(machine, other, shop, in_a_condition):
+    get = {"kind": "http", "action": "request", "method": "GET", "url": shop[0]}
+    nodes = [node("a", request(get, *[exists("out")] * (not in_a_condition)))]
+    if in_a_condition:
+        nodes.append(
+            typed(
+                "b",
+                "condition",
+                "a",
+                sourceNodeId="a",
+                predicate=exists("out"),
+                whenTrue=[request(get)],
+            )
+        )
+
+    assert other.code("workflow", "resume", machine.plan(*nodes)) == "workflow_on_other_host"
+
+
+def test_a_handle_goes_on_waiting_for_a_run_that_has_gone_home(fleet, machine, other):
+    assert machine.finish("fleet_writing") == "awaiting_input"
+    other.answer("run")
+    waiting = other.script("start")
+    until(lambda: "workflow.pinned" in other.event_types("run"))
+
+    assert machine.finish("fleet_writing") == DONE
+    assert said_by(waiting) == DONE
 
 
 def test_a_python_run_goes_home_for_its_first_local_effect(fleet, machine, other):
@@ -190,6 +243,21 @@ def test_a_lone_task_runs_where_it_was_planned(machine, other):
     assert other.code("run", "--task", task_id, "--yes") == "workflow_on_other_host"
 
     machine.melra("run", "--task", task_id, "--yes")
+    assert machine.ledger == ["a"]
+
+
+def test_a_lone_task_whose_host_is_gone_can_be_adopted(machine, other):
+    machine.policy()
+    task_id = machine.task(effect("a", hold=True, **witnessed("a")), exit=3)["task"]["id"]
+    process = machine.spawn("run", "--task", task_id, "--yes")
+    until(lambda: machine.ledger)
+    kill(process)
+    machine.release("a")
+    assert f"melra workflow adopt {task_id}" in other.error("run", "--task", task_id)
+
+    other.melra("workflow", "adopt", task_id)
+
+    assert other.melra("run", "--task", task_id)["task"]["status"] == "verified_success"
     assert machine.ledger == ["a"]
 
 

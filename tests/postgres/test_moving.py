@@ -7,8 +7,8 @@ import pytest
 
 from melra.errors import MelraError
 from tests.engine.harness import DONE, QuickMachine
-from tests.support.documents import effect, node, typed, undo
-from tests.support.machine import ROOT
+from tests.support.documents import effect, info, node, typed, undo
+from tests.support.machine import ROOT, until
 from tests.support.postgres import PASSWORD
 
 DYING = [sys.executable, ROOT / "tests/upkeep/dying.py"]
@@ -36,8 +36,7 @@ def said(machine):
 
 def can_run(machine, url):
     machine.env[URL] = url
-    done = machine.call("workflow", "list")
-    return done.returncode == 0 and "workflow_" not in done.stderr and '"id"' in done.stdout
+    return machine.call("run", "--request", machine.save(info())).returncode == 0
 
 
 def test_a_store_goes_there_and_back_whole(local, database):
@@ -94,6 +93,26 @@ def test_an_engine_that_had_the_old_store_open_runs_nothing_more(local, database
 
         with pytest.raises(MelraError, match="store_moved"):
             engine.answer(run_id, "go", "yes")
+
+
+def test_workers_that_were_left_running_notice_the_move(machine, database):
+    machine.env[URL], machine.database = "", None
+    run_id = machine.asking(node("a", effect("a"), "go"))
+    machine.worker()
+    machine.env[URL] = database.url()
+    machine.worker()
+    machine.env[URL] = ""
+
+    machine.melra("log", "copy", "--to", database.url())
+
+    machine.env[URL], machine.database = database.url(), database
+    machine.answer(run_id)
+    machine.reaches(run_id)
+    until(lambda: any("store_moved" in each for each in machine.errors(None)))
+
+
+def test_a_mistyped_command_does_not_echo_the_password(local, database):
+    assert PASSWORD not in local.error("log", "copy", "--to", "sqlite:", database.url())
 
 
 def test_it_is_refused_while_a_step_runs(local, database):

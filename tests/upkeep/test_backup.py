@@ -28,7 +28,7 @@ def restore(machine, copy):
 
 
 @pytest.mark.both_stores
-def test_unfinished_runs_are_paused_in_the_copy_alone_and_say_why(machine, copy):
+def test_unfinished_runs_are_paused_in_the_copy_alone_and_say_why(machine, copy, database):
     finish_runs(machine, "done")
     planned, paused = (machine.plan(node("a", effect(name))) for name in ("planned", "paused"))
     machine.melra("workflow", "pause", paused)
@@ -52,6 +52,9 @@ def test_unfinished_runs_are_paused_in_the_copy_alone_and_say_why(machine, copy)
             assert "restored_from_backup" in str(run["error"])
         assert machine.sql("SELECT id FROM streams WHERE due_at IS NOT NULL") == []
         machine.melra("log", "rebuild")
+    for run_id in (running, planned) if database else ():
+        assert machine.code("workflow", "resume", run_id) == "workflow_on_other_host"
+        machine.melra("workflow", "adopt", run_id)
     assert machine.resume(running, exit=2)["status"] == "recovery_required"
     assert machine.resume(planned)["status"] == DONE
     assert machine.ledger == ["held", "planned"]

@@ -41,7 +41,7 @@ class Crew(QuickMachine):
         super().__init__(root, database)
         (self.work / "app.py").write_text(APP)
         self.visits = []
-        self._workers = []
+        self.workers = []
 
     def worker(self, concurrency=8):
         runtime = Runtime(Settings.from_environment(self.env), long_lived=True)
@@ -49,7 +49,7 @@ class Crew(QuickMachine):
         worker = Worker(runtime, concurrency, self.visits.append)
         thread = threading.Thread(target=worker.run, daemon=True)
         thread.start()
-        self._workers.append((worker, thread, runtime))
+        self.workers.append((worker, thread, runtime))
         return runtime
 
     def worker_process(self, *flags):
@@ -92,7 +92,7 @@ class Crew(QuickMachine):
 
     def close(self):
         self.release(*self.ledger)
-        for worker, thread, runtime in self._workers:
+        for worker, thread, runtime in self.workers:
             worker.interruption.request()
             thread.join()
             runtime.close()

@@ -42,6 +42,7 @@ def run_view(
     )
     return head | present(
         workspace=state.the_origin().workspace,
+        host=(state.host or None) if state.is_local else None,
         nodes={node.id: _node_view(state, node, reveal, phrases) for node in state.nodes.values()},
         error=error and str(error),
         outputs=values,

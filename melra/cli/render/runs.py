@@ -22,7 +22,9 @@ def show_run(screen: Screen, state: State, view: dict[str, Any], *, exact: bool 
     """`exact` adds waiting operations and stderr: for whoever drives the run, or reveals it."""
     screen.say()
     screen.prose((view["name"], "bold"), "  ", styled(view["status"]))
-    screen.say(("run ", "dim"), state.id)
+    screen.say(
+        ("run ", "dim"), state.id, (f"  on host {view['host']}" if "host" in view else "", "dim")
+    )
     screen.say()
     _show_nodes(screen, state, view["nodes"])
 

@@ -43,11 +43,10 @@ def show_pruning(screen: Screen, pruned: Json) -> None:
     screen.prose(f"{verb} {what}, with {count(pruned['events'], 'event')}.")
     if pruned["kept"]:
         screen.prose(f"Kept {pruned['kept']:,} as old, for being unfinished, in doubt or damaged.")
-    if not pruned["dryRun"]:
+    before, after = pruned["bytesBefore"], pruned["bytesAfter"]
+    if after < before:
+        screen.say(f"The store went from {decimal(before)} to {decimal(after)}.")
+    elif not pruned["dryRun"]:
         screen.say(
-            "The store went from ",
-            decimal(pruned["bytesBefore"]),
-            " to ",
-            decimal(pruned["bytesAfter"]),
-            ".",
+            f"The store takes {decimal(after)}, with any space that was freed kept for reuse."
         )

@@ -56,6 +56,7 @@ _RULES: dict[type[cmd.Command], Callable[[State, Any, int], list[Event]]] = {
     cmd.Redeem: approvals.redeem,
     cmd.Consent: approvals.consent,
     cmd.ReportResult: outcomes.report_result,
+    cmd.ReportRepeatable: outcomes.report_repeatable,
     cmd.ReportFailure: outcomes.report_failure,
     cmd.ReportEvidence: outcomes.report_evidence,
     cmd.Judge: judging.judge,

@@ -23,30 +23,27 @@ def pin(state: State, command: cmd.Pin, now: int) -> list[ev.Event]:
 
 
 def refuse_if_complete(state: State) -> None:
-    """One that has failed may yet be retried, and one that was cancelled be undone."""
-    if (status := state.the_run().status) in COMPLETE:
-        raise Refused("workflow_closed", f"run {state.id} is {status}, so it needs no host")
+    """A run that has failed may yet be retried, and one that was cancelled be undone."""
+    if state.run and state.run.status in COMPLETE:
+        message = f"run {state.id} is {state.run.status}, so it needs no host"
+        raise Refused("workflow_closed", message)
 
 
 def as_far_as_it_holds(state: State, task: Task, finding: cmd.Finding) -> cmd.Finding:
     if not isinstance(finding, cmd.NotApplied) or task.host == state.owner_host:
         return finding
+    may_return = not state.is_local or state.host == task.host
     return cmd.Unknown(
         f"it has not taken effect so far, but may still be running on {describe_host(task.host)}. "
-        "A worker or a resume there will settle it. Before you resolve it, make sure that the "
-        "process which ran it has ended"
+        + "A worker or a resume there will settle it. " * may_return
+        + "Before you resolve it, make sure that the process which ran it has ended"
     )
 
 
 def belongs_elsewhere(state: State) -> Refused:
-    way_out = (
-        "bring its workspace here and run `melra workflow adopt " + quote(state.id) + "`"
-        if state.run
-        else "plan it again here"
-    )
     return Refused(
         ON_OTHER_HOST,
         f"{state.id} has local effects, so only {describe_host(state.host)} drives it. Any "
-        f"approval or answer given is recorded, for a worker or a resume there. If that host is "
-        f"gone for good, {way_out}",
+        "approval or answer given is recorded, for a worker or a resume there. If that host is "
+        f"gone for good, bring its workspace here and run `melra workflow adopt {quote(state.id)}`",
     )

@@ -35,6 +35,15 @@ def report_failure(state: State, command: cmd.ReportFailure, now: int) -> list[e
     return [ev.TaskDoubted(task.id, error, command.partial_result)] if running else []
 
 
+def report_repeatable(state: State, command: cmd.ReportRepeatable, now: int) -> list[ev.Event]:
+    report, is_late = command.report, command.epoch != state.epoch
+    if isinstance(report, cmd.ReportResult):
+        late = ev.TaskConflicted(report.task_id, result=report.result)
+        return [late] if is_late else report_result(state, report, now)
+    late = ev.TaskConflicted(report.task_id, error=report.error)
+    return [late] if is_late else report_failure(state, report, now)
+
+
 def report_evidence(state: State, command: cmd.ReportEvidence, now: int) -> list[ev.Event]:
     task = state.task(command.task_id)
     return [_verdict(task, command, now)] if task.status in UNDER_REVIEW and not task.doubt else []

@@ -28,7 +28,9 @@ def evolve(state: State, event: ev.Event, at: int) -> None:
             state.cancelled_by = event.by
         case ev.StreamPruned():
             state.tombstone = event
-        case ev.StoreCreated() | ev.StoreLeft() | ev.StoreDelivered() | ev.StoreArrived():
+        case ev.RunPinned():
+            state.host, state.is_local = event.host, True
+        case ev.StoreEvent():
             pass
         case _:
             runs.evolve_run(state, event)

@@ -19,8 +19,6 @@ def evolve_run(state: State, event: ev.Event) -> None:
     match event:
         case ev.RunStatusChanged():
             run.status = RUN.move(run.status, event.type, event.status)
-        case ev.RunPinned():
-            state.host, state.is_local = event.host, True
         case ev.GraphClosed():
             run.graph_closed, run.result = True, event.result
         case ev.BodyWaiting():

@@ -99,6 +99,9 @@ class PostgresStore:
             if lock is None:
                 local.remove()
 
+    def own_here(self, name: str) -> Ownership | None:
+        return owners.take(self._home, name, patiently=True)
+
     def take_turns(self, wanted: Sequence[Wanted], limit: int) -> dict[str, Ownership]:
         return self._locks.take_turns(wanted, limit)
 

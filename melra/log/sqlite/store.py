@@ -119,6 +119,9 @@ class SqliteStore:
     def own(self, name: str, *, patiently: bool) -> Ownership | None:
         return owners.take(self._path.parent, name, patiently=patiently)
 
+    def own_here(self, name: str) -> Ownership | None:
+        return self.own(name, patiently=True)
+
     def take_turns(self, wanted: Sequence[Wanted], limit: int) -> dict[str, Ownership]:
         locks = ((each.stream, self.own(each.lock, patiently=False)) for each in wanted)
         return dict(islice(((stream, lock) for stream, lock in locks if lock), limit))

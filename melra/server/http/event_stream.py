@@ -11,7 +11,7 @@ from msgspec import json
 from starlette.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from melra.api.feed import Feed
+from melra.api.feed import Feed, despite_outage
 from melra.core.values import Caller
 from melra.engine.options import Interruption
 from melra.errors import MelraError
@@ -52,15 +52,17 @@ class EventStreams:
         yield b"retry: 1000\n\n"
         sent_at, read_up_to = time.monotonic(), None
         while not self._stopping.requested:
-            position = await self._recent_position()
-            entries = [] if position == read_up_to else await self._off_loop(feed.read)
+            entries = []
+            with despite_outage():
+                if (position := await self._recent_position()) != read_up_to:
+                    entries = await self._off_loop(feed.read)
+                    read_up_to = None if entries else position
             if not may_look():
                 return
             if entries or time.monotonic() - sent_at > _KEEP_ALIVE_SECONDS:
                 yield b"".join(_frame(each.event) for each in entries) or b": still here\n\n"
                 sent_at = time.monotonic()
             else:
-                read_up_to = position
                 await anyio.sleep(_POLL_SECONDS)
 
     async def _recent_position(self) -> int:
