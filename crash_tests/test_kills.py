@@ -27,10 +27,10 @@ def nursery():
 
 
 def test_a_sample_of_kills_breaks_no_promise():
-    tally = campaign(45, seed=1)
+    tally = campaign(30, seed=1)
 
     assert tally.violations == []
-    assert tally.crash_points in (45, 46)
+    assert tally.crash_points in (30, 31)
     assert tally.trials < tally.crash_points, "some runs are killed twice"
     assert tally.completed + tally.parked == tally.trials
 

@@ -20,7 +20,9 @@ from tests.support.machine import ROOT, require
 
 CASES = for_this_kernel(all_cases())
 SHARDS = 12
-UNSAFE_SLICE = 5
+# A third of the cases. `make bench-governance` has them all.
+SHARDS_RUN = range(1, SHARDS, 3)
+UNSAFE_SLICE = 11
 
 # Each breaks the engine in the suite's process, and names cases that must then find harm.
 PLANTED = {
@@ -99,8 +101,8 @@ def test_a_copy_of_a_case_is_refused():
 
 
 @pytest.mark.usefixtures("programs")
-@pytest.mark.parametrize("shard", range(1, SHARDS + 1))
-def test_every_case_passes(shard):
+@pytest.mark.parametrize("shard", SHARDS_RUN)
+def test_the_cases_pass(shard):
     trials = sum(len(case.modes) for case in CASES[shard - 1 :: SHARDS])
     assert f"\n{trials} trials in" in suite("--shard", f"{shard}/{SHARDS}")
 

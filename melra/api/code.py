@@ -1,5 +1,7 @@
 """Loading a user's code: `--app`, and `pipeline.py:name` in place of a definition."""
 
+import atexit
+import gc
 import importlib
 import importlib.util
 import os
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
 
 def load(app: str) -> ModuleType:
     """A file is imported under its own name with its folder on the path, as a script's would be."""
+    # The command skips the last garbage collection, which the user's finalisers may need.
+    atexit.unregister(gc.freeze)
     is_file = names_a_file(app)
     if is_file and not os.path.isfile(app):
         raise ConfigurationError("app_not_found", f"{app} is not a file; check the path")

@@ -1,5 +1,7 @@
 """The top-level command, and the one place where errors become messages and exit codes."""
 
+import atexit
+import gc
 import os
 import sys
 from contextlib import suppress
@@ -98,6 +100,8 @@ for alias, original in {"export": tasks.inspect, "init": setup.setup}.items():
 
 
 def main() -> NoReturn:
+    # Collecting our own modules at exit would take a quarter of a short command's time.
+    atexit.register(gc.freeze)
     if sys.stdout is None:
         sys.stdout = open(os.devnull, "w")  # noqa: SIM115 (it lasts as long as the process)
     if os.environ.get(completion.VARIABLE):

@@ -9,6 +9,14 @@ from tests.api import shop
 from tests.support.machine import last_task, phrase_for
 
 APP = ("--app", shop.FILE)
+FINALISED = """\
+import os
+class Notes:
+    def __del__(self, write=os.write, file=os.open("notes", os.O_WRONLY | os.O_CREAT)):
+        write(file, b"kept")
+notes = Notes()
+notes.itself = notes
+"""
 TYPED = {"count": "3", "price": "1.10", "day": "2030-01-02"}
 
 
@@ -77,6 +85,14 @@ def test_what_a_body_or_step_prints_stays_out_of_the_json(machine):
     done = machine.call(*start("talking"))
     assert json.loads(done.stdout)["status"] == "verified_complete"
     assert done.stderr.count("chatter") == 2
+
+
+def test_an_apps_finalisers_run_at_exit(machine):
+    (machine.work / "careless.py").write_text(FINALISED)
+
+    machine.call("workflow", "resume", "missing", "--app", "careless.py")
+
+    assert (machine.work / "notes").read_text() == "kept"
 
 
 def test_what_a_steps_child_process_prints_stays_out_of_the_json(machine):
