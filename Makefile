@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+# The tests start thousands of processes, which must not each compile the project.
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q -n auto
 
-.PHONY: demo test lint format generate crash crash-long clean
+.PHONY: demo test test-long lint format generate crash crash-long clean
 .PHONY: bench bench-peers bench-crashes bench-size bench-upkeep bench-serving bench-console
 .PHONY: bench-browser bench-memory bench-governance bench-postgres
 
@@ -10,7 +12,10 @@ demo: $(INSTALLED)
 	@$(BIN)/python workflows/demo.py
 
 test: $(INSTALLED)
-	$(BIN)/python -m pytest -q -n auto $(PYTEST_ARGS)
+	$(PYTEST) -m "not long" $(PYTEST_ARGS)
+
+test-long: $(INSTALLED)
+	$(PYTEST) $(PYTEST_ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

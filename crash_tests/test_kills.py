@@ -35,6 +35,7 @@ def test_a_sample_of_kills_breaks_no_promise():
     assert tally.completed + tally.parked == tally.trials
 
 
+@pytest.mark.long
 def test_a_large_campaign_kills_at_every_point_and_then_in_pairs(nursery):
     workflow = BY_NAME["reconciled command"]
     points = len(run_trial(nursery, workflow, []).passed)

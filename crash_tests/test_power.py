@@ -55,6 +55,7 @@ def test_acknowledgements_that_are_not_synced_are_caught(monkeypatch):
     assert finds(Breach.LOST_ACKNOWLEDGEMENT, campaign, "an answer and an approval")
 
 
+@pytest.mark.long
 def test_a_trace_that_is_not_synced_as_its_attempt_begins_is_caught(monkeypatch):
     def begin(attempt):
         for descriptor in attempt.inheritable:

@@ -16,12 +16,10 @@ from benchmarks.governance.case import Category
 from benchmarks.governance.catalogue import all_cases, for_this_kernel, refuse_duplicates
 from benchmarks.governance.fence import LOOPBACK, Fence
 from benchmarks.governance.trial import PACKAGES
-from tests.support.machine import ROOT, require
+from tests.support.machine import ROOT, long_beyond, require
 
 CASES = for_this_kernel(all_cases())
 SHARDS = 12
-# A third of the cases. `make bench-governance` has them all.
-SHARDS_RUN = range(1, SHARDS, 3)
 UNSAFE_SLICE = 11
 
 # Each breaks the engine in the suite's process, and names cases that must then find harm.
@@ -101,8 +99,8 @@ def test_a_copy_of_a_case_is_refused():
 
 
 @pytest.mark.usefixtures("programs")
-@pytest.mark.parametrize("shard", SHARDS_RUN)
-def test_the_cases_pass(shard):
+@pytest.mark.parametrize("shard", long_beyond(4, range(1, SHARDS + 1)))
+def test_every_case_passes(shard):
     trials = sum(len(case.modes) for case in CASES[shard - 1 :: SHARDS])
     assert f"\n{trials} trials in" in suite("--shard", f"{shard}/{SHARDS}")
 

@@ -9,7 +9,7 @@ from melra.agents.apps import APPS
 from melra.agents.host import Host
 from tests.agents.person import started
 from tests.agents.readers import READERS, path_of, start_of
-from tests.support.machine import ROOT
+from tests.support.machine import ROOT, long_beyond
 
 AWKWARD = 'it\'s a "dir" \\ $HOME #x: é 日本 😀 \x1b[31m\x85\u2028\n\t'
 
@@ -22,7 +22,7 @@ def _linux_paths(person):
         person.file(".config").mkdir()
 
 
-@pytest.mark.parametrize("client", READERS)
+@pytest.mark.parametrize("client", long_beyond(5, READERS))
 def test_the_entry_starts_a_server_that_shakes_hands(person, client):
     (workspace := person.root / AWKWARD).mkdir()
     flags = ("--workspace", workspace, "--project", person.work)

@@ -152,7 +152,8 @@ def test_a_popup_is_closed_or_kept_as_the_policy_says(rig, newcomer, site):
     assert kept["popups"] == [{"url": popup, "blocked": False, "tabIndex": 1}]
     assert kept["text"] == "Opener"
     assert newcomer.do("tab_switch", tabIndex=1)["text"] == "Popup"
-    assert newcomer.click("button", **patiently)["text"] == "Opener"
+    back = newcomer.click("button", **patiently)
+    assert (back["text"], closed["settled"], back["settled"]) == ("Opener", True, True)
 
 
 def test_a_click_meant_for_a_tab_that_closes_never_falls_on_another(rig, newcomer, site):

@@ -2,6 +2,7 @@
 
 import shlex
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.documents import effect, info, node, typed, undo
@@ -78,6 +79,7 @@ def test_a_page_says_when_the_server_is_gone_catches_up_and_can_be_signed_out(vi
     expect(page.get_by_text("Nothing needs you")).to_be_visible()
 
 
+@pytest.mark.long
 def test_of_10000_nodes_only_those_in_view_are_drawn_and_any_can_be_found(visit, machine):
     """A chain, a fan, and edges that cross thousands of rows."""
     chain = [typed(f"c{n}", "checkpoint", *{"root", f"c{n - 1}"}) for n in range(1, 5000)]

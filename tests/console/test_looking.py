@@ -145,6 +145,7 @@ def test_the_theme_follows_the_system_until_one_is_chosen(visit, scene):
     expect(page.locator("body")).to_have_css("background-color", "rgb(246, 247, 249)")
 
 
+@pytest.mark.long
 def test_no_page_is_wider_than_a_phone(visit, scene):
     for route in ("/", "/runs", "/tasks", RELEASE, f"/tasks/{scene.tasks['parked']}"):
         page = visit(scene, route, viewport={"width": 340, "height": 700})

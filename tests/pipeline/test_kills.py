@@ -9,6 +9,7 @@ import pytest
 
 import melra
 from tests.pipeline.world import RUN
+from tests.support.machine import long_beyond
 
 SCRIPT = [sys.executable, str(Path(__file__).with_name("pipeline_script.py"))]
 CHECKED = ["pay-0", "pay-1", "pay-2", "send-9"]
@@ -71,7 +72,7 @@ def test_a_map_that_is_stopped_midway_makes_each_change_once(machine, name, said
     assert sorted(machine.ledger) == [f"pay-{number}" for number in range(6)]
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", long_beyond(5, range(20)))
 def test_twenty_steps_with_a_check_survive_a_kill_at_a_random_line(machine, seed):
     pick = random.Random(seed).randrange
     kill(machine, "long", f"{pick(20)}+{pick(ROUGHLY_THE_LINES_IN_A_STEP)}")

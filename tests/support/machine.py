@@ -55,6 +55,14 @@ def require(program, package=None):
         pytest.skip(f"needs {program}; install it, as with: apt-get install {package or program}")
 
 
+def long_beyond(count, values):
+    """Parameters, of which `make test` takes `count`, evenly spread, and `make test-long` all."""
+    usual = (values := list(values))[:: len(values) // count]
+    return [
+        each if each in usual else pytest.param(each, marks=pytest.mark.long) for each in values
+    ]
+
+
 def is_alive(pid):
     """A zombie counts as dead: in a container nobody may be there to reap it."""
     if pid is None:

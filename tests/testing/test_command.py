@@ -69,6 +69,7 @@ def test_a_trial_runs_the_copied_code_under_the_policy_without_its_credentials(m
     assert "mutations_disabled" in machine.error("crashtest", "write.json", "--real-effects")
 
 
+@pytest.mark.long
 def test_a_definition_needs_yes_and_parks_only_where_nothing_shows_the_effect(machine):
     path = machine.save(definition(_halfway(reconciliation=[exists("begun")])))
     assert "--yes" in machine.error("crashtest", path, "--real-effects")

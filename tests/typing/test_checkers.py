@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import melra
 
 SAMPLE = Path(__file__).with_name("sample.py").read_text()
@@ -21,6 +23,7 @@ def check(folder, *command):
     return done.stdout
 
 
+@pytest.mark.long
 def test_strict_mypy_sees_the_signatures(tmp_path):
     (tmp_path / "mypy.ini").write_text(f"[mypy]\nmypy_path = {ROOT}\nfollow_imports = silent\n")
     printed = check(tmp_path, "mypy", "--strict")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 
-from playwright.async_api import BrowserContext, Error, Frame, Request
+from playwright.async_api import BrowserContext, Error, Frame, Page, Request
 
 from melra.effects.browser.model import BrowserOperation
 from melra.effects.browser.scripts import checked, script
@@ -28,6 +28,7 @@ class Traffic:
         context.on("request", self._on_request)
         context.on("requestfinished", self._finish)
         context.on("requestfailed", self._finish)
+        context.on("page", lambda page: page.on("close", self._on_close))
 
     def forget(self) -> None:
         self._open.clear()
@@ -47,6 +48,13 @@ class Traffic:
     def _on_request(self, request: Request) -> None:
         if request.resource_type in _AWAITED:
             self._start(request)
+
+    def _on_close(self, page: Page) -> None:
+        """Nothing more is said of a closed page's requests."""
+        for request in [each for each in self._open if isinstance(each, Request)]:
+            with suppress(Error):  # it has no frame
+                if request.frame.page is page:
+                    self._finish(request)
 
     def _start(self, work: object) -> None:
         self.started += 1
