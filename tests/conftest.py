@@ -12,11 +12,6 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
-def pytest_xdist_auto_num_workers():
-    """One more than there are cores, since the tests often wait for other processes."""
-    return os.cpu_count() + 1
-
-
 def pytest_generate_tests(metafunc):
     if (
         metafunc.definition.get_closest_marker("both_stores")
