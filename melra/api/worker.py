@@ -92,8 +92,10 @@ class Worker:
                 self._fill_slots()
                 trouble = None
             except MelraError as error:
-                if trouble != str(error):
-                    self._report(Visit(None, None, trouble := str(error)))
+                # One outage has many wordings: cut off, refused, starting up.
+                told, trouble = trouble, UNREACHABLE if error.code == UNREACHABLE else str(error)
+                if trouble != told:
+                    self._report(Visit(None, None, str(error)))
             self._slot_freed.wait(_POLL_SECONDS)
 
     def _fill_slots(self) -> None:

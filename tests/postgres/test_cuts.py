@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 
 from melra.errors import MelraError
+from melra.log.postgres import errors
 from tests.engine.harness import DONE, finish
 from tests.postgres.hosts import said_by
 from tests.support.documents import effect, node
@@ -130,7 +131,8 @@ def test_an_outage_does_not_cut_a_running_command_short(machine):
     assert "task.doubted" not in machine.event_types(run_id)
 
 
-def test_a_worker_outlasts_an_outage_and_says_so_once(machine, other):
+def test_a_worker_outlasts_an_outage_and_says_so_once(machine, other, monkeypatch):
+    monkeypatch.setattr(errors, "_first_line", lambda _: f"reason {machine.proxy.refusals}")
     run_id = machine.asking(node("a", effect("a"), "go"))
     machine.worker()
 
