@@ -79,11 +79,9 @@ def _record(owner: Owner, admission: Admission, attempt: Attempt, outcome: Outco
         result = None if isinstance(outcome, Exception) else outcome
         weighing = partial(weigh, subject, attempt.task_id, result, admission.baseline)
         report = replace(report, weighed=_verifying(owner, admission.start.node_id, weighing))
-    if isinstance(report, cmd.ReportResult):
-        # The trace of an attempt that has run to its end has nothing left to prove.
-        attempt.discard()
     records = _commit_outcome(owner, admission, report)
-    if isinstance(report, cmd.ReportFailure) and report.no_effect:
+    if isinstance(report, cmd.ReportResult) or report.no_effect:
+        # No sooner: until the log has the outcome, only this lock refuses a "not applied".
         attempt.discard()
     return bool(records) and isinstance(records[0].event, TaskSettled)
 

@@ -5,6 +5,7 @@ from decimal import Decimal
 import pytest
 
 import melra
+from melra.engine import testimony
 from tests.api import shop
 from tests.api.world import BRIEFLY, PATIENCE, Declined, meanwhile, task_of
 from tests.support.machine import until
@@ -232,3 +233,32 @@ def test_a_timed_out_mutation_is_not_tried_again_while_it_may_still_land(engine,
     world.release("slow")
     until(lambda: engine.get("r").status == "verified_complete", PATIENCE)
     assert [handle.wait().result] == world.calls == ["slow"]
+
+
+def test_nor_while_its_late_result_is_on_its_way_to_the_log(engine, world, monkeypatch):
+    @melra.mutation(timeout=0.05, check=lambda: melra.NotApplied())
+    def slow():
+        return world.hold("slow")
+
+    @melra.workflow
+    def flow():
+        return slow()
+
+    def held_up(*args):
+        world.hold("report")
+        return testimony.testify(*args)
+
+    with pytest.raises(melra.RecoveryRequired):
+        engine.run(flow, run_id="r")
+    monkeypatch.setattr("melra.engine.owner.testify", held_up)
+    world.release("slow")
+    world.reached("report")
+
+    with pytest.raises(melra.RecoveryRequired) as parked:
+        engine.run(flow, run_id="r")
+    with pytest.raises(melra.MelraError, match="task_still_in_flight"):
+        engine.resolve(task_of(parked.value.run), melra.NotApplied())
+    engine.start(flow, run_id="r")
+    world.release("report")
+    until(lambda: engine.get("r").status == "verified_complete", PATIENCE)
+    assert world.calls == ["slow", "report"]
