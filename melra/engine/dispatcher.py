@@ -68,7 +68,9 @@ def conclude(owner: Owner, admission: Admission, outcome: Outcome) -> None:
         examine(owner, attempt.task_id, admission.subject)
 
 
-def _record(owner: Owner, admission: Admission, attempt: Attempt, outcome: Outcome) -> bool:
+def _record(
+    owner: Owner, admission: Admission, attempt: Attempt, outcome: Outcome, *, is_late: bool = False
+) -> bool:
     """Says whether that has settled the task."""
     subject, report = admission.subject, _report(attempt, outcome)
     # Looking at the world takes time, so the result goes into the log before that.
@@ -79,9 +81,12 @@ def _record(owner: Owner, admission: Admission, attempt: Attempt, outcome: Outco
         result = None if isinstance(outcome, Exception) else outcome
         weighing = partial(weigh, subject, attempt.task_id, result, admission.baseline)
         report = replace(report, weighed=_verifying(owner, admission.start.node_id, weighing))
+    if isinstance(report, cmd.ReportResult) and not is_late:
+        # Its trace has nothing left to prove, and nobody would sweep it if this commit ends the
+        # run. But a late one is in doubt, and until then only that lock refuses a "not applied".
+        attempt.discard()
     records = _commit_outcome(owner, admission, report)
-    if isinstance(report, cmd.ReportResult) or report.no_effect:
-        # No sooner: until the log has the outcome, only this lock refuses a "not applied".
+    if report.no_effect if isinstance(report, cmd.ReportFailure) else is_late:
         attempt.discard()
     return bool(records) and isinstance(records[0].event, TaskSettled)
 
@@ -103,7 +108,7 @@ def _record_late(
     try:
         if not admission.is_repeatable:
             outcome = error if isinstance(error, Exception) else ended.result()
-            _record(owner, admission, attempt, outcome)
+            _record(owner, admission, attempt, outcome, is_late=True)
     except MelraError:
         pass  # The engine has closed. The task stays in doubt, which is the truth for the log.
     finally:
