@@ -170,7 +170,7 @@ def test_typing_that_a_kill_interrupts_is_parked_and_never_repeated(machine, des
         (driver,) = drivers_of(engine)
         assert "plain" not in Path(f"/proc/{driver}/cmdline").read_text()
         engine.kill()
-    until(machine.no_attempt_is_running)
+        until(machine.no_attempt_is_running)
 
     run = machine.resume(run_id, exit=2)
 

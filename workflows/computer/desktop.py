@@ -5,7 +5,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cache
 
 PACKAGES = "xvfb openbox dbus at-spi2-core python3-gi gir1.2-gtk-3.0 fonts-dejavu-core"
@@ -13,6 +13,7 @@ PACKAGES = "xvfb openbox dbus at-spi2-core python3-gi gir1.2-gtk-3.0 fonts-dejav
 OF_THE_REAL_DESKTOP = ("WAYLAND_DISPLAY", "XDG_SESSION_TYPE", "AT_SPI_BUS_ADDRESS", "XAUTHORITY")
 # GTK's bindings come with the system's Python, and not with a virtual environment.
 _SYSTEM_PYTHON = "/usr/bin/python3"
+_TIDYING_SECONDS = 5
 
 
 @cache
@@ -76,5 +77,10 @@ class Desktop(ExitStack):
 
 def _stop(process: subprocess.Popen[str]) -> None:
     """Its whole group, since the bus starts services. Only Xvfb has anything to tidy."""
+    if process.args[0] == "Xvfb":
+        process.terminate()
+        # Now and then it does not heed that.
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(_TIDYING_SECONDS)
     if process.poll() is None:
-        os.killpg(process.pid, signal.SIGTERM if process.args[0] == "Xvfb" else signal.SIGKILL)
+        os.killpg(process.pid, signal.SIGKILL)
