@@ -141,7 +141,9 @@ def test_only_a_change_may_confirm_a_dialog(user, site):
 
 
 def test_a_popup_is_closed_or_kept_as_the_policy_says(rig, newcomer, site):
-    popup = site.page("<button onclick=window.close()>Popup</button>")
+    # It closes with a request open, and after the click is acknowledged: sooner would be doubt.
+    leave = "fetch('/hold'); setTimeout(() => window.close(), 1000)"
+    popup = site.page(f'<button onclick="{leave}">Popup</button>')
     newcomer.go(site.page(f"<button onclick=\"window.open('{popup}')\">Opener</button>"))
     patiently = {"settleQuietMs": 300, "settleTimeoutMs": 20_000}
     closed = newcomer.click("button", **patiently)
