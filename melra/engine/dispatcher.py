@@ -81,12 +81,14 @@ def _record(
         result = None if isinstance(outcome, Exception) else outcome
         weighing = partial(weigh, subject, attempt.task_id, result, admission.baseline)
         report = replace(report, weighed=_verifying(owner, admission.start.node_id, weighing))
-    if isinstance(report, cmd.ReportResult) and not is_late:
+    has_result = isinstance(report, cmd.ReportResult)
+    had_no_effect = isinstance(report, cmd.ReportFailure) and report.no_effect
+    if has_result and not is_late:
         # Its trace has nothing left to prove, and nobody would sweep it if this commit ends the
-        # run. But a late one is in doubt, and until then only that lock refuses a "not applied".
+        # run. A late one waits for the commit: only its trace's lock refuses a "not applied".
         attempt.discard()
     records = _commit_outcome(owner, admission, report)
-    if report.no_effect if isinstance(report, cmd.ReportFailure) else is_late:
+    if had_no_effect or (has_result and is_late):
         attempt.discard()
     return bool(records) and isinstance(records[0].event, TaskSettled)
 

@@ -215,7 +215,7 @@ def test_resolving_as_not_applied_permits_one_fresh_attempt(engine, machine):
     assert machine.ledger == ["lossy", "lossy"]
 
 
-def test_a_timed_out_mutation_is_not_tried_again_while_it_may_still_land(engine, world):
+def timing_out(world):
     @melra.mutation(timeout=0.05, check=lambda: melra.NotApplied())
     def slow():
         return world.hold("slow")
@@ -223,6 +223,12 @@ def test_a_timed_out_mutation_is_not_tried_again_while_it_may_still_land(engine,
     @melra.workflow
     def flow():
         return slow()
+
+    return flow
+
+
+def test_a_timed_out_mutation_is_not_tried_again_while_it_may_still_land(engine, world):
+    flow = timing_out(world)
 
     for _ in range(2):
         with pytest.raises(melra.RecoveryRequired) as parked:
@@ -236,13 +242,7 @@ def test_a_timed_out_mutation_is_not_tried_again_while_it_may_still_land(engine,
 
 
 def test_nor_while_its_late_result_is_on_its_way_to_the_log(engine, world, monkeypatch):
-    @melra.mutation(timeout=0.05, check=lambda: melra.NotApplied())
-    def slow():
-        return world.hold("slow")
-
-    @melra.workflow
-    def flow():
-        return slow()
+    flow = timing_out(world)
 
     def held_up(*args):
         world.hold("report")
