@@ -16,7 +16,7 @@ from benchmarks import bench as tools
 from benchmarks import environment, waiting
 from benchmarks.report import at_least, print_limits, print_table, spread
 from benchmarks.work import SHAPES
-from melra.api.host import Host
+from melra.api.embedded.embedding import Embedding
 from tests.support import postgres
 
 MIN_RATIO, MIN_GROWTH = 2, 3
@@ -78,10 +78,10 @@ def throughput(cluster, bench, workers):
         _until(lambda: all("working on" in each.read_text() for each in folder.glob("worker-*")))
         (folder / "home").mkdir()
         (folder / "home" / "payload.key").write_text(postgres.KEY)
-        host = Host(folder / "home", folder, None, cluster.url(schema))
-        stack.callback(host.close, lambda: None)
+        planner = Embedding(folder / "home", folder, None, cluster.url(schema))
+        stack.callback(planner.close, lambda: None)
         for index in range(runs):
-            host.plan(waiting.three_waits, (index,), {}, None, unattended=True)
+            planner.plan(waiting.three_waits, (index,), {}, None, unattended=True)
         _until(lambda: cluster.sql(_ENDED, schema=schema) == [(runs,)])
     span = "SELECT max(at) - min(at) FROM events WHERE sequence > 1"
     return runs * 1000 / cluster.sql(span, schema=schema)[0][0]

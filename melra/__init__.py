@@ -55,9 +55,9 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from melra.api.async_engine import AsyncEngine, AsyncHandle
-    from melra.api.engine import Engine, Handle
-    from melra.api.run import RecoveryRequired, Run, RunFailed
+    from melra.api.embedded.async_engine import AsyncEngine, AsyncHandle
+    from melra.api.embedded.engine import Engine, Handle
+    from melra.api.embedded.run import RecoveryRequired, Run, RunFailed
     from melra.client.client import MelraClient
     from melra.evidence.custom import verifier
     from melra.pipeline.callables import Step, Workflow
@@ -68,9 +68,9 @@ if TYPE_CHECKING:
     from melra.pipeline.values.scalars import register_codec
 else:
     _MODULES = {
-        "api.async_engine": ("AsyncEngine", "AsyncHandle"),
-        "api.engine": ("Engine", "Handle"),
-        "api.run": ("RecoveryRequired", "Run", "RunFailed"),
+        "api.embedded.async_engine": ("AsyncEngine", "AsyncHandle"),
+        "api.embedded.engine": ("Engine", "Handle"),
+        "api.embedded.run": ("RecoveryRequired", "Run", "RunFailed"),
         "client.client": ("MelraClient",),
         "evidence.custom": ("verifier",),
         "pipeline.callables": ("Step", "Workflow"),

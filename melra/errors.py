@@ -5,9 +5,18 @@ where, and what to do.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
+
+E = TypeVar("E", bound=type[Exception])
 
 
+def exported(kind: E) -> E:
+    """Tracebacks and the log then know it as `melra.Name`, wherever its code may move."""
+    kind.__module__ = "melra"
+    return kind
+
+
+@exported
 class MelraError(Exception):
     def __init__(self, code: str, message: str) -> None:
         super().__init__(code, message)
@@ -65,6 +74,7 @@ class Refused(MelraError):
     """The command does not apply to the run or task as it is now. Nothing was recorded."""
 
 
+@exported
 class Conflict(Refused):
     """An id, key or answer was already used for something else."""
 
@@ -95,10 +105,12 @@ class IllegalMove(MelraError):
         super().__init__("illegal_move", message)
 
 
+@exported
 class UsageError(MelraError):
     """The Python API was used in a way that would lose a guarantee, or a value."""
 
 
+@exported
 class Diverged(MelraError):
     """A workflow's body no longer makes the calls that its run recorded."""
 
@@ -106,14 +118,17 @@ class Diverged(MelraError):
         super().__init__("workflow_diverged", message)
 
 
+@exported
 class StepFailed(MelraError):
     """A step failed, and has no exception of its own that could be raised in its place."""
 
 
+@exported
 class Rejected(MelraError):
     """A person refused a step's approval."""
 
 
+@exported
 class TimedOut(MelraError):
     """A step, a question or a wait ran out of time."""
 
@@ -122,6 +137,7 @@ class WaitTimedOut(TimedOut, TimeoutError):
     """The caller stopped waiting. The run goes on."""
 
 
+@exported
 class Fail(MelraError):
     """Raise it in a workflow's body to fail the run, and undo its work."""
 

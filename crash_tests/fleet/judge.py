@@ -20,7 +20,7 @@ def judge(fleet, operator):
     for run_id, (shape, home) in operator.started.items():
         for breach, detail in _judge_run(engine, run_id, shape, home, landings[run_id]):
             yield Violation(breach, f"{run_id} of {shape.workflow.__name__}: {detail}")
-    for flaw in insisting(upkeep.verify, engine._host.runtime.journal).flaws:
+    for flaw in insisting(upkeep.verify, engine._embedding.runtime.journal).flaws:
         yield Violation(Breach.FAILED_REBUILD, f"{flaw.stream}: {flaw.message}")
     for host in fleet.hosts:
         if host.worker.poll() is not None or "Traceback" in host.log.read_text():

@@ -40,7 +40,7 @@ class Operator:
             run_id, host = f"run-{len(self.started)}", self._chance.choice(self._fleet.hosts)
             shape = SHAPES[len(self.started) % len(SHAPES)]
             # As `start` does, but this process is not to drive it.
-            plan = partial(host.engine._host.plan, unattended=True)
+            plan = partial(host.engine._embedding.plan, unattended=True)
             insisting(plan, shape.workflow, (run_id,), {}, run_id)
             self.started[run_id] = shape, host
 

@@ -16,7 +16,7 @@ class Breached(Exception):
 
 
 def journal_of(machine):
-    return machine.engine._host.runtime.journal
+    return machine.engine._embedding.runtime.journal
 
 
 def effect_of(workload, task):

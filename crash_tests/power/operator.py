@@ -104,7 +104,7 @@ class Operator:
 
     @property
     def _runtime(self):
-        return self._engine._host.runtime
+        return self._engine._embedding.runtime
 
     def _stream(self):
         return journal_of(self._machine).stream(RUN_ID)

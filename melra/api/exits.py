@@ -12,7 +12,7 @@ from melra.core.decide.retry import obstacle_to_retry, partial_changes
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import COMPLETE, RunStatus
 from melra.core.machines.task import TaskStatus
-from melra.core.plan import Condition, Delegation, Gate, Question
+from melra.core.plan import Condition, Delegation, Question
 from melra.core.state import Node, State, Task
 from melra.core.values import Mode
 from melra.evidence.redaction import scrub
@@ -78,9 +78,8 @@ def exits_of_task(state: State, task: Task) -> list[Exit]:
 
 
 def exits_of_node(state: State, node: Node) -> list[Exit]:
-    """A gate's are those of the node that it guards."""
-    holder = state.nodes.get(node.plan.target, node) if isinstance(node.plan, Gate) else node
-    decisions = filter(None, (_decisions(state, state.tasks[each]) for each in holder.task_ids))
+    tasks = map(state.task, state.holder_of(node).task_ids)
+    decisions = filter(None, (_decisions(state, task) for task in tasks))
     return [*chain.from_iterable(islice(decisions, MAX_WAITS_SHOWN)), *_wait_of(state, node)]
 
 
@@ -165,8 +164,7 @@ def _decisions(state: State, task: Task) -> list[Exit]:
         ]
     if task.status is TaskStatus.RECOVERY_REQUIRED or holds_up_compensation(state, task):
         resolve = f"melra resolve {task.id} --as"
-        is_step = task.assessment.classification.capability == "python.call"
-        returned = "; add --result JSON for what it returned" if is_step else ""
+        returned = "; add --result JSON for what it returned" if task.is_step else ""
         again = "; it is then tried afresh" if state.run and not state.run.has_ended else ""
         return [
             _for(task, f"{resolve} applied", f"you know that it took effect{returned}"),

@@ -1,6 +1,6 @@
 """Lists and summaries. They read the derived tables, and load no stream."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TypeVar
 
 from melra.api.views.runs import run_head
@@ -19,28 +19,24 @@ _SEARCHED_AT_ONCE = 500
 
 Row = TypeVar("Row", StreamRow, TaskRow)
 _Texts = Callable[[Journal, Reader, Window], list[tuple[str, str]]]
+# The ids of those that hold every word, and the last one looked at unless none are left.
+_Found = tuple[list[str], str | None]
 
 
 def list_runs(runtime: Runtime, window: Window, search: str = "") -> Json:
     journal = runtime.journal
-    found, more = _search(journal, window, search, _texts_of_runs) if search else (None, None)
+    found = _search(journal, window, search, _texts_of_runs)
     with journal.read() as reader:
-        if found is None:
-            rows, more = _page(reader.runs(window._replace(limit=window.limit + 1)), window)
-        else:
-            rows = list(filter(None, map(reader.stream, found)))
+        rows, more = _page(window, found, reader.runs, reader.stream)
         runs = [_listed_run(journal, reader, row) for row in rows]
     return present(workflows=runs, truncated=more is not None, before=more)
 
 
 def list_tasks(runtime: Runtime, window: Window, search: str = "") -> Json:
     journal = runtime.journal
-    found, more = _search(journal, window, search, _texts_of_tasks) if search else (None, None)
+    found = _search(journal, window, search, _texts_of_tasks)
     with journal.read() as reader:
-        if found is None:
-            rows, more = _page(reader.tasks(window._replace(limit=window.limit + 1)), window)
-        else:
-            rows = list(filter(None, map(reader.task, found)))
+        rows, more = _page(window, found, reader.tasks, reader.task)
         tasks = [_listed_task(journal, reader, row) for row in rows]
     return present(tasks=tasks, truncated=more is not None, before=more)
 
@@ -63,15 +59,22 @@ def counts(reader: Reader, circle: Circle | None) -> Json:
     }
 
 
-def _page(rows: Sequence[Row], window: Window) -> tuple[list[Row], str | None]:
+def _page(
+    window: Window,
+    found: _Found | None,
+    newest: Callable[[Window], list[Row]],
+    by_id: Callable[[str], Row | None],
+) -> tuple[list[Row], str | None]:
     """The rows that fit, and where the next page begins if there is one."""
-    return list(rows[: window.limit]), rows[-2].id if len(rows) > window.limit else None
+    if found:
+        return [row for name in found[0] if (row := by_id(name))], found[1]
+    rows = newest(window._replace(limit=window.limit + 1))
+    return rows[: window.limit], rows[-2].id if len(rows) > window.limit else None
 
 
-def _search(
-    journal: Journal, window: Window, search: str, texts: _Texts
-) -> tuple[list[str], str | None]:
-    """The ids of those that hold every word, and the last one looked at unless none are left."""
+def _search(journal: Journal, window: Window, search: str, texts: _Texts) -> _Found | None:
+    if not search:
+        return None
     words, found, last = search.casefold().split(), list[str](), window.before
     for _ in range(MAX_SEARCHED // _SEARCHED_AT_ONCE):
         with journal.read() as reader:

@@ -128,8 +128,5 @@ def _claim_from_the_dead(runtime: Runtime, stream: Stream, task_id: str) -> None
 
 def as_result(stream: Stream, task_id: str, value: Any) -> dict[str, Any]:
     """JSON that a person has typed, in the shape of the task's result."""
-    return value if isinstance(value, dict) and not is_step(stream, task_id) else {"value": value}
-
-
-def is_step(stream: Stream, task_id: str) -> bool:
-    return stream.state.task(task_id).assessment.classification.capability == "python.call"
+    is_whole = isinstance(value, dict) and not stream.state.task(task_id).is_step
+    return value if is_whole else {"value": value}

@@ -17,9 +17,10 @@ from melra.core.machines.node import PROCEEDING, NodeStatus
 from melra.core.machines.run import ENDED, RunStatus
 from melra.core.machines.task import TaskStatus
 from melra.core.ordered import OrderedSet
-from melra.core.plan import Compensation, Condition, Loop, NodePlan, Terms
+from melra.core.plan import Compensation, Condition, Gate, Loop, NodePlan, Terms
 from melra.core.values import (
     FIRST_HOST,
+    STEP_CAPABILITY,
     Approval,
     Assessment,
     Baseline,
@@ -85,6 +86,10 @@ class Task(Struct, array_like=True, gc=False):
     @property
     def is_repeatable(self) -> bool:
         return self.is_read or self.assessment.classification.idempotent
+
+    @property
+    def is_step(self) -> bool:
+        return self.assessment.classification.capability == STEP_CAPABILITY
 
     @property
     def needs_approval(self) -> bool:
@@ -276,6 +281,10 @@ class State(Struct, array_like=True):
             return None
         lane = self.nodes[task.place.node].lanes[task.place.lane]
         return lane if lane.task_id == task.id else None
+
+    def holder_of(self, node: Node) -> Node:
+        """The node that has its tasks: itself, or for an approval node the one that it asks for."""
+        return self.nodes.get(node.plan.target, node) if isinstance(node.plan, Gate) else node
 
     def current_tasks(self, node: Node) -> list[Task]:
         return [self.tasks[lane.task_id] for lane in node.lanes.values() if lane.task_id]

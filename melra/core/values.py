@@ -11,11 +11,14 @@ _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 # The host on which a store was made, if that was on SQLite. Any other has a name.
 FIRST_HOST = ""
+STEP_CAPABILITY = "python.call"
 
 
 @dataclass_transform(frozen_default=True)
-class Value(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
-    """Stored by position: a new field goes last and has a default."""
+class Value(
+    Struct, frozen=True, array_like=True, omit_defaults=True, forbid_unknown_fields=True, gc=False
+):
+    """Stored by position: a new field goes last and has a default. See `docs/storage.md`."""
 
 
 class Effect(StrEnum):

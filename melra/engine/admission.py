@@ -144,5 +144,5 @@ def _open_circuit(subject: Subject, operation: Classification, reader: OpenReade
         return None
     breaker, target = subject.policy.circuit_breaker, operation.target
     label = target_label(subject.journal.keys, str(subject.workspace.root), target)
-    trials = reader().trials(label, breaker.threshold)
-    return open_circuit(breaker, target, trials, subject.journal.now())
+    endings = reader().endings(label, breaker.threshold)
+    return open_circuit(breaker, target, endings, subject.journal.now())

@@ -13,7 +13,7 @@ from melra.engine.runtime import Runtime
 from melra.errors import OwnedElsewhere
 from melra.log.stream import Stream
 
-Work = Callable[[Owner, Options], None]
+Driving = Callable[[Owner, Options], None]
 
 
 class BodyBug(Exception):
@@ -25,7 +25,7 @@ class BodyBug(Exception):
         self.fault = fault
 
 
-def drive(runtime: Runtime, stream: Stream, options: Options, work: Work | None = None) -> None:
+def drive(runtime: Runtime, stream: Stream, options: Options, work: Driving | None = None) -> None:
     """Drives the stream until it ends or waits. By default the scheduler does the work."""
     options = options_for(runtime, stream, options)
     if work is None:

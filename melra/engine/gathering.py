@@ -20,7 +20,7 @@ _PATIENCE_SECONDS = 0.1
 _BATCHES_REMEMBERED = 3
 
 
-class _Place(Generic[T]):
+class _Ticket(Generic[T]):
     __slots__ = ("is_served", "is_taken", "item", "sleep", "thread", "will_return")
 
     def __init__(self, item: T, will_return: bool) -> None:
@@ -37,46 +37,46 @@ class Gathering(Generic[T]):
     ) -> None:
         self._lock = lock
         self._serve = serve
-        self._places: deque[_Place[T]] = deque()
-        self._to_wake: deque[_Place[T]] = deque()
+        self._tickets: deque[_Ticket[T]] = deque()
+        self._to_wake: deque[_Ticket[T]] = deque()
         self._recent: deque[set[int]] = deque(maxlen=_BATCHES_REMEMBERED)
         self._expected: set[int] = set()  # the threads of the recent batches
 
     def join(self, item: T, *, will_return: bool) -> None:
         """Returns once `serve` has had the item, on any thread, unless that was interrupted."""
-        place, expected = _Place(item, will_return), self._expected
+        ticket, expected = _Ticket(item, will_return), self._expected
         try:
-            self._places.append(place)
-            if len(self._places) < len(expected) + (place.thread not in expected):
-                self._wait(place)
-            if not place.is_served:
+            self._tickets.append(ticket)
+            if len(self._tickets) < len(expected) + (ticket.thread not in expected):
+                self._wait(ticket)
+            if not ticket.is_served:
                 with self._lock:
-                    if not place.is_served:
+                    if not ticket.is_served:
                         self._serve_all()
         except BaseException:
             # Served later, it would be an intent that nobody carries out.
             with self._lock, suppress(ValueError):
-                self._places.remove(place)
+                self._tickets.remove(ticket)
             raise
         finally:
             if self._to_wake:
                 self._wake_next()
 
-    def _wait(self, place: _Place[T]) -> None:
+    def _wait(self, ticket: _Ticket[T]) -> None:
         (sleep := threading.Lock()).acquire()
-        place.sleep, waiting = sleep, len(self._places)
+        ticket.sleep, waiting = sleep, len(self._tickets)
         try:
-            if place.is_served:
+            if ticket.is_served:
                 return
-            if waiting == 1 and self._wait_as_first(place, sleep):
+            if waiting == 1 and self._wait_as_first(ticket, sleep):
                 return
-            if waiting > 1 or place.is_taken:
+            if waiting > 1 or ticket.is_taken:
                 # To queue for the lock instead would start a convoy behind it.
                 sleep.acquire(timeout=_PATIENCE_SECONDS)
         finally:
-            place.sleep = None
+            ticket.sleep = None
 
-    def _wait_as_first(self, place: _Place[T], sleep: threading.Lock) -> bool:
+    def _wait_as_first(self, ticket: _Ticket[T], sleep: threading.Lock) -> bool:
         """Says whether it was woken."""
         waiting = 1
         for _ in range(_MOST_PAUSES):
@@ -84,30 +84,30 @@ class Gathering(Generic[T]):
             coming = min(len(self._to_wake) // 4, _MOST_PAUSES)
             if sleep.acquire(timeout=_PAUSE_SECONDS * (1 + coming)):
                 return True
-            if len(self._places) <= waiting:
+            if len(self._tickets) <= waiting:
                 break
-            waiting = len(self._places)
+            waiting = len(self._tickets)
         return False
 
     def _serve_all(self) -> None:
-        places = [self._places.popleft() for _ in range(len(self._places))]
-        self._expect_again(places)
+        tickets = [self._tickets.popleft() for _ in range(len(self._tickets))]
+        self._expect_again(tickets)
         try:
-            self._serve([place.item for place in places])
+            self._serve([ticket.item for ticket in tickets])
         finally:
-            for place in places:
-                place.is_served = True
-                if place.sleep:
-                    self._to_wake.append(place)
+            for ticket in tickets:
+                ticket.is_served = True
+                if ticket.sleep:
+                    self._to_wake.append(ticket)
 
-    def _expect_again(self, places: list[_Place[T]]) -> None:
+    def _expect_again(self, tickets: list[_Ticket[T]]) -> None:
         self._recent.append(threads := set())
-        for place in places:
-            place.is_taken = True
-            threads.add(place.thread)
-            if not place.will_return:
+        for ticket in tickets:
+            ticket.is_taken = True
+            threads.add(ticket.thread)
+            if not ticket.will_return:
                 for batch in self._recent:
-                    batch.discard(place.thread)
+                    batch.discard(ticket.thread)
         self._expected = threads.union(*self._recent)
 
     def _wake_next(self) -> None:

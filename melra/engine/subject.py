@@ -18,7 +18,7 @@ from melra.log.journal import Journal
 from melra.log.projections import grant_label, spent_since
 from melra.log.sealing import Keys
 from melra.log.store import Reader
-from melra.policy.decision import Case, judge
+from melra.policy.decision import Case, decision_on
 from melra.policy.grants import DAY_MS, Usage
 from melra.policy.model import Policy
 from melra.spec.request import Request, decode_request, encode_request
@@ -110,7 +110,7 @@ class Subject(Struct, frozen=True):
                 with self.journal.read() as reader:
                     return self.assess(case, reader)
             usage = _usage(keys, reader, now)
-        operation, decision = case.operation, judge(self.policy, case, now, usage)
+        operation, decision = case.operation, decision_on(self.policy, case, now, usage)
         # The targets are resolved paths: moving a symlink voids an approval of the old target.
         bound = (self.stored, str(self.workspace.root), operation.target, operation.other_targets)
         # What was approved to run in a sandbox was not approved to run without one.

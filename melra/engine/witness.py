@@ -18,7 +18,7 @@ from melra.errors import MelraError
 from melra.evidence.lookup import Result
 from melra.evidence.predicates import FilePredicate, Predicate, ResourceMatches
 from melra.evidence.verifiers import needs_result, path_of, verify
-from melra.policy.decision import Case, judge
+from melra.policy.decision import Case, decision_on
 from melra.policy.grants import Denial, Usage
 from melra.policy.model import Policy
 from melra.spec.request import LOCAL_AGENT
@@ -80,7 +80,7 @@ class Witness(Struct, frozen=True):
     def _deny(self, operation: HttpOperation) -> Denial | None:
         # A probe uses up nothing, or a grant's last operation could never be verified.
         case = Case(classify(operation), self.principal)
-        decision = judge(self.broker.policy, case, self.now(), Usage())
+        decision = decision_on(self.broker.policy, case, self.now(), Usage())
         if decision.ruling is not Ruling.DENY:
             return None
         return decision.reason, f"for its evidence, {decision.detail}"

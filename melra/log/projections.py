@@ -121,7 +121,7 @@ def _task_row(keys: Keys, state: State, task: Task, circle: _Whose) -> TaskRow:
     node, use = state.node_of(task), grant_use(task)
     grant, spend, spent_at = _use_columns(keys, use) if use else (None, None, None)
     target = task.assessment.classification.target
-    is_trial = task.assessment.classification.trips_breaker and _is_trial(task)
+    counts = task.assessment.classification.trips_breaker and _tells_of_its_target(task)
     return TaskRow(
         id=task.id,
         stream=state.id,
@@ -130,8 +130,8 @@ def _task_row(keys: Keys, state: State, task: Task, circle: _Whose) -> TaskRow:
         first_sequence=task.first_sequence,
         last_sequence=task.last_sequence,
         updated_at=task.updated_at,
-        target=target_label(keys, state.the_origin().workspace, target) if is_trial else None,
-        failed=is_trial and task.status is not TaskStatus.VERIFIED_SUCCESS,
+        target=target_label(keys, state.the_origin().workspace, target) if counts else None,
+        failed=counts and task.status is not TaskStatus.VERIFIED_SUCCESS,
         grant_used=grant,
         spend=spend,
         spent_at=spent_at,
@@ -140,7 +140,7 @@ def _task_row(keys: Keys, state: State, task: Task, circle: _Whose) -> TaskRow:
     )
 
 
-def _is_trial(task: Task) -> bool:
+def _tells_of_its_target(task: Task) -> bool:
     """Whether the task says anything about its target's health.
 
     Our own crashes and cancels do not, and nor does a task that a person has looked into.

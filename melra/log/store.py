@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from melra.errors import StoreError
-from melra.policy.breaker import Trial
+from melra.policy.breaker import TaskEnding
 
 # The code of an error that passes by itself, once the server is back.
 UNREACHABLE = "database_unreachable"
@@ -175,7 +175,7 @@ class Reader(Protocol):
     def grant_spends(self, grant: bytes, since: int) -> list[tuple[str, bytes]]:
         """Each task that has spent under it, with its masked amount."""
 
-    def trials(self, target: bytes, limit: int) -> list[Trial]:
+    def endings(self, target: bytes, limit: int) -> list[TaskEnding]:
         """Newest first."""
 
     def rival(self, task_id: str, resources: Sequence[bytes], after: int) -> str | None:

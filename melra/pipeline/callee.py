@@ -169,7 +169,7 @@ class Callee:
         return float("inf") if self.step.timeout_ms is None else self.step.timeout_ms / 1000
 
     def _timeout(self) -> Fault:
-        return Fault(TIMED_OUT, f"{self.label} ran past its timeout of {self._seconds:g} s")
+        return Fault(TIMED_OUT, f"it ran past its timeout of {self._seconds:g} s")
 
     def _limit(self, attempt: Attempt) -> Callable[[], Fault | None]:
         deadline = monotonic() + self._seconds

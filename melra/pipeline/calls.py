@@ -13,7 +13,7 @@ from melra.core.budget import wake_time
 from melra.core.due import Start, Wake, start_in_lane
 from melra.core.machines.node import FINISHED, NodeStatus
 from melra.core.state import Node, State
-from melra.core.values import Effect, Place
+from melra.core.values import APPROVAL_REJECTED, Effect, Place
 from melra.engine import dispatcher
 from melra.engine.admission import Admission, admit
 from melra.engine.boundaries import Boundary
@@ -28,6 +28,8 @@ from melra.pipeline.signature import Arguments
 from melra.pipeline.values import exceptions
 from melra.pipeline.visit import Await, Move, Visit
 from melra.spec.request import Request
+
+_FAILURES = {APPROVAL_REJECTED: Rejected, TIMED_OUT: TimedOut}
 
 
 class TaskVisit(Visit):
@@ -76,10 +78,8 @@ class TaskVisit(Visit):
 
     def failure(self, state: State, node: Node) -> Exception:
         assert node.error is not None
-        kinds = {"approval_rejected": Rejected, TIMED_OUT: TimedOut}
-        return kinds.get(node.error.code, StepFailed)(
-            node.error.code, f"{self.id}: {node.error.message}"
-        )
+        kind = _FAILURES.get(node.error.code, StepFailed)
+        return kind(node.error.code, f"{self.id}: {node.error.message}")
 
     def _next_work(self, state: State, node: Node | None) -> Start | Wake | cmd.Lapse | None:
         """None if its task is to be examined."""

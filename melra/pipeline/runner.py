@@ -21,6 +21,7 @@ from melra.log.stream import Stream
 from melra.loops import Loop
 from melra.pipeline import binding, programs
 from melra.pipeline.bodies import enter, enter_async
+from melra.pipeline.callee import RAISED
 from melra.pipeline.context import within_run
 from melra.pipeline.declaration import Declared
 from melra.pipeline.pending import not_awaited
@@ -100,7 +101,7 @@ class _Runner:
         if culprits is None:
             raise _suspend(replay.owner, error)
         described = json.encode(exceptions.describe(error, workflow.module))
-        fault, acted_on = _fault(error, "step_raised"), replay.has_acted_on(culprits)
+        fault, acted_on = _fault(error, RAISED), replay.has_acted_on(culprits)
         replay.owner.commit(cmd.FailRun(fault, culprits, described, acted_on))
         if error.__cause__ is None and culprits and culprits[0] in replay.root_causes:
             # Kept from the body, which would not see it on replay, but worth having in a traceback.

@@ -7,7 +7,7 @@ from melra.core.values import Fault
 from melra.policy.model import CircuitBreaker
 
 
-class Trial(NamedTuple):
+class TaskEnding(NamedTuple):
     """How one task on a target ended."""
 
     failed: bool
@@ -15,7 +15,7 @@ class Trial(NamedTuple):
 
 
 def open_circuit(
-    breaker: CircuitBreaker, target: str, newest_first: Sequence[Trial], now: int
+    breaker: CircuitBreaker, target: str, newest_first: Sequence[TaskEnding], now: int
 ) -> Fault | None:
     latest = newest_first[: breaker.threshold]
     if not latest or len(latest) < breaker.threshold or not all(each.failed for each in latest):

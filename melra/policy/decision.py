@@ -32,7 +32,7 @@ class Case(Value):
     is_ungoverned: bool = False  # --unsafe-local
 
 
-def judge(policy: Policy, case: Case, now: int, usage: Usage) -> Decision:
+def decision_on(policy: Policy, case: Case, now: int, usage: Usage) -> Decision:
     if case.is_ungoverned:
         return _wave_through(policy, case)
     operation = case.operation

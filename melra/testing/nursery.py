@@ -18,7 +18,7 @@ from melra.errors import MelraError
 
 _PRELOADED = (
     "anyio._backends._asyncio",
-    "melra.api.async_engine",
+    "melra.api.embedded.async_engine",
     "melra.engine.scheduler",
     "melra.pipeline.runner",
 )

@@ -173,9 +173,8 @@ def _interruptions(state: State, were_running: list[str]) -> Iterator[Interrupte
     parked = (t.id for t in state.tasks.values() if t.status is TaskStatus.RECOVERY_REQUIRED)
     for task in map(state.task, dict.fromkeys((*were_running, *parked))):
         assert task.place is not None
-        is_step = task.assessment.classification.capability == "python.call"
         why = task.error.message if task.error else None
-        yield Interrupted(task.place.node, _recovery_of(task), is_step, task.is_read, why)
+        yield Interrupted(task.place.node, _recovery_of(task), task.is_step, task.is_read, why)
 
 
 def _recovery_of(task: Task) -> Recovery:

@@ -72,7 +72,7 @@ def test_after_ctrl_c_anywhere_in_a_steps_commits_the_engine_keeps_its_promises(
             armed.append(interrupter := Interrupter(nth))
             with suppress(KeyboardInterrupt):
                 engine.run(interrupted_flow, name, run_id=name)
-            assert is_free(engine._host.runtime.journal.lock), nth
+            assert is_free(engine._embedding.runtime.journal.lock), nth
             assert engine.run(interrupted_flow, name, run_id=name).status == "verified_complete"
             if interrupter.left > 0:
                 break

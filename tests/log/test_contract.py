@@ -22,7 +22,7 @@ from melra.log.store import (
     TouchRow,
     Window,
 )
-from melra.policy.breaker import Trial
+from melra.policy.breaker import TaskEnding
 from tests.support.machine import until
 from tests.support.postgres import KEY
 
@@ -292,7 +292,7 @@ def test_trials_are_in_the_logs_order_whatever_the_clock_said(log):
     for name, failed, at in (("a", True, 30), ("b", False, 20), ("c", True, 10)):
         add_task(log, name, target=b"t", failed=failed, updated_at=at)
 
-    assert ask(log, "trials", b"t", 2) == [Trial(True, 10), Trial(False, 20)]
+    assert ask(log, "trials", b"t", 2) == [TaskEnding(True, 10), TaskEnding(False, 20)]
 
 
 def test_a_rival_is_unsettled_or_later_or_pruned_since(log):

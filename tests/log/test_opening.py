@@ -8,9 +8,13 @@ from contextlib import closing
 
 import apsw
 import pytest
+from msgspec import msgpack
 
 import melra
 from melra import disk
+from melra.log import codec
+from melra.log.sealing import Keys
+from melra.log.store import EventRow
 from tests.engine.harness import DONE, finish
 from tests.support.documents import (
     definition,
@@ -124,6 +128,23 @@ def test_a_newer_store_is_refused_untouched(machine):
     machine.plan(node("a", info()))
     machine.sql("PRAGMA user_version = 1000")
     assert refusals(machine) == {"store_too_new"}
+
+
+def test_an_open_engine_starts_nothing_once_a_newer_release_has_migrated_its_store(machine):
+    machine.policy(preapproved=[{"capability": "*"}])
+    with machine.open_engine(workspace=machine.work, policy=machine.env["MELRA_POLICY"]) as engine:
+        run_id = engine.plan(definition(node("a", effect("a")))).id
+        machine.sql("PRAGMA user_version = 2")
+        with pytest.raises(melra.MelraError, match=r"store_too_new.*format 2"):
+            engine.resume(run_id)
+    assert (machine.sql("PRAGMA user_version"), machine.ledger) == ([(2,)], [])
+
+
+def test_an_event_with_a_field_that_this_release_lacks_is_refused_and_not_read_in_part():
+    keys, kind = Keys(bytes(32)), "workflow.resumed"
+    payload = keys.seal(msgpack.encode(["cli:ada", "a newer field"]), "run", 2, (kind, None))
+    with pytest.raises(melra.MelraError, match="store_too_new: event 2 of run"):
+        codec.decode_event(keys, EventRow("run", 2, kind, None, 0, payload, b""))
 
 
 def test_a_wal_without_its_database_does_not_become_a_new_store(machine):

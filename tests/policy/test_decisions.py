@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 import pytest
 
 from melra.core.values import Classification, Effect, Risk
-from melra.policy.breaker import Trial, open_circuit
-from melra.policy.decision import Case, judge
+from melra.policy.breaker import TaskEnding, open_circuit
+from melra.policy.decision import Case, decision_on
 from melra.policy.grants import Usage
 from melra.policy.model import CircuitBreaker, Grant, Policy, Preapproval
 from melra.policy.patterns import matches
@@ -18,7 +18,7 @@ READ = Classification("file.read", "dist/a", Effect.READ, Risk.LOW)
 
 def decide(operation, *, uses=0, principal="agent:local", **policy):
     case = Case(operation, principal, has_evidence=True)
-    return judge(Policy(**policy), case, NOW, Usage(lambda grant: uses))
+    return decision_on(Policy(**policy), case, NOW, Usage(lambda grant: uses))
 
 
 def run(name):
@@ -153,6 +153,6 @@ def test_a_grant_that_has_lapsed_does_not_hide_one_that_holds():
 def test_a_circuit_opens_on_failures_in_a_row_for_its_cooldown(
     newest_first, threshold, age, is_open
 ):
-    trials = [Trial(each == "F", NOW - age - n) for n, each in enumerate(newest_first)]
+    trials = [TaskEnding(each == "F", NOW - age - n) for n, each in enumerate(newest_first)]
     fault = open_circuit(CircuitBreaker(threshold=threshold, cooldown_ms=1000), "t", trials, NOW)
     assert (fault and fault.code) == ("circuit_open" if is_open else None)

@@ -18,7 +18,7 @@ SERVER_NOW = "SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint"
 FORKING = """\
 import os, sys, melra
 engine = melra.Engine()
-lock = engine._host.runtime.journal.own("run")
+lock = engine._embedding.runtime.journal.own("run")
 if os.fork() == 0:
     print("forked", flush=True)
 sys.stdin.read()
@@ -110,7 +110,7 @@ def test_a_worker_passes_over_a_run_whose_row_is_locked_or_has_moved_on(machine,
     ids = [machine.plan(node("a", effect("a"))) for _ in range(3)]
 
     with machine.engine() as engine, database.cluster.connect(database.schema) as rival:
-        journal = engine._host.runtime.journal
+        journal = engine._embedding.runtime.journal
         with journal.read() as reader:
             rows = [reader.stream(each) for each in ids]
         engine.pause(ids[1])
@@ -137,7 +137,7 @@ def test_a_forked_child_does_not_keep_its_dead_parents_locks(machine, other):
     assert parent.stdout.readline() == "forked\n"
 
     with other.engine() as engine:
-        is_owned = engine._host.runtime.journal.is_owned
+        is_owned = engine._embedding.runtime.journal.is_owned
         assert is_owned("run")
         parent.kill()
 
@@ -149,5 +149,5 @@ def test_a_forked_child_does_not_keep_its_dead_parents_locks(machine, other):
 def test_commits_are_synced_whatever_the_default(machine):
     machine.env["MELRA_DATABASE_URL"] += "&options=-csynchronous_commit%3Doff"
 
-    with machine.engine() as engine, engine._host.runtime.journal.whole_store() as store:
+    with machine.engine() as engine, engine._embedding.runtime.journal.whole_store() as store:
         assert store.setting("synchronous_commit") == "on"

@@ -91,7 +91,7 @@ def test_those_who_follow_the_log_outlast_an_outage(machine, other):
 
 def test_a_lock_that_was_lost_is_not_relied_on(fleet, machine):
     with machine.engine() as engine:
-        journal = engine._host.runtime.journal
+        journal = engine._embedding.runtime.journal
         lock = journal.own("run")
 
         machine.proxy.cut_all()
@@ -188,4 +188,4 @@ def test_a_writer_that_freezes_holding_the_lock_is_cut_off(machine, other, monke
             assert other.run(node("a", effect("a")))["status"] == DONE
 
     with machine.engine() as engine, pytest.raises(MelraError, match="database_unreachable"):
-        freeze_while_another_writes(engine._host.runtime.journal)
+        freeze_while_another_writes(engine._embedding.runtime.journal)

@@ -144,7 +144,7 @@ def test_verify_counts_only_the_events_that_are_left(machine):
 def test_a_process_that_had_loaded_a_run_cannot_add_to_its_tombstone(machine):
     run_id = machine.run(node("read", missing_file()), exit=2)["id"]
     with engine_of(machine) as engine:
-        runtime = engine._host.runtime
+        runtime = engine._embedding.runtime
         stream = open_run(runtime, run_id)
         machine.melra(*EVERYTHING)
 
@@ -166,7 +166,7 @@ def test_a_run_that_is_owned_or_is_retried_at_the_last_moment_is_kept(machine, m
     finish_runs(machine, "owned")
     monkeypatch.setattr(pruning, "_if_finished", retried_after_loading)
     with engine_of(machine) as engine:
-        runtime = engine._host.runtime
+        runtime = engine._embedding.runtime
         lock = runtime.journal.own("owned")
 
         assert machine.melra(*EVERYTHING)["kept"] == 2

@@ -17,7 +17,6 @@ from melra.core.plan import (
     Condition,
     Delegation,
     ForEach,
-    Gate,
     Loop,
     Operation,
     Question,
@@ -95,7 +94,7 @@ def wave_view(journal: Journal, stream: Stream, after: int, *, outputs: bool = T
 
 def _node_view(state: State, node: Node, reveal: bool, phrases: bool) -> Json:
     plan = node.plan
-    holder = state.nodes.get(plan.target, node) if isinstance(plan, Gate) else node
+    holder = state.holder_of(node)
     view = present(
         type=plan.kind,
         status=node.status.value,

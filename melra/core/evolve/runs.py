@@ -37,8 +37,7 @@ def evolve_run(state: State, event: ev.Event) -> None:
             run.operator_halted = False
         case ev.RunFailing():
             run.ending, run.compensate, run.failure = RunStatus.FAILED, True, event
-            where = f"node {event.node_id}: " if event.node_id else ""
-            run.error = Fault(event.error.code, where + event.error.message)
+            run.error = _naming_its_node(event)
         case ev.RunCancelled():
             run.ending, run.halt, run.bug = RunStatus.CANCELLED, None, None
             run.compensate |= event.compensate
@@ -52,6 +51,13 @@ def evolve_run(state: State, event: ev.Event) -> None:
             run.compensate, run.compensating, run.body_due = False, False, True
         case ev.CompensationBegan():
             run.compensating, run.to_undo = True, _last_finished_first(state)
+
+
+def _naming_its_node(failure: ev.RunFailing) -> Fault:
+    # What a program's body is given for a failed call begins with that call's name already.
+    where, error = f"{failure.node_id}: ", failure.error
+    message = f"node {where}{error.message.removeprefix(where)}"
+    return Fault(error.code, message if failure.node_id else error.message)
 
 
 def _last_finished_first(state: State) -> OrderedSet[str]:

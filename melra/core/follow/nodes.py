@@ -78,7 +78,7 @@ def _status(state: State, node: Node, proceeds: bool, failed: bool) -> NodeStatu
         return NodeStatus.READY
     if lanes.get(TaskStatus.RECOVERY_REQUIRED) or (proceeds and node.cannot_tell):
         return NodeStatus.RECOVERY_REQUIRED
-    holder = state.nodes[node.plan.target] if isinstance(node.plan, Gate) else node
+    holder = state.holder_of(node)
     if holder.tally.get(TaskStatus.AWAITING_APPROVAL) and proceeds and node.fault is None:
         return NodeStatus.AWAITING_APPROVAL
     if lanes.get(TaskStatus.WAITING_USER):
@@ -133,7 +133,7 @@ def _repeats(node: Node) -> bool:
 
 
 def _failure(state: State, node: Node) -> Fault | None:
-    holder = state.nodes[node.plan.target] if isinstance(node.plan, Gate) else node
+    holder = state.holder_of(node)
     if holder.tally.get(TaskStatus.FAILED):
         error = state.tasks[holder.lanes[holder.failed_lane].task_id or ""].error
         if error and isinstance(node.plan, ForEach):

@@ -3,7 +3,15 @@ from functools import lru_cache
 from typing import Any, Literal, Protocol
 
 from melra.core.commands import Finding, Unknown
-from melra.core.values import Classification, Effect, Evidence, Fault, Risk, Strength
+from melra.core.values import (
+    STEP_CAPABILITY,
+    Classification,
+    Effect,
+    Evidence,
+    Fault,
+    Risk,
+    Strength,
+)
 from melra.document import about, document
 from melra.effects.adapter import Adapter, Classified, Notes
 from melra.effects.attempt import Attempt
@@ -109,6 +117,6 @@ def _classified(name: str, is_read: bool, is_mutation: bool, approval: bool | No
     effect, risk = (Effect.READ, Risk.LOW) if is_read else (Effect.MUTATE, Risk.MEDIUM)
     idempotent = not is_read and not is_mutation
     step = Classification(
-        "python.call", name, effect, risk, idempotent=idempotent, trips_breaker=False
+        STEP_CAPABILITY, name, effect, risk, idempotent=idempotent, trips_breaker=False
     )
     return Classified(step, is_own_evidence=True, approval=approval)

@@ -20,7 +20,7 @@ from melra.log.store import (
     TouchRow,
     Window,
 )
-from melra.policy.breaker import Trial
+from melra.policy.breaker import TaskEnding
 
 ITS_TASKS = "(SELECT task FROM events WHERE stream = $1)"
 
@@ -119,9 +119,9 @@ class Reads(ABC):
     def grant_spends(self, grant: bytes, since: int) -> list[tuple[str, bytes]]:
         return self.run(f"SELECT id, spend FROM {_USES} WHERE spent_at > $2", grant, since)
 
-    def trials(self, target: bytes, limit: int) -> list[Trial]:
+    def endings(self, target: bytes, limit: int) -> list[TaskEnding]:
         sql = "SELECT failed, updated_at FROM tasks WHERE target = $1 ORDER BY position DESC"
-        return [Trial(*row) for row in self.run(f"{sql} LIMIT $2", target, limit)]
+        return [TaskEnding(*row) for row in self.run(f"{sql} LIMIT $2", target, limit)]
 
     def rival(self, task_id: str, resources: Sequence[bytes], after: int) -> str | None:
         sql = """(SELECT id FROM touches JOIN tasks ON id = task

@@ -24,7 +24,7 @@ from melra.log.store import (
     TouchRow,
     Window,
 )
-from melra.policy.breaker import Trial
+from melra.policy.breaker import TaskEnding
 
 POSITION_OF = "(SELECT position FROM events WHERE stream = {} AND sequence = {})"
 ITS_TASKS = "(SELECT task FROM events WHERE stream = ?1)"
@@ -149,9 +149,9 @@ class Reads:
         rows = self.run(f"SELECT {_ID}, spend FROM {_USES} WHERE spent_at > ?2", grant, since)
         return [(unpacked(task), spend) for task, spend in rows]
 
-    def trials(self, target: bytes, limit: int) -> list[Trial]:
+    def endings(self, target: bytes, limit: int) -> list[TaskEnding]:
         sql = "SELECT failed, updated_at FROM tasks WHERE target = ? ORDER BY position DESC LIMIT ?"
-        return [Trial(bool(failed), at) for failed, at in self.run(sql, target, limit)]
+        return [TaskEnding(bool(failed), at) for failed, at in self.run(sql, target, limit)]
 
     def rival(self, task_id: str, resources: Sequence[bytes], after: int) -> str | None:
         sql = f"""SELECT {_ID} FROM touches JOIN tasks ON id = task

@@ -28,6 +28,7 @@ class SqliteStore:
         self._looks = count()
         self._synced: bool | None = None
         self._synced_version: int | None = None  # PRAGMA data_version when nothing was unsynced
+        self._checked_version: int | None = None  # and when its format was last read
         self._changes_before: int | None = None  # None in a transaction that only reads
         self._connection = apsw.Connection(str(self._path), flags=apsw.SQLITE_OPEN_READWRITE)
         self._connection.set_busy_timeout(BUSY_TIMEOUT_SECONDS * 1000)
@@ -50,9 +51,7 @@ class SqliteStore:
         refuse_foreign(path)
         store = cls(path)
         try:
-            ((version,),) = store._queries.run("PRAGMA user_version")
-            if version > schema.FORMAT_VERSION:
-                raise too_new(path, version, schema.FORMAT_VERSION)
+            store._refuse_if_newer()
             store._queries.run("PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY")
             # A copy made by VACUUM INTO comes back in another mode.
             store.switch_to_wal()
@@ -85,9 +84,13 @@ class SqliteStore:
         is_write = self._changes_before is not None
         wrote = is_write and self._connection.total_changes() != self._changes_before
         version = self._data_version() if is_write and self._synced else None
+        if version is not None and version != self._checked_version:
+            # A newer release may have migrated it since. No intent may follow that.
+            self._refuse_if_newer()
+            self._checked_version = version
         if version is not None and not wrote and version != self._synced_version:
             # SQLite does not sync a commit that wrote nothing.
-            self._queries.run(f"PRAGMA user_version = {schema.FORMAT_VERSION}")
+            self._queries.run(f"PRAGMA application_id = {schema.APPLICATION_ID}")
         if wrote:
             # Before the commit, since Ctrl-C can strike as it returns.
             self._synced_version = None
@@ -151,6 +154,11 @@ class SqliteStore:
     def close(self) -> None:
         if os.getpid() == self._pid:
             self._connection.close()
+
+    def _refuse_if_newer(self) -> None:
+        ((found,),) = self._queries.run("PRAGMA user_version")
+        if found > schema.FORMAT_VERSION:
+            raise too_new(self._path, found, schema.FORMAT_VERSION)
 
     def _refuse_after_fork(self) -> None:
         if os.getpid() != self._pid:

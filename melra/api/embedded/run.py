@@ -11,10 +11,10 @@ from melra.api.views.runs import outputs_of
 from melra.core.decide.judging import open_judgements
 from melra.core.machines.node import WAITING, NodeStatus
 from melra.core.machines.run import COMPLETE, RunStatus
-from melra.core.plan import Delegation, Gate, Question
+from melra.core.plan import Delegation, Question
 from melra.core.state import Node, State, Task
 from melra.core.values import Fault
-from melra.errors import MelraError, UsageError
+from melra.errors import MelraError, UsageError, exported
 from melra.pipeline import programs, requests
 from melra.pipeline.declaration import Declared
 from melra.pipeline.decorators import STEPS
@@ -92,7 +92,7 @@ class Run(Generic[R]):
         if isinstance(plan, Question | Delegation) and not node.lacks:
             choices = choices_of(plan) if isinstance(plan, Question) else ()
             return [Wait(node.id, None, node.status, plan.prompt, choices)]
-        tasks = state.current_tasks(state.nodes[plan.target] if isinstance(plan, Gate) else node)
+        tasks = state.current_tasks(state.holder_of(node))
         waits = [
             Wait(
                 node.id,
@@ -135,6 +135,7 @@ class Run(Generic[R]):
             raise RecoveryRequired(self)
 
 
+@exported
 class RunFailed(MelraError):
     """The run has failed, and has undone what it could. The failure is the `__cause__`."""
 
@@ -143,6 +144,7 @@ class RunFailed(MelraError):
         self.run = run
 
 
+@exported
 class RecoveryRequired(MelraError):
     """Nobody knows yet whether a change took effect. `run.waiting` says which."""
 

@@ -6,9 +6,9 @@ from collections import deque
 from dataclasses import dataclass, replace
 from typing import Any
 
-from melra.api.host import Host
+from melra.api.embedded.embedding import Embedding
+from melra.api.embedded.run import Run, finished
 from melra.api.lookup import open_run
-from melra.api.run import Run, finished
 from melra.core.decide.hosts import ON_OTHER_HOST
 from melra.core.due import next_drive, next_wake
 from melra.core.machines.run import ENDED, RunStatus
@@ -39,9 +39,9 @@ class Adopted:
 
 
 class Background:
-    def __init__(self, host: Host) -> None:
-        self._host = host
-        self._journal = host.runtime.journal
+    def __init__(self, embedding: Embedding) -> None:
+        self._embedding = embedding
+        self._journal = embedding.runtime.journal
         self._runs: dict[str, Adopted] = {}
         self._queue: deque[Adopted] = deque()
         self._workers = 0
@@ -52,7 +52,7 @@ class Background:
     def adopt(self, run_id: str, loaded: Stream | None = None) -> Adopted:
         with self._changed:
             if self._watcher is None:
-                with self._host.runtime.journal.read() as reader:
+                with self._embedding.runtime.journal.read() as reader:
                     position = reader.position()
                 self._watcher = threading.Thread(target=self._watch, args=(position,), daemon=True)
                 self._watcher.start()
@@ -63,13 +63,13 @@ class Background:
 
     def outcome(self, adopted: Adopted) -> Run[Any] | None:
         """What `run` would return or raise, or None while the run is still under way."""
-        runtime = self._host.runtime
+        runtime = self._embedding.runtime
         with self._changed:
             if adopted.busy or adopted.fresh:
                 return None
             error, cause, wake_at = adopted.error, adopted.cause, adopted.wake_at
             if adopted.stream and not error:
-                return finished(self._host.snapshot(adopted.stream), cause)
+                return finished(self._embedding.view(adopted.stream), cause)
         with runtime.journal.read() as reader:
             head = reader.stream(adopted.id)
         if error and head and (head.sequence == adopted.sequence or isinstance(error, StoreError)):
@@ -77,7 +77,7 @@ class Background:
         is_due = wake_at is not None and wake_at <= runtime.journal.now()
         if head is None or head.status in _UNDER_WAY or (is_due and head.status not in ENDED):
             return None
-        run = self._host.snapshot(open_run(runtime, adopted.id))
+        run = self._embedding.view(open_run(runtime, adopted.id))
         return None if run.status in _UNDER_WAY else finished(run, cause)
 
     def wait(self, adopted: Adopted, timeout: float | None) -> Run[Any]:
@@ -137,7 +137,7 @@ class Background:
 
     def _take(self) -> Adopted | None:
         with self._changed:
-            if not self._queue or self._host.closed:
+            if not self._queue or self._embedding.closed:
                 self._workers -= 1
                 return None
             adopted = self._queue.popleft()
@@ -152,15 +152,15 @@ class Background:
         def work(options: Options) -> None:
             nonlocal stream
             options = replace(options, longest_wait_ms=_LONGEST_NAP_MS)
-            stream = stream or open_run(self._host.runtime, adopted.id)
+            stream = stream or open_run(self._embedding.runtime, adopted.id)
             due_at = next_drive(stream.state)
             if fresh or (due_at is not None and due_at <= self._journal.now()):
                 adopted.error = None
-                adopted.cause = self._host.proceed(stream, options) or adopted.cause
+                adopted.cause = self._embedding.proceed(stream, options) or adopted.cause
             adopted.wake_at = next_wake(stream.state)
 
         try:
-            self._host.drive(work)
+            self._embedding.drive(work)
         except OwnedElsewhere:
             adopted.wake_at = self._journal.now() + _LOOK_AGAIN_MS
         except BaseException as error:

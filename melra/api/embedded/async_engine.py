@@ -12,10 +12,10 @@ from typing import Any, Generic, Self, TypeVar, overload
 import anyio
 
 from melra.api import runs
-from melra.api.background import timed_out
-from melra.api.engine import Engine, Handle
-from melra.api.host import Location
-from melra.api.run import Run
+from melra.api.embedded.background import timed_out
+from melra.api.embedded.embedding import StrPath
+from melra.api.embedded.engine import Engine, Handle
+from melra.api.embedded.run import Run
 from melra.engine.options import POLL_SECONDS, Interruption
 from melra.errors import UsageError
 from melra.loops import Loop, off_loop
@@ -57,10 +57,10 @@ class AsyncEngine:
 
     def __init__(
         self,
-        home: Location | None = None,
+        home: StrPath | None = None,
         *,
-        workspace: Location | None = None,
-        policy: Location | None = None,
+        workspace: StrPath | None = None,
+        policy: StrPath | None = None,
         database_url: str | None = None,
     ) -> None:
         self._open = partial(
@@ -70,7 +70,7 @@ class AsyncEngine:
 
     async def __aenter__(self) -> Self:
         self._opened = await off_loop(self._open)
-        self._opened._host.runtime.loop = Loop.current()
+        self._opened._embedding.runtime.loop = Loop.current()
         return self
 
     async def __aexit__(
@@ -103,9 +103,9 @@ class AsyncEngine:
         self, workflow: Workflow[..., Any], /, *args: Any, run_id: str | None = None, **kwargs: Any
     ) -> Run[Any]:
         """Cancelling it gives running steps a moment to end, and leaves the run resumable."""
-        host = self._engine._host
+        embedding = self._engine._embedding
         return await _interruptibly(
-            partial(host.run, partial(host.plan, workflow, args, kwargs, run_id))
+            partial(embedding.run, partial(embedding.plan, workflow, args, kwargs, run_id))
         )
 
     @overload
@@ -134,24 +134,24 @@ class AsyncEngine:
 
     async def plan(
         self,
-        definition: Location | Mapping[str, Any] | Definition,
+        definition: StrPath | Mapping[str, Any] | Definition,
         inputs: Mapping[str, Any] | None = None,
         run_id: str | None = None,
     ) -> Run[Any]:
         return await off_loop(partial(self._engine.plan, definition, inputs, run_id))
 
     async def advance(self, run_id: str) -> Run[Any]:
-        return await _interruptibly(partial(self._engine._host.act, runs.advance, run_id))
+        return await _interruptibly(partial(self._engine._embedding.act, runs.advance, run_id))
 
     async def resume(self, run_id: str) -> Run[Any]:
-        return await _interruptibly(partial(self._engine._host.act, runs.resume, run_id))
+        return await _interruptibly(partial(self._engine._embedding.act, runs.resume, run_id))
 
     async def retry(self, run_id: str) -> Run[Any]:
-        return await _interruptibly(partial(self._engine._host.act, runs.retry, run_id))
+        return await _interruptibly(partial(self._engine._embedding.act, runs.retry, run_id))
 
     async def cancel(self, run_id: str, *, compensate: bool = False) -> Run[Any]:
         cancel = partial(runs.cancel, compensate=compensate)
-        return await _interruptibly(partial(self._engine._host.act, cancel, run_id))
+        return await _interruptibly(partial(self._engine._embedding.act, cancel, run_id))
 
     async def pause(self, run_id: str) -> Run[Any]:
         return await off_loop(partial(self._engine.pause, run_id))

@@ -6,10 +6,10 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
 
 from melra.api import runs, tasks
-from melra.api.background import Adopted, Background
-from melra.api.host import Host, Location
+from melra.api.embedded.background import Adopted, Background
+from melra.api.embedded.embedding import Embedding, StrPath
+from melra.api.embedded.run import Run
 from melra.api.lookup import open_run, open_task
-from melra.api.run import Run
 from melra.api.views.events import event_view
 from melra.core import commands as cmd
 from melra.core.machines.run import ENDED, RunStatus
@@ -58,14 +58,14 @@ class Engine:
 
     def __init__(
         self,
-        home: Location | None = None,
+        home: StrPath | None = None,
         *,
-        workspace: Location | None = None,
-        policy: Location | None = None,
+        workspace: StrPath | None = None,
+        policy: StrPath | None = None,
         database_url: str | None = None,
     ) -> None:
-        self._host = Host(home, workspace, policy, database_url)
-        self._background = Background(self._host)
+        self._embedding = Embedding(home, workspace, policy, database_url)
+        self._background = Background(self._embedding)
 
     def __enter__(self) -> Self:
         return self
@@ -80,7 +80,7 @@ class Engine:
 
     def close(self) -> None:
         """Starts nothing new, lets running steps end, and leaves runs resumable."""
-        self._host.close(self._background.stop)
+        self._embedding.close(self._background.stop)
 
     @overload
     def run(
@@ -102,7 +102,7 @@ class Engine:
 
         A known `run_id` continues that run. Raises `RunFailed` or `RecoveryRequired`.
         """
-        return self._host.run(partial(self._host.plan, workflow, args, kwargs, run_id))
+        return self._embedding.run(partial(self._embedding.plan, workflow, args, kwargs, run_id))
 
     @overload
     def start(
@@ -121,8 +121,8 @@ class Engine:
         self, workflow: Workflow[..., Any], /, *args: Any, run_id: str | None = None, **kwargs: Any
     ) -> Handle[Any]:
         """Returns once the run is durable, and continues it for as long as the engine is open."""
-        plan = partial(self._host.plan, workflow, args, kwargs, run_id, unattended=True)
-        return self._host.drive(lambda options: self._adopt((stream := plan()).id, stream))
+        plan = partial(self._embedding.plan, workflow, args, kwargs, run_id, unattended=True)
+        return self._embedding.drive(lambda options: self._adopt((stream := plan()).id, stream))
 
     def recover(self) -> list[Handle[Any]]:
         """Adopts, as `start` does, every unfinished run whose code is loaded."""
@@ -132,53 +132,47 @@ class Engine:
 
     def plan(
         self,
-        definition: "Location | Mapping[str, Any] | Definition",
+        definition: "StrPath | Mapping[str, Any] | Definition",
         inputs: Mapping[str, Any] | None = None,
         run_id: str | None = None,
     ) -> Run[Any]:
         """Records a run of a definition. Nothing executes until `advance` or `resume`."""
         from melra.api.planning import plan_given
 
-        return self._host.snapshot(plan_given(self._host.runtime, definition, inputs, run_id))
+        return self._embedding.view(plan_given(self._embedding.runtime, definition, inputs, run_id))
 
     def advance(self, run_id: str) -> Run[Any]:
         """Drives one wave; of a Python workflow, one call."""
-        return self._host.act(runs.advance, run_id)
+        return self._embedding.act(runs.advance, run_id)
 
     def resume(self, run_id: str) -> Run[Any]:
         """Lifts a pause, settles what was interrupted, and drives. See the run's `status`."""
-        return self._host.act(runs.resume, run_id)
+        return self._embedding.act(runs.resume, run_id)
 
     def retry(self, run_id: str) -> Run[Any]:
         """Lets a failed run go on. A failure that the body caught is not repeated."""
-        return self._host.act(runs.retry, run_id)
+        return self._embedding.act(runs.retry, run_id)
 
     def cancel(self, run_id: str, *, compensate: bool = False) -> Run[Any]:
         """Stops new work and settles what is running. With `compensate` it also undoes."""
-        return self._host.act(partial(runs.cancel, compensate=compensate), run_id)
+        return self._embedding.act(partial(runs.cancel, compensate=compensate), run_id)
 
     def pause(self, run_id: str) -> Run[Any]:
-        runtime = self._host.runtime
-        runs.halt(
-            runtime, stream := open_run(runtime, run_id), RunStatus.PAUSED, self._host.operator
-        )
-        return self._host.snapshot(stream)
+        """Starts nothing new in the run, from any process, until `resume`."""
+        return self._embedding.halt(run_id, RunStatus.PAUSED)
 
     def suspend(self, run_id: str) -> Run[Any]:
-        runtime = self._host.runtime
-        runs.halt(
-            runtime, stream := open_run(runtime, run_id), RunStatus.SUSPENDED, self._host.operator
-        )
-        return self._host.snapshot(stream)
+        """As `pause`, under a status of its own."""
+        return self._embedding.halt(run_id, RunStatus.SUSPENDED)
 
     def get(self, run_id: str) -> Run[Any]:
-        return self._host.snapshot(open_run(self._host.runtime, run_id))
+        return self._embedding.view(open_run(self._embedding.runtime, run_id))
 
     def runs(self, status: str | None = None) -> list[Run[Any]]:
         """Newest first. One that is damaged is left out; `melra log verify` names it."""
         if status is not None and status not in set(RunStatus):
             raise invalid(f"{status!r} is not a status; use one of: {', '.join(RunStatus)}")
-        with self._host.runtime.journal.read() as reader:
+        with self._embedding.runtime.journal.read() as reader:
             rows = reader.runs(Window(_EVERY_ROW, status and str(status)))
         found = []
         for row in rows:
@@ -190,19 +184,19 @@ class Engine:
 
     def events(self, run_id: str) -> list[dict[str, Any]]:
         """Redacted, as `melra workflow events` prints them."""
-        stream = open_run(runtime := self._host.runtime, run_id)
+        stream = open_run(runtime := self._embedding.runtime, run_id)
         with runtime.journal.read() as reader:
             return [event_view(stream.state, record) for record in stream.records(reader)]
 
     def approve(self, task_id: str, *, by: str | None = None, reason: str | None = None) -> None:
         _require_text(reason=reason)
-        runtime = self._host.runtime
+        runtime = self._embedding.runtime
         tasks.approve(runtime, open_task(runtime, task_id), task_id, self._who(by), reason)
 
     def reject(self, task_id: str, *, by: str | None = None, reason: str | None = None) -> None:
         """The body gets `Rejected` from that call."""
         _require_text(reason=reason)
-        runtime = self._host.runtime
+        runtime = self._embedding.runtime
         tasks.reject(runtime, open_task(runtime, task_id), task_id, self._who(by), reason)
 
     def answer(
@@ -216,7 +210,7 @@ class Engine:
     ) -> None:
         """An early answer is kept, an equal repeat does nothing, and another is a `Conflict`."""
         _require_text(name=name, reason=reason)
-        runtime, reply = self._host.runtime, reply_of(value, f"the answer to {name}")
+        runtime, reply = self._embedding.runtime, reply_of(value, f"the answer to {name}")
         answer = cmd.Answer(name, reply, self._who(by), reason and scrub(reason))
         runtime.committer.append(open_run(runtime, run_id), answer)
 
@@ -232,11 +226,11 @@ class Engine:
         if not isinstance(outcome, Applied | NotApplied):
             raise invalid("the outcome must be melra.Applied(value) or melra.NotApplied()")
         _require_text(reason=reason)
-        runtime, what = self._host.runtime, f"the result for task {task_id}"
+        runtime, what = self._embedding.runtime, f"the result for task {task_id}"
         stream, resolution, result = open_task(runtime, task_id), cmd.Resolution.APPLIED, None
         if isinstance(outcome, NotApplied):
             resolution = cmd.Resolution.NOT_APPLIED
-        elif tasks.is_step(stream, task_id):
+        elif stream.state.task(task_id).is_step:
             result = exact_result(codec.encode(outcome.value, codec.ANY_CLASS, what))
         elif outcome.value is not None:
             result = tasks.as_result(stream, task_id, as_json(outcome.value, what))
@@ -247,17 +241,17 @@ class Engine:
 
     def _is_adoptable(self, run: Run[Any]) -> bool:
         state = run._state
-        if self._host.runtime.settings.mode.is_laxer_than(state.the_origin().mode):
+        if self._embedding.runtime.settings.mode.is_laxer_than(state.the_origin().mode):
             return False
         if state.the_run().is_program:
-            return programs.loaded_workflow(self._host.runtime, state) is not None
+            return programs.loaded_workflow(self._embedding.runtime, state) is not None
         # A definition that was only planned, or is being stepped through, is left to its owner.
         return state.the_run().unattended
 
     def _who(self, by: str | None) -> str:
         if by is not None and not (isinstance(by, str) and by and by.isprintable()):
             raise UsageError("option_invalid", "by= must be a name, as printable text")
-        return by or self._host.operator
+        return by or self._embedding.operator
 
 
 def _require_text(**arguments: str | None) -> None:

@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from melra.api import runs
+from melra.api.embedded.run import Run, finished
 from melra.api.lookup import open_run
-from melra.api.run import Run, finished
 from melra.core import commands as cmd
 from melra.core.machines.run import RunStatus
 from melra.engine.driving import BodyBug
@@ -23,21 +23,21 @@ from melra.log.stream import Stream
 from melra.pipeline import context, programs
 from melra.pipeline.decorators import declaration_of
 
-Location = str | os.PathLike[str]
+StrPath = str | os.PathLike[str]
 Action = Callable[[Runtime, Stream, runs.Replies, Options], None]
 
 T = TypeVar("T")
 
 # The engines whose drives the calling code is inside of.
-_INSIDE: ContextVar[tuple["Host", ...]] = ContextVar("melra engines", default=())
+_INSIDE: ContextVar[tuple["Embedding", ...]] = ContextVar("melra engines", default=())
 
 
-class Host:
+class Embedding:
     def __init__(
         self,
-        home: Location | None,
-        workspace: Location | None,
-        policy: Location | None,
+        home: StrPath | None,
+        workspace: StrPath | None,
+        policy: StrPath | None,
         database_url: str | None,
     ) -> None:
         self._runtime = Runtime(_settings(home, workspace, policy, database_url), long_lived=True)
@@ -113,7 +113,7 @@ class Host:
                 except OwnedElsewhere:
                     self._wait_a_moment(stream, options)
             self._refuse_if_cut_short(options, stream)
-            return finished(self.snapshot(stream), cause)
+            return finished(self.view(stream), cause)
 
         return self.drive(work, interruption)
 
@@ -125,9 +125,14 @@ class Host:
         def work(options: Options) -> Run[Any]:
             stream = open_run(self._runtime, run_id)
             action(self._runtime, stream, runs.Replies(self.operator), options)
-            return self.snapshot(stream)
+            return self.view(stream)
 
         return self.drive(work, interruption)
+
+    def halt(self, run_id: str, status: Literal[RunStatus.PAUSED, RunStatus.SUSPENDED]) -> Run[Any]:
+        stream = open_run(self.runtime, run_id)
+        runs.halt(self._runtime, stream, status, self.operator)
+        return self.view(stream)
 
     def proceed(self, stream: Stream, options: Options) -> Exception | None:
         """Drives it, unless an operator has halted it. A bug's suspension is lifted."""
@@ -137,7 +142,7 @@ class Host:
             runtime.committer.append(stream, cmd.Resume(self.operator, only_after_bug=True))
         return None if stream.state.the_run().halt else runs.drive(runtime, stream, options)
 
-    def snapshot(self, stream: Stream) -> Run[Any]:
+    def view(self, stream: Stream) -> Run[Any]:
         run = Run[Any](stream.state, programs.loaded_workflow(self._runtime, stream.state))
         if run.status in (RunStatus.VERIFIED_COMPLETE, RunStatus.CANCELLED):
             programs.forget(self._runtime, stream.id)
@@ -178,9 +183,9 @@ class Host:
 
 
 def _settings(
-    home: Location | None,
-    workspace: Location | None,
-    policy: Location | None,
+    home: StrPath | None,
+    workspace: StrPath | None,
+    policy: StrPath | None,
     database_url: str | None,
 ) -> Settings:
     env = dict(os.environ)
