@@ -3,7 +3,7 @@
 import functools
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
@@ -11,10 +11,13 @@ from typing import Any
 import click
 
 from melra.cli.session import Session
+from melra.cli.text import stdout_to_stderr
 
 _ROWS_ON_A_TERMINAL = 30
 _ROWS_IN_JSON = 1000
 _MAX_ROWS = 1_000_000
+
+APP_HELP = "A Python file or module with workflows, steps and verifiers.  [default: MELRA_APP]"
 
 _FILE = click.Path(path_type=Path)
 
@@ -32,9 +35,31 @@ class Pair(click.ParamType):  # type: ignore[type-arg, unused-ignore]
         return left, right
 
 
+class WholeNumber(click.ParamType):  # type: ignore[type-arg, unused-ignore]
+    """click's `IntRange` says `1<=x<=128`, in help and in errors."""
+
+    name = "n"
+
+    def __init__(self, least: int, most: int | None = None) -> None:
+        self.least, self.most = least, most
+
+    def convert(self, value: str | int, param: Any, ctx: Any) -> int:
+        with suppress(ValueError):
+            if self.least <= (number := int(value)) and (self.most is None or number <= self.most):
+                return number
+        bounds = f"{self.least} or more" if self.most is None else f"{self.least} to {self.most}"
+        raise click.BadParameter(f"write a whole number, {bounds}.", ctx, param)
+
+
+PORT = WholeNumber(0, 65535)
+
+
 def _by_name(context: click.Context, parameter: Any, pairs: tuple[tuple[str, str], ...]) -> Texts:
-    if len(texts := dict(pairs)) < len(pairs):
-        raise click.UsageError("--set names one argument twice.", context)
+    texts: Texts = {}
+    for name, text in pairs:
+        if name in texts:
+            raise click.UsageError(f"--set names {name!r} twice.", context)
+        texts[name] = text
     return texts
 
 
@@ -52,12 +77,11 @@ input_option = click.option(
     "answers",
     type=Pair("=", "node=value"),
     multiple=True,
-    help="Answer a question. Repeatable.",
+    help="Answer the question that a node asks. Repeatable.",
 )
 limit_option = click.option(
     "--limit",
-    type=click.IntRange(1, _MAX_ROWS),
-    metavar="N",
+    type=WholeNumber(1, _MAX_ROWS),
     help=f"The most rows.  [default: {_ROWS_ON_A_TERMINAL}, or {_ROWS_IN_JSON} in JSON]",
 )
 request_option = click.option(
@@ -65,6 +89,24 @@ request_option = click.option(
     type=_FILE,
     metavar="FILE",
     help="A task request in JSON or YAML.  [default: stdin]",
+)
+
+
+def _load_app(context: click.Context, parameter: click.Parameter, app: str | None) -> None:
+    if app and not context.resilient_parsing:
+        from melra.api.code import load
+
+        with stdout_to_stderr():
+            load(app)
+
+
+app_option = click.option(
+    "--app",
+    metavar="FILE",
+    envvar="MELRA_APP",
+    expose_value=False,
+    callback=_load_app,
+    help=APP_HELP,
 )
 
 
@@ -84,8 +126,7 @@ def definition_argument(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def invoke(*given: Any, file: Path | None, definition: Path | None, **arguments: Any) -> Any:
         if (file is None) == (definition is None):
-            context = click.get_current_context()
-            raise click.UsageError("Name one definition: FILE, or --definition FILE.", context)
+            raise click.UsageError("Name one definition: FILE, or --definition FILE.")
         return function(*given, definition=file or definition, **arguments)
 
     option = click.option("--definition", type=_FILE, metavar="FILE", help="The same as FILE.")
@@ -101,8 +142,7 @@ def load_request(path: Path | None) -> Iterator[tuple[Any, str]]:
         with located(path):
             yield load_file(path), str(path)
     elif sys.stdin is None or sys.stdin.isatty():
-        context = click.get_current_context()
-        raise click.UsageError("Give a request with --request FILE, or on stdin.", context)
+        raise click.UsageError("Give a request with --request FILE, or on stdin.")
     else:
         with loaded(sys.stdin.buffer, "stdin") as raw:
             yield raw, "stdin"

@@ -1,10 +1,8 @@
 """Questions at a terminal. They are put while nobody owns the run, so waiting holds nothing."""
 
-import sys
-import termios
-
 from melra.api import tasks
 from melra.api.runs import Replies
+from melra.cli.prompts import read_line
 from melra.cli.render.tasks import show_operation
 from melra.cli.session import Session
 from melra.core.machines.node import NodeStatus
@@ -41,10 +39,6 @@ def show_for_decision(session: Session, stream: Stream, task_id: str) -> None:
     session.screen.asked_about.add(task_id)
 
 
-def confirm(session: Session, question: str) -> bool:
-    return _read(session, f"{question} [y/N] ").strip().lower() in ("y", "yes")
-
-
 def _awaits_an_answer(node: Node) -> bool:
     return node.status is NodeStatus.AWAITING_INPUT and isinstance(node.plan, Question | Delegation)
 
@@ -52,7 +46,7 @@ def _awaits_an_answer(node: Node) -> bool:
 def _ask_approval(session: Session, stream: Stream, task_id: str) -> bool:
     show_for_decision(session, stream, task_id)
     while True:
-        reply = _read(session, "Approve? [y]es, [r]eject, [N]ot now: ").strip().lower()
+        reply = (read_line(session, "Approve? [y]es, [r]eject, [N]ot now: ") or "").strip().lower()
         if reply in ("", "n", "no", "not", "not now", "later"):
             return False
         if reply in ("y", "yes", "r", "reject"):
@@ -68,7 +62,8 @@ def _ask_answer(session: Session, stream: Stream, node_id: str) -> bool:
     choices = plan.choices if isinstance(plan, Question) else ()
     session.screen.say()
     session.screen.prose((f"{node_id}  ", "bold"), plan.prompt, multiline=True)
-    while reply := _read(session, f"Answer ({' / '.join(choices) or 'text'}; Enter for later): "):
+    prompt = f"Answer ({' / '.join(choices) or 'text'}; Enter for later): "
+    while reply := read_line(session, prompt):
         try:
             # A space that slipped in beside a choice is not another answer.
             answer = reply.strip() if choices and reply not in choices else reply
@@ -76,20 +71,9 @@ def _ask_answer(session: Session, stream: Stream, node_id: str) -> bool:
         except Conflict:
             raise
         except Refused as refusal:
-            if refusal.code == "workflow_input_too_late":
-                session.screen.prose((refusal.message, "red"))
-                return True
             session.screen.prose((refusal.message, "red"))
+            if refusal.code == "workflow_input_too_late":
+                return True
         else:
             return True
     return False
-
-
-def _read(session: Session, prompt: str) -> str:
-    # A key pressed before the question was shown is not an answer to it.
-    termios.tcflush(sys.stdin, termios.TCIFLUSH)
-    session.screen.say((prompt, "bold"), end="")
-    line = sys.stdin.buffer.readline()
-    if not line:
-        session.screen.say()
-    return line.decode(errors="replace").rstrip("\r\n")

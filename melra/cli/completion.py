@@ -7,7 +7,8 @@ from collections.abc import Callable
 import click
 from click.shell_completion import CompletionItem, get_completion_class
 
-from melra.cli.session import Session, command
+from melra.cli.declaring import command
+from melra.cli.session import Session
 
 VARIABLE = "_MELRA_COMPLETE"
 _MAX_OFFERED = 100
@@ -25,7 +26,7 @@ def completion(session: Session, shell: str) -> None:
     SHELL is bash, zsh or fish.
 
     \b
-    melra completion bash >> ~/.bashrc
+    melra completion bash > ~/.local/share/bash-completion/completions/melra
     melra completion fish > ~/.config/fish/completions/melra.fish
     """
     writer = get_completion_class(shell)

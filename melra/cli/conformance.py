@@ -7,7 +7,9 @@ from pathlib import Path
 
 import click
 
-from melra.cli.session import Session, command
+from melra.cli.arguments import WholeNumber
+from melra.cli.declaring import command
+from melra.cli.session import Session
 from melra.extras import require
 
 _TOP_LEVEL = 3
@@ -19,9 +21,8 @@ _TOP_LEVEL = 3
 @click.option("--token", metavar="TOKEN", help="Its bearer token, or - to read that from stdin.")
 @click.option(
     "--level",
-    type=click.IntRange(1, _TOP_LEVEL),
+    type=WholeNumber(1, _TOP_LEVEL),
     default=_TOP_LEVEL,
-    metavar="N",
     help=f"1: the interface. 2: approvals. 3: proof.  [default: {_TOP_LEVEL}]",
 )
 def conformance(
@@ -38,11 +39,11 @@ def conformance(
     melra conformance --url http://127.0.0.1:7457/mcp --token TOKEN --level 2
     melra conformance --socket melra.sock --token -
     """
-    context, is_ours = click.get_current_context(), url is None and socket is None
+    is_ours = url is None and socket is None
     if url is not None and socket is not None:
-        raise click.UsageError("Give --url or --socket, and not both.", context)
+        raise click.UsageError("Give --url or --socket, and not both.")
     if token is not None and is_ours:
-        raise click.UsageError("--token goes with --url or --socket.", context)
+        raise click.UsageError("--token goes with --url or --socket.")
     require("server", "melra conformance")
     from tempfile import TemporaryDirectory
 
@@ -71,4 +72,4 @@ def conformance(
 def _from_stdin() -> str:
     if sys.stdin and (token := sys.stdin.buffer.readline().decode(errors="replace").strip()):
         return token
-    raise click.UsageError("--token - found no token on stdin.", click.get_current_context())
+    raise click.UsageError("--token - found no token on stdin.")

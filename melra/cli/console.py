@@ -8,17 +8,19 @@ from pathlib import Path
 
 import click
 
-from melra.cli.serve import MAX_PORT, open_browser, say
-from melra.cli.session import Session, command
+from melra.cli.arguments import PORT
+from melra.cli.declaring import command
+from melra.cli.serve import open_browser
+from melra.cli.session import Session
+from melra.cli.text import remark
 from melra.extras import require
 
 
 @command()
 @click.option(
     "--port",
-    type=click.IntRange(0, MAX_PORT),
+    type=PORT,
     default=0,
-    metavar="N",
     help="Listen on this port.  [default: any free one]",
 )
 @click.option("--open", "opens", is_flag=True, help="Open it in a browser.")
@@ -54,9 +56,9 @@ async def _serve(session: Session, port: int, *, opens: bool) -> None:
     ):
 
         def on_use(news: str) -> None:
-            with suppress(OSError):  # A terminal that has gone must not lock the operator out.
+            with suppress(OSError):  # A page that has gone must not lock the operator out.
                 until_used.close()
-                say(news)
+            remark(news)
 
         door = Door(site, on_use)
         shown = {"home": str(home), "link": door.link}

@@ -9,8 +9,18 @@ from typing import TypeVar
 
 import click
 
-from melra.cli.arguments import Texts, definition_argument, input_option, set_option, yes_option
-from melra.cli.session import Session, command
+from melra.cli.arguments import (
+    APP_HELP,
+    Texts,
+    WholeNumber,
+    definition_argument,
+    input_option,
+    set_option,
+    yes_option,
+)
+from melra.cli.declaring import command
+from melra.cli.session import Session
+from melra.cli.text import stderr_is_terminal
 from melra.errors import Refused
 
 T = TypeVar("T")
@@ -22,7 +32,7 @@ _WARNING = "This runs the workflow many times over, and its effects are real eac
 @set_option
 @yes_option
 @input_option
-@click.option("--app", metavar="FILE", envvar="MELRA_APP", help="Code that a definition needs.")
+@click.option("--app", metavar="FILE", envvar="MELRA_APP", help=APP_HELP)
 @click.option(
     "--setup",
     metavar="MODULE:FUNCTION",
@@ -31,8 +41,7 @@ _WARNING = "This runs the workflow many times over, and its effects are real eac
 @click.option("--real-effects", is_flag=True, help="Do not ask: repeating the effects is fine.")
 @click.option(
     "--max-points",
-    type=click.IntRange(2),
-    metavar="N",
+    type=WholeNumber(2),
     help="The most crash points to try.  [default: 200]",
 )
 def crashtest(
@@ -65,7 +74,7 @@ def crashtest(
         refuse_in_band_approval(session.settings)
     module, _, function = (setup or "").rpartition(":")
     if setup is not None and not (module and function):
-        raise click.UsageError("Write --setup as module:function.", click.get_current_context())
+        raise click.UsageError("Write --setup as module:function.")
     workflow = os.path.abspath(definition)
     if code.is_program(definition):
         source, name = code.split(definition)
@@ -99,7 +108,7 @@ def _anchored(app: str) -> str:
 
 def _ask(session: Session, *, has_fakes: bool) -> None:
     if session.can_ask:
-        from melra.cli.asking import confirm
+        from melra.cli.prompts import confirm
 
         exception = " Only what --setup replaces is not." * has_fakes
         session.screen.prose((_WARNING + exception, "yellow"))
@@ -111,7 +120,7 @@ def _ask(session: Session, *, has_fakes: bool) -> None:
 
 
 def _with_progress(points: Sequence[T]) -> Iterable[T]:
-    if sys.stderr is None or not sys.stderr.isatty():
+    if not stderr_is_terminal():
         return points
     from melra.cli.render.crashes import with_progress
 

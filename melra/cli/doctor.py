@@ -1,6 +1,7 @@
 """`melra doctor`: checking this installation."""
 
-from melra.cli.session import Session, command
+from melra.cli.declaring import command
+from melra.cli.session import Session
 
 
 @command()

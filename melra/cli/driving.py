@@ -10,39 +10,35 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from melra.cli.arguments import Pair, input_option, yes_option
+from melra.cli.arguments import Pair, WholeNumber, app_option, input_option, yes_option
 from melra.cli.footer import Footer, can_be_shown
-from melra.cli.session import Session, app_option
+from melra.cli.session import Session
 from melra.cli.stopping import stopping_gently
 from melra.cli.text import stdout_to_stderr
-from melra.engine.options import (
-    DEFAULT_CONCURRENCY,
-    MAX_CONCURRENCY,
-    Options,
-)
+from melra.engine.options import DEFAULT_CONCURRENCY, MAX_CONCURRENCY, Options
 from melra.errors import MelraError
 
 if TYPE_CHECKING:
     from melra.api.runs import Replies
     from melra.log.stream import Stream
 
-Step = Callable[["Replies", Options], None]
-
+Drive = Callable[["Replies", Options], None]
 
 _APPROVAL = click.option(
     "--approval",
     "approvals",
     type=Pair(":", "id:phrase"),
     multiple=True,
-    help="Answer an approval challenge. Repeatable.",
+    help="Approve one operation, by its challenge. Repeatable.",
 )
 _CONCURRENCY = click.option(
     "--concurrency",
-    type=click.IntRange(1, MAX_CONCURRENCY),
-    metavar="N",
+    type=WholeNumber(1, MAX_CONCURRENCY),
     help=f"The most tasks at a time.  [default: {DEFAULT_CONCURRENCY}, or a for_each's if more]",
 )
-_NO_WAIT = click.option("--no-wait", is_flag=True, help="Do not wait for a timer or a retry.")
+_NO_WAIT = click.option(
+    "--no-wait", is_flag=True, help="Exit when only a timer or a retry is left."
+)
 
 
 @dataclass(frozen=True)
@@ -51,8 +47,8 @@ class Driving:
     replies: "Replies"
     options: Options
 
-    def run(self, stream: "Stream", first: Step, again: Step) -> None:
-        """Takes the first step. Then, on a terminal, asks about what waits and goes on."""
+    def run(self, stream: "Stream", first: Drive, again: Drive) -> None:
+        """Drives once. Then, on a terminal, asks about what waits and goes on."""
         from melra.api.runs import Replies
 
         footer = Footer()

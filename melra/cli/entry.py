@@ -1,102 +1,22 @@
-"""The top-level command, and the one place where errors become messages and exit codes."""
+"""The one place where errors become messages and exit codes."""
 
 import atexit
 import gc
 import os
 import sys
 from contextlib import suppress
-from copy import copy
 from textwrap import TextWrapper
 from typing import NoReturn
 
 import click
 
-from melra import __version__
-from melra.cli import (
-    completion,
-    conformance,
-    console,
-    crashtest,
-    doctor,
-    launch,
-    log,
-    probe,
-    serve,
-    setup,
-    tasks,
-    watch,
-    worker,
-    workflow,
-)
-from melra.cli.sections import Sectioned
-from melra.cli.session import Session, command, json_option, unsafe_option, verbose_option
-from melra.cli.text import printable, silence
+from melra.cli import completion
+from melra.cli.stopping import Interrupted
+from melra.cli.text import printable, stderr_is_terminal, to_stderr
+from melra.cli.tree import melra
 from melra.errors import InvalidDocument, MelraError
 
-EXIT_INTERRUPTED = 130
-
-
-@click.group(
-    cls=Sectioned,
-    sections={
-        "Do work": "workflow run worker",
-        "Serve agents": "setup init launch serve clients conformance",
-        "Decide": "approve reject console judge resolve",
-        "Look": "status watch tasks inspect export",
-        "Check and maintain": "doctor probe policy crashtest log",
-        "Other": "completion version",
-    },
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    epilog="Each command's --help has examples.",
-)
-@click.version_option(__version__, message="%(version)s")
-@json_option
-@verbose_option
-@unsafe_option()
-def melra() -> None:
-    """Durable workflows for steps that must not happen twice.
-
-    \b
-    melra workflow run release.yaml    plan a workflow and drive it
-    melra workflow resume RUN          continue it after a wait or a crash
-    melra status                       see what needs you
-
-    On a terminal the output is for people; piped, or with --json, it is one JSON document.
-    """
-
-
-@command(melra)
-def version(session: Session) -> None:
-    """Print the version.
-
-    \b
-    melra version
-    """
-    session.show(
-        {"product": "MELRA", "version": __version__}, lambda screen: screen.say(__version__)
-    )
-
-
-melra.add_command(workflow.workflow)
-melra.add_command(worker.worker)
-melra.add_command(setup.setup)
-melra.add_command(launch.launch)
-melra.add_command(console.console)
-melra.add_command(serve.serve)
-melra.add_command(serve.clients)
-melra.add_command(conformance.conformance)
-melra.add_command(watch.watch)
-melra.add_command(completion.completion)
-melra.add_command(doctor.doctor)
-melra.add_command(probe.probe)
-melra.add_command(log.log)
-melra.add_command(crashtest.crashtest)
-for each in tasks.COMMANDS:
-    melra.add_command(each)
-for alias, original in {"export": tasks.inspect, "init": setup.setup}.items():
-    twin = copy(original)
-    twin.short_help = f"The same as {original.name}."
-    melra.add_command(twin, alias)
+_EXIT_INTERRUPTED = 130
 
 
 def main() -> NoReturn:
@@ -120,8 +40,12 @@ def main() -> NoReturn:
         _fail(invalid.code, invalid.message, wrap=True)
     except MelraError as error:
         _fail(error.code, error.message)
+    except Interrupted as stop:
+        _fail("interrupted", f"stopped; {stop}", _EXIT_INTERRUPTED)
     except (click.Abort, KeyboardInterrupt):
-        _fail("interrupted", "stopped; any run that was under way can be resumed", EXIT_INTERRUPTED)
+        _fail(
+            "interrupted", "stopped; any run that was under way can be resumed", _EXIT_INTERRUPTED
+        )
     except OSError as error:
         _fail("system_error", f"{error}. Mend that, then try again")
     sys.exit(code if isinstance(code, int) else 0)
@@ -145,14 +69,11 @@ def _refuse_undecodable(arguments: list[str]) -> None:
 def _fail(code: str, message: str, status: int = 1, *, wrap: bool = False) -> NoReturn:
     """Most messages hold a command to copy, and so stay on one line."""
     text = f"melra: {code}: {printable(message, multiline=True)}"
-    if wrap and sys.stderr is not None and sys.stderr.isatty():
+    if wrap and stderr_is_terminal():
         width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
         wrapper = TextWrapper(
             width, subsequent_indent="      ", break_long_words=False, break_on_hyphens=False
         )
         text = "\n".join(map(wrapper.fill, text.split("\n")))
-    try:
-        click.echo(text, err=True)
-    except OSError:
-        silence(sys.stderr)
+    to_stderr(text)
     sys.exit(status)

@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from melra.cli.text import stderr_is_terminal
+
 ERASE = "\x1b[J"  # from the cursor to the end of the screen
 _DOWN = "\x1bD"  # it scrolls at the bottom, and unlike a newline it keeps the column
 _SAVE, _RESTORE = "\x1b7", "\x1b8"
@@ -18,8 +20,7 @@ _STDERR = 2
 
 
 def can_be_shown() -> bool:
-    is_terminal = sys.stderr is not None and sys.stderr.isatty()
-    return is_terminal and os.environ.get("TERM", "dumb") not in ("dumb", "unknown", "")
+    return stderr_is_terminal() and os.environ.get("TERM", "dumb") not in ("dumb", "unknown", "")
 
 
 class Footer:

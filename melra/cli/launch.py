@@ -5,13 +5,14 @@ from pathlib import Path
 
 import click
 
-from melra.cli.session import Session, command
+from melra.cli.declaring import command
+from melra.cli.session import Session
 from melra.cli.setup import accepted_target, broad_option, mode_option, workspace_option
-from melra.cli.text import printable
+from melra.cli.text import remark
 
 
 @command()
-@click.argument("app", type=click.Choice(["claude-code"]), required=False, metavar="claude-code")
+@click.argument("agent", type=click.Choice(["claude-code"]), required=False, metavar="claude-code")
 @click.argument("arguments", nargs=-1, metavar="[-- ARGUMENT...]")
 @workspace_option
 @mode_option
@@ -19,7 +20,7 @@ from melra.cli.text import printable
 @click.option("--dry-run", is_flag=True, help="Show the command, and start nothing.")
 def launch(
     session: Session,
-    app: str | None,
+    agent: str | None,
     arguments: tuple[str, ...],
     workspace: Path | None,
     mode: str | None,
@@ -37,12 +38,12 @@ def launch(
     """
     from melra.agents.claude_code import Launch
 
-    if app is None:
-        raise click.UsageError("Name the app: claude-code.", click.get_current_context())
+    if agent is None:
+        raise click.UsageError("Name the app: claude-code.")
     target = accepted_target(session, workspace, mode, allows_broad)
     planned = Launch.plan(target, arguments)
     for warning in target.warnings():
-        click.echo(f"melra: warning: {printable(warning)}", err=True)
+        remark(f"warning: {warning}")
     if not dry_run:
         planned.become()
     view = planned.view()

@@ -8,22 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from melra.cli.session import Session, command
+from melra.cli.declaring import command, group
+from melra.cli.session import Session
 from melra.errors import LogDamaged
 
 if TYPE_CHECKING:
     from melra.log.upkeep import Report
 
-
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
-@click.group()
-def log() -> None:
-    """Check, repair, back up, move and prune the event log."""
-
-
-@command(log)
+@command()
 def verify(session: Session) -> int:
     """Check every event, and every table derived from them. Exits 2 on damage.
 
@@ -40,7 +35,7 @@ def verify(session: Session) -> int:
     return 2 if report.flaws else 0
 
 
-@command(log)
+@command()
 def rebuild(session: Session) -> None:
     """Build every derived table again from the events.
 
@@ -55,7 +50,7 @@ def rebuild(session: Session) -> None:
         raise LogDamaged(f"the rest was rebuilt, but {report.flaws[0].message}")
 
 
-@command(log)
+@command()
 @click.argument("path", type=click.Path(path_type=Path))
 def backup(session: Session, path: Path) -> None:
     """Copy the store to a new file, safely, while it is in use. The key is not in the copy.
@@ -79,7 +74,7 @@ def backup(session: Session, path: Path) -> None:
     session.show(view, lambda screen: screen.backup(view))
 
 
-@command(log)
+@command()
 @click.option(
     "--to",
     "url",
@@ -119,7 +114,7 @@ def _age_ms(context: click.Context, parameter: click.Parameter, text: str) -> in
     return int(age[1]) * _UNIT_SECONDS[age[2]] * 1000
 
 
-@command(log)
+@command()
 @click.option(
     "--older-than",
     "age_ms",
@@ -154,6 +149,11 @@ def prune(session: Session, age_ms: int, dry_run: bool) -> None:
         "dryRun": dry_run,
     }
     session.show(view, lambda screen: screen.pruning(view))
+
+
+@group({"Commands": (verify, rebuild, backup, copy, prune)})
+def log() -> None:
+    """Check, repair, back up, move and prune the event log."""
 
 
 def _show(session: Session, report: "Report", verb: str) -> None:

@@ -7,7 +7,8 @@ from urllib.parse import urlsplit
 
 import click
 
-from melra.cli.session import Session, command
+from melra.cli.declaring import command
+from melra.cli.session import Session
 
 _FOLDER = click.Path(path_type=Path, readable=False, file_okay=False)
 
@@ -28,9 +29,14 @@ def _address(text: str) -> tuple[str, int]:
 
 @command()
 @click.option(
-    "--workspace", type=_FOLDER, metavar="DIR", help="[default: MELRA_WORKSPACE, or here]"
+    "--workspace",
+    type=_FOLDER,
+    metavar="DIR",
+    help="The server's workspace.  [default: MELRA_WORKSPACE, or this directory]",
 )
-@click.option("--home", type=_FOLDER, metavar="DIR", help="The server's.  [default: MELRA_HOME]")
+@click.option(
+    "--home", type=_FOLDER, metavar="DIR", help="The server's home.  [default: MELRA_HOME]"
+)
 @click.option(
     "--connect",
     "targets",

@@ -1,4 +1,4 @@
-"""`melra serve` and `melra clients`."""
+"""`melra serve`."""
 
 import os
 import sys
@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from melra.cli.session import Session, app_option, command, json_option, verbose_option
+from melra.cli.arguments import PORT, app_option
+from melra.cli.declaring import command
+from melra.cli.session import Session
 from melra.cli.stopping import stopping_gently
-from melra.cli.text import printable, stdout_to_stderr
+from melra.cli.text import remark, stdout_to_stderr
 from melra.errors import ConfigurationError
 from melra.extras import require
 
@@ -20,15 +22,13 @@ if TYPE_CHECKING:
     from melra.server.service import Service
 
 DEFAULT_PORT = 7457
-MAX_PORT = 65535
 
 
 @command()
 @click.option("--http", is_flag=True, help="Listen on loopback, with the console and the JSON API.")
 @click.option(
     "--port",
-    type=click.IntRange(0, MAX_PORT),
-    metavar="N",
+    type=PORT,
     help=f"With --http; 0 takes any free one.  [default: MELRA_HTTP_PORT, or {DEFAULT_PORT}]",
 )
 @click.option("--open", "opens", is_flag=True, help="With --http: open the console in a browser.")
@@ -51,57 +51,12 @@ def serve(session: Session, http: bool, port: int | None, opens: bool, socket: P
     melra serve --socket melra.sock --app steps.py
     """
     if (port is not None or opens) and (socket or not http):
-        message = "--port and --open go with --http, and not with --socket."
-        raise click.UsageError(message, click.get_current_context())
+        raise click.UsageError("--port and --open go with --http, and not with --socket.")
     require("server", "melra serve")
     if http or socket:
         _serve_http(session, port, socket, opens=opens)
     else:
         _serve_stdio(session)
-
-
-@click.group(invoke_without_command=True)
-@json_option
-@verbose_option
-@click.pass_context
-def clients(context: click.Context) -> None:
-    """List and revoke the apps that signed in with OAuth.
-
-    \b
-    melra clients
-    melra clients revoke 3f2a9c1e
-    """
-    if context.invoked_subcommand is None:
-        context.invoke(list_)
-
-
-@command(clients, "list")
-def list_(session: Session) -> None:
-    """List them, newest first.
-
-    \b
-    melra clients list
-    """
-    from melra.server.clients import Clients
-
-    views = [each.view() for each in reversed(Clients(session.runtime).current().values())]
-    session.show({"clients": views}, lambda screen: screen.clients(views))
-
-
-@command(clients)
-@click.argument("client")
-def revoke(session: Session, client: str) -> None:
-    """End a client's access, from its next request.
-
-    What it has begun is not cancelled. To come back it needs a person's consent again.
-
-    \b
-    melra clients revoke 3f2a9c1e
-    """
-    from melra.server.clients import Clients
-
-    view = Clients(session.runtime).revoke(client).view()
-    session.show(view, lambda screen: screen.clients([view]))
 
 
 def _serve_stdio(session: Session) -> None:
@@ -113,7 +68,7 @@ def _serve_stdio(session: Session) -> None:
         raise ConfigurationError("stdin_closed", "MCP needs stdin; or use `melra serve --http`")
     service = _service(session)
     if sys.stdin.isatty():
-        say("waiting for MCP on stdin. For the console, use `melra serve --http --open`")
+        remark("waiting for MCP on stdin. For the console, use `melra serve --http --open`")
     source, sink = stdio.take_over()
     with _stopping(service), stdout_to_stderr():
         anyio.run(stdio.serve, service, source, sink)
@@ -174,20 +129,17 @@ def open_browser(url: str) -> None:
 
     def launch() -> None:
         if not webbrowser.open(url):
-            say("no browser was found; open the console's link yourself")
+            remark("no browser was found; open the console's link yourself")
 
     in_thread(launch)  # It may wait for the browser, which waits for us.
 
 
 def _port(given: int | None) -> int:
-    text = os.environ.get("MELRA_HTTP_PORT", "").strip() or str(DEFAULT_PORT)
-    if given is None and not (
-        text.isascii() and text.isdigit() and len(text) < 6 and int(text) <= MAX_PORT
-    ):
-        message = f"MELRA_HTTP_PORT is {text!r:.40}; use a number from 0 to {MAX_PORT}"
-        raise ConfigurationError("setting_invalid", message)
-    return int(text) if given is None else given
-
-
-def say(text: str) -> None:
-    click.echo(f"melra: {printable(text)}", err=True)
+    if given is not None:
+        return given
+    text = os.environ.get("MELRA_HTTP_PORT", "").strip()
+    try:
+        return PORT.convert(text or DEFAULT_PORT, None, None)
+    except click.BadParameter as bad:
+        message = f"MELRA_HTTP_PORT is {text!r:.40}; {bad.message}"
+        raise ConfigurationError("setting_invalid", message) from None

@@ -7,11 +7,12 @@ import functools
 import os
 import sys
 from collections.abc import Callable
+from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from melra.cli.text import silence, stdout_to_stderr
+from melra.cli.text import silence
 
 if TYPE_CHECKING:
     from melra.cli.render import Pages
@@ -20,52 +21,22 @@ if TYPE_CHECKING:
     from melra.log.journal import Journal
     from melra.log.stream import Stream
 
-_VERBOSE = "melra.verbose"
-_JSON = "melra.json"
-_UNSAFE = "melra.unsafe"
 _EXIT_BROKEN_PIPE = 141
 
 
-def _flag(key: str, *names: str, **shown: Any) -> Callable[[Any], Any]:
-    """A flag that means the same before a command's name and after it."""
+class Flag(StrEnum):
+    """Those that every command and group takes, as keys of click's `meta`."""
 
-    def note(context: click.Context, parameter: click.Parameter, given: bool) -> None:
-        if given:
-            context.meta[key] = True
-
-    return click.option(*names, is_flag=True, expose_value=False, callback=note, **shown)
-
-
-verbose_option = _flag(_VERBOSE, "-v", "--verbose", help="Log each event to stderr.")
-json_option = _flag(_JSON, "--json", help="Print JSON on a terminal too.")
-unsafe_option = functools.partial(
-    _flag, _UNSAFE, "--unsafe-local", help="Turn off policy, approval and the sandbox."
-)
-
-
-def _load_app(context: click.Context, parameter: click.Parameter, app: str | None) -> None:
-    if app and not context.resilient_parsing:
-        from melra.api.code import load
-
-        with stdout_to_stderr():
-            load(app)
-
-
-app_option = click.option(
-    "--app",
-    metavar="FILE",
-    envvar="MELRA_APP",
-    expose_value=False,
-    callback=_load_app,
-    help="A Python file or module with workflows, steps and verifiers.",
-)
+    JSON = "melra.json"
+    VERBOSE = "melra.verbose"
+    UNSAFE = "melra.unsafe"
 
 
 class Session:
-    def __init__(self, context: click.Context, as_json: bool) -> None:
+    def __init__(self, context: click.Context) -> None:
         self._context = context
-        self._as_json = as_json
-        self.for_people = not as_json and sys.stdout.isatty()
+        self._as_json = Flag.JSON in context.meta
+        self.for_people = not self._as_json and sys.stdout.isatty()
         self.can_ask = self.for_people and sys.stdin is not None and sys.stdin.isatty()
 
     @functools.cached_property
@@ -75,10 +46,8 @@ class Session:
     @property
     def environment(self) -> dict[str, str]:
         """With what the flags add to it."""
-        return {
-            **os.environ,
-            **({"MELRA_UNHINGED": "1"} if self._context.meta.get(_UNSAFE) else {}),
-        }
+        added = {"MELRA_UNHINGED": "1"} if Flag.UNSAFE in self._context.meta else {}
+        return {**os.environ, **added}
 
     @functools.cached_property
     def settings(self) -> "Settings":
@@ -90,7 +59,7 @@ class Session:
         from melra.cli.verbose import log_to_stderr
         from melra.engine.runtime import Runtime
 
-        observer = log_to_stderr() if self._context.meta.get(_VERBOSE) else None
+        observer = log_to_stderr() if Flag.VERBOSE in self._context.meta else None
         runtime = Runtime(self.settings, long_lived=long_lived, serves=serves, observer=observer)
         return self._context.with_resource(runtime)
 
@@ -166,25 +135,3 @@ def _write(data: bytes) -> None:
             # Left to click it would be 1, which says that the command failed.
             raise click.exceptions.Exit(_EXIT_BROKEN_PIPE) from None
         raise
-
-
-def command(
-    group: click.Group | None = None, name: str | None = None
-) -> Callable[..., click.Command]:
-    """Declares a command that takes a `Session` first, and may return its exit code."""
-
-    def declare(function: Callable[..., int | None]) -> click.Command:
-        @functools.wraps(function)
-        def invoke(**arguments: Any) -> int | None:
-            context = click.get_current_context()
-            return function(Session(context, _JSON in context.meta), **arguments)
-
-        declared = click.command(name)(invoke)
-        json_option(declared)
-        verbose_option(declared)
-        unsafe_option(hidden=True)(declared)
-        if group:
-            group.add_command(declared)
-        return declared
-
-    return declare

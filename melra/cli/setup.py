@@ -2,18 +2,18 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 from melra.agents.apps import APPS, GENERIC
-from melra.cli.session import Session, command
+from melra.cli.declaring import command
+from melra.cli.session import Session
 from melra.errors import ConfigurationError, MelraError
 
 if TYPE_CHECKING:
     from melra.agents.setup import Setup
     from melra.agents.target import Target
-    from melra.cli.render.screen import Screen
 
 workspace_option = click.option(
     "--workspace",
@@ -93,8 +93,7 @@ def setup(
         target = wizard.choose_mode(session, target)
     clients = clients or tuple(app.name for app in host.installed()) or (GENERIC,)
     if exclusive and not any(name in APPS and APPS[name].own_tools for name in clients):
-        message = "--exclusive goes with --client openclaw or --client hermes."
-        raise click.UsageError(message, click.get_current_context())
+        raise click.UsageError("--exclusive goes with --client openclaw or --client hermes.")
 
     planned = Setup.plan(target, host, clients, exclusive=exclusive)
     if asks and planned.is_needed:
@@ -102,7 +101,7 @@ def setup(
     else:
         outcome = planned.written() if write else planned
         view = outcome.view()
-        session.show(view, lambda screen: _show(screen, view))
+        session.show(view, lambda screen: screen.setup(view))
     _fail_if_incomplete(session, outcome)
 
 
@@ -121,12 +120,6 @@ def accepted_target(
         f"the workspace {target.workspace} {target.breadth}, and an agent could read all of it "
         "without asking. Name a project with --workspace, or add --allow-broad-workspace",
     )
-
-
-def _show(screen: "Screen", view: dict[str, Any]) -> None:
-    from melra.cli.render.setup import show_setup
-
-    show_setup(screen, view)
 
 
 def _fail_if_incomplete(session: Session, outcome: "Setup") -> None:

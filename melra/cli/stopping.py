@@ -17,6 +17,10 @@ _STOPPING_PROGRAM = (
 )
 
 
+class Interrupted(Exception):
+    """A person stopped the command. The message says what that has left."""
+
+
 @contextmanager
 def stopping_gently(
     interruption: Interruption,

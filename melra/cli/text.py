@@ -6,6 +6,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from typing import TextIO
 
+import click
+
+
+def remark(text: str) -> None:
+    to_stderr(f"melra: {printable(text)}")
+
+
+def to_stderr(line: str) -> None:
+    try:
+        click.echo(line, err=True)
+    except OSError:
+        silence(sys.stderr)
+
+
+def stderr_is_terminal() -> bool:
+    return sys.stderr is not None and sys.stderr.isatty()
+
 
 def silence(stream: TextIO) -> None:
     """For a stream that could not be written: Python would fail on it again as it exits."""

@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, NoReturn
 
 import click
 
+from melra.cli.arguments import WholeNumber
 from melra.cli.completion import run_ids
-from melra.cli.session import Session, command
-from melra.cli.text import printable, silence
+from melra.cli.declaring import command
+from melra.cli.session import Session
+from melra.cli.text import remark, silence
 
 if TYPE_CHECKING:
     from melra.api.feed import Entry, Feed
@@ -24,10 +26,9 @@ _POLL_MS = 200
 @click.argument("run", required=False, shell_complete=run_ids())
 @click.option(
     "--last",
-    type=click.IntRange(0),
+    type=WholeNumber(0),
     default=10,
     show_default=True,
-    metavar="N",
     help="Begin with up to this many earlier events.",
 )
 def watch(session: Session, run: str | None, last: int) -> None:
@@ -66,7 +67,7 @@ def _run_id(session: Session, prefix: str) -> str:
 
     run_id = session.run_id(prefix)
     if not has_run(session.runtime, run_id):
-        click.echo(f"melra: no run is {printable(run_id)} yet; waiting for it", err=True)
+        remark(f"no run is {run_id} yet; waiting for it")
     elif session.for_people:
         session.screen.prose((f"Watching run {run_id}. Ctrl-C stops.", "dim"))
     return run_id

@@ -1,22 +1,18 @@
 """The questions of `melra setup`. Enter takes the suggestion, and only the last one writes."""
 
 import os
-import sys
-import termios
 from dataclasses import replace
 from pathlib import Path
-
-import click
 
 from melra.agents.apps import APPS, GENERIC
 from melra.agents.host import Host
 from melra.agents.setup import Setup
 from melra.agents.target import Target
+from melra.cli.prompts import confirm, read_line
 from melra.cli.session import Session
+from melra.cli.stopping import Interrupted
 from melra.core.values import Mode
 from melra.errors import ConfigurationError
-
-_EXIT_INTERRUPTED = 130
 
 
 def target_for(session: Session, workspace: Path | None, mode: str | None) -> Target:
@@ -98,22 +94,16 @@ def offer(session: Session, planned: Setup) -> Setup:
 
 
 def _agrees(session: Session, question: str) -> bool:
-    while (reply := _ask(session, f"{question} [y/N] ").lower()) not in ("", "n", "no", "y", "yes"):
-        session.screen.say(("Type y or n.", "red"))
-    return reply.startswith("y")
+    return confirm(session, question, _ask)
 
 
 def _ask(session: Session, prompt: str) -> str:
-    """Unlike the questions about a run, it tells the end of input from Enter."""
-    # A key pressed before the question was shown is not an answer to it.
-    termios.tcflush(sys.stdin, termios.TCIFLUSH)
+    """The end of input is not Enter here, or it would take every suggestion."""
     try:
-        session.screen.say((prompt, "bold"), end="")
-        line = sys.stdin.buffer.readline()
+        reply = read_line(session, prompt)
     except KeyboardInterrupt:
-        line = b""
-    if not line:
         session.screen.say()
-        click.echo("melra: interrupted: stopped; nothing was changed", err=True)
-        raise click.exceptions.Exit(_EXIT_INTERRUPTED)
-    return os.fsdecode(line).replace("\0", "").strip()
+        reply = None
+    if reply is None:
+        raise Interrupted("nothing was changed")
+    return reply.replace("\0", "").strip()

@@ -1,14 +1,15 @@
 """`melra worker`: driving runs with nobody there."""
 
-import sys
 import time
 from typing import TYPE_CHECKING
 
 import click
 
-from melra.cli.session import Session, app_option, command
+from melra.cli.arguments import WholeNumber, app_option
+from melra.cli.declaring import command
+from melra.cli.session import Session
 from melra.cli.stopping import stopping_gently
-from melra.cli.text import printable, silence, stdout_to_stderr
+from melra.cli.text import printable, stdout_to_stderr, to_stderr
 
 if TYPE_CHECKING:
     from melra.api.worker import Visit
@@ -18,10 +19,9 @@ if TYPE_CHECKING:
 @app_option
 @click.option(
     "--concurrency",
-    type=click.IntRange(1, 256),
+    type=WholeNumber(1, 256),
     default=8,
     show_default=True,
-    metavar="N",
     help="The most runs at a time.",
 )
 def worker(session: Session, concurrency: int) -> None:
@@ -57,9 +57,4 @@ def _log(visit: "Visit") -> None:
 
 
 def _say(text: str) -> None:
-    try:
-        click.echo(
-            f"{time.strftime('%Y-%m-%dT%H:%M:%SZ', time.gmtime())} {printable(text)}", err=True
-        )
-    except OSError:
-        silence(sys.stderr)
+    to_stderr(f"{time.strftime('%Y-%m-%dT%H:%M:%SZ', time.gmtime())} {printable(text)}")

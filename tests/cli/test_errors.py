@@ -3,7 +3,7 @@ import re
 import click
 import pytest
 
-from melra.cli.entry import melra
+from melra.cli.tree import melra
 from tests.support.documents import command, definition, exists, file, info, node, typed, write
 
 
@@ -28,13 +28,20 @@ def test_every_command_has_help_that_fits_80_columns_uncut(cli, path):
         ("", "name a command"),
         ("workflow", "name a command"),
         ("workflw", "workflw"),
+        ("resume r", "Did you mean `melra workflow resume`?"),
+        ("workflow approve t", "Did you mean `melra approve`?"),
+        ("workflow status r", "Did you mean `melra workflow inspect`?"),
+        ("run release.yaml", "`melra workflow run FILE`. See `melra run --help`"),
+        ("workflow validate flows.py:release", "`melra workflow plan`"),
+        ("workflow plan f --set a=1 --set a=2", "'a' twice"),
         ("workflow plan", "Name one definition"),
         ("workflow plan a --definition b", "Name one definition"),
         ("workflow resume", "RUN"),
         ("workflow resume r --yess", "--yes"),
         ("workflow resume r --input answer", "node=value"),
         ("workflow resume r --approval APPROVE", "id:phrase"),
-        ("workflow resume r --concurrency 0", "--concurrency"),
+        ("workflow resume r --concurrency 0", "'--concurrency': write a whole number, 1 to 128"),
+        ("workflow events r --after -1", "0 or more"),
         ("workflow abandon r", "--reason"),
         ("workflow list --status done", "verified_complete"),
         ("tasks --limit many", "--limit"),
@@ -125,6 +132,11 @@ def test_a_refused_request_stores_nothing(cli):
     assert "'recursive'?" in message
     assert "json_invalid: stdin" in cli.error("run")
     assert not cli.home.exists()
+
+
+def test_a_definition_given_as_a_request_is_sent_to_the_right_command(cli):
+    message = cli.error("run", "--request", cli.save(definition(node("a", info()))))
+    assert "is a definition, not a request. For a workflow, use `melra workflow run" in message
 
 
 @pytest.mark.parametrize("verb", ["validate", "plan"])

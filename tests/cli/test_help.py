@@ -4,7 +4,7 @@ import shlex
 import click
 import pytest
 
-from melra.cli.entry import melra
+from melra.cli.tree import melra
 from tests.support.machine import ROOT
 
 

@@ -13,6 +13,7 @@ from melra.cli.render.lists import (
 from melra.cli.render.runs import show_run
 from melra.cli.render.screen import Screen
 from melra.cli.render.serving import show_clients, show_console, show_serving
+from melra.cli.render.setup import show_setup
 from melra.cli.render.tasks import show_assessment, show_task
 from melra.cli.render.upkeep import show_backup, show_log_report, show_move, show_pruning
 
@@ -22,7 +23,6 @@ class Pages(Screen):
 
     assessment = show_assessment
     backup = show_backup
-    move = show_move
     clients = show_clients
     conformance = show_conformance
     console = show_console
@@ -31,11 +31,13 @@ class Pages(Screen):
     events = show_events
     feed_entry = show_feed_entry
     log_report = show_log_report
+    move = show_move
     probing = show_probing
     pruning = show_pruning
     run = show_run
     runs = show_runs
     serving = show_serving
+    setup = show_setup
     summary = show_summary
     task = show_task
     tasks = show_tasks

@@ -35,4 +35,4 @@ def show_clients(screen: Screen, clients: list[dict[str, Any]]) -> None:
         )
         for each in clients
     )
-    screen.table(("CLIENT", "STATUS", "SINCE", "APP"), rows)
+    screen.table(("client", "status", "since", "app"), rows)

@@ -20,6 +20,7 @@ from melra.evidence.redaction import scrub
 _STDERR_LINES = 10
 _STDERR_CHARS = 2000
 _MAX_INLINE_CHARS = 72
+_MARKS = {True: ("✓", "green"), False: ("✗", "red"), None: ("?", "yellow")}
 
 
 def show_task(
@@ -151,13 +152,7 @@ def _show_receipts(screen: Screen, task: Task) -> None:
 
 def _show_evidence(screen: Screen, evidence: Sequence[Evidence]) -> None:
     for item in evidence:
-        mark = (
-            ("?", "yellow")
-            if item.inconclusive
-            else ("✓", "green")
-            if item.passed
-            else ("✗", "red")
-        )
+        mark = _MARKS[None if item.inconclusive else item.passed]
         screen.prose("  ", mark, f" {item.summary} ", (f"({item.strength})", "dim"))
 
 

@@ -1,0 +1,108 @@
+"""Driving a run that exists."""
+
+from dataclasses import replace
+from functools import partial
+
+import click
+
+from melra.cli.completion import task_ids
+from melra.cli.declaring import command
+from melra.cli.driving import Driving, drives
+from melra.cli.session import Session
+from melra.cli.workflow.common import UNFINISHED, exit_code_of, finish, run_argument, show_run
+from melra.core.machines.run import RunStatus
+from melra.core.machines.task import TaskStatus
+
+
+@command()
+@run_argument(*UNFINISHED)
+@drives(whole_run=True)
+def resume(session: Session, driving: Driving, run: str) -> int:
+    """Continue a run after a wait, a pause or a crash.
+
+    It settles what was interrupted, and drives until the run ends or waits.
+
+    \b
+    melra workflow resume release-42 --input channel=stable
+    melra workflow resume o-42 --app pipeline.py
+    """
+    from melra.api import runs
+
+    runtime, stream = session.runtime, session.open_run(run)
+    driving.run(
+        stream, partial(runs.resume, runtime, stream), partial(runs.proceed, runtime, stream)
+    )
+    return finish(session, driving, stream)
+
+
+@command()
+@run_argument(*UNFINISHED)
+@drives(whole_run=True)
+def advance(session: Session, driving: Driving, run: str) -> int:
+    """Drive one wave.
+
+    That is the nodes that are ready now, each until it ends or waits.
+
+    \b
+    melra workflow advance release-42
+    """
+    from melra.api import runs
+    from melra.api.views.runs import wave_view
+
+    stream = session.open_run(run)
+    before = stream.state.sequence
+    proceed = partial(runs.proceed, session.runtime, stream)
+    replace(driving, options=runs.next_wave(stream, driving.options)).run(stream, proceed, proceed)
+    view = wave_view(session.runtime.journal, stream, before)
+    session.show(view, lambda screen: screen.run(stream.state, view["run"], exact=True))
+    return driving.exit_code(exit_code_of(stream))
+
+
+@command()
+@run_argument(RunStatus.FAILED)
+@click.option(
+    "--repeat",
+    metavar="TASK",
+    multiple=True,
+    shell_complete=task_ids(TaskStatus.PARTIAL),
+    help="Run this partial change again. Repeatable.",
+)
+@drives(whole_run=True)
+def retry(session: Session, driving: Driving, run: str, repeat: tuple[str, ...]) -> int:
+    """Let a failed run go on.
+
+    Only what did not take effect gets a new task.
+
+    \b
+    melra workflow retry release-42
+    melra workflow retry release-42 --repeat 3f2a9c1e
+    """
+    from melra.api import runs
+
+    runtime, stream = session.runtime, session.open_run(run)
+    first = partial(runs.retry, runtime, stream, repeat=[session.task_id(each) for each in repeat])
+    driving.run(stream, first, partial(runs.proceed, runtime, stream))
+    return finish(session, driving, stream)
+
+
+@command()
+@run_argument(*UNFINISHED)
+def adopt(session: Session, run: str) -> None:
+    """Move a run, or a lone task, with local effects to this host.
+
+    It is for work on PostgreSQL whose own host is gone. Bring its workspace here first.
+
+    \b
+    melra workflow adopt release-42
+    """
+    from melra.api import runs
+    from melra.api.views.tasks import task_view
+
+    stream = session.runtime.journal.stream(run)
+    if run not in stream.state.tasks:
+        stream = session.open_run(run)
+    runs.adopt(session.runtime, stream, session.operator)
+    if task := (state := stream.state).tasks.get(stream.id):
+        session.show(task_view(state, task), lambda screen: screen.task(state, task))
+    else:
+        show_run(session, stream)

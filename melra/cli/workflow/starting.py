@@ -1,0 +1,115 @@
+"""From a file to a run."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from melra.cli.arguments import Texts, app_option, definition_argument, set_option
+from melra.cli.declaring import command
+from melra.cli.driving import Driving, drives
+from melra.cli.session import Session
+from melra.cli.text import stdout_to_stderr
+from melra.cli.workflow.common import finish, show_run
+from melra.errors import InvalidDocument, Problem, Refused
+
+if TYPE_CHECKING:
+    from melra.log.stream import Stream
+
+_id_option = click.option(
+    "--id",
+    "run_id",
+    metavar="RUN",
+    help="Name the run. The same id, file and inputs give the same run.",
+)
+
+
+@command()
+@definition_argument
+@app_option
+def validate(session: Session, definition: Path) -> None:
+    """Check a definition. Nothing is stored.
+
+    Its requests are checked against the policy too.
+
+    \b
+    melra workflow validate release.yaml
+    """
+    from melra.api.code import is_program
+    from melra.engine.definitions import check_definition
+    from melra.spec.source import load_file, located
+
+    if is_program(definition):
+        raise click.UsageError(
+            "FILE must be a definition in YAML or JSON. To check a Python workflow's arguments, "
+            "use `melra workflow plan`."
+        )
+    problems: Sequence[Problem] = ()
+    try:
+        with located(definition):
+            if found := check_definition(session.runtime, load_file(definition))[1]:
+                raise InvalidDocument(str(definition), found)
+    except InvalidDocument as invalid:
+        if invalid.code == "policy_invalid":
+            raise
+        problems = invalid.problems
+    report = {"valid": not problems, "problems": [problem._asdict() for problem in problems]}
+    if not (problems and session.for_people):
+        session.show(report, lambda screen: screen.say(f"{definition} is valid."))
+    if problems:
+        raise InvalidDocument(str(definition), problems)
+
+
+@command()
+@definition_argument
+@_id_option
+@set_option
+@app_option
+def plan(session: Session, definition: Path, run_id: str | None, texts: Texts) -> None:
+    """Record a run, and execute nothing.
+
+    FILE is a definition in YAML or JSON, or pipeline.py:name.
+
+    \b
+    melra workflow plan release.yaml --id release-42 --set version=1.4.0
+    """
+    show_run(session, _plan(session, definition, run_id, texts))
+
+
+@command()
+@definition_argument
+@_id_option
+@set_option
+@drives(whole_run=True)
+def run(
+    session: Session, driving: Driving, definition: Path, run_id: str | None, texts: Texts
+) -> int:
+    """Plan a run, and drive it until it ends or waits.
+
+    FILE is a definition in YAML or JSON, or pipeline.py:name.
+
+    \b
+    melra workflow run release.yaml --set version=1.4.0
+    melra workflow run pipeline.py:checkout --id o-42 --set order_id=o-42
+    """
+    from melra.api import runs
+
+    stream = _plan(session, definition, run_id, texts)
+    proceed = partial(runs.proceed, session.runtime, stream)
+    try:
+        driving.run(stream, proceed, proceed)
+    except Refused as refusal:
+        # Without its id, the run that was just planned could not be found again.
+        if stream.id in refusal.message:
+            raise
+        raise Refused(refusal.code, f"{refusal.message} (run {stream.id})") from None
+    return finish(session, driving, stream)
+
+
+def _plan(session: Session, definition: Path, run_id: str | None, texts: Texts) -> "Stream":
+    from melra.api.planning import plan_named
+
+    with stdout_to_stderr():
+        return plan_named(session.runtime, definition, texts, run_id)
