@@ -1,0 +1,44 @@
+"""Where a frozen store is thawed, and what is asked of it."""
+
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+
+from melra.disk import FileLock
+from tests.engine.harness import QuickMachine
+
+HERE = Path(__file__).parent
+# A run keeps the path of its workspace, so the store is made and thawed in one place.
+PLACE = Path("/tmp/melra-frozen-store")
+SCHEMA = "frozen"
+
+
+def archive_of(number):
+    return HERE / f"format-{number}.tar.gz"
+
+
+@contextmanager
+def machine_in_place():
+    lock = FileLock.acquire(PLACE.with_suffix(".lock"), wait_seconds=100)
+    assert lock, f"another test is stuck in {PLACE}"
+    shutil.rmtree(PLACE, ignore_errors=True)
+    PLACE.mkdir(mode=0o700)
+    machine = QuickMachine(PLACE)
+    machine.env["LOGNAME"] = "operator"
+    try:
+        yield machine
+    finally:
+        machine.close()
+        shutil.rmtree(PLACE)
+        lock.remove()
+
+
+def shown(machine):
+    """All that can be looked at, by id."""
+    runs = [run["id"] for run in machine.melra("workflow", "list")["workflows"]]
+    tasks = [task["id"] for task in machine.melra("tasks", "--limit", 1000)["tasks"]]
+    return {
+        "runs": {run: machine.inspect(run, "--reveal") for run in runs},
+        "events": {run: machine.melra("workflow", "events", run)["events"] for run in runs},
+        "tasks": {task: machine.melra("inspect", task, "--reveal") for task in tasks},
+    }

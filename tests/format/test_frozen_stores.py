@@ -1,0 +1,131 @@
+"""A store of each format, made by the release that brought it, still opens and goes on."""
+
+import json
+import sys
+import tarfile
+from collections import Counter
+from contextlib import ExitStack
+from unittest.mock import patch
+
+import pytest
+
+from melra.log.postgres import schema as postgres_schema
+from melra.log.sqlite.schema import FORMAT_VERSION
+from tests.engine.harness import DONE
+from tests.format.frozen import HERE, PLACE, SCHEMA, archive_of, machine_in_place, shown
+from tests.format.layout import layout
+from tests.support.documents import request, write
+from tests.support.machine import MELRA, last_task
+
+RERUN_IN_PYTHON = """
+import app, melra, pytest
+with melra.Engine() as engine:
+    order = engine.run(app.sell, "py-finished", run_id="py-finished").result
+    assert order == app.Order("py-finished", app.Tier.GOLD, app.DETAILS), order
+    with pytest.raises(melra.RunFailed) as failed:
+        engine.run(app.bill, "py-compensated", True, run_id="py-compensated")
+    assert repr(failed.value.__cause__) == "Declined('py-compensated', 402)"
+"""
+# Advice may be reworded, and depends on the time. A host is named only on a shared store.
+NOT_FIXED = ("next", "host")
+
+
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1), ids="format {}".format)
+def thawed(request, database):
+    if PLACE.parent.is_symlink():
+        pytest.skip("needs a /tmp that is no link, as on Linux")
+    with machine_in_place() as machine, ExitStack() as stack:
+        with tarfile.open(archive_of(request.param)) as archive:
+            archive.extractall(machine.root, filter="tar")
+        if database:
+            (machine.home / "melra.sqlite").unlink()
+            stack.callback(database.cluster.sql, f"DROP SCHEMA {SCHEMA} CASCADE")
+            database.cluster.sql((machine.root / "postgres.sql").read_text())
+            machine.env["MELRA_DATABASE_URL"] = database.cluster.url(SCHEMA)
+        yield machine
+
+
+def lacking(then, now, place=""):
+    """What was shown then, and is not now. A later release may show more."""
+    if isinstance(then, dict) and isinstance(now, dict):
+        pairs = [(key, then[key], now.get(key)) for key in then if key not in NOT_FIXED]
+    elif isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
+        pairs = [(index, *each) for index, each in enumerate(zip(then, now, strict=True))]
+    else:
+        return [] if then == now else [f"{place} was {then!r:.200}, and is {now!r:.200}"]
+    return [each for key, old, new in pairs for each in lacking(old, new, f"{place}/{key}")]
+
+
+def proofs(tasks):
+    return {name: (task["receipts"], task.get("certificate")) for name, task in tasks.items()}
+
+
+def test_nothing_that_is_stored_changes_without_a_new_format():
+    assert postgres_schema.FORMAT_VERSION == FORMAT_VERSION
+    frozen = (HERE / f"format-{FORMAT_VERSION}.txt").read_text()
+    assert layout() == frozen, "see docs/storage.md, on changing the format"
+
+
+@pytest.mark.both_stores
+def test_it_verifies_and_shows_what_it_showed_even_when_rebuilt(thawed):
+    then = json.loads((thawed.root / "shown.json").read_text())
+    assert thawed.melra("log", "verify")["problems"] == []
+    now = shown(thawed)
+    assert lacking(then, now) == []
+    assert proofs(now["tasks"]) == proofs(then["tasks"])
+    thawed.melra("log", "rebuild")
+    assert lacking(now["runs"], {run: thawed.inspect(run, "--reveal") for run in now["runs"]}) == []
+
+
+@pytest.mark.both_stores
+def test_what_has_ended_is_recognised_and_is_not_done_again(thawed):
+    before, position = thawed.ledger, thawed.melra("status")["events"]
+    run = ["workflow", "run", "--yes", "--id"]
+    assert thawed.melra(*run, "finished", "finished.json")["outputs"] == {"text": "hello"}
+    assert thawed.melra(*run, "compensated", "compensated.json", exit=2)["status"] == "failed"
+    assert thawed.code(*run, "pruned", "pruned.json") == "workflow_pruned"
+    thawed.melra("run", "--request", "keyed.json", "--yes")
+    done = thawed.call("-c", RERUN_IN_PYTHON, program=[sys.executable])
+    assert done.returncode == 0, done.stderr
+    assert (thawed.ledger, thawed.melra("status")["events"]) == (before, position)
+
+    with patch.dict(thawed.env, MELRA_POLICY="once.json"):
+        denied = thawed.task(write("again.txt"), "--yes", exit=4)["task"]["policyDecision"]
+    assert "has used its 1 operations" in denied["detail"]
+    found = thawed.task(request({"kind": "memory", "action": "search", "query": "logo"}))
+    assert [each["value"] for each in found["output"]["memories"]] == ["The logo is teal"]
+
+
+@pytest.mark.both_stores
+def test_every_unfinished_run_goes_on_to_its_end_with_each_effect_made_once(thawed, database):
+    def resume(name, *flags, exit=0):
+        argv = ["workflow", "resume", name, "--app", "app.py", *flags]
+        return thawed.melra(*argv, exit=exit, program=MELRA)
+
+    before = Counter(thawed.ledger)
+    if database:  # This is another host than the one that made it.
+        for name in ("waiting", "parked", "interrupted", "failed", "paused", "py-waiting"):
+            thawed.melra("workflow", "adopt", name)
+
+    # The approvals that were given still cover their operations.
+    thawed.melra("workflow", "resume", "waiting", exit=3)
+    resume("py-waiting", exit=4)
+    assert Counter(thawed.ledger) - before == {"w.approved": 1, "py-waiting.ship": 1}
+
+    thawed.melra("resolve", last_task(thawed.inspect("parked"), "a"), "--as", "not-applied")
+    thawed.melra("resolve", last_task(thawed.inspect("py-parked"), "notify#1"), "--as", "applied")
+    (thawed.work / "missing").touch()
+    ended = [
+        thawed.resume("waiting", "--input", "ask=that", "--input", "handed=done"),
+        *map(thawed.resume, ["parked", "interrupted", "paused"]),
+        thawed.melra("workflow", "retry", "failed"),
+        resume("py-waiting", "--input", "wrap=no"),
+        *map(resume, ["py-parked", "py-interrupted"]),
+    ]
+    assert {run["status"] for run in ended} == {DONE}
+    assert set(Counter(thawed.ledger).values()) == {1}
+    assert sorted(Counter(thawed.ledger) - before) == [
+        *["h.a", "i.b", "p.a", "p.b", "py-interrupted.notify", "py-waiting.no", "py-waiting.ship"],
+        *["w.approved", "w.that", "w.unapproved"],
+    ]
+    assert thawed.melra("log", "verify")["problems"] == []
