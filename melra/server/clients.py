@@ -1,6 +1,7 @@
 """The OAuth clients of a home, in one sealed file that servers and `melra clients` share.
 
 It is kept out of the log, so that restoring a backup never brings back a revoked token.
+Its first line names its format, in the clear, so that a newer one is never taken for damage.
 """
 
 import os
@@ -15,7 +16,10 @@ from melra.engine.runtime import Runtime
 from melra.errors import NotFound, StoreError
 from melra.evidence.receipts import Json, present, timestamp
 
+FORMAT = 1
+
 _FILE = "clients"
+_HEADING = re.compile(rb"melra clients ([1-9][0-9]{0,8})\n")
 _PURPOSE = "oauth clients"
 _LOCK_WAIT_SECONDS = 10
 _MAX_SLUG_CHARS = 40
@@ -34,6 +38,8 @@ class Session(Struct):
 
 
 class Client(Struct):
+    """The names of its fields, and of a session's, are part of the format."""
+
     id: str
     name: str  # its own word
     workspace: str
@@ -74,9 +80,9 @@ class Clients:
 
     def current(self) -> dict[str, Client]:
         """Read each time, so that a revocation holds from the next request. Do not change it."""
-        sealed, (seen, clients) = self._read(), self._last
-        if sealed != seen:
-            self._last = (sealed, clients := self._opened(sealed))
+        stored, (seen, clients) = self._read(), self._last
+        if stored != seen:
+            self._last = (stored, clients := self._opened(stored))
         return clients
 
     @contextmanager
@@ -92,6 +98,11 @@ class Clients:
                 lock.remove()
         except OSError as error:
             raise disk.store_error(error, self._path) from None
+
+    def approve(self, client_id: str) -> None:
+        with self.changing() as clients:
+            if client := clients.get(client_id):
+                client.approved_at, client.revoked_at = clock.now(), None
 
     def revoke(self, prefix: str) -> Client:
         """Its tokens stop working, and it gets no more without a person's consent."""
@@ -113,10 +124,15 @@ class Clients:
         except OSError as error:
             raise disk.store_error(error, self._path) from None
 
-    def _opened(self, sealed: bytes | None) -> dict[str, Client]:
-        if sealed is None:
+    def _opened(self, stored: bytes | None) -> dict[str, Client]:
+        if stored is None:
             return {}
-        if (plain := self._keys.unseal(sealed, _FILE, 0, _PURPOSE)) is None:
+        heading = _HEADING.match(stored)
+        if heading and (found := int(heading[1])) > FORMAT:
+            message = f"{self._path} has format {found}, and this MELRA reads up to format {FORMAT}"
+            raise StoreError("clients_too_new", f"{message}. Upgrade MELRA")
+        plain = heading and self._keys.unseal(stored[heading.end() :], _FILE, FORMAT, _PURPOSE)
+        if plain is None:
             raise StoreError(
                 "clients_unreadable",
                 f"{self._path} is damaged, or is another store's. Delete it; each client must "
@@ -127,5 +143,6 @@ class Clients:
     def _write(self, clients: dict[str, Client]) -> None:
         staged = self._path.with_suffix(".new")
         with open(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-            file.write(self._keys.seal(msgpack.encode(clients), _FILE, 0, _PURPOSE))
+            file.write(b"melra clients %d\n" % FORMAT)
+            file.write(self._keys.seal(msgpack.encode(clients), _FILE, FORMAT, _PURPOSE))
         disk.publish(staged, self._path)
