@@ -12,8 +12,9 @@ from msgspec import json
 
 from melra import __version__
 from melra.core.values import Caller
-from melra.errors import InvalidDocument, MelraError
+from melra.errors import MelraError
 from melra.evidence.receipts import Json
+from melra.server.errors import error_view
 from melra.server.service import Service
 from melra.server.tools.schemas import input_schema
 from melra.server.tools.tool import Reach, Tool
@@ -80,14 +81,6 @@ def mcp_server(service: Service) -> Server[Any]:
         on_list_tools=list_tools,
         on_call_tool=call_tool,
     )
-
-
-def error_view(error: MelraError) -> Json:
-    view: Json = {"code": error.code, "message": error.message}
-    if isinstance(error, InvalidDocument):
-        shown = error.problems[: error.MAX_PROBLEMS_SHOWN]
-        view["problems"] = [{"code": p.code, "path": p.path, "message": p.message} for p in shown]
-    return {"error": view}
 
 
 def _result(text: str, structured: Json, *, is_error: bool) -> types.CallToolResult:

@@ -73,10 +73,12 @@ def test_a_page_says_when_the_server_is_gone_catches_up_and_can_be_signed_out(vi
     HttpServer(machine, "--http", "--port", server.port)
     expect(page.get_by_role("alert")).to_contain_text("You are signed out")
     expect(page.get_by_role("option")).to_be_hidden()
-    page.get_by_role("link", name="Sign in").click()
+    page.get_by_role("button", name="Sign in").click()
+    expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+    expect(page.get_by_role("alert")).to_have_count(0)
     page.get_by_label("Server token").fill("another-token-altogether")
     page.keyboard.press("Enter")
-    expect(page.get_by_text("Nothing needs you")).to_be_visible()
+    expect_status(page, "look", "verified_complete")
 
 
 @pytest.mark.long

@@ -156,3 +156,15 @@ def test_no_page_is_wider_than_a_phone(visit, scene):
 @pytest.mark.parametrize("route", ["/nowhere", "/runs/none", "/tasks/%zz"])
 def test_an_address_of_nothing_says_so(visit, scene, route):
     expect(visit(scene, route).get_by_role("heading", name="Not found")).to_be_visible()
+
+
+def test_signing_in_leads_to_the_page_that_was_asked_for(browser, scene):
+    with browser.new_context() as context:
+        page, address = context.new_page(), f"{scene.base}/#{RELEASE}?node=go-live"
+        page.goto(address)
+        for token in ("a guess", scene.token):
+            page.get_by_label("Server token").fill(token)
+            with page.expect_navigation():
+                page.keyboard.press("Enter")
+        expect(selected(page)).to_have_text("go-live")
+        assert page.url == address

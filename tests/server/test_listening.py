@@ -84,7 +84,7 @@ def test_the_cookie_which_other_ports_get_too_opens_files_and_no_work(server):
     assert browser.post("/mcp", json=PING).status_code == 401
     (cookie,) = browser.cookies.values()
     assert server.client(cookie).http.get("/api/tasks").status_code == 401
-    assert browser.post("/sign-in", data={"token": cookie}).status_code == 401
+    assert browser.post("/", data={"token": cookie}).status_code == 401
 
 
 def test_calls_beyond_what_open_files_allow_are_turned_away_and_none_fails(machine):

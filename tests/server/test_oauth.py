@@ -1,9 +1,11 @@
 import json
 import secrets
+import shutil
 import threading
 from base64 import urlsafe_b64encode
 from hashlib import sha256
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import httpx
 import pytest
@@ -286,6 +288,37 @@ def test_a_sign_in_outlasts_its_server_and_a_flood_of_registrations(machine):
     assert client.http.get("/api/summary").json()["error"]["code"] == "clients_unreadable"
     assert second.do(info())["task"]["status"] == "verified_success"
     second.stop()
+
+
+def test_a_clients_file_of_format_1_still_lets_its_client_in(machine):
+    """The file is frozen: never make it again."""
+    with Runtime(
+        Settings.from_environment(machine.env | {"MELRA_PAYLOAD_KEY": "A" * 43})
+    ) as runtime:
+        runtime.ensure_store()
+        shutil.copy(Path(__file__).with_name("clients.format-1"), machine.home / "clients")
+        tokens = Tokens(Clients(runtime), "/work", 7457)
+        client = tokens.holder("app.s.access")
+        assert (client.principal, client.status) == ("harness:old-app#app", "approved")
+        assert tokens.knows_refresh("app", "app.s.spent")
+        assert tokens.holder(tokens.rotate("app.s.refresh")[0])
+
+
+def test_a_newer_clients_file_is_refused_by_name_and_left_as_it_is(machine):
+    server, path = HttpServer(machine), machine.home / "clients"
+    app = App(server)
+    client, link = app.sign_in(), app.link()
+    path.write_bytes(newer := b"melra clients 2\nsealed in some other way")
+    assert f"clients_too_new: {path} has format 2" in machine.error("clients")
+    for reply in (
+        client.http.get("/api/summary"),
+        app.http.post("/register", json={"redirect_uris": [BACK]}),
+        app.http.post("/token", data={"client_id": app.id, "grant_type": "refresh_token"}),
+        app.http.get(link),
+    ):
+        assert (reply.status_code, reply.json()["error"]["code"]) == (503, "clients_too_new")
+    assert path.read_bytes() == newer
+    server.stop()
 
 
 class Landing(BaseHTTPRequestHandler):

@@ -8,26 +8,26 @@ from typing import Annotated, TypeVar
 import anyio
 import msgspec
 from starlette.applications import Starlette
-from starlette.datastructures import Headers, MutableHeaders
+from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.responses import FileResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from melra.api.desk import Desk, Verdict
-from melra.errors import Conflict, MelraError, NotFound, Refused
+from melra.errors import Refused
 from melra.evidence.receipts import Json
-from melra.server.approving.door import Door, LockedOut
-from melra.server.http.guard import SameSiteOnly, json_response, refusal
+from melra.server.approving.door import Door
 from melra.server.http.pages import CONSOLE
+from melra.server.http.responses import ERROR_HANDLERS, adding_headers, json_response, refusal
+from melra.server.http.same_site import SameSiteOnly
 from melra.server.http.site import Site
 
 MAX_REASON_CHARS = 1000
 MAX_BODY_BYTES = 16 * 1024
 
 _PAGE = Path(__file__).with_name("page")
-_STATUSES = {LockedOut: 401, NotFound: 404, Conflict: 409, Refused: 400}
 _HEADERS = {"Referrer-Policy": "no-referrer", "Cross-Origin-Opener-Policy": "same-origin"}
 
 T = TypeVar("T")
@@ -82,8 +82,7 @@ def make_app(site: Site, door: Door, desk: Desk) -> ASGIApp:
         Mount("/page", StaticFiles(directory=_PAGE)),
         Mount("/assets", StaticFiles(directory=CONSOLE)),  # the other console's style and parts
     ]
-    handlers = {MelraError: _refuse}
-    app = Starlette(routes=routes, exception_handlers=handlers, max_body_size=MAX_BODY_BYTES)
+    app = Starlette(routes=routes, exception_handlers=ERROR_HANDLERS, max_body_size=MAX_BODY_BYTES)
     return SameSiteOnly(_own_page_only(app), site)
 
 
@@ -91,16 +90,12 @@ def _own_page_only(app: ASGIApp) -> ASGIApp:
     """Another page may lead to ours, as that of `--open` does. It may ask for nothing else."""
 
     async def checked(scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_with_headers(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_HEADERS)
-            await send(message)
-
         headers = Headers(scope=scope)
         is_ours = headers.get("sec-fetch-site", "none") in ("same-origin", "none")
         is_a_visit = scope["path"] == "/" and headers.get("sec-fetch-dest") == "document"
         refused = refusal(403, "origin_not_allowed", "only the console's own page may call it")
-        await (app if is_ours or is_a_visit else refused)(scope, receive, send_with_headers)
+        handler = app if is_ours or is_a_visit else refused
+        await handler(scope, receive, adding_headers(send, _HEADERS))
 
     return checked
 
@@ -110,9 +105,3 @@ async def _body(request: Request, shape: type[T]) -> T:
         return msgspec.json.decode(await request.body(), type=shape)
     except (msgspec.DecodeError, UnicodeError) as error:
         raise Refused("request_invalid", f"{error}. Mend the body, and send it again") from None
-
-
-async def _refuse(request: Request, error: Exception) -> Response:
-    assert isinstance(error, MelraError)
-    status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 503)
-    return refusal(status, error.code, error.message)

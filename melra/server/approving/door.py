@@ -8,14 +8,10 @@ import secrets
 import time
 from collections.abc import Callable
 
-from melra.errors import Refused
+from melra.server.http.responses import Unauthorized
 from melra.server.http.site import Site, is_same
 
 _WAY_BACK = "stop `melra console` and start it again for a new link"
-
-
-class LockedOut(Refused):
-    """The request has neither an unused link nor the key."""
 
 
 def new_secret() -> str:
@@ -39,11 +35,11 @@ class Door:
         """Gives the key, once."""
         if not self._site.is_token(token):
             message = f"that is not this console's link. Open all of the link, or {_WAY_BACK}"
-            raise LockedOut("link_unknown", message)
+            raise Unauthorized("link_unknown", message)
         if self._used_at:
             warning = f"If that was not you, somebody else can approve: {_WAY_BACK}"
             self._on_use(f"refused the link, which was first used at {self._used_at}. {warning}")
-            raise LockedOut("link_used", f"this link was used at {self._used_at}. {warning}")
+            raise Unauthorized("link_used", f"this link was used at {self._used_at}. {warning}")
         self._used_at = time.strftime("%H:%M:%S")
         self._on_use(f"a browser came in at {self._used_at}; the link is now used up")
         return self._key
@@ -51,4 +47,4 @@ class Door:
     def require_key(self, given: str) -> None:
         if not is_same(given, self._key):
             message = f"only the tab that opened the link is let in. Go back to it, or {_WAY_BACK}"
-            raise LockedOut("unauthorized", message)
+            raise Unauthorized("unauthorized", message)

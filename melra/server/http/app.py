@@ -3,17 +3,20 @@
 from mcp.server.transport_security import RequestBodyLimitMiddleware
 from starlette.applications import Starlette
 from starlette.requests import Request
-from starlette.routing import Mount
+from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from melra.errors import MelraError
 from melra.server.clients import Clients
 from melra.server.http import pages
 from melra.server.http.endpoint import Endpoint
-from melra.server.http.guard import MCP_PATH, SameSiteOnly, TokenRequired, is_api, json_response
+from melra.server.http.guard import MCP_PATH, TokenRequired, is_api
 from melra.server.http.json_api import JsonApi
 from melra.server.http.oauth import Authority
-from melra.server.http.signing_in import console_route, sign_in_route
+from melra.server.http.responses import ERROR_HANDLERS, error_response, json_response
+from melra.server.http.same_site import SameSiteOnly
+from melra.server.http.signing_in import console_route, is_signing_in, sign_in_route
 from melra.server.http.site import Site
 from melra.server.service import Service
 
@@ -41,21 +44,55 @@ def _app(site: Site, endpoint: Endpoint, api: JsonApi, authority: Authority | No
         await handler(scope, receive, send)
 
     guarded = TokenRequired(by_path, site, authority.principal_of if authority else None)
-    open_to_all = {
-        (host, route.path): _small_forms_only(Starlette(routes=[route]))
-        for host in site.hosts
-        for route in [sign_in_route(site), *(authority.routes(host) if authority else ())]
-    }
+    oauth = _oauth_routes(site, authority) if authority else {}
+    signing_in = _small_forms_only(sign_in_route(site))
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
-        host = Request(scope).headers.get("host", "").lower()
-        await open_to_all.get((host, scope["path"]), guarded)(scope, receive, send)
+        request = Request(scope)
+        address = (request.headers.get("host", "").lower(), scope["path"])
+        handler = signing_in if is_signing_in(request) else oauth.get(address, guarded)
+        await handler(scope, receive, send)
 
-    return SameSiteOnly(app, site)
+    return SameSiteOnly(_answering_errors(app), site)
 
 
-def _small_forms_only(app: ASGIApp) -> ASGIApp:
+def _oauth_routes(site: Site, authority: Authority) -> dict[tuple[str, str], ASGIApp]:
+    """By host and path."""
+
+    def served(route: Route) -> ASGIApp:
+        app = _small_forms_only(route)
+
+        async def checked(scope: Scope, receive: Receive, send: Send) -> None:
+            # If their file cannot be read, the SDK would meet that with a traceback.
+            authority.clients.current()
+            await app(scope, receive, send)
+
+        return checked
+
+    return {(host, r.path): served(r) for host in site.hosts for r in authority.routes(host)}
+
+
+def _answering_errors(app: ASGIApp) -> ASGIApp:
+    async def answered(scope: Scope, receive: Receive, send: Send) -> None:
+        has_begun = False
+
+        async def send_noting_it(message: Message) -> None:
+            nonlocal has_begun
+            has_begun = True
+            await send(message)
+
+        try:
+            await app(scope, receive, send_noting_it)
+        except MelraError as error:
+            if not has_begun:
+                await error_response(error)(scope, receive, send)
+
+    return answered
+
+
+def _small_forms_only(route: Route) -> ASGIApp:
     """OAuth has no use for multipart, and the SDK meets a broken one with a traceback."""
+    app = Starlette(routes=[route], exception_handlers=ERROR_HANDLERS)
     limited = RequestBodyLimitMiddleware(app, _MAX_FORM_BYTES)
 
     async def checked(scope: Scope, receive: Receive, send: Send) -> None:

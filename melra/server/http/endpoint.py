@@ -11,11 +11,11 @@ import anyio
 from mcp import types
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from msgspec import DecodeError, Struct, json
-from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.types import Message, Receive, Scope, Send
 
-from melra.server.http.guard import admitted, json_response, refusal
+from melra.server.http.guard import admitted
+from melra.server.http.responses import adding_headers, json_response, refusal
 from melra.server.protocol import SCOPE_KEY, Visitor, mcp_server
 from melra.server.service import MAX_MESSAGE_BYTES, TOO_LARGE, Service
 
@@ -51,9 +51,8 @@ class Endpoint:
             await refused(scope, receive, send)
         elif (body := await _body_of(request)) is None:
             error = {"code": types.INVALID_REQUEST, "message": TOO_LARGE}
-            await json_response({"jsonrpc": "2.0", "id": None, "error": error}, 413)(
-                scope, receive, send
-            )
+            refused = json_response({"jsonrpc": "2.0", "id": None, "error": error}, 413)
+            await refused(scope, receive, send)
         else:
             await self._handle(request, body, send)
 
@@ -68,18 +67,15 @@ class Endpoint:
         async def receive() -> Message:
             return unread.pop() if unread else await request.receive()
 
-        async def send_naming_a_session(message: Message) -> None:
+        if envelope.method == "initialize":
             # It only tells one client's request ids from another's. Any server takes any.
-            if message["type"] == "http.response.start" and envelope.method == "initialize":
-                MutableHeaders(scope=message)[_SESSION] = secrets.token_hex(16)
-            await send(message)
-
+            send = adding_headers(send, {_SESSION: secrets.token_hex(16)})
         key = (caller, session, envelope.id)
         if session and envelope.method == "tools/call":
             self._under_way[key] = withdrawn
         scope[SCOPE_KEY] = Visitor(caller, withdrawn)
         try:
-            await self.manager.handle_request(scope, receive, send_naming_a_session)
+            await self.manager.handle_request(scope, receive, send)
         finally:
             if self._under_way.get(key) is withdrawn:
                 del self._under_way[key]

@@ -1,34 +1,19 @@
-"""What every request passes first: its Host, its Origin, and who it is from."""
+"""Who a request is from, by its token. One from nobody goes no further."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
-from msgspec import json
-from starlette.datastructures import MutableHeaders
-from starlette.requests import ClientDisconnect, HTTPConnection
+from starlette.requests import HTTPConnection
 from starlette.responses import Response
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from melra.core.values import Caller
-from melra.errors import MelraError
-from melra.evidence.receipts import Json
 from melra.server.http import pages
+from melra.server.http.responses import refusal
 from melra.server.http.site import Site, is_same
-from melra.server.protocol import error_view
 
 MCP_PATH = "/mcp"
 _ADMITTED = "melra.admitted"
-_HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
-    "img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; "
-    "frame-ancestors 'none'; require-trusted-types-for 'script'",
-    "Cache-Control": "no-store",
-    "Cross-Origin-Resource-Policy": "same-origin",
-    # With no-referrer, a browser sends `Origin: null` with our own forms.
-    "Referrer-Policy": "same-origin",
-    "X-Content-Type-Options": "nosniff",
-    "X-Frame-Options": "DENY",
-}
 
 
 class Admitted(NamedTuple):
@@ -43,54 +28,6 @@ def admitted(scope: Scope) -> Admitted:
 
 def is_api(path: str) -> bool:
     return path == "/api" or path.startswith("/api/")
-
-
-def json_response(
-    document: Json, status: int = 200, headers: dict[str, str] | None = None
-) -> Response:
-    return Response(json.encode(document), status, headers, "application/json")
-
-
-def refusal(
-    status: int, code: str, message: str, headers: dict[str, str] | None = None
-) -> Response:
-    return json_response(error_view(MelraError(code, message)), status, headers)
-
-
-class SameSiteOnly:
-    """Any page can make a browser call us, by our address or by a name that it points here."""
-
-    def __init__(self, app: ASGIApp, site: Site) -> None:
-        self._app, self._site = app, site
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        has_begun = False
-
-        async def send_with_headers(message: Message) -> None:
-            nonlocal has_begun
-            if message["type"] == "http.response.start":
-                has_begun, headers = True, MutableHeaders(scope=message)
-                for name, value in _HEADERS.items():
-                    headers.setdefault(name, value)
-            await send(message)
-
-        try:
-            await (self._refusal(scope) or self._app)(scope, receive, send_with_headers)
-        except ClientDisconnect:
-            pass
-        except MelraError as error:
-            if not has_begun:
-                await json_response(error_view(error), 503)(scope, receive, send_with_headers)
-
-    def _refusal(self, scope: Scope) -> Response | None:
-        site, headers = self._site, HTTPConnection(scope).headers
-        host = headers.get("host", "").lower()
-        # No browser reaches a Unix socket, and clients name any host there.
-        if site.port is not None and host not in site.hosts:
-            return refusal(403, "host_not_allowed", f"use the address {site.url}")
-        if any(origin.lower() != f"http://{host}" for origin in headers.getlist("origin")):
-            return refusal(403, "origin_not_allowed", "only this server's own pages may call it")
-        return None
 
 
 class TokenRequired:
@@ -138,7 +75,7 @@ class TokenRequired:
             )
             challenge += f', resource_metadata="{metadata}{MCP_PATH}"'
         if request.scope["path"] == "/" and "text/html" in request.headers.get("accept", ""):
-            response = pages.sign_in(was_wrong="token" in request.query_params)
+            response = pages.sign_in(was_wrong=bool(request.query_params.get("token")))
         else:
             remedy = "send `Authorization: Bearer TOKEN`, with the token that `melra serve` printed"
             response = refusal(401, "unauthorized", remedy)

@@ -21,12 +21,12 @@ from melra.api.views.waits import KINDS_OF_WAIT
 from melra.api.waits import Waits
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import TaskStatus
-from melra.errors import MelraError, NotFound, Refused
+from melra.errors import NotFound, Refused
 from melra.evidence.receipts import Json
 from melra.log.store import Window
 from melra.server.http.event_stream import EventStreams
-from melra.server.http.guard import admitted, json_response, refusal
-from melra.server.protocol import error_view
+from melra.server.http.guard import admitted
+from melra.server.http.responses import json_response, refusal
 from melra.server.service import Service
 from melra.spec.suggestions import suggest
 
@@ -64,13 +64,7 @@ class JsonApi:
         ]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        try:
-            response = await self._respond(scope)
-        except MelraError as error:
-            status = (
-                404 if isinstance(error, NotFound) else 400 if isinstance(error, Refused) else 503
-            )
-            response = json_response(error_view(error), status)
+        response = await self._respond(scope)
         await response(scope, receive, send)
 
     async def _respond(self, scope: Scope) -> ASGIApp:

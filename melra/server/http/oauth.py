@@ -1,10 +1,7 @@
-"""OAuth 2.1. The SDK has the endpoints and checks PKCE; this is what it asks of us, and consent."""
+"""OAuth 2.1. The SDK has the endpoints and checks PKCE; this is what it asks of us."""
 
 import re
-import secrets
-import time
 from functools import partial
-from typing import Generic, TypeVar
 
 from mcp.server.auth.provider import (
     AccessToken,
@@ -15,62 +12,31 @@ from mcp.server.auth.provider import (
     RefreshToken,
     RegistrationError,
     TokenError,
-    construct_redirect_uri,
 )
 from mcp.server.auth.routes import create_auth_routes, create_protected_resource_routes
 from mcp.server.auth.settings import ClientRegistrationOptions, RevocationOptions
 from mcp.shared.auth import OAuthClientInformationFull, OAuthToken
 from pydantic import AnyHttpUrl
-from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
-from melra import clock
 from melra.loops import off_loop
 from melra.server.clients import Clients
-from melra.server.http import pages
+from melra.server.http.consent import MAX_FIELD_BYTES, Consent
 from melra.server.http.guard import MCP_PATH
 from melra.server.http.registration import Registration, register
 from melra.server.http.site import Site
 from melra.server.http.tokens import ACCESS_SECONDS, Tokens
 
-T = TypeVar("T")
-
-CONSENT_SECONDS = 10 * 60
-CODE_SECONDS = 60
-_MAX_WAITING = 100
-_MAX_FIELD_BYTES = 4096
 _CHALLENGE = re.compile(r"[\w-]{43}", re.ASCII)
-
-
-class _Waiting(Generic[T]):
-    """Values under keys that cannot be guessed, each kept for a while."""
-
-    def __init__(self, seconds: int) -> None:
-        self._seconds = seconds
-        self._values: dict[str, tuple[float, T]] = {}
-
-    def add(self, key: str, value: T) -> None:
-        self._values[key] = (time.monotonic() + self._seconds, value)
-        if len(self._values) > _MAX_WAITING:
-            del self._values[next(iter(self._values))]
-
-    def get(self, key: str) -> T | None:
-        found = self._values.get(key)
-        return found[1] if found and time.monotonic() < found[0] else None
-
-    def take(self, key: str) -> bool:
-        return self._values.pop(key, None) is not None
 
 
 class Authority(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken, AccessToken]):
     def __init__(self, site: Site, clients: Clients, workspace: str, *, registers: bool) -> None:
         assert site.port is not None
         self._registers = registers
-        self._site, self._clients, self._workspace = site, clients, workspace
+        self._site, self.clients, self._workspace = site, clients, workspace
         self._tokens = Tokens(clients, workspace, site.port)
-        self._requests = _Waiting[tuple[str, AuthorizationParams]](CONSENT_SECONDS)
-        self._codes = _Waiting[AuthorizationCode](CODE_SECONDS)
+        self._consent = Consent(site, clients)
 
     def routes(self, host: str) -> list[Route]:
         """For each name of ours, since a client checks that we call ourselves what it called us."""
@@ -84,7 +50,7 @@ class Authority(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken
             ),
             *create_protected_resource_routes(resource, [issuer], resource_name="MELRA"),
             *create_protected_resource_routes(issuer, [issuer], resource_name="MELRA"),
-            Route("/consent", self._consent, methods=["GET", "POST"]),
+            self._consent.route,
         ]
 
     def principal_of(self, access_token: str) -> str | None:
@@ -99,7 +65,7 @@ class Authority(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken
         if not self._registers:
             message = "in enforced mode a client cannot register itself; ask for the server's token"
             raise RegistrationError("invalid_client_metadata", message)
-        await off_loop(partial(register, self._clients, client_info, self._workspace))
+        await off_loop(partial(register, self.clients, client_info, self._workspace))
 
     async def authorize(
         self, client: OAuthClientInformationFull, params: AuthorizationParams
@@ -111,15 +77,14 @@ class Authority(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken
             raise AuthorizeError(
                 "invalid_request", "code_challenge must be a SHA-256, as base64url"
             )
-        if len(params.state or "") > _MAX_FIELD_BYTES:
-            raise AuthorizeError("invalid_request", f"state takes {_MAX_FIELD_BYTES} characters")
-        self._requests.add(request_id := secrets.token_urlsafe(24), (client.client_id, params))
-        return f"/consent?request={request_id}"
+        if len(params.state or "") > MAX_FIELD_BYTES:
+            raise AuthorizeError("invalid_request", f"state takes {MAX_FIELD_BYTES} characters")
+        return self._consent.ask(client.client_id, params)
 
     async def load_authorization_code(
         self, client: OAuthClientInformationFull, authorization_code: str
     ) -> AuthorizationCode | None:
-        if (code := self._codes.get(authorization_code)) is None:
+        if (code := self._consent.codes.get(authorization_code)) is None:
             # One that comes a second time may have been stolen.
             ending = partial(self._tokens.end_session_from, client.client_id, authorization_code)
             await off_loop(ending)
@@ -129,7 +94,8 @@ class Authority(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken
         self, client: OAuthClientInformationFull, authorization_code: AuthorizationCode
     ) -> OAuthToken:
         begin = partial(self._tokens.begin, client.client_id, authorization_code.code)
-        return _issued(await off_loop(begin) if self._codes.take(authorization_code.code) else None)
+        is_first_use = self._consent.codes.take(authorization_code.code)
+        return _issued(await off_loop(begin) if is_first_use else None)
 
     async def load_refresh_token(
         self, client: OAuthClientInformationFull, refresh_token: str
@@ -150,49 +116,6 @@ class Authority(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken
 
     async def revoke_token(self, token: AccessToken | RefreshToken) -> None:
         await off_loop(partial(self._tokens.end_session_of, token.token))
-
-    async def _consent(self, request: Request) -> Response:
-        """It takes the server's token. Otherwise any program here could click Allow for itself."""
-        fields = dict(request.query_params)
-        if request.method == "POST":
-            form = await request.form(max_files=0, max_fields=10, max_part_size=_MAX_FIELD_BYTES)
-            fields = {name: str(value) for name, value in form.items()}
-        request_id = fields.get("request", "")
-        asked = self._requests.get(request_id)
-        if asked is None or (client := self._tokens.client(asked[0])) is None:
-            return pages.consent_lapsed()
-        params, decision = asked[1], fields.get("decision") if request.method == "POST" else None
-        allows = decision == "allow" and self._site.is_token(fields.get("token", "").strip())
-        if not allows and decision != "deny":
-            returns_to, was_wrong = str(params.redirect_uri), decision == "allow"
-            return pages.consent(
-                request_id, client.name, returns_to, self._workspace, was_wrong=was_wrong
-            )
-        self._requests.take(request_id)
-        answer = (
-            {"code": await self._allow(client.id, params)} if allows else {"error": "access_denied"}
-        )
-        back = construct_redirect_uri(str(params.redirect_uri), **answer, state=params.state)
-        return RedirectResponse(back, 303)
-
-    async def _allow(self, client_id: str, params: AuthorizationParams) -> str:
-        await off_loop(partial(self._approve, client_id))
-        code = AuthorizationCode(
-            code=secrets.token_urlsafe(32),
-            scopes=params.scopes or [],
-            expires_at=time.time() + CODE_SECONDS,
-            client_id=client_id,
-            code_challenge=params.code_challenge,
-            redirect_uri=params.redirect_uri,
-            redirect_uri_provided_explicitly=params.redirect_uri_provided_explicitly,
-        )
-        self._codes.add(code.code, code)
-        return code.code
-
-    def _approve(self, client_id: str) -> None:
-        with self._clients.changing() as clients:
-            if client := clients.get(client_id):
-                client.approved_at, client.revoked_at = clock.now(), None
 
 
 def _issued(tokens: tuple[str, str] | None) -> OAuthToken:

@@ -22,7 +22,7 @@ _WRONG_TOKEN = '<p class="problem" role="alert">That is not this server\'s token
 
 def sign_in(*, was_wrong: bool) -> Response:
     body = f"""<p>Open the console's link that the server printed, or give its token.</p>
-<form method="post" action="/sign-in">{_token_field(_WHERE_THE_TOKEN_IS, was_wrong=was_wrong)}
+<form method="post">{_token_field(_WHERE_THE_TOKEN_IS, was_wrong=was_wrong)}
 <div class="actions"><button class="primary">Open the console</button></div></form>"""
     return _page("Sign in", body, 401)
 

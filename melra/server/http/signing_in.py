@@ -24,13 +24,22 @@ def console_route(site: Site) -> Route:
     return Route("/", console)
 
 
+def is_signing_in(request: Request) -> bool:
+    is_a_form = request.headers.get("content-type") == "application/x-www-form-urlencoded"
+    return is_a_form and (request.method, request.scope["path"]) == ("POST", "/")
+
+
 def sign_in_route(site: Site) -> Route:
-    """The token is posted, which keeps it out of the browser's history."""
+    """The token is posted, which keeps it out of the browser's history.
+
+    The form posts to the address that it is shown at. A browser keeps that address's fragment
+    through the redirect, and so arrives at the page that was asked for.
+    """
 
     async def sign_in(request: Request) -> Response:
         given = parse_qs((await request.body()).decode(errors="replace")).get("token", [""])[0]
         if site.is_token(given.strip()):
             return RedirectResponse(site.console_path, 303)
-        return pages.sign_in(was_wrong=request.method == "POST")
+        return pages.sign_in(was_wrong=True)
 
-    return Route("/sign-in", sign_in, methods=["GET", "POST"])
+    return Route("/", sign_in, methods=["POST"])

@@ -39,6 +39,11 @@ function signedOut() {
     "You are signed out",
     "The server has a new token, or this browser has forgotten its key. " +
       "Open the link that the server printed, or give its token.",
-    h("a", { class: "button primary", href: "/sign-in" }, "Sign in"),
+    h("button", { class: "button primary", onclick: signIn }, "Sign in"),
   );
+}
+
+/** A link with no key leads to the form, and from there back to this page. */
+function signIn() {
+  location.assign(`/?token=${location.hash}`);
 }
