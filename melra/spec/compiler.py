@@ -18,7 +18,8 @@ from melra.spec.plans import parts_of, plan_of
 from melra.spec.request import Request, encode_request
 from melra.spec.shapes import find
 from melra.spec.stored import NodeExpressions, encode_expressions
-from melra.spec.validation import as_text_where_wanted, validate, without_schema
+from melra.spec.validation import validate, without_schema
+from melra.spec.written import as_text_where_wanted
 
 _WITH_INPUTS = ", with these inputs"
 

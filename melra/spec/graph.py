@@ -11,13 +11,14 @@ from typing import Any
 
 from melra.errors import Problem
 from melra.spec.definition import Node
-from melra.spec.shapes import tagged
-from melra.spec.validation import nearest
+from melra.spec.shapes import members
+from melra.spec.suggestions import nearest
 
 _MAY_START_NOTHING = ("condition", "for_each")
 _HAVE_A_RESULT = ("operation", "human_input", "delegation")
 # Each suggestion compares a name with every node.
 _MAX_SUGGESTIONS = 5
+_MAX_CYCLES = 20
 _MAX_CYCLE_SHOWN = 20
 
 
@@ -28,9 +29,7 @@ class Vertex:
     raw: dict[str, Any]
     needs: dict[str, None] = field(default_factory=dict)  # declared and implied, in order
     after: dict[str, None] = field(default_factory=dict)
-    reads: dict[str, str] = field(
-        default_factory=dict
-    )  # those that its expressions name, and where
+    reads: dict[str, str] = field(default_factory=dict)  # named by its expressions, and where
     gate: str | None = None
     borrows_when_of: str | None = None  # for an approval node: its target
     continues: bool = False
@@ -41,12 +40,6 @@ class Vertex:
 
     def waits_for(self) -> Iterator[str]:
         return chain(self.needs, self.after)
-
-
-def _is_a_type(name: str) -> bool:
-    """A mistyped type is a problem of its own node, and not of those that refer to it."""
-    union = tagged(Node)
-    return union is not None and name in union[1]
 
 
 def _share_with_gate(name: str, target: Vertex, gate: Vertex) -> None:
@@ -150,7 +143,9 @@ class Graph:
         if vertex.type not in ("condition", "approval", "compensation"):
             return
         path, other_name = f"{vertex.path}.{key}", vertex.raw.get(key)
-        if (other := self._find(other_name, path, vertex)) is None or not _is_a_type(other.type):
+        other = self._find(other_name, path, vertex)
+        # A mistyped type is a problem of its own node, and not of those that refer to it.
+        if other is None or other.type not in members(Node):
             return
 
         wanted = None
@@ -201,15 +196,15 @@ class Graph:
                 elif name not in visited:
                     visited.add(name)
                     trail[name] = self.vertices[name].waits_for()
-                elif name in trail and name not in reported and len(reported) < _MAX_CYCLE_SHOWN:
+                elif name in trail and name not in reported and len(reported) < _MAX_CYCLES:
                     reported.add(name)
                     yield self._cycle(list(trail), name)
 
     def _cycle(self, trail: list[str], name: str) -> Problem:
-        members = trail[trail.index(name) :]
-        shown = members[:_MAX_CYCLE_SHOWN] + ["..."] * (len(members) > _MAX_CYCLE_SHOWN)
+        cycle = trail[trail.index(name) :]
+        shown = cycle[:_MAX_CYCLE_SHOWN] + ["..."] * (len(cycle) > _MAX_CYCLE_SHOWN)
         message = f"each of these waits for the next: {' -> '.join([*shown, name])}. "
-        path, remedy = self._link_to_blame([*members, name])
+        path, remedy = self._link_to_blame([*cycle, name])
         return Problem("workflow_dependency_cycle", path, message + remedy)
 
     def _link_to_blame(self, cycle: list[str]) -> tuple[str, str]:

@@ -9,7 +9,7 @@ from melra.spec.definition import Input
 from melra.spec.hints import type_of
 from melra.spec.source import parse
 from melra.spec.suggestions import suggest
-from melra.spec.validation import as_text_where_wanted
+from melra.spec.written import as_text_where_wanted
 
 _TYPES: dict[str, tuple[tuple[type, ...], str]] = {
     "string": ((str,), "text"),

@@ -2,17 +2,28 @@
 
 import dataclasses
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, reduce
 from types import NoneType, UnionType
-from typing import Annotated, Any, Union, get_args, get_origin
+from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
 from melra.document import TaggedBy, camel_case
+
+
+class Tagged(NamedTuple):
+    """A union whose members are told apart by the value of one key."""
+
+    key: str
+    members: dict[str, Any]
 
 
 def join(path: str, key: str | int) -> str:
     if isinstance(key, int):
         return f"{path}[{key}]"
     return f"{path}.{key}" if path else key
+
+
+def path_of(keys: Iterable[str | int], start: str = "") -> str:
+    return reduce(join, keys, start)
 
 
 def children(raw: Any) -> Iterable[tuple[Any, Any]]:
@@ -27,11 +38,17 @@ def find(
     if shape in wanted:
         yield path, shape, raw
         return
-    if isinstance(raw, dict) and (union := tagged(shape)):
-        shape = union[1].get(str(raw.get(union[0])))
+    shape = narrowed(shape, raw)
     for key, item in children(raw):
         if inner := inside(shape, key):
             yield from find(wanted, inner, item, join(path, key))
+
+
+def narrowed(shape: Any, raw: Any) -> Any:
+    """Of a tagged union, the member that an object's tag names, or None. Any other shape stays."""
+    if isinstance(raw, dict) and (union := tagged(shape)):
+        return union.members.get(str(raw.get(union.key)))
+    return shape
 
 
 def inside(shape: Any, key: str | int) -> Any:
@@ -62,19 +79,18 @@ def description(shape: Any, key: str | int) -> str:
 
 
 @cache
-def tagged(shape: Any) -> tuple[str, dict[str, Any]] | None:
-    """For a tagged union: the key that tells its members apart, and the member for each tag."""
+def tagged(shape: Any) -> Tagged | None:
     if get_origin(shape) is not Annotated or not isinstance(get_args(shape)[1], TaggedBy):
         return None
     union, tag = get_args(shape)
     members = {get_args(fields(member)[tag.key])[0]: member for member in get_args(union)}
-    return tag.key, members
+    return Tagged(tag.key, members)
 
 
 def members(union: Any) -> dict[str, Any]:
     found = tagged(union)
     assert found is not None
-    return found[1]
+    return found.members
 
 
 def _not_optional(shape: Any) -> Any:

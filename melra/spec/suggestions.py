@@ -27,6 +27,8 @@ def nearest(word: str, known: Iterable[str]) -> str | None:
     by_plain, plain = {_plain(each): each for each in known}, _plain(word)
     if plain not in by_plain and (synonym := _SYNONYMS.get(plain)) in by_plain.values():
         return synonym
+    if plain not in by_plain and not any(map(str.isalpha, plain)):
+        return None  # Version 1.2.0 is as close to 1.0.0 as to 1.1.0.
     close = get_close_matches(plain, by_plain, n=1)
     close = close or [each for each in by_plain if len(word) > 3 and plain in each]
     return by_plain[close[0]] if close else None

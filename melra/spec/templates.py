@@ -81,8 +81,7 @@ def transform(shape: Any, raw: Any, path: str, change: Callable[[Site], Any]) ->
         return change(Site(path, shape, raw)) if OPENING in raw and shape is not None else raw
     if not isinstance(raw, dict | list):
         return raw
-    if isinstance(raw, dict) and (union := shapes.tagged(shape)):
-        shape = union[1].get(str(raw.get(union[0])))
+    shape = shapes.narrowed(shape, raw)
     copy = {
         key: transform(
             Any if shape is Any else shapes.inside(shape, key), item, shapes.join(path, key), change

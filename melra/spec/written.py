@@ -81,7 +81,7 @@ def as_text_where_wanted(shape: Any, raw: Any) -> Any:
     if shape is None or shape is Any:
         return raw
     if isinstance(raw, dict) and (union := shapes.tagged(shape)):
-        shape = union[1].get(str(raw.get(union[0], _default_tag(shape))))
+        shape = union.members.get(str(raw.get(union.key, _default_tag(shape))))
     copy = {key: as_text_where_wanted(inner, item) for key, inner, item in parts(shape, raw)}
     return with_spellings(copy if isinstance(raw, dict) else [*copy.values()], spellings_in(raw))
 

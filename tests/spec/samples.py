@@ -3,6 +3,7 @@
 from copy import deepcopy
 
 from melra.spec.compiler import compile_definition
+from melra.spec.source import loaded
 from tests.support.documents import (
     command,
     definition,
@@ -115,3 +116,8 @@ def changed(raw, keys, value):
     else:
         holder[keys[-1]] = value
     return copy
+
+
+def load(file, source):
+    with loaded(file, source) as raw:
+        return raw

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from melra.errors import InvalidDocument
 from melra.spec.request import read_request
-from melra.spec.source import load, loaded
-from tests.spec.samples import REQUEST
+from melra.spec.source import loaded
+from tests.spec.samples import REQUEST, load
 from tests.spec.test_any_input import JSON
 
 PIECES = st.sampled_from(

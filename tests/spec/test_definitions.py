@@ -35,7 +35,7 @@ def test_another_spelling_of_depends_on_is_refused_and_never_ignored(key):
         (("version",), "2", "version", "a whole number, not a string"),
         (("version",), True, "version", "a whole number, not true"),
         (("version",), 0, "version", "at least 1"),
-        (("schemaVersion",), "2.0.0", "schemaVersion", "not supported"),
+        (("schemaVersion",), "1.2.0", "schemaVersion", "not supported. Use one of: 1.0.0, 1.1.0"),
         (("nodes",), {}, "nodes", "a list, in square brackets, not an object"),
         (("nodes",), [], "nodes", "from 1 to"),
         (("nodes", 9), "hand", "nodes[9]", "an object, in braces, not a string"),

@@ -5,7 +5,7 @@ import pytest
 from melra.errors import InvalidDocument, Problem
 from melra.spec.policy_file import read_policy
 from melra.spec.source import located
-from melra.spec.validation import nearest
+from melra.spec.suggestions import nearest
 
 YAML = """\
 # why

@@ -7,6 +7,7 @@ import pytest
 from melra.errors import InvalidDocument
 from melra.spec import source
 from melra.spec.source import limits
+from tests.spec.samples import load
 
 DOCUMENT = {"name": "naïve 日本 🎉", "nodes": [1, 2.5, None, True]}
 TEXT = json.dumps(DOCUMENT, ensure_ascii=False, indent=2)
@@ -121,13 +122,13 @@ def test_a_file_over_the_size_limit_is_refused_without_being_read_to_its_end(tmp
     with (tmp_path / "huge").open("wb+") as file:
         file.truncate(limits.MAX_DOCUMENT_BYTES * 2)
         with pytest.raises(InvalidDocument) as caught:
-            source.load(file, "huge")
+            load(file, "huge")
         assert file.tell() == limits.MAX_DOCUMENT_BYTES + 1
     assert caught.value.code == "document_too_large"
 
 
 def test_a_stream_is_read_like_a_file():
-    assert source.load(io.BytesIO(TEXT.encode()), "stdin") == DOCUMENT
+    assert load(io.BytesIO(TEXT.encode()), "stdin") == DOCUMENT
 
 
 @pytest.mark.parametrize("name", ["absent.json", "."])

@@ -6,8 +6,8 @@ import pytest
 from melra.errors import InvalidDocument
 from melra.spec.definition import Node
 from melra.spec.request import Request, read_request
-from melra.spec.source import load
-from melra.spec.validation import as_text_where_wanted
+from melra.spec.written import as_text_where_wanted
+from tests.spec.samples import load
 
 IN_BOTH = ["5", "-0", "1.10", "1.0", "1e3", "1E+3", "12e34567", "true", "9" * 30, "9" * 5000]
 IN_YAML = ["007", "+1", "0x1F", "0o17", ".5", "1.", ".inf", ".NaN", "True", "FALSE"]

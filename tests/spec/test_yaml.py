@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from melra.errors import InvalidDocument
-from melra.spec.source import limits, load
-from tests.spec.samples import DEFINITION, compiled
+from melra.spec.source import limits
+from tests.spec.samples import DEFINITION, compiled, load
 
 
 def read(text, name="f.yaml"):

@@ -1,6 +1,6 @@
 """From a file's bytes to plain JSON values, refusing whatever could be misread.
 
-`load_file` and `load` read documents that people write, in JSON or YAML. Their numbers remember
+`load_file` and `loaded` read documents that people write, in JSON or YAML. Their numbers remember
 how they were written, and `validate` decides whether each is a number or text. `parse` and
 `as_json` read data, which is JSON only and has no shape to wait for.
 """
@@ -23,10 +23,6 @@ _MEANT_AS_JSON = re.compile(r"""\s*+(\Z|/[/*]|```|\[|\{\s*+(\Z|["'\u201c}/#]))""
 
 def load_file(path: Path) -> Any:
     return _values(_read_file(path), str(path))
-
-
-def load(file: BinaryIO, source: str) -> Any:
-    return _values(_read(file, source), source)
 
 
 def parse(data: bytes | str, source: str) -> Any:
@@ -53,7 +49,7 @@ def located(path: Path) -> Iterator[None]:
 
 @contextmanager
 def loaded(file: BinaryIO, source: str) -> Iterator[Any]:
-    """`load` and `located` together, for a stream that can be read only once."""
+    """`load_file` and `located` together, for a stream that can be read only once."""
     text = _read(file, source)
     raw = _values(text, source)
     with _adding_lines(source, lambda: text):

@@ -10,9 +10,9 @@ from typing import Any
 from melra.core.values import is_text
 from melra.errors import InvalidDocument, Problem
 from melra.spec import written
-from melra.spec.shapes import children
+from melra.spec.shapes import children, path_of
 from melra.spec.source.limits import MAX_DEPTH, MAX_PROBLEMS, TOO_DEEP
-from melra.spec.source.lines import Token, path_at_end, path_of, with_lines
+from melra.spec.source.lines import Token, path_at_end, with_lines
 
 _INVALID = "json_invalid"
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+(?:"|\\?\Z)|[\n{}\[\]]|[^\s{}\[\],:"]+', re.DOTALL)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from melra.errors import Problem
-from melra.spec.shapes import join
+from melra.spec.shapes import join, path_of
 from melra.spec.source.limits import MAX_DEPTH
 
 _STEP = re.compile(r"[.\[]|\Z")
@@ -53,13 +53,6 @@ def path_at_end(tokens: Iterable[Token]) -> str:
         elif keys:
             keys[-1] = token.text if key is None else None
     return path_of(key for key in keys if key is not None)
-
-
-def path_of(keys: Iterable[str | int]) -> str:
-    path = ""
-    for key in keys:
-        path = join(path, key)
-    return path
 
 
 def _ancestry(path: str) -> list[str]:

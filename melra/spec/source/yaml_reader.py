@@ -13,8 +13,9 @@ from yaml.cyaml import CBaseLoader
 
 from melra.errors import InvalidDocument, Problem
 from melra.spec import written
+from melra.spec.shapes import path_of
 from melra.spec.source import limits, yaml_scalars, yaml_slips
-from melra.spec.source.lines import Token, path_of
+from melra.spec.source.lines import Token
 from melra.spec.source.yaml_scalars import CORE
 from melra.spec.suggestions import nearest
 
