@@ -21,6 +21,7 @@ from melra.spec.stored import NodeExpressions, encode_expressions
 from melra.spec.validation import validate, without_schema
 from melra.spec.written import as_text_where_wanted
 
+_IS_A_REQUEST = "is a request, not a definition; put it in a node, or use `melra run --request`"
 _WITH_INPUTS = ", with these inputs"
 
 
@@ -42,6 +43,8 @@ def compile_definition(
 ) -> tuple[Compiled | None, list[Problem]]:
     """With nothing `given`, the inputs' values are taken to be unknown."""
     raw = without_schema(raw)
+    if isinstance(raw, dict) and "operation" in raw and "nodes" not in raw:
+        return None, [Problem(INVALID, "", _IS_A_REQUEST)]
     if not isinstance(raw, dict) or not isinstance(raw.get("nodes"), list):
         return None, validate(d.Definition, raw, INVALID)[1]
     raw = as_text_where_wanted(d.Definition, raw)

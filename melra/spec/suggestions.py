@@ -12,6 +12,8 @@ _OTHER_NAMES = {
     "inputs": ("params", "parameters", "vars", "variables"),
     "items": ("foreach", "withitems", "matrix"),
     "id": ("name",),
+    "kind": ("type",),
+    "type": ("kind",),
     "command": ("cmd", "run"),
     "args": ("arguments", "argv"),
     "env": ("environment",),

@@ -6,9 +6,9 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from melra.errors import Problem
-from melra.spec import shapes, wording, written
+from melra.spec import wording, written
 from melra.spec.shapes import join
-from melra.spec.suggestions import nearest, suggest
+from melra.spec.spelling import Spelling
 from melra.spec.written import as_text_where_wanted
 
 if TYPE_CHECKING:
@@ -52,8 +52,7 @@ def without_schema(raw: Any) -> Any:
 
 def validate(shape: Any, raw: Any, code: str, path: str = "") -> tuple[Any, list[Problem]]:
     """The document, or None and everything that is wrong with it."""
-    # pydantic lets a field's Python name pass in JSON, and does not look behind a mistyped tag.
-    spelling = _Spelling()
+    spelling = Spelling()
     mended = json.dumps(spelling.mend(shape, raw, path))
     value, errors = _attempt(shape, mended)
     if not errors and not spelling.faults:
@@ -68,7 +67,7 @@ def validate(shape: Any, raw: Any, code: str, path: str = "") -> tuple[Any, list
     return None, [Problem(code, where, message) for where, message in faults.items()]
 
 
-def _follows(where: str, rule: str, spelling: "_Spelling") -> bool:
+def _follows(where: str, rule: str, spelling: Spelling) -> bool:
     """Whether a rule is broken only for want of something that has been reported already."""
     alternatives = (join(where.rpartition(".")[0], key) for key in rule.split("`")[1::2])
     has_faulty_part = any(each.startswith(f"{where}.") for each in spelling.faults)
@@ -99,58 +98,3 @@ def _rules_behind(shape: Any, text: str, errors: list["ErrorDetails"]) -> list["
     rules = (each for each in _attempt(shape, json.dumps(raw))[1] if each["type"] == "value_error")
     # One that asks for either of two keys would only be missing what was left out.
     return [each for each in rules if left_out.isdisjoint(each["msg"].split("`")[1::2])]
-
-
-class _Spelling:
-    """Reports unknown keys and mistyped tags, and mends a copy so that the rest can be checked."""
-
-    def __init__(self) -> None:
-        self.faults: dict[str, str] = {}
-        self.meant: set[str] = set()  # keys that are absent only because they were mistyped
-
-    def mend(self, shape: Any, raw: Any, path: str) -> Any:
-        if isinstance(raw, dict):
-            return self._mend_object(shape, raw, path)
-        if isinstance(raw, list):
-            items = written.parts(shape, raw)
-            return [self.mend(inner, item, join(path, index)) for index, inner, item in items]
-        if isinstance(raw, int | float):
-            raw = as_text_where_wanted(shape, raw)
-            if fault := written.out_of_range(raw):
-                self.faults[path] = fault
-                return 0
-        return raw
-
-    def _mend_object(self, shape: Any, raw: dict[str, Any], path: str) -> dict[str, Any]:
-        if union := shapes.tagged(shape):
-            raw = self._mend_tag(union, raw, path)
-            shape = shapes.narrowed(shape, raw)
-        known = shapes.fields(shape) if shapes.is_document(shape) else raw
-        for key in (key for key in raw if key not in known):
-            self._report_key(key, known, union, raw, path)
-        items = written.parts(shape, raw)
-        return {k: self.mend(inner, v, join(path, k)) for k, inner, v in items if k in known}
-
-    def _mend_tag(self, union: shapes.Tagged, raw: dict[str, Any], path: str) -> dict[str, Any]:
-        key, members = union
-        tag = raw.get(key)
-        if key not in raw or (isinstance(tag, str) and tag in members):
-            return raw
-        self.faults[join(path, key)] = wording.not_an_option(tag, members)
-        best = nearest(tag, members) if isinstance(tag, str) else None
-        return {**raw, key: best} if best else raw
-
-    def _report_key(
-        self,
-        key: str,
-        known: dict[str, Any],
-        union: shapes.Tagged | None,
-        raw: dict[str, Any],
-        path: str,
-    ) -> None:
-        remedy = suggest(key, known)
-        if best := nearest(key, known):
-            self.meant |= {join(path, best)} if best not in raw else set()
-        elif union and (tags := [t for t, m in union.members.items() if key in shapes.fields(m)]):
-            remedy = f"It goes with the {union.key} {' or '.join(tags)}, not {raw[union.key]}"
-        self.faults[join(path, key)] = f"unknown key. {remedy}"

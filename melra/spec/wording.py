@@ -59,6 +59,8 @@ def describe(shape: Any, error: "ErrorDetails", path: str) -> list[tuple[str, st
         return [(join(path, union.key), f"is required. Use one of: {', '.join(union.members)}")]
     if kind == "literal_error" and get_origin(shape) is Literal:
         return [(path, not_an_option(found, get_args(shape)))]
+    if kind == "missing" and get_origin(shape) is Literal:
+        return [(path, f"is required. Use one of: {', '.join(get_args(shape))}")]
     if kind == "missing":
         return [(path, "is required; add it")]
     if kind in _EXPECTED:

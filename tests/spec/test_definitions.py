@@ -24,6 +24,40 @@ def test_another_spelling_of_depends_on_is_refused_and_never_ignored(key):
     assert found == {f"nodes[1].{key}": "unknown key. Did you mean 'dependsOn'? (node 'b')"}
 
 
+INFO = {"kind": "system", "action": "info"}
+LS = {"kind": "terminal", "action": "run", "command": "ls"}
+
+
+@pytest.mark.parametrize(
+    ("fields", "path", "remedy"),
+    [
+        ({"operation": INFO}, "operation", "Move it inside `request`"),
+        ({"goal": "g", "request": {"operation": INFO}}, "goal", "Move it inside `request`"),
+        ({"request": request(LS, timeoutMs=5)}, "request.timeoutMs", "Move it inside `operation`"),
+        ({"request": info(maxRetries=1)}, "request.maxRetries", "Move it inside `budget`"),
+        ({"request": info(when="x")}, "request.when", "Move it out one level, beside `request`"),
+        (
+            {"request": {"operation": {**INFO, "goal": "g"}}},
+            "request.operation.goal",
+            "Move it out one level, beside `operation`",
+        ),
+        (
+            {"type": "bounded_loop", "maxIterations": 1, "body": [{"request": info()}]},
+            "body[0].request",
+            "This is the request itself; move its keys out here",
+        ),
+    ],
+)
+def test_a_key_that_is_one_level_off_is_one_problem_that_names_its_place(fields, path, remedy):
+    found = problems(definition({"id": "a", **fields}))
+    assert found == {f"nodes[0].{path}": f"unknown key. {remedy} (node 'a')"}
+
+
+def test_a_request_in_place_of_a_definition_is_one_problem():
+    (message,) = problems(info()).values()
+    assert "`melra run --request`" in message
+
+
 @pytest.mark.parametrize(
     ("keys", "value", "path", "remedy"),
     [
@@ -53,6 +87,7 @@ def test_another_spelling_of_depends_on_is_refused_and_never_ignored(key):
         ((*CHANGE, "required_evidence"), [], "nodes[2].request.required_evidence", "'requiredEv"),
         ((*CHANGE, "operation", "kind"), "termnal", "nodes[2].request.operation.kind", "'termin"),
         ((*CHANGE, "operation", "kind"), REMOVED, "nodes[2].request.operation.kind", "one of"),
+        ((*CHANGE, "operation", "action"), REMOVED, "nodes[2].request.operation.action", "of: run"),
         ((*CHANGE, "operation", "action"), "Run", "nodes[2].request.operation.action", "'run'?"),
         (
             (*CHANGE, "operation", "args"),
