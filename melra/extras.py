@@ -1,7 +1,10 @@
 """The optional parts. A missing one is named, with the command that installs it."""
 
+import shlex
+import shutil
 import sys
 from importlib.util import find_spec
+from pathlib import Path
 
 from melra.errors import ConfigurationError
 
@@ -10,7 +13,7 @@ _MODULES = {
     "browser": ("playwright",),
     "computer": ("PIL", "xa11y", *_FOR_X11),
     "postgres": ("psycopg",),
-    "server": ("mcp", "starlette", "uvicorn"),
+    "server": ("httpx2", "mcp", "starlette", "uvicorn"),
 }
 
 
@@ -18,12 +21,32 @@ def is_installed(extra: str) -> bool:
     return all(map(find_spec, _MODULES[extra]))
 
 
-def installing(extra: str) -> str:
-    """The command, to be run in MELRA's clone."""
-    return f"pip install '.[{extra}]'"
-
-
 def require(extra: str, what: str) -> None:
     if not is_installed(extra):
-        message = f"{what} needs the extra `{extra}`. In MELRA's clone, run: {installing(extra)}"
+        message = f"{what} needs the extra `{extra}`; run: {installing(extra)}"
         raise ConfigurationError("extra_missing", message)
+
+
+def installing(extra: str) -> str:
+    """A shell command that adds the extra to this interpreter, from any directory.
+
+    It never asks for `melra[...]`: in a registry that name may be a stranger's, and the wheel or
+    the URL that this copy came from may be gone.
+    """
+    from importlib.metadata import distributions  # slow to import, and seldom needed
+
+    folder = str(Path(__file__).parents[1])
+    installed = next(iter(distributions(name="melra", path=[folder])), None)
+    if installed is None:
+        return f"cd {shlex.quote(folder)} && {_pip()} install '.[{extra}]'"
+    declared = (each.partition(";") for each in installed.requires or ())
+    needed = [package for package, _, marker in declared if f"extra == '{extra}'" in marker]
+    return f"{_pip()} install {shlex.join(needed)}"
+
+
+def _pip() -> str:
+    python = shlex.quote(sys.executable)
+    if find_spec("pip"):
+        return f"{python} -m pip"
+    # uv, among others, makes environments that have no pip of their own.
+    return f"UV_PYTHON={python} uv pip" if shutil.which("uv") else f"PIP_PYTHON={python} pip"
