@@ -1,0 +1,41 @@
+"""pyproject.toml declares the packages that the source imports, and no others."""
+
+import ast
+import re
+import sys
+import tomllib
+from importlib.metadata import packages_distributions
+
+from melra import extras
+from tests.support.machine import ROOT
+
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+EXTRAS = PROJECT["optional-dependencies"]
+FOR_USERS = sorted(EXTRAS.keys() - {"all", "dev"})
+# pydantic pins the one version of it that works.
+PART_OF_ANOTHER = {"pydantic_core"}
+
+
+def names(requirements):
+    return {re.match(r"[\w.-]+", each)[0] for each in requirements}
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (each.name.partition(".")[0] for each in node.names)
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            yield node.module.partition(".")[0]
+
+
+def test_what_is_imported_is_what_is_declared():
+    imported = {name for path in (ROOT / "melra").rglob("*.py") for name in imports(path)}
+    imported -= {"melra", *sys.stdlib_module_names, *PART_OF_ANOTHER}
+    providers = packages_distributions() | {"Xlib": ["python-xlib"]}  # which macOS goes without
+    used = {providers.get(name, [name])[0].lower() for name in imported}
+    assert used == names(PROJECT["dependencies"]).union(*(names(EXTRAS[e]) for e in FOR_USERS))
+
+
+def test_each_extra_is_in_all_and_is_looked_for():
+    assert EXTRAS["all"] == [f"melra[{','.join(FOR_USERS)}]"]
+    assert sorted(extras._MODULES) == FOR_USERS
