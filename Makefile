@@ -2,20 +2,25 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 # The tests start thousands of processes, which must not each compile the project.
-PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q -n auto
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q
+BENCHMARKS := $(addprefix bench-, \
+	browser console crashes governance memory peers postgres serving size upkeep)
 
-.PHONY: demo test test-long lint format generate crash crash-long clean
-.PHONY: bench bench-peers bench-crashes bench-size bench-upkeep bench-serving bench-console
-.PHONY: bench-browser bench-memory bench-governance bench-postgres
+.PHONY: demo test test-long wheel-check lint format generate crash crash-long clean
+.PHONY: bench $(BENCHMARKS)
 
 demo: $(INSTALLED)
 	@$(BIN)/python workflows/demo.py
 
 test: $(INSTALLED)
-	$(PYTEST) -m "not long" $(PYTEST_ARGS)
+	$(PYTEST) -n auto -m "not long" $(PYTEST_ARGS)
 
 test-long: $(INSTALLED)
-	$(PYTEST) $(PYTEST_ARGS)
+	$(PYTEST) -n auto $(PYTEST_ARGS)
+
+# Builds the wheel, installs it outside the clone, and uses it there.
+wheel-check: $(INSTALLED)
+	$(PYTEST) tests/packaging/wheel_check.py $(PYTEST_ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -36,35 +41,8 @@ generate: $(INSTALLED)
 bench: $(INSTALLED)
 	@$(BIN)/python -m benchmarks $(BENCH_ARGS)
 
-bench-peers: $(INSTALLED)
-	@$(BIN)/python -m benchmarks.peers $(BENCH_ARGS)
-
-bench-postgres: $(INSTALLED)
-	@$(BIN)/python -m benchmarks.postgres $(BENCH_ARGS)
-
-bench-crashes: $(INSTALLED)
-	@$(BIN)/python -m benchmarks.crashes $(BENCH_ARGS)
-
-bench-size: $(INSTALLED)
-	@$(BIN)/python -m benchmarks.size $(BENCH_ARGS)
-
-bench-upkeep: $(INSTALLED)
-	@$(BIN)/python -m benchmarks.upkeep $(BENCH_ARGS)
-
-bench-serving: $(INSTALLED)
-	@$(BIN)/python -m benchmarks.serving $(BENCH_ARGS)
-
-bench-console: $(INSTALLED)
-	@$(BIN)/python -m benchmarks.console $(BENCH_ARGS)
-
-bench-browser: $(INSTALLED)
-	@$(BIN)/python -m benchmarks.browser $(BENCH_ARGS)
-
-bench-memory: $(INSTALLED)
-	@$(BIN)/python -m benchmarks.memory $(BENCH_ARGS)
-
-bench-governance: $(INSTALLED)
-	@$(BIN)/python -m benchmarks.governance $(BENCH_ARGS)
+$(BENCHMARKS): bench-%: $(INSTALLED)
+	@$(BIN)/python -m benchmarks.$* $(BENCH_ARGS)
 
 crash: $(INSTALLED)
 	@$(BIN)/python -m crash_tests $(CRASH_ARGS)
