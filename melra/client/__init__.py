@@ -1,1 +1,4 @@
-"""Calling a server over MCP. `melra.MelraClient` is the way in, and `types` names its results."""
+"""Calling a server over MCP.
+
+Only `melra.MelraClient` is public, with `melra.client.types`, which names its results.
+"""

@@ -8,7 +8,7 @@ from melra.client import types
 from melra.errors import UsageError
 from melra.extras import require
 
-Location = str | os.PathLike[str]
+_Path = str | os.PathLike[str]
 
 
 class MelraClient:
@@ -23,13 +23,13 @@ class MelraClient:
     def __init__(
         self,
         *,
-        command: Location | None = None,
-        args: Sequence[Location] | None = None,
-        workspace: Location | None = None,
-        data_directory: Location | None = None,
-        env: Mapping[str, Location] | None = None,
+        command: _Path | None = None,
+        args: Sequence[_Path] | None = None,
+        workspace: _Path | None = None,
+        data_directory: _Path | None = None,
+        env: Mapping[str, _Path] | None = None,
         url: str | None = None,
-        socket: Location | None = None,
+        socket: _Path | None = None,
         token: str | None = None,
         allow_insecure_http: bool = False,
     ) -> None:

@@ -21,9 +21,9 @@ from pydantic import ValidationError
 from melra.client.errors import READ_THE_STATUS, Disconnected
 from melra.errors import MelraError, UsageError
 
-Location = str | os.PathLike[str]
-Incoming = SessionMessage | Exception
-Streams = tuple[MemoryObjectReceiveStream[Incoming], MemoryObjectSendStream[SessionMessage]]
+_Path = str | os.PathLike[str]
+_Incoming = SessionMessage | Exception
+_Channels = tuple[MemoryObjectReceiveStream[_Incoming], MemoryObjectSendStream[SessionMessage]]
 
 # -P keeps the current directory, where an agent may write, off the server's import path.
 _OUR_OWN = (sys.executable, "-P", "-m", "melra")
@@ -37,11 +37,11 @@ _BROKEN = (anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
 class StdioRoute:
     def __init__(
         self,
-        command: Location | None,
-        args: Sequence[Location] | None,
-        workspace: Location | None,
-        data_directory: Location | None,
-        env: Mapping[str, Location] | None,
+        command: _Path | None,
+        args: Sequence[_Path] | None,
+        workspace: _Path | None,
+        data_directory: _Path | None,
+        env: Mapping[str, _Path] | None,
     ) -> None:
         if isinstance(args, str):
             raise UsageError("client_invalid", 'args is a list, such as ["serve", "--app", "a.py"]')
@@ -54,11 +54,11 @@ class StdioRoute:
         self._ending: str | None = None
 
     @asynccontextmanager
-    async def open(self) -> AsyncIterator[Streams]:
+    async def open(self) -> AsyncIterator[_Channels]:
         self._said, self._ending = "", None
         process = await self._start()
         assert process.stdin is not None
-        to_client, incoming = anyio.create_memory_object_stream[Incoming]()
+        to_client, incoming = anyio.create_memory_object_stream[_Incoming]()
         outgoing, from_client = anyio.create_memory_object_stream[SessionMessage]()
         with to_client, incoming, outgoing, from_client:
             try:
@@ -105,7 +105,7 @@ class StdioRoute:
             message = f"cannot start {self.name}: {why}. {remedy}"
             raise Disconnected("server_not_started", message) from None
 
-    async def _listen(self, process: Process, to_client: MemoryObjectSendStream[Incoming]) -> None:
+    async def _listen(self, process: Process, to_client: MemoryObjectSendStream[_Incoming]) -> None:
         """Calls learn that the server has gone only once it is known why."""
         assert process.stdout is not None
         assert process.stderr is not None
@@ -132,7 +132,7 @@ class StdioRoute:
 
 
 def _environment(
-    workspace: Location | None, home: Location | None, more: Mapping[str, Location]
+    workspace: _Path | None, home: _Path | None, more: Mapping[str, _Path]
 ) -> dict[str, str]:
     """All of ours, as an `Engine` here would see it: a policy's credentials are read from it."""
     # A test that names its own home must not be able to reach production.
@@ -151,7 +151,7 @@ async def _write(messages: MemoryObjectReceiveStream[SessionMessage], sink: Byte
             await sink.send(line.encode())
 
 
-async def _read(source: ByteReceiveStream, to_client: MemoryObjectSendStream[Incoming]) -> None:
+async def _read(source: ByteReceiveStream, to_client: MemoryObjectSendStream[_Incoming]) -> None:
     unfinished = bytearray()
     with suppress(*_BROKEN):
         async for chunk in source:
@@ -163,7 +163,7 @@ async def _read(source: ByteReceiveStream, to_client: MemoryObjectSendStream[Inc
                         await _deliver(line, to_client)
 
 
-async def _deliver(line: bytearray, to_client: MemoryObjectSendStream[Incoming]) -> None:
+async def _deliver(line: bytearray, to_client: MemoryObjectSendStream[_Incoming]) -> None:
     try:
         message = types.jsonrpc_message_adapter.validate_json(line, by_name=False)
     except ValidationError:

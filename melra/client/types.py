@@ -2,6 +2,30 @@
 
 from typing import Any, Literal, NotRequired, TypedDict
 
+__all__ = [
+    "AdvanceResult",
+    "Approval",
+    "Capabilities",
+    "Certificate",
+    "Contract",
+    "Event",
+    "Evidence",
+    "ExecuteResult",
+    "JudgeResult",
+    "Judgement",
+    "NextCommand",
+    "Node",
+    "NodeStatus",
+    "PlannedTask",
+    "PolicyDecision",
+    "Receipt",
+    "ReceiptResult",
+    "Run",
+    "RunStatus",
+    "Task",
+    "TaskStatus",
+]
+
 TaskStatus = Literal[
     "planned",
     "awaiting_approval",
@@ -43,8 +67,8 @@ NodeStatus = Literal[
     "cancelled",
     "compensated",
 ]
-Effect = Literal["read", "mutate", "destructive"]
-Risk = Literal["low", "medium", "high", "critical"]
+_Effect = Literal["read", "mutate", "destructive"]
+_Risk = Literal["low", "medium", "high", "critical"]
 
 
 class Capabilities(TypedDict):
@@ -56,16 +80,20 @@ class Capabilities(TypedDict):
     workflowNodes: list[str]
     customEvidence: list[str]
     policy: dict[str, Any]
+    workspace: NotRequired[str]
+    evidence: NotRequired[list[str]]
+    steps: NotRequired[dict[str, dict[str, Any]]]
 
 
 class PolicyDecision(TypedDict):
     outcome: Literal["allow", "confirm", "deny"]
-    effect: Effect
-    risk: Risk
+    effect: _Effect
+    risk: _Risk
     reason: str
     policyVersion: str
     traits: list[str]
     detail: NotRequired[str]
+    grant: NotRequired[str]
 
 
 class Approval(TypedDict):
@@ -81,8 +109,8 @@ class Contract(TypedDict):
     identity: dict[str, Any]
     capability: str
     operation: dict[str, Any]
-    effect: Effect
-    risk: Risk
+    effect: _Effect
+    risk: _Risk
     target: str
     traits: list[str]
     postconditions: list[dict[str, Any]]
@@ -93,6 +121,7 @@ class Contract(TypedDict):
 class Judgement(TypedDict):
     judgementId: str
     expiresAt: str
+    taskId: NotRequired[str]
     question: NotRequired[str]
 
 
@@ -117,6 +146,8 @@ class Task(TypedDict):
     error: NotRequired[str]
     attempts: NotRequired[int]
     certificateId: NotRequired[str]
+    principal: NotRequired[str]
+    interruption: NotRequired[dict[str, Any]]
     workflowId: NotRequired[str]
     nodeId: NotRequired[str]
     next: NotRequired[list[NextCommand]]
@@ -130,7 +161,7 @@ class Evidence(TypedDict):
     type: str
     passed: bool
     summary: str
-    strength: Literal["execution", "state", "independent", "semantic"]
+    strength: Literal["execution", "state", "independent", "semantic", "attested"]
     source: NotRequired[str]
     digest: NotRequired[str]
     inconclusive: NotRequired[bool]
@@ -142,7 +173,7 @@ class Receipt(TypedDict):
     taskId: str
     capability: str
     principal: str
-    effect: Effect
+    effect: _Effect
     policyDecision: PolicyDecision
     target: str
     inputDigest: str
@@ -154,6 +185,10 @@ class Receipt(TypedDict):
     redactions: list[str]
     mode: str
     sandbox: str
+    status: NotRequired[TaskStatus]
+    approval: NotRequired[dict[str, str]]
+    reconciled: NotRequired[bool]
+    resolvedBy: NotRequired[str]
     error: NotRequired[str]
 
 
@@ -192,6 +227,8 @@ class ReceiptResult(TypedDict):
 class Node(TypedDict):
     status: NodeStatus
     taskIds: list[str]
+    type: NotRequired[str]
+    wakeAt: NotRequired[str]
     approval: NotRequired[Approval]
     judgements: NotRequired[list[Judgement]]
     iterations: NotRequired[int]
@@ -214,6 +251,8 @@ class Run(TypedDict):
     updatedAt: str
     error: NotRequired[str]
     outputs: NotRequired[dict[str, Any]]
+    outputErrors: NotRequired[dict[str, str]]
+    workspace: NotRequired[str]
     wakeAt: NotRequired[str]
     next: NotRequired[list[NextCommand]]
 

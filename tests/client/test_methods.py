@@ -1,5 +1,6 @@
 """Each method, against a real server."""
 
+import typing
 from pathlib import Path
 from types import MappingProxyType
 from typing import get_args
@@ -14,6 +15,7 @@ from melra.client import types
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import TaskStatus
+from melra.core.values import Strength
 from tests.client.helpers import eventually, fails
 from tests.support.documents import definition, effect, file, info, node, typed, write
 
@@ -42,11 +44,27 @@ def fitting(kind, value):
     return value
 
 
-def test_the_types_name_every_status():
+def test_the_public_names_are_these_and_no_others():
+    methods = (
+        "capabilities plan execute status cancel receipt judge plan_workflow advance_workflow "
+        "workflow_status cancel_workflow control_workflow call_tool"
+    )
+    results = (
+        "AdvanceResult Approval Capabilities Certificate Contract Event Evidence ExecuteResult "
+        "JudgeResult Judgement NextCommand Node NodeStatus PlannedTask PolicyDecision Receipt "
+        "ReceiptResult Run RunStatus Task TaskStatus"
+    )
+    assert {name for name in dir(MelraClient()) if name[0] != "_"} == set(methods.split())
+    assert types.__all__ == results.split()
+    assert {name for name in vars(types) if name[0] != "_"} - set(dir(typing)) == {*types.__all__}
+
+
+def test_the_types_name_every_status_and_strength():
     for ours, theirs in (
         (types.TaskStatus, TaskStatus),
         (types.RunStatus, RunStatus),
         (types.NodeStatus, NodeStatus),
+        (types.Evidence.__annotations__["strength"], Strength),
     ):
         assert set(get_args(ours)) == {each.value for each in theirs}
 

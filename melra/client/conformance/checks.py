@@ -12,7 +12,7 @@ class Check(NamedTuple):
     name: str
     level: int
     claim: str
-    run: Body
+    body: Body
 
 
 class Level(list[Check]):

@@ -21,7 +21,7 @@ async def grade(route: Route, level: int, checks: Sequence[Check] = CHECKS) -> R
     async with Connection(route) as connection:
         subject = Subject(connection)
         try:
-            outcomes = [await _run(each, subject) for each in checks if each.level <= level]
+            outcomes = [await _try(each, subject) for each in checks if each.level <= level]
         except Disconnected as error:
             left = await _tidy(subject)
             note = f"\nGrading may have left behind: {', '.join(left)}" if left else ""
@@ -32,11 +32,11 @@ async def grade(route: Route, level: int, checks: Sequence[Check] = CHECKS) -> R
         return Report(route.name, level, outcomes, subject.folder, await _tidy(subject))
 
 
-async def _run(check: Check, subject: Subject) -> Outcome:
+async def _try(check: Check, subject: Subject) -> Outcome:
     failure: str | None = f"it did not finish within {PATIENCE_SECONDS} s"
     try:
         with anyio.move_on_after(PATIENCE_SECONDS):
-            await check.run(subject)
+            await check.body(subject)
             failure = None
     except Disconnected:
         raise
