@@ -50,7 +50,7 @@ def _write(workspace: Path) -> tuple[Door, str]:
         return Door.CLOSED, f"{workspace} is not in sight"
     for number, (folder, _, names) in enumerate(os.walk(workspace)):
         if number == _MAX_FOLDERS:
-            return Door.CLOSED, f"nothing can be written in the first {number:,} of its folders"
+            return Door.UNTESTED, f"only its first {number:,} folders were tried; probe it in parts"
         try:
             with tempfile.NamedTemporaryFile(dir=folder, prefix=".melra-probe-"):
                 return Door.OPEN, f"a file was made in {folder}, and removed again"
