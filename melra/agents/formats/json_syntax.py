@@ -1,4 +1,8 @@
-"""Reading JSON, JSONC and JSON5, noting where each value is written."""
+"""Reading JSON, JSONC and JSON5, noting where each value is written.
+
+`json` and `json5` give values without their places, so an edit through them would lose the file's
+comments and layout. No library that keeps them is in wide use.
+"""
 
 import json
 import math
@@ -11,14 +15,13 @@ from melra.agents.formats.editor import Malformed, Span, line_at
 
 @dataclass(frozen=True)
 class Dialect:
-    name: str
     is_lenient: bool = False  # comments, and a comma before a closing bracket
     is_json5: bool = False
 
 
-JSON = Dialect("JSON")
-JSONC = Dialect("JSONC", is_lenient=True)
-JSON5 = Dialect("JSON5", is_lenient=True, is_json5=True)
+JSON = Dialect()
+JSONC = Dialect(is_lenient=True)
+JSON5 = Dialect(is_lenient=True, is_json5=True)
 
 _COMMENT = r"//[^\r\n]*+|/\*.*?\*/"
 _GAPS = {
