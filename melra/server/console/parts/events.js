@@ -15,6 +15,7 @@ const TELLINGS = new Map(
   Object.entries({
     "owner.changed": () => ["A process took charge"],
     "workflow.created": () => ["The run was planned", "planned"],
+    "workflow.pinned": () => ["From now on, only one host drives it"],
     "workflow.graph_closed": () => ["No more nodes will be added"],
     "workflow.body_waiting": () => ["The workflow's code is waiting"],
     "workflow.answer_kept": (d) => [`${d.by} answered ${d.name} in advance`, "awaiting_input"],

@@ -51,8 +51,8 @@ export function runTimeline(signal, select) {
 
   function show(current, nodes) {
     // A gate lists the tasks of the node that it guards.
-    const owners = [...nodes].filter(([, node]) => node.type !== "approval");
-    nodeOfTask = new Map(owners.flatMap(([id, node]) => node.taskIds.map((task) => [task, id])));
+    const holders = [...nodes].filter(([, node]) => node.type !== "approval");
+    nodeOfTask = new Map(holders.flatMap(([id, node]) => node.taskIds.map((task) => [task, id])));
     run = current;
     hasten();
   }
