@@ -15,31 +15,10 @@ from melra.core.values import Caller
 from melra.errors import MelraError
 from melra.evidence.receipts import Json
 from melra.server.errors import error_view
+from melra.server.instructions import instructions
 from melra.server.service import Service
 from melra.server.tools.schemas import input_schema
 from melra.server.tools.tool import Reach, Tool
-
-INSTRUCTIONS = """\
-MELRA carries out operations under a policy, each at most once, and proves what came of them.
-1. Plan with melra_plan. Give a unique requestKey, so that a repeat finds the same task.
-2. Declare evidence. A change needs requiredEvidence that shows that it worked; file changes bring \
-their own.
-3. If the task is awaiting_approval, show the person the operation. Pass its approval to \
-melra_execute only if they agree.
-4. Read the status. Only verified_success is success. partial means that it ran and the evidence \
-did not hold. policy_blocked is final: do not work around it.
-5. Never retry doubt. After recovery_required, a timeout or a lost connection, the change may have \
-happened. Do not plan it again: read melra_task_status, and give the person the commands in `next`.
-For several steps, use melra_workflow_plan, then melra_workflow_advance until it ends or waits.\
-"""
-_ABOUT_ORDINARY_NAMES = """
-read_file, run_command and their kin plan and execute in one call. If one answers \
-approval_required, ask the person, and then call approve.\
-"""
-_ABOUT_ENFORCED_MODE = """
-Here you cannot approve or judge, and there is no phrase. The person approves with `melra approve` \
-or in `melra console`; then execute or advance again with no approval.\
-"""
 
 SCOPE_KEY = "melra.visitor"
 
@@ -71,12 +50,13 @@ def mcp_server(service: Service) -> Server[Any]:
             return _result(str(error), error_view(error), is_error=True)
         return _result(json.encode(answer).decode(), answer, is_error=False)
 
-    instructions = INSTRUCTIONS + _ABOUT_ORDINARY_NAMES * ("approve" in service.tools)
     return Server(
         "melra",
         title="MELRA",
         version=__version__,
-        instructions=instructions + _ABOUT_ENFORCED_MODE * service.is_enforced,
+        instructions=instructions(
+            ordinary_names=service.has_ordinary_names, enforced=service.is_enforced
+        ),
         get_tool_input_schema=schemas.get,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
@@ -94,7 +74,7 @@ def _described(tool: Tool) -> types.Tool:
         name=tool.name,
         title=tool.title,
         description=tool.description,
-        input_schema=input_schema(tool.shape),
+        input_schema=input_schema(tool),
         annotations=types.ToolAnnotations(
             title=tool.title,
             read_only_hint=reach in (Reach.LOOKS, Reach.READS_THE_WORLD),

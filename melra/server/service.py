@@ -39,6 +39,7 @@ class Service:
         self.workspace = runtime.policies.root_for_new_work()
         self.tools: dict[str, Tool] = tasks.TOOLS | workflows.TOOLS
         self.tools |= ordinary.TOOLS if ordinary_names else {}
+        self.has_ordinary_names = ordinary_names
         self.is_enforced = runtime.settings.mode is Mode.ENFORCED
         self.stopping = Interruption()
         self._calls: dict[int, Call] = {}
@@ -55,7 +56,7 @@ class Service:
         """Cancelling it withdraws the call, and waits for its outcome to be logged."""
         tool = self._admit(name)
         audience = Audience(self.runtime, self.workspace, caller)
-        call = Call(audience, self.onlooking, self.tools, protocol_version)
+        call = Call(name, audience, self.onlooking, list(self.tools), protocol_version)
         self._calls[id(call)] = call
         self._executing += tool.reach.executes
         try:

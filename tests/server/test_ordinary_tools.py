@@ -73,3 +73,18 @@ def test_an_approval_that_has_expired_is_asked_for_again(machine):
     assert not (machine.work / "late").exists()
     done = server.call("approve", taskId=again["taskId"], phrase=again["phrase"])
     assert done["status"] == "verified_success"
+
+
+def test_a_bad_argument_is_named_as_its_caller_wrote_it(server):
+    said = server.error("recall", query="tea", limit=100_000)
+    assert said.startswith("request_invalid: recall: limit: must be at most")
+
+
+def test_in_enforced_mode_an_operator_takes_the_place_of_the_phrase(machine):
+    machine.env |= {"MELRA_HARNESS_TOOLS": "1", "MELRA_MODE": "enforced"}
+    machine.policy(sandbox="off")
+    server = StdioServer(machine)
+    asked = server.call("write_file", path="note", content="text")
+    assert set(asked) == {"status", "taskId", "expiresAt", "detail"}
+    machine.melra("approve", asked["taskId"])
+    assert server.call("approve", taskId=asked["taskId"])["status"] == "verified_success"

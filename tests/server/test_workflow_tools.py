@@ -65,7 +65,9 @@ def test_a_runs_task_is_the_runs_to_execute_and_cancel(server, shared):
     run = server.advance(server.plan_run(definition(node("a", effect("owned")))))
     task = server.call("melra_task_status", taskId=last_task(run, "a"))
     assert server.code("melra_execute", **executing(task)) == "task_not_executable"
-    assert server.code("melra_task_cancel", taskId=task["id"]) == "task_not_cancellable"
+    refused = server.error("melra_task_cancel", taskId=task["id"])
+    assert refused.startswith("task_not_cancellable: ")
+    assert "melra_workflow_cancel" in refused
     assert server.call("melra_workflow_cancel", workflowId=run["id"])["status"] == "cancelled"
     assert "owned" not in shared.ledger
 

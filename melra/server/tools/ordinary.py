@@ -7,7 +7,7 @@ from melra.core.machines.task import TaskStatus
 from melra.document import MAX_PATH_CHARS, about, document
 from melra.effects.attempt import Tenant
 from melra.effects.browser.adapter import BrowserAdapter
-from melra.errors import Refused
+from melra.errors import InvalidDocument, Refused
 from melra.evidence.receipts import Json, present
 from melra.log.stream import Stream
 from melra.server.tools.remedies import ask_an_operator
@@ -191,14 +191,14 @@ def approve(call: Call, given: Phrase) -> Json:
     agreed. Calling it again never repeats the effect."""
     stream = open_solo_task(call, given.task_id)
     if (challenge := stream.state.task(stream.id).challenge) is None or given.phrase is None:
-        return _outcome(call, stream)
+        return _executed(call, stream)
     try:
-        return _outcome(call, stream, Approval(approval_id=challenge.id, phrase=given.phrase))
+        return _executed(call, stream, Approval(approval_id=challenge.id, phrase=given.phrase))
     except Refused as refusal:
         if refusal.code != "approval_expired":
             raise
     # It is asked for again, since the person's word was for a time that has passed.
-    return _outcome(call, stream)
+    return _executed(call, stream)
 
 
 def _this_page(call: Call, given: Clicking) -> Json:
@@ -216,17 +216,27 @@ def _do(
 ) -> Json:
     operation = {"kind": kind, "action": action, **as_written(type(given), given), **fields}
     raw = {"goal": goal[:_MAX_GOAL_CHARS], "operation": operation, "requiredEvidence": evidence}
-    return _outcome(call, plan(call, read_request(raw, "the request")))
+    try:
+        request = read_request(raw, "the request")
+    except InvalidDocument as invalid:
+        # Its caller wrote arguments, and has seen no request.
+        problems = [p._replace(path=p.path.removeprefix("operation.")) for p in invalid.problems]
+        raise InvalidDocument(call.tool, problems) from None
+    return _executed(call, plan(call, request))
 
 
-def _outcome(call: Call, stream: Stream, *approvals: Approval) -> Json:
+def _executed(call: Call, stream: Stream, *approvals: Approval) -> Json:
     view = execute(call, stream, approvals)
     task = view["task"]
     if challenge := task.get("approval"):
-        asked = {"detail": ask_an_operator(stream.id, "call approve with no phrase")}
-        if "phrase" in challenge:
-            asked = {key: challenge[key] for key in ("phrase", "expiresAt")}
-        return {"status": "approval_required", "taskId": stream.id, **asked}
+        phrase = challenge.get("phrase")
+        return present(
+            status="approval_required",
+            taskId=stream.id,
+            phrase=phrase,
+            expiresAt=challenge["expiresAt"],
+            detail=None if phrase else ask_an_operator(stream.id, "call approve with no phrase"),
+        )
     if task["status"] == TaskStatus.POLICY_BLOCKED:
         why = {key: task["policyDecision"].get(key) for key in ("reason", "detail")}
         return present(status="blocked", taskId=stream.id, **why)

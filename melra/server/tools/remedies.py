@@ -9,6 +9,8 @@ _FOR_TOOLS = {
     "one, and ask the person again",
     "approval_in_band_refused": "this server is in enforced mode, where only an operator approves. "
     "Ask the person to use `melra approve` or `melra console`, then call again with no approval",
+    "task_not_cancellable": "that task belongs to a run, which its `workflowId` names. Cancel the "
+    "run, with melra_workflow_cancel",
     "task_still_in_flight": "it is still running. Wait, and read it with melra_task_status; do not "
     "plan it again",
     "workflow_lease_held": "another call or process is driving this run, and any approval or "

@@ -3,8 +3,7 @@
 from typing import Any
 
 from melra.evidence.receipts import Json
-from melra.server.tools.workflows import Planning
-from melra.spec.definition import Definition
+from melra.server.tools.tool import Tool
 from melra.spec.validation import adapter_for
 
 # Spelled out in each kind of node, these would fill a model's context several times over.
@@ -15,11 +14,10 @@ _IN_BRIEF = {
 _DROPPED = ("title", "discriminator", "$defs")
 
 
-def input_schema(shape: Any) -> Json:
-    schema = _plain(shape, {})
-    if shape is Planning:
-        schema["properties"]["definition"] = _plain(Definition, _IN_BRIEF)
-    return {"properties": {}, **schema}
+def input_schema(tool: Tool) -> Json:
+    schema = _plain(tool.shape, {})
+    in_full = {name: _plain(shape, _IN_BRIEF) for name, shape in tool.checks_itself.items()}
+    return schema | {"properties": schema.get("properties", {}) | in_full}
 
 
 def _plain(shape: Any, in_brief: dict[str, Json]) -> Json:

@@ -66,7 +66,7 @@ class Judgement(OneTask):
 def melra_capabilities(call: Call, given: Nothing) -> Json:
     """Lists the operations, evidence types, workflow nodes and Python steps on offer here, and
     what the policy allows."""
-    offered = {"protocolVersion": call.protocol_version, "tools": list(call.tools)}
+    offered = {"protocolVersion": call.protocol_version, "tools": call.tools_offered}
     return capabilities(call.runtime, call.audience.workspace) | offered
 
 
@@ -138,7 +138,7 @@ def plan(call: Call, request: Request) -> Stream:
 
 def open_solo_task(call: Call, task_id: str) -> Stream:
     if (run_id := call.audience.task_row(task_id).stream) != task_id:
-        message = f"that task belongs to workflow {run_id}; use melra_workflow_advance"
+        message = f"that task belongs to run {run_id}; use melra_workflow_advance"
         raise Refused("task_not_executable", message)
     return call.audience.open_task(task_id)
 

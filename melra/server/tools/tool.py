@@ -1,7 +1,7 @@
 """Declaring a tool, and what one call of it is given."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, TypeVar
@@ -38,9 +38,10 @@ class Reach(Enum):
 
 @dataclass
 class Call:
+    tool: str
     audience: Audience
     onlooking: Onlooking
-    tools: Mapping[str, "Tool"]
+    tools_offered: Sequence[str]
     protocol_version: str
     options: Options = field(default_factory=Options)
     was_withdrawn: bool = False
@@ -69,6 +70,8 @@ class Tool:
     is_idempotent: bool
     shape: Any  # the document that its arguments make
     answer: Callable[[Call, Any], Json]
+    # The shapes of arguments that the tool takes as plain objects, and checks for itself.
+    checks_itself: Mapping[str, Any]
 
     def __call__(self, call: Call, arguments: Mapping[str, Any]) -> Json:
         given, problems = validate(self.shape, as_json(arguments, self.name), "request_invalid")
@@ -79,7 +82,12 @@ class Tool:
 
 class Toolbox(dict[str, Tool]):
     def add(
-        self, title: str, reach: Reach, *, idempotent: bool = False
+        self,
+        title: str,
+        reach: Reach,
+        *,
+        idempotent: bool = False,
+        checks_itself: Mapping[str, Any] = {},
     ) -> Callable[[Answer], Answer]:
         """The function's name, docstring and second parameter are what a model reads."""
 
@@ -87,7 +95,9 @@ class Toolbox(dict[str, Tool]):
             _, given = inspect.signature(answer).parameters.values()
             name, description = answer.__name__, " ".join((answer.__doc__ or "").split())
             repeats = idempotent or reach in (Reach.LOOKS, Reach.STOPS)
-            self[name] = Tool(name, title, description, reach, repeats, given.annotation, answer)
+            self[name] = Tool(
+                name, title, description, reach, repeats, given.annotation, answer, checks_itself
+            )
             return answer
 
         return declare

@@ -11,7 +11,7 @@ from melra.engine.definitions import plan_run
 from melra.evidence.receipts import Json
 from melra.server.tools.tasks import MAX_ID_CHARS, Approval
 from melra.server.tools.tool import Call, Reach, Toolbox
-from melra.spec.definition import MAX_NODES
+from melra.spec.definition import MAX_NODES, Definition
 from melra.spec.inputs import Given
 
 TOOLS = Toolbox()
@@ -50,7 +50,7 @@ class Control(OneRun):
     action: Literal["pause", "resume", "suspend"]
 
 
-@TOOLS.add("Plan a workflow", Reach.RECORDS)
+@TOOLS.add("Plan a workflow", Reach.RECORDS, checks_itself={"definition": Definition})
 def melra_workflow_plan(call: Call, given: Planning) -> Json:
     """Checks a graph of nodes against the policy and records a durable run of it. Nothing executes.
     A string in a request may hold `${{ inputs.name }}` or `${{ nodes.id.result.field }}`."""
