@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from shlex import quote
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -14,7 +13,7 @@ from melra.cli.arguments import Pair, WholeNumber, app_option, input_option, yes
 from melra.cli.footer import Footer, can_be_shown
 from melra.cli.session import Session
 from melra.cli.stopping import stopping_gently
-from melra.cli.text import stdout_to_stderr
+from melra.cli.text import remark, stdout_to_stderr
 from melra.engine.options import DEFAULT_CONCURRENCY, MAX_CONCURRENCY, Options
 from melra.errors import MelraError
 
@@ -55,6 +54,7 @@ class Driving:
         progress = self._progress(stream, footer)
         with self._executing(stream, footer), progress():
             first(self.replies, self.options)
+        self._mention_unused_answers(stream)
         while self.session.can_ask and not self.interrupted:
             from melra.cli.asking import ask_about_waits
 
@@ -68,6 +68,12 @@ class Driving:
             with self._executing(stream, footer), progress():
                 again(Replies(self.replies.by), self.options)
 
+    def _mention_unused_answers(self, stream: "Stream") -> None:
+        """A Python workflow's questions are not known in advance, so a typo cannot be refused."""
+        for name, _ in self.replies.answers:
+            if name in stream.state.the_run().kept_answers:
+                remark(f"no question named {name!r} has been asked; the answer is kept for it")
+
     def _progress(
         self, stream: "Stream", footer: Footer
     ) -> Callable[[], AbstractContextManager[None]]:
@@ -79,7 +85,7 @@ class Driving:
 
     @contextmanager
     def _executing(self, stream: "Stream", footer: Footer) -> Iterator[None]:
-        from melra.api.exits import app_flag
+        from melra.api.exits import exits_of_run
         from melra.engine.driving import BodyBug
 
         is_program = stream.state.run is not None and stream.state.run.is_program
@@ -92,8 +98,8 @@ class Driving:
             ):
                 yield
         except BodyBug as bug:
-            again = f"melra workflow resume {quote(stream.id)}{app_flag(stream.state)}"
-            message = f"{bug.fault.message}\nThe run is suspended. Once that is mended:\n  {again}"
+            exits = "".join(f"\n  {each.command}" for each in exits_of_run(stream.state))
+            message = f"{bug.fault.message}\nThe run is suspended. Once that is mended:{exits}"
             raise MelraError(bug.fault.code, message) from None
 
     @property

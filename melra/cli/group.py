@@ -9,6 +9,8 @@ Sections = Mapping[str, Sequence[click.Command]]
 
 # What other tools call our commands. No measure of spelling would find these.
 _SYNONYMS = {
+    "answer": "resume",
+    "continue": "resume",
     "describe": "inspect",
     "show": "inspect",
     "status": "inspect",

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from melra.cli.text import silence
+from melra.errors import NotFound
 
 if TYPE_CHECKING:
     from melra.cli.render import Pages
@@ -97,13 +98,20 @@ class Session:
     def open_run(self, prefix: str) -> "Stream":
         from melra.api.lookup import open_run
 
-        return open_run(self.runtime, self.run_id(prefix))
+        run_id = self.run_id(prefix)
+        try:
+            return open_run(self.runtime, run_id)
+        except NotFound:
+            return open_run(self.runtime, _if_unique(self.task_id, run_id))
 
     def open_task(self, prefix: str) -> tuple["Stream", str]:
         from melra.api.lookup import open_task
 
         task_id = self.task_id(prefix)
-        return open_task(self.runtime, task_id), task_id
+        try:
+            return open_task(self.runtime, task_id), task_id
+        except NotFound:
+            return open_task(self.runtime, _if_unique(self.run_id, task_id)), task_id
 
     def show(self, document: Any, for_people: "Callable[[Pages], object]") -> None:
         if self.for_people:
@@ -124,6 +132,14 @@ class Session:
             self.show({key: source}, lambda screen: None)
         else:
             _write(source.encode())
+
+
+def _if_unique(expand: Callable[[str], str], prefix: str) -> str:
+    """Pages show ids cut short. Given a whole one of the wrong kind, the error says what it is."""
+    try:
+        return expand(prefix)
+    except NotFound:
+        return prefix
 
 
 def _write(data: bytes) -> None:

@@ -40,6 +40,9 @@ def test_mistaking_a_run_for_a_task_points_to_the_right_command(cli):
     run_id, task_id = plan_as(cli, "mine"), cli.task(info())["task"]["id"]
     assert "melra workflow inspect mine" in cli.error("inspect", run_id)
     assert f"melra inspect {task_id}" in cli.error("workflow", "inspect", task_id)
+    assert f"melra inspect {task_id}" in cli.error("workflow", "inspect", task_id[:8])
+    generated = cli.plan(node("a", info()))
+    assert f"melra workflow inspect {generated}" in cli.error("approve", generated[:8])
 
 
 @pytest.mark.parametrize("run_id", ["", "two words", "-flag", "..", "x" * 201, "a\x1b"], ids=ascii)

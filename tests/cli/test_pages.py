@@ -3,7 +3,17 @@ import json
 import pytest
 
 from tests.cli.inline import IN_DOUBT
-from tests.support.documents import command, definition, exists, file, info, node, typed, write
+from tests.support.documents import (
+    command,
+    definition,
+    exists,
+    file,
+    info,
+    node,
+    typed,
+    undo,
+    write,
+)
 from tests.support.machine import last_task
 
 TOKEN = "ghp_" + "a1" * 18
@@ -108,3 +118,10 @@ def test_a_task_that_awaits_a_judge_shows_its_evidence_so_far(cli, terminal):
     assert "? Is it kind? (to be judged by " in text
     assert f"melra inspect {task_id[:8]} --reveal" in text
     assert "the content" not in text
+
+
+def test_a_run_that_was_undone_names_the_changes_that_still_stand(cli, terminal):
+    nodes = [node("kept", write("a")), node("read", info()), node("undone", write("b"), "kept")]
+    nodes += [undo("undone", write("b", "")), node("fails", file("read", "missing"), "undone")]
+    run = cli.run(*nodes, exit=2)
+    assert "\nNot undone: kept\n" in terminal("workflow", "inspect", run["id"]).finish()

@@ -40,7 +40,7 @@ def show_tasks(screen: Screen, listing: Json) -> None:
             styled(task["status"]),
             local(task["updatedAt"]),
             task.get("contract", {}).get("capability", "?"),
-            task.get("request", {}).get("goal", "?"),
+            _purpose(task),
         )
         for task in listing["tasks"]
     ]
@@ -101,6 +101,15 @@ def show_summary(screen: Screen, summary: Json) -> None:
         if status in summary[key]
     ]
     show_exits(screen, exits)
+
+
+def _purpose(task: Json) -> str:
+    goal = str(task.get("request", {}).get("goal", "?"))
+    if "nodeId" not in task:
+        return goal
+    place = f"{task['nodeId']} in {short(task['workflowId'])}"
+    # A step's goal is its name, which its node's id has already.
+    return place if f"{goal}#" in task["nodeId"] else f"{goal} ({place})"
 
 
 def _facts(data: Json) -> list[str]:

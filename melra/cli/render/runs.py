@@ -1,16 +1,16 @@
 """One run: its nodes, what stopped it, and what to type next."""
 
-import json
 from collections import Counter
 from typing import Any
 
 from melra.api.exits import MAX_WAITS_SHOWN, exits_of_run
 from melra.cli.render.screen import Screen, count, local, styled
-from melra.cli.render.tasks import show_exits, show_json, show_operation, show_stderr
+from melra.cli.render.tasks import show_exits, show_operation, show_stderr, show_what_it_does
+from melra.cli.render.values import show_value, spelled
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.task import TaskStatus
 from melra.core.plan import Compensation, Gate
-from melra.core.state import Node, State
+from melra.core.state import Node, State, Task
 from melra.spec.stored import decode_expressions
 
 _MAX_ROWS = 50
@@ -20,6 +20,7 @@ _IN_TROUBLE = (NodeStatus.FAILED, NodeStatus.RECOVERY_REQUIRED)
 
 def show_run(screen: Screen, state: State, view: dict[str, Any], *, exact: bool = False) -> None:
     """`exact` adds waiting operations and stderr: for whoever drives the run, or reveals it."""
+    is_program = state.the_run().is_program
     screen.say()
     screen.prose((view["name"], "bold"), "  ", styled(view["status"]))
     screen.say(
@@ -28,16 +29,8 @@ def show_run(screen: Screen, state: State, view: dict[str, Any], *, exact: bool 
     screen.say()
     _show_nodes(screen, state, view["nodes"])
 
-    troubled = [node for node in state.nodes.values() if node.status in _IN_TROUBLE]
-    for node in troubled[:MAX_WAITS_SHOWN]:
-        screen.say()
-        error, note = view["nodes"][node.id].get("error", ""), " (the run went on)" * node.tolerated
-        screen.prose((f"{node.id}  ", "bold"), (error, "red"), (note, "dim"))
-        for task in state.current_tasks(node):
-            show_stderr(screen, task, exact=exact)
-    if "error" in view and not any(node.status is NodeStatus.FAILED for node in troubled):
-        screen.say()
-        screen.prose((view["error"], "red"))
+    _show_troubles(screen, state, view, exact=exact)
+    _show_what_stands(screen, state)
     waiting = [task for task in state.tasks.values() if task.status is TaskStatus.AWAITING_APPROVAL]
     for task in waiting[:MAX_WAITS_SHOWN]:
         if task.id not in screen.asked_about:
@@ -47,9 +40,52 @@ def show_run(screen: Screen, state: State, view: dict[str, Any], *, exact: bool 
         if revealed:
             screen.say()
             screen.say((name, "bold"))
-            screen.block(json.dumps(revealed, indent=2, ensure_ascii=False))
-    _show_outputs(screen, view, is_program=state.the_run().is_program)
+            screen.block(spelled(revealed, is_python=is_program))
+    _show_outputs(screen, view, is_program=is_program)
     show_exits(screen, exits_of_run(state))
+
+
+def _show_troubles(screen: Screen, state: State, view: dict[str, Any], *, exact: bool) -> None:
+    troubled = [node for node in state.nodes.values() if node.status in _IN_TROUBLE]
+    for node in troubled[:MAX_WAITS_SHOWN]:
+        screen.say()
+        error, note = view["nodes"][node.id].get("error", ""), " (the run went on)" * node.tolerated
+        screen.prose((f"{node.id}  ", "bold"), (error, "red"), (note, "dim"))
+        tasks = state.current_tasks(node)
+        parked = [task for task in tasks if task.status is TaskStatus.RECOVERY_REQUIRED]
+        for task in parked[:MAX_WAITS_SHOWN]:
+            show_what_it_does(screen, state, task, exact=exact)
+        for task in tasks:
+            show_stderr(screen, task, exact=exact)
+    if "error" in view and not any(node.status is NodeStatus.FAILED for node in troubled):
+        screen.say()
+        screen.prose((view["error"], "red"))
+
+
+def _show_what_stands(screen: Screen, state: State) -> None:
+    """In the table, a change that was undone looks the same as one that was not."""
+    undone = {
+        node.plan.target
+        for node in state.nodes.values()
+        if isinstance(node.plan, Compensation) and node.status is NodeStatus.COMPENSATED
+    }
+    if not (undone and state.the_run().has_ended):
+        return
+    standing = [
+        node.id
+        for node in state.nodes.values()
+        if not (node.is_compensation or node.id in undone)
+        and any(_has_changed_something(state.tasks[each]) for each in node.task_ids)
+    ]
+    if standing:
+        more = len(standing) - MAX_WAITS_SHOWN
+        names = ", ".join(standing[:MAX_WAITS_SHOWN]) + (f", and {more:,} more" if more > 0 else "")
+        screen.say()
+        screen.prose(("Not undone: ", "yellow"), names)
+
+
+def _has_changed_something(task: Task) -> bool:
+    return not task.is_read and task.status in (TaskStatus.VERIFIED_SUCCESS, TaskStatus.PARTIAL)
 
 
 def _show_outputs(screen: Screen, view: dict[str, Any], *, is_program: bool) -> None:
@@ -62,7 +98,7 @@ def _show_outputs(screen: Screen, view: dict[str, Any], *, is_program: bool) -> 
         if name in errors:
             screen.prose((f"  {name}: ", "dim"), (errors[name], "red"))
         else:
-            show_json(screen, name, value)
+            show_value(screen, name, value, is_python=is_program)
 
 
 def _show_nodes(screen: Screen, state: State, views: dict[str, Any]) -> None:

@@ -1,15 +1,14 @@
 """One task: what it would do, how it went, and what to type next."""
 
-import json
 import shlex
 from collections.abc import Sequence
-from typing import Any
 
 from melra.api.exits import Exit, exits_of_task
 from melra.api.lookup import short
 from melra.api.views.operation import operation_view
 from melra.api.views.tasks import judgement_views
 from melra.cli.render.screen import Piece, Screen, local, styled
+from melra.cli.render.values import show_fields
 from melra.core.machines.task import TaskStatus
 from melra.core.state import State, Task
 from melra.core.values import Assessment, Evidence
@@ -19,7 +18,6 @@ from melra.evidence.redaction import scrub
 
 _STDERR_LINES = 10
 _STDERR_CHARS = 2000
-_MAX_INLINE_CHARS = 72
 _MARKS = {True: ("✓", "green"), False: ("✗", "red"), None: ("?", "yellow")}
 
 
@@ -27,7 +25,8 @@ def show_task(
     screen: Screen, state: State, task: Task, *, request: bool = False, output: bool = False
 ) -> None:
     """Without `request` or `output`, nothing is shown that the task's JSON would hide."""
-    waiting, asked = task.status is TaskStatus.AWAITING_APPROVAL, task.id in screen.asked_about
+    waiting = task.status in (TaskStatus.AWAITING_APPROVAL, TaskStatus.RECOVERY_REQUIRED)
+    asked = task.id in screen.asked_about and task.status is not TaskStatus.RECOVERY_REQUIRED
     if asked:
         screen.say()
     screen.prose((task.brief.goal, "bold"), "  ", styled(task.status))
@@ -40,6 +39,7 @@ def show_task(
         _show_exactly(screen, state, task)
     elif waiting and not asked:
         _show_hint(screen, task, "the exact operation")
+    _show_step_key(screen, state, task)
     if task.error:
         screen.prose((str(task.error), "red"))
     if task.status is TaskStatus.WAITING_USER:
@@ -48,7 +48,8 @@ def show_task(
         _show_receipts(screen, task)
     if output and (result := output_of(task)):
         screen.say()
-        _show_fields(screen, {k: v for k, v in result.items() if v not in (None, [])})
+        fields = {name: value for name, value in result.items() if value not in (None, [])}
+        show_fields(screen, fields, is_python=task.is_step)
     else:
         show_stderr(screen, task, exact=False)
     show_exits(screen, exits_of_task(state, task))
@@ -57,11 +58,22 @@ def show_task(
 def show_operation(screen: Screen, state: State, task: Task, *, exact: bool = True) -> None:
     screen.say()
     screen.prose((f"{task.place.node}  " if task.place else "", "bold"), task.brief.goal)
+    show_what_it_does(screen, state, task, exact=exact)
+
+
+def show_what_it_does(screen: Screen, state: State, task: Task, *, exact: bool) -> None:
     _show_classification(screen, task)
     if exact:
         _show_exactly(screen, state, task)
     else:
         _show_hint(screen, task, "the exact operation")
+    _show_step_key(screen, state, task)
+
+
+def _show_step_key(screen: Screen, state: State, task: Task) -> None:
+    """It is what a provider knows the call by, and so what a person in doubt searches for."""
+    if task.is_step and task.status is TaskStatus.RECOVERY_REQUIRED:
+        screen.say(("  step key: ", "dim"), state.step_keys(task.place).own)
 
 
 def _show_classification(screen: Screen, task: Task) -> None:
@@ -88,7 +100,7 @@ def _show_exactly(screen: Screen, state: State, task: Task) -> None:
             del fields[key]
     if "command" in fields:
         fields["command"] = shlex.join([fields["command"], *fields.pop("args", ())])
-    _show_fields(screen, fields)
+    show_fields(screen, fields, is_python=task.is_step)
 
 
 def show_stderr(screen: Screen, task: Task, *, exact: bool = True) -> None:
@@ -154,23 +166,3 @@ def _show_evidence(screen: Screen, evidence: Sequence[Evidence]) -> None:
     for item in evidence:
         mark = _MARKS[None if item.inconclusive else item.passed]
         screen.prose("  ", mark, f" {item.summary} ", (f"({item.strength})", "dim"))
-
-
-def _show_fields(screen: Screen, fields: dict[str, Any]) -> None:
-    for name, value in fields.items():
-        if isinstance(value, str) and "\n" in value:
-            screen.say((f"  {name}:", "dim"))
-            screen.block(value)
-        elif isinstance(value, str) and value and value == value.strip():
-            screen.say((f"  {name}: ", "dim"), value)
-        else:
-            show_json(screen, name, value)
-
-
-def show_json(screen: Screen, name: str, value: Any) -> None:
-    inline = json.dumps(value, ensure_ascii=False)
-    if len(inline) > _MAX_INLINE_CHARS and isinstance(value, dict | list):
-        screen.say((f"  {name}:", "dim"))
-        screen.block(json.dumps(value, indent=2, ensure_ascii=False))
-    else:
-        screen.say((f"  {name}: ", "dim"), inline)

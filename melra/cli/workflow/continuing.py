@@ -12,6 +12,7 @@ from melra.cli.session import Session
 from melra.cli.workflow.common import UNFINISHED, exit_code_of, finish, run_argument, show_run
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import TaskStatus
+from melra.errors import NotFound
 
 
 @command()
@@ -98,9 +99,12 @@ def adopt(session: Session, run: str) -> None:
     from melra.api import runs
     from melra.api.views.tasks import task_view
 
-    stream = session.runtime.journal.stream(run)
-    if run not in stream.state.tasks:
+    try:
         stream = session.open_run(run)
+    except NotFound:
+        stream = session.runtime.journal.stream(session.task_id(run))
+        if stream.id not in stream.state.tasks:
+            raise
     runs.adopt(session.runtime, stream, session.operator)
     if task := (state := stream.state).tasks.get(stream.id):
         session.show(task_view(state, task), lambda screen: screen.task(state, task))
