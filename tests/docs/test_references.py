@@ -2,6 +2,7 @@
 
 import re
 import runpy
+import subprocess
 import tomllib
 from functools import cache
 
@@ -11,7 +12,7 @@ import pytest
 import melra
 from melra.cli.entry import melra as top
 from tests.docs.pages import PAGES, name_of, prose, snippets
-from tests.support.machine import ROOT
+from tests.support.machine import ROOT, require
 
 FLAG = r"(?<![\w-])--[a-z][a-z-]*"
 FLAGS_OF_OTHER_PROGRAMS = {"--force-renderer-accessibility", "--settings", "--user-data-dir"}
@@ -33,6 +34,12 @@ def named(page, pattern):
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def is_target(name):
+    """Asked this way, make runs nothing, and exits 2 only if it has no such rule."""
+    require("make")
+    return subprocess.run(["make", "--question", name], cwd=ROOT).returncode != 2
 
 
 def flags_of(command):
@@ -80,8 +87,7 @@ def test_every_variable_target_extra_and_path_exists(page):
     variables = r"\bMELRA_[A-Z_]+"
     assert named(page, variables) <= set(re.findall(variables, source()))
 
-    targets = re.findall(r"^([a-z-]+):", (ROOT / "Makefile").read_text(), re.MULTILINE)
-    assert named(page, r"(?:^|&& )make ([a-z-]+)") <= set(targets)
+    assert [name for name in named(page, r"(?:^|&& )make ([a-z-]+)") if not is_target(name)] == []
 
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     extras = ",".join(named(page, r"install .*\[([a-z,]+)\]"))
