@@ -136,6 +136,7 @@ def match(shown, output):
 
 
 def code_of(page):
+    """A Mermaid block is a picture."""
     return [block for block in blocks(page) if block.language != "mermaid"]
 
 
