@@ -1,8 +1,11 @@
-"""Finding the programs that the engine itself starts."""
+"""Finding the programs that the engine starts, and what they get of its environment."""
 
 import os
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
+
+NO_WORKSPACE = Path(os.devnull)  # no program is inside it
 
 
 def search_path() -> list[str]:
@@ -10,6 +13,17 @@ def search_path() -> list[str]:
     return [
         each for each in os.environ.get("PATH", os.defpath).split(os.pathsep) if os.path.isabs(each)
     ]
+
+
+def path_outside(workspace: Path) -> str:
+    """A PATH for a program that starts others by name, which a task could put in the workspace."""
+    outside = (each for each in search_path() if not Path(each).resolve().is_relative_to(workspace))
+    return os.pathsep.join(outside) or os.defpath
+
+
+def inherited(names: Iterable[str]) -> dict[str, str]:
+    """A child is given variables only by name, since the others hold keys and credentials."""
+    return {name: os.environ[name] for name in names if name in os.environ}
 
 
 def find_outside(workspace: Path, name: str) -> str | None:

@@ -76,14 +76,14 @@ def certificate(task: Task, mode: str) -> Json | None:
 
 
 def policy_decision(assessment: Assessment) -> Json:
-    operation, decision = assessment.classification, assessment.decision
+    classification, decision = assessment.classification, assessment.decision
     return present(
         outcome=decision.ruling.value,
-        effect=operation.effect.value,
-        risk=operation.risk.value,
+        effect=classification.effect.value,
+        risk=classification.risk.value,
         reason=decision.reason,
         policyVersion=decision.policy_version,
-        traits=list(operation.traits),
+        traits=list(classification.traits),
         detail=decision.detail,
         grant=decision.grant,
     )
@@ -102,18 +102,18 @@ def evidence_item(item: Evidence) -> Json:
 
 
 def _receipt(task: Task, settlement: Settlement, receipt_id: str, mode: str) -> Json:
-    event, operation = settlement.event, task.assessment.classification
+    event, classification = settlement.event, task.assessment.classification
     observation = event.observation or Observation()
     approval = task.approval if task.needs_approval and task.attempts else None
     return present(
         schemaVersion=_SCHEMA_VERSIONS[event.receipt_format],
         receiptId=receipt_id,
         taskId=task.id,
-        capability=operation.capability,
+        capability=classification.capability,
         principal=task.brief.principal,
-        effect=operation.effect.value,
+        effect=classification.effect.value,
         policyDecision=policy_decision(task.assessment),
-        target=operation.target,
+        target=classification.target,
         # Hashed once more, since the action digest itself would give away the phrase.
         inputDigest=sha256(task.assessment.digest.encode()).hexdigest(),
         startedAt=timestamp(settlement.at if task.started_at is None else task.started_at),
@@ -124,7 +124,7 @@ def _receipt(task: Task, settlement: Settlement, receipt_id: str, mode: str) -> 
         evidence=[evidence_item(item) for item in event.evidence],
         redactions=list(observation.hidden),
         mode=str(mode),
-        sandbox=(operation.sandbox if task.attempts else None) or "none",
+        sandbox=(classification.sandbox if task.attempts else None) or "none",
         approval=approval
         and present(by=approval.by, via=approval.via.value, reason=approval.reason),
         reconciled=event.reconciled or None,

@@ -9,14 +9,11 @@ from melra.errors import MelraError
 from melra.evidence.lookup import MISSING, Result, equal, look_up
 from melra.evidence.predicates import RESULT_FIELD, ResourceMatches
 from melra.evidence.redaction import scrub
+from melra.evidence.statuses import says_try_later, turns_away
 from melra.urls import as_component, without_query
 
 # Takes a method, a URL and a timeout. It raises a MelraError if there is no reply.
 Probe = Callable[[str, str, int], Result]
-
-
-def says_try_later(status: int) -> bool:
-    return status >= 500 or status in (408, 429)
 
 
 def verify(predicate: ResourceMatches, result: Result | None, probe: Probe) -> Evidence:
@@ -40,7 +37,7 @@ def verify(predicate: ResourceMatches, result: Result | None, probe: Probe) -> E
     status, value = reply["status"], look_up(reply, predicate.path)
     same = equal(value, predicate.value)
     # A baseline that was turned away saw nothing, and must not pass for one that saw "not yet".
-    is_blind = result is None and not same and _turns_away(status)
+    is_blind = result is None and not same and turns_away(status)
     if says_try_later(status) or is_blind:
         return found(False, f"{source} answered {status}", inconclusive=True)
     if value is MISSING:
@@ -50,10 +47,6 @@ def verify(predicate: ResourceMatches, result: Result | None, probe: Probe) -> E
         same,
         f"at {source}, {predicate.path} {'has' if same else 'does not have'} the expected value",
     )
-
-
-def _turns_away(status: int) -> bool:
-    return 300 <= status < 400 or status in (401, 403, 407)
 
 
 def _component(field: Match[str], result: Result) -> str:

@@ -27,30 +27,49 @@ def needs_result(predicate: p.Predicate) -> bool:
 
 
 def verify(
-    predicate: p.Predicate,
-    result: Result | None,
-    workspace: Workspace,
-    probe: resources.Probe | None = None,
+    predicate: p.Predicate, result: Result | None, workspace: Workspace, probe: resources.Probe
 ) -> Evidence:
     """`result` is None when it is not known: before dispatch, or after it was lost."""
     if isinstance(predicate, p.FilePredicate):
-        return _verify_file(predicate, workspace)
+        return verify_file(predicate, workspace)
     if isinstance(predicate, p.Semantic):
-        return Evidence(
-            predicate.type, False, "it needs a judge", Strength.SEMANTIC, inconclusive=True
-        )
-    if isinstance(predicate, p.ResourceMatches) and not (
-        result is None and needs_result(predicate)
-    ):
-        assert probe is not None
-        return resources.verify(predicate, result, probe)
-    if result is None or isinstance(predicate, p.ResourceMatches):
+        summary = "it needs a judge"
+        return Evidence(predicate.type, False, summary, Strength.SEMANTIC, inconclusive=True)
+    if result is None and needs_result(predicate):
         summary = f"{predicate.type} needs the result, which was lost"
         return Evidence(predicate.type, False, summary, Strength.EXECUTION, inconclusive=True)
+    if isinstance(predicate, p.ResourceMatches):
+        return resources.verify(predicate, result, probe)
     if isinstance(predicate, p.Custom):
-        return custom.verify(predicate, result)
+        return custom.verify(predicate, result or {})
+    return verify_result(predicate, result or {})
+
+
+def verify_result(predicate: p.ResultPredicate, result: Result) -> Evidence:
     passed, summary = _test_result(predicate, result)
     return Evidence(predicate.type, passed, scrub(summary), Strength.EXECUTION)
+
+
+def verify_file(predicate: p.FilePredicate, workspace: Workspace) -> Evidence:
+    path, digest = scrub(predicate.path), None
+    try:
+        real = path_of(predicate, workspace)
+        found, wants_absent = workspace.stat(real), isinstance(predicate, p.FileAbsent)
+        # A symlink that is still one after it was followed is a loop, and leads to nothing.
+        exists = found is not None and (wants_absent or not stat.S_ISLNK(found.st_mode))
+        passed = exists != wants_absent
+        summary = f"{path} {'exists' if exists else 'does not exist'}"
+        if found and exists and isinstance(predicate, p.FileHash):
+            if stat.S_ISREG(found.st_mode):
+                digest, _ = workspace.hash(real)
+                passed = digest == predicate.sha256.lower()
+                summary = f"{path} {'has' if passed else 'does not have'} the expected SHA-256"
+            else:
+                passed, summary = False, f"{path} is not a regular file"
+    except (OSError, MelraError) as error:
+        summary = scrub(f"{path} could not be examined: {getattr(error, 'strerror', error)}")
+        return Evidence(predicate.type, False, summary, Strength.STATE, path, inconclusive=True)
+    return Evidence(predicate.type, passed, summary, Strength.STATE, path, digest)
 
 
 def path_of(predicate: p.FilePredicate, workspace: Workspace) -> Path:
@@ -89,25 +108,3 @@ def _test_page(predicate: p.PageContains, result: Result) -> tuple[bool, str]:
         return True, "the page contains the expected text"
     cut = "; only its first maxChars were read" if result.get("truncated") else ""
     return False, f"the page does not contain the expected text{cut}"
-
-
-def _verify_file(predicate: p.FilePredicate, workspace: Workspace) -> Evidence:
-    path, digest = scrub(predicate.path), None
-    try:
-        real = path_of(predicate, workspace)
-        found, wants_absent = workspace.stat(real), isinstance(predicate, p.FileAbsent)
-        # A symlink that is still one after it was followed is a loop, and leads to nothing.
-        exists = found is not None and (wants_absent or not stat.S_ISLNK(found.st_mode))
-        passed = exists != wants_absent
-        summary = f"{path} {'exists' if exists else 'does not exist'}"
-        if found and exists and isinstance(predicate, p.FileHash):
-            if stat.S_ISREG(found.st_mode):
-                digest, _ = workspace.hash(real)
-                passed = digest == predicate.sha256.lower()
-                summary = f"{path} {'has' if passed else 'does not have'} the expected SHA-256"
-            else:
-                passed, summary = False, f"{path} is not a regular file"
-    except (OSError, MelraError) as error:
-        summary = scrub(f"{path} could not be examined: {getattr(error, 'strerror', error)}")
-        return Evidence(predicate.type, False, summary, Strength.STATE, path, inconclusive=True)
-    return Evidence(predicate.type, passed, summary, Strength.STATE, path, digest)

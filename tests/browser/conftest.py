@@ -12,7 +12,7 @@ from tests.effects.bench import bench, machine  # noqa: F401
 def shared_rig(tmp_path_factory):
     made = Rig(tmp_path_factory.mktemp("browser"))
     yield made
-    made.driver.close()
+    made.thread.close()
 
 
 @pytest.fixture
@@ -36,12 +36,12 @@ def newcomer(rig):
 
 @pytest.fixture
 def rig_with(tmp_path):
-    """Makes a driver, and so a browser, with other settings."""
+    """Makes a browser with other settings."""
     with ExitStack() as stack:
 
         def make(**settings):
             made = Rig(tmp_path, **settings)
-            stack.callback(made.driver.close)
+            stack.callback(made.thread.close)
             return made
 
         yield make

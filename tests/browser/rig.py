@@ -1,4 +1,4 @@
-"""The real driver and Chromium, on a network whose every connection ends at loopback."""
+"""The real Chromium and its thread, on a network whose every connection ends at loopback."""
 
 from dataclasses import replace
 from uuid import uuid4
@@ -8,8 +8,8 @@ import pytest
 
 from melra.effects.adapter import NoResult
 from melra.effects.attempt import Attempt, Tenant, Traces
-from melra.effects.browser.driver import Driver
 from melra.effects.browser.settings import BrowserSettings
+from melra.effects.browser.thread import BrowserThread
 from melra.effects.http.connecting import CheckedNetwork
 from melra.policy.model import Policy
 from melra.workspace import Workspace
@@ -54,7 +54,7 @@ class Rig:
         self.workspace = Workspace(work, home, max_file_bytes=1_000_000)
         self.traces = Traces(home, "stream")
         self.reset()
-        self.driver = Driver(
+        self.thread = BrowserThread(
             BrowserSettings(**{"executable": chromium_path(), **settings}),
             lambda: self.policy,
             lambda policy: CheckedNetwork(policy, self.network.resolve, self.network),
@@ -87,7 +87,7 @@ class Visitor:
         attempt.principal = self.principal
         attempt.stop_when(watch)
         try:
-            return self.rig.driver.perform(operation, self.workspace, attempt)
+            return self.rig.thread.perform(operation, self.workspace, attempt)
         finally:
             self.had_begun = operation.is_change and not attempt.provably_unbegun
             attempt.discard()
@@ -117,4 +117,4 @@ class Visitor:
         return raised.value.fault
 
     def leave(self):
-        self.rig.driver.release(self.tenant)
+        self.rig.thread.release(self.tenant)

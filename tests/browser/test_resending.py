@@ -28,7 +28,7 @@ def trusting(tmp_path_factory):
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(certificate, key)
     rig = Rig(folder)
-    with pytest.MonkeyPatch.context() as patch, closing(rig.driver):
+    with pytest.MonkeyPatch.context() as patch, closing(rig.thread):
         patch.setattr(launching, "_FLAGS", (*launching._FLAGS, "--ignore-certificate-errors"))
         yield rig.visitor(), tls
 

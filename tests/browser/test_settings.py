@@ -81,7 +81,7 @@ def test_an_attached_browser_lends_its_cookies_and_is_left_as_it_was(site, other
             assert visitor.go(site.page(COOKIES))["text"] == "who=ada"
             assert_is_checked(visitor, other)
         finally:
-            rig.driver.close()
+            rig.thread.close()
         targets = httpx.get(f"{endpoint}/json/list", trust_env=False).json()
         assert [each["url"] for each in targets if each["type"] == "page"] == [theirs]
 

@@ -6,25 +6,20 @@ move the pointer. Then it passes its point of no return, and is fired once.
 
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import TypeVar
-
-from playwright.async_api import Error
 
 from melra.effects.browser import changes, files, navigation, reads
 from melra.effects.browser.aiming import Fire
-from melra.effects.browser.faults import NotYet, PageError, Unfinished, gist, place
+from melra.effects.browser.faults import PageError, Unfinished, place
 from melra.effects.browser.job import Job
 from melra.effects.browser.observing import list_tabs, observe
-from melra.effects.browser.proxy import NOT_ALLOWED
 from melra.effects.browser.session import Session
 from melra.effects.browser.settling import settle
-from melra.effects.browser.submissions import was_refused, worst
+from melra.effects.browser.submissions import worst
 from melra.effects.browser.targets import find
 from melra.errors import MelraError
 from melra.evidence.lookup import Result
+from melra.evidence.statuses import was_refused
 from melra.urls import as_sent, fault_in, without_query
-
-T = TypeVar("T")
 
 # These go somewhere, and are not tried again within an attempt.
 _MOVES: dict[str, Callable[[Session, Job], Awaitable[None]]] = {
@@ -61,27 +56,27 @@ async def carry_out(session: Session, job: Job) -> Result:
     _check_page(session, job)
     loads = {tab: tab.loads for tab in session.tabs}
     try:
-        outcome = await (_change if job.operation.is_change else _read)(session, job)
+        done = await (_change if job.operation.is_change else _read)(session, job)
         if action == "close" and not session.is_open:
             return {"success": True, "untrusted": True, "tabs": [], **session.happenings.take()}
         if action not in _NEEDING_NO_REST:
-            outcome["settled"] = await _rest(session, job)
-        seen = await _steadily(job, session, _look)
+            done["settled"] = await _rest(session, job)
+        seen = await job.persist(partial(_look, session, job))
         landing = _landing(session) if session.tab.loads > loads.get(session.tab, 0) else {}
         trouble = worst(landing, session.submissions.verdict())
     finally:
         session.accepts_dialogs = False
         session.submissions.end()
-    outcome = outcome | trouble if trouble.get("inconclusive") else trouble | outcome
+    done = done | trouble if trouble.get("inconclusive") else trouble | done
     happened = session.happenings.take() | session.announcement()
-    return {"success": "error" not in outcome, "untrusted": True, **seen, **outcome, **happened}
+    return {"success": "error" not in done, "untrusted": True, **seen, **done, **happened}
 
 
 async def _read(session: Session, job: Job) -> Result:
     if move := _MOVES.get(job.operation.action):
         await move(session, job)
     elif look := _LOOKS.get(job.operation.action):
-        return await _steadily(job, session, look)
+        return await job.persist(partial(look, session, job))
     return {}
 
 
@@ -89,7 +84,7 @@ async def _change(session: Session, job: Job) -> Result:
     tab = session.tab
     if job.operation.action != "close":
         await session.resends.watch(tab)
-    fire = await _steadily(job, session, _AIMS[job.operation.action])
+    fire = await job.persist(partial(_AIMS[job.operation.action], session, job))
     # The tab may have closed, or its page moved on, while the target was awaited.
     if session.tab is not tab:
         raise MelraError("browser_no_page", "the tab has closed itself; `tabs` lists the others")
@@ -131,18 +126,6 @@ async def _look(session: Session, job: Job) -> Result:
     return seen
 
 
-async def _steadily(job: Job, session: Session, look: Callable[[Session, Job], Awaitable[T]]) -> T:
-    """A page that changes under a look is looked at again."""
-
-    async def attempt() -> T:
-        try:
-            return await look(session, job)
-        except Error as error:
-            raise NotYet("browser_error", gist(error)) from None
-
-    return await job.persist(attempt)
-
-
 def _check_page(session: Session, job: Job) -> None:
     operation, tab = job.operation, session.tab
     if operation.action == "close" and operation.tab_index is not None:
@@ -176,8 +159,8 @@ def _is_at(url: str, guard: str, *, exactly: bool) -> bool:
 def _landing(session: Session) -> Result:
     """What went wrong with a load. `inconclusive` if the server may have acted all the same."""
     tab = session.tab
-    if tab.shows_error and (known := session.happenings.why_unreachable(tab.asked_for)):
-        return {"error": known.message, "inconclusive": known.code != NOT_ALLOWED}
+    if tab.shows_error and (known := session.happenings.verdict_on(tab.asked_for)):
+        return known
     if tab.status and tab.status >= 400:
         return {
             "error": f"the server answered {tab.status}",

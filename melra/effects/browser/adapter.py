@@ -21,7 +21,7 @@ from melra.urls import MAX_URL_CHARS, without_query
 from melra.workspace import OutsideWorkspace, Workspace
 
 if TYPE_CHECKING:
-    from melra.effects.browser.driver import Driver
+    from melra.effects.browser.thread import BrowserThread
 
 _OPEN_PAGE = "page"
 
@@ -32,7 +32,7 @@ class BrowserAdapter(Adapter[BrowserOperation]):
     def __init__(self, broker: Callable[[], Broker], *, long_lived: bool) -> None:
         super().__init__(long_lived=long_lived)
         self._broker = broker
-        self._driver: Driver | None = None
+        self._thread: BrowserThread | None = None
         self._lock = threading.Lock()
 
     def classify(self, operation: BrowserOperation, workspace: Workspace) -> Classified:
@@ -61,14 +61,14 @@ class BrowserAdapter(Adapter[BrowserOperation]):
         self, operation: BrowserOperation, workspace: Workspace, attempt: Attempt
     ) -> Result:
         with self._lock:
-            driver = self._driver = self._driver or self._start_driver(workspace)
-        return driver.perform(operation, workspace, attempt)
+            thread = self._thread = self._thread or self._start_thread(workspace)
+        return thread.perform(operation, workspace, attempt)
 
     def open_url(self, tenant: Tenant, principal: str, workspace: Path) -> str | None:
         """Where that session's page is now, if an operation's `url` could say so."""
         with self._lock:
-            driver = self._driver
-        url = driver.url_of(tenant, principal, workspace) if driver else None
+            thread = self._thread
+        url = thread.url_of(tenant, principal, workspace) if thread else None
         return url if url and len(url) <= MAX_URL_CHARS and not fault_in_url(url) else None
 
     def objection(self, operation: BrowserOperation, result: Result) -> NoResult | None:
@@ -92,15 +92,15 @@ class BrowserAdapter(Adapter[BrowserOperation]):
 
     def release(self, tenant: Tenant) -> None:
         with self._lock:
-            driver = self._driver
-        if driver:
-            driver.release(tenant)
+            thread = self._thread
+        if thread:
+            thread.release(tenant)
 
     def close(self) -> None:
         with self._lock:
-            driver, self._driver = self._driver, None
-        if driver:
-            driver.close()
+            thread, self._thread = self._thread, None
+        if thread:
+            thread.close()
 
     @cached_property
     def _settings(self) -> BrowserSettings:
@@ -108,14 +108,14 @@ class BrowserAdapter(Adapter[BrowserOperation]):
         extras.require("browser", "a browser operation")
         return read_settings(os.environ)
 
-    def _start_driver(self, workspace: Workspace) -> "Driver":
+    def _start_thread(self, workspace: Workspace) -> "BrowserThread":
         try:
             settings = read_settings(os.environ, workspace.root)
         except ConfigurationError as error:
             raise NoResult(Fault(error.code, error.message), no_effect=True) from None
-        from melra.effects.browser.driver import Driver
+        from melra.effects.browser.thread import BrowserThread
 
-        return Driver(settings, self._policy)
+        return BrowserThread(settings, self._policy)
 
     def _policy(self) -> Policy:
         return self._broker().policy

@@ -3,8 +3,6 @@
 import asyncio
 from functools import partial
 
-from playwright.async_api import Error
-
 from melra.effects.browser import fields
 from melra.effects.browser.aiming import (
     Fire,
@@ -14,7 +12,7 @@ from melra.effects.browser.aiming import (
     control_of,
     reach,
 )
-from melra.effects.browser.faults import NotYet, Unfinished, gist
+from melra.effects.browser.faults import Unfinished
 from melra.effects.browser.job import Job
 from melra.effects.browser.keys import chord, foreign_key_events
 from melra.effects.browser.keystrokes import focus
@@ -57,10 +55,7 @@ async def fill_form(session: Session, job: Job) -> Fire:
         """A field may redraw those after it, or change their options."""
         if tab.loads != loads or tab.page.is_closed():
             raise Unfinished(f"the page moved on before `{where}` was filled")
-        try:
-            filling = await _filling(tab, places[where], where, operation)
-        except Error as error:
-            raise NotYet("browser_error", gist(error)) from None
+        filling = await _filling(tab, places[where], where, operation)
         return filling if tab.loads == loads else await aim_again(where, loads)
 
     async def fill() -> Result:

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from typing import Any
-from urllib.parse import urlsplit
 
-from melra.effects.browser.proxy import NOT_ALLOWED, UNANSWERED, Destination
+from melra.effects.browser.proxy import NOT_ALLOWED, UNANSWERED
+from melra.effects.browser.recent import Recent
 from melra.effects.browser.scripts import clip
+from melra.effects.http.destination import Destination
 from melra.errors import MelraError
 from melra.evidence.lookup import Result
-from melra.policy.destinations import plain_host
 
 _MAX_OF_A_KIND = 20
 _MAX_FAILURES = 200
@@ -19,7 +19,7 @@ _REPORTED = {NOT_ALLOWED: "blocked", UNANSWERED: "unanswered"}
 class Happenings:
     def __init__(self) -> None:
         self._lists: defaultdict[str, list[Any]] = defaultdict(list)
-        self._failures: dict[Destination, MelraError] = {}
+        self._failures = Recent[Destination, MelraError](_MAX_FAILURES)
 
     def note_dialog(self, kind: str, message: str, accepted: bool) -> None:
         entry = {"type": kind, "message": clip(message, _MAX_CHARS), "accepted": accepted}
@@ -34,17 +34,18 @@ class Happenings:
 
     def note_failure(self, destination: Destination, error: MelraError) -> None:
         self._failures[destination] = error
-        if len(self._failures) > _MAX_FAILURES:
-            del self._failures[next(iter(self._failures))]
         entry = {**destination._asdict(), "reason": error.message}
         if (kind := _REPORTED.get(error.code)) and entry not in self._lists[kind]:
             self._add(kind, entry)
 
     def why_unreachable(self, url: str) -> MelraError | None:
         """The browser itself knows only that the proxy said no."""
-        parts = urlsplit(url)
-        port = parts.port or (443 if parts.scheme == "https" else 80)
-        return self._failures.get(Destination(plain_host(parts.hostname or ""), port))
+        return self._failures.get(Destination.of(url))
+
+    def verdict_on(self, url: str) -> Result:
+        """For a request that failed. Only one that the policy stopped surely never arrived."""
+        known = self.why_unreachable(url)
+        return {"error": known.message, "inconclusive": known.code != NOT_ALLOWED} if known else {}
 
     def forget_failures(self) -> None:
         self._failures.clear()

@@ -5,10 +5,12 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
 
+from playwright.async_api import Error
+
 from melra.core.values import Fault
 from melra.effects.adapter import NoResult
 from melra.effects.attempt import Attempt
-from melra.effects.browser.faults import NotYet, PageError, fault_of
+from melra.effects.browser.faults import NotYet, PageError, fault_of, gist
 from melra.effects.browser.model import DEFAULT_TIMEOUT_MS, BrowserOperation
 from melra.workspace import Workspace
 
@@ -53,16 +55,18 @@ class Job:
             self._limit.reschedule(0)
 
     async def persist(self, look: Callable[[], Awaitable[T]]) -> T:
-        """Looks for as long as the answer is NotYet. Looking must change nothing."""
+        """Looks again after NotYet, or if the page changes meanwhile. It must change nothing."""
         while True:
             try:
                 found = await look()
             except NotYet as hindrance:
                 self._hindrance = hindrance
-                await asyncio.sleep(_LOOK_AGAIN_SECONDS)
+            except Error as error:
+                self._hindrance = NotYet("browser_error", gist(error))
             else:
                 self._hindrance = None
                 return found
+            await asyncio.sleep(_LOOK_AGAIN_SECONDS)
 
     def begin(self) -> None:
         """The sync blocks the loop on purpose: nothing can come between it and the change."""

@@ -28,6 +28,7 @@ from melra.disk import FileLock
 from melra.effects.browser import settings as variables
 from melra.effects.browser.faults import gist
 from melra.effects.browser.settings import BrowserSettings, invalid
+from melra.effects.programs import inherited
 from melra.errors import MelraError
 
 T = TypeVar("T")
@@ -48,7 +49,6 @@ _FLAGS = (
     f"--component-updater=url-source={_NOWHERE}",
 )
 _SANDBOX_FAILURE = re.compile("sandboxing failed|No usable sandbox|SUID sandbox|new namespace")
-# The engine's own environment holds keys and credentials.
 _INHERITED = ("HOME", "LANG", "LC_ALL", "TZ", "TMPDIR", "XDG_RUNTIME_DIR")
 
 
@@ -122,12 +122,11 @@ class Launcher:
         return self._playwright.chromium
 
     async def _launch(self, launch: Callable[..., Awaitable[T]]) -> T:
-        inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         try:
             return await launch(
                 executable_path=self._settings.executable,
                 args=_FLAGS,
-                env={**inherited, "PATH": self._settings.path},
+                env={**inherited(_INHERITED), "PATH": self._settings.path},
                 chromium_sandbox=self.is_sandboxed,
                 # Ctrl-C reaches the whole process group, and the engine decides what it stops.
                 handle_sigint=False,

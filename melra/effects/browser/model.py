@@ -1,9 +1,10 @@
 import re
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import Literal, get_args
 
-from melra.document import MAX_DURATION_MS, MAX_TEXT_CHARS, BadFields, about, camel_case, document
+from melra.document import MAX_DURATION_MS, MAX_TEXT_CHARS, BadFields, about, document
 from melra.effects.browser.keys import chord
+from melra.effects.signature import Signature
 from melra.urls import MAX_URL_CHARS, fault_in
 
 MAX_PAGE_CHARS = 1_000_000
@@ -21,36 +22,23 @@ Read = Literal[
 ]  # fmt: skip
 Change = Literal["click", "type", "fill_form", "select", "press", "upload", "download", "close"]
 
-
-class _Usage(NamedTuple):
-    is_change: bool = False
-    needs: tuple[str, ...] = ()
-    takes: tuple[str, ...] = ()
-
-
-# Of the fields that have no default. Every action takes `url`.
-_USAGE = {
-    "navigate": _Usage(needs=("url",)),
-    "back": _Usage(),
-    "forward": _Usage(),
-    "reload": _Usage(),
-    "inspect": _Usage(takes=("target",)),
-    "wait": _Usage(takes=("target", "value", "state", "url_contains")),
-    "scroll": _Usage(takes=("target", "direction")),
-    "screenshot": _Usage(takes=("target",)),
-    "tabs": _Usage(),
-    "tab_new": _Usage(),
-    "tab_switch": _Usage(needs=("tab_index",)),
-    "click": _Usage(True, needs=("target",)),
-    "type": _Usage(True, needs=("target", "value")),
-    "fill_form": _Usage(True, needs=("fields",)),
-    "select": _Usage(True, needs=("target",), takes=("value", "values")),
-    "press": _Usage(True, needs=("key",), takes=("target",)),
-    "upload": _Usage(True, needs=("target", "file_paths")),
-    "download": _Usage(True, needs=("target",)),
-    "close": _Usage(True, takes=("tab_index",)),
+_CHANGES = get_args(Change)
+_SIGNATURES = {
+    "navigate": Signature(needs=("url",)),
+    "inspect": Signature(takes=("target",)),
+    "wait": Signature(takes=("target", "value", "state", "url_contains")),
+    "scroll": Signature(takes=("target", "direction")),
+    "screenshot": Signature(takes=("target",)),
+    "tab_switch": Signature(needs=("tab_index",)),
+    "click": Signature(needs=("target",)),
+    "type": Signature(needs=("target", "value")),
+    "fill_form": Signature(needs=("fields",)),
+    "select": Signature(needs=("target",), takes=("value", "values")),
+    "press": Signature(needs=("key",), takes=("target",)),
+    "upload": Signature(needs=("target", "file_paths")),
+    "download": Signature(needs=("target",)),
+    "close": Signature(takes=("tab_index",)),
 }
-_PARTICULAR = sorted({name for usage in _USAGE.values() for name in usage.needs + usage.takes})
 # A change that ignored these could land somewhere other than its author meant.
 _NEVER_IGNORED = ("target", "fields", "tab_index", "url_contains")
 
@@ -144,18 +132,17 @@ class BrowserOperation:
     max_chars: int = about("Kept of the page's text.", default=20_000, ge=0, le=MAX_PAGE_CHARS)
 
     def __post_init__(self) -> None:
-        self._drop_unused()
+        faults = self._fit_fields()
         if self.timeout_ms == DEFAULT_TIMEOUT_MS and self.typing_ms > _BRIEF_TYPING_MS:
             # Here, so that the task's default budget grows with it.
             longer = min(DEFAULT_TIMEOUT_MS + self.typing_ms, MAX_DURATION_MS)
             object.__setattr__(self, "timeout_ms", longer)
-        faults = dict(self._misplaced_fields()) | dict(self._bad_values())
-        if faults:
+        if faults := faults | dict(self._bad_values()):
             raise BadFields(faults)
 
     @property
     def is_change(self) -> bool:
-        return _USAGE[self.action].is_change
+        return self.action in _CHANGES
 
     @property
     def opens_page(self) -> bool:
@@ -177,28 +164,15 @@ class BrowserOperation:
             return len(self.value or "")
         return sum(len(field.value) for field in self.fields or ())
 
-    def _drop_unused(self) -> None:
-        """So that what is approved shows only what will be done."""
-        usage = _USAGE[self.action]
-        kept = ("url", *usage.needs, *usage.takes, *(_NEVER_IGNORED if usage.is_change else ()))
-        for name in _PARTICULAR:
-            if name not in kept:
-                object.__setattr__(self, name, None)
+    def _fit_fields(self) -> dict[str, str]:
+        needs, takes = _SIGNATURES.get(self.action, Signature())
+        return Signature(needs, (*takes, "url")).fit(self, _NEVER_IGNORED if self.is_change else ())
 
-    def _misplaced_fields(self) -> Iterator[tuple[str, str]]:
-        usage = _USAGE[self.action]
-        for name in _PARTICULAR:
-            is_given = getattr(self, name) is not None
-            if name in usage.needs and not is_given:
-                yield camel_case(name), f"is required for `{self.action}`"
-            elif is_given and name not in ("url", *usage.needs, *usage.takes):
-                yield camel_case(name), f"is not used by `{self.action}`; remove it"
+    def _bad_values(self) -> Iterator[tuple[str, str]]:
         if self.action == "select" and (self.value is None) == (self.values is None):
             yield "values", "`select` needs either `value` or `values`"
         if self.target is None and self.direction == "into_view":
             yield "target", "is required for `into_view`"
-
-    def _bad_values(self) -> Iterator[tuple[str, str]]:
         if self.url and (fault := fault_in_url(self.url)):
             yield "url", fault
         if self._keystrokes * self.delay_ms >= self.timeout_ms:

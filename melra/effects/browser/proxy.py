@@ -11,12 +11,12 @@ from asyncio import StreamReader, StreamWriter
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from ipaddress import ip_address
-from typing import NamedTuple
 
 import httpcore
 
 from melra.effects.browser.tunnel import End, Tunnel
 from melra.effects.http.connecting import CheckedNetwork
+from melra.effects.http.destination import Destination
 from melra.errors import MelraError
 from melra.loops import in_thread
 from melra.policy.destinations import plain_host, refusal_of_address, refusal_of_host
@@ -33,14 +33,6 @@ _GREETING_SECONDS = 10
 _VERSION, _CONNECT, _BY_NAME = 5, 1, 3
 _NO_LOGIN = b"\x05\x00"
 _GRANTED, _DENIED = (b"\x05" + code + b"\x00\x01" + bytes(6) for code in (b"\x00", b"\x02"))
-
-
-class Destination(NamedTuple):
-    host: str
-    port: int
-
-    def __str__(self) -> str:
-        return f"{self.host}:{self.port}"
 
 
 class Proxy:

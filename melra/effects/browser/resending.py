@@ -9,18 +9,15 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import urlsplit
 
 from playwright.async_api import Error, Frame
 
-from melra.effects.browser.proxy import Destination
-from melra.effects.browser.submissions import SAFE_METHODS
+from melra.effects.browser.recent import Recent
 from melra.effects.browser.tab import Tab
-from melra.effects.browser.tunnel import Tunnel
-from melra.policy.destinations import plain_host
+from melra.effects.browser.tunnel import SAFE_METHODS, Tunnel
+from melra.effects.http.destination import Destination
 
 _MAX_FOLLOWED = 1000
-_HTTPS_PORT = 443
 _KEEPING_NO_BODIES = {"maxTotalBufferSize": 1, "maxResourceBufferSize": 1, "maxPostDataSize": 1}
 _SAME_MOMENT_SECONDS = 0.02
 # In case nothing ever reports the end of the request.
@@ -50,8 +47,8 @@ class _Unanswered:
 class Resends:
     def __init__(self) -> None:
         self._watched: set[Frame] = set()
-        self._methods: dict[str, str] = {}
-        self._unanswered: dict[str, _Unanswered] = {}
+        self._methods = Recent[str, str](_MAX_FOLLOWED)
+        self._unanswered = Recent[str, _Unanswered](_MAX_FOLLOWED)
 
     def may_be_in(self, tunnel: Tunnel, destination: Destination) -> bool:
         """Whether the bytes that it is about to pass on may be a resend. If not, they are noted."""
@@ -87,7 +84,7 @@ class Resends:
         await tab.in_frames(attach)
 
     def _on_request(self, event: dict[str, Any]) -> None:
-        _remember(self._methods, event["requestId"], event["request"]["method"])
+        self._methods[event["requestId"]] = event["request"]["method"]
 
     def _on_sending(self, event: dict[str, Any]) -> None:
         request_id = event["requestId"]
@@ -95,15 +92,8 @@ class Resends:
         method = headers.get(":method") or self._methods.get(request_id, "GET")
         # A busy page may not have named the method yet, but a body gives it away.
         if method not in SAFE_METHODS or "content-length" in headers:
-            named = urlsplit("//" + (headers.get(":authority") or headers.get("host", "")))
-            destination = Destination(plain_host(named.hostname or ""), named.port or _HTTPS_PORT)
-            _remember(self._unanswered, request_id, _Unanswered(destination))
+            authority = headers.get(":authority") or headers.get("host", "")
+            self._unanswered[request_id] = _Unanswered(Destination.of(f"https://{authority}"))
 
     def _on_answer(self, event: dict[str, Any]) -> None:
         self._unanswered.pop(event["requestId"], None)
-
-
-def _remember(recent: dict[str, Any], key: str, value: object) -> None:
-    recent[key] = value
-    if len(recent) > _MAX_FOLLOWED:
-        del recent[next(iter(recent))]

@@ -11,13 +11,15 @@ from melra.effects.browser.faults import session_lost
 from melra.effects.browser.happenings import Happenings
 from melra.effects.browser.job import GRACE_MS, Job
 from melra.effects.browser.launching import Launcher
-from melra.effects.browser.proxy import Destination, Network, Proxy
+from melra.effects.browser.proxy import Network, Proxy
+from melra.effects.browser.recent import Recent
 from melra.effects.browser.resending import Resends
 from melra.effects.browser.settings import BrowserSettings
 from melra.effects.browser.settling import Traffic
 from melra.effects.browser.submissions import Submissions
 from melra.effects.browser.tab import Tab, answers
 from melra.effects.browser.tunnel import Tunnel
+from melra.effects.http.destination import Destination
 from melra.errors import MelraError
 from melra.evidence.lookup import Result
 from melra.policy.model import Policy
@@ -53,7 +55,7 @@ class Session:
         self.resends = Resends()
         self._current: Tab | None = None
         self._adding = asyncio.Lock()
-        self._remembered: dict[str, Any] = {}
+        self._remembered = Recent[str, Any](_MAX_REMEMBERED)
         self._is_announced = False
         self._opened: asyncio.Future[None] = asyncio.Future()
         self._ending = asyncio.Event()
@@ -122,8 +124,6 @@ class Session:
         """What a task decided on its first attempt, so that a retry does not go twice as far."""
         if (task_id := job.attempt.task_id) not in self._remembered:
             self._remembered[task_id] = await decide()
-        if len(self._remembered) > _MAX_REMEMBERED:
-            del self._remembered[next(iter(self._remembered))]
         decided: T = self._remembered[task_id]
         return decided
 

@@ -8,7 +8,7 @@ from ipaddress import ip_address
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from melra.effects.programs import find_outside, search_path
+from melra.effects.programs import NO_WORKSPACE, find_outside, path_outside
 from melra.errors import ConfigurationError
 
 EXECUTABLE = "MELRA_BROWSER"
@@ -18,7 +18,6 @@ CDP_CONTEXT_INDEX = "MELRA_BROWSER_CDP_CONTEXT_INDEX"
 HAR_PATH = "MELRA_BROWSER_HAR_PATH"
 HAR_REPLAY = "MELRA_BROWSER_HAR_REPLAY"
 
-_NO_WORKSPACE = Path(os.devnull)
 _EXCLUSIVE = ((PROFILE, CDP_ENDPOINT), (HAR_PATH, HAR_REPLAY))
 _USUAL_BROWSERS = (
     *("chromium", "chromium-browser", "google-chrome", "google-chrome-stable"),
@@ -44,7 +43,7 @@ class BrowserSettings:
     idle_seconds: float = 30 * 60
 
 
-def read_settings(environ: Mapping[str, str], workspace: Path = _NO_WORKSPACE) -> BrowserSettings:
+def read_settings(environ: Mapping[str, str], workspace: Path = NO_WORKSPACE) -> BrowserSettings:
     """An empty variable counts as unset."""
     for one, other in _EXCLUSIVE:
         if environ.get(one) and environ.get(other):
@@ -61,8 +60,7 @@ def read_settings(environ: Mapping[str, str], workspace: Path = _NO_WORKSPACE) -
         raise invalid(HAR_REPLAY, f"must name a recording, and {har_replay} is not a file")
     endpoint, index = _endpoint(environ), _context_index(environ)
     executable = None if endpoint else _executable(environ, workspace)
-    outside = (each for each in search_path() if not Path(each).resolve().is_relative_to(workspace))
-    path = os.pathsep.join(outside) or os.defpath
+    path = path_outside(workspace)
     return BrowserSettings(executable, profile, endpoint, index, har_path, har_replay, path)
 
 

@@ -12,12 +12,13 @@ from playwright.async_api import BrowserContext, Error, Frame, Request, Response
 
 from melra.effects.browser.faults import place
 from melra.effects.browser.happenings import Happenings
-from melra.effects.browser.proxy import NOT_ALLOWED
+from melra.effects.browser.recent import Recent
 from melra.effects.browser.tab import Tab
+from melra.effects.browser.tunnel import SAFE_METHODS
 from melra.evidence.lookup import Result
+from melra.evidence.statuses import was_refused
 
 ABORTED = "net::ERR_ABORTED"
-SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 
 _BY_SCRIPT = ("fetch", "xhr")
 _MAX_FOLLOWED = 1000
@@ -40,7 +41,7 @@ class Submissions:
         self._happenings = happenings
         self._tab: Tab | None = None  # while a change's requests are being counted
         self._counted: dict[Request, _Submission] = {}
-        self._open: dict[Request, None] = {}  # in the order in which they began
+        self._open = Recent[Request, None](_MAX_FOLLOWED)
         self._polls: set[Request] = set()
         self._polls_due: list[tuple[str, str]] = []
         self._loading: set[Frame | None] = set()
@@ -88,8 +89,8 @@ class Submissions:
         # A search box gives up each request for the next.
         if sent.is_excused or (was_repeated and sent.failure == ABORTED):
             return {}
-        if sent.failure and (known := self._happenings.why_unreachable(request.url)):
-            return {"error": known.message, "inconclusive": known.code != NOT_ALLOWED}
+        if sent.failure and (known := self._happenings.verdict_on(request.url)):
+            return known
         return {"error": f"there was no answer to {what}", "inconclusive": True}
 
     def _on_request(self, request: Request) -> None:
@@ -101,8 +102,6 @@ class Submissions:
         if not is_load and request.resource_type not in _BY_SCRIPT:
             return
         self._open[request] = None
-        if len(self._open) > _MAX_FOLLOWED:
-            del self._open[next(iter(self._open))]
         if self._tab and _is_own(request, self._tab):
             endpoint = _endpoint(request)
             if is_poll := not is_load and endpoint in self._polls_due:
@@ -144,10 +143,6 @@ class Submissions:
         if self._tab:
             self._tab.page.remove_listener("framenavigated", self._on_arrival)
         self._tab = None
-
-
-def was_refused(status: int) -> bool:
-    return 400 <= status < 500 and status != 408
 
 
 def worst(*verdicts: Result) -> Result:

@@ -14,6 +14,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import NamedTuple
 
+SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+
 _CHUNK_BYTES = 64 * 1024
 _GOODBYE_SECONDS = 0.1
 _PARTING_SECONDS = 1
@@ -85,7 +87,7 @@ class Tunnel:
                 if self.is_encrypted is None:
                     self.is_encrypted = chunk.startswith(_TLS_HANDSHAKE)
                 if not self._is_unanswered and (line := _REQUEST_LINE.match(chunk)):
-                    self._is_read = line[1] in (b"GET", b"HEAD", b"OPTIONS")
+                    self._is_read = line[1].decode() in SAFE_METHODS
                 await before_sending()
                 self._is_unanswered = True
                 self._server.writer.write(chunk)

@@ -4,8 +4,9 @@ from melra.core.values import Classification, Effect, Evidence, Fault, Risk, Str
 from melra.effects.adapter import Adapter, Classified, NoResult, Notes
 from melra.effects.attempt import Attempt
 from melra.effects.computer import gestures, readiness, reads
-from melra.effects.computer.link import Driver, Stopped, within
+from melra.effects.computer.link import Driver, Stopped
 from melra.effects.computer.model import ComputerOperation
+from melra.effects.patience import within_timeout
 from melra.evidence.lookup import Result
 from melra.evidence.predicates import Predicate
 from melra.workspace import Workspace
@@ -54,19 +55,17 @@ class ComputerAdapter(Adapter[ComputerOperation]):
 
 
 def _perform(operation: ComputerOperation, workspace: Workspace, attempt: Attempt) -> Result:
-    seconds = (operation.timeout_ms + operation.wait_ms) / 1000
     if operation.action == "capabilities":
-        report = readiness.report(seconds, attempt.reason_to_stop, workspace.root)
+        report = readiness.report(
+            operation.timeout_ms / 1000, attempt.reason_to_stop, workspace.root
+        )
         if fault := attempt.reason_to_stop():
             raise Stopped(fault)
         return report
 
-    late = Fault("timed_out", f"it ran past its timeoutMs of {operation.timeout_ms}")
-    in_time = within(seconds, late)
-
-    def patience() -> Fault | None:
-        return attempt.reason_to_stop() or in_time()
-
+    patience = within_timeout(
+        operation.timeout_ms, attempt.reason_to_stop, extra_ms=operation.wait_ms
+    )
     if not operation.is_read:
         return gestures.perform(operation, workspace, attempt, patience)
     with Driver(patience, workspace.root) as driver:

@@ -1,11 +1,9 @@
-"""What the driver is given of the engine's environment, which holds keys and credentials."""
+"""What the driver is given of the engine's environment."""
 
-import os
 from pathlib import Path
 
-from melra.effects.programs import find_outside, search_path
+from melra.effects.programs import find_outside, inherited, path_outside
 
-NO_WORKSPACE = Path(os.devnull)
 FOR_ANY_PROGRAM = (
     *("PATH", "HOME", "LANG", "LC_ALL", "LC_CTYPE", "TMPDIR", "LD_LIBRARY_PATH", "SYSTEMROOT"),
     "TESSDATA_PREFIX",
@@ -18,14 +16,8 @@ _FOR_THE_DRIVER = (
 )
 
 
-def inherited(names: tuple[str, ...]) -> dict[str, str]:
-    return {name: os.environ[name] for name in names if name in os.environ}
-
-
 def for_driver(workspace: Path) -> dict[str, str]:
-    """Libraries start helpers by name, and a task could have put one in the workspace."""
-    outside = (each for each in search_path() if not Path(each).resolve().is_relative_to(workspace))
-    return inherited(_FOR_THE_DRIVER) | {"PATH": os.pathsep.join(outside) or os.defpath}
+    return inherited(_FOR_THE_DRIVER) | {"PATH": path_outside(workspace)}
 
 
 def find_tesseract(workspace: Path) -> str | None:

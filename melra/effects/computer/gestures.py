@@ -7,13 +7,16 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from melra.core.values import Fault
 from melra.disk import FileLock
 from melra.effects.attempt import Attempt
 from melra.effects.computer import targets
-from melra.effects.computer.link import DRIVER_DIED, Driver, Patience, Stopped, pause, within
+from melra.effects.computer.link import DRIVER_DIED, Driver, Stopped, pause
 from melra.effects.computer.model import ComputerOperation
 from melra.effects.computer.screen import Element, Point, Screen
+from melra.effects.patience import Patience, within
 from melra.evidence.lookup import Result
 from melra.workspace import Workspace
 
@@ -70,8 +73,8 @@ def _turn(home: Path, patience: Patience) -> Iterator[FileLock]:
         try:
             pause(patience)
         except Stopped as stopped:
-            code, message, cause = stopped.fault.code, stopped.fault.message, stopped.fault.cause
-            raise Stopped(Fault(code, f"{message}, behind another task's input", cause)) from None
+            message = f"{stopped.fault.message}, behind another task's input"
+            raise Stopped(replace(stopped.fault, message=message)) from None
     with closing(lock):
         yield lock
 
@@ -171,8 +174,8 @@ def _click_into(point: Point, driver: Driver) -> str | None:
     if window and window.is_popup:
         return driver.focus()  # It takes keys without having the focus.
     message = f"the window at {point} was clicked and did not take the keyboard; nothing was typed"
-    for_focus = within(_FOCUS_SECONDS, Fault("focus_lost", message))
+    for_focus = within(_FOCUS_SECONDS, Fault("focus_lost", message), driver.patience)
     while window is None or driver.focus() != window.id:
-        pause(lambda: driver.patience() or for_focus())
+        pause(for_focus)
         window = window or driver.window_at(point)
     return window.id

@@ -12,7 +12,6 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
@@ -20,8 +19,10 @@ from typing import Any, Self
 from msgspec import Raw, Struct, json
 
 from melra.core.values import Fault
-from melra.effects.computer.environment import NO_WORKSPACE, find_tesseract, for_driver
+from melra.effects.computer.environment import find_tesseract, for_driver
 from melra.effects.computer.screen import Box, Picture, Point, Scene, Screen, Window
+from melra.effects.patience import Patience
+from melra.effects.programs import NO_WORKSPACE
 from melra.evidence.lookup import Result
 
 POLL_SECONDS = 0.02
@@ -30,8 +31,6 @@ _LETTING_GO_SECONDS = 3.0  # more than the driver allows itself
 _READ_BYTES = 1 << 16
 # -P keeps the current directory, which tasks can write to, off the driver's import path.
 _COMMAND = (sys.executable, "-P", "-m", "melra.effects.computer.driver")
-
-Patience = Callable[[], Fault | None]  # gives a reason once it is time to stop
 
 
 class Stopped(Exception):
@@ -46,11 +45,6 @@ class Stopped(Exception):
 class _Reply(Struct):
     value: Raw
     fault: Fault | None
-
-
-def within(seconds: float, fault: Fault) -> Patience:
-    deadline = time.monotonic() + seconds
-    return lambda: fault if time.monotonic() >= deadline else None
 
 
 def pause(patience: Patience, seconds: float = POLL_SECONDS) -> None:

@@ -1,8 +1,8 @@
 import re
-from dataclasses import fields
 from typing import Literal
 
 from melra.document import MAX_DURATION_MS, MAX_TEXT_CHARS, BadFields, about, camel_case, document
+from melra.effects.signature import Signature
 
 Action = Literal[
     "capabilities", "inspect", "screenshot", "click", "move", "drag", "type", "key", "scroll"
@@ -22,19 +22,19 @@ _SHORT_TEXT_CHARS = 100
 _KEYSTROKE_MS = 30  # generous, since running out of time midway is doubt
 
 _PLACE = ("x", "y", "target")
-_TAKES: dict[Action, tuple[str, ...]] = {
-    "inspect": ("target",),
-    "screenshot": ("target",),
-    "click": _PLACE,
-    "move": _PLACE,
-    "drag": (*_PLACE, "to_x", "to_y"),
-    "type": (*_PLACE, "text"),
-    "key": (*_PLACE, "key"),
-    "scroll": (*_PLACE, "delta_y"),
+_SIGNATURES: dict[Action, Signature] = {
+    "capabilities": Signature(),
+    "inspect": Signature(takes=("target",)),
+    "screenshot": Signature(takes=("target",)),
+    "click": Signature(takes=_PLACE),
+    "move": Signature(takes=_PLACE),
+    "drag": Signature(needs=("to_x", "to_y"), takes=_PLACE),
+    "type": Signature(needs=("text",), takes=_PLACE),
+    "key": Signature(needs=("key",), takes=_PLACE),
+    "scroll": Signature(needs=("delta_y",), takes=_PLACE),
 }
 # A change that ignored these would send its input somewhere other than its author meant.
 _NEVER_IGNORED = ("to_x", "to_y")
-_REQUIRED_WHERE_TAKEN = ("to_x", "to_y", "text", "key", "delta_y")
 _NEED_A_PLACE = ("click", "move", "drag")
 _NOT_TEXT = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff]|\r(?!\n)")
 
@@ -85,9 +85,9 @@ class ComputerOperation:
     )
 
     def __post_init__(self) -> None:
-        self._drop_unused()
-        if faults := self._misplaced() or self._faults_of_place() | self._faults_of_values():
-            raise BadFields({camel_case(name): fault for name, fault in faults.items()})
+        faults = _SIGNATURES[self.action].fit(self, () if self.is_read else _NEVER_IGNORED)
+        if faults := faults or self._faults_of_place() | self._faults_of_values():
+            raise BadFields(faults)
         length = len(self.text or "")
         if self.timeout_ms == _DEFAULT_TIMEOUT_MS and length > _SHORT_TEXT_CHARS:
             # Here, so that the task's default budget grows with it.
@@ -97,23 +97,6 @@ class ComputerOperation:
     def is_read(self) -> bool:
         return self.action in READS
 
-    def _drop_unused(self) -> None:
-        """So that what is approved shows only what will be done."""
-        kept = _TAKES.get(self.action, ()) + (() if self.is_read else _NEVER_IGNORED)
-        for field in fields(self):
-            if field.default is None and field.name not in kept:
-                object.__setattr__(self, field.name, None)
-
-    def _misplaced(self) -> dict[str, str]:
-        taken, faults = _TAKES.get(self.action, ()), {}
-        for name in (field.name for field in fields(self) if field.default is None):
-            is_given = getattr(self, name) is not None
-            if is_given and name not in taken:
-                faults[name] = f"is not used by `{self.action}`; remove it"
-            elif not is_given and name in taken and name in _REQUIRED_WHERE_TAKEN:
-                faults[name] = f"is required for `{self.action}`"
-        return faults
-
     def _faults_of_place(self) -> dict[str, str]:
         if (self.x is None) != (self.y is None):
             return {"x" if self.x is None else "y": "is required, since x and y go together"}
@@ -122,14 +105,15 @@ class ComputerOperation:
         if self.action in _NEED_A_PLACE and not self.target and self.x is None:
             return {"target": f"is required for `{self.action}`, unless there are `x` and `y`"}
         if self.wait_ms and not self.target:
-            return {"wait_ms": "needs a `target` to wait for; to pause, use a `sleep` node"}
+            return {"waitMs": "needs a `target` to wait for; to pause, use a `sleep` node"}
         return {}
 
     def _faults_of_values(self) -> dict[str, str]:
         faults = {}
         for name in ("x", "y", "to_x", "to_y"):
             if self.coordinate_space == "normalized" and (getattr(self, name) or 0) > 1:
-                faults[name] = 'is off the screen; use 0 to 1, or set "coordinateSpace": "pixel"'
+                remedy = 'use 0 to 1, or set "coordinateSpace": "pixel"'
+                faults[camel_case(name)] = f"is off the screen; {remedy}"
         if found := _NOT_TEXT.search(self.text or ""):
             faults["text"] = (
                 f"character {found.start() + 1} is not text; remove it, or use the action `key`"

@@ -7,14 +7,16 @@ from typing import get_args
 
 from melra import extras
 from melra.core.values import Fault
-from melra.effects.computer.environment import NO_WORKSPACE, find_tesseract
-from melra.effects.computer.link import Driver, Patience, Stopped, within
+from melra.effects.computer.environment import find_tesseract
+from melra.effects.computer.link import Driver, Stopped
 from melra.effects.computer.model import READS, Action
+from melra.effects.patience import TIMED_OUT, Patience, within
+from melra.effects.programs import NO_WORKSPACE
 from melra.errors import ConfigurationError
 from melra.evidence.lookup import Result
 
 _PLATFORM = {"darwin": "macos", "win32": "windows"}.get(sys.platform, "x11")
-_NO_ANSWER = Fault("timed_out", "it did not answer in time; see whether something on it has hung")
+_NO_ANSWER = Fault(TIMED_OUT, "it did not answer in time; see whether something on it has hung")
 
 
 def lack_of_extra() -> Fault | None:
@@ -54,12 +56,12 @@ def report(
     seconds: float = 10, reason_to_stop: Patience = lambda: None, workspace: Path = NO_WORKSPACE
 ) -> Result:
     """The result of `capabilities`. Whatever is wrong with the desktop is listed in `missing`."""
-    in_time = within(seconds, _NO_ANSWER)
+    patience = within(seconds, _NO_ANSWER, reason_to_stop)
     lacks = {"extra": lack_of_extra(), "display": lack_of_display(), "ocr": lack_of_ocr(workspace)}
     size = {}
     if not (lacks["extra"] or lacks["display"]):
         try:
-            with Driver(lambda: reason_to_stop() or in_time(), workspace) as driver:
+            with Driver(patience, workspace) as driver:
                 bounds = driver.screen().bounds
                 size = {"width": bounds.width, "height": bounds.height}
                 lacks |= driver.shortcomings()

@@ -12,6 +12,7 @@ from melra.effects.computer.link import Driver, Stopped, pause
 from melra.effects.computer.model import ComputerOperation, ScreenTarget
 from melra.effects.computer.screen import OCR_ROLE, Element, Scene, plain
 from melra.evidence.lookup import Result
+from melra.evidence.receipts import present
 
 T = TypeVar("T")
 
@@ -52,22 +53,21 @@ def narrow(operation: ComputerOperation, driver: Driver) -> Scene:
 def describe(element: Element) -> Result:
     x, y = element.bounds.centre
     is_from_tree = element.confidence is None
-    described = {
-        "role": element.role,
-        "name": element.name,
-        "value": element.value,
-        "window": element.window.title,
-        "x": x,
-        "y": y,
-        "bounds": structs.asdict(element.bounds),
-        "source": "accessibility" if is_from_tree else "ocr",
-        "confidence": element.confidence,
-        "enabled": element.is_enabled if is_from_tree else None,
-        "focused": element.is_focused if is_from_tree else None,
-        "checked": element.checked,
-        "covered": element.is_covered,
-    }
-    return {key: value for key, value in described.items() if value is not None}
+    return present(
+        role=element.role,
+        name=element.name,
+        value=element.value,
+        window=element.window.title,
+        x=x,
+        y=y,
+        bounds=structs.asdict(element.bounds),
+        source="accessibility" if is_from_tree else "ocr",
+        confidence=element.confidence,
+        enabled=element.is_enabled if is_from_tree else None,
+        focused=element.is_focused if is_from_tree else None,
+        checked=element.checked,
+        covered=element.is_covered,
+    )
 
 
 def _awaited(

@@ -56,7 +56,7 @@ class FileAdapter(Adapter[FileOperation]):
     def survey(self, operation: FileOperation, workspace: Workspace, tenant: Tenant) -> Survey:
         change = _change(operation, workspace)
         made = [parent for parent in change.paths[-1].parents if not parent.exists()]
-        notes = {"identity": change.witness(), "paths": _names(change)}
+        notes = {"identity": change.telltale(), "paths": _names(change)}
         return Survey(notes, tuple(str(path) for path in (*change.paths, *made)))
 
     def perform(self, operation: FileOperation, workspace: Workspace, attempt: Attempt) -> Result:
@@ -108,7 +108,7 @@ class FileAdapter(Adapter[FileOperation]):
                 with suppress(FileNotFoundError):
                     disk.sync_path(path.parent)
             return Applied((end_state,), json.encode(change.result()))
-        if notes.get("identity") and notes["identity"] == change.witness():
+        if notes.get("identity") and notes["identity"] == change.telltale():
             return NotApplied(f"{change.name} is exactly as it was before")
         return None
 

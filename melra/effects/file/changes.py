@@ -19,7 +19,7 @@ from melra.effects.file.reads import too_large
 from melra.evidence.lookup import Result
 from melra.evidence.predicates import FileAbsent, FileHash
 from melra.evidence.redaction import scrub
-from melra.evidence.verifiers import verify
+from melra.evidence.verifiers import verify_file
 from melra.workspace import Workspace
 
 
@@ -53,7 +53,7 @@ class Change(ABC):
     def tidy(self, attempt: Attempt) -> None:
         """Removes the attempt's temporary entry, if it had one."""
 
-    def witness(self) -> list[int] | None:
+    def telltale(self) -> list[int] | None:
         """The identity of an entry that cannot stay as it is if the change lands."""
         return self.identity(self.subject)
 
@@ -122,7 +122,7 @@ class Write(Change):
 
     def end_state(self, notes: Notes) -> Evidence:
         expected = FileHash(type="file_hash", path=self.name, sha256=self.result()["sha256"])
-        return verify(expected, None, self.workspace)
+        return verify_file(expected, self.workspace)
 
     def left_unrenamed(self, attempt: Attempt) -> bool:
         return self.workspace.stat(self.subject.with_name(_temporary(attempt))) is not None
@@ -191,7 +191,7 @@ class MakeDirectory(Change):
             "file_exists", made, f"{self.name} is {'' if made else 'not '}a directory"
         )
 
-    def witness(self) -> list[int] | None:
+    def telltale(self) -> list[int] | None:
         # That it is missing proves nothing: it may have been made, and removed since.
         return None if self.subject == self.workspace.root else self.identity(self.subject.parent)
 
@@ -225,7 +225,7 @@ class Delete(Change):
         return {"path": self.name, "deleted": True}
 
     def end_state(self, notes: Notes) -> Evidence:
-        return verify(FileAbsent(type="file_absent", path=self.name), None, self.workspace)
+        return verify_file(FileAbsent(type="file_absent", path=self.name), self.workspace)
 
     def tidy(self, attempt: Attempt) -> None:
         # Unlike a staged file, what is left here is the user's data: failing to remove it counts.

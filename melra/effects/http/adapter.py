@@ -7,7 +7,7 @@ from melra.effects.http.credentials import Broker
 from melra.effects.http.model import HttpOperation
 from melra.evidence.lookup import Result
 from melra.evidence.predicates import Predicate
-from melra.evidence.resources import says_try_later
+from melra.evidence.statuses import says_try_later, was_refused
 from melra.policy.grants import millionths
 from melra.urls import as_sent, without_query
 from melra.workspace import Workspace
@@ -40,10 +40,9 @@ class HttpAdapter(Adapter[HttpOperation]):
         status = result["status"]
         if result["success"] or (operation.is_read and not says_try_later(status)):
             return None
-        # Any other reply may have come from a proxy, or after the work was done.
-        was_refused = 400 <= status < 500 and status != 408
         fault = Fault("http_status", f"the server answered {status}")
-        return NoResult(fault, no_effect=was_refused and not operation.is_read, partial=result)
+        no_effect = was_refused(status) and not operation.is_read
+        return NoResult(fault, no_effect=no_effect, partial=result)
 
     def own_evidence(
         self,

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import urlsplit
 
 from melra.core.values import Fault
+from melra.effects.http.destination import Destination
 from melra.errors import MelraError
 from melra.evidence.redaction import keep_secret
 from melra.policy.destinations import plain_host
@@ -89,9 +89,8 @@ def _read(path: Path) -> str:
 
 
 def _covers(credential: Credential, capability: str, target: str) -> bool:
-    url = urlsplit(target)
-    host = plain_host(url.hostname or "")
-    names = (host, f"{host}:{url.port or (443 if url.scheme == 'https' else 80)}")
+    destination = Destination.of(target)
+    names = (destination.host, str(destination))
     is_host = any(matches(plain_host(each), name) for each in credential.hosts for name in names)
     uses = (f"{capability}:{target}", capability)
     return is_host and any(matches(credential.capability, use) for use in uses)

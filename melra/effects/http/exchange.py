@@ -4,7 +4,6 @@ import os
 import socket
 import ssl
 import threading
-import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import wait
@@ -18,6 +17,7 @@ import httpx
 
 from melra.core.values import Fault
 from melra.effects.adapter import NoResult
+from melra.effects.patience import TIMED_OUT, Patience, within
 from melra.errors import MelraError
 from melra.loops import in_thread
 
@@ -55,20 +55,20 @@ class Exchange:
         self._given_up = False
         self._socket: socket.socket | None = None
 
-    def run(
+    def complete(
         self,
         request: httpx.Request,
         limit_bytes: int,
         timeout_ms: int,
-        reason_to_stop: Callable[[], Fault | None],
+        reason_to_stop: Patience,
     ) -> Reply:
-        deadline = time.monotonic() + timeout_ms / 1000
-        late = Fault("timed_out", f"there was no whole reply within its timeoutMs of {timeout_ms}")
+        late = Fault(TIMED_OUT, f"there was no whole reply within its timeoutMs of {timeout_ms}")
+        patience = within(timeout_ms / 1000, late, reason_to_stop)
         running = in_thread(lambda: self._converse(request, limit_bytes, timeout_ms / 1000))
         fault = None
         try:
             while not (fault or wait([running], min(_POLL_SECONDS, timeout_ms / 1000)).done):
-                fault = reason_to_stop() or (late if time.monotonic() >= deadline else None)
+                fault = patience()
             if fault is None:
                 return running.result()
         except MelraError as error:

@@ -33,7 +33,7 @@ def send(
     request, limit_bytes = _request(operation, injections), operation.max_response_bytes
     # A file may have been rotated between the two readings.
     mask = Mask([*broker.values(), *(each.value for each in injections)])
-    reply = Exchange(network or CheckedNetwork(broker.policy), attempt.begin).run(
+    reply = Exchange(network or CheckedNetwork(broker.policy), attempt.begin).complete(
         request, limit_bytes + mask.margin_bytes, operation.timeout_ms, attempt.reason_to_stop
     )
     names = [each.credential for each in injections]

@@ -49,12 +49,12 @@ class Action:
     def change(self, attempt: Attempt) -> Result:
         """Every change also erases what has expired, since a read may write nothing."""
         if self.operation.action == "put":
-            self.shelf.erase(self._expired())
+            self.shelf.erase(self.shelf.expired(self.now))
             return self._put(attempt)
         doomed = self.shelf.numbers(self._selected())
         if self.operation.action == "delete" and not doomed:
             raise self._not_found("that id or key")
-        self.shelf.erase([*{*doomed, *self._expired()}])
+        self.shelf.erase([*{*doomed, *self.shelf.expired(self.now)}])
         if self.operation.action == "clear":
             return {"cleared": len(doomed)}
         return {"deleted": True, "count": len(doomed)}
@@ -133,20 +133,10 @@ class Action:
             where = shelf.labelled(field, text, where)
         return where
 
-    def _expired(self) -> list[int]:
-        sql = "SELECT number FROM memories WHERE expires_at <= ?"
-        return [number for (number,) in self.shelf.run(sql, self.now)]
-
     def _surplus(self) -> list[int]:
-        """Of this workspace's own: what has been superseded goes first, and then the oldest."""
-        if not (kept := self.retention.max_per_scope):
-            return []
+        """Only this workspace's own count, since the limit is its policy's."""
         own = self.shelf.labelled("workspace", self.workspace, EVERYTHING)
-        order = "ORDER BY superseded, number DESC LIMIT -1 OFFSET ?"
-        found = self.shelf.run(
-            f"SELECT number FROM memories WHERE {own.sql} {order}", *own.values, kept
-        )
-        return [number for (number,) in found]
+        return self.shelf.beyond(kept, own) if (kept := self.retention.max_per_scope) else []
 
     def _view(self, memory: Memory, superseded: bool, score: float | None) -> Result:
         always = {

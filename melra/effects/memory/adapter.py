@@ -1,10 +1,9 @@
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from msgspec import json
 
-from melra import disk
+from melra import clock, disk
 from melra.core.commands import Applied, Finding, NotApplied
 from melra.core.values import Classification, Effect, Evidence, Risk, Strength
 from melra.effects.adapter import Adapter, Classified, NoResult, Notes, Survey
@@ -113,5 +112,6 @@ class MemoryAdapter(Adapter[MemoryOperation]):
             return scrub(mask.apply(text))
 
         with opened(workspace.home, self._keys(), name, writing=writing) as shelf:
-            now = time.time_ns() // 1_000_000
-            yield Action(operation, shelf, str(workspace.root), retention, hide_secrets, now)
+            yield Action(
+                operation, shelf, str(workspace.root), retention, hide_secrets, clock.now()
+            )

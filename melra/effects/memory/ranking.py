@@ -10,7 +10,8 @@ from collections.abc import Iterator
 from heapq import merge
 from itertools import accumulate, islice, pairwise
 
-from melra.effects.memory.shelf import Shelf, Where
+from melra.effects.memory.shelf import EVERYTHING, Shelf, Where
+from melra.policy.grants import DAY_MS
 
 MAX_TERMS = 64
 _CANDIDATES = 100
@@ -24,7 +25,7 @@ _LENT_TO_EPISODE = 0.3
 _NAMED_SPEAKER = 1.5
 _NO_CONFIDENCE = 0.5
 _BRAND_NEW = 0.1
-_HALF_LIFE_MS = 7 * 24 * 60 * 60 * 1000
+_HALF_LIFE_MS = 7 * DAY_MS
 
 
 def search(shelf: Shelf, query: str, where: Where, limit: int, now: int) -> list[tuple[int, float]]:
@@ -33,9 +34,9 @@ def search(shelf: Shelf, query: str, where: Where, limit: int, now: int) -> list
     terms = words.telling or words.filler
     scores = _matches(shelf, terms, where, limit)
     scores = _with_context(shelf, _by_coverage(shelf, scores, set(terms)), where)
-    found = Where().among(list(scores))
+    found = EVERYTHING.among(list(scores))
     columns = "number, speaker, confidence, created_at"
-    rows = shelf.run(f"SELECT {columns} FROM memories WHERE {found.sql}", *found.values)
+    rows = shelf.execute(f"SELECT {columns} FROM memories WHERE {found.sql}", *found.values)
     asked = set(words.telling)
     for number, speaker, confidence, created_at in rows:
         is_named = speaker and not asked.isdisjoint(speaker.split())
@@ -69,7 +70,7 @@ def _matches(shelf: Shelf, terms: list[str], where: Where, limit: int) -> dict[i
 
 def _counts(shelf: Shelf, terms: list[str]) -> dict[str, int]:
     found = (
-        shelf.run("SELECT term, doc FROM terms WHERE term = ?", t) for t in dict.fromkeys(terms)
+        shelf.execute("SELECT term, doc FROM terms WHERE term = ?", t) for t in dict.fromkeys(terms)
     )
     return {term: count for rows in found for term, count in rows}
 
@@ -90,13 +91,13 @@ def _best(shelf: Shelf, cases: list[str], where: Where, wanted: int) -> dict[int
         f"CROSS JOIN memories ON number = words.rowid WHERE words MATCH ? AND {where.sql} "
         "ORDER BY badness, age LIMIT ?"
     )
-    ranked = merge(*(shelf.run(sql, case, *where.values, wanted) for case in cases))
+    ranked = merge(*(shelf.execute(sql, case, *where.values, wanted) for case in cases))
     return {-age: -badness for badness, age in islice(ranked, wanted)}
 
 
 def _by_coverage(shelf: Shelf, scores: dict[int, float], terms: set[str]) -> dict[int, float]:
     """Left to itself, BM25 puts a short text with two of the words above one with all three."""
-    texts = (shelf.run("SELECT name, value FROM words WHERE rowid = ?", n)[0] for n in scores)
+    texts = (shelf.execute("SELECT name, value FROM words WHERE rowid = ?", n)[0] for n in scores)
     held = [len(terms.intersection(" ".join(each).split())) for each in texts]
     most = max(held, default=1)
     pairs = zip(scores.items(), held, strict=True)
@@ -119,7 +120,7 @@ def _with_context(shelf: Shelf, scores: dict[int, float], where: Where) -> dict[
 def _neighbours(
     shelf: Shelf, numbers: list[int], where: Where
 ) -> Iterator[tuple[int, int, bytes, int]]:
-    lenders = Where().among(numbers)
+    lenders = EVERYTHING.among(numbers)
     sql = f"""
         SELECT lender, number, episode, sequence - turn
         FROM (SELECT number AS lender, episode AS its_episode, sequence AS turn
@@ -128,4 +129,4 @@ def _neighbours(
         ON episode = its_episode AND sequence BETWEEN turn + {min(_LENT)} AND turn + {max(_LENT)}
         WHERE {where.sql}
     """
-    yield from shelf.run(sql, *lenders.values, *where.values)
+    yield from shelf.execute(sql, *lenders.values, *where.values)

@@ -1,6 +1,6 @@
-"""The memories of one scope and one owner, in an SQLite file of their own.
+"""The memories of one scope and one client, in an SQLite file of their own.
 
-A file to itself keeps one owner's words from weighing on another's ranks. It holds ciphertext,
+A file to itself keeps one client's words from weighing on another's ranks. It holds ciphertext,
 keyed digests, times and numbers. It has a rollback journal, since a WAL keeps what was deleted.
 """
 
@@ -100,7 +100,7 @@ class Shelf:
         self._connection, self._keys, self._name = connection, keys, name
         self.vocabulary = Vocabulary(connection, keys.digest("memory words", name))
 
-    def run(self, sql: str, *values: Any) -> list[tuple[Any, ...]]:
+    def execute(self, sql: str, *values: Any) -> list[tuple[Any, ...]]:
         return self._connection.execute(sql, values).fetchall()
 
     def with_id(self, memory_id: str, where: Where = EVERYTHING) -> Where:
@@ -114,43 +114,53 @@ class Shelf:
     def numbers(self, where: Where, limit: int = -1) -> list[int]:
         """Newest first."""
         sql = f"SELECT number FROM memories WHERE {where.sql} ORDER BY number DESC LIMIT ?"
-        return [number for (number,) in self.run(sql, *where.values, limit)]
+        return [number for (number,) in self.execute(sql, *where.values, limit)]
+
+    def expired(self, now: int) -> list[int]:
+        found = self.execute("SELECT number FROM memories WHERE expires_at <= ?", now)
+        return [number for (number,) in found]
+
+    def beyond(self, kept: int, where: Where) -> list[int]:
+        """All but that many. What has been superseded is given up first, and then the oldest."""
+        order = "ORDER BY superseded, number DESC LIMIT -1 OFFSET ?"
+        sql = f"SELECT number FROM memories WHERE {where.sql} {order}"
+        return [number for (number,) in self.execute(sql, *where.values, kept)]
 
     def read(self, number: int) -> tuple[Memory, bool]:
         """The memory, and whether it has been superseded."""
         sql = "SELECT sealed, superseded FROM memories JOIN bodies USING (number) WHERE number = ?"
-        ((sealed, superseded),) = self.run(sql, number)
+        ((sealed, superseded),) = self.execute(sql, number)
         return msgpack.decode(self._unseal(sealed, number, "memory"), type=Memory), bool(superseded)
 
     def add(self, memory: Memory, labels: list[tuple[str, str]]) -> None:
         """`labels` are as they were given. Two keys may look alike once they are redacted."""
         words, episode = self.vocabulary, dict(labels).get("episode")
         speaker = memory.speaker and " ".join(words.read(memory.speaker).telling)
-        ((number,),) = self.run(
+        ((number,),) = self.execute(
             "INSERT INTO memories (id, speaker, episode, sequence, confidence, created_at, "
             "expires_at) VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING number",
             *(self._label("id", memory.id), speaker, episode and self._label("episode", episode)),
             *(memory.sequence, memory.confidence, memory.created_at, memory.expires_at),
         )
         sealed = self._keys.seal(msgpack.encode(memory), self._name, number, "memory")
-        self.run("INSERT INTO bodies VALUES (?, ?)", number, sealed)
+        self.execute("INSERT INTO bodies VALUES (?, ?)", number, sealed)
         for field, text in labels:
-            self.run("INSERT INTO labels VALUES (?, ?)", self._label(field, text), number)
+            self.execute("INSERT INTO labels VALUES (?, ?)", self._label(field, text), number)
         name = words.indexed(*dict.fromkeys([memory.key, *memory.tags, memory.speaker or ""]))
         insert = "INSERT INTO words (rowid, name, value) VALUES (?, ?, ?)"
-        self.run(insert, number, name, words.indexed(memory.value))
+        self.execute(insert, number, name, words.indexed(memory.value))
 
     def supersede(self, where: Where) -> None:
-        self.run(f"UPDATE memories SET superseded = 1 WHERE {where.sql}", *where.values)
+        self.execute(f"UPDATE memories SET superseded = 1 WHERE {where.sql}", *where.values)
 
     def erase(self, numbers: list[int]) -> None:
         if not numbers:
             return
         in_place, doomed = len(numbers) <= _MAX_ERASED_IN_PLACE, EVERYTHING.among(numbers)
-        self.run("INSERT INTO words (words, rank) VALUES ('secure-delete', ?)", int(in_place))
-        self.run(f"DELETE FROM memories WHERE {doomed.sql}", *doomed.values)
+        self.execute("INSERT INTO words (words, rank) VALUES ('secure-delete', ?)", int(in_place))
+        self.execute(f"DELETE FROM memories WHERE {doomed.sql}", *doomed.values)
         if not in_place:
-            self.run("INSERT INTO words (words) VALUES ('rebuild')")
+            self.execute("INSERT INTO words (words) VALUES ('rebuild')")
 
     def remnants(self, first: int, last: int) -> int:
         """How many memories in that range of numbers have anything left, in any table."""
@@ -158,20 +168,24 @@ class Shelf:
         found = (
             f"SELECT {c} FROM {table} WHERE {c} BETWEEN ?1 AND ?2" for table, c in columns.items()
         )
-        return int(self.run(f"SELECT count(*) FROM ({' UNION '.join(found)})", first, last)[0][0])
+        return int(
+            self.execute(f"SELECT count(*) FROM ({' UNION '.join(found)})", first, last)[0][0]
+        )
 
     def note_change(self, task_id: str, result: Result) -> None:
         """It commits with the change, and so tells exactly whether that has landed."""
         sealed = self._keys.seal(json.encode(result), self._name, 0, task_id)
         insert = "INSERT INTO changes (task, sealed) VALUES (?, ?)"
-        self.run(insert, self._label("task", task_id), sealed)
+        self.execute(insert, self._label("task", task_id), sealed)
 
     def result_of(self, task_id: str) -> Result | None:
-        found = self.run("SELECT sealed FROM changes WHERE task = ?", self._label("task", task_id))
+        found = self.execute(
+            "SELECT sealed FROM changes WHERE task = ?", self._label("task", task_id)
+        )
         return dict(json.decode(self._unseal(found[0][0], 0, task_id))) if found else None
 
     def changes(self) -> int:
-        return int(self.run("SELECT coalesce(max(number), 0) FROM changes")[0][0])
+        return int(self.execute("SELECT coalesce(max(number), 0) FROM changes")[0][0])
 
     def _label(self, field: str, text: str) -> bytes:
         return self._keys.label("memory", self._name, field, text)

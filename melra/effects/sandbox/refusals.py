@@ -71,7 +71,7 @@ def refusal_in(output: str, bounds: Bounds) -> str | None:
 
 
 def _names_any(line: str, paths: Iterable[Path]) -> bool:
-    return any(str(path) in line or (path.name[0] == "." and path.name in line) for path in paths)
+    return any((path.name if path.name.startswith(".") else str(path)) in line for path in paths)
 
 
 def _exists_outside(path: Path, bounds: Bounds) -> bool:

@@ -50,13 +50,8 @@ class Job:
     def report(self) -> Result:
         with self._lock:
             process = self._process
-            report: Result = {"running": self._running}
-            if not self._running:
-                report |= {"exitCode": process.exit_code, "signal": process.signal_name}
-                report |= explained(process, self._bounds)
-            truncated = process.stdout.truncated or process.stderr.truncated
-            output = {"stdout": process.stdout.text, "stderr": process.stderr.text}
-            return {**report, **output, "truncated": truncated}
+            ending = {} if self._running else process.ending | explained(process, self._bounds)
+            return {"running": self._running, **ending, **process.output}
 
     @property
     def takes_input(self) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 from melra.core.values import Fault
 from melra.effects.adapter import NoResult
 from melra.effects.attempt import Attempt
-from melra.effects.programs import search_path
+from melra.effects.programs import inherited, search_path
 from melra.effects.sandbox.bounds import Bounds
 from melra.effects.sandbox.child import confine
 from melra.effects.sandbox.finding import Sandbox, find
@@ -67,7 +67,7 @@ def launch(
         raise NoResult(fault, no_effect=True)
 
     argv = [str(program), *operation.args]
-    env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    env = inherited(_INHERITED)
     start: Start = spawn
     bounds = None
     if sandbox := sandbox_for(workspace):

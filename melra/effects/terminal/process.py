@@ -15,6 +15,7 @@ from melra.effects.sandbox.bounds import Bounds
 from melra.effects.sandbox.child import Confined
 from melra.effects.sandbox.refusals import refusal_in
 from melra.effects.spawning import spawn
+from melra.evidence.lookup import Result
 
 POLL_SECONDS = 0.02
 _TERMINATION_GRACE_SECONDS = 1.0
@@ -29,7 +30,7 @@ Start = Callable[
 
 
 class Capture:
-    """Keeps the start of a stream's text, or with `keep_end` its end."""
+    """Keeps the start of a pipe's text, or with `keep_end` its end."""
 
     def __init__(self, limit_chars: int, *, keep_end: bool) -> None:
         self.truncated = False
@@ -89,6 +90,15 @@ class Process:
         if code is None or code >= 0:
             return None
         return signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
+
+    @property
+    def ending(self) -> Result:
+        return {"exitCode": self.exit_code, "signal": self.signal_name}
+
+    @property
+    def output(self) -> Result:
+        truncated = self.stdout.truncated or self.stderr.truncated
+        return {"stdout": self.stdout.text, "stderr": self.stderr.text, "truncated": truncated}
 
     @property
     def has_unsent_input(self) -> bool:

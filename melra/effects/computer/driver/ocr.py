@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from PIL.Image import Image, Resampling
 
-from melra.effects.computer.environment import FOR_ANY_PROGRAM, inherited
+from melra.effects.computer.environment import FOR_ANY_PROGRAM
 from melra.effects.computer.screen import Box
+from melra.effects.programs import inherited
 from melra.errors import MelraError
 
 # tesseract is made for print, where letters have far more pixels than on a screen.

@@ -27,7 +27,7 @@ from melra.workspace import Workspace
 _POLL_SECONDS = 0.02
 
 
-class Driver:
+class BrowserThread:
     def __init__(
         self,
         settings: BrowserSettings,
@@ -50,16 +50,16 @@ class Driver:
         job = Job(operation, workspace, attempt)
         if reason := attempt.reason_to_stop():
             raise NoResult(reason, no_effect=True)
-        outcome = asyncio.run_coroutine_threadsafe(self._perform(job), self._loop)
+        performing = asyncio.run_coroutine_threadsafe(self._perform(job), self._loop)
         try:
-            while not concurrent.futures.wait([outcome], _POLL_SECONDS).done:
+            while not concurrent.futures.wait([performing], _POLL_SECONDS).done:
                 if reason := attempt.reason_to_stop():
                     self._loop.call_soon_threadsafe(job.stop, reason)
         except BaseException:
             self._loop.call_soon_threadsafe(job.stop, INTERRUPTED)
-            concurrent.futures.wait([outcome])
+            concurrent.futures.wait([performing])
             raise
-        return outcome.result()
+        return performing.result()
 
     def url_of(self, tenant: Tenant, principal: str, workspace: Path) -> str | None:
         asking = self._sessions.url_of(tenant, principal, workspace)
