@@ -35,3 +35,12 @@ def equal(left: Any, right: Any) -> bool:
     if isinstance(left, list) and isinstance(right, list):
         return len(left) == len(right) and all(map(equal, left, right))
     return isinstance(left, bool) == isinstance(right, bool) and bool(left == right)
+
+
+def contains(whole: Any, text: str) -> bool:
+    """A number or a boolean in a list counts as its JSON: `value: 7` arrives here as text."""
+    if isinstance(whole, list):
+        return any(
+            text == (json.dumps(item) if isinstance(item, int | float) else item) for item in whole
+        )
+    return isinstance(whole, str) and text in whole

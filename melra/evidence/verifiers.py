@@ -8,7 +8,7 @@ from melra.core.values import Evidence, Strength
 from melra.errors import MelraError
 from melra.evidence import custom, resources
 from melra.evidence import predicates as p
-from melra.evidence.lookup import MISSING, Result, equal, look_up
+from melra.evidence.lookup import MISSING, Result, contains, equal, look_up
 from melra.evidence.redaction import scrub
 from melra.policy.patterns import matches
 from melra.workspace import Workspace
@@ -96,7 +96,7 @@ def _test_result(predicate: p.ResultPredicate, result: Result) -> tuple[bool, st
     if isinstance(predicate, p.ResultEquals):
         same = equal(found, predicate.value)
         return same, f"{path} {'has' if same else 'does not have'} the expected value"
-    holds = isinstance(found, str | list) and predicate.value in found
+    holds = contains(found, predicate.value)
     return holds, f"{path} {'contains' if holds else 'does not contain'} the expected text"
 
 

@@ -4,7 +4,7 @@ from hashlib import sha256
 import pytest
 
 from melra.evidence.predicates import PageContains, UrlMatches
-from melra.evidence.verifiers import verify
+from melra.evidence.verifiers import verify, verify_result
 from tests.effects.bench import parse
 from tests.support.documents import exists, file, info
 
@@ -15,12 +15,13 @@ RESULT = {
     "signal": None,
     "stdout": '{"items": [{"id": 7, "ok": true}], "note": "private words"}',
     "names": ["alpha", "beta"],
+    "ids": [17, True, None],
 }
 
 
 def check(bench, predicate, result=RESULT):
     [parsed] = parse(info(requiredEvidence=[predicate])).required_evidence
-    return verify(parsed, result, bench.workspace)
+    return verify(parsed, result, bench.workspace, probe=None)
 
 
 @pytest.mark.parametrize(
@@ -46,6 +47,9 @@ def check(bench, predicate, result=RESULT):
         ("contains", "stdout", "PRIVATE WORDS", False),
         ("contains", "names", "beta", True),
         ("contains", "names", "bet", False),
+        ("contains", "ids", "17", True),
+        ("contains", "ids", "true", True),
+        ("contains", "ids", "1", False),
         ("contains", "exitCode", "1", False),
         ("contains", "json.items.0", "id", False),
     ],
@@ -135,7 +139,7 @@ def test_a_file_change_is_checked_by_the_engine_as_well_as_by_its_evidence(machi
         (PageContains(type="page_contains", text="order placed"), False),
     ],
 )
-def test_a_page_is_judged_by_its_whole_url_and_by_its_text(bench, predicate, holds):
+def test_a_page_is_judged_by_its_whole_url_and_by_its_text(predicate, holds):
     page = {"url": "http://shop/cart/done?id=7", "text": "Thanks.\nOrder\nplaced"}
-    assert verify(predicate, page, bench.workspace).passed is holds
-    assert not verify(predicate, {}, bench.workspace).passed
+    assert verify_result(predicate, page).passed is holds
+    assert not verify_result(predicate, {}).passed

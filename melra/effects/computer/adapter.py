@@ -56,9 +56,8 @@ class ComputerAdapter(Adapter[ComputerOperation]):
 
 def _perform(operation: ComputerOperation, workspace: Workspace, attempt: Attempt) -> Result:
     if operation.action == "capabilities":
-        report = readiness.report(
-            operation.timeout_ms / 1000, attempt.reason_to_stop, workspace.root
-        )
+        seconds = operation.timeout_ms / 1000
+        report = readiness.report(seconds, attempt.reason_to_stop, workspace.root)
         if fault := attempt.reason_to_stop():
             raise Stopped(fault)
         return report
