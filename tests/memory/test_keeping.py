@@ -195,7 +195,11 @@ def test_a_damaged_or_newer_file_is_named(memories):
     sql(path, "UPDATE bodies SET sealed = zeroblob(60)")
     assert memories.refusal("list") == "memory_damaged"
     sql(path, "PRAGMA user_version = 2")
-    assert memories.refusal("clear") == "store_too_new"
+    newer = path.read_bytes()
+    assert memories.refusal("clear") == memories.refusal("list") == "store_too_new"
+    assert path.read_bytes() == newer
+    path.write_bytes(b"")
+    assert memories.refusal("list") == "memory_damaged"
     path.write_text("not a database, by a long way")
     assert memories.refusal("put", key="k", value="v") == "memory_damaged"
 

@@ -2,6 +2,9 @@
 
 A file to itself keeps one client's words from weighing on another's ranks. It holds ciphertext,
 keyed digests, times and numbers. It has a rollback journal, since a WAL keeps what was deleted.
+
+Its format is more than its tables: the fields of `Memory`, the names under which things are sealed
+and digested, and how `words.py` makes terms. Changing any takes a new version, and a migration.
 """
 
 from collections.abc import Iterator
@@ -18,6 +21,7 @@ from melra.errors import MelraError
 from melra.evidence.lookup import Result
 from melra.log.sealing import Keys
 from melra.log.sqlite.errors import BUSY_TIMEOUT_SECONDS
+from melra.log.store import too_new
 
 FOLDER = "memory"
 FORMAT_VERSION = 1
@@ -168,9 +172,8 @@ class Shelf:
         found = (
             f"SELECT {c} FROM {table} WHERE {c} BETWEEN ?1 AND ?2" for table, c in columns.items()
         )
-        return int(
-            self.execute(f"SELECT count(*) FROM ({' UNION '.join(found)})", first, last)[0][0]
-        )
+        sql = f"SELECT count(*) FROM ({' UNION '.join(found)})"
+        return int(self.execute(sql, first, last)[0][0])
 
     def note_change(self, task_id: str, result: Result) -> None:
         """It commits with the change, and so tells exactly whether that has landed."""
@@ -205,8 +208,9 @@ def opened(home: Path, keys: Keys, name: str, *, writing: bool) -> Iterator[Shel
             connection.set_busy_timeout(BUSY_TIMEOUT_SECONDS * 1000)
             connection.execute(_WRITING if writing else "BEGIN").fetchall()
             if (version := connection.pragma("user_version")) > FORMAT_VERSION:
-                message = f"{path} has format {version}, which is newer than this MELRA; upgrade"
-                raise MelraError("store_too_new", message)
+                raise too_new(path, version, FORMAT_VERSION)
+            if version < 1:
+                raise apsw.NotADBError("it is empty, or another program's")
             yield Shelf(connection, keys, name)
             connection.execute("COMMIT")
     except (apsw.CorruptError, apsw.NotADBError) as error:
