@@ -1,6 +1,7 @@
 """A loopback web site that keeps every request, so that effects are counted outside the engine."""
 
 import itertools
+import socket
 import ssl
 import threading
 from contextlib import suppress
@@ -22,6 +23,8 @@ class Received(NamedTuple):
 class Site(ThreadingHTTPServer):
     """`/hold…` is answered only once `release` is set, and `/drop` never."""
 
+    daemon_threads = False  # so that closing waits for them
+
     def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
         if tls:
@@ -29,10 +32,10 @@ class Site(ThreadingHTTPServer):
         self.port = self.server_port
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
         self.received = []
-        self.connections = 0
         self.replies = {}
         self.release = threading.Event()
         self._numbers = itertools.count()
+        self._sockets = []
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def page(self, html, path=None, **reply):
@@ -51,16 +54,24 @@ class Site(ThreadingHTTPServer):
     def posts(self):
         return [each for each in self.received if each.method == "POST"]
 
+    @property
+    def connections(self):
+        return len(self._sockets)
+
     def has_seen(self, path):
         return any(each.path == path for each in self.received)
 
     def verify_request(self, request, client_address):
-        self.connections += 1
+        self._sockets.append(request)
         return True
 
     def close(self):
         self.release.set()
         self.shutdown()
+        # A browser that outlives the site keeps its connections. An answer under way still leaves.
+        for each in self._sockets:
+            with suppress(OSError):
+                socket.socket.shutdown(each, socket.SHUT_RD)  # beneath TLS
         self.server_close()
 
 

@@ -1,10 +1,11 @@
 """Clicking and typing, and what a page does in answer."""
 
-import itertools
+import asyncio
 from urllib.parse import parse_qs
 
 import pytest
 
+from melra.effects.browser import actions, aiming
 from tests.browser.rig import BRIEFLY, css
 from tests.support.machine import until
 
@@ -140,9 +141,19 @@ def test_only_a_change_may_confirm_a_dialog(user, site):
     assert site.hits == ["false", "true", "false"]
 
 
-def test_a_popup_is_closed_or_kept_as_the_policy_says(rig, newcomer, site):
-    # It closes with a request open, and after the click is acknowledged: sooner would be doubt.
-    leave = "fetch('/hold'); setTimeout(() => window.close(), 1000)"
+def before_each(monkeypatch, module, name, prepare):
+    """Runs `prepare`, off the browser's thread, whenever an action comes to that function."""
+    real = getattr(module, name)
+
+    async def prepared(*args, **options):
+        await asyncio.to_thread(prepare)
+        return await real(*args, **options)
+
+    monkeypatch.setattr(module, name, prepared)
+
+
+def test_a_popup_is_closed_or_kept_as_the_policy_says(rig, newcomer, site, other, monkeypatch):
+    leave = f"fetch('{other.url}/hold'); fetch('/hold').then(() => window.close())"
     popup = site.page(f'<button onclick="{leave}">Popup</button>')
     newcomer.go(site.page(f"<button onclick=\"window.open('{popup}')\">Opener</button>"))
     patiently = {"settleQuietMs": 300, "settleTimeoutMs": 20_000}
@@ -154,11 +165,18 @@ def test_a_popup_is_closed_or_kept_as_the_policy_says(rig, newcomer, site):
     assert kept["popups"] == [{"url": popup, "blocked": False, "tabIndex": 1}]
     assert kept["text"] == "Opener"
     assert newcomer.do("tab_switch", tabIndex=1)["text"] == "Popup"
+
+    def let_it_close():
+        until(lambda: other.has_seen("/hold"))
+        site.release.set()
+
+    # It closes with a request open, and after the click is acknowledged: sooner would be doubt.
+    before_each(monkeypatch, actions, "settle", let_it_close)
     back = newcomer.click("button", **patiently)
     assert (back["text"], closed["settled"], back["settled"]) == ("Opener", True, True)
 
 
-def test_a_click_meant_for_a_tab_that_closes_never_falls_on_another(rig, newcomer, site):
+def test_a_click_for_a_tab_that_closes_never_falls_on_another(rig, newcomer, site, monkeypatch):
     rig.set_policy(popups="allow")
     popup = site.page("<script>fetch('/hold').then(() => window.close())</script>")
     opener = f"<a href={popup} target=_blank rel=opener>Open</a><button onclick=hit('ok')>OK"
@@ -166,11 +184,7 @@ def test_a_click_meant_for_a_tab_that_closes_never_falls_on_another(rig, newcome
     newcomer.click("a")
     until(lambda: len(newcomer.do("tabs")["tabs"]) == 2)
     newcomer.do("tab_switch", tabIndex=1)
-    # The site lets the popup go once the click has been seeking its target for a while.
-    polls = itertools.count()
-    fault = newcomer.refusal(
-        "click",
-        target=css("button"),
-        watch=lambda: site.release.set() if next(polls) > 20 else None,
-    )
+    # The popup closes only once the click has begun to seek its target there.
+    before_each(monkeypatch, aiming, "find", site.release.set)
+    fault = newcomer.refusal("click", target=css("button"))
     assert (fault.code, site.hits) == ("browser_no_page", [])
