@@ -110,7 +110,10 @@ def test_a_virtual_environment_that_is_linked_from_a_temporary_folder_runs(machi
 def test_a_wide_opening_leaves_the_sandbox_whole(machine, opened):
     machine.policy(sandboxAllows={"read": [opened]})
     script = "import os, tempfile; tempfile.mkstemp(); open(os.devnull, 'w'); open('made', 'w')"
-    machine.task(python(f"{script}; assert not os.path.exists('/proc/{os.getpid()}')"), "--yes")
+    ours = os.readlink("/proc/self/ns/pid")
+    is_apart = f"os.readlink('/proc/self/ns/pid') != {ours!r}"
+    sees_only_its_own = "os.readlink('/proc/self') == str(os.getpid())"
+    machine.task(python(f"{script}; assert {is_apart} and {sees_only_its_own}"), "--yes")
 
 
 def test_the_policys_root_binds_commands_too(machine):
