@@ -1,16 +1,21 @@
 """Questions at a terminal. They are put while nobody owns the run, so waiting holds nothing."""
 
+from collections.abc import Sequence
+
 from melra.api import tasks
 from melra.api.runs import Replies
-from melra.cli.prompts import read_line
+from melra.cli.prompts import confirm, read_line
+from melra.cli.render.screen import count
 from melra.cli.render.tasks import show_operation
 from melra.cli.session import Session
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.task import TaskStatus
-from melra.core.plan import Delegation, Question
+from melra.core.plan import Compensation, Delegation, Question
 from melra.core.state import Node, Task
 from melra.errors import Conflict, Refused
 from melra.log.stream import Stream
+
+_SPELLED_OUT = {"y": "yes", "n": "no"}
 
 
 def ask_about_waits(session: Session, stream: Stream) -> bool:
@@ -32,6 +37,21 @@ def ask_about_waits(session: Session, stream: Stream) -> bool:
             break
         decided = True
     return decided
+
+
+def wants_undoing(session: Session, stream: Stream) -> bool:
+    """Asked before a cancel, since once the run has ended it is too late."""
+    state = stream.state
+    targets = (
+        each.plan.target for each in state.nodes.values() if isinstance(each.plan, Compensation)
+    )
+    done = [name for name in targets if state.nodes[name].status is NodeStatus.VERIFIED_COMPLETE]
+    if not done or state.the_run().ending or state.the_run().has_ended:
+        return False
+    session.screen.prose(
+        f"{count(len(done), 'completed node')} can be undone, but not after the cancel."
+    )
+    return confirm(session, "Undo that work too?")
 
 
 def show_for_decision(session: Session, stream: Stream, task_id: str) -> None:
@@ -65,8 +85,7 @@ def _ask_answer(session: Session, stream: Stream, node_id: str) -> bool:
     prompt = f"Answer ({' / '.join(choices) or 'text'}; Enter for later): "
     while reply := read_line(session, prompt):
         try:
-            # A space that slipped in beside a choice is not another answer.
-            answer = reply.strip() if choices and reply not in choices else reply
+            answer = _choice_meant(reply, choices)
             Replies(session.operator, answers=[(node_id, answer)]).record(session.runtime, stream)
         except Conflict:
             raise
@@ -77,3 +96,11 @@ def _ask_answer(session: Session, stream: Stream, node_id: str) -> bool:
         else:
             return True
     return False
+
+
+def _choice_meant(reply: str, choices: Sequence[str]) -> str:
+    """A stray space or capital is not another answer, and y and n mean what they do elsewhere."""
+    word = reply.strip().casefold()
+    spellings = (word, _SPELLED_OUT.get(word))
+    meant = [each for each in choices if each.casefold() in spellings]
+    return meant[0] if reply not in choices and len(meant) == 1 else reply

@@ -77,10 +77,11 @@ def resolve(
 ) -> None:
     """Settle a task that is in doubt, on your word.
 
-    The receipt names you.
+    The receipt names you. --result is the task's whole result, such as {"content": "..."} for an
+    HTTP request or {"stdout": "..."} for a command. For a Python step it is what that returned.
 
     \b
-    melra resolve 3f2a9c1e --as applied --result '{"id": "re_81"}'
+    melra resolve 3f2a9c1e --as applied --result '{"stdout": "v1.4.0"}'
     melra resolve 3f2a9c1e --as not-applied --reason "no such refund"
     """
     from melra.api import tasks

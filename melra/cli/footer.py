@@ -13,9 +13,11 @@ from typing import Any
 
 from melra.cli.text import stderr_is_terminal
 
-ERASE = "\x1b[J"  # from the cursor to the end of the screen
 _DOWN = "\x1bD"  # it scrolls at the bottom, and unlike a newline it keeps the column
 _SAVE, _RESTORE = "\x1b7", "\x1b8"
+# From the cursor to the end of the screen. It steps aside first: in the top left corner, tmux
+# would take that for clearing the screen, and keep what was there in its history.
+ERASE = f"\x1b[K{_SAVE}\x1b[C\x1b[J{_RESTORE}"
 _STDERR = 2
 
 

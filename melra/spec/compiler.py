@@ -15,6 +15,7 @@ from melra.spec import inputs
 from melra.spec.deferring import INVALID, Deferral, Vet
 from melra.spec.graph import Graph, Vertex
 from melra.spec.plans import parts_of, plan_of
+from melra.spec.references import Declared
 from melra.spec.request import Request, encode_request
 from melra.spec.shapes import find
 from melra.spec.stored import NodeExpressions, encode_expressions
@@ -54,8 +55,9 @@ def compile_definition(
         return None, [*problems, Problem(INVALID, "nodes", message)]
 
     raw_nodes = [{"type": "operation", **n} if isinstance(n, dict) else n for n in raw.pop("nodes")]
-    defer = partial(Deferral, inputs.types_of(raw.get("inputs")), vet)
     graph, expands = Graph(raw_nodes), raw.get("schemaVersion") != "1.0.0"
+    by_id = {name: vertex.raw for name, vertex in graph.vertices.items()}
+    defer = partial(Deferral, Declared(inputs.types_of(raw.get("inputs")), by_id), vet)
     drafts: dict[str, _Draft] = {}
     if_it_runs: dict[str, list[Problem]] = {}
     # Nodes are validated one at a time, so that only their compiled form stays in memory.

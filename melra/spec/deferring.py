@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Literal, get_args, get_origin
 
 from melra.errors import Problem
@@ -15,7 +16,8 @@ from melra.spec import definition as d
 from melra.spec import references, samples, shapes, stored, templates
 from melra.spec.expressions import BadExpression, Expression
 from melra.spec.request import Request
-from melra.spec.templates import Site
+from melra.spec.suggestions import nearest
+from melra.spec.templates import BRACES, Site
 from melra.spec.validation import validate
 
 INVALID = "definition_invalid"
@@ -30,15 +32,17 @@ _STAND_INS: dict[Any, dict[str, Any]] = {
 }
 _NO_REQUEST_KEY = "is for a lone task; leave it out. On the command line, --id starts a run once"
 _NO_FIXED_LIST = "must be an expression; write \"['a', 'b']\", or make the list an input's default"
+_NO_DOLLAR = "has {{ ... }} with no $; write ${{ ... }}, or to keep it as text, ${{ '{{' }} ... }}"
+_NODE_TYPES = shapes.members(d.Node)
 _TAGS = (".kind", ".action", ".type")
-_IN_A_LIST = re.compile(r"\.(?:body|whenTrue|whenFalse|branches\[\d+\])\[(\d+)\]$")
+_IN_A_LIST = re.compile(r"\.(?:body|whenTrue|whenFalse|branches\[\d+\])\[(\d+)\]")
 
 
 @dataclass
 class Deferral:
     """One node's, or the outputs'. `inputs` is None when their values are not to be used."""
 
-    declared: references.InputTypes
+    declared: references.Declared
     vet: Vet
     inputs: Mapping[str, Any] | None
     problems: list[Problem] = field(default_factory=list)
@@ -51,13 +55,23 @@ class Deferral:
         """A copy of the node with no expression left in it."""
         own = {key: text for key in ("when", "items") if isinstance(text := raw.get(key), str)}
         for key, text in own.items():
-            self.check(text, f"{path}.{key}")
-        if isinstance(raw.get("items"), list) and raw["type"] == "for_each":
+            expression = self.check(text, f"{path}.{key}")
+            if (
+                key == "items"
+                and expression
+                and (fault := references.never_a_list(expression, self.declared))
+            ):
+                self._report(f"{path}.items", fault)
+        if (
+            isinstance(raw.get("items"), list)
+            and nearest(str(raw["type"]), _NODE_TYPES) == "for_each"
+        ):
             self._report(f"{path}.items", _NO_FIXED_LIST)
         node = {**raw, **dict.fromkeys(own, "-")}
         self.expressions = stored.NodeExpressions(own.get("when"), own.get("items"), None)
-        if not (expands and templates.has_opening(node)):
+        if not (expands and templates.has_opening(node, BRACES)):
             return node
+        templates.transform(d.Node, node, path, partial(self._check_braces, node["type"]), BRACES)
 
         if templates.has_opening(rest := stored.without_requests(node, _STAND_INS[Request])):
             self.expressions = self.expressions._replace(template=rest)
@@ -69,11 +83,14 @@ class Deferral:
                 part.update(_STAND_INS[shape])
         return dict(templates.transform(d.Node, node, path, lambda site: self._field(site, path)))
 
-    def check(self, text: str, path: str) -> None:
+    def check(self, text: str, path: str) -> Expression | None:
         try:
-            self._note(templates.sole_expression(text), path, ())
+            expression = templates.sole_expression(text)
         except BadExpression as bad:
             self._report(path, str(bad))
+            return None
+        self._note(expression, path, ())
+        return expression
 
     def judge(self, part: Request | Predicate, path: str, sampled: Sequence[Site] = ()) -> None:
         if isinstance(part, Request) and part.request_key is not None:
@@ -81,6 +98,15 @@ class Deferral:
         if not samples.leave_nothing_to_judge(part, sampled):
             denials = self.vet(part, path)
             self.problems += (each for each in denials if not samples.may_explain(each, sampled))
+
+    def _check_braces(self, node_type: Any, site: Site) -> None:
+        """Other tools' templates stay text, unless one reads just what is there to be read."""
+        local = _locals(node_type, site.path)
+        with suppress(BadExpression):  # It is reported with the site's own expressions.
+            for each in site.lookalikes:
+                if references.would_work(each, self.declared, local):
+                    self._report(site.path, _NO_DOLLAR.replace("...", each.text))
+                    return
 
     def _defer(self, where: str, shape: Any, raw: dict[str, Any], local: tuple[str, ...]) -> None:
         sampled: list[Site] = []

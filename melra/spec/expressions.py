@@ -33,6 +33,7 @@ class BadExpression(Exception):
 class Expression:
     text: str
     paths: tuple[Path, ...]
+    whole_path: Path | None
     filter_paths: tuple[Path, ...]
     equalities: tuple[tuple[Path, Any], ...]
     _parsed: ParsedResult
@@ -72,10 +73,9 @@ class Expression:
     ) -> str:
         wanted = " or ".join(error.expected_types).replace("array", "list").replace("-", " of ")
         remedy = error.current_value is None and self._gap(context)
-        return (
-            f"gives {error.function_name}() {type_of(error.current_value)}, and it takes: "
-            f"{wanted}. {remedy or 'Convert it, as with to_string(), to_number() or from_json()'}"
-        )
+        remedy = remedy or "Convert it, as with to_string(), to_number() or from_json()"
+        given = f"passes {type_of(error.current_value)} to {error.function_name}()"
+        return f"{given}, which takes the type {wanted}. {remedy}"
 
     def _gap(self, context: Mapping[str, Any]) -> str | None:
         return next(filter(None, (hints.for_gap(path, context) for path in self.paths)), None)
@@ -103,4 +103,4 @@ def _checked(text: str, parsed: ParsedResult) -> Expression:
         raise BadExpression(text, f"could copy a value over {MAX_COPIES:,} times; simplify it")
     paths = tuple(dict.fromkeys(syntax.paths(tree)))
     in_filters, equalities = tuple(syntax.filter_paths(tree)), tuple(syntax.equalities(tree))
-    return Expression(text, paths, in_filters, equalities, parsed)
+    return Expression(text, paths, syntax.whole_path(tree), in_filters, equalities, parsed)

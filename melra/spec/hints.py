@@ -77,6 +77,10 @@ def for_gap(path: tuple[str, ...], context: Any) -> str | None:
     return None
 
 
+def for_json(path: tuple[str, ...]) -> str:
+    return f"To read JSON, write from_json({_dotted(path)})"
+
+
 def type_of(value: Any) -> str:
     """With its article, for a message."""
     names = {bool: "a boolean", str: "a string", list: "a list", dict: "an object"}
@@ -102,7 +106,7 @@ def _for_no_key(holder: tuple[str, ...], name: str, value: Mapping[str, Any]) ->
         )
     text = next((key for key in _TEXT_OF_A_RESULT if key in value), None)
     if name in ("json", "body") and text:
-        return f"To read JSON, write from_json({_dotted((*holder, text))})"
+        return for_json((*holder, text))
     return suggest(name, value) if value else "It is empty"
 
 

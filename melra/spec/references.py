@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 from melra.core.machines.node import NodeStatus
 from melra.spec import hints
@@ -10,9 +10,28 @@ from melra.spec.expressions import BadExpression, Expression
 from melra.spec.suggestions import suggest
 from melra.spec.syntax import Path
 
-# Each input's type, by name. None where its declaration has a fault.
-InputTypes = Mapping[str, str | None]
 
+class Declared(NamedTuple):
+    """What a definition says before it runs. It is read from the JSON, and so may have faults."""
+
+    inputs: Mapping[str, str | None]  # each one's type, or None if that cannot be read
+    nodes: Mapping[str, Mapping[str, Any]]
+
+    def text_field_of(self, node_id: str) -> str | None:
+        """The field that has the node's output, for those whose output is only ever text."""
+        match self.nodes.get(node_id):
+            case {"type": "operation", "request": {"operation": {"kind": str(kind)}}}:
+                return _TEXT_FIELDS.get(kind)
+        return None
+
+    def choices_of(self, node_id: str) -> list[Any]:
+        match self.nodes.get(node_id):
+            case {"type": "human_input", "choices": list(choices)}:
+                return choices
+        return []
+
+
+_TEXT_FIELDS = {"http": "content", "file": "content", "terminal": "stdout"}
 _EVERYWHERE = ("inputs", "nodes", "run")
 _ONLY_IN = {
     "item": "the body of a for_each",
@@ -21,6 +40,7 @@ _ONLY_IN = {
 }
 _ENDINGS = (NodeStatus.VERIFIED_COMPLETE, NodeStatus.FAILED, NodeStatus.SKIPPED)
 _STATUSES = [status.value for status in NodeStatus]
+_MAX_CHOICES_SHOWN = 20
 _LITERALS = {
     "string": ("a string", "in single quotes, as '5'"),
     "number": ("a number", "in backticks, as `5`"),
@@ -29,21 +49,37 @@ _LITERALS = {
 }
 
 
-def faults_in(expression: Expression, inputs: InputTypes, local: Collection[str]) -> Iterator[str]:
+def faults_in(expression: Expression, declared: Declared, local: Collection[str]) -> Iterator[str]:
     """`local` holds whichever of `item`, `index` and `previous` exist where it stands."""
     faults = chain(
-        (_unknown(path, inputs, (*_EVERYWHERE, *local)) for path in expression.paths),
-        (_out_of_reach(path, inputs, local) for path in expression.filter_paths),
-        (_never_equal(path, literal, inputs) for path, literal in expression.equalities),
+        (_unknown(path, declared, (*_EVERYWHERE, *local)) for path in expression.paths),
+        (_out_of_reach(path, declared, local) for path in expression.filter_paths),
+        (_never_equal(path, literal, declared) for path, literal in expression.equalities),
     )
     return (str(BadExpression(expression.text, fault)) for fault in faults if fault)
+
+
+def never_a_list(expression: Expression, declared: Declared) -> str | None:
+    match expression.whole_path:
+        case ("nodes", name, "result", key) as path if key == declared.text_field_of(name):
+            fault = f"is text, not a list. {hints.for_json(path)}"
+            return str(BadExpression(expression.text, fault))
+    return None
+
+
+def would_work(expression: Expression, declared: Declared, local: Collection[str]) -> bool:
+    """Whether it reads something, and all of that is there."""
+    has_its_nodes = all(name in declared.nodes for name in nodes_named(expression))
+    return (
+        bool(expression.paths) and has_its_nodes and not any(faults_in(expression, declared, local))
+    )
 
 
 def nodes_named(expression: Expression) -> list[str]:
     return [path[1] for path in expression.paths if len(path) > 1 and path[0] == "nodes"]
 
 
-def _unknown(path: Path, inputs: InputTypes, roots: tuple[str, ...]) -> str | None:
+def _unknown(path: Path, declared: Declared, roots: tuple[str, ...]) -> str | None:
     match path:
         case ():
             return f"must begin with one of: {', '.join(roots)}"
@@ -51,23 +87,30 @@ def _unknown(path: Path, inputs: InputTypes, roots: tuple[str, ...]) -> str | No
             return f"reads `{root}`, which exists only in {_ONLY_IN[root]}"
         case (root, *_) if root not in roots:
             return f"reads `{root}`, which does not exist. {hints.for_root(path, roots)}"
-        case ("inputs", name, *_) if name not in inputs:
-            remedy = suggest(name, inputs) if inputs else "Declare it under `inputs`"
+        case ("inputs", name, *_) if name not in declared.inputs:
+            remedy = (
+                suggest(name, declared.inputs) if declared.inputs else "Declare it under `inputs`"
+            )
             return f"reads the input {name!r}, which is not declared. {remedy}"
         case ("nodes",):
             return "must name one node, as in nodes.build.result"
         case ("nodes", _, key, *_) if key not in ("result", "status"):
             return f"reads {key!r} of a node, which has only `result` and `status`"
+        case ("nodes", name, "result", "json" | "body" as key, *_) if (
+            text := declared.text_field_of(name)
+        ):
+            remedy = hints.for_json((*path[:3], text))
+            return f"reads {key!r}, which that result does not have. {remedy}"
         case ("run", key, *_) if key != "id":
             return f"reads run.{key}, and there is only run.id"
         case _:
             return None
 
 
-def _out_of_reach(path: Path, inputs: InputTypes, local: Collection[str]) -> str | None:
+def _out_of_reach(path: Path, declared: Declared, local: Collection[str]) -> str | None:
     """In a filter these would be null, and so would match nothing, without an error."""
     match path:
-        case ("inputs", name, *_) if name in inputs:
+        case ("inputs", name, *_) if name in declared.inputs:
             pass
         case ("nodes", _, "result" | "status", *_):
             pass
@@ -81,17 +124,23 @@ def _out_of_reach(path: Path, inputs: InputTypes, local: Collection[str]) -> str
     )
 
 
-def _never_equal(path: Path, literal: Any, inputs: InputTypes) -> str | None:
+def _never_equal(path: Path, literal: Any, declared: Declared) -> str | None:
     match path:
         case ("nodes", _, "status") if literal not in _STATUSES:
             return f"tests a status that no node has. Use one of: {', '.join(_ENDINGS)}"
         case ("nodes", _, "result") if isinstance(literal, str):
             return "compares a result, which is an object, with text. Use `status`, or a field"
-        case ("inputs", name) if literal is not None and (kind := inputs.get(name)) in _LITERALS:
-            declared, spelling = _LITERALS[kind]
-            if (given := hints.type_of(literal)) != declared:
+        case ("nodes", name, "result", "value") if literal is not None:
+            if (choices := declared.choices_of(name)) and literal not in choices:
+                listed = ", ".join(map(repr, choices[:_MAX_CHOICES_SHOWN]))
+                return f"tests an answer that is not among the choices. Use one of: {listed}"
+        case ("inputs", name) if (
+            literal is not None and (kind := declared.inputs.get(name)) in _LITERALS
+        ):
+            actual, spelling = _LITERALS[kind]
+            if (given := hints.type_of(literal)) != actual:
                 return (
-                    f"compares {declared} with {given}, and they are never equal. "
+                    f"compares {actual} with {given}, and they are never equal. "
                     f"Write the value {spelling}, or change the input's type"
                 )
     return None

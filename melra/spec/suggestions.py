@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-# What other tools call our keys. No measure of spelling would find these.
+# What other tools call our keys and types. No measure of spelling would find these.
 _OTHER_NAMES = {
     "dependsOn": ("needs", "requires", "deps", "dependencies"),
     "nodes": ("steps", "tasks", "jobs"),
@@ -21,7 +21,16 @@ _OTHER_NAMES = {
     "input": ("stdin",),
     "content": ("body", "data"),
     "timeoutMs": ("timeoutminutes", "timeoutseconds"),
+    "human_input": ("question", "ask", "prompt"),
+    "bounded_loop": ("while", "repeat"),
+    "for_each": ("map",),
+    "sleep": ("wait", "delay", "timer"),
+    "compensation": ("undo", "rollback"),
+    "terminal": ("shell", "exec", "command"),
+    "integer": ("int",),
 }
+# At difflib's own 0.6, `operation` passes for `version`.
+_LEAST_LIKENESS = 0.65
 _SYNONYMS = {other: ours for ours, others in _OTHER_NAMES.items() for other in others}
 
 
@@ -31,7 +40,7 @@ def nearest(word: str, known: Iterable[str]) -> str | None:
         return synonym
     if plain not in by_plain and not any(map(str.isalpha, plain)):
         return None  # Version 1.2.0 is as close to 1.0.0 as to 1.1.0.
-    close = get_close_matches(plain, by_plain, n=1)
+    close = get_close_matches(plain, by_plain, n=1, cutoff=_LEAST_LIKENESS)
     close = close or [each for each in by_plain if len(word) > 3 and plain in each]
     return by_plain[close[0]] if close else None
 

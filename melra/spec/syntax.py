@@ -78,6 +78,12 @@ def paths(tree: Tree) -> Iterator[Path]:
             yield from paths(part)
 
 
+def whole_path(tree: Tree) -> Path | None:
+    """If it is plain names and nothing else."""
+    path, is_whole = _leading_names(tree)
+    return path if is_whole else None
+
+
 def filter_paths(tree: Tree) -> Iterator[Path]:
     """What its filters read from each element that they test."""
     if tree["type"] == "filter_projection":
@@ -90,8 +96,7 @@ def equalities(tree: Tree) -> Iterator[tuple[Path, Any]]:
     """Each path in its context that `==` or `!=` sets against a literal, with that literal."""
     if tree["type"] == "comparator" and tree["value"] in ("eq", "ne"):
         for one, other in (tree["children"], tree["children"][::-1]):
-            path, is_whole = _leading_names(one)
-            if is_whole and other["type"] == "literal":
+            if (path := whole_path(one)) and other["type"] == "literal":
                 yield path, other["value"]
     for part in _outer_parts(tree):
         yield from equalities(part)

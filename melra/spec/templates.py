@@ -1,7 +1,7 @@
 """`${{ }}` in a document's strings: finding the expressions, and putting their values in."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
@@ -16,6 +16,8 @@ from melra.spec.source.limits import MAX_DOCUMENT_BYTES
 from melra.urls import as_component
 
 OPENING = "${{"
+BRACES = "{{"
+_IN_BRACES = re.compile(r"\{\{([^{}]++)\}\}")
 _MARK = re.compile(r"\$?\$\{\{")
 # A quote that is never closed takes the rest, so no character is looked at twice.
 _TOKEN = re.compile(r"""(['"`])(?:\\.|(?!\1).)*+\1?|[{}]""", re.DOTALL)
@@ -43,6 +45,16 @@ class Site:
     @property
     def expressions(self) -> list[Expression]:
         return [piece for piece in self.template if isinstance(piece, Expression)]
+
+    @property
+    def lookalikes(self) -> Iterator[Expression]:
+        """What would be an expression, had it a `$` before it."""
+        for piece in self.template:
+            for text in _IN_BRACES.findall(piece) if isinstance(piece, str) else ():
+                try:
+                    yield parse(text)
+                except BadExpression:
+                    continue
 
     @property
     def is_one_expression(self) -> bool:
@@ -75,26 +87,32 @@ class Site:
         return "".join(texts)
 
 
-def transform(shape: Any, raw: Any, path: str, change: Callable[[Site], Any]) -> Any:
-    """A copy in which `change` has replaced each string that holds `${{`. Keys stay as they are."""
+def transform(
+    shape: Any, raw: Any, path: str, change: Callable[[Site], Any], mark: str = OPENING
+) -> Any:
+    """A copy in which `change` has replaced each string that holds `mark`. Keys stay the same."""
     if isinstance(raw, str):
-        return change(Site(path, shape, raw)) if OPENING in raw and shape is not None else raw
+        return change(Site(path, shape, raw)) if mark in raw and shape is not None else raw
     if not isinstance(raw, dict | list):
         return raw
     shape = shapes.narrowed(shape, raw)
     copy = {
         key: transform(
-            Any if shape is Any else shapes.inside(shape, key), item, shapes.join(path, key), change
+            Any if shape is Any else shapes.inside(shape, key),
+            item,
+            shapes.join(path, key),
+            change,
+            mark,
         )
         for key, item in shapes.children(raw)
     }
     return copy if isinstance(raw, dict) else list(copy.values())
 
 
-def has_opening(raw: Any) -> bool:
+def has_opening(raw: Any, mark: str = OPENING) -> bool:
     if isinstance(raw, str):
-        return OPENING in raw
-    return any(has_opening(item) for _, item in shapes.children(raw))
+        return mark in raw
+    return any(has_opening(item, mark) for _, item in shapes.children(raw))
 
 
 @lru_cache(maxsize=256)

@@ -8,12 +8,12 @@ import signal
 import subprocess
 import termios
 
+from melra.cli.footer import ERASE
 from tests.support.machine import MELRA
 
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 # One drawing of live progress: it makes room, saves the cursor, and puts it back.
-_FRAME = re.compile(r"\x1b\[J(?:\x1bD)+\x1b\[\d+A\x1b7\n(.*?)\x1b8", re.DOTALL)
-ERASE = "\x1b[J"
+_FRAME = re.compile(re.escape(ERASE) + r"(?:\x1bD)+\x1b\[\d+A\x1b7\n(.*?)\x1b8", re.DOTALL)
 
 
 class Terminal:

@@ -1,4 +1,6 @@
 import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -10,6 +12,7 @@ from tests.support.documents import (
     file,
     info,
     node,
+    request,
     typed,
     undo,
     write,
@@ -124,4 +127,17 @@ def test_a_run_that_was_undone_names_the_changes_that_still_stand(cli, terminal)
     nodes = [node("kept", write("a")), node("read", info()), node("undone", write("b"), "kept")]
     nodes += [undo("undone", write("b", "")), node("fails", file("read", "missing"), "undone")]
     run = cli.run(*nodes, exit=2)
-    assert "\nNot undone: kept\n" in terminal("workflow", "inspect", run["id"]).finish()
+    text = terminal("workflow", "inspect", run["id"]).finish()
+    assert "\nNot undone: kept\n" in text
+    assert f"verified_complete  {last_task(run, 'kept')[:8]}" in text
+
+
+def test_a_refused_request_shows_the_reply_and_a_rerun_says_that_nothing_ran(cli, terminal):
+    with HTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as server:  # It answers 501 to all.
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        get = {"kind": "http", "action": "request", "url": f"http://127.0.0.1:{server.server_port}"}
+        path = cli.save(definition(node("a", request(get, budget={"maxRetries": 0}))))
+        cli.melra("workflow", "run", path, "--id", "once", exit=2)
+    text = terminal("workflow", "run", path, "--id", "once").finish(exit=2)
+    assert "run once had already ended, so nothing ran" in text
+    assert "the start of its reply:\n  │ <!DOCTYPE HTML" in text

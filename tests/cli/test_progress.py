@@ -8,10 +8,10 @@ from rich.cells import cell_len
 
 from melra.api.lookup import open_run
 from melra.api.views.progress import Onlooker
+from melra.cli.footer import ERASE
 from melra.cli.render.progress import duration
 from melra.engine.runtime import Runtime
 from melra.engine.settings import Settings
-from tests.cli.terminal import ERASE
 from tests.cli.test_prompts import APPROVE, HOSTILE
 from tests.support.documents import effect, info, node, typed
 

@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from tests.support.documents import command, effect, node, request, typed, write
+from tests.support.documents import command, effect, node, request, typed, undo, write
 from tests.support.machine import last_task
 
 APPROVE = "[N]ot now: "
@@ -130,3 +130,24 @@ def test_an_http_request_is_shown_whole_with_what_it_spends(cli, terminal):
     assert f"url: {url}\n" in shown
     assert f'│   "note": "{body["note"]}"\n' in shown
     assert "spend: 12.5 USD at shop\n" in shown
+
+
+def test_a_cancel_offers_to_undo_since_later_is_too_late(cli, terminal):
+    ask = typed("ask", "human_input", "a", prompt="?")
+    run = cli.run(node("a", write("out")), undo("a", write("out", "undone")), ask, exit=4)
+    screen = terminal("workflow", "cancel", run["id"], "--yes")
+    screen.answer("Undo that work too? [y/N] ", "y")
+    screen.finish()
+    assert (cli.work / "out").read_text() == "undone"
+
+
+def test_items_are_told_apart_and_y_answers_yes(cli, terminal):
+    ask = typed("ask", "human_input", prompt="?", choices=["yes", "no"])
+    each = typed("each", "for_each", "ask", items="`[1, 2]`", body=[write("${{ item }}")])
+    screen = terminal("workflow", "resume", run_id := cli.plan(ask, each))
+    screen.answer(ANSWER, "Y")
+    assert "each[0]  test" in screen.answer(APPROVE, "n")
+    text = screen.finish(exit=3)
+    assert f"in turn, and go on\n  melra workflow resume {run_id}\n" in text
+    assert "# each[1]: approve it" in text
+    assert cli.inspect(run_id, "--reveal")["nodes"]["ask"]["result"] == {"value": "yes"}

@@ -91,7 +91,6 @@ def test_a_value_cannot_lead_a_url_to_another_path(machine, service):
     ("fields", "said"),
     [
         ({"input": "${{ nodes.a.result.stdot }}"}, "Did you mean 'stdout'?"),
-        ({"input": "${{ nodes.a.result.json.k }}"}, "from_json(nodes.a.result.stdout)"),
         ({"timeoutMs": "${{ nodes.a.result.stdout }}"}, "Convert it with from_json()"),
         ({"env": "${{ {A: nodes.a.result.signal} }}"}, "has a null"),
         ({"input": "${{ nodes.a.result.stdout > `1` }}"}, "to_number()"),

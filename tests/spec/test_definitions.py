@@ -76,6 +76,7 @@ def test_a_request_in_place_of_a_definition_is_one_problem():
         (("nodes", 6, "id"), "two words", "nodes[6].id", "letters, digits"),
         (("nodes", 6, "id"), "line\n", "nodes[6].id", "letters, digits"),
         (("nodes", 6, "type"), "chekpoint", "nodes[6].type", "Did you mean 'checkpoint'?"),
+        (("nodes", 8, "type"), "question", "nodes[8].type", "Did you mean 'human_input'?"),
         (("nodes", 6, "type"), None, "nodes[6].type", "null is not supported"),
         (("nodes", 6, "dependsOn"), "both", "nodes[6].dependsOn", "a list"),
         (("nodes", 6, "prompt"), "x", "nodes[6].prompt", "goes with the type human_input"),

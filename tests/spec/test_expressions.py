@@ -100,6 +100,11 @@ def test_from_json_refuses_deep_nesting(depth):
         parse("from_json(item)").evaluate({"item": "[" * depth + "]" * depth})
 
 
+def test_a_result_that_only_running_shows_to_be_text_gets_the_same_remedy():
+    with pytest.raises(BadExpression, match=r"write from_json\(previous.stdout\)"):
+        parse("previous.json.k").require({"previous": {"stdout": "{}"}})
+
+
 def test_a_string_cannot_grow_without_limit(monkeypatch):
     monkeypatch.setattr(templates, "MAX_DOCUMENT_BYTES", 100)
     with pytest.raises(BadExpression, match="gives over 100 characters"):
@@ -130,6 +135,40 @@ def test_a_misplaced_expression_or_value_is_one_problem(its_node, path, remedy):
     found = problems(definition(its_node, inputs=INPUTS))
     assert list(found) == [f"nodes[0].{path}"]
     assert remedy in found[f"nodes[0].{path}"]
+
+
+def each_item(text, items="`[1]`"):
+    ask = typed("ask", "human_input", prompt="?", choices=["yes", "no"])
+    each = typed("each", "for_each", items=items, body=[write("out", text)])
+    return definition(node("a", command("ls")), ask, each, inputs=INPUTS)
+
+
+@pytest.mark.parametrize(
+    ("spoiled", "remedy"),
+    [
+        (each_item("${{ nodes.a.result.json.k }}"), "write from_json(nodes.a.result.stdout)"),
+        (each_item("x", items="nodes.a.result.stdout"), "write from_json(nodes.a.result.stdout)"),
+        (each_item("${{ nodes.ask.result.value == 'y' }}"), "Use one of: 'yes', 'no'"),
+        (each_item("conf/{{item}}.env"), "write ${{ item }}"),
+        (each_item("${{ index }} {{ inputs.name }}"), "write ${{ inputs.name }}"),
+        (each_item("{{ nodes.a.status }}"), "write ${{ nodes.a.status }}"),
+    ],
+)
+def test_what_would_go_wrong_only_after_a_change_is_a_plan_error(spoiled, remedy):
+    (message,) = problems(spoiled).values()
+    assert remedy in message
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "{{ user.name }} {{ inputs.other }} {{ nodes.other.status }} {{ previous }} {{ a b }}",
+        "$${{ item }} ${{ '{{' }} item }}",
+        "${{ nodes.ask.result.value == 'no' }}",
+    ],
+)
+def test_another_tools_template_and_an_escaped_one_stay_text(text):
+    assert compiled(each_item(text))[1] == []
 
 
 def test_naming_a_node_depends_on_it_unless_it_is_in_after():

@@ -11,7 +11,13 @@ from melra.core.state import State
 
 Json = dict[str, Any]
 
-_NEEDING_A_PERSON = ("recovery_required", "awaiting_approval", "awaiting_input")
+_NEEDING_A_PERSON = (
+    "recovery_required",
+    "awaiting_approval",
+    "awaiting_input",
+    "paused",
+    "suspended",
+)
 _TELLING = {
     "nodeType": "{}",
     "error": "{}",
@@ -100,6 +106,9 @@ def show_summary(screen: Screen, summary: Json) -> None:
         for status in _NEEDING_A_PERSON
         if status in summary[key]
     ]
+    if "running" in summary["workflows"]:
+        why = "see the runs under way; one whose process has died needs `workflow resume`"
+        exits.append(Exit("melra workflow list --status running", why))
     show_exits(screen, exits)
 
 

@@ -3,11 +3,13 @@
 from collections import Counter
 from typing import Any
 
-from melra.api.exits import MAX_WAITS_SHOWN, exits_of_run
-from melra.cli.render.screen import Screen, count, local, styled
-from melra.cli.render.tasks import show_exits, show_operation, show_stderr, show_what_it_does
+from melra.api.exits import MAX_WAITS_SHOWN, Exit, exits_of_run
+from melra.api.lookup import short
+from melra.cli.render.screen import Piece, Screen, count, local, styled
+from melra.cli.render.tasks import show_complaint, show_exits, show_operation, show_what_it_does
 from melra.cli.render.values import show_value, spelled
 from melra.core.machines.node import NodeStatus
+from melra.core.machines.run import COMPLETE, RunStatus
 from melra.core.machines.task import TaskStatus
 from melra.core.plan import Compensation, Gate
 from melra.core.state import Node, State, Task
@@ -18,7 +20,9 @@ _QUIET = (NodeStatus.VERIFIED_COMPLETE, NodeStatus.PENDING, NodeStatus.SKIPPED)
 _IN_TROUBLE = (NodeStatus.FAILED, NodeStatus.RECOVERY_REQUIRED)
 
 
-def show_run(screen: Screen, state: State, view: dict[str, Any], *, exact: bool = False) -> None:
+def show_run(
+    screen: Screen, state: State, view: dict[str, Any], *, exact: bool, task_ids: bool = False
+) -> None:
     """`exact` adds waiting operations and stderr: for whoever drives the run, or reveals it."""
     is_program = state.the_run().is_program
     screen.say()
@@ -27,7 +31,7 @@ def show_run(screen: Screen, state: State, view: dict[str, Any], *, exact: bool 
         ("run ", "dim"), state.id, (f"  on host {view['host']}" if "host" in view else "", "dim")
     )
     screen.say()
-    _show_nodes(screen, state, view["nodes"])
+    _show_nodes(screen, state, view["nodes"], task_ids=task_ids)
 
     _show_troubles(screen, state, view, exact=exact)
     _show_what_stands(screen, state)
@@ -42,7 +46,18 @@ def show_run(screen: Screen, state: State, view: dict[str, Any], *, exact: bool 
             screen.say((name, "bold"))
             screen.block(spelled(revealed, is_python=is_program))
     _show_outputs(screen, view, is_program=is_program)
-    show_exits(screen, exits_of_run(state))
+    if task_ids and not exact and state.the_run().status in COMPLETE:
+        screen.say()
+        screen.say(("--reveal adds the requests, results and outputs.", "dim"))
+    show_exits(screen, _with_all_at_once(exits_of_run(state)), state)
+
+
+def _with_all_at_once(exits: list[Exit]) -> list[Exit]:
+    """When several approvals wait, one command that asks about each comes first."""
+    approving = [each for each in exits if each.without_phrase]
+    if len(approving) < 2:
+        return exits
+    return [Exit(approving[0].for_onlookers().command, "decide on each in turn, and go on"), *exits]
 
 
 def _show_troubles(screen: Screen, state: State, view: dict[str, Any], *, exact: bool) -> None:
@@ -56,7 +71,7 @@ def _show_troubles(screen: Screen, state: State, view: dict[str, Any], *, exact:
         for task in parked[:MAX_WAITS_SHOWN]:
             show_what_it_does(screen, state, task, exact=exact)
         for task in tasks:
-            show_stderr(screen, task, exact=exact)
+            show_complaint(screen, task, exact=exact)
     if "error" in view and not any(node.status is NodeStatus.FAILED for node in troubled):
         screen.say()
         screen.prose((view["error"], "red"))
@@ -64,13 +79,14 @@ def _show_troubles(screen: Screen, state: State, view: dict[str, Any], *, exact:
 
 def _show_what_stands(screen: Screen, state: State) -> None:
     """In the table, a change that was undone looks the same as one that was not."""
+    undos = [node for node in state.nodes.values() if isinstance(node.plan, Compensation)]
+    if not undos or state.the_run().status not in (RunStatus.FAILED, RunStatus.CANCELLED):
+        return
     undone = {
         node.plan.target
-        for node in state.nodes.values()
+        for node in undos
         if isinstance(node.plan, Compensation) and node.status is NodeStatus.COMPENSATED
     }
-    if not (undone and state.the_run().has_ended):
-        return
     standing = [
         node.id
         for node in state.nodes.values()
@@ -101,7 +117,7 @@ def _show_outputs(screen: Screen, view: dict[str, Any], *, is_program: bool) -> 
             show_value(screen, name, value, is_python=is_program)
 
 
-def _show_nodes(screen: Screen, state: State, views: dict[str, Any]) -> None:
+def _show_nodes(screen: Screen, state: State, views: dict[str, Any], *, task_ids: bool) -> None:
     nodes = list(state.nodes.values())
     if state.the_run().is_program:
         # Every call with an undo has one of these, and it matters only once it is under way.
@@ -109,21 +125,28 @@ def _show_nodes(screen: Screen, state: State, views: dict[str, Any]) -> None:
     listed = len(nodes)
     if len(nodes) > _MAX_ROWS:
         nodes = [node for node in nodes if node.status not in _QUIET][:_MAX_ROWS]
-    rows = [
-        (
+    rows: list[list[Piece]] = [
+        [
             node.id,
             (node.plan.kind, "dim"),
             styled(node.status),
+            *([(_last_task(node), "dim")] if task_ids else []),
             _detail(state, node, views[node.id]),
-        )
+        ]
         for node in nodes
     ]
     if rows:
-        screen.table(("node", "type", "status", ""), rows)
+        screen.table(["node", "type", "status", *["task"] * task_ids, ""], rows)
     if len(nodes) < listed:
         tally = Counter(node.status for node in state.nodes.values())
         counts = ", ".join(f"{number:,} {status}" for status, number in tally.most_common())
         screen.prose((f"{len(state.nodes):,} nodes: {counts}. --json shows them all.", "dim"))
+
+
+def _last_task(node: Node) -> str:
+    if not node.task_ids:
+        return ""
+    return short(node.task_ids[-1]) + (f" +{len(node.task_ids) - 1}" if node.task_ids[1:] else "")
 
 
 def _why_skipped(state: State, node: Node) -> str:

@@ -55,6 +55,10 @@ class Screen:
         # Tasks whose operation a prompt has just shown, so that the summary does not repeat it.
         self.asked_about: set[str] = set()
 
+    @property
+    def width(self) -> int:
+        return self._console.width
+
     def say(self, *pieces: Piece, multiline: bool = False, end: str = "\n") -> None:
         # Left unwrapped, so that a command stays one line when it is copied.
         self._console.print(as_text(pieces, multiline), soft_wrap=True, end=end)
@@ -81,7 +85,7 @@ class Screen:
 
     def _hang(self, lead: Text, rest: Text, indent: int) -> None:
         """Wraps `rest` beside `lead`, or below it if there is too little room."""
-        width, lines = self._console.width, []
+        width, lines = self.width, []
         if not rest or (lead.cell_len + rest.cell_len <= width and "\n" not in rest.plain):
             lines.append(lead + rest)
         else:

@@ -7,7 +7,7 @@ from melra.api.exits import Exit, exits_of_task
 from melra.api.lookup import short
 from melra.api.views.operation import operation_view
 from melra.api.views.tasks import judgement_views
-from melra.cli.render.screen import Piece, Screen, local, styled
+from melra.cli.render.screen import Piece, Screen, as_text, local, styled
 from melra.cli.render.values import show_fields
 from melra.core.machines.task import TaskStatus
 from melra.core.state import State, Task
@@ -16,8 +16,8 @@ from melra.engine.results import output_of
 from melra.evidence.receipts import receipt_ids
 from melra.evidence.redaction import scrub
 
-_STDERR_LINES = 10
-_STDERR_CHARS = 2000
+_COMPLAINT_LINES = 10
+_COMPLAINT_CHARS = 2000
 _MARKS = {True: ("✓", "green"), False: ("✗", "red"), None: ("?", "yellow")}
 
 
@@ -51,14 +51,22 @@ def show_task(
         fields = {name: value for name, value in result.items() if value not in (None, [])}
         show_fields(screen, fields, is_python=task.is_step)
     else:
-        show_stderr(screen, task, exact=False)
-    show_exits(screen, exits_of_task(state, task))
+        show_complaint(screen, task, exact=False)
+    show_exits(screen, exits_of_task(state, task), state)
 
 
 def show_operation(screen: Screen, state: State, task: Task, *, exact: bool = True) -> None:
     screen.say()
-    screen.prose((f"{task.place.node}  " if task.place else "", "bold"), task.brief.goal)
+    place = place_of(state, task)
+    screen.prose((place and f"{place}  ", "bold"), task.brief.goal)
     show_what_it_does(screen, state, task, exact=exact)
+
+
+def place_of(state: State, task: Task) -> str:
+    """Its node, with its item or branch if the node has several."""
+    if (place := task.place) is None:
+        return ""
+    return f"{place.node}[{place.lane}]" if len(state.nodes[place.node].lanes) > 1 else place.node
 
 
 def show_what_it_does(screen: Screen, state: State, task: Task, *, exact: bool) -> None:
@@ -79,11 +87,15 @@ def _show_step_key(screen: Screen, state: State, task: Task) -> None:
 def _show_classification(screen: Screen, task: Task) -> None:
     operation = task.assessment.classification
     traits = "".join(f", {trait}" for trait in operation.traits)
-    screen.say(
+    pieces: list[Piece] = [
         (f"  {operation.capability}", "bold yellow"),
         f" on {' -> '.join((operation.target, *operation.other_targets))}",
         (f"  ({operation.effect}, {operation.risk} risk{traits})", "dim"),
-    )
+    ]
+    # The target is never wrapped, so that it can be copied.
+    fits = as_text(pieces).cell_len <= screen.width
+    for line in [pieces] if fits else [pieces[:2], pieces[2:]]:
+        screen.say(*line)
 
 
 def _show_hint(screen: Screen, task: Task, hidden: str) -> None:
@@ -103,20 +115,26 @@ def _show_exactly(screen: Screen, state: State, task: Task) -> None:
     show_fields(screen, fields, is_python=task.is_step)
 
 
-def show_stderr(screen: Screen, task: Task, *, exact: bool = True) -> None:
-    stderr = (output_of(task) or {}).get("stderr")
-    if task.status is TaskStatus.VERIFIED_SUCCESS or not isinstance(stderr, str):
+def show_complaint(screen: Screen, task: Task, *, exact: bool) -> None:
+    """What a command or a server said about a task that did not succeed."""
+    output = output_of(task) or {}
+    is_http = task.assessment.classification.capability.startswith("http.")
+    text, name = (output.get("content"), "reply") if is_http else (output.get("stderr"), "stderr")
+    if task.status is TaskStatus.VERIFIED_SUCCESS or not isinstance(text, str) or not text.strip():
+        return
+    if not exact:
+        _show_hint(screen, task, f"its {name}")
         return
     # Scrubbed before it is cut, since a secret is known by how it begins.
-    tail = "\n".join(scrub(stderr).rstrip().splitlines()[-_STDERR_LINES:])
-    if tail and exact:
-        screen.say(("  the end of its stderr:", "dim"))
-        screen.block(tail[-_STDERR_CHARS:])
-    elif tail:
-        _show_hint(screen, task, "its stderr")
+    lines = scrub(text).rstrip().splitlines()
+    screen.say((f"  the {'start' if is_http else 'end'} of its {name}:", "dim"))
+    if is_http:
+        screen.block("\n".join(lines[:_COMPLAINT_LINES])[:_COMPLAINT_CHARS])
+    else:
+        screen.block("\n".join(lines[-_COMPLAINT_LINES:])[-_COMPLAINT_CHARS:])
 
 
-def show_exits(screen: Screen, exits: Sequence[Exit]) -> None:
+def show_exits(screen: Screen, exits: Sequence[Exit], state: State | None = None) -> None:
     if exits:
         screen.say()
         screen.say(("Next", "bold"))
@@ -126,7 +144,9 @@ def show_exits(screen: Screen, exits: Sequence[Exit]) -> None:
         if is_new and previous.command:
             screen.say()
         if is_new or way_out.why != previous.why:
-            about = f"{way_out.node_id}: " if way_out.node_id and is_new else ""
+            task = state.tasks.get(way_out.task_id or "") if state else None
+            place = place_of(state, task) if state and task else way_out.node_id
+            about = f"{place}: " if place and is_new else ""
             screen.say((f"  # {about}{way_out.why}", "dim"))
         screen.say((f"  {way_out.command}", "cyan"))
         previous = way_out

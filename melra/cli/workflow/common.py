@@ -30,13 +30,11 @@ def run_argument(*statuses: RunStatus) -> Callable[[Any], Any]:
     return click.argument("run", shell_complete=run_ids(*statuses))
 
 
-def show_run(
-    session: Session, stream: "Stream", *, reveal: bool = False, driven: bool = False
-) -> None:
+def show_run(session: Session, stream: "Stream", *, driven: bool = False) -> None:
     from melra.api.views.runs import run_view
 
-    view = run_view(stream.state, reveal=reveal, outputs=reveal or driven)
-    session.show(view, lambda screen: screen.run(stream.state, view, exact=reveal or driven))
+    view = run_view(stream.state, outputs=driven)
+    session.show(view, lambda screen: screen.run(stream.state, view, exact=driven))
 
 
 def finish(session: Session, driving: Driving, stream: "Stream") -> int:

@@ -6,7 +6,7 @@ from melra.cli.arguments import WholeNumber, limit_option, page_size, status_opt
 from melra.cli.completion import runs_or_files
 from melra.cli.declaring import command
 from melra.cli.session import Session
-from melra.cli.workflow.common import run_argument, show_run
+from melra.cli.workflow.common import run_argument
 from melra.core.machines.run import RunStatus
 
 
@@ -38,7 +38,11 @@ def inspect(session: Session, run: str, reveal: bool) -> None:
     melra workflow inspect release-42
     melra workflow inspect release-42 --reveal | jq .outputs
     """
-    show_run(session, session.open_run(run), reveal=reveal)
+    from melra.api.views.runs import run_view
+
+    state = session.open_run(run).state
+    view = run_view(state, reveal=reveal, outputs=reveal)
+    session.show(view, lambda screen: screen.run(state, view, exact=reveal, task_ids=True))
 
 
 @command()

@@ -11,7 +11,7 @@ from melra.cli.arguments import Texts, app_option, definition_argument, set_opti
 from melra.cli.declaring import command
 from melra.cli.driving import Driving, drives
 from melra.cli.session import Session
-from melra.cli.text import stdout_to_stderr
+from melra.cli.text import remark, stdout_to_stderr
 from melra.cli.workflow.common import finish, show_run
 from melra.errors import InvalidDocument, Problem, Refused
 
@@ -97,6 +97,7 @@ def run(
     from melra.api import runs
 
     stream = _plan(session, definition, run_id, texts)
+    had_ended = stream.state.the_run().has_ended
     proceed = partial(runs.proceed, session.runtime, stream)
     try:
         driving.run(stream, proceed, proceed)
@@ -105,6 +106,8 @@ def run(
         if stream.id in refusal.message:
             raise
         raise Refused(refusal.code, f"{refusal.message} (run {stream.id})") from None
+    if had_ended and session.for_people:
+        remark(f"run {stream.id} had already ended, so nothing ran. A new run needs another --id")
     return finish(session, driving, stream)
 
 

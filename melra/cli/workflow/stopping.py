@@ -46,7 +46,9 @@ def suspend(session: Session, run: str) -> None:
 
 @command()
 @run_argument(*UNFINISHED)
-@click.option("--compensate", is_flag=True, help="Also undo what has completed.")
+@click.option(
+    "--compensate", is_flag=True, help="Also undo what has completed. It cannot be done later."
+)
 @drives(whole_run=False)
 def cancel(session: Session, driving: Driving, run: str, compensate: bool) -> int:
     """Stop new work, and stop and settle what is running.
@@ -59,6 +61,10 @@ def cancel(session: Session, driving: Driving, run: str, compensate: bool) -> in
     from melra.api import runs
 
     runtime, stream = session.runtime, session.open_run(run)
+    if session.can_ask and not compensate:
+        from melra.cli.asking import wants_undoing
+
+        compensate = wants_undoing(session, stream)
     first = partial(runs.cancel, runtime, stream, compensate=compensate)
     driving.run(stream, first, partial(runs.proceed, runtime, stream))
     show_run(session, stream, driven=True)

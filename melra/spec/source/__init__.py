@@ -27,7 +27,7 @@ def load_file(path: Path) -> Any:
 
 def parse(data: bytes | str, source: str) -> Any:
     text = data if isinstance(data, str) else _decode(data, source)
-    return json_reader.read(text, source, spellings=False)
+    return json_reader.read(text, source, is_document=False)
 
 
 def as_json(document: object, what: str) -> Any:
@@ -67,7 +67,7 @@ def _adding_lines(source: str, read_again: Callable[[], str]) -> Iterator[None]:
         with suppress(InvalidDocument, OSError):  # the file has gone, but its problems stand
             text = read_again()
             problems = with_lines(problems, _reader(text, source).tokens(text))
-        raise InvalidDocument(source, problems) from None
+        raise InvalidDocument(source, sorted(problems, key=lambda each: each.line or 0)) from None
 
 
 def _values(text: str, source: str) -> Any:

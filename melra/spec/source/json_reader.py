@@ -24,18 +24,19 @@ class _WithRepeats(dict[str, Any]):
     repeated: list[str]
 
 
-def read(text: str, source: str, *, spellings: bool = True) -> Any:
+def read(text: str, source: str, *, is_document: bool = True) -> Any:
     try:
         value = json.loads(
             text,
             object_pairs_hook=_noting_repeats,
-            parse_int=written.integer if spellings else None,
-            parse_float=written.real if spellings else None,
+            parse_int=written.integer if is_document else None,
+            parse_float=written.real if is_document else None,
         )
         problems = list(islice(_unusable(value, ()), MAX_PROBLEMS))
     except json.JSONDecodeError as error:
         path = path_at_end(tokens(text[: error.pos]))
-        problem = Problem(_INVALID, path, f"{_explain(error)} (column {error.colno})", error.lineno)
+        remedy = _explain(error, could_be_yaml=is_document)
+        problem = Problem(_INVALID, path, f"{remedy} (column {error.colno})", error.lineno)
     except RecursionError:
         problem = Problem(_INVALID, "", TOO_DEEP, _line_too_deep(text))
     except ValueError:
@@ -111,7 +112,7 @@ def _unusable(value: Any, keys: tuple[str | int, ...]) -> Iterator[Problem]:
         yield problem(fault)
 
 
-def _explain(error: json.JSONDecodeError) -> str:
+def _explain(error: json.JSONDecodeError, *, could_be_yaml: bool) -> str:
     before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :].lstrip()
     if not before and not after:
         return "it is empty"
@@ -135,4 +136,5 @@ def _explain(error: json.JSONDecodeError) -> str:
         return "JSON spells these true, false and null"
     if "delimiter" in error.msg:
         return f"a {'comma' if ',' in error.msg else 'colon'} is missing before this; add it"
-    return f"this is not JSON ({error.msg}); put text in double quotes, or name a YAML file .yaml"
+    otherwise = ", or name a YAML file .yaml" if could_be_yaml else ""
+    return f"this is not JSON ({error.msg}); put text in double quotes{otherwise}"
