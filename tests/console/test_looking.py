@@ -25,6 +25,7 @@ def test_the_overview_begins_with_what_needs_a_person_gravest_first(visit, scene
         ["In doubt", "Needs approval", "Needs judging", "Needs input", "Needs input", "Paused"]
     )
     expect(page).to_have_title("(6) Overview · MELRA")
+    expect(page.locator(".reason code", has_text="melra console")).to_have_count(1)
     assert "token" not in page.url
     assert "--approval" not in page.content()
 

@@ -2,6 +2,7 @@
 
 import { h } from "/assets/lib/dom.js";
 import { capitalised } from "/assets/lib/text.js";
+import { prose } from "/assets/parts/blocks.js";
 import { icon } from "/assets/parts/icons.js";
 
 const RISK_TONES = { low: "idle", medium: "wait", high: "bad", critical: "bad" };
@@ -21,8 +22,4 @@ export function risk(level) {
   return tag(RISK_TONES[level], "warning", `${capitalised(level)} risk`);
 }
 
-/** An error's message, with its commands set as code. */
-export function sentence({ message }) {
-  const parts = `${capitalised(message)}.`.split("`");
-  return h("span", {}, parts.map((part, index) => (index % 2 ? h("code", {}, part) : part)));
-}
+export const sentence = ({ message }) => h("span", {}, prose(`${capitalised(message)}.`));

@@ -32,8 +32,13 @@ export const quiet = (...text) => h("p", { class: "quiet" }, text);
 export const when = (time) => time && h("time", { title: moment(time) }, fromNow(time));
 export const loading = () => h("p", { class: "loading", "data-key": "loading" }, "Loading…");
 
+/** A message, with what it has between backticks set as code. */
+export function prose(text) {
+  return text.split(/`([^`\n]+)`/).map((part, index) => (index % 2 ? code(part) : part));
+}
+
 export function callout(tone, text) {
-  return text && h("p", { class: `callout tone-${tone}`, "data-key": "callout" }, text);
+  return text && h("p", { class: `callout tone-${tone}`, "data-key": "callout" }, prose(text));
 }
 
 export function json(label, value) {
@@ -60,7 +65,7 @@ export function notice(shape, title, text, ...actions) {
 export function failure({ status, message }) {
   const [shape, title] = status === 404 ? ["search", "Not found"] : ["warning", "Cannot be shown"];
   const back = h("a", { class: "button", href: "#/" }, "Go to the overview");
-  return notice(shape, title, capitalised(message), back);
+  return notice(shape, title, prose(capitalised(message)), back);
 }
 
 /** A button that keeps the focus when it has nothing left to do, as a disabled one would not. */

@@ -2,6 +2,7 @@
 
 import { h } from "../lib/dom.js";
 import { count, duration, inWords, moment, timeOfDay } from "../lib/text.js";
+import { prose } from "./blocks.js";
 import { icon } from "./icons.js";
 import { outcomeOf } from "./policy.js";
 import { lookOf } from "./status.js";
@@ -87,6 +88,6 @@ function eventItem({ sequence, type, data, occurredAt }, subject) {
     h("time", { title: `${moment(occurredAt)}, event ${sequence}: ${type}` }, timeOfDay(occurredAt)),
     // What is past does not spin.
     h("span", { class: "mark" }, look && icon(look.shape === "spin" ? "play" : look.shape)),
-    h("div", {}, subject, words, detail && h("p", { class: "quiet" }, detail)),
+    h("div", {}, subject, words, detail && h("p", { class: "quiet" }, prose(detail))),
   );
 }

@@ -2,7 +2,7 @@
 
 import { h } from "../lib/dom.js";
 import { listLink, runLink, taskLink } from "../lib/routes.js";
-import { code, link, meta, when } from "./blocks.js";
+import { code, link, meta, prose, when } from "./blocks.js";
 import { commands } from "./commands.js";
 import { icon } from "./icons.js";
 import { effectOf, reasonOf } from "./policy.js";
@@ -52,11 +52,12 @@ function waitItem(wait) {
       { class: "about" },
       h("p", { class: "kind" }, label),
       h("h3", {}, link(taskId ? taskLink(taskId) : inRun, wait.what)),
-      h("p", { class: "reason" }, reason(wait)),
+      h("p", { class: "reason" }, prose(reason(wait))),
       meta(
         nodeId && link(inRun, h("bdi", {}, wait.workflowName), " › ", h("bdi", {}, nodeId)),
         code(wait.capability),
         wait.target,
+        kind === "approval" && effectOf(wait.policyDecision),
         when(wait.updatedAt),
       ),
     ),
@@ -67,7 +68,7 @@ function waitItem(wait) {
 function reason({ kind, status, error, policyDecision: decision, judgements = [] }) {
   if (kind === "approval") {
     const why = decision.outcome === "confirm" ? reasonOf(decision) : "Its run asks for approval";
-    return `${why}. ${effectOf(decision)}.`;
+    return `${why}. To decide in a browser, run \`melra console --open\`.`;
   }
   if (kind === "judgement") {
     return `It has run, and awaits a verdict: ${judgements.map((each) => each.question).join(" ")}`;
