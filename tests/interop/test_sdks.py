@@ -131,7 +131,8 @@ def test_cancelling_a_call_stops_its_read(sdk):
     call = sdk.begin("melra_execute", **executing(task))
     until(lambda: sdk.status(task) == "running")
     sdk.abandon(call)
-    until(lambda: sdk.status(task) != "running")
+    # A read that is stopped is planned again, for the moment before it is cancelled.
+    until(lambda: sdk.status(task) not in ("running", "planned"))
     assert sdk.status(task) == "cancelled"
 
 
