@@ -114,10 +114,16 @@ class MelraClient:
         return cast(types.JudgeResult, result)
 
     async def plan_workflow(
-        self, definition: Mapping[str, Any], inputs: Mapping[str, Any] | None = None
+        self,
+        definition: Mapping[str, Any],
+        inputs: Mapping[str, Any] | None = None,
+        *,
+        request_key: str | None = None,
     ) -> types.Run:
-        """Records a run, and executes nothing."""
-        result = await self._call("melra_workflow_plan", definition=definition, inputs=inputs)
+        """Records a run, and executes nothing. A `request_key` that is known gives its run."""
+        result = await self._call(
+            "melra_workflow_plan", definition=definition, inputs=inputs, requestKey=request_key
+        )
         return cast(types.Run, result)
 
     async def advance_workflow(

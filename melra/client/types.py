@@ -146,6 +146,7 @@ class Task(TypedDict):
     error: NotRequired[str]
     attempts: NotRequired[int]
     certificateId: NotRequired[str]
+    output: NotRequired[dict[str, Any]]
     principal: NotRequired[str]
     interruption: NotRequired[dict[str, Any]]
     workflowId: NotRequired[str]

@@ -127,8 +127,9 @@ async def test_a_workflow_takes_inputs_approvals_and_answers(client, shared):
     assert (await client.workflow_status(run_id))["status"] == "verified_complete"
 
 
-async def test_a_workflow_can_be_cancelled(client):
-    run = await client.plan_workflow(definition(node("look", info())))
+async def test_a_workflow_is_found_again_by_its_key_and_can_be_cancelled(client):
+    run = await client.plan_workflow(document := definition(node("look", info())), request_key="k")
+    assert await client.plan_workflow(document, request_key="k") == run
     assert (await client.cancel_workflow(run["id"]))["status"] == "cancelled"
 
 

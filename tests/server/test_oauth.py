@@ -109,9 +109,10 @@ def test_the_client_heads_the_chain_of_its_tasks_and_its_runs_whoever_drives_the
 def test_a_client_sees_only_its_own_work_and_has_its_own_request_keys(server):
     one, other = App(server).sign_in(), App(server).sign_in()
     done = [each.do(info(requestKey="same")) for each in (server, one, other)]
-    runs = [each.plan_run(definition(node("a", info())))["id"] for each in (server, one, other)]
+    looking = definition(node("a", info()))
+    runs = [each.plan_run(looking, requestKey="same")["id"] for each in (server, one, other)]
     tasks = [each["task"]["id"] for each in done]
-    assert len(set(tasks)) == 3
+    assert len({*tasks, *runs}) == 6
     for query in ({}, {"search": "test"}):
         assert [task["id"] for task in other.get("tasks", **query)["tasks"]] == tasks[2:]
         assert [run["id"] for run in other.get("workflows", **query)["workflows"]] == runs[2:]

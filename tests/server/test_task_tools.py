@@ -44,8 +44,9 @@ def test_capabilities_say_what_is_on_offer(server, shared, tools):
 
 def test_the_instructions_teach_the_loop(server):
     said = server.rpc("initialize", HANDSHAKE)["result"]["instructions"]
-    assert len(said) < 1200
-    assert all(word in said for word in ("melra_plan", "requiredEvidence", "Never retry doubt"))
+    assert len(said) < 1500
+    taught = ("melra_plan", "requiredEvidence", "reconciliation", "Never retry doubt")
+    assert all(word in said for word in taught)
 
 
 def test_every_schema_is_strict_and_plain(tools):

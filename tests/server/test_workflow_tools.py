@@ -54,6 +54,28 @@ def test_the_outputs_of_an_operators_finished_run_are_not_revealed(server, share
     )
 
 
+def test_a_request_key_finds_its_run_again_and_refuses_other_work(server, shared):
+    once = definition(node("a", effect("keyed")))
+    runs = [server.drive(server.plan_run(once, requestKey="once")) for _ in range(2)]
+    assert (runs[0]["id"], shared.ledger.count("keyed")) == (runs[1]["id"], 1)
+    other = {"definition": definition(node("b", info())), "requestKey": "once"}
+    assert server.code("melra_workflow_plan", **other) == "request_key_conflict"
+
+
+def test_only_who_planned_a_run_is_told_what_its_failed_command_said(server, shared):
+    nodes = node("fine", file("read", "effect.py")), node("bad", effect("bad", exit=1))
+
+    def outputs(run):
+        waiting = server.advance(run)["nodes"]["bad"]
+        advancing = {"workflowId": run["id"], "approvals": [approval_of(waiting)]}
+        wave = server.call("melra_workflow_advance", **advancing)
+        assert wave["run"]["status"] == "failed"
+        return [task["output"]["stderr"] for task in wave["tasks"] if "output" in task]
+
+    assert outputs(server.plan_run(definition(*nodes))) == ["bad went wrong\n"]
+    assert outputs(shared.inspect(shared.plan(*nodes))) == []
+
+
 def test_all_of_a_definitions_problems_come_together(server):
     bad = definition(node("a", info(), "nowhere"), node("b", file("read", "/etc/passwd")))
     error = server.result("melra_workflow_plan", definition=bad)["structuredContent"]["error"]

@@ -81,8 +81,9 @@ def melra_plan(call: Call, given: Request) -> Json:
 @TOOLS.add("Execute a task", Reach.CHANGES_THE_WORLD, idempotent=True)
 def melra_execute(call: Call, given: Execution) -> Json:
     """Executes a planned task, at most once, and verifies it. Only `task.status`
-    `verified_success` means that it worked. Calling it again never repeats the effect: it gives
-    the outcome, or for `recovery_required` looks at the evidence again."""
+    `verified_success` means that it worked. What it read or printed is in `output`; elsewhere that
+    is redacted. Calling it again never repeats the effect: it gives the outcome, or for
+    `recovery_required` looks at the evidence again."""
     stream = open_solo_task(call, given.task_id)
     view = execute(call, stream, [given.approval] if given.approval else [])
     if (challenge := view["task"].get("approval")) is None:

@@ -2,13 +2,18 @@
 
 from dataclasses import replace
 from typing import Any, Literal
+from uuid import UUID
 
 from melra.api import runs
 from melra.api.views.runs import run_view, wave_view
 from melra.core.machines.run import RunStatus
+from melra.core.machines.task import TaskStatus
 from melra.document import about, document
 from melra.engine.definitions import plan_run
-from melra.evidence.receipts import Json
+from melra.engine.results import output_of
+from melra.errors import Conflict
+from melra.evidence.receipts import Json, present
+from melra.log.stream import Stream
 from melra.server.tools.tasks import MAX_ID_CHARS, Approval
 from melra.server.tools.tool import Call, Reach, Toolbox
 from melra.spec.definition import MAX_NODES, Definition
@@ -17,6 +22,8 @@ from melra.spec.inputs import Given
 TOOLS = Toolbox()
 # A wave of 10,000 nodes would otherwise answer with 64 MB.
 MAX_WAVE_EVENTS = 1000
+MAX_FAILURES_EXPLAINED = 3
+_MAX_KEY_CHARS = 500
 
 
 @document
@@ -24,6 +31,12 @@ class Planning:
     # The compiler checks it, since only that knows where an expression may stand for a value.
     definition: dict[str, Any] = about("The workflow.")
     inputs: dict[str, Any] | None = about("Values for the inputs that it declares.", default=None)
+    request_key: str | None = about(
+        "The same key, definition and inputs give the same run.",
+        default=None,
+        min_length=1,
+        max_length=_MAX_KEY_CHARS,
+    )
 
 
 @document
@@ -53,18 +66,27 @@ class Control(OneRun):
 @TOOLS.add("Plan a workflow", Reach.RECORDS, checks_itself={"definition": Definition})
 def melra_workflow_plan(call: Call, given: Planning) -> Json:
     """Checks a graph of nodes against the policy and records a durable run of it. Nothing executes.
-    A string in a request may hold `${{ inputs.name }}` or `${{ nodes.id.result.field }}`."""
+    A string in a request may hold `${{ expression }}`, and `when`, `items` and `outputs` are
+    expressions: JMESPath, plus `from_json(text)`, over `inputs.NAME`, `nodes.ID.result`,
+    `nodes.ID.status`, `item` and `index`. A result is what melra_execute gives as `output`: a
+    command's `stdout` and `exitCode`, a file's `content`; an answer is its `value`. Results are
+    redacted, so name in `outputs` what you want back."""
+    run_id = given.request_key and _run_id_of(call, given.request_key)
     inputs, caller = Given(given.inputs or {}), call.audience.caller
-    return run_view(
-        plan_run(call.runtime, given.definition, "definition", None, inputs, caller).state
-    )
+    try:
+        stream = plan_run(call.runtime, given.definition, "definition", run_id, inputs, caller)
+    except Conflict:
+        message = f"that requestKey already belongs to run {run_id}. For other work, use a new key"
+        raise Conflict("request_key_conflict", message) from None
+    return run_view(stream.state)
 
 
 @TOOLS.add("Advance a workflow", Reach.CHANGES_THE_WORLD)
 def melra_workflow_advance(call: Call, given: Advance) -> Json:
     """Runs the nodes that are ready, each until it ends or waits. Call it again while `run.status`
     is `running`, not before `run.wakeAt`. For `awaiting_approval` or `awaiting_input`, ask the
-    person. After a crash it settles what was interrupted, and repeats no effect."""
+    person. A task that fails has its `output`. After a crash it settles what was interrupted, and
+    repeats no effect."""
     stream = call.audience.open_run(given.workflow_id)
     before, had_ended = stream.state.sequence, stream.state.the_run().has_ended
     approvals = [(each.approval_id, each.phrase) for each in given.approvals]
@@ -72,9 +94,11 @@ def melra_workflow_advance(call: Call, given: Advance) -> Json:
     runs.advance(
         call.runtime, stream, runs.Replies(call.audience.name, approvals, answers), call.options
     )
-    drove_it = not had_ended or call.audience.planned(stream)
+    planned_it = call.audience.planned(stream)
     after = max(before, stream.state.sequence - MAX_WAVE_EVENTS)
-    wave = wave_view(call.runtime.journal, stream, after, outputs=drove_it)
+    wave = wave_view(call.runtime.journal, stream, after, outputs=planned_it or not had_ended)
+    if planned_it:
+        _explain_failures(stream, wave["tasks"])
     return wave | {"truncated": True} if after > before else wave
 
 
@@ -105,3 +129,17 @@ def melra_workflow_control(call: Call, given: Control) -> Json:
     else:
         runs.halt(call.runtime, stream, RunStatus.SUSPENDED, by)
     return run_view(stream.state)
+
+
+def _run_id_of(call: Call, key: str) -> str:
+    """The key decides the id, as a task's does, and each client has keys of its own."""
+    audience, keys = call.audience, call.runtime.journal.keys
+    label = keys.label("run key", key, audience.caller.client, audience.workspace)
+    return str(UUID(bytes=label, version=4))
+
+
+def _explain_failures(stream: Stream, views: list[Json]) -> None:
+    """A run that fails has no `outputs`, so nothing else could tell its author what went wrong."""
+    failed = [each for each in views if each["status"] in (TaskStatus.PARTIAL, TaskStatus.FAILED)]
+    for view in failed[:MAX_FAILURES_EXPLAINED]:
+        view |= present(output=output_of(stream.state.task(view["id"])))
