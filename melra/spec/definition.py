@@ -27,7 +27,7 @@ class _Node:
     )
     depends_on: tuple[str, ...] = about("Nodes that must complete first.", default=())
     after: tuple[str, ...] = about("Nodes that must end first, in whatever way.", default=())
-    when: str | None = about("An expression. If it is false, the node is skipped.", default=None)
+    when: str | None = about("A JMESPath expression. If it is false, it is skipped.", default=None)
     on_failure: Literal["fail", "continue"] = about("What becomes of the run.", default="fail")
 
 
@@ -94,7 +94,7 @@ class ForEachNode(_Node):
     """Runs its body for each `item` and `index` of a list."""
 
     type: Literal["for_each"]
-    items: str = about("An expression that gives a list.")
+    items: str = about("A JMESPath expression that gives a list, such as inputs.names.")
     body: Requests = about("Run in order.", min_length=1, max_length=MAX_REQUESTS_IN_A_LIST)
     max_items: int = about("A longer list fails the node.", default=10_000, ge=0, le=MAX_ITEMS)
     concurrency: int = about("Items at a time.", default=8, ge=1, le=MAX_CONCURRENCY)
@@ -205,7 +205,12 @@ class Definition:
     version: int = about("Your own number.", default=1, ge=1)
     name: str = about("Shown in lists.", min_length=1, max_length=200)
     description: str | None = about("What it does.", default=None, max_length=MAX_TEXT_CHARS)
-    inputs: dict[str, Input] | None = about("What `--set` may give, by name.", default=None)
-    nodes: tuple[Node, ...] = about("In any order.", max_length=MAX_NODES)
+    inputs: dict[str, Input] | None = about("Values that each run is given, by name.", default=None)
+    nodes: tuple[Node, ...] = about(
+        "In any order. In a request or a prompt, `${{ }}` holds JMESPath over inputs.NAME, "
+        "nodes.ID.result, nodes.ID.status, run.id, item, index and previous. A command's result "
+        "has stdout and exitCode, and a file's or an HTTP reply's has content; from_json() parses.",
+        max_length=MAX_NODES,
+    )
     outputs: dict[str, str] | None = about("Expressions, by name.", default=None)
     budget: RunBudget = about("Limits on the whole run.", default=RunBudget())

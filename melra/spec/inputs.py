@@ -76,7 +76,7 @@ def bind(
         if name in given.texts:
             value = _from_text(given.texts[name], each.type)
         elif name not in given.values and name not in optional:
-            message = f"is required; give it, as with --set {name}=VALUE, or add a default"
+            message = f"is required; give it (on the command line, --set {name}=VALUE) or a default"
             problems.append(Problem(_INVALID, f"inputs.{name}", message))
             continue
         if not _fits(value, each.type) and not (value is each.default is None and name in optional):

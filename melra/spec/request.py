@@ -61,7 +61,10 @@ class Request:
         "All of these must hold for it to succeed.", default=(), max_length=MAX_PREDICATES
     )
     reconciliation: Predicates = about(
-        "Used only to settle doubt.", default=(), max_length=MAX_PREDICATES
+        "How to tell, after a crash, that a change landed: state that is false before it and true "
+        "after it, such as a file that it makes. Without one it may have to wait for a person.",
+        default=(),
+        max_length=MAX_PREDICATES,
     )
     forbidden_effects: tuple[EffectName, ...] = about("Denied if it has one.", default=())
     constraints: tuple[str, ...] = about("Must be empty: prose cannot be enforced.", default=())

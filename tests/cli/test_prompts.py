@@ -94,7 +94,7 @@ def test_approve_and_reject_show_the_operation_and_ask(cli, terminal, verb, repl
     task_id = last_task(cli.waiting(node("a", write("out", "the content"))), "a")
     screen = terminal(verb, task_id[:8])
     assert "the content" in screen.answer("[y/N] ", reply)
-    screen.finish(exit)
+    assert ("Approved by cli:" in screen.finish(exit)) == (status == "planned")
     assert cli.melra("inspect", task_id)["task"]["status"] == status
 
 

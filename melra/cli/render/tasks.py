@@ -40,6 +40,9 @@ def show_task(
     elif waiting and not asked:
         _show_hint(screen, task, "the exact operation")
     _show_step_key(screen, state, task)
+    if task.status is TaskStatus.PLANNED and task.approval:
+        then = "It runs when it is next driven, by whoever asked for it or by you."
+        screen.prose((f"Approved by {task.approval.by}. ", "green"), then)
     if task.error:
         screen.prose((str(task.error), "red"))
     if task.status is TaskStatus.WAITING_USER:

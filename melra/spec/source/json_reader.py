@@ -34,9 +34,7 @@ def read(text: str, source: str, *, is_document: bool = True) -> Any:
         )
         problems = list(islice(_unusable(value, ()), MAX_PROBLEMS))
     except json.JSONDecodeError as error:
-        path = path_at_end(tokens(text[: error.pos]))
-        remedy = _explain(error, could_be_yaml=is_document)
-        problem = Problem(_INVALID, path, f"{remedy} (column {error.colno})", error.lineno)
+        problem = _slip(error, could_be_yaml=is_document)
     except RecursionError:
         problem = Problem(_INVALID, "", TOO_DEEP, _line_too_deep(text))
     except ValueError:
@@ -73,6 +71,15 @@ def tokens(text: str) -> Iterator[Token]:
 def _escaping_halves(text: str) -> str:
     """A key may end up in a message, which has to be printed."""
     return text.encode(errors="backslashreplace").decode()
+
+
+def _slip(error: json.JSONDecodeError, *, could_be_yaml: bool) -> Problem:
+    before = error.doc[: error.pos]
+    # How deep the parser goes before it gives up depends on the version of Python.
+    if line := _line_too_deep(before):
+        return Problem(_INVALID, "", TOO_DEEP, line)
+    message = f"{_explain(error, could_be_yaml=could_be_yaml)} (column {error.colno})"
+    return Problem(_INVALID, path_at_end(tokens(before)), message, error.lineno)
 
 
 def _line_too_deep(text: str) -> int | None:
