@@ -11,6 +11,8 @@ from melra.errors import (
     Diverged,
     Fail,
     MelraError,
+    NotFound,
+    Refused,
     Rejected,
     StepFailed,
     TimedOut,
@@ -30,15 +32,19 @@ __all__ = [
     "MelraClient",
     "MelraError",
     "NotApplied",
+    "NotFound",
     "RecoveryRequired",
+    "Refused",
     "Rejected",
     "Run",
     "RunFailed",
+    "RunNode",
     "Step",
     "StepFailed",
     "TimedOut",
     "Unknown",
     "UsageError",
+    "Wait",
     "Workflow",
     "__version__",
     "ask",
@@ -57,7 +63,7 @@ __all__ = [
 if TYPE_CHECKING:
     from melra.api.embedded.async_engine import AsyncEngine, AsyncHandle
     from melra.api.embedded.engine import Engine, Handle
-    from melra.api.embedded.run import RecoveryRequired, Run, RunFailed
+    from melra.api.embedded.run import RecoveryRequired, Run, RunFailed, RunNode, Wait
     from melra.client.client import MelraClient
     from melra.evidence.custom import verifier
     from melra.pipeline.callables import Step, Workflow
@@ -70,7 +76,7 @@ else:
     _MODULES = {
         "api.embedded.async_engine": ("AsyncEngine", "AsyncHandle"),
         "api.embedded.engine": ("Engine", "Handle"),
-        "api.embedded.run": ("RecoveryRequired", "Run", "RunFailed"),
+        "api.embedded.run": ("RecoveryRequired", "Run", "RunFailed", "RunNode", "Wait"),
         "client.client": ("MelraClient",),
         "evidence.custom": ("verifier",),
         "pipeline.callables": ("Step", "Workflow"),
@@ -86,7 +92,10 @@ else:
             if name in names:
                 found = globals()[name] = getattr(import_module(f"melra.{module}"), name)
                 return found
-        raise AttributeError(f"module 'melra' has no attribute {name!r}")
+        kinds = "; say how it may be repeated, with read, idempotent or mutation"
+        raise AttributeError(
+            f"module 'melra' has no attribute {name!r}" + kinds * (name in ("step", "task"))
+        )
 
     def __dir__() -> list[str]:
         return list(__all__)

@@ -66,10 +66,12 @@ class InvalidDocument(MelraError):
         super().__init__(problems[0].code, message)
 
 
+@exported
 class NotFound(MelraError):
     """No run, task or node has that id."""
 
 
+@exported
 class Refused(MelraError):
     """The command does not apply to the run or task as it is now. Nothing was recorded."""
 
@@ -110,6 +112,14 @@ class UsageError(MelraError):
     """The Python API was used in a way that would lose a guarantee, or a value."""
 
 
+class Unusable(UsageError):
+    """A body cannot take a node's answer or result. A person can give it another."""
+
+    def __init__(self, code: str, message: str, node_id: str) -> None:
+        super().__init__(code, message)
+        self.node_id = node_id
+
+
 @exported
 class Diverged(MelraError):
     """A workflow's body no longer makes the calls that its run recorded."""
@@ -122,15 +132,24 @@ class Diverged(MelraError):
 class StepFailed(MelraError):
     """A step failed, and has no exception of its own that could be raised in its place."""
 
+    def __init__(self, message: str, *, code: str = "step_failed") -> None:
+        super().__init__(code, message)
+
 
 @exported
 class Rejected(MelraError):
     """A person refused a step's approval."""
 
+    def __init__(self, message: str = "its approval was refused") -> None:
+        super().__init__("approval_rejected", message)
+
 
 @exported
 class TimedOut(MelraError):
     """A step, a question or a wait ran out of time."""
+
+    def __init__(self, message: str = "it ran out of time", *, code: str = "timed_out") -> None:
+        super().__init__(code, message)
 
 
 class WaitTimedOut(TimedOut, TimeoutError):

@@ -47,7 +47,8 @@ def unresolved(host, state, start):
 def _lost_input(state, node):
     own = node.plan
     names = (own.target,) if node.is_compensation else (*own.depends_on, *node.terms.after)
-    return next(filter(None, (results.lost_in(state, state.nodes[each]) for each in names)), None)
+    sources = (task for each in names for task in results.sources_of(state, state.nodes[each]))
+    return next(filter(results.is_lost, sources), None)
 
 
 def _lost_previous(state, place):

@@ -8,7 +8,7 @@ from pathlib import PurePath
 
 from crash_tests.world import command as program
 from crash_tests.world.provider import result_of_post
-from melra.pipeline.requests import recorded_call
+from melra.pipeline.records import recorded_call
 from tests.support import documents
 
 UNDO = "undo-"

@@ -21,6 +21,7 @@ def load(app: str) -> ModuleType:
     """A file is imported under its own name with its folder on the path, as a script's would be."""
     # The command skips the last garbage collection, which the user's finalisers may need.
     atexit.unregister(gc.freeze)
+    app = split(Path(app))[0] if ":" in Path(app).name and is_program(Path(app)) else app
     is_file = names_a_file(app)
     if is_file and not os.path.isfile(app):
         raise ConfigurationError("app_not_found", f"{app} is not a file; check the path")
@@ -34,7 +35,9 @@ def load(app: str) -> ModuleType:
         where = f" at {frames[-1].filename}:{frames[-1].lineno}" if frames else ""
         what = str(error) if isinstance(error, MelraError) else f"{type(error).__name__}: {error}"
         remedy = 'Mend it, and keep code that runs things under `if __name__ == "__main__":`'
-        if isinstance(error, ImportError) and "relative import" in str(error):
+        if isinstance(error, SyntaxError | ModuleNotFoundError):
+            remedy = "Mend that"
+        elif isinstance(error, ImportError) and "relative import" in str(error):
             remedy = "It is part of a package, so name it as a module, as in shop.flows"
         raise ConfigurationError(
             "app_invalid", f"importing {app} failed{where}: {what}. {remedy}"
@@ -101,4 +104,4 @@ def _is_from(module: ModuleType, path: str) -> bool:
 
 
 def _is_users(filename: str) -> bool:
-    return not filename.startswith(("<", str(Path(__file__).parents[1])))
+    return not filename.startswith(("<", str(Path(__file__).parents[1]), *importlib.__path__))

@@ -104,6 +104,8 @@ def _wait_of(state: State, node: Node) -> list[Exit]:
         return _answers(state, node)
     if node.cannot_tell and node.status is NodeStatus.RECOVERY_REQUIRED:
         return _lost_result(state, node)
+    if node is state.unusable_node:
+        return _lost_result(state, node) if node.task_ids else _answers(state, node)
     return []
 
 
@@ -162,8 +164,14 @@ def _decisions(state: State, task: Task) -> list[Exit]:
             for each in unjudged
             for verdict in ("yes", "no", "cannot_tell")
         ]
-    if task.status is TaskStatus.RECOVERY_REQUIRED or holds_up_compensation(state, task):
-        resolve = f"melra resolve {task.id} --as"
+    resolve = f"melra resolve {task.id} --as"
+    if holds_up_compensation(state, task):
+        return [
+            _for(task, f"{resolve} applied", "you have undone it yourself"),
+            _for(task, f"{resolve} not-applied", "try the undoing afresh"),
+            _for(task, f"{resolve} failed", "leave it not undone"),
+        ]
+    if task.status is TaskStatus.RECOVERY_REQUIRED:
         returned = "; add --result JSON for what it returned" if task.is_step else ""
         again = "; it is then tried afresh" if state.run and not state.run.has_ended else ""
         return [

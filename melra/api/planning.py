@@ -11,10 +11,9 @@ from melra.engine.definitions import plan_run
 from melra.engine.runtime import Runtime
 from melra.errors import UsageError
 from melra.log.stream import Stream
-from melra.spec.definition import Definition
+from melra.pipeline.values.objects import is_model
 from melra.spec.inputs import Given
 from melra.spec.source import as_json, load_file, located
-from melra.spec.validation import as_written
 
 
 def plan_named(
@@ -38,9 +37,12 @@ def plan_given(runtime: Runtime, definition: Any, inputs: Any, run_id: str | Non
     if isinstance(definition, str | PathLike):
         return _plan_file(runtime, Path(definition), given, run_id)
     source = "the definition"
-    raw = as_json(
-        as_written(Definition, definition) if is_dataclass(definition) else definition, source
-    )
+    if is_dataclass(definition) or is_model(type(definition)):
+        from pydantic import TypeAdapter
+
+        dump = TypeAdapter(type(definition)).dump_python
+        definition = dump(definition, mode="json", by_alias=True, exclude_none=True)
+    raw = as_json(definition, source)
     return plan_run(runtime, raw, source, run_id, given)
 
 

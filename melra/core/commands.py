@@ -62,8 +62,13 @@ class ReportWaiting(Command):
     node_ids: tuple[str, ...]
 
 
+class EndGroup(Command):
+    call_id: str
+
+
 class ReportBug(Command):
     error: Fault
+    unusable: str | None = None  # the node whose answer or result the body could not take
 
 
 class FailRun(Command):
@@ -130,6 +135,8 @@ class FailNode(Command):
 class BlockNode(Command):
     node_id: str
     source_task_id: str
+    need: str = ""  # what it reads of that task's result
+    supplied: bytes | None = None  # a person's result, in which that could not be read
 
 
 class Elapse(Command):
@@ -167,6 +174,7 @@ class PlanTask(Command):
     assessment: Assessment
     place: Place | None = None
     request: bytes | None = None
+    gated: bool = False  # its author asks for approval, and no later edit takes that back
 
 
 class Review(Command):

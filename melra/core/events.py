@@ -147,6 +147,13 @@ class BodyWaiting(Event):
     wake_at: int | None = None
 
 
+class GroupEnded(Event):
+    """A `map` or a called workflow. Its place tells a replay when an async body heard of that."""
+
+    type = "workflow.group_ended"
+    call_id: str
+
+
 class AnswerKept(Event):
     """An answer came before a program asked its question."""
 
@@ -174,6 +181,7 @@ class RunSuspended(Event):
     by: str
     error: Fault | None = None  # set when a bug in a program's body is the reason
     by_client: bool = False
+    unusable: str | None = None  # the node whose answer or result the body could not take
 
 
 class RunResumed(Event):
@@ -260,6 +268,7 @@ class NodeBlocked(NodeEvent):
 
     type = "workflow.node_blocked"
     source_task_id: str
+    need: str = ""
 
 
 class NodeAnswered(NodeEvent):

@@ -15,7 +15,7 @@ from melra.core.events import (
 )
 from melra.core.machines.node import PROCEEDING, NodeStatus
 from melra.core.machines.run import ENDED, RunStatus
-from melra.core.machines.task import TaskStatus
+from melra.core.machines.task import OPEN, TaskStatus
 from melra.core.ordered import OrderedSet
 from melra.core.plan import Compensation, Condition, Gate, Loop, NodePlan, Terms
 from melra.core.values import (
@@ -92,6 +92,14 @@ class Task(Struct, array_like=True, gc=False):
         return self.assessment.classification.capability == STEP_CAPABILITY
 
     @property
+    def was_resolved_by_hand(self) -> bool:
+        return bool(self.settlements) and self.settlements[-1].event.resolved_by is not None
+
+    @property
+    def was_given_its_result(self) -> bool:
+        return self.status is TaskStatus.VERIFIED_SUCCESS and self.was_resolved_by_hand
+
+    @property
     def needs_approval(self) -> bool:
         return self.gated or self.assessment.decision.ruling is Ruling.CONFIRM
 
@@ -125,6 +133,7 @@ class Node(Struct, array_like=True, gc=False):
     doomed: bool = False  # a node that it depends on has ended without completing
     unprepared: bool = False
     lacks: str | None = None  # the task whose lost result it needs
+    need: str = ""  # and what it reads of that
     fault: Fault | None = None
     tolerated: bool = False  # it failed, and the run went on
     status: NodeStatus = NodeStatus.PENDING
@@ -196,6 +205,8 @@ class Run(Struct, array_like=True):
     body_due: bool = False
     wake_at: int | None = None
     bug: Fault | None = None
+    unusable: str | None = None  # while there is a bug, the node whose answer or result it is
+    group_ends: dict[str, int] = field(default_factory=dict)  # the sequence of each, by its call
     kept_answers: dict[str, Reply] = field(default_factory=dict)
     result: bytes | None = None
 
@@ -246,6 +257,12 @@ class State(Struct, array_like=True):
     @property
     def is_cancelled(self) -> bool:
         return self.run.ending is RunStatus.CANCELLED if self.run else self.cancelled_by is not None
+
+    @property
+    def unusable_node(self) -> Node | None:
+        """A program is suspended until a person gives this node another answer or result."""
+        run = self.run
+        return self.nodes[run.unusable] if run and run.bug and run.unusable else None
 
     def refuse_if_pruned(self) -> None:
         if self.tombstone:
@@ -308,6 +325,11 @@ class State(Struct, array_like=True):
         if node and isinstance(node.plan, Compensation) and 0 in self.nodes[node.plan.target].lanes:
             return StepKeys(own, self.step_keys(Place(node.plan.target)).own)
         return StepKeys(own)
+
+    def step_key_of(self, task: Task) -> str | None:
+        """What a step that is under way, or in doubt, was given to tell its provider."""
+        is_open = task.is_step and task.attempts and task.status in OPEN
+        return self.step_keys(task.place).own if is_open else None
 
     def undone_result(self, node: Node) -> bytes | None:
         """What a program's undo is given: the result of the call that it undoes."""

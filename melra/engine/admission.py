@@ -84,7 +84,8 @@ def admit(
         steps = [*first]
         if start.task_id is None:
             resolved = None if subject.stored == start.request else subject.stored
-            steps.append(cmd.PlanTask(task_id, subject.brief(), current, start.place, resolved))
+            brief, gated = subject.brief(), bool(case.approval)
+            steps.append(cmd.PlanTask(task_id, brief, current, start.place, resolved, gated))
         steps.append(subject.review(task_id, current))
         if consent is not None:
             steps.append(cmd.Consent(task_id, consent))

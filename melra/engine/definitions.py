@@ -98,9 +98,12 @@ def plan_run(
             cmd.CloseGraph(),
         )
     if stream.state.the_origin().digest != digest:
+        is_live = stream.state.run is not None and not stream.state.run.has_ended
         raise Conflict(
             "workflow_id_conflict",
             f"{stream.id} is the id of something planned from a different definition, or other "
-            "inputs. Choose another --id, or continue that run with `melra workflow resume`",
+            "inputs. Choose another --id"
+            + ", or continue that run with `melra workflow resume`"
+            * is_live,
         )
     return stream

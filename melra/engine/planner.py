@@ -99,8 +99,8 @@ def check_run_id(run_id: str | None) -> None:
     ):
         raise Refused(
             "workflow_id_invalid",
-            f"{run_id!r:.200} cannot be a run's id; use 1 to 200 printable characters, with no "
-            "spaces, no dash in front, and not only dots",
+            f"{run_id!r:.200} cannot be a run's id; use text of 1 to 200 printable characters, "
+            "with no spaces, no dash in front, and not only dots",
         )
 
 

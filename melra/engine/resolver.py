@@ -36,6 +36,10 @@ _MAX_RESULTS_KEPT = 16
 class ResultLost(Exception):
     def __init__(self, task: Task) -> None:
         self.task = task
+        self.need = ""
+
+    def blocking(self, node_id: str) -> cmd.BlockNode:
+        return cmd.BlockNode(node_id, self.task.id, scrub(self.need))
 
 
 class Resolver:
@@ -44,17 +48,21 @@ class Resolver:
     def __init__(self) -> None:
         self._inputs: Mapping[str, Any] | None = None
         # Decoded once, though every item of a for_each may read them.
-        self._results: dict[tuple[str, int], Any] = {}
+        self._results: dict[tuple[str, int], tuple[Any, Task | None]] = {}
+        self._supplied: Task | None = None  # the work in hand has read a result typed for it
 
     def prepare(self, state: State, node_id: str) -> list[cmd.Command]:
         node, context = state.nodes[node_id], partial(self._context, state, None)
         expressions = stored.decode_expressions(node.terms.expressions or b"")
+        self._supplied = None
         try:
             if not resolving.is_wanted(expressions, context):
                 return [cmd.SkipNode(node_id)]
             plan = resolving.resolve_plan(node.plan, expressions, context)
             return [cmd.PrepareNode(node_id, plan)]
         except resolving.Unresolvable as unresolvable:
+            if block := self._if_mistyped(node_id, unresolvable.fault):
+                return [block]
             if not node.is_compensation:
                 return [cmd.FailNode(node_id, unresolvable.fault)]
             # A failed compensation waits for `resolve`, which needs a task.
@@ -62,18 +70,20 @@ class Resolver:
             assert isinstance(start, Start)
             return [cmd.PrepareNode(node_id, None), *never_dispatched(start, unresolvable.fault)]
         except ResultLost as lost:
-            return [cmd.BlockNode(node_id, lost.task.id)]
+            return [lost.blocking(node_id)]
 
     def request(self, state: State, start: Start) -> bytes | list[cmd.Command]:
         """The resolved request, or else the commands that record why there is none."""
+        self._supplied = None
         try:
             return resolving.resolve_request(
                 start.request, partial(self._context, state, start.place)
             )
         except resolving.Unresolvable as unresolvable:
-            return never_dispatched(start, unresolvable.fault)
+            block = self._if_mistyped(start.node_id or "", unresolvable.fault)
+            return [block] if block else never_dispatched(start, unresolvable.fault)
         except ResultLost as lost:
-            return [cmd.BlockNode(start.node_id or "", lost.task.id)]
+            return [lost.blocking(start.node_id or "")]
 
     def outputs(self, state: State) -> tuple[dict[str, Any], dict[str, str]]:
         """Their values, and why any of them has none. Here null is a value like any other."""
@@ -91,6 +101,13 @@ class Resolver:
         # A copy, since parsed values are cached and the caller may change what it is given.
         return json.decode(json.encode(values)), faults
 
+    def _if_mistyped(self, node_id: str, fault: Fault) -> cmd.BlockNode | None:
+        """A slip in a result that a person typed must not fail the run, and undo its work."""
+        if (task := self._supplied) is None:
+            return None
+        self._results.clear()
+        return cmd.BlockNode(node_id, task.id, fault.message, task.result)
+
     def _context(
         self, state: State, place: Place | None, expressions: list[Expression]
     ) -> dict[str, Any]:
@@ -98,25 +115,49 @@ class Resolver:
         if self._inputs is None:
             self._inputs = json.decode(state.the_run().created.inputs or b"{}")
         context: dict[str, Any] = {"inputs": self._inputs, "run": {"id": state.id}, "nodes": {}}
-        for root, *rest in (path for expression in expressions for path in expression.paths):
+        for expression in expressions:
+            try:
+                self._add_what_it_reads(context, expression, state, place)
+            except ResultLost as lost:
+                lost.need = f"`{expression.text}`"
+                raise
+        return context
+
+    def _add_what_it_reads(
+        self, context: dict[str, Any], expression: Expression, state: State, place: Place | None
+    ) -> None:
+        for root, *rest in expression.paths:
             if root == "nodes":
                 view = context["nodes"].setdefault(rest[0], {})
                 view["status"] = state.nodes[rest[0]].status.value
                 if rest[1:2] != ["status"]:
                     view["result"] = self._result(state, rest[0])
+            elif root == "previous" and place:
+                context[root] = self._previous(state, place)
             elif root not in context and place:
-                context[root] = _local(state, place, root)
-        return context
+                context[root] = _item_or_index(state, place, root)
+
+    def _previous(self, state: State, place: Place) -> Any:
+        if (last := state.nodes[place.node].lanes[place.lane].last_success) is None:
+            return None
+        if results.is_lost(task := state.tasks[last]):
+            raise ResultLost(task)
+        self._supplied = task if task.was_given_its_result else self._supplied
+        return results.output_of(task)
 
     def _result(self, state: State, node_id: str) -> Any:
         node = state.nodes[node_id]
         if (key := (node_id, node.finished_sequence)) not in self._results or node.status in ACTIVE:
-            if lost := results.lost_in(state, node):
+            sources = results.sources_of(state, node)
+            if lost := next(filter(results.is_lost, sources), None):
                 raise ResultLost(lost)
             if len(self._results) >= _MAX_RESULTS_KEPT:
                 self._results.clear()
-            self._results[key] = results.result_of(state, node)
-        return self._results[key]
+            supplied = next((task for task in sources if task.was_given_its_result), None)
+            self._results[key] = results.result_of(state, node), supplied
+        result, supplied = self._results[key]
+        self._supplied = supplied or self._supplied
+        return result
 
 
 def never_dispatched(start: Start, fault: Fault) -> list[cmd.Command]:
@@ -132,13 +173,8 @@ def never_dispatched(start: Start, fault: Fault) -> list[cmd.Command]:
     ]
 
 
-def _local(state: State, place: Place, name: str) -> Any:
+def _item_or_index(state: State, place: Place, name: str) -> Any:
     node = state.nodes[place.node]
-    if name == "previous":
-        last = node.lanes[place.lane].last_success
-        if last and results.is_lost(state.tasks[last]):
-            raise ResultLost(state.tasks[last])
-        return last and results.output_of(state.tasks[last])
     if not isinstance(node.plan, ForEach):
         return node.iteration - 1
     return place.lane if name == "index" else json.decode(node.plan.items[place.lane])

@@ -30,10 +30,9 @@ def result_of(state: State, node: Node) -> Json | None:
     return None if answer is None else dict(json.decode(answer))
 
 
-def lost_in(state: State, node: Node) -> Task | None:
-    """A task that the node's result would come from, if its own had not been lost."""
-    lasts = (_last_task(state, lane) for lane in node.lanes.values())
-    return next((task for task in lasts if task and is_lost(task)), None)
+def sources_of(state: State, node: Node) -> list[Task]:
+    """The tasks that its result comes from."""
+    return [task for lane in node.lanes.values() if (task := _last_task(state, lane))]
 
 
 def is_lost(task: Task) -> bool:

@@ -145,6 +145,6 @@ def _tells_of_its_target(task: Task) -> bool:
 
     Our own crashes and cancels do not, and nor does a task that a person has looked into.
     """
-    if not task.attempts or not task.settlements or task.settlements[-1].event.resolved_by:
+    if not task.attempts or not task.settlements or task.was_resolved_by_hand:
         return False
     return task.error is None or task.error.cause in (Cause.ERROR, Cause.BUDGET)

@@ -13,11 +13,12 @@ from melra.errors import UsageError
 from melra.pipeline import requests
 from melra.pipeline.callee import Callee, Given
 from melra.pipeline.decorators import STEPS
+from melra.pipeline.records import recorded_call
 from melra.pipeline.replay import Replay
 
 
 def bind(replay: Replay, stored: bytes, node_id: str | None) -> Subject | None:
-    if node_id is None or requests.recorded_call(stored) is None:
+    if node_id is None or recorded_call(stored) is None:
         return None
     try:
         with replay.owner.state() as state:
@@ -29,7 +30,7 @@ def bind(replay: Replay, stored: bytes, node_id: str | None) -> Subject | None:
 
 def _callee(replay: Replay, state: State, node: Node) -> Callee:
     call = state.nodes[node.plan.target] if isinstance(node.plan, Compensation) else node
-    name, arguments = requests.recorded_call(call.plan.lanes[0][0]) or ("", {})
+    name, arguments = recorded_call(call.plan.lanes[0][0]) or ("", {})
     step, program = replay.mutations.get(call.id), state.the_run().created.program
     if step is None:
         step = STEPS.find(name, program.source if program else None)

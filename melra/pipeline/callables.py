@@ -14,7 +14,7 @@ from melra.pipeline.bodies import enter, enter_async
 from melra.pipeline.context import Being, InBody, InStep, Kind
 from melra.pipeline.declaration import Declared, DeclaredStep
 from melra.pipeline.fanout import FanOut, checked_items
-from melra.pipeline.pending import Pending
+from melra.pipeline.groups import Group
 from melra.pipeline.scope import Key, Scope, key_text
 
 if TYPE_CHECKING:
@@ -119,9 +119,9 @@ class Durable(ABC, Generic[P, R]):
         if not place.is_async:
             return fan_out.run(self._item)
         if self._declared.is_async:
-            return _pending(scope, map_id, partial(fan_out.run_async, self._async_item))
+            return Group(scope, map_id, partial(fan_out.run_async, self._async_item)).pending()
         on_threads = partial(fan_out.run, self._item)
-        return _pending(scope, map_id, partial(off_loop, on_threads, for_long=True))
+        return Group(scope, map_id, partial(off_loop, on_threads, for_long=True)).pending()
 
     def _identify(self, scope: Scope) -> str:
         scope.replay.meet(self._declared)
@@ -201,11 +201,11 @@ class Step(Durable[P, R]):
         """Refuses unless the step is an ordinary function here."""
         step = self._declared
         allowed = place.kind if place else Kind.READ
-        if step.kind <= allowed and not (step.approval and (place or step.kind)):
+        if step.kind <= allowed and not step.approval:
             return InStep(step.kind, place.keys if place else None)
         if place is None:
             context.body(f"the {step.kind} {step.name}")
-        why = "needs approval" if step.approval else f"is a {step.kind}, called from a {allowed}"
+        why = "needs approval" if step.approval else f"is stronger than the {allowed} calling it"
         raise UsageError(
             "step_inside_step",
             f"{step.name} {why}, so it cannot run inside another step; call it from the body",
@@ -219,7 +219,7 @@ class Workflow(Durable[P, R]):
         inner = scope.inner(call_id)
         if self._declared.is_async:
             work = partial(enter_async, self._declared, inner, args, kwargs, scope)
-            return _pending(scope, call_id, work)
+            return Group(scope, call_id, work).pending()
         return enter(self._declared, inner, args, kwargs, scope)
 
     def _item(self, scope: Scope, item: Any) -> Any:
@@ -230,7 +230,3 @@ class Workflow(Durable[P, R]):
 
     def _async_item(self, scope: Scope, item: Any) -> Awaitable[Any]:
         return enter_async(self._declared, scope, (item,), {})
-
-
-def _pending(scope: Scope, call_id: str, work: Callable[[], Awaitable[Any]]) -> Pending:
-    return Pending(call_id, scope.replay.detached(work), scope.replay.unawaited)

@@ -22,6 +22,7 @@ from melra.pipeline import findings
 from melra.pipeline.context import Being, InStep, Kind
 from melra.pipeline.declaration import DeclaredStep, Function
 from melra.pipeline.values import exceptions
+from melra.pipeline.values.plain import as_plain
 
 Given = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -100,7 +101,7 @@ class Callee:
         try:
             answer = self._ask(self.step.check, args, kwargs, attempt)
         except Exception as error:
-            return cmd.Unknown(f"its check raised {exceptions.summary(error)}")
+            return cmd.Unknown(f"its check raised {exceptions.located(error)}")
         match answer:
             case findings.Applied(value):
                 try:
@@ -114,7 +115,9 @@ class Callee:
                 return cmd.Unknown(f"its check says: {reason}")
             case _:
                 wanted = "Applied(value), NotApplied() or Unknown()"
-                return cmd.Unknown(f"its check returned a {type(answer).__name__}, not {wanted}")
+                is_class = isinstance(answer, type)
+                given = "a class, without its ()" if is_class else f"a {type(answer).__name__}"
+                return cmd.Unknown(f"its check returned {given}, not {wanted}")
 
     def _ask(self, check: Function, args: Any, kwargs: Any, attempt: Attempt) -> object:
         with Being(InStep(Kind.READ, attempt.keys)):
@@ -142,7 +145,9 @@ class Callee:
             raise NoResult(Fault(error.code, error.message), no_effect=True) from None
 
     def _result(self, value: Any) -> Result:
-        return {"value": self.step.signature.encode_result(value, self.label)}
+        tree = self.step.signature.encode_result(value, self.label)
+        # Only a body can rebuild a value. Expressions, evidence and clients read JSON.
+        return {"value": tree if self.called_by_body else as_plain(tree)}
 
     def _returned(self, value: Any) -> Result:
         try:
@@ -160,9 +165,9 @@ class Callee:
         self.raised = error
         described = {"exception": exceptions.describe(error, self.step.module)}
         no_effect = not self.is_mutation or isinstance(error, self.step.fails_on)
-        return NoResult(
-            Fault(RAISED, exceptions.summary(error)), no_effect=no_effect, partial=described
-        )
+        # A failure is raised in the body with its traceback. Doubt has only these words.
+        said = exceptions.summary(error) if no_effect else exceptions.located(error)
+        return NoResult(Fault(RAISED, said), no_effect=no_effect, partial=described)
 
     @property
     def _seconds(self) -> float:

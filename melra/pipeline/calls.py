@@ -23,13 +23,16 @@ from melra.pipeline import requests
 from melra.pipeline.callee import RAISED, TIMED_OUT, Callee
 from melra.pipeline.context import Kind
 from melra.pipeline.declaration import DeclaredStep
+from melra.pipeline.records import Arguments, recorded_call, stored_request
 from melra.pipeline.scope import Scope
-from melra.pipeline.signature import Arguments
 from melra.pipeline.values import exceptions
 from melra.pipeline.visit import Await, Move, Visit
 from melra.spec.request import Request
 
-_FAILURES = {APPROVAL_REJECTED: Rejected, TIMED_OUT: TimedOut}
+_FAILURES: dict[str, Callable[[str], Exception]] = {
+    APPROVAL_REJECTED: Rejected,
+    TIMED_OUT: TimedOut,
+}
 
 
 class TaskVisit(Visit):
@@ -78,8 +81,8 @@ class TaskVisit(Visit):
 
     def failure(self, state: State, node: Node) -> Exception:
         assert node.error is not None
-        kind = _FAILURES.get(node.error.code, StepFailed)
-        return kind(node.error.code, f"{self.id}: {node.error.message}")
+        code, message = node.error.code, f"{self.id}: {node.error.message}"
+        return _FAILURES.get(code, partial(StepFailed, code=code))(message)
 
     def _next_work(self, state: State, node: Node | None) -> Start | Wake | cmd.Lapse | None:
         """None if its task is to be examined."""
@@ -115,7 +118,7 @@ class StepVisit(TaskVisit):
         super().__init__(scope, node_id)
         self.is_mutation = step.kind is Kind.MUTATION
         self.blocks_for_long = not step.is_async
-        self.stored = requests.stored_request(step.name, arguments)
+        self.stored = stored_request(step.name, arguments)
         self._step = step
         if self.is_mutation:
             self.replay.mutations[node_id] = step
@@ -129,13 +132,13 @@ class StepVisit(TaskVisit):
     def plans(self) -> tuple[plan.NodePlan, ...]:
         if (undo := self._step.undo) is None:
             return super().plans()
-        request = requests.stored_request(undo.name, {})
+        request = stored_request(undo.name, {})
         return (*super().plans(), plan.Compensation(f"{self.id}:undo", (), self.id, request))
 
     def difference(self, recorded: plan.NodePlan) -> str | None:
         if isinstance(recorded, plan.Call) and recorded.request == self.stored:
             return None
-        call = requests.recorded_call(recorded.request) if isinstance(recorded, plan.Call) else None
+        call = recorded_call(recorded.request) if isinstance(recorded, plan.Call) else None
         if call is None:
             return "something other than a step under that name"
         argument = self._step.signature.difference(call[1], self._arguments)

@@ -73,9 +73,8 @@ class _Repeatable:
         expose: bool = False,
         **others: Any,
     ) -> Any:
-        _refuse_options(
-            others, f"a {self._kind}", "name, retries, backoff, timeout, approval and expose"
-        )
+        known = "name, retries, backoff, timeout, approval and expose"
+        _refuse_options(others, f"@{self._kind.name.lower()}", known)
         if type(retries) is not int or not 0 <= retries <= MAX_RETRIES:
             raise invalid(f"retries must be a whole number from 0 to {MAX_RETRIES}")
         backoff_ms = milliseconds(backoff, "backoff")
@@ -124,7 +123,7 @@ def mutation(
     happened; any other exception is doubt.
     """
     _refuse_options(
-        others, "a mutation", "name, check, undo, fails_on, timeout, approval and expose"
+        others, "@mutation", "name, check, undo, fails_on, timeout, approval and expose"
     )
     kinds = tuple(fails_on) if isinstance(fails_on, tuple | list) else (fails_on,)
     if not all(isinstance(kind, type) and issubclass(kind, Exception) for kind in kinds):

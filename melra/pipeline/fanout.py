@@ -113,6 +113,8 @@ def checked_items(name: str, items: Iterable[Any], concurrency: object) -> list[
 def _item_ids(map_id: str, items: list[Any], key: Callable[[Any], object] | None) -> list[str]:
     if key is None:
         return [f"{map_id}[{index}]" for index in range(len(items))]
+    if not callable(key):
+        raise invalid(f"the key of {map_id} must be a function of an item, not {key!r:.80}")
     ids: dict[str, None] = {}
     for item in items:
         if (item_id := f"{map_id}[{key_text(key(item), map_id)}]") in ids:

@@ -11,15 +11,22 @@ def not_awaited(call_id: str) -> UsageError:
 
 
 class Pending(Coroutine[Any, Any, Any]):
-    """`unawaited` holds it until it is begun."""
+    """`unawaited` holds its work until that is begun. `dropped` is told if it never can be."""
 
     def __init__(
-        self, call_id: str, work: Coroutine[Any, Any, Any], unawaited: "dict[str, Pending]"
+        self,
+        call_id: str,
+        work: Coroutine[Any, Any, Any],
+        unawaited: dict[str, Coroutine[Any, Any, Any]],
+        dropped: list[str],
     ) -> None:
         self.__qualname__ = self._id = call_id
-        self._work = work
-        self._unawaited = unawaited
-        unawaited[call_id] = self
+        self._work = unawaited[call_id] = work
+        self._unawaited, self._dropped = unawaited, dropped
+
+    def __del__(self) -> None:
+        if self._id in self._unawaited:
+            self._dropped.append(self._id)
 
     def send(self, value: Any, /) -> Any:
         return self._begun().send(value)

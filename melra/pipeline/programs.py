@@ -14,7 +14,7 @@ from melra.errors import Conflict, StepFailed, UsageError
 from melra.log.stream import Stream
 from melra.pipeline.declaration import Declared
 from melra.pipeline.decorators import WORKFLOWS
-from melra.pipeline.signature import Arguments
+from melra.pipeline.records import Arguments
 from melra.pipeline.values import codec, exceptions
 
 # The very function that each unfinished run was given, which matters when names are reused.
@@ -80,4 +80,4 @@ def failure_of(state: State, workflow: Declared | None) -> Exception:
             json.decode(run.failure.exception), workflow.module if workflow else ""
         )
     assert run.error is not None
-    return StepFailed(run.error.code, run.error.message)
+    return StepFailed(run.error.message, code=run.error.code)

@@ -1,7 +1,7 @@
 """One pass through a workflow's body: what its calls share."""
 
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -16,7 +16,6 @@ from melra.engine.owner import Owner
 from melra.errors import Fail, Rejected, StoreError, TimedOut, UsageError
 from melra.loops import Loop
 from melra.pipeline.declaration import Declared, DeclaredStep
-from melra.pipeline.pending import Pending
 from melra.pipeline.scope import Scope, Unwind
 
 if TYPE_CHECKING:
@@ -39,7 +38,7 @@ class Replay:
         self.missed_a_failure = False  # a call failed after its body had unwound
         self.mutations: dict[str, DeclaredStep] = {}  # by call, as each may have its own undo
         self.root_causes: dict[str, BaseException] = {}
-        self.unawaited: dict[str, Pending] = {}
+        self.unawaited: dict[str, Coroutine[Any, Any, Any]] = {}
         self._declared: dict[str, Declared] = {}
         self._failures: dict[int, tuple[BaseException, tuple[str, ...]]] = {}
         self._calls_at_failure: dict[str, list[tuple[Scope, int]]] = {}
@@ -49,6 +48,7 @@ class Replay:
             self.recorded = state
             self.finished = {n.id: n for n in state.nodes.values() if n.status in FINISHED}
             self.recorded_unfinished = state.nodes.keys() - self.finished.keys()
+            self.group_ends = dict(state.the_run().group_ends)
             self.unmatched = _mutations_by_scope(state)
 
     def was_recorded(self, node_id: str) -> bool:

@@ -11,30 +11,14 @@ from melra.effects.python.adapter import PythonAdapter, PythonOperation
 from melra.engine.owner import Owner
 from melra.engine.subject import Subject
 from melra.engine.witness import Witness
-from melra.errors import UsageError
+from melra.errors import Unusable, UsageError
 from melra.loops import Loop
 from melra.pipeline.callee import Callee, Given
 from melra.pipeline.declaration import MAX_SECONDS, DeclaredStep
-from melra.pipeline.signature import Arguments
-from melra.pipeline.values.codec import Tree
 from melra.spec.request import LOCAL_AGENT, Request
 
 _MAX_BACKOFF_MS = 60_000
 _PRINCIPAL = LOCAL_AGENT.chain
-
-
-def stored_request(name: str, arguments: Arguments) -> bytes:
-    operation = {"kind": "python", "action": "call", "function": name, "kwargs": arguments}
-    return json.encode({"goal": name, "operation": operation})
-
-
-def recorded_call(stored: bytes) -> tuple[str, Arguments] | None:
-    """The step's name and arguments, unless the request came from `melra.effect`."""
-    request = json.decode(stored)
-    operation = request["operation"]
-    # A request that was validated has all of its defaults spelled out.
-    is_step = operation["kind"] == "python" and "budget" not in request
-    return (operation["function"], operation["kwargs"]) if is_step else None
 
 
 def subject_of(owner: Owner, callee: Callee, stored: bytes) -> Subject:
@@ -69,7 +53,7 @@ def result_of(
 ) -> object:
     """A decoded copy of what a completed call returned."""
     task = state.tasks[node.task_ids[-1]]
-    by_hand = task.settlements[-1].event.resolved_by is not None
+    by_hand = task.was_resolved_by_hand
     try:
         if task.result is None and not by_hand:
             raise why_lost or UsageError("result_lost", "what it returned could not be stored")
@@ -80,11 +64,6 @@ def result_of(
         raise _with_remedy(error, node, task) from None
 
 
-def exact_result(tree: Tree) -> dict[str, Tree]:
-    """A result that was given to `resolve` as a Python value, and so needs no converting."""
-    return {"value": tree, "exact": True}
-
-
 def bind_registered(step: DeclaredStep, operation: PythonOperation, loop: Loop) -> Callee:
     """For a step that a request names, with arguments in plain JSON."""
     arguments = step.signature.from_json(operation.args, operation.kwargs or {}, step.name)
@@ -93,10 +72,13 @@ def bind_registered(step: DeclaredStep, operation: PythonOperation, loop: Loop) 
 
 
 def _with_remedy(error: UsageError, node: Node, task: Task) -> UsageError:
-    if task.result is not None and task.settlements[-1].event.resolved_by is None:
+    if task.result is not None and not task.was_resolved_by_hand:
         return error
-    return UsageError(
+    is_untold = task.result is None and task.was_resolved_by_hand
+    why = "it was resolved with no result, and it must return one" if is_untold else error.message
+    return Unusable(
         "result_lost",
-        f"{node.id} took effect and will not run again, but {error.message}. Supply its result "
-        f"with: melra resolve {task.id} --as applied --result JSON",
+        f"{node.id} took effect and will not run again, but {why}. Supply its result with: "
+        f"melra resolve {task.id} --as applied --result JSON",
+        node.id,
     )

@@ -15,7 +15,7 @@ from melra.engine.driving import BodyBug
 from melra.engine.options import POLL_SECONDS, Options
 from melra.engine.owner import Owner
 from melra.engine.runtime import Runtime
-from melra.errors import Diverged, MelraError, UsageError
+from melra.errors import Diverged, MelraError, Unusable, UsageError
 from melra.evidence.redaction import scrub
 from melra.log.stream import Stream
 from melra.loops import Loop
@@ -163,8 +163,8 @@ async def _run_async_body(
                 replay.tasks.start_soon(body)
         finally:
             replay.tasks = None
-            for forgotten in list(replay.unawaited.values()):
-                forgotten.close()
+            while replay.unawaited:
+                replay.unawaited.popitem()[1].close()
         outer.cancel_scope.cancel()
     if isinstance(replay.error, anyio.get_cancelled_exc_class()):
         replay.error, raised = None, Unwind()
@@ -178,15 +178,14 @@ def _was_stopped(replay: Replay) -> bool:
 
 def _suspend(owner: Owner, error: Exception) -> BodyBug:
     fault = _fault(error, "workflow_bug")
-    owner.commit(cmd.ReportBug(fault))
+    owner.commit(cmd.ReportBug(fault, error.node_id if isinstance(error, Unusable) else None))
     return BodyBug(error, fault)
 
 
-def _fault(error: Exception, code: str) -> Fault:
+def _fault(error: BaseException, code: str) -> Fault:
+    if isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+        # A task group's own words say nothing of what went wrong in it.
+        return _fault(error.exceptions[0], code)
     if isinstance(error, MelraError):
         return Fault(error.code, scrub(error.message.encode(errors="replace").decode()))
-    frames = error.__traceback__
-    while frames and frames.tb_next:
-        frames = frames.tb_next
-    where = f" at {frames.tb_frame.f_code.co_filename}:{frames.tb_lineno}" if frames else ""
-    return Fault(code, scrub(exceptions.summary(error) + where.encode(errors="replace").decode()))
+    return Fault(code, scrub(exceptions.located(error)))

@@ -4,12 +4,13 @@ A call's id is its scope's path, its name and its occurrence: `ship#1[eu]/charge
 `charge` in the item `eu` of the first `ship.map`.
 """
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Coroutine, Iterator
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 from uuid import UUID
 
 from melra.errors import Diverged, UsageError
+from melra.pipeline.pending import Pending, not_awaited
 from melra.pipeline.turns import Turns
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ class Unwind(BaseException):
 class Scope:
     __slots__ = (
         "_counts",
+        "_dropped",
         "_ended",
         "_keyed",
         "_turns",
@@ -46,6 +48,7 @@ class Scope:
         self._turns: Turns | None = None
         self._counts: dict[tuple[str, bool], int] = {}
         self._keyed: set[str] = set()
+        self._dropped: list[str] = []  # calls that can no longer be awaited
 
     @property
     def turns(self) -> Turns:
@@ -59,6 +62,9 @@ class Scope:
             raise Unwind
         if self.closed or self.replay.is_being_interrupted():
             raise self.unwind()
+        if self._dropped:
+            # It may be the question, or the timer, that was to hold this call back.
+            raise self.abort(not_awaited(self._dropped[0]))
         self.calls += 1
         if key is None:
             count = self._counts[name, is_question] = self._counts.get((name, is_question), 0) + 1
@@ -74,6 +80,9 @@ class Scope:
         call_id = f"{self.path}/{own}" if self.path else own
         self.match(call_id)
         return call_id
+
+    def pending(self, call_id: str, work: Coroutine[Any, Any, Any]) -> Pending:
+        return Pending(call_id, work, self.replay.unawaited, self._dropped)
 
     def match(self, call_id: str) -> bool:
         """Says whether the call is, or holds, a recorded mutation."""
@@ -99,13 +108,15 @@ class Scope:
         if self.closed:
             # The body swallowed the unwinding, so what it returned means nothing.
             raise Unwind
+        if self._dropped and self.parent:
+            self.parent._dropped += self._dropped
         if left := self.replay.unmatched.get(self.path):
             raise self.diverge(f"{self.path or 'the body'} has ended", next(iter(left.values())))
 
     def diverge(self, what_happened: str, mutation: str) -> Unwind:
         return self.abort(
             Diverged(
-                f"{what_happened}, but the body has not called the recorded mutation {mutation}. "
+                f"{what_happened}, but the recorded mutation {mutation} has not been called. "
                 "If that step was renamed, give it its old name with name=; otherwise restore the "
                 "call, then run it again"
             )

@@ -7,10 +7,10 @@ from functools import cached_property
 from typing import Any
 
 from melra.errors import UsageError
+from melra.pipeline.records import Arguments
 from melra.pipeline.values import annotations, codec, outside
 from melra.pipeline.values.classes import Classes
 
-Arguments = dict[str, codec.Tree]  # by parameter name
 _RESULT = "return"
 
 
@@ -108,10 +108,20 @@ class Signature:
         try:
             return self._signature.bind(*args, **kwargs)
         except TypeError as error:
-            takes = ", ".join(self._signature.parameters) or "no arguments"
             raise ArgumentsMismatch(
-                "arguments_invalid", f"{label}: {error}; it takes {takes}"
+                "arguments_invalid", f"{label}: {self._misfit(error, kwargs)}"
             ) from None
+
+    def _misfit(self, error: TypeError, kwargs: Mapping[str, Any]) -> str:
+        names = self._signature.parameters
+        if next(iter(names), None) == "self":
+            return "it is a method, and a step or a workflow must be a function"
+        try:
+            # A misspelt name says more than that the right one is missing.
+            self._signature.bind_partial(**kwargs)
+        except TypeError as misnamed:
+            error = misnamed
+        return f"{error}; it takes {', '.join(names) or 'no arguments'}"
 
     def _encode(self, name: str, value: Any, label: str) -> codec.Tree:
         return codec.encode(value, self._classes[name], _what(name, label))

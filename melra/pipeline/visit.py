@@ -82,17 +82,14 @@ class Visit(ABC):
         return self._deliver(move)
 
     def pending(self) -> Pending:
-        return Pending(self.id, self._in_turn(), self.replay.unawaited)
+        return self.scope.pending(self.id, self._in_turn())
 
     async def _in_turn(self) -> Any:
         turns, finished = self.scope.turns, self._recorded()
         must_queue = finished is not None
         if finished is None:
-            turns.under_way[self.id] = self._finished_sequence
-            try:
+            with turns.awaiting(self.id):
                 finished = await self.replay.detached(self._live_after_the_record)
-            finally:
-                del turns.under_way[self.id]
         if (must_queue or turns.is_contested) and self.replay.tasks:
             await turns.wait(finished.node.finished_sequence, self.replay.tasks)
         return self._deliver(finished)
@@ -125,9 +122,17 @@ class Visit(ABC):
             if isinstance(move, Nap):
                 await anyio.sleep(move.seconds)
             blocking = await move.call() if isinstance(move, Await) else self.advance
-            move = await off_loop(partial(self.guarded, blocking), for_long=self.blocks_for_long)
+            move = await off_loop(partial(self._watched, blocking), for_long=self.blocks_for_long)
         if move.node.status is NodeStatus.FAILED and self.id not in self.replay.finished:
             self.replay.missed_a_failure |= self.scope.closed
+        return move
+
+    def _watched(self, blocking: Callable[[], Move]) -> Move:
+        """From the commit that ends it until its loop hears of that, no later call goes first."""
+        turns = self.scope.turns
+        turns.may_end(self.id, self._finished_sequence)
+        if not isinstance(move := self.guarded(blocking), Finished):
+            turns.goes_on(self.id)
         return move
 
     def advance(self) -> Move:

@@ -7,11 +7,10 @@ from msgspec import json
 
 from melra.core import commands as cmd
 from melra.core import plan
-from melra.core.decide.nodes import ANSWER_UNUSABLE
 from melra.core.machines.node import NodeStatus
 from melra.core.state import Node, State
 from melra.core.values import Reply
-from melra.errors import TimedOut, UsageError
+from melra.errors import TimedOut, Unusable, UsageError
 from melra.pipeline.scope import Scope
 from melra.pipeline.values import codec, outside
 from melra.pipeline.values.classes import Classes
@@ -29,8 +28,17 @@ class WaitVisit(Visit):
         self._plan = its_plan
 
     def difference(self, recorded: plan.NodePlan) -> str | None:
-        wanted = "duration" if isinstance(self._plan, plan.Sleep) else "prompt, choices or timeout"
-        return None if recorded == self._plan else f"a different {wanted}"
+        if recorded == self._plan:
+            return None
+        if not isinstance(recorded, type(self._plan)):
+            return "something else under that name"
+        if isinstance(recorded, plan.Question) and isinstance(self._plan, plan.Question):
+            if recorded.prompt != self._plan.prompt:
+                return f"a different prompt, {recorded.prompt!r:.200}"
+            if recorded.timeout_ms == self._plan.timeout_ms:
+                return f"different choices, {list(choices_of(recorded))!r:.200}"
+            return "a different timeout"
+        return "a different duration"
 
     def work(self) -> Move | None:
         with self.owner.state() as state:
@@ -55,7 +63,7 @@ class WaitVisit(Visit):
         return None
 
     def failure(self, state: State, node: Node) -> Exception:
-        return TimedOut("timed_out", f"{self.id}: nobody answered in time")
+        return TimedOut(f"{self.id}: nobody answered in time")
 
 
 class QuestionVisit(WaitVisit):
@@ -89,8 +97,8 @@ class QuestionVisit(WaitVisit):
                 return outside.from_text(answer.text, self._annotation, what)
             return codec.decode(json.decode(answer.text), Classes(self._annotation), what)
         except UsageError as error:
-            message = f"{self.id}: {error.message}. Answer it again, or mend its `returns`"
-            raise UsageError(ANSWER_UNUSABLE, message) from None
+            message = f"{error.message}. Answer it again, or mend its `returns`"
+            raise Unusable("answer_unusable", message, self.id) from None
 
 
 def choices_of(question: plan.Question) -> tuple[Any, ...]:

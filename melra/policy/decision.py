@@ -15,6 +15,7 @@ SHELLS = (
 )
 # Each of these turns its arguments into a program, or runs one as somebody else.
 NEVER_ALLOWED = frozenset({*SHELLS, "doas", "pkexec", "runuser", "su", "sudo"})
+_HOW_TO_ALLOW = "add it to the policy file (policy.json in the home), with every other that you use"
 
 
 class Case(Value):
@@ -116,7 +117,7 @@ def _deny_command(policy: Policy, case: Case) -> Denial | None:
         remedy = "name the program itself, with its arguments in `args`"
         return "command_not_allowlisted", f"{name!r} is never allowed, even if listed; {remedy}"
     if name not in policy.allowed_commands:
-        remedy = "put its arguments in `args`" if " " in name else "add it to the policy file"
+        remedy = "put its arguments in `args`" if " " in name else _HOW_TO_ALLOW
         return "command_not_allowlisted", f"{name!r} is not in allowedCommands; {remedy}"
     if policy.sandbox == "required" and case.operation.sandbox is None:
         remedy = '`melra doctor` says how to get one; or set "sandbox": "off" in the policy'

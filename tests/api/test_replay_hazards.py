@@ -1,10 +1,14 @@
 """Bodies whose replay could easily do the wrong thing."""
 
 import asyncio
+import random
+from contextlib import suppress
+from itertools import count
 
 import pytest
 
 import melra
+from tests.api.world import eventually
 from tests.support.machine import until
 
 
@@ -55,21 +59,40 @@ def test_retry_is_refused_once_the_body_has_acted_on_the_failure(engine):
     assert calls == ["lock", "ship", "unlock"]
 
 
-def test_gathered_coroutines_get_the_same_results_on_replay(engine):
+@pytest.mark.parametrize("through", ["step", "map", "threads", "workflow", "failing workflow"])
+def test_gathered_coroutines_get_the_same_results_on_replay(engine, through):
     issued, seen = [], []
 
     @melra.read
     async def look(name):
-        while name == "slow" and not issued:
-            await asyncio.sleep(0.001)
+        await eventually(lambda: name == "quick" or issued)
+
+    @melra.read
+    def look_on_a_thread(name):
+        until(lambda: name == "quick" or issued)
+
+    @melra.workflow
+    async def inner(name, fails=False):
+        await look(name)
+        if fails:
+            raise melra.Fail
 
     @melra.mutation
     async def issue():
         issued.append(len(issued))
         return issued[-1]
 
+    ways = {
+        "step": look,
+        "map": lambda name: look.map([name]),
+        "threads": lambda name: look_on_a_thread.map([name]),
+        "workflow": inner,
+        "failing workflow": lambda name: inner(name, fails=True),
+    }
+
     async def errand(name):
-        await look(name)
+        with suppress(melra.Fail):
+            await ways[through](name)
         return await issue()
 
     @melra.workflow
@@ -80,6 +103,60 @@ def test_gathered_coroutines_get_the_same_results_on_replay(engine):
     for _ in range(2):
         engine.run(flow, run_id="r")
     assert (seen, issued) == ([[1, 0], [1, 0]], [0, 1])
+
+
+def test_hundreds_of_gathered_coroutines_get_the_same_results_on_replay(engine):
+    numbers, delays, seen = count(), random.Random(1), []
+
+    @melra.read
+    async def look():
+        await asyncio.sleep(delays.random() / 20)
+
+    @melra.workflow
+    async def inner():
+        await look()
+
+    @melra.mutation
+    async def issue():
+        return next(numbers)
+
+    async def errand(index):
+        await (inner if index % 2 else look)()
+        return await issue()
+
+    @melra.workflow
+    async def flow():
+        seen.append(await asyncio.gather(*map(errand, range(300))))
+        await melra.ask("Done?")
+
+    for _ in range(2):
+        engine.run(flow, run_id="r")
+    assert (seen[1], next(numbers)) == (seen[0], 300)
+
+
+def test_a_called_workflow_that_is_retried_ends_anew(engine):
+    tries = []
+
+    @melra.read
+    async def look():
+        tries.append("look")
+        if len(tries) == 1:
+            raise Declined
+
+    @melra.workflow
+    async def inner():
+        await look.map([])
+        await look()
+
+    @melra.workflow
+    async def flow():
+        await inner()
+
+    with pytest.raises(melra.RunFailed):
+        engine.run(flow, run_id="r")
+    assert engine.retry("r").status == "verified_complete"
+    ends = [e["data"]["callId"] for e in engine.events("r") if e["type"] == "workflow.group_ended"]
+    assert ends == ["inner#1/look#1", "inner#1", "inner#1"]
 
 
 def test_a_timer_that_the_body_no_longer_reaches_wakes_nobody(engine):
@@ -100,12 +177,15 @@ def test_a_question_may_share_its_name_with_a_step(engine):
     assert engine.run(flow, run_id="r").result == ["looked", "fine"]
 
 
-def test_an_answer_that_does_not_fit_can_be_given_again(engine):
+def test_an_answer_that_does_not_fit_can_be_given_again(engine, cli):
     flow = melra.workflow(name="flow")(lambda: melra.ask("?", name="count", returns=int))
     engine.run(flow, run_id="r")
     engine.answer("r", "count", "ten")
     with pytest.raises(melra.UsageError, match="Answer it again"):
         engine.run(flow, run_id="r")
+    (wait,) = engine.get("r").waiting
+    assert (wait.node_id, wait.reason, wait.prompt) == ("count", "awaiting_input", "?")
+    assert cli.inspect("r")["next"][0]["command"].endswith("--input count=ANSWER")
     engine.answer("r", "count", "10")
     assert engine.run(flow, run_id="r").result == 10
 
@@ -119,6 +199,66 @@ def test_a_call_that_is_not_awaited_suspends_the_run(engine, use):
     with pytest.raises(melra.UsageError, match="pay was called and not awaited"):
         engine.run(flow, run_id="r")
     assert engine.get("r").status == "suspended"
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_no_change_follows_a_wait_whose_await_was_forgotten(engine, world, is_nested):
+    wire = melra.mutation(name="wire")(lambda: world.do("wire"))
+
+    @melra.workflow
+    async def confirm():
+        melra.sleep(3600)
+
+    @melra.workflow
+    async def flow():
+        await confirm() if is_nested else melra.ask("Wire it?")
+        wire()
+
+    with pytest.raises(melra.UsageError, match="was called and not awaited"):
+        engine.run(flow, run_id="r")
+    assert (engine.get("r").status, world.calls) == ("suspended", [])
+
+
+def test_an_approval_that_was_asked_for_outlasts_an_edit(engine, world):
+    def flow(approval):
+        wire = melra.mutation(name="wire", approval=approval)(lambda: world.do("wire"))
+        return melra.workflow(name="flow")(lambda: wire())
+
+    engine.run(flow(True), run_id="r")
+    run = engine.run(flow(False), run_id="r")
+    assert (run.status, world.calls) == ("awaiting_approval", [])
+    engine.approve(run.waiting[0].task_id)
+    assert (engine.run(flow(False), run_id="r").result, world.calls) == ("wire", ["wire"])
+
+
+def test_a_read_that_needs_approval_is_no_ordinary_function(world):
+    peek = melra.read(name="peek", approval=True)(lambda: world.do("peek"))
+    with pytest.raises(melra.UsageError, match="outside a run"):
+        peek()
+    assert world.calls == []
+
+
+def test_doubt_shows_the_step_key_and_the_line_that_raised(engine, cli):
+    keys = []
+
+    @melra.mutation
+    def pay() -> int:
+        keys.append(melra.step_key())
+        raise ConnectionResetError
+
+    flow = melra.workflow(name="flow")(lambda: pay())
+    with pytest.raises(melra.RecoveryRequired, match=r"test_replay_hazards\.py:\d+") as parked:
+        engine.run(flow, run_id="r")
+    (wait,) = parked.value.run.waiting
+    assert [wait.step_key] == [cli.melra("inspect", wait.task_id)["task"]["stepKey"]] == keys
+    assert keys[0] in str(parked.value)
+
+    cli.melra("resolve", wait.task_id, "--as", "applied")
+    with pytest.raises(melra.UsageError, match="resolved with no result"):
+        engine.run(flow, run_id="r")
+    (again,) = engine.get("r").waiting
+    assert (again.task_id, again.reason) == (wait.task_id, "recovery_required")
+    assert cli.inspect("r")["next"][0]["command"].endswith("--as applied --result JSON")
 
 
 def test_a_plain_workflow_may_not_sleep_on_an_event_loop(engine):

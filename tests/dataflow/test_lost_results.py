@@ -1,10 +1,11 @@
 import json
+import re
 
 import pytest
 
 from tests.dataflow.flows import error_of, step
 from tests.engine.harness import DONE, witnessed
-from tests.support.documents import effect, typed
+from tests.support.documents import effect, typed, undo
 from tests.support.machine import last_task, statuses
 
 HELD = effect("a", hold=True, **witnessed("a"))
@@ -25,12 +26,26 @@ def test_what_reads_a_lost_result_is_parked_until_a_person_supplies_it(machine, 
     machine.kill_during(run_id, "a")
     run = machine.resume(run_id, exit=2)
     assert (run["status"], machine.ledger) == ("recovery_required", ["a"])
-    assert error_of(run, reader).startswith("result_lost")
+    assert re.match("result_lost: .* was lost; it reads `", error_of(run, reader))
 
     result = json.dumps({"stdout": "given"})
     machine.melra("resolve", last_task(run, "a"), "--as", "applied", "--result", result)
     assert machine.resume(run_id)["status"] == DONE
     assert machine.ledger == ["a", "given"]
+
+
+@pytest.mark.parametrize("reader", ["request", "previous"])
+def test_a_supplied_result_that_does_not_fit_is_asked_for_again(machine, reader):
+    run_id = machine.plan(*READERS[reader], undo("a"))
+    machine.kill_during(run_id, "a")
+    supplying = ("resolve", last_task(machine.resume(run_id, exit=2), "a"), "--as", "applied")
+    machine.melra(*supplying, "--result", '{"output": "given"}')
+    run = machine.resume(run_id, exit=2)
+    assert (run["status"], machine.ledger) == ("recovery_required", ["a"])
+    assert re.search("will not do: .* has no stdout", error_of(run, READERS[reader][-1]["id"]))
+
+    machine.melra(*supplying, "--result", '{"stdout": "given"}')
+    assert (machine.resume(run_id)["status"], machine.ledger) == (DONE, ["a", "given"])
 
 
 def test_a_status_is_never_lost_and_an_output_says_that_a_result_was(machine):

@@ -70,7 +70,7 @@ FAILURES = [
     Limited(Reason.FUNDS),
     melra.Fail("stop"),
     melra.Conflict("a_code", "a message"),
-    WaitTimedOut("a_code", "a message"),
+    WaitTimedOut("a message", code="a_code"),
     InvalidDocument("a.yaml", [Problem("a_code", "nodes", "is wrong")]),
 ]
 

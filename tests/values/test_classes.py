@@ -93,7 +93,8 @@ def test_each_way_to_name_a_class_leads_to_it(value, annotation):
 
 
 def test_a_class_that_the_annotation_does_not_name_is_refused():
-    assert "at ['item']: it is a Point, which its annotation" in refusal(stored, Box(Point(1)), Box)
+    refused = refusal(stored, Box(Point(1)), Box)
+    assert "at ['item']: its annotation does not name its class, Point" in refused
 
 
 @pytest.mark.parametrize("slots", [False, True])
@@ -215,7 +216,7 @@ def test_a_changed_class_takes_a_new_default_and_refuses_other_changes(define):
 
 
 def test_a_removed_class_or_member_is_refused_and_never_loaded_as_none():
-    assert "the result of step#1 cannot be rebuilt: it is a Box" in refusal(
+    assert "the result of step#1 cannot be rebuilt: it was recorded as the class Box" in refusal(
         loaded, stored(Box(1), Box), int | None
     )
     assert "BLUE" in refusal(loaded, stored(Colour.BLUE, Colour), Enum("Colour", "RED"))

@@ -7,7 +7,7 @@ caller's loop, so they can use clients that belong to it.
 from collections.abc import Callable, Coroutine, Mapping
 from functools import partial
 from types import TracebackType
-from typing import Any, Generic, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
 
 import anyio
 
@@ -22,7 +22,9 @@ from melra.loops import Loop, off_loop
 from melra.pipeline.callables import Workflow
 from melra.pipeline.declaration import Duration, milliseconds
 from melra.pipeline.findings import Applied, NotApplied
-from melra.spec.definition import Definition
+
+if TYPE_CHECKING:
+    from melra.api.embedded.engine import Model
 
 R = TypeVar("R")
 T = TypeVar("T")
@@ -134,7 +136,7 @@ class AsyncEngine:
 
     async def plan(
         self,
-        definition: StrPath | Mapping[str, Any] | Definition,
+        definition: "StrPath | Mapping[str, Any] | Model",
         inputs: Mapping[str, Any] | None = None,
         run_id: str | None = None,
     ) -> Run[Any]:

@@ -179,4 +179,4 @@ class Background:
 
 
 def timed_out(adopted: Adopted) -> WaitTimedOut:
-    return WaitTimedOut("wait_timed_out", f"run {adopted.id} is still under way, and goes on")
+    return WaitTimedOut(f"run {adopted.id} is still under way, and goes on", code="wait_timed_out")

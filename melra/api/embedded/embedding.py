@@ -193,6 +193,10 @@ def _settings(
         # A test that names its own home must not be able to reach production.
         env = {k: v for k, v in env.items() if k not in ("MELRA_DATABASE_URL", "MELRA_POLICY")}
     given = {"MELRA_HOME": home, "MELRA_WORKSPACE": workspace, "MELRA_POLICY": policy}
+    for name, path in given.items():
+        if not isinstance(path, str | os.PathLike | None):
+            argument = name.removeprefix("MELRA_").lower()
+            raise UsageError("option_invalid", f"{argument}= must be a path, not {path!r:.80}")
     env |= {name: os.fspath(path) or "." for name, path in given.items() if path is not None}
     if database_url is not None:
         env["MELRA_DATABASE_URL"] = database_url

@@ -22,13 +22,16 @@ from melra.pipeline import programs
 from melra.pipeline.callables import Workflow
 from melra.pipeline.declaration import Duration, invalid, milliseconds
 from melra.pipeline.findings import Applied, NotApplied
-from melra.pipeline.requests import exact_result
+from melra.pipeline.records import exact_result, is_a_bodys_call, plain_result
 from melra.pipeline.values import codec
 from melra.pipeline.waits import reply_of
 from melra.spec.source import as_json
 
 if TYPE_CHECKING:
-    from melra.spec.definition import Definition
+    from _typeshed import DataclassInstance
+    from pydantic import BaseModel
+
+    Model = BaseModel | DataclassInstance
 
 R = TypeVar("R")
 
@@ -132,7 +135,7 @@ class Engine:
 
     def plan(
         self,
-        definition: "StrPath | Mapping[str, Any] | Definition",
+        definition: "StrPath | Mapping[str, Any] | Model",
         inputs: Mapping[str, Any] | None = None,
         run_id: str | None = None,
     ) -> Run[Any]:
@@ -230,8 +233,10 @@ class Engine:
         stream, resolution, result = open_task(runtime, task_id), cmd.Resolution.APPLIED, None
         if isinstance(outcome, NotApplied):
             resolution = cmd.Resolution.NOT_APPLIED
-        elif stream.state.task(task_id).is_step:
+        elif (task := stream.state.task(task_id)).is_step:
             result = exact_result(codec.encode(outcome.value, codec.ANY_CLASS, what))
+            if not is_a_bodys_call(stream.state.request_of(task)):
+                result = plain_result(result)
         elif outcome.value is not None:
             result = tasks.as_result(stream, task_id, as_json(outcome.value, what))
         tasks.resolve(runtime, stream, task_id, resolution, self._who(by), reason, result)

@@ -1,7 +1,7 @@
 """A run, as Python sees it: a snapshot that holds no connection to its engine."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Generic, TypeVar, cast
 
@@ -15,9 +15,10 @@ from melra.core.plan import Delegation, Question
 from melra.core.state import Node, State, Task
 from melra.core.values import Fault
 from melra.errors import MelraError, UsageError, exported
-from melra.pipeline import programs, requests
+from melra.pipeline import programs
 from melra.pipeline.declaration import Declared
 from melra.pipeline.decorators import STEPS
+from melra.pipeline.records import recorded_call
 from melra.pipeline.values import codec
 from melra.pipeline.waits import choices_of
 from melra.spec.stored import as_written
@@ -44,6 +45,7 @@ class Wait:
     choices: tuple[Any, ...] = ()
     arguments: Mapping[str, Any] | None = None  # a step's by name, or an operation's fields
     error: str | None = None
+    step_key: str | None = None  # of a step in doubt
 
 
 class Run(Generic[R]):
@@ -85,7 +87,14 @@ class Run(Generic[R]):
     @cached_property
     def waiting(self) -> list[Wait]:
         nodes = (node for node in self._state.nodes.values() if node.status in WAITING)
-        return [wait for node in nodes for wait in self._waits(node)]
+        waits = [wait for node in nodes for wait in self._waits(node)]
+        if node := self._state.unusable_node:
+            is_asked = isinstance(node.plan, Question)
+            reason = NodeStatus.AWAITING_INPUT if is_asked else NodeStatus.RECOVERY_REQUIRED
+            task_id = next(reversed(node.task_ids), None)
+            again = replace(self._waits(node)[0], task_id=task_id, reason=reason, error=self.error)
+            waits.append(again)
+        return waits
 
     def _waits(self, node: Node) -> list[Wait]:
         plan, state = node.plan, self._state
@@ -102,6 +111,7 @@ class Run(Generic[R]):
                 (),
                 self._arguments(task),
                 _text(task.error),
+                state.step_key_of(task),
             )
             for task in tasks
             if task.status == node.status.value or node.is_compensation or open_judgements(task)
@@ -110,7 +120,7 @@ class Run(Generic[R]):
 
     def _arguments(self, task: Task) -> Mapping[str, Any]:
         stored = self._state.request_of(task)
-        if not self._state.the_run().is_program or (call := requests.recorded_call(stored)) is None:
+        if not self._state.the_run().is_program or (call := recorded_call(stored)) is None:
             return dict(as_written(stored)["operation"])
         name, arguments = call
         node = self._state.node_of(task)
@@ -140,7 +150,8 @@ class RunFailed(MelraError):
     """The run has failed, and has undone what it could. The failure is the `__cause__`."""
 
     def __init__(self, run: Run[Any]) -> None:
-        super().__init__("workflow_failed", f"run {run.id} failed: {run.error}")
+        why = str(run.error).removeprefix("workflow_failed: ")
+        super().__init__("workflow_failed", f"run {run.id} failed: {why}")
         self.run = run
 
 
@@ -150,8 +161,9 @@ class RecoveryRequired(MelraError):
 
     def __init__(self, run: Run[Any]) -> None:
         first = next(wait for wait in run.waiting if wait.reason is NodeStatus.RECOVERY_REQUIRED)
-        resolve = f"melra resolve {first.task_id} --as applied|not-applied"
-        remedy = f". Find out what happened, then use Engine.resolve or `{resolve}`"
+        resolve = f"melra resolve {first.task_id} --as applied|not-applied [--result JSON]"
+        key = f" (its step key is {first.step_key})" if first.step_key else ""
+        remedy = f". Find out what happened{key}, then use Engine.resolve or `{resolve}`"
         message = f"run {run.id} is parked at {first.node_id}: {first.error}"
         super().__init__("recovery_required", message + remedy * (first.task_id is not None))
         self.run = run

@@ -5,7 +5,14 @@ from msgspec import json
 from melra.api.exits import exits_of_run
 from melra.api.views import SCHEMA_VERSION
 from melra.api.views.events import event_view
-from melra.api.views.tasks import approval_view, exit_view, judgement_views, request_view, task_view
+from melra.api.views.tasks import (
+    approval_view,
+    exit_view,
+    judgement_views,
+    request_view,
+    result_view,
+    task_view,
+)
 from melra.core.due import next_wake
 from melra.core.events import RunCreated, TaskEvent
 from melra.core.machines.node import NodeStatus
@@ -27,6 +34,7 @@ from melra.evidence.receipts import Json, present, timestamp
 from melra.evidence.redaction import scrub
 from melra.log.journal import Journal
 from melra.log.stream import Stream
+from melra.pipeline.values.plain import as_plain
 
 
 def run_view(
@@ -44,6 +52,7 @@ def run_view(
         host=(state.host or None) if state.is_local else None,
         nodes={node.id: _node_view(state, node, reveal, phrases) for node in state.nodes.values()},
         error=error and str(error),
+        earlyAnswers=list(map(scrub, run.kept_answers)) or None,
         outputs=values,
         outputErrors=faults or None,
         wakeAt=wake_at and timestamp(wake_at),
@@ -58,7 +67,7 @@ def outputs_of(state: State) -> tuple[Json | None, dict[str, str]]:
         from melra.engine.resolver import Resolver
 
         return Resolver().outputs(state)
-    return {"result": json.decode(run.result)} if run.result else None, {}
+    return {"result": as_plain(json.decode(run.result))} if run.result else None, {}
 
 
 def run_head(
@@ -133,8 +142,9 @@ def _revealed(state: State, node: Node) -> Json:
     plan = node.plan
     if isinstance(plan, Operation | Call | Compensation):
         last = state.tasks[node.task_ids[-1]] if node.task_ids else None
-        request = request_view(state.request_of(last) if last else plan.request)
-        return present(request=request, result=result_of(state, node))
+        stored = state.request_of(last) if last else plan.request
+        result = result_view(stored, result_of(state, node))
+        return present(request=request_view(stored), result=result)
     lanes = (plan.body,) if isinstance(plan, ForEach) else plan.lanes
     requests = [request_view(request) for lane in lanes for request in lane]
     return present(requests=requests or None, result=result_of(state, node))

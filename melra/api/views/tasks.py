@@ -9,20 +9,22 @@ from melra.engine.results import output_of
 from melra.evidence import receipts
 from melra.evidence.receipts import Json, present, timestamp
 from melra.evidence.redaction import redact
+from melra.pipeline.records import is_a_bodys_call, plain_result
+from melra.pipeline.values.plain import as_plain
 from melra.spec.stored import as_written
 
 
 def task_view(state: State, task: Task, *, reveal: bool = False, phrases: bool = True) -> Json:
     return {
         **listed_task(task, state.id, state.request_of(task), reveal=reveal),
-        **present(approval=approval_view(task, phrases=phrases)),
+        **present(approval=approval_view(task, phrases=phrases), stepKey=state.step_key_of(task)),
         "next": [exit_view(each, phrases=phrases) for each in exits_of_task(state, task)],
     }
 
 
 def listed_task(task: Task, stream_id: str, request: bytes, *, reveal: bool = False) -> Json:
     """As lists show a task: with neither the phrase nor the digest of its approval."""
-    exact, result = request_view(request), output_of(task)
+    exact, result = request_view(request), result_view(request, output_of(task))
     # Its brief was redacted by a process that knew the policy's credentials, as this one may not.
     shown = exact if reveal else redact(exact | {"goal": task.brief.goal})[0]
     return present(
@@ -118,7 +120,13 @@ def request_view(stored: bytes) -> Json:
     request: Json = {"requiredEvidence": [], "budget": {}} | as_written(stored)
     for key in ("operation", "budget"):
         request[key] = present(**request[key])
+    if is_a_bodys_call(stored):
+        request["operation"]["kwargs"] = as_plain(request["operation"]["kwargs"])
     return present(**{"goal": None, "operation": None} | request)
+
+
+def result_view(request: bytes, result: Json | None) -> Json | None:
+    return plain_result(result) if result and is_a_bodys_call(request) else result
 
 
 def _contract(task: Task, request: Json) -> dict[str, Any]:

@@ -25,12 +25,12 @@ def cancel_solo_task(state: State, command: cmd.CancelSoloTask, now: int) -> lis
 
 
 def plan(state: State, command: cmd.PlanTask, now: int) -> list[ev.Event]:
-    gated, approval = False, None
+    gated, approval = command.gated, None
     if place := command.place:
         if not _wants_task(state, place):
             return []
         node = state.nodes[place.node]
-        gated = node.plan.gated
+        gated |= node.plan.gated
         approval = node.lanes[place.lane].kept_approval
     brief = command.brief
     if client := state.the_origin().client:

@@ -11,7 +11,6 @@ from melra.core.state import OWN_STEP, Node, State
 from melra.core.values import Fault, Reply
 from melra.errors import Conflict, NotFound, Refused
 
-ANSWER_UNUSABLE = "answer_unusable"
 TIMED_OUT = Fault("timed_out", "nobody answered in time")
 _MAX_NAMES_SHOWN = 20
 
@@ -44,9 +43,9 @@ def prepare(
 def block(state: State, command: cmd.BlockNode, now: int) -> list[ev.Event]:
     """To fail the node would undo real work over a value that a person can still supply."""
     node, source = state.nodes[command.node_id], state.tasks[command.source_task_id]
-    if node.lacks or node.status not in ACTIVE or source.result is not None:
+    if node.lacks or node.status not in ACTIVE or source.result != command.supplied:
         return []
-    return [ev.NodeBlocked(node.id, source.id)]
+    return [ev.NodeBlocked(node.id, source.id, command.need)]
 
 
 def elapse(state: State, command: cmd.Elapse, now: int) -> list[ev.Event]:
@@ -72,7 +71,7 @@ def answer(state: State, command: cmd.Answer, now: int) -> list[ev.Event]:
         return []
     if node:
         _refuse_unfit(node, reply.text)
-    if node and run.bug and str(run.bug).startswith(f"{ANSWER_UNUSABLE}: {node.id}: "):
+    if node and node is state.unusable_node:
         # The body could not take the earlier answer, so nothing rests on it.
         return [ev.NodeAnswered(node.id, reply, command.by, command.reason)]
     if earlier is not None:

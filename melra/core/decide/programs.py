@@ -1,4 +1,4 @@
-"""How a pass through a program's body can end, other than by returning."""
+"""What a program's body reports, besides its calls and its result."""
 
 from melra.core import commands as cmd
 from melra.core import events as ev
@@ -18,9 +18,16 @@ def report_waiting(state: State, command: cmd.ReportWaiting, now: int) -> list[e
     return [ev.BodyWaiting(min(filter(None, times), default=None))]
 
 
+def end_group(state: State, command: cmd.EndGroup, now: int) -> list[ev.Event]:
+    run = state.the_run()
+    is_news = run.follows_body and command.call_id not in run.group_ends
+    return [ev.GroupEnded(command.call_id)] if is_news else []
+
+
 def report_bug(state: State, command: cmd.ReportBug, now: int) -> list[ev.Event]:
     run = state.the_run()
-    return [] if run.halt or not run.follows_body else [ev.RunSuspended("melra", command.error)]
+    suspended = ev.RunSuspended("melra", command.error, unusable=command.unusable)
+    return [] if run.halt or not run.follows_body else [suspended]
 
 
 def fail(state: State, command: cmd.FailRun, now: int) -> list[ev.Event]:

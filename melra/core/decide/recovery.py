@@ -79,7 +79,7 @@ def has_lost_its_result(task: Task) -> bool:
     """True as well if it came from a person, who may have typed it wrong."""
     if task.status is not TaskStatus.VERIFIED_SUCCESS:
         return False
-    return task.result is None or task.settlements[-1].event.resolved_by is not None
+    return task.result is None or task.was_resolved_by_hand
 
 
 def holds_up_compensation(state: State, task: Task) -> bool:

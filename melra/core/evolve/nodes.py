@@ -46,7 +46,7 @@ def evolve_node(state: State, node: Node, event: ev.NodeEvent, at: int) -> None:
         case ev.NodeFaulted():
             node.fault = event.error
         case ev.NodeBlocked():
-            node.lacks = event.source_task_id
+            node.lacks, node.need = event.source_task_id, event.need
             lanes.queue_lanes(state, node)
         case ev.NodeAnswered():
             node.answer = event.value

@@ -21,16 +21,14 @@ def evolve_run(state: State, event: ev.Event) -> None:
             run.status = RUN.move(run.status, event.type, event.status)
         case ev.GraphClosed():
             run.graph_closed, run.result = True, event.result
-        case ev.BodyWaiting():
-            run.body_due, run.wake_at = False, event.wake_at
-        case ev.AnswerKept():
-            run.kept_answers[event.name] = event.value
+        case ev.BodyWaiting() | ev.GroupEnded() | ev.AnswerKept():
+            _evolve_program(run, event, state.sequence)
         case ev.RunPaused():
             run.halt, run.bug = RunStatus.PAUSED, None
             run.warning = event.warning or run.warning
             run.operator_halted |= not event.by_client
         case ev.RunSuspended():
-            run.halt, run.bug = RunStatus.SUSPENDED, event.error
+            run.halt, run.bug, run.unusable = RunStatus.SUSPENDED, event.error, event.unusable
             run.operator_halted |= not event.by_client
         case ev.RunResumed():
             run.halt, run.bug, run.warning = None, None, None
@@ -49,8 +47,27 @@ def evolve_run(state: State, event: ev.Event) -> None:
         case ev.RunRetried():
             run.ending, run.error, run.spent_ms = None, None, 0
             run.compensate, run.compensating, run.body_due = False, False, True
+            _reopen_groups(run)
         case ev.CompensationBegan():
             run.compensating, run.to_undo = True, _last_finished_first(state)
+
+
+def _evolve_program(run: Run, event: ev.Event, sequence: int) -> None:
+    match event:
+        case ev.BodyWaiting():
+            run.body_due, run.wake_at = False, event.wake_at
+        case ev.GroupEnded():
+            run.group_ends[event.call_id] = sequence
+        case ev.AnswerKept():
+            run.kept_answers[event.name] = event.value
+
+
+def _reopen_groups(run: Run) -> None:
+    """Those that hold a call which is to be tried again will end anew."""
+    for culprit in run.failure.culprits if run.failure else ():
+        for place, character in enumerate(culprit):
+            if character in "/[":
+                run.group_ends.pop(culprit[:place], None)
 
 
 def _naming_its_node(failure: ev.RunFailing) -> Fault:

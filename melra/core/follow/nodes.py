@@ -100,10 +100,12 @@ def _status_between_steps(node: Node) -> NodeStatus:
 def _doubt(state: State, node: Node) -> Fault:
     if node.lacks is None:
         return Fault("predicate_inconclusive", summarise(list(node.checked or ())))
-    source = state.node_of(state.tasks[node.lacks]) or node
-    return Fault(
-        "result_lost", f"it needs the result of {source.id}, which took effect but was lost"
-    )
+    task = state.tasks[node.lacks]
+    source = state.node_of(task) or node
+    if task.result is not None:
+        return Fault("result_lost", f"the result supplied for {source.id} will not do: {node.need}")
+    lost = f"it needs the result of {source.id}, which took effect but was lost"
+    return Fault("result_lost", f"{lost}; it reads {node.need}" if node.need else lost)
 
 
 def _is_done(state: State, node: Node) -> bool:
@@ -158,6 +160,6 @@ def _needs_resolving(state: State, node: Node) -> bool:
     if not node.is_compensation or node.terms.continues or state.the_run().abandoned:
         return False
     return any(
-        task.status in UNSUCCESSFUL and task.settlements[-1].event.resolved_by is None
+        task.status in UNSUCCESSFUL and not task.was_resolved_by_hand
         for task in state.current_tasks(node)
     )

@@ -37,12 +37,16 @@ class Declarations(Generic[T]):
                 "each a name= of its own",
             )
         if not by_source:
+            message = f"no {self._noun} named {name!r} is loaded"
             raise UsageError(
-                "code_not_loaded",
-                f"no {self._noun} named {name!r} is loaded; import its module, or on the command "
-                f"line add --app {preferred_source or 'FILE'}",
+                "code_not_loaded", f"{message}; {self._remedy(name, preferred_source)}"
             )
         return next(iter(by_source.values()))
+
+    def _remedy(self, name: str, source: str | None) -> str:
+        if others := [each for each, sources in list(self._by_name.items()) if source in sources]:
+            return f"{source} has {', '.join(others)}. If it was renamed, give it name={name!r}"
+        return f"import its module, or on the command line add --app {source or 'FILE'}"
 
 
 class Registered(NamedTuple):

@@ -2,6 +2,9 @@
 
 import base64
 import math
+from collections.abc import Iterator
+from contextlib import suppress
+from enum import Enum
 from typing import Any
 
 from msgspec import json
@@ -16,7 +19,7 @@ Tree = Any
 MAX_VALUE_BYTES = 64 * 1024 * 1024
 MAX_DEPTH = 50
 _SLACK_BYTES = 1024  # so that a string of exactly the limit fits
-_TAG, _CONTENT = "$", "v"
+TAG, CONTENT, SHOWN = "$", "v", "shown"
 _COLLECTIONS: dict[str, Any] = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _EXACT_INTEGERS = range(-(2**63), 2**63)
 
@@ -61,16 +64,14 @@ def unordered(tree: Tree) -> Tree:
         return tree
     inner = {key: unordered(item) for key, item in tree.items()}
     return (
-        _tagged("dict", sorted(inner[_CONTENT], key=canonical))
-        if tree.get(_TAG) == "dict"
-        else inner
+        _tagged("dict", sorted(inner[CONTENT], key=canonical)) if tree.get(TAG) == "dict" else inner
     )
 
 
 def is_plain(tree: Tree) -> bool:
     """Whether it is ordinary JSON, such as a person would type."""
     if isinstance(tree, dict):
-        return _TAG not in tree and all(map(is_plain, tree.values()))
+        return TAG not in tree and all(map(is_plain, tree.values()))
     return not isinstance(tree, list) or all(map(is_plain, tree))
 
 
@@ -116,7 +117,7 @@ class _Encoder:
         return self._object(value, kind, depth)
 
     def _dict(self, value: dict[Any, Any], depth: int) -> Tree:
-        if all(type(key) is str and key.isprintable() for key in value) and _TAG not in value:
+        if all(type(key) is str and key.isprintable() for key in value) and TAG not in value:
             self._spend(sum(map(len, value)))
             return {key: self._part(item, depth, key) for key, item in value.items()}
         pairs = [[self.tree(k, depth), self._part(v, depth, k)] for k, v in value.items()]
@@ -126,6 +127,7 @@ class _Encoder:
         name = kind.__name__
         remedy = f"use plain data, or call melra.register_codec({name}, encode, decode)"
         if not is_rebuildable(kind):
+            remedy = "make a list of it" if isinstance(value, Iterator) else remedy
             raise _Refusal(f"it is a {kind.__module__}.{name}; {remedy}")
         if not self._classes.rebuilds(kind):
             if other := self._classes.find(name):
@@ -140,7 +142,13 @@ class _Encoder:
             put_together(kind, fields := take_apart(value))
         except Exception as error:
             raise _Refusal(f"this {name} could not be rebuilt ({error!r}); {remedy}") from None
-        return {_TAG: "object", "class": name, _CONTENT: self._dict(fields, depth)}
+        tree = {TAG: "object", "class": name, CONTENT: self._dict(fields, depth)}
+        if isinstance(value, Enum):
+            # It is rebuilt by its name, but JSON knows it by its value.
+            tree[SHOWN] = value.name
+            with suppress(_Refusal):
+                tree[SHOWN] = _Encoder(NO_CLASSES).tree(value.value, depth)
+        return tree
 
     def _part(self, value: Any, depth: int, key: Any) -> Tree:
         try:
@@ -169,13 +177,13 @@ class _Encoder:
 
 def _not_annotated(name: str) -> _Refusal:
     return _Refusal(
-        f"it is a {name}, which its annotation does not name; add that, with {name} defined or "
+        f"its annotation does not name its class, {name}; add that, with {name} defined or "
         "imported at the top of the module, and not only for type checkers"
     )
 
 
 def _tagged(tag: str, content: Tree) -> Tree:
-    return {_TAG: tag, _CONTENT: content}
+    return {TAG: tag, CONTENT: content}
 
 
 def _decode(tree: Tree, classes: Classes | None) -> Any:
@@ -183,22 +191,22 @@ def _decode(tree: Tree, classes: Classes | None) -> Any:
         return [_decode(item, classes) for item in tree]
     if type(tree) is not dict:
         return tree
-    if _TAG not in tree:
+    if TAG not in tree:
         return {key: _decode(item, classes) for key, item in tree.items()}
     try:
         return _decode_tagged(tree, classes)
     except _Refusal:
         raise
     except Exception as error:
-        name = tree.get("class", tree[_TAG])
-        raise _Refusal(f"{name} no longer fits what was recorded ({error!r})") from None
+        name = tree.get("class", tree[TAG])
+        raise _Refusal(f"{name} no longer fits what was recorded: {error}") from None
 
 
 def _decode_tagged(tree: dict[str, Any], classes: Classes | None) -> Any:
-    tag = tree[_TAG]
+    tag = tree[TAG]
     if tag in scalars.SPELLED_OUT:
-        return scalars.SPELLED_OUT[tag](tree[_CONTENT])
-    content = _decode(tree[_CONTENT], classes)
+        return scalars.SPELLED_OUT[tag](tree[CONTENT])
+    content = _decode(tree[CONTENT], classes)
     if tag in _COLLECTIONS or tag == "dict":
         try:
             return _COLLECTIONS.get(tag, dict)(content)
@@ -213,5 +221,8 @@ def _decode_tagged(tree: dict[str, Any], classes: Classes | None) -> Any:
     if tag != "object":
         raise _Refusal(f"it needs the {tag}; call melra.register_codec for it first")
     if (kind := classes.find(tree["class"])) is None:
-        raise _not_annotated(tree["class"])
+        raise _Refusal(
+            f"it was recorded as the class {tree['class']}, which its annotation does not name. If "
+            "that class was renamed, give it its old name; otherwise name it in the annotation"
+        )
     return put_together(kind, content)

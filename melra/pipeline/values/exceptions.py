@@ -70,6 +70,12 @@ def summary(error: BaseException) -> str:
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
 
 
+def located(error: BaseException) -> str:
+    """Its summary, and the line that raised it."""
+    lines = [f" at {frame.f_code.co_filename}:{n}" for frame, n in walk_tb(error.__traceback__)]
+    return summary(error) + "".join(lines[-1:]).encode(errors="replace").decode()
+
+
 def rebuild(described: Described, home_module: str, known: tuple[type, ...] = ()) -> Exception:
     """`known` are classes to try first, such as those in `fails_on`."""
     with suppress(Exception):
@@ -77,7 +83,7 @@ def rebuild(described: Described, home_module: str, known: tuple[type, ...] = ()
             made: Exception = _make(kind, described, home_module, known)
             return made
     message = codec.decode(described["message"], None, "")
-    return StepFailed("step_failed", f"{described['type'].rpartition('.')[2]}: {message}")
+    return StepFailed(f"{described['type'].rpartition('.')[2]}: {message}")
 
 
 def users_frames(traceback: TracebackType | None) -> TracebackType | None:

@@ -63,6 +63,7 @@ BY_TYPE: dict[type, Codec] = {
     ),
 }
 BY_TAG: dict[str, Codec] = {codec.tag: codec for codec in BY_TYPE.values()}
+BUILT_IN_TAGS = frozenset(BY_TAG)
 
 # What JSON has a type for, but cannot always spell. Their content is a string as it stands.
 SPELLED_OUT: dict[str, Callable[[str], Any]] = {

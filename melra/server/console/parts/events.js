@@ -19,6 +19,7 @@ const TELLINGS = new Map(
     "workflow.pinned": () => ["From now on, only one host drives it"],
     "workflow.graph_closed": () => ["No more nodes will be added"],
     "workflow.body_waiting": () => ["The workflow's code is waiting"],
+    "workflow.group_ended": (d) => [`${d.callId} ended`],
     "workflow.answer_kept": (d) => [`${d.by} answered ${d.name} in advance`, "awaiting_input"],
     "workflow.status_changed": (d) => [`The run's status became: ${status(d)}`, d.status],
     "workflow.paused": (d) => [`Paused by ${d.by}`, "paused"],

@@ -1,0 +1,38 @@
+"""How a body's call and its result are kept in the log, and shown to those outside Python."""
+
+from typing import Any
+
+from msgspec import json
+
+from melra.pipeline.values.codec import Tree
+from melra.pipeline.values.plain import as_plain
+from melra.spec.stored import is_template
+
+Arguments = dict[str, Tree]  # by parameter name
+
+
+def stored_request(name: str, arguments: Arguments) -> bytes:
+    operation = {"kind": "python", "action": "call", "function": name, "kwargs": arguments}
+    return json.encode({"goal": name, "operation": operation})
+
+
+def recorded_call(stored: bytes) -> tuple[str, Arguments] | None:
+    """The step's name and arguments, unless the request came from `melra.effect`."""
+    request = json.decode(stored)
+    operation = request["operation"]
+    # A request that was validated has all of its defaults spelled out.
+    is_call = operation["kind"] == "python" and "budget" not in request
+    return (operation["function"], operation["kwargs"]) if is_call else None
+
+
+def is_a_bodys_call(stored: bytes) -> bool:
+    return not is_template(stored) and recorded_call(stored) is not None
+
+
+def exact_result(tree: Tree) -> dict[str, Tree]:
+    """A result that was given to `resolve` as a Python value, and so needs no converting."""
+    return {"value": tree, "exact": True}
+
+
+def plain_result(result: dict[str, Any]) -> dict[str, Any]:
+    return {"value": as_plain(result["value"])} if "value" in result else result

@@ -1,0 +1,115 @@
+"""Outside Python, a step's values are ordinary JSON and never the log's own encoding."""
+
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from enum import Enum
+from pathlib import Path
+from uuid import UUID
+
+import pytest
+from pydantic import BaseModel
+
+import melra
+from melra.pipeline.values import codec, outside
+from melra.pipeline.values.plain import as_plain
+from tests.support.documents import definition, node, request
+
+
+class Tier(Enum):
+    GOLD = "gold"
+
+
+class Contact(BaseModel):
+    mail: str
+    copies: int = 1
+
+
+@dataclass
+class Invoice:
+    total: Decimal
+    tier: Tier
+
+
+INVOICE, AS_JSON = Invoice(Decimal("19.90"), Tier.GOLD), {"total": "19.90", "tier": "gold"}
+
+
+@melra.read
+def plain_draft() -> Invoice:
+    return INVOICE
+
+
+@melra.read
+def plain_is_same(invoice: Invoice) -> bool:
+    return invoice == INVOICE
+
+
+def call(function, *args):
+    return request({"kind": "python", "action": "call", "function": function, "args": list(args)})
+
+
+@pytest.mark.parametrize(
+    ("value", "annotation", "plain"),
+    [
+        (INVOICE, Invoice, AS_JSON),
+        (Contact(mail="a@b"), Contact, {"mail": "a@b", "copies": 1}),
+        ({1: (2, 3)}, dict[int, tuple[int, int]], {"1": [2, 3]}),
+        ({"$": "x"}, dict[str, str], {"$": "x"}),
+        ({2, 1}, set[int], [1, 2]),
+        (2**70, int, 2**70),
+        (float("inf"), float, "inf"),
+        (b"text", bytes, "text"),
+        (UUID(int=0), UUID, str(UUID(int=0))),
+        (Path("a/b"), Path, "a/b"),
+        (date(2030, 1, 2), date, "2030-01-02"),
+        (datetime(2030, 1, 2, tzinfo=UTC), datetime, "2030-01-02T00:00:00Z"),
+        (timedelta(seconds=90), timedelta, "PT90S"),
+    ],
+    ids=repr,
+)
+def test_a_value_is_shown_as_the_json_from_which_it_can_be_made_again(value, annotation, plain):
+    assert as_plain(codec.encode(value, codec.ANY_CLASS, "it")) == plain
+    assert outside.from_json(plain, annotation, "it") == value
+
+
+def test_what_json_cannot_spell_keeps_its_tag():
+    assert as_plain(codec.encode([b"\xff"], codec.ANY_CLASS, "it")) == [{"$": "bytes", "v": "/w=="}]
+
+
+def test_an_expression_reads_a_steps_result_and_passes_it_to_another(engine):
+    nodes = [
+        node("draft", call("plain_draft")),
+        node("same", call("plain_is_same", "${{ nodes.draft.result.value }}")),
+    ]
+    outputs = {"total": "nodes.draft.result.value.total", "same": "nodes.same.result.value"}
+    run = engine.resume(engine.plan(definition(*nodes, outputs=outputs)).id)
+    assert run.result == {"total": "19.90", "same": True}
+
+
+def test_a_python_runs_arguments_and_results_are_shown_plain(engine, cli):
+    @melra.workflow
+    def billing() -> Invoice:
+        plain_is_same(invoice := plain_draft())
+        return invoice
+
+    engine.run(billing, run_id="r")
+    nodes = cli.inspect("r", "--reveal")["nodes"]
+    assert nodes["plain_draft#1"]["result"] == {"value": AS_JSON}
+    assert nodes["plain_is_same#1"]["request"]["operation"]["kwargs"] == {"invoice": AS_JSON}
+    assert cli.melra("workflow", "resume", "r")["outputs"] == {"result": AS_JSON}
+
+
+def test_a_definition_may_be_a_typed_model(engine):
+    class Pause(BaseModel):
+        id: str
+        type: str = "sleep"
+        durationMs: int
+        when: str | None = None
+
+    @dataclass
+    class Plan:
+        name: str
+        nodes: list[Pause]
+
+    run = engine.plan(Plan("typed", [Pause(id="nap", durationMs=1)]))
+    assert (run.name, engine.resume(run.id).status) == ("typed", "verified_complete")
