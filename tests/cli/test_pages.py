@@ -4,6 +4,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from melra.cli.render.values import spelled
 from tests.cli.inline import IN_DOUBT
 from tests.support.documents import (
     command,
@@ -110,6 +111,12 @@ def test_a_summary_says_why_nodes_were_skipped_and_gives_the_outputs(cli, termin
     assert "next operation skipped guarded did not complete" in text
     assert "(the run went on)" in text
     assert 'Outputs word: "text" bad: `length(' in text
+
+
+def test_a_long_list_takes_a_line_for_each_item():
+    rows = [{"id": number, "name": "n" * 20} for number in range(5)]
+    assert json.loads(spelled(rows)) == rows
+    assert len(spelled(rows).splitlines()) == len(rows) + 2
 
 
 def test_a_task_that_awaits_a_judge_shows_its_evidence_so_far(cli, terminal):

@@ -1,7 +1,3 @@
-import pytest
-
-from melra.cli.render.values import spelled
-
 PAYROLL = """
 from dataclasses import dataclass
 from decimal import Decimal
@@ -24,9 +20,9 @@ def payroll() -> None:
 """
 
 
-def test_a_step_is_shown_as_python_and_in_doubt_with_its_key(cli, terminal):
+def test_a_step_is_shown_in_plain_json_and_in_doubt_with_its_key(cli, terminal):
     (cli.work / "payroll.py").write_text(PAYROLL)
-    argument = "argument who: Employee(id='ada', gross=decimal('5000.10'))\n"
+    argument = 'argument who: {"id": "ada", "gross": "5000.10"}\n'
     shown = terminal("workflow", "run", "payroll.py:payroll", "--id", "jan", "--input", "rial=ach")
     before = shown.answer("Approve?", "y")
     assert argument in before
@@ -34,17 +30,3 @@ def test_a_step_is_shown_as_python_and_in_doubt_with_its_key(cli, terminal):
     after = shown.finish(exit=2).partition("Approve?")[2]
     assert argument in after
     assert f"step key: {(cli.work / 'key').read_text()}\n" in after
-
-
-@pytest.mark.parametrize(
-    "tree",
-    [
-        {"$": "decimal", "v": "1", "more": "hidden"},
-        {"$": "object", "class": "A", "v": {"a": 1}, "more": "hidden"},
-        {"$": "object", "class": "A", "v": {"a=1, hidden": 1}},
-        {"$": "a(1), hidden", "v": 1},
-    ],
-)
-def test_data_that_only_resembles_a_stored_value_stays_json(tree):
-    assert spelled(tree, is_python=True) == spelled(tree, is_python=False)
-    assert "hidden" in spelled(tree, is_python=True)

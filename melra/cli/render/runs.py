@@ -24,7 +24,6 @@ def show_run(
     screen: Screen, state: State, view: dict[str, Any], *, exact: bool, task_ids: bool = False
 ) -> None:
     """`exact` adds waiting operations and stderr: for whoever drives the run, or reveals it."""
-    is_program = state.the_run().is_program
     screen.say()
     screen.prose((view["name"], "bold"), "  ", styled(view["status"]))
     screen.say(
@@ -44,8 +43,8 @@ def show_run(
         if revealed:
             screen.say()
             screen.say((name, "bold"))
-            screen.block(spelled(revealed, is_python=is_program))
-    _show_outputs(screen, view, is_program=is_program)
+            screen.block(spelled(revealed))
+    _show_outputs(screen, view, is_program=state.the_run().is_program)
     if task_ids and not exact and state.the_run().status in COMPLETE:
         screen.say()
         screen.say(("--reveal adds the requests, results and outputs.", "dim"))
@@ -114,7 +113,7 @@ def _show_outputs(screen: Screen, view: dict[str, Any], *, is_program: bool) -> 
         if name in errors:
             screen.prose((f"  {name}: ", "dim"), (errors[name], "red"))
         else:
-            show_value(screen, name, value, is_python=is_program)
+            show_value(screen, name, value)
 
 
 def _show_nodes(screen: Screen, state: State, views: dict[str, Any], *, task_ids: bool) -> None:

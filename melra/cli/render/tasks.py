@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from melra.api.exits import Exit, exits_of_task
 from melra.api.lookup import short
 from melra.api.views.operation import operation_view
-from melra.api.views.tasks import judgement_views
+from melra.api.views.tasks import judgement_views, result_view
 from melra.cli.render.screen import Piece, Screen, as_text, local, styled
 from melra.cli.render.values import show_fields
 from melra.core.machines.task import TaskStatus
@@ -49,10 +49,10 @@ def show_task(
         _show_questions(screen, task, hint=not output)
     elif task.settlements:
         _show_receipts(screen, task)
-    if output and (result := output_of(task)):
+    if output and (result := result_view(state.request_of(task), output_of(task))):
         screen.say()
         fields = {name: value for name, value in result.items() if value not in (None, [])}
-        show_fields(screen, fields, is_python=task.is_step)
+        show_fields(screen, fields)
     else:
         show_complaint(screen, task, exact=False)
     show_exits(screen, exits_of_task(state, task), state)
@@ -83,8 +83,8 @@ def show_what_it_does(screen: Screen, state: State, task: Task, *, exact: bool) 
 
 def _show_step_key(screen: Screen, state: State, task: Task) -> None:
     """It is what a provider knows the call by, and so what a person in doubt searches for."""
-    if task.is_step and task.status is TaskStatus.RECOVERY_REQUIRED:
-        screen.say(("  step key: ", "dim"), state.step_keys(task.place).own)
+    if key := state.step_key_of(task):
+        screen.say(("  step key: ", "dim"), key)
 
 
 def _show_classification(screen: Screen, task: Task) -> None:
@@ -115,7 +115,7 @@ def _show_exactly(screen: Screen, state: State, task: Task) -> None:
             del fields[key]
     if "command" in fields:
         fields["command"] = shlex.join([fields["command"], *fields.pop("args", ())])
-    show_fields(screen, fields, is_python=task.is_step)
+    show_fields(screen, fields)
 
 
 def show_complaint(screen: Screen, task: Task, *, exact: bool) -> None:
