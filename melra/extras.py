@@ -1,5 +1,6 @@
 """The optional parts. A missing one is named, with the command that installs it."""
 
+import re
 import shlex
 import shutil
 import sys
@@ -40,7 +41,7 @@ def installing(extra: str) -> str:
     if installed is None:
         return f"cd {shlex.quote(folder)} && {_pip()} install '.[{extra}]'"
     declared = (each.partition(";") for each in installed.requires or ())
-    needed = [package for package, _, marker in declared if f"extra == '{extra}'" in marker]
+    needed = [package for package, _, when in declared if re.search(f"extra == .{extra}.", when)]
     return f"{_pip()} install {shlex.join(needed)}"
 
 
