@@ -10,6 +10,7 @@ from melra.agents import files
 from melra.agents.command import PACKAGE, Command, require_installed, serving
 from melra.agents.host import search_path, user_home
 from melra.core.values import Mode
+from melra.engine.modes import lack_of_sandbox
 from melra.engine.policies import Policies
 from melra.engine.settings import Settings, real_path
 from melra.errors import ConfigurationError
@@ -106,12 +107,9 @@ class Target:
             require("server", "the server that an app starts")
         except ConfigurationError as missing:
             yield missing
-        if self.settings.mode is Mode.ENFORCED and self.policy.sandbox != "off":
-            from melra.effects.sandbox.finding import Lack, find
-
-            if isinstance(found := find(self.workspace), Lack):
-                message = f"an enforced server needs a sandbox, and {found.why}. Try: {found.fix}"
-                yield ConfigurationError("sandbox_unavailable", message)
+        is_enforced = self.settings.mode is Mode.ENFORCED
+        if is_enforced and (lack := lack_of_sandbox(self.policy, self.workspace)):
+            yield lack
 
     def warnings(self) -> Iterator[str]:
         yield from (each.message[:1].upper() + each.message[1:] for each in self.obstacles())

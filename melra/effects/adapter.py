@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from msgspec import Struct
 
@@ -116,6 +116,10 @@ class Adapter(ABC, Generic[Op]):
         self, operation: Op, workspace: Workspace, notes: Notes, attempt: Attempt
     ) -> Finding | None:
         """What became of an attempt that is over. None leaves it to the declared evidence."""
+        return None
+
+    def ending_of(self, partial: Result) -> Literal["finished", "crashed"] | None:
+        """How an attempt in doubt was seen to end, by what it had produced."""
         return None
 
     def release(self, tenant: Tenant) -> None:

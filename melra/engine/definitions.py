@@ -40,7 +40,7 @@ def check_definition(
             return [Problem(_BLOCKED, path, ": ".join(denied))] if denied else []
         subject = Subject.of(runtime, part, root)
         local.extend([path] * subject.is_local)
-        if problems := refusals(subject, f"{path}.operation"):
+        if problems := refusals(subject, path):
             return problems
         decision = subject.assess(subject.case()).decision
         denial = Problem(_BLOCKED, path, f"{decision.reason}: {decision.detail}")

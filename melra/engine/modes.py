@@ -10,6 +10,7 @@ from melra.engine.runtime import Runtime
 from melra.engine.settings import Settings
 from melra.errors import ConfigurationError, Refused
 from melra.log.stream import Stream
+from melra.policy.model import Policy
 
 
 def is_enforced_on_client(runtime: Runtime, stream: Stream) -> bool:
@@ -46,13 +47,17 @@ def options_for(runtime: Runtime, stream: Stream, options: Options) -> Options:
 
 def require_sandbox_if_enforced(runtime: Runtime) -> None:
     """For a server or a worker, which should fail as it starts, and not at its first command."""
-    if runtime.settings.mode is not Mode.ENFORCED or runtime.policies.current().sandbox == "off":
-        return
+    if runtime.settings.mode is Mode.ENFORCED:
+        policies = runtime.policies
+        if lack := lack_of_sandbox(policies.current(), Path(policies.root_for_new_work())):
+            raise lack
+
+
+def lack_of_sandbox(policy: Policy, workspace: Path) -> ConfigurationError | None:
+    """Why enforced mode could not start there."""
     from melra.effects.sandbox.finding import Lack, find
 
-    if isinstance(found := find(Path(runtime.policies.root_for_new_work())), Lack):
-        message = (
-            f'enforced mode needs a sandbox, or "sandbox": "off" in the policy, and {found.why}. '
-            f"Try: {found.fix}"
-        )
-        raise ConfigurationError("sandbox_unavailable", message)
+    if policy.sandbox == "off" or not isinstance(found := find(workspace), Lack):
+        return None
+    message = f'enforced mode needs a sandbox, or "sandbox": "off" in the policy, and {found.why}'
+    return ConfigurationError("sandbox_unavailable", f"{message}. Try: {found.fix}")

@@ -11,6 +11,7 @@ from melra.core.values import Assessment, Caller, Origin, Program
 from melra.engine.runtime import Runtime
 from melra.engine.subject import Subject
 from melra.errors import Conflict, InvalidDocument, Problem, Refused
+from melra.evidence.custom import missing_verifier
 from melra.log.stream import Stream
 from melra.spec.request import Request, read_request
 
@@ -59,10 +60,9 @@ def plan_request(
     _vetted(runtime, request, source, root)
     runtime.ensure_store()
     subject, keys = Subject.of(runtime, request, root), runtime.journal.keys
-    # The key decides the task's id, so claiming it is just creating the stream.
     # Each OAuth client has keys of its own.
     key, client = request.request_key, caller.client if caller else None
-    task_id = str(UUID(bytes=keys.label("request key", key, client), version=4) if key else uuid4())
+    task_id = id_for_key(runtime, "request key", key, client) if key else str(uuid4())
     digest = keys.digest("task", subject.stored, root).hex()
 
     stream, assessment = runtime.journal.stream(task_id), subject.assess(subject.case())
@@ -79,6 +79,11 @@ def plan_request(
         message = f"that requestKey already belongs to {other}. For other work, use a new key"
         raise Conflict("request_key_conflict", message)
     return stream
+
+
+def id_for_key(runtime: Runtime, purpose: str, *key: str | None) -> str:
+    """A key decides its stream's id, so claiming the key is just creating the stream."""
+    return str(UUID(bytes=runtime.journal.keys.label(purpose, *key), version=4))
 
 
 def new_origin(runtime: Runtime, root: str, digest: str, caller: Caller | None = None) -> Origin:
@@ -115,11 +120,25 @@ def create(runtime: Runtime, stream: Stream, *commands: cmd.Command) -> None:
 
 def _vetted(runtime: Runtime, request: Request, source: str, root: str) -> Subject:
     subject = Subject.of(runtime, request, root)
-    if problems := refusals(subject, "operation"):
+    if problems := refusals(subject):
         raise InvalidDocument(source, problems)
     return subject
 
 
-def refusals(subject: Subject, path: str) -> list[Problem]:
-    refusal = subject.refusal()
-    return [Problem(refusal.code, path, refusal.message)] if refusal else []
+def refusals(subject: Subject, path: str = "") -> list[Problem]:
+    """`path` is that of the request in its document."""
+    if (refusal := subject.refusal()) is None:
+        return []
+    request = subject.request
+    lists = {
+        "requiredEvidence": request.required_evidence,
+        "reconciliation": request.reconciliation,
+    }
+    unverifiable = (
+        f"{key}[{index}]"
+        for key, predicates in lists.items()
+        for index, predicate in enumerate(predicates)
+        if missing_verifier(predicate) == refusal
+    )
+    where = ".".join(filter(None, (path, next(unverifiable, "operation"))))
+    return [Problem(refusal.code, where, refusal.message)]

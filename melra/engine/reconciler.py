@@ -48,11 +48,11 @@ def _ask_the_evidence(subject: Subject, work: Reconcile, baseline: Baseline) -> 
     if not isinstance(shown := shown_by_the_world(subject, work.task_id, baseline), Applied):
         return shown
     evidence = shown.evidence
-    seen = json.decode(work.partial_result) if work.partial_result else {}
-    if seen.get("exitCode") is not None:
+    ending = work.partial_result and subject.adapter.ending_of(json.decode(work.partial_result))
+    if ending == "finished":
         # It was not lost, so it is judged like any other.
         return Applied(evidence, work.partial_result)
-    crashed = seen.get("signal") and not seen.get("timedOut") and work.doubt.cause is Cause.ERROR
+    crashed = ending == "crashed" and work.doubt.cause is Cause.ERROR
     if crashed and not subject.request.reconciliation:
         return Unknown("its evidence holds, but it was seen to crash before its end", evidence)
     return Applied(evidence)
@@ -68,7 +68,7 @@ def shown_by_the_world(subject: Subject, task_id: str, baseline: Baseline) -> Ap
         return Unknown("neither its end state nor any evidence shows whether it took effect")
     if lost := next((each for each in predicates if needs_result(each)), None):
         remedy = "a `reconciliation` predicate could settle such a case"
-        return Unknown(f"its {lost.type} evidence needs the lost result ({remedy})", evidence)
+        return Unknown(f"its {lost.type} evidence needs a sound result ({remedy})", evidence)
     if unmet := next((item for item in evidence if not item.passed), None):
         return Unknown(f"{unmet.summary}, which does not prove that it had no effect", evidence)
 

@@ -14,7 +14,8 @@ Json = dict[str, Any]
 
 def output_of(task: Task) -> Json | None:
     """The result, or whatever an attempt that was cut short had produced."""
-    stored = task.result or task.partial_result
+    # A step leaves only its exception, in a form for a body to rebuild. Its `error` says the same.
+    stored = task.result or (None if task.is_step else task.partial_result)
     return None if stored is None else dict(json.decode(stored))
 
 

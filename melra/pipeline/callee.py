@@ -14,6 +14,7 @@ from melra.core import commands as cmd
 from melra.core.values import Cause, Evidence, Fault, Strength
 from melra.effects.adapter import NoResult, UnstorableResult
 from melra.effects.attempt import Attempt
+from melra.effects.patience import TIMED_OUT
 from melra.engine.options import POLL_SECONDS
 from melra.errors import UsageError
 from melra.evidence.lookup import Result
@@ -26,7 +27,6 @@ from melra.pipeline.values.plain import as_plain
 
 Given = tuple[tuple[Any, ...], dict[str, Any]]
 
-TIMED_OUT = "timed_out"
 RAISED = "step_raised"
 _CHECKED = Evidence("step_check", True, "its check found that it took effect", Strength.STATE)
 

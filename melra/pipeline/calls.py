@@ -14,13 +14,14 @@ from melra.core.due import Start, Wake, start_in_lane
 from melra.core.machines.node import FINISHED, NodeStatus
 from melra.core.state import Node, State
 from melra.core.values import APPROVAL_REJECTED, Effect, Place
+from melra.effects.patience import TIMED_OUT
 from melra.engine import dispatcher
 from melra.engine.admission import Admission, admit
 from melra.engine.boundaries import Boundary
 from melra.engine.subject import Subject
 from melra.errors import Diverged, Rejected, StepFailed, TimedOut
 from melra.pipeline import requests
-from melra.pipeline.callee import RAISED, TIMED_OUT, Callee
+from melra.pipeline.callee import RAISED, Callee
 from melra.pipeline.context import Kind
 from melra.pipeline.declaration import DeclaredStep
 from melra.pipeline.records import Arguments, recorded_call, stored_request

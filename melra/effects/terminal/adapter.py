@@ -1,5 +1,6 @@
 import time
 from collections.abc import Sequence
+from typing import Literal
 
 from melra.core.values import Cause, Evidence, Fault, Strength
 from melra.effects.adapter import Adapter, Classified, NoResult, Notes
@@ -74,6 +75,11 @@ class TerminalAdapter(Adapter[TerminalOperation]):
         if (refusal := result.get("sandboxRefusal")) and result["exitCode"] not in expected:
             own.append(Evidence("sandbox", False, refusal, Strength.EXECUTION))
         return own
+
+    def ending_of(self, partial: Result) -> Literal["finished", "crashed"] | None:
+        if partial.get("exitCode") is not None:
+            return "finished"
+        return "crashed" if partial.get("signal") and not partial.get("timedOut") else None
 
     def close(self) -> None:
         while self._jobs:

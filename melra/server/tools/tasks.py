@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from melra.api import tasks
+from melra.api import callers, tasks
 from melra.api.capabilities import capabilities
 from melra.api.runs import Replies
-from melra.api.views.tasks import execution_view, judged_view, task_view
+from melra.api.views.tasks import judged_view, task_view
 from melra.core.commands import Judge, Verdict
-from melra.core.machines.task import OPEN, UNSTARTED, TaskStatus
 from melra.document import MAX_TEXT_CHARS, BadFields, about, document
-from melra.engine.options import Options
 from melra.engine.planner import plan_request
 from melra.errors import Refused
 from melra.evidence.receipts import Json
@@ -126,10 +124,9 @@ def melra_receipt(call: Call, given: TaskOrReceipt) -> Json:
 @TOOLS.add("Judge a result", Reach.RECORDS)
 def melra_task_judge(call: Call, given: Judgement) -> Json:
     """Answers the `semantic` question of a task that is `waiting_user`."""
-    stream, client = call.audience.open_task(given.task_id), call.audience.caller.client
-    by = "/".join(filter(None, (client, given.identity.chain)))
+    stream, by = call.audience.open_task(given.task_id), given.identity.chain
     verdict = Judge(given.task_id, given.judgement_id, Verdict(given.verdict), by, given.rationale)
-    tasks.judge(call.runtime, stream, verdict)
+    callers.judge(call.audience, stream, verdict)
     return judged_view(stream.state, stream.state.task(given.task_id))
 
 
@@ -145,16 +142,8 @@ def open_solo_task(call: Call, task_id: str) -> Stream:
 
 
 def execute(call: Call, stream: Stream, approvals: Sequence[Approval]) -> Json:
-    audience, was = call.audience, stream.state.task(stream.id).status
-    replies = Replies(audience.name, [(each.approval_id, each.phrase) for each in approvals])
-    tasks.execute(call.runtime, stream, replies, call.options)
-    if call.was_withdrawn and stream.state.task(stream.id).status is TaskStatus.PLANNED:
-        tasks.cancel(call.runtime, stream, audience.name, Options())
-    view = execution_view(stream.state, stream.state.task(stream.id))
-    if was not in (*UNSTARTED, *OPEN) and not audience.planned(stream):
-        # Or this would be a way to reveal what an operator's own commands have read.
-        view.pop("output", None)
-    return view
+    replies = Replies(call.audience.name, [(each.approval_id, each.phrase) for each in approvals])
+    return callers.execute(call.audience, stream, replies, call.options, lambda: call.was_withdrawn)
 
 
 def _task(stream: Stream) -> Json:

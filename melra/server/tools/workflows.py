@@ -2,27 +2,17 @@
 
 from dataclasses import replace
 from typing import Any, Literal
-from uuid import UUID
 
-from melra.api import runs
-from melra.api.views.runs import run_view, wave_view
+from melra.api import callers, runs
+from melra.api.views.runs import run_view
 from melra.core.machines.run import RunStatus
-from melra.core.machines.task import TaskStatus
 from melra.document import about, document
-from melra.engine.definitions import plan_run
-from melra.engine.results import output_of
-from melra.errors import Conflict
-from melra.evidence.receipts import Json, present
-from melra.log.stream import Stream
+from melra.evidence.receipts import Json
 from melra.server.tools.tasks import MAX_ID_CHARS, Approval
 from melra.server.tools.tool import Call, Reach, Toolbox
 from melra.spec.definition import MAX_NODES, Definition
-from melra.spec.inputs import Given
 
 TOOLS = Toolbox()
-# A wave of 10,000 nodes would otherwise answer with 64 MB.
-MAX_WAVE_EVENTS = 1000
-MAX_FAILURES_EXPLAINED = 3
 _MAX_KEY_CHARS = 500
 
 
@@ -71,13 +61,7 @@ def melra_workflow_plan(call: Call, given: Planning) -> Json:
     `nodes.ID.status`, `item` and `index`. A result is what melra_execute gives as `output`: a
     command's `stdout` and `exitCode`, a file's `content`; an answer is its `value`. Results are
     redacted, so name in `outputs` what you want back."""
-    run_id = given.request_key and _run_id_of(call, given.request_key)
-    inputs, caller = Given(given.inputs or {}), call.audience.caller
-    try:
-        stream = plan_run(call.runtime, given.definition, "definition", run_id, inputs, caller)
-    except Conflict:
-        message = f"that requestKey already belongs to run {run_id}. For other work, use a new key"
-        raise Conflict("request_key_conflict", message) from None
+    stream = callers.plan(call.audience, given.definition, given.inputs or {}, given.request_key)
     return run_view(stream.state)
 
 
@@ -88,18 +72,10 @@ def melra_workflow_advance(call: Call, given: Advance) -> Json:
     person. A task that fails has its `output`. After a crash it settles what was interrupted, and
     repeats no effect."""
     stream = call.audience.open_run(given.workflow_id)
-    before, had_ended = stream.state.sequence, stream.state.the_run().has_ended
     approvals = [(each.approval_id, each.phrase) for each in given.approvals]
     answers = [(each.node_id, each.value) for each in given.inputs]
-    runs.advance(
-        call.runtime, stream, runs.Replies(call.audience.name, approvals, answers), call.options
-    )
-    planned_it = call.audience.planned(stream)
-    after = max(before, stream.state.sequence - MAX_WAVE_EVENTS)
-    wave = wave_view(call.runtime.journal, stream, after, outputs=planned_it or not had_ended)
-    if planned_it:
-        _explain_failures(stream, wave["tasks"])
-    return wave | {"truncated": True} if after > before else wave
+    replies = runs.Replies(call.audience.name, approvals, answers)
+    return callers.advance(call.audience, stream, replies, call.options)
 
 
 @TOOLS.add("Read a workflow", Reach.LOOKS)
@@ -129,17 +105,3 @@ def melra_workflow_control(call: Call, given: Control) -> Json:
     else:
         runs.halt(call.runtime, stream, RunStatus.SUSPENDED, by)
     return run_view(stream.state)
-
-
-def _run_id_of(call: Call, key: str) -> str:
-    """The key decides the id, as a task's does, and each client has keys of its own."""
-    audience, keys = call.audience, call.runtime.journal.keys
-    label = keys.label("run key", key, audience.caller.client, audience.workspace)
-    return str(UUID(bytes=label, version=4))
-
-
-def _explain_failures(stream: Stream, views: list[Json]) -> None:
-    """A run that fails has no `outputs`, so nothing else could tell its author what went wrong."""
-    failed = [each for each in views if each["status"] in (TaskStatus.PARTIAL, TaskStatus.FAILED)]
-    for view in failed[:MAX_FAILURES_EXPLAINED]:
-        view |= present(output=output_of(stream.state.task(view["id"])))
