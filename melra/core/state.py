@@ -150,7 +150,7 @@ class Node(Struct, array_like=True, gc=False):
 
     @property
     def is_compensation(self) -> bool:
-        return isinstance(self.plan, Compensation)
+        return type(self.plan) is Compensation
 
     @property
     def lanes_done(self) -> bool:

@@ -44,7 +44,12 @@ class Gathering(Generic[T]):
 
     def join(self, item: T, *, will_return: bool) -> None:
         """Returns once `serve` has had the item, on any thread, unless that was interrupted."""
-        ticket, expected = _Ticket(item, will_return), self._expected
+        expected = self._expected
+        if will_return and not self._tickets and expected == {threading.get_ident()}:
+            # It has had no company lately, so there is nobody to wait for or to wake.
+            with self._lock:
+                return self._serve([item])
+        ticket = _Ticket(item, will_return)
         try:
             self._tickets.append(ticket)
             if len(self._tickets) < len(expected) + (ticket.thread not in expected):

@@ -2,9 +2,7 @@
 
 import os
 import threading
-from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 from melra.core.values import Mode
 from melra.effects.http.credentials import Broker
@@ -18,17 +16,13 @@ from melra.workspace import Openings, Workspace, links_on_the_way
 _Signature = tuple[int, int, int, int]
 
 
-@lru_cache(maxsize=64)
-def _workspace(root: str, *rest: Any) -> Workspace:
-    return Workspace(Path(root), *rest)
-
-
 class Policies:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.path = absolute(settings.policy or settings.home / "policy.json")
         self._folder, self._name = self.path.parent, str(self.path)
         self._policy = without_a_file(settings.mode, interpreters=settings.interpreters)
+        self._last_workspace: tuple[Policy, tuple[str, Path | None], Workspace] | None = None
         self._locate()
         self._lock = threading.Lock()
         # Once there has been a file, its absence is an error and never a return to the defaults.
@@ -54,11 +48,16 @@ class Policies:
         return self._policy
 
     def workspace(self, root: str, policy: Policy) -> Workspace:
-        limit, fence = policy.max_file_bytes, self._root(policy)
-        ours = (self._real_path, fence, self._links, self._secrets)
-        openings = self._openings_of(policy)
+        """The last one is kept, since every step asks for it."""
+        key, last = (root, self._root(policy)), self._last_workspace
+        if last and last[0] is policy and last[1] == key:
+            return last[2]
+        ours = (self._real_path, key[1], self._links, self._secrets)
         is_confined = self._settings.mode is not Mode.UNSAFE_LOCAL
-        return _workspace(root, self._real_home, limit, *ours, openings, is_confined)
+        limit, openings = policy.max_file_bytes, self._openings_of(policy)
+        made = Workspace(Path(root), self._real_home, limit, *ours, openings, is_confined)
+        self._last_workspace = (policy, key, made)
+        return made
 
     def broker(self, policy: Policy | None = None) -> Broker:
         return Broker(policy or self.current(), self._folder)

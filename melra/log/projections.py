@@ -97,10 +97,8 @@ def _stream_row(keys: Keys, state: State, circle: _Whose) -> StreamRow:
     head = (state.id, kind, status, state.sequence, state.updated_at)
     if state.run and not state.run.unattended:
         return StreamRow(*head, None, None, *circle)
-    host, recalling = (
-        host_label(keys, state.host) if state.is_local else None,
-        recalling_host(state),
-    )
+    host = host_label(keys, state.host) if state.is_local else None
+    recalling = recalling_host(state)
     recalled_by = None if recalling is None else host_label(keys, recalling)
     return StreamRow(*head, next_drive(state), None, *circle, host, recalled_by)
 

@@ -53,7 +53,7 @@ class Stream:
         try:
             if self.state.sequence == 0:
                 self.load(reader, use_snapshot=True)
-            elif reader.events(self.id, self.state.sequence, 1):
+            elif reader.has_event_after(self.id, self.state.sequence):
                 self._replay(reader)
         except LogDamaged as damage:
             if not self.salvage(reader, damage):

@@ -2,8 +2,10 @@
 
 from melra.core import events as ev
 from melra.core.evolve import lanes, nodes, runs, tasks
-from melra.core.machines.task import TaskStatus
+from melra.core.machines.task import UNDER_REVIEW, TaskStatus
 from melra.core.state import State, Task
+
+_LOOKED_INTO = frozenset({*UNDER_REVIEW, TaskStatus.WAITING_USER})
 
 
 def evolve(state: State, event: ev.Event, at: int) -> None:
@@ -42,7 +44,7 @@ def _evolve_task(state: State, event: ev.TaskEvent, at: int) -> None:
             run.spent_ms += max(0, at - run.clocked_at)
         run.clocked_at = at
         # Only a program's body reports deadlines, and a late outcome may bring a new one.
-        run.body_due |= isinstance(event, ev.TaskQuestioned)
+        run.body_due |= type(event) is ev.TaskQuestioned
 
     known = state.tasks.get(event.task_id)
     source = known.status if known else None
@@ -51,21 +53,26 @@ def _evolve_task(state: State, event: ev.TaskEvent, at: int) -> None:
     )
     if known is None:
         state.is_local |= task.brief.is_local
-    if TaskStatus.RUNNING in (source, task.status):
-        state.running.include(task.id, task.status is TaskStatus.RUNNING)
-    if isinstance(event, ev.TaskStarted):
+    else:
+        _requeue(state, task, source)
+    if is_intent := type(event) is ev.TaskStarted:
         task.host = state.owner_host
-    if TaskStatus.RECOVERY_REQUIRED in (source, task.status):
-        _note_who_was_asked(state, task, source)
-    if source not in (None, TaskStatus.PLANNED):
-        state.to_examine.include(task.id, task.status is TaskStatus.VERIFYING)
-        state.to_judge.include(task.id, task.status is TaskStatus.WAITING_USER)
     if task.place:
         lanes.follow_task(state, task, event)
-        if isinstance(event, ev.TaskStarted):
+        if is_intent:
             nodes.mark_running(state, state.nodes[task.place.node])
-    if isinstance(event, ev.TaskSettled) and event.resolved_by:
+    if type(event) is ev.TaskSettled and event.resolved_by:
         nodes.test_again(state)
+
+
+def _requeue(state: State, task: Task, source: TaskStatus | None) -> None:
+    status = task.status
+    state.running.include(task.id, status is TaskStatus.RUNNING)
+    if status in _LOOKED_INTO or source in _LOOKED_INTO:
+        state.to_examine.include(task.id, status is TaskStatus.VERIFYING)
+        state.to_judge.include(task.id, status is TaskStatus.WAITING_USER)
+        if TaskStatus.RECOVERY_REQUIRED in (source, status):
+            _note_who_was_asked(state, task, source)
 
 
 def _note_who_was_asked(state: State, task: Task, source: TaskStatus | None) -> None:

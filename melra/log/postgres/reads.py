@@ -45,6 +45,10 @@ class Reads(ABC):
         where = "stream = $1 AND sequence > $2 ORDER BY sequence LIMIT $3"
         return self._events(where, stream, after, limit)
 
+    def has_event_after(self, stream: str, sequence: int) -> bool:
+        sql = "SELECT 1 FROM events WHERE stream = $1 AND sequence > $2 LIMIT 1"
+        return bool(self._find(sql, stream, sequence))
+
     def last_event(self, stream: str) -> EventRow | None:
         return next(iter(self._events("stream = $1 ORDER BY sequence DESC LIMIT 1", stream)), None)
 

@@ -61,6 +61,10 @@ class Reads:
         rows = self.run(_EVENTS_AFTER, packed(stream), after, limit)
         return rows and [_event_row(stream, *row) for row in rows]
 
+    def has_event_after(self, stream: str, sequence: int) -> bool:
+        sql = "SELECT 1 FROM events WHERE stream = ? AND sequence > ? LIMIT 1"
+        return bool(self.run(sql, packed(stream), sequence))
+
     def last_event(self, stream: str) -> EventRow | None:
         sql = f"{_EVENTS} AND typeof(sequence) = 'integer' ORDER BY sequence DESC LIMIT 1"
         return next((_event_row(stream, *row) for row in self.run(sql, packed(stream))), None)

@@ -19,6 +19,11 @@ from melra.log.store import Ownership, Wanted, forked, too_new
 
 # A step changes a little of a dozen pages, and each of them is written whole.
 _PAGE_BYTES = 2048
+_BEGIN = "BEGIN IMMEDIATE"
+_SWITCH_AND_BEGIN = {
+    True: f"PRAGMA synchronous = FULL; {_BEGIN}",
+    False: f"PRAGMA synchronous = NORMAL; {_BEGIN}",
+}
 
 
 class SqliteStore:
@@ -71,12 +76,9 @@ class SqliteStore:
 
     def begin_writing(self, *, synced: bool) -> Queries:
         self._refuse_after_fork()
-        if synced is not self._synced:
-            # Ctrl-C between these lines must not leave us believing the old setting.
-            self._synced = None
-            self._queries.run(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
-            self._synced = synced
-        self._queries.run("BEGIN IMMEDIATE")
+        was_synced, self._synced = self._synced, None  # so that Ctrl-C leaves no stale belief
+        self._queries.run(_BEGIN if synced is was_synced else _SWITCH_AND_BEGIN[synced])
+        self._synced = synced
         self._changes_before = self._connection.total_changes()
         return self._queries
 
