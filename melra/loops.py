@@ -114,8 +114,10 @@ def is_being_cancelled() -> bool:
 
 
 def _is_inside_a_loop() -> bool:
-    if (trio := sys.modules.get("trio")) and trio.lowlevel.in_trio_run():
-        return True
+    if trio := sys.modules.get("trio"):
+        # Trio is the user's own, of any version, and `in_trio_run` is new in 0.29.
+        with suppress(RuntimeError):
+            return bool(trio.lowlevel.current_trio_token())
     if "asyncio" not in sys.modules:
         return False
     # An import waits for another thread that is still in the middle of it.

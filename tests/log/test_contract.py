@@ -292,7 +292,7 @@ def test_trials_are_in_the_logs_order_whatever_the_clock_said(log):
     for name, failed, at in (("a", True, 30), ("b", False, 20), ("c", True, 10)):
         add_task(log, name, target=b"t", failed=failed, updated_at=at)
 
-    assert ask(log, "trials", b"t", 2) == [TaskEnding(True, 10), TaskEnding(False, 20)]
+    assert ask(log, "endings", b"t", 2) == [TaskEnding(True, 10), TaskEnding(False, 20)]
 
 
 def test_a_rival_is_unsettled_or_later_or_pruned_since(log):
