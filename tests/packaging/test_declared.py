@@ -12,8 +12,8 @@ from tests.support.machine import ROOT
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 EXTRAS = PROJECT["optional-dependencies"]
 FOR_USERS = sorted(EXTRAS.keys() - {"all", "dev"})
-# pydantic pins the one version of it that works.
-PART_OF_ANOTHER = {"pydantic_core"}
+# The first comes with a type checker, and pydantic pins its own version of the second.
+PART_OF_ANOTHER = {"_typeshed", "pydantic_core"}
 
 
 def names(requirements):
