@@ -1,0 +1,81 @@
+"""What a server's caller may set going, and which of its real results that caller is given.
+
+Everything else that a caller is shown is redacted.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from msgspec.structs import replace
+
+from melra.api import runs, tasks
+from melra.api.audience import Audience
+from melra.api.views.runs import wave_view
+from melra.api.views.tasks import execution_view
+from melra.core.commands import Judge
+from melra.core.machines.task import OPEN, UNSTARTED, TaskStatus
+from melra.engine.definitions import plan_run
+from melra.engine.options import Options
+from melra.engine.planner import id_for_key
+from melra.engine.results import output_of
+from melra.errors import Conflict
+from melra.evidence.receipts import Json, present
+from melra.log.stream import Stream
+from melra.spec.inputs import Given
+
+# A wave of 10,000 nodes would otherwise answer with 64 MB.
+MAX_WAVE_EVENTS = 1000
+MAX_FAILURES_EXPLAINED = 3
+
+
+def plan(audience: Audience, definition: Any, inputs: Json, key: str | None) -> Stream:
+    runtime, caller = audience.runtime, audience.caller
+    run_id = key and id_for_key(runtime, "run key", key, caller.client, audience.workspace)
+    try:
+        return plan_run(runtime, definition, "definition", run_id, Given(inputs), caller)
+    except Conflict:
+        message = f"that requestKey already belongs to run {run_id}. For other work, use a new key"
+        raise Conflict("request_key_conflict", message) from None
+
+
+def advance(audience: Audience, stream: Stream, replies: runs.Replies, options: Options) -> Json:
+    before, had_ended = stream.state.sequence, stream.state.the_run().has_ended
+    runs.advance(audience.runtime, stream, replies, options)
+    planned_it = audience.planned(stream)
+    after = max(before, stream.state.sequence - MAX_WAVE_EVENTS)
+    wave = wave_view(audience.runtime.journal, stream, after, outputs=planned_it or not had_ended)
+    if planned_it:
+        _explain_failures(stream, wave["tasks"])
+    return wave | {"truncated": True} if after > before else wave
+
+
+def execute(
+    audience: Audience,
+    stream: Stream,
+    replies: runs.Replies,
+    options: Options,
+    was_withdrawn: Callable[[], bool],
+) -> Json:
+    """A call that is withdrawn before its task has begun takes the task with it."""
+    was = stream.state.task(stream.id).status
+    tasks.execute(audience.runtime, stream, replies, options)
+    if was_withdrawn() and stream.state.task(stream.id).status is TaskStatus.PLANNED:
+        tasks.cancel(audience.runtime, stream, audience.name, Options())
+    view = execution_view(stream.state, stream.state.task(stream.id))
+    if was not in (*UNSTARTED, *OPEN) and not audience.planned(stream):
+        # Or this would be a way to reveal what an operator's own commands have read.
+        view.pop("output", None)
+    return view
+
+
+def judge(audience: Audience, stream: Stream, judgement: Judge) -> None:
+    """Only the client is known. The rest of the judge's chain is the caller's own word."""
+    by = "/".join(filter(None, (audience.caller.client, judgement.by)))
+    tasks.judge(audience.runtime, stream, replace(judgement, by=by))
+
+
+def _explain_failures(stream: Stream, views: list[Json]) -> None:
+    """A run that fails has no `outputs`, so nothing else could tell its author what went wrong."""
+    failed = [each for each in views if each["status"] in (TaskStatus.PARTIAL, TaskStatus.FAILED)]
+    for view in failed[:MAX_FAILURES_EXPLAINED]:
+        view |= present(output=output_of(stream.state.task(view["id"])))
