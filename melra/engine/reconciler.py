@@ -45,7 +45,8 @@ def _ask_the_attempt(
 
 
 def _ask_the_evidence(subject: Subject, work: Reconcile, baseline: Baseline) -> Finding:
-    if not isinstance(shown := shown_by_the_world(subject, work.task_id, baseline), Applied):
+    shown = shown_by_the_world(subject, work.task_id, baseline, is_lost=not work.partial_result)
+    if not isinstance(shown, Applied):
         return shown
     evidence = shown.evidence
     ending = work.partial_result and subject.adapter.ending_of(json.decode(work.partial_result))
@@ -58,7 +59,9 @@ def _ask_the_evidence(subject: Subject, work: Reconcile, baseline: Baseline) -> 
     return Applied(evidence)
 
 
-def shown_by_the_world(subject: Subject, task_id: str, baseline: Baseline) -> Applied | Unknown:
+def shown_by_the_world(
+    subject: Subject, task_id: str, baseline: Baseline, *, is_lost: bool = False
+) -> Applied | Unknown:
     """Applied if its evidence has come true since the baseline, through no other task."""
     predicates = subject.request.settling_predicates
     if any(isinstance(each, Semantic) for each in predicates):
@@ -66,9 +69,10 @@ def shown_by_the_world(subject: Subject, task_id: str, baseline: Baseline) -> Ap
     evidence = tuple(subject.witness.verify(predicate, None) for predicate in predicates)
     if not predicates:
         return Unknown("neither its end state nor any evidence shows whether it took effect")
-    if lost := next((each for each in predicates if needs_result(each)), None):
+    if of_result := next((each for each in predicates if needs_result(each)), None):
         remedy = "a `reconciliation` predicate could settle such a case"
-        return Unknown(f"its {lost.type} evidence needs a sound result ({remedy})", evidence)
+        lack = "needs the lost result" if is_lost else "is not met by what came back"
+        return Unknown(f"its {of_result.type} evidence {lack} ({remedy})", evidence)
     if unmet := next((item for item in evidence if not item.passed), None):
         return Unknown(f"{unmet.summary}, which does not prove that it had no effect", evidence)
 

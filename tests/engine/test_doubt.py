@@ -32,7 +32,7 @@ def test_evidence_that_turned_true_settles_a_killed_change_as_reconciled(machine
 
 UNPROVEN = {
     "held before dispatch": {"evidence": [exists("effect.py")]},
-    "needs a sound result": {"evidence": [EXIT_0, exists("a.done")]},
+    "needs the lost result": {"evidence": [EXIT_0, exists("a.done")]},
     "holds only in part": {"reconciliation": [exists("a.done"), exists("other")]},
     "is overruled by reconciliation": {
         "evidence": [exists("a.done")],

@@ -105,7 +105,7 @@ def test_a_change_that_lands_late_is_found_at_the_next_look(machine, provider):
 def test_a_probe_that_needs_the_lost_result_cannot_settle_doubt(machine, provider):
     sent = post(provider.on("POST /", hang_up), probe(provider.url + "/{{json.id}}"))
     task = machine.task(sent, "--yes", exit=2)["task"]
-    assert "needs a sound result" in task["error"]
+    assert "needs the lost result" in task["error"]
     assert provider.count("GET") == 0
 
 

@@ -58,5 +58,5 @@ def test_the_public_names_are_exactly_those_that_are_frozen():
 
 
 def test_an_error_is_known_by_its_public_name():
-    errors = [each for each in (getattr(melra, name) for name in dir(melra)) if isinstance(each, type)]
-    assert {each.__module__ for each in errors if issubclass(each, Exception)} == {"melra"}
+    kinds = [kind for _, kind in inspect.getmembers(melra, inspect.isclass)]
+    assert {kind.__module__ for kind in kinds if issubclass(kind, Exception)} == {"melra"}
