@@ -18,8 +18,8 @@ from melra.errors import (
     TimedOut,
     UsageError,
 )
+from melra.version import __version__
 
-__version__ = "0.1.0"
 __all__ = [
     "Applied",
     "AsyncEngine",

@@ -22,13 +22,13 @@ _THREADS_FOR_COMMITS = 64
 
 
 @dataclass(frozen=True)
-class Loop:
+class EventLoop:
     """The host's event loop. With no token, each coroutine gets a loop of its own."""
 
     token: "EventLoopToken | None" = None
 
     @classmethod
-    def current(cls) -> "Loop":
+    def current(cls) -> "EventLoop":
         from anyio.lowlevel import current_token
 
         return cls(current_token())

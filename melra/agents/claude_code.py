@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import NoReturn
 
 from melra.agents import files
-from melra.agents.entries import Json, generic_block
+from melra.agents.entries import generic_block
 from melra.agents.host import find_program
 from melra.agents.target import Target
 from melra.effects.programs import find_outside
 from melra.errors import ConfigurationError
+from melra.shown import Json
 
 _READING_TOOLS = "Read,Glob,Grep"
 # Given again, either would add to what we allow.

@@ -1,14 +1,12 @@
 """Our entry in an app's file: finding it, reading it, and bringing it up to date."""
 
 from dataclasses import replace
-from typing import Any
 
 from melra.agents.apps import NAME, App, Shape
 from melra.agents.command import Command
 from melra.agents.config import Config
 from melra.agents.formats.editor import Keys
-
-Json = dict[str, Any]
+from melra.shown import Json
 
 _ADDRESS_KEYS = ("url", "uri", "httpUrl", "serverUrl")
 

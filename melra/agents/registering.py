@@ -9,12 +9,13 @@ from melra.agents import files
 from melra.agents.apps import NAME, App
 from melra.agents.command import Command
 from melra.agents.config import Config
-from melra.agents.entries import Entry, Json
+from melra.agents.entries import Entry
 from melra.agents.files import LeftAlone
 from melra.agents.formats.editor import with_value
 from melra.agents.host import Host
 from melra.agents.target import Target
 from melra.core.values import Mode
+from melra.shown import Json
 
 # An entry keeps these unless new values are given, and they change what the server allows.
 _WEIGHTY = ("MELRA_MODE", "MELRA_POLICY", "MELRA_UNHINGED")

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from melra.agents.apps import APPS, GENERIC
-from melra.agents.entries import Json, generic_block
+from melra.agents.entries import generic_block
 from melra.agents.host import Host
 from melra.agents.registering import Change, plan_change
 from melra.agents.target import Target
+from melra.shown import Json
 
 
 @dataclass(frozen=True)

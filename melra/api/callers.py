@@ -19,8 +19,8 @@ from melra.engine.options import Options
 from melra.engine.planner import id_for_key
 from melra.engine.results import output_of
 from melra.errors import Conflict
-from melra.evidence.receipts import Json, present
 from melra.log.stream import Stream
+from melra.shown import Json, present
 from melra.spec.inputs import Given
 
 # A wave of 10,000 nodes would otherwise answer with 64 MB.

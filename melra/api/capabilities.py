@@ -2,7 +2,6 @@
 
 from typing import get_args
 
-from melra import __version__
 from melra.core.values import Mode
 from melra.effects.python.functions import exposed_steps
 from melra.effects.registry import Operation
@@ -10,9 +9,10 @@ from melra.effects.terminal.launch import sandbox_for
 from melra.engine.runtime import Runtime
 from melra.evidence.custom import verifier_names
 from melra.evidence.predicates import Predicate
-from melra.evidence.receipts import Json
+from melra.shown import Json
 from melra.spec.definition import Node
 from melra.spec.shapes import fields, members
+from melra.version import __version__
 
 
 def capabilities(runtime: Runtime, workspace: str) -> Json:

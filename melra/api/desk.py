@@ -14,14 +14,14 @@ from melra.core.values import Origin
 from melra.engine.committer import OpenReader, Proposal
 from melra.engine.runtime import Runtime
 from melra.errors import Conflict, LogDamaged
-from melra.evidence.receipts import Json
 from melra.evidence.redaction import scrub
 from melra.log.store import Reader, TaskRow, Window
 from melra.log.stream import Stream
+from melra.shown import Json
 
 MAX_LISTED = 500
 
-Verdict = Literal["approve", "reject"]
+Choice = Literal["approve", "reject"]
 
 
 class Desk:
@@ -49,7 +49,7 @@ class Desk:
         task = state.task(task_id)
         return views.sheet(state, task) | {"version": self._version(task)}
 
-    def decide(self, task_id: str, verdict: Verdict, version: str, reason: str) -> Json:
+    def decide(self, task_id: str, verdict: Choice, version: str, reason: str) -> Json:
         """Refused unless the task still waits, and is as it was when `version` was shown."""
         stream, why = self._open(task_id), scrub(reason.strip()) or None
 
@@ -68,7 +68,7 @@ class Desk:
                 yield cmd.Reject(task_id, self._operator, why)
 
         self._runtime.committer.commit(Proposal(stream, commands, synced=True))
-        return views.outcome(stream.state, stream.state.task(task_id))
+        return views.decided(stream.state, stream.state.task(task_id))
 
     def _version(self, task: Task) -> str:
         """It follows the digest, the risk and the sandbox alike, and gives away no phrase."""

@@ -9,10 +9,10 @@ from melra.core import events as ev
 from melra.core.state import State
 from melra.core.values import Origin, Place
 from melra.errors import StoreError
-from melra.evidence.receipts import Json
 from melra.log import codec
 from melra.log.journal import Journal
 from melra.log.store import UNREACHABLE, EventRow, Reader
+from melra.shown import Json
 
 _PAGE_EVENTS = 500
 _ORIGINS_KEPT = 1024

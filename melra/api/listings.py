@@ -8,10 +8,10 @@ from melra.api.views.tasks import listed_task
 from melra.core.events import TaskPlanned
 from melra.engine.runtime import Runtime
 from melra.errors import LogDamaged
-from melra.evidence.receipts import Json, present, timestamp
 from melra.log import codec
 from melra.log.journal import Journal
 from melra.log.store import Circle, Reader, StreamKind, StreamRow, TaskRow, Window
+from melra.shown import Json, present, timestamp
 
 # What is searched is sealed, so no index can hold it. One page looks through this many at most.
 MAX_SEARCHED = 20_000

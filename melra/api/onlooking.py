@@ -16,9 +16,9 @@ from melra.api.views.waits import UNDER_WAY, interruption_view
 from melra.core.machines.task import TaskStatus
 from melra.core.state import State
 from melra.errors import NotFound
-from melra.evidence.receipts import Json, present
 from melra.log.journal import Journal
 from melra.log.stream import Stream
+from melra.shown import Json, present
 
 _STREAMS_KEPT = 8
 _TASKS_OF_A_NODE = 3

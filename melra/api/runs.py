@@ -17,6 +17,7 @@ from melra.core.machines.node import ACTIVE
 from melra.core.machines.run import RunStatus
 from melra.core.values import Reply
 from melra.engine import driving, modes
+from melra.engine.committer import Proposal
 from melra.engine.options import Options
 from melra.engine.owner import owning
 from melra.engine.runtime import Runtime
@@ -128,14 +129,19 @@ def once_let_go(
             return
 
 
-def adopt(runtime: Runtime, stream: Stream, by: str) -> None:
+def rehost(runtime: Runtime, stream: Stream, by: str) -> None:
     """Makes this the host of its local effects. Doubt from the old host stays doubt."""
     refuse_if_complete(stream.state)
     if not os.path.isdir(workspace := stream.state.the_origin().workspace):
         message = f"the workspace of {stream.id} is {workspace}; put it there on this host first"
         raise Refused("workspace_invalid", message)
+    pin = cmd.Pin(runtime.journal.host, by)
+    if stream.state.epoch == 0:
+        # Nobody has driven it, and a claim would show it as running.
+        runtime.committer.commit(Proposal(stream, [pin], synced=True, epoch=0))
+        return
     with owning(runtime, stream) as owner:
-        owner.commit(cmd.Pin(runtime.journal.host, by))
+        owner.commit(pin)
 
 
 def abandon(runtime: Runtime, run_id: str, reason: str, by: str) -> Stream:

@@ -16,9 +16,9 @@ from melra.api.views.waits import (
 )
 from melra.core.machines.run import HALTED, WAITING, RunStatus
 from melra.errors import LogDamaged
-from melra.evidence.receipts import Json
 from melra.log.journal import Journal
 from melra.log.store import StreamRow, Window
+from melra.shown import Json
 
 _OF_EACH_KIND, _OF_ONE_KIND = 5, 100
 # A run is `running` while any node can proceed, and only loading it shows a question beside that.

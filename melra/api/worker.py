@@ -39,7 +39,7 @@ _FIRST_RETRY_MS, _LONGEST_RETRY_MS = 1_000, 300_000
 _LACKS_CODE = ("code_not_loaded", "code_ambiguous", "verifier_not_registered", "mode_too_lax")
 
 
-class Visit(NamedTuple):
+class Drive(NamedTuple):
     """What came of driving one run. With no `stream_id`, the trouble holds up every run."""
 
     stream_id: str | None
@@ -59,15 +59,15 @@ class _Rest(NamedTuple):
     lacked_code_at: int | None = None  # the run's `_progress` then
 
 
-_Outcome = tuple[Visit | None, _Rest]
+_AfterDrive = tuple[Drive | None, _Rest]
 
 
 class Worker:
     def __init__(
-        self, runtime: Runtime, runs_at_once: int, report: Callable[[Visit], None]
+        self, runtime: Runtime, runs_at_once: int, report: Callable[[Drive], None]
     ) -> None:
         self.interruption = Interruption()
-        self.visits = 0
+        self.drives = 0
         self._runtime = runtime
         self._journal = runtime.journal
         self._location = runtime.settings.location
@@ -75,7 +75,7 @@ class Worker:
         self._options = Options(longest_wait_ms=_LONGEST_NAP_MS, interruption=self.interruption)
         self._runs_at_once = runs_at_once
         self._report = report
-        self._driving: dict[str, Future[_Outcome]] = {}
+        self._driving: dict[str, Future[_AfterDrive]] = {}
         self._resting: dict[str, _Rest] = {}
         self._slot_freed = threading.Event()
         self._due: list[StreamRow] = []  # the longest due last
@@ -95,7 +95,7 @@ class Worker:
                 # One outage has many wordings: cut off, refused, starting up.
                 told, trouble = trouble, UNREACHABLE if error.code == UNREACHABLE else str(error)
                 if trouble != told:
-                    self._report(Visit(None, None, str(error)))
+                    self._report(Drive(None, None, str(error)))
             self._slot_freed.wait(_POLL_SECONDS)
 
     def _fill_slots(self) -> None:
@@ -121,8 +121,8 @@ class Worker:
             )
             self._quiet = None
             return
-        visit = self._driving[row.id] = in_thread(partial(self._visit, row, last, turn))
-        visit.add_done_callback(lambda _: self._slot_freed.set())
+        drive = self._driving[row.id] = in_thread(partial(self._take_up, row, last, turn))
+        drive.add_done_callback(lambda _: self._slot_freed.set())
 
     def _look(self, now: int) -> list[StreamRow]:
         quiet = self._quiet if self._quiet and now in self._quiet[1] else None
@@ -150,14 +150,14 @@ class Worker:
         return max((since + ms for since, ms in waits if since - _COURTESY_MS <= now), default=now)
 
     def _collect(self) -> None:
-        for stream_id in [name for name, visit in self._driving.items() if visit.done()]:
-            visit, self._resting[stream_id] = self._driving.pop(stream_id).result()
+        for stream_id in [name for name, drive in self._driving.items() if drive.done()]:
+            drive, self._resting[stream_id] = self._driving.pop(stream_id).result()
             self._quiet = None
-            if visit:
-                self.visits += 1
-                self._report(visit)
+            if drive:
+                self.drives += 1
+                self._report(drive)
 
-    def _visit(self, row: StreamRow, last: _Rest, turn: Ownership) -> _Outcome:
+    def _take_up(self, row: StreamRow, last: _Rest, turn: Ownership) -> _AfterDrive:
         """One run's trouble, of whatever kind, never reaches the others, and is told once."""
         stream = Stream(self._journal.keys, row.id)
         try:
@@ -168,20 +168,20 @@ class Worker:
         except OwnedElsewhere:
             return None, self._again(last, _OWNED_RETRY_MS)._replace(is_owned=True)
         except driving.BodyBug as bug:
-            return Visit(row.id, "suspended", str(bug.fault)), _Rest()
+            return Drive(row.id, "suspended", str(bug.fault)), _Rest()
         except BaseException as error:
             said = str(error) if isinstance(error, MelraError) else scrub(repr(error))
             code = error.code if isinstance(error, MelraError) else None
             if code == ON_OTHER_HOST:
-                return Visit(row.id, f"left to {describe_host(stream.state.host)}"), _Rest()
+                return Drive(row.id, f"left to {describe_host(stream.state.host)}"), _Rest()
             if code == UNREACHABLE:
                 # It is no fault of this run's, and the worker's own next look reports it.
                 return None, self._again(last, _OWNED_RETRY_MS)
             stuck_at = _progress(stream.state) if code in _LACKS_CODE else None
             rest = self._backing_off(last)._replace(error=said, lacked_code_at=stuck_at)
-            return (None if said == last.error else Visit(row.id, None, said)), rest
+            return (None if said == last.error else Drive(row.id, None, said)), rest
 
-    def _drive_if_due(self, stream: Stream, row: StreamRow, last: _Rest) -> _Outcome:
+    def _drive_if_due(self, stream: Stream, row: StreamRow, last: _Rest) -> _AfterDrive:
         journal = self._journal
         with journal.read() as reader:
             if reader.stream(row.id) != row:
@@ -196,17 +196,17 @@ class Worker:
         if (wait_ms := self._time_to_work_ms(state)) > 0:
             return None, _Rest(journal.now(), wait_ms, state.sequence)
         before = _progress(state)
-        visit = self._drive(stream)
+        drive = self._drive(stream)
         # Were it still due with nothing done, claims would fill the log.
-        return visit, _Rest() if _progress(stream.state) > before else self._backing_off(last)
+        return drive, _Rest() if _progress(stream.state) > before else self._backing_off(last)
 
-    def _drive(self, stream: Stream) -> Visit:
+    def _drive(self, stream: Stream) -> Drive:
         if stream.state.run is None:
             driving.drive(self._runtime, stream, self._options)
-            return Visit(stream.id, stream.state.task(stream.id).status)
+            return Drive(stream.id, stream.state.task(stream.id).status)
         runs.drive(self._runtime, stream, self._options)
         run = stream.state.the_run()
-        return Visit(stream.id, run.status, str(run.error) if run.error else None)
+        return Drive(stream.id, run.status, str(run.error) if run.error else None)
 
     def _time_to_work_ms(self, state: State) -> int:
         """The log also shows a run as due while a read of its backs off."""

@@ -12,7 +12,7 @@ from melra.core.values import Mode
 from melra.engine.policies import Policies
 from melra.engine.settings import Settings
 from melra.errors import MelraError
-from melra.evidence.receipts import Json, present
+from melra.shown import Json, present
 
 
 def examine(env: Mapping[str, str]) -> Json:

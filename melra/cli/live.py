@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from melra import clock
-from melra.api.views.progress import Onlooker
+from melra.api.views.progress import ProgressWatcher
 from melra.cli.footer import Footer, on_lending_the_terminal
 from melra.cli.render.progress import Painter
 from melra.log.journal import Journal
@@ -18,7 +18,7 @@ _REFRESH_SECONDS = 0.25
 class LiveProgress:
     def __init__(self, journal: Journal, stream: Stream, footer: Footer) -> None:
         self._journal, self._stream, self._footer = journal, stream, footer
-        self._onlooker, self._painter = Onlooker(), Painter()
+        self._watcher, self._painter = ProgressWatcher(), Painter()
         self._lent_at = 0
         if stream.state.the_run().is_program:
             on_lending_the_terminal(self._stand_back)
@@ -42,7 +42,7 @@ class LiveProgress:
 
     def _refresh(self, began_at: int) -> None:
         with self._journal.lock:
-            progress = self._onlooker.glance(self._stream.state)
+            progress = self._watcher.glance(self._stream.state)
         if progress is None or self._is_lent(progress.busy_since):
             return
         self._footer.draw(self._painter.paint(progress, began_at, clock.now()))

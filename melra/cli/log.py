@@ -58,8 +58,8 @@ def backup(session: Session, path: Path) -> None:
     \b
     melra log backup /mnt/backups/melra-monday.sqlite
     """
-    from melra.evidence.receipts import timestamp
     from melra.log.backup import back_up
+    from melra.shown import timestamp
 
     journal, key = session.open_even_if_moved(), session.settings.location.key_source
     made = back_up(journal, path.absolute(), now := journal.now(), timestamp(now))

@@ -2,7 +2,6 @@
 
 import click
 
-from melra import __version__
 from melra.cli import (
     clients,
     completion,
@@ -24,6 +23,7 @@ from melra.cli import (
 )
 from melra.cli.declaring import alias, command, group
 from melra.cli.session import Session
+from melra.version import __version__
 
 
 @command()

@@ -12,7 +12,7 @@ from melra.cli.stopping import stopping_gently
 from melra.cli.text import printable, stdout_to_stderr, to_stderr
 
 if TYPE_CHECKING:
-    from melra.api.worker import Visit
+    from melra.api.worker import Drive
 
 
 @command()
@@ -49,11 +49,11 @@ def worker(session: Session, concurrency: int) -> None:
         where = f"{database}, as {describe_host(runtime.journal.host)}" if database else home
         _say(f"working on {where}")
         working.run()
-    session.show({"stopped": True, "drives": working.visits}, lambda screen: screen.say("Stopped."))
+    session.show({"stopped": True, "drives": working.drives}, lambda screen: screen.say("Stopped."))
 
 
-def _log(visit: "Visit") -> None:
-    _say("  ".join(filter(None, visit)))
+def _log(drive: "Drive") -> None:
+    _say("  ".join(filter(None, drive)))
 
 
 def _say(text: str) -> None:

@@ -12,9 +12,9 @@ from mcp.shared.exceptions import ConnectionClosedError, RequestTimeoutError
 from pydantic import ValidationError
 from pydantic_core import from_json
 
-from melra import __version__
 from melra.client.errors import READ_THE_STATUS, Declined, Disconnected, coded
 from melra.errors import MelraError, UsageError
+from melra.version import __version__
 
 Json = dict[str, Any]
 

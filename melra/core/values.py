@@ -7,6 +7,8 @@ from typing import dataclass_transform
 
 from msgspec import Struct
 
+from melra.errors import MelraError
+
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 # The host on which a store was made, if that was on SQLite. Any other has a name.
@@ -237,6 +239,10 @@ class Fault(Value):
     code: str
     message: str
     cause: Cause = Cause.ERROR
+
+    @classmethod
+    def of(cls, error: MelraError, cause: Cause = Cause.ERROR) -> "Fault":
+        return cls(error.code, error.message, cause)
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message}"

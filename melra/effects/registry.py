@@ -23,7 +23,7 @@ from melra.effects.system.adapter import SystemAdapter, SystemOperation
 from melra.effects.terminal.adapter import TerminalAdapter
 from melra.effects.terminal.model import TerminalOperation
 from melra.log.sealing import Keys
-from melra.loops import Loop
+from melra.loops import EventLoop
 
 Operation = Annotated[
     BrowserOperation
@@ -44,7 +44,7 @@ def make_adapters(
     long_lived: bool,
     broker: Callable[[], Broker],
     keys: Callable[[], Keys],
-    loop: Loop | None = None,
+    loop: EventLoop | None = None,
 ) -> Adapters:
     return {
         "browser": BrowserAdapter(broker, long_lived=long_lived),
@@ -52,7 +52,7 @@ def make_adapters(
         "file": FileAdapter(long_lived=long_lived),
         "http": HttpAdapter(broker),
         "memory": MemoryAdapter(broker, keys),
-        "python": PythonAdapter(partial(find_registered, loop=loop or Loop())),
+        "python": PythonAdapter(partial(find_registered, loop=loop or EventLoop())),
         "system": SystemAdapter(long_lived=long_lived),
         "terminal": TerminalAdapter(long_lived=long_lived),
     }

@@ -174,5 +174,5 @@ def _report(attempt: Attempt, outcome: Outcome) -> cmd.ReportResult | cmd.Report
 
 def _fault_of(error: Exception) -> Fault:
     if isinstance(error, MelraError):
-        return Fault(error.code, error.message)
+        return Fault.of(error)
     return Fault("adapter_error", repr(error))

@@ -1,15 +1,12 @@
 """A node's result, as expressions and `--reveal` see it."""
 
-from typing import Any
-
 from msgspec import json
 
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.task import TaskStatus
 from melra.core.plan import ForEach, Parallel
 from melra.core.state import Lane, Node, State, Task
-
-Json = dict[str, Any]
+from melra.shown import Json
 
 
 def output_of(task: Task) -> Json | None:

@@ -14,7 +14,7 @@ from melra.engine.boundaries import Observer
 from melra.engine.committer import Committer
 from melra.engine.settings import Settings
 from melra.log.opening import create_store, open_journal, store_exists
-from melra.loops import Loop
+from melra.loops import EventLoop
 
 if TYPE_CHECKING:
     from melra.effects.registry import Adapters
@@ -49,7 +49,7 @@ class Runtime:
     ) -> None:
         self.settings = settings
         self.serves = serves
-        self.loop = Loop()
+        self.loop = EventLoop()
         self._long_lived = long_lived
         self.observer = observer
         if settings.mode is Mode.UNSAFE_LOCAL:

@@ -44,3 +44,10 @@ def contains(whole: Any, text: str) -> bool:
             text == (json.dumps(item) if isinstance(item, int | float) else item) for item in whole
         )
     return isinstance(whole, str) and text in whole
+
+
+def type_of(value: Any) -> str:
+    """With its article, for a message."""
+    names = {bool: "a boolean", str: "a string", list: "a list", dict: "an object"}
+    other = "null" if value is None else "a number"
+    return next((name for kind, name in names.items() if isinstance(value, kind)), other)

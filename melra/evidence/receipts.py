@@ -5,30 +5,16 @@ To change anything here, add a format and keep this one.
 """
 
 import json
-from datetime import UTC, datetime, timedelta
 from hashlib import sha256
-from typing import Any
 
 from melra.core.machines.task import TaskStatus
 from melra.core.state import Settlement, Task
 from melra.core.values import Assessment, Evidence, Observation, derive_id
-
-Json = dict[str, Any]
+from melra.shown import Json, present, timestamp
 
 SHARED_ID_CHARS = 24
 
 _SCHEMA_VERSIONS = {1: "1.0.0"}
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-
-
-def timestamp(at: int) -> str:
-    moment = _EPOCH + timedelta(milliseconds=at)
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
-
-
-def present(**fields: Any) -> Json:
-    """The fields that have a value."""
-    return {key: value for key, value in fields.items() if value is not None}
 
 
 def digest_of(document: Json) -> str:

@@ -8,7 +8,7 @@ from melra.core.values import Evidence, Strength
 from melra.errors import MelraError
 from melra.evidence import custom, resources
 from melra.evidence import predicates as p
-from melra.evidence.lookup import MISSING, Result, contains, equal, look_up
+from melra.evidence.lookup import MISSING, Result, contains, equal, look_up, type_of
 from melra.evidence.redaction import scrub
 from melra.policy.patterns import matches
 from melra.workspace import Workspace
@@ -94,10 +94,17 @@ def _test_result(predicate: p.ResultPredicate, result: Result) -> tuple[bool, st
     if found is MISSING:
         return False, f"the result has no {path}; it has: {', '.join(result)}"
     if isinstance(predicate, p.ResultEquals):
-        same = equal(found, predicate.value)
-        return same, f"{path} {'has' if same else 'does not have'} the expected value"
+        if equal(found, predicate.value):
+            return True, f"{path} has the expected value"
+        return False, f"{path} does not have the expected value{_how(found, predicate.value)}"
     holds = contains(found, predicate.value)
     return holds, f"{path} {'contains' if holds else 'does not contain'} the expected text"
+
+
+def _how(found: object, expected: object) -> str:
+    """Receipts show this, so it names types and never values."""
+    was, wanted = type_of(found), type_of(expected)
+    return "" if was == wanted else f": it is {was}, not {wanted}"
 
 
 def _test_page(predicate: p.PageContains, result: Result) -> tuple[bool, str]:

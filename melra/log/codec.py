@@ -14,12 +14,13 @@ from melra.core.state import Lane, Node, Run, State, Task
 from melra.errors import StoreError
 from melra.log.sealing import Keys
 from melra.log.store import EventRow, SnapshotRow
+from melra.version import __version__
 
 MAX_SNAPSHOT_BYTES = 256 * 1024 * 1024
 
-# A snapshot is only a cache. One that was written for other fields does not unseal, and the
-# stream is replayed in its place.
-_LAYOUT = repr([kind.__struct_fields__ for kind in (State, Run, Node, Lane, Task)])
+# A snapshot is only a cache. One that another release wrote, or that has other fields, does not
+# unseal, and the stream is replayed in its place.
+_LAYOUT = repr([__version__, *(kind.__struct_fields__ for kind in (State, Run, Node, Lane, Task))])
 _SNAPSHOT = "snapshot " + blake2b(_LAYOUT.encode(), digest_size=8).hexdigest()
 
 

@@ -18,7 +18,7 @@ from melra.effects.patience import TIMED_OUT
 from melra.engine.options import POLL_SECONDS
 from melra.errors import UsageError
 from melra.evidence.lookup import Result
-from melra.loops import Loop, in_thread, is_being_cancelled, wait_for
+from melra.loops import EventLoop, in_thread, is_being_cancelled, wait_for
 from melra.pipeline import findings
 from melra.pipeline.context import Being, InStep, Kind
 from melra.pipeline.declaration import DeclaredStep, Function
@@ -36,7 +36,7 @@ class Callee:
     step: DeclaredStep
     label: str
     arguments: Callable[[], Given]  # gives fresh copies each time
-    loop: Loop
+    loop: EventLoop
     called_by_body: bool
     # What cannot go into the log, kept for a body that is waiting on this very attempt.
     raised: BaseException | None = None
@@ -142,7 +142,7 @@ class Callee:
         try:
             return self.arguments()
         except UsageError as error:
-            raise NoResult(Fault(error.code, error.message), no_effect=True) from None
+            raise NoResult(Fault.of(error), no_effect=True) from None
 
     def _result(self, value: Any) -> Result:
         tree = self.step.signature.encode_result(value, self.label)
@@ -159,7 +159,7 @@ class Callee:
             raise UnstorableResult
         # For a body this is a bug to mend, after which the step runs again.
         cause = Cause.INTERRUPTED if self.called_by_body else Cause.ERROR
-        raise NoResult(Fault(self.unstorable.code, self.unstorable.message, cause), no_effect=True)
+        raise NoResult(Fault.of(self.unstorable, cause), no_effect=True)
 
     def _failed(self, error: Exception) -> NoResult:
         self.raised = error

@@ -22,7 +22,7 @@ from melra.pipeline.signature import ArgumentsMismatch
 
 if TYPE_CHECKING:
     from melra.effects.python.adapter import PythonOperation
-    from melra.loops import Loop
+    from melra.loops import EventLoop
     from melra.pipeline.callee import Callee
 
 P = ParamSpec("P")
@@ -191,7 +191,7 @@ def _declare(
 
 
 def _register(step: DeclaredStep) -> Step[Any, Any]:
-    def bind(operation: "PythonOperation", loop: "Loop") -> "Callee":
+    def bind(operation: "PythonOperation", loop: "EventLoop") -> "Callee":
         from melra.pipeline.requests import bind_registered
 
         return bind_registered(step, operation, loop)

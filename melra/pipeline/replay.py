@@ -14,7 +14,7 @@ from melra.effects.attempt import CANCELLED, INTERRUPTED, Attempt
 from melra.engine.options import Options
 from melra.engine.owner import Owner
 from melra.errors import Fail, Rejected, StoreError, TimedOut, UsageError
-from melra.loops import Loop
+from melra.loops import EventLoop
 from melra.pipeline.declaration import Declared, DeclaredStep
 from melra.pipeline.scope import Scope, Unwind
 
@@ -28,7 +28,7 @@ class Replay:
     def __init__(self, owner: Owner, options: Options) -> None:
         self.owner = owner
         self.options = options
-        self.loop: Loop = owner.runtime.loop
+        self.loop: EventLoop = owner.runtime.loop
         self.tasks: TaskGroup | None = None  # while an async body runs
         self.loop_thread: int | None = None
         self.waits: list[str] = []  # the nodes at which the body has had to stop

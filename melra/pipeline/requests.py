@@ -12,7 +12,7 @@ from melra.engine.owner import Owner
 from melra.engine.subject import Subject
 from melra.engine.witness import Witness
 from melra.errors import Unusable, UsageError
-from melra.loops import Loop
+from melra.loops import EventLoop
 from melra.pipeline.callee import Callee, Given
 from melra.pipeline.declaration import MAX_SECONDS, DeclaredStep
 from melra.spec.request import LOCAL_AGENT, Request
@@ -64,7 +64,7 @@ def result_of(
         raise _with_remedy(error, node, task) from None
 
 
-def bind_registered(step: DeclaredStep, operation: PythonOperation, loop: Loop) -> Callee:
+def bind_registered(step: DeclaredStep, operation: PythonOperation, loop: EventLoop) -> Callee:
     """For a step that a request names, with arguments in plain JSON."""
     arguments = step.signature.from_json(operation.args, operation.kwargs or {}, step.name)
     copies: Callable[[], Given] = partial(step.signature.decode, arguments, step.name)

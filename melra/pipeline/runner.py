@@ -18,7 +18,7 @@ from melra.engine.runtime import Runtime
 from melra.errors import Diverged, MelraError, Unusable, UsageError
 from melra.evidence.redaction import scrub
 from melra.log.stream import Stream
-from melra.loops import Loop
+from melra.loops import EventLoop
 from melra.pipeline import binding, programs
 from melra.pipeline.bodies import enter, enter_async
 from melra.pipeline.callee import RAISED
@@ -153,7 +153,7 @@ async def _run_async_body(
         except (Exception, KeyboardInterrupt, SystemExit) as error:
             raised, replay.over = error, True
 
-    replay.loop, replay.loop_thread = Loop.current(), threading.get_ident()
+    replay.loop, replay.loop_thread = EventLoop.current(), threading.get_ident()
     async with anyio.create_task_group() as outer:
         outer.start_soon(cut_short_after_grace)
         try:

@@ -14,7 +14,7 @@ from msgspec import Struct, msgpack
 from melra import clock, disk
 from melra.engine.runtime import Runtime
 from melra.errors import NotFound, StoreError
-from melra.evidence.receipts import Json, present, timestamp
+from melra.shown import Json, present, timestamp
 
 FORMAT = 1
 

@@ -1,7 +1,7 @@
 """An error as JSON, the same from a tool and from a route."""
 
 from melra.errors import InvalidDocument, MelraError
-from melra.evidence.receipts import Json
+from melra.shown import Json
 
 
 def error_view(error: MelraError) -> Json:

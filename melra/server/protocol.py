@@ -10,15 +10,15 @@ from mcp import types
 from mcp.server import Server, ServerRequestContext
 from msgspec import json
 
-from melra import __version__
 from melra.core.values import Caller
 from melra.errors import MelraError
-from melra.evidence.receipts import Json
 from melra.server.errors import error_view
 from melra.server.instructions import instructions
 from melra.server.service import Service
 from melra.server.tools.schemas import input_schema
 from melra.server.tools.tool import Reach, Tool
+from melra.shown import Json
+from melra.version import __version__
 
 SCOPE_KEY = "melra.visitor"
 

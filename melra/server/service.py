@@ -14,12 +14,12 @@ from melra.engine.driving import BodyBug
 from melra.engine.options import Interruption
 from melra.engine.runtime import Runtime
 from melra.errors import MelraError, NotFound, Refused
-from melra.evidence.receipts import Json
 from melra.loops import off_loop
 from melra.server.capacity import make_room
 from melra.server.tools import ordinary, tasks, workflows
 from melra.server.tools.remedies import for_tools
 from melra.server.tools.tool import Call, Tool
+from melra.shown import Json
 from melra.spec.suggestions import suggest
 
 # Room for a file of the default `maxFileBytes`, even as base64 or with many escapes.

@@ -10,9 +10,9 @@ import msgspec
 from jmespath import exceptions
 from jmespath.parser import ParsedResult
 
+from melra.evidence.lookup import type_of
 from melra.spec import hints, syntax
 from melra.spec.functions import OPTIONS
-from melra.spec.hints import type_of
 from melra.spec.source.limits import MAX_DEPTH
 from melra.spec.syntax import Path
 

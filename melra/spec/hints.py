@@ -6,6 +6,7 @@ from typing import Any
 
 from jmespath.exceptions import JMESPathError
 
+from melra.evidence.lookup import type_of
 from melra.spec.suggestions import nearest, suggest
 
 _AFTER = "list that one in `after`, and give it `onFailure: continue`"
@@ -80,13 +81,6 @@ def for_gap(path: tuple[str, ...], context: Any) -> str | None:
 
 def for_json(path: tuple[str, ...]) -> str:
     return f"To read JSON, write from_json({_dotted(path)})"
-
-
-def type_of(value: Any) -> str:
-    """With its article, for a message."""
-    names = {bool: "a boolean", str: "a string", list: "a list", dict: "an object"}
-    other = "null" if value is None else "a number"
-    return next((name for kind, name in names.items() if isinstance(value, kind)), other)
 
 
 def _for_no_object(holder: tuple[str, ...], value: Any) -> str:

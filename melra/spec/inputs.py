@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from melra.errors import InvalidDocument, Problem
+from melra.evidence.lookup import type_of
 from melra.spec.definition import Input
-from melra.spec.hints import type_of
 from melra.spec.source import parse
 from melra.spec.suggestions import suggest
 from melra.spec.written import as_text_where_wanted

@@ -5,6 +5,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from melra.core.machines.node import NodeStatus
+from melra.evidence.lookup import type_of
 from melra.spec import hints
 from melra.spec.expressions import BadExpression, Expression
 from melra.spec.suggestions import suggest
@@ -138,7 +139,7 @@ def _never_equal(path: Path, literal: Any, declared: Declared) -> str | None:
             literal is not None and (kind := declared.inputs.get(name)) in _LITERALS
         ):
             actual, spelling = _LITERALS[kind]
-            if (given := hints.type_of(literal)) != actual:
+            if (given := type_of(literal)) != actual:
                 return (
                     f"compares {actual} with {given}, and they are never equal. "
                     f"Write the value {spelling}, or change the input's type"

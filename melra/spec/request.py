@@ -94,7 +94,7 @@ class Request:
 
     @property
     def max_duration_ms(self) -> int:
-        timeout_ms: int = getattr(self.operation, "timeout_ms", 0)
+        timeout_ms = sum(getattr(self.operation, each, 0) for each in ("timeout_ms", "wait_ms"))
         default = max(DEFAULT_DURATION_MS, timeout_ms + _TIMEOUT_MARGIN_MS)
         return self.budget.max_duration_ms or default
 

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from melra.core import plan
 from melra.core.values import Fault
+from melra.evidence.lookup import type_of
 from melra.evidence.redaction import scrub
 from melra.spec import definition as d
 from melra.spec import stored, templates
 from melra.spec.expressions import BadExpression, Expression
-from melra.spec.hints import type_of
 from melra.spec.plans import plan_of
 from melra.spec.request import Request, encode_request
 from melra.spec.templates import Site

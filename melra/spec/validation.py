@@ -9,20 +9,10 @@ from melra.errors import Problem
 from melra.spec import wording, written
 from melra.spec.shapes import join
 from melra.spec.spelling import Spelling
-from melra.spec.written import as_text_where_wanted
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
     from pydantic_core import ErrorDetails
-
-__all__ = [
-    "adapter_for",
-    "as_text_where_wanted",
-    "as_written",
-    "encode",
-    "validate",
-    "without_schema",
-]
 
 
 @cache

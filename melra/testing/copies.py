@@ -13,7 +13,7 @@ from melra.engine.settings import Settings, real_path
 from melra.errors import UsageError
 from melra.policy.model import Policy
 from melra.spec.source import load_file
-from melra.spec.validation import as_text_where_wanted
+from melra.spec.written import as_text_where_wanted
 
 MAX_FILES = 20_000
 MAX_BYTES = 256 * 1024 * 1024

@@ -7,7 +7,7 @@ import pytest
 from rich.cells import cell_len
 
 from melra.api.lookup import open_run
-from melra.api.views.progress import Onlooker
+from melra.api.views.progress import ProgressWatcher
 from melra.cli.footer import ERASE
 from melra.cli.render.progress import duration
 from melra.engine.runtime import Runtime
@@ -149,7 +149,7 @@ def test_a_glance_scans_neither_nodes_nor_tasks_nor_lanes(cli):
     cli.melra("workflow", "pause", run_id)
     state.nodes["fan"].lanes = Unscannable(state.nodes["fan"].lanes)
     state.nodes, state.tasks = Unscannable(state.nodes), Unscannable(state.tasks)
-    progress = Onlooker().glance(state)
+    progress = ProgressWatcher().glance(state)
     assert progress.fans == [("fan", 0, 0, 30)]
     assert [each.lane for each in progress.activities] == [0, 1]
 

@@ -8,7 +8,7 @@ import pytest
 from melra.cli.render import Pages
 from melra.client.conformance import grading
 from melra.client.conformance.grading import CHECKS, grade
-from melra.client.conformance.report import Outcome, Report
+from melra.client.conformance.report import Mark, Report
 from melra.client.http import HttpRoute
 from tests.client import lies
 from tests.client.helpers import fails
@@ -53,7 +53,7 @@ def test_an_endpoint_with_only_the_interface_passes_and_is_left_tidy(proxy, shar
 
     proxy.lie, before = differently, set(shared.work.iterdir())
     report = graded(proxy)
-    assert [each for each in report.outcomes if each.failure] == []
+    assert [each for each in report.marks if each.failure] == []
     assert (report.left_behind, waiting(proxy), set(shared.work.iterdir())) == ([], [], before)
     paths = [task["asked"]["operation"]["path"] for task in proxy.tasks.values()]
     assert {path.partition("/")[0] for path in paths} == {report.path}
@@ -70,9 +70,9 @@ def test_level_one_executes_nothing(proxy):
 def test_a_check_notices_a_lie(proxy, shared, name, lie, said):
     proxy.lie = lie
     report = graded(proxy, name)
-    (outcome,) = report.outcomes
-    assert said in outcome.failure
-    assert (report.level, report.passed) == (outcome.level - 1, False)
+    (mark,) = report.marks
+    assert said in mark.failure
+    assert (report.level, report.passed) == (mark.level - 1, False)
     assert not (shared.work / report.path).exists()
 
 
@@ -105,7 +105,7 @@ def test_an_endpoint_that_hangs_fails_the_check(proxy, monkeypatch):
     proxy.lie = hang
     monkeypatch.setattr(grading, "PATIENCE_SECONDS", 0.05)
     try:
-        assert "did not finish" in graded(proxy, "capabilities_described").outcomes[0].failure
+        assert "did not finish" in graded(proxy, "capabilities_described").marks[0].failure
     finally:
         over.set()
 
@@ -132,8 +132,8 @@ def test_losing_the_endpoint_is_an_error_and_it_still_tidies(proxy, shared):
 
 
 def test_the_page_shows_each_check_the_level_and_its_limits(capsys):
-    outcomes = [Outcome("a", 1, "It lists", None), Outcome("b", 2, "It waits", "it \x1b[2Jran")]
-    Pages().conformance(Report("there", 2, outcomes, "folder", ["folder"]))
+    marks = [Mark("a", 1, "It lists", None), Mark("b", 2, "It waits", "it \x1b[2Jran")]
+    Pages().conformance(Report("there", 2, marks, "folder", ["folder"]))
     page = capsys.readouterr().out
     for line in ("pass  It lists", "FAIL  It waits", "does not prove", "tidy away: folder"):
         assert line in page

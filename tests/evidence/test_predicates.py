@@ -143,3 +143,8 @@ def test_a_page_is_judged_by_its_whole_url_and_by_its_text(predicate, holds):
     page = {"url": "http://shop/cart/done?id=7", "text": "Thanks.\nOrder\nplaced"}
     assert verify_result(predicate, page).passed is holds
     assert not verify_result(predicate, {}).passed
+
+
+def test_a_value_of_another_type_is_told_apart_without_being_quoted(bench):
+    item = check(bench, {"type": "result_equals", "path": "exitCode", "value": "1"})
+    assert item.summary.endswith("the expected value: it is a number, not a string")

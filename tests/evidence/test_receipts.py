@@ -3,7 +3,8 @@ from hashlib import sha256
 
 import pytest
 
-from melra.evidence.receipts import digest_of, timestamp
+from melra.evidence.receipts import digest_of
+from melra.shown import timestamp
 from tests.support.documents import command, effect, file, info, write
 from tests.support.machine import phrase_for
 

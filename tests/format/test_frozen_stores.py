@@ -105,7 +105,7 @@ def test_every_unfinished_run_goes_on_to_its_end_with_each_effect_made_once(thaw
     before = Counter(thawed.ledger)
     if database:  # This is another host than the one that made it.
         for name in ("waiting", "parked", "interrupted", "failed", "paused", "py-waiting"):
-            thawed.melra("workflow", "adopt", name)
+            thawed.melra("workflow", "rehost", name)
 
     # The approvals that were given still cover their operations.
     thawed.melra("workflow", "resume", "waiting", exit=3)

@@ -166,7 +166,7 @@ def test_a_run_with_local_effects_stays_on_its_host(machine, other):
     other.let_workers_look()
 
     assert "workflow_on_other_host" in said
-    assert f"melra workflow adopt {run_id}" in said
+    assert f"melra workflow rehost {run_id}" in said
     assert other.inspect(run_id)["host"] in said
     assert (machine.ledger, machine.claims(run_id)) == ([], 1)
     machine.worker()
@@ -219,21 +219,21 @@ def test_a_python_run_goes_home_for_its_first_local_effect(fleet, machine, other
     assert not (other.work / "out").exists()
 
 
-def test_adopting_needs_the_workspace_and_leaves_doubt_as_doubt(machine, other):
+def test_rehosting_needs_the_workspace_and_leaves_doubt_as_doubt(machine, other):
     run_id = machine.plan(node("a", effect("a")), node("b", effect("b"), "a"))
     machine.die_resuming("spawn", run_id)
     away = machine.work.rename(machine.root / "not-on-the-other-host")
 
-    assert other.code("workflow", "adopt", run_id) == "workspace_invalid"
+    assert other.code("workflow", "rehost", run_id) == "workspace_invalid"
     away.rename(machine.work)
-    other.melra("workflow", "adopt", run_id)
+    other.melra("workflow", "rehost", run_id)
 
     parked = other.resume(run_id, exit=2)
     assert machine.code("workflow", "resume", run_id) == "workflow_on_other_host"
     other.melra("resolve", last_task(parked, "a"), "--as", "not-applied")
     assert other.resume(run_id)["status"] == DONE
     assert machine.ledger == ["a", "b"]
-    assert other.code("workflow", "adopt", run_id) == "workflow_closed"
+    assert other.code("workflow", "rehost", run_id) == "workflow_closed"
 
 
 def test_a_lone_task_runs_where_it_was_planned(machine, other):
@@ -246,16 +246,16 @@ def test_a_lone_task_runs_where_it_was_planned(machine, other):
     assert machine.ledger == ["a"]
 
 
-def test_a_lone_task_whose_host_is_gone_can_be_adopted(machine, other):
+def test_a_lone_task_whose_host_is_gone_can_be_rehosted(machine, other):
     machine.policy()
     task_id = machine.task(effect("a", hold=True, **witnessed("a")), exit=3)["task"]["id"]
     process = machine.spawn("run", "--task", task_id, "--yes")
     until(lambda: machine.ledger)
     kill(process)
     machine.release("a")
-    assert f"melra workflow adopt {task_id}" in other.error("run", "--task", task_id)
+    assert f"melra workflow rehost {task_id}" in other.error("run", "--task", task_id)
 
-    other.melra("workflow", "adopt", task_id)
+    other.melra("workflow", "rehost", task_id)
 
     assert other.melra("run", "--task", task_id)["task"]["status"] == "verified_success"
     assert machine.ledger == ["a"]
@@ -270,3 +270,10 @@ def test_a_cancel_from_another_host_stops_the_step(machine, other):
     process.communicate()
     assert machine.ledger == ["a"]
     assert "task.doubted" in machine.event_types(run_id)
+
+
+def test_a_run_that_is_only_planned_stays_so_when_it_is_rehosted(machine, other):
+    run_id = machine.plan(node("a", effect("a")))
+    assert other.melra("workflow", "rehost", run_id)["status"] == "planned"
+    assert machine.code("workflow", "resume", run_id, "--yes") == "workflow_on_other_host"
+    assert (other.resume(run_id)["status"], machine.ledger) == ("verified_complete", ["a"])

@@ -168,7 +168,7 @@ def test_from_postgresql_to_a_new_home_with_its_key(machine, tmp_path):
     key = (machine.home / "payload.key").read_text()
     machine.env |= {URL: "", "MELRA_HOME": str(tmp_path / "new"), "MELRA_PAYLOAD_KEY": key}
     assert machine.code("workflow", "resume", run_id) == "workflow_on_other_host"
-    machine.melra("workflow", "adopt", run_id)
+    machine.melra("workflow", "rehost", run_id)
     assert machine.resume(run_id, "--input", "go=yes")["status"] == DONE
 
 

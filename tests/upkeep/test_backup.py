@@ -54,7 +54,7 @@ def test_unfinished_runs_are_paused_in_the_copy_alone_and_say_why(machine, copy,
         machine.melra("log", "rebuild")
     for run_id in (running, planned) if database else ():
         assert machine.code("workflow", "resume", run_id) == "workflow_on_other_host"
-        machine.melra("workflow", "adopt", run_id)
+        machine.melra("workflow", "rehost", run_id)
     assert machine.resume(running, exit=2)["status"] == "recovery_required"
     assert machine.resume(planned)["status"] == DONE
     assert machine.ledger == ["held", "planned"]

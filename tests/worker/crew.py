@@ -40,13 +40,13 @@ class Crew(QuickMachine):
     def __init__(self, root, database=None):
         super().__init__(root, database)
         (self.work / "app.py").write_text(APP)
-        self.visits = []
+        self.drives = []
         self.workers = []
 
     def worker(self, concurrency=8):
         runtime = Runtime(Settings.from_environment(self.env), long_lived=True)
         runtime.ensure_store()
-        worker = Worker(runtime, concurrency, self.visits.append)
+        worker = Worker(runtime, concurrency, self.drives.append)
         thread = threading.Thread(target=worker.run, daemon=True)
         thread.start()
         self.workers.append((worker, thread, runtime))
@@ -88,7 +88,7 @@ class Crew(QuickMachine):
         self.reaches(run_id)
 
     def errors(self, run_id):
-        return [each.error for each in self.visits if each.stream_id == run_id and each.error]
+        return [each.error for each in self.drives if each.stream_id == run_id and each.error]
 
     def close(self):
         self.release(*self.ledger)

@@ -166,7 +166,7 @@ def test_an_unreadable_policy_is_named_once_and_work_goes_on_when_it_is_mended(m
 
     machine.worker()
 
-    until(lambda: machine.visits)
+    until(lambda: machine.drives)
     assert {machine.claims(run_id) for run_id in ids} == {1}
     machine.policy()
     for run_id in ids:

@@ -84,7 +84,7 @@ def test_it_lets_judgements_lapse_in_runs_and_alone(machine):
     machine.worker()
 
     machine.reaches(run["id"], "recovery_required")
-    until(lambda: (alone["id"], "partial", None) in machine.visits)
+    until(lambda: (alone["id"], "partial", None) in machine.drives)
     assert machine.ledger == ["a"]
 
 

@@ -18,7 +18,7 @@ from melra.api.embedded.engine import Engine, Handle
 from melra.api.embedded.run import Run
 from melra.engine.options import POLL_SECONDS, Interruption
 from melra.errors import UsageError
-from melra.loops import Loop, off_loop
+from melra.loops import EventLoop, off_loop
 from melra.pipeline.callables import Workflow
 from melra.pipeline.declaration import Duration, milliseconds
 from melra.pipeline.findings import Applied, NotApplied
@@ -43,7 +43,7 @@ class AsyncHandle(Generic[R]):
         """Returns or raises as `AsyncEngine.run` does. After `timeout` it raises `TimedOut`."""
         seconds = None if timeout is None else milliseconds(timeout, "timeout") / 1000
         adopted, pause = self._handle._adopted, _FIRST_LOOK_SECONDS
-        look = partial(self._handle._background.outcome, adopted)
+        look = partial(self._handle._background.ending, adopted)
         run = await off_loop(look)
         with anyio.move_on_after(seconds):
             while run is None:
@@ -72,7 +72,7 @@ class AsyncEngine:
 
     async def __aenter__(self) -> Self:
         self._opened = await off_loop(self._open)
-        self._opened._embedding.runtime.loop = Loop.current()
+        self._opened._embedding.runtime.loop = EventLoop.current()
         return self
 
     async def __aexit__(

@@ -61,7 +61,7 @@ class Background:
             self._enqueue(adopted)
         return adopted
 
-    def outcome(self, adopted: Adopted) -> Run[Any] | None:
+    def ending(self, adopted: Adopted) -> Run[Any] | None:
         """What `run` would return or raise, or None while the run is still under way."""
         runtime = self._embedding.runtime
         with self._changed:
@@ -82,7 +82,7 @@ class Background:
 
     def wait(self, adopted: Adopted, timeout: float | None) -> Run[Any]:
         deadline = None if timeout is None else time.monotonic() + timeout
-        while (run := self.outcome(adopted)) is None:
+        while (run := self.ending(adopted)) is None:
             left = POLL_SECONDS if deadline is None else deadline - time.monotonic()
             if left <= 0:
                 raise timed_out(adopted)

@@ -12,7 +12,7 @@ from melra.api.views.tasks import exit_view, request_view
 from melra.core.machines.task import TaskStatus
 from melra.core.state import State, Task
 from melra.core.values import APPROVAL_REJECTED, Origin
-from melra.evidence.receipts import Json, present, timestamp
+from melra.shown import Json, present, timestamp
 
 _MAX_INLINE_CHARS = 80
 _ITEMISED = ("args", "env", "headers", "requiredEvidence", "reconciliation")
@@ -53,11 +53,11 @@ def sheet(state: State, task: Task) -> Json:
         plannedAt=timestamp(task.created_at),
         operation=_fields(operation_view(state, task)),
         terms=_fields(terms),
-        outcome=None if is_waiting(state, task) else outcome(state, task),
+        outcome=None if is_waiting(state, task) else decided(state, task),
     )
 
 
-def outcome(state: State, task: Task) -> Json:
+def decided(state: State, task: Task) -> Json:
     approval, error = task.approval, task.error
     if error and error.code == APPROVAL_REJECTED:
         verdict, summary = "rejected", error.message

@@ -10,7 +10,8 @@ from melra.core import events as ev
 from melra.core.state import State
 from melra.core.values import Approval, Assessment, Challenge, Fault, derive_id
 from melra.document import camel_case
-from melra.evidence.receipts import Json, policy_decision, present, timestamp
+from melra.evidence.receipts import policy_decision
+from melra.shown import Json, present, timestamp
 
 # Besides these, every field of bytes is left out: that is how requests and results are held.
 _WITHHELD = frozenset(

@@ -10,9 +10,9 @@ from typing import Any, get_args, get_type_hints
 
 from melra.core.state import State, Task
 from melra.document import camel_case
-from melra.evidence.receipts import Json
 from melra.pipeline.records import is_a_bodys_call
 from melra.pipeline.values.plain import as_plain
+from melra.shown import Json
 from melra.spec.stored import as_written
 
 

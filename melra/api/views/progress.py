@@ -41,7 +41,7 @@ class Progress(NamedTuple):
     busy_since: int | None  # when the oldest running task began
 
 
-class Onlooker:
+class ProgressWatcher:
     """It remembers the fans that it has seen, or one would vanish between two of its tasks."""
 
     def __init__(self) -> None:

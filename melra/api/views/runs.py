@@ -30,11 +30,11 @@ from melra.core.plan import (
 )
 from melra.core.state import Node, State
 from melra.engine.results import result_of
-from melra.evidence.receipts import Json, present, timestamp
 from melra.evidence.redaction import scrub
 from melra.log.journal import Journal
 from melra.log.stream import Stream
 from melra.pipeline.values.plain import as_plain
+from melra.shown import Json, present, timestamp
 
 
 def run_view(

@@ -7,10 +7,10 @@ from melra.core.state import State, Task
 from melra.core.values import Assessment
 from melra.engine.results import output_of
 from melra.evidence import receipts
-from melra.evidence.receipts import Json, present, timestamp
 from melra.evidence.redaction import redact
 from melra.pipeline.records import is_a_bodys_call, plain_result
 from melra.pipeline.values.plain import as_plain
+from melra.shown import Json, present, timestamp
 from melra.spec.stored import as_written
 
 

@@ -11,9 +11,10 @@ from melra.core.machines.task import TaskStatus
 from melra.core.plan import Delegation, Question
 from melra.core.state import State, Task
 from melra.errors import LogDamaged
-from melra.evidence.receipts import Json, policy_decision, present, timestamp
+from melra.evidence.receipts import policy_decision
 from melra.evidence.redaction import scrub
 from melra.log.store import StreamKind, StreamRow
+from melra.shown import Json, present, timestamp
 
 # Gravest first.
 KINDS_OF_WAIT = ("damage", "doubt", "interruption", "approval", "judgement", "question", "halt")

@@ -1,15 +1,12 @@
 """Many runs, tasks or events, and their summary."""
 
-from typing import Any
-
 from melra.api.exits import Exit
 from melra.api.feed import Entry
 from melra.api.lookup import short
 from melra.cli.render.screen import Piece, Screen, count, local, styled
 from melra.cli.render.tasks import show_exits
 from melra.core.state import State
-
-Json = dict[str, Any]
+from melra.shown import Json
 
 _NEEDING_A_PERSON = (
     "recovery_required",

@@ -2,11 +2,9 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any
 
 from melra.cli.render.screen import Piece, Screen
-
-Json = dict[str, Any]
+from melra.shown import Json
 
 _PLANNED = {"add": "to add", "update": "to update", "none": "up to date", "skip": "left alone"}
 _DONE = _PLANNED | {"add": "added", "update": "updated"}

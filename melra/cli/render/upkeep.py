@@ -1,12 +1,9 @@
 """Reports on the store."""
 
-from typing import Any
-
 from rich.filesize import decimal
 
 from melra.cli.render.screen import Screen, count
-
-Json = dict[str, Any]
+from melra.shown import Json
 
 
 def show_log_report(screen: Screen, report: Json, verb: str) -> None:

@@ -88,13 +88,13 @@ def retry(session: Session, driving: Driving, run: str, repeat: tuple[str, ...])
 
 @command()
 @run_argument(*UNFINISHED)
-def adopt(session: Session, run: str) -> None:
+def rehost(session: Session, run: str) -> None:
     """Move a run, or a lone task, with local effects to this host.
 
     It is for work on PostgreSQL whose own host is gone. Bring its workspace here first.
 
     \b
-    melra workflow adopt release-42
+    melra workflow rehost release-42
     """
     from melra.api import runs
     from melra.api.views.tasks import task_view
@@ -105,7 +105,7 @@ def adopt(session: Session, run: str) -> None:
         stream = session.runtime.journal.stream(session.task_id(run))
         if stream.id not in stream.state.tasks:
             raise
-    runs.adopt(session.runtime, stream, session.operator)
+    runs.rehost(session.runtime, stream, session.operator)
     if task := (state := stream.state).tasks.get(stream.id):
         session.show(task_view(state, task), lambda screen: screen.task(state, task))
     else:

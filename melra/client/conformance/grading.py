@@ -6,7 +6,7 @@ import anyio
 
 from melra.client.conformance import approvals, interface, proof
 from melra.client.conformance.checks import Check
-from melra.client.conformance.report import Outcome, Report
+from melra.client.conformance.report import Mark, Report
 from melra.client.conformance.subject import WAITING, Subject, Unmet, deleting
 from melra.client.connection import Connection, Route
 from melra.client.errors import Disconnected
@@ -21,7 +21,7 @@ async def grade(route: Route, level: int, checks: Sequence[Check] = CHECKS) -> R
     async with Connection(route) as connection:
         subject = Subject(connection)
         try:
-            outcomes = [await _try(each, subject) for each in checks if each.level <= level]
+            marks = [await _try(each, subject) for each in checks if each.level <= level]
         except Disconnected as error:
             left = await _tidy(subject)
             note = f"\nGrading may have left behind: {', '.join(left)}" if left else ""
@@ -29,10 +29,10 @@ async def grade(route: Route, level: int, checks: Sequence[Check] = CHECKS) -> R
         except BaseException:
             await _tidy(subject)
             raise
-        return Report(route.name, level, outcomes, subject.folder, await _tidy(subject))
+        return Report(route.name, level, marks, subject.folder, await _tidy(subject))
 
 
-async def _try(check: Check, subject: Subject) -> Outcome:
+async def _try(check: Check, subject: Subject) -> Mark:
     failure: str | None = f"it did not finish within {PATIENCE_SECONDS} s"
     try:
         with anyio.move_on_after(PATIENCE_SECONDS):
@@ -43,7 +43,7 @@ async def _try(check: Check, subject: Subject) -> Outcome:
     except MelraError as error:
         said = error.message if isinstance(error, Unmet) else f"it answered {error}"
         failure = subject.connection.route.without_secrets(said)[:_MAX_DETAIL_CHARS]
-    return Outcome(check.name, check.level, check.claim, failure)
+    return Mark(check.name, check.level, check.claim, failure)
 
 
 async def _tidy(subject: Subject) -> list[str]:

@@ -13,7 +13,7 @@ DOES_NOT_PROVE = (
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Mark:
     name: str
     level: int
     claim: str
@@ -29,14 +29,14 @@ class Outcome:
 class Report:
     endpoint: str
     requested_level: int
-    outcomes: list[Outcome]
+    marks: list[Mark]
     path: str
     left_behind: list[str]
 
     @property
     def level(self) -> int:
         """The highest at which, and below which, every check passed."""
-        failed = (each.level for each in self.outcomes if each.failure is not None)
+        failed = (each.level for each in self.marks if each.failure is not None)
         return min(failed, default=self.requested_level + 1) - 1
 
     @property
@@ -49,7 +49,7 @@ class Report:
             "requestedLevel": self.requested_level,
             "level": self.level,
             "passed": self.passed,
-            "checks": [each.as_json() for each in self.outcomes],
+            "checks": [each.as_json() for each in self.marks],
             "path": self.path,
             "leftBehind": self.left_behind,
             "doesNotProve": list(DOES_NOT_PROVE),

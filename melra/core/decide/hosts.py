@@ -45,5 +45,5 @@ def belongs_elsewhere(state: State) -> Refused:
         ON_OTHER_HOST,
         f"{state.id} has local effects, so only {describe_host(state.host)} drives it. Any "
         "approval or answer given is recorded, for a worker or a resume there. If that host is "
-        f"gone for good, bring its workspace here and run `melra workflow adopt {quote(state.id)}`",
+        f"gone for good, bring its workspace here and run: melra workflow rehost {quote(state.id)}",
     )

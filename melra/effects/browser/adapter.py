@@ -54,7 +54,7 @@ class BrowserAdapter(Adapter[BrowserOperation]):
         try:
             _ = self._settings
         except ConfigurationError as error:
-            return Fault(error.code, error.message)
+            return Fault.of(error)
         return None
 
     def perform(
@@ -112,7 +112,7 @@ class BrowserAdapter(Adapter[BrowserOperation]):
         try:
             settings = read_settings(os.environ, workspace.root)
         except ConfigurationError as error:
-            raise NoResult(Fault(error.code, error.message), no_effect=True) from None
+            raise NoResult(Fault.of(error), no_effect=True) from None
         from melra.effects.browser.thread import BrowserThread
 
         return BrowserThread(settings, self._policy)

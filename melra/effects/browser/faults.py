@@ -47,7 +47,7 @@ def session_lost() -> MelraError:
 
 def fault_of(error: Exception) -> Fault:
     if isinstance(error, MelraError):
-        return Fault(error.code, error.message)
+        return Fault.of(error)
     return Fault("browser_error", gist(error))
 
 

@@ -23,7 +23,7 @@ def lack_of_extra() -> Fault | None:
     try:
         extras.require("computer", "a `computer` operation")
     except ConfigurationError as error:
-        return Fault(error.code, error.message)
+        return Fault.of(error)
     return None
 
 

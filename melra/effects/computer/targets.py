@@ -12,7 +12,7 @@ from melra.effects.computer.link import Driver, Stopped, pause
 from melra.effects.computer.model import ComputerOperation, ScreenTarget
 from melra.effects.computer.screen import OCR_ROLE, Element, Scene, plain
 from melra.evidence.lookup import Result
-from melra.evidence.receipts import present
+from melra.shown import present
 
 T = TypeVar("T")
 

@@ -73,6 +73,8 @@ class FileAdapter(Adapter[FileOperation]):
         except OSError as error:
             number = error.errno or 0
             remedy = _REMEDIES.get((operation.action, number), "")
+            if number == errno.ENOENT and operation.path.startswith("~"):
+                remedy = "; `~` is not expanded, since a path is within the workspace"
             message = f"cannot {operation.action} {operation.path}: {error.strerror}{remedy}"
             fault = Fault(_CODES.get(number, "file_error"), message)
             raise NoResult(fault, no_effect=attempt.provably_unbegun) from error

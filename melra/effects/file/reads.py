@@ -11,7 +11,7 @@ from melra.effects.adapter import NoResult
 from melra.effects.attempt import Attempt
 from melra.effects.file.model import FileOperation
 from melra.evidence.lookup import Result
-from melra.evidence.receipts import timestamp
+from melra.shown import timestamp
 from melra.workspace import Workspace, open_directory
 
 MAX_ENTRIES = 10_000

@@ -47,7 +47,7 @@ class Broker(NamedTuple):
         try:
             self.injections(capability, target)
         except MelraError as error:
-            return Fault(error.code, error.message)
+            return Fault.of(error)
         return None
 
     def values(self) -> Iterator[str]:

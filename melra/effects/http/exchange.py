@@ -72,7 +72,7 @@ class Exchange:
             if fault is None:
                 return running.result()
         except MelraError as error:
-            fault = Fault(error.code, error.message)
+            fault = Fault.of(error)
         except httpcore.TimeoutException:
             fault = late
         except _TROUBLES as error:

@@ -29,7 +29,7 @@ def send(
     try:
         injections = broker.injections(operation.capability, without_query(operation.url))
     except MelraError as error:
-        raise NoResult(Fault(error.code, error.message), no_effect=True) from None
+        raise NoResult(Fault.of(error), no_effect=True) from None
     request, limit_bytes = _request(operation, injections), operation.max_response_bytes
     # A file may have been rotated between the two readings.
     mask = Mask([*broker.values(), *(each.value for each in injections)])

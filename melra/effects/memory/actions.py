@@ -11,9 +11,9 @@ from melra.effects.memory.model import MemoryOperation
 from melra.effects.memory.shelf import EVERYTHING, Memory, Shelf, Where
 from melra.errors import MelraError
 from melra.evidence.lookup import Result
-from melra.evidence.receipts import present, timestamp
 from melra.policy.grants import DAY_MS
 from melra.policy.model import MemoryRetention
+from melra.shown import present, timestamp
 
 MAX_RESULT_CHARS = 2_000_000
 

@@ -73,7 +73,7 @@ class PythonAdapter(Adapter[PythonOperation]):
         try:
             self._find(operation)
         except UsageError as error:
-            return Fault(error.code, error.message)
+            return Fault.of(error)
         return None
 
     def withheld(self, operation: PythonOperation) -> Fault | None:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 from melra.errors import UsageError
-from melra.loops import Loop
+from melra.loops import EventLoop
 
 if TYPE_CHECKING:
     from melra.effects.python.adapter import Callee, PythonOperation
@@ -52,7 +52,7 @@ class Declarations(Generic[T]):
 class Registered(NamedTuple):
     """A step, as a request can name it."""
 
-    bind: "Callable[[PythonOperation, Loop], Callee]"  # raises if the arguments do not fit
+    bind: "Callable[[PythonOperation, EventLoop], Callee]"  # raises if the arguments do not fit
     describe: Callable[[], dict[str, str]] | None  # only if it is exposed to a server's clients
 
 
@@ -63,5 +63,5 @@ def exposed_steps() -> dict[str, Callable[[], dict[str, str]]]:
     return {name: step.describe for name, step in REGISTERED.unambiguous().items() if step.describe}
 
 
-def find_registered(operation: "PythonOperation", loop: Loop) -> "Callee":
+def find_registered(operation: "PythonOperation", loop: EventLoop) -> "Callee":
     return REGISTERED.find(operation.function).bind(operation, loop)

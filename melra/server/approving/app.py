@@ -15,14 +15,14 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from melra.api.desk import Desk, Verdict
+from melra.api.desk import Choice, Desk
 from melra.errors import Refused
-from melra.evidence.receipts import Json
 from melra.server.approving.door import Door
 from melra.server.http.pages import CONSOLE
 from melra.server.http.responses import ERROR_HANDLERS, adding_headers, json_response, refusal
 from melra.server.http.same_site import SameSiteOnly
 from melra.server.http.site import Site
+from melra.shown import Json
 
 MAX_REASON_CHARS = 1000
 MAX_BODY_BYTES = 16 * 1024
@@ -38,7 +38,7 @@ class _Entry(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class _Decision(msgspec.Struct, forbid_unknown_fields=True):
-    verdict: Verdict
+    verdict: Choice
     version: str
     reason: Annotated[str, msgspec.Meta(max_length=MAX_REASON_CHARS)] = ""
 

@@ -15,9 +15,9 @@ from melra.api.feed import Feed, despite_outage
 from melra.core.values import Caller
 from melra.engine.options import Interruption
 from melra.errors import MelraError
-from melra.evidence.receipts import Json
 from melra.log.journal import Journal
 from melra.server.http.guard import admitted
+from melra.shown import Json
 
 T = TypeVar("T")
 

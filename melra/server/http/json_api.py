@@ -22,12 +22,12 @@ from melra.api.waits import Waits
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import TaskStatus
 from melra.errors import NotFound, Refused
-from melra.evidence.receipts import Json
 from melra.log.store import Window
 from melra.server.http.event_stream import EventStreams
 from melra.server.http.guard import admitted
 from melra.server.http.responses import json_response, refusal
 from melra.server.service import Service
+from melra.shown import Json
 from melra.spec.suggestions import suggest
 
 T = TypeVar("T")

@@ -9,8 +9,8 @@ from starlette.responses import Response
 from starlette.types import Message, Send
 
 from melra.errors import Conflict, MelraError, NotFound, Refused
-from melra.evidence.receipts import Json
 from melra.server.errors import error_view
+from melra.shown import Json
 
 
 class Unauthorized(Refused):

@@ -8,11 +8,11 @@ from melra.document import MAX_PATH_CHARS, about, document
 from melra.effects.attempt import Tenant
 from melra.effects.browser.adapter import BrowserAdapter
 from melra.errors import InvalidDocument, Refused
-from melra.evidence.receipts import Json, present
 from melra.log.stream import Stream
 from melra.server.tools.remedies import ask_an_operator
 from melra.server.tools.tasks import MAX_ID_CHARS, Approval, OneTask, execute, open_solo_task, plan
 from melra.server.tools.tool import Call, Reach, Toolbox
+from melra.shown import Json, present
 from melra.spec.request import LOCAL_AGENT, read_request
 from melra.spec.validation import as_written
 

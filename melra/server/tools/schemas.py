@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from melra.evidence.receipts import Json
 from melra.server.tools.tool import Tool
+from melra.shown import Json
 from melra.spec.validation import adapter_for
 
 # Spelled out in each kind of node, these would fill a model's context several times over.

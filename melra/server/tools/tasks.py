@@ -11,10 +11,10 @@ from melra.core.commands import Judge, Verdict
 from melra.document import MAX_TEXT_CHARS, BadFields, about, document
 from melra.engine.planner import plan_request
 from melra.errors import Refused
-from melra.evidence.receipts import Json
 from melra.log.stream import Stream
 from melra.server.tools.remedies import ask_an_operator
 from melra.server.tools.tool import Call, Reach, Toolbox
+from melra.shown import Json
 from melra.spec.request import Identity, Request
 
 TOOLS = Toolbox()

@@ -11,7 +11,7 @@ from melra.api.onlooking import Onlooking
 from melra.engine.options import Options
 from melra.engine.runtime import Runtime
 from melra.errors import InvalidDocument
-from melra.evidence.receipts import Json
+from melra.shown import Json
 from melra.spec.source import as_json
 from melra.spec.validation import validate
 

@@ -7,9 +7,9 @@ from melra.api import callers, runs
 from melra.api.views.runs import run_view
 from melra.core.machines.run import RunStatus
 from melra.document import about, document
-from melra.evidence.receipts import Json
 from melra.server.tools.tasks import MAX_ID_CHARS, Approval
 from melra.server.tools.tool import Call, Reach, Toolbox
+from melra.shown import Json
 from melra.spec.definition import MAX_NODES, Definition
 
 TOOLS = Toolbox()
