@@ -6,16 +6,16 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-import melra
+from melra import version
 from melra.errors import ConfigurationError
 
 # -P keeps the current directory from supplying a module, and -E keeps PYTHONPATH from it.
 _SEALED = ("-E", "-P")
-_TRIAL = "import os, sys, melra; sys.stdout.buffer.write(os.fsencode(melra.__file__))"
+_TRIAL = "import os, sys, melra; sys.stdout.buffer.write(os.fsencode(version.__file__))"
 _TRIAL_SECONDS = 60
 
 SERVE = "serve"
-PACKAGE = Path(melra.__file__).resolve().parent
+PACKAGE = Path(version.__file__).resolve().parent
 
 
 @dataclass(frozen=True)
