@@ -37,6 +37,8 @@ def demo():
         time.sleep(0.005)
     engine.kill()
     engine.wait()
+    if console.is_terminal:
+        print("\r\x1b[J\x1b[?25h", end="", flush=True)  # It had no time to erase its progress.
     console.print(f"$ kill -9 {engine.pid}", style="red")
     console.print(f"\nThe bank has: {', '.join(charges())}.")
 

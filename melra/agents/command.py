@@ -11,7 +11,7 @@ from melra.errors import ConfigurationError
 
 # -P keeps the current directory from supplying a module, and -E keeps PYTHONPATH from it.
 _SEALED = ("-E", "-P")
-_TRIAL = "import os, sys, melra; sys.stdout.buffer.write(os.fsencode(version.__file__))"
+_TRIAL = "import os, sys, melra; sys.stdout.buffer.write(os.fsencode(melra.__file__))"
 _TRIAL_SECONDS = 60
 
 SERVE = "serve"

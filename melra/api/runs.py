@@ -109,7 +109,11 @@ def cancel(
     spares = modes.is_enforced_on_client(runtime, stream)
     runtime.committer.append(stream, cmd.Cancel(replies.by, compensate, spares))
     replies.record(runtime, stream)
-    once_let_go(runtime, stream, options, partial(drive, runtime, stream, options))
+    try:
+        once_let_go(runtime, stream, options, partial(drive, runtime, stream, options))
+    except Refused as lack:
+        message = f"the cancel is recorded, and a resume will finish it, but {lack.message}"
+        raise Refused(lack.code, message) from None
 
 
 def once_let_go(

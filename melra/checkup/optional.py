@@ -45,4 +45,4 @@ def _desktop() -> Iterator[Check]:
         yield Check("desktop", Status.OK, f"{found['platform']}, {size}")
     for each in found["missing"]:
         fix = _FOR_THE_DESKTOP.get(each["part"], "xvfb-run melra doctor")
-        yield Check("desktop", Status.WARN, each["message"], fix)
+        yield Check("desktop", Status.WARN, each["message"].removesuffix(f"; run: {fix}"), fix)

@@ -62,7 +62,7 @@ class ReportWaiting(Command):
     node_ids: tuple[str, ...]
 
 
-class EndGroup(Command):
+class EndMap(Command):
     call_id: str
 
 

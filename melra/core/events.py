@@ -147,10 +147,10 @@ class BodyWaiting(Event):
     wake_at: int | None = None
 
 
-class GroupEnded(Event):
-    """A `map` or a called workflow. Its place tells a replay when an async body heard of that."""
+class MapEnded(Event):
+    """Its place tells a replay when an async body heard of it."""
 
-    type = "workflow.group_ended"
+    type = "workflow.map_ended"
     call_id: str
 
 

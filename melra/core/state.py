@@ -206,7 +206,7 @@ class Run(Struct, array_like=True):
     wake_at: int | None = None
     bug: Fault | None = None
     unusable: str | None = None  # while there is a bug, the node whose answer or result it is
-    group_ends: dict[str, int] = field(default_factory=dict)  # the sequence of each, by its call
+    map_ends: dict[str, int] = field(default_factory=dict)  # the sequence of each, by its call
     kept_answers: dict[str, Reply] = field(default_factory=dict)
     result: bytes | None = None
 

@@ -22,7 +22,7 @@ class Policies:
         self.path = absolute(settings.policy or settings.home / "policy.json")
         self._folder, self._name = self.path.parent, str(self.path)
         self._policy = without_a_file(settings.mode, interpreters=settings.interpreters)
-        self._last_workspace: tuple[Policy, tuple[str, Path | None], Workspace] | None = None
+        self._last_workspace: tuple[Policy, object, Workspace] | None = None
         self._locate()
         self._lock = threading.Lock()
         # Once there has been a file, its absence is an error and never a return to the defaults.
@@ -49,10 +49,10 @@ class Policies:
 
     def workspace(self, root: str, policy: Policy) -> Workspace:
         """The last one is kept, since every step asks for it."""
-        key, last = (root, self._root(policy)), self._last_workspace
+        ours = (self._real_path, self._root(policy), self._links, self._secrets)
+        key, last = (root, ours), self._last_workspace
         if last and last[0] is policy and last[1] == key:
             return last[2]
-        ours = (self._real_path, key[1], self._links, self._secrets)
         is_confined = self._settings.mode is not Mode.UNSAFE_LOCAL
         limit, openings = policy.max_file_bytes, self._openings_of(policy)
         made = Workspace(Path(root), self._real_home, limit, *ours, openings, is_confined)

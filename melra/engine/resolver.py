@@ -31,6 +31,7 @@ from melra.spec.request import LOCAL_AGENT
 from melra.spec.templates import sole_expression
 
 _MAX_RESULTS_KEPT = 16
+_Read = tuple[Any, Task | None]  # a result, and a task that was given its part by a person
 
 
 class ResultLost(Exception):
@@ -48,20 +49,21 @@ class Resolver:
     def __init__(self) -> None:
         self._inputs: Mapping[str, Any] | None = None
         # Decoded once, though every item of a for_each may read them.
-        self._results: dict[tuple[str, int], tuple[Any, Task | None]] = {}
-        self._supplied: Task | None = None  # the work in hand has read a result typed for it
+        self._results: dict[tuple[str, int], Any] = {}
+        # For the work in hand: the results typed by a person that each expression has read.
+        self._supplied: dict[str, Task] = {}
 
     def prepare(self, state: State, node_id: str) -> list[cmd.Command]:
         node, context = state.nodes[node_id], partial(self._context, state, None)
         expressions = stored.decode_expressions(node.terms.expressions or b"")
-        self._supplied = None
+        self._supplied.clear()
         try:
             if not resolving.is_wanted(expressions, context):
                 return [cmd.SkipNode(node_id)]
             plan = resolving.resolve_plan(node.plan, expressions, context)
             return [cmd.PrepareNode(node_id, plan)]
         except resolving.Unresolvable as unresolvable:
-            if block := self._if_mistyped(node_id, unresolvable.fault):
+            if block := self._if_mistyped(node_id, unresolvable):
                 return [block]
             if not node.is_compensation:
                 return [cmd.FailNode(node_id, unresolvable.fault)]
@@ -74,13 +76,13 @@ class Resolver:
 
     def request(self, state: State, start: Start) -> bytes | list[cmd.Command]:
         """The resolved request, or else the commands that record why there is none."""
-        self._supplied = None
+        self._supplied.clear()
         try:
             return resolving.resolve_request(
                 start.request, partial(self._context, state, start.place)
             )
         except resolving.Unresolvable as unresolvable:
-            block = self._if_mistyped(start.node_id or "", unresolvable.fault)
+            block = self._if_mistyped(start.node_id or "", unresolvable)
             return [block] if block else never_dispatched(start, unresolvable.fault)
         except ResultLost as lost:
             return [lost.blocking(start.node_id or "")]
@@ -101,12 +103,10 @@ class Resolver:
         # A copy, since parsed values are cached and the caller may change what it is given.
         return json.decode(json.encode(values)), faults
 
-    def _if_mistyped(self, node_id: str, fault: Fault) -> cmd.BlockNode | None:
+    def _if_mistyped(self, node_id: str, error: resolving.Unresolvable) -> cmd.BlockNode | None:
         """A slip in a result that a person typed must not fail the run, and undo its work."""
-        if (task := self._supplied) is None:
-            return None
-        self._results.clear()
-        return cmd.BlockNode(node_id, task.id, fault.message, task.result)
+        task = next(filter(None, map(self._supplied.get, error.expressions)), None)
+        return cmd.BlockNode(node_id, task.id, error.fault.message, task.result) if task else None
 
     def _context(
         self, state: State, place: Place | None, expressions: list[Expression]
@@ -127,37 +127,44 @@ class Resolver:
         self, context: dict[str, Any], expression: Expression, state: State, place: Place | None
     ) -> None:
         for root, *rest in expression.paths:
+            supplied = None
             if root == "nodes":
                 view = context["nodes"].setdefault(rest[0], {})
                 view["status"] = state.nodes[rest[0]].status.value
                 if rest[1:2] != ["status"]:
-                    view["result"] = self._result(state, rest[0])
+                    view["result"], supplied = self._result(state, rest[0])
             elif root == "previous" and place:
-                context[root] = self._previous(state, place)
+                context[root], supplied = _previous(state, place)
             elif root not in context and place:
                 context[root] = _item_or_index(state, place, root)
+            if supplied:
+                self._supplied[expression.text] = supplied
 
-    def _previous(self, state: State, place: Place) -> Any:
-        if (last := state.nodes[place.node].lanes[place.lane].last_success) is None:
-            return None
-        if results.is_lost(task := state.tasks[last]):
-            raise ResultLost(task)
-        self._supplied = task if task.was_given_its_result else self._supplied
-        return results.output_of(task)
-
-    def _result(self, state: State, node_id: str) -> Any:
+    def _result(self, state: State, node_id: str) -> _Read:
         node = state.nodes[node_id]
-        if (key := (node_id, node.finished_sequence)) not in self._results or node.status in ACTIVE:
-            sources = results.sources_of(state, node)
-            if lost := next(filter(results.is_lost, sources), None):
-                raise ResultLost(lost)
+        if (key := (node_id, node.finished_sequence)) in self._results:
+            return self._results[key], None
+        supplied = _check_sources(results.sources_of(state, node))
+        result = results.result_of(state, node)
+        if supplied is None and node.status not in ACTIVE:  # The others may yet change.
             if len(self._results) >= _MAX_RESULTS_KEPT:
                 self._results.clear()
-            supplied = next((task for task in sources if task.was_given_its_result), None)
-            self._results[key] = results.result_of(state, node), supplied
-        result, supplied = self._results[key]
-        self._supplied = supplied or self._supplied
-        return result
+            self._results[key] = result
+        return result, supplied
+
+
+def _previous(state: State, place: Place) -> _Read:
+    if (last := state.nodes[place.node].lanes[place.lane].last_success) is None:
+        return None, None
+    supplied = _check_sources([task := state.tasks[last]])
+    return results.output_of(task), supplied
+
+
+def _check_sources(tasks: list[Task]) -> Task | None:
+    """Raises for one whose result is lost, and gives one whose result a person typed."""
+    if lost := next(filter(results.is_lost, tasks), None):
+        raise ResultLost(lost)
+    return next((task for task in tasks if task.was_given_its_result), None)
 
 
 def never_dispatched(start: Start, fault: Fault) -> list[cmd.Command]:

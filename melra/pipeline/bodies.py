@@ -17,8 +17,12 @@ def enter(body: Declared, scope: Scope, args: Any, kwargs: Any, caller: Scope | 
 async def enter_async(
     body: Declared, scope: Scope, args: Any, kwargs: Any, caller: Scope | None = None
 ) -> Any:
-    with _Ending(scope, caller), Being(InBody(scope, True, threading.get_ident())):
-        return await body.function(*args, **kwargs)
+    scope.replay.turns.stir()
+    try:
+        with _Ending(scope, caller), Being(InBody(scope, True, threading.get_ident())):
+            return await body.function(*args, **kwargs)
+    finally:
+        scope.replay.turns.stir()
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +43,8 @@ class _Ending:
             if error is not None and (scope.closed or _holds_unwind(error)):
                 # Whatever a `finally` or a task group made of the unwinding, it is still that.
                 raise scope.unwind() from None
+            if error is not None:
+                scope.replay.excuse_unawaited()
             if error is None or scope.replay.culprits(error) is not None:
                 # A failure is as much an end as a result is. A bug is not: it will be mended.
                 scope.end()

@@ -14,7 +14,8 @@ from melra.pipeline.bodies import enter, enter_async
 from melra.pipeline.context import Being, InBody, InStep, Kind
 from melra.pipeline.declaration import Declared, DeclaredStep
 from melra.pipeline.fanout import FanOut, checked_items
-from melra.pipeline.groups import Group
+from melra.pipeline.maps import AwaitedMap
+from melra.pipeline.pending import Work
 from melra.pipeline.scope import Key, Scope, key_text
 
 if TYPE_CHECKING:
@@ -119,9 +120,9 @@ class Durable(ABC, Generic[P, R]):
         if not place.is_async:
             return fan_out.run(self._item)
         if self._declared.is_async:
-            return Group(scope, map_id, partial(fan_out.run_async, self._async_item)).pending()
-        on_threads = partial(fan_out.run, self._item)
-        return Group(scope, map_id, partial(off_loop, on_threads, for_long=True)).pending()
+            return scope.pending(map_id, self._mapping(scope, map_id, fan_out))
+        on_threads = partial(off_loop, partial(fan_out.run, self._item), for_long=True)
+        return scope.pending(map_id, AwaitedMap(scope, map_id, on_threads).in_turn)
 
     def _identify(self, scope: Scope) -> str:
         scope.replay.meet(self._declared)
@@ -134,7 +135,8 @@ class Durable(ABC, Generic[P, R]):
     def _item(self, scope: Scope, item: Any) -> Any: ...
 
     @abstractmethod
-    def _async_item(self, scope: Scope, item: Any) -> Awaitable[Any]: ...
+    def _mapping(self, scope: Scope, map_id: str, fan_out: FanOut) -> Work:
+        """The `map` of an async function, in an async body."""
 
     def _call_plainly(self, place: InStep | None, args: Any, kwargs: Any) -> Any:
         context.body(f"the workflow {self._declared.name}")
@@ -155,8 +157,11 @@ class Step(Durable[P, R]):
     def _item(self, scope: Scope, item: Any) -> Any:
         return self._visit(scope, scope.path, (item,), {}).run()
 
-    def _async_item(self, scope: Scope, item: Any) -> Awaitable[Any]:
-        return self._visit(scope, scope.path, (item,), {}).run_async()
+    def _mapping(self, scope: Scope, map_id: str, fan_out: FanOut) -> Work:
+        def call(its_scope: Scope, item: Any) -> Awaitable[Any]:
+            return self._visit(its_scope, its_scope.path, (item,), {}).run_async()
+
+        return AwaitedMap(scope, map_id, partial(fan_out.run_async, call)).in_turn
 
     def _visit(self, scope: Scope, call_id: str, args: Any, kwargs: Any) -> "StepVisit":
         from melra.pipeline.calls import StepVisit
@@ -219,7 +224,7 @@ class Workflow(Durable[P, R]):
         inner = scope.inner(call_id)
         if self._declared.is_async:
             work = partial(enter_async, self._declared, inner, args, kwargs, scope)
-            return Group(scope, call_id, work).pending()
+            return scope.pending(call_id, partial(scope.replay.detached, work))
         return enter(self._declared, inner, args, kwargs, scope)
 
     def _item(self, scope: Scope, item: Any) -> Any:
@@ -228,5 +233,8 @@ class Workflow(Durable[P, R]):
             raise UsageError("async_in_plain_body", f"{name} is async; map it from an async body")
         return enter(self._declared, scope, (item,), {})
 
-    def _async_item(self, scope: Scope, item: Any) -> Awaitable[Any]:
-        return enter_async(self._declared, scope, (item,), {})
+    def _mapping(self, scope: Scope, map_id: str, fan_out: FanOut) -> Work:
+        def call(its_scope: Scope, item: Any) -> Awaitable[Any]:
+            return enter_async(self._declared, its_scope, (item,), {})
+
+        return partial(scope.replay.detached, partial(fan_out.run_async, call))

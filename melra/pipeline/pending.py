@@ -1,9 +1,11 @@
 """What a call gives an async body: a coroutine that notices if it is never awaited."""
 
-from collections.abc import Coroutine, Generator
+from collections.abc import Callable, Coroutine, Generator
 from typing import Any
 
 from melra.errors import UsageError
+
+Work = Callable[[], Coroutine[Any, Any, Any]]
 
 
 def not_awaited(call_id: str) -> UsageError:
@@ -11,18 +13,15 @@ def not_awaited(call_id: str) -> UsageError:
 
 
 class Pending(Coroutine[Any, Any, Any]):
-    """`unawaited` holds its work until that is begun. `dropped` is told if it never can be."""
+    """`unawaited` has its id until it is begun, and `dropped` gets that if it never can be."""
 
     def __init__(
-        self,
-        call_id: str,
-        work: Coroutine[Any, Any, Any],
-        unawaited: dict[str, Coroutine[Any, Any, Any]],
-        dropped: list[str],
+        self, call_id: str, work: Work, unawaited: dict[str, None], dropped: list[str]
     ) -> None:
         self.__qualname__ = self._id = call_id
-        self._work = unawaited[call_id] = work
-        self._unawaited, self._dropped = unawaited, dropped
+        self._work, self._unawaited, self._dropped = work, unawaited, dropped
+        self._coroutine: Coroutine[Any, Any, Any] | None = None
+        unawaited[call_id] = None
 
     def __del__(self) -> None:
         if self._id in self._unawaited:
@@ -52,5 +51,7 @@ class Pending(Coroutine[Any, Any, Any]):
     __hash__ = object.__hash__
 
     def _begun(self) -> Coroutine[Any, Any, Any]:
-        self._unawaited.pop(self._id, None)
-        return self._work
+        if self._coroutine is None:
+            self._unawaited.pop(self._id, None)
+            self._coroutine = self._work()
+        return self._coroutine

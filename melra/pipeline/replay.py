@@ -1,9 +1,9 @@
 """One pass through a workflow's body: what its calls share."""
 
 import sys
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from melra.core.budget import wake_time
 from melra.core.machines.node import FINISHED, WAITING
@@ -17,9 +17,7 @@ from melra.errors import Fail, Rejected, StoreError, TimedOut, UsageError
 from melra.loops import EventLoop
 from melra.pipeline.declaration import Declared, DeclaredStep
 from melra.pipeline.scope import Scope, Unwind
-
-if TYPE_CHECKING:
-    from anyio.abc import TaskGroup
+from melra.pipeline.turns import Turns
 
 T = TypeVar("T")
 
@@ -29,7 +27,6 @@ class Replay:
         self.owner = owner
         self.options = options
         self.loop: EventLoop = owner.runtime.loop
-        self.tasks: TaskGroup | None = None  # while an async body runs
         self.loop_thread: int | None = None
         self.waits: list[str] = []  # the nodes at which the body has had to stop
         self.error: BaseException | None = None
@@ -38,7 +35,7 @@ class Replay:
         self.missed_a_failure = False  # a call failed after its body had unwound
         self.mutations: dict[str, DeclaredStep] = {}  # by call, as each may have its own undo
         self.root_causes: dict[str, BaseException] = {}
-        self.unawaited: dict[str, Coroutine[Any, Any, Any]] = {}
+        self.unawaited: dict[str, None] = {}
         self._declared: dict[str, Declared] = {}
         self._failures: dict[int, tuple[BaseException, tuple[str, ...]]] = {}
         self._calls_at_failure: dict[str, list[tuple[Scope, int]]] = {}
@@ -48,7 +45,8 @@ class Replay:
             self.recorded = state
             self.finished = {n.id: n for n in state.nodes.values() if n.status in FINISHED}
             self.recorded_unfinished = state.nodes.keys() - self.finished.keys()
-            self.group_ends = dict(state.the_run().group_ends)
+            self.map_ends = dict(state.the_run().map_ends)
+            self.turns = Turns(state.sequence if state.nodes or self.map_ends else 0)
             self.unmatched = _mutations_by_scope(state)
 
     def was_recorded(self, node_id: str) -> bool:
@@ -102,6 +100,11 @@ class Replay:
 
     def note_failure(self, node_id: str, scope: Scope) -> None:
         self._calls_at_failure[node_id] = [(each, each.calls) for each in scope.outwards()]
+        self.excuse_unawaited()
+
+    def excuse_unawaited(self) -> None:
+        """An exception may rightly keep a body from calls that it had made ready."""
+        self.unawaited.clear()
 
     def has_acted_on(self, culprits: tuple[str, ...]) -> bool:
         """Whether a scope that one of these failures passed through has made a call since."""
@@ -131,7 +134,7 @@ class Replay:
         """
         import anyio
 
-        if self.tasks is None:
+        if (tasks := self.turns.tasks) is None:
             raise Unwind
         ended, values, error = anyio.Event(), list[T](), None
 
@@ -146,7 +149,7 @@ class Replay:
             finally:
                 ended.set()
 
-        self.tasks.start_soon(run)
+        tasks.start_soon(run)
         await ended.wait()
         if not values:
             raise error or Unwind

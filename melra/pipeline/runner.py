@@ -159,12 +159,10 @@ async def _run_async_body(
         try:
             # Leaving this group waits for the calls that are still under way. The body has a task
             # of its own, since an asyncio.TaskGroup can leave its host marked as cancelled.
-            async with anyio.create_task_group() as replay.tasks:
-                replay.tasks.start_soon(body)
+            async with anyio.create_task_group() as replay.turns.tasks:
+                replay.turns.tasks.start_soon(body)
         finally:
-            replay.tasks = None
-            while replay.unawaited:
-                replay.unawaited.popitem()[1].close()
+            replay.turns.tasks = None
         outer.cancel_scope.cancel()
     if isinstance(replay.error, anyio.get_cancelled_exc_class()):
         replay.error, raised = None, Unwind()

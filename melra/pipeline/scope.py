@@ -4,14 +4,13 @@ A call's id is its scope's path, its name and its occurrence: `ship#1[eu]/charge
 `charge` in the item `eu` of the first `ship.map`.
 """
 
-from collections.abc import Coroutine, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 from uuid import UUID
 
 from melra.errors import Diverged, UsageError
-from melra.pipeline.pending import Pending, not_awaited
-from melra.pipeline.turns import Turns
+from melra.pipeline.pending import Pending, Work, not_awaited
 
 if TYPE_CHECKING:
     from melra.pipeline.replay import Replay
@@ -30,7 +29,6 @@ class Scope:
         "_dropped",
         "_ended",
         "_keyed",
-        "_turns",
         "calls",
         "closed",
         "parent",
@@ -45,15 +43,14 @@ class Scope:
         self.closed = False
         self.calls = 0
         self._ended = False
-        self._turns: Turns | None = None
         self._counts: dict[tuple[str, bool], int] = {}
         self._keyed: set[str] = set()
         self._dropped: list[str] = []  # calls that can no longer be awaited
 
     @property
-    def turns(self) -> Turns:
-        self._turns = self._turns or Turns()
-        return self._turns
+    def has_unwound(self) -> bool:
+        """Whether a failure here could no longer reach the top of the body."""
+        return any(scope.closed for scope in self.outwards())
 
     def identify(self, name: str, key: str | None = None, *, is_question: bool = False) -> str:
         """The id of a call that is being made now. The first question of a name has just that."""
@@ -81,7 +78,7 @@ class Scope:
         self.match(call_id)
         return call_id
 
-    def pending(self, call_id: str, work: Coroutine[Any, Any, Any]) -> Pending:
+    def pending(self, call_id: str, work: Work) -> Pending:
         return Pending(call_id, work, self.replay.unawaited, self._dropped)
 
     def match(self, call_id: str) -> bool:

@@ -4,7 +4,6 @@
 body calls it on a worker, and does on its loop only what must be awaited.
 """
 
-import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
@@ -82,22 +81,21 @@ class Visit(ABC):
         return self._deliver(move)
 
     def pending(self) -> Pending:
-        return self.scope.pending(self.id, self._in_turn())
+        return self.scope.pending(self.id, self._in_turn)
 
     async def _in_turn(self) -> Any:
-        turns, finished = self.scope.turns, self._recorded()
-        must_queue = finished is not None
-        if finished is None:
+        turns = self.replay.turns
+        if (finished := self._recorded()) is None:
             with turns.awaiting(self.id):
+                if self.id in self.replay.recorded_unfinished:
+                    # A person may end it at any moment, as by rejecting it.
+                    turns.may_end(self.id, self._finished_sequence)
                 finished = await self.replay.detached(self._live_after_the_record)
-        if (must_queue or turns.is_contested) and self.replay.tasks:
-            await turns.wait(finished.node.finished_sequence, self.replay.tasks)
+        await turns.wait(finished.node.finished_sequence)
         return self._deliver(finished)
 
     async def _live_after_the_record(self) -> Finished:
-        if self.id in self.replay.recorded_unfinished and self.replay.tasks:
-            # It may close the scope by waiting again, so all that has finished is heard first.
-            await self.scope.turns.wait(math.inf, self.replay.tasks)
+        await self.replay.turns.wait_for_the_record()
         return await self._live()
 
     async def run_async(self) -> Any:
@@ -113,7 +111,7 @@ class Visit(ABC):
 
         self.on_loop = True
         move: Move | None = self._recorded()
-        # In one scope, a replay may come to calls in another order than they were recorded in.
+        # A body that also awaits other things may come to its recorded calls late.
         for _ in range(_CATCH_UP_ROUNDS if move is None and self.is_mutation else 0):
             if self.id in self.replay.recorded.nodes or not self.scope.unmatched():
                 break
@@ -124,12 +122,12 @@ class Visit(ABC):
             blocking = await move.call() if isinstance(move, Await) else self.advance
             move = await off_loop(partial(self._watched, blocking), for_long=self.blocks_for_long)
         if move.node.status is NodeStatus.FAILED and self.id not in self.replay.finished:
-            self.replay.missed_a_failure |= self.scope.closed
+            self.replay.missed_a_failure |= self.scope.has_unwound
         return move
 
     def _watched(self, blocking: Callable[[], Move]) -> Move:
         """From the commit that ends it until its loop hears of that, no later call goes first."""
-        turns = self.scope.turns
+        turns = self.replay.turns
         turns.may_end(self.id, self._finished_sequence)
         if not isinstance(move := self.guarded(blocking), Finished):
             turns.goes_on(self.id)

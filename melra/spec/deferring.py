@@ -33,6 +33,7 @@ _STAND_INS: dict[Any, dict[str, Any]] = {
 _NO_REQUEST_KEY = "is for a lone task; leave it out. On the command line, --id starts a run once"
 _NO_FIXED_LIST = "must be an expression; write \"['a', 'b']\", or make the list an input's default"
 _NO_DOLLAR = "has {{ ... }} with no $; write ${{ ... }}, or to keep it as text, ${{ '{{' }} ... }}"
+_NAMING_FIELDS = (".path", ".destination", ".cwd", ".url")
 _NODE_TYPES = shapes.members(d.Node)
 _TAGS = (".kind", ".action", ".type")
 _IN_A_LIST = re.compile(r"\.(?:body|whenTrue|whenFalse|branches\[\d+\])\[(\d+)\]")
@@ -100,7 +101,9 @@ class Deferral:
             self.problems += (each for each in denials if not samples.may_explain(each, sampled))
 
     def _check_braces(self, node_type: Any, site: Site) -> None:
-        """Other tools' templates stay text, unless one reads just what is there to be read."""
+        """Only where something is named. Contents and arguments may be another tool's template."""
+        if not site.path.endswith(_NAMING_FIELDS):
+            return
         local = _locals(node_type, site.path)
         with suppress(BadExpression):  # It is reported with the site's own expressions.
             for each in site.lookalikes:

@@ -56,7 +56,9 @@ def for_syntax(text: str, error: JMESPathError) -> str:
 
 
 def for_function(name: str, known: Collection[str]) -> str:
-    return _FUNCTIONS.get(name.lower()) or suggest(name, known)
+    if name.lower() in _FUNCTIONS or nearest(name, known):
+        return _FUNCTIONS.get(name.lower()) or suggest(name, known)
+    return f"{suggest(name, known)}. {_ROOTS['github']}"
 
 
 def for_root(path: tuple[str, ...], known: Collection[str]) -> str:

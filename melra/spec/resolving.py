@@ -28,7 +28,8 @@ _FROM_FIELDS = ("prompt", "assignee", "goal", "predicates", "duration_ms", "time
 
 
 class Unresolvable(Exception):
-    def __init__(self, path: str, message: str) -> None:
+    def __init__(self, path: str, message: str, *expressions: Expression) -> None:
+        self.expressions = [each.text for each in expressions]  # those that may be to blame
         self.fault = Fault("expression_failed", scrub(f"{path}: {message}"))
         super().__init__(str(self.fault))
 
@@ -63,10 +64,10 @@ def _value(path: str, text: str, kind: type, context: Context) -> Any:
     try:
         value = expression.require(context([expression]))
     except BadExpression as bad:
-        raise Unresolvable(path, str(bad)) from None
+        raise Unresolvable(path, str(bad), expression) from None
     if not isinstance(value, kind):
         fault = f"is {type_of(value)}, not {type_of(kind())}; {_conversion(value, kind)}"
-        raise Unresolvable(path, str(BadExpression(expression.text, fault)))
+        raise Unresolvable(path, str(BadExpression(expression.text, fault)), expression)
     return value
 
 
@@ -90,12 +91,13 @@ def _resolve(shape: Any, raw: dict[str, Any], context: Context) -> Any:
         try:
             return site.value(context(site.expressions))
         except BadExpression as bad:
-            raise Unresolvable(site.path, str(bad)) from None
+            raise Unresolvable(site.path, str(bad), *site.expressions) from None
 
     resolved, problems = validate(shape, templates.transform(shape, raw, "", value_at), "")
     if problems:
         path, message = problems[0].path, _QUOTED_VALUE.sub("its value", problems[0].message)
         cause = next((site for site in sites if path.startswith(site.path)), sites[0])
         hint = " Convert it with from_json()" if message.endswith("not a string") else ""
-        raise Unresolvable(path, f"{message.rstrip('.')} (from `{cause.text[:200]}`).{hint}")
+        message = f"{message.rstrip('.')} (from `{cause.text[:200]}`).{hint}"
+        raise Unresolvable(path, message, *cause.expressions)
     return resolved

@@ -13,6 +13,7 @@ from pydantic import BaseModel
 import melra
 from melra.pipeline.values import codec, outside
 from melra.pipeline.values.plain import as_plain
+from melra.pipeline.values.spelling import spelled
 from tests.support.documents import definition, node, request
 
 
@@ -72,7 +73,27 @@ def test_a_value_is_shown_as_the_json_from_which_it_can_be_made_again(value, ann
     assert outside.from_json(plain, annotation, "it") == value
 
 
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        (INVOICE, "Invoice(total=Decimal('19.90'), tier=Tier('GOLD'))"),
+        ({1: 9000, "1": 5}, "dict([[1, 9000], ['1', 5]])"),
+        ((b"\xff", {2}), "(b'\\xff', set([2]))"),
+        ({"plain": [1]}, {"plain": [1]}),
+    ],
+    ids=repr,
+)
+def test_whoever_approves_is_shown_every_class_and_key(value, text):
+    assert spelled(codec.encode(value, codec.ANY_CLASS, "it")) == text
+
+
+@pytest.mark.parametrize("typed", [{"$": "object", "v": "x"}, {"$": 1}, {"$": "date", "v": 1}])
+def test_a_persons_own_dollar_is_left_alone(typed):
+    assert as_plain(typed) == spelled(typed) == typed
+
+
 def test_what_json_cannot_spell_keeps_its_tag():
+    assert as_plain(codec.encode({1: 9000, "1": 5}, codec.ANY_CLASS, "it"))["$"] == "dict"
     assert as_plain(codec.encode([b"\xff"], codec.ANY_CLASS, "it")) == [{"$": "bytes", "v": "/w=="}]
 
 

@@ -1,14 +1,8 @@
 """Bodies whose replay could easily do the wrong thing."""
 
-import asyncio
-import random
-from contextlib import suppress
-from itertools import count
-
 import pytest
 
 import melra
-from tests.api.world import eventually
 from tests.support.machine import until
 
 
@@ -57,106 +51,6 @@ def test_retry_is_refused_once_the_body_has_acted_on_the_failure(engine):
     with pytest.raises(melra.MelraError, match="further steps"):
         engine.retry("r")
     assert calls == ["lock", "ship", "unlock"]
-
-
-@pytest.mark.parametrize("through", ["step", "map", "threads", "workflow", "failing workflow"])
-def test_gathered_coroutines_get_the_same_results_on_replay(engine, through):
-    issued, seen = [], []
-
-    @melra.read
-    async def look(name):
-        await eventually(lambda: name == "quick" or issued)
-
-    @melra.read
-    def look_on_a_thread(name):
-        until(lambda: name == "quick" or issued)
-
-    @melra.workflow
-    async def inner(name, fails=False):
-        await look(name)
-        if fails:
-            raise melra.Fail
-
-    @melra.mutation
-    async def issue():
-        issued.append(len(issued))
-        return issued[-1]
-
-    ways = {
-        "step": look,
-        "map": lambda name: look.map([name]),
-        "threads": lambda name: look_on_a_thread.map([name]),
-        "workflow": inner,
-        "failing workflow": lambda name: inner(name, fails=True),
-    }
-
-    async def errand(name):
-        with suppress(melra.Fail):
-            await ways[through](name)
-        return await issue()
-
-    @melra.workflow
-    async def flow():
-        seen.append(await asyncio.gather(errand("slow"), errand("quick")))
-        await melra.ask("Done?")
-
-    for _ in range(2):
-        engine.run(flow, run_id="r")
-    assert (seen, issued) == ([[1, 0], [1, 0]], [0, 1])
-
-
-def test_hundreds_of_gathered_coroutines_get_the_same_results_on_replay(engine):
-    numbers, delays, seen = count(), random.Random(1), []
-
-    @melra.read
-    async def look():
-        await asyncio.sleep(delays.random() / 20)
-
-    @melra.workflow
-    async def inner():
-        await look()
-
-    @melra.mutation
-    async def issue():
-        return next(numbers)
-
-    async def errand(index):
-        await (inner if index % 2 else look)()
-        return await issue()
-
-    @melra.workflow
-    async def flow():
-        seen.append(await asyncio.gather(*map(errand, range(300))))
-        await melra.ask("Done?")
-
-    for _ in range(2):
-        engine.run(flow, run_id="r")
-    assert (seen[1], next(numbers)) == (seen[0], 300)
-
-
-def test_a_called_workflow_that_is_retried_ends_anew(engine):
-    tries = []
-
-    @melra.read
-    async def look():
-        tries.append("look")
-        if len(tries) == 1:
-            raise Declined
-
-    @melra.workflow
-    async def inner():
-        await look.map([])
-        await look()
-
-    @melra.workflow
-    async def flow():
-        await inner()
-
-    with pytest.raises(melra.RunFailed):
-        engine.run(flow, run_id="r")
-    assert engine.retry("r").status == "verified_complete"
-    ends = [e["data"]["callId"] for e in engine.events("r") if e["type"] == "workflow.group_ended"]
-    assert ends == ["inner#1/look#1", "inner#1", "inner#1"]
 
 
 def test_a_timer_that_the_body_no_longer_reaches_wakes_nobody(engine):

@@ -20,9 +20,9 @@ def payroll() -> None:
 """
 
 
-def test_a_step_is_shown_in_plain_json_and_in_doubt_with_its_key(cli, terminal):
+def test_a_step_is_shown_as_python_and_in_doubt_with_its_key(cli, terminal):
     (cli.work / "payroll.py").write_text(PAYROLL)
-    argument = 'argument who: {"id": "ada", "gross": "5000.10"}\n'
+    argument = "argument who: Employee(id='ada', gross=Decimal('5000.10'))\n"
     shown = terminal("workflow", "run", "payroll.py:payroll", "--id", "jan", "--input", "rial=ach")
     before = shown.answer("Approve?", "y")
     assert argument in before

@@ -5,7 +5,7 @@ import pytest
 
 from tests.dataflow.flows import error_of, step
 from tests.engine.harness import DONE, witnessed
-from tests.support.documents import effect, typed, undo
+from tests.support.documents import effect, info, typed, undo
 from tests.support.machine import last_task, statuses
 
 HELD = effect("a", hold=True, **witnessed("a"))
@@ -46,6 +46,15 @@ def test_a_supplied_result_that_does_not_fit_is_asked_for_again(machine, reader)
 
     machine.melra(*supplying, "--result", '{"stdout": "given"}')
     assert (machine.resume(run_id)["status"], machine.ledger) == (DONE, ["a", "given"])
+
+
+def test_a_supplied_result_is_not_blamed_for_another_nodes_fault(machine):
+    reader = effect("${{ nodes.a.result.stdout }}", fields={"cwd": "${{ nodes.z.result.nope }}"})
+    run_id = machine.plan(step("a", HELD), step("z", info()), step("b", reader))
+    machine.kill_during(run_id, "a")
+    lost = last_task(machine.resume(run_id, exit=2), "a")
+    machine.melra("resolve", lost, "--as", "applied", "--result", '{"stdout": "given"}')
+    assert machine.resume(run_id, exit=2)["status"] == "failed"
 
 
 def test_a_status_is_never_lost_and_an_output_says_that_a_result_was(machine):

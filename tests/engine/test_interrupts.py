@@ -41,7 +41,8 @@ def is_free(lock):
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
-def test_after_ctrl_c_anywhere_in_a_steps_commits_the_engine_keeps_its_promises(tmp_path):
+@pytest.mark.parametrize("company", [set(), {0}], ids=["alone", "in a queue"])
+def test_after_ctrl_c_anywhere_in_a_steps_commits_the_engine_keeps_its_promises(tmp_path, company):
     connections, landed, unsynced, armed = [], Counter(), [], []
 
     def check(name):
@@ -55,6 +56,9 @@ def test_after_ctrl_c_anywhere_in_a_steps_commits_the_engine_keeps_its_promises(
 
     @melra.workflow
     def interrupted_flow(name: str) -> None:
+        queue = engine._embedding.runtime.committer._queue
+        queue._recent.append(set(company))
+        queue._expected |= company
         sys.setprofile(armed.pop() if armed else None)
         try:
             interrupted_step(name)
@@ -76,7 +80,7 @@ def test_after_ctrl_c_anywhere_in_a_steps_commits_the_engine_keeps_its_promises(
             assert engine.run(interrupted_flow, name, run_id=name).status == "verified_complete"
             if interrupter.left > 0:
                 break
-    assert nth > 100
+    assert nth > (100 if company else 60)
     assert (set(landed.values()), unsynced) == ({1}, [])
 
 

@@ -1,20 +1,48 @@
 """The Python workflows of the frozen store, which holds its own copy of this file."""
 
+import asyncio
 import os
 import signal
+import threading
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
-from enum import Enum
-from pathlib import Path
+from enum import Enum, Flag
+from fractions import Fraction
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import NamedTuple
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
+import msgspec
+import pydantic
+
 import melra
+
+melra.register_codec(Fraction, str, Fraction)
 
 
 class Tier(Enum):
     GOLD = "gold"
+
+
+class Rights(Flag):
+    READ = 1
+    WRITE = 2
+
+
+class Point(NamedTuple):
+    x: int
+
+
+class Box(msgspec.Struct):
+    size: int
+
+
+class Contact(pydantic.BaseModel, extra="allow"):
+    mail: str
+    copies: int = 1
+    _secret: str = "none"
 
 
 @dataclass
@@ -22,6 +50,7 @@ class Order:
     name: str
     tier: Tier
     details: dict
+    objects: tuple[Rights, Point, Box, Contact]
 
 
 class Declined(Exception):
@@ -33,7 +62,12 @@ DETAILS = {
     "spelled": (b"\xff", 2**70, float("inf"), {1: "one"}, {2, 3}),
     "scalars": [Decimal("19.90"), UUID(int=7), Path("a/b"), date(2030, 1, 2), timedelta(days=1)],
     "times": [datetime(2030, 1, 2, tzinfo=zone) for zone in (UTC, ZoneInfo("Europe/Paris"))],
+    "rarer": [time(1, tzinfo=timezone(timedelta(hours=1), "X")), bytearray(1), frozenset([1])],
+    "others": [PurePosixPath("a"), PureWindowsPath("C:/a"), "\ud800", {"$": 1}, Fraction(1, 3)],
 }
+CONTACT = Contact(mail="a@b", nickname="A")
+CONTACT._secret = "kept"
+OBJECTS = (Rights.READ | Rights.WRITE, Point(1), Box(2), CONTACT)
 
 
 def enter(name):
@@ -46,7 +80,7 @@ def enter(name):
 
 @melra.read
 def load(name: str) -> Order:
-    return Order(name, Tier.GOLD, DETAILS)
+    return Order(name, Tier.GOLD, DETAILS, OBJECTS)
 
 
 def find_charge(order: Order):
@@ -83,8 +117,8 @@ def ship(order: Order) -> None:
 
 @melra.workflow
 def sell(name: str) -> Order:
-    """Every kind of call, so that a later release must replay each of them."""
     order = charge(load(name))
+    assert (order, order.objects[3].model_fields_set) == (load.fn(name), {"mail", "nickname"})
     try:
         decline(name)
     except Declined as declined:
@@ -106,3 +140,57 @@ def bill(name: str, fails: bool = False) -> None:
     notify(f"{name}.notify")
     if fails:
         decline(name)
+
+
+@melra.read
+async def lag(seconds: float) -> None:
+    await asyncio.sleep(seconds)
+
+
+@melra.mutation
+async def ticket(name: str) -> int:
+    number = Path("ledger").read_text().count(f"{name}.ticket")
+    enter(f"{name}.ticket{number}")
+    return number
+
+
+@melra.mutation
+def lose(name: str) -> list[int]:
+    enter(f"{name}.lose")
+    raise ConnectionResetError
+
+
+@melra.workflow
+async def greet(name: str) -> None:
+    notify(f"{name}.first")
+    notify(f"{name}.second")
+
+
+@melra.workflow
+async def gather(name: str) -> None:
+    """Every form that a call's id takes, and results that only the log's order keeps apart."""
+
+    async def errand(seconds):
+        await lag.map([seconds])
+        return await ticket(name)
+
+    assert await asyncio.gather(errand(0.5), errand(0)) == [1, 0]
+    await greet(f"{name}.called")
+    await greet.map([f"{name}.item0", f"{name}.item1"])
+    await greet.named("a/b c#1")(f"{name}.keyed")
+    assert lose(name) == ["7"]  # A value given from Python is not converted.
+    await melra.ask("One?", name="more")
+    await melra.ask("Two?", name="more", returns=Point)
+
+
+RELEASED = threading.Event()
+
+
+@melra.mutation(timeout=0.05)
+def dawdle() -> None:
+    RELEASED.wait()
+
+
+@melra.workflow
+def late() -> None:
+    dawdle()

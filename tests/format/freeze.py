@@ -12,6 +12,10 @@ import sys
 import tarfile
 from unittest.mock import patch
 
+from melra.api import tasks
+from melra.engine.options import Options
+from melra.engine.runtime import Runtime
+from melra.engine.settings import Settings
 from melra.log.sqlite.schema import FORMAT_VERSION
 from tests.engine.harness import missing_file, witnessed
 from tests.format.frozen import HERE, SCHEMA, archive_of, machine_in_place, shown
@@ -79,12 +83,41 @@ DEFINITIONS = {
         typed("ask", "human_input", "b", prompt="Go on?"),
         node("c", request({"kind": "file", "action": "read", "path": "late"}), "ask"),
     ),
+    "troubled": definition(
+        {**typed("ask", "human_input", prompt="?", timeoutMs=1), "onFailure": "continue"},
+        node("a", effect("u.a", evidence=[exists("proof")])),
+    ),
+    "blocked": definition(
+        node("a", effect("k.a", hold=True, **witnessed("k.a"))),
+        node("b", effect("k.${{ nodes.a.result.stdout }}")),
+    ),
     "abandoned": definition(node("a", effect("y.a"))),
     "judged": definition(node("a", JUDGED)),
     "paused": definition(node("a", effect("h.a"))),
     "cancelled": definition(node("a", effect("x.a"))),
     "pruned": definition(node("a", effect("gone.a"))),
 }
+
+IN_PYTHON = """
+import app, melra, pytest
+from tests.support.machine import until
+
+with melra.Engine() as engine:
+    def parked(workflow, *args, run_id):
+        with pytest.raises(melra.RecoveryRequired) as raised:
+            engine.run(workflow, *args, run_id=run_id)
+        return raised.value.run.waiting[0].task_id
+
+    engine.resolve(parked(app.gather, "py-async", run_id="py-async"), melra.Applied(["7"]))
+    engine.answer("py-async", "more", "yes")
+    assert engine.resume("py-async").status == "awaiting_input"
+    engine.answer("py-async", "more#2", app.Point(3))
+
+    engine.resolve(parked(app.late, run_id="py-late"), melra.Applied())
+    app.RELEASED.set()
+    until(lambda: engine.events("py-late")[-1]["type"] == "task.conflicted")
+    engine.resume("py-late")
+"""
 
 
 def make_defined_runs(machine):
@@ -112,6 +145,13 @@ def make_defined_runs(machine):
     machine.melra("workflow", "suspend", plan("abandoned"))
     machine.melra("workflow", "abandon", "abandoned", "--reason", "No longer wanted")
     make_a_troubled_history(machine, plan("recovered"))
+    machine.kill_during(plan("blocked"), "k.a")
+    machine.resume("blocked", exit=2)
+    run("troubled", exit=3)
+    with patch.dict(machine.env, MELRA_POLICY=machine.save({**POLICY, "version": "2"})):
+        run("troubled", "--yes", exit=2)
+    (machine.work / "proof").touch()
+    machine.melra("workflow", "retry", "troubled", exit=2)
 
 
 def make_a_troubled_history(machine, run_id):
@@ -142,6 +182,9 @@ def make_python_runs(machine):
         (machine.work / f"{name}.{step}.die").touch()
         assert run("bill", name) == -signal.SIGKILL
     assert run("bill", "py-parked") == 2
+    machine.melra("workflow", "rehost", "py-parked")
+    done = machine.call("-c", IN_PYTHON, program=[sys.executable])
+    assert done.returncode == 0, done.stderr
 
 
 def make_lone_tasks(machine):
@@ -150,6 +193,9 @@ def make_lone_tasks(machine):
     (machine.work / "once.json").write_text(json.dumps({"capabilities": [ONE_USE]}))
     with patch.dict(machine.env, MELRA_POLICY="once.json"):
         machine.task(write("granted.txt"), "--yes")
+    unwanted = machine.task(write("unwanted.txt"), exit=3)["task"]["id"]
+    with Runtime(Settings.from_environment(machine.env)) as runtime:
+        tasks.cancel(runtime, runtime.journal.stream(unwanted), "mcp:local", Options())
 
 
 def dump_on_postgres(machine):

@@ -9,6 +9,7 @@ from unittest.mock import patch
 
 import pytest
 
+from melra.core.events import BY_TYPE
 from melra.log.postgres import schema as postgres_schema
 from melra.log.sqlite.schema import FORMAT_VERSION
 from tests.engine.harness import DONE
@@ -21,11 +22,12 @@ RERUN_IN_PYTHON = """
 import app, melra, pytest
 with melra.Engine() as engine:
     order = engine.run(app.sell, "py-finished", run_id="py-finished").result
-    assert order == app.Order("py-finished", app.Tier.GOLD, app.DETAILS), order
+    assert order == app.load("py-finished"), order
     with pytest.raises(melra.RunFailed) as failed:
         engine.run(app.bill, "py-compensated", True, run_id="py-compensated")
     assert repr(failed.value.__cause__) == "Declined('py-compensated', 402)"
 """
+LOCAL_DEFINITIONS = ("waiting", "parked", "interrupted", "failed", "paused", "blocked")
 # Advice may be reworded, and depends on the time. A host is named only on a shared store.
 NOT_FIXED = ("next", "host")
 
@@ -66,6 +68,16 @@ def test_nothing_that_is_stored_changes_without_a_new_format():
     assert layout() == frozen, "see docs/storage.md, on changing the format"
 
 
+def test_the_newest_store_has_every_type_of_event():
+    with tarfile.open(archive_of(FORMAT_VERSION)) as archive:
+        dump = archive.extractfile("postgres.sql").read().decode()
+    # These are only in a copy that has been left, or is still awaited.
+    assert {kind for kind in BY_TYPE if f"'{kind}'" not in dump} == {
+        "store.delivered",
+        "store.awaited",
+    }
+
+
 @pytest.mark.both_stores
 def test_it_verifies_and_shows_what_it_showed_even_when_rebuilt(thawed):
     then = json.loads((thawed.root / "shown.json").read_text())
@@ -104,7 +116,7 @@ def test_every_unfinished_run_goes_on_to_its_end_with_each_effect_made_once(thaw
 
     before = Counter(thawed.ledger)
     if database:  # This is another host than the one that made it.
-        for name in ("waiting", "parked", "interrupted", "failed", "paused", "py-waiting"):
+        for name in (*LOCAL_DEFINITIONS, "py-waiting", "py-parked"):
             thawed.melra("workflow", "rehost", name)
 
     # The approvals that were given still cover their operations.
@@ -114,18 +126,20 @@ def test_every_unfinished_run_goes_on_to_its_end_with_each_effect_made_once(thaw
 
     thawed.melra("resolve", last_task(thawed.inspect("parked"), "a"), "--as", "not-applied")
     thawed.melra("resolve", last_task(thawed.inspect("py-parked"), "notify#1"), "--as", "applied")
+    lost = last_task(thawed.inspect("blocked"), "a")
+    thawed.melra("resolve", lost, "--as", "applied", "--result", '{"stdout": "b"}')
     (thawed.work / "missing").touch()
     ended = [
         thawed.resume("waiting", "--input", "ask=that", "--input", "handed=done"),
-        *map(thawed.resume, ["parked", "interrupted", "paused"]),
+        *map(thawed.resume, ["parked", "interrupted", "paused", "blocked"]),
         thawed.melra("workflow", "retry", "failed"),
         resume("py-waiting", "--input", "wrap=no"),
-        *map(resume, ["py-parked", "py-interrupted"]),
+        *map(resume, ["py-parked", "py-interrupted", "py-async"]),
     ]
     assert {run["status"] for run in ended} == {DONE}
     assert set(Counter(thawed.ledger).values()) == {1}
     assert sorted(Counter(thawed.ledger) - before) == [
-        *["h.a", "i.b", "p.a", "p.b", "py-interrupted.notify", "py-waiting.no", "py-waiting.ship"],
-        *["w.approved", "w.that", "w.unapproved"],
+        *["h.a", "i.b", "k.b", "p.a", "p.b", "py-interrupted.notify", "py-waiting.no"],
+        *["py-waiting.ship", "w.approved", "w.that", "w.unapproved"],
     ]
     assert thawed.melra("log", "verify")["problems"] == []

@@ -135,9 +135,11 @@ def test_an_open_engine_starts_nothing_once_a_newer_release_has_migrated_its_sto
     with machine.open_engine(workspace=machine.work, policy=machine.env["MELRA_POLICY"]) as engine:
         run_id = engine.plan(definition(node("a", effect("a")))).id
         machine.sql("PRAGMA user_version = 2")
+        before = machine.events()
         with pytest.raises(melra.MelraError, match=r"store_too_new.*format 2"):
             engine.resume(run_id)
     assert (machine.sql("PRAGMA user_version"), machine.ledger) == ([(2,)], [])
+    assert machine.events() == before
 
 
 def test_an_event_with_a_field_that_this_release_lacks_is_refused_and_not_read_in_part():

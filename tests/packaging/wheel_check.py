@@ -3,6 +3,7 @@
 It downloads packages, so its name keeps it out of `make test`.
 """
 
+import json
 import os
 import re
 import sys
@@ -99,6 +100,10 @@ def test_the_pipeline_in_the_readme_runs_and_repeats_nothing(either):
 
 def test_a_definition_is_killed_and_resumed_with_nothing_repeated(either):
     assert "three charges, nothing repeated" in either.python(EXAMPLES / "demo.py").stdout
+
+
+def test_setup_gives_an_entry_that_starts_the_installed_copy(full):
+    assert str(full.programs) in json.dumps(full.melra("setup", "--client", "generic"))
 
 
 def test_the_doctor_finds_no_fault(either):

@@ -124,7 +124,7 @@ def test_two_stores_in_one_database_share_no_lock(machine, other, cluster):
     other.env["MELRA_DATABASE_URL"] = cluster.new_database().url()
 
     with machine.engine() as one, other.engine() as another:
-        locks = [each._host.runtime.journal.own("run") for each in (one, another)]
+        locks = [each._embedding.runtime.journal.own("run") for each in (one, another)]
 
         assert all(locks)
         for lock in locks:

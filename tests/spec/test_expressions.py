@@ -139,7 +139,7 @@ def test_a_misplaced_expression_or_value_is_one_problem(its_node, path, remedy):
 
 def each_item(text, items="`[1]`"):
     ask = typed("ask", "human_input", prompt="?", choices=["yes", "no"])
-    each = typed("each", "for_each", items=items, body=[write("out", text)])
+    each = typed("each", "for_each", items=items, body=[write(text)])
     return definition(node("a", command("ls")), ask, each, inputs=INPUTS)
 
 
@@ -169,6 +169,11 @@ def test_what_would_go_wrong_only_after_a_change_is_a_plan_error(spoiled, remedy
 )
 def test_another_tools_template_and_an_escaped_one_stay_text(text):
     assert compiled(each_item(text))[1] == []
+
+
+def test_a_file_may_be_written_with_a_template_that_looks_like_an_expression():
+    playbook = write("site.yaml", "apt: name={{ item }} # {{ run.id }}")
+    assert compiled(definition(typed("a", "for_each", items="['x']", body=[playbook])))[1] == []
 
 
 def test_naming_a_node_depends_on_it_unless_it_is_in_after():

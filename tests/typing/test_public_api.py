@@ -60,3 +60,9 @@ def test_the_public_names_are_exactly_those_that_are_frozen():
 def test_an_error_is_known_by_its_public_name():
     kinds = [kind for _, kind in inspect.getmembers(melra, inspect.isclass)]
     assert {kind.__module__ for kind in kinds if issubclass(kind, Exception)} == {"melra"}
+
+
+def test_no_error_code_is_renamed():
+    source = "".join(path.read_text() for path in Path(melra.__file__).parent.rglob("*.py"))
+    codes = FROZEN.with_name("error_codes.txt").read_text().split()
+    assert [code for code in codes if f'"{code}"' not in source] == []

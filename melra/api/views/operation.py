@@ -11,7 +11,7 @@ from typing import Any, get_args, get_type_hints
 from melra.core.state import State, Task
 from melra.document import camel_case
 from melra.pipeline.records import is_a_bodys_call
-from melra.pipeline.values.plain import as_plain
+from melra.pipeline.values.spelling import spelled
 from melra.shown import Json
 from melra.spec.stored import as_written
 
@@ -20,7 +20,7 @@ def operation_view(state: State, task: Task) -> Json:
     """Its fields by name, but for those at their defaults and those that its capability gives."""
     written = as_written(request := state.request_of(task))["operation"]
     if is_a_bodys_call(request):
-        written["kwargs"] = as_plain(written["kwargs"])
+        written["kwargs"] = {name: spelled(tree) for name, tree in written["kwargs"].items()}
     view: Json = _without_defaults(_models()[written["kind"]], written)
     del view["kind"], view["action"]
     view.pop("method", None)
@@ -33,7 +33,7 @@ def operation_view(state: State, task: Task) -> Json:
     if isinstance(view.get("kwargs"), dict):
         view |= {f"argument {name}": value for name, value in view.pop("kwargs").items()}
     if (node := state.node_of(task)) and (undone := state.undone_result(node)):
-        view["undoes the result"] = as_plain(json.loads(undone).get("value"))
+        view["undoes the result"] = spelled(json.loads(undone).get("value"))
     return view
 
 

@@ -35,7 +35,7 @@ _RULES: dict[type[cmd.Command], Callable[[State, Any, int], list[Event]]] = {
     cmd.Abandon: recovery.abandon,
     cmd.Retry: retry.retry,
     cmd.ReportWaiting: programs.report_waiting,
-    cmd.EndGroup: programs.end_group,
+    cmd.EndMap: programs.end_map,
     cmd.ReportBug: programs.report_bug,
     cmd.FailRun: programs.fail,
     cmd.Elapse: nodes.elapse,

@@ -18,10 +18,10 @@ def report_waiting(state: State, command: cmd.ReportWaiting, now: int) -> list[e
     return [ev.BodyWaiting(min(filter(None, times), default=None))]
 
 
-def end_group(state: State, command: cmd.EndGroup, now: int) -> list[ev.Event]:
+def end_map(state: State, command: cmd.EndMap, now: int) -> list[ev.Event]:
     run = state.the_run()
-    is_news = run.follows_body and command.call_id not in run.group_ends
-    return [ev.GroupEnded(command.call_id)] if is_news else []
+    is_news = run.follows_body and command.call_id not in run.map_ends
+    return [ev.MapEnded(command.call_id)] if is_news else []
 
 
 def report_bug(state: State, command: cmd.ReportBug, now: int) -> list[ev.Event]:

@@ -105,7 +105,7 @@ def _refuse_unless_resolvable(state: State, task: Task) -> None:
 
 
 def _takes_a_result(state: State, task: Task) -> bool:
-    """Never if the run may have acted on another value in its place."""
+    """Only while the run is held up, as it is by a result that cannot be used."""
     run = state.run
     if run is None:
         return False

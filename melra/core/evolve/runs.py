@@ -21,7 +21,7 @@ def evolve_run(state: State, event: ev.Event) -> None:
             run.status = RUN.move(run.status, event.type, event.status)
         case ev.GraphClosed():
             run.graph_closed, run.result = True, event.result
-        case ev.BodyWaiting() | ev.GroupEnded() | ev.AnswerKept():
+        case ev.BodyWaiting() | ev.MapEnded() | ev.AnswerKept():
             _evolve_program(run, event, state.sequence)
         case ev.RunPaused():
             run.halt, run.bug = RunStatus.PAUSED, None
@@ -47,7 +47,7 @@ def evolve_run(state: State, event: ev.Event) -> None:
         case ev.RunRetried():
             run.ending, run.error, run.spent_ms = None, None, 0
             run.compensate, run.compensating, run.body_due = False, False, True
-            _reopen_groups(run)
+            _reopen_maps(run)
         case ev.CompensationBegan():
             run.compensating, run.to_undo = True, _last_finished_first(state)
 
@@ -56,18 +56,18 @@ def _evolve_program(run: Run, event: ev.Event, sequence: int) -> None:
     match event:
         case ev.BodyWaiting():
             run.body_due, run.wake_at = False, event.wake_at
-        case ev.GroupEnded():
-            run.group_ends[event.call_id] = sequence
+        case ev.MapEnded():
+            run.map_ends[event.call_id] = sequence
         case ev.AnswerKept():
             run.kept_answers[event.name] = event.value
 
 
-def _reopen_groups(run: Run) -> None:
+def _reopen_maps(run: Run) -> None:
     """Those that hold a call which is to be tried again will end anew."""
     for culprit in run.failure.culprits if run.failure else ():
         for place, character in enumerate(culprit):
             if character in "/[":
-                run.group_ends.pop(culprit[:place], None)
+                run.map_ends.pop(culprit[:place], None)
 
 
 def _naming_its_node(failure: ev.RunFailing) -> Fault:

@@ -19,7 +19,8 @@ from melra.log.store import Ownership, Wanted, forked, too_new
 
 # A step changes a little of a dozen pages, and each of them is written whole.
 _PAGE_BYTES = 2048
-_BEGIN = "BEGIN IMMEDIATE"
+# A newer release may have migrated the store since it was opened.
+_BEGIN = "BEGIN IMMEDIATE; PRAGMA user_version"
 _SWITCH_AND_BEGIN = {
     True: f"PRAGMA synchronous = FULL; {_BEGIN}",
     False: f"PRAGMA synchronous = NORMAL; {_BEGIN}",
@@ -33,7 +34,6 @@ class SqliteStore:
         self._looks = count()
         self._synced: bool | None = None
         self._synced_version: int | None = None  # PRAGMA data_version when nothing was unsynced
-        self._checked_version: int | None = None  # and when its format was last read
         self._changes_before: int | None = None  # None in a transaction that only reads
         self._connection = apsw.Connection(str(self._path), flags=apsw.SQLITE_OPEN_READWRITE)
         self._connection.set_busy_timeout(BUSY_TIMEOUT_SECONDS * 1000)
@@ -56,7 +56,7 @@ class SqliteStore:
         refuse_foreign(path)
         store = cls(path)
         try:
-            store._refuse_if_newer()
+            store._refuse_if_newer("PRAGMA user_version")
             store._queries.run("PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY")
             # A copy made by VACUUM INTO comes back in another mode.
             store.switch_to_wal()
@@ -77,7 +77,7 @@ class SqliteStore:
     def begin_writing(self, *, synced: bool) -> Queries:
         self._refuse_after_fork()
         was_synced, self._synced = self._synced, None  # so that Ctrl-C leaves no stale belief
-        self._queries.run(_BEGIN if synced is was_synced else _SWITCH_AND_BEGIN[synced])
+        self._refuse_if_newer(_BEGIN if synced is was_synced else _SWITCH_AND_BEGIN[synced])
         self._synced = synced
         self._changes_before = self._connection.total_changes()
         return self._queries
@@ -86,10 +86,6 @@ class SqliteStore:
         is_write = self._changes_before is not None
         wrote = is_write and self._connection.total_changes() != self._changes_before
         version = self._data_version() if is_write and self._synced else None
-        if version is not None and version != self._checked_version:
-            # A newer release may have migrated it since. No intent may follow that.
-            self._refuse_if_newer()
-            self._checked_version = version
         if version is not None and not wrote and version != self._synced_version:
             # SQLite does not sync a commit that wrote nothing.
             self._queries.run(f"PRAGMA application_id = {schema.APPLICATION_ID}")
@@ -157,8 +153,8 @@ class SqliteStore:
         if os.getpid() == self._pid:
             self._connection.close()
 
-    def _refuse_if_newer(self) -> None:
-        ((found,),) = self._queries.run("PRAGMA user_version")
+    def _refuse_if_newer(self, asking: str) -> None:
+        ((found,),) = self._queries.run(asking)
         if found > schema.FORMAT_VERSION:
             raise too_new(self._path, found, schema.FORMAT_VERSION)
 

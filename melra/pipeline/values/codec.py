@@ -20,6 +20,8 @@ MAX_VALUE_BYTES = 64 * 1024 * 1024
 MAX_DEPTH = 50
 _SLACK_BYTES = 1024  # so that a string of exactly the limit fits
 TAG, CONTENT, SHOWN = "$", "v", "shown"
+# From reading what only looks like a tree: a person's JSON may have a `$` of its own.
+MISSHAPEN = (UsageError, AttributeError, LookupError, TypeError, ValueError)
 _COLLECTIONS: dict[str, Any] = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _EXACT_INTEGERS = range(-(2**63), 2**63)
 

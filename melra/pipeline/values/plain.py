@@ -8,9 +8,8 @@ from typing import Any
 
 from msgspec import json, to_builtins
 
-from melra.errors import UsageError
 from melra.pipeline.values import codec, scalars
-from melra.pipeline.values.codec import CONTENT, SHOWN, TAG, Tree
+from melra.pipeline.values.codec import CONTENT, MISSHAPEN, SHOWN, TAG, Tree
 
 _MAX_INTEGER_BITS = 4096
 
@@ -24,8 +23,8 @@ def as_plain(tree: Tree) -> Any:
         return {key: as_plain(item) for key, item in tree.items()}
     try:
         return _untagged(tree)
-    except (UsageError, UnicodeError, LookupError, TypeError, ValueError):
-        return tree  # What a person typed may have a `$` of its own.
+    except MISSHAPEN:
+        return tree
 
 
 def _untagged(tree: dict[str, Any]) -> Any:
@@ -33,7 +32,8 @@ def _untagged(tree: dict[str, Any]) -> Any:
     if tag == "object":
         return as_plain(tree[SHOWN]) if SHOWN in tree else _fields(as_plain(content))
     if tag == "dict":
-        return {_key(as_plain(key)): as_plain(item) for key, item in content}
+        merged = {_key(as_plain(key)): as_plain(item) for key, item in content}
+        return merged if len(merged) == len(content) else tree
     if tag == "bytearray" or tag not in (*scalars.SPELLED_OUT, *scalars.BUILT_IN_TAGS):
         return as_plain(content)
     match value := codec.decode(tree, None, "it"):
@@ -52,8 +52,9 @@ def _untagged(tree: dict[str, Any]) -> Any:
 def _fields(fields: dict[str, Any]) -> dict[str, Any]:
     """Without a pydantic model's bookkeeping."""
     fields.pop("__unset__", None)
-    extra = fields.pop("__extra__", {})
-    return {**fields, **extra}
+    if fields.keys().isdisjoint(fields.get("__extra__", ())):
+        fields |= fields.pop("__extra__", {})
+    return fields
 
 
 def _key(key: Any) -> str:

@@ -1,0 +1,58 @@
+"""A stored value as Python would write it, for whoever approves. Nothing is left out."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from melra.pipeline.values import codec
+from melra.pipeline.values.codec import CONTENT, MISSHAPEN, SHOWN, TAG, Tree
+from melra.pipeline.values.scalars import BUILT_IN_TAGS, SPELLED_OUT
+
+_WIDTH = 72
+
+
+def spelled(tree: Tree) -> Any:
+    """JSON stays as it is, and anything else becomes text. None of the user's code runs."""
+    if codec.is_plain(tree):
+        return tree
+    from rich.pretty import pretty_repr
+
+    try:
+        return pretty_repr(_printable(tree), max_width=_WIDTH)
+    except MISSHAPEN:
+        return tree
+
+
+@dataclass(repr=False, eq=False)
+class _Call:
+    """rich prints it as a call, under the name of its class."""
+
+    arguments: list[tuple[str | None, Any]]
+
+    def __rich_repr__(self) -> Iterator[tuple[str | None, Any]]:
+        return iter(self.arguments)
+
+
+def _printable(tree: Tree) -> Any:
+    if isinstance(tree, list):
+        return [_printable(item) for item in tree]
+    if not isinstance(tree, dict):
+        return tree
+    if TAG not in tree:
+        return {key: _printable(item) for key, item in tree.items()}
+    tag = tree[TAG]
+    if tag in SPELLED_OUT or tag in BUILT_IN_TAGS:
+        return codec.decode(tree, None, "it")
+    content = _printable(tree[CONTENT])
+    if tag == "tuple":
+        return tuple(content)
+    if tag != "object":
+        return _call(tag.removeprefix("codec "), [(None, content)])
+    if SHOWN in tree:
+        return _call(tree["class"], [(None, each) for each in content.values()])
+    named = isinstance(content, dict) and all(map(str.isidentifier, content))
+    return _call(tree["class"], list(content.items()) if named else [(None, content)])
+
+
+def _call(name: str, arguments: list[tuple[str | None, Any]]) -> Any:
+    return type(name, (_Call,), {})(arguments)
