@@ -3,8 +3,8 @@
 from typing import get_args
 
 from melra.core.values import Mode
+from melra.effects.operations import Operation
 from melra.effects.python.functions import exposed_steps
-from melra.effects.registry import Operation
 from melra.effects.terminal.launch import sandbox_for
 from melra.engine.runtime import Runtime
 from melra.evidence.custom import verifier_names

@@ -1,41 +1,23 @@
-"""The kinds of operation. To add one, add its folder and name it twice here."""
+"""The adapter for each kind of operation in `operations.py`."""
 
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Any
+from typing import Any
 
-from melra.document import TaggedBy
 from melra.effects.adapter import Adapter
 from melra.effects.browser.adapter import BrowserAdapter
-from melra.effects.browser.model import BrowserOperation
 from melra.effects.computer.adapter import ComputerAdapter
-from melra.effects.computer.model import ComputerOperation
 from melra.effects.file.adapter import FileAdapter
-from melra.effects.file.model import FileOperation
 from melra.effects.http.adapter import HttpAdapter
 from melra.effects.http.credentials import Broker
-from melra.effects.http.model import HttpOperation
 from melra.effects.memory.adapter import MemoryAdapter
-from melra.effects.memory.model import MemoryOperation
-from melra.effects.python.adapter import PythonAdapter, PythonOperation
+from melra.effects.python.adapter import PythonAdapter
 from melra.effects.python.functions import find_registered
-from melra.effects.system.adapter import SystemAdapter, SystemOperation
+from melra.effects.system.adapter import SystemAdapter
 from melra.effects.terminal.adapter import TerminalAdapter
-from melra.effects.terminal.model import TerminalOperation
 from melra.log.sealing import Keys
 from melra.loops import EventLoop
 
-Operation = Annotated[
-    BrowserOperation
-    | ComputerOperation
-    | FileOperation
-    | HttpOperation
-    | MemoryOperation
-    | PythonOperation
-    | SystemOperation
-    | TerminalOperation,
-    TaggedBy("kind"),
-]
 Adapters = dict[str, Adapter[Any]]
 
 

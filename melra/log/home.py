@@ -1,8 +1,8 @@
 """Making a home, and telling it from every other home that shares its store."""
 
 import os
+import platform
 import re
-import socket
 import stat
 from hashlib import blake2b
 from pathlib import Path
@@ -45,7 +45,7 @@ def fingerprint(home: Path) -> str:
         digest = blake2b(f"{path.stat().st_ino} ".encode() + path.read_bytes(), digest_size=6)
     except OSError as error:
         raise disk.store_error(error, path) from error
-    return f"{re.sub('[^A-Za-z0-9.-]', '-', socket.gethostname())}-{digest.hexdigest()}"
+    return f"{re.sub('[^A-Za-z0-9.-]', '-', platform.node())}-{digest.hexdigest()}"
 
 
 def _create(path: Path) -> None:

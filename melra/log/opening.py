@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from melra import extras
 from melra.core.events import StoreCreated
 from melra.errors import StoreError
 from melra.log import home, keyfile, travels
@@ -64,6 +63,8 @@ class Location:
         return replace(self, home=self.home if is_same else other, database=None)
 
     def postgres(self) -> "PostgresStore":
+        from melra import extras
+
         assert self.database is not None
         extras.require("postgres", "a PostgreSQL store")
         from melra.log.postgres.store import PostgresStore

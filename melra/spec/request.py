@@ -3,7 +3,7 @@
 from typing import Any, Literal, cast
 
 from melra.document import MAX_DURATION_MS, MAX_TEXT_CHARS, BadFields, about, document
-from melra.effects.registry import Operation
+from melra.effects.operations import Operation
 from melra.errors import InvalidDocument
 from melra.evidence.predicates import Predicate, Semantic
 from melra.policy.model import EffectName

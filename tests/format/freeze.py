@@ -204,7 +204,7 @@ def dump_on_postgres(machine):
     with (
         postgres.Cluster() as cluster,
         patch.dict(machine.env, MELRA_HOME=str(moved)),
-        patch("socket.gethostname", lambda: "frozen"),
+        patch("platform.node", lambda: "frozen"),
     ):
         machine.melra("log", "copy", "--to", cluster.url(SCHEMA))
         options = ["--no-owner", "--inserts", f"--schema={SCHEMA}", cluster.url()]

@@ -28,19 +28,23 @@ with melra.Engine("home") as engine:
 """
 
 
-def packages_loaded_by(code, folder):
+def modules_loaded_by(code, folder):
     command = [sys.executable, "-c", f"{code}\nimport sys; print(*sys.modules)"]
-    names = subprocess.check_output(command, cwd=folder, text=True).split()
-    return {name.partition(".")[0] for name in names}
+    return set(subprocess.check_output(command, cwd=folder, text=True).split())
 
 
 def test_importing_melra_loads_no_dependency(tmp_path):
-    loaded = packages_loaded_by("import melra", tmp_path)
+    loaded = modules_loaded_by("import melra", tmp_path)
     assert loaded & {"melra", "apsw", "msgspec", "pydantic", "anyio", "click"} == {"melra"}
 
 
 def test_a_plain_workflow_loads_neither_pydantic_nor_anyio(tmp_path):
-    assert packages_loaded_by(PLAIN_WORKFLOW, tmp_path) & {"apsw", "pydantic", "anyio"} == {"apsw"}
+    assert modules_loaded_by(PLAIN_WORKFLOW, tmp_path) & {"apsw", "pydantic", "anyio"} == {"apsw"}
+
+
+def test_a_plain_workflow_loads_nothing_that_runs_commands_or_opens_sockets(tmp_path):
+    watched = {"melra.effects.operations", "melra.effects.registry", "socket", "subprocess"}
+    assert modules_loaded_by(PLAIN_WORKFLOW, tmp_path) & watched == {"melra.effects.operations"}
 
 
 def test_every_public_name_resolves_and_no_other_does():

@@ -56,7 +56,7 @@ def _without_defaults(model: type, written: Any) -> Any:
 
 @cache
 def _models() -> dict[str, type]:
-    from melra.effects.registry import Operation  # It imports every adapter.
+    from melra.effects.operations import Operation  # Slow to import, and seldom needed.
 
     return {get_args(get_type_hints(each)["kind"])[0]: each for each in _documents_in(Operation)}
 
