@@ -51,7 +51,7 @@ class Resolver:
         # Decoded once, though every item of a for_each may read them.
         self._results: dict[tuple[str, int], Any] = {}
         # For the work in hand: the results typed by a person that each expression has read.
-        self._supplied: dict[str, Task] = {}
+        self._supplied: dict[str, dict[str, Task]] = {}
 
     def prepare(self, state: State, node_id: str) -> list[cmd.Command]:
         node, context = state.nodes[node_id], partial(self._context, state, None)
@@ -105,8 +105,13 @@ class Resolver:
 
     def _if_mistyped(self, node_id: str, error: resolving.Unresolvable) -> cmd.BlockNode | None:
         """A slip in a result that a person typed must not fail the run, and undo its work."""
-        task = next(filter(None, map(self._supplied.get, error.expressions)), None)
-        return cmd.BlockNode(node_id, task.id, error.fault.message, task.result) if task else None
+        read = (self._supplied.get(text, {}).values() for text in error.expressions)
+        if not (tasks := [task for each in read for task in each]):
+            return None
+        first, message = tasks[0], error.fault.message
+        if others := sorted({task.id for task in tasks} - {first.id}):
+            message += f" (or the slip is in the result supplied for task {', '.join(others)})"
+        return cmd.BlockNode(node_id, first.id, message, first.result)
 
     def _context(
         self, state: State, place: Place | None, expressions: list[Expression]
@@ -138,7 +143,7 @@ class Resolver:
             elif root not in context and place:
                 context[root] = _item_or_index(state, place, root)
             if supplied:
-                self._supplied[expression.text] = supplied
+                self._supplied.setdefault(expression.text, {})[supplied.id] = supplied
 
     def _result(self, state: State, node_id: str) -> _Read:
         node = state.nodes[node_id]

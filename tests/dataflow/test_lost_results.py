@@ -48,6 +48,24 @@ def test_a_supplied_result_that_does_not_fit_is_asked_for_again(machine, reader)
     assert (machine.resume(run_id)["status"], machine.ledger) == (DONE, ["a", "given"])
 
 
+def test_a_slip_in_one_of_two_supplied_results_names_both(machine):
+    both = effect("${{ join('-', [nodes.a.result.stdout, nodes.z.result.stdout]) }}")
+    second = effect("z", hold=True, **witnessed("z"))
+    run_id = machine.plan(step("a", HELD), step("z", second, dependsOn=["a"]), step("b", both))
+    machine.kill_during(run_id, "a")
+    machine.kill_during(run_id, "z")
+    run = machine.resume(run_id, exit=2)
+    supplying = {name: ("resolve", last_task(run, name), "--as", "applied") for name in "az"}
+    machine.melra(*supplying["a"], "--result", '{"stdout": "x"}')
+    machine.melra(*supplying["z"], "--result", '{"oops": "y"}')
+    error = error_of(machine.resume(run_id, exit=2), "b")
+    assert "the result supplied for a will not do" in error
+    assert error.endswith(f"supplied for task {last_task(run, 'z')})")
+
+    machine.melra(*supplying["z"], "--result", '{"stdout": "y"}')
+    assert (machine.resume(run_id)["status"], machine.ledger) == (DONE, ["a", "z", "x-y"])
+
+
 def test_a_supplied_result_is_not_blamed_for_another_nodes_fault(machine):
     reader = effect("${{ nodes.a.result.stdout }}", fields={"cwd": "${{ nodes.z.result.nope }}"})
     run_id = machine.plan(step("a", HELD), step("z", info()), step("b", reader))
