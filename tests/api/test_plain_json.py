@@ -79,7 +79,7 @@ def test_a_value_is_shown_as_the_json_from_which_it_can_be_made_again(value, ann
         (INVOICE, "Invoice(total=Decimal('19.90'), tier=Tier('GOLD'))"),
         ({1: 9000, "1": 5}, "dict([[1, 9000], ['1', 5]])"),
         ((b"\xff", {2}), "(b'\\xff', set([2]))"),
-        ({"plain": [1]}, {"plain": [1]}),
+        ({"plain": [1]}, "{'plain': [1]}"),
     ],
     ids=repr,
 )

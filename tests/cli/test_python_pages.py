@@ -30,3 +30,30 @@ def test_a_step_is_shown_as_python_and_in_doubt_with_its_key(cli, terminal):
     after = shown.finish(exit=2).partition("Approve?")[2]
     assert argument in after
     assert f"step key: {(cli.work / 'key').read_text()}\n" in after
+
+
+LOOKALIKES = """
+from decimal import Decimal
+import melra
+
+@melra.mutation(approval=True)
+def send(number, digits, amount, words, letter, huge) -> None: ...
+
+@melra.workflow
+def flow() -> None:
+    send(1, "1", Decimal(5), "Decimal('5')", "Dear all,\\nhello", 2**20_000)
+"""
+
+
+def test_no_argument_is_shown_as_another_would_be(cli, terminal):
+    (cli.work / "alike.py").write_text(LOOKALIKES)
+    shown = terminal("workflow", "run", "alike.py:flow").answer("Approve?", "n")
+    for line in (
+        "argument number: 1\n",
+        "argument digits: '1'\n",
+        "argument amount: Decimal('5')\n",
+        "argument words: \"Decimal('5')\"\n",
+        '│ """Dear all,\n',
+        "'0x1000",
+    ):
+        assert line in shown

@@ -9,12 +9,14 @@ from melra.pipeline.values.codec import CONTENT, MISSHAPEN, SHOWN, TAG, Tree
 from melra.pipeline.values.scalars import BUILT_IN_TAGS, SPELLED_OUT
 
 _WIDTH = 72
+# Python may refuse to write a longer integer in decimal.
+_MAX_HEX_DIGITS = 500
 
 
 def spelled(tree: Tree) -> Any:
-    """JSON stays as it is, and anything else becomes text. None of the user's code runs."""
-    if codec.is_plain(tree):
-        return tree
+    """None of the user's code runs. Text keeps its lines, since a person may have to read it."""
+    if isinstance(tree, str) and "\n" in tree:
+        return f'"""{tree}"""'
     from rich.pretty import pretty_repr
 
     try:
@@ -41,6 +43,8 @@ def _printable(tree: Tree) -> Any:
     if TAG not in tree:
         return {key: _printable(item) for key, item in tree.items()}
     tag = tree[TAG]
+    if tag == "int" and len(tree[CONTENT]) > _MAX_HEX_DIGITS:
+        return _call("int", [(None, tree[CONTENT]), (None, 16)])
     if tag in SPELLED_OUT or tag in BUILT_IN_TAGS:
         return codec.decode(tree, None, "it")
     content = _printable(tree[CONTENT])
