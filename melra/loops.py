@@ -19,6 +19,7 @@ T = TypeVar("T")
 
 # Commits queue for one lock, so more threads would only wait.
 _THREADS_FOR_COMMITS = 64
+_BLOCKED = contextvars.ContextVar[object]("melra blocked loop", default=None)
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,20 @@ class EventLoop:
             ended = in_thread(lambda: anyio.run(function))
             wait_for(ended, on_interrupt)
             return ended.result()
-        if self.token:
+        if self.token and _BLOCKED.get() is not self:
             return anyio.from_thread.run(function, token=self.token)
         return anyio.run(function)
+
+    def aside(self, function: Callable[[], T]) -> Future[T]:
+        """`in_thread`, for a caller that blocks until it ends, and so may block this loop."""
+        if not _is_inside_a_loop():
+            return in_thread(function)
+
+        def without_this_loop() -> T:
+            _BLOCKED.set(self)
+            return function()
+
+        return in_thread(without_this_loop)
 
 
 async def off_loop(blocking: Callable[[], T], *, for_long: bool = False) -> T:
@@ -81,6 +93,9 @@ def in_thread(function: Callable[[], T]) -> Future[T]:
             ended.set_exception(error)
 
     context = contextvars.copy_context()
+    if in_loop := getattr(sys.modules.get("sniffio"), "current_async_library_cvar", None):
+        # Or anyio would take the new thread for this one's loop, and refuse to start another.
+        context.run(in_loop.set, None)
     threading.Thread(target=context.run, args=(run,), name="melra", daemon=True).start()
     return ended
 

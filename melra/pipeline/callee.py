@@ -18,7 +18,7 @@ from melra.effects.patience import TIMED_OUT
 from melra.engine.options import POLL_SECONDS
 from melra.errors import UsageError
 from melra.evidence.lookup import Result
-from melra.loops import EventLoop, in_thread, is_being_cancelled, wait_for
+from melra.loops import EventLoop, is_being_cancelled, wait_for
 from melra.pipeline import findings
 from melra.pipeline.context import Being, InStep, Kind
 from melra.pipeline.declaration import DeclaredStep, Function
@@ -60,7 +60,7 @@ class Callee:
         if self.called_by_body and self.step.timeout_ms is None:
             return self._call(attempt)
         # A thread cannot be stopped, so it is left to run on, and its outcome comes late.
-        running, limit = in_thread(partial(self._call, attempt)), self._limit(attempt)
+        running, limit = self.loop.aside(partial(self._call, attempt)), self._limit(attempt)
         try:
             while not wait([running], min(POLL_SECONDS, self._seconds)).done:
                 if fault := limit():

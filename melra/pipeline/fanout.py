@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from melra.errors import UsageError
-from melra.loops import in_thread, wait_for
+from melra.loops import wait_for
 from melra.pipeline.declaration import invalid
 from melra.pipeline.scope import Scope, Unwind, key_text
 
@@ -72,7 +72,7 @@ class FanOut:
             work()
             return
         interrupt = None
-        for worker in [in_thread(work) for _ in range(threads)]:
+        for worker in [self._scope.replay.loop.aside(work) for _ in range(threads)]:
             try:
                 wait_for(worker, self._scope.replay.options.interruption.request)
             except KeyboardInterrupt as pressed:

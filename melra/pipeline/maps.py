@@ -31,7 +31,10 @@ class AwaitedMap:
 
     async def _to_its_end(self) -> Any:
         results = None
-        if not self._recorded_end:
+        if self._recorded_end:
+            # If a bug ended it, it may now go on to new calls, which must not overtake the record.
+            await self._replay.turns.wait(self._recorded_end)
+        else:
             await self._replay.turns.wait_for_the_record()
         try:
             results = await self._work()

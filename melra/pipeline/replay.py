@@ -1,8 +1,11 @@
 """One pass through a workflow's body: what its calls share."""
 
+import math
 import sys
+import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, TypeVar
 
 from melra.core.budget import wake_time
@@ -35,7 +38,7 @@ class Replay:
         self.missed_a_failure = False  # a call failed after its body had unwound
         self.mutations: dict[str, DeclaredStep] = {}  # by call, as each may have its own undo
         self.root_causes: dict[str, BaseException] = {}
-        self.unawaited: dict[str, None] = {}
+        self.unawaited: dict[str, int] = {}  # each with its place among its scope's calls
         self._declared: dict[str, Declared] = {}
         self._failures: dict[int, tuple[BaseException, tuple[str, ...]]] = {}
         self._calls_at_failure: dict[str, list[tuple[Scope, int]]] = {}
@@ -52,6 +55,30 @@ class Replay:
     def was_recorded(self, node_id: str) -> bool:
         """Before this pass began."""
         return node_id in self.finished or node_id in self.recorded_unfinished
+
+    def may_yet_come(self, mutation: str, beside: str) -> bool:
+        """Whether a call in the scope `beside` should go ahead of this recorded mutation.
+
+        A plain call on the loop's thread cannot wait for other coroutines to catch up. A mutation
+        that was recorded while its scope was under way is one of theirs, and has not moved here.
+        """
+        if threading.get_ident() != self.loop_thread:
+            return False
+        began, ended = self._spans.get(beside, (0, 0))
+        return began < self.recorded.nodes[mutation].added_sequence < ended
+
+    @cached_property
+    def _spans(self) -> dict[str, tuple[float, float]]:
+        """For each scope, the sequences at which its record begins and ends."""
+        spans: dict[str, tuple[float, float]] = {}
+        for name in (*self.finished, *self.recorded_unfinished):
+            if (node := self.recorded.nodes[name]).is_compensation:
+                continue
+            end = node.finished_sequence if name in self.finished else math.inf
+            while name := name.rpartition("/")[0]:
+                began, ended = spans.get(name, (math.inf, 0))
+                spans[name] = min(began, node.added_sequence), max(ended, end)
+        return spans
 
     def must_stop(self, state: State) -> bool:
         """Whether nothing more may start."""
@@ -100,11 +127,6 @@ class Replay:
 
     def note_failure(self, node_id: str, scope: Scope) -> None:
         self._calls_at_failure[node_id] = [(each, each.calls) for each in scope.outwards()]
-        self.excuse_unawaited()
-
-    def excuse_unawaited(self) -> None:
-        """An exception may rightly keep a body from calls that it had made ready."""
-        self.unawaited.clear()
 
     def has_acted_on(self, culprits: tuple[str, ...]) -> bool:
         """Whether a scope that one of these failures passed through has made a call since."""

@@ -79,7 +79,22 @@ class Scope:
         return call_id
 
     def pending(self, call_id: str, work: Work) -> Pending:
-        return Pending(call_id, work, self.replay.unawaited, self._dropped)
+        place = self.replay.unawaited[call_id] = self.calls
+
+        async def awaited() -> object:
+            try:
+                return await work()
+            except Exception:
+                self.excuse_unawaited(after=place)
+                raise
+
+        return Pending(call_id, awaited, self.replay.unawaited, self._dropped)
+
+    def excuse_unawaited(self, after: int = 0) -> None:
+        """An exception may rightly keep a body from calls that it had lined up behind."""
+        for call_id, place in self.replay.unawaited.copy().items():
+            if place > after and call_id.rpartition("/")[0] == self.path:
+                self.replay.unawaited.pop(call_id, None)
 
     def match(self, call_id: str) -> bool:
         """Says whether the call is, or holds, a recorded mutation."""
@@ -96,8 +111,13 @@ class Scope:
 
     def unmatched(self) -> str | None:
         """A recorded mutation, here or in an enclosing scope, that the body has not come to."""
-        left = (self.replay.unmatched.get(scope.path, {}) for scope in self.outwards())
-        return next((mutation for each in left for mutation in each.values()), None)
+        within = None
+        for scope in self.outwards():
+            for mutation in self.replay.unmatched.get(scope.path, {}).values():
+                if not (within and self.replay.may_yet_come(mutation, beside=within)):
+                    return mutation
+            within = scope.path
+        return None
 
     def end(self) -> None:
         """For a body that has returned, or failed."""

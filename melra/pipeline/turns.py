@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from anyio.abc import TaskGroup
 
 # The loop is shared, so there is no asking whether the bodies are at rest. This many of its
-# rounds with no sign of them take a result up through six nested gathers or task groups.
+# rounds with no sign of them take a result up through four nested gathers or task groups.
 _QUIET_ROUNDS = 16
 _LOOK_AGAIN_SECONDS = 0.001
 

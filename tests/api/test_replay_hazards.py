@@ -166,6 +166,35 @@ def test_a_plain_workflow_may_not_sleep_on_an_event_loop(engine):
         engine.run(flow)
 
 
+@pytest.mark.parametrize("way", ["map", "map of one", "nested map", "timeout", "check"])
+def test_plain_code_that_blocks_the_loop_can_still_have_something_awaited(either, way):
+    async def double(number):
+        return 2 * number
+
+    async def find():
+        return melra.Applied(2)
+
+    def lose():
+        raise TimeoutError
+
+    step = melra.read(double)
+    mapping = melra.workflow(name="mapping")(lambda number: step.map([number, number])[0])
+    ways = {
+        "map": lambda: mapping(1),
+        "map of one": lambda: step.map([1])[0],
+        "nested map": lambda: mapping.map([1, 1])[0],
+        "timeout": melra.read(name="timed", timeout=60)(lambda: double(1)),
+        "check": melra.mutation(check=find)(lose),
+    }
+    plain = melra.workflow(name="plain")(lambda: ways[way]())
+
+    @melra.workflow
+    async def flow():
+        return plain()
+
+    assert either.run(flow).result == 2
+
+
 def test_a_check_may_return_something_to_await(engine):
     async def find():
         return melra.Applied(melra.step_key())

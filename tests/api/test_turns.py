@@ -293,6 +293,110 @@ def test_calls_that_a_failure_keeps_a_body_from_are_not_forgotten_ones(engine, w
     assert (engine.run(flow).status, world.calls) == ("verified_complete", ["apology"])
 
 
+def test_a_failure_does_not_excuse_an_earlier_call_that_was_never_awaited(engine, world):
+    @melra.mutation
+    async def charge():
+        world.do("charge")
+
+    @melra.read
+    async def optional():
+        raise Declined
+
+    @melra.workflow
+    async def flow():
+        _receipt = charge()
+        with suppress(Declined):
+            await optional()
+
+    with pytest.raises(melra.UsageError, match="charge#1 was called and not awaited"):
+        engine.run(flow, run_id="r")
+    assert engine.get("r").status == "suspended"
+
+
+def test_a_map_whose_bug_is_mended_does_not_overtake_the_record(engine, world):
+    store = melra.mutation(name="store")(lambda name: world.do(name))
+    lag = melra.read(name="lag")(lambda: until(lambda: world.calls) and None)
+    bugs = [KeyError("typo")]
+
+    @melra.workflow
+    def item(name):
+        lag()
+        if bugs:
+            raise bugs.pop()
+        store(name)
+
+    async def sibling():
+        await ticks(30)
+        store("sibling")
+
+    @melra.workflow
+    async def flow():
+        await asyncio.gather(item.map(["item"]), sibling())
+
+    with pytest.raises(KeyError):
+        engine.run(flow, run_id="r")
+    assert engine.run(flow, run_id="r").status == "verified_complete"
+    assert world.calls == ["sibling", "item"]
+
+
+def test_a_plain_step_goes_on_from_its_approval_while_others_catch_up(engine, world):
+    pay = melra.mutation(name="pay", approval=True)(lambda: world.do("pay"))
+    send = melra.mutation(name="send")(lambda name: world.do(name))
+
+    @melra.workflow
+    async def order(pays):
+        if pays:
+            pay()
+            send("receipt")
+        else:
+            await lag()
+
+    @melra.read
+    async def lag():
+        await eventually(lambda: world.calls)
+
+    async def sibling():
+        await ticks(3)
+        send("sibling")
+
+    @melra.workflow
+    async def flow():
+        await asyncio.gather(order.map([True, False]), sibling())
+
+    engine.approve(engine.run(flow, run_id="r").waiting[0].task_id)
+    assert engine.run(flow, run_id="r").status == "verified_complete"
+    assert world.calls == ["sibling", "pay", "receipt"]
+
+
+@pytest.mark.parametrize("was", ["before", "after"])
+def test_a_mutation_that_is_moved_into_a_mapped_workflow_diverges(engine, world, was):
+    charge = melra.mutation(name="charge")(lambda: world.do("charge"))
+    place = was
+
+    @melra.workflow
+    async def order(item):
+        await turns_tick()
+        if place == "inside":
+            charge()
+        if was == "before":
+            await melra.ask("Ship?")
+
+    @melra.workflow
+    async def flow():
+        if place == "before":
+            charge()
+        await order.map([1])
+        if place == "after":
+            charge()
+        await melra.ask("Done?")
+
+    engine.run(flow, run_id="r")
+    place = "inside"
+    with pytest.raises(melra.Diverged, match="charge#1 has not been called"):
+        engine.run(flow, run_id="r")
+    assert world.calls == ["charge"]
+
+
 def some_code(choose, depth=0):
     """A tree of what a coroutine does, in order."""
     kinds = ["issue", "issue", "map", "ask", "approved", "refused"]
