@@ -41,7 +41,7 @@ def send(number, digits, amount, words, letter, huge) -> None: ...
 
 @melra.workflow
 def flow() -> None:
-    send(1, "1", Decimal(5), "Decimal('5')", "Dear all,\\nhello", 2**20_000)
+    send(1, "1", Decimal(5), "Decimal('5')", "Dear all,\\nsee C:\\\\x1b", 2**20_000)
 """
 
 
@@ -54,6 +54,7 @@ def test_no_argument_is_shown_as_another_would_be(cli, terminal):
         "argument amount: Decimal('5')\n",
         "argument words: \"Decimal('5')\"\n",
         '│ """Dear all,\n',
+        '│ see C:\\\\x1b"""\n',
         "'0x1000",
     ):
         assert line in shown

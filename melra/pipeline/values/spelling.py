@@ -9,6 +9,8 @@ from melra.pipeline.values.codec import CONTENT, MISSHAPEN, SHOWN, TAG, Tree
 from melra.pipeline.values.scalars import BUILT_IN_TAGS, SPELLED_OUT
 
 _WIDTH = 72
+# Laying a value out takes forty times as long as writing it on one line.
+_MAX_CHARS_LAID_OUT = 100_000
 # Python may refuse to write a longer integer in decimal.
 _MAX_HEX_DIGITS = 500
 
@@ -16,7 +18,9 @@ _MAX_HEX_DIGITS = 500
 def spelled(tree: Tree) -> Any:
     """None of the user's code runs. Text keeps its lines, since a person may have to read it."""
     if isinstance(tree, str) and "\n" in tree:
-        return f'"""{tree}"""'
+        return '"""' + tree.replace("\\", "\\\\").replace("\t", "\\t") + '"""'
+    if codec.is_plain(tree) and len(text := repr(tree)) > _MAX_CHARS_LAID_OUT:
+        return text
     from rich.pretty import pretty_repr
 
     try:
