@@ -44,7 +44,7 @@ class _Ending:
                 # Whatever a `finally` or a task group made of the unwinding, it is still that.
                 raise scope.unwind() from None
             if error is not None:
-                scope.excuse_unawaited()
+                scope.replay.excuse_unawaited()
             if error is None or scope.replay.culprits(error) is not None:
                 # A failure is as much an end as a result is. A bug is not: it will be mended.
                 scope.end()

@@ -16,11 +16,12 @@ class Pending(Coroutine[Any, Any, Any]):
     """`unawaited` has its id until it is begun, and `dropped` gets that if it never can be."""
 
     def __init__(
-        self, call_id: str, work: Work, unawaited: dict[str, int], dropped: list[str]
+        self, call_id: str, work: Work, unawaited: dict[str, None], dropped: list[str]
     ) -> None:
         self.__qualname__ = self._id = call_id
         self._work, self._unawaited, self._dropped = work, unawaited, dropped
         self._coroutine: Coroutine[Any, Any, Any] | None = None
+        unawaited[call_id] = None
 
     def __del__(self) -> None:
         if self._id in self._unawaited:

@@ -1,11 +1,8 @@
 """One pass through a workflow's body: what its calls share."""
 
-import math
 import sys
-import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Set
 from contextlib import suppress
-from functools import cached_property
 from typing import Any, TypeVar
 
 from melra.core.budget import wake_time
@@ -16,7 +13,7 @@ from melra.core.values import Fault
 from melra.effects.attempt import CANCELLED, INTERRUPTED, Attempt
 from melra.engine.options import Options
 from melra.engine.owner import Owner
-from melra.errors import Fail, Rejected, StoreError, TimedOut, UsageError
+from melra.errors import Diverged, Fail, Rejected, StoreError, TimedOut, UsageError
 from melra.loops import EventLoop
 from melra.pipeline.declaration import Declared, DeclaredStep
 from melra.pipeline.scope import Scope, Unwind
@@ -26,19 +23,23 @@ T = TypeVar("T")
 
 
 class Replay:
-    def __init__(self, owner: Owner, options: Options) -> None:
+    def __init__(
+        self, owner: Owner, options: Options, sure_to_come: Set[str] = frozenset()
+    ) -> None:
         self.owner = owner
         self.options = options
         self.loop: EventLoop = owner.runtime.loop
         self.loop_thread: int | None = None
         self.waits: list[str] = []  # the nodes at which the body has had to stop
         self.error: BaseException | None = None
+        self.sure_to_come = sure_to_come  # recorded mutations that the last pass came to
+        self.overtaken: dict[str, Diverged] = {}  # each with the error if it is never come to
         self.over = False
         self.cut_short = False  # a call was not let go on, so `waits` may not be all there is
         self.missed_a_failure = False  # a call failed after its body had unwound
         self.mutations: dict[str, DeclaredStep] = {}  # by call, as each may have its own undo
         self.root_causes: dict[str, BaseException] = {}
-        self.unawaited: dict[str, int] = {}  # each with its place among its scope's calls
+        self.unawaited: dict[str, None] = {}
         self._declared: dict[str, Declared] = {}
         self._failures: dict[int, tuple[BaseException, tuple[str, ...]]] = {}
         self._calls_at_failure: dict[str, list[tuple[Scope, int]]] = {}
@@ -51,40 +52,24 @@ class Replay:
             self.map_ends = dict(state.the_run().map_ends)
             self.turns = Turns(state.sequence if state.nodes or self.map_ends else 0)
             self.unmatched = _mutations_by_scope(state)
+        self._recorded_mutations = self._not_come_to()
 
     def was_recorded(self, node_id: str) -> bool:
         """Before this pass began."""
         return node_id in self.finished or node_id in self.recorded_unfinished
 
-    def may_yet_come(self, mutation: str, beside: str) -> bool:
-        """Whether a call in the scope `beside` should go ahead of this recorded mutation.
+    def come_to(self) -> set[str]:
+        """The recorded mutations that the body has called, in this pass or the ones before."""
+        return {*self.sure_to_come, *(self._recorded_mutations - self._not_come_to())}
 
-        A plain call on the loop's thread cannot wait for other coroutines to catch up. A mutation
-        that was recorded while its scope was under way is one of theirs, and has not moved here.
-        """
-        if threading.get_ident() != self.loop_thread:
-            return False
-        began, ended = self._spans.get(beside, (0, 0))
-        return began < self.recorded.nodes[mutation].added_sequence < ended
-
-    @cached_property
-    def _spans(self) -> dict[str, tuple[float, float]]:
-        """For each scope, the sequences at which its record begins and ends."""
-        spans: dict[str, tuple[float, float]] = {}
-        for name in (*self.finished, *self.recorded_unfinished):
-            if (node := self.recorded.nodes[name]).is_compensation:
-                continue
-            end = node.finished_sequence if name in self.finished else math.inf
-            while name := name.rpartition("/")[0]:
-                began, ended = spans.get(name, (math.inf, 0))
-                spans[name] = min(began, node.added_sequence), max(ended, end)
-        return spans
+    def _not_come_to(self) -> set[str]:
+        return {mutation for calls in self.unmatched.values() for mutation in calls.values()}
 
     def must_stop(self, state: State) -> bool:
         """Whether nothing more may start."""
         run = state.the_run()
         stopped_here = self.over or self.error is not None or self.options.interruption.requested
-        return stopped_here or run.halt is not None or not run.follows_body
+        return stopped_here or bool(self.overtaken) or run.halt is not None or not run.follows_body
 
     def has_news(self, state: State) -> bool:
         """Whether a wait that the body has already stopped at has ended since."""
@@ -127,6 +112,11 @@ class Replay:
 
     def note_failure(self, node_id: str, scope: Scope) -> None:
         self._calls_at_failure[node_id] = [(each, each.calls) for each in scope.outwards()]
+        self.excuse_unawaited()
+
+    def excuse_unawaited(self) -> None:
+        """An exception may rightly keep a body from calls that it had made ready."""
+        self.unawaited.clear()
 
     def has_acted_on(self, culprits: tuple[str, ...]) -> bool:
         """Whether a scope that one of these failures passed through has made a call since."""

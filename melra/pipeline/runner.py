@@ -49,7 +49,7 @@ class _Runner:
     def work(self, owner: Owner, options: Options) -> None:
         replay = Replay(owner, options)
         while self._workflow and self._pass_through(replay, self._workflow):
-            replay = Replay(owner, options)
+            replay = Replay(owner, options, replay.come_to())
         with owner.state() as state:
             run = state.the_run()
             winding_down = not run.follows_body and not run.has_ended
@@ -61,7 +61,7 @@ class _Runner:
             schedule(bound, replace(options, wave=None))
 
     def _pass_through(self, replay: Replay, workflow: Declared) -> bool:
-        """Says whether the body is due again, because a wait ended while it was unwinding."""
+        """Says whether the body is due again, as when a wait ended while it was unwinding."""
         owner, value, raised = replay.owner, None, None
         try:
             value = _run_body(replay, workflow)
@@ -78,6 +78,10 @@ class _Runner:
 
         if isinstance(bug := replay.error, Exception):
             raise _suspend(owner, bug)
+        if replay.overtaken:
+            if missing := sorted(replay.overtaken.keys() - replay.come_to()):
+                raise _suspend(owner, replay.overtaken[missing[0]])
+            return True
         if isinstance(raised, Exception):
             raised.with_traceback(exceptions.users_frames(raised.__traceback__))
             self._end_with(raised, replay, workflow)

@@ -79,22 +79,7 @@ class Scope:
         return call_id
 
     def pending(self, call_id: str, work: Work) -> Pending:
-        place = self.replay.unawaited[call_id] = self.calls
-
-        async def awaited() -> object:
-            try:
-                return await work()
-            except Exception:
-                self.excuse_unawaited(after=place)
-                raise
-
-        return Pending(call_id, awaited, self.replay.unawaited, self._dropped)
-
-    def excuse_unawaited(self, after: int = 0) -> None:
-        """An exception may rightly keep a body from calls that it had lined up behind."""
-        for call_id, place in self.replay.unawaited.copy().items():
-            if place > after and call_id.rpartition("/")[0] == self.path:
-                self.replay.unawaited.pop(call_id, None)
+        return Pending(call_id, work, self.replay.unawaited, self._dropped)
 
     def match(self, call_id: str) -> bool:
         """Says whether the call is, or holds, a recorded mutation."""
@@ -111,13 +96,23 @@ class Scope:
 
     def unmatched(self) -> str | None:
         """A recorded mutation, here or in an enclosing scope, that the body has not come to."""
-        within = None
         for scope in self.outwards():
             for mutation in self.replay.unmatched.get(scope.path, {}).values():
-                if not (within and self.replay.may_yet_come(mutation, beside=within)):
+                if scope is self or mutation not in self.replay.sure_to_come:
                     return mutation
-            within = scope.path
         return None
+
+    def overtake(self, call_id: str, mutation: str) -> Unwind:
+        """Stops a new mutation that has come ahead of a recorded one, which it may be a repeat of.
+
+        A plain call cannot wait for other coroutines to catch up. So the pass replays what it can,
+        and if one of them does come to the recorded mutation, the next pass lets this call go.
+        """
+        error = _diverged(f"{call_id} is a new mutation", mutation)
+        if self.replay.loop_thread is None or self.replay.unmatched.get(self.path):
+            return self.abort(error)
+        self.replay.overtaken.setdefault(mutation, error)
+        return self.unwind()
 
     def end(self) -> None:
         """For a body that has returned, or failed."""
@@ -128,16 +123,8 @@ class Scope:
         if self._dropped and self.parent:
             self.parent._dropped += self._dropped
         if left := self.replay.unmatched.get(self.path):
-            raise self.diverge(f"{self.path or 'the body'} has ended", next(iter(left.values())))
-
-    def diverge(self, what_happened: str, mutation: str) -> Unwind:
-        return self.abort(
-            Diverged(
-                f"{what_happened}, but the recorded mutation {mutation} has not been called. "
-                "If that step was renamed, give it its old name with name=; otherwise restore the "
-                "call, then run it again"
-            )
-        )
+            ended = f"{self.path or 'the body'} has ended"
+            raise self.abort(_diverged(ended, next(iter(left.values()))))
 
     def abort(self, error: BaseException) -> Unwind:
         """Ends the whole pass with an error that the body must not be able to catch."""
@@ -147,6 +134,14 @@ class Scope:
     def unwind(self) -> Unwind:
         self.closed = True
         return Unwind()
+
+
+def _diverged(what_happened: str, mutation: str) -> Diverged:
+    return Diverged(
+        f"{what_happened}, but the recorded mutation {mutation} has not been called. "
+        "If that step was renamed, give it its old name with name=; otherwise restore the "
+        "call, then run it again"
+    )
 
 
 def key_text(key: object, what: str) -> str:

@@ -198,7 +198,7 @@ class Visit(ABC):
             remedy = "Make the body call it as before, taking anything that varies from a step"
             raise self.scope.abort(Diverged(f"{self.id} was recorded with {difference}. {remedy}"))
         if node is None and self.is_mutation and (mutation := self.scope.unmatched()):
-            raise self.scope.diverge(f"{self.id} is a new mutation", mutation)
+            raise self.scope.overtake(self.id, mutation)
 
     def _deliver(self, finished: Finished) -> Any:
         if finished.node.status is NodeStatus.VERIFIED_COMPLETE:

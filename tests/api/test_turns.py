@@ -293,24 +293,25 @@ def test_calls_that_a_failure_keeps_a_body_from_are_not_forgotten_ones(engine, w
     assert (engine.run(flow).status, world.calls) == ("verified_complete", ["apology"])
 
 
-def test_a_failure_does_not_excuse_an_earlier_call_that_was_never_awaited(engine, world):
+def test_calls_made_ready_before_the_one_that_fails_are_not_forgotten_ones(engine, world):
     @melra.mutation
-    async def charge():
-        world.do("charge")
+    async def send(name):
+        world.do(name)
 
     @melra.read
-    async def optional():
+    async def book():
         raise Declined
 
     @melra.workflow
     async def flow():
-        _receipt = charge()
-        with suppress(Declined):
-            await optional()
+        try:
+            for sending in [send("first"), send("second")]:
+                await sending
+                await book()
+        except Declined:
+            await send("apology")
 
-    with pytest.raises(melra.UsageError, match="charge#1 was called and not awaited"):
-        engine.run(flow, run_id="r")
-    assert engine.get("r").status == "suspended"
+    assert (engine.run(flow).status, world.calls) == ("verified_complete", ["first", "apology"])
 
 
 def test_a_map_whose_bug_is_mended_does_not_overtake_the_record(engine, world):
@@ -339,15 +340,17 @@ def test_a_map_whose_bug_is_mended_does_not_overtake_the_record(engine, world):
     assert world.calls == ["sibling", "item"]
 
 
-def test_a_plain_step_goes_on_from_its_approval_while_others_catch_up(engine, world):
+@pytest.mark.parametrize("receipts", [1, 2])
+def test_a_plain_step_goes_on_from_its_approval_while_others_catch_up(engine, world, receipts):
     pay = melra.mutation(name="pay", approval=True)(lambda: world.do("pay"))
     send = melra.mutation(name="send")(lambda name: world.do(name))
+    confirm = melra.workflow(name="confirm")(lambda: send.map(["receipt"] * receipts))
 
     @melra.workflow
     async def order(pays):
         if pays:
             pay()
-            send("receipt")
+            confirm()
         else:
             await lag()
 
@@ -365,7 +368,39 @@ def test_a_plain_step_goes_on_from_its_approval_while_others_catch_up(engine, wo
 
     engine.approve(engine.run(flow, run_id="r").waiting[0].task_id)
     assert engine.run(flow, run_id="r").status == "verified_complete"
-    assert world.calls == ["sibling", "pay", "receipt"]
+    assert world.calls == ["sibling", "pay"] + ["receipt"] * receipts
+
+
+@pytest.mark.parametrize("mapped", [False, True])
+def test_a_mutation_that_is_moved_in_from_a_sibling_is_not_repeated(engine, world, mapped):
+    charge = melra.mutation(name="charge")(lambda: world.do("charge"))
+    moved = False
+
+    @melra.read
+    async def lag():
+        await eventually(lambda: world.calls)
+
+    @melra.workflow
+    async def order(item):
+        await lag()
+        if moved:
+            charge()
+        await melra.ask("Ship?")
+
+    async def sibling():
+        await turns_tick()
+        if not moved:
+            charge()
+
+    @melra.workflow
+    async def flow():
+        await asyncio.gather(order.map([1]) if mapped else order(1), sibling())
+
+    engine.run(flow, run_id="r")
+    moved = True
+    with pytest.raises(melra.Diverged, match="mutation charge#1 has not been called"):
+        engine.run(flow, run_id="r")
+    assert (engine.get("r").status, world.calls) == ("suspended", ["charge"])
 
 
 @pytest.mark.parametrize("was", ["before", "after"])
