@@ -21,7 +21,8 @@ def decode_key(text: str, source: str) -> bytes:
             f"{source} must hold {KEY_BYTES} bytes as base64url, which is 43 characters. For an "
             "existing store, restore its key; for a new one, use: openssl rand -base64 32",
         )
-    return base64.urlsafe_b64decode(text.rstrip("=") + "=")
+    # Either alphabet is taken, and Python means to drop + and / when it decodes the URL-safe one.
+    return base64.b64decode(text.rstrip("=").replace("-", "+").replace("_", "/") + "=")
 
 
 def encode_key(key: bytes) -> str:

@@ -13,6 +13,7 @@ from msgspec import msgpack
 import melra
 from melra import disk
 from melra.log import codec
+from melra.log.keyfile import decode_key
 from melra.log.sealing import Keys
 from melra.log.store import EventRow
 from tests.engine.harness import DONE, finish
@@ -75,6 +76,12 @@ def test_a_key_from_the_environment_is_never_written_down(machine):
     assert b"\xfb" * 32 not in stored
     del machine.env["MELRA_PAYLOAD_KEY"]
     assert refusals(machine) == {"payload_key_missing"}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("encode", [base64.b64encode, base64.urlsafe_b64encode])
+def test_a_key_may_be_in_either_alphabet(encode):
+    assert decode_key(encode(b"\xfb" * 32).decode(), "the key") == b"\xfb" * 32
 
 
 def test_a_missing_key_is_never_replaced_and_the_old_one_works_from_the_environment(machine):
