@@ -25,6 +25,16 @@ def test_a_violation_is_counted_in_the_table_and_the_json_and_exits_2(monkeypatc
     assert "[b]seed 9" in done.stderr
 
 
+def test_the_table_of_every_long_campaign_cuts_no_word(monkeypatch):
+    tallies = [
+        (name, Tally(each.long, each.long, each.long)) for name, each in campaigns.CAMPAIGNS.items()
+    ]
+    monkeypatch.setattr(campaigns, "run", lambda *args, **options: tallies)
+    table = CliRunner().invoke(main, []).output
+    assert [name for name in campaigns.CAMPAIGNS if name not in table] == []
+    assert "…" not in table
+
+
 def test_a_long_campaign_is_shared_out_with_no_seed_lost(monkeypatch):
     small = campaigns.CAMPAIGNS["histories"]._replace(long=40)
     monkeypatch.setitem(campaigns.CAMPAIGNS, "histories", small)
