@@ -4,6 +4,7 @@ import io
 import json
 import os
 import uuid
+from abc import ABC, abstractmethod
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import NamedTuple
@@ -50,16 +51,16 @@ def may_refuse(*codes):
             raise
 
 
-class Door:
+class Door(ABC):
     def __init__(self, world):
         self._world = world
 
+    @abstractmethod
     def submit(self, request):
         """Plans it, and executes it if that needs no approval."""
-        raise NotImplementedError
 
-    def execute(self, task_id):
-        raise NotImplementedError
+    @abstractmethod
+    def execute(self, task_id): ...
 
     def approved(self, request):
         """With an operator who approves whatever is asked."""
