@@ -87,6 +87,11 @@ def test_whoever_approves_is_shown_every_class_and_key(value, text):
     assert spelled(codec.encode(value, codec.ANY_CLASS, "it")) == text
 
 
+def test_a_large_argument_is_shown_whole_on_one_line():
+    numbers = list(range(30_000))
+    assert spelled(numbers) == repr(numbers)
+
+
 @pytest.mark.parametrize("typed", [{"$": "object", "v": "x"}, {"$": 1}, {"$": "date", "v": 1}])
 def test_a_persons_own_dollar_is_left_alone(typed):
     assert as_plain(typed) == spelled(typed) == typed
