@@ -32,7 +32,7 @@ class Replay:
         self.loop_thread: int | None = None
         self.waits: list[str] = []  # the nodes at which the body has had to stop
         self.error: BaseException | None = None
-        self.sure_to_come = sure_to_come  # recorded mutations that the last pass came to
+        self.sure_to_come = sure_to_come  # recorded mutations that earlier passes came to
         self.overtaken: dict[str, Diverged] = {}  # each with the error if it is never come to
         self.over = False
         self.cut_short = False  # a call was not let go on, so `waits` may not be all there is

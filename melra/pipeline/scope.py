@@ -97,7 +97,8 @@ class Scope:
     def unmatched(self) -> str | None:
         """A recorded mutation, here or in an enclosing scope, that the body has not come to."""
         for scope in self.outwards():
-            for mutation in self.replay.unmatched.get(scope.path, {}).values():
+            # A copy, since the loop's thread may match one while a worker is looking.
+            for mutation in self.replay.unmatched.get(scope.path, {}).copy().values():
                 if scope is self or mutation not in self.replay.sure_to_come:
                     return mutation
         return None
