@@ -15,7 +15,7 @@ from melra.engine.committer import OpenReader, Proposal
 from melra.engine.runtime import Runtime
 from melra.errors import Conflict, LogDamaged
 from melra.evidence.redaction import scrub
-from melra.log.store import Reader, TaskRow, Window
+from melra.log.store import Reader, StreamKind, TaskRow, Window
 from melra.log.stream import Stream
 from melra.shown import Json
 
@@ -36,7 +36,8 @@ class Desk:
         self._runtime.notice_store()
         with self._runtime.journal.read() as reader:
             rows = _awaiting(reader)
-        self._listed = {row: self._listed.get(row) or self._entry(row) for row in rows[:MAX_LISTED]}
+        entries = ((row, self._listed.get(row) or self._entry(row)) for row in rows[:MAX_LISTED])
+        self._listed = {row: entry for row, entry in entries if entry}
         return {
             "home": str(self._runtime.settings.home),
             "operator": self._operator,
@@ -78,9 +79,11 @@ class Desk:
         self._runtime.notice_store()
         return open_task(self._runtime, task_id)
 
-    def _entry(self, row: TaskRow) -> Json:
+    def _entry(self, row: TaskRow) -> Json | None:
         try:
             task, origin = self._read(row)
+        except Conflict:  # It has been pruned since it was listed.
+            return None
         except LogDamaged as damage:  # It must not hide the others.
             return {"id": row.id, "error": damage.message}
         return views.entry(task, origin) | {"version": self._version(task)}
@@ -89,9 +92,10 @@ class Desk:
         """It loads no run, since one may be large."""
         journal = self._runtime.journal
         with journal.read() as reader:
-            if row.stream != row.id and (run := reader.stream(row.stream)):
+            if (run := reader.stream(row.stream)) and run.kind == StreamKind.RUN:
                 return journal.task_alone(reader, row), journal.run_created(reader, run)[0].origin
         state = journal.stream(row.stream).state
+        state.refuse_if_pruned()
         return state.task(row.id), state.the_origin()
 
 

@@ -1,13 +1,14 @@
 """Lists and summaries. They read the derived tables, and load no stream."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 from melra.api.views.runs import run_head
 from melra.api.views.tasks import listed_task
 from melra.core.events import TaskPlanned
 from melra.engine.runtime import Runtime
-from melra.errors import LogDamaged
+from melra.errors import LogDamaged, NotFound
 from melra.log import codec
 from melra.log.journal import Journal
 from melra.log.store import Circle, Reader, StreamKind, StreamRow, TaskRow, Window
@@ -25,16 +26,16 @@ _Found = tuple[list[str], str | None]
 
 def list_runs(runtime: Runtime, window: Window, search: str = "") -> Json:
     journal = runtime.journal
-    found = _search(journal, window, search, _texts_of_runs)
+    found = _search(journal, window, search, _texts_of_runs, _run_row)
     with journal.read() as reader:
-        rows, more = _page(window, found, reader.runs, reader.stream)
+        rows, more = _page(window, found, reader.runs, partial(_run_row, reader))
         runs = [_listed_run(journal, reader, row) for row in rows]
     return present(workflows=runs, truncated=more is not None, before=more)
 
 
 def list_tasks(runtime: Runtime, window: Window, search: str = "") -> Json:
     journal = runtime.journal
-    found = _search(journal, window, search, _texts_of_tasks)
+    found = _search(journal, window, search, _texts_of_tasks, _task_row)
     with journal.read() as reader:
         rows, more = _page(window, found, reader.tasks, reader.task)
         tasks = [_listed_task(journal, reader, row) for row in rows]
@@ -68,27 +69,56 @@ def _page(
     """The rows that fit, and where the next page begins if there is one."""
     if found:
         return [row for name in found[0] if (row := by_id(name))], found[1]
+    _refuse_if_gone(window, by_id)
     rows = newest(window._replace(limit=window.limit + 1))
     return rows[: window.limit], rows[-2].id if len(rows) > window.limit else None
 
 
-def _search(journal: Journal, window: Window, search: str, texts: _Texts) -> _Found | None:
+def _refuse_if_gone(window: Window, by_id: Callable[[str], Row | None]) -> None:
+    """The page after one that has been pruned would be empty, as if the list had ended."""
+    if window.before and by_id(window.before) is None:
+        message = f"the last page ended at {window.before!r:.220}, which has been pruned"
+        raise NotFound("page_not_found", f"{message}; list again from the first page")
+
+
+def _search(
+    journal: Journal,
+    window: Window,
+    search: str,
+    texts: _Texts,
+    by_id: Callable[[Reader, str], Row | None],
+) -> _Found | None:
     if not search:
         return None
-    words, found, last = search.casefold().split(), list[str](), window.before
+    words, found, seen = search.casefold().split(), list[str](), list[str]()
     for _ in range(MAX_SEARCHED // _SEARCHED_AT_ONCE):
         with journal.read() as reader:
-            batch = texts(journal, reader, window._replace(limit=_SEARCHED_AT_ONCE, before=last))
+            # A prune may have taken those that the last batch ended with.
+            while seen and by_id(reader, seen[-1]) is None:
+                seen.pop()
+            rest = window._replace(before=seen[-1]) if seen else window
+            _refuse_if_gone(rest, partial(by_id, reader))
+            batch = texts(journal, reader, rest._replace(limit=_SEARCHED_AT_ONCE))
+        last = rest.before
         for name, text in batch:
             folded = text.casefold()
             if all(word in folded for word in words):
                 if len(found) == window.limit:
                     return found, last
                 found.append(name)
-            last = name
+            seen.append(last := name)
         if len(batch) < _SEARCHED_AT_ONCE:
             return found, None
     return found, last
+
+
+def _run_row(reader: Reader, run_id: str) -> StreamRow | None:
+    row = reader.stream(run_id)
+    return row if row and row.kind == StreamKind.RUN else None
+
+
+def _task_row(reader: Reader, task_id: str) -> TaskRow | None:
+    return reader.task(task_id)
 
 
 def _texts_of_runs(journal: Journal, reader: Reader, window: Window) -> list[tuple[str, str]]:

@@ -83,8 +83,10 @@ class Onlooking:
 
     def task_events(self, audience: Audience, task_id: str) -> Json:
         row = audience.task_row(task_id)
-        with self.state(row.stream) as state, self._journal.read() as reader:
-            records = self._journal.task_records(reader, row)
+        with self._journal.read() as reader:
+            records = self._journal.task_records(reader, row) if reader.task(task_id) else []
+        # Afterwards, so that it refuses a task which was pruned before its events were read.
+        with self.state(row.stream) as state:
             return {"events": [event_view(state, record) for record in records]}
 
     def has_lost_its_owner(self, stream_id: str, sequence: int) -> bool:
@@ -103,6 +105,7 @@ class Onlooking:
         with self._journal.lock:
             stream = self._streams.pop(stream_id, None) or Stream(self._journal.keys, stream_id)
             self._journal.catch_up(stream)
+            stream.state.refuse_if_pruned()
             if stream.state.run:
                 self._streams[stream_id] = stream
             if len(self._streams) > _STREAMS_KEPT:

@@ -15,7 +15,7 @@ from melra.api.views.waits import (
     wait_views,
 )
 from melra.core.machines.run import HALTED, WAITING, RunStatus
-from melra.errors import LogDamaged
+from melra.errors import Conflict, LogDamaged
 from melra.log.journal import Journal
 from melra.log.store import StreamRow, Window
 from melra.shown import Json
@@ -86,3 +86,5 @@ class Waits:
                 return _Found(state.sequence, stale_at, views, interruption_view(state))
         except LogDamaged as damage:
             return _Found(row.sequence, stale_at, [damage_view(row, damage)])
+        except Conflict:  # It has been pruned since it was listed.
+            return _Found(row.sequence, stale_at, [])

@@ -70,9 +70,13 @@ class Stream:
             raise self._damaged(self.state.sequence + 1, "is missing")
 
     def records(self, reader: Reader, after: int = 0) -> Iterator[ev.Record]:
+        """Refused if the stream has been pruned, even since it was loaded."""
         for row in self._chain(reader, 0, b""):
             if row.sequence > after:
-                yield self._decode(row)
+                record = self._decode(row)
+                if isinstance(record.event, ev.StreamPruned):
+                    State(self.id, tombstone=record.event).refuse_if_pruned()
+                yield record
 
     def append(self, writer: Writer, records: Sequence[ev.Record]) -> None:
         """Stores records that `state` has already been evolved by."""

@@ -109,6 +109,14 @@ def test_a_long_list_is_paged_without_a_gap(visit, machine):
     expect(goals).to_have_text(newest)
 
 
+def test_a_page_that_follows_a_pruned_row_gives_way_to_the_newer_one(visit, machine):
+    old = machine.run(node("a", info()))["id"]
+    machine.melra("log", "prune", "--older-than", "0s")
+    machine.plan(node("a", info()))
+    page = visit(HttpServer(machine), f"/runs?before={old}")
+    expect(page.locator(".rows strong")).to_have_count(1)
+
+
 def test_a_copied_command_holds_no_control_character_and_means_the_same(visit, machine):
     app = machine.work / "it's\u202e odd" / "asks.py"
     app.parent.mkdir()

@@ -1,6 +1,7 @@
 """`Engine`: the way in from Python."""
 
 from collections.abc import Coroutine, Mapping
+from contextlib import suppress
 from functools import partial
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
@@ -179,10 +180,10 @@ class Engine:
             rows = reader.runs(Window(_EVERY_ROW, status and str(status)))
         found = []
         for row in rows:
-            try:
-                found.append(self.get(row.id))
-            except LogDamaged:
-                continue
+            with suppress(LogDamaged):
+                stream = self._embedding.runtime.journal.stream(row.id)
+                if not stream.state.tombstone:
+                    found.append(self._embedding.view(stream))
         return found
 
     def events(self, run_id: str) -> list[dict[str, Any]]:

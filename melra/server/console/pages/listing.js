@@ -76,6 +76,8 @@ function listingPage({ noun, resource, row, by }, root, { section, query }, sign
     }
 
     function refused(error) {
+      // The row that the newer page ended with has been pruned.
+      if (before && error.status === 404) return turnTo(newer.at(-1), newer.slice(0, -1));
       results.ariaBusy = null;
       render(results, failure(error));
     }
