@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
-# The tests start thousands of processes, which must not each compile the project.
-PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q
+# Whatever kills processes runs in a PID namespace, with caps. It starts thousands of them, which
+# must not each compile the project.
+CONTAINED := PYTHONDONTWRITEBYTECODE= exec $(BIN)/python -P tests/support/contain.py $(BIN)/python
+PYTEST := $(CONTAINED) -m pytest -q
 BENCHMARKS := $(addprefix bench-, \
 	browser console crashes governance memory peers postgres serving size upkeep)
 
@@ -16,7 +18,7 @@ test: $(INSTALLED)
 	$(PYTEST) -n auto -m "not long" $(PYTEST_ARGS)
 
 test-long: $(INSTALLED)
-	$(PYTEST) -n auto $(PYTEST_ARGS)
+	MELRA_TESTS_FRESH=1 $(PYTEST) -n auto $(PYTEST_ARGS)
 
 # Builds the wheel, installs it outside the clone, and uses it there.
 wheel-check: $(INSTALLED)
@@ -39,16 +41,16 @@ generate: $(INSTALLED)
 
 # Each takes options, as in: make bench-peers BENCH_ARGS=--help
 bench: $(INSTALLED)
-	@$(BIN)/python -m benchmarks $(BENCH_ARGS)
+	@$(CONTAINED) -m benchmarks $(BENCH_ARGS)
 
 $(BENCHMARKS): bench-%: $(INSTALLED)
-	@$(BIN)/python -m benchmarks.$* $(BENCH_ARGS)
+	@$(CONTAINED) -m benchmarks.$* $(BENCH_ARGS)
 
 crash: $(INSTALLED)
-	@$(BIN)/python -m crash_tests $(CRASH_ARGS)
+	@$(CONTAINED) -m crash_tests $(CRASH_ARGS)
 
 crash-long: $(INSTALLED)
-	@$(BIN)/python -m crash_tests --long $(CRASH_ARGS)
+	@$(CONTAINED) -m crash_tests --long $(CRASH_ARGS)
 
 clean:
 	rm -rf .venv .hypothesis .mypy_cache .pytest_cache .ruff_cache
