@@ -10,14 +10,12 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
+from tests.boundary.walls import complaint, python
+from tests.engine.harness import finish
 from tests.support.documents import command, definition, node
 from tests.support.machine import require
 
 AUTHOR = ("-c", "user.name=a", "-c", "user.email=a@b")
-
-
-def python(code, *args, **more):
-    return command("python3", "-S", "-c", code, *map(str, args), **more)
 
 
 def git(folder, *args):
@@ -119,8 +117,9 @@ def test_a_wide_opening_leaves_the_sandbox_whole(machine, opened):
 def test_the_policys_root_binds_commands_too(machine):
     (machine.work / "sub").mkdir()
     machine.policy(workspaceRoot="work/sub")
-    for path, exit in (("inside", 0), ("../outside", 2)):
-        machine.task(python(f"open('{path}', 'w')", fields={"cwd": "sub"}), "--yes", exit=exit)
+    machine.task(python("open('inside', 'w')", fields={"cwd": "sub"}), "--yes")
+    said = complaint(machine, python("open('../outside', 'w')", fields={"cwd": "sub"}))
+    assert said.endswith("Read-only file system: '../outside'")
     assert not (machine.work / "outside").exists()
 
 
@@ -135,7 +134,7 @@ def test_a_link_on_path_in_the_workspace_uncovers_no_login(machine):
     (keys / "key").touch()
     (machine.work / "bin").symlink_to(keys)
     machine.env["PATH"] += os.pathsep + str(machine.work / "bin")
-    machine.task(python("open('bin/key')"), "--yes", exit=2)
+    assert complaint(machine, python("open('bin/key')")).endswith("Permission denied: 'bin/key'")
 
 
 def test_naming_a_socket_in_a_temporary_folder_does_not_bring_it_in(machine, elsewhere):
@@ -146,19 +145,22 @@ def test_naming_a_socket_in_a_temporary_folder_does_not_bring_it_in(machine, els
         (elsewhere / "s").rename(path)
         try:
             script = "import socket, sys; socket.socket(socket.AF_UNIX).connect(sys.argv[1])"
-            machine.task(python(script, path), "--yes", exit=2)
+            assert complaint(machine, python(script, path)).endswith("No such file or directory")
+            subprocess.run([sys.executable, "-S", "-c", script, path], check=True)
         finally:
             path.unlink()
 
 
 def test_a_crash_tests_commands_cannot_read_the_real_key(machine):
-    reading = python("import sys; open(sys.argv[1])", machine.home / "payload.key")
-    machine.task(reading, "--yes", exit=2)
-    path = machine.save(definition(node("a", reading)))
+    key, plain = machine.home / "payload.key", machine.root / "plain"
+    plain.touch()
+    said = complaint(machine, python("import sys; open(sys.argv[1])", key))
+    assert said.endswith(f"Permission denied: '{key}'")
+    script = "import os, sys; assert [os.access(p, os.R_OK) for p in sys.argv[1:]] == [False, True]"
+    path = machine.save(definition(node("a", python(script, key, plain))))
     flags = ("--yes", "--real-effects", "--max-points", 2)
-    done = machine.spawn("crashtest", path, *flags).communicate()
-    assert "verified_complete" not in done[0]
-    assert "failed" in "".join(done)
+    _, report, _ = finish(machine.spawn("crashtest", path, *flags))
+    assert (report["status"], report["findings"]) == ("verified_complete", [])
 
 
 def test_the_doctor_names_an_opening_that_is_not_there(machine):

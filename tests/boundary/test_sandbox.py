@@ -10,6 +10,8 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
+from tests.boundary.walls import complaint, python
+from tests.engine.harness import finish
 from tests.support.documents import command, effect, exists, node
 from tests.support.machine import is_alive, last_task, require, until
 from tests.support.users import NOBODY, USERS, program_for
@@ -46,10 +48,6 @@ print(json.dumps({
     "user": os.getuid(),
 }))
 """
-
-
-def python(code, *args, **more):
-    return command("python3", "-S", "-c", code, *map(str, args), **more)
 
 
 def refusal(machine, request):
@@ -156,6 +154,7 @@ def test_other_temporary_files_are_out_of_sight_unless_they_are_named(machine):
 
 def test_an_ordinary_failure_is_not_put_down_to_it(machine):
     done = machine.task(python("open('absent')"), "--yes", exit=2)
+    assert "FileNotFoundError" in done["output"]["stderr"]
     assert "sandbox" not in done["task"]["error"]
 
 
@@ -178,7 +177,8 @@ def test_a_read_cannot_write_even_through_the_repositorys_own_settings(machine):
     for args in (["init", "-q"], ["add", "a"], ["config", "diff.external", "touch planted #"]):
         machine.task(command("git", *args), "--yes")
     (machine.work / "a").write_text("two")
-    machine.call("run", "--request", machine.save(command("git", "diff")))
+    done = machine.task(command("git", "diff"), exit=2)
+    assert "'planted': Read-only file system" in done["output"]["stderr"]
     assert not (machine.work / "planted").exists()
     machine.policy(sandbox="off")
     machine.task(command("git", "diff"))
@@ -213,8 +213,10 @@ def test_what_is_ours_is_safe_inside_the_workspace_too(machine, code):
 def test_no_opening_reaches_the_home(machine):
     machine.policy(sandboxAllows={"write": [".", "home"], "read": ["home/payload.key"]})
     machine.task(python("open('../beside', 'w')"), "--yes")
-    machine.task(python("open('../home/payload.key')"), "--yes", exit=2)
-    machine.task(python("open('../policy.json', 'a')"), "--yes", exit=2)
+    said = complaint(machine, python("open('../home/payload.key')"))
+    assert said.endswith("Permission denied: '../home/payload.key'")
+    said = complaint(machine, python("open('../policy.json', 'a')"))
+    assert said.endswith("Read-only file system: '../policy.json'")
 
 
 @pytest.mark.parametrize("what", ["policy", "opening"])
@@ -233,7 +235,8 @@ def test_a_workspace_inside_an_agent_apps_folder_works_and_shows_no_more_of_it(m
     (inner.parent / "keys").write_text("secret")
     machine.env["MELRA_WORKSPACE"] = str(inner)
     machine.task(python("open('made', 'w')"), "--yes")
-    machine.task(python("open('../keys')"), "--yes", exit=2)
+    said = complaint(machine, python("open('../keys')"))
+    assert said.endswith("No such file or directory: '../keys'")
     assert (inner / "made").exists()
 
 
@@ -275,10 +278,14 @@ def test_a_daemon_ends_with_its_command(machine):
         "import os, subprocess, sys, time\n"
         "argv = [sys.executable, 'effect.py', 'd', '0', 'hold']\n"
         "subprocess.Popen(argv, start_new_session=True)\n"
-        "while not os.path.exists('ledger') or not open('ledger').read(): time.sleep(0.01)"
+        "while not os.path.exists('command.go'): time.sleep(0.01)"
     )
-    machine.task(python(script), "--yes")
-    assert (machine.ledger, is_alive(machine.pid_of("d"))) == (["d"], False)
+    engine = machine.spawn("run", "--request", machine.save(python(script)), "--yes")
+    until(lambda: machine.ledger)
+    daemon = machine.pid_of("d")
+    machine.release("command")
+    assert finish(engine)[0] == 0
+    assert (machine.ledger, is_alive(daemon)) == (["d"], False)
 
 
 def test_a_command_cannot_disown_its_attempt(machine):

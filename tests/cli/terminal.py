@@ -4,11 +4,10 @@ import os
 import pty
 import re
 import select
-import signal
-import subprocess
 import termios
 
 from melra.cli.footer import ERASE
+from tests.support import processes
 from tests.support.machine import MELRA
 
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
@@ -20,14 +19,12 @@ class Terminal:
     def __init__(self, machine, args, columns, **streams):
         self._master, slave = pty.openpty()
         termios.tcsetwinsize(slave, (50, columns))
-        self.process = subprocess.Popen(
-            [*MELRA, *map(str, args)],
+        self.process = processes.start(
+            [*MELRA, *args],
             env={"TERM": "xterm", **machine.env},
             cwd=machine.work,
             **{"stdin": slave, "stdout": slave, "stderr": slave, **streams},
             start_new_session=True,
-            # A shell starts background jobs with Ctrl-C ignored, and children inherit that.
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
         os.close(slave)
         self.raw = b""

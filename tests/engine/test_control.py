@@ -39,10 +39,11 @@ def test_a_live_owner_goes_on_when_a_pause_is_lifted(machine):
 def test_no_false_failure_a_cancel_stops_a_running_change_and_leaves_it_in_doubt(machine):
     run_id = machine.plan(HELD, NEXT)
     owner = machine.start(run_id, "a")
+    pid = machine.pid_of("a")
     run = machine.melra("workflow", "cancel", run_id, exit=1)
     assert statuses(run) == {"a": "recovery_required", "b": "cancelled"}
     assert finish(owner)[0] == 2
-    assert not is_alive(machine.pid_of("a"))
+    assert not is_alive(pid)
     machine.melra("resolve", last_task(run, "a"), "--as", "not-applied")
     assert machine.resume(run_id, exit=2)["status"] == "cancelled"
     assert machine.ledger == ["a"]
@@ -106,10 +107,11 @@ def test_one_interrupt_lets_the_running_change_finish_and_starts_nothing_new(mac
 def test_a_second_interrupt_stops_the_change_and_leaves_it_in_doubt(machine):
     run_id = machine.plan(HELD, NEXT)
     owner = machine.start(run_id, "a")
+    pid = machine.pid_of("a")
     interrupt(owner, signal.SIGINT)
     owner.send_signal(signal.SIGINT)
     assert finish(owner)[0] == 130
-    assert not is_alive(machine.pid_of("a"))
+    assert not is_alive(pid)
     assert machine.resume(run_id, exit=2)["status"] == "recovery_required"
     assert machine.ledger == ["a"]
 

@@ -5,6 +5,7 @@ import signal
 
 from tests.engine.harness import DONE, clock_moved, finish
 from tests.support.documents import definition, effect, info, node
+from tests.support.machine import FRESH_MELRA, until
 
 CHAIN = (node("a", effect("a")), node("b", effect("b"), "a"))
 
@@ -61,7 +62,8 @@ def test_an_id_or_a_request_key_is_refused_for_different_work(machine):
 
 def test_a_stopped_owner_is_not_mistaken_for_a_dead_one(machine):
     run_id = machine.plan(node("a", effect("a", hold=True)), CHAIN[1])
-    owner = machine.start(run_id, "a")
+    owner = machine.spawn("workflow", "resume", run_id, "--yes", program=FRESH_MELRA)
+    until(lambda: machine.ledger)
     owner.send_signal(signal.SIGSTOP)
     os.waitpid(owner.pid, os.WUNTRACED)
     machine.release("a")

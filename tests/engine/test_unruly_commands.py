@@ -41,20 +41,22 @@ def test_a_worker_that_has_closed_the_lock_still_counts_as_running(machine):
     until(machine.no_attempt_is_running)
     task_id = last_task(machine.resume(run_id, exit=2), "a")
     assert machine.code("resolve", task_id, "--as", "not-applied") == "task_still_in_flight"
+    pid = machine.pid_of("worker")
     machine.release("worker")
-    until(lambda: not is_alive(machine.pid_of("worker")))
+    until(lambda: not is_alive(pid))
     assert machine.melra("resolve", task_id, "--as", "failed")["status"] == "failed"
 
 
 def test_nothing_is_undone_while_a_change_that_was_called_applied_still_runs(machine):
     run_id = machine.plan(node("a", effect("a", hold=True)), undo("a"))
     machine.kill_during(run_id, "a", release=False)
-    machine.error("workflow", "cancel", run_id, "--compensate")
+    assert machine.code("workflow", "cancel", run_id, "--compensate") == "workflow_not_cancelled"
     machine.melra("resolve", last_task(machine.inspect(run_id), "a"), "--as", "applied")
     assert machine.code("workflow", "resume", run_id, "--yes") == "task_still_in_flight"
     assert machine.ledger == ["a"]
+    pid = machine.pid_of("a")
     machine.release("a")
-    until(lambda: not is_alive(machine.pid_of("a")))
+    until(lambda: not is_alive(pid))
     assert machine.resume(run_id, exit=2)["status"] == "cancelled"
     assert machine.ledger == ["a", "undo-a"]
 

@@ -140,9 +140,10 @@ def test_cancelling_a_change_that_has_begun_leaves_it_in_doubt(sdk, pair, effect
     task = sdk.plan(effect("stopped", hold=True))
     call = sdk.begin("melra_execute", **executing(task))
     until(effects)
+    pid = pair.machine.pid_of("stopped")
     sdk.call("melra_task_cancel", taskId=task["id"])
     assert call.result()["structuredContent"]["task"]["status"] == "recovery_required"
-    assert not is_alive(pair.machine.pid_of("stopped"))
+    assert not is_alive(pid)
     assert effects() == ["stopped"]
 
 

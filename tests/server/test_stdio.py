@@ -79,13 +79,14 @@ def test_a_cancelled_call_gives_its_change_a_moment_and_then_leaves_it_in_doubt(
     tasks = {name: server.plan(effect(name, hold=True)) for name in ("brief", "endless")}
     calls = [server.begin("melra_execute", **executing(task)) for task in tasks.values()]
     until(lambda: set(tasks) <= set(shared.ledger))
+    pid = shared.pid_of("endless")
     for call_id in calls:
         server.send(method="notifications/cancelled", params={"requestId": call_id})
     assert server.status(tasks["brief"]) == "running"
     shared.release("brief")
     until(lambda: server.status(tasks["endless"]) == "recovery_required")
     assert server.status(tasks["brief"]) == "verified_success"
-    assert not is_alive(shared.pid_of("endless"))
+    assert not is_alive(pid)
 
 
 @pytest.mark.parametrize("listens", [True, False])

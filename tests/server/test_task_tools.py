@@ -193,13 +193,14 @@ def test_a_slow_task_holds_up_nothing_and_a_cancel_stops_it(server, shared):
     with ThreadPoolExecutor() as pool:
         running = pool.submit(server.call, "melra_execute", **executing(task))
         until(lambda: "slow" in shared.ledger)
+        pid = shared.pid_of("slow")
         assert server.do(effect("quick"))["task"]["status"] == "verified_success"
         assert server.status(task) == "running"
         assert server.code("melra_execute", **executing(task)) == "task_still_in_flight"
         # It has landed, so to call it cancelled would be false.
         assert server.call("melra_task_cancel", taskId=task["id"])["status"] == "recovery_required"
         assert running.result()["task"]["status"] == "recovery_required"
-    assert not is_alive(shared.pid_of("slow"))
+    assert not is_alive(pid)
     assert server.call("melra_execute", **executing(task))["task"]["status"] == "recovery_required"
     assert shared.ledger.count("slow") == 1
 
@@ -325,6 +326,6 @@ def test_a_cancel_outlasts_a_crash_and_its_change_is_in_doubt_and_never_repeated
     machine.release("a")
     until(machine.no_attempt_is_running)
     assert server.call("melra_execute", taskId=task["id"])["task"]["status"] == "recovery_required"
-    machine.call("resolve", task["id"], "--as", "not-applied")
+    machine.melra("resolve", task["id"], "--as", "not-applied")
     assert server.call("melra_execute", taskId=task["id"])["task"]["status"] == "failed"
     assert machine.ledger.count("a") == 1

@@ -18,11 +18,14 @@ import pytest
 import melra
 from melra.disk import FileLock
 from melra.log.sqlite.ids import packed
+from tests.support import processes
 from tests.support.documents import definition
 from tests.support.postgres import KEY
+from tests.support.processes import ROOT as ROOT
 
 MELRA = [sys.executable, "-m", "melra"]
-ROOT = Path(__file__).parents[2]
+# Never forked: a new interpreter, and a child of the test's own process.
+FRESH_MELRA = [sys.executable, "-B", "-m", "melra"]
 
 # The ledger is the judge of how often an effect happened. It is kept outside the engine.
 EFFECT = """\
@@ -65,8 +68,6 @@ def long_beyond(count, values):
 
 def is_alive(pid):
     """A zombie counts as dead: in a container nobody may be there to reap it."""
-    if pid is None:
-        return False
     try:
         os.kill(pid, 0)
         return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
@@ -102,10 +103,9 @@ class Machine:
         self.env = {
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
             "HOME": str(self.root),
-            "LANG": "C.UTF-8",
             "MELRA_HOME": str(self.home),
             "MELRA_WORKSPACE": str(self.work),
-            "PYTHONPATH": str(ROOT),
+            **processes.START_UP,
         }
         self._numbers = itertools.count()
         self._spawned = []
@@ -132,10 +132,9 @@ class Machine:
 
     def call(self, *args, program=MELRA, **options):
         options = {"cwd": self.work, "input": "", **options}
-        argv = [*program, *map(str, args)]
         # Under a limit on files' sizes, Python would cache half of a module for every other test.
         env = self.env | ({"PYTHONDONTWRITEBYTECODE": "1"} if "preexec_fn" in options else {})
-        done = subprocess.run(argv, env=env, capture_output=True, text=True, **options)
+        done = processes.run([*program, *args], env=env, **options)
         assert "Traceback" not in done.stderr, done.stderr
         return done
 
@@ -153,8 +152,8 @@ class Machine:
         return done.stderr
 
     def spawn(self, *args, program=MELRA, stdin=subprocess.DEVNULL):
-        process = subprocess.Popen(
-            [*program, *map(str, args)],
+        process = processes.start(
+            [*program, *args],
             env=self.env,
             cwd=self.work,
             stdin=stdin,
@@ -208,7 +207,7 @@ class Machine:
         return all(locks)
 
     def pid_of(self, name):
-        """Of a server, or of an effect. For an effect that has ended it may be None."""
+        """Of a server, or of an effect that is still running."""
         own = (self.work / f"{name}.pid").read_text().strip()
         if name not in self.ledger or sys.platform != "linux":
             return int(own)
@@ -220,7 +219,7 @@ class Machine:
                 is_it = numbers[-1] == own and name.encode() in words
                 if is_it and (process / "cwd").readlink() == self.work:
                     return int(process.name)
-        return None
+        raise AssertionError(f"{name} is not running; ask for its id while it is")
 
     @property
     def ledger(self):
