@@ -108,6 +108,7 @@ def test_the_ordinary_tools_browse_and_outlast_a_dead_browser(machine, site):
     assert approved("browser_click", target=css("button"))["status"] == "recovery_required"
 
     started = descendants(server.process.pid)
+    assert len(started) > 2
     server.stop()
     until(lambda: not any(map(is_alive, started)))
 

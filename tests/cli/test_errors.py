@@ -115,7 +115,7 @@ def test_a_refused_definition_has_every_problem_listed_and_stores_nothing(cli, v
 
     cli.task(info())
     before = cli.event_count
-    cli.error("workflow", verb, path, "--id", "mine")
+    assert cli.error("workflow", verb, path, "--id", "mine") == message
     assert cli.event_count == before
 
 

@@ -46,7 +46,7 @@ def test_not_now_shows_the_next_command_and_not_the_operation_again(cli, termina
     screen.type(keys)
     text = screen.finish(exit=3)
     assert text.count("the content") == 1
-    assert all(f"  {each['command']}\n" in text for each in cli.inspect(run_id)["next"])
+    assert {f"  {each['command']}\n" in text for each in cli.inspect(run_id)["next"]} == {True}
 
 
 def test_not_now_does_not_repeat_the_operation_of_a_task_on_its_own(cli, terminal):

@@ -68,6 +68,7 @@ def test_a_graph_has_every_node_below_those_it_follows_and_none_overlap(visit, s
         name: node["status"] for name, node in graph["run"]["nodes"].items()
     }
     boxes = {name: each.bounding_box() for name, each in nodes.items()}
+    assert graph["edges"]
     assert all(boxes[source]["y"] < boxes[target]["y"] for source, target, _ in graph["edges"])
     in_order = sorted(boxes.values(), key=lambda box: (box["y"], box["x"]))
     for a, b in pairwise(in_order):

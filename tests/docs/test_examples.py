@@ -46,7 +46,7 @@ class Release:
     def __init__(self, machine):
         require("git")
         self.top = machine.root / "repositories"
-        machine.call(RELEASE / "make_repository.py", self.top, program=[sys.executable])
+        machine.call(RELEASE / "make_repository.py", self.top, program=[sys.executable], check=True)
         machine.env["MELRA_WORKSPACE"] = str(self.top / "project")
         machine.env["MELRA_POLICY"] = str(self.top / "policy.json")
         self.id = machine.melra("workflow", "run", RELEASE / "release.json", exit=4)["id"]

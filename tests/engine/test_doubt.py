@@ -89,7 +89,8 @@ def test_no_false_success_from_a_file_that_is_absent_because_the_whole_workspace
     removal = command("python3", "-c", "import os; os.remove('old')", evidence=[gone])
     run_id, _ = machine.parked(node("a", removal))
     workspace.rename(machine.root / "moved")
-    machine.call("workflow", "resume", run_id)
+    run = machine.melra("workflow", "resume", run_id, exit=2)
+    assert "workspace_missing" in run["nodes"]["a"]["error"]
     assert machine.inspect(run_id)["status"] == "recovery_required"
 
 

@@ -119,7 +119,8 @@ def test_retry_refuses_to_repeat_a_change_that_succeeded(machine):
 
 def test_a_retry_that_is_refused_for_a_mistyped_input_leaves_the_run_failed(machine):
     run = machine.run(node("a", missing_file()), exit=2)
-    machine.error("workflow", "retry", run["id"], "--input", "typo=yes")
+    refusal = machine.code("workflow", "retry", run["id"], "--input", "typo=yes")
+    assert refusal == "workflow_input_unknown_node"
     assert machine.inspect(run["id"])["status"] == "failed"
 
 

@@ -24,7 +24,7 @@ def test_a_question_holds_up_only_what_depends_on_it_and_yes_does_not_answer_it(
     run = cli.resume(run_id, exit=4)
     assert statuses(run) == {"a": "awaiting_input", "next": "pending", "other": DONE}
     assert run["nodes"]["a"]["judgements"] == task["judgements"]
-    cli.error("workflow", "resume", run_id, "--input", "a=yes")
+    assert "no question named 'a'" in cli.error("workflow", "resume", run_id, "--input", "a=yes")
     cli.follow(run, "--verdict yes")
     assert (resume(cli, run_id, 0), cli.ledger) == (DONE, ["a", "next"])
 
@@ -34,7 +34,7 @@ def test_no_fails_the_run_and_a_retry_asks_again_without_repeating(cli):
     cli.melra(*judging(task, "no"))
     assert resume(cli, run_id, 2) == "failed"
     again = task_of(cli, cli.melra("workflow", "retry", run_id, "--yes", exit=4), "a")
-    cli.error(*judging(task, "yes"))
+    assert "judgement_id_mismatch" in cli.error(*judging(task, "yes"))
     cli.melra(*judging(again, "yes"))
     assert (resume(cli, run_id, 0), cli.ledger) == (DONE, ["a", "next"])
 

@@ -24,7 +24,8 @@ def test_a_change_needs_approval_and_no_text_is_shown_or_stored_readably(machine
     found = machine.task(memory("search", query="aardvarks"))
     assert found.pop("output")["memories"][0]["value"] == "an aardvark"
     assert "aardvark" not in json.dumps([stored, found])
-    files = (each for each in machine.home.rglob("*") if each.is_file())
+    files = [each for each in machine.home.rglob("*") if each.is_file()]
+    assert any(each.parent.name == "memory" for each in files)
     assert not any(b"aardvark" in each.read_bytes() for each in files)
 
 
