@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from crash_tests import fleet, kills, power, races, simulation
-from crash_tests.adapters import browser, computer, memory
+from crash_tests.adapters import browser, computer, home, memory
 from crash_tests.tally import Tally
 
 
@@ -32,6 +32,7 @@ CAMPAIGNS = {
     "browser": _killing(browser, 6, 100),
     "computer": _killing(computer, 6, 100),
     "memory": _killing(memory, 20, 300),
+    "home": _killing(home, 16, 200),
 }
 _PARTS = 4
 

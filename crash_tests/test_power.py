@@ -82,6 +82,8 @@ def test_a_dispatch_after_a_failed_commit_is_caught(monkeypatch):
                 raise
 
     monkeypatch.setattr(Queries, "run", run)
+    # Otherwise the engine would notice that the log has gone back, and stop.
+    monkeypatch.setattr(Queries, "note_commit", lambda queries: None)
     assert finds(Breach.UNLOGGED_EFFECT, disk_error_campaign, "a Python map")
 
 

@@ -1,6 +1,7 @@
 """Faults to plant in the engine, inside a trial's own processes, to show that they are caught."""
 
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 from msgspec.structs import replace
 
@@ -11,6 +12,7 @@ from melra.core.machines.task import TaskStatus
 from melra.engine import admission, committer, dispatcher, driver
 from melra.log import stream
 from melra.log.journal import Journal
+from melra.log.sqlite import database, forks
 
 
 def dispatch_before_commit():
@@ -53,6 +55,16 @@ def no_ownership_check():
 
 def lost_lock_is_death():
     hosts.as_far_as_it_holds = lambda state, task, finding: finding
+
+
+def only_sqlites_locks():
+    database.RangeLocks = Mock()
+    database.Database.refuse_if_replaced = lambda *args: None
+
+
+def inherited_connections_stay_open():
+    only_sqlites_locks()
+    forks._disown = lambda: None
 
 
 def drifting_projection():

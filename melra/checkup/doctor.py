@@ -40,7 +40,7 @@ def _configured(env: Mapping[str, str], held: dict[str, boundary.Protections]) -
         )
     else:
         yield Check("mode", Status.OK, settings.mode)
-    yield storage.home_check(settings.home)
+    yield storage.home_check(settings.location)
     yield from storage.store_checks(settings)
     try:
         policy = policies.current()

@@ -5,8 +5,7 @@ import platform
 import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import closing, suppress
-from pathlib import Path
+from contextlib import closing
 from shlex import quote
 
 import apsw
@@ -15,12 +14,14 @@ from melra.checkup.check import Check, Status
 from melra.engine.settings import Settings
 from melra.errors import MelraError
 from melra.extras import installing
+from melra.log.filesystem import mount_of
 from melra.log.keyfile import KEY_FILE
-from melra.log.opening import DATABASE_FILE, Location, open_journal
+from melra.log.opening import DATABASE_FILE, Location, open_journal, refuse_unfit_home
+from melra.log.sqlite.version import REINSTALL, refuse_unless_sound
 
 _LOW_SPACE_BYTES = 100 * 1024 * 1024
-# On these, a lock or a sync does not mean what the promises need.
-_UNFIT = ("nfs", "cifs", "smb", "9p", "fuse.", "vboxsf", "tmpfs")
+# On these, a sync may not mean what the promises need.
+_DOUBTFUL = ("fuse.", "9p", "virtiofs", "tmpfs", "ramfs")
 _ANOTHER_HOME = "export MELRA_HOME=/a/private/local/folder"
 _ANOTHER_URL = "export MELRA_DATABASE_URL=THE_RIGHT_URL"
 
@@ -29,20 +30,29 @@ def runtime_checks() -> Iterator[Check]:
     yield Check("python", Status.OK, f"{platform.python_version()} at {sys.executable}")
     version = f"{apsw.sqlite_lib_version()}, through APSW"
     try:
+        refuse_unless_sound()
         with closing(apsw.Connection(":memory:")) as connection:
             connection.execute("CREATE VIRTUAL TABLE words USING fts5(text)")
         yield Check("sqlite", Status.OK, f"{version}, with FTS5")
+    except MelraError:
+        detail = f"{version}, has the WAL-reset bug, which can corrupt the log"
+        yield Check("sqlite", Status.FAIL, detail, REINSTALL)
     except apsw.Error:
-        fix = f"{quote(sys.executable)} -m pip install --force-reinstall --only-binary apsw apsw"
-        yield Check("sqlite", Status.WARN, f"{version}, lacks the FTS5 that memory needs", fix)
+        detail = f"{version}, lacks the FTS5 that memory needs"
+        yield Check("sqlite", Status.WARN, detail, REINSTALL)
 
 
-def home_check(home: Path) -> Check:
+def home_check(location: Location) -> Check:
+    home = location.home
     there = next(each for each in (home, *home.parents) if os.path.exists(each))
     if not (there.is_dir() and os.access(there, os.W_OK | os.X_OK)):
         return Check("home", Status.FAIL, f"{there} is no folder that you can write", _ANOTHER_HOME)
-    if (kind := _file_system_of(there.resolve())).startswith(_UNFIT):
-        detail = f"{home} is on {kind}, where locks or syncs may not hold"
+    try:
+        refuse_unfit_home(location)
+    except (MelraError, OSError) as error:
+        return Check("home", Status.FAIL, str(error), _ANOTHER_HOME)
+    if (kind := mount_of(home).kind).startswith(_DOUBTFUL):
+        detail = f"{home} is on {kind}, where a sync may not outlast a power cut"
         return Check("home", Status.WARN, detail, _ANOTHER_HOME)
     if (free := shutil.disk_usage(there).free) < _LOW_SPACE_BYTES:
         detail = f"{home} has only {free >> 20} MiB free"
@@ -61,6 +71,8 @@ def store_checks(settings: Settings) -> Iterator[Check]:
                 events = reader.position()
             is_stored = journal.is_stored
     except MelraError as error:
+        if error.code in ("home_unfit", "sqlite_too_old"):
+            return  # An earlier check has said so.
         is_the_key = error.code.startswith("payload_key")
         yield Check(
             "key" if is_the_key else "store", Status.FAIL, str(error), _fix(error, settings)
@@ -120,11 +132,3 @@ def _fix(error: MelraError, settings: Settings) -> str:
         return installing("postgres")
     is_the_url = settings.database or error.code == "store_moved"
     return known.get(error.code, _ANOTHER_URL if is_the_url else _ANOTHER_HOME)
-
-
-def _file_system_of(folder: Path) -> str:
-    kinds = {}
-    with suppress(OSError):
-        mounts = map(str.split, Path("/proc/mounts").read_text(errors="replace").splitlines())
-        kinds = {Path(where.replace(r"\040", " ")): kind for _, where, kind, *_ in mounts}
-    return next((kinds[each] for each in (folder, *folder.parents) if each in kinds), "")

@@ -8,6 +8,7 @@ from hashlib import blake2b
 from pathlib import Path
 
 from melra import disk
+from melra.log import filesystem
 
 HOST_FILE = "host.id"
 _WAIT_SECONDS = 30
@@ -23,6 +24,7 @@ def make_private(home: Path) -> None:
     # A sticky directory such as /tmp is everybody's, and not ours to close.
     if found.st_uid == os.geteuid() and not found.st_mode & stat.S_ISVTX:
         home.chmod(0o700)
+    filesystem.try_out(home)
 
 
 def make_if_missing(home: Path) -> None:

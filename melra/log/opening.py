@@ -1,27 +1,32 @@
 """Opening the journal, in a home or at a database's address, and creating it the first time."""
 
+import atexit
 import os
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 from melra.core.events import StoreCreated
 from melra.errors import StoreError
-from melra.log import home, keyfile, travels
+from melra.log import filesystem, home, keyfile, travels
 from melra.log.journal import Journal
 from melra.log.postgres.address import Address, invalid_url
 from melra.log.sealing import KEY_BYTES, Keys
 from melra.log.sqlite import creation
 from melra.log.sqlite.errors import translated
 from melra.log.sqlite.store import SqliteStore
+from melra.log.sqlite.version import refuse_unless_sound
 from melra.log.store import Reader, Store, Writer
 
 if TYPE_CHECKING:
     from melra.log.postgres.store import PostgresStore
 
 DATABASE_FILE = "melra.sqlite"
+
+_opened: WeakKeyDictionary[Journal, SqliteStore] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -80,10 +85,23 @@ def open_journal(location: Location, *, even_if_moved: bool = False) -> Journal:
         if (store := _open_store(location)) is None:
             return _empty_journal()
         try:
-            return _unseal(store, location, even_if_moved)
+            journal = _unseal(store, location, even_if_moved)
         except BaseException:
             store.close()
             raise
+    if isinstance(store, SqliteStore):
+        _opened[journal] = store
+    return journal
+
+
+@atexit.register
+def _empty_wals() -> None:
+    """So that a program which never closes its engine leaves all of its log in the one file."""
+    for journal, store in list(_opened.items()):
+        if journal.lock.acquire(blocking=False):
+            with suppress(StoreError):
+                store.empty_wal()
+            journal.lock.release()
 
 
 def store_exists(location: Location) -> bool:
@@ -104,13 +122,20 @@ def create_store(location: Location) -> None:
     with translated(location.file):
         home.make_private(location.home)
         if location.database is None:
+            refuse_unless_sound()
             creation.create(location.file, begin)
         else:
             with closing(location.postgres()) as store:
                 store.create(begin)
 
 
+def refuse_unfit_home(location: Location) -> None:
+    sample = location.home / home.HOST_FILE if location.database else location.file
+    filesystem.refuse_unfit(location.home, sample)
+
+
 def _open_store(location: Location) -> Store | None:
+    refuse_unfit_home(location)
     if location.database is None:
         return SqliteStore.open(location.file) if location.file.exists() else None
     store, exists = location.postgres(), False

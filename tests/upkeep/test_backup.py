@@ -1,12 +1,10 @@
 import shutil
 import stat
-from contextlib import closing
 
-import apsw
 import pytest
 
 from melra.log import backup
-from melra.log.sqlite.store import SqliteStore
+from melra.log.sqlite.database import WalDatabase
 from tests.engine.harness import DONE
 from tests.support.documents import effect, node, typed
 from tests.upkeep.stores import finish_runs, kept_busy, kill_after, limited
@@ -120,12 +118,8 @@ def test_a_full_disk_leaves_nothing(machine, copy):
 
 
 def test_a_copy_whose_pauses_did_not_reach_its_file_is_not_published(machine, copy, monkeypatch):
-    def close_without_checkpoint(store):
-        with closing(store._connection) as connection:
-            connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
-
     machine.plan(node("a", effect("a")))
-    monkeypatch.setattr(SqliteStore, "close", close_without_checkpoint)
+    monkeypatch.setattr(WalDatabase, "_prepare_to_close", lambda database: None)
 
     assert machine.code("log", "backup", copy) == "backup_failed"
     assert list(copy.parent.iterdir()) == []

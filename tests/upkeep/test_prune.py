@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 import melra
@@ -34,6 +36,27 @@ def test_it_returns_the_space_while_an_engine_is_open_and_with_few_descriptors(m
     assert (report["workflows"], report["events"]) == (60, len(before) - 1)
     assert (rehearsed["workflows"], rehearsed["events"]) == (60, len(before) - 1)
     assert machine.melra(*EVERYTHING)["workflows"] == 0
+
+
+def test_a_reader_does_not_make_it_hold_up_writers(machine, monkeypatch):
+    finish_runs(machine, "old", padding=9000)
+    wal, pause, written = machine.home / "melra.sqlite-wal", time.sleep, []
+
+    def write_meanwhile(seconds):
+        machine.sql("PRAGMA busy_timeout = 0; PRAGMA user_version = 1")
+        written.append(True)
+        pause(seconds)
+
+    with engine_of(machine) as engine:
+        with engine._embedding.runtime.journal.read() as reader, monkeypatch.context() as patched:
+            assert reader.stream("old").kind == "run"
+            patched.setattr(time, "sleep", write_meanwhile)
+            assert machine.melra(*EVERYTHING)["workflows"] == 1
+            assert reader.events("old", 0, 1)[0].sequence == 1
+        assert written
+        assert wal.stat().st_size > 0
+        machine.melra(*EVERYTHING)
+        assert wal.stat().st_size == 0
 
 
 def test_age_counts_from_the_last_event(machine):

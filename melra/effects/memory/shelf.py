@@ -20,6 +20,7 @@ from melra.effects.memory.words import Vocabulary
 from melra.errors import MelraError
 from melra.evidence.lookup import Result
 from melra.log.sealing import Keys
+from melra.log.sqlite.database import Database, ExclusiveDatabase
 from melra.log.sqlite.errors import BUSY_TIMEOUT_SECONDS
 from melra.log.store import too_new
 
@@ -201,18 +202,21 @@ class Shelf:
 
 @contextmanager
 def opened(home: Path, keys: Keys, name: str, *, writing: bool) -> Iterator[Shelf]:
-    """One transaction, on a connection that no other thread or process shares."""
+    """One transaction, during which nobody else uses the file."""
     path = home / FOLDER / f"{name}.sqlite"
     try:
-        with closing(_connect(path, writing)) as connection:
-            connection.set_busy_timeout(BUSY_TIMEOUT_SECONDS * 1000)
+        with closing(_open(path, writing)) as database:
+            connection = database.connection
             connection.execute(_WRITING if writing else "BEGIN").fetchall()
+            if writing:
+                database.pin_write_lock()
             if (version := connection.pragma("user_version")) > FORMAT_VERSION:
                 raise too_new(path, version, FORMAT_VERSION)
             if version < 1:
                 raise apsw.NotADBError("it is empty, or another program's")
             yield Shelf(connection, keys, name)
             connection.execute("COMMIT")
+            database.refuse_if_replaced()
     except (apsw.CorruptError, apsw.NotADBError) as error:
         message = f"{path} is damaged ({error}); restore it, or delete it to empty that scope"
         raise MelraError("memory_damaged", message) from error
@@ -221,14 +225,14 @@ def opened(home: Path, keys: Keys, name: str, *, writing: bool) -> Iterator[Shel
         raise MelraError("memory_unavailable", message) from error
 
 
-def _connect(path: Path, writing: bool) -> apsw.Connection:
+def _open(path: Path, writing: bool) -> Database:
     if path.exists():
-        return apsw.Connection(str(path), flags=apsw.SQLITE_OPEN_READWRITE)
+        return ExclusiveDatabase(path)
     if writing:
         _create(path)
-        return _connect(path, writing)
-    blank = apsw.Connection(":memory:")
-    blank.execute(_SCHEMA)
+        return _open(path, writing)
+    blank = Database(None)
+    blank.connection.execute(_SCHEMA)
     return blank
 
 
@@ -244,7 +248,7 @@ def _create(path: Path) -> None:
             staged.touch(mode=0o600)
             # One whose file has been deleted would be played back into the new one.
             path.with_name(f"{path.name}-journal").unlink(missing_ok=True)
-            with closing(apsw.Connection(str(staged))) as connection:
-                connection.execute(f"{_BUILDING} {_SCHEMA}").fetchall()
+            with closing(Database(staged)) as database:
+                database.connection.execute(f"{_BUILDING} {_SCHEMA}").fetchall()
             disk.sync_path(path.parent.parent)
             disk.publish(staged, path)

@@ -46,3 +46,12 @@ def translate(error: Exception, path: Path) -> StoreError:
             f"a derived table in {path} is not as it should be ({error}); run `melra log rebuild`",
         )
     return store_error(error, path)
+
+
+def replaced(name: object, how: str) -> StoreError:
+    return StoreError(
+        "store_replaced",
+        f"{name} was {how} while this process had it open, so nothing more is recorded or "
+        "dispatched. Stop every process that uses this home, put back what is missing, and start "
+        "again. An older copy does not know what has run since it was made",
+    )

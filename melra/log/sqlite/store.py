@@ -1,8 +1,8 @@
 """The connection, its transactions and its locks."""
 
-import os
-from collections.abc import Sequence
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import count, islice
 from pathlib import Path
 
@@ -12,13 +12,18 @@ from melra import clock
 from melra.errors import StoreError
 from melra.log import owners
 from melra.log.sqlite import schema
-from melra.log.sqlite.errors import BUSY_TIMEOUT_SECONDS, translate
+from melra.log.sqlite.database import Database, WalDatabase
+from melra.log.sqlite.errors import translate, translated
 from melra.log.sqlite.identity import refuse_foreign
+from melra.log.sqlite.version import refuse_unless_sound
 from melra.log.sqlite.writes import Queries
-from melra.log.store import Ownership, Wanted, forked, too_new
+from melra.log.store import Ownership, Wanted, too_new
 
 # A step changes a little of a dozen pages, and each of them is written whole.
 _PAGE_BYTES = 2048
+# A WAL that has grown beyond this, behind a long reader, shrinks when it next begins again.
+_WAL_BYTES_KEPT = 16 << 20
+_READERS_WAIT_SECONDS, _POLL_SECONDS = 1, 0.02
 # A newer release may have migrated the store since it was opened.
 _BEGIN = "BEGIN IMMEDIATE; PRAGMA user_version"
 _SWITCH_AND_BEGIN = {
@@ -28,15 +33,13 @@ _SWITCH_AND_BEGIN = {
 
 
 class SqliteStore:
-    def __init__(self, path: Path | None) -> None:
-        self._path = path or Path(":memory:")
-        self._pid = os.getpid()
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._connection, self._path = database.connection, database.path
         self._looks = count()
         self._synced: bool | None = None
         self._synced_version: int | None = None  # PRAGMA data_version when nothing was unsynced
         self._changes_before: int | None = None  # None in a transaction that only reads
-        self._connection = apsw.Connection(str(self._path), flags=apsw.SQLITE_OPEN_READWRITE)
-        self._connection.set_busy_timeout(BUSY_TIMEOUT_SECONDS * 1000)
         # Otherwise a query with `LIMIT ?` is compiled again each time that it runs.
         self._connection.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
         self._queries = Queries(self._connection, self._path)
@@ -44,42 +47,56 @@ class SqliteStore:
     @classmethod
     def blank(cls, path: Path | None) -> "SqliteStore":
         """A new store in an empty file, or in memory. Whoever publishes the file syncs it."""
-        store = cls(path)
-        store._queries.run(f"PRAGMA page_size = {_PAGE_BYTES}")
-        store._queries.run("PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF")
-        store._queries.run(f"BEGIN; {schema.EVENTS} {schema.DERIVED} COMMIT")
+        store = cls(Database(path))
+        with store._opening():
+            store._queries.run(f"PRAGMA page_size = {_PAGE_BYTES}")
+            store._queries.run("PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF")
+            store._queries.run(f"BEGIN; {schema.EVENTS} {schema.DERIVED} COMMIT")
         store._synced = False
         return store
 
     @classmethod
     def open(cls, path: Path) -> "SqliteStore":
+        refuse_unless_sound()
         refuse_foreign(path)
-        store = cls(path)
-        try:
+        with translated(path):
+            store = cls(database := WalDatabase(path))
+        with store._opening():
             store._refuse_if_newer("PRAGMA user_version")
             store._queries.run("PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY")
+            store._queries.run(f"PRAGMA journal_size_limit = {_WAL_BYTES_KEPT}")
             # A copy made by VACUUM INTO comes back in another mode.
             store.switch_to_wal()
-        except BaseException:
-            store.close()
-            raise
+            database.share()
         return store
+
+    @contextmanager
+    def _opening(self) -> Iterator[None]:
+        try:
+            with translated(self._path):
+                yield
+        except BaseException:
+            self.close()
+            raise
+        self._database.leave()
 
     def switch_to_wal(self) -> None:
         self._queries.run("PRAGMA journal_mode = WAL")
 
     def begin_reading(self) -> Queries:
-        self._refuse_after_fork()
+        self._ask(self._database.enter_to_read)
         self._queries.run("BEGIN")
         self._changes_before = None
         return self._queries
 
     def begin_writing(self, *, synced: bool) -> Queries:
-        self._refuse_after_fork()
+        self._ask(self._database.enter_to_write)
         was_synced, self._synced = self._synced, None  # so that Ctrl-C leaves no stale belief
         self._refuse_if_newer(_BEGIN if synced is was_synced else _SWITCH_AND_BEGIN[synced])
+        self._ask(self._database.pin_write_lock)
         self._synced = synced
         self._changes_before = self._connection.total_changes()
+        self._queries.note_beginning()
         return self._queries
 
     def commit(self) -> None:
@@ -93,19 +110,42 @@ class SqliteStore:
             # Before the commit, since Ctrl-C can strike as it returns.
             self._synced_version = None
         self._queries.run("COMMIT")
+        self._database.leave()
+        if wrote:
+            self._queries.note_commit()
         if version is not None:
+            self._ask(self._database.refuse_if_replaced)
             self._synced_version = version
 
     def roll_back(self) -> None:
         # After some errors SQLite has rolled back by itself.
         with suppress(StoreError, apsw.ConnectionClosedError):
-            if os.getpid() == self._pid and self._connection.in_transaction:
+            if not self._database.is_inherited and self._connection.in_transaction:
                 self._queries.run("ROLLBACK")
+        self._database.leave()
 
     def is_synced(self) -> bool:
         # Another process's commits count too: it may have died before it synced them.
-        self._refuse_after_fork()
-        return self._data_version() == self._synced_version
+        with self._using(self._database.enter):
+            self._database.refuse_if_replaced()
+            return self._data_version() == self._synced_version
+
+    def _ask(self, action: Callable[[], None]) -> None:
+        """As under `translated`, which costs too much for every transaction."""
+        try:
+            action()
+        except (apsw.Error, OSError) as error:
+            raise translate(error, self._path) from error
+
+    @contextmanager
+    def _using(self, enter: Callable[[], None]) -> Iterator[None]:
+        """For statements outside a transaction."""
+        try:
+            with translated(self._path):
+                enter()
+                yield
+        finally:
+            self._database.leave()
 
     def _data_version(self) -> int:
         return int(self._queries.run("PRAGMA data_version")[0][0])
@@ -128,36 +168,38 @@ class SqliteStore:
         return dict(islice(((stream, lock) for stream, lock in locks if lock), limit))
 
     def copy_to(self, path: Path) -> None:
-        self._refuse_after_fork()
-        try:
+        with self._using(self._database.enter_to_read), translated(path):
             self._connection.execute("VACUUM INTO ?", [str(path)])
-        except apsw.Error as error:
-            raise translate(error, path) from error
 
     def compact(self) -> None:
-        self._refuse_after_fork()
-        if not self._queries.run("PRAGMA freelist_count")[0][0]:
-            return
+        with self._using(self._database.enter_to_write):
+            if self._queries.run("PRAGMA freelist_count")[0][0]:
+                self._vacuum()
+        deadline = time.monotonic() + _READERS_WAIT_SECONDS
+        while not self.empty_wal() and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
+
+    def _vacuum(self) -> None:
         # The copy that VACUUM makes is as large as the store, and is sealed like it.
         self._queries.run("PRAGMA temp_store = FILE")
         try:
-            self._queries.run("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
+            self._queries.run("VACUUM")
         finally:
             self._queries.run("PRAGMA temp_store = MEMORY")
+
+    def empty_wal(self) -> bool:
+        """It gives up at once if anybody is reading, since writers would have to wait with it."""
+        with self._using(self._database.enter):
+            return self._database.empty_wal()
 
     def size_bytes(self) -> int:
         files = (self._path, self._path.with_name(f"{self._path.name}-wal"))
         return sum(file.stat().st_size for file in files if file.exists())
 
     def close(self) -> None:
-        if os.getpid() == self._pid:
-            self._connection.close()
+        self._database.close()
 
     def _refuse_if_newer(self, asking: str) -> None:
         ((found,),) = self._queries.run(asking)
         if found > schema.FORMAT_VERSION:
             raise too_new(self._path, found, schema.FORMAT_VERSION)
-
-    def _refuse_after_fork(self) -> None:
-        if os.getpid() != self._pid:
-            raise forked()

@@ -7,7 +7,7 @@ from typing import Any
 import apsw
 
 from melra.log.sqlite import schema
-from melra.log.sqlite.errors import translate
+from melra.log.sqlite.errors import replaced, translate
 from melra.log.sqlite.ids import packed
 from melra.log.sqlite.reads import ITS_TASKS, POSITION_OF, Reads
 from melra.log.store import EventRow, Projection, SnapshotRow, StreamRow, TaskRow
@@ -37,6 +37,16 @@ _PROJECT_TASK = f"""
 
 
 class Queries(Reads):
+    # The positions of this connection's last append, and of its last that was committed.
+    _appended = _committed = 0
+    _has_gone_back = False
+
+    def note_beginning(self) -> None:
+        self._appended = self._committed
+
+    def note_commit(self) -> None:
+        self._committed = self._appended
+
     def presumes(self, stream: str, last_hash: bytes) -> bool:
         return False
 
@@ -44,13 +54,19 @@ class Queries(Reads):
         """Looking is so cheap here that other processes simply poll."""
 
     def append(self, rows: Iterable[EventRow]) -> None:
-        self._run_many(
-            _APPEND,
-            [
-                (packed(stream), sequence, kind, task and packed(task), at, payload, link)
-                for stream, sequence, kind, task, at, payload, link in rows
-            ],
-        )
+        values = [
+            (packed(stream), sequence, kind, task and packed(task), at, payload, link)
+            for stream, sequence, kind, task, at, payload, link in rows
+        ]
+        if not values:
+            return
+        self._run_many(_APPEND, values)
+        last = self._connection.last_insert_rowid()
+        # A copy that is written over the files leaves their inodes as they were.
+        self._has_gone_back |= last - len(values) < self._appended
+        if self._has_gone_back:
+            raise replaced(self._path, "overwritten with an older copy")
+        self._appended = last
 
     def place(self, rows: Iterable[tuple[int, EventRow]]) -> None:
         self._run_many(
@@ -89,6 +105,7 @@ class Queries(Reads):
 
     def erase_all_events(self) -> None:
         self.run("DELETE FROM events")
+        self._appended = 0
 
     def reset_derived_tables(self) -> None:
         self.run(schema.DERIVED)

@@ -1,0 +1,75 @@
+"""Locks on a file's bytes that belong to one descriptor: open file description locks.
+
+They exclude POSIX locks, such as SQLite's, and each other, even within a process. Unlike those,
+they are not dropped when the process closes another descriptor of the file.
+"""
+
+import fcntl
+import os
+import struct
+import sys
+import time
+from pathlib import Path
+
+_POLL_SECONDS = 0.001
+
+if sys.platform == "darwin":
+    _SET_LOCK = 90  # F_OFD_SETLK, which Python names only if it was built on a recent macOS
+
+    def _request(kind: int, start: int, length: int) -> bytes:
+        return struct.pack("qqihh", start, length, 0, kind, os.SEEK_SET)
+else:
+    _SET_LOCK = fcntl.F_OFD_SETLK
+
+    def _request(kind: int, start: int, length: int) -> bytes:
+        return struct.pack("hhqqi0q", kind, os.SEEK_SET, start, length, 0)
+
+
+class Range:
+    def __init__(self, start: int, length: int = 1) -> None:
+        self.shared = _request(fcntl.F_RDLCK, start, length)
+        self.exclusive = _request(fcntl.F_WRLCK, start, length)
+        self.free = _request(fcntl.F_UNLCK, start, length)
+
+
+WHOLE_FILE = Range(0, 0)
+
+
+class RangeLocks:
+    """One descriptor's. If it is not `writable`, its exclusive locks are only shared."""
+
+    def __init__(self, path: Path | str, *, writable: bool) -> None:
+        self._descriptor = os.open(path, os.O_RDWR if writable else os.O_RDONLY)
+        self._is_writable = writable
+
+    def share(self, span: Range, wait_seconds: float = 0) -> bool:
+        return self._set(span.shared, wait_seconds)
+
+    def take(self, span: Range, wait_seconds: float = 0) -> bool:
+        return self._set(span.exclusive if self._is_writable else span.shared, wait_seconds)
+
+    def pin(self, span: Range) -> bool:
+        """Turns this process's exclusive POSIX lock into a shared one of ours, with no gap."""
+        return self._set(span.shared, 0, fcntl.F_SETLK) and self.share(span)
+
+    def free(self, span: Range) -> None:
+        if self._descriptor >= 0:
+            fcntl.fcntl(self._descriptor, _SET_LOCK, span.free)
+
+    def close(self) -> None:
+        """It leaves the locks with any other process that has this descriptor, after a fork."""
+        descriptor, self._descriptor = self._descriptor, -1
+        if descriptor >= 0:
+            os.close(descriptor)
+
+    def _set(self, request: bytes, wait_seconds: float, command: int = _SET_LOCK) -> bool:
+        deadline = None
+        while True:
+            try:
+                fcntl.fcntl(self._descriptor, command, request)
+                return True
+            except (BlockingIOError, PermissionError):
+                deadline = deadline or time.monotonic() + wait_seconds
+                if time.monotonic() >= deadline:
+                    return False
+                time.sleep(_POLL_SECONDS)
