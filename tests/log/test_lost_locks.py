@@ -16,6 +16,15 @@ from melra.log.sqlite import database
 from tests.log.neighbours import from_another_process, query_with_another_library, read_every_file
 from tests.support.documents import definition, info, node
 
+IMPATIENT_WRITER = """
+import melra, melra.log.sqlite.database, sys
+melra.log.sqlite.database.BUSY_TIMEOUT_SECONDS = 0
+try:
+    melra.Engine()._embedding.runtime.journal.write(synced=False).__enter__()
+except melra.MelraError as error:
+    sys.exit(error.code)
+"""
+
 
 def open_another_engine(home):
     melra.Engine(home).close()
@@ -101,20 +110,28 @@ def test_a_read_keeps_its_view_while_others_write_and_checkpoint(place, journal)
     assert from_another_process(place.file, "PRAGMA wal_checkpoint(TRUNCATE)") == "[(0, 0, 0)]"
 
 
-def test_a_checkpoint_that_has_lost_its_locks_keeps_out_other_engines(place, journal, monkeypatch):
-    def in_place_of_a_checkpoint(*_):
+def test_a_read_keeps_its_view_past_a_checkpoint_that_had_lost_its_own_locks(place, journal):
+    from_another_process(place.file, "CREATE TABLE t AS SELECT 'old' AS x")
+    with journal.read() as reader:
+        reader.position()
         read_every_file(place.home)
-        with pytest.raises(melra.MelraError, match="store_busy"), other.write(synced=False):
-            pass
-        refused.append(True)
-        return apsw.SQLITE_OK
+        journal._store._database._index.free(database._FIRST_READER)  # to let that one through
+        overwriting = "PRAGMA wal_checkpoint; UPDATE t SET x = 'new'"
+        from_another_process(place.file, overwriting)
+        assert reader.run("SELECT x FROM t") == [("old",)]
 
-    monkeypatch.setattr(database, "BUSY_TIMEOUT_SECONDS", 0)
-    journal._store._connection.set_wal_hook(in_place_of_a_checkpoint)
-    refused = []
-    with closing(open_journal(place)) as other, journal.write(synced=False) as writer:
-        writer.run("CREATE TABLE filler (x)")
-    assert refused
+
+def test_a_lock_that_is_lost_as_a_write_begins_lets_no_other_engine_in(machine, monkeypatch):
+    def pin_late(opened, pin=database.WalDatabase.pin_write_lock):
+        read_every_file(machine.home)
+        said.append(machine.call("-c", IMPATIENT_WRITER, program=[sys.executable]).stderr)
+        pin(opened)
+
+    said = []
+    with machine.open_engine() as engine:
+        monkeypatch.setattr(database.WalDatabase, "pin_write_lock", pin_late)
+        with engine._embedding.runtime.journal.write(synced=False):
+            assert "store_busy" in said[0]
 
 
 def test_writers_lose_nothing_while_their_locks_are_dropped_all_the_time(machine):
