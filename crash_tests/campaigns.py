@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from crash_tests import fleet, kills, power, races, simulation
-from crash_tests.adapters import browser, computer, home, memory
+from crash_tests.adapters import BY_NAME, browser, computer, home, memory
 from crash_tests.tally import Tally
 
 
@@ -19,7 +19,13 @@ class Campaign(NamedTuple):
 
 
 def _killing(kind, short, long):
-    return Campaign(partial(kills.campaign, workflows=kind.WORKFLOWS), short, long, divisible=False)
+    # By name, since a Python workflow cannot be sent to another process.
+    names = [each.name for each in kind.WORKFLOWS]
+    return Campaign(partial(_kill, names), short, long, divisible=False)
+
+
+def _kill(names, size, seed):
+    return kills.campaign(size, seed, [BY_NAME[name] for name in names])
 
 
 CAMPAIGNS = {

@@ -1,7 +1,7 @@
 import pytest
 
+from crash_tests import campaigns
 from crash_tests.adapters.home import WORKFLOWS
-from crash_tests.kills import campaign
 from crash_tests.kills.trial import run_trial
 from crash_tests.kills.victim import live
 from crash_tests.tally import Breach
@@ -13,8 +13,9 @@ from melra.testing.points import CrashPoint
 PLANTED = [faults.only_sqlites_locks, faults.inherited_connections_stay_open]
 
 
-def test_a_sample_of_kills_breaks_no_promise():
-    tally = campaign(6, seed=1, workflows=WORKFLOWS)
+def test_a_sample_of_kills_breaks_no_promise(monkeypatch):
+    monkeypatch.setitem(campaigns.CAMPAIGNS, "home", campaigns.CAMPAIGNS["home"]._replace(short=6))
+    tally = dict(campaigns.run(["home"], 1, long=False, jobs=1))["home"]
     assert tally.violations == []
     assert tally.crash_points >= 6
 
