@@ -3,15 +3,24 @@
 import errno
 import fcntl
 import os
+import struct
 import sys
 import time
 import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from hashlib import blake2b
 from pathlib import Path
+from typing import TypeVar
 
 from melra.errors import StoreError
 
 _POLL_SECONDS = 0.005
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# Locks that belong to an open file, and not to its process. Not every build of Python names them.
+_OFD_GETLK, _OFD_SETLK = (92, 90) if sys.platform == "darwin" else (36, 37)
 
 
 def store_error(error: Exception, path: Path) -> StoreError:
@@ -52,34 +61,58 @@ def publish(staged: Path, path: Path) -> None:
     sync_path(path.parent)
 
 
-class FileLock:
-    """An exclusive `flock`. The kernel frees it when its last holder dies, and never sooner."""
+class _Lock(ABC):
+    """It belongs to its descriptor, so the kernel frees it at a death, and never sooner."""
 
-    def __init__(self, path: Path, descriptor: int) -> None:
-        self.path = path
+    def __init__(self, descriptor: int) -> None:
         self.descriptor = descriptor
         _held.add(self)
-
-    @classmethod
-    def acquire(cls, path: Path, wait_seconds: float = 0) -> "FileLock | None":
-        deadline = time.monotonic() + wait_seconds
-        while True:
-            try:
-                descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-            except FileNotFoundError:
-                path.parent.mkdir(mode=0o700, exist_ok=True)
-                continue
-            lock = cls(path, descriptor)
-            if lock._take():
-                return lock
-            lock.close()
-            if time.monotonic() >= deadline:
-                return None
-            time.sleep(_POLL_SECONDS)
 
     @property
     def is_held(self) -> bool:
         return self.descriptor >= 0
+
+    def close(self) -> None:
+        """Lets go, but leaves the lock with any child that inherited the descriptor."""
+        descriptor, self.descriptor = self.descriptor, -1
+        if descriptor >= 0:
+            os.close(descriptor)
+
+    @abstractmethod
+    def _take(self) -> bool: ...
+
+
+L = TypeVar("L", bound=_Lock)
+
+
+def _acquire(open_lock: Callable[[], L], wait_seconds: float) -> L | None:
+    deadline = time.monotonic() + wait_seconds
+    while True:
+        with ExitStack() as unless_taken:
+            unless_taken.callback((lock := open_lock()).close)
+            if lock._take():
+                unless_taken.pop_all()
+                return lock
+        if time.monotonic() >= deadline:
+            return None
+        time.sleep(_POLL_SECONDS)
+
+
+class FileLock(_Lock):
+    """An exclusive `flock` on a file of its own, which a child process can be given."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        while True:
+            try:
+                super().__init__(os.open(path, os.O_RDWR | os.O_CREAT, 0o600))
+                return
+            except FileNotFoundError:
+                path.parent.mkdir(mode=0o700, exist_ok=True)
+
+    @classmethod
+    def acquire(cls, path: Path, wait_seconds: float = 0) -> "FileLock | None":
+        return _acquire(partial(cls, path), wait_seconds)
 
     def _take(self) -> bool:
         try:
@@ -89,22 +122,60 @@ class FileLock:
         # The last holder may have unlinked the file between our open and our flock.
         return os.fstat(self.descriptor).st_nlink > 0
 
-    def close(self) -> None:
-        """Lets go, but leaves the lock with any child that inherited the descriptor."""
-        descriptor, self.descriptor = self.descriptor, -1
-        if descriptor >= 0:
-            os.close(descriptor)
-
     def remove(self) -> None:
         """Lets go for good. Only a holder may unlink, or a live holder would look dead."""
         try:
-            if self.descriptor >= 0 and os.fstat(self.descriptor).st_nlink > 0:
+            if self.is_held and os.fstat(self.descriptor).st_nlink > 0:
                 self.path.unlink(missing_ok=True)
         finally:
             self.close()
 
 
-_held: "weakref.WeakSet[FileLock]" = weakref.WeakSet()
+class NamedLock(_Lock):
+    """An exclusive lock with no file, so that no clean-up can make its holder look dead.
+
+    It is a lock on one byte of a directory, chosen by its name. A directory takes only read
+    locks, so a taker places one and then looks for another's: of two, at least one backs off.
+    """
+
+    def __init__(self, directory: Path, name: str) -> None:
+        self._byte = int.from_bytes(blake2b(name.encode(), digest_size=8).digest()) >> 2
+        super().__init__(os.open(directory, os.O_RDONLY | os.O_DIRECTORY))
+
+    @classmethod
+    def acquire(cls, directory: Path, name: str, wait_seconds: float = 0) -> "NamedLock | None":
+        return _acquire(partial(cls, directory, name), wait_seconds)
+
+    def _take(self) -> bool:
+        if not self._is_taken():
+            self._request(_OFD_SETLK, fcntl.F_RDLCK)
+            if not self._is_taken():
+                return True
+            self._request(_OFD_SETLK, fcntl.F_UNLCK)
+        return False
+
+    def remove(self) -> None:
+        """Lets go at once, even if a process that is being spawned has the descriptor."""
+        try:
+            if self.is_held:
+                self._request(_OFD_SETLK, fcntl.F_UNLCK)
+        finally:
+            self.close()
+
+    def _is_taken(self) -> bool:
+        return self._request(_OFD_GETLK, fcntl.F_WRLCK) != fcntl.F_UNLCK
+
+    def _request(self, command: int, kind: int) -> int:
+        """Passes a `struct flock` for its byte, and gives the kind of lock in the reply."""
+        if sys.platform == "darwin":
+            layout, fields, kind_at = "qqihh", (self._byte, 1, 0, kind, os.SEEK_SET), 3
+        else:
+            layout, fields, kind_at = "hhqqi0q", (kind, os.SEEK_SET, self._byte, 1, 0), 0
+        reply = fcntl.fcntl(self.descriptor, command, struct.pack(layout, *fields))
+        return int(struct.unpack(layout, reply)[kind_at])
+
+
+_held: "weakref.WeakSet[_Lock]" = weakref.WeakSet()
 
 
 def _close_inherited_locks() -> None:

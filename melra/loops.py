@@ -4,7 +4,7 @@ import contextvars
 import math
 import sys
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
@@ -62,6 +62,11 @@ class EventLoop:
         return in_thread(without_this_loop)
 
 
+async def resolved(value: Any) -> Any:
+    """What it comes to, whether or not it has to be awaited."""
+    return await value if isinstance(value, Awaitable) else value
+
+
 async def off_loop(blocking: Callable[[], T], *, for_long: bool = False) -> T:
     """Runs it on a worker, without using up the threads of the host's own `to_thread`.
 
@@ -92,12 +97,18 @@ def in_thread(function: Callable[[], T]) -> Future[T]:
         except BaseException as error:
             ended.set_exception(error)
 
+    context = context_for_a_thread()
+    threading.Thread(target=context.run, args=(run,), name="melra", daemon=True).start()
+    return ended
+
+
+def context_for_a_thread() -> contextvars.Context:
+    """A copy of this one."""
     context = contextvars.copy_context()
     if in_loop := getattr(sys.modules.get("sniffio"), "current_async_library_cvar", None):
         # Or anyio would take the new thread for this one's loop, and refuse to start another.
         context.run(in_loop.set, None)
-    threading.Thread(target=context.run, args=(run,), name="melra", daemon=True).start()
-    return ended
+    return context
 
 
 def wait_for(work: Future[T], on_interrupt: Callable[[], None] | None) -> None:

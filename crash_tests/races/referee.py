@@ -2,8 +2,10 @@
 
 import multiprocessing
 import os
+import shutil
 import signal
 import time
+from pathlib import Path
 
 from crash_tests.races.racer import RACERS, Racer, Rules, Track
 from crash_tests.world.operator import Operator
@@ -37,6 +39,7 @@ def referee(order):
         for racer in racers[len(starters) :]:
             racer.start()
         if any(track.was_frozen):
+            _clean_up(site.home)
             _thaw_once_rivals_have_tried(racers, rules, track)
             (site.root / FROZE_FILE).touch()
         for racer in racers:
@@ -48,6 +51,12 @@ def referee(order):
         raise RuntimeError(f"racers ended with {failures}")
     with site.open() as runtime:
         Operator(site, workflow, runtime).see_it_through()
+
+
+def _clean_up(home):
+    """As a sweep of stale locks would. The frozen owner must not then pass for dead."""
+    for folder in filter(Path.is_dir, home.iterdir()):
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _thaw_once_rivals_have_tried(racers, rules, track):

@@ -4,6 +4,7 @@ from crash_tests.simulation import tasks
 from melra.core import commands as cmd
 from melra.core import plan
 from melra.core.budget import wake_time
+from melra.core.decide.programs import has_failed_by_a_bug
 from melra.core.due import Start, Wake, start_in_lane
 from melra.core.machines.node import FINISHED, NodeStatus
 from melra.core.values import Fault, Place
@@ -43,6 +44,8 @@ def _pass_through(process):
         statuses = {call.id: _status(process.stream.state, call.id) for call in stage}
         uncaught = (call.id for call in stage if not call.caught)
         if culprits := tuple(name for name in uncaught if statuses[name] is NodeStatus.FAILED):
+            if bugs := [n for n in culprits if has_failed_by_a_bug(process.stream.state.nodes[n])]:
+                return cmd.ReportBug(_BUG, to_repeat=tuple(bugs))
             return cmd.FailRun(_RAISED, culprits, b"{}", acted_on=choices.chance(0.1))
         if not all(status in FINISHED or name in waits for name, status in statuses.items()):
             return None

@@ -12,7 +12,7 @@ from tests.core.rig import BRIEF, TTL_MS
 
 _RESULT = b"{}"
 _OPEN_CIRCUIT = Fault("circuit_open", "its target keeps failing")
-_CAUSES = (Cause.ERROR, Cause.ERROR, Cause.BUDGET, Cause.INTERRUPTED)
+_CAUSES = (Cause.ERROR, Cause.ERROR, Cause.BUG, Cause.BUDGET, Cause.INTERRUPTED)
 
 
 class Admission(NamedTuple):
@@ -128,7 +128,7 @@ def _lose_reply(process, attempt):
 def _run_on(process, attempt):
     """It is given up on, but cannot be stopped. Only a mutation's late outcome is logged."""
     yield
-    report = _failure(process, attempt, no_effect=False, runs_on=True)
+    report = _failure(process, attempt, no_effect=False, is_final=not attempt.is_mutation)
     if not attempt.is_mutation:
         _report(process, attempt, report)
         return

@@ -47,10 +47,13 @@ def load(app: str) -> ModuleType:
 def named_workflow(reference: Path) -> "Declared":
     """The workflow that `FILE.py:name` or `module:name` means."""
     from melra.pipeline.callables import Workflow
-    from melra.pipeline.decorators import declaration_of
+    from melra.pipeline.decorators import declaration_of, is_wrapped_workflow
 
     app, name = split(reference)
-    members = {key: each for key, each in vars(load(app)).items() if isinstance(each, Workflow)}
+    names = vars(load(app))
+    if is_wrapped_workflow(names.get(name)):
+        return declaration_of(names[name])  # which says what is wrong with that
+    members = {key: each for key, each in names.items() if isinstance(each, Workflow)}
     by_name = {declaration_of(each).name: each for each in members.values()} | members
     if name not in by_name:
         known = ", ".join(f"{app}:{each}" for each in members) or "it has none"

@@ -88,9 +88,9 @@ def exit_from_interruption(state: State) -> Exit:
 
 
 def app_flag(state: State) -> str:
-    """What a command needs in order to find a Python workflow's code."""
-    program = state.run.created.program if state.run else None
-    return f" --app {quote(program.source)}" if program else ""
+    """What a command needs in order to find its code, if one file has all of that."""
+    files = {source.path for source in state.sources}
+    return f" --app {quote(files.pop())}" if len(files) == 1 else ""
 
 
 def _waits(state: State) -> Iterator[list[Exit]]:
@@ -186,7 +186,7 @@ def _driving_command(state: State) -> str:
     return _mode_prefix(state) + (
         f"melra workflow resume {quote(state.id)}{app_flag(state)}"
         if state.run
-        else f"melra run --task {state.id}"
+        else f"melra run --task {state.id}{app_flag(state)}"
     )
 
 

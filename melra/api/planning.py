@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from melra.api import code
+from melra.core.values import CallShape
 from melra.engine.definitions import plan_run
 from melra.engine.runtime import Runtime
 from melra.errors import UsageError
@@ -25,7 +26,7 @@ def plan_named(
 
         declared = code.named_workflow(reference)
         arguments = declared.signature.from_text(texts, declared.name)
-        return programs.plan(runtime, declared, arguments, run_id)
+        return programs.plan(runtime, declared, arguments, run_id, shape=CallShape(0, tuple(texts)))
     return _plan_file(runtime, reference, Given(texts=texts), run_id)
 
 

@@ -10,13 +10,14 @@ from shlex import quote
 from typing import Literal
 
 from melra.api.lookup import no_such_run, open_run
+from melra.api.troubles import warn_of_unused_answers
 from melra.core import commands as cmd
 from melra.core.decide.hosts import ON_OTHER_HOST, refuse_if_complete
 from melra.core.events import RunAbandoned
 from melra.core.machines.node import ACTIVE
 from melra.core.machines.run import RunStatus
 from melra.core.values import Reply
-from melra.engine import driving, modes
+from melra.engine import driving, modes, provenance
 from melra.engine.committer import Proposal
 from melra.engine.options import Options
 from melra.engine.owner import owning
@@ -136,7 +137,7 @@ def once_let_go(
 def rehost(runtime: Runtime, stream: Stream, by: str) -> None:
     """Makes this the host of its local effects. Doubt from the old host stays doubt."""
     refuse_if_complete(stream.state)
-    if not os.path.isdir(workspace := stream.state.the_origin().workspace):
+    if not os.path.isdir(workspace := stream.state.workspace):
         message = f"the workspace of {stream.id} is {workspace}; put it there on this host first"
         raise Refused("workspace_invalid", message)
     pin = cmd.Pin(runtime.journal.host, by)
@@ -182,6 +183,7 @@ def drive(runtime: Runtime, stream: Stream, options: Options) -> Exception | Non
         from melra.pipeline import runner
 
         failure = runner.drive(runtime, stream, options)
+        warn_of_unused_answers(stream.state)
     elif not run.has_ended:
         driving.drive(runtime, stream, options)
     # Whoever ended it may have died before its last sync.
@@ -205,6 +207,7 @@ def _refuse_if_laxer(runtime: Runtime, stream: Stream) -> None:
 def _require_means(runtime: Runtime, stream: Stream) -> None:
     """So that a run is not set going by a process that could not drive it."""
     modes.refuse_if_laxer(runtime, stream)
+    provenance.refuse_other_code(runtime, stream.state)
     run = stream.state.the_run()
     if run.is_program and (run.follows_body or run.status is RunStatus.FAILED):
         from melra.pipeline.programs import workflow_of

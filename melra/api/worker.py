@@ -11,6 +11,7 @@ from functools import partial
 from typing import NamedTuple
 
 from melra.api import runs
+from melra.api.troubles import cause_of
 from melra.core.decide.hosts import ON_OTHER_HOST
 from melra.core.due import next_drive, next_wake, recalling_host
 from melra.core.state import State
@@ -179,6 +180,9 @@ class Worker:
                 return None, self._again(last, _OWNED_RETRY_MS)
             stuck_at = _progress(stream.state) if code in _LACKS_CODE else None
             rest = self._backing_off(last)._replace(error=said, lacked_code_at=stuck_at)
+            if stuck_at is not None:
+                # An event may be news that its code has moved. Looking at it claims nothing.
+                rest = rest._replace(sequence=stream.state.sequence)
             return (None if said == last.error else Drive(row.id, None, said)), rest
 
     def _drive_if_due(self, stream: Stream, row: StreamRow, last: _Rest) -> _AfterDrive:
@@ -192,7 +196,7 @@ class Worker:
         journal.catch_up(stream)
         state = stream.state
         if _progress(state) == last.lacked_code_at:
-            return None, self._backing_off(last)
+            return None, self._backing_off(last)._replace(sequence=state.sequence)
         if (wait_ms := self._time_to_work_ms(state)) > 0:
             return None, _Rest(journal.now(), wait_ms, state.sequence)
         before = _progress(state)
@@ -205,8 +209,7 @@ class Worker:
             driving.drive(self._runtime, stream, self._options)
             return Drive(stream.id, stream.state.task(stream.id).status)
         runs.drive(self._runtime, stream, self._options)
-        run = stream.state.the_run()
-        return Drive(stream.id, run.status, str(run.error) if run.error else None)
+        return Drive(stream.id, stream.state.the_run().status, cause_of(stream.state))
 
     def _time_to_work_ms(self, state: State) -> int:
         """The log also shows a run as due while a read of its backs off."""

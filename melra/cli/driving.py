@@ -13,7 +13,7 @@ from melra.cli.arguments import Pair, WholeNumber, app_option, input_option, yes
 from melra.cli.footer import Footer, can_be_shown
 from melra.cli.session import Session
 from melra.cli.stopping import stopping_gently
-from melra.cli.text import remark, stdout_to_stderr
+from melra.cli.text import stdout_to_stderr
 from melra.engine.options import DEFAULT_CONCURRENCY, MAX_CONCURRENCY, Options
 from melra.errors import MelraError
 
@@ -54,7 +54,6 @@ class Driving:
         progress = self._progress(stream, footer)
         with self._executing(stream, footer), progress():
             first(self.replies, self.options)
-        self._mention_unused_answers(stream)
         while self.session.can_ask and not self.interrupted:
             from melra.cli.asking import ask_about_waits
 
@@ -67,12 +66,6 @@ class Driving:
                 return
             with self._executing(stream, footer), progress():
                 again(Replies(self.replies.by), self.options)
-
-    def _mention_unused_answers(self, stream: "Stream") -> None:
-        """A Python workflow's questions are not known in advance, so a typo cannot be refused."""
-        for name, _ in self.replies.answers:
-            if name in stream.state.the_run().kept_answers:
-                remark(f"no question named {name!r} has been asked; the answer is kept for it")
 
     def _progress(
         self, stream: "Stream", footer: Footer

@@ -2,8 +2,10 @@
 
 import os
 import signal
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 from melra.engine.options import STOP_GRACE_SECONDS, Interruption
 
@@ -15,6 +17,10 @@ _STOPPING_PROGRAM = (
     b"\nmelra: stopping once the running steps end; press Ctrl-C again to stop now, which leaves "
     b"them in doubt.\n"
 )
+
+_Handlers = dict[signal.Signals, Any]
+_replaced: list[_Handlers] = []
+_forking = threading.local()
 
 
 class Interrupted(Exception):
@@ -38,7 +44,7 @@ def stopping_gently(
     def handle(number: int, frame: object) -> None:
         if not interruption.requested:
             say(_STOPPING_PROGRAM if is_program and waits_for_steps else _STOPPING)
-        elif is_program:
+        elif is_program or interruption.grace_is_over:
             say(b"")
             # Nothing else stops a step that is running on a thread. The log is ready for it.
             signal.signal(number, signal.SIG_DFL)
@@ -49,8 +55,38 @@ def stopping_gently(
     numbers = [signal.SIGINT, signal.SIGTERM]
     numbers += [signal.SIGHUP] if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN else []
     previous = {number: signal.signal(number, handle) for number in numbers}
+    _replaced.append(previous)
     try:
         yield
     finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+        _replaced.pop()
+        _install(previous)
+
+
+def _install(handlers: _Handlers) -> None:
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
+
+
+# A step's forked child must get the program's own handlers: with ours, a pool's workers would
+# outlast its SIGTERM, and the pool would wait for them. Signals are held back until it has.
+
+
+def _before_fork() -> None:
+    _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, _replaced[0]) if _replaced else None
+
+
+def _after_fork() -> None:
+    if _forking.mask is not None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, _forking.mask)
+
+
+def _after_fork_in_child() -> None:
+    if _replaced:
+        _install(_replaced[0])
+    _after_fork()
+
+
+os.register_at_fork(
+    before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork_in_child
+)

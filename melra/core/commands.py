@@ -17,6 +17,7 @@ from melra.core.values import (
     Origin,
     Place,
     Reply,
+    Source,
     Value,
 )
 
@@ -47,6 +48,12 @@ class Pin(Command):
     by: str | None = None
 
 
+class Move(Command):
+    workspace: str
+    sources: tuple[Source, ...]
+    by: str
+
+
 class AddNodes(Command):
     plans: tuple[NodePlan, ...]
     terms: dict[str, Terms] | None = None  # for those that have any
@@ -69,6 +76,7 @@ class EndMap(Command):
 class ReportBug(Command):
     error: Fault
     unusable: str | None = None  # the node whose answer or result the body could not take
+    to_repeat: tuple[str, ...] = ()  # the calls that failed by a bug in their steps
 
 
 class FailRun(Command):
@@ -237,7 +245,7 @@ class ReportFailure(Command):
     error: Fault
     no_effect: bool
     partial_result: bytes | None = None
-    runs_on: bool = False  # it could not be stopped
+    is_final: bool = False  # it is not retried, whatever its budget
 
 
 class ReportEvidence(Command):

@@ -22,6 +22,7 @@ from melra.core.values import (
     Place,
     Program,
     Reply,
+    Source,
     Value,
 )
 
@@ -133,6 +134,15 @@ class RunPinned(Event):
     by: str | None = None
 
 
+class RunMoved(Event):
+    """The workspace and the code of the run, or of the task that stands alone, are now here."""
+
+    type = "workflow.moved"
+    workspace: str
+    sources: tuple[Source, ...]
+    by: str
+
+
 class GraphClosed(Event):
     """No more nodes will be added, so the run may complete."""
 
@@ -179,7 +189,7 @@ class RunPaused(Event):
 class RunSuspended(Event):
     type = "workflow.suspended"
     by: str
-    error: Fault | None = None  # set when a bug in a program's body is the reason
+    error: Fault | None = None  # set when a bug in a body or a step is the reason
     by_client: bool = False
     unusable: str | None = None  # the node whose answer or result the body could not take
 

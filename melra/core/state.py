@@ -33,6 +33,7 @@ from melra.core.values import (
     Place,
     Reply,
     Ruling,
+    Source,
     StepKeys,
     Value,
     derive_id,
@@ -201,10 +202,10 @@ class Run(Struct, array_like=True):
     sleepers: int = 0
     failure: RunFailing | None = None
     warning: Fault | None = None  # that came with its pause
+    bug: Fault | None = None
     # For a program
     body_due: bool = False
     wake_at: int | None = None
-    bug: Fault | None = None
     unusable: str | None = None  # while there is a bug, the node whose answer or result it is
     map_ends: dict[str, int] = field(default_factory=dict)  # the sequence of each, by its call
     kept_answers: dict[str, Reply] = field(default_factory=dict)
@@ -248,6 +249,8 @@ class State(Struct, array_like=True):
     to_judge: OrderedSet[str] = field(default_factory=OrderedSet)
     tombstone: StreamPruned | None = None
     cancelled_by: str | None = None  # for a task that stands alone
+    workspace: str = ""  # these two are its origin's, until it is moved
+    sources: tuple[Source, ...] = ()
     host: str = FIRST_HOST  # where its workspace is
     is_local: bool = False  # so only `host` may drive it
     owner_host: str = FIRST_HOST

@@ -3,7 +3,7 @@
 import re
 from enum import StrEnum
 from hashlib import blake2b
-from typing import dataclass_transform
+from typing import Literal, dataclass_transform
 
 from msgspec import Struct
 
@@ -65,6 +65,7 @@ class Cause(StrEnum):
     """Why an attempt ended without a result."""
 
     ERROR = "error"
+    BUG = "bug"  # an error that only a change to a step's code can mend
     BUDGET = "budget"
     CANCELLED = "cancelled"
     INTERRUPTED = "interrupted"  # its owner died or was told to stop
@@ -76,6 +77,16 @@ class Caller(Value):
     client: str | None = None  # its principal, if it has authenticated as an OAuth client
 
 
+class Source(Value):
+    """The file that declared some code which a stream needs. No other may stand in for it."""
+
+    kind: Literal["workflow", "step", "verifier"]
+    name: str
+    path: str
+    project: str = ""  # its project's name and its place there, which each release shares
+    digest: bytes = b""  # of its content
+
+
 class Origin(Value):
     """What a stream keeps from the moment it was planned, wherever it is resumed."""
 
@@ -85,17 +96,26 @@ class Origin(Value):
     digest: str  # of the definition or request, to tell a repeat from a conflict
     caller: Caller | None = None
     host: str = FIRST_HOST  # where `workspace` is
+    sources: tuple[Source, ...] = ()
 
     @property
     def client(self) -> str | None:
         return self.caller.client if self.caller else None
 
 
+class CallShape(Value):
+    """How a call gave its arguments, which a decorator can see."""
+
+    positional: int = 0
+    keywords: tuple[str, ...] = ()
+
+
 class Program(Value):
-    """The Python function that a run comes from. Its body adds the run's nodes."""
+    """The call of a Python function that a run comes from. Its body adds the run's nodes."""
 
     arguments: bytes
-    source: str  # what --app must name for the command line to find it
+    source: str = ""  # its file, in format 1, whose origins have no `sources`
+    shape: CallShape | None = None
 
 
 class Reply(Value):

@@ -32,12 +32,14 @@ class NoResult(Exception):
         no_effect: bool,
         partial: Result | None = None,
         late: "Future[Result] | None" = None,
+        is_final: bool = False,
     ) -> None:
         super().__init__(str(fault))
         self.fault = fault
         self.no_effect = no_effect
         self.partial = partial
         self.late = late  # its outcome, if it is still running and cannot be stopped
+        self.is_final = is_final  # it is not retried
 
 
 class UnstorableResult(Exception):
@@ -66,6 +68,7 @@ class Adapter(ABC, Generic[Op]):
     """One instance serves an engine, on any thread."""
 
     leaves_trace = True  # see `attempt.py`; it costs a sync, and needs `attempt.begin()`
+    spawns = False  # its changes are made by processes that can outlive the engine
     is_local = True  # what it acts on belongs to one host, so a run that uses it stays there
 
     def __init__(self, *, long_lived: bool) -> None:

@@ -2,27 +2,29 @@
 
 The trace is a file that answers two questions after a crash:
 
+- *Did it begin?* The file is written before the intent and says "not begun". That is replaced,
+  and synced, before the point of no return.
 - *May it still be running?* The file is locked, and a command's processes inherit the lock. It
   also names their process group.
-- *Did it begin?* The file is written before the intent and says "not begun". That is erased,
-  and synced, before the point of no return. Only those words prove anything: a trace that is
-  missing or empty says nothing.
+
+Only a trace that holds something proves anything. One that is missing or empty may have been
+deleted under a process that lives on.
 """
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from melra import disk
 from melra.core.values import Cause, Fault, StepKeys
-from melra.disk import FileLock
+from melra.disk import FileLock, NamedLock
 from melra.effects import groups
 from melra.errors import StoreError
 
-_NOT_BEGUN = b"not begun\n"
+_NOT_BEGUN, _BEGUN = b"not begun\n", b"begun\n"
 # A process that is being spawned holds every descriptor of ours for a moment.
 _RELEASE_WAIT_SECONDS = 0.25
 _LOOK_AGAIN_SECONDS = 0.02
@@ -61,7 +63,11 @@ class Attempt:
 
     @property
     def provably_unbegun(self) -> bool:
-        return self._trace is not None and os.pread(self._trace.descriptor, 64, 0) == _NOT_BEGUN
+        return self._traced() == _NOT_BEGUN
+
+    @property
+    def has_lost_its_trace(self) -> bool:
+        return not self._traced()
 
     def allow(self, duration_ms: int) -> None:
         self._deadline = time.monotonic() + duration_ms / 1000
@@ -80,14 +86,13 @@ class Attempt:
 
     def begin(self) -> None:
         if self._trace:
-            os.ftruncate(self._trace.descriptor, 0)
+            self._rewrite(self._trace, _BEGUN)
             disk.sync(self._trace.descriptor)
 
     def mark_unbegun(self) -> None:
         """Also keeps a proof that the attempt never landed, before tidying away its source."""
         if self._trace:
-            os.ftruncate(self._trace.descriptor, 0)
-            os.pwrite(self._trace.descriptor, _NOT_BEGUN, 0)
+            self._rewrite(self._trace, _NOT_BEGUN)
 
     def note_process(self, pid: int) -> None:
         """Lets a later owner find its processes, even those that have closed the lock."""
@@ -105,17 +110,26 @@ class Attempt:
             with suppress(OSError):
                 self._trace.remove()
 
+    def _traced(self) -> bytes:
+        return os.pread(self._trace.descriptor, _MAX_TRACE_BYTES, 0) if self._trace else b""
+
+    @staticmethod
+    def _rewrite(trace: FileLock, words: bytes) -> None:
+        os.ftruncate(trace.descriptor, 0)
+        os.pwrite(trace.descriptor, words, 0)
+
 
 class Traces:
     """The traces of one stream's changes."""
 
     def __init__(self, home: Path, stream_label: str) -> None:
+        self._home = home
         self._directory = home / "attempts"
         self._prefix = f"{stream_label}."
 
     def open(self, task_id: str) -> Attempt:
         """For a change whose intent is about to be committed."""
-        attempt = self.reopen(task_id)
+        attempt = self._lock(task_id, _RELEASE_WAIT_SECONDS)
         if attempt is None:
             raise disk.store_error(BlockingIOError("another process has it"), self._path(task_id))
         try:
@@ -125,8 +139,21 @@ class Traces:
             raise disk.store_error(error, self._path(task_id)) from error
         return attempt
 
+    def hold(self, task_id: str, wait_seconds: float = _RELEASE_WAIT_SECONDS) -> NamedLock | None:
+        """For a call that runs on in this process, perhaps after its run has been let go."""
+        try:
+            return NamedLock.acquire(self._home, self._prefix + task_id, wait_seconds)
+        except OSError as error:
+            raise disk.store_error(error, self._home) from error
+
     def reopen(self, task_id: str, wait_seconds: float = _RELEASE_WAIT_SECONDS) -> Attempt | None:
         """For an attempt that is in doubt. None while it may still be running."""
+        if (unheld := self.hold(task_id, wait_seconds)) is None:
+            return None
+        unheld.remove()
+        return self._lock(task_id, wait_seconds)
+
+    def _lock(self, task_id: str, wait_seconds: float) -> Attempt | None:
         path, deadline = self._path(task_id), time.monotonic() + wait_seconds
         try:
             if (trace := FileLock.acquire(path, wait_seconds)) is None:
@@ -146,9 +173,9 @@ class Traces:
             return f"its command is still running (process group {group})"
         return "it may still be running"
 
-    def still_running(self) -> str | None:
-        """A task whose attempt has not ended, whatever the log says of it."""
-        for task_id in self._task_ids():
+    def still_running(self, suspects: Iterable[str] = ()) -> str | None:
+        """A task, among `suspects` and those with a trace, whose attempt has not ended."""
+        for task_id in dict.fromkeys((*suspects, *self._task_ids())):
             if (attempt := self.reopen(task_id)) is None:
                 return task_id
             attempt.close()

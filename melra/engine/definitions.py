@@ -1,5 +1,6 @@
 """Planning a definition. It stands apart so that a Python run never loads the compiler."""
 
+from dataclasses import dataclass, field
 from typing import Any
 from uuid import uuid4
 
@@ -7,7 +8,9 @@ from msgspec import json
 
 from melra.core import commands as cmd
 from melra.core.events import RunCreated
-from melra.core.values import Caller, Ruling
+from melra.core.state import State
+from melra.core.values import Caller, Ruling, Source
+from melra.engine import provenance
 from melra.engine.planner import check_run_id, create, definition_id_of, new_origin, refusals
 from melra.engine.runtime import Runtime
 from melra.engine.subject import Subject
@@ -24,22 +27,32 @@ from melra.spec.request import Request
 _BLOCKED = "workflow_policy_blocked"
 
 
+@dataclass
+class Needs:
+    """What a definition's parts ask of whoever drives it."""
+
+    is_local: bool = False
+    sources: list[Source] = field(default_factory=list)
+
+
 def check_definition(
-    runtime: Runtime, raw: Any, given: Given | None = None, local: list[str] | None = None
+    runtime: Runtime, raw: Any, given: Given | None = None, needs: Needs | None = None
 ) -> tuple[Compiled | None, list[Problem]]:
-    """It adds to `local` the path of each part that ties a run to its host."""
-    local = [] if local is None else local
+    """Compiles it, vets each part against the policy, and notes what they need in `needs`."""
+    needs = needs or Needs()
     root = runtime.policies.root_for_new_work()
 
     def vet(part: Request | Predicate, path: str) -> list[Problem]:
         if not isinstance(part, Request):
             if missing := missing_verifier(part):
                 return [Problem(missing.code, path, missing.message)]
-            local.extend([path] * isinstance(part, FilePredicate))
+            needs.is_local |= isinstance(part, FilePredicate)
+            needs.sources += provenance.sources_of([part])
             denied = Witness.of(runtime, root).denial(part)
             return [Problem(_BLOCKED, path, ": ".join(denied))] if denied else []
         subject = Subject.of(runtime, part, root)
-        local.extend([path] * subject.is_local)
+        needs.is_local |= subject.is_local
+        needs.sources += provenance.sources_of(part.predicates, part)
         if problems := refusals(subject, path):
             return problems
         decision = subject.assess(subject.case()).decision
@@ -61,11 +74,11 @@ def plan_run(
     check_run_id(run_id)
     # Today's policy has no say in finding a run that was planned under an earlier one.
     known = run_id is not None and runtime.journal.stream(run_id).state.sequence > 0
-    local: list[str] = []
+    needs, root = Needs(), runtime.policies.root_for_new_work()
     if known:
         compiled, problems = compile_definition(raw, lambda part, path: [], given or Given())
     else:
-        compiled, problems = check_definition(runtime, raw, given or Given(), local)
+        compiled, problems = check_definition(runtime, raw, given or Given(), needs)
     if compiled is None:
         raise InvalidDocument(source, problems)
 
@@ -81,14 +94,14 @@ def plan_run(
     stream = runtime.journal.stream(run_id or str(uuid4()))
     if not known:
         created = RunCreated(
-            new_origin(runtime, runtime.policies.root_for_new_work(), digest, caller),
+            new_origin(runtime, root, digest, caller, needs.sources),
             scrub(header.name),
             header.id or definition_id_of(header.name),
             header.version,
             header.budget.max_duration_ms,
             inputs=inputs,
             outputs=outputs,
-            is_local=bool(local),
+            is_local=needs.is_local,
         )
         create(
             runtime,
@@ -97,13 +110,23 @@ def plan_run(
             cmd.AddNodes(compiled.plans, compiled.terms),
             cmd.CloseGraph(),
         )
-    if stream.state.the_origin().digest != digest:
-        is_live = stream.state.run is not None and not stream.state.run.has_ended
-        raise Conflict(
-            "workflow_id_conflict",
-            f"{stream.id} is the id of something planned from a different definition, or other "
-            "inputs. Choose another --id"
-            + ", or continue that run with `melra workflow resume`"
-            * is_live,
-        )
+    _refuse_unless_the_same(runtime, stream.state, digest, root)
     return stream
+
+
+def _refuse_unless_the_same(runtime: Runtime, state: State, digest: str, root: str) -> None:
+    if state.the_origin().digest != digest:
+        remedy = "Choose another --id"
+        if state.run and not state.run.has_ended:
+            remedy += ", or continue that run with `melra workflow resume`"
+        message = f"{state.id} is the id of something planned from a different definition"
+        raise Conflict("workflow_id_conflict", f"{message}, or other inputs. {remedy}")
+    if runtime.serves:
+        return  # A server shows a client only what is its own, and names no other folder.
+    # The hosts of a shared store need not agree on a folder that the run never touches.
+    if state.workspace != root and (state.is_local or not runtime.settings.is_store_chosen):
+        raise provenance.begun_in_other_folder(state, root)
+    try:
+        provenance.refuse_other_code(runtime, state)
+    except provenance.OtherCode as other:
+        raise other.as_conflict() from None

@@ -15,6 +15,7 @@ from melra.core import commands as cmd
 from melra.core.due import Check, Reconcile, Verify, examination
 from melra.core.events import Record, TaskSettled
 from melra.core.values import Effect, Fault
+from melra.disk import NamedLock
 from melra.effects.adapter import NoResult, UnstorableResult
 from melra.effects.attempt import Attempt
 from melra.engine.admission import Admission
@@ -56,8 +57,8 @@ def conclude(owner: Owner, admission: Admission, outcome: Outcome) -> None:
     assert attempt is not None
     owner.cross(Boundary.AFTER_DISPATCH, admission.start.node_id)
     late = outcome.late if isinstance(outcome, NoResult) and attempt.is_change else None
-    # For as long as it runs on, its trace is locked, and nobody can call it not applied.
-    lingering = owner.traces.reopen(attempt.task_id) if late else None
+    # For as long as it runs on, it is held, and nobody can call it not applied.
+    lingering = owner.traces.hold(attempt.task_id) if late else None
     try:
         is_settled = _record(owner, admission, attempt, outcome)
     finally:
@@ -68,9 +69,7 @@ def conclude(owner: Owner, admission: Admission, outcome: Outcome) -> None:
         examine(owner, attempt.task_id, admission.subject)
 
 
-def _record(
-    owner: Owner, admission: Admission, attempt: Attempt, outcome: Outcome, *, is_late: bool = False
-) -> bool:
+def _record(owner: Owner, admission: Admission, attempt: Attempt, outcome: Outcome) -> bool:
     """Says whether that has settled the task."""
     subject, report = admission.subject, _report(attempt, outcome)
     # Looking at the world takes time, so the result goes into the log before that.
@@ -81,14 +80,11 @@ def _record(
         result = None if isinstance(outcome, Exception) else outcome
         weighing = partial(weigh, subject, attempt.task_id, result, admission.baseline)
         report = replace(report, weighed=_verifying(owner, admission.start.node_id, weighing))
-    has_result = isinstance(report, cmd.ReportResult)
-    had_no_effect = isinstance(report, cmd.ReportFailure) and report.no_effect
-    if has_result and not is_late:
-        # Its trace has nothing left to prove, and nobody would sweep it if this commit ends the
-        # run. A late one waits for the commit: only its trace's lock refuses a "not applied".
+    if isinstance(report, cmd.ReportResult):
+        # Its trace has nothing left to prove, and nobody would sweep it if this ends the run.
         attempt.discard()
     records = _commit_outcome(owner, admission, report)
-    if had_no_effect or (has_result and is_late):
+    if isinstance(report, cmd.ReportFailure) and report.no_effect:
         attempt.discard()
     return bool(records) and isinstance(records[0].event, TaskSettled)
 
@@ -104,17 +100,17 @@ def _commit_outcome(
 
 
 def _record_late(
-    owner: Owner, admission: Admission, attempt: Attempt, ended: Future[Result]
+    owner: Owner, admission: Admission, held: NamedLock, ended: Future[Result]
 ) -> None:
+    assert admission.attempt is not None
     error = ended.exception()
     try:
-        if not admission.is_repeatable:
-            outcome = error if isinstance(error, Exception) else ended.result()
-            _record(owner, admission, attempt, outcome, is_late=True)
+        outcome = error if isinstance(error, Exception) else ended.result()
+        _record(owner, admission, admission.attempt, outcome)
     except MelraError:
         pass  # The engine has closed. The task stays in doubt, which is the truth for the log.
     finally:
-        attempt.close()
+        held.remove()
 
 
 def examine(owner: Owner, task_id: str, subject: Subject | None = None) -> None:
@@ -168,8 +164,8 @@ def _report(attempt: Attempt, outcome: Outcome) -> cmd.ReportResult | cmd.Report
         case _:
             return cmd.ReportResult(attempt.task_id, json.encode(outcome))
     fault = Fault(fault.code, scrub(fault.message), fault.cause)
-    runs_on = isinstance(outcome, NoResult) and outcome.late is not None
-    return cmd.ReportFailure(attempt.task_id, fault, no_effect, partial_result, runs_on)
+    is_final = isinstance(outcome, NoResult) and outcome.is_final
+    return cmd.ReportFailure(attempt.task_id, fault, no_effect, partial_result, is_final)
 
 
 def _fault_of(error: Exception) -> Fault:

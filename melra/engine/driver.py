@@ -192,7 +192,9 @@ class Driver:
 
 def _refuse_while_anything_runs(owner: Owner) -> None:
     """A person may have called a change applied while it was still under way."""
-    if task_id := owner.traces.still_running():
+    with owner.state() as state:
+        resolved = [task.id for task in state.tasks.values() if task.was_resolved_by_hand]
+    if task_id := owner.traces.still_running(resolved):
         raise Refused(
             "task_still_in_flight",
             f"nothing is undone yet, since task {task_id} has not ended: "

@@ -6,6 +6,7 @@ from melra.core.due import Wake, due
 from melra.core.machines.run import COMPLETE
 from melra.core.state import State
 from melra.core.values import Fault
+from melra.engine import provenance
 from melra.engine.modes import options_for
 from melra.engine.options import Options
 from melra.engine.owner import Owner, owning
@@ -28,6 +29,7 @@ class BodyBug(Exception):
 def drive(runtime: Runtime, stream: Stream, options: Options, work: Driving | None = None) -> None:
     """Drives the stream until it ends or waits. By default the scheduler does the work."""
     options = options_for(runtime, stream, options)
+    provenance.refuse_other_code(runtime, stream.state)
     if work is None:
         from melra.engine.scheduler import schedule
 

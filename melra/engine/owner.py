@@ -19,6 +19,7 @@ from melra.effects.attempt import Tenant, Traces
 from melra.engine.boundaries import Boundary, Crossing
 from melra.engine.committer import Proposal
 from melra.engine.options import Interruption, Options
+from melra.engine.provenance import workspace_is_gone
 from melra.engine.runtime import Runtime
 from melra.engine.testimony import testify
 from melra.errors import OwnedElsewhere, StoreError
@@ -36,16 +37,13 @@ class Owner:
     stream: Stream
     epoch: int
     origin: Origin
+    workspace: str
     tenant: Tenant
     traces: Traces
     lock: Ownership
     interruption: Interruption
     # A program binds its nodes to the very functions that its body called.
     bind: "Callable[[bytes, str | None], Subject | None] | None" = None
-
-    @property
-    def workspace(self) -> str:
-        return self.origin.workspace
 
     def subject(self, request: bytes, node_id: str | None) -> "Subject":
         from melra.engine.subject import Subject
@@ -105,6 +103,10 @@ class Owner:
             if is_away:
                 self.commit(Pin())
                 raise belongs_elsewhere(self.stream.state)
+            if not os.path.isdir(self.workspace):
+                # The task would fail, and undo the run, over a folder that was only moved.
+                here = self.runtime.policies.root_for_new_work()
+                raise workspace_is_gone(self.stream.state, here)
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,10 +143,12 @@ def owning(runtime: Runtime, stream: Stream, options: Options | None = None) -> 
         claim = Claim(stepwise, journal.host, anywhere=options is None)
         claimed = runtime.committer.commit(Proposal(stream, [claim], synced=False))[0].event
         assert isinstance(claimed, OwnerChanged)
-        origin = stream.state.the_origin()
+        origin, workspace = stream.state.the_origin(), stream.state.workspace
         tenant = Tenant(stream.id if stream.state.run else None, origin.client)
         traces, interruption = traces_of(runtime, stream), (options or Options()).interruption
-        owner = Owner(runtime, stream, claimed.epoch, origin, tenant, traces, lock, interruption)
+        owner = Owner(
+            runtime, stream, claimed.epoch, origin, workspace, tenant, traces, lock, interruption
+        )
         try:
             yield owner
         except BaseException:

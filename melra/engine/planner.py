@@ -1,13 +1,15 @@
 """Planning: checking a request or a program, and giving it a stream. Nothing executes."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 from uuid import UUID, uuid4, uuid5
 
 from melra.core import commands as cmd
 from melra.core.events import RunCreated
-from melra.core.values import Assessment, Caller, Origin, Program
+from melra.core.values import Assessment, Caller, Origin, Program, Source
+from melra.engine.provenance import sources_of
 from melra.engine.runtime import Runtime
 from melra.engine.subject import Subject
 from melra.errors import Conflict, InvalidDocument, Problem, Refused
@@ -20,7 +22,7 @@ _DEFINITIONS = UUID("6f0c5a0e-3b1d-4a57-9a55-0d5c1e7b2f48")
 
 
 def plan_program(
-    runtime: Runtime, name: str, program: Program, run_id: str | None, *, unattended: bool
+    runtime: Runtime, source: Source, program: Program, run_id: str | None, *, unattended: bool
 ) -> Stream:
     """A known `run_id` gives its stream, whatever that holds: the caller compares the two."""
     check_run_id(run_id)
@@ -30,7 +32,8 @@ def plan_program(
         runtime.journal.stream(run_id) if run_id else Stream(runtime.journal.keys, str(uuid4()))
     )
     if stream.state.sequence == 0:
-        origin, definition_id = new_origin(runtime, root, ""), definition_id_of(name)
+        origin, name = new_origin(runtime, root, "", None, [source]), source.name
+        definition_id = definition_id_of(name)
         create(
             runtime,
             stream,
@@ -66,10 +69,11 @@ def plan_request(
     digest = keys.digest("task", subject.stored, root).hex()
 
     stream, assessment = runtime.journal.stream(task_id), subject.assess(subject.case())
+    sources = sources_of(request.predicates, request)
     create(
         runtime,
         stream,
-        cmd.CreateSoloTask(new_origin(runtime, root, digest, caller)),
+        cmd.CreateSoloTask(new_origin(runtime, root, digest, caller, sources)),
         cmd.PlanTask(task_id, subject.brief(), assessment, request=subject.stored),
         subject.review(task_id, assessment),
     )
@@ -86,8 +90,11 @@ def id_for_key(runtime: Runtime, purpose: str, *key: str | None) -> str:
     return str(UUID(bytes=runtime.journal.keys.label(purpose, *key), version=4))
 
 
-def new_origin(runtime: Runtime, root: str, digest: str, caller: Caller | None = None) -> Origin:
-    return Origin(str(uuid4()), root, runtime.settings.mode, digest, caller, runtime.journal.host)
+def new_origin(
+    runtime: Runtime, root: str, digest: str, caller: Caller | None, sources: Iterable[Source]
+) -> Origin:
+    mode, host = runtime.settings.mode, runtime.journal.host
+    return Origin(str(uuid4()), root, mode, digest, caller, host, tuple(dict.fromkeys(sources)))
 
 
 @lru_cache(maxsize=256)

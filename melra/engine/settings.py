@@ -26,13 +26,18 @@ class Settings:
     def location(self) -> Location:
         return Location(self.home, self.payload_key, self.database)
 
+    @property
+    def is_store_chosen(self) -> bool:
+        """False for the default home, which all of a user's projects share."""
+        return self.database is not None or real_path(self.home) != real_path(_default_home())
+
     @classmethod
     def from_environment(cls, env: Mapping[str, str]) -> "Settings":
         def path(name: str) -> Path | None:
             return Path(os.path.expanduser(env[name])) if env.get(name) else None
 
         return cls(
-            home=absolute(path("MELRA_HOME") or Path(os.path.expanduser("~/.melra"))),
+            home=absolute(path("MELRA_HOME") or _default_home()),
             workspace=path("MELRA_WORKSPACE"),
             policy=path("MELRA_POLICY"),
             payload_key=env.get("MELRA_PAYLOAD_KEY") or None,
@@ -40,6 +45,10 @@ class Settings:
             interpreters=not switch(env, "MELRA_NO_INTERPRETERS", default=False),
             database=Address.parse(url) if (url := env.get("MELRA_DATABASE_URL")) else None,
         )
+
+
+def _default_home() -> Path:
+    return Path(os.path.expanduser("~/.melra"))
 
 
 def absolute(path: Path) -> Path:

@@ -14,6 +14,7 @@ from melra.engine.options import STOP_GRACE_SECONDS, Interruption
 from melra.errors import StoreError
 from melra.log.store import UNREACHABLE, EventRow
 from melra.log.stream import Stream
+from melra.notices import LOG
 
 _RETRY_SECONDS = 0.25
 
@@ -48,7 +49,5 @@ def testify(
 
 
 def _say_why_it_waits(stream: Stream, error: StoreError) -> None:
-    import logging
-
     message = "melra: waiting for the database, to record an outcome in %s (%s)"
-    logging.getLogger("melra").warning(message, stream.id, error.code)
+    LOG.warning(message, stream.id, error.code)

@@ -9,6 +9,7 @@ from melra.core.values import Evidence, Fault, Strength
 from melra.errors import UsageError
 from melra.evidence.predicates import Custom, Predicate
 from melra.evidence.redaction import scrub
+from melra.functions import file_of
 
 Verifier = Callable[[dict[str, Any], dict[str, Any]], bool]
 V = TypeVar("V", bound=Verifier)
@@ -35,6 +36,10 @@ def verifier(name: str) -> Callable[[V], V]:
 
 def verifier_names() -> list[str]:
     return sorted(_VERIFIERS)
+
+
+def verifier_file(name: str) -> str | None:
+    return file_of(_VERIFIERS[name]) if name in _VERIFIERS else None
 
 
 def missing_verifier(predicate: Predicate) -> Fault | None:

@@ -1,4 +1,4 @@
-"""The lock that an owner holds in its home. The kernel frees it at a death, and never sooner."""
+"""The lock that an owner holds on its home. The kernel frees it at a death, and never sooner."""
 
 from pathlib import Path
 
@@ -8,9 +8,8 @@ from melra import disk
 _WAIT_SECONDS = 0.05
 
 
-def take(home: Path, name: str, *, patiently: bool) -> disk.FileLock | None:
-    path = home / "owners" / name
+def take(home: Path, name: str, *, patiently: bool) -> disk.NamedLock | None:
     try:
-        return disk.FileLock.acquire(path, _WAIT_SECONDS * patiently)
+        return disk.NamedLock.acquire(home, name, _WAIT_SECONDS * patiently)
     except OSError as error:
-        raise disk.store_error(error, path) from error
+        raise disk.store_error(error, home) from error

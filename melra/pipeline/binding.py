@@ -7,14 +7,17 @@ from msgspec import json
 
 from melra.core.plan import Compensation
 from melra.core.state import Node, State
+from melra.core.values import CallShape
 from melra.effects.python.adapter import PythonAdapter, PythonOperation
 from melra.engine.subject import Subject
 from melra.errors import UsageError
-from melra.pipeline import requests
-from melra.pipeline.callee import Callee, Given
+from melra.pipeline import programs, requests
+from melra.pipeline.callee import Callee
+from melra.pipeline.declaration import DeclaredStep
 from melra.pipeline.decorators import STEPS
 from melra.pipeline.records import recorded_call
 from melra.pipeline.replay import Replay
+from melra.pipeline.signature import Given
 
 
 def bind(replay: Replay, stored: bytes, node_id: str | None) -> Subject | None:
@@ -31,14 +34,9 @@ def bind(replay: Replay, stored: bytes, node_id: str | None) -> Subject | None:
 def _callee(replay: Replay, state: State, node: Node) -> Callee:
     call = state.nodes[node.plan.target] if isinstance(node.plan, Compensation) else node
     name, arguments = recorded_call(call.plan.lanes[0][0]) or ("", {})
-    step, program = replay.mutations.get(call.id), state.the_run().created.program
-    if step is None:
-        step = STEPS.find(name, program.source if program else None)
-        if any(each.name == name and each is not step for each in replay.mutations.values()):
-            message = f"{name} is declared more than once, and the body no longer calls {call.id}"
-            raise UsageError("code_ambiguous", f"{message}; restore that call")
+    step = replay.mutations.get(call.id) or _declared_step(replay, state, call.id, name)
 
-    def copies() -> Given:
+    def copies(shape: CallShape | None) -> Given:
         if call is node:
             return step.signature.decode(arguments, node.id)
         return (requests.result_of(step, state, call),), {}
@@ -46,6 +44,25 @@ def _callee(replay: Replay, state: State, node: Node) -> Callee:
     if (runs := step if call is node else step.undo) is None:
         raise UsageError("code_not_loaded", f"{call.id} was recorded with an undo; put that back")
     return Callee(runs, node.id, copies, replay.owner.runtime.loop, called_by_body=True)
+
+
+def _declared_step(replay: Replay, state: State, call_id: str, name: str) -> DeclaredStep:
+    """For a call that the body no longer makes, or whose body is not loaded."""
+    runtime, recorded = replay.owner.runtime, state.sources[0]
+    beside = programs.own_file(runtime, state, STEPS.by_file(name))
+    if beside is None and programs.loaded_workflow(runtime, state) is None:
+        # With no sign of the run's own code, a step of that name may be any project's.
+        message = f"the code of {call_id} is not loaded; add --app {recorded.path}"
+        raise UsageError("code_not_loaded", message)
+    step = STEPS.find(name, beside)
+    declared_again = any(
+        each.name == name and each is not step for each in replay.mutations.values()
+    )
+    if declared_again or step.needs_self:
+        why = "a method" if step.needs_self else "declared more than once"
+        message = f"{name} is {why}, and the body no longer calls {call_id}; restore that call"
+        raise UsageError("code_ambiguous", message)
+    return step
 
 
 def _without_code(replay: Replay, stored: bytes, missing: UsageError) -> Subject:

@@ -4,6 +4,7 @@ import threading
 from dataclasses import dataclass
 from typing import Any
 
+from melra.loops import resolved
 from melra.pipeline.context import Being, InBody
 from melra.pipeline.declaration import Declared
 from melra.pipeline.scope import Scope, Unwind
@@ -20,7 +21,7 @@ async def enter_async(
     scope.replay.turns.stir()
     try:
         with _Ending(scope, caller), Being(InBody(scope, True, threading.get_ident())):
-            return await body.function(*args, **kwargs)
+            return await resolved(body.function(*args, **kwargs))
     finally:
         scope.replay.turns.stir()
 

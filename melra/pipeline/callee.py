@@ -2,32 +2,35 @@
 
 import inspect
 from collections.abc import Awaitable, Callable
-from concurrent.futures import wait
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from functools import partial
 from time import monotonic
+from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
 from msgspec import json
 
 from melra.core import commands as cmd
-from melra.core.values import Cause, Evidence, Fault, Strength
+from melra.core.values import CallShape, Cause, Evidence, Fault, Strength
 from melra.effects.adapter import NoResult, UnstorableResult
 from melra.effects.attempt import Attempt
 from melra.effects.patience import TIMED_OUT
 from melra.engine.options import POLL_SECONDS
 from melra.errors import UsageError
 from melra.evidence.lookup import Result
-from melra.loops import EventLoop, is_being_cancelled, wait_for
-from melra.pipeline import findings
+from melra.functions import is_generator, layers
+from melra.loops import EventLoop, is_being_cancelled, resolved, wait_for
+from melra.notices import LOG
+from melra.pipeline import bugs, findings
 from melra.pipeline.context import Being, InStep, Kind
-from melra.pipeline.declaration import DeclaredStep, Function
+from melra.pipeline.declaration import DeclaredStep, Function, a_generator
+from melra.pipeline.signature import Given
 from melra.pipeline.values import exceptions
 from melra.pipeline.values.plain import as_plain
 
-Given = tuple[tuple[Any, ...], dict[str, Any]]
-
 RAISED = "step_raised"
+_GENERATORS = (GeneratorType, AsyncGeneratorType)
 _CHECKED = Evidence("step_check", True, "its check found that it took effect", Strength.STATE)
 
 
@@ -35,9 +38,10 @@ _CHECKED = Evidence("step_check", True, "its check found that it took effect", S
 class Callee:
     step: DeclaredStep
     label: str
-    arguments: Callable[[], Given]  # gives fresh copies each time
+    arguments: Callable[[CallShape | None], Given]  # gives fresh copies each time
     loop: EventLoop
     called_by_body: bool
+    shape: CallShape | None = None
     # What cannot go into the log, kept for a body that is waiting on this very attempt.
     raised: BaseException | None = None
     unstorable: UsageError | None = None
@@ -55,26 +59,39 @@ class Callee:
         return self.step.approval if self.called_by_body else self.step.approval or None
 
     def perform(self, attempt: Attempt) -> Result:
-        if self.step.is_async:
+        if self.step.is_coroutine:
             return self.loop.run(partial(self.perform_async, attempt))
         if self.called_by_body and self.step.timeout_ms is None:
             return self._call(attempt)
-        # A thread cannot be stopped, so it is left to run on, and its outcome comes late.
         running, limit = self.loop.aside(partial(self._call, attempt)), self._limit(attempt)
         try:
             while not wait([running], min(POLL_SECONDS, self._seconds)).done:
                 if fault := limit():
-                    raise NoResult(fault, no_effect=False, late=running)
+                    raise self._given_up(running, fault)
         except KeyboardInterrupt:
             wait_for(running, None)
             raise
         return running.result()
 
+    def _given_up(self, running: Future[Result], fault: Fault) -> NoResult:
+        """A thread cannot be stopped, so it runs on, and a mutation's outcome comes late."""
+        if self.step.kind is not Kind.IDEMPOTENT:
+            return NoResult(fault, no_effect=False, late=running)
+        # No doubt holds the run back for this one, and it could overwrite what comes after it.
+        LOG.warning("melra: waiting for %s, which cannot be stopped (%s)", self.label, fault)
+        wait([running])
+        return NoResult(fault, no_effect=False, is_final=True)
+
     async def perform_async(self, attempt: Attempt) -> Result:
         import anyio
 
         args, kwargs = self._arguments()
-        call, value = partial(self.step.function, *args, **kwargs), None
+        value = None
+
+        async def call() -> Any:
+            with bugs.NoExit(self.label):
+                return await resolved(self.step.function(*args, **kwargs))
+
         try:
             with Being(InStep(self.step.kind, attempt.keys)):
                 if self.called_by_body:
@@ -97,7 +114,7 @@ class Callee:
     def check(self, attempt: Attempt) -> cmd.Finding | None:
         if self.step.check is None:
             return cmd.Unknown(f"{self.step.name} has no `check` to tell whether it took effect")
-        args, kwargs = self.arguments()
+        args, kwargs = self.arguments(None)
         try:
             answer = self._ask(self.step.check, args, kwargs, attempt)
         except Exception as error:
@@ -121,26 +138,30 @@ class Callee:
 
     def _ask(self, check: Function, args: Any, kwargs: Any, attempt: Attempt) -> object:
         with Being(InStep(Kind.READ, attempt.keys)):
-            answer = check(*args, **kwargs)
-            return (
-                self.loop.run(partial(_awaited, answer)) if inspect.isawaitable(answer) else answer
-            )
+            return self._to_its_end(check, args, kwargs)
 
     def _call(self, attempt: Attempt) -> Result:
         args, kwargs = self._arguments()
         try:
             with Being(InStep(self.step.kind, attempt.keys)):
-                value = self.step.function(*args, **kwargs)
-                if inspect.isawaitable(value):
-                    # As from `undo=lambda charge: client.refund(charge)`: nothing has happened yet.
-                    value = self.loop.run(partial(_awaited, value))
+                value = self._to_its_end(self.step.function, args, kwargs)
         except Exception as error:
             raise self._failed(error) from None
         return self._returned(value)
 
+    def _to_its_end(self, function: Function, args: Any, kwargs: Any) -> Any:
+        async def awaited() -> Any:
+            with bugs.NoExit(self.label):
+                return await value
+
+        with bugs.NoExit(self.label):
+            value = function(*args, **kwargs)
+        # As from `undo=lambda charge: client.refund(charge)`: nothing has happened yet.
+        return self.loop.run(awaited) if inspect.isawaitable(value) else value
+
     def _arguments(self) -> Given:
         try:
-            return self.arguments()
+            return self.arguments(self.shape)
         except UsageError as error:
             raise NoResult(Fault.of(error), no_effect=True) from None
 
@@ -150,6 +171,9 @@ class Callee:
         return {"value": tree if self.called_by_body else as_plain(tree)}
 
     def _returned(self, value: Any) -> Result:
+        if isinstance(value, _GENERATORS) and is_generator(layers(self.step.function)[-1]):
+            # A decorator has handed it on, so none of it has run.
+            raise self._failed(a_generator(self.step.name), has_not_run=True)
         try:
             # Nobody reads what an undo returns, so it need not be storable.
             return self._result(None if self.step.undoes else value)
@@ -161,13 +185,16 @@ class Callee:
         cause = Cause.INTERRUPTED if self.called_by_body else Cause.ERROR
         raise NoResult(Fault.of(self.unstorable, cause), no_effect=True)
 
-    def _failed(self, error: Exception) -> NoResult:
+    def _failed(self, error: Exception, *, has_not_run: bool = False) -> NoResult:
         self.raised = error
         described = {"exception": exceptions.describe(error, self.step.module)}
-        no_effect = not self.is_mutation or isinstance(error, self.step.fails_on)
-        # A failure is raised in the body with its traceback. Doubt has only these words.
-        said = exceptions.summary(error) if no_effect else exceptions.located(error)
-        return NoResult(Fault(RAISED, said), no_effect=no_effect, partial=described)
+        is_refusal = isinstance(error, self.step.fails_on) and not isinstance(error, bugs.Exited)
+        no_effect = has_not_run or is_refusal or not self.is_mutation
+        cause = Cause.BUG if bugs.is_bug(error) else Cause.ERROR
+        # A failure is raised in the body with its traceback. Doubt and bugs have only these words.
+        is_plain = no_effect and cause is Cause.ERROR
+        said = exceptions.summary(error) if is_plain else exceptions.located(error)
+        return NoResult(Fault(RAISED, said, cause), no_effect=no_effect, partial=described)
 
     @property
     def _seconds(self) -> float:
@@ -185,10 +212,6 @@ class Callee:
             return stop or (self._timeout() if monotonic() >= deadline else None)
 
         return reached
-
-
-async def _awaited(awaitable: Awaitable[Any]) -> Any:
-    return await awaitable
 
 
 async def _within(

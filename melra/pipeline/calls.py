@@ -13,7 +13,7 @@ from melra.core.budget import wake_time
 from melra.core.due import Start, Wake, start_in_lane
 from melra.core.machines.node import FINISHED, NodeStatus
 from melra.core.state import Node, State
-from melra.core.values import APPROVAL_REJECTED, Effect, Place
+from melra.core.values import APPROVAL_REJECTED, CallShape, Effect, Place
 from melra.effects.patience import TIMED_OUT
 from melra.engine import dispatcher
 from melra.engine.admission import Admission, admit
@@ -114,7 +114,12 @@ class TaskVisit(Visit):
 
 class StepVisit(TaskVisit):
     def __init__(
-        self, scope: Scope, node_id: str, step: DeclaredStep, arguments: Arguments
+        self,
+        scope: Scope,
+        node_id: str,
+        step: DeclaredStep,
+        arguments: Arguments,
+        shape: CallShape | None = None,
     ) -> None:
         super().__init__(scope, node_id)
         self.is_mutation = step.kind is Kind.MUTATION
@@ -125,7 +130,9 @@ class StepVisit(TaskVisit):
             self.replay.mutations[node_id] = step
         self._arguments = arguments
         copies = partial(step.signature.decode, arguments, node_id)
-        self._callee = Callee(step, node_id, copies, self.replay.loop, called_by_body=True)
+        self._callee = Callee(
+            step, node_id, copies, self.replay.loop, called_by_body=True, shape=shape
+        )
 
     def subject(self) -> Subject:
         return requests.subject_of(self.owner, self._callee, self.stored)

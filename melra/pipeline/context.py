@@ -1,5 +1,6 @@
 """Where the running code is: in a workflow's body, in a step, or in neither."""
 
+import os
 import threading
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -45,9 +46,23 @@ _HERE: ContextVar[InBody | InStep | None] = ContextVar("melra", default=None)
 _RUNS: ContextVar[tuple[str, ...]] = ContextVar("melra runs", default=())
 
 
+def _leave_the_body() -> None:
+    """A process that a body forks has no place in its order, as a thread has none."""
+    if isinstance(_HERE.get(), InBody):
+        _HERE.set(None)
+
+
+os.register_at_fork(after_in_child=_leave_the_body)
+
+
 def enclosing_runs() -> tuple[str, ...]:
     """The trace ids of the runs that are being driven by the calling code's own callers."""
     return _RUNS.get()
+
+
+def leave_runs() -> None:
+    """For the context of a run that is started from another, which does not wait for it."""
+    _RUNS.set(())
 
 
 def within_run(trace_id: str, work: Callable[[], T]) -> T:

@@ -2,15 +2,18 @@
 
 import inspect
 import math
-import os
 import re
+import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cached_property
+from types import MethodType
 from typing import Any
 
+from melra import functions
 from melra.errors import UsageError
+from melra.pipeline import methods
 from melra.pipeline.context import Kind
 from melra.pipeline.signature import Signature
 
@@ -19,6 +22,10 @@ Function = Callable[..., Any]
 
 MAX_RETRIES = 1000
 MAX_SECONDS = 100 * 365 * 24 * 3600
+WRAPPED = (
+    "has another decorator above MELRA's, which would be skipped when MELRA calls it. Put MELRA's "
+    "decorator outermost"
+)
 _NAME = re.compile(r"\w[\w.:-]{0,199}")
 
 
@@ -26,14 +33,29 @@ _NAME = re.compile(r"\w[\w.:-]{0,199}")
 class Declared:
     function: Function
     name: str
+    # For a method that is bound to an instance, what its class declares.
+    unbound: "Declared | None" = field(default=None, kw_only=True)
 
     @cached_property
     def signature(self) -> Signature:
-        return Signature(self.function)
+        """A method's is without `self`, which is not recorded."""
+        if self.unbound or self.needs_self:
+            return (self.unbound or self)._signature_as_method
+        return self._signature_of(self.function)
+
+    @cached_property
+    def needs_self(self) -> bool:
+        return methods.class_of(self.function) is not None and methods.takes_self(self.function)
 
     @cached_property
     def is_async(self) -> bool:
-        return is_async(self.function)
+        """Even behind a plain decorator, which may or may not hand the coroutine on."""
+        return any(map(functions.is_coroutine, functions.layers(self.function)))
+
+    @cached_property
+    def is_coroutine(self) -> bool:
+        """Whether a call is sure to give a coroutine, and so cannot block."""
+        return functions.is_coroutine(self.function)
 
     @property
     def module(self) -> str:
@@ -41,9 +63,31 @@ class Declared:
 
     @cached_property
     def source(self) -> str:
-        """Its file, which stays the same whether it is run as a script or imported."""
-        file = getattr(inspect.unwrap(self.function), "__globals__", {}).get("__file__")
-        return os.fsencode(os.path.abspath(file) if file else self.module).decode(errors="replace")
+        return functions.file_of(self.function)
+
+    def refuse_unless_callable_by_name(self) -> None:
+        """For a call that no code of the user's makes, as by a worker or a definition."""
+        if self.needs_self:
+            why = "is a method, so only a program that has its instance can call it"
+        elif self._is_wrapped_in_its_module():
+            why = WRAPPED
+        else:
+            return
+        raise UsageError("code_not_loaded", f"{self.name} of {self.source} {why}")
+
+    def _is_wrapped_in_its_module(self) -> bool:
+        name = getattr(self.function, "__name__", "")
+        outermost = getattr(sys.modules.get(self.module), name, None)
+        layers = functions.layers(outermost) if callable(outermost) else []
+        # With nothing above it, MELRA's own decorator is the first layer, and this the second.
+        return any(each is self.function for each in layers[2:])
+
+    @cached_property
+    def _signature_as_method(self) -> Signature:
+        return self._signature_of(MethodType(self.function, self))
+
+    def _signature_of(self, function: Function) -> Signature:
+        return Signature(function)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,10 +103,6 @@ class DeclaredStep(Declared):
     fails_on: tuple[type[Exception], ...] = ()
     undoes: Function | None = None  # for a plain function that is another step's undo
 
-    @cached_property
-    def signature(self) -> Signature:
-        return Signature(self.function, Signature(self.undoes) if self.undoes else None)
-
     def describe(self) -> dict[str, str]:
         """For a model that is to call it."""
         return {
@@ -71,19 +111,22 @@ class DeclaredStep(Declared):
             "description": inspect.getdoc(self.function) or "",
         }
 
-
-def is_async(function: Function) -> bool:
-    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(
-        getattr(function, "__call__", None)  # noqa: B004 (it is the method that is wanted)
-    )
+    def _signature_of(self, function: Function) -> Signature:
+        return Signature(function, Signature(self.undoes) if self.undoes else None)
 
 
 def name_for(function: Any, given: str | None) -> str:
+    if isinstance(function, classmethod):
+        raise invalid(f"put @classmethod above MELRA's decorator on {function.__name__}")
     if not callable(function) or isinstance(function, type):
         raise invalid(f"decorate a function, not {function!r:.80}; options go by keyword")
-    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-        raise invalid(f"{function.__name__} is a generator, which cannot be stored; return a list")
+    if functions.is_generator(function):
+        raise a_generator(getattr(function, "__name__", "it"))
     return checked_name(getattr(function, "__name__", None) if given is None else given)
+
+
+def a_generator(name: str) -> UsageError:
+    return invalid(f"{name} is a generator, which cannot be stored; return a list")
 
 
 def checked_name(name: object) -> str:

@@ -3,13 +3,16 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import replace
+from types import MethodType
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, overload
 
 from melra.effects.python.functions import REGISTERED, Declarations, Registered
+from melra.functions import is_decorated, layers
 from melra.pipeline.callables import Durable, Step, Workflow
 from melra.pipeline.context import Kind
 from melra.pipeline.declaration import (
     MAX_RETRIES,
+    WRAPPED,
     Declared,
     DeclaredStep,
     Duration,
@@ -18,6 +21,7 @@ from melra.pipeline.declaration import (
     milliseconds,
     name_for,
 )
+from melra.pipeline.methods import takes_self
 from melra.pipeline.signature import ArgumentsMismatch
 
 if TYPE_CHECKING:
@@ -97,7 +101,7 @@ def mutation(
     *,
     name: str | None = None,
     check: Function | None = None,
-    undo: Callable[[Any], object] | None = None,
+    undo: Callable[..., object] | None = None,
     fails_on: _Exceptions = (),
     timeout: Duration | None = None,
     approval: bool = False,
@@ -109,7 +113,7 @@ def mutation(
     *,
     name: str | None = None,
     check: Function | None = None,
-    undo: Callable[[Any], object] | None = None,
+    undo: Callable[..., object] | None = None,
     fails_on: _Exceptions = (),
     timeout: Duration | None = None,
     approval: bool = False,
@@ -132,9 +136,9 @@ def mutation(
     def decorate(function: Function) -> Step[Any, Any]:
         step = _declare(function, name, Kind.MUTATION, timeout, approval, expose)
         if check is not None:
-            _require_takes(
-                check, step.function, f"the check of {step.name}", "the step's arguments"
-            )
+            model = _as_called(step.function, step)
+            what = f"the check of {step.name}"
+            _require_takes(_as_called(check, step), model, what, "the step's arguments")
         return _register(replace(step, check=check, undo=_undo(undo, step), fails_on=kinds))
 
     return decorate if function is None else decorate(function)
@@ -156,11 +160,20 @@ def workflow(function: Function | None = None, /, *, name: str | None = None) ->
 
 
 def declaration_of(candidate: object) -> Declared:
+    if is_wrapped_workflow(candidate):
+        raise invalid(f"the workflow {getattr(candidate, '__name__', '')} {WRAPPED}")
     if not isinstance(candidate, Workflow):
         raise invalid(
             f"{candidate!r:.80} is not a workflow; decorate a function with @melra.workflow"
         )
+    if candidate._declared.needs_self:
+        raise candidate._lacks_self()
     return candidate._declared
+
+
+def is_wrapped_workflow(candidate: object) -> bool:
+    inner = layers(candidate)[1:] if inspect.isroutine(candidate) else []
+    return any(isinstance(each, Workflow) for each in inner)
 
 
 def _name(function: Any, given: str | None) -> str:
@@ -197,16 +210,20 @@ def _register(step: DeclaredStep) -> Step[Any, Any]:
         return bind_registered(step, operation, loop)
 
     STEPS.add(step.name, step.source, step)
-    REGISTERED.add(
-        step.name, step.source, Registered(bind, step.describe if step.exposed else None)
-    )
+    if step.needs_self and step.exposed:
+        raise invalid(f"{step.name} is a method, and a client has no instance; expose a function")
+    # A method must not take the place of a function of that name.
+    if not (step.needs_self and REGISTERED.by_file(step.name)):
+        describe = step.describe if step.exposed else None
+        REGISTERED.add(step.name, step.source, Registered(bind, describe))
     return Step(step)
 
 
-def _undo(undo: Callable[[Any], object] | None, step: DeclaredStep) -> DeclaredStep | None:
+def _undo(undo: Callable[..., object] | None, step: DeclaredStep) -> DeclaredStep | None:
     if undo is None:
         return None
-    _require_takes(undo, lambda result, /: None, f"the undo of {step.name}", "the step's result")
+    called = _as_called(undo.fn if isinstance(undo, Step) else undo, step)
+    _require_takes(called, lambda result, /: None, f"the undo of {step.name}", "the step's result")
     if isinstance(undo, Step):
         return undo._declared
     if isinstance(undo, Durable):
@@ -214,8 +231,16 @@ def _undo(undo: Callable[[Any], object] | None, step: DeclaredStep) -> DeclaredS
     return DeclaredStep(undo, f"{step.name}.undo", Kind.MUTATION, undoes=step.function)
 
 
+def _as_called(function: Any, step: DeclaredStep) -> Any:
+    """Without `self`, if the step's instance is to supply that."""
+    is_bound = step.needs_self and callable(function) and takes_self(function)
+    return MethodType(function, step) if is_bound else function
+
+
 def _require_takes(function: Any, model: Function, what: str, wanted: str) -> None:
     """Found now, since these are first called when something has already gone wrong."""
+    if callable(function) and (is_decorated(function) or is_decorated(model)):
+        return  # A decorator may supply arguments, so the signatures need not agree.
     parameters = inspect.signature(model).parameters.values()
     args = [None for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     kwargs = {p.name: None for p in parameters if p.kind is p.KEYWORD_ONLY}

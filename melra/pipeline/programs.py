@@ -1,13 +1,17 @@
 """Runs that come from a workflow: planning one, finding its code, and reading its end."""
 
+import os
+from collections.abc import Collection
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from msgspec import json
 
 from melra.core.state import State
-from melra.core.values import Program
+from melra.core.values import CallShape, Program, Source
+from melra.engine import provenance
 from melra.engine.planner import plan_program
 from melra.engine.runtime import Runtime
 from melra.errors import Conflict, StepFailed, UsageError
@@ -27,15 +31,18 @@ def plan(
     arguments: Arguments,
     run_id: str | None,
     *,
+    shape: CallShape | None = None,
     unattended: bool = False,
 ) -> Stream:
     """A known `run_id` with the same workflow and arguments gives that run, as it now stands."""
-    program = Program(json.encode(arguments), workflow.source)
-    stream = plan_program(runtime, workflow.name, program, run_id, unattended=unattended)
+    program = Program(json.encode(arguments), shape=shape)
+    source = provenance.located(Source("workflow", workflow.name, ""), workflow.source)
+    stream = plan_program(runtime, source, program, run_id, unattended=unattended)
     run = stream.state.run
     if run is None or run.created.program is None or run.created.name != workflow.name:
         other = f"a run of {run.created.name}" if run else "a task"
         raise Conflict("workflow_id_conflict", f"{stream.id} is the id of {other}; choose another")
+    _refuse_another_projects(runtime, stream.state, workflow.source)
     recorded = json.decode(run.created.program.arguments)
     if argument := workflow.signature.difference(recorded, arguments):
         raise Conflict(
@@ -47,11 +54,35 @@ def plan(
     return stream
 
 
+def _refuse_another_projects(runtime: Runtime, state: State, file: str) -> None:
+    if own_file(runtime, state, [file]) is None:
+        raise provenance.OtherCode(state, state.sources[0], file).as_conflict()
+    root = runtime.policies.root_for_new_work()
+    if root != state.workspace and not runtime.settings.is_store_chosen:
+        # A script belongs to the folder that holds it. A tool from outside works on either.
+        folders = Path(os.path.realpath(file)).parents
+        if Path(root) not in folders and Path(state.workspace) not in folders:
+            raise provenance.begun_in_other_folder(state, root)
+
+
+def own_file(runtime: Runtime, state: State, files: Collection[str]) -> str | None:
+    """The one of these that declares the run's workflow."""
+    recorded = state.sources[0]
+    likeliest_first = sorted(files, key=lambda file: file != recorded.path)
+    own = (file for file in likeliest_first if provenance.is_own(runtime, state, recorded, file))
+    return next(own, None)
+
+
 def workflow_of(runtime: Runtime, state: State) -> Declared:
-    created = state.the_run().created
-    assert created.program is not None
-    given = _GIVEN.get(runtime, {}).get(state.id)
-    return given or WORKFLOWS.find(created.name, created.program.source)
+    if given := _GIVEN.get(runtime, {}).get(state.id):
+        return given
+    recorded = state.sources[0]
+    loaded = WORKFLOWS.by_file(recorded.name)
+    if (file := own_file(runtime, state, loaded)) is None and loaded:
+        raise provenance.OtherCode(state, recorded, next(iter(loaded)))
+    workflow = WORKFLOWS.find(recorded.name, file or recorded.path)
+    workflow.refuse_unless_callable_by_name()
+    return workflow
 
 
 def loaded_workflow(runtime: Runtime, state: State) -> Declared | None:

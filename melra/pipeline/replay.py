@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from melra.core.budget import wake_time
+from melra.core.decide.programs import has_failed_by_a_bug
 from melra.core.machines.node import FINISHED, WAITING
 from melra.core.plan import Call
 from melra.core.state import Node, State
@@ -42,6 +43,7 @@ class Replay:
         self.unawaited: dict[str, None] = {}
         self._declared: dict[str, Declared] = {}
         self._failures: dict[int, tuple[BaseException, tuple[str, ...]]] = {}
+        self._bugs: dict[int, tuple[BaseException, str]] = {}
         self._calls_at_failure: dict[str, list[tuple[Scope, int]]] = {}
         self._exception_at_start = sys.exception()
         with owner.state() as state:
@@ -110,8 +112,11 @@ class Replay:
         """Marks an exception as the failure of these nodes."""
         self._failures[id(error)] = (error, node_ids)
 
-    def note_failure(self, node_id: str, scope: Scope) -> None:
-        self._calls_at_failure[node_id] = [(each, each.calls) for each in scope.outwards()]
+    def note_failure(self, node: Node, error: Exception, scope: Scope) -> None:
+        self.blame(error, (node.id,))
+        if has_failed_by_a_bug(node):
+            self._bugs[id(error)] = (error, node.id)
+        self._calls_at_failure[node.id] = [(each, each.calls) for each in scope.outwards()]
         self.excuse_unawaited()
 
     def excuse_unawaited(self) -> None:
@@ -122,6 +127,28 @@ class Replay:
         """Whether a scope that one of these failures passed through has made a call since."""
         then = (pair for name in culprits for pair in self._calls_at_failure[name])
         return any(scope.calls != calls for scope, calls in then)
+
+    def calls_to_repeat(self, error: BaseException, state: State) -> tuple[str, ...]:
+        """If it is a step's bug that the body did not catch, all calls that a mend should rerun.
+
+        That includes those which failed alongside it, as the other items of a `map` do.
+        """
+        if isinstance(error, BaseExceptionGroup) and id(error) not in self._bugs:
+            parts = (self.calls_to_repeat(part, state) for part in error.exceptions)
+            return tuple({name: None for part in parts for name in part})
+        if id(error) not in self._bugs:
+            return ()
+        uncaught = self._bugs[id(error)][1]
+        unwound = {scope for scope, _ in self._calls_at_failure[uncaught]}
+
+        def was_handled(node: Node) -> bool:
+            then = self._calls_at_failure.get(node.id, ())
+            return any(scope.calls != calls for scope, calls in then if scope not in unwound)
+
+        bugs = list(filter(has_failed_by_a_bug, state.nodes.values()))
+        together = {uncaught, *(self.culprits(error) or ())}
+        since = min((each.finished_sequence for each in bugs if each.id in together), default=0)
+        return tuple(n.id for n in bugs if n.finished_sequence >= since and not was_handled(n))
 
     def culprits(self, error: BaseException) -> tuple[str, ...] | None:
         """The nodes whose failure this is, directly or as a cause. None if it is a bug."""

@@ -1,6 +1,5 @@
 """A step's call as a request, so that it meets the same policy and log as any other."""
 
-from collections.abc import Callable
 from functools import lru_cache, partial
 
 from msgspec import json
@@ -13,8 +12,9 @@ from melra.engine.subject import Subject
 from melra.engine.witness import Witness
 from melra.errors import Unusable, UsageError
 from melra.loops import EventLoop
-from melra.pipeline.callee import Callee, Given
+from melra.pipeline.callee import Callee
 from melra.pipeline.declaration import MAX_SECONDS, DeclaredStep
+from melra.pipeline.signature import shape_of
 from melra.spec.request import LOCAL_AGENT, Request
 
 _MAX_BACKOFF_MS = 60_000
@@ -66,9 +66,11 @@ def result_of(
 
 def bind_registered(step: DeclaredStep, operation: PythonOperation, loop: EventLoop) -> Callee:
     """For a step that a request names, with arguments in plain JSON."""
-    arguments = step.signature.from_json(operation.args, operation.kwargs or {}, step.name)
-    copies: Callable[[], Given] = partial(step.signature.decode, arguments, step.name)
-    return Callee(step, step.name, copies, loop, called_by_body=False)
+    step.refuse_unless_callable_by_name()
+    args, kwargs = operation.args, operation.kwargs or {}
+    arguments = step.signature.from_json(args, kwargs, step.name)
+    copies = partial(step.signature.decode, arguments, step.name)
+    return Callee(step, step.name, copies, loop, called_by_body=False, shape=shape_of(args, kwargs))
 
 
 def _with_remedy(error: UsageError, node: Node, task: Task) -> UsageError:

@@ -21,6 +21,7 @@ from melra.log.stream import Stream
 from melra.loops import EventLoop
 from melra.pipeline import binding, programs
 from melra.pipeline.bodies import enter, enter_async
+from melra.pipeline.bugs import NoExit
 from melra.pipeline.callee import RAISED
 from melra.pipeline.context import within_run
 from melra.pipeline.declaration import Declared
@@ -64,7 +65,8 @@ class _Runner:
         """Says whether the body is due again, as when a wait ended while it was unwinding."""
         owner, value, raised = replay.owner, None, None
         try:
-            value = _run_body(replay, workflow)
+            with NoExit(workflow.name):
+                value = _run_body(replay, workflow)
         except (Exception, Unwind) as error:
             raised = error
         finally:
@@ -104,6 +106,13 @@ class _Runner:
         culprits = replay.culprits(error)
         if culprits is None:
             raise _suspend(replay.owner, error)
+        with replay.owner.state() as state:
+            to_repeat = replay.calls_to_repeat(error, state)
+            bug = state.nodes[to_repeat[0]].error if to_repeat else None
+        if bug:
+            fault = Fault("workflow_bug", f"{to_repeat[0]}: {bug.message}")
+            replay.owner.commit(cmd.ReportBug(fault, to_repeat=to_repeat))
+            raise BodyBug(error, fault)
         described = json.encode(exceptions.describe(error, workflow.module))
         fault, acted_on = _fault(error, RAISED), replay.has_acted_on(culprits)
         replay.owner.commit(cmd.FailRun(fault, culprits, described, acted_on))
@@ -116,8 +125,10 @@ class _Runner:
 def _run_body(replay: Replay, workflow: Declared) -> Any:
     program = replay.recorded.the_run().created.program
     assert program is not None
-    args, kwargs = workflow.signature.decode(json.decode(program.arguments), workflow.name)
-    replay.meet(workflow)
+    args, kwargs = workflow.signature.decode(
+        json.decode(program.arguments), workflow.name, program.shape
+    )
+    replay.meet(workflow.unbound or workflow)
     if not workflow.is_async:
         return enter(workflow, Scope(replay), args, kwargs)
     body = partial(_run_async_body, replay, workflow, args, kwargs)

@@ -1,26 +1,41 @@
 """A function's parameters and result, as the log stores them."""
 
 import inspect
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
+from melra.core.values import CallShape
 from melra.errors import UsageError
+from melra.functions import is_decorated
 from melra.pipeline.records import Arguments
 from melra.pipeline.values import annotations, codec, outside
 from melra.pipeline.values.classes import Classes
 
+Given = tuple[tuple[Any, ...], dict[str, Any]]
+
 _RESULT = "return"
+# In the record of a call that fits only its decorator, the arguments that were given by position.
+_POSITIONAL = "*args"
+
+
+def shape_of(args: Sequence[Any], kwargs: Mapping[str, Any]) -> CallShape:
+    return CallShape(len(args), tuple(kwargs))
 
 
 class Signature:
-    """`label` names the call in errors, as in `charge#1`."""
+    """`label` names the call in errors, as in `charge#1`.
+
+    A decorator may add or take arguments, so behind one the parameters only name what they can.
+    """
 
     def __init__(self, function: Callable[..., Any], undoes: "Signature | None" = None) -> None:
         self._function = function
         self._undoes = undoes
         self._signature = inspect.signature(function)
+        self._is_decorated = is_decorated(function)
         # `inspect` binds slowly, and most calls give each of a few plain parameters in order.
         parameters = self._signature.parameters
         is_plain = all(each.kind is each.POSITIONAL_OR_KEYWORD for each in parameters.values())
@@ -29,25 +44,49 @@ class Signature:
     def encode(self, args: Sequence[Any], kwargs: Mapping[str, Any], label: str) -> Arguments:
         if (names := self._plain_names) is not None and len(names) == len(args) and not kwargs:
             return {name: self._encode(name, args[at], label) for at, name in enumerate(names)}
-        given = self._bind(args, kwargs, label).arguments
+        if (bound := self._bind(args, kwargs, label)) is None:
+            unnamed = {_POSITIONAL: tuple(args), **kwargs}
+            return {name: self._encode(name, value, label) for name, value in unnamed.items()}
+        given = bound.arguments
         return {
             name: self._encode(name, given[name], label) if name in given else self._defaults[name]
             for name in self._signature.parameters
             if name in given or name in self._defaults
         }
 
-    def decode(self, arguments: Arguments, label: str) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        """Fresh copies, as `args` and `kwargs`."""
-        if tuple(arguments) == self._plain_names:
+    def decode(self, arguments: Arguments, label: str, shape: CallShape | None = None) -> Given:
+        """Fresh copies, as `args` and `kwargs`. A decorator gets them as `shape` gave them."""
+        as_given = shape if self._is_decorated else None
+        if as_given is None and tuple(arguments) == self._plain_names:
             return tuple([self.decode_argument(*each, label) for each in arguments.items()]), {}
+        values = {name: self.decode_argument(name, tree, label) for name, tree in arguments.items()}
+        if _POSITIONAL in values:
+            return values.pop(_POSITIONAL), values
+        if unknown := [name for name in values if name not in self._signature.parameters]:
+            message = f"{label} was recorded with an argument {unknown[0]}; put that parameter back"
+            raise UsageError("value_unreadable", message)
         bound = self._signature.bind_partial()
-        for name, tree in arguments.items():
-            if name not in self._signature.parameters:
-                message = f"{label} was recorded with an argument {name}; put that parameter back"
-                raise UsageError("value_unreadable", message)
-            bound.arguments[name] = self.decode_argument(name, tree, label)
+        bound.arguments.update(values)
         bound.apply_defaults()
-        return bound.args, bound.kwargs
+        if as_given is None:
+            return bound.args, bound.kwargs
+        return self._reshape(bound, arguments, as_given)
+
+    def _reshape(
+        self, bound: inspect.BoundArguments, recorded: Arguments, shape: CallShape
+    ) -> Given:
+        args = bound.args[: shape.positional]
+        placed = self._signature.bind_partial(*args).arguments
+        named = {**bound.arguments, **bound.kwargs}
+        # The code may have changed since: a recorded value stands, even if it was a default then.
+        changed = [
+            name
+            for name, parameter in self._signature.parameters.items()
+            if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+            if name in recorded and not self._is_default(name, recorded[name])
+        ]
+        wanted = (*shape.keywords, *changed)
+        return args, {n: named[n] for n in wanted if n not in placed or n in bound.kwargs}
 
     def difference(self, recorded: Arguments, current: Arguments) -> str | None:
         """The first argument that differs. A new parameter at its default does not."""
@@ -69,7 +108,7 @@ class Signature:
         return self.decode_argument(_RESULT, tree, label)
 
     def from_json(self, args: Sequence[Any], kwargs: Mapping[str, Any], label: str) -> Arguments:
-        return self._convert(self._bind(args, kwargs, label), outside.from_json, label)
+        return self._convert(args, kwargs, outside.from_json, label)
 
     def from_text(self, texts: Mapping[str, str], label: str) -> Arguments:
         named, args = dict(texts), []
@@ -77,7 +116,7 @@ class Signature:
             if parameter.kind is not parameter.POSITIONAL_ONLY or name not in named:
                 break
             args.append(named.pop(name))
-        return self._convert(self._bind(args, named, label), outside.from_text, label)
+        return self._convert(args, named, outside.from_text, label)
 
     @property
     def first_parameter(self) -> str:
@@ -88,8 +127,21 @@ class Signature:
         return self._annotations[_RESULT]
 
     def _convert(
-        self, bound: inspect.BoundArguments, convert: Callable[[Any, Any, str], Any], label: str
+        self,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        convert: Callable[[Any, Any, str], Any],
+        label: str,
     ) -> Arguments:
+        if (bound := self._bind(args, kwargs, label)) is None:
+            # A value from outside needs a parameter's annotation, which only its name can find.
+            if args or not kwargs.keys() <= self._signature.parameters.keys():
+                names = ", ".join(self._signature.parameters)
+                raise _mismatch(label, f"give each argument by its name, from: {names}")
+            named = {
+                k: convert(v, self._annotations[k], _what(k, label)) for k, v in kwargs.items()
+            }
+            return self.encode((), named, label)
         for name, value in bound.arguments.items():
             kind, annotation = self._signature.parameters[name].kind, self._annotations[name]
             what = _what(name, label)
@@ -104,18 +156,19 @@ class Signature:
 
     def _bind(
         self, args: Sequence[Any], kwargs: Mapping[str, Any], label: str
-    ) -> inspect.BoundArguments:
+    ) -> inspect.BoundArguments | None:
+        """None if they fit only its decorator."""
         try:
             return self._signature.bind(*args, **kwargs)
         except TypeError as error:
-            raise ArgumentsMismatch(
-                "arguments_invalid", f"{label}: {self._misfit(error, kwargs)}"
-            ) from None
+            with suppress(TypeError, ValueError):
+                if self._is_decorated:
+                    inspect.signature(self._function, follow_wrapped=False).bind(*args, **kwargs)
+                    return None
+            raise _mismatch(label, self._misfit(error, kwargs)) from None
 
     def _misfit(self, error: TypeError, kwargs: Mapping[str, Any]) -> str:
         names = self._signature.parameters
-        if next(iter(names), None) == "self":
-            return "it is a method, and a step or a workflow must be a function"
         try:
             # A misspelt name says more than that the right one is missing.
             self._signature.bind_partial(**kwargs)
@@ -154,7 +207,11 @@ class Signature:
         return defaults
 
     @cached_property
-    def _classes(self) -> dict[str, Classes]:
+    def _classes(self) -> Mapping[str, Classes]:
+        if self._is_decorated:
+            # A decorator that adds an argument in front shifts the others to other parameters.
+            of_any = Classes(*self._annotations.values())
+            return defaultdict(lambda: of_any, {_RESULT: Classes(self.result_annotation)})
         return {name: Classes(annotation) for name, annotation in self._annotations.items()}
 
     @cached_property
@@ -176,6 +233,10 @@ class Signature:
 
 class ArgumentsMismatch(UsageError, TypeError):
     """As Python's own error for a call that does not fit its function."""
+
+
+def _mismatch(label: str, why: str) -> ArgumentsMismatch:
+    return ArgumentsMismatch("arguments_invalid", f"{label}: {why}")
 
 
 def _what(name: str, label: str) -> str:

@@ -204,6 +204,5 @@ class Visit(ABC):
         if finished.node.status is NodeStatus.VERIFIED_COMPLETE:
             return self.guarded(partial(self.value, finished.state, finished.node))
         error = self.failure(finished.state, finished.node)
-        self.replay.blame(error, (self.id,))
-        self.replay.note_failure(self.id, self.scope)
+        self.replay.note_failure(finished.node, error, self.scope)
         raise error

@@ -12,6 +12,7 @@ from melra.errors import UsageError
 from melra.pipeline.callables import Workflow
 from melra.pipeline.declaration import invalid
 from melra.pipeline.decorators import declaration_of
+from melra.pipeline.signature import shape_of
 from melra.pipeline.waits import reply_of
 from melra.testing.harness import DEFAULT_MAX_POINTS, run_trials
 from melra.testing.orders import Code, Target
@@ -51,6 +52,7 @@ def crash_test(
         {name: reply_of(value, f"the answer to {name}") for name, value in (answers or {}).items()},
         approves=True,
         setup=setup and _findable(setup, getattr(setup, "__name__", ""), "setup"),
+        shape=shape_of(args, kwargs or {}),
     )
     settings = Settings.from_environment({**os.environ, "MELRA_DATABASE_URL": ""})
     if workspace is not None:

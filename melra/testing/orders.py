@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from melra.core.values import Reply
+from melra.core.values import CallShape, Reply
 from melra.testing.points import CrashPoint
 
 
@@ -26,6 +26,7 @@ class Target(Struct, frozen=True):
     approves: bool
     setup: Code | None = None
     app: str | None = None
+    shape: CallShape | None = None  # for a `Code`
 
 
 class Order(Struct, frozen=True):

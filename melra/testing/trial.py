@@ -131,7 +131,7 @@ def _plan(runtime: Runtime, target: Target) -> Stream:
     if isinstance(named := target.workflow, Code):
         _module(named.module, named.file)
         declared = WORKFLOWS.find(named.name, named.file)
-        return programs.plan(runtime, declared, target.arguments, _RUN_ID)
+        return programs.plan(runtime, declared, target.arguments, _RUN_ID, shape=target.shape)
     return plan_named(runtime, Path(named), target.arguments, _RUN_ID)
 
 

@@ -1,10 +1,15 @@
-"""Epochs fence a displaced owner, and a fork inherits neither store nor lock."""
+"""Only a death frees a lock, epochs fence a displaced owner, and a fork inherits nothing."""
 
+import shutil
 import sys
 
-from tests.engine.harness import DONE, finish
+import pytest
+
+import melra
+from melra.disk import NamedLock
+from tests.engine.harness import DONE, finish, witnessed
 from tests.support.documents import effect, info, node
-from tests.support.machine import last_task, statuses
+from tests.support.machine import last_task, statuses, until
 
 FORKING = """
 import os, sys, time
@@ -27,12 +32,36 @@ while not os.path.exists("child.go"):
 """
 
 
+# As on PostgreSQL, where an owner that is cut off loses its lock and lives on.
+WITHOUT_ITS_LOCK = """
+from types import SimpleNamespace
+from melra.cli import main
+from melra.log.journal import Journal
+
+Journal.own = lambda *args: SimpleNamespace(remove=lambda: None, is_held=True)
+main()
+"""
+RACING = """
+import os, sys
+from pathlib import Path
+from melra.disk import NamedLock
+
+taken = 0
+while taken < 300:
+    if lock := NamedLock.acquire(Path(), "run"):
+        os.mkdir("inside")
+        os.rmdir("inside")
+        lock.remove()
+        taken += 1
+"""
+
+
 def displace(machine):
-    """Takes a run from an owner that is alive, by unlinking its lock file."""
+    """Takes a run from an owner that is alive."""
     run_id = machine.plan(node("a", effect("a", hold=True)), node("b", effect("b"), "a"))
-    owner = machine.start(run_id, "a")
-    (lock,) = (machine.home / "owners").iterdir()
-    lock.unlink()
+    program = [sys.executable, "-c", WITHOUT_ITS_LOCK]
+    owner = machine.spawn("workflow", "resume", run_id, "--yes", program=program)
+    until(lambda: "a" in machine.ledger)
     assert statuses(machine.resume(run_id, exit=2)) == {"a": "recovery_required", "b": "pending"}
     return run_id, owner
 
@@ -81,3 +110,72 @@ def test_a_forked_child_can_neither_use_the_store_nor_keep_its_dead_parents_run(
         assert machine.resume(run_id)["status"] == DONE
     finally:
         machine.release("child")
+
+
+def clean_up(machine):
+    """As a clean-up of stale locks or temporary files would."""
+    for each in machine.home.iterdir():
+        if each.is_dir():
+            shutil.rmtree(each)
+        elif each.suffix == ".lock":
+            each.unlink()
+
+
+def test_a_lock_is_held_by_one_at_a_time(machine):
+    racers = [machine.spawn(program=[sys.executable, "-c", RACING]) for _ in range(3)]
+    assert [(each.communicate()[1], each.returncode) for each in racers] == [("", 0)] * 3
+
+
+def test_a_lock_excludes_its_own_process_and_only_its_own_name(tmp_path):
+    held, other = NamedLock.acquire(tmp_path, "a"), NamedLock.acquire(tmp_path, "b")
+    assert (other.is_held, NamedLock.acquire(tmp_path, "a")) == (True, None)
+    assert list(tmp_path.iterdir()) == []
+    held.remove()
+    other.remove()
+    NamedLock.acquire(tmp_path, "a").remove()
+
+
+@pytest.mark.both_stores
+def test_a_clean_up_of_the_home_leaves_a_live_owner_its_run(machine):
+    run_id = machine.plan(node("a", effect("a", hold=True)))
+    owner = machine.start(run_id, "a")
+    clean_up(machine)
+    assert machine.code("workflow", "resume", run_id, "--yes") == "workflow_lease_held"
+    machine.release("a")
+    assert (finish(owner)[0], machine.ledger) == (0, ["a"])
+
+
+def test_a_command_whose_trace_was_deleted_is_not_taken_to_have_ended(machine):
+    run_id = machine.plan(
+        node("a", effect("a", hold=True, **witnessed("a"))), node("b", effect("b"), "a")
+    )
+    machine.kill_during(run_id, "a", release=False)
+    clean_up(machine)
+    for _ in range(2):
+        assert "may still be running" in machine.resume(run_id, exit=2)["nodes"]["a"]["error"]
+    assert machine.ledger == ["a"]
+
+
+def test_a_clean_up_lets_nobody_deny_or_undo_a_step_that_runs_on(machine):
+    effects = []
+
+    @melra.mutation(
+        timeout=0.01, check=lambda: melra.NotApplied(), undo=lambda _: effects.append("refund")
+    )
+    def overdue_charge() -> None:
+        until((machine.work / "go").exists)
+        effects.append("charge")
+
+    flow = melra.workflow(name="overdue")(lambda: overdue_charge())
+    with machine.open_engine() as engine:
+        for _ in range(2):
+            with pytest.raises(melra.RecoveryRequired, match="may still be running") as parked:
+                engine.run(flow, run_id="r")
+            clean_up(machine)
+        engine.resolve(parked.value.run.waiting[0].task_id, melra.Applied())
+        clean_up(machine)
+        with pytest.raises(melra.Refused, match="nothing is undone yet"):
+            engine.cancel("r", compensate=True)
+        (machine.work / "go").touch()
+        until(lambda: effects)
+        assert (engine.resume("r").status, effects) == ("cancelled", ["charge", "refund"])

@@ -160,10 +160,13 @@ def test_a_step_has_a_receipt_which_says_whether_it_was_reconciled(world, machin
 
 def test_a_fresh_attempt_after_an_interruption_keeps_the_approval(world):
     pay = world.step(
-        "pay", approval=True, raises={"pay": SystemExit()}, check=lambda _: melra.NotApplied()
+        "pay",
+        approval=True,
+        raises={"pay": KeyboardInterrupt()},
+        check=lambda _: melra.NotApplied(),
     )
     world.engine.approve(world.run(lambda: pay()).waiting[0].task_id)
-    world.raises(SystemExit, lambda: pay())
+    world.raises(KeyboardInterrupt, lambda: pay())
     assert world.run(lambda: pay()).result == "pay"
 
 

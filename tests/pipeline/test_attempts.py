@@ -154,9 +154,9 @@ def test_a_check_and_a_fresh_attempt_see_the_first_attempts_key(world):
     def pay():
         world.do(melra.step_key())
         if len(world.effects) == 1:
-            raise SystemExit
+            raise KeyboardInterrupt
 
-    world.raises(SystemExit, lambda: pay())
+    world.raises(KeyboardInterrupt, lambda: pay())
     assert world.run(lambda: pay()).status == "verified_complete"
     assert world.effects == [world.effects[0]] * 3
 

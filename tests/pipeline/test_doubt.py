@@ -1,4 +1,4 @@
-"""`fails_on`, `check` and `resolve`. `SystemExit` cuts a step short, so no outcome is logged."""
+"""`fails_on`, `check` and `resolve`. Ctrl-C cuts a step short, so no outcome is logged."""
 
 from dataclasses import dataclass
 
@@ -48,10 +48,10 @@ def test_applied_settles_the_step_with_the_checks_value(world, cut_short):
     @melra.mutation(check=lambda cents, *, fee: melra.Applied(Charge(cents + fee)))
     def pay(cents, *, fee=5) -> Charge:
         world.do("pay")
-        raise SystemExit if cut_short else TimeoutError
+        raise KeyboardInterrupt if cut_short else TimeoutError
 
     if cut_short:
-        world.raises(SystemExit, lambda: pay(100) == Charge(105))
+        world.raises(KeyboardInterrupt, lambda: pay(100) == Charge(105))
     assert world.run(lambda: pay(100) == Charge(105)).result is True
     assert world.effects == ["pay"]
 
@@ -72,8 +72,8 @@ def test_not_applied_after_an_exception_fails_the_step_with_that_exception(world
 
 
 def test_not_applied_after_an_interruption_permits_a_fresh_attempt(world):
-    pay = world.step("pay", raises={"pay": SystemExit()}, check=lambda _: melra.NotApplied())
-    world.raises(SystemExit, lambda: pay())
+    pay = world.step("pay", raises={"pay": KeyboardInterrupt()}, check=lambda _: melra.NotApplied())
+    world.raises(KeyboardInterrupt, lambda: pay())
     assert (world.run(lambda: pay()).result, world.effects) == ("pay", ["pay", "pay"])
 
 
@@ -125,8 +125,8 @@ def test_a_cancelled_run_does_not_end_while_a_mutation_is_in_doubt(world):
 
 @pytest.mark.parametrize("kind", [melra.read, melra.idempotent])
 def test_a_repeatable_step_that_was_cut_short_is_simply_repeated(world, kind):
-    save = world.step("save", kind, raises={"save": SystemExit()})
-    world.raises(SystemExit, lambda: save())
+    save = world.step("save", kind, raises={"save": KeyboardInterrupt()})
+    world.raises(KeyboardInterrupt, lambda: save())
     assert (world.run(lambda: save()).result, world.effects) == ("save", ["save", "save"])
 
 
@@ -134,16 +134,16 @@ def test_a_step_that_is_cut_short_every_time_gets_three_fresh_attempts_and_fails
     @melra.mutation(check=lambda: melra.NotApplied())
     def pay():
         world.do("pay")
-        raise SystemExit
+        raise KeyboardInterrupt
 
     for _ in range(8):
-        world.raises((SystemExit, melra.MelraError), lambda: pay())
+        world.raises((KeyboardInterrupt, melra.MelraError), lambda: pay())
     assert (world.now.status, len(world.effects)) == ("failed", 4)
 
 
 def test_an_interrupted_step_that_has_since_become_a_mutation_is_not_repeated_on_a_guess(world):
-    save = world.step("save", melra.idempotent, raises={"save": SystemExit()})
-    world.raises(SystemExit, lambda: save())
+    save = world.step("save", melra.idempotent, raises={"save": KeyboardInterrupt()})
+    world.raises(KeyboardInterrupt, lambda: save())
     save = world.step("save")
     world.raises(melra.MelraError, lambda: save())
     assert world.effects == ["save"]

@@ -201,8 +201,10 @@ def test_a_workflow_may_gain_a_parameter_with_a_default(world):
 
 @pytest.mark.parametrize("left", ["question", "approval", "interruption"])
 def test_a_run_completes_when_the_harmless_call_that_it_stopped_at_is_removed(world, left):
-    look = world.step("look", melra.read, approval=left == "approval", raises={"look": SystemExit})
-    with suppress(SystemExit):
+    look = world.step(
+        "look", melra.read, approval=left == "approval", raises={"look": KeyboardInterrupt}
+    )
+    with suppress(KeyboardInterrupt):
         world.run(lambda: melra.ask("?") if left == "question" else look())
     run = world.run(lambda: "done")
     assert (run.result, run.waiting) == ("done", [])
@@ -231,5 +233,7 @@ def test_a_comment_and_a_moved_file_do_not_strand_a_run(world, tmp_path):
 
     world.run(load("old_home", SOURCE))
     world.answer()
-    assert world.run(load("new_home", "# A comment.\n" + SOURCE)).result == ["no", "yes"]
+    (tmp_path / "old_home.py").unlink()
+    assert world.run(load("new_home", SOURCE)).result == ["no", "yes"]
+    assert world.run(load("old_home", "# A comment.\n" + SOURCE)).result == ["no", "yes"]
     assert world.effects == ["pay"]

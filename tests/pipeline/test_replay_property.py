@@ -45,7 +45,7 @@ class Trial:
 
     def maybe_stop(self):
         if next(self._points) in self._stops:
-            raise SystemExit
+            raise KeyboardInterrupt
 
     def read(self, at):
         self.maybe_stop()
@@ -101,7 +101,7 @@ class Trial:
     def finish(self, engine, program):
         run_id = next(RUN_IDS)
         for _ in range(500):
-            with suppress(SystemExit):
+            with suppress(KeyboardInterrupt):
                 try:
                     run = engine.run(self.flow, (program, ""), run_id=run_id)
                 except melra.RunFailed as failed:

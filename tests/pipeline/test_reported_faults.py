@@ -5,8 +5,11 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+import pytest
+
 import melra
 from tests.pipeline.world import RUN, Declined, World
+from tests.support.documents import definition, node, request
 from tests.support.machine import until
 
 
@@ -91,21 +94,30 @@ def test_an_oversized_result_is_not_retried_for_ever(world):
     assert (world.now.nodes["export#1"].status, world.effects) == ("verified_complete", ["export"])
 
 
-def test_a_timed_out_change_does_not_run_on_beside_its_retry(world):
-    release = threading.Event()
-
-    @melra.idempotent(timeout=0.05, retries=1, backoff=0)
+@pytest.mark.parametrize("then", ["retry", "change", "end", "definition"])
+def test_nothing_follows_a_timed_out_idempotent_step_until_it_has_ended(world, caplog, then):
+    @melra.idempotent(name="overdue_save", timeout=0.01, retries=1, backoff=0)
     def save():
         world.do("begin")
-        release.wait(60)
-        world.do("end")
+        until(lambda: "cannot be stopped" in caplog.text)
+        world.do(f"end, while {world.now.status}")
 
-    try:
-        with suppress(melra.RunFailed, melra.RecoveryRequired):
-            world.run(lambda: save())
-        assert world.effects == ["begin"]
-    finally:
-        release.set()
+    def body():
+        with suppress(melra.TimedOut if then != "retry" else ()):
+            save()
+        if then == "change":
+            world.step("later")()
+
+    if then == "definition":
+        operation = {"kind": "python", "action": "call", "function": "overdue_save"}
+        world.engine.plan(definition(node("save", request(operation))), run_id=RUN)
+        world.engine.approve(world.engine.resume(RUN).waiting[0].task_id)
+        assert world.engine.resume(RUN).status == "failed"
+    elif then == "retry":
+        assert isinstance(world.failure(body), melra.TimedOut)
+    else:
+        assert world.run(body).status == "verified_complete"
+    assert world.effects == ["begin", "end, while running", *["later"] * (then == "change")]
 
 
 def test_no_item_starts_after_a_cancel(world):

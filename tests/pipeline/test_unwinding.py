@@ -17,7 +17,7 @@ def stop(request, world):
         "doubt": world.step("stop", raises={"stop": OSError()}),
         "pause": lambda: halt(world, world.engine.pause),
         "cancel": lambda: halt(world, lambda run_id: cancel_from_afar(world)),
-        "exit": world.step("stop", raises={"stop": SystemExit()}),
+        "exit": world.step("stop", raises={"stop": KeyboardInterrupt()}),
     }[request.param]
 
 
@@ -32,7 +32,7 @@ def halt(world, command):
 
 
 def drive(world, body):
-    with suppress(melra.RecoveryRequired, SystemExit):
+    with suppress(melra.RecoveryRequired, KeyboardInterrupt):
         world.run(body)
     assert world.now.status != "verified_complete"
     assert not any("after" in name for name in [*world.effects, *world.now.nodes])

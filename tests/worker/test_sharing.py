@@ -45,7 +45,6 @@ def test_several_workers_claim_each_run_once(machine):
     assert sum(finish(each)[1]["drives"] for each in workers) == len(ids)
     assert sorted(machine.ledger) == sorted(names)
     assert {machine.claims(run_id) for run_id in ids} == {2}
-    assert list((machine.home / "owners").iterdir()) == []
 
 
 def test_a_read_that_backs_off_is_claimed_only_to_be_retried(machine, monkeypatch, impatient):

@@ -3,18 +3,25 @@
 import threading
 import time
 from collections import deque
+from contextvars import Context
 from dataclasses import dataclass, replace
 from typing import Any
 
 from melra.api.embedded.embedding import Embedding
 from melra.api.embedded.run import Run, finished
 from melra.api.lookup import open_run
+from melra.api.troubles import trouble_of
 from melra.core.decide.hosts import ON_OTHER_HOST
 from melra.core.due import next_drive, next_wake
 from melra.core.machines.run import ENDED, RunStatus
 from melra.engine.options import POLL_SECONDS, Options
 from melra.errors import MelraError, OwnedElsewhere, StoreError, WaitTimedOut
+from melra.evidence.redaction import scrub
 from melra.log.stream import Stream
+from melra.loops import context_for_a_thread
+from melra.notices import LOG
+from melra.pipeline.context import leave_runs
+from melra.pipeline.values import exceptions
 
 MAX_DRIVEN_AT_ONCE = 256
 # A longer timer gives its thread back, at the price of a replay when it fires.
@@ -27,6 +34,7 @@ _UNDER_WAY = (RunStatus.PLANNED, RunStatus.RUNNING)
 @dataclass(eq=False)
 class Adopted:
     id: str
+    context: Context  # of whoever started it, which its steps see as they do under `run`
     fresh: bool = True  # it is driven once whatever its state, as `run` would
     queued: bool = False
     busy: bool = False
@@ -34,6 +42,7 @@ class Adopted:
     wake_at: int | None = None
     error: BaseException | None = None
     cause: Exception | None = None
+    logged: str | None = None  # the last trouble that was
     # Handed from its planning to its first drive, and from its last drive to whoever waits.
     stream: Stream | None = None
 
@@ -50,14 +59,15 @@ class Background:
         self._watcher: threading.Thread | None = None
 
     def adopt(self, run_id: str, loaded: Stream | None = None) -> Adopted:
+        (context := context_for_a_thread()).run(leave_runs)
         with self._changed:
             if self._watcher is None:
                 with self._embedding.runtime.journal.read() as reader:
                     position = reader.position()
                 self._watcher = threading.Thread(target=self._watch, args=(position,), daemon=True)
                 self._watcher.start()
-            adopted = self._runs.setdefault(run_id, Adopted(run_id, stream=loaded))
-            adopted.fresh, adopted.error = True, None
+            adopted = self._runs.setdefault(run_id, Adopted(run_id, context, stream=loaded))
+            adopted.fresh, adopted.error, adopted.context = True, None, context
             self._enqueue(adopted)
         return adopted
 
@@ -126,7 +136,7 @@ class Background:
 
     def _work(self) -> None:
         while adopted := self._take():
-            ended = self._drive(adopted)
+            ended = adopted.context.copy().run(self._drive, adopted)
             with self._changed:
                 adopted.busy = False
                 if ended and not adopted.fresh:
@@ -169,6 +179,7 @@ class Background:
             has_gone_home = isinstance(error, MelraError) and error.code == ON_OTHER_HOST
             adopted.error = None if has_gone_home else error
             adopted.wake_at = self._journal.now() + _LOOK_AGAIN_MS if may_pass else None
+        _log_trouble(adopted, stream)
         if stream is None or (run := stream.state.run) is None:
             return False
         adopted.sequence = stream.state.sequence
@@ -176,6 +187,23 @@ class Background:
         if is_over := run.has_ended and run.status is not RunStatus.FAILED:
             adopted.stream = stream
         return is_over
+
+
+def _log_trouble(adopted: Adopted, stream: Stream | None) -> None:
+    """Nobody need ever wait for a started run, so nobody else would say that it has stopped."""
+    trouble = trouble_of(stream.state) if stream and stream.state.run else None
+    if (
+        trouble is None
+        and adopted.error
+        and getattr(adopted.error, "code", None) != "engine_closed"
+    ):
+        trouble = f"cannot go on for now: {scrub(exceptions.summary(adopted.error))}"
+    if trouble and trouble != adopted.logged:
+        cause = adopted.error or adopted.cause
+        # Our own errors say all that there is in their words.
+        traced = None if isinstance(cause, MelraError) else cause
+        LOG.error("melra: run %s %s", adopted.id, trouble, exc_info=traced)
+    adopted.logged = trouble
 
 
 def timed_out(adopted: Adopted) -> WaitTimedOut:

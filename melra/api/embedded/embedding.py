@@ -22,6 +22,7 @@ from melra.errors import OwnedElsewhere, UsageError
 from melra.log.stream import Stream
 from melra.pipeline import context, programs
 from melra.pipeline.decorators import declaration_of
+from melra.pipeline.signature import shape_of
 
 StrPath = str | os.PathLike[str]
 Action = Callable[[Runtime, Stream, runs.Replies, Options], None]
@@ -101,7 +102,10 @@ class Embedding:
     ) -> Stream:
         declared = declaration_of(workflow)
         arguments = declared.signature.encode(args, kwargs, declared.name)
-        return programs.plan(self.runtime, declared, arguments, run_id, unattended=unattended)
+        shape = shape_of(args, kwargs)
+        return programs.plan(
+            self.runtime, declared, arguments, run_id, shape=shape, unattended=unattended
+        )
 
     def run(self, plan: Callable[[], Stream], interruption: Interruption | None = None) -> Run[Any]:
         def work(options: Options) -> Run[Any]:

@@ -11,14 +11,18 @@ from melra.api.embedded.background import Adopted, Background
 from melra.api.embedded.embedding import Embedding, StrPath
 from melra.api.embedded.run import Run
 from melra.api.lookup import open_run, open_task
+from melra.api.troubles import warn_of_unused_answers
 from melra.api.views.events import event_view
 from melra.core import commands as cmd
+from melra.core.events import AnswerKept
 from melra.core.machines.run import ENDED, RunStatus
 from melra.core.values import is_text
+from melra.engine import provenance
 from melra.errors import LogDamaged, UsageError
 from melra.evidence.redaction import scrub
 from melra.log.store import Window
 from melra.log.stream import Stream
+from melra.notices import LOG
 from melra.pipeline import programs
 from melra.pipeline.callables import Workflow
 from melra.pipeline.declaration import Duration, invalid, milliseconds
@@ -132,7 +136,19 @@ class Engine:
         """Adopts, as `start` does, every unfinished run whose code is loaded."""
         unfinished = (status for status in RunStatus if status not in ENDED)
         found = [run for status in unfinished for run in self.runs(status)]
-        return [self._adopt(run.id) for run in found if self._is_adoptable(run)]
+        handles, advice = [], set[str]()
+        for run in found:
+            try:
+                if self._is_adoptable(run):
+                    handles.append(self._adopt(run.id))
+            except provenance.OtherCode as other:
+                # After a move, this is all that would tell anybody why nothing goes on.
+                if other.advice not in advice:
+                    LOG.warning("melra: left alone: %s", other.message)
+                advice.add(other.advice)
+            except UsageError:
+                continue
+        return handles
 
     def plan(
         self,
@@ -216,7 +232,9 @@ class Engine:
         _require_text(name=name, reason=reason)
         runtime, reply = self._embedding.runtime, reply_of(value, f"the answer to {name}")
         answer = cmd.Answer(name, reply, self._who(by), reason and scrub(reason))
-        runtime.committer.append(open_run(runtime, run_id), answer)
+        records = runtime.committer.append(stream := open_run(runtime, run_id), answer)
+        if records and isinstance(records[0].event, AnswerKept):
+            warn_of_unused_answers(stream.state)
 
     def resolve(
         self,
@@ -246,11 +264,14 @@ class Engine:
         return Handle(self._background, self._background.adopt(run_id, loaded))
 
     def _is_adoptable(self, run: Run[Any]) -> bool:
-        state = run._state
-        if self._embedding.runtime.settings.mode.is_laxer_than(state.the_origin().mode):
+        """Raises if its code is not loaded."""
+        state, runtime = run._state, self._embedding.runtime
+        if runtime.settings.mode.is_laxer_than(state.the_origin().mode):
             return False
         if state.the_run().is_program:
-            return programs.loaded_workflow(self._embedding.runtime, state) is not None
+            programs.workflow_of(runtime, state)
+            return True
+        provenance.refuse_other_code(runtime, state)
         # A definition that was only planned, or is being stepped through, is left to its owner.
         return state.the_run().unattended
 

@@ -43,6 +43,7 @@ def sheet(state: State, task: Task) -> Json:
     terms = {key: value for key, value in request.items() if value and key not in _SHOWN_ELSEWHERE}
     return entry(task, origin) | present(
         goal=request["goal"],
+        workspace=state.workspace,
         principal=task.brief.principal,
         client=origin.client,
         effect=operation.effect,

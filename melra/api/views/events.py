@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 from melra.api.views import SCHEMA_VERSION
 from melra.core import events as ev
 from melra.core.state import State
-from melra.core.values import Approval, Assessment, Challenge, Fault, derive_id
+from melra.core.values import Approval, Assessment, Challenge, Fault, Source, derive_id
 from melra.document import camel_case
 from melra.evidence.receipts import policy_decision
 from melra.shown import Json, present, timestamp
@@ -63,6 +63,8 @@ def _show(value: Any) -> Any:
             return {"approvalId": value.id, "expiresAt": timestamp(value.expires_at)}
         case Approval():
             return present(by=value.by, via=value.via.value, reason=value.reason)
+        case Source():
+            return value.path
         case Fault() | str():
             return str(value)
         case Struct():

@@ -48,7 +48,7 @@ def run_view(
         state.id, run.created, run.status, state.sequence, state.created_at, state.updated_at
     )
     return head | present(
-        workspace=state.the_origin().workspace,
+        workspace=state.workspace,
         host=(state.host or None) if state.is_local else None,
         nodes={node.id: _node_view(state, node, reveal, phrases) for node in state.nodes.values()},
         error=error and str(error),

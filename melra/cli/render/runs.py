@@ -34,6 +34,9 @@ def show_run(
 
     _show_troubles(screen, state, view, exact=exact)
     _show_what_stands(screen, state)
+    if early := view.get("earlyAnswers"):
+        screen.say()
+        screen.prose(("Answered, but not asked: ", "yellow"), ", ".join(early))
     waiting = [task for task in state.tasks.values() if task.status is TaskStatus.AWAITING_APPROVAL]
     for task in waiting[:MAX_WAITS_SHOWN]:
         if task.id not in screen.asked_about:

@@ -109,7 +109,7 @@ def _show_exactly(screen: Screen, state: State, task: Task) -> None:
     """All of the operation, unredacted and uncut: an approval covers exactly this."""
     fields, operation = operation_view(state, task), task.assessment.classification
     if not operation.capability.startswith("http."):
-        fields = {"workspace": state.the_origin().workspace, **fields}
+        fields = {"workspace": state.workspace, **fields}
     for key in ("path", "url", "function"):  # The line above has named the target.
         if fields.get(key) == operation.target:
             del fields[key]

@@ -7,7 +7,13 @@ from melra.cli.workflow import continuing, looking, starting, stopping
 @group(
     {
         "Start": (starting.run, starting.plan, starting.validate),
-        "Continue": (continuing.resume, continuing.advance, continuing.retry, continuing.rehost),
+        "Continue": (
+            continuing.resume,
+            continuing.advance,
+            continuing.retry,
+            continuing.move,
+            continuing.rehost,
+        ),
         "Stop": (stopping.pause, stopping.suspend, stopping.cancel, stopping.abandon),
         "Look": (looking.list_, looking.inspect, looking.events, looking.graph),
     }

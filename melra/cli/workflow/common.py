@@ -43,4 +43,5 @@ def finish(session: Session, driving: Driving, stream: "Stream") -> int:
 
 
 def exit_code_of(stream: "Stream") -> int:
-    return _EXIT_CODES.get(stream.state.the_run().status, 0)
+    run = stream.state.the_run()
+    return 2 if run.bug else _EXIT_CODES.get(run.status, 0)

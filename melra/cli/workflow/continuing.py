@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import click
 
@@ -110,3 +111,24 @@ def rehost(session: Session, run: str) -> None:
         session.show(task_view(state, task), lambda screen: screen.task(state, task))
     else:
         show_run(session, stream)
+
+
+@command()
+@click.argument("old", type=click.Path(path_type=Path))
+@click.argument("new", type=click.Path(path_type=Path))
+@click.option("--name", help="Only the workflow, step or verifier of this name has moved.")
+def move(session: Session, old: Path, new: Path, name: str | None) -> None:
+    """Say that a project's folder or file has moved.
+
+    Runs that were begun with code or a workspace at OLD then go on with that at NEW. No file is
+    touched.
+
+    \b
+    melra workflow move /srv/shop/releases/41 /srv/shop/releases/42
+    melra workflow move billing.py invoices.py --name bill
+    """
+    from melra.api import moves
+
+    moved = moves.move(session.runtime, old, new, name, session.operator)
+    said = f"Moved {len(moved)} to {new}." if moved else f"Nothing is from {old}."
+    session.show({"moved": moved}, lambda screen: screen.say(said))

@@ -27,6 +27,7 @@ _RULES: dict[type[cmd.Command], Callable[[State, Any, int], list[Event]]] = {
     cmd.Claim: recovery.claim,
     cmd.CreateRun: runs.create,
     cmd.Pin: hosts.pin,
+    cmd.Move: runs.move,
     cmd.AddNodes: runs.add_nodes,
     cmd.CloseGraph: runs.close_graph,
     cmd.Halt: runs.halt,

@@ -88,9 +88,8 @@ def _fail_repeatable(
     error, failures = command.error, task.failures + 1
     if error.cause is Cause.INTERRUPTED:
         return [ev.TaskAttemptFailed(task.id, error)]
-    # Two attempts at a change must never overlap, even if one after the other would be harmless.
-    may_retry = task.is_read or not command.runs_on
-    if may_retry and error.cause is Cause.ERROR and failures <= task.brief.max_retries:
+    may_retry = error.cause in (Cause.ERROR, Cause.BUG) and not command.is_final
+    if may_retry and failures <= task.brief.max_retries:
         backoff_ms = next_backoff_ms(task)
         spent_ms = task.spent_ms + max(0, now - task.updated_at) + backoff_ms
         if failures < task.brief.max_steps and spent_ms < task.brief.max_duration_ms:

@@ -3,8 +3,9 @@
 from melra.core import commands as cmd
 from melra.core import events as ev
 from melra.core.budget import wake_time
-from melra.core.machines.node import WAITING
-from melra.core.state import State
+from melra.core.machines.node import WAITING, NodeStatus
+from melra.core.state import Node, State
+from melra.core.values import Cause
 
 
 def report_waiting(state: State, command: cmd.ReportWaiting, now: int) -> list[ev.Event]:
@@ -26,8 +27,20 @@ def end_map(state: State, command: cmd.EndMap, now: int) -> list[ev.Event]:
 
 def report_bug(state: State, command: cmd.ReportBug, now: int) -> list[ev.Event]:
     run = state.the_run()
-    suspended = ev.RunSuspended("melra", command.error, unusable=command.unusable)
-    return [] if run.halt or not run.follows_body else [suspended]
+    if not run.follows_body:
+        return []
+    events: list[ev.Event] = []
+    for node in map(state.nodes.__getitem__, command.to_repeat):
+        if has_failed_by_a_bug(node):
+            events.append(ev.TaskSuperseded(node.task_ids[-1], same_call=True))
+            events.append(ev.NodeChanged(node.id, NodeStatus.READY))
+    if not run.halt:
+        events.append(ev.RunSuspended("melra", command.error, unusable=command.unusable))
+    return events
+
+
+def has_failed_by_a_bug(node: Node) -> bool:
+    return node.status is NodeStatus.FAILED and bool(node.error and node.error.cause is Cause.BUG)
 
 
 def fail(state: State, command: cmd.FailRun, now: int) -> list[ev.Event]:

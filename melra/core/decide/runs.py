@@ -1,4 +1,4 @@
-"""Creating, halting and cancelling a run."""
+"""Creating, moving, halting and cancelling a run."""
 
 from shlex import quote
 
@@ -14,6 +14,12 @@ def create(state: State, command: cmd.CreateRun, now: int) -> list[ev.Event]:
     if state.sequence:
         raise Conflict("stream_exists", f"{state.id} has already been planned")
     return [command.run]
+
+
+def move(state: State, command: cmd.Move, now: int) -> list[ev.Event]:
+    if (command.workspace, command.sources) == (state.workspace, state.sources):
+        return []
+    return [ev.RunMoved(command.workspace, command.sources, command.by)]
 
 
 def add_nodes(state: State, command: cmd.AddNodes, now: int) -> list[ev.Event]:

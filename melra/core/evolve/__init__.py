@@ -25,13 +25,15 @@ def evolve(state: State, event: ev.Event, at: int) -> None:
         case ev.RunCreated():
             runs.create_run(state, event)
         case ev.SoloTaskCreated():
-            state.origin, state.host = event.origin, event.origin.host
+            runs.begin_at(state, event.origin)
         case ev.SoloTaskCancelled():
             state.cancelled_by = event.by
         case ev.StreamPruned():
             state.tombstone = event
         case ev.RunPinned():
             state.host, state.is_local = event.host, True
+        case ev.RunMoved():
+            state.workspace, state.sources = event.workspace, event.sources
         case ev.StoreEvent():
             pass
         case _:

@@ -6,12 +6,22 @@ from melra.core.machines.run import RUN, RunStatus
 from melra.core.ordered import OrderedSet
 from melra.core.plan import Compensation
 from melra.core.state import Run, State
-from melra.core.values import Cause, Fault
+from melra.core.values import Cause, Fault, Origin, Source
+
+
+def begin_at(state: State, origin: Origin) -> None:
+    state.origin, state.host = origin, origin.host
+    state.workspace, state.sources = origin.workspace, origin.sources
 
 
 def create_run(state: State, event: ev.RunCreated) -> None:
     state.run = Run(event, event.program is not None, unattended=event.unattended)
-    state.origin, state.host, state.is_local = event.origin, event.origin.host, event.is_local
+    state.is_local = event.is_local
+    begin_at(state, event.origin)
+    if event.program and (path := event.program.source):
+        # Code with no file, as in a notebook, has only its module's name.
+        path = path if path.startswith("/") else f"{state.workspace}/{path}"
+        state.sources = (Source("workflow", event.name, path),)
 
 
 def evolve_run(state: State, event: ev.Event) -> None:

@@ -29,6 +29,8 @@ def follow_node(state: State, node: Node) -> list[ev.Event]:
         return _follow_pending(state, node) if node.status is NodeStatus.PENDING else []
     error = _failure(state, node)
     if error and _fails_the_run(state, node):
+        if error.cause is Cause.BUG:
+            return _suspend_for_bug(state, node, error)
         return [ev.RunFailing(node.id, error)]
     if proceeds and _repeats(node):
         return [ev.LoopRepeated(node.id)]
@@ -53,6 +55,15 @@ def _follow_pending(state: State, node: Node) -> list[ev.Event]:
 def _fails_the_run(state: State, node: Node) -> bool:
     run = state.the_run()
     return run.ending is None and not run.is_program and not node.terms.continues
+
+
+def _suspend_for_bug(state: State, node: Node, error: Fault) -> list[ev.Event]:
+    """A typo in a step must not undo the run. The step goes again once its code is mended."""
+    task_id = state.holder_of(node).lanes[node.failed_lane].task_id
+    assert task_id is not None
+    again = ev.TaskSuperseded(task_id, same_call=True)
+    bug = Fault("workflow_bug", f"node {node.id}: {error.message}")
+    return [again] if state.the_run().halt else [again, ev.RunSuspended("melra", bug)]
 
 
 def _withdraw(state: State, node: Node, why: Fault) -> list[ev.Event]:

@@ -13,6 +13,8 @@ from melra.workspace import Workspace
 
 
 class ComputerAdapter(Adapter[ComputerOperation]):
+    spawns = True
+
     """An attempt begins just before its first input event, so its trace proves "never sent"."""
 
     def classify(self, operation: ComputerOperation, workspace: Workspace) -> Classified:

@@ -26,6 +26,9 @@ class Declarations(Generic[T]):
         found = list(self._by_name.items())
         return {name: next(iter(each.values())) for name, each in found if len(each) == 1}
 
+    def by_file(self, name: str) -> dict[str, T]:
+        return dict(self._by_name.get(name, {}))
+
     def find(self, name: str, preferred_source: str | None = None) -> T:
         by_source = self._by_name.get(name, {})
         if preferred_source in by_source:

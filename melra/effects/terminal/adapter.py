@@ -24,6 +24,8 @@ _STOP_ARRIVES_SECONDS = 0.5
 
 
 class TerminalAdapter(Adapter[TerminalOperation]):
+    spawns = True
+
     def __init__(self, *, long_lived: bool) -> None:
         super().__init__(long_lived=long_lived)
         self._jobs: dict[tuple[str | None, str | None], Job] = {}  # by client, and id

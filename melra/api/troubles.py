@@ -1,0 +1,43 @@
+"""What is wrong with a run, in words for a log."""
+
+from melra.core.machines.node import NodeStatus
+from melra.core.machines.run import WAITING, RunStatus
+from melra.core.state import State
+from melra.evidence.redaction import scrub
+from melra.notices import LOG
+
+
+def cause_of(state: State) -> str | None:
+    """Why it has failed, is parked, or was suspended by a bug."""
+    run = state.the_run()
+    if run.status is RunStatus.RECOVERY_REQUIRED:
+        for node in state.nodes.values():
+            if node.status is NodeStatus.RECOVERY_REQUIRED:
+                errors = (node.error, *(task.error for task in state.current_tasks(node)))
+                return f"{node.id}: {next(filter(None, errors), 'it needs a person')}"
+    return str(fault) if (fault := run.error or run.bug) else None
+
+
+def trouble_of(state: State) -> str | None:
+    run = state.the_run()
+    has_stopped = run.bug or run.status in (RunStatus.FAILED, RunStatus.RECOVERY_REQUIRED)
+    return f"is {run.status}: {cause_of(state)}" if has_stopped else None
+
+
+def warn_of_unused_answers(state: State) -> None:
+    """A body's questions are not known in advance, so a misspelt name cannot be refused.
+
+    It shows once the run has ended, or waits for something else.
+    """
+    run = state.the_run()
+    for name in map(scrub, run.kept_answers):
+        if run.has_ended:
+            LOG.warning(
+                "melra: %s ended without asking %r, so that answer is unused", state.id, name
+            )
+        elif run.status in WAITING:
+            at = next(node.id for node in state.nodes.values() if node.status == run.status.value)
+            message = (
+                "melra: no question named %r has been asked; the answer is kept. %s waits at %s"
+            )
+            LOG.warning(message, name, state.id, at)

@@ -1,0 +1,128 @@
+"""Steps and workflows that are methods. `self` is not recorded."""
+
+import threading
+
+import pytest
+
+import melra
+from tests.pipeline.test_decorated import calling, passing_through
+from tests.pipeline.world import RUN
+
+
+class Till:
+    def __init__(self, world, name="till"):
+        self.world, self.name = world, name
+        self.client = threading.Lock()  # which could not be stored
+
+    def find(self, amount):
+        return melra.Applied(self.world.do(f"{self.name} found {amount}"))
+
+    def take_back(self, result):
+        self.world.do(f"{self.name} took back {result}")
+
+    @melra.mutation(check=find, undo=take_back)
+    def refund(self, amount: int = 100):
+        self.world.do(f"{self.name} refunded {amount}")
+        if amount < 0:
+            raise ConnectionError
+        return amount
+
+    @melra.idempotent
+    def void(self, result: int):
+        self.world.do(f"{self.name} voided {result}")
+
+    @melra.mutation(undo=void)
+    async def charge(self, amount: int) -> int:
+        return amount
+
+    @passing_through
+    @melra.mutation
+    def wrapped(self, amount=100):
+        return amount
+
+    @melra.mutation
+    def oddly_named(this, amount=100):
+        return amount
+
+    @classmethod
+    @melra.mutation
+    def of_the_class(cls, amount=100):
+        return amount
+
+    @staticmethod
+    @melra.mutation
+    def static_above(amount=100):
+        return amount
+
+    @melra.mutation
+    @staticmethod
+    def static_below(amount=100):
+        return amount
+
+    @melra.workflow
+    def close_up(self, amount):
+        self.refund(amount)
+        return melra.ask("Fine?")
+
+
+class OtherTill(Till):
+    def find(self, amount):
+        return melra.Applied(self.world.do("the subclass's check"))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda till: till.refund(5),
+        lambda till: till.refund(amount=5),
+        lambda till: Till.refund(till, 5),
+        lambda till: till.refund.named("key")(5),
+        lambda till: till.refund.map([5])[0],
+        lambda till: till.refund.fn(5),
+        lambda till: till.wrapped(5),
+        lambda till: till.oddly_named(5),
+        lambda till: till.of_the_class(5),
+        lambda till: Till.of_the_class(5),
+        lambda till: till.static_above(5),
+        lambda till: till.static_below(5),
+    ],
+)
+def test_a_method_gets_its_argument_however_it_is_called(world, call):
+    assert world.run(lambda: call(Till(world))).result == 5
+
+
+@pytest.mark.parametrize("call", [lambda: Till.refund(5), lambda: Till.refund.map([5])])
+def test_a_method_with_no_instance_is_refused(world, call):
+    world.raises(melra.UsageError, call, match="call it on an instance")
+    assert world.now.nodes == {}
+
+
+def test_a_replay_takes_a_new_instance_and_repeats_nothing(world):
+    for name in ("first", "second"):
+        world.engine.run(Till(world, name).close_up, 5, run_id=RUN)
+    world.answer()
+    assert world.engine.resume(RUN).result == "yes"
+    assert world.effects == ["first refunded 5"]
+
+
+def test_a_check_is_asked_of_the_instance_that_was_called(world):
+    world.run(lambda: [Till(world, "a").refund(-1), OtherTill(world, "b").refund(-2)])
+    assert world.effects == ["a refunded -1", "a found -1", "b refunded -2", "the subclass's check"]
+
+
+def test_each_call_is_undone_by_its_own_instance(world):
+    async def body():
+        Till(world, "a").refund(1)
+        await Till(world, "b").charge(2)
+        raise melra.Fail("no")
+
+    world.failure(body)
+    assert world.effects == ["a refunded 1", "b voided 2", "a took back 1"]
+
+
+def test_what_has_no_instance_says_so(world, machine):
+    with pytest.raises(melra.MelraError, match="is a method"):
+        world.engine.plan(calling("void", [1]))
+    world.engine.run(Till(world).close_up, 5, run_id=RUN)
+    with machine.open_engine() as other, pytest.raises(melra.UsageError, match="is a method"):
+        other.resume(RUN)
