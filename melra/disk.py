@@ -3,7 +3,6 @@
 import errno
 import fcntl
 import os
-import struct
 import sys
 import time
 import weakref
@@ -16,11 +15,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from melra.errors import StoreError
+from melra.ranges import Range, RangeLocks
 
 _POLL_SECONDS = 0.005
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-# Locks that belong to an open file, and not to its process. Not every build of Python names them.
-_OFD_GETLK, _OFD_SETLK = (92, 90) if sys.platform == "darwin" else (36, 37)
 
 
 def store_error(error: Exception, path: Path) -> StoreError:
@@ -62,21 +60,11 @@ def publish(staged: Path, path: Path) -> None:
 
 
 class _Lock(ABC):
-    """It belongs to its descriptor, so the kernel frees it at a death, and never sooner."""
+    """It belongs to a descriptor, so the kernel frees it at a death, and never sooner."""
 
-    def __init__(self, descriptor: int) -> None:
-        self.descriptor = descriptor
-        _held.add(self)
-
-    @property
-    def is_held(self) -> bool:
-        return self.descriptor >= 0
-
+    @abstractmethod
     def close(self) -> None:
         """Lets go, but leaves the lock with any child that inherited the descriptor."""
-        descriptor, self.descriptor = self.descriptor, -1
-        if descriptor >= 0:
-            os.close(descriptor)
 
     @abstractmethod
     def _take(self) -> bool: ...
@@ -89,7 +77,8 @@ def _acquire(open_lock: Callable[[], L], wait_seconds: float) -> L | None:
     deadline = time.monotonic() + wait_seconds
     while True:
         with ExitStack() as unless_taken:
-            unless_taken.callback((lock := open_lock()).close)
+            _held.add(lock := open_lock())
+            unless_taken.callback(lock.close)
             if lock._take():
                 unless_taken.pop_all()
                 return lock
@@ -105,7 +94,7 @@ class FileLock(_Lock):
         self.path = path
         while True:
             try:
-                super().__init__(os.open(path, os.O_RDWR | os.O_CREAT, 0o600))
+                self.descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
                 return
             except FileNotFoundError:
                 path.parent.mkdir(mode=0o700, exist_ok=True)
@@ -113,6 +102,15 @@ class FileLock(_Lock):
     @classmethod
     def acquire(cls, path: Path, wait_seconds: float = 0) -> "FileLock | None":
         return _acquire(partial(cls, path), wait_seconds)
+
+    @property
+    def is_held(self) -> bool:
+        return self.descriptor >= 0
+
+    def close(self) -> None:
+        descriptor, self.descriptor = self.descriptor, -1
+        if descriptor >= 0:
+            os.close(descriptor)
 
     def _take(self) -> bool:
         try:
@@ -139,40 +137,33 @@ class NamedLock(_Lock):
     """
 
     def __init__(self, directory: Path, name: str) -> None:
-        self._byte = int.from_bytes(blake2b(name.encode(), digest_size=8).digest()) >> 2
-        super().__init__(os.open(directory, os.O_RDONLY | os.O_DIRECTORY))
+        self._byte = Range(int.from_bytes(blake2b(name.encode(), digest_size=8).digest()) >> 2)
+        self._locks = RangeLocks(directory, writable=False)
 
     @classmethod
     def acquire(cls, directory: Path, name: str, wait_seconds: float = 0) -> "NamedLock | None":
         return _acquire(partial(cls, directory, name), wait_seconds)
 
+    @property
+    def is_held(self) -> bool:
+        return self._locks.is_open
+
+    def close(self) -> None:
+        self._locks.close()
+
     def _take(self) -> bool:
-        if not self._is_taken():
-            self._request(_OFD_SETLK, fcntl.F_RDLCK)
-            if not self._is_taken():
-                return True
-            self._request(_OFD_SETLK, fcntl.F_UNLCK)
+        locks, byte = self._locks, self._byte
+        if not locks.is_anothers(byte) and locks.share(byte) and not locks.is_anothers(byte):
+            return True
+        locks.free(byte)
         return False
 
     def remove(self) -> None:
         """Lets go at once, even if a process that is being spawned has the descriptor."""
         try:
-            if self.is_held:
-                self._request(_OFD_SETLK, fcntl.F_UNLCK)
+            self._locks.free(self._byte)
         finally:
             self.close()
-
-    def _is_taken(self) -> bool:
-        return self._request(_OFD_GETLK, fcntl.F_WRLCK) != fcntl.F_UNLCK
-
-    def _request(self, command: int, kind: int) -> int:
-        """Passes a `struct flock` for its byte, and gives the kind of lock in the reply."""
-        if sys.platform == "darwin":
-            layout, fields, kind_at = "qqihh", (self._byte, 1, 0, kind, os.SEEK_SET), 3
-        else:
-            layout, fields, kind_at = "hhqqi0q", (kind, os.SEEK_SET, self._byte, 1, 0), 0
-        reply = fcntl.fcntl(self.descriptor, command, struct.pack(layout, *fields))
-        return int(struct.unpack(layout, reply)[kind_at])
 
 
 _held: "weakref.WeakSet[_Lock]" = weakref.WeakSet()

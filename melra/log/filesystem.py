@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from melra.errors import StoreError
-from melra.log.ranges import Range, RangeLocks
+from melra.ranges import Range, RangeLocks
 
 # These are known by name, since they pass a trial: their locks fail only now and then, or only
 # against the other side. Docker Desktop's bind mounts are among the first five.

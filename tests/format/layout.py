@@ -1,6 +1,7 @@
 """Every shape that reaches the log, as text. It changes only with the format."""
 
 import dataclasses
+import re
 from enum import Enum
 from types import NoneType, UnionType
 from typing import Annotated, Literal, Union, get_args, get_origin, get_type_hints
@@ -21,6 +22,17 @@ def layout():
         lines.append(_described(list(found)[len(lines)], found))
     tables = [sqlite.EVENTS, sqlite.DERIVED, postgres.EVENTS, postgres.DERIVED, postgres.COMMIT]
     return "\n".join([*sorted(lines), *tables])
+
+
+def shapes(listing):
+    """By name: an enum's values, as a set, or else the lines of its fields."""
+    found = re.findall(
+        r"^(\w+(?: as \S+)?)(?:: (.*))?((?:\n    .*)*)", listing.split("\n\n")[0], re.M
+    )
+    return {
+        name: set(values.split(" | ")) if values else fields.split("\n")[1:]
+        for name, values, fields in found
+    }
 
 
 def _described(kind, found):

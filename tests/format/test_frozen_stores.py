@@ -4,17 +4,18 @@ import json
 import sys
 import tarfile
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from unittest.mock import patch
 
 import pytest
 
 from melra.core.events import BY_TYPE
+from melra.disk import FileLock
 from melra.log.postgres import schema as postgres_schema
 from melra.log.sqlite.schema import FORMAT_VERSION
 from tests.engine.harness import DONE
 from tests.format.frozen import HERE, PLACE, SCHEMA, archive_of, machine_in_place, shown
-from tests.format.layout import layout
+from tests.format.layout import layout, shapes
 from tests.support.documents import request, write
 from tests.support.machine import MELRA, last_task
 
@@ -30,9 +31,10 @@ with melra.Engine() as engine:
 LOCAL_DEFINITIONS = ("waiting", "parked", "interrupted", "failed", "paused", "blocked")
 # Advice may be reworded, and depends on the time. A host is named only on a shared store.
 NOT_FIXED = ("next", "host")
+RELEASED = [number for number in range(1, FORMAT_VERSION + 1) if archive_of(number).exists()]
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1), ids="format {}".format)
+@pytest.fixture(params=RELEASED, ids="format {}".format)
 def thawed(request, database):
     if PLACE.parent.is_symlink():
         pytest.skip("needs a /tmp that is no link, as on Linux")
@@ -62,20 +64,58 @@ def proofs(tasks):
     return {name: (task["receipts"], task.get("certificate")) for name, task in tasks.items()}
 
 
+def listing_of(number):
+    return (HERE / f"format-{number}.txt").read_text()
+
+
 def test_nothing_that_is_stored_changes_without_a_new_format():
     assert postgres_schema.FORMAT_VERSION == FORMAT_VERSION
-    frozen = (HERE / f"format-{FORMAT_VERSION}.txt").read_text()
-    assert layout() == frozen, "see docs/storage.md, on changing the format"
+    is_unchanged = layout() == listing_of(RELEASED[-1])
+    assert is_unchanged == (FORMAT_VERSION in RELEASED), "see docs/storage.md, on the format"
 
 
-def test_the_newest_store_has_every_type_of_event():
-    with tarfile.open(archive_of(FORMAT_VERSION)) as archive:
+@pytest.mark.parametrize("number", RELEASED)
+def test_todays_shapes_extend_those_of_a_released_format(number):
+    today = shapes(layout())
+    for name, then in shapes(listing_of(number)).items():
+        if isinstance(then, set):
+            assert then <= today[name], name
+            continue
+        was, now = ([field.partition(":")[0] for field in each] for each in (then, today[name]))
+        assert now[: len(was)] == was, name
+        assert all(" = " in field for field in today[name][len(was) :]), name
+
+
+@pytest.mark.parametrize("number", RELEASED)
+def test_a_frozen_store_has_every_type_of_event_of_its_format(number):
+    with tarfile.open(archive_of(number)) as archive:
         dump = archive.extractfile("postgres.sql").read().decode()
+    kinds = [kind for kind in BY_TYPE if f" as {kind}\n" in listing_of(number)]
     # These are only in a copy that has been left, or is still awaited.
-    assert {kind for kind in BY_TYPE if f"'{kind}'" not in dump} == {
+    assert {kind for kind in kinds if f"'{kind}'" not in dump} == {
         "store.delivered",
         "store.awaited",
     }
+
+
+@pytest.mark.both_stores
+def test_it_is_migrated_by_a_write_and_not_by_a_look(thawed, database):
+    def its_format():
+        if database:
+            return database.cluster.sql(f"SELECT format FROM {SCHEMA}.melra_store")[0][0]
+        return thawed.sql("PRAGMA user_version")[0][0]
+
+    then = its_format()
+    thawed.inspect("waiting")
+    assert its_format() == then in RELEASED
+    thawed.melra("workflow", "pause", "waiting")
+    assert its_format() == FORMAT_VERSION
+
+
+def test_it_is_not_migrated_under_an_owner_of_format_1(thawed):
+    with closing(FileLock.acquire(thawed.home / "owners" / "live")):
+        assert thawed.code("workflow", "resume", "interrupted") == "store_busy"
+    assert thawed.resume("interrupted")["status"] == DONE
 
 
 @pytest.mark.both_stores

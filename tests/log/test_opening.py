@@ -141,11 +141,11 @@ def test_an_open_engine_starts_nothing_once_a_newer_release_has_migrated_its_sto
     machine.policy(preapproved=[{"capability": "*"}])
     with machine.open_engine(workspace=machine.work, policy=machine.env["MELRA_POLICY"]) as engine:
         run_id = engine.plan(definition(node("a", effect("a")))).id
-        machine.sql("PRAGMA user_version = 2")
+        machine.sql("PRAGMA user_version = 1000")
         before = machine.events()
-        with pytest.raises(melra.MelraError, match=r"store_too_new.*format 2"):
+        with pytest.raises(melra.MelraError, match=r"store_too_new.*format 1000"):
             engine.resume(run_id)
-    assert (machine.sql("PRAGMA user_version"), machine.ledger) == ([(2,)], [])
+    assert (machine.sql("PRAGMA user_version"), machine.ledger) == ([(1000,)], [])
     assert machine.events() == before
 
 

@@ -99,9 +99,9 @@ def test_a_missing_or_different_key(machine, other):
 def test_a_newer_format_stops_even_an_engine_that_is_open(machine):
     with machine.engine() as engine:
         run = engine.plan(definition(node("a", effect("a"))))
-        machine.sql("UPDATE melra_store SET format = 2")
+        machine.sql("UPDATE melra_store SET format = 1000")
 
-        with pytest.raises(MelraError, match=r"store_too_new.*format 2"):
+        with pytest.raises(MelraError, match=r"store_too_new.*format 1000"):
             engine.resume(run.id)
 
     assert refusal(machine).code == "store_too_new"

@@ -1,6 +1,6 @@
-"""Storage format 1 on PostgreSQL. `events` is the authority, as it is on SQLite."""
+"""The tables on PostgreSQL. `events` is the authority, as it is on SQLite."""
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 NOT_SUCCEEDED = "status != 'verified_success'"
 # Errors that `melra_commit` raises.
 HAS_MOVED, OTHER_FORMAT = "ML001", "ML002"
@@ -28,6 +28,8 @@ CREATE TABLE events (
 -- What is sealed does not compress.
 ALTER TABLE events ALTER payload SET STORAGE EXTERNAL;
 """
+
+MIGRATE = f"UPDATE melra_store SET format = {FORMAT_VERSION} WHERE format < {FORMAT_VERSION}"
 
 DERIVED = f"""
 CREATE TABLE IF NOT EXISTS streams (

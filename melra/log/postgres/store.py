@@ -34,6 +34,7 @@ class PostgresStore:
         self._link = Link(address, _ALWAYS_SYNCED)
         self._locks, self._bell, self._clock = Locks(address), Bell(address), ServerClock()
         self._transaction: Reading | None = None
+        self._is_outdated = False
 
     def exists(self) -> bool:
         """Refuses a schema that is another program's, or of a newer format."""
@@ -63,6 +64,10 @@ class PostgresStore:
 
     def begin_writing(self, *, synced: bool) -> Writing:
         self._refuse_after_fork()
+        if self._is_outdated:
+            self._link.connect()
+            self._link.script(schema.MIGRATE)
+            self._is_outdated = False
         writing = self._transaction = Writing(self._link, self._clock)
         return writing
 
@@ -146,6 +151,7 @@ class PostgresStore:
         for (version,) in self._link.run("SELECT format FROM melra_store") if names else ():
             if version > schema.FORMAT_VERSION:
                 raise too_new(self._address, version, schema.FORMAT_VERSION)
+            self._is_outdated = version < schema.FORMAT_VERSION
         return bool(names)
 
     def _refuse_after_fork(self) -> None:

@@ -13,10 +13,10 @@ from pathlib import Path
 import apsw
 
 from melra.errors import StoreError
-from melra.log.ranges import WHOLE_FILE, Range, RangeLocks
 from melra.log.sqlite import forks
 from melra.log.sqlite.errors import BUSY_TIMEOUT_SECONDS, replaced
 from melra.log.store import forked
+from melra.ranges import WHOLE_FILE, Range, RangeLocks
 
 # In the database. The last two are MELRA's own, beyond those that SQLite locks.
 _RESERVED = Range(0x40000001)  # while it is held, nobody rolls the journal back

@@ -1,7 +1,7 @@
-"""Storage format 1. `events` is the authority; every other table is derived from it."""
+"""The tables on SQLite. `events` is the authority; every other table is derived from it."""
 
 APPLICATION_ID = int.from_bytes(b"MLRA", "big")
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # Nearly every task succeeds, so only the others are worth an index.
 NOT_SUCCEEDED = "status != 'verified_success'"
 

@@ -92,8 +92,11 @@ class SqliteStore:
     def begin_writing(self, *, synced: bool) -> Queries:
         self._ask(self._database.enter_to_write)
         was_synced, self._synced = self._synced, None  # so that Ctrl-C leaves no stale belief
-        self._refuse_if_newer(_BEGIN if synced is was_synced else _SWITCH_AND_BEGIN[synced])
+        found = self._refuse_if_newer(_BEGIN if synced is was_synced else _SWITCH_AND_BEGIN[synced])
         self._ask(self._database.pin_write_lock)
+        if found < schema.FORMAT_VERSION:
+            owners.refuse_while_format_1_is_driven(self._path.parent)
+            self._queries.run(f"PRAGMA user_version = {schema.FORMAT_VERSION}")
         self._synced = synced
         self._changes_before = self._connection.total_changes()
         self._queries.note_beginning()
@@ -199,7 +202,9 @@ class SqliteStore:
     def close(self) -> None:
         self._database.close()
 
-    def _refuse_if_newer(self, asking: str) -> None:
+    def _refuse_if_newer(self, asking: str) -> int:
+        """Gives the store's format."""
         ((found,),) = self._queries.run(asking)
         if found > schema.FORMAT_VERSION:
             raise too_new(self._path, found, schema.FORMAT_VERSION)
+        return int(found)

@@ -14,12 +14,13 @@ from pathlib import Path
 _POLL_SECONDS = 0.001
 
 if sys.platform == "darwin":
-    _SET_LOCK = 90  # F_OFD_SETLK, which Python names only if it was built on a recent macOS
+    # Python names these only if it was built on a recent macOS.
+    _SET_LOCK, _GET_LOCK, _KIND_OFFSET = 90, 92, 20
 
     def _request(kind: int, start: int, length: int) -> bytes:
         return struct.pack("qqihh", start, length, 0, kind, os.SEEK_SET)
 else:
-    _SET_LOCK = fcntl.F_OFD_SETLK
+    _SET_LOCK, _GET_LOCK, _KIND_OFFSET = fcntl.F_OFD_SETLK, fcntl.F_OFD_GETLK, 0
 
     def _request(kind: int, start: int, length: int) -> bytes:
         return struct.pack("hhqqi0q", kind, os.SEEK_SET, start, length, 0)
@@ -41,6 +42,15 @@ class RangeLocks:
     def __init__(self, path: Path | str, *, writable: bool) -> None:
         self._descriptor = os.open(path, os.O_RDWR if writable else os.O_RDONLY)
         self._is_writable = writable
+
+    @property
+    def is_open(self) -> bool:
+        return self._descriptor >= 0
+
+    def is_anothers(self, span: Range) -> bool:
+        """Whether any other descriptor has a lock on it."""
+        found = fcntl.fcntl(self._descriptor, _GET_LOCK, span.exclusive)
+        return bool(struct.unpack_from("h", found, _KIND_OFFSET)[0] != fcntl.F_UNLCK)
 
     def share(self, span: Range, wait_seconds: float = 0) -> bool:
         return self._set(span.shared, wait_seconds)
