@@ -20,6 +20,7 @@ from tests.core.rig import ORIGIN, TTL_MS
 
 MAX_STEPS = 150
 MAX_HEALING_STEPS = 2_000
+_MAY_BE_RETRIED = (RunStatus.FAILED, RunStatus.PARTIALLY_COMPLETE)
 _TICK_MS = 10
 _JUMPS_MS = (500, TTL_MS, 10 * TTL_MS, -50, -TTL_MS)
 
@@ -93,7 +94,7 @@ class History:
                 return
             self._step(act)
             run = self.host.judge.state.run
-            if run.has_ended and run.status is not RunStatus.FAILED and not self.host.processes:
+            if run.has_ended and run.status not in _MAY_BE_RETRIED and not self.host.processes:
                 return
 
     def _heal(self):

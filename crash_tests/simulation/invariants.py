@@ -83,7 +83,9 @@ def _deadlines(state):
     for task in state.tasks.values():
         if task.status is TaskStatus.WAITING_USER:
             yield task.questioned.expires_at
-        elif task.status is TaskStatus.PLANNED and task.backoff_ms:
+        elif (
+            task.status is TaskStatus.PLANNED and task.backoff_ms and not state.node_of(task).lacks
+        ):
             yield task.updated_at + task.backoff_ms
 
 

@@ -36,6 +36,8 @@ def check_event(state, record, records):
         case ev.RunFailing() if event.node_id:
             tolerated = state.nodes[event.node_id].terms.continues
             demand(not tolerated, _RULE, f"{event.node_id} failed the run, though it may fail")
+        case ev.RunStatusChanged(status=RunStatus.FAILED) if not state.run.abandoned:
+            _check_nothing_is_left_half_done(state)
         case ev.RunStatusChanged() if event.status in COMPLETE and not state.run.is_program:
             _check_completion(state, event.status)
 
@@ -67,7 +69,14 @@ def _check_change(state, node, record, records):
 
 
 def _check_turn(state, node):
-    may = node.is_compensation or (_has_its_turn(state, node) and _has_its_needs(state, node))
+    # A retry verifies a partial change again at once, even as it takes up items ahead of that.
+    had_it = any(
+        each.event.status is TaskStatus.PARTIAL
+        for task in map(state.task, node.task_ids)
+        for each in task.settlements
+    )
+    has_it = _has_its_turn(state, node) and _has_its_needs(state, node)
+    may = node.is_compensation or has_it or had_it
     demand(may, _RULE, f"{node.id} started before what it waits for had ended well")
 
 
@@ -87,6 +96,14 @@ def _check_every_item_ran(state, node):
     if isinstance(node.plan, plan.ForEach) and node.terms.expressions == WANTED:
         ended = sum(_ends_its_item(node, task) for task in _last_task_of_each_item(state, node))
         demand(ended == node.plan.max_items, _RULE, f"{node.id} gave up with items left")
+
+
+def _check_nothing_is_left_half_done(state):
+    for undo in (node for node in state.nodes.values() if node.is_compensation):
+        tasks = map(state.task, state.nodes[undo.plan.target].task_ids)
+        if any(task.status is TaskStatus.VERIFIED_SUCCESS and not task.is_read for task in tasks):
+            skipped = undo.status is NodeStatus.SKIPPED and undo.terms.expressions != UNWANTED
+            demand(not skipped, _RULE, f"{undo.plan.target} made a change that was not undone")
 
 
 def _check_completion(state, status):

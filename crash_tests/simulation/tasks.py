@@ -35,7 +35,8 @@ def admit(process, start, *first):
     cleared = start.dispatch and (allowed or host.choices.fault(0.2))
     changes = cleared and start.request != READ
     baseline = host.world.baseline(identity, process.stream.state.sequence) if changes else None
-    obstacle = _OPEN_CIRCUIT if cleared and host.choices.fault(0.03) else None
+    obstacle = _OPEN_CIRCUIT if cleared and host.choices.fault(0.06) else None
+    lasts_ms = host.choices.pick((0, 500)) if obstacle else 0
 
     def commands(_):
         current = host.world.assess(start.request)
@@ -44,7 +45,7 @@ def admit(process, start, *first):
             yield cmd.PlanTask(task_id, BRIEF, current, start.place)
         yield from _reviewing(process, task_id, identity, current)
         if cleared:
-            yield cmd.Dispatch(task_id, baseline, obstacle)
+            yield cmd.Dispatch(task_id, baseline, obstacle, lasts_ms)
 
     proposal = process.propose(commands, synced=changes or (process.consents and asks))
     return Admission(task_id, identity, start.request, proposal)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from melra import clock
 from melra.core.decide.judging import open_judgements
 from melra.core.decide.recovery import has_lost_its_result, holds_up_compensation
-from melra.core.decide.retry import obstacle_to_retry, partial_changes
+from melra.core.decide.retry import can_be_retried, partial_changes
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import COMPLETE, RunStatus
 from melra.core.machines.task import TaskStatus
@@ -51,7 +51,7 @@ def exits_of_run(state: State) -> list[Exit]:
         case RunStatus.RECOVERY_REQUIRED:
             exits.append(Exit(resume, "look at the evidence again, or go on after resolving"))
             exits.append(Exit(f"melra workflow abandon {name} --reason TEXT", "give the run up"))
-        case RunStatus.FAILED if not obstacle_to_retry(state):
+        case _ if can_be_retried(state):
             retry = f"{_mode_prefix(state)}melra workflow retry {name}{app_flag(state)}"
             exits.append(Exit(retry, "go on, without repeating what took effect"))
             for task in partial_changes(state)[:MAX_WAITS_SHOWN]:

@@ -13,9 +13,8 @@ from melra.engine.provenance import located
 from melra.engine.runtime import Runtime
 from melra.engine.settings import real_path
 from melra.errors import LogDamaged, NotFound
-from melra.log.store import Window
+from melra.log.store import EVERY_ROW, Window
 
-_EVERY_ROW = 2**62
 _STREAMS_IN_A_COMMIT = 100
 
 
@@ -71,9 +70,9 @@ def _is_there(path: Path) -> bool:
 
 def _stream_ids(runtime: Runtime) -> list[str]:
     with runtime.journal.read() as reader:
-        ids = [row.id for row in reader.runs(Window(_EVERY_ROW))]
+        ids = [row.id for row in reader.runs(Window(EVERY_ROW))]
         for status in (*UNSTARTED, *OPEN):
-            tasks = reader.tasks(Window(_EVERY_ROW, status))
+            tasks = reader.tasks(Window(EVERY_ROW, status))
             ids += [row.id for row in tasks if row.id == row.stream]
     return ids
 

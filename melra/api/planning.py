@@ -18,7 +18,12 @@ from melra.spec.source import as_json, load_file, located
 
 
 def plan_named(
-    runtime: Runtime, reference: Path, texts: Mapping[str, str], run_id: str | None
+    runtime: Runtime,
+    reference: Path,
+    texts: Mapping[str, str],
+    run_id: str | None,
+    *,
+    unless_unfinished: bool = False,
 ) -> Stream:
     """`texts` are the values of `--set`."""
     if code.is_program(reference):
@@ -26,8 +31,10 @@ def plan_named(
 
         declared = code.named_workflow(reference)
         arguments = declared.signature.from_text(texts, declared.name)
+        if unless_unfinished:
+            programs.refuse_if_unfinished(runtime, declared, arguments)
         return programs.plan(runtime, declared, arguments, run_id, shape=CallShape(0, tuple(texts)))
-    return _plan_file(runtime, reference, Given(texts=texts), run_id)
+    return _plan_file(runtime, reference, Given(texts=texts), run_id, unless_unfinished)
 
 
 def plan_given(runtime: Runtime, definition: Any, inputs: Any, run_id: str | None) -> Stream:
@@ -47,6 +54,9 @@ def plan_given(runtime: Runtime, definition: Any, inputs: Any, run_id: str | Non
     return plan_run(runtime, raw, source, run_id, given)
 
 
-def _plan_file(runtime: Runtime, path: Path, given: Given, run_id: str | None) -> Stream:
+def _plan_file(
+    runtime: Runtime, path: Path, given: Given, run_id: str | None, unless_unfinished: bool = False
+) -> Stream:
     with located(path):
-        return plan_run(runtime, load_file(path), str(path), run_id, given)
+        raw = load_file(path)
+        return plan_run(runtime, raw, str(path), run_id, given, unless_unfinished=unless_unfinished)

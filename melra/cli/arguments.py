@@ -22,6 +22,7 @@ APP_HELP = "A Python file or module with workflows, steps and verifiers.  [defau
 _FILE = click.Path(path_type=Path)
 
 Texts = dict[str, str]
+_Pairs = tuple[tuple[str, str], ...]
 
 
 class Pair(click.ParamType):  # type: ignore[type-arg, unused-ignore]
@@ -54,13 +55,35 @@ class WholeNumber(click.ParamType):  # type: ignore[type-arg, unused-ignore]
 PORT = WholeNumber(0, 65535)
 
 
-def _by_name(context: click.Context, parameter: Any, pairs: tuple[tuple[str, str], ...]) -> Texts:
+def _by_name(context: click.Context, parameter: Any, pairs: _Pairs) -> Texts:
     texts: Texts = {}
     for name, text in pairs:
         if name in texts:
             raise click.UsageError(f"--set names {name!r} twice.", context)
         texts[name] = text
     return texts
+
+
+def _without_placeholders(context: click.Context, parameter: Any, pairs: _Pairs) -> _Pairs:
+    for _, value in pairs:
+        _refuse_placeholder(value, "ANSWER")
+    return pairs
+
+
+def reason_option(help_text: str, *, required: bool = False) -> Callable[[Any], Any]:
+    def check(context: click.Context, parameter: Any, reason: str | None) -> str | None:
+        _refuse_placeholder(reason, "TEXT")
+        return reason
+
+    return click.option(
+        "--reason", required=required, metavar="TEXT", callback=check, help=help_text
+    )
+
+
+def _refuse_placeholder(value: str | None, placeholder: str) -> None:
+    """Printed commands get pasted, and what they record cannot be taken back."""
+    if value == placeholder:
+        raise click.BadParameter(f"{placeholder} is only a placeholder; put your own in its place.")
 
 
 set_option = click.option(
@@ -71,12 +94,16 @@ set_option = click.option(
     callback=_by_name,
     help="An input of the definition, or an argument of the Python workflow. Repeatable.",
 )
+new_option = click.option(
+    "--new", "is_new", is_flag=True, help="Begin afresh, even if the same work was left unfinished."
+)
 yes_option = click.option("--yes", is_flag=True, help="Approve whatever this command meets.")
 input_option = click.option(
     "--input",
     "answers",
     type=Pair("=", "node=value"),
     multiple=True,
+    callback=_without_placeholders,
     help="Answer the question that a node asks. Repeatable.",
 )
 limit_option = click.option(

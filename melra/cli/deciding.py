@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from melra.cli.arguments import reason_option
 from melra.cli.completion import task_ids
 from melra.cli.declaring import command
 from melra.cli.session import Session
@@ -14,7 +15,7 @@ from melra.errors import Refused
 if TYPE_CHECKING:
     from melra.log.stream import Stream
 
-_reason_option = click.option("--reason", metavar="TEXT", help="Why; it is kept in the receipt.")
+_reason_option = reason_option("Why; it is kept in the receipt.")
 
 
 def _task_argument(*statuses: TaskStatus) -> Callable[[Any], Any]:

@@ -15,7 +15,7 @@ from melra.cli.session import Session
 from melra.cli.stopping import stopping_gently
 from melra.cli.text import stdout_to_stderr
 from melra.engine.options import DEFAULT_CONCURRENCY, MAX_CONCURRENCY, Options
-from melra.errors import MelraError
+from melra.errors import Conflict, MelraError
 
 if TYPE_CHECKING:
     from melra.api.runs import Replies
@@ -103,6 +103,19 @@ class Driving:
         if self.interrupted:
             raise click.Abort
         return by_status
+
+
+@contextmanager
+def offering_to_continue() -> Iterator[None]:
+    from melra.api.exits import exit_from_interruption
+    from melra.engine.repeats import Unfinished
+
+    try:
+        yield
+    except Unfinished as twin:
+        command = exit_from_interruption(twin.state).command
+        message = f"{twin.message}. If you mean that, add --new. Otherwise continue it: {command}"
+        raise Conflict(twin.code, message) from None
 
 
 def drives(*, whole_run: bool) -> Callable[[Callable[..., int]], Callable[..., int]]:

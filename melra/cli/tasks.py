@@ -5,10 +5,17 @@ from pathlib import Path
 
 import click
 
-from melra.cli.arguments import limit_option, load_request, page_size, request_option, status_option
+from melra.cli.arguments import (
+    limit_option,
+    load_request,
+    new_option,
+    page_size,
+    request_option,
+    status_option,
+)
 from melra.cli.completion import task_ids
 from melra.cli.declaring import command
-from melra.cli.driving import Driving, drives
+from melra.cli.driving import Driving, drives, offering_to_continue
 from melra.cli.session import Session
 from melra.core.machines.task import OPEN, UNSTARTED, TaskStatus
 
@@ -28,8 +35,11 @@ _EXIT_CODES = {
     shell_complete=task_ids(*UNSTARTED, *OPEN),
     help="Execute a task that was planned earlier.",
 )
+@new_option
 @drives(whole_run=False)
-def run(session: Session, driving: Driving, request: Path | None, task: str | None) -> int:
+def run(
+    session: Session, driving: Driving, request: Path | None, task: str | None, is_new: bool
+) -> int:
     """Run one task, outside any workflow.
 
     Exits 0 if it is verified, 3 if it needs approval, 4 if it is blocked, and otherwise 2.
@@ -57,7 +67,8 @@ def run(session: Session, driving: Driving, request: Path | None, task: str | No
                 raise click.UsageError(
                     "An approval belongs to one task; name it with --task, in place of a request."
                 )
-            stream = plan_task(session.runtime, raw, source)
+            with offering_to_continue():
+                stream = plan_task(session.runtime, raw, source, unless_unfinished=not is_new)
 
     drive = partial(execute, session.runtime, stream)
     driving.run(stream, drive, drive)

@@ -5,6 +5,7 @@ import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from ipaddress import ip_address
+from shlex import quote
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -93,7 +94,11 @@ class HttpRoute:
             message = f"the connection to {self.name} was lost during {call}, {READ_THE_STATUS}"
             return Disconnected("outcome_unknown", message)
         why = self.without_secrets(str(cause or "") or "no answer")
-        start = "melra serve --socket PATH" if self._socket else "melra serve --http"
+        start = (
+            f"melra serve --socket {quote(str(self._socket))}"
+            if self._socket
+            else "melra serve --http"
+        )
         remedy = f"Check the address, and that a server is there: `{start}` starts one"
         message = f"cannot reach {self.name} ({why}), so nothing was done. {remedy}"
         return Disconnected("server_unreachable", message)

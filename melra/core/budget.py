@@ -23,7 +23,7 @@ def next_backoff_ms(task: Task) -> int:
 
 
 def backs_off_until(task: Task, now: int) -> int | None:
-    """When a failed read may run again, if that is still to come."""
+    """When a failed read, or a deferred task, may run, if that is still to come."""
     until = task.updated_at + task.backoff_ms
     # If the clock has stepped back, going early beats waiting for it to catch up.
     return until if task.updated_at <= now < until else None

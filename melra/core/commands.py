@@ -233,6 +233,7 @@ class Dispatch(Command):
     task_id: str
     baseline: Baseline | None = None
     obstacle: Fault | None = None
+    lasts_ms: int = 0  # if the obstacle will pass, a run waits for that
 
 
 # Tasks, after dispatch

@@ -335,6 +335,14 @@ class TaskApproved(TaskEvent):
     approval: Approval
 
 
+class TaskDeferred(TaskEvent):
+    """Something that will pass, such as an open circuit, keeps it from starting."""
+
+    type = "task.deferred"
+    error: Fault
+    backoff_ms: int
+
+
 class TaskStarted(TaskEvent):
     """The intent. For a change it is on disk before the effect begins."""
 

@@ -140,6 +140,7 @@ class Node(Struct, array_like=True, gc=False):
     status: NodeStatus = NodeStatus.PENDING
     lanes: dict[int, Lane] = field(default_factory=dict)
     tally: dict[TaskStatus, int] = field(default_factory=dict)  # of its lanes
+    backlog: OrderedSet[int] | None = None  # items that a retry took up, and that await a place
     failed_lane: int = 0  # while any has failed, one of those
     task_ids: list[str] = field(default_factory=list)
     iteration: int = 1
@@ -156,6 +157,10 @@ class Node(Struct, array_like=True, gc=False):
     @property
     def lanes_done(self) -> bool:
         return self.tally.get(TaskStatus.VERIFIED_SUCCESS, 0) == len(self.lanes)
+
+    @property
+    def lanes_ready(self) -> int:
+        return self.tally.get(TaskStatus.PLANNED, 0) - len(self.backlog or ())
 
     @property
     def cannot_tell(self) -> bool:

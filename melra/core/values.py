@@ -66,6 +66,7 @@ class Cause(StrEnum):
 
     ERROR = "error"
     BUG = "bug"  # an error that only a change to a step's code can mend
+    DECLINED = "declined"  # its target works, and would not have this one request
     BUDGET = "budget"
     CANCELLED = "cancelled"
     INTERRUPTED = "interrupted"  # its owner died or was told to stop

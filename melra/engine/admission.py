@@ -8,8 +8,8 @@ from msgspec import Struct, json
 
 from melra.core import commands as cmd
 from melra.core.due import Start
-from melra.core.events import TaskStarted
-from melra.core.values import Baseline, Classification, Effect, Fault, Ruling
+from melra.core.events import TaskDeferred, TaskStarted
+from melra.core.values import Baseline, Classification, Effect, Ruling
 from melra.effects.adapter import NOTHING_SEEN
 from melra.effects.attempt import Attempt, Tenant
 from melra.engine.committer import OpenReader, Proposal
@@ -19,7 +19,8 @@ from melra.errors import MelraError, Refused
 from melra.evidence.predicates import ResourceMatches
 from melra.log.projections import target_label
 from melra.loops import in_thread
-from melra.policy.breaker import open_circuit
+from melra.notices import LOG
+from melra.policy.breaker import OpenCircuit, open_circuit
 
 
 class Admission(Struct, frozen=True):
@@ -42,6 +43,9 @@ class Admission(Struct, frozen=True):
 
     def withdraw(self) -> None:
         """For one that did not start."""
+        for record in self.proposal.records:
+            if isinstance(deferred := record.event, TaskDeferred):
+                LOG.warning("melra: %s waits: %s", self.start.node_id, deferred.error)
         if self.attempt and self.proposal.error:
             # A commit that failed may be on disk after all. The trace then proves that it is void.
             self.attempt.close()
@@ -90,8 +94,9 @@ def admit(
         if consent is not None:
             steps.append(cmd.Consent(task_id, consent))
         if cleared:
-            obstacle = lacking or _open_circuit(subject, current.classification, reader)
-            steps.append(cmd.Dispatch(task_id, baseline, obstacle))
+            circuit = None if lacking else _open_circuit(subject, current.classification, reader)
+            obstacle, lasts_ms = circuit or (lacking, 0)
+            steps.append(cmd.Dispatch(task_id, baseline, obstacle, lasts_ms))
         return steps
 
     synced = (cleared and is_change) or (consent is not None and needs_approval)
@@ -140,7 +145,9 @@ def _take_baseline(subject: Subject, tenant: Tenant) -> Baseline:
     return Baseline(position, held, json.encode(survey.notes), tuple(dict.fromkeys(touches)))
 
 
-def _open_circuit(subject: Subject, operation: Classification, reader: OpenReader) -> Fault | None:
+def _open_circuit(
+    subject: Subject, operation: Classification, reader: OpenReader
+) -> OpenCircuit | None:
     if not operation.trips_breaker:
         return None
     breaker, target = subject.policy.circuit_breaker, operation.target

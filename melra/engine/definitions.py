@@ -12,6 +12,7 @@ from melra.core.state import State
 from melra.core.values import Caller, Ruling, Source
 from melra.engine import provenance
 from melra.engine.planner import check_run_id, create, definition_id_of, new_origin, refusals
+from melra.engine.repeats import Unfinished, unfinished_runs
 from melra.engine.runtime import Runtime
 from melra.engine.subject import Subject
 from melra.engine.witness import Witness
@@ -69,6 +70,8 @@ def plan_run(
     run_id: str | None,
     given: Given | None = None,
     caller: Caller | None = None,
+    *,
+    unless_unfinished: bool = False,
 ) -> Stream:
     """A known `run_id` with the same definition and inputs gives that run, as it now stands."""
     check_run_id(run_id)
@@ -91,6 +94,10 @@ def plan_run(
     # The order of an object's keys is no part of an input's value.
     data = (json.encode(compiled.inputs, order="sorted"), outputs, compiled.terms)
     digest = runtime.journal.keys.digest("run", identity, compiled.plans, data).hex()
+    if unless_unfinished:
+        for state in unfinished_runs(runtime, lambda created: created.origin.digest == digest):
+            if state.workspace == root:
+                raise Unfinished(state)
     stream = runtime.journal.stream(run_id or str(uuid4()))
     if not known:
         created = RunCreated(

@@ -10,6 +10,7 @@ from melra.core import commands as cmd
 from melra.core.events import RunCreated
 from melra.core.values import Assessment, Caller, Origin, Program, Source
 from melra.engine.provenance import sources_of
+from melra.engine.repeats import Unfinished, unfinished_tasks
 from melra.engine.runtime import Runtime
 from melra.engine.subject import Subject
 from melra.errors import Conflict, InvalidDocument, Problem, Refused
@@ -51,12 +52,20 @@ def assess_request(runtime: Runtime, raw: Any, source: str) -> Assessment:
     return subject.assess(subject.case())
 
 
-def plan_task(runtime: Runtime, raw: Any, source: str) -> Stream:
-    return plan_request(runtime, read_request(raw, source), source)
+def plan_task(
+    runtime: Runtime, raw: Any, source: str, *, unless_unfinished: bool = False
+) -> Stream:
+    request = read_request(raw, source)
+    return plan_request(runtime, request, source, unless_unfinished=unless_unfinished)
 
 
 def plan_request(
-    runtime: Runtime, request: Request, source: str, caller: Caller | None = None
+    runtime: Runtime,
+    request: Request,
+    source: str,
+    caller: Caller | None = None,
+    *,
+    unless_unfinished: bool = False,
 ) -> Stream:
     """With a `requestKey` that is known, it gives that task, as it now stands."""
     root = runtime.policies.root_for_new_work()
@@ -67,6 +76,8 @@ def plan_request(
     key, client = request.request_key, caller.client if caller else None
     task_id = id_for_key(runtime, "request key", key, client) if key else str(uuid4())
     digest = keys.digest("task", subject.stored, root).hex()
+    if unless_unfinished and not key and (state := next(unfinished_tasks(runtime, digest), None)):
+        raise Unfinished(state)
 
     stream, assessment = runtime.journal.stream(task_id), subject.assess(subject.case())
     sources = sources_of(request.predicates, request)

@@ -141,7 +141,7 @@ def _task_row(keys: Keys, state: State, task: Task, circle: _Whose) -> TaskRow:
 def _tells_of_its_target(task: Task) -> bool:
     """Whether the task says anything about its target's health.
 
-    Our own crashes and cancels do not, and nor does a task that a person has looked into.
+    Our own crashes and cancels do not, nor a bad row, nor a task that a person has looked into.
     """
     if not task.attempts or not task.settlements or task.was_resolved_by_hand:
         return False

@@ -40,6 +40,9 @@ class Circle(NamedTuple):
         return row.workspace == self.workspace and self.client in (None, row.client)
 
 
+EVERY_ROW = 2**62  # as a limit
+
+
 class Window(NamedTuple):
     """Part of a list, newest first."""
 

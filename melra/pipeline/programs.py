@@ -9,10 +9,12 @@ from weakref import WeakKeyDictionary
 
 from msgspec import json
 
+from melra.core.events import RunCreated
 from melra.core.state import State
 from melra.core.values import CallShape, Program, Source
 from melra.engine import provenance
 from melra.engine.planner import plan_program
+from melra.engine.repeats import Unfinished, unfinished_runs
 from melra.engine.runtime import Runtime
 from melra.errors import Conflict, StepFailed, UsageError
 from melra.log.stream import Stream
@@ -52,6 +54,20 @@ def plan(
         )
     _GIVEN.setdefault(runtime, {})[stream.id] = workflow
     return stream
+
+
+def refuse_if_unfinished(runtime: Runtime, workflow: Declared, arguments: Arguments) -> None:
+    def is_same(created: RunCreated) -> bool:
+        if created.program is None or created.name != workflow.name:
+            return False
+        return not workflow.signature.difference(json.decode(created.program.arguments), arguments)
+
+    for state in unfinished_runs(runtime, is_same):
+        try:
+            _refuse_another_projects(runtime, state, workflow.source)
+        except Conflict:
+            continue
+        raise Unfinished(state)
 
 
 def _refuse_another_projects(runtime: Runtime, state: State, file: str) -> None:

@@ -14,9 +14,14 @@ class TaskEnding(NamedTuple):
     at: int
 
 
+class OpenCircuit(NamedTuple):
+    fault: Fault
+    left_ms: int
+
+
 def open_circuit(
     breaker: CircuitBreaker, target: str, newest_first: Sequence[TaskEnding], now: int
-) -> Fault | None:
+) -> OpenCircuit | None:
     latest = newest_first[: breaker.threshold]
     if not latest or len(latest) < breaker.threshold or not all(each.failed for each in latest):
         return None
@@ -24,8 +29,8 @@ def open_circuit(
     # A clock that has stepped back must not hold the circuit open for longer than its cooldown.
     if not 0 < left_ms <= breaker.cooldown_ms:
         return None
-    return Fault(
-        "circuit_open",
-        f"the last {len(latest)} tasks on {target} failed; try again in {-(-left_ms // 1000)} s, "
-        "or change circuitBreaker in the policy",
+    message = (
+        f"the last {len(latest)} tasks on {target} failed, so it is left alone for "
+        f"{-(-left_ms // 1000)} s; circuitBreaker in the policy sets that"
     )
+    return OpenCircuit(Fault("circuit_open", message), left_ms)

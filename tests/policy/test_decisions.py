@@ -154,5 +154,7 @@ def test_a_circuit_opens_on_failures_in_a_row_for_its_cooldown(
     newest_first, threshold, age, is_open
 ):
     trials = [TaskEnding(each == "F", NOW - age - n) for n, each in enumerate(newest_first)]
-    fault = open_circuit(CircuitBreaker(threshold=threshold, cooldown_ms=1000), "t", trials, NOW)
-    assert (fault and fault.code) == ("circuit_open" if is_open else None)
+    found = open_circuit(CircuitBreaker(threshold=threshold, cooldown_ms=1000), "t", trials, NOW)
+    assert (found and (found.fault.code, found.left_ms)) == (
+        ("circuit_open", 1000 - age) if is_open else None
+    )

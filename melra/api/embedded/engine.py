@@ -20,7 +20,7 @@ from melra.core.values import is_text
 from melra.engine import provenance
 from melra.errors import LogDamaged, UsageError
 from melra.evidence.redaction import scrub
-from melra.log.store import Window
+from melra.log.store import EVERY_ROW, Window
 from melra.log.stream import Stream
 from melra.notices import LOG
 from melra.pipeline import programs
@@ -39,8 +39,6 @@ if TYPE_CHECKING:
     Model = BaseModel | DataclassInstance
 
 R = TypeVar("R")
-
-_EVERY_ROW = 2**62
 
 
 class Handle(Generic[R]):
@@ -193,7 +191,7 @@ class Engine:
         if status is not None and status not in set(RunStatus):
             raise invalid(f"{status!r} is not a status; use one of: {', '.join(RunStatus)}")
         with self._embedding.runtime.journal.read() as reader:
-            rows = reader.runs(Window(_EVERY_ROW, status and str(status)))
+            rows = reader.runs(Window(EVERY_ROW, status and str(status)))
         found = []
         for row in rows:
             with suppress(LogDamaged):

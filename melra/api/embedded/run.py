@@ -161,9 +161,12 @@ class RecoveryRequired(MelraError):
 
     def __init__(self, run: Run[Any]) -> None:
         first = next(wait for wait in run.waiting if wait.reason is NodeStatus.RECOVERY_REQUIRED)
-        resolve = f"melra resolve {first.task_id} --as applied|not-applied [--result JSON]"
+        resolve = f"melra resolve {first.task_id} --as OUTCOME"
         key = f" (its step key is {first.step_key})" if first.step_key else ""
-        remedy = f". Find out what happened{key}, then use Engine.resolve or `{resolve}`"
+        remedy = (
+            f". Find out what happened{key}, then use Engine.resolve or `{resolve}`, where that "
+            "is not-applied, or applied with any --result"
+        )
         message = f"run {run.id} is parked at {first.node_id}: {first.error}"
         super().__init__("recovery_required", message + remedy * (first.task_id is not None))
         self.run = run

@@ -13,6 +13,7 @@ from melra.api.views.tasks import (
     result_view,
     task_view,
 )
+from melra.core.budget import task_wake_time
 from melra.core.due import next_wake
 from melra.core.events import RunCreated, TaskEvent
 from melra.core.machines.node import NodeStatus
@@ -135,6 +136,9 @@ def _node_view(state: State, node: Node, reveal: bool, phrases: bool) -> Json:
 def _error(state: State, node: Node) -> str | None:
     if node.error is None and node.status is NodeStatus.RECOVERY_REQUIRED:
         return next((str(task.error) for task in state.current_tasks(node) if task.error), None)
+    if node.error is None and node.lanes_ready:
+        waiting = (task for task in state.current_tasks(node) if task_wake_time(task))
+        return next((str(task.error) for task in waiting if task.error), None)
     return str(node.error) if node.error else None
 
 

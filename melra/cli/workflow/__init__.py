@@ -22,8 +22,8 @@ def workflow() -> None:
     """Plan, drive and inspect workflow runs.
 
     RUN is a run's id; a generated one may be cut to a unique prefix. Commands that drive a run exit
-    3 if it awaits approval, 4 if it awaits input, 2 if it failed in whole or in part, was cancelled
-    or needs recovery, and otherwise 0.
+    3 if it awaits approval, 4 if it awaits input, 5 if it was paused or suspended, 2 if it failed
+    in whole or in part, was cancelled or needs recovery, and otherwise 0.
 
     \b
     melra workflow run release.yaml --id release-42

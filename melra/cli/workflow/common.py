@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 _EXIT_CODES = {
     RunStatus.AWAITING_APPROVAL: 3,
     RunStatus.AWAITING_INPUT: 4,
+    RunStatus.PAUSED: 5,
+    RunStatus.SUSPENDED: 5,
     RunStatus.FAILED: 2,
     RunStatus.CANCELLED: 2,
     RunStatus.PARTIALLY_COMPLETE: 2,
@@ -43,5 +45,4 @@ def finish(session: Session, driving: Driving, stream: "Stream") -> int:
 
 
 def exit_code_of(stream: "Stream") -> int:
-    run = stream.state.the_run()
-    return 2 if run.bug else _EXIT_CODES.get(run.status, 0)
+    return _EXIT_CODES.get(stream.state.the_run().status, 0)

@@ -61,7 +61,7 @@ def advance(session: Session, driving: Driving, run: str) -> int:
 
 
 @command()
-@run_argument(RunStatus.FAILED)
+@run_argument(RunStatus.FAILED, RunStatus.PARTIALLY_COMPLETE)
 @click.option(
     "--repeat",
     metavar="TASK",
@@ -71,7 +71,7 @@ def advance(session: Session, driving: Driving, run: str) -> int:
 )
 @drives(whole_run=True)
 def retry(session: Session, driving: Driving, run: str, repeat: tuple[str, ...]) -> int:
-    """Let a failed run go on.
+    """Let a failed run go on, or take up a for_each's failed items.
 
     Only what did not take effect gets a new task.
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from melra.cli.arguments import Texts, app_option, definition_argument, set_option
+from melra.cli.arguments import Texts, app_option, definition_argument, new_option, set_option
 from melra.cli.declaring import command
-from melra.cli.driving import Driving, drives
+from melra.cli.driving import Driving, drives, offering_to_continue
 from melra.cli.session import Session
 from melra.cli.text import remark, stdout_to_stderr
 from melra.cli.workflow.common import finish, show_run
@@ -81,10 +81,16 @@ def plan(session: Session, definition: Path, run_id: str | None, texts: Texts) -
 @command()
 @definition_argument
 @_id_option
+@new_option
 @set_option
 @drives(whole_run=True)
 def run(
-    session: Session, driving: Driving, definition: Path, run_id: str | None, texts: Texts
+    session: Session,
+    driving: Driving,
+    definition: Path,
+    run_id: str | None,
+    is_new: bool,
+    texts: Texts,
 ) -> int:
     """Plan a run, and drive it until it ends or waits.
 
@@ -96,7 +102,10 @@ def run(
     """
     from melra.api import runs
 
-    stream = _plan(session, definition, run_id, texts)
+    if is_new and run_id:
+        raise click.UsageError("Give --new or --id, not both: a known id continues its run.")
+    with offering_to_continue():
+        stream = _plan(session, definition, run_id, texts, not (run_id or is_new))
     had_ended = stream.state.the_run().has_ended
     proceed = partial(runs.proceed, session.runtime, stream)
     try:
@@ -111,8 +120,16 @@ def run(
     return finish(session, driving, stream)
 
 
-def _plan(session: Session, definition: Path, run_id: str | None, texts: Texts) -> "Stream":
+def _plan(
+    session: Session,
+    definition: Path,
+    run_id: str | None,
+    texts: Texts,
+    unless_unfinished: bool = False,
+) -> "Stream":
     from melra.api.planning import plan_named
 
     with stdout_to_stderr():
-        return plan_named(session.runtime, definition, texts, run_id)
+        return plan_named(
+            session.runtime, definition, texts, run_id, unless_unfinished=unless_unfinished
+        )

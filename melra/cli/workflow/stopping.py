@@ -4,6 +4,7 @@ from functools import partial
 
 import click
 
+from melra.cli.arguments import reason_option
 from melra.cli.declaring import command
 from melra.cli.driving import Driving, drives
 from melra.cli.session import Session
@@ -79,7 +80,7 @@ def cancel(session: Session, driving: Driving, run: str, compensate: bool) -> in
 
 @command()
 @run_argument(*UNFINISHED)
-@click.option("--reason", required=True, metavar="TEXT", help="Why; it is kept with the run.")
+@reason_option("Why; it is kept with the run.", required=True)
 def abandon(session: Session, run: str, reason: str) -> None:
     """End a run that is in doubt or will not load.
 

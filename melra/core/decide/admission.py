@@ -83,6 +83,8 @@ def dispatch(state: State, command: cmd.Dispatch, now: int) -> list[ev.Event]:
     # The failures that open a circuit are often the very ones that call for the undoing.
     undoes = (node := state.node_of(task)) is not None and node.is_compensation
     if command.obstacle and not undoes:
+        if command.lasts_ms and node:
+            return [ev.TaskDeferred(task.id, command.obstacle, command.lasts_ms)]
         return end_without_effect(state, task, command.obstacle)
     if time_left_ms(state, task, now) <= 0:
         spent = Fault("budget_exhausted", "no time was left in budget.maxDurationMs", Cause.BUDGET)

@@ -8,7 +8,7 @@ from shlex import quote
 
 from melra.core import commands as cmd
 from melra.core import events as ev
-from melra.core.machines.run import COMPLETE
+from melra.core.machines.run import RunStatus
 from melra.core.state import State, Task
 from melra.core.values import describe_host
 from melra.errors import Refused
@@ -23,8 +23,8 @@ def pin(state: State, command: cmd.Pin, now: int) -> list[ev.Event]:
 
 
 def refuse_if_complete(state: State) -> None:
-    """A run that has failed may yet be retried, and one that was cancelled be undone."""
-    if state.run and state.run.status in COMPLETE:
+    """A run that has failed, even in part, may yet be retried, and one that was cancelled be undone."""
+    if state.run and state.run.status is RunStatus.VERIFIED_COMPLETE:
         message = f"run {state.id} is {state.run.status}, so it needs no host"
         raise Refused("workflow_closed", message)
 

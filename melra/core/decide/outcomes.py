@@ -8,6 +8,7 @@ from melra.core.budget import next_backoff_ms
 from melra.core.decide.judging import question
 from melra.core.decide.settling import end_without_effect, park, settle
 from melra.core.machines.task import TOOK_EFFECT, UNDER_REVIEW, TaskStatus
+from melra.core.plan import ForEach
 from melra.core.state import State, Task
 from melra.core.values import Cause, Evidence, Fault
 
@@ -15,7 +16,7 @@ from melra.core.values import Cause, Evidence, Fault
 def report_result(state: State, command: cmd.ReportResult, now: int) -> list[ev.Event]:
     task = state.task(command.task_id)
     if task.status is TaskStatus.RUNNING and command.weighed:
-        verdict = _verdict(task, command.weighed, now)
+        verdict = _verdict(state, task, command.weighed, now)
         if isinstance(verdict, ev.TaskSettled) and verdict.status in TOOK_EFFECT:
             return [replace(verdict, result=command.result)]
     if task.status is TaskStatus.RUNNING or task.doubt:
@@ -46,10 +47,11 @@ def report_repeatable(state: State, command: cmd.ReportRepeatable, now: int) -> 
 
 def report_evidence(state: State, command: cmd.ReportEvidence, now: int) -> list[ev.Event]:
     task = state.task(command.task_id)
-    return [_verdict(task, command, now)] if task.status in UNDER_REVIEW and not task.doubt else []
+    is_awaited = task.status in UNDER_REVIEW and not task.doubt
+    return [_verdict(state, task, command, now)] if is_awaited else []
 
 
-def _verdict(task: Task, report: cmd.ReportEvidence, now: int) -> ev.Event:
+def _verdict(state: State, task: Task, report: cmd.ReportEvidence, now: int) -> ev.Event:
     evidence = tuple(dict.fromkeys((*(task.proof or ()), *report.evidence)))
     unmet = [item for item in evidence if not item.passed]
     if report.questions and not unmet:
@@ -65,7 +67,10 @@ def _verdict(task: Task, report: cmd.ReportEvidence, now: int) -> ev.Event:
             evidence,
         )
     elif task.is_read or not all(item.inconclusive for item in unmet):
-        status, error = TaskStatus.PARTIAL, Fault("evidence_not_met", summarise(unmet))
+        # An item that ran to its end and fell short says more of itself than of its target.
+        is_item = (node := state.node_of(task)) is not None and isinstance(node.plan, ForEach)
+        cause = Cause.DECLINED if is_item and not report.doubt else Cause.ERROR
+        status, error = TaskStatus.PARTIAL, Fault("evidence_not_met", summarise(unmet), cause)
     else:
         return park(task, Fault("evidence_inconclusive", summarise(unmet)), evidence)
     return settle(

@@ -1,50 +1,96 @@
-"""Letting a failed run go on, with new tasks only for what did not take effect."""
+"""Letting a run that failed, in whole or in part, go on, with new tasks only for what did not
+take effect."""
 
 from melra.core import commands as cmd
 from melra.core import events as ev
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import TOOK_EFFECT, UNSUCCESSFUL, TaskStatus
+from melra.core.plan import ForEach
 from melra.core.state import Node, State, Task
 from melra.errors import Refused
 
 
 def retry(state: State, command: cmd.Retry, now: int) -> list[ev.Event]:
+    _refuse_unless_retryable(state, command.repeat)
     run = state.the_run()
-    if run.status is not RunStatus.FAILED:
+    events: list[ev.Event] = [ev.RunRetried(command.by)]
+    if run.status is RunStatus.PARTIALLY_COMPLETE:
+        events.append(ev.RunStatusChanged(RunStatus.RUNNING))
+    to_verify = {task.id for task in partial_changes(state)} - command.repeat
+    culprits = set(run.failure.culprits if run.failure else ())
+    behind_items = _behind_failed_items(state)
+    for node in state.nodes.values():
+        caught = run.is_program and node.status is NodeStatus.FAILED and not node.is_compensation
+        waits_again = node.id in behind_items
+        if (_stands(node) and not waits_again) or (caught and node.id not in culprits):
+            # The run, or the body, has acted on that ending.
+            continue
+        for task in state.current_tasks(node):
+            if task.id in to_verify:
+                events.append(ev.TaskReopened(task.id))
+                waits_again = False  # A change that is being verified keeps its node active.
+            elif task.status in UNSUCCESSFUL and not _is_tolerated(state, task):
+                events.append(ev.TaskSuperseded(task.id))
+        status = NodeStatus.PENDING if waits_again else _status_on_retry(node)
+        if status is not node.status:
+            events.append(ev.NodeChanged(node.id, status))
+    return events
+
+
+def can_be_retried(state: State) -> bool:
+    return _has_failures_to_retry(state) and not obstacle_to_retry(state)
+
+
+def _has_failures_to_retry(state: State) -> bool:
+    status = state.the_run().status
+    if status is RunStatus.PARTIALLY_COMPLETE:
+        return any(map(_has_failed_items, state.nodes.values()))
+    return status is RunStatus.FAILED
+
+
+def _refuse_unless_retryable(state: State, repeat: frozenset[str]) -> None:
+    run = state.the_run()
+    if not _has_failures_to_retry(state):
         raise Refused(
             "workflow_not_retryable",
-            f"run {state.id} is {run.status}, and only a failed run can be retried"
+            f"run {state.id} is {run.status}, and only a failed run, or the failed items of a "
+            "for_each, can be retried"
             + ("" if run.has_ended else "; use `melra workflow resume` to continue it"),
         )
     if obstacle := obstacle_to_retry(state):
         message = f"run {state.id} {obstacle}, so it cannot go on; start a new run"
         raise Refused("workflow_not_retryable", message)
     repeatable = {task.id for task in partial_changes(state)}
-    if strays := sorted(command.repeat - repeatable):
+    if strays := sorted(repeat - repeatable):
         raise Refused(
             "task_not_repeatable",
             f"--repeat takes a partial change of this run, and {strays[0]} is not one. "
             f"Those are: {', '.join(sorted(repeatable)) or 'none'}",
         )
 
-    events: list[ev.Event] = [ev.RunRetried(command.by)]
-    culprits = set(run.failure.culprits if run.failure else ())
-    for node in state.nodes.values():
-        caught = run.is_program and node.status is NodeStatus.FAILED and not node.is_compensation
-        if node.lets_others_follow or (caught and node.id not in culprits):
-            # The run, or the body, has acted on that ending, so it stands.
-            continue
-        for task in state.current_tasks(node):
-            if _is_tolerated(state, task):
-                continue
-            if task.id in repeatable - command.repeat:
-                events.append(ev.TaskReopened(task.id))
-            elif task.status in UNSUCCESSFUL:
-                events.append(ev.TaskSuperseded(task.id))
-        if status := _status_on_retry(node):
-            events.append(ev.NodeChanged(node.id, status))
-    return events
+
+def _has_failed_items(node: Node) -> bool:
+    return isinstance(node.plan, ForEach) and bool(node.tally.get(TaskStatus.FAILED))
+
+
+def _stands(node: Node) -> bool:
+    return node.lets_others_follow and not _has_failed_items(node)
+
+
+def _behind_failed_items(state: State) -> set[str]:
+    """The nodes that have yet to run, and come after a for_each which ended with failed items.
+
+    Whether each runs or is skipped is decided again, once those items have been.
+    """
+    run, behind = state.the_run(), set[str]()
+    ahead = [node.id for node in state.nodes.values() if node.tolerated and _has_failed_items(node)]
+    while ahead:
+        for node in map(state.nodes.__getitem__, run.dependents.get(ahead.pop(), ())):
+            if node.id not in behind and (node.status is NodeStatus.SKIPPED or not _stands(node)):
+                behind.add(node.id)
+                ahead.append(node.id)
+    return behind
 
 
 def obstacle_to_retry(state: State) -> str | None:
@@ -78,14 +124,15 @@ def _is_tolerated(state: State, task: Task) -> bool:
     node, lane = state.node_of(task), state.lane_of(task)
     if node is None or lane is None or node.is_compensation:
         return False
-    return node.terms.continues and lane.status is TaskStatus.FAILED
+    is_item = isinstance(node.plan, ForEach)
+    return node.terms.continues and lane.status is TaskStatus.FAILED and not is_item
 
 
-def _status_on_retry(node: Node) -> NodeStatus | None:
+def _status_on_retry(node: Node) -> NodeStatus:
     if node.is_compensation:
         return NodeStatus.PENDING
     if node.status in (NodeStatus.FAILED, NodeStatus.CANCELLED):
         return NodeStatus.READY
     # Its last dependency completed after the failure had stopped new work.
     is_unblocked = node.status is NodeStatus.PENDING and not node.unmet and not node.doomed
-    return NodeStatus.READY if is_unblocked else None
+    return NodeStatus.READY if is_unblocked else node.status

@@ -13,6 +13,7 @@ MAX_FRESH_TASKS = 3
 _STATUS_WITHOUT_EFFECT = {
     Cause.ERROR: TaskStatus.FAILED,
     Cause.BUG: TaskStatus.FAILED,
+    Cause.DECLINED: TaskStatus.FAILED,
     Cause.INTERRUPTED: TaskStatus.FAILED,
     Cause.BUDGET: TaskStatus.BUDGET_EXHAUSTED,
     Cause.CANCELLED: TaskStatus.CANCELLED,

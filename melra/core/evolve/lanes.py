@@ -3,6 +3,7 @@
 from melra.core import events as ev
 from melra.core.machines.node import ACTIVE, NodeStatus
 from melra.core.machines.task import UNSUCCESSFUL, TaskStatus
+from melra.core.ordered import OrderedSet
 from melra.core.plan import Call, Condition, Delegation, ForEach, Gate, Loop, Operation
 from melra.core.state import OWN_STEP, Lane, Node, State, Task
 from melra.core.values import Cause
@@ -23,6 +24,9 @@ def follow_task(state: State, task: Task, event: ev.TaskEvent) -> None:
         return
     status = task.status
     if isinstance(event, ev.TaskSuperseded):
+        if isinstance(node.plan, ForEach) and _has_given_up_its_place(node, lane):
+            node.backlog = node.backlog or OrderedSet()
+            node.backlog.include(index)
         lane.task_id, status = None, TaskStatus.PLANNED
         # The approval of a task that never started may have been taken back.
         lane.kept_approval = task.approval if event.same_call and task.attempts else None
@@ -57,11 +61,22 @@ def open_lane(state: State, node: Node, index: int) -> None:
 def open_next_items(state: State, node: Node) -> None:
     if not isinstance(node.plan, ForEach):
         return
-    # An item that a retry could take up again keeps its place.
+    # An item whose failure stops the run keeps its place, for a retry.
     ended = node.tally.get(TaskStatus.VERIFIED_SUCCESS, 0)
     ended += node.tally.get(TaskStatus.FAILED, 0) if node.terms.continues else 0
-    for index in range(len(node.lanes), min(len(node.plan.items), ended + node.plan.concurrency)):
-        open_lane(state, node, index)
+    under_way = len(node.lanes) - ended - len(node.backlog or ())
+    for _ in range(node.plan.concurrency - under_way):
+        if node.backlog:
+            node.backlog.include(index := node.backlog.first(), False)
+            _queue_lane(state, node, index)
+        elif len(node.lanes) < len(node.plan.items):
+            open_lane(state, node, len(node.lanes))
+        else:
+            break
+
+
+def _has_given_up_its_place(node: Node, lane: Lane) -> bool:
+    return node.terms.continues and lane.status is TaskStatus.FAILED
 
 
 def set_lane(state: State, node: Node, index: int, status: TaskStatus) -> None:
@@ -87,6 +102,7 @@ def queue_own_step(state: State, node: Node) -> None:
 def _queue_lane(state: State, node: Node, index: int) -> None:
     may_start = node.status in ACTIVE and not node.unprepared and node.lacks is None
     wanted = may_start and node.lanes[index].status is TaskStatus.PLANNED
+    wanted &= index not in (node.backlog or ())
     state.agenda.include((node.id, index), wanted)
 
 

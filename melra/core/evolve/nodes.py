@@ -88,6 +88,8 @@ def _change(state: State, node: Node, event: ev.NodeChanged) -> None:
         node.checked = node.answer = node.fault = None
     if node.status not in ACTIVE and node.cannot_tell:
         _forget_doubt(node)
+    if node.lets_others_follow:
+        _hold_others_back(state, node)
     _move(state, node, event.type, event.status)
     node.error = event.error
     run.body_due |= node.status not in WAITING
@@ -101,6 +103,15 @@ def _change(state: State, node: Node, event: ev.NodeChanged) -> None:
         for name in run.dependents.get(node.id, ()):
             state.nodes[name].unmet -= 1
             _unblock(state, state.nodes[name])
+
+
+def _hold_others_back(state: State, node: Node) -> None:
+    """A retry has taken up a node that had ended, and that others had stopped waiting for."""
+    run = state.the_run()
+    run.incomplete += 1
+    node.tolerated = False
+    for later in map(state.nodes.__getitem__, run.dependents.get(node.id, ())):
+        later.unmet, later.doomed = later.unmet + 1, False
 
 
 def _set_timer(state: State, node: Node, at: int) -> None:

@@ -15,6 +15,7 @@ _TARGETS: dict[type[ev.Event], TaskStatus] = {
     ev.TaskAssessed: TaskStatus.PLANNED,
     ev.TaskChallenged: TaskStatus.AWAITING_APPROVAL,
     ev.TaskApproved: TaskStatus.PLANNED,
+    ev.TaskDeferred: TaskStatus.PLANNED,
     ev.TaskStarted: TaskStatus.RUNNING,
     ev.TaskAttemptFailed: TaskStatus.PLANNED,
     ev.TaskReturned: TaskStatus.VERIFYING,
@@ -80,6 +81,8 @@ def _remember(task: Task, event: ev.Event, at: int) -> None:
             task.approval = event.approval
         case ev.TaskAttemptFailed():
             _fail_attempt(task, event, at)
+        case ev.TaskDeferred():
+            task.error, task.backoff_ms = event.error, event.backoff_ms
         case ev.TaskDoubted():
             task.doubt = task.error = event.error
             task.partial_result = event.partial_result

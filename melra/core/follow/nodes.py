@@ -78,7 +78,7 @@ def _withdraw(state: State, node: Node, why: Fault) -> list[ev.Event]:
 
 def _status(state: State, node: Node, proceeds: bool, failed: bool) -> NodeStatus:
     lanes = node.tally
-    has_work = node.needs_preparing if node.unprepared else lanes.get(TaskStatus.PLANNED)
+    has_work = node.needs_preparing if node.unprepared else node.lanes_ready
     can_start = proceeds and has_work and node.lacks is None
     under_way = node.status in (NodeStatus.RUNNING, NodeStatus.VERIFYING)
     if lanes.get(TaskStatus.RUNNING) or (can_start and under_way):

@@ -3,7 +3,7 @@
 from melra.core import events as ev
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import COMPLETE, RunStatus
-from melra.core.machines.task import TOOK_EFFECT
+from melra.core.machines.task import TOOK_EFFECT, TaskStatus
 from melra.core.plan import Compensation
 from melra.core.state import Node, Run, State
 
@@ -74,5 +74,9 @@ def _has_work_to_undo(state: State, node: Node) -> bool:
     target = state.nodes[node.plan.target]
     if target.status is NodeStatus.VERIFIED_COMPLETE:
         return True
-    statuses = (state.tasks[task_id].status for task_id in target.task_ids)
-    return node.plan.include_partial and any(status in TOOK_EFFECT for status in statuses)
+    # One with several requests may have stopped halfway through them.
+    return any(
+        (task.status is TaskStatus.VERIFIED_SUCCESS and not task.is_read)
+        or (task.status in TOOK_EFFECT and node.plan.include_partial)
+        for task in map(state.task, target.task_ids)
+    )

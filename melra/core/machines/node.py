@@ -62,6 +62,6 @@ NODE = Machine("node", _S.PENDING, [
     Move(_CHANGED,  [_S.PENDING, _READY],                    _S.SKIPPED,           "not wanted"),
 
     Move(_CHANGED,  [_S.FAILED, _S.CANCELLED],               _READY,               "run retried"),
-    Move(_CHANGED,  [_S.SKIPPED, _S.FAILED],                 _S.PENDING,           "run retried"),
+    Move(_CHANGED,  [_S.SKIPPED, _S.FAILED, _S.CANCELLED],   _S.PENDING,           "run retried"),
 ])
 # fmt: on

@@ -54,7 +54,7 @@ RUN = Machine("run", _PLANNED, [
     Move(_CHANGED, [*_LIVE, *HALTED],                _S.FAILED,             "wound down"),
     Move(_CHANGED, [_PLANNED, *_LIVE, *HALTED],      _S.CANCELLED,          "cancelled"),
 
-    Move(_CHANGED, [_S.FAILED],                      _RUNNING,              "retry"),
+    Move(_CHANGED, [_S.FAILED, _S.PARTIALLY_COMPLETE], _RUNNING,            "retry"),
     Move(_CHANGED, [_S.FAILED],                      _S.VERIFIED_COMPLETE,  "retry skips the rest"),
     Move(_CHANGED, [_S.FAILED],                      _S.PARTIALLY_COMPLETE, "retry skips the rest"),
 ])

@@ -45,6 +45,7 @@ TASK = Machine("task", _S.PLANNED, [
     Move("task.assessed",       UNSTARTED,               _S.PLANNED,           "policy changed"),
     Move("task.challenged",     UNSTARTED,               _S.AWAITING_APPROVAL, "approval asked"),
     Move("task.approved",       UNSTARTED,               _S.PLANNED,           "approved"),
+    Move("task.deferred",       [_S.PLANNED],            _S.PLANNED,           "circuit open"),
     Move("task.started",        [_S.PLANNED],            _S.RUNNING,           "intent logged"),
     Move("task.attempt_failed", [_S.RUNNING],            _S.PLANNED,           "read repeats"),
     Move("task.returned",       UNSETTLED,               _S.VERIFYING,         "result logged"),
