@@ -105,8 +105,7 @@ class Owner:
                 raise belongs_elsewhere(self.stream.state)
             if not os.path.isdir(self.workspace):
                 # The task would fail, and undo the run, over a folder that was only moved.
-                here = self.runtime.policies.root_for_new_work()
-                raise workspace_is_gone(self.stream.state, here)
+                raise workspace_is_gone(self.runtime, self.stream.state)
 
 
 @dataclass(frozen=True, slots=True)

@@ -87,9 +87,10 @@ def begun_in_other_folder(state: State, root: str) -> Conflict:
     )
 
 
-def workspace_is_gone(state: State, root: str) -> Refused:
+def workspace_is_gone(runtime: Runtime, state: State) -> Refused:
+    root = os.path.abspath(runtime.settings.workspace or ".")
     return Refused(
-        "workspace_invalid",
+        "workspace_missing",
         f"the workspace of {state.id}, {state.workspace}, is gone, so nothing more was started. "
         f"Put it back. {_if_moved(state.workspace, root)}",
     )

@@ -34,7 +34,7 @@ class Inline(Machine):
     def follow(self, view, words, exit=0):
         """Executes the first of a view's `next` commands that contains `words`."""
         line = next(each["command"] for each in view["next"] if words in each["command"])
-        program, *args = shlex.split(line)
+        program, *args = shlex.split(line.replace("ANSWER", "mine").replace("TEXT", "mine"))
         assert program == "melra"
         return self.melra(*args, exit=exit)
 

@@ -50,7 +50,7 @@ def test_a_sleep_keeps_its_time_across_a_kill(machine):
 
 def test_a_pause_and_a_cancel_end_the_wait_of_a_live_owner(machine):
     run_id = machine.plan(*NAP)
-    for command, status, exit in (("pause", "paused", 0), ("cancel", "cancelled", 2)):
+    for command, status, exit in (("pause", "paused", 5), ("cancel", "cancelled", 2)):
         process = machine.spawn("workflow", "resume", run_id, "--yes")
         until(lambda: (run := machine.inspect(run_id))["status"] == "running" and "wakeAt" in run)
         machine.melra("workflow", command, run_id)

@@ -20,7 +20,7 @@ def test_a_halt_lets_the_running_change_finish_and_starts_nothing_new(machine, v
     assert machine.melra("workflow", verb, run_id)["status"] == status
     machine.release("a")
     code, run, _ = finish(owner)
-    assert (code, run["status"], statuses(run)["a"]) == (0, status, DONE)
+    assert (code, run["status"], statuses(run)["a"]) == (5, status, DONE)
     assert machine.code("workflow", "advance", run_id, "--yes") == "workflow_halted"
     assert machine.ledger == ["a"]
     assert machine.resume(run_id)["status"] == DONE

@@ -74,7 +74,7 @@ WAITS = {
 
 
 def follow(machine, way_out):
-    program, *args = shlex.split(way_out["command"])
+    program, *args = shlex.split(way_out["command"].replace("ANSWER", "mine"))
     assert program == "melra"
     done = machine.call(*args)
     assert done.returncode != 1, done.stderr

@@ -126,7 +126,7 @@ def test_a_workspace_that_has_gone_is_not_made_anew(machine):
     machine.env["MELRA_WORKSPACE"] = str(workspace)
     run_id = machine.plan(node("a", write("out")))
     workspace.rmdir()
-    assert machine.resume(run_id, exit=2)["error"].startswith("workspace_missing")
+    assert machine.code("workflow", "resume", run_id, "--yes") == "workspace_missing"
     assert not workspace.exists()
 
 
