@@ -3,7 +3,7 @@
 from shlex import quote
 from typing import Any
 
-from msgspec import json
+from msgspec import Raw, json
 from msgspec.structs import replace
 
 from melra.api.runs import Replies, once_let_go
@@ -124,6 +124,14 @@ def _claim_from_the_dead(runtime: Runtime, stream: Stream, task_id: str) -> None
     except OwnedElsewhere:
         message = f"task {task_id} is running in a live process; wait for its outcome"
         raise OwnedElsewhere("task_still_in_flight", message) from None
+
+
+def typed_result(stream: Stream, task_id: str, text: str, source: str) -> dict[str, Any]:
+    """A step's is stored as it was typed, since its annotation may want every digit."""
+    from melra.spec.source import parse
+
+    value = parse(text, source)
+    return as_result(stream, task_id, Raw(text) if stream.state.task(task_id).is_step else value)
 
 
 def as_result(stream: Stream, task_id: str, value: Any) -> dict[str, Any]:

@@ -87,12 +87,11 @@ def resolve(
     """
     from melra.api import tasks
     from melra.core.commands import Resolution
-    from melra.spec.source import parse
 
     if result is not None and resolution != "applied":
         raise click.UsageError("--result goes with --as applied.")
     stream, task_id = session.open_task(task)
-    value = None if result is None else tasks.as_result(stream, task_id, parse(result, "--result"))
+    value = None if result is None else tasks.typed_result(stream, task_id, result, "--result")
     by = session.operator
     tasks.resolve(session.runtime, stream, task_id, Resolution(resolution), by, reason, value)
     _show(session, stream, task_id)

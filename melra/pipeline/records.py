@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import json
 
+from melra.core.state import Node, State
 from melra.pipeline.values.codec import Tree
 from melra.pipeline.values.plain import as_plain
 from melra.spec.stored import is_template
@@ -30,8 +31,27 @@ def is_a_bodys_call(stored: bytes) -> bool:
 
 
 def exact_result(tree: Tree) -> dict[str, Tree]:
-    """A result that was given to `resolve` as a Python value, and so needs no converting."""
-    return {"value": tree, "exact": True}
+    """A result that was given to `resolve` as a Python value, with the types that it had."""
+    return {"value": tree}
+
+
+def defaults_id(node: Node) -> str:
+    """Of the read that keeps its value with the defaults that were added to it."""
+    # `retry` may give a call a new task, and so a new value.
+    return f"{node.id}:defaults{len(node.task_ids)}"
+
+
+def with_defaults(state: State, node: Node) -> Node:
+    """The node whose value stands for this one's, which is usually itself."""
+    while (later := state.nodes.get(defaults_id(node))) and state.result_of(later):
+        node = later
+    return node
+
+
+def recorded_value(state: State, node: Node) -> Tree:
+    result = state.result_of(node)
+    assert result is not None
+    return json.decode(result)["value"]
 
 
 def plain_result(result: dict[str, Any]) -> dict[str, Any]:

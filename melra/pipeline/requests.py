@@ -14,8 +14,10 @@ from melra.errors import Unusable, UsageError
 from melra.loops import EventLoop
 from melra.pipeline.callee import Callee
 from melra.pipeline.declaration import MAX_SECONDS, DeclaredStep
+from melra.pipeline.records import with_defaults
 from melra.pipeline.signature import shape_of
 from melra.spec.request import LOCAL_AGENT, Request
+from melra.spec.written import read_keeping_digits
 
 _MAX_BACKOFF_MS = 60_000
 _PRINCIPAL = LOCAL_AGENT.chain
@@ -52,12 +54,14 @@ def result_of(
     step: DeclaredStep, state: State, node: Node, why_lost: UsageError | None = None
 ) -> object:
     """A decoded copy of what a completed call returned."""
-    task = state.tasks[node.task_ids[-1]]
+    task = state.tasks[with_defaults(state, node).task_ids[-1]]
     by_hand = task.was_resolved_by_hand
     try:
         if task.result is None and not by_hand:
             raise why_lost or UsageError("result_lost", "what it returned could not be stored")
-        result = json.decode(task.result) if task.result else {"value": None}
+        read = read_keeping_digits if by_hand else json.decode
+        result = read(task.result) if task.result else {"value": None}
+        # A body has already been given a result that is stored as `exact`, just as it stands.
         typed_by_hand = by_hand and not result.get("exact")
         return step.signature.decode_result(result["value"], node.id, typed_by_hand=typed_by_hand)
     except UsageError as error:

@@ -13,6 +13,7 @@ from melra.functions import is_decorated
 from melra.pipeline.records import Arguments
 from melra.pipeline.values import annotations, codec, outside
 from melra.pipeline.values.classes import Classes
+from melra.pipeline.values.factories import Noting
 
 Given = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -102,9 +103,9 @@ class Signature:
         return self._encode(_RESULT, value, label)
 
     def decode_result(self, tree: codec.Tree, label: str, *, typed_by_hand: bool = False) -> Any:
-        if typed_by_hand and codec.is_plain(tree):
+        if typed_by_hand:
             what = f"the result given for {label}"
-            tree = self.encode_result(outside.from_json(tree, self.result_annotation, what), label)
+            tree = self.encode_result(outside.from_tree(tree, self.result_annotation, what), label)
         return self.decode_argument(_RESULT, tree, label)
 
     def from_json(self, args: Sequence[Any], kwargs: Mapping[str, Any], label: str) -> Arguments:
@@ -190,10 +191,10 @@ class Signature:
             return True
         # A class may have gained a field with a default, or a dict may be in another order.
         with suppress(UsageError):
-            refreshed = self._encode(name, self.decode_argument(name, recorded, ""), "")
-            return codec.canonical(codec.unordered(refreshed)) == codec.canonical(
-                codec.unordered(current)
-            )
+            with Noting() as filled:
+                refreshed = self._encode(name, self.decode_argument(name, recorded, ""), "")
+            then, now = (codec.comparable(tree, filled) for tree in (refreshed, current))
+            return codec.canonical(then) == codec.canonical(now)
         return False
 
     @cached_property

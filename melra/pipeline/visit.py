@@ -19,7 +19,9 @@ from melra.engine.options import POLL_SECONDS
 from melra.errors import Diverged, MelraError
 from melra.loops import off_loop
 from melra.pipeline.pending import Pending
+from melra.pipeline.records import defaults_id, with_defaults
 from melra.pipeline.scope import Scope
+from melra.pipeline.values.factories import Noting
 
 T = TypeVar("T")
 
@@ -200,9 +202,18 @@ class Visit(ABC):
         if node is None and self.is_mutation and (mutation := self.scope.unmatched()):
             raise self.scope.overtake(self.id, mutation)
 
+    def _settled_value(self, state: State, node: Node) -> Any:
+        with Noting() as filled:
+            value = self.value(state, node)
+        if filled:
+            from melra.pipeline import defaults  # which is itself a visit
+
+            defaults.keep(self.scope, defaults_id(with_defaults(state, node)), value)
+        return value
+
     def _deliver(self, finished: Finished) -> Any:
         if finished.node.status is NodeStatus.VERIFIED_COMPLETE:
-            return self.guarded(partial(self.value, finished.state, finished.node))
+            return self.guarded(partial(self._settled_value, finished.state, finished.node))
         error = self.failure(finished.state, finished.node)
         self.replay.note_failure(finished.node, error, self.scope)
         raise error

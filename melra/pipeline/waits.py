@@ -11,10 +11,12 @@ from melra.core.machines.node import NodeStatus
 from melra.core.state import Node, State
 from melra.core.values import Reply
 from melra.errors import TimedOut, Unusable, UsageError
+from melra.pipeline.records import recorded_value, with_defaults
 from melra.pipeline.scope import Scope
 from melra.pipeline.values import codec, outside
 from melra.pipeline.values.classes import Classes
 from melra.pipeline.visit import Move, Visit
+from melra.spec.written import read_keeping_digits
 
 
 def reply_of(value: Any, what: str) -> Reply:
@@ -77,6 +79,9 @@ class QuestionVisit(WaitVisit):
         annotation: Any,
     ) -> None:
         replies = [reply_of(each, f"a choice of {node_id}") for each in choices]
+        if any(_holds_a_secret(reply) for reply in replies):
+            message = f"the choices of {node_id} are shown to people; offer names for its secrets"
+            raise UsageError("option_invalid", message)
         self._choices = dict(zip(replies, choices, strict=True))
         self._annotation = annotation
         texts = tuple(reply.text for reply in replies)
@@ -88,17 +93,27 @@ class QuestionVisit(WaitVisit):
     def value(self, state: State, node: Node) -> Any:
         assert node.answer is not None
         answer, what = node.answer, f"the answer to {self.id}"
+        if (kept := with_defaults(state, node)) is not node:
+            return codec.decode(recorded_value(state, kept), Classes(self._annotation), what)
         if self._choices:
             # From the command line every choice comes as text.
-            other = Reply(answer.text, not answer.is_json)
-            return self._choices[answer if answer in self._choices else other]
+            answer = answer if answer in self._choices else Reply(answer.text, not answer.is_json)
+            if self._annotation is Any:
+                return self._choices[answer]
         try:
             if not answer.is_json:
                 return outside.from_text(answer.text, self._annotation, what)
-            return codec.decode(json.decode(answer.text), Classes(self._annotation), what)
+            tree = read_keeping_digits(answer.text)
+            if type(tree) is int and self._annotation is float:
+                return tree  # as in any annotated code, an int is a float already
+            return outside.from_tree(tree, self._annotation, what)
         except UsageError as error:
             message = f"{error.message}. Answer it again, or mend its `returns`"
             raise Unusable("answer_unusable", message, self.id) from None
+
+
+def _holds_a_secret(reply: Reply) -> bool:
+    return reply.is_json and codec.masked(tree := json.decode(reply.text)) != tree
 
 
 def choices_of(question: plan.Question) -> tuple[Any, ...]:

@@ -1,5 +1,6 @@
 """A task request: one operation, and how to tell whether it worked."""
 
+from dataclasses import replace
 from typing import Any, Literal, cast
 
 from melra.document import MAX_DURATION_MS, MAX_TEXT_CHARS, BadFields, about, document
@@ -8,6 +9,7 @@ from melra.errors import InvalidDocument
 from melra.evidence.predicates import Predicate, Semantic
 from melra.policy.model import EffectName
 from melra.spec.validation import adapter_for, encode, validate, without_schema
+from melra.spec.written import read_keeping_digits
 
 DEFAULT_DURATION_MS = 120_000
 MAX_PREDICATES = 100
@@ -115,7 +117,15 @@ def encode_request(request: Request) -> bytes:
 
 
 def decode_request(stored: bytes) -> Request:
-    return cast(Request, adapter_for(Request).validate_json(stored))
+    request = cast(Request, adapter_for(Request).validate_json(stored))
+    if request.operation.kind != "python":
+        return request
+    # It was accepted when it was planned, so its numbers stand as they are stored.
+    call = read_keeping_digits(stored)["operation"]
+    operation = replace(
+        request.operation, args=tuple(call.get("args", ())), kwargs=call.get("kwargs")
+    )
+    return replace(request, operation=operation)
 
 
 def encode_predicates(predicates: Predicates) -> bytes:

@@ -8,9 +8,10 @@ from pathlib import Path
 from uuid import UUID
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, SecretStr
 
 import melra
+from melra.api.views.operation import operation_view
 from melra.pipeline.values import codec, outside
 from melra.pipeline.values.plain import as_plain
 from melra.pipeline.values.spelling import spelled
@@ -139,3 +140,65 @@ def test_a_definition_may_be_a_typed_model(engine):
 
     run = engine.plan(Plan("typed", [Pause(id="nap", durationMs=1)]))
     assert (run.name, engine.resume(run.id).status) == ("typed", "verified_complete")
+
+
+class Login(BaseModel):
+    user: str
+    password: SecretStr
+
+
+def test_a_secret_reaches_a_step_but_no_page(engine, cli):
+    login, got = Login(user="ada", password="hunter2"), []
+
+    @melra.mutation(approval=True)
+    def sign_in(login: Login) -> Login:
+        got.append(login.password.get_secret_value())
+        return login
+
+    @melra.workflow
+    def signing() -> Login:
+        return sign_in(melra.ask("Who?", returns=Login))
+
+    engine.run(signing, run_id="r")
+    engine.answer("r", "ask", login)
+    (wait,) = engine.resume("r").waiting
+    state = engine.get("r")._state
+    pages = [wait, operation_view(state, state.task(wait.task_id))]
+    engine.approve(wait.task_id)
+    assert (engine.resume("r").result, got) == (login, ["hunter2"])
+    pages += [cli.inspect("r", "--reveal"), cli.melra("inspect", wait.task_id, "--reveal")]
+    for page in (*pages, cli.melra("workflow", "resume", "r")):
+        assert "**********" in str(page)
+        assert "hunter2" not in str(page)
+
+
+def test_a_decimal_keeps_its_digits_in_an_answer_and_in_a_result_typed_by_hand(engine, cli):
+    @melra.mutation
+    def total_up() -> list[Decimal]:
+        raise ConnectionResetError
+
+    @melra.workflow
+    def totalling():
+        return [str(each) for each in melra.ask("?", returns=list[Decimal]) + total_up()]
+
+    engine.run(totalling, run_id="r")
+    cli.melra("workflow", "resume", "r", "--input", "ask=[10.50]", exit=2)
+    task_id = engine.get("r").waiting[0].task_id
+    cli.melra("resolve", task_id, "--as", "applied", "--result", "[1.000000000000000001]")
+    assert engine.resume("r").result == ["10.50", "1.000000000000000001"]
+
+
+def test_a_requests_number_is_refused_for_a_decimal_unless_it_is_stored_already(engine):
+    def declare(annotation):
+        def plain_pay(amount: annotation) -> str:
+            return repr(amount)
+
+        melra.read(plain_pay)
+
+    paying = definition(node("pay", call("plain_pay", 10.5)), outputs={"paid": "nodes.pay.result"})
+    declare(float)
+    planned = engine.plan(paying)
+    declare(Decimal)
+    with pytest.raises(melra.MelraError, match="write it as text"):
+        engine.plan(paying)
+    assert engine.resume(planned.id).result == {"paid": {"value": "Decimal('10.5')"}}

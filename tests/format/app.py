@@ -178,7 +178,7 @@ async def gather(name: str) -> None:
     await greet(f"{name}.called")
     await greet.map([f"{name}.item0", f"{name}.item1"])
     await greet.named("a/b c#1")(f"{name}.keyed")
-    assert lose(name) == ["7"]  # A value given from Python is not converted.
+    assert lose(name) == [7]
     await melra.ask("One?", name="more")
     await melra.ask("Two?", name="more", returns=Point)
 

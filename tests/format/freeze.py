@@ -108,7 +108,7 @@ with melra.Engine() as engine:
             engine.run(workflow, *args, run_id=run_id)
         return raised.value.run.waiting[0].task_id
 
-    engine.resolve(parked(app.gather, "py-async", run_id="py-async"), melra.Applied(["7"]))
+    engine.resolve(parked(app.gather, "py-async", run_id="py-async"), melra.Applied([7]))
     engine.answer("py-async", "more", "yes")
     assert engine.resume("py-async").status == "awaiting_input"
     engine.answer("py-async", "more#2", app.Point(3))

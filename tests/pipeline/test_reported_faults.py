@@ -83,7 +83,7 @@ def test_an_exception_that_cannot_be_rebuilt_leaves_the_run_readable(world):
     look = world.step("look", melra.read, raises={"look": Opaque(threading.Lock())})
     for _ in range(2):
         error = world.failure(lambda: look())
-        assert (type(error), error.message) == (melra.StepFailed, "Opaque: locked: False")
+        assert (isinstance(error, Opaque), error.message) == (True, "Opaque: locked: False")
     assert world.effects == ["look"]
 
 

@@ -1,6 +1,7 @@
 """Exceptions whose type, message, args and attributes must all survive."""
 
 import json
+import sqlite3
 import ssl
 import subprocess
 from dataclasses import dataclass
@@ -34,9 +35,9 @@ class Limited(Exception):
     wait: float | None = None
 
 
-def raised_by(action, *args):
+def raised_by(action, *args, **kwargs):
     try:
-        action(*args)
+        action(*args, **kwargs)
     except Exception as error:
         return error
     raise AssertionError("it did not fail")
@@ -61,6 +62,7 @@ FAILURES = [
     raised_by("é".encode, "ascii"),
     raised_by(json.loads, "{"),
     raised_by(compile, "1 +", "file.py", "exec"),
+    raised_by(sqlite3.connect, "/"),
     subprocess.CalledProcessError(3, ["ls"], b"out", b"err"),
     subprocess.TimeoutExpired(["ls"], 1.5),
     URLError(ConnectionRefusedError(111, "Connection refused")),

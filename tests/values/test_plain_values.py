@@ -93,7 +93,9 @@ def test_a_subclass_of_a_built_in_is_refused_and_not_flattened(base):
     assert "register_codec(Mine" in refusal(stored, kind(), kind)
 
 
-@pytest.mark.parametrize("value", [OrderedDict(), defaultdict(list), Counter(), deque(), 1j, int])
+@pytest.mark.parametrize(
+    "value", [OrderedDict(), defaultdict(list), Counter(), deque(), range(1), int]
+)
 def test_another_type_is_refused_with_a_remedy(value):
     assert f"register_codec({type(value).__name__}, " in refusal(stored, [value])
 

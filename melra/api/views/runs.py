@@ -34,6 +34,7 @@ from melra.engine.results import result_of
 from melra.evidence.redaction import scrub
 from melra.log.journal import Journal
 from melra.log.stream import Stream
+from melra.pipeline.values.codec import masked
 from melra.pipeline.values.plain import as_plain
 from melra.shown import Json, present, timestamp
 
@@ -149,6 +150,8 @@ def _revealed(state: State, node: Node) -> Json:
         stored = state.request_of(last) if last else plan.request
         result = result_view(stored, result_of(state, node))
         return present(request=request_view(stored), result=result)
+    if isinstance(plan, Question) and (answer := result_of(state, node)):
+        return {"result": masked(answer)}
     lanes = (plan.body,) if isinstance(plan, ForEach) else plan.lanes
     requests = [request_view(request) for lane in lanes for request in lane]
     return present(requests=requests or None, result=result_of(state, node))

@@ -6,6 +6,8 @@ from enum import Enum
 from typing import Annotated, Any, get_args, get_origin, is_typeddict
 
 from melra.pipeline.values import annotations
+from melra.pipeline.values.copies import is_for_copies
+from melra.pipeline.values.libraries import form_of
 from melra.pipeline.values.objects import is_model, is_rebuildable
 
 _INDIRECTIONS = ("__value__", "__supertype__", "__bound__")
@@ -31,17 +33,21 @@ class Classes:
             self._look_again()
         return self._accepts_any or self._by_name.get(kind.__name__) is kind
 
+    def __iter__(self) -> Iterator[type]:
+        return _reachable(self._annotations)
+
     def _look_again(self) -> None:
         """A subclass may have been defined, or defined anew, since the last look."""
         found: dict[str, type] = {}
-        for kind in _reachable(self._annotations):
+        for kind in self:
             found.setdefault(kind.__name__, kind)
         self._by_name = found
 
 
 def subclasses(kind: type) -> list[type]:
     """Without those that were defined again, as by a notebook or by `dataclass(slots=True)`."""
-    children: list[type] = type.__subclasses__(kind)
+    every: list[type] = type.__subclasses__(kind)
+    children = [each for each in every if not is_for_copies(each)]
     # The class that `slots=True` replaces has the same qualified name, so the last one stands.
     return list({(each.__module__, each.__qualname__): each for each in children}.values())
 
@@ -53,7 +59,7 @@ def _reachable(start: tuple[Any, ...]) -> Iterator[type]:
     while waiting:
         if id(each := waiting.popleft()) not in seen:
             seen[id(each)] = each
-            if isinstance(each, type) and is_rebuildable(each):
+            if isinstance(each, type) and (is_rebuildable(each) or form_of(each)):
                 yield each
             waiting += _leads_to(each)
 

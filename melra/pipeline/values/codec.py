@@ -2,17 +2,20 @@
 
 import base64
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from enum import Enum
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import json
 
 from melra.errors import UsageError
-from melra.pipeline.values import scalars
+from melra.pipeline.values import factories, libraries, scalars
 from melra.pipeline.values.classes import Classes
+from melra.pipeline.values.libraries.fields import MASK, SECRET
+from melra.pipeline.values.libraries.form import Form
 from melra.pipeline.values.objects import is_rebuildable, put_together, take_apart
+from melra.spec.written import Written
 
 Tree = Any
 
@@ -22,11 +25,18 @@ _SLACK_BYTES = 1024  # so that a string of exactly the limit fits
 TAG, CONTENT, SHOWN = "$", "v", "shown"
 # From reading what only looks like a tree: a person's JSON may have a `$` of its own.
 MISSHAPEN = (UsageError, AttributeError, LookupError, TypeError, ValueError)
+_SUBCLASS = "subclass"  # marks a user's subclass of a library's class
 _COLLECTIONS: dict[str, Any] = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _EXACT_INTEGERS = range(-(2**63), 2**63)
 
 NO_CLASSES = Classes()
 ANY_CLASS = Classes(accepts_any=True)
+
+
+class Stored(NamedTuple):
+    """A value that has been encoded already."""
+
+    tree: Tree
 
 
 class _Refusal(Exception):
@@ -58,16 +68,20 @@ def canonical(tree: Tree) -> bytes:
     return json.encode(tree, order="deterministic")
 
 
-def unordered(tree: Tree) -> Tree:
-    """The tree with the pairs of each dict sorted, since their order is no part of its value."""
+def comparable(tree: Tree, ignored: factories.Filled) -> Tree:
+    """The tree without those fields, and without the order of a dict's pairs."""
     if isinstance(tree, list):
-        return [unordered(item) for item in tree]
+        return [comparable(item, ignored) for item in tree]
     if not isinstance(tree, dict):
         return tree
-    inner = {key: unordered(item) for key, item in tree.items()}
-    return (
-        _tagged("dict", sorted(inner[CONTENT], key=canonical)) if tree.get(TAG) == "dict" else inner
-    )
+    inner = {key: comparable(item, ignored) for key, item in tree.items()}
+    if (tag := tree.get(TAG)) in ("dict", "set", "frozenset"):
+        inner[CONTENT].sort(key=canonical)
+    elif tag == "object":
+        inner[CONTENT] = {
+            k: v for k, v in inner[CONTENT].items() if (tree["class"], k) not in ignored
+        }
+    return inner
 
 
 def is_plain(tree: Tree) -> bool:
@@ -75,6 +89,17 @@ def is_plain(tree: Tree) -> bool:
     if isinstance(tree, dict):
         return TAG not in tree and all(map(is_plain, tree.values()))
     return not isinstance(tree, list) or all(map(is_plain, tree))
+
+
+def masked(tree: Tree) -> Tree:
+    """The tree without the values of its secrets."""
+    if isinstance(tree, list):
+        return [masked(item) for item in tree]
+    if not isinstance(tree, dict):
+        return tree
+    if tree.get(TAG) == SECRET:
+        return {**tree, CONTENT: MASK}
+    return {key: masked(item) for key, item in tree.items()}
 
 
 class _Encoder:
@@ -110,13 +135,23 @@ class _Encoder:
             # A set's own order changes from one process to the next.
             items = sorted((self.tree(item, depth) for item in value), key=canonical)
             return _tagged(kind.__name__, items)
+        if kind is Stored:
+            return value.tree
+        if kind is Written:
+            return self.tree(float(value), depth)
         if codec := scalars.BY_TYPE.get(kind):
-            try:
-                content = codec.encode(value)
-            except Exception as error:
-                raise _Refusal(f"a {kind.__name__} could not be encoded: {error}") from None
-            return _tagged(codec.tag, self.tree(content, depth))
+            return _tagged(codec.tag, self.tree(_content(codec.encode, value), depth))
+        if form := libraries.form_of(kind):
+            return self._of_library(value, kind, form, depth)
         return self._object(value, kind, depth)
+
+    def _of_library(self, value: Any, kind: type, form: Form, depth: int) -> Tree:
+        content = self.tree(_content(form.encode, value), depth)
+        tree = {TAG: form.tag, "class": kind.__name__, CONTENT: content}
+        if libraries.own_class(form, kind.__name__) is kind:
+            return tree
+        self._require_annotated(kind)
+        return {**tree, _SUBCLASS: True}
 
     def _dict(self, value: dict[Any, Any], depth: int) -> Tree:
         if all(type(key) is str and key.isprintable() for key in value) and TAG not in value:
@@ -131,14 +166,7 @@ class _Encoder:
         if not is_rebuildable(kind):
             remedy = "make a list of it" if isinstance(value, Iterator) else remedy
             raise _Refusal(f"it is a {kind.__module__}.{name}; {remedy}")
-        if not self._classes.rebuilds(kind):
-            if other := self._classes.find(name):
-                raise _Refusal(
-                    f"it is a {kind.__module__}.{kind.__qualname__}, but its annotation leads to "
-                    f"another class of that name, {other.__module__}.{other.__qualname__}; "
-                    "rename one of them"
-                )
-            raise _not_annotated(name)
+        self._require_annotated(kind)
         try:
             # Tried now, so that nothing is recorded which could never be read.
             put_together(kind, fields := take_apart(value))
@@ -151,6 +179,17 @@ class _Encoder:
             with suppress(_Refusal):
                 tree[SHOWN] = _Encoder(NO_CLASSES).tree(value.value, depth)
         return tree
+
+    def _require_annotated(self, kind: type) -> None:
+        if self._classes.rebuilds(kind):
+            return
+        if other := self._classes.find(kind.__name__):
+            raise _Refusal(
+                f"it is a {kind.__module__}.{kind.__qualname__}, but its annotation leads to "
+                f"another class of that name, {other.__module__}.{other.__qualname__}; "
+                "rename one of them"
+            )
+        raise _not_annotated(kind.__name__)
 
     def _part(self, value: Any, depth: int, key: Any) -> Tree:
         try:
@@ -175,6 +214,13 @@ class _Encoder:
         if self._bytes_left < 0:
             limit = f"{MAX_VALUE_BYTES >> 20} MiB"
             raise _Refusal(f"it is over {limit}; keep it in a file, and pass that file's path")
+
+
+def _content(encode: Callable[[Any], Any], value: Any) -> Any:
+    try:
+        return encode(value)
+    except Exception as error:
+        raise _Refusal(f"a {type(value).__name__} could not be encoded: {error}") from None
 
 
 def _not_annotated(name: str) -> _Refusal:
@@ -218,13 +264,28 @@ def _decode_tagged(tree: dict[str, Any], classes: Classes | None) -> Any:
             raise
     if codec := scalars.BY_TAG.get(tag):
         return codec.decode(content)
+    form = libraries.BY_TAG.get(tag)
+    if form and _SUBCLASS not in tree:
+        return form.decode(_own_class(form, tree["class"]), content)
     if classes is None:
-        return content
-    if tag != "object":
+        return form.show(content) if form else content
+    if tag != "object" and not form:
         raise _Refusal(f"it needs the {tag}; call melra.register_codec for it first")
     if (kind := classes.find(tree["class"])) is None:
         raise _Refusal(
             f"it was recorded as the class {tree['class']}, which its annotation does not name. If "
             "that class was renamed, give it its old name; otherwise name it in the annotation"
         )
+    if form:
+        return form.decode(kind, content)
+    factories.note((kind,), content)
     return put_together(kind, content)
+
+
+def _own_class(form: Form, name: str) -> type:
+    try:
+        if kind := libraries.own_class(form, name):
+            return kind
+    except ImportError as error:
+        raise _Refusal(f"a {name} needs {form.module} ({error}); install that here") from None
+    raise _Refusal(f"{form.module} has no {name}; install the version that recorded it")

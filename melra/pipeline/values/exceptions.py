@@ -1,26 +1,37 @@
-"""Exceptions as plain data, so that a body meets the same one the first time and on replay."""
+"""Exceptions as plain data, so that a body meets the same one the first time and on replay.
 
-import importlib
+A copy has exactly the original's class if it can hold all that the original did. Otherwise it has
+a subclass of that, or of its nearest bases, which says what is missing.
+"""
+
 import inspect
-import os
-import sys
-from collections.abc import Iterator
+import reprlib
 from contextlib import suppress
 from traceback import walk_tb
 from types import TracebackType
 from typing import Any
 
+from msgspec import json
+
 from melra.errors import StepFailed, UsageError
-from melra.pipeline.values import annotations, codec
-from melra.pipeline.values.classes import Classes, subclasses
+from melra.pipeline.values import annotations, codec, lineage
+from melra.pipeline.values.classes import Classes
+from melra.pipeline.values.copies import Approximate, Lost, class_for_copies, is_for_copies
+from melra.pipeline.values.libraries import errors, messages
 from melra.pipeline.values.objects import slots
 
 Described = dict[str, Any]
-Part = dict[str, Any]  # an argument or an attribute: a value, errors, or how it was shown
+Part = dict[str, Any]  # an argument or an attribute, or something within one
 
+_MAX_BYTES = 32 * 1024 * 1024
+_MAX_EXCEPTIONS = 10_000
 _MAX_MESSAGE_CHARS = 100_000
 _MAX_SUMMARY_CHARS = 500
-_MAX_NESTING = 8
+_MAX_NESTING = 32
+_PART_BYTES = 32
+_TOO_LARGE = f"only {_MAX_BYTES >> 20} MiB of an exception are stored"
+_RECORD = "__record__"
+_CONTAINERS: dict[str, Any] = {"list": list, "tuple": tuple, "dict": dict}
 # A group's own are made from its `args`, and `obj` is whatever lacked the attribute.
 _SLOTS_LEFT_OUT = {BaseExceptionGroup: ("message", "exceptions"), AttributeError: ("obj",)}
 
@@ -30,39 +41,38 @@ class _StandIn(str):
 
     shown: str
 
+    def __new__(cls, text: str, shown: str = "") -> "_StandIn":
+        made = super().__new__(cls, text)
+        made.shown = shown
+        return made
+
     def __repr__(self) -> str:
         return self.shown
 
 
-def describe(
-    error: BaseException, home_module: str, within: tuple[BaseException, ...] = ()
-) -> Described:
+class _NotStorable(Exception):
+    """Its argument says why."""
+
+
+def describe(error: BaseException, home_module: str) -> Described:
     """`home_module` is that of the code that raised it, which may have another name next time.
 
-    Whether its type can be rebuilt is settled here, once, so that every replay agrees.
+    Which class can be rebuilt is settled here, once, so that every replay agrees.
     """
-    kind, message, within = type(error), _text(error), (*within, error)
-    described = {
-        "module": "" if kind.__module__ == home_module else kind.__module__,
-        "file": _file_of(sys.modules.get(kind.__module__)),
-        "type": kind.__qualname__,
-        "message": _tree(message),
-    }
-    if _is_made_by_the_call(error):
-        return described
-    classes = _classes_of(kind)
-    args = [_part(each, classes, home_module, within) for each in error.args]
-    every = {name: _part(v, classes, home_module, within) for name, v in _attributes(error).items()}
-    storable = {name: part for name, part in every.items() if "shown" not in part}
-    for attributes in (storable, every):
-        whole = {**described, "args": args, "attributes": attributes}
+    return _Describer(home_module).describe(error, ())
+
+
+def rebuild(described: Described, home_module: str, known: tuple[type, ...] = ()) -> Exception:
+    """`known` are classes to try first, such as those in `fails_on`."""
+    home = described.get("home", home_module)
+    names = [described, *described.get("bases", ())] if "args" in described else []
+    for at in range(described.get("skipped", 0), len(names)):
+        # The class itself brings its bases with it.
+        kinds = [lineage.find(each, home, known) for each in (names[at:] if at else names[:1])]
         with suppress(Exception):
-            copy = _make(kind, whole, home_module, ())
-            getattr(copy, "__notes__", None)  # as printing it will; a `__getattr__` may fail
-            # In any order, since a copy of a set may print in another.
-            if sorted(_text(copy)) == sorted(message):
-                return whole
-    return described
+            if kinds[0]:
+                return _make([*filter(None, kinds)], {**described, "skipped": at}, home, known)
+    return StepFailed(_named_message(described))
 
 
 def summary(error: BaseException) -> str:
@@ -76,16 +86,6 @@ def located(error: BaseException) -> str:
     return summary(error) + "".join(lines[-1:]).encode(errors="replace").decode()
 
 
-def rebuild(described: Described, home_module: str, known: tuple[type, ...] = ()) -> Exception:
-    """`known` are classes to try first, such as those in `fails_on`."""
-    with suppress(Exception):
-        if "args" in described and (kind := _find_class(described, home_module, known)):
-            made: Exception = _make(kind, described, home_module, known)
-            return made
-    message = codec.decode(described["message"], None, "")
-    return StepFailed(f"{described['type'].rpartition('.')[2]}: {message}")
-
-
 def users_frames(traceback: TracebackType | None) -> TracebackType | None:
     """The traceback without MELRA's own frames, or those of what runs its threads and loops."""
     kept: list[TracebackType] = []
@@ -97,6 +97,163 @@ def users_frames(traceback: TracebackType | None) -> TracebackType | None:
     for each in reversed(kept):
         traceback = TracebackType(traceback, each.tb_frame, each.tb_lasti, each.tb_lineno)
     return traceback
+
+
+class _Describer:
+    """One exception and all that it holds share the limits."""
+
+    def __init__(self, home_module: str) -> None:
+        self._home = home_module
+        self._bytes_left = _MAX_BYTES
+        self._exceptions_left = _MAX_EXCEPTIONS
+
+    def describe(self, error: BaseException, within: tuple[object, ...]) -> Described:
+        if is_for_copies(type(error)):
+            return dict(getattr(error, _RECORD))
+        kinds, within = lineage.lineage_of(type(error)), (*within, error)
+        own, *bases = (lineage.name_of(kind, self._home) for kind in kinds)
+        message, classes = self._cut(_text(error)), _classes_of(type(error))
+        args = [self._part(each, classes, within, True) for each in _args(error)]
+        attributes, lost = {}, {}
+        for name, value in errors.attributes_of(error, _attributes(error)).items():
+            try:
+                attributes[name] = self._part(value, classes, within)
+            except _NotStorable as refusal:
+                lost[name] = refusal.args[0]
+        named = {**own, "message": _tree(message)}
+        whole = {**named, "bases": bases, "args": args, "attributes": attributes, "lost": lost}
+        for at, kind in enumerate(kinds):
+            for is_pinned in () if lineage.is_made_by_the_call(kind, error) else (False, True):
+                trial = {**whole, "skipped": at, "pinned": is_pinned}
+                with suppress(Exception):
+                    copy = _make(kinds[at:] if at else [kind], trial, self._home, ())
+                    getattr(copy, "__notes__", None)  # as printing it will
+                    # In any order, since a copy of a set may print in another.
+                    if sorted(_text(copy)[: len(message) or None]) == sorted(message):
+                        return trial
+        return named
+
+    def _part(
+        self, value: Any, classes: Classes, within: tuple[object, ...], may_stand_in: bool = False
+    ) -> Part:
+        """Raises `_NotStorable`, unless text may stand in for the value."""
+        if isinstance(value, Approximate):
+            # These may each repeat one large value, and so get only the first half of the room.
+            if self._bytes_left < _MAX_BYTES // 2:
+                return self._stand_in(value.value, reprlib.repr, reprlib.repr)
+            return self._part(value.value, classes, within, True)
+        try:
+            return self._exact(value, classes, within)
+        except _NotStorable:
+            if may_stand_in:
+                return self._stand_in(value, str, repr)
+            raise
+
+    def _exact(self, value: Any, classes: Classes, within: tuple[object, ...]) -> Part:
+        if isinstance(value, Lost):
+            raise _NotStorable(value.why)
+        if len(within) >= _MAX_NESTING or any(value is outer for outer in within):
+            raise _NotStorable("it contains itself, or is nested too deep")
+        if isinstance(value, Exception):
+            if (left := self._exceptions_left) == 0:
+                raise _NotStorable(f"only {_MAX_EXCEPTIONS:,} exceptions are stored with one")
+            self._exceptions_left = left - 1
+            return {"errors": [self.describe(value, within)], "as": "one"}
+        with suppress(UsageError):
+            tree = _tree(value, classes)
+            self._spend(len(json.encode(tree)))
+            return {"value": tree}
+        kind, within = type(value), (*within, value)
+        if kind in _CONTAINERS.values():
+            items = value.items() if kind is dict else value
+            if not all(isinstance(item, Exception) for item in items):
+                self._spend(_PART_BYTES * len(value))
+            parts = [self._part(item, classes, within) for item in items]
+            return {"items": parts, "as": kind.__name__}
+        with suppress(AttributeError, TypeError, ValueError):  # it is a mock, or half made
+            if found := messages.take_apart(value):
+                return {"message": found[0], "parts": self._exact(found[1], classes, within)}
+        if kind in (str, bytes):
+            raise _NotStorable(_TOO_LARGE)
+        raise _NotStorable(f"a {kind.__module__}.{kind.__qualname__} cannot be stored")
+
+    def _stand_in(self, value: Any, *shows: Any) -> Part:
+        return {"shown": _tree([self._cut(_text(value, show)) for show in shows])}
+
+    def _cut(self, text: str) -> str:
+        kept = text[: max(self._bytes_left, _MAX_SUMMARY_CHARS)]
+        self._bytes_left -= len(kept)
+        return kept
+
+    def _spend(self, size: int) -> None:
+        if size > max(self._bytes_left, _PART_BYTES):
+            raise _NotStorable(_TOO_LARGE)
+        self._bytes_left -= size
+
+
+def _make(kinds: list[Any], described: Described, home: str, known: tuple[type, ...]) -> Exception:
+    classes = _classes_of(kinds[0])
+
+    def value_of(part: Part) -> Any:
+        if "value" in part:
+            return codec.decode(part["value"], classes, "")
+        if "message" in part:
+            return messages.put_together(part["message"], value_of(part["parts"]))
+        if "shown" in part:
+            return _StandIn(*codec.decode(part["shown"], None, ""))
+        items = [rebuild(each, home, known) for each in part.get("errors", ())]
+        items += map(value_of, part.get("items", ()))
+        return items[0] if part["as"] == "one" else _CONTAINERS[part["as"]](items)
+
+    args = tuple(map(value_of, described["args"]))
+    attributes = {name: value_of(part) for name, part in described["attributes"].items()}
+    kind = _class_of_copy(kinds, described, home)
+    made = errors.construct(kind, attributes)
+    error: Exception = _blank(kind, args) if made is None else made
+    if is_for_copies(kind):
+        for name in described["lost"]:
+            vars(error).pop(name, None)
+        attributes[_RECORD] = {**described, "home": home}
+        if StepFailed in kind.__bases__ and StepFailed not in kinds:
+            attributes |= vars(StepFailed(_named_message(described)))
+    for name, value in {"args": args, **attributes}.items():
+        with suppress(AttributeError):
+            object.__setattr__(error, name, value)
+    return error
+
+
+def _class_of_copy(kinds: list[Any], described: Described, home: str) -> Any:
+    lost = described.get("lost", {})
+    is_pinned = described["skipped"] or described.get("pinned") or errors.is_opaque(kinds[0])
+    if not is_pinned and not lost:
+        return kinds[0]
+    bases = [kind for kind in kinds if kind is not Exception]
+    members: dict[str, Any] = {"__slots__": (_RECORD,)}
+    if is_pinned:
+        # Its own `__str__` is gone, or lacks what it needs.
+        members["__str__"] = _recorded_message
+        held = {*described["attributes"], *lost, *(name for kind in kinds for name in dir(kind))}
+        if held.isdisjoint(vars(StepFailed(""))):
+            bases.append(StepFailed)
+    module, name = described["module"] or home, described["type"]
+    return class_for_copies(module, name, (*bases,) or (Exception,), lost, **members)
+
+
+def _recorded_message(error: Exception) -> Any:
+    return codec.decode(getattr(error, _RECORD)["message"], None, "")
+
+
+def _named_message(described: Described) -> str:
+    return f"{described['type'].rpartition('.')[2]}: {codec.decode(described['message'], None, '')}"
+
+
+def _args(error: BaseException) -> tuple[Any, ...]:
+    """A group is made from these two, whatever its subclass's constructor takes."""
+    if isinstance(error, BaseExceptionGroup):
+        members = error.args[1] if len(error.args) == 2 else None
+        is_list = type(members) is list
+        return error.message, list(error.exceptions) if is_list else error.exceptions
+    return error.args
 
 
 def _text(value: object, show: Any = str) -> str:
@@ -134,92 +291,9 @@ def _classes_of(kind: type[BaseException]) -> Classes:
     return Classes(*found)
 
 
-def _part(value: Any, classes: Classes, home: str, within: tuple[BaseException, ...]) -> Part:
-    with suppress(UsageError):
-        return {"value": _tree(value, classes)}
-    many = type(value) in (list, tuple)
-    errors = value if many else [value]
-    if len(within) < _MAX_NESTING and all(
-        isinstance(each, Exception) and not any(each is outer for outer in within)
-        for each in errors
-    ):
-        shape = type(value).__name__ if many else "one"
-        return {"errors": [describe(each, home, within) for each in errors], "as": shape}
-    return {"shown": _tree([_text(value), _text(value, repr)])}
-
-
-def _make(kind: Any, described: Described, home: str, known: tuple[type, ...]) -> Any:
-    classes = _classes_of(kind)
-
-    def value_of(part: Part) -> Any:
-        if "value" in part:
-            return codec.decode(part["value"], classes, "")
-        if "errors" in part:
-            errors = [rebuild(each, home, known) for each in part["errors"]]
-            return {"one": errors[0], "list": errors, "tuple": tuple(errors)}[part["as"]]
-        text, shown = codec.decode(part["shown"], None, "")
-        stand_in = _StandIn(text)
-        stand_in.shown = shown
-        return stand_in
-
-    args = tuple(map(value_of, described["args"]))
-    error = _blank(kind, args)
-    object.__setattr__(error, "args", args)
-    for name, part in described["attributes"].items():
-        with suppress(AttributeError):
-            object.__setattr__(error, name, value_of(part))
-    return error
-
-
 def _blank(kind: Any, args: tuple[Any, ...]) -> Any:
     """Without its own constructor if that can be, since few take what `args` holds."""
     built_in = next(base for base in kind.__mro__ if base.__module__ == "builtins")
     with suppress(TypeError):
         return built_in.__new__(kind, *(args[:2] if issubclass(kind, BaseExceptionGroup) else ()))
     return kind.__new__(kind, *args)
-
-
-def _is_made_by_the_call(error: BaseException) -> bool:
-    """Whether its class is local to a function that it has left, which a replay will not enter."""
-    kind = type(error)
-    return any(
-        kind.__qualname__.startswith(f"{frame.f_code.co_qualname}.<locals>.")
-        and kind.__module__ == frame.f_globals.get("__name__")
-        for frame, _ in walk_tb(error.__traceback__)
-    )
-
-
-def _find_class(described: Described, home_module: str, known: tuple[type, ...]) -> Any:
-    module, qualname = described["module"] or home_module, described["type"]
-    for bases in (known, (Exception,) if "<locals>" in qualname else ()):
-        for kind in (each for base in bases for each in _family(base)):
-            if (kind.__module__, kind.__qualname__) == (module, qualname):
-                return kind
-    found = _module(module, described["file"])
-    for part in qualname.split("."):
-        found = getattr(found, part)
-    return found if issubclass(found, Exception) else None
-
-
-def _module(name: str, file: str | None) -> Any:
-    """A script is `__main__` when it is run, and has another name when it is imported."""
-    if name == "__main__" or name not in sys.modules:
-        for module in (sys.modules.get("__main__"), *sys.modules.copy().values()):
-            if file and _file_of(module) == file:
-                return module
-    # A step may have imported it lazily. The name comes from the log, which is authenticated.
-    return sys.modules.get(name) or importlib.import_module(name)
-
-
-def _file_of(module: object) -> str | None:
-    # Read statically, so that a lazy module stays unloaded.
-    file = inspect.getattr_static(module, "__file__", None)
-    return (
-        os.fsencode(os.path.abspath(file)).decode(errors="replace") if type(file) is str else None
-    )
-
-
-def _family(base: type) -> Iterator[type[Any]]:
-    yield base
-    for child in subclasses(base):
-        yield from _family(child)

@@ -1,6 +1,7 @@
 """A stored value as ordinary JSON, for people, expressions and clients.
 
 Each part takes the form that `outside` reads by its annotation. One that has none keeps its tag.
+Secrets are masked.
 """
 
 from datetime import date, time, timedelta
@@ -8,7 +9,7 @@ from typing import Any
 
 from msgspec import json, to_builtins
 
-from melra.pipeline.values import codec, scalars
+from melra.pipeline.values import codec, libraries, scalars
 from melra.pipeline.values.codec import CONTENT, MISSHAPEN, SHOWN, TAG, Tree
 
 _MAX_INTEGER_BITS = 4096
@@ -24,7 +25,7 @@ def as_plain(tree: Tree) -> Any:
     try:
         return _untagged(tree)
     except MISSHAPEN:
-        return tree
+        return codec.masked(tree)
 
 
 def _untagged(tree: dict[str, Any]) -> Any:
@@ -33,7 +34,9 @@ def _untagged(tree: dict[str, Any]) -> Any:
         return as_plain(tree[SHOWN]) if SHOWN in tree else _fields(as_plain(content))
     if tag == "dict":
         merged = {_key(as_plain(key)): as_plain(item) for key, item in content}
-        return merged if len(merged) == len(content) else tree
+        return merged if len(merged) == len(content) else codec.masked(tree)
+    if form := libraries.BY_TAG.get(tag):
+        return form.show(as_plain(content))
     if tag == "bytearray" or tag not in (*scalars.SPELLED_OUT, *scalars.BUILT_IN_TAGS):
         return as_plain(content)
     match value := codec.decode(tree, None, "it"):

@@ -22,7 +22,7 @@ class Codec(NamedTuple):
     decode: Callable[[Any], Any]
 
 
-def _zone(zone: tzinfo | None) -> Any:
+def zone_of(zone: tzinfo | None) -> Any:
     if zone is None:
         return None
     if isinstance(zone, ZoneInfo) and zone.key:
@@ -33,15 +33,18 @@ def _zone(zone: tzinfo | None) -> Any:
     return [offset, zone.tzname(None)] if named else [offset]
 
 
+def zone_from(stored: Any) -> Any:
+    return ZoneInfo(stored) if isinstance(stored, str) else stored and timezone(*stored)
+
+
 def _clock(value: datetime | time) -> list[Any]:
-    return [value.replace(tzinfo=None).isoformat(), _zone(value.tzinfo), value.fold]
+    return [value.replace(tzinfo=None).isoformat(), zone_of(value.tzinfo), value.fold]
 
 
 def _unclock(kind: Any) -> Callable[[list[Any]], Any]:
     def decode(stored: list[Any]) -> Any:
         text, zone, fold = stored
-        zone = ZoneInfo(zone) if isinstance(zone, str) else zone and timezone(*zone)
-        return kind.fromisoformat(text).replace(tzinfo=zone, fold=fold)
+        return kind.fromisoformat(text).replace(tzinfo=zone_from(zone), fold=fold)
 
     return decode
 

@@ -1,11 +1,12 @@
-"""A stored value as Python would write it, for whoever approves. Nothing is left out."""
+"""A stored value as Python would write it, for whoever approves. Only secrets are left out."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from melra.pipeline.values import codec
+from melra.pipeline.values import codec, libraries
 from melra.pipeline.values.codec import CONTENT, MISSHAPEN, SHOWN, TAG, Tree
+from melra.pipeline.values.plain import as_plain
 from melra.pipeline.values.scalars import BUILT_IN_TAGS, SPELLED_OUT
 
 _WIDTH = 72
@@ -26,7 +27,7 @@ def spelled(tree: Tree) -> Any:
     try:
         return pretty_repr(_printable(tree), max_width=_WIDTH)
     except MISSHAPEN:
-        return tree
+        return codec.masked(tree)
 
 
 @dataclass(repr=False, eq=False)
@@ -51,6 +52,8 @@ def _printable(tree: Tree) -> Any:
         return _call("int", [(None, tree[CONTENT]), (None, 16)])
     if tag in SPELLED_OUT or tag in BUILT_IN_TAGS:
         return codec.decode(tree, None, "it")
+    if tag in libraries.BY_TAG:
+        return _call(tree["class"], [(None, as_plain(tree))])
     content = _printable(tree[CONTENT])
     if tag == "tuple":
         return tuple(content)
