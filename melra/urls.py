@@ -41,6 +41,15 @@ def without_query(url: str) -> str:
     return as_sent(url).partition("?")[0]
 
 
+def plain_host(host: str) -> str:
+    """One spelling for each name: lower case, in ASCII, with no brackets or final dot."""
+    name = host.strip("[]").rstrip(".").lower()
+    try:
+        return name if name.isascii() else name.encode("idna").decode()
+    except UnicodeError:
+        return name
+
+
 def as_component(text: str) -> str:
     if text in _DOT_SEGMENTS:
         raise ValueError(f"is {text!r}, which in a URL would lead to another path")

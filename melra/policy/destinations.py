@@ -4,6 +4,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
 from melra.policy.model import Policy
 from melra.policy.patterns import matches
+from melra.urls import plain_host
 
 Address = IPv4Address | IPv6Address
 
@@ -36,15 +37,6 @@ def refusal_of_address(policy: Policy, address: Address) -> str | None:
     if _is_public(address):
         return None
     return "is a private, link-local or metadata address, which no request may reach"
-
-
-def plain_host(host: str) -> str:
-    """One spelling for each name: lower case, in ASCII, with no brackets or final dot."""
-    name = host.strip("[]").rstrip(".").lower()
-    try:
-        return name if name.isascii() else name.encode("idna").decode()
-    except UnicodeError:
-        return name
 
 
 def _refusal_of_name(policy: Policy, name: str) -> str | None:

@@ -116,7 +116,9 @@ def rehost(session: Session, run: str) -> None:
 @command()
 @click.argument("old", type=click.Path(path_type=Path))
 @click.argument("new", type=click.Path(path_type=Path))
-@click.option("--name", metavar="NAME", help="Only the workflow, step or verifier of this name has moved.")
+@click.option(
+    "--name", metavar="NAME", help="Only the workflow, step or verifier of this name has moved."
+)
 def move(session: Session, old: Path, new: Path, name: str | None) -> None:
     """Say that a project's folder or file has moved.
 

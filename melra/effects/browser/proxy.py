@@ -19,8 +19,9 @@ from melra.effects.http.connecting import CheckedNetwork
 from melra.effects.http.destination import Destination
 from melra.errors import MelraError
 from melra.loops import in_thread
-from melra.policy.destinations import plain_host, refusal_of_address, refusal_of_host
+from melra.policy.destinations import refusal_of_address, refusal_of_host
 from melra.policy.model import Policy
+from melra.urls import plain_host
 
 NOT_ALLOWED = "browser_domain_not_allowed"
 UNANSWERED = "browser_reply_lost"

@@ -11,9 +11,9 @@ from melra.core.values import Fault
 from melra.effects.http.destination import Destination
 from melra.errors import MelraError
 from melra.evidence.redaction import keep_secret
-from melra.policy.destinations import plain_host
 from melra.policy.model import Credential, Policy
-from melra.policy.patterns import matches
+from melra.policy.patterns import matches, matches_use
+from melra.urls import plain_host
 
 _MAX_VALUE_CHARS = 16_384
 _MAX_FILE_BYTES = 4 * _MAX_VALUE_CHARS
@@ -92,5 +92,4 @@ def _covers(credential: Credential, capability: str, target: str) -> bool:
     destination = Destination.of(target)
     names = (destination.host, str(destination))
     is_host = any(matches(plain_host(each), name) for each in credential.hosts for name in names)
-    uses = (f"{capability}:{target}", capability)
-    return is_host and any(matches(credential.capability, use) for use in uses)
+    return is_host and matches_use(credential.capability, capability, target)

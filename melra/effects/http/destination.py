@@ -1,7 +1,7 @@
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from melra.policy.destinations import plain_host
+from melra.urls import plain_host
 
 
 class Destination(NamedTuple):
