@@ -80,6 +80,7 @@ class Driving:
     def _executing(self, stream: "Stream", footer: Footer) -> Iterator[None]:
         from melra.api.exits import exits_of_run
         from melra.engine.driving import BodyBug
+        from melra.pipeline.bugs import NoExit
 
         is_program = stream.state.run is not None and stream.state.run.is_program
         try:
@@ -88,6 +89,7 @@ class Driving:
                     self.options.interruption, is_program=is_program, erasure=footer.erasure
                 ),
                 stdout_to_stderr(),
+                NoExit("the run's code"),
             ):
                 yield
         except BodyBug as bug:

@@ -54,7 +54,7 @@ def verify(predicate: Custom, result: dict[str, Any]) -> Evidence:
     try:
         verdict: object = _VERIFIERS[name](deepcopy(result), predicate.params or {})
         how = "gave no bool"
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         verdict = None
         how = f"raised {type(error).__name__}" if name in _VERIFIERS else "is not loaded"
     if isinstance(verdict, bool):

@@ -44,7 +44,7 @@ class NoExit:
         if isinstance(error, SystemExit) and not _is_from_a_signal_handler(traceback):
             remedy = "return or raise instead, and catch SystemExit around a program's main()"
             message = f"{self._what} called sys.exit({error.code!r:.200}); {remedy}"
-            raise Exited("exit_called", message).with_traceback(traceback) from None
+            raise Exited("step_exited", message).with_traceback(traceback) from None
 
 
 def _is_from_a_signal_handler(traceback: TracebackType | None) -> bool:

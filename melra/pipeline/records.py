@@ -30,11 +30,6 @@ def is_a_bodys_call(stored: bytes) -> bool:
     return not is_template(stored) and recorded_call(stored) is not None
 
 
-def exact_result(tree: Tree) -> dict[str, Tree]:
-    """A result that was given to `resolve` as a Python value, with the types that it had."""
-    return {"value": tree}
-
-
 def defaults_id(node: Node) -> str:
     """Of the read that keeps its value with the defaults that were added to it."""
     # `retry` may give a call a new task, and so a new value.

@@ -25,6 +25,7 @@ from melra.pipeline.bugs import NoExit
 from melra.pipeline.callee import RAISED
 from melra.pipeline.context import within_run
 from melra.pipeline.declaration import Declared
+from melra.pipeline.defaults import settled_arguments
 from melra.pipeline.pending import not_awaited
 from melra.pipeline.replay import Replay
 from melra.pipeline.scope import Scope, Unwind
@@ -125,9 +126,8 @@ class _Runner:
 def _run_body(replay: Replay, workflow: Declared) -> Any:
     program = replay.recorded.the_run().created.program
     assert program is not None
-    args, kwargs = workflow.signature.decode(
-        json.decode(program.arguments), workflow.name, program.shape
-    )
+    arguments = settled_arguments(Scope(replay), workflow, json.decode(program.arguments))
+    args, kwargs = workflow.signature.decode(arguments, workflow.name, program.shape)
     replay.meet(workflow.unbound or workflow)
     if not workflow.is_async:
         return enter(workflow, Scope(replay), args, kwargs)

@@ -60,12 +60,14 @@ class Signature:
         as_given = shape if self._is_decorated else None
         if as_given is None and tuple(arguments) == self._plain_names:
             return tuple([self.decode_argument(*each, label) for each in arguments.items()]), {}
-        values = {name: self.decode_argument(name, tree, label) for name, tree in arguments.items()}
-        if _POSITIONAL in values:
-            return values.pop(_POSITIONAL), values
-        if unknown := [name for name in values if name not in self._signature.parameters]:
+        fits_only_its_decorator = self._is_decorated and _POSITIONAL in arguments
+        unknown = [name for name in arguments if name not in self._signature.parameters]
+        if unknown and not fits_only_its_decorator:
             message = f"{label} was recorded with an argument {unknown[0]}; put that parameter back"
             raise UsageError("value_unreadable", message)
+        values = {name: self.decode_argument(name, tree, label) for name, tree in arguments.items()}
+        if fits_only_its_decorator:
+            return values.pop(_POSITIONAL), values
         bound = self._signature.bind_partial()
         bound.arguments.update(values)
         bound.apply_defaults()

@@ -79,7 +79,7 @@ class QuestionVisit(WaitVisit):
         annotation: Any,
     ) -> None:
         replies = [reply_of(each, f"a choice of {node_id}") for each in choices]
-        if any(_holds_a_secret(reply) for reply in replies):
+        if any(holds_a_secret(reply) for reply in replies):
             message = f"the choices of {node_id} are shown to people; offer names for its secrets"
             raise UsageError("option_invalid", message)
         self._choices = dict(zip(replies, choices, strict=True))
@@ -112,7 +112,7 @@ class QuestionVisit(WaitVisit):
             raise Unusable("answer_unusable", message, self.id) from None
 
 
-def _holds_a_secret(reply: Reply) -> bool:
+def holds_a_secret(reply: Reply) -> bool:
     return reply.is_json and codec.masked(tree := json.decode(reply.text)) != tree
 
 

@@ -2,9 +2,11 @@
 
 import contextvars
 
+import pydantic
 import pytest
 
 import melra
+from tests.support.documents import definition, typed
 from tests.support.machine import until
 
 REQUEST = contextvars.ContextVar("request", default="unset")
@@ -106,3 +108,9 @@ def test_a_steps_child_processes_work_and_end_on_sigterm(machine, driver, method
     else:
         assert machine.call(*run, "--input", "go=yes").stderr == ""
     assert machine.inspect("r", "--reveal")["outputs"]["result"] == [[1, 4], -15]
+
+
+def test_a_secret_is_no_answer_for_a_definition(engine):
+    engine.plan(definition(typed("ask", "human_input", prompt="?")), run_id="r")
+    with pytest.raises(melra.UsageError, match="holds a secret"):
+        engine.answer("r", "ask", pydantic.SecretStr("hunter2"))

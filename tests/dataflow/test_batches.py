@@ -1,4 +1,4 @@
-"""A batch with bad rows: the good ones land, the rest can be taken up, and none is left half done."""
+"""Bad rows in a batch: the good ones land, the rest can be retried, none stays half done."""
 
 import pytest
 

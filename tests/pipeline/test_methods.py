@@ -21,7 +21,7 @@ class Till:
         self.world.do(f"{self.name} took back {result}")
 
     @melra.mutation(check=find, undo=take_back)
-    def refund(self, amount: int = 100):
+    def give_back(self, amount: int = 100):
         self.world.do(f"{self.name} refunded {amount}")
         if amount < 0:
             raise ConnectionError
@@ -61,7 +61,7 @@ class Till:
 
     @melra.workflow
     def close_up(self, amount):
-        self.refund(amount)
+        self.give_back(amount)
         return melra.ask("Fine?")
 
 
@@ -73,12 +73,12 @@ class OtherTill(Till):
 @pytest.mark.parametrize(
     "call",
     [
-        lambda till: till.refund(5),
-        lambda till: till.refund(amount=5),
-        lambda till: Till.refund(till, 5),
-        lambda till: till.refund.named("key")(5),
-        lambda till: till.refund.map([5])[0],
-        lambda till: till.refund.fn(5),
+        lambda till: till.give_back(5),
+        lambda till: till.give_back(amount=5),
+        lambda till: Till.give_back(till, 5),
+        lambda till: till.give_back.named("key")(5),
+        lambda till: till.give_back.map([5])[0],
+        lambda till: till.give_back.fn(5),
         lambda till: till.wrapped(5),
         lambda till: till.oddly_named(5),
         lambda till: till.of_the_class(5),
@@ -91,7 +91,7 @@ def test_a_method_gets_its_argument_however_it_is_called(world, call):
     assert world.run(lambda: call(Till(world))).result == 5
 
 
-@pytest.mark.parametrize("call", [lambda: Till.refund(5), lambda: Till.refund.map([5])])
+@pytest.mark.parametrize("call", [lambda: Till.give_back(5), lambda: Till.give_back.map([5])])
 def test_a_method_with_no_instance_is_refused(world, call):
     world.raises(melra.UsageError, call, match="call it on an instance")
     assert world.now.nodes == {}
@@ -106,13 +106,13 @@ def test_a_replay_takes_a_new_instance_and_repeats_nothing(world):
 
 
 def test_a_check_is_asked_of_the_instance_that_was_called(world):
-    world.run(lambda: [Till(world, "a").refund(-1), OtherTill(world, "b").refund(-2)])
+    world.run(lambda: [Till(world, "a").give_back(-1), OtherTill(world, "b").give_back(-2)])
     assert world.effects == ["a refunded -1", "a found -1", "b refunded -2", "the subclass's check"]
 
 
 def test_each_call_is_undone_by_its_own_instance(world):
     async def body():
-        Till(world, "a").refund(1)
+        Till(world, "a").give_back(1)
         await Till(world, "b").charge(2)
         raise melra.Fail("no")
 

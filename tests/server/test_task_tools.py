@@ -279,7 +279,7 @@ def test_a_step_that_is_named_by_an_expression_stays_hidden_whoever_drives_the_r
 
 
 def test_a_step_that_exits_does_not_end_the_server(server):
-    assert server.code("melra_execute", **executing(server.plan(step("leave")))) == "step_exited"
+    assert "called sys.exit(3)" in server.do(step("leave"))["task"]["error"]
     assert server.do(info())["task"]["status"] == "verified_success"
 
 

@@ -150,3 +150,24 @@ def test_an_async_body_and_a_map_keep_their_defaults_too(engine):
     assert answer(engine, "ask", grown).status == "verified_complete"
     assert len(seen[-1]) == 4
     assert seen[-2] == seen[-1]
+
+
+def test_a_runs_own_argument_keeps_its_default_too(engine):
+    seen = []
+
+    def run(order_class):
+        @melra.workflow
+        def holding(order: order_class):
+            seen.append((getattr(order, "id", None), getattr(order, "at", None)))
+            melra.ask("?")
+
+        return engine.run(holding, order_class(total=5), run_id="r")
+
+    run(data_class())
+    for factories in ({"id": uuid4}, {"id": uuid4, "at": now}):
+        for _ in range(2):
+            seen.clear()
+            run(data_class(**factories))
+            engine.resume("r")
+            assert seen == [seen[0]] * 2
+            assert None not in seen[0][: len(factories)]

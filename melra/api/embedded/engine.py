@@ -27,9 +27,9 @@ from melra.pipeline import programs
 from melra.pipeline.callables import Workflow
 from melra.pipeline.declaration import Duration, invalid, milliseconds
 from melra.pipeline.findings import Applied, NotApplied
-from melra.pipeline.records import exact_result, is_a_bodys_call, plain_result
+from melra.pipeline.records import is_a_bodys_call, plain_result
 from melra.pipeline.values import codec
-from melra.pipeline.waits import reply_of
+from melra.pipeline.waits import holds_a_secret, reply_of
 from melra.spec.source import as_json
 
 if TYPE_CHECKING:
@@ -228,9 +228,12 @@ class Engine:
     ) -> None:
         """An early answer is kept, an equal repeat does nothing, and another is a `Conflict`."""
         _require_text(name=name, reason=reason)
-        runtime, reply = self._embedding.runtime, reply_of(value, f"the answer to {name}")
+        runtime, what = self._embedding.runtime, f"the answer to {name}"
+        stream, reply = open_run(runtime, run_id), reply_of(value, what)
+        if holds_a_secret(reply) and not stream.state.the_run().is_program:
+            raise invalid(f"{what} holds a secret, which a definition's expressions could show")
         answer = cmd.Answer(name, reply, self._who(by), reason and scrub(reason))
-        records = runtime.committer.append(stream := open_run(runtime, run_id), answer)
+        records = runtime.committer.append(stream, answer)
         if records and isinstance(records[0].event, AnswerKept):
             warn_of_unused_answers(stream.state)
 
@@ -251,7 +254,7 @@ class Engine:
         if isinstance(outcome, NotApplied):
             resolution = cmd.Resolution.NOT_APPLIED
         elif (task := stream.state.task(task_id)).is_step:
-            result = exact_result(codec.encode(outcome.value, codec.ANY_CLASS, what))
+            result = {"value": codec.encode(outcome.value, codec.ANY_CLASS, what)}
             if not is_a_bodys_call(stream.state.request_of(task)):
                 result = plain_result(result)
         elif outcome.value is not None:

@@ -23,7 +23,7 @@ def pin(state: State, command: cmd.Pin, now: int) -> list[ev.Event]:
 
 
 def refuse_if_complete(state: State) -> None:
-    """A run that has failed, even in part, may yet be retried, and one that was cancelled be undone."""
+    """One that has failed, even in part, may yet be retried, and a cancelled one be undone."""
     if state.run and state.run.status is RunStatus.VERIFIED_COMPLETE:
         message = f"run {state.id} is {state.run.status}, so it needs no host"
         raise Refused("workflow_closed", message)
