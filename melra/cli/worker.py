@@ -10,9 +10,14 @@ from melra.cli.declaring import command
 from melra.cli.session import Session
 from melra.cli.stopping import stopping_gently
 from melra.cli.text import printable, stdout_to_stderr, to_stderr
+from melra.engine.options import Interruption
+from melra.errors import StoreError
 
 if TYPE_CHECKING:
     from melra.api.worker import Drive
+    from melra.engine.runtime import Runtime
+
+_RETRY_SECONDS = 0.5
 
 
 @command()
@@ -29,19 +34,45 @@ def worker(session: Session, concurrency: int) -> None:
 
     It takes up interrupted runs, fires timers, and goes on after an answer or an approval. It
     leaves alone runs that were only planned, stepped with `advance`, or halted. Several workers
-    may share a home, or from any number of hosts a PostgreSQL store.
+    may share a home, or from any number of hosts a PostgreSQL store. If that server is down, it
+    waits.
 
     \b
     melra worker
     melra worker --app pipeline.py --concurrency 32
     """
+    runtime = _open_once_reachable(session)
+    drives = _work(runtime, concurrency) if runtime else 0
+    session.show({"stopped": True, "drives": drives}, lambda screen: screen.say("Stopped."))
+
+
+def _open_once_reachable(session: Session) -> "Runtime | None":
+    """None if it was told to stop first."""
+    from melra.engine.modes import require_sandbox_if_enforced
+    from melra.log.store import UNREACHABLE
+
+    interruption, has_said = Interruption(), False
+    with stopping_gently(interruption, is_program=True):
+        while not interruption.requested:
+            try:
+                runtime = session.open_runtime(long_lived=True)
+                require_sandbox_if_enforced(runtime)
+                runtime.ensure_store()
+                break
+            except StoreError as error:
+                if error.code != UNREACHABLE:
+                    raise
+                if not has_said:
+                    _say(f"waiting for the database: {error}")
+                has_said = True
+            time.sleep(_RETRY_SECONDS)
+    return None if interruption.requested else runtime
+
+
+def _work(runtime: "Runtime", concurrency: int) -> int:
     from melra.api.worker import Worker
     from melra.core.values import describe_host
-    from melra.engine.modes import require_sandbox_if_enforced
 
-    runtime = session.open_runtime(long_lived=True)
-    require_sandbox_if_enforced(runtime)
-    runtime.ensure_store()
     runtime.policies.current()
     working = Worker(runtime, concurrency, _log)
     with stopping_gently(working.interruption, is_program=True), stdout_to_stderr():
@@ -49,7 +80,7 @@ def worker(session: Session, concurrency: int) -> None:
         where = f"{database}, as {describe_host(runtime.journal.host)}" if database else home
         _say(f"working on {where}")
         working.run()
-    session.show({"stopped": True, "drives": working.drives}, lambda screen: screen.say("Stopped."))
+    return working.drives
 
 
 def _log(drive: "Drive") -> None:

@@ -51,10 +51,14 @@ class Stream:
         if self.damage:
             return
         try:
+            if self.state.sequence and reader.has_event_after(self.id, self.state.sequence):
+                try:
+                    self._replay(reader)
+                except LogDamaged:
+                    # It may be this state that is wrong, if a failover has lost what it had read.
+                    self.forget()
             if self.state.sequence == 0:
                 self.load(reader, use_snapshot=True)
-            elif reader.has_event_after(self.id, self.state.sequence):
-                self._replay(reader)
         except LogDamaged as damage:
             if not self.salvage(reader, damage):
                 self.forget()

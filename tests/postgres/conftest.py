@@ -1,6 +1,16 @@
 import pytest
 
 from tests.postgres.hosts import Fleet
+from tests.support import postgres
+
+
+@pytest.fixture(scope="session")
+def own_cluster():
+    """For the tests that stop a server, or change it for all of its sessions."""
+    if not postgres.programs():
+        pytest.skip(postgres.INSTALL)
+    with postgres.Cluster() as started:
+        yield started
 
 
 @pytest.fixture

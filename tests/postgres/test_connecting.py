@@ -1,23 +1,27 @@
 """What stands between a command and its store. Each is named, and none shows the password."""
 
+import signal
 import sys
 from urllib.parse import quote
 
 import pytest
 
+import melra
 from melra.errors import MelraError
 from melra.log.postgres.address import Address
-from tests.engine.harness import DONE
+from tests.engine.harness import DONE, finish
 from tests.support.documents import command, definition, effect, node
+from tests.support.machine import until
 from tests.support.postgres import PASSWORD, free_port
 
 SECRET = "hunter2-not-to-be-shown"
 
 
-def refusal(machine):
+def refusal(machine, *, by_worker=True):
     """The error of each way in, which must be the same."""
     path = machine.save(definition(node("a", effect("a"))))
-    said = {machine.error(*args) for args in (("workflow", "run", path, "--yes"), ("worker",))}
+    ways = [("workflow", "run", path, "--yes")] + [("worker",)] * by_worker
+    said = {machine.error(*args) for args in ways}
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MELRA_PAYLOAD_KEY", machine.env.get("MELRA_PAYLOAD_KEY", ""))
         with pytest.raises(MelraError) as raised:
@@ -45,13 +49,78 @@ def test_a_server_that_cannot_be_used(machine, database, change, code):
     change = {name: value() if callable(value) else value for name, value in change.items()}
     machine.env["MELRA_DATABASE_URL"] = database.url(**change)
 
-    assert refusal(machine).code == code
+    assert refusal(machine, by_worker=code != "database_unreachable").code == code
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        "sslmode=sometimes",
+        "sslmode=require",
+        "port=many",
+        "port=99999",
+        "port=1,2",
+        "hostaddr=here",
+        "connect_timeout=soon",
+        "keepalives_idle=soon",
+        "target_session_attrs=best",
+        "service=unheard-of",
+        "options=-cunheard_of%3D1",
+        "options=-cwork_mem%3Dplenty",
+        "options=nonsense",
+    ],
+)
+def test_an_option_that_no_wait_would_mend(machine, option):
+    machine.env["MELRA_DATABASE_URL"] += f"&{option}"
+
+    assert machine.code("status") == "database_url_invalid"
+
+
+def test_a_worker_waits_for_a_server_that_is_down_and_says_so_once(machine, other):
+    other.answer(run_id := machine.asking(node("a", effect("a"), "go")))
+    machine.proxy.block()
+    worker = machine.spawn("worker")
+
+    until(lambda: machine.proxy.refusals >= 3 or worker.poll())
+    machine.proxy.unblock()
+
+    assert "waiting for the database" in worker.stderr.readline()
+    assert "working on" in worker.stderr.readline()
+    machine.reaches(run_id)
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
+def test_a_worker_that_waits_for_its_server_can_be_stopped(machine, database, how):
+    machine.env["MELRA_DATABASE_URL"] = database.url(port=free_port())
+    worker = machine.spawn("worker")
+    assert "waiting for the database" in worker.stderr.readline()
+
+    worker.send_signal(how)
+
+    assert finish(worker)[:2] == (0, {"stopped": True, "drives": 0})
+
+
+@pytest.mark.parametrize(
+    "scheme", ["postgres", "postgresql+psycopg", "postgresql+psycopg2", "postgresql+asyncpg"]
+)
+def test_a_url_may_name_a_driver(machine, database, cluster, scheme):
+    def spelled(url):
+        return url.replace("postgresql", scheme, 1)
+
+    machine.env["MELRA_DATABASE_URL"] = spelled(database.url())
+    run_id = machine.plan(node("a", effect("a")))
+    target = spelled(cluster.new_database().url())
+    machine.melra("log", "copy", "--to", target)
+
+    with melra.Engine(machine.home, database_url=target) as engine:
+        assert [run.id for run in engine.runs()] == [run_id]
 
 
 @pytest.mark.parametrize(
     "url",
     [
         f"mysql://me:{SECRET}@127.0.0.1/db",
+        f"mysql+postgresql://me:{SECRET}@127.0.0.1/db",
         f"host=127.0.0.1 password={SECRET}",
         f"postgresql://me:{SECRET}@127.0.0.1:1/db?schema=No-Good",
         f"postgresql://me:{SECRET}@127.0.0.1:1/db?nonsense={SECRET}",

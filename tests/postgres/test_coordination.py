@@ -144,10 +144,3 @@ def test_a_forked_child_does_not_keep_its_dead_parents_locks(machine, other):
         until(lambda: not is_owned("run"))
     os.close(reading)
     os.close(writing)
-
-
-def test_commits_are_synced_whatever_the_default(machine):
-    machine.env["MELRA_DATABASE_URL"] += "&options=-csynchronous_commit%3Doff"
-
-    with machine.engine() as engine, engine._embedding.runtime.journal.whole_store() as store:
-        assert store.setting("synchronous_commit") == "on"

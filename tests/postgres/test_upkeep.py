@@ -1,6 +1,7 @@
 """Rebuilding, pruning and sealing, with the server's own tables."""
 
 from melra.log.postgres.schema import DERIVED_TABLES
+from melra.log.store import Window
 from tests.engine.harness import DONE
 from tests.support.documents import definition, effect, node, write
 
@@ -52,3 +53,18 @@ def test_the_server_is_sent_nothing_in_the_clear(machine):
 
     assert run["id"].encode() in machine.proxy.sent
     assert SECRET.encode() not in machine.proxy.sent
+
+
+def test_pruning_asks_for_no_lock_that_a_reader_or_a_writer_would_meet(machine, other):
+    machine.run(node("a", effect("a")))
+    sizes = "SELECT pg_relation_size('tasks')"
+    before = machine.sql(sizes)
+
+    with other.engine() as engine, engine._embedding.runtime.journal.read() as reader:
+        assert reader.tasks(Window(1))
+        assert machine.melra("log", "prune", "--older-than", "0s")["workflows"] == 1
+        assert machine.run(node("b", effect("b")))["status"] == DONE
+    machine.melra("log", "prune", "--older-than", "0s")
+
+    # To shorten a table, the server must lock everybody out of it.
+    assert machine.sql(sizes) == before

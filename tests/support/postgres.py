@@ -8,7 +8,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -32,6 +32,16 @@ def free_port():
         return listener.getsockname()[1]
 
 
+def hand_over(folder):
+    """Gives `Popen`'s options for a server that keeps its files there, and will not run as root."""
+    if os.geteuid() != 0:
+        return {}
+    nobody = pwd.getpwnam("nobody")
+    for path in (folder, *folder.iterdir()):
+        os.chown(path, nobody.pw_uid, nobody.pw_gid)
+    return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+
+
 @dataclass(frozen=True)
 class Database:
     """A schema for one store, which does not exist until something makes it."""
@@ -52,7 +62,7 @@ class Database:
 class Cluster:
     """Without `fsync` it still loses nothing when its processes are killed."""
 
-    def __init__(self, *, fsync=False, parent=None):
+    def __init__(self, *, fsync=False, parent=None, **settings):
         self.folder = Path(tempfile.mkdtemp(prefix="melra-postgres-", dir=parent))
         self.port = free_port()
         self._settings = {
@@ -60,18 +70,13 @@ class Cluster:
             "listen_addresses": "127.0.0.1",
             "unix_socket_directories": "",
             "fsync": "on" if fsync else "off",
+            **settings,
         }
-        self._as_user, self._server, self._numbers = {}, None, count(1)
+        self._server, self._numbers = None, count(1)
         (password_file := self.folder / "password").write_text(PASSWORD)
-        if os.geteuid() == 0:
-            # The server refuses to run as root.
-            nobody = pwd.getpwnam("nobody")
-            self._as_user = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-            for path in (self.folder, password_file):
-                os.chown(path, nobody.pw_uid, nobody.pw_gid)
+        self._as_user = hand_over(self.folder)
         options = ["-U", USER, "-A", "password", "--pwfile", password_file, "-E", "UTF8"]
-        argv = [programs() / "initdb", *options, "--no-locale", "--no-sync", "-D", "data"]
-        subprocess.run(argv, cwd=self.folder, check=True, capture_output=True, **self._as_user)
+        self._run("initdb", *options, "--no-locale", "--no-sync", "-D", "data")
         self.start()
 
     def __enter__(self):
@@ -95,13 +100,15 @@ class Cluster:
     def sql(self, statement, *values, schema=None):
         with self.connect(schema) as connection:
             cursor = connection.execute(statement, values or None)
-            return cursor.fetchall() if cursor.description else []
+            return cursor.fetchall() if cursor.description is not None else []
 
     def start(self):
         settings = [f"--{name}={value}" for name, value in self._settings.items()]
         with (self.folder / "server.log").open("ab") as log:
             argv = [programs() / "postgres", "-D", "data", *settings]
-            self._server = subprocess.Popen(argv, cwd=self.folder, stderr=log, **self._as_user)
+            # A session that is ended while it waits for a standby prompts on the server's terminal.
+            streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+            self._server = subprocess.Popen(argv, cwd=self.folder, **streams, **self._as_user)
         while True:
             assert self._server.poll() is None, (self.folder / "server.log").read_text()[-2000:]
             with suppress(psycopg.OperationalError):
@@ -113,3 +120,56 @@ class Cluster:
         if self._server.poll() is None:
             self._server.send_signal(how)
             self._server.wait()
+
+    def configure(self, **settings):
+        """By a reload. None resets a setting. It returns once new sessions have them."""
+        loaded = "SELECT pg_conf_load_time()"
+        before = self.sql(loaded)
+        for name, value in settings.items():
+            change = f"RESET {name}" if value is None else f"SET {name} = '{value}'"
+            self.sql(f"ALTER SYSTEM {change}")
+        self.sql("SELECT pg_reload_conf()")
+        while self.sql(loaded) == before:
+            time.sleep(0.005)
+
+    def lose_standby(self):
+        """From now on every commit waits, for a synchronous standby that is not there."""
+        self.configure(synchronous_standby_names="absent")
+        # It is the checkpointer that tells sessions to wait.
+        self.sql("CHECKPOINT")
+
+    def release_commits(self):
+        self.configure(synchronous_standby_names=None)
+
+    def end_waits(self, how="pg_cancel_backend"):
+        """Of the commits that are waiting for the standby. Gives how many there were."""
+        return len(
+            self.sql(f"SELECT {how}(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'")
+        )
+
+    @contextmanager
+    def failing_over(self):
+        """The standby is lost on entering. On leaving, the server crashes and the standby, which
+        has only what it had then, takes its place."""
+        self.lose_standby()
+        self._run("pg_basebackup", "-d", self.url(), "-D", "standby", "-c", "fast", "--no-sync")
+        yield
+        self.stop(signal.SIGQUIT)
+        shutil.rmtree(data := self.folder / "data")
+        (self.folder / "standby").rename(data)
+        with (data / "postgresql.auto.conf").open("a") as settings:
+            print("synchronous_standby_names = ''", file=settings)
+        self.start()
+
+    @contextmanager
+    def lock_table_full(self):
+        """Gives the session that has filled it, with the advisory locks from 1 up."""
+        with self.connect() as hog:
+            with suppress(psycopg.errors.OutOfMemory):
+                hog.execute("SELECT pg_advisory_lock(generate_series(1, 10000000))")
+            yield hog
+            hog.execute("SELECT pg_advisory_unlock_all()")
+
+    def _run(self, program, *arguments):
+        argv = [programs() / program, *arguments]
+        subprocess.run(argv, cwd=self.folder, check=True, capture_output=True, **self._as_user)

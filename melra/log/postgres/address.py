@@ -8,7 +8,8 @@ from melra.errors import ConfigurationError
 
 DEFAULT_SCHEMA = "melra"
 _FORM = "postgresql://USER:PASSWORD@HOST:5432/DATABASE"
-_SCHEMES = ("postgresql://", "postgres://")
+# SQLAlchemy names its driver after a plus, and people have such a URL at hand.
+_SCHEME = re.compile(r"postgres(ql)?(\+\w+)?")
 _SCHEMA = re.compile(r"(?!pg_)[a-z_][a-z0-9_]{0,62}")
 _SHOWN_PARAMETERS = ("host", "hostaddr", "port", "dbname", "service")
 
@@ -24,10 +25,9 @@ class Address:
 
     @classmethod
     def parse(cls, url: str) -> "Address":
-        url = url.strip()
-        if not url.startswith(_SCHEMES) or not url.isprintable():
+        scheme, slashes, rest = url.strip().partition("://")
+        if not (_SCHEME.fullmatch(scheme) and slashes and rest.isprintable()):
             raise invalid_url()
-        scheme, _, rest = url.partition("://")
         login, at, rest = rest.rpartition("@")
         if any(mark in login for mark in "@/?"):
             # libpq would take part of the password for a host, and name it in its errors.
@@ -40,7 +40,7 @@ class Address:
         passed_on = [each for each in parameters if each[0] != "schema"]
         shown = [each for each in parameters if each[0] in _SHOWN_PARAMETERS]
         shown += [("schema", schema)] * (schema != DEFAULT_SCHEMA)
-        conninfo = f"{scheme}://{login}{at}{place}{_query(passed_on)}"
+        conninfo = f"postgresql://{login}{at}{place}{_query(passed_on)}"
         return cls(conninfo, schema, f"postgresql://{place}{_query(shown)}")
 
 

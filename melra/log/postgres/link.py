@@ -13,7 +13,7 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
 
 from melra.errors import StoreError
-from melra.log.postgres import errors
+from melra.log.postgres import errors, poolers
 from melra.log.postgres.address import Address, invalid_url
 
 # Many threads meet an outage at once, and each would wait out a connection's timeout in turn.
@@ -35,6 +35,9 @@ _SETTINGS = {
     "statement_timeout": "0",
     "idle_session_timeout": "0",
     "idle_in_transaction_session_timeout": "0",
+    "exit_on_error": "off",
+    # A warning is the only sign that a commit gave up on the standby.
+    "client_min_messages": "warning",
     "tcp_keepalives_idle": "10",
     "tcp_keepalives_interval": "5",
     "tcp_keepalives_count": "3",
@@ -44,7 +47,10 @@ _SETTINGS = {
     "jit": "off",
     "plan_cache_mode": "force_generic_plan",
 }
+_SETTINGS_SINCE_17 = {"transaction_timeout": "0"}
 _OLDEST_SERVER = 14
+# The source of that warning, which has no code of its own, and whose words may be translated.
+_STANDBY_WAIT = "syncrep.c"
 
 
 class Link:
@@ -55,7 +61,8 @@ class Link:
         self._socket = -1
         self._poller = select.poll()
         self._failure: tuple[float, StoreError] | None = None
-        self._is_closed = False
+        self._warned_by: set[str | None] = set()
+        self._has_worked = self._is_closed = False
         _links.add(self)
 
     @property
@@ -110,8 +117,11 @@ class Link:
     def _execute(self, sql: str, values: Any, *, prepare: bool, binary: bool) -> list[Any]:
         if (cursor := self._cursor) is None:
             raise errors.unreachable(self.address, "the connection was lost")
+        self._warned_by.clear()
         try:
             cursor.execute(sql, values, prepare=prepare, binary=binary)
+            if _STANDBY_WAIT in self._warned_by:
+                raise errors.unconfirmed(self.address)
             while not binary and cursor.nextset():
                 pass
             return cursor.fetchall() if cursor.rownumber is not None else []
@@ -127,22 +137,33 @@ class Link:
 
     def _open(self) -> None:
         try:
-            given = conninfo_to_dict(self.address.conninfo)
-        except (psycopg.Error, ValueError):
-            raise invalid_url() from None
-        options: dict[str, Any] = {**_DEFAULTS, **given, "client_encoding": "utf8"}
-        try:
-            session = psycopg.connect(autocommit=True, **options)
+            session = self._dial()
+            self._adopt(session)
+            # Before any SET, which would stay behind for the pooler's other clients.
+            if poolers.is_shared(session, self._dial):
+                raise errors.pooled(self.address)
         except psycopg.Error as error:
-            raise errors.not_connected(error, self.address) from None
-        except ValueError:
+            raise errors.not_connected(error, self.address, has_worked=self._has_worked) from None
+        self._refuse_if_unfit(session.info)
+        wanted = _SETTINGS | (_SETTINGS_SINCE_17 if session.info.server_version >= 170_000 else {})
+        settings = "".join(f"SET {name} = '{value}';" for name, value in wanted.items())
+        self.script(f'SET search_path = "{self.address.schema}", pg_temp; {settings}{self._set_up}')
+        self._has_worked = True
+
+    def _dial(self) -> "psycopg.Connection[Any]":
+        try:
+            given = conninfo_to_dict(self.address.conninfo)
+            options: dict[str, Any] = {**_DEFAULTS, **given, "client_encoding": "utf8"}
+            return psycopg.connect(autocommit=True, **options)
+        except (psycopg.ProgrammingError, ValueError):
             raise invalid_url() from None
+
+    def _adopt(self, session: "psycopg.Connection[Any]") -> None:
         self._cursor, self._socket = psycopg.RawCursor(session), session.fileno()
         self._poller = select.poll()
         self._poller.register(self._socket, select.POLLIN)
-        self._refuse_if_unfit(session.info)
-        settings = "".join(f"SET {name} = '{value}';" for name, value in _SETTINGS.items())
-        self.script(f'SET search_path = "{self.address.schema}", pg_temp; {settings}{self._set_up}')
+        warned_by = self._warned_by  # so that the session does not keep this link alive
+        session.add_notice_handler(lambda notice: warned_by.add(notice.source_file))
 
     def _refuse_if_unfit(self, info: psycopg.ConnectionInfo) -> None:
         encoding = info.parameter_status("server_encoding")

@@ -2,8 +2,8 @@
 
 import threading
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from hashlib import blake2b
 
 from melra.errors import StoreError
@@ -57,8 +57,11 @@ class Locks:
         while True:
             with self._mutex:
                 self._link.connect()
-                if key not in self._held and self._ask("SELECT pg_try_advisory_lock($1)", key)[0]:
-                    return self._note(key)
+                if key not in self._held:
+                    with self._taking([key]):
+                        ((is_taken,),) = self._link.run("SELECT pg_try_advisory_lock($1)", key)
+                    if is_taken:
+                        return self._note(key)
             if time.monotonic() >= deadline:
                 return None
             time.sleep(_TRY_AGAIN_SECONDS)
@@ -69,15 +72,16 @@ class Locks:
             by_key = {self._key(each.lock): each for each in wanted}
             free = {key: each for key, each in by_key.items() if key not in self._held}
             ids, sequences = [e.stream for e in free.values()], [e.sequence for e in free.values()]
-            keys = self._ask(_TAKE_TURNS, ids, sequences, list(free), limit)
-            return {free[key].stream: self._note(key) for key in keys}
+            with self._taking(list(free)):
+                keys = self._link.run(_TAKE_TURNS, ids, sequences, list(free), limit)
+            return {free[key].stream: self._note(key) for (key,) in keys}
 
     def release(self, lock: AdvisoryLock) -> None:
         with self._mutex, suppress(StoreError):
             if self._held.get(lock.key) is lock:
                 del self._held[lock.key]
                 if lock.session is self._link.session:
-                    self._ask("SELECT pg_advisory_unlock($1)", lock.key)
+                    self._unlock([lock.key])
 
     def is_alive(self, session: object) -> bool:
         # Whoever has the mutex is about to find out, and their answer would look like a goodbye.
@@ -92,11 +96,21 @@ class Locks:
         with self._mutex:
             self._link.close()
 
-    def _ask(self, sql: str, *values: object) -> list[int]:
+    @contextmanager
+    def _taking(self, keys: list[int]) -> Iterator[None]:
+        """A statement that fails, as at a full lock table, keeps what it had taken by then."""
         try:
-            return [value for (value,) in self._link.run(sql, *values)]
+            yield
         except BaseException:
-            # It may have taken a lock that nobody would ever release.
+            with suppress(StoreError):
+                self._unlock(keys)
+            raise
+
+    def _unlock(self, keys: list[int]) -> None:
+        try:
+            self._link.run("SELECT pg_advisory_unlock(unnest($1::bigint[]))", keys)
+        except BaseException:
+            # Nothing else would ever release them.
             self._link.drop()
             raise
 

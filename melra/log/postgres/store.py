@@ -7,7 +7,7 @@ from pathlib import Path
 
 from melra.errors import StoreError
 from melra.log import home, owners
-from melra.log.postgres import schema
+from melra.log.postgres import durability, schema
 from melra.log.postgres.address import Address
 from melra.log.postgres.bell import Bell
 from melra.log.postgres.clock import ServerClock
@@ -20,10 +20,6 @@ from melra.log.transfer import transfer
 
 # Long enough for the server to notice that a killed owner's connection has closed.
 _OWNER_WAIT_SECONDS = 0.1
-# An unsynced commit could be lost in a crash of the server that its readers outlive. They would
-# then know of events that no longer exist, at positions that are given out again.
-_ALWAYS_SYNCED = """SELECT set_config('synchronous_commit', 'on', false)
-                    WHERE current_setting('synchronous_commit') = 'off'"""
 _RELATIONS = "FROM pg_class WHERE relnamespace = to_regnamespace(quote_ident($1))"
 
 
@@ -31,7 +27,7 @@ class PostgresStore:
     def __init__(self, address: Address, home_path: Path) -> None:
         self._address, self._home = address, home_path
         self._pid = os.getpid()
-        self._link = Link(address, _ALWAYS_SYNCED)
+        self._link, self._durability = Link(address, durability.PIN), durability.Durability()
         self._locks, self._bell, self._clock = Locks(address), Bell(address), ServerClock()
         self._transaction: Reading | None = None
         self._is_outdated = False
@@ -52,23 +48,24 @@ class PostgresStore:
                 if not self._link.run("SELECT FROM pg_namespace WHERE nspname = $1", name):
                     self._link.script(f'CREATE SCHEMA "{name}"')
                 self._link.script(schema.EVENTS + schema.DERIVED + schema.COMMIT)
-                begin(writer := Writing(self._link, self._clock))
+                begin(writer := Writing(self._link, self._clock, self._durability))
                 writer.commit()
         finally:
             self.roll_back()
 
     def begin_reading(self) -> Reading:
         self._refuse_after_fork()
-        reading = self._transaction = Reading(self._link, self._clock)
+        reading = self._transaction = Reading(self._link, self._clock, self._durability)
         return reading
 
     def begin_writing(self, *, synced: bool) -> Writing:
+        """Always synced, or a crash of the server could take back what other hosts had read."""
         self._refuse_after_fork()
         if self._is_outdated:
             self._link.connect()
             self._link.script(schema.MIGRATE)
             self._is_outdated = False
-        writing = self._transaction = Writing(self._link, self._clock)
+        writing = self._transaction = Writing(self._link, self._clock, self._durability)
         return writing
 
     def commit(self) -> None:
@@ -81,7 +78,7 @@ class PostgresStore:
                 self._link.script("ROLLBACK")
 
     def is_synced(self) -> bool:
-        return True
+        return self._durability.is_confirmed
 
     def now(self) -> int:
         return self._clock.now()
@@ -121,7 +118,7 @@ class PostgresStore:
     def compact(self) -> None:
         """Only for reuse: to give it back would lock out every worker for as long as that took."""
         self._link.connect()
-        self._link.script(f"VACUUM events, {', '.join(schema.DERIVED_TABLES)}")
+        self._link.script(f"VACUUM (TRUNCATE false) events, {', '.join(schema.DERIVED_TABLES)}")
 
     def size_bytes(self) -> int:
         self._link.connect()

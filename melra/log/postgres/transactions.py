@@ -13,6 +13,7 @@ from msgspec import Struct, field, json
 from melra.log.postgres import schema
 from melra.log.postgres.bell import tone_of
 from melra.log.postgres.clock import ServerClock
+from melra.log.postgres.durability import CONFIRM, HAS_STANDBY, Durability
 from melra.log.postgres.link import Link
 from melra.log.postgres.reads import ITS_TASKS, Reads
 from melra.log.store import (
@@ -31,10 +32,14 @@ FROZEN_WRITER_MS = 10_000
 _MOST_BYTES_KEPT, _MOST_ROWS_KEPT = 16 * 1024 * 1024, 5_000
 _COMMIT = f"SELECT melra_commit({schema.FORMAT_VERSION}, $1::text::jsonb, $2)"
 
+# No row if the stream has no event of that hash.
+_IS_LAST = """SELECT sequence = (SELECT max(sequence) FROM events WHERE stream = $1)
+              FROM events WHERE stream = $1 AND hash = $2 ORDER BY sequence DESC LIMIT 1"""
+
 
 class Reading(Reads):
-    def __init__(self, link: Link, clock: ServerClock) -> None:
-        self._link, self._clock = link, clock
+    def __init__(self, link: Link, clock: ServerClock, durability: Durability) -> None:
+        self._link, self._clock, self._durability = link, clock, durability
         self._has_begun = False
 
     def run(self, sql: str, *values: Any) -> list[Any]:
@@ -53,8 +58,10 @@ class Reading(Reads):
         if not self._has_begun:
             self._link.connect()
             self._has_begun, asked_at = True, self._clock.asking()
-            ((now,),) = self._link.script(f"{self._beginning()}; SELECT {schema.NOW}")
+            sql = f"{self._beginning()}; SELECT {schema.NOW}, {HAS_STANDBY}"
+            ((now, has_standby),) = self._link.script(sql)
             self._clock.heard(now, asked_at)
+            self._durability.is_confirmed = not has_standby
 
 
 class _Changes(Struct):
@@ -73,8 +80,9 @@ _NO_CHANGES = _Changes()
 
 
 class Writing(Reading):
-    def __init__(self, link: Link, clock: ServerClock) -> None:
-        super().__init__(link, clock)
+    def __init__(self, link: Link, clock: ServerClock, durability: Durability) -> None:
+        super().__init__(link, clock, durability)
+        self._has_appended = False
         self._changes, self._payloads = _Changes(), bytearray()
         self._presumed: set[str] = set()
 
@@ -83,7 +91,12 @@ class Writing(Reading):
             self._presumed.add(stream)
             self._changes.heads.append((stream, last_hash))
             return True
-        return False
+        if not last_hash:
+            return False
+        # A failover may have lost an event that was read before any standby had it.
+        if not (found := self.run(_IS_LAST, stream, last_hash)):
+            raise Overtaken
+        return bool(found[0][0])
 
     def announce(self, stream: str) -> None:
         self._changes.news.append(tone_of(stream))
@@ -146,13 +159,18 @@ class Writing(Reading):
         self._link.script(sql)
 
     def commit(self) -> None:
-        if not self._has_begun and self._changes != _NO_CHANGES:
+        """Even with nothing to write, it returns only once all that was read is durable."""
+        must_confirm = not (self._has_appended or self._durability.is_confirmed)
+        if not self._has_begun and (must_confirm or self._changes != _NO_CHANGES):
             self._link.connect()
         self._send()
+        if must_confirm:
+            self._link.run(CONFIRM)
         super().commit()
+        self._durability.is_confirmed = True
 
     def _keep(self, row: EventRow, position: int | None) -> None:
-        start = len(self._payloads) + 1
+        self._has_appended, start = True, len(self._payloads) + 1
         self._changes.events.append((*row[:5], start, len(row.payload), row.hash, position))
         self._payloads += row.payload
         if len(self._payloads) >= _MOST_BYTES_KEPT or len(self._changes.events) >= _MOST_ROWS_KEPT:
