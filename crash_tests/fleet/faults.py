@@ -81,6 +81,46 @@ def restart_server(how, fleet, chance):
     return True
 
 
+def start_while_server_is_down(fleet, chance):
+    host = _next_to_begin_an_effect(fleet, chance)
+    fleet.cluster.stop()
+    host.stop(signal.SIGKILL)
+    said = len(host.log.read_text())
+    host.start()
+    until(lambda: "database_unreachable" in host.log.read_text()[said:])
+    fleet.cluster.start()
+    until(lambda: host.is_up() or host.worker.poll() is not None)
+    return True
+
+
+def weaken_commits_and_crash(fleet, chance):
+    fleet.cluster.configure(synchronous_commit="off", wal_writer_delay="10s")
+    for _ in range(3):
+        _next_to_begin_an_effect(fleet, chance)
+    restart_server(signal.SIGQUIT, fleet, chance)
+    fleet.cluster.configure(synchronous_commit=None, wal_writer_delay=None)
+    return True
+
+
+def cancel_waits_and_fail_over(fleet, chance):
+    """Whatever stopped waiting for the standby could be read for a while, and is then lost."""
+    _next_to_begin_an_effect(fleet, chance)
+    ended = 0
+    with fleet.cluster.failing_over():
+        deadline = time.monotonic() + _AIMING_SECONDS
+        while time.monotonic() < deadline:
+            how = "pg_terminate_backend" if chance.random() < 0.1 else "pg_cancel_backend"
+            ended += fleet.cluster.end_waits(how)
+    return ended > 0
+
+
+def fill_lock_table(fleet, chance):
+    _next_to_begin_an_effect(fleet, chance)
+    with fleet.cluster.lock_table_full():
+        time.sleep(chance.uniform(0, _ABSENCE_SECONDS))
+    return True
+
+
 FAULTS = (
     kill,
     freeze,
@@ -88,4 +128,8 @@ FAULTS = (
     cut_connections,
     *(partial(cut_commit, how) for how in Cut),
     *(partial(restart_server, how) for how in (signal.SIGINT, signal.SIGQUIT)),
+    start_while_server_is_down,
+    weaken_commits_and_crash,
+    cancel_waits_and_fail_over,
+    fill_lock_table,
 )

@@ -67,6 +67,18 @@ def inherited_connections_stay_open():
     forks._disown = lambda: None
 
 
+def cancelled_wait_is_success():
+    from melra.log.postgres import link
+
+    link._STANDBY_WAIT = "nowhere"
+
+
+def commit_setting_not_pinned():
+    from melra.log.postgres import durability
+
+    durability.PIN = ""
+
+
 def drifting_projection():
     """A task's row misses its last move."""
     project = stream.project
