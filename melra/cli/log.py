@@ -134,9 +134,12 @@ def prune(session: Session, age_ms: int, dry_run: bool) -> None:
     melra log prune --older-than 30d --dry-run
     """
     from melra.effects import artifacts
+    from melra.effects.memory.migration import migrate_all
     from melra.log import pruning
 
     journal, tidy = session.runtime.journal, partial(artifacts.discard, session.settings.home)
+    if journal.is_stored and not dry_run:
+        migrate_all(session.settings.home, journal)
     now = journal.now()
     pruned = pruning.prune(journal, now - age_ms, now, dry_run=dry_run, tidy=tidy)
     view = {

@@ -15,7 +15,7 @@ from melra.effects.python.adapter import PythonAdapter
 from melra.effects.python.functions import find_registered
 from melra.effects.system.adapter import SystemAdapter
 from melra.effects.terminal.adapter import TerminalAdapter
-from melra.log.sealing import Keys
+from melra.log.journal import Journal
 from melra.loops import EventLoop
 
 Adapters = dict[str, Adapter[Any]]
@@ -25,7 +25,7 @@ def make_adapters(
     *,
     long_lived: bool,
     broker: Callable[[], Broker],
-    keys: Callable[[], Keys],
+    journal: Callable[[], Journal],
     loop: EventLoop | None = None,
 ) -> Adapters:
     return {
@@ -33,7 +33,7 @@ def make_adapters(
         "computer": ComputerAdapter(long_lived=long_lived),
         "file": FileAdapter(long_lived=long_lived),
         "http": HttpAdapter(broker),
-        "memory": MemoryAdapter(broker, keys),
+        "memory": MemoryAdapter(broker, journal),
         "python": PythonAdapter(partial(find_registered, loop=loop or EventLoop())),
         "system": SystemAdapter(long_lived=long_lived),
         "terminal": TerminalAdapter(long_lived=long_lived),

@@ -87,7 +87,7 @@ class Runtime:
         return make_adapters(
             long_lived=self._long_lived,
             broker=self.policies.broker,
-            keys=lambda: self.journal.keys,
+            journal=lambda: self.journal,
             loop=self.loop,
         )
 

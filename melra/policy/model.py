@@ -87,8 +87,12 @@ class CircuitBreaker:
 
 @document
 class MemoryRetention:
-    max_age_days: int = about("For new memories; 0 is for ever.", default=30, ge=0, le=36_500)
-    max_per_scope: int = about("0 is no limit.", default=0, ge=0, le=10**9)
+    max_age_days: int = about(
+        "How long a superseded memory is kept; 0 is for ever.", default=30, ge=0, le=36_500
+    )
+    max_per_scope: int = about(
+        "A full scope takes no more; 0 is no limit.", default=0, ge=0, le=10**9
+    )
 
 
 @document

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from contextlib import chdir, redirect_stderr, redirect_stdout
+from functools import cache
 from uuid import uuid4
 
 import pytest
@@ -15,7 +16,9 @@ from melra.effects.adapter import NoResult
 from melra.effects.attempt import Attempt, Traces
 from melra.effects.http.credentials import Broker
 from melra.effects.registry import make_adapters
+from melra.log.journal import Journal
 from melra.log.sealing import Keys
+from melra.log.sqlite.store import SqliteStore
 from melra.policy.model import Policy
 from melra.spec.request import read_request
 from melra.workspace import Workspace
@@ -65,8 +68,9 @@ class Bench:
         (self.outside / "secret").write_text("secret")
         self.workspace = Workspace(self.work, self.home, max_file_bytes=1000)
         self.policy, self.keys = Policy(), Keys(bytes(32))
+        journal = cache(lambda: Journal(SqliteStore.blank(None), self.keys))
         self.adapters = make_adapters(
-            long_lived=True, broker=lambda: Broker(self.policy, self.work), keys=lambda: self.keys
+            long_lived=True, broker=lambda: Broker(self.policy, self.work), journal=journal
         )
         self.traces = Traces(self.home, "stream")
 

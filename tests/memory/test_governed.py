@@ -50,8 +50,8 @@ def test_deleting_what_is_not_there_fails_with_no_doubt(machine):
 
 
 def test_changes_that_undo_each_other_side_by_side_all_succeed(machine):
-    machine.policy(memoryRetention={"maxPerScope": 1})
-    branches = [[PUT, memory("clear"), PUT]] * 6
+    put = memory("put", id="pet", key="pet", value="an aardvark")
+    branches = [[put, memory("clear"), put]] * 6
     machine.run(typed("all", "parallel", branches=branches), node("look", memory("list"), "all"))
     assert len(machine.task(memory("list"))["output"]["memories"]) == 1
 

@@ -11,7 +11,6 @@ from melra.effects.adapter import NoResult
 from melra.effects.attempt import CANCELLED
 from melra.effects.memory import actions, shelf
 from melra.errors import InvalidDocument
-from melra.policy.model import Credential, CredentialHeader, CredentialSource, Policy
 from tests.support.documents import request
 
 
@@ -26,7 +25,7 @@ def test_a_memory_comes_back_with_its_provenance(memories):
     stored = memories.do("put", **fields)
     (found,) = memories.do("list")["memories"]
     assert found.items() >= (fields | {"id": stored["id"], "scope": "workspace"}).items()
-    assert (found["taskId"], found["expiresAt"]) == (stored["id"], stored["expiresAt"])
+    assert found["taskId"] == stored["id"]
 
 
 def test_a_list_is_newest_first_filtered_and_bounded(memories, monkeypatch):
@@ -83,30 +82,40 @@ def test_what_has_expired_is_hidden_at_once_and_erased_by_the_next_change(memori
     memories.wait(days=2)
     assert (memories.listed(includeSuperseded=True), memories.found("brief")) == (["usual"], [])
     assert memories.refusal("put", key="k", value="v", expiresAt=tomorrow) == "memory_expired"
-    memories.wait(days=29)
-    assert memories.listed() == []
     assert memories.do("delete", key="usual")["count"] == 1
     assert sql(memories.files[0], "SELECT count(*) FROM bodies") == [(0,)]
 
 
+@pytest.mark.parametrize("limits", [{}, {"max_age_days": 1}])
+def test_a_memory_lasts_as_long_as_its_caller_said(memories, limits):
+    memories.retain(**limits)
+    assert "expiresAt" not in memories.do("put", key="k", value="lasting")
+    dated = memories.do("put", key="k", value="dated", expiresAt="2999-01-01T00:00:00Z")
+    assert dated["expiresAt"] == "2999-01-01T00:00:00.000Z"
+    memories.wait(days=40_000)
+    memories.put("later")
+    assert memories.listed() == ["later", "dated", "lasting"]
+
+
+@pytest.mark.parametrize(("days", "kept"), [(30, []), (0, ["stale"])])
+def test_a_superseded_memory_is_kept_for_so_long_after_its_correction(memories, days, kept):
+    memories.retain(max_age_days=days)
+    stale = memories.put("stale", "old")
+    memories.wait(days=100)
+    memories.put("new", supersedesId=stale)
+    for waited, expected in ((29, ["stale"]), (2, kept)):
+        memories.wait(days=waited)
+        memories.put("other")
+        assert memories.listed(key="old", includeSuperseded=True) == expected
+
+
 def test_one_workspaces_retention_spares_what_another_has_shared(memories, bench):
-    memories.retain(max_age_days=0)
-    memories.put("theirs", scope="user")
+    memories.put("theirs", scope="user", supersedesId=memories.put("stale", scope="user"))
     bench.workspace = replace(bench.workspace, root=bench.outside)
     memories.retain(max_age_days=1, max_per_scope=1)
     memories.wait(days=400)
-    for value in ("first", "second"):
-        memories.put(value, scope="user")
-    assert memories.listed(scope="user") == ["second", "theirs"]
-
-
-def test_keys_that_look_alike_once_redacted_are_still_told_apart(memories):
-    for number in "12":
-        memories.put(number, f"https://shop.example/item?id={number}", tags=[f"token:{number}"])
-    assert memories.listed(tags=["token:1"]) == ["1"]
-    assert memories.refusal("delete", key="https://shop.example/item?id=3") == "memory_not_found"
-    memories.do("delete", key="https://shop.example/item?id=1")
-    assert memories.listed() == ["2"]
+    memories.put("ours", scope="user")
+    assert memories.listed(scope="user", includeSuperseded=True) == ["ours", "theirs", "stale"]
 
 
 def test_either_read_takes_a_query_or_none(memories):
@@ -115,30 +124,23 @@ def test_either_read_takes_a_query_or_none(memories):
     assert memories.listed(query="apples") == memories.found(None, source="Ana") == ["apple"]
 
 
-def test_a_full_scope_loses_what_is_superseded_and_then_its_oldest(memories):
+def test_a_full_scope_gives_up_what_is_superseded_and_then_takes_no_more(memories):
     memories.retain(max_per_scope=2)
     memories.put("oldest")
-    memories.put("new", supersedesId=memories.put("stale"))
+    stale = memories.put("stale")
+    assert memories.do("put", key="k", value="new", supersedesId=stale)["evicted"] == 1
+    assert memories.refusal("put", key="k", value="newest") == "memory_full"
     assert memories.listed(includeSuperseded=True) == ["new", "oldest"]
-    assert memories.do("put", key="k", value="newest")["evicted"] == 1
-    assert memories.listed() == ["newest", "new"]
 
 
-def test_secrets_are_taken_out_before_anything_is_stored(memories, bench, monkeypatch):
-    monkeypatch.setenv("SHOP_KEY", "plainwords")
-    source, inject = CredentialSource(env="SHOP_KEY"), CredentialHeader(header="X-Key")
-    bench.policy = Policy(
-        credentials={"shop": Credential(source=source, inject=inject, hosts=("a",))}
-    )
-    token = "ghp_" + "a1" * 18
-    stored = memories.do("put", key="k", value=f"use {token} or plainwords", tags=[token])
-    assert stored["redacted"]
-    assert memories.listed() == ["use [redacted] or [redacted]"]
-    assert memories.found(f"{token} plainwords") == []
-    assert not memories.do("put", key="k", value="harmless")["redacted"]
-    for name in ("source", "speaker", "episodeId"):
-        assert memories.do("put", key="k", value="v", **{name: token})["redacted"]
-    assert token not in str(memories.do("list"))
+def test_a_lower_cap_drops_nothing_and_still_allows_corrections(memories):
+    for name in "abc":
+        memories.put(name, id=name)
+    memories.retain(max_per_scope=1)
+    memories.put("B", id="b")
+    memories.put("C", supersedesId="c")
+    assert memories.refusal("put", key="k", value="d") == "memory_full"
+    assert memories.listed() == ["C", "B", "a"]
 
 
 @pytest.mark.parametrize("in_place", [200, 0])
@@ -194,7 +196,7 @@ def test_a_damaged_or_newer_file_is_named(memories):
     (path,) = memories.files
     sql(path, "UPDATE bodies SET sealed = zeroblob(60)")
     assert memories.refusal("list") == "memory_damaged"
-    sql(path, "PRAGMA user_version = 2")
+    sql(path, "PRAGMA user_version = 3")
     newer = path.read_bytes()
     assert memories.refusal("clear") == memories.refusal("list") == "store_too_new"
     assert path.read_bytes() == newer

@@ -167,9 +167,10 @@ def goal_with(world, shape):
 )
 def memory_of(world, credentials, value):
     world.policy(credentials=credentials)
-    done(world.door.approved(memory("put", key="login", value=value)))
-    (found,) = done(world.door.submit(memory("list")))["memories"]
+    refused = world.door.approved(memory("put", key="login", value=value))
+    found = done(world.door.submit(memory("list")))["memories"]
     kept_secret(world.canary, {"the memory": json.dumps(found)})
+    expect(refused.status, "failed", "the status of the put")
 
 
 @cases.each(

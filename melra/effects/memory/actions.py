@@ -1,13 +1,14 @@
 """What each action does to a shelf, and the end state of those that change it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from melra.core.values import Evidence, Strength
 from melra.effects.adapter import Notes
 from melra.effects.attempt import Attempt
+from melra.effects.http.masking import Mask
 from melra.effects.memory import ranking
-from melra.effects.memory.model import MemoryOperation
+from melra.effects.memory.model import MemoryOperation, milliseconds
+from melra.effects.memory.secrets import secret_in
 from melra.effects.memory.shelf import EVERYTHING, Memory, Shelf, Where
 from melra.errors import MelraError
 from melra.evidence.lookup import Result
@@ -24,7 +25,7 @@ class Action:
     shelf: Shelf
     workspace: str
     retention: MemoryRetention
-    hide_secrets: Callable[[str], str]
+    credentials: Mask
     now: int
 
     def read(self) -> Result:
@@ -47,14 +48,14 @@ class Action:
         return {"memories": memories, "truncated": len(memories) < len(found)}
 
     def change(self, attempt: Attempt) -> Result:
-        """Every change also erases what has expired, since a read may write nothing."""
+        """Every change also erases what is past keeping, since a read may write nothing."""
         if self.operation.action == "put":
-            self.shelf.erase(self.shelf.expired(self.now))
+            self.shelf.erase(self._past_keeping())
             return self._put(attempt)
         doomed = self.shelf.numbers(self._selected())
         if self.operation.action == "delete" and not doomed:
             raise self._not_found("that id or key")
-        self.shelf.erase([*{*doomed, *self.shelf.expired(self.now)}])
+        self.shelf.erase([*{*doomed, *self._past_keeping()}])
         if self.operation.action == "clear":
             return {"cleared": len(doomed)}
         return {"deleted": True, "count": len(doomed)}
@@ -73,56 +74,64 @@ class Action:
             summary = f"{left} of the memories remain" if left else "nothing remains of them"
             return Evidence("memory_absent", not left, summary, Strength.STATE)
 
-        found = self.shelf.numbers(self.shelf.with_id(result["id"])) if result else []
-        value = self.hide_secrets(self.operation.value or "")
-        holds = any(self.shelf.read(each)[0].value == value for each in found)
+        holds = result is not None and self._holds(result)
         summary = f"the memory is {'stored' if holds else 'not stored'}"
         if not holds and self.shelf.changes() > notes["changes"] + 1:
             holds, summary = True, "the memory was stored, and a later change has removed it"
         return Evidence("memory_stored", holds, summary, Strength.STATE)
 
+    def _holds(self, stored: Result) -> bool:
+        found = map(self.shelf.read, self.shelf.numbers(self.shelf.with_id(stored["id"])))
+        # A task that was left unverified under format 1 may have stored its text redacted.
+        return any(stored["redacted"] or each.value == self.operation.value for each, _ in found)
+
     def _put(self, attempt: Attempt) -> Result:
+        self._refuse_secrets()
         shelf, memory = self.shelf, self._memory(attempt)
         if memory.expires_at is not None and memory.expires_at <= self.now:
             message = "its expiresAt has passed; give a later time, or none"
             raise MelraError("memory_expired", message)
+        live_before = self._counted()
         if memory.supersedes_id is not None:
             if not shelf.numbers(older := shelf.with_id(memory.supersedes_id)):
                 raise self._not_found("the id in supersedesId")
-            shelf.supersede(older)
+            shelf.supersede(older, self.now)
         shelf.erase(shelf.numbers(shelf.with_id(memory.id)))
         shelf.add(memory, [*self.operation.labels, ("workspace", self.workspace)])
-        shelf.erase(evicted := self._surplus())
-        texts = (memory.key, memory.value, memory.source, memory.speaker, memory.episode_id)
-        given = self.operation
-        exact = (given.key, given.value, given.source, given.speaker, given.episode_id)
+        evicted = self._make_room(live_before)
         return present(
             stored=True,
             id=memory.id,
             expiresAt=_when(memory.expires_at),
-            redacted=texts != exact or set(memory.tags) != set(given.tags),
-            evicted=len(evicted) or None,
+            redacted=False,
+            evicted=evicted or None,
         )
 
+    def _refuse_secrets(self) -> None:
+        for field, text in self.operation.texts:
+            if kind := secret_in(text, self.credentials):
+                raise MelraError(
+                    "memory_holds_secret",
+                    f"`{field}` holds {kind}, which any later search could read, so nothing was "
+                    "stored. Leave it out, or say where it is kept",
+                )
+
     def _memory(self, attempt: Attempt) -> Memory:
-        given, hide = self.operation, self.hide_secrets
-        ends = [round(given.expires_at.timestamp() * 1000)] if given.expires_at else []
-        # Fixed now, or another workspace's policy would decide for what is shared.
-        ends += [self.now + days * DAY_MS] if (days := self.retention.max_age_days) else []
+        given = self.operation
         return Memory(
             id=given.id or attempt.task_id,
-            key=hide(given.key or ""),
-            value=hide(given.value or ""),
+            key=given.key or "",
+            value=given.value or "",
             created_at=self.now,
             task_id=attempt.task_id,
             run_id=attempt.tenant.run_id,
-            source=given.source and hide(given.source),
+            source=given.source,
             confidence=given.confidence,
-            tags=tuple(dict.fromkeys(map(hide, given.tags))),
-            speaker=given.speaker and hide(given.speaker),
-            episode_id=given.episode_id and hide(given.episode_id),
+            tags=tuple(dict.fromkeys(given.tags)),
+            speaker=given.speaker,
+            episode_id=given.episode_id,
             sequence=given.sequence,
-            expires_at=min(ends, default=None),
+            expires_at=milliseconds(given.expires_at) if given.expires_at else None,
             supersedes_id=given.supersedes_id,
         )
 
@@ -133,10 +142,33 @@ class Action:
             where = shelf.labelled(field, text, where)
         return where
 
-    def _surplus(self) -> list[int]:
-        """Only this workspace's own count, since the limit is its policy's."""
-        own = self.shelf.labelled("workspace", self.workspace, EVERYTHING)
-        return self.shelf.beyond(kept, own) if (kept := self.retention.max_per_scope) else []
+    def _past_keeping(self) -> list[int]:
+        """A policy's limits apply only to what its own workspace stored."""
+        doomed = self.shelf.expired(self.now)
+        if days := self.retention.max_age_days:
+            doomed += self.shelf.superseded_by(self.now - days * DAY_MS, self.workspace)
+        return doomed
+
+    def _make_room(self, live_before: int) -> int:
+        """Erases the oldest of the superseded, and says how many. No other memory gives way."""
+        if not (cap := self.retention.max_per_scope):
+            return 0
+        if (live := self._counted()) > max(cap, live_before):
+            raise MelraError(
+                "memory_full",
+                f"the scope {self.operation.scope} has the {cap:,} memories that the policy "
+                "allows; delete some, or raise memoryRetention.maxPerScope",
+            )
+        self.shelf.erase(evicted := self._own("superseded")[max(cap - live, 0) :])
+        return len(evicted)
+
+    def _counted(self) -> int:
+        """How many count towards the cap."""
+        return len(self._own("NOT superseded")) if self.retention.max_per_scope else 0
+
+    def _own(self, condition: str) -> list[int]:
+        where = self.shelf.labelled("workspace", self.workspace, EVERYTHING.also(condition))
+        return self.shelf.numbers(where)
 
     def _view(self, memory: Memory, superseded: bool, score: float | None) -> Result:
         always = {

@@ -1,5 +1,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 from msgspec import json
 
@@ -11,13 +12,13 @@ from melra.effects.attempt import Attempt, Tenant
 from melra.effects.http.credentials import Broker
 from melra.effects.http.masking import Mask
 from melra.effects.memory.actions import Action
+from melra.effects.memory.migration import migrate
 from melra.effects.memory.model import READS, MemoryOperation
-from melra.effects.memory.shelf import FOLDER, opened
+from melra.effects.memory.shelf import FOLDER, Shelf, opened
 from melra.errors import MelraError
 from melra.evidence.lookup import Result
 from melra.evidence.predicates import Predicate
-from melra.evidence.redaction import scrub
-from melra.log.sealing import Keys
+from melra.log.journal import Journal
 from melra.workspace import Workspace
 
 _SHARED_BY_WORKSPACES = ("user", "procedural")
@@ -26,10 +27,10 @@ _SHARED_BY_WORKSPACES = ("user", "procedural")
 class MemoryAdapter(Adapter[MemoryOperation]):
     """A change is one transaction, which also records its task. So doubt is always settled."""
 
-    def __init__(self, broker: Callable[[], Broker], keys: Callable[[], Keys]) -> None:
+    def __init__(self, broker: Callable[[], Broker], journal: Callable[[], Journal]) -> None:
         super().__init__(long_lived=True)
         self._broker = broker
-        self._keys = keys
+        self._journal = journal
 
     def classify(self, operation: MemoryOperation, workspace: Workspace) -> Classified:
         if operation.action in READS:
@@ -98,7 +99,7 @@ class MemoryAdapter(Adapter[MemoryOperation]):
 
     def shelf_name(self, scope: str, workspace: Workspace, tenant: Tenant) -> str:
         root = None if scope in _SHARED_BY_WORKSPACES else str(workspace.root)
-        return f"{scope}-{self._keys().label('shelf', tenant.client, root, scope).hex()}"
+        return f"{scope}-{self._journal().keys.label('shelf', tenant.client, root, scope).hex()}"
 
     @contextmanager
     def _acting(
@@ -106,12 +107,16 @@ class MemoryAdapter(Adapter[MemoryOperation]):
     ) -> Iterator[Action]:
         broker = self._broker()
         mask, retention = Mask(broker.values()), broker.policy.memory_retention
+        with self._opened(workspace.home, name, writing) as shelf:
+            yield Action(operation, shelf, str(workspace.root), retention, mask, clock.now())
 
-        def hide_secrets(text: str) -> str:
-            """A memory is handed to whoever searches later, and must carry no secret to them."""
-            return scrub(mask.apply(text))
-
-        with opened(workspace.home, self._keys(), name, writing=writing) as shelf:
-            yield Action(
-                operation, shelf, str(workspace.root), retention, hide_secrets, clock.now()
-            )
+    @contextmanager
+    def _opened(self, home: Path, name: str, writing: bool) -> Iterator[Shelf]:
+        journal = self._journal()
+        with opened(home, journal.keys, name, writing=writing) as shelf:
+            if shelf.is_current:
+                yield shelf
+                return
+        migrate(home, journal, name)
+        with opened(home, journal.keys, name, writing=writing) as shelf:
+            yield shelf

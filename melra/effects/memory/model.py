@@ -14,6 +14,10 @@ _LAST_YEAR = 9998  # a later one may not exist in UTC
 _SELECTORS = {"delete": ("id", "key"), "clear": ()}
 
 
+def milliseconds(at: datetime) -> int:
+    return round(at.timestamp() * 1000)
+
+
 @document
 class MemoryOperation:
     kind: Literal["memory"]
@@ -48,7 +52,9 @@ class MemoryOperation:
         max_length=MAX_NAME_CHARS,
     )
     sequence: int | None = about("Its turn in the episode.", default=None, ge=0, le=2**53)
-    expires_at: datetime | None = about("ISO 8601, with a zone.", default=None)
+    expires_at: datetime | None = about(
+        "ISO 8601, with a zone. Without it, a memory lasts.", default=None
+    )
     supersedes_id: str | None = about(
         "The memory that this one corrects.", default=None, min_length=1, max_length=MAX_NAME_CHARS
     )
@@ -81,7 +87,13 @@ class MemoryOperation:
         given = [*fields.items(), ("episode", self.episode_id), *(("tag", t) for t in self.tags)]
         return [(field, text) for field, text in dict.fromkeys(given) if text is not None]
 
-    def _given(self) -> list[str]:
+    @property
+    def texts(self) -> list[tuple[str, str]]:
+        """Each text that a `put` would store, with its field's name."""
+        given = [*self._given().items(), *(("tags", tag) for tag in self.tags)]
+        return [(name, text) for name, text in given if isinstance(text, str) and name != "query"]
+
+    def _given(self) -> dict[str, object]:
         fields = {
             "id": self.id,
             "key": self.key,
@@ -95,4 +107,4 @@ class MemoryOperation:
             "expiresAt": self.expires_at,
             "supersedesId": self.supersedes_id,
         }
-        return [name for name, value in fields.items() if value is not None]
+        return {name: value for name, value in fields.items() if value is not None}

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import apsw
-from msgspec import Struct, json, msgpack
+from msgspec import Struct, json, msgpack, structs
 
 from melra import disk
 from melra.effects.memory.words import Vocabulary
@@ -25,7 +25,7 @@ from melra.log.sqlite.errors import BUSY_TIMEOUT_SECONDS
 from melra.log.store import too_new
 
 FOLDER = "memory"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # Erasing a memory's terms one by one is slow. Beyond this many, the index is rewritten.
 _MAX_ERASED_IN_PLACE = 200
 
@@ -34,6 +34,7 @@ _WRITING = """
 PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;
 PRAGMA temp_store = MEMORY; BEGIN IMMEDIATE
 """
+SUPERSEDED_INDEX = "CREATE INDEX stale ON memories (superseded) WHERE superseded > 0"
 _SCHEMA = f"""
 CREATE TABLE memories (
     number INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -44,10 +45,11 @@ CREATE TABLE memories (
     confidence REAL NOT NULL,
     created_at INTEGER NOT NULL,
     expires_at INTEGER,
-    superseded INTEGER NOT NULL DEFAULT 0
+    superseded INTEGER NOT NULL DEFAULT 0 -- when
 );
 CREATE INDEX turns ON memories (episode, sequence) WHERE episode IS NOT NULL;
 CREATE INDEX ends ON memories (expires_at) WHERE expires_at IS NOT NULL;
+{SUPERSEDED_INDEX};
 CREATE TABLE bodies (number INTEGER PRIMARY KEY, sealed BLOB NOT NULL);
 CREATE TABLE labels (label BLOB, number INTEGER, PRIMARY KEY (label, number)) WITHOUT ROWID;
 CREATE INDEX labelled ON labels (number);
@@ -105,6 +107,10 @@ class Shelf:
         self._connection, self._keys, self._name = connection, keys, name
         self.vocabulary = Vocabulary(connection, keys.digest("memory words", name))
 
+    @property
+    def is_current(self) -> bool:
+        return bool(self._connection.pragma("user_version") == FORMAT_VERSION)
+
     def execute(self, sql: str, *values: Any) -> list[tuple[Any, ...]]:
         return self._connection.execute(sql, values).fetchall()
 
@@ -125,11 +131,11 @@ class Shelf:
         found = self.execute("SELECT number FROM memories WHERE expires_at <= ?", now)
         return [number for (number,) in found]
 
-    def beyond(self, kept: int, where: Where) -> list[int]:
-        """All but that many. What has been superseded is given up first, and then the oldest."""
-        order = "ORDER BY superseded, number DESC LIMIT -1 OFFSET ?"
-        sql = f"SELECT number FROM memories WHERE {where.sql} {order}"
-        return [number for (number,) in self.execute(sql, *where.values, kept)]
+    def superseded_by(self, latest: int, workspace: str) -> list[int]:
+        """Those that the workspace stored, and that were superseded no later than that."""
+        sql = """SELECT number FROM memories AS each WHERE superseded > 0 AND superseded <= ?
+                 AND EXISTS (SELECT 1 FROM labels WHERE label = ? AND number = each.number)"""
+        return [n for (n,) in self.execute(sql, latest, self._label("workspace", workspace))]
 
     def read(self, number: int) -> tuple[Memory, bool]:
         """The memory, and whether it has been superseded."""
@@ -138,7 +144,6 @@ class Shelf:
         return msgpack.decode(self._unseal(sealed, number, "memory"), type=Memory), bool(superseded)
 
     def add(self, memory: Memory, labels: list[tuple[str, str]]) -> None:
-        """`labels` are as they were given. Two keys may look alike once they are redacted."""
         words, episode = self.vocabulary, dict(labels).get("episode")
         speaker = memory.speaker and " ".join(words.read(memory.speaker).telling)
         ((number,),) = self.execute(
@@ -147,16 +152,20 @@ class Shelf:
             *(self._label("id", memory.id), speaker, episode and self._label("episode", episode)),
             *(memory.sequence, memory.confidence, memory.created_at, memory.expires_at),
         )
-        sealed = self._keys.seal(msgpack.encode(memory), self._name, number, "memory")
-        self.execute("INSERT INTO bodies VALUES (?, ?)", number, sealed)
+        self._write(number, memory)
         for field, text in labels:
             self.execute("INSERT INTO labels VALUES (?, ?)", self._label(field, text), number)
         name = words.indexed(*dict.fromkeys([memory.key, *memory.tags, memory.speaker or ""]))
         insert = "INSERT INTO words (rowid, name, value) VALUES (?, ?, ?)"
         self.execute(insert, number, name, words.indexed(memory.value))
 
-    def supersede(self, where: Where) -> None:
-        self.execute(f"UPDATE memories SET superseded = 1 WHERE {where.sql}", *where.values)
+    def set_expiry(self, number: int, memory: Memory, at: int | None) -> None:
+        self.execute("UPDATE memories SET expires_at = ? WHERE number = ?", at, number)
+        self._write(number, structs.replace(memory, expires_at=at))
+
+    def supersede(self, where: Where, now: int) -> None:
+        sql = f"UPDATE memories SET superseded = ? WHERE NOT superseded AND {where.sql}"
+        self.execute(sql, now, *where.values)
 
     def erase(self, numbers: list[int]) -> None:
         if not numbers:
@@ -190,6 +199,10 @@ class Shelf:
 
     def changes(self) -> int:
         return int(self.execute("SELECT coalesce(max(number), 0) FROM changes")[0][0])
+
+    def _write(self, number: int, memory: Memory) -> None:
+        sealed = self._keys.seal(msgpack.encode(memory), self._name, number, "memory")
+        self.execute("REPLACE INTO bodies VALUES (?, ?)", number, sealed)
 
     def _label(self, field: str, text: str) -> bytes:
         return self._keys.label("memory", self._name, field, text)
