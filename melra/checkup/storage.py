@@ -105,8 +105,8 @@ def _checks_of_no_store(store: Location) -> Iterator[Check]:
 
 def _durability_check(store: Location) -> Check:
     with closing(store.postgres()) as server:
-        names = ("server_version", "fsync", "synchronous_standby_names", "synchronous_commit")
-        version, fsync, standbys, commits = map(server.setting, names)
+        names = ("server_version", "fsync", "synchronous_standby_names")
+        version, fsync, standbys = map(server.setting, names)
     if fsync != "on":
         detail = "fsync is off, so after a power cut a step could run twice"
         return Check(
@@ -115,10 +115,7 @@ def _durability_check(store: Location) -> Check:
             detail,
             'psql -c "ALTER SYSTEM RESET fsync" -c "SELECT pg_reload_conf()"',
         )
-    is_replicated = standbys and commits != "local"
-    failover = (
-        "commits wait for a standby" if is_replicated else "no standby is safe to fail over to"
-    )
+    failover = "commits wait for a standby" if standbys else "no standby is safe to fail over to"
     return Check("postgres", Status.OK, f"{version.split()[0]}; {failover}")
 
 

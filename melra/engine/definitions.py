@@ -117,6 +117,7 @@ def plan_run(
             cmd.AddNodes(compiled.plans, compiled.terms),
             cmd.CloseGraph(),
         )
+    runtime.journal.sync(stream)
     _refuse_unless_the_same(runtime, stream.state, digest, root)
     return stream
 

@@ -42,6 +42,7 @@ def plan_program(
                 RunCreated(origin, name, definition_id, 1, None, program, unattended=unattended)
             ),
         )
+    runtime.journal.sync(stream)
     stream.state.refuse_if_pruned()
     return stream
 

@@ -53,8 +53,9 @@ def is_own(runtime: Runtime, state: State, recorded: Source, path: str) -> bool:
     # In the default home, a second checkout of a project is not a release of the first.
     if project and project == recorded.project and runtime.settings.is_store_chosen:
         return True
-    is_gone = state.host == runtime.journal.host and not os.path.exists(recorded.path)
-    return is_gone and bool(digest) and digest == recorded.digest
+    # A copy beside the original may be another project. One that has taken its place is not.
+    has_replaced_it = state.host != runtime.journal.host or not os.path.exists(recorded.path)
+    return has_replaced_it and bool(digest) and digest == recorded.digest
 
 
 def refuse_other_code(runtime: Runtime, state: State) -> None:

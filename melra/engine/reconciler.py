@@ -37,7 +37,9 @@ def _ask_the_attempt(
         return Unknown(owner.traces.describe_holder(work.task_id))
     attempt.keys, attempt.tenant = work.keys, owner.tenant
     try:
-        if subject.adapter.spawns and attempt.has_lost_its_trace:
+        # After `rehost`, a person has said that the host which has the trace is gone.
+        was_here = owner.stream.state.tasks[work.task_id].host == owner.runtime.journal.host
+        if subject.adapter.spawns and was_here and attempt.has_lost_its_trace:
             return Unknown("its trace is not in the home's attempts/, so it may still be running")
         operation, notes = subject.request.operation, json.decode(baseline.notes)
         finding = subject.adapter.reconcile(operation, subject.workspace, notes, attempt)

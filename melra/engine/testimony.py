@@ -17,6 +17,7 @@ from melra.log.stream import Stream
 from melra.notices import LOG
 
 _RETRY_SECONDS = 0.25
+_MAY_PASS = (UNREACHABLE, "store_busy")
 
 
 def testify(
@@ -36,7 +37,7 @@ def testify(
         try:
             return committer.commit(proposal)
         except StoreError as error:
-            if error.code != UNREACHABLE or time.monotonic() >= (gives_up_at or math.inf):
+            if error.code not in _MAY_PASS or time.monotonic() >= (gives_up_at or math.inf):
                 raise
             if gives_up_at is None:
                 gives_up_at = math.inf

@@ -11,7 +11,7 @@ from melra.core import commands
 from melra.engine.committer import Proposal
 from tests.engine.harness import DONE
 from tests.postgres.hosts import said_by
-from tests.support.documents import effect, node
+from tests.support.documents import definition, effect, node
 from tests.support.machine import until
 
 pytestmark = pytest.mark.usefixtures("restored")
@@ -206,3 +206,25 @@ def test_having_read_what_a_failover_lost_is_not_taken_for_damage(machine, clust
         journal.catch_up(ahead)
 
     assert ahead.state.run.status == DONE
+
+
+@melra.workflow
+def planned_twice() -> None:
+    pass
+
+
+PLANS = {
+    "definition": lambda engine: engine.plan(definition(node("a", effect("a"))), run_id="run"),
+    "program": lambda engine: engine.start(planned_twice, run_id="run"),
+}
+
+
+@pytest.mark.parametrize("plan", PLANS.values(), ids=PLANS)
+def test_finding_it_planned_is_no_acknowledgement(machine, cluster, plan):
+    with machine.engine() as engine:
+        engine._embedding.runtime.ensure_store()
+        cluster.lose_standby()
+        codes = [ending_waits(cluster, lambda: plan(engine)) for _ in range(2)]
+        cluster.release_commits()
+
+    assert codes == ["database_unreachable"] * 2

@@ -88,7 +88,10 @@ class Background:
         if head is None or head.status in _UNDER_WAY or (is_due and head.status not in ENDED):
             return None
         run = self._embedding.view(open_run(runtime, adopted.id))
-        return None if run.status in _UNDER_WAY else finished(run, cause)
+        if run.status in _UNDER_WAY:
+            return None
+        runtime.journal.sync()
+        return finished(run, cause)
 
     def wait(self, adopted: Adopted, timeout: float | None) -> Run[Any]:
         deadline = None if timeout is None else time.monotonic() + timeout
