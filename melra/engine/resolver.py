@@ -150,7 +150,7 @@ class Resolver:
         if (key := (node_id, node.finished_sequence)) in self._results:
             return self._results[key], None
         supplied = _check_sources(results.sources_of(state, node))
-        result = results.result_of(state, node)
+        result = results.result_of(state, node, results.exact_output_of)
         if supplied is None and node.status not in ACTIVE:  # The others may yet change.
             if len(self._results) >= _MAX_RESULTS_KEPT:
                 self._results.clear()
@@ -162,7 +162,7 @@ def _previous(state: State, place: Place) -> _Read:
     if (last := state.nodes[place.node].lanes[place.lane].last_success) is None:
         return None, None
     supplied = _check_sources([task := state.tasks[last]])
-    return results.output_of(task), supplied
+    return results.exact_output_of(task), supplied
 
 
 def _check_sources(tasks: list[Task]) -> Task | None:

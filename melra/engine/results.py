@@ -1,11 +1,14 @@
 """A node's result, as expressions and `--reveal` see it."""
 
+from collections.abc import Callable
+
 from msgspec import json
 
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.task import TaskStatus
 from melra.core.plan import ForEach, Parallel
 from melra.core.state import Lane, Node, State, Task
+from melra.evidence.inexact import guarded
 from melra.shown import Json
 
 
@@ -16,14 +19,22 @@ def output_of(task: Task) -> Json | None:
     return None if stored is None else dict(json.decode(stored))
 
 
-def result_of(state: State, node: Node) -> Json | None:
+def exact_output_of(task: Task) -> Json | None:
+    """For what acts on it: a field that was cut or altered refuses to be read."""
+    output = output_of(task)
+    return output and guarded(output)
+
+
+def result_of(
+    state: State, node: Node, read: Callable[[Task], Json | None] = output_of
+) -> Json | None:
     if node.unprepared or node.status in (NodeStatus.PENDING, NodeStatus.SKIPPED):
         return None
     if isinstance(node.plan, Parallel | ForEach):
         lasts = (_last_task(state, lane) for lane in node.lanes.values())
-        return {"results": [task and output_of(task) for task in lasts]}
+        return {"results": [task and read(task) for task in lasts]}
     if node.task_ids:
-        return output_of(state.tasks[node.task_ids[-1]])
+        return read(state.tasks[node.task_ids[-1]])
     answer = state.result_of(node)
     return None if answer is None else dict(json.decode(answer))
 

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from melra.core.values import Evidence, Fault, Strength
 from melra.errors import UsageError
+from melra.evidence.inexact import InexactField, guarded
 from melra.evidence.predicates import Custom, Predicate
 from melra.evidence.redaction import scrub
 from melra.functions import file_of
@@ -51,12 +52,16 @@ def missing_verifier(predicate: Predicate) -> Fault | None:
 
 def verify(predicate: Custom, result: dict[str, Any]) -> Evidence:
     name = predicate.verifier
+    refusals: list[str] = []
     try:
-        verdict: object = _VERIFIERS[name](deepcopy(result), predicate.params or {})
+        copy = guarded(deepcopy(result), refusals.append)
+        verdict: object = _VERIFIERS[name](copy, predicate.params or {})
         how = "gave no bool"
     except (Exception, SystemExit) as error:
         verdict = None
         how = f"raised {type(error).__name__}" if name in _VERIFIERS else "is not loaded"
+    if refusals:  # It may have caught the error, and answered all the same.
+        raise InexactField(refusals[0])
     if isinstance(verdict, bool):
         how = "holds" if verdict else "does not hold"
     summary, unclear = scrub(f"verifier {name} {how}"), not isinstance(verdict, bool)

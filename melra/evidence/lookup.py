@@ -1,31 +1,35 @@
 """Finding a value in a result, and comparing it."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
+
+from melra.evidence.inexact import guarded, whole
 
 Result = dict[str, Any]
 
 MISSING = object()
-_BODY_KEYS = ("content", "stdout", "value")
+BODY_KEYS = ("content", "stdout", "value")
 
 
 def look_up(result: Result, path: str) -> Any:
-    found: Any = result
+    """Raises `InexactField` if the path meets a field that was cut or altered."""
+    found = guarded(result)
     keys = path.split(".")
     if keys[0] == "json" and "json" not in result:
-        body = next((result[key] for key in _BODY_KEYS if key in result), None)
+        body = next((found[key] for key in BODY_KEYS if key in result), None)
         try:
             found, keys = json.loads(body or ""), keys[1:]
         except (TypeError, ValueError, RecursionError):
             return MISSING
     for key in keys:
-        if isinstance(found, dict) and key in found:
+        if isinstance(found, Mapping) and key in found:
             found = found[key]
         elif isinstance(found, list) and key.isdecimal() and int(key) < len(found):
             found = found[int(key)]
         else:
             return MISSING
-    return found
+    return whole(found)
 
 
 def equal(left: Any, right: Any) -> bool:
@@ -48,6 +52,6 @@ def contains(whole: Any, text: str) -> bool:
 
 def type_of(value: Any) -> str:
     """With its article, for a message."""
-    names = {bool: "a boolean", str: "a string", list: "a list", dict: "an object"}
+    names = {bool: "a boolean", str: "a string", list: "a list", Mapping: "an object"}
     other = "null" if value is None else "a number"
     return next((name for kind, name in names.items() if isinstance(value, kind)), other)

@@ -8,6 +8,7 @@ from melra.core.values import Evidence, Strength
 from melra.errors import MelraError
 from melra.evidence import custom, resources
 from melra.evidence import predicates as p
+from melra.evidence.inexact import InexactField
 from melra.evidence.lookup import MISSING, Result, contains, equal, look_up, type_of
 from melra.evidence.redaction import scrub
 from melra.policy.patterns import matches
@@ -38,11 +39,16 @@ def verify(
     if result is None and needs_result(predicate):
         summary = f"{predicate.type} needs the result, which was lost"
         return Evidence(predicate.type, False, summary, Strength.EXECUTION, inconclusive=True)
-    if isinstance(predicate, p.ResourceMatches):
-        return resources.verify(predicate, result, probe)
-    if isinstance(predicate, p.Custom):
-        return custom.verify(predicate, result or {})
-    return verify_result(predicate, result or {})
+    try:
+        if isinstance(predicate, p.ResourceMatches):
+            return resources.verify(predicate, result, probe)
+        if isinstance(predicate, p.Custom):
+            return custom.verify(predicate, result or {})
+        return verify_result(predicate, result or {})
+    except InexactField as inexact:
+        # What was lost could have gone either way, so a change is left for a person to settle.
+        summary = scrub(f"{predicate.type} cannot be tested, since {inexact.message}")
+        return Evidence(predicate.type, False, summary, Strength.EXECUTION, inconclusive=True)
 
 
 def verify_result(predicate: p.ResultPredicate, result: Result) -> Evidence:
@@ -85,7 +91,7 @@ def _test_result(predicate: p.ResultPredicate, result: Result) -> tuple[bool, st
         seen = "there is no exit code" if code is None else f"the exit code is {code}"
         return False, f"{seen}, not {predicate.value}"
     if isinstance(predicate, p.UrlMatches):
-        holds = isinstance(url := result.get("url"), str) and matches(predicate.pattern, url)
+        holds = isinstance(url := look_up(result, "url"), str) and matches(predicate.pattern, url)
         return holds, f"the URL {'matches' if holds else 'does not match'} the pattern"
     if isinstance(predicate, p.PageContains):
         return _test_page(predicate, result)
@@ -113,5 +119,5 @@ def _test_page(predicate: p.PageContains, result: Result) -> tuple[bool, str]:
     # Where a page breaks its lines is a matter of layout.
     if " ".join(predicate.text.split()) in " ".join(text.split()):
         return True, "the page contains the expected text"
-    cut = "; only its first maxChars were read" if result.get("truncated") else ""
-    return False, f"the page does not contain the expected text{cut}"
+    look_up(result, "text")  # Part of a page can show that a text is there, but not that it is not.
+    return False, "the page does not contain the expected text"

@@ -20,6 +20,7 @@ from melra.engine.admission import Admission, admit
 from melra.engine.boundaries import Boundary
 from melra.engine.subject import Subject
 from melra.errors import Diverged, Rejected, StepFailed, TimedOut
+from melra.evidence.inexact import guarded
 from melra.pipeline import requests
 from melra.pipeline.callee import RAISED, Callee
 from melra.pipeline.context import Kind
@@ -221,4 +222,4 @@ class EffectVisit(TaskVisit):
 
     def value(self, state: State, node: Node) -> Any:
         result = state.result_of(node)
-        return {} if result is None else json.decode(result)
+        return {} if result is None else guarded(json.decode(result))

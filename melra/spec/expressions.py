@@ -10,6 +10,7 @@ import msgspec
 from jmespath import exceptions
 from jmespath.parser import ParsedResult
 
+from melra.evidence.inexact import InexactField, whole
 from melra.evidence.lookup import type_of
 from melra.spec import hints, syntax
 from melra.spec.functions import OPTIONS
@@ -41,7 +42,9 @@ class Expression:
     def evaluate(self, context: Mapping[str, Any]) -> Any:
         """No message quotes a value, which may be secret."""
         try:
-            value = self._parsed.search(context, OPTIONS)
+            value = whole(self._parsed.search(context, OPTIONS))
+        except InexactField as inexact:
+            fault = f"reads a field that is not exact: {inexact.message}"
         except exceptions.JMESPathTypeError as error:
             fault = self._wrong_argument(error, context)
         except TypeError:

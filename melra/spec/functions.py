@@ -7,11 +7,21 @@ import jmespath
 import msgspec
 from jmespath import functions
 
+from melra.evidence.inexact import Guarded, whole
 from melra.spec.shapes import children
 from melra.spec.source.limits import MAX_DEPTH
 
 
 class _Functions(functions.Functions):
+    def call_function(self, function_name: str, resolved_args: Any) -> Any:
+        for each in resolved_args:
+            # The others read an object's fields one at a time, or pass it on as it is.
+            if function_name == "to_string" or (
+                isinstance(each, Guarded) and function_name != "not_null"
+            ):
+                whole(each)
+        return super().call_function(function_name, resolved_args)
+
     @functions.signature({"types": ["string"]})
     def _func_from_json(self, text: str) -> Any:
         return _from_json(text)

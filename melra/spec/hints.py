@@ -6,7 +6,8 @@ from typing import Any
 
 from jmespath.exceptions import JMESPathError
 
-from melra.evidence.lookup import type_of
+from melra.evidence.inexact import InexactField
+from melra.evidence.lookup import BODY_KEYS, type_of
 from melra.spec.suggestions import nearest, suggest
 
 _AFTER = "list that one in `after`, and give it `onFailure: continue`"
@@ -39,7 +40,6 @@ _SLIPS = {
     r"\b(?:and|or|not)\b|[^=!<>]=[^=]|[=!]==": "is not JMESPath, which writes ==, &&, || and !",
     r"(?<![\w\[:-])-?\d": "has a bare number; a number goes in backticks, as in inputs.count > `5`",
 }
-_TEXT_OF_A_RESULT = ("content", "stdout", "value")
 
 
 def for_syntax(text: str, error: JMESPathError) -> str:
@@ -77,7 +77,10 @@ def for_gap(path: tuple[str, ...], context: Any) -> str | None:
             return f"{_dotted(holder)} is {type_of(context)}, so it has no {name}; {remedy}"
         if name not in context:
             return f"{_dotted(holder)} has no {name}. {_for_no_key(holder, name, context)}"
-        context = context[name]
+        try:
+            context = context[name]
+        except InexactField:
+            return None
     return None
 
 
@@ -101,7 +104,7 @@ def _for_no_key(holder: tuple[str, ...], name: str, value: Mapping[str, Any]) ->
         return (
             f"Did you mean {respelled!r}?" if respelled else "Check it, or add a fallback with ||"
         )
-    text = next((key for key in _TEXT_OF_A_RESULT if key in value), None)
+    text = next((key for key in BODY_KEYS if key in value), None)
     if name in ("json", "body") and text:
         return for_json((*holder, text))
     return suggest(name, value) if value else "It is empty"

@@ -69,6 +69,7 @@ def test_inspect_keeps_to_its_target_and_its_limit(user, site):
     part, whole = user.do("inspect", target={"role": "main"}), user.do("inspect")
     assert (part["text"], len(part["elements"])) == ("Just this", 1)
     assert (len(whole["elements"]), whole["elementsTruncated"]) == (200, True)
+    assert (list(whole["inexact"]), "inexact" in part) == (["elements"], False)
 
 
 def test_a_form_whose_fields_hide_its_properties_is_read(user, site):
@@ -218,3 +219,20 @@ def test_wait_takes_a_text_and_scroll_no_distance(user, site):
     assert user.do("wait", value="All", target={"selector": "p"})["success"]
     assert user.refusal("wait", value="Busy", timeoutMs=200).code == "browser_wait_timeout"
     assert user.do("scroll", pixels=0)["scroll"]["top"] == 0
+
+
+def test_a_result_names_all_that_was_cut(user, site):
+    html = f"""<title>{"t" * 2001}</title><textarea>{"v" * 201}</textarea><textarea>a\n b</textarea>
+        <select>{"<option>o" * 51}</select><script>for (let n = 0; n < 21; n++) alert(n)</script>"""
+    assert set(user.go(site.page(html))["inexact"]) == {"title", "dialogs"}
+    result = user.do("inspect", maxChars=1)
+    assert set(result["inexact"]) == {"title", "text", "elements.0.value", "elements.2.options"}
+    assert result["elements"][1]["value"] == "a\n b"
+    assert json.decode(json.encode(result)) == result
+
+
+def test_a_result_says_when_frames_or_pixels_were_left_out(user, site):
+    assert "inexact" not in user.go(site.page("<body style='height: 20000px'>Tall"))
+    assert "inexact" not in user.do("screenshot")
+    assert "16,384 pixels" in user.do("screenshot", fullPage=True)["inexact"]["path"]
+    assert "frame" in user.go(site.page("<iframe srcdoc=x></iframe>" * 31))["inexact"]["text"]

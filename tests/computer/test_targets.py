@@ -91,10 +91,20 @@ def test_an_ambiguous_target_is_refused_with_its_candidates(bench, panel):
     assert all(f"button at ({it['x']}, {it['y']})" in failure.fault.message for it in candidates)
 
 
+def test_an_element_whose_text_was_cut_is_named(bench, panel, monkeypatch):
+    assert "inexact" not in bench.perform(computer("inspect"))
+    monkeypatch.setattr("melra.effects.computer.targets.MAX_TEXT_CHARS", 2)
+
+    seen = bench.perform(computer("inspect", target={"role": "button", "name": "Save"}))
+
+    assert (seen["text"], set(seen["inexact"])) == ("Sa", {"elements.0.name", "text"})
+
+
 def test_a_tree_that_was_cut_short_proves_no_target_unique(bench, panel, monkeypatch):
     prepare_driver(monkeypatch, "tree", "tree.MAX_NODES = 10")
 
-    assert bench.perform(computer("inspect"))["truncated"]
+    seen = bench.perform(computer("inspect"))
+    assert (seen["truncated"], set(seen["inexact"])) == (True, {"elements", "text"})
     assert refusal(bench, panel, button("Save")).fault.code == "target_uncertain"
 
 

@@ -16,6 +16,7 @@ from melra.effects.browser.session import Session
 from melra.effects.browser.settling import settle
 from melra.effects.browser.submissions import worst
 from melra.effects.browser.targets import find
+from melra.effects.cutting import marked
 from melra.errors import MelraError
 from melra.evidence.lookup import Result
 from melra.evidence.statuses import was_refused
@@ -58,7 +59,8 @@ async def carry_out(session: Session, job: Job) -> Result:
     try:
         done = await (_change if job.operation.is_change else _read)(session, job)
         if action == "close" and not session.is_open:
-            return {"success": True, "untrusted": True, "tabs": [], **session.happenings.take()}
+            closed = {"success": True, "untrusted": True, "tabs": []}
+            return marked(closed | session.happenings.take())
         if action not in _NEEDING_NO_REST:
             done["settled"] = await _rest(session, job)
         seen = await job.persist(partial(_look, session, job))
@@ -69,7 +71,7 @@ async def carry_out(session: Session, job: Job) -> Result:
         session.submissions.end()
     done = done | trouble if trouble.get("inconclusive") else trouble | done
     happened = session.happenings.take() | session.announcement()
-    return {"success": "error" not in done, "untrusted": True, **seen, **done, **happened}
+    return marked({"success": "error" not in done, "untrusted": True, **seen, **done, **happened})
 
 
 async def _read(session: Session, job: Job) -> Result:

@@ -5,6 +5,7 @@ import re
 from playwright.async_api import Error
 
 from melra.core.values import Fault
+from melra.effects.cutting import marked
 from melra.errors import MelraError
 from melra.evidence.lookup import Result
 
@@ -23,7 +24,7 @@ class PageError(MelraError):
     def __init__(self, code: str, message: str, **seen: object) -> None:
         super().__init__(code, message)
         self.partial: Result | None = (
-            {"success": False, "untrusted": True, **seen} if seen else None
+            marked({"success": False, "untrusted": True, **seen}) if seen else None
         )
 
 

@@ -13,9 +13,9 @@ from melra.effects import artifacts
 from melra.effects.browser.aiming import Fire, aim_at, click_once, control_of, reach
 from melra.effects.browser.faults import Unfinished
 from melra.effects.browser.job import Job
-from melra.effects.browser.scripts import clip
 from melra.effects.browser.session import Session
 from melra.effects.browser.submissions import ABORTED, frame_of
+from melra.effects.cutting import clip
 from melra.errors import MelraError
 from melra.evidence.lookup import Result
 from melra.workspace import Workspace

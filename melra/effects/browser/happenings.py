@@ -5,7 +5,7 @@ from typing import Any
 
 from melra.effects.browser.proxy import NOT_ALLOWED, UNANSWERED
 from melra.effects.browser.recent import Recent
-from melra.effects.browser.scripts import clip
+from melra.effects.cutting import clip, first
 from melra.effects.http.destination import Destination
 from melra.errors import MelraError
 from melra.evidence.lookup import Result
@@ -52,8 +52,10 @@ class Happenings:
 
     def take(self) -> Result:
         taken, self._lists = self._lists, defaultdict(list)
-        return {"dialogs": [], "popups": [], "blocked": [], **taken}
+        kept = {kind: first(entries, _MAX_OF_A_KIND) for kind, entries in taken.items()}
+        return {"dialogs": [], "popups": [], "blocked": [], **kept}
 
     def _add(self, kind: str, entry: Any) -> None:
-        if len(self._lists[kind]) < _MAX_OF_A_KIND:
+        # One more than is kept shows that there were more.
+        if len(self._lists[kind]) <= _MAX_OF_A_KIND:
             self._lists[kind].append(entry)

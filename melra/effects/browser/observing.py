@@ -1,14 +1,13 @@
 """What a result says about the page. All of it is a stranger's text, and is bounded here."""
 
-from typing import Any
-
 import msgspec
 from playwright.async_api import ElementHandle, Frame
 
 from melra.effects.browser.model import BrowserOperation
-from melra.effects.browser.scripts import checked, clip, script
+from melra.effects.browser.scripts import checked, script
 from melra.effects.browser.session import Session
 from melra.effects.browser.tab import Tab
+from melra.effects.cutting import CutList, CutText, clip, first
 from melra.evidence.lookup import Result
 
 INTO_FRAME = ">>>"
@@ -16,6 +15,9 @@ INTO_FRAME = ">>>"
 _MAX_ELEMENTS = 200
 _MAX_OPTIONS = 50
 _MAX_FIELD_CHARS = 2000
+_MAX_LABEL_CHARS = 200
+_LABELS = ("role", "name", "value")
+_NARROW = "give `inspect` a `target`"
 
 
 class Element(msgspec.Struct, omit_defaults=True):
@@ -62,14 +64,19 @@ async def observe(tab: Tab, operation: BrowserOperation, root: ElementHandle | N
         "url": tab.shown_url,
         "title": "" if tab.is_blank else clip(await tab.page.title(), _MAX_FIELD_CHARS),
         "status": tab.status,
-        "text": clip(text, operation.max_chars),
+        "text": clip(text, operation.max_chars, f"raise maxChars, or {_NARROW}"),
         "truncated": len(text) > operation.max_chars,
         "captcha": any(each.has_captcha for each in readings),
     }
     if lists_elements:
         elements = [element for each in readings for element in each.elements]
-        seen["elements"] = list(map(shown, elements[:_MAX_ELEMENTS]))
+        seen["elements"] = first(list(map(shown, elements)), _MAX_ELEMENTS, _NARROW)
         seen["elementsTruncated"] = len(elements) > _MAX_ELEMENTS
+    if isinstance(readings, CutList):
+        why = f"{readings.why}; {_NARROW}"
+        seen["text"] = CutText(seen["text"], why)
+        if lists_elements:
+            seen["elements"] = CutList(seen["elements"], why)
     return seen
 
 
@@ -93,16 +100,11 @@ async def path_to(frame: Frame) -> str:
 
 
 def shown(element: Element) -> Result:
-    described: Result = _bounded(msgspec.to_builtins(element))
+    described: Result = msgspec.to_builtins(element)
+    for key, value in described.items():
+        if isinstance(value, str):
+            described[key] = clip(value, _MAX_LABEL_CHARS if key in _LABELS else _MAX_FIELD_CHARS)
+    if element.options:
+        options = [clip(each, _MAX_LABEL_CHARS) for each in element.options]
+        described["options"] = first(options, _MAX_OPTIONS)
     return described
-
-
-def _bounded(value: Any) -> Any:
-    match value:
-        case dict():
-            return {key: _bounded(item) for key, item in value.items()}
-        case list():
-            return [_bounded(item) for item in value[:_MAX_OPTIONS]]
-        case str():
-            return clip(value, _MAX_FIELD_CHARS)
-    return value

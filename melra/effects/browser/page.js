@@ -13,14 +13,16 @@
     radio: "radio", range: "slider", reset: "button", search: "searchbox", submit: "button",
   };
   const PICKERS = ["color", "date", "datetime-local", "month", "range", "time", "week"];
-  const MAX_LABEL_CHARS = 200;
-  const MAX_OPTIONS = 50;
+  // More than a result keeps, so that it can say what it has cut.
+  const MAX_FIELD_UNITS = 4002;
+  const MAX_OPTIONS = 51;
   const MAX_CODE_BOX_CHARS = 6;
   // Playwright leaves the inside of this to the browser, whose `>` stops at a shadow root.
   const HAS_PARENT_ELEMENT = ":nth-child(n of * > *)";
 
   const tidy = (text) => (text ?? "").replace(/\s+/g, " ").trim();
-  const brief = (text) => tidy(text).slice(0, MAX_LABEL_CHARS);
+  const bounded = (text) => text?.slice(0, MAX_FIELD_UNITS);
+  const brief = (text) => bounded(tidy(text));
   // A form's fields hide its properties of the same name, such as `id` and `children`.
   const real = (node, name) => Reflect.get(Object.getPrototypeOf(node), name, node);
   const is = (node, selector) => Element.prototype.matches.call(node, selector);
@@ -98,11 +100,11 @@
   function describe(node) {
     const described = { selector: selectorOf(node), role: roleOf(node), name: nameOf(node) };
     if (is(node, ":disabled, [aria-disabled=true]")) described.disabled = true;
-    if (node.localName === "a") described.href = node.getAttribute("href")?.slice(0, 2000);
+    if (node.localName === "a") described.href = bounded(node.getAttribute("href"));
     if (isInput(node, "checkbox", "radio")) described.checked = node.checked;
-    if (takesText(node) && node.type !== "password") described.value = brief(node.value);
+    if (takesText(node) && node.type !== "password") described.value = bounded(node.value);
     if (node.localName === "select") {
-      described.value = brief(node.value);
+      described.value = bounded(node.value);
       described.options = [...node.options].slice(0, MAX_OPTIONS).map((each) => brief(each.label));
     }
     return described;

@@ -1,6 +1,7 @@
 """Waiting, scrolling and screenshots."""
 
 import asyncio
+import struct
 
 import msgspec
 from playwright.async_api import ElementHandle, FloatRect
@@ -13,9 +14,11 @@ from melra.effects.browser.scripts import checked, script
 from melra.effects.browser.session import Session
 from melra.effects.browser.tab import Tab
 from melra.effects.browser.targets import find, matches
+from melra.effects.cutting import CutText
 from melra.evidence.lookup import Result
 
 _MAX_SIDE_PIXELS = 16_384
+_PNG_SIDES = struct.Struct(">16xII")
 _LARGEST: FloatRect = {"x": 0, "y": 0, "width": _MAX_SIDE_PIXELS, "height": _MAX_SIDE_PIXELS}
 
 
@@ -74,7 +77,11 @@ async def screenshot(session: Session, job: Job) -> Result:
     else:
         image = await tab.page.screenshot(full_page=operation.full_page, clip=_LARGEST)
     where = job.workspace, job.attempt.task_id, "screenshot.png"
-    return await asyncio.to_thread(artifacts.save, *where, [image])
+    saved = await asyncio.to_thread(artifacts.save, *where, [image])
+    if not operation.target and max(_PNG_SIDES.unpack_from(image)) >= _MAX_SIDE_PIXELS:
+        why = f"is of a picture that was cut at {_MAX_SIDE_PIXELS:,} pixels; give a `target`"
+        saved["path"] = CutText(saved["path"], why)
+    return saved
 
 
 async def _root(tab: Tab) -> ElementHandle:

@@ -24,8 +24,3 @@ def checked(answer: Any, shape: type[T]) -> T:
     except msgspec.ValidationError:
         message = "the page's own scripts have interfered with reading it"
         raise MelraError("browser_page_unreadable", message) from None
-
-
-def clip(text: str, limit: int) -> str:
-    """A page's strings may hold half a surrogate pair, which could not be stored."""
-    return text[:limit].encode(errors="replace").decode()

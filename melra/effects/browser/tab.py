@@ -7,12 +7,13 @@ from typing import TypeVar
 
 from playwright.async_api import CDPSession, Error, Frame, Page, Request, Response
 
-from melra.effects.browser.scripts import clip
+from melra.effects.cutting import CutList, clip
 from melra.urls import MAX_URL_CHARS
 
 T = TypeVar("T")
 
 _MAX_FRAMES = 30
+_FRAMES_LEFT_OUT = f"lacks a frame that did not answer, or those after the first {_MAX_FRAMES}"
 _INNER_FRAME_SECONDS = 2
 _ANSWER_SECONDS = 2
 _ERROR_PAGE = "chrome-error:"
@@ -58,11 +59,14 @@ class Tab:
     async def in_frames(self, look: Callable[[Frame], Awaitable[T]]) -> list[T]:
         """The top frame's answer comes first. Another that is gone or silent is left out."""
 
-        async def in_inner(frame: Frame) -> list[T]:
-            with suppress(Error, TimeoutError):
+        async def in_inner(frame: Frame) -> list[T] | None:
+            try:
                 async with asyncio.timeout(_INNER_FRAME_SECONDS):
                     return [await look(frame)]
-            return []
+            except Error:
+                return []
+            except TimeoutError:
+                return None
 
         top = self.page.main_frame
         # One that has no URL has not loaded, and if it is lazy it never may.
@@ -70,7 +74,9 @@ class Tab:
         first, rest = await asyncio.gather(
             look(top), asyncio.gather(*map(in_inner, inner[:_MAX_FRAMES]))
         )
-        return [first, *(answer for some in rest for answer in some)]
+        found = [first, *(answer for some in rest for answer in some or ())]
+        is_whole = len(inner) <= _MAX_FRAMES and None not in rest
+        return found if is_whole else CutList(found, _FRAMES_LEFT_OUT)
 
     async def calm(self) -> None:
         """Ends a load or a script that would stall the next action as well."""

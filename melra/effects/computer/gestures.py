@@ -16,6 +16,7 @@ from melra.effects.computer import targets
 from melra.effects.computer.link import DRIVER_DIED, Driver, Stopped, pause
 from melra.effects.computer.model import ComputerOperation
 from melra.effects.computer.screen import Element, Point, Screen
+from melra.effects.cutting import marked
 from melra.effects.patience import Patience, within
 from melra.evidence.lookup import Result
 from melra.workspace import Workspace
@@ -56,7 +57,7 @@ def perform(
     result: Result = {"success": True, **(aim.start._asdict() if aim.start else {}), **sent}
     if aim.element:
         result |= {"element": targets.describe(aim.element), "untrusted": True}
-    return result
+    return marked(result)
 
 
 def lock_path(home: Path, display: str) -> Path:

@@ -6,10 +6,13 @@ from melra.effects.computer import readiness, targets
 from melra.effects.computer.link import Driver, Stopped
 from melra.effects.computer.model import ComputerOperation
 from melra.effects.computer.screen import Box, Element
+from melra.effects.cutting import CutList, CutText, marked
 from melra.evidence.lookup import Result
 from melra.workspace import Workspace
 
 MAX_ELEMENTS_SHOWN = 1000
+_TOO_MANY = "was cut, since the screen has too many elements; give a `target` with a `window`"
+_TOO_LONG = "holds an element's text that was cut; give a `target` that leaves that one out"
 
 
 def inspect(operation: ComputerOperation, driver: Driver) -> Result:
@@ -18,16 +21,23 @@ def inspect(operation: ComputerOperation, driver: Driver) -> Result:
     if scene.unread and not showing and (lack := readiness.lack_of_ocr(driver.workspace)):
         raise Stopped(Fault(lack.code, f"no window has an accessibility tree, and {lack.message}"))
     shown, bounds = showing[:MAX_ELEMENTS_SHOWN], driver.screen().bounds
-    return {
+    elements = list(map(targets.describe, shown))
+    text = "\n".join(filter(None, map(_text_of, elements)))
+    if truncated := scene.is_truncated or len(shown) < len(showing):
+        elements, text = CutList(elements, _TOO_MANY), CutText(text, _TOO_MANY)
+    elif any(isinstance(field, CutText) for each in elements for field in each.values()):
+        text = CutText(text, _TOO_LONG)
+    seen = {
         "success": True,
         "width": bounds.width,
         "height": bounds.height,
-        "elements": list(map(targets.describe, shown)),
-        "text": "\n".join(filter(None, map(_text_of, shown))),
+        "elements": elements,
+        "text": text,
         "unreadWindows": [window.title for window in scene.unread],
-        "truncated": scene.is_truncated or len(shown) < len(showing),
+        "truncated": truncated,
         "untrusted": True,
     }
+    return marked(seen)
 
 
 def screenshot(
@@ -46,5 +56,5 @@ def _around(elements: list[Element]) -> Box:
     return Box.between(min(lefts), min(tops), max(rights), max(bottoms))
 
 
-def _text_of(element: Element) -> str:
-    return " ".join(filter(None, dict.fromkeys([element.name, element.value])))
+def _text_of(element: Result) -> str:
+    return " ".join(filter(None, dict.fromkeys([element["name"], element.get("value")])))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 OCR_ROLE = "text"
+MAX_TEXT_CHARS = 2000
 
 
 def plain(text: str) -> str:

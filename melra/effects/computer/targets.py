@@ -10,7 +10,8 @@ from msgspec import structs
 from melra.core.values import Fault
 from melra.effects.computer.link import Driver, Stopped, pause
 from melra.effects.computer.model import ComputerOperation, ScreenTarget
-from melra.effects.computer.screen import OCR_ROLE, Element, Scene, plain
+from melra.effects.computer.screen import MAX_TEXT_CHARS, OCR_ROLE, Element, Scene, plain
+from melra.effects.cutting import clip, marked
 from melra.evidence.lookup import Result
 from melra.shown import present
 
@@ -55,8 +56,8 @@ def describe(element: Element) -> Result:
     is_from_tree = element.confidence is None
     return present(
         role=element.role,
-        name=element.name,
-        value=element.value,
+        name=clip(element.name, MAX_TEXT_CHARS),
+        value=element.value and clip(element.value, MAX_TEXT_CHARS),
         window=element.window.title,
         x=x,
         y=y,
@@ -139,7 +140,7 @@ def _refusal(code: str, why: str, element: Element) -> Unready:
 
 
 def _candidates(elements: list[Element]) -> Result:
-    return {"success": False, "elements": list(map(describe, elements)), "untrusted": True}
+    return marked({"success": False, "elements": list(map(describe, elements)), "untrusted": True})
 
 
 def _is_match(target: ScreenTarget, element: Element) -> bool:

@@ -2,6 +2,7 @@ import base64
 import os
 import stat
 from collections import deque
+from collections.abc import Callable
 from hashlib import sha256
 from itertools import islice
 from pathlib import Path
@@ -10,11 +11,13 @@ from melra.core.values import Fault
 from melra.effects.adapter import NoResult
 from melra.effects.attempt import Attempt
 from melra.effects.file.model import FileOperation
+from melra.evidence.inexact import INEXACT
 from melra.evidence.lookup import Result
 from melra.shown import timestamp
 from melra.workspace import Workspace, open_directory
 
-MAX_ENTRIES = 10_000
+MAX_ENTRIES = 1_000_000
+_NOT_UTF8 = "has a name that is not UTF-8; rename that file"
 
 
 def read(operation: FileOperation, workspace: Workspace, attempt: Attempt) -> Result:
@@ -26,7 +29,7 @@ def read(operation: FileOperation, workspace: Workspace, attempt: Attempt) -> Re
     if operation.action == "read":
         result = _content(operation, workspace, real)
     elif operation.action == "list":
-        result = _listing(workspace, real, operation.recursive)
+        result = _listing(workspace, real, operation.recursive, stop_if_asked)
     elif operation.action == "stat":
         result = _status(workspace.stat(real))
     else:
@@ -61,20 +64,26 @@ def _status(found: os.stat_result | None) -> Result:
     return {"exists": True, "type": _type(found), "size": found.st_size, "modifiedAt": modified}
 
 
-def _listing(workspace: Workspace, top: Path, recursive: bool) -> Result:
+def _listing(
+    workspace: Workspace, top: Path, recursive: bool, stop_if_asked: Callable[[], None]
+) -> Result:
     entries: list[dict[str, str]] = []
-    waiting = deque([top])
+    waiting, flaw = deque([(top, "")]), None
     while waiting and len(entries) <= MAX_ENTRIES:
-        directory = waiting.popleft()
+        stop_if_asked()
+        directory, prefix = waiting.popleft()
         for name, kind in _children(workspace, directory, MAX_ENTRIES + 1 - len(entries)):
-            path = directory / name
             # A name that is not UTF-8 cannot be put in JSON as it is.
-            shown = os.fsencode(path.relative_to(top)).decode(errors="replace")
+            shown = os.fsencode(prefix + name).decode(errors="replace")
+            flaw = flaw if shown == prefix + name else _NOT_UTF8
             entries.append({"name": shown, "type": kind})
-            if recursive and kind == "directory" and not workspace.protects(path):
-                waiting.append(path)
+            if recursive and kind == "directory" and not workspace.protects(directory / name):
+                waiting.append((directory / name, f"{prefix}{name}/"))
     entries.sort(key=lambda entry: entry["name"])
-    return {"entries": entries[:MAX_ENTRIES], "truncated": len(entries) > MAX_ENTRIES}
+    if truncated := len(entries) > MAX_ENTRIES:
+        flaw = f"was cut at {MAX_ENTRIES:,} entries; list its folders one at a time"
+    listing: Result = {"entries": entries[:MAX_ENTRIES], "truncated": truncated}
+    return listing | {INEXACT: {"entries": flaw}} if flaw else listing
 
 
 def _children(workspace: Workspace, real: Path, limit: int) -> list[tuple[str, str]]:

@@ -12,10 +12,10 @@ import xa11y
 from msgspec.structs import replace
 
 from melra.effects.computer.driver import atspi
-from melra.effects.computer.screen import NOWHERE, Box, Element, Point, Window
+from melra.effects.computer.screen import MAX_TEXT_CHARS, NOWHERE, Box, Element, Point, Window
 
 MAX_NODES = 5000
-MAX_TEXT_CHARS = 2000
+_KEPT_CHARS = MAX_TEXT_CHARS + 1  # one more than a result keeps shows that there was more
 _MAX_DEPTH = 100
 _SLACK_PIXELS = 2
 _OPEN_POPUPS = ("menu", "menu_item", "combo_box")
@@ -128,10 +128,10 @@ class TreeReader:
         above = None if bounds.is_empty else self._window_at(bounds.centre)
         return Element(
             node.role,
-            (node.name or "")[:MAX_TEXT_CHARS],
+            (node.name or "")[:_KEPT_CHARS],
             bounds,
             window,
-            value=node.value and node.value[:MAX_TEXT_CHARS],
+            value=node.value and node.value[:_KEPT_CHARS],
             checked=node.checked,
             is_enabled=node.enabled,
             is_focused=node.focused,
