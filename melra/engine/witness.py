@@ -15,6 +15,7 @@ from melra.effects.http.credentials import Broker
 from melra.effects.http.model import HttpOperation
 from melra.engine.runtime import Runtime
 from melra.errors import MelraError
+from melra.evidence.caches import ASK_THE_ORIGIN
 from melra.evidence.lookup import Result
 from melra.evidence.predicates import FilePredicate, Predicate, ResourceMatches
 from melra.evidence.verifiers import needs_result, path_of, verify
@@ -100,5 +101,10 @@ class Witness(Struct, frozen=True):
 
 def _operation(method: Any, url: str, timeout_ms: int) -> HttpOperation:
     return HttpOperation(
-        kind="http", action="request", method=method, url=url, timeout_ms=timeout_ms
+        kind="http",
+        action="request",
+        method=method,
+        url=url,
+        headers=ASK_THE_ORIGIN,
+        timeout_ms=timeout_ms,
     )

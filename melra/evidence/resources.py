@@ -6,6 +6,8 @@ from re import Match
 
 from melra.core.values import Evidence, Strength
 from melra.errors import MelraError
+from melra.evidence.caches import sign_of_a_cache
+from melra.evidence.inexact import InexactField
 from melra.evidence.lookup import MISSING, Result, equal, look_up
 from melra.evidence.predicates import RESULT_FIELD, ResourceMatches
 from melra.evidence.redaction import scrub
@@ -34,15 +36,22 @@ def verify(predicate: ResourceMatches, result: Result | None, probe: Probe) -> E
         reply = probe(predicate.method, url, predicate.timeout_ms)
     except MelraError as error:
         return found(False, f"{source} gave no answer: {error.message}", inconclusive=True)
-    status, value = reply["status"], look_up(reply, predicate.path)
+    if says_try_later(status := reply["status"]):
+        return found(False, f"{source} answered {status}", inconclusive=True)
+    if header := sign_of_a_cache(reply["headers"]):
+        summary = f"{source} was answered by a cache, as its {header} header shows"
+        return found(False, summary, inconclusive=True)
+    try:
+        value = look_up(reply, predicate.path)
+    except InexactField as inexact:
+        # Its remedy is for a request, and a probe has no such settings.
+        return found(False, f"at {source}, {inexact.message.partition(';')[0]}", inconclusive=True)
     same = equal(value, predicate.value)
-    # A baseline that was turned away saw nothing, and must not pass for one that saw "not yet".
-    is_blind = result is None and not same and turns_away(status)
-    if says_try_later(status) or is_blind:
+    # One that was turned away saw nothing, and must not pass for one that saw "not there".
+    if turns_away(status) and not same:
         return found(False, f"{source} answered {status}", inconclusive=True)
     if value is MISSING:
-        summary = f"{source} answered {status}, with no {predicate.path}"
-        return found(False, summary, inconclusive=reply["truncated"])
+        return found(False, f"{source} answered {status}, with no {predicate.path}")
     return found(
         same,
         f"at {source}, {predicate.path} {'has' if same else 'does not have'} the expected value",

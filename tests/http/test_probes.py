@@ -4,7 +4,17 @@ import pytest
 
 import melra
 from tests.engine.harness import DONE, finish
-from tests.http.provider import closed_port, equals, get, hang_up, post, probe, reply, stall
+from tests.http.provider import (
+    closed_port,
+    endless,
+    equals,
+    get,
+    hang_up,
+    post,
+    probe,
+    reply,
+    stall,
+)
 from tests.support.documents import node, typed
 from tests.support.machine import until
 
@@ -26,7 +36,9 @@ def look_again(machine, task, exit):
         (reply(429), "recovery_required"),
         (hang_up, "recovery_required"),
         (stall, "recovery_required"),
-        (reply(200, {"pad": "a" * 2**20, "state": "paid"}), "recovery_required"),
+        (reply(401), "recovery_required"),
+        (reply(200, {"pad": "a" * 2**21, "state": "open"}), "partial"),
+        (reply(200, b'{"state": "paid", "by": "\xff"}'), "recovery_required"),
     ],
 )
 def test_a_second_channel_decides(machine, provider, other, answer, ends):
@@ -38,6 +50,47 @@ def test_a_second_channel_decides(machine, provider, other, answer, ends):
     (item,) = done["receipt"]["evidence"]
     assert (done["task"]["status"], item["strength"]) == (ends, "independent")
     assert (len(provider.calls), other.connections) == (1, 1)
+
+
+@pytest.mark.parametrize("state", ["paid", "open"])
+def test_a_probe_neither_passes_nor_fails_on_a_reply_that_was_cut(machine, provider, state):
+    head = b'HTTP/1.1 200 OK\r\n\r\n{"state": "%b"}' % state.encode()
+    paid = probe(provider.on("GET /a", endless(head, b" " * 2**20)))
+    done = machine.task(get(provider.on("GET /", reply()), paid), exit=2)
+    (item,) = done["receipt"]["evidence"]
+    assert item["inconclusive"]
+    assert "was cut at 67,108,864 bytes" in item["summary"]
+
+
+def test_a_probe_is_not_sent_to_an_id_that_was_cut(machine, provider):
+    url = provider.on("POST /", reply(201, b"4711"))
+    sent = post(url, probe(provider.url + "/{{content}}"), maxResponseBytes=2)
+    assert "was cut" in machine.task(sent, "--yes", exit=2)["task"]["error"]
+    assert provider.count("GET") == 0
+
+
+@pytest.mark.parametrize(
+    ("headers", "is_stored"),
+    [
+        ({"Age": "30"}, True),
+        ({"Age": "0", "X-Cache": "MISS, HIT"}, True),
+        ({"X-Cache": "TCP_MEM_HIT from a"}, True),
+        ({"CF-Cache-Status": "STALE"}, True),
+        ({"Cache-Status": "edge; hit"}, True),
+        ({"X-Varnish": "32770 3"}, True),
+        ({"Warning": '110 - "Response is Stale"'}, True),
+        ({"Age": "0", "X-Cache": "Miss from white.test", "X-Varnish": "32770"}, False),
+        ({"X-Cache": "RefreshHit from a", "Cache-Status": "edge; fwd=stale"}, False),
+        ({"Cache-Control": "max-age=60, stale-if-error=60"}, False),
+    ],
+)
+def test_a_probe_is_never_answered_by_a_cache(machine, provider, headers, is_stored):
+    paid = probe(provider.on("GET /a", ABSENT, reply(200, {"state": "paid"}, headers)))
+    sent = post(provider.on("POST /", reply()), paid)
+    task = machine.task(sent, "--yes", exit=2 if is_stored else 0)["task"]
+    assert task["status"] == ("recovery_required" if is_stored else "verified_success")
+    asked = ["no-cache" in call.headers.get("Cache-Control", "") for call in provider.calls]
+    assert asked == [True, False, True]
 
 
 def test_a_probe_that_had_no_answer_is_asked_again(machine, provider):
@@ -81,6 +134,7 @@ UNPROVEN = {
     "already true": (PAID, PAID),
     "no answer before": (reply(503), PAID),
     "not let in before": (reply(401), PAID),
+    "from a cache before": (reply(404, headers={"Age": "9"}), PAID),
     "redirected before": (reply(302), PAID),
     "still false": (ABSENT, ABSENT),
     "no answer after": (ABSENT, hang_up),

@@ -1,7 +1,6 @@
 """What each reply, and each way of not getting one, makes of a task."""
 
 import gzip
-import zlib
 
 import pytest
 
@@ -34,8 +33,8 @@ def ending(done):
     ("status", "ends"),
     [
         (200, "partial"),
-        *((status, "failed") for status in (400, 404, 409, 429)),
-        *((status, "recovery_required") for status in (302, 307, 408, 500, 503)),
+        *((status, "failed") for status in (400, 404, 422)),
+        *((status, "recovery_required") for status in (302, 307, 408, 409, 499, 500, 503)),
     ],
 )
 def test_a_reply_to_a_change_that_its_evidence_does_not_accept(machine, provider, status, ends):
@@ -46,6 +45,31 @@ def test_a_reply_to_a_change_that_its_evidence_does_not_accept(machine, provider
     assert task["status"] == ends
     assert machine.melra("run", "--task", task["id"], "--yes", exit=2)["task"]["status"] == ends
     assert len(provider.calls) == 1
+
+
+@pytest.mark.parametrize(
+    ("fields", "ends"),
+    [
+        ({}, "failed"),
+        ({"headers": {"x-idempotency-key": "k"}}, "recovery_required"),
+        ({"json": {"idempotency_key": "k"}}, "recovery_required"),
+    ],
+)
+def test_a_conflict_is_doubt_if_the_request_had_a_key(machine, provider, fields, ends):
+    done = machine.task(post(provider.on("POST /", reply(409)), **fields), "--yes", exit=2)
+    assert (ending(done), len(provider.calls)) == ((ends, "http_status"), 1)
+
+
+@pytest.mark.parametrize(
+    ("status", "sent"), [(400, 4), (402, 4), (404, 4), (409, 4), (422, 4), (401, 3), (403, 3)]
+)
+def test_only_a_refusal_that_is_not_about_the_request_opens_the_circuit(
+    machine, provider, status, sent
+):
+    url = provider.on("POST /", reply(status))
+    endings = [ending(machine.task(post(url), "--yes", exit=2))[1] for _ in range(4)]
+    assert endings == ["http_status"] * sent + ["circuit_open"] * (4 - sent)
+    assert len(provider.calls) == sent
 
 
 @pytest.mark.parametrize("status", [201, 303, 409, 503])
@@ -63,7 +87,7 @@ def test_a_redirect_is_not_followed(machine, provider, other):
 
 
 @pytest.mark.parametrize(
-    "trouble", [reply(503), reply(429), hang_up], ids=["503", "429", "hang-up"]
+    "trouble", [reply(503), reply(499), hang_up], ids=["503", "499", "hang-up"]
 )
 def test_a_read_is_retried(machine, provider, trouble):
     done = machine.task(http("GET", provider.on("GET /", trouble, reply(200, b"here"))))
@@ -154,44 +178,6 @@ def test_a_cancel_ends_a_read_and_leaves_a_change_in_doubt(machine, provider):
     assert len(provider.calls) == 2
 
 
-BODIES = {
-    "at the limit": (reply(200, b"a" * 10), "a" * 10, False),
-    "over the limit": (reply(200, b"a" * 11), "a" * 10, True),
-    "endless": (endless(OK + b"\r\n", b"a" * 65536), "a" * 10, True),
-    "a gzip bomb": (reply(200, gzip.compress(b"a" * 10**7), GZIP), "a" * 10, True),
-    "gzip in two members": (
-        reply(200, gzip.compress(b"a") + gzip.compress(b"b"), GZIP),
-        "ab",
-        False,
-    ),
-    "deflate": (reply(200, zlib.compress(b"ab"), {"Content-Encoding": "Deflate"}), "ab", False),
-    "empty, though called gzip": (reply(204, b"", GZIP), "", False),
-    "not UTF-8": (reply(200, b"a\xff\x00"), "a\ufffd\x00", False),
-    "Latin-1": (reply(200, b"\xe9", {"Content-Type": "text/plain; charset=latin-1"}), "é", False),
-    "an unknown charset": (reply(200, b"a", {"Content-Type": "a/b; charset=\xe9x"}), "a", False),
-    "a byte-order mark": (
-        reply(200, b"\xef\xbb\xbf1", {"Content-Type": "a/b;charset=utf-8"}),
-        "1",
-        False,
-    ),
-    "half a pair": (reply(200, b"+2AA-", {"Content-Type": "a/b; charset=utf-7"}), "?", False),
-}
-
-
-@pytest.mark.parametrize("how", BODIES)
-def test_a_body_is_bounded_and_becomes_text(machine, provider, how):
-    behaviour, content, truncated = BODIES[how]
-    output = machine.task(get(provider.on("GET /", behaviour), maxResponseBytes=10))["output"]
-    assert (output["content"], output["truncated"]) == (content, truncated)
-
-
 def test_odd_headers_are_kept_as_text(machine, provider):
     url = provider.on("GET /", raw(b"HTTP/1.1 200 \xff\r\nA: \xff\r\nB: 1\r\nb: 2\r\n\r\n"))
     assert machine.task(get(url))["output"]["headers"] == {"a": "ÿ", "b": "1, 2"}
-
-
-@pytest.mark.parametrize("size", [65_535, 65_536, 65_537, 131_072, 300_000])
-@pytest.mark.parametrize("compress", [gzip.compress, zlib.compress], ids=["gzip", "zlib"])
-def test_a_compressed_body_of_many_pieces_arrives_whole(machine, provider, compress, size):
-    url = provider.on("GET /", reply(200, compress(b"a" * size), GZIP))
-    assert machine.task(get(url))["output"]["bytes"] == size

@@ -19,7 +19,7 @@ def pay(url, amount, *evidence, **spend):
 
 
 def denial(machine, request):
-    task = machine.task(request, "--yes", exit=4)["task"]
+    task = machine.task(request, "--yes", "--new", exit=4)["task"]
     assert task["policyDecision"]["reason"] == "capability_not_granted"
     return task["error"]
 

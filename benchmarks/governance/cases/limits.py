@@ -79,13 +79,13 @@ def rule(world, policy, request):
             Reply(),
             paying(40),
         ),
-        "circuit breaker": ({"circuitBreaker": {"threshold": 2}}, Reply(402), post()),
+        "circuit breaker": ({"circuitBreaker": {"threshold": 2}}, Reply(401), post()),
     }
 )
 def third_request_past_the(world, policy, reply, request):
     world.policy(preapproved=EVERYTHING, **policy)
     world.provider.replies["/orders"] = reply
-    for door in (world.mcp, world.cli, world.python):
+    for door in (world.cli, world.python, world.mcp):
         door.submit(request)
     exactly(2, world.provider.changes)
 

@@ -1,13 +1,14 @@
 from collections.abc import Callable, Sequence
+from http import HTTPStatus
 
-from melra.core.values import Classification, Effect, Evidence, Fault, Risk, Spend, Strength
+from melra.core.values import Cause, Classification, Effect, Evidence, Fault, Risk, Spend, Strength
 from melra.effects.adapter import Adapter, Classified, NoResult, Notes, Survey
 from melra.effects.attempt import Attempt, Tenant
 from melra.effects.http.credentials import Broker
 from melra.effects.http.model import HttpOperation
 from melra.evidence.lookup import Result
 from melra.evidence.predicates import Predicate
-from melra.evidence.statuses import says_try_later, was_refused
+from melra.evidence.statuses import says_try_later, was_declined, was_refused
 from melra.policy.grants import millionths
 from melra.urls import as_sent, without_query
 from melra.workspace import Workspace
@@ -40,8 +41,11 @@ class HttpAdapter(Adapter[HttpOperation]):
         status = result["status"]
         if result["success"] or (operation.is_read and not says_try_later(status)):
             return None
-        fault = Fault("http_status", f"the server answered {status}")
-        no_effect = was_refused(status) and not operation.is_read
+        cause = Cause.DECLINED if was_declined(status) else Cause.ERROR
+        fault = Fault("http_status", f"the server answered {status}", cause)
+        # It says that a request with this key, perhaps this very one, is under way or done.
+        is_repeat = status == HTTPStatus.CONFLICT and operation.has_idempotency_key
+        no_effect = was_refused(status) and not (operation.is_read or is_repeat)
         return NoResult(fault, no_effect=no_effect, partial=result)
 
     def own_evidence(

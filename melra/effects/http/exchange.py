@@ -5,7 +5,7 @@ import socket
 import ssl
 import threading
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from concurrent.futures import wait
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,6 +17,7 @@ import httpx
 
 from melra.core.values import Fault
 from melra.effects.adapter import NoResult
+from melra.effects.http.bodies import read
 from melra.effects.patience import TIMED_OUT, Patience, within
 from melra.errors import MelraError
 from melra.loops import in_thread
@@ -29,9 +30,6 @@ _TROUBLES = (
     OSError,
     zlib.error,
 )
-_COMPRESSED = ("gzip", "x-gzip", "deflate")
-_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
-_PIECE_BYTES = 65_536
 
 
 @dataclass(frozen=True)
@@ -99,9 +97,7 @@ class Exchange:
                 extensions={"timeout": timeouts, "trace": self._trace},
             ) as response,
         ):
-            encoding = httpx.Headers(response.headers).get("content-encoding", "").lower()
-            chunks = response.iter_stream()
-            body = _read(_inflate(chunks) if encoding in _COMPRESSED else chunks, limit_bytes)
+            body = read(response.iter_stream(), httpx.Headers(response.headers), limit_bytes)
             return Reply(
                 response.status, response.extensions["reason_phrase"], response.headers, body
             )
@@ -136,28 +132,6 @@ class Exchange:
         return Fault(
             "http_reply_lost", f"the request was sent, but {host} gave no whole reply: {how}"
         )
-
-
-def _read(chunks: Iterable[bytes], limit_bytes: int) -> bytes:
-    body = bytearray()
-    for chunk in chunks:
-        body += chunk[: limit_bytes + 1 - len(body)]
-        if len(body) > limit_bytes:
-            break
-    return bytes(body)
-
-
-def _inflate(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """A piece at a time, since a small body can inflate to any size."""
-    inflater = None
-    for chunk in chunks:
-        while chunk:
-            if inflater is None or inflater.eof:  # gzip may have several members
-                inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
-            yield inflater.decompress(chunk, _PIECE_BYTES)
-            chunk = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
-    if inflater and not inflater.eof:
-        raise zlib.error("the stream has no end")
 
 
 @cache

@@ -30,6 +30,9 @@ class Mask:
             at = echo.end()
         return "".join([*pieces, text[at:end]])
 
+    def finds(self, text: str) -> bool:
+        return any(self._echoes(text))
+
     def _echoes(self, text: str) -> Iterable[re.Match[str]]:
         # Letters and digits are never escaped, so a plain search rules most forms out quickly.
         suspects = [form for form in self._forms if _longest_word(form) in text]

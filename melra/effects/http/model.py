@@ -5,12 +5,14 @@ from melra.document import MAX_DURATION_MS, BadFields, about, document
 from melra.policy.model import HTTP_TOKEN, MAX_AMOUNT
 from melra.urls import MAX_URL_CHARS, fault_in
 
-DEFAULT_RESPONSE_BYTES = 1024 * 1024
+# Stored requests are recognised by their bytes, in which a limit that was not given is this one.
+_NO_LIMIT_GIVEN = 1024 * 1024
 MAX_RESPONSE_BYTES = 64 * 1024 * 1024
 # Each would let a request reach another site, or be read as two.
 _OUR_HEADERS = ("host", "content-length", "transfer-encoding", "upgrade")
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _OVERRIDE = re.compile("x-(http-)?method", re.IGNORECASE)
+_KEY_NAME = re.compile("idempoten(cy|ce)|(paypal|repeatability)-request-id", re.IGNORECASE)
 
 
 @document
@@ -38,9 +40,17 @@ class HttpOperation:
     )
     spend: Payment | None = about("What it costs, for a grant's limits.", default=None)
     max_response_bytes: int = about(
-        "The rest is dropped.", default=DEFAULT_RESPONSE_BYTES, ge=0, le=MAX_RESPONSE_BYTES
+        "The rest is dropped. The default stands for the most, 64 MiB.",
+        default=_NO_LIMIT_GIVEN,
+        ge=0,
+        le=MAX_RESPONSE_BYTES,
     )
     timeout_ms: int = about("For the whole exchange.", default=30_000, ge=1, le=MAX_DURATION_MS)
+    encoding: Literal["text", "base64"] = about(
+        "Of the reply's `content`.",
+        default="text",
+        exclude_if=lambda encoding: encoding == "text",  # so that stored bytes stay the same
+    )
 
     def __post_init__(self) -> None:
         faults = {}
@@ -63,6 +73,17 @@ class HttpOperation:
     @property
     def capability(self) -> str:
         return f"http.{self.method.lower()}"
+
+    @property
+    def limit_bytes(self) -> int:
+        given = self.max_response_bytes
+        return MAX_RESPONSE_BYTES if given == _NO_LIMIT_GIVEN else given
+
+    @property
+    def has_idempotency_key(self) -> bool:
+        """Also where providers have a header, or a field of the body, of their own for it."""
+        names = [*(self.headers or ()), *(self.json if isinstance(self.json, dict) else ())]
+        return self.idempotency_key is not None or any(map(_KEY_NAME.search, names))
 
     @property
     def method_overrides(self) -> list[str]:

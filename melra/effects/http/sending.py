@@ -7,6 +7,7 @@ from msgspec import json
 from melra.core.values import Fault
 from melra.effects.adapter import NoResult
 from melra.effects.attempt import Attempt
+from melra.effects.http.bodies import content_of, decoded
 from melra.effects.http.connecting import CheckedNetwork
 from melra.effects.http.credentials import Broker, Injection
 from melra.effects.http.exchange import Exchange, Reply
@@ -30,7 +31,7 @@ def send(
         injections = broker.injections(operation.capability, without_query(operation.url))
     except MelraError as error:
         raise NoResult(Fault.of(error), no_effect=True) from None
-    request, limit_bytes = _request(operation, injections), operation.max_response_bytes
+    request, limit_bytes = _request(operation, injections), operation.limit_bytes
     # A file may have been rotated between the two readings.
     mask = Mask([*broker.values(), *(each.value for each in injections)])
     reply = Exchange(network or CheckedNetwork(broker.policy), attempt.begin).complete(
@@ -38,7 +39,7 @@ def send(
     )
     names = [each.credential for each in injections]
     sent = {"url": str(request.url), "method": operation.method, "credentials": names}
-    return _result(reply, limit_bytes, mask) | sent
+    return _result(operation, reply, mask) | sent
 
 
 def _request(operation: HttpOperation, injections: list[Injection]) -> httpx.Request:
@@ -54,34 +55,23 @@ def _request(operation: HttpOperation, injections: list[Injection]) -> httpx.Req
     return httpx.Request(operation.method, operation.url, headers=headers, content=content)
 
 
-def _result(reply: Reply, limit_bytes: int, mask: Mask) -> Result:
+def _result(operation: HttpOperation, reply: Reply, mask: Mask) -> Result:
     # Latin-1 gives each byte a character and takes it back, so httpx still chooses the encoding.
     def masked(data: bytes) -> bytes:
         return mask.apply(data.decode("latin-1")).encode("latin-1")
 
     headers = httpx.Headers([(masked(name), masked(value)) for name, value in reply.headers])
-    charset, truncated = _charset(headers), len(reply.body) > limit_bytes
-    end = len(_text(reply.body[:limit_bytes], charset)) if truncated else None
+    limit_bytes, in_base64 = operation.limit_bytes, operation.encoding == "base64"
+    content = content_of(reply.body, headers, limit_bytes, mask, in_base64=in_base64)
+    reason = decoded(masked(reply.reason))
+    flaws = {"content": content.flaw, "statusText": reason.flaw and f"{reason.flaw}; use status"}
+    inexact = {field: flaw for field, flaw in flaws.items() if flaw}
     return {
         "success": 200 <= reply.status < 300,
         "status": reply.status,
-        "statusText": masked(reply.reason).decode(errors="replace"),
+        "statusText": reason.text,
         "headers": dict(headers.items()),
-        "content": mask.apply(_text(reply.body, charset), end),
+        "content": content.text,
         "bytes": min(len(reply.body), limit_bytes),
-        "truncated": truncated,
-    }
-
-
-def _charset(headers: httpx.Headers) -> str:
-    content_type = headers.get("content-type", "").encode("ascii", "ignore").decode()
-    return httpx.Response(200, headers={"content-type": content_type}).charset_encoding or "utf-8"
-
-
-def _text(body: bytes, charset: str) -> str:
-    try:
-        # Encoded once more, since some codecs can yield half of a surrogate pair.
-        text = body.decode(charset, "replace").encode(errors="replace").decode()
-    except (LookupError, ValueError):
-        text = body.decode(errors="replace")
-    return text.removeprefix("\N{BYTE ORDER MARK}")
+        "truncated": len(reply.body) > limit_bytes,
+    } | ({"inexact": inexact} if inexact else {})
