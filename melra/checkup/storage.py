@@ -15,6 +15,7 @@ from melra.engine.settings import Settings
 from melra.errors import MelraError
 from melra.extras import installing
 from melra.log.filesystem import mount_of
+from melra.log.keyexport import is_only_copy
 from melra.log.keyfile import KEY_FILE
 from melra.log.opening import DATABASE_FILE, Location, open_journal, refuse_unfit_home
 from melra.log.sqlite.version import REINSTALL, refuse_unless_sound
@@ -87,7 +88,8 @@ def store_checks(settings: Settings) -> Iterator[Check]:
     if settings.payload_key is None and key.stat().st_mode & 0o077:
         yield Check("key", Status.FAIL, f"{key} is open to others", f"chmod 600 {quote(str(key))}")
     else:
-        yield Check("key", Status.OK, f"{store.key_source} fits the store")
+        advice = "; `melra key export PATH` has not been run" * is_only_copy(store)
+        yield Check("key", Status.OK, f"{store.key_source} fits the store{advice}")
 
 
 def _checks_of_no_store(store: Location) -> Iterator[Check]:

@@ -66,13 +66,13 @@ def _by_name(context: click.Context, parameter: Any, pairs: _Pairs) -> Texts:
 
 def _without_placeholders(context: click.Context, parameter: Any, pairs: _Pairs) -> _Pairs:
     for _, value in pairs:
-        _refuse_placeholder(value, "ANSWER")
+        refuse_placeholder(value, "ANSWER")
     return pairs
 
 
 def reason_option(help_text: str, *, required: bool = False) -> Callable[[Any], Any]:
     def check(context: click.Context, parameter: Any, reason: str | None) -> str | None:
-        _refuse_placeholder(reason, "TEXT")
+        refuse_placeholder(reason, "TEXT")
         return reason
 
     return click.option(
@@ -80,7 +80,7 @@ def reason_option(help_text: str, *, required: bool = False) -> Callable[[Any], 
     )
 
 
-def _refuse_placeholder(value: str | None, placeholder: str) -> None:
+def refuse_placeholder(value: str | None, placeholder: str) -> None:
     """Printed commands get pasted, and what they record cannot be taken back."""
     if value == placeholder:
         raise click.BadParameter(f"{placeholder} is only a placeholder; put your own in its place.")

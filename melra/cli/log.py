@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from melra.cli.declaring import command, group
+from melra.cli.key import path_argument
 from melra.cli.session import Session
 from melra.errors import LogDamaged
 
@@ -16,6 +17,9 @@ if TYPE_CHECKING:
     from melra.log.upkeep import Report
 
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_ONLY_IN_THE_HOME = ("the policy", "artifacts", "OAuth clients")
+_NOT_IN_A_BACKUP = ("the key", *_ONLY_IN_THE_HOME, "workspaces")
+_OTHERS_MEMORIES = "other hosts' memories"
 
 
 @command()
@@ -51,27 +55,45 @@ def rebuild(session: Session) -> None:
 
 
 @command()
-@click.argument("path", type=click.Path(path_type=Path))
-def backup(session: Session, path: Path) -> None:
-    """Copy the store to a new file, safely, while it is in use. The key is not in the copy.
+@path_argument
+@click.option("--without-key", is_flag=True, help="Exit 0 even if the key has never been exported.")
+def backup(session: Session, path: Path, without_key: bool) -> int:
+    """Copy the store and its memories to one file, while in use.
+
+    The key is not in the copy. Exits 2 while the home has the only copy of the key.
 
     \b
+    melra key export /mnt/keys/payload.key
     melra log backup /mnt/backups/melra-monday.sqlite
     """
     from melra.log.backup import back_up
+    from melra.log.keyexport import is_only_copy
     from melra.shown import timestamp
 
-    journal, key = session.open_even_if_moved(), session.settings.location.key_source
-    made = back_up(journal, path.absolute(), now := journal.now(), timestamp(now))
+    journal, location = session.open_even_if_moved(), session.settings.location
+    made = back_up(journal, location.home, path, now := journal.now(), timestamp(now))
+    key, needs_export = location.key_source, is_only_copy(location)
+    note = (
+        f"The backup is whole, but nobody can read it without {key}, which has never been "
+        "exported. Run `melra key export PATH` once, with a place outside the home."
+        if needs_export
+        else f"Nobody can read the backup without {key}. Keep your copy of that apart from it."
+    )
     view = {
         "path": str(made.path),
         "bytes": made.size_bytes,
         "pausedWorkflows": made.paused_runs,
+        "memoryScopes": made.shelves,
+        "leftOut": [*_NOT_IN_A_BACKUP, *[_OTHERS_MEMORIES] * journal.is_shared],
         "key": key,
-        "note": f"The key is not in the backup, which nobody can read without it. Keep a copy of "
-        f"{key} somewhere else.",
+        "keyNeedsExport": needs_export,
+        "note": note,
     }
     session.show(view, lambda screen: screen.backup(view))
+    if needs_export and not without_key and not session.for_people:
+        # A scheduled job's output is often thrown away, and its errors mailed.
+        click.echo(f"melra: warning: {note}", err=True)
+    return 2 if needs_export and not without_key else 0
 
 
 @command()
@@ -104,7 +126,9 @@ def copy(session: Session, url: str) -> None:
         steps.append(
             f"wherever the home is another, set MELRA_PAYLOAD_KEY to what {source.key_source} holds"
         )
-    view = _view(report) | {"from": str(source), "to": str(target), "next": steps}
+    left = [*_ONLY_IN_THE_HOME] * (target.home != source.home)
+    left += [_OTHERS_MEMORIES] * (source.database is not None and target.database is None)
+    view = _view(report) | {"from": str(source), "to": str(target), "leftOut": left, "next": steps}
     session.show(view, lambda screen: screen.move(view))
 
 

@@ -1,9 +1,9 @@
-"""A copy of the store that is safe to restore."""
+"""A copy of the store and the home's memories, in one file that is safe to restore."""
 
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,7 +15,7 @@ from melra.core.machines.run import ENDED, RunStatus
 from melra.core.step import step
 from melra.core.values import Fault
 from melra.errors import LogDamaged, Refused, StoreError
-from melra.log import travels
+from melra.log import carried, shelves, travels
 from melra.log.journal import Journal
 from melra.log.sealing import Keys
 from melra.log.sqlite.store import SqliteStore
@@ -31,9 +31,10 @@ class Backup:
     path: Path
     size_bytes: int
     paused_runs: int
+    shelves: int
 
 
-def back_up(journal: Journal, path: Path, now: int, when: str) -> Backup:
+def back_up(journal: Journal, home: Path, path: Path, now: int, when: str) -> Backup:
     """The copy gets its name only once it is whole, and its unfinished runs are paused."""
     if not journal.is_stored:
         raise Refused("store_missing", "there is no store to back up yet; check MELRA_HOME")
@@ -46,14 +47,12 @@ def back_up(journal: Journal, path: Path, now: int, when: str) -> Backup:
     pause = Halt(RunStatus.PAUSED, "backup", warning)
     try:
         with _staging(path.parent) as staged:
-            with journal.whole_store() as store:
-                store.copy_to(staged)
-            with (
-                closing(Journal(SqliteStore.open(staged), journal.keys)) as copy,
-                copy.write(synced=True) as writer,
-            ):
-                _make_usable(journal, writer)
-                paused = _pause_unfinished(journal.keys, writer, pause, now)
+            _copy_at_one_moment(journal, home, staged)
+            with closing(Journal(SqliteStore.open(staged), journal.keys)) as copy:
+                packed = carried.pack(copy, staged.parent)
+                with copy.write(synced=True) as writer:
+                    _make_usable(journal, writer)
+                    paused = _pause_unfinished(journal.keys, writer, pause, now)
             # If closing cannot move the pauses into the file, SQLite leaves them here in silence.
             if Path(f"{staged}-wal").exists():
                 raise _cannot_write(path, _NO_ROOM)
@@ -67,7 +66,17 @@ def back_up(journal: Journal, path: Path, now: int, when: str) -> Backup:
         if error.code not in ("store_full", "store_unavailable"):
             raise
         raise _cannot_write(path, _NO_ROOM) from None
-    return Backup(path, path.stat().st_size, paused)
+    return Backup(path, path.stat().st_size, paused, packed)
+
+
+def _copy_at_one_moment(journal: Journal, home: Path, staged: Path) -> None:
+    """The shelves go beside the log's copy. Changes to them wait only until that has begun."""
+    with ExitStack() as stillness:
+        if home.exists():
+            stillness.enter_context(shelves.held(home))
+            shelves.copy(home, staged.parent)
+        with journal.whole_store() as store:
+            store.copy_to(staged, stillness.close)
 
 
 def _refuse_if_taken(path: Path) -> None:

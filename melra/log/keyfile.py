@@ -29,6 +29,11 @@ def encode_key(key: bytes) -> str:
     return base64.urlsafe_b64encode(key).rstrip(b"=").decode()
 
 
+def as_written(key: bytes) -> bytes:
+    """A key file that is spelled in any other way was not made by MELRA."""
+    return encode_key(key).encode() + b"\n"
+
+
 def read_key(home: Path, database: object = None) -> bytes:
     path = home / KEY_FILE
     try:
@@ -52,5 +57,5 @@ def create_key(home: Path) -> None:
         return
     staged = path.with_suffix(".new")
     with open(staged, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(encode_key(os.urandom(KEY_BYTES)).encode() + b"\n")
+        file.write(as_written(os.urandom(KEY_BYTES)))
     disk.publish(staged, path)

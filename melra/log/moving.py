@@ -10,10 +10,11 @@ from dataclasses import replace
 from melra.core.events import StoreArrived, StoreAwaited, StoreDelivered, StoreLeft
 from melra.core.machines.task import TaskStatus
 from melra.errors import LogDamaged, Refused, StoreError
-from melra.log import home, keyfile, travels, upkeep
+from melra.log import carried, home, keyfile, shelves, travels, upkeep
 from melra.log.journal import Journal
 from melra.log.opening import Location, create_store, open_journal
 from melra.log.projections import STORE_STREAM
+from melra.log.sqlite.errors import translated
 from melra.log.store import EventRow, Reader, Window, Writer, has_moved
 from melra.log.transfer import transfer
 from melra.log.travels import Travels
@@ -35,6 +36,7 @@ def move(source: Location, target: Location) -> upkeep.Report:
             raise has_moved(source, past.left_for)
         if not past.left_for:
             past.refuse_unless_current(source)
+        carried.unpack_all(old, source.home)
         if target.home != source.home:
             target = replace(target, key_text=keyfile.encode_key(source.key()))
         create_store(target)
@@ -49,7 +51,7 @@ def move(source: Location, target: Location) -> upkeep.Report:
                 fingerprint = home.fingerprint(target.home)
                 host = old.host if target.home == source.home else past.host_of(fingerprint)
                 _reserve(old, new, source, target)
-                report = _copy(old, new, target, StoreArrived(fingerprint, host))
+                report = _copy(old, new, source, target, StoreArrived(fingerprint, host))
         if not past.is_delivered:
             with old.write(synced=True) as writer:
                 travels.record(old.keys, writer, StoreDelivered())
@@ -64,7 +66,9 @@ def _reserve(old: Journal, new: Journal, source: Location, target: Location) -> 
         travels.record(new.keys, writer, StoreAwaited(str(source)))
 
 
-def _copy(old: Journal, new: Journal, target: Location, arrival: StoreArrived) -> upkeep.Report:
+def _copy(
+    old: Journal, new: Journal, source: Location, target: Location, arrival: StoreArrived
+) -> upkeep.Report:
     with new.write(synced=True) as arriving:
         arriving.take_time()
         with old.read() as reader:
@@ -77,6 +81,10 @@ def _copy(old: Journal, new: Journal, target: Location, arrival: StoreArrived) -
         if _findings(report) != _findings(expected) or arriving.position() != position:
             message = f"the copy in {target} did not come out the same, so nothing was moved"
             raise StoreError("copy_failed", f"{message}. Check that server or disk, and try again")
+        if target.home != source.home:
+            # A change to them from here on has its intent in the old log, which stops the move.
+            with translated(target.home):
+                shelves.copy(source.home, target.home)
         if not had_left:
             arriving.append([_retire(old, position, target)])
         travels.record(new.keys, arriving, arrival)

@@ -1,6 +1,6 @@
 """What a database must do to hold the log. It sees only sealed bytes, ids and statuses."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from enum import StrEnum
 from pathlib import Path
@@ -273,8 +273,8 @@ class Store(Protocol):
     def take_turns(self, wanted: Sequence[Wanted], limit: int) -> dict[str, Ownership]:
         """The locks of the first `limit` that no other worker has, by stream. It never waits."""
 
-    def copy_to(self, path: Path) -> None:
-        """Writes one consistent view of the store to an empty file, as SQLite."""
+    def copy_to(self, path: Path, begun: Callable[[], object]) -> None:
+        """Writes one view of the store to an empty file, as SQLite. It is fixed before `begun`."""
 
     def compact(self) -> None:
         """Gives the space of what was erased back to the system."""

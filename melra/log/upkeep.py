@@ -1,10 +1,11 @@
 """Checking the log, rebuilding what is derived from it, and ending a run that will not load."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from melra.core.events import Record, RunAbandoned
-from melra.errors import LogDamaged, StoreError
-from melra.log import codec
+from melra.errors import LogDamaged, MelraError, StoreError
+from melra.log import carried, codec
 from melra.log.journal import Journal
 from melra.log.projections import project
 from melra.log.sealing import Keys
@@ -34,6 +35,7 @@ def verify(journal: Journal) -> Report:
     try:
         with journal.read() as reader:
             examine(journal.keys, reader, report)
+            report.flaws += _flaws_in_carried(journal.keys, reader)
     except StoreError as error:
         if error.code not in ("log_damaged", "projection_missing"):
             raise
@@ -88,6 +90,14 @@ def abandon_damaged(journal: Journal, stream_id: str, event: RunAbandoned, now: 
         stream.catch_up(writer)
         writer.project(project(keys, stream.state, ()))
     return stream
+
+
+def _flaws_in_carried(keys: Keys, reader: Reader) -> Iterator[Flaw]:
+    for name in carried.names_in(reader):
+        try:
+            all(carried.parts(keys, reader, name))
+        except MelraError as damage:
+            yield Flaw(damage.code, None, damage.message)
 
 
 def _replay(keys: Keys, reader: Reader, stream_id: str) -> tuple[Stream, LogDamaged | None]:

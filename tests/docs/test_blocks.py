@@ -35,7 +35,7 @@ A_STORE = "melra workflow plan workflows/restart-safe.json"
 GIVEN = {
     "docs/agents.md": "mkdir -p ~/code/shop",
     "docs/postgres.md": f"touch pipeline.py && {A_STORE}",
-    "docs/upkeep.md": f"mkdir ~/backups ~/keys && {A_STORE} && cp ~/.melra/payload.key ~/keys",
+    "docs/upkeep.md": f"mkdir ~/backups ~/keys && {A_STORE}",
     "docs/worker.md": "touch pipeline.py",
 }
 A_REPOSITORY = """

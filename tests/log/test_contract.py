@@ -383,12 +383,23 @@ def test_an_announced_append_becomes_news(log, other):
     until(lambda: other.news("a") != before[0] and other.news(None) != before[1])
 
 
+def test_a_copy_has_nothing_that_was_written_once_it_had_begun(log, connect, tmp_path):
+    (path := tmp_path / "copy.sqlite").touch()
+    before = ask(log, "position")
+
+    with log.whole_store() as store:
+        store.copy_to(path, lambda: add_task(connect(), UUID))
+
+    with closing(SqliteStore.open(path)) as copy:
+        assert copy.begin_reading().position() == before < ask(log, "position")
+
+
 def test_a_copy_is_sqlite_with_the_same_rows(log, tmp_path):
     add_task(log, UUID, [b"x"], target=b"t")
     (path := tmp_path / "copy.sqlite").touch()
 
     with log.whole_store() as store:
-        store.copy_to(path)
+        store.copy_to(path, lambda: None)
 
     with closing(SqliteStore.open(path)) as copy:
         reader = copy.begin_reading()

@@ -11,6 +11,7 @@ import pytest
 from tests.engine.harness import QuickMachine
 from tests.memory.test_governed import memory
 from tests.upkeep.stores import kill_after
+from tests.upkeep.test_backup import restore
 
 # `soon`, `month` and `spring` asked for dates that have passed. So did `pruned`, but the log no
 # longer has its request. `month` asked for the very millisecond that the policy would have given.
@@ -47,6 +48,14 @@ def test_a_change_that_comes_first_erases_none_of_them(old):
 
 def test_a_prune_that_comes_first_loses_no_callers_date(old):
     assert old.melra("log", "prune", "--older-than", "1d")["workflows"] == 1
+    assert expiries(old) == LASTING
+
+
+@pytest.mark.parametrize("first", [["status"], ["log", "prune", "--older-than", "1d"]])
+def test_they_last_through_a_backup_that_is_made_before_their_first_use(old, first):
+    old.melra("log", "backup", copy := old.root / "backup", exit=2)
+    restore(old, copy)
+    old.melra(*first)
     assert expiries(old) == LASTING
 
 

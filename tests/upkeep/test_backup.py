@@ -35,7 +35,7 @@ def test_unfinished_runs_are_paused_in_the_copy_alone_and_say_why(machine, copy,
     machine.start(running, "held")
     before = machine.events()
 
-    report = machine.melra("log", "backup", copy)
+    report = machine.melra("log", "backup", "--without-key", copy)
 
     assert machine.events() == before
     assert (report["pausedWorkflows"], report["bytes"]) == (4, copy.stat().st_size)
@@ -61,7 +61,7 @@ def test_unfinished_runs_are_paused_in_the_copy_alone_and_say_why(machine, copy,
 def test_a_copy_made_amid_writes_has_all_that_was_acknowledged(machine, copy):
     with kept_busy(machine) as finished:
         acknowledged = list(finished)
-        machine.melra("log", "backup", copy, cwd=machine.work)
+        machine.melra("log", "backup", "--without-key", copy, cwd=machine.work)
 
     restore(machine, copy)
     assert machine.melra("log", "verify")["ok"]
@@ -72,7 +72,7 @@ def test_a_run_that_the_derived_tables_have_lost_is_paused_too(machine, copy):
     run_id = machine.plan(node("a", effect("a")))
     machine.sql("DELETE FROM streams WHERE id = ?", run_id)
 
-    machine.melra("log", "backup", copy)
+    machine.melra("log", "backup", "--without-key", copy)
 
     restore(machine, copy)
     machine.melra("log", "rebuild")
@@ -81,7 +81,7 @@ def test_a_run_that_the_derived_tables_have_lost_is_paused_too(machine, copy):
 
 def test_the_copy_does_not_open_without_the_key(machine, copy):
     finish_runs(machine, "done")
-    machine.melra("log", "backup", copy)
+    machine.melra("log", "backup", "--without-key", copy)
     restore(machine, copy)
     (machine.home / "payload.key").unlink()
 
@@ -97,14 +97,14 @@ def test_a_kill_leaves_no_backup_and_the_next_one_tidies_up(machine, copy, funct
     kill_after(machine, function, 1, "log", "backup", copy)
 
     assert [path.name[0] for path in copy.parent.iterdir()] == ["."]
-    machine.melra("log", "backup", copy)
+    machine.melra("log", "backup", "--without-key", copy)
     assert list(copy.parent.iterdir()) == [copy]
 
 
 def test_one_backup_does_not_tidy_away_another_that_is_under_way(machine, copy):
     finish_runs(machine, "done")
     with backup._staging(copy.parent) as staged:
-        machine.melra("log", "backup", copy)
+        machine.melra("log", "backup", "--without-key", copy)
         assert staged.exists()
 
 
@@ -122,6 +122,17 @@ def test_a_copy_whose_pauses_did_not_reach_its_file_is_not_published(machine, co
     monkeypatch.setattr(WalDatabase, "_prepare_to_close", lambda database: None)
 
     assert machine.code("log", "backup", copy) == "backup_failed"
+    assert list(copy.parent.iterdir()) == []
+
+
+def test_a_store_with_a_broken_page_is_not_passed_off_as_a_backup(machine, copy):
+    finish_runs(machine, "done")
+    ((page,),) = machine.sql("SELECT rootpage FROM sqlite_schema WHERE name = 'touches'")
+    with (machine.home / "melra.sqlite").open("r+b") as file:
+        file.seek((page - 1) * machine.sql("PRAGMA page_size")[0][0])
+        file.write(bytes(100))
+
+    assert machine.code("log", "backup", copy) == "log_damaged"
     assert list(copy.parent.iterdir()) == []
 
 

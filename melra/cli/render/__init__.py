@@ -15,7 +15,13 @@ from melra.cli.render.screen import Screen
 from melra.cli.render.serving import show_clients, show_console, show_serving
 from melra.cli.render.setup import show_setup
 from melra.cli.render.tasks import show_assessment, show_task
-from melra.cli.render.upkeep import show_backup, show_log_report, show_move, show_pruning
+from melra.cli.render.upkeep import (
+    show_backup,
+    show_key_export,
+    show_log_report,
+    show_move,
+    show_pruning,
+)
 
 
 class Pages(Screen):
@@ -30,6 +36,7 @@ class Pages(Screen):
     diagnosis = show_diagnosis
     events = show_events
     feed_entry = show_feed_entry
+    key_export = show_key_export
     log_report = show_log_report
     move = show_move
     probing = show_probing

@@ -23,12 +23,22 @@ def show_backup(screen: Screen, backup: Json) -> None:
     screen.say("Wrote ", (backup["path"], "bold"), f" ({decimal(backup['bytes'])}).")
     if paused := backup["pausedWorkflows"]:
         screen.prose(f"Paused in the copy only: {count(paused, 'unfinished run')}.")
-    screen.prose((backup["note"], "yellow"))
+    if scopes := backup["memoryScopes"]:
+        screen.prose(f"It holds the memories of {count(scopes, 'scope')}.")
+    screen.prose(f"Not in it: {', '.join(backup['leftOut'])}.")
+    screen.prose((backup["note"], "red" if backup["keyNeedsExport"] else "yellow"))
+
+
+def show_key_export(screen: Screen, exported: Json) -> None:
+    screen.say("The key is in ", (exported["path"], "bold"))
+    screen.prose((exported["note"], "yellow"))
 
 
 def show_move(screen: Screen, moved: Json) -> None:
     screen.say("Moved the store to ", (moved["to"], "bold"))
     show_log_report(screen, moved, "Verified")
+    if moved["leftOut"]:
+        screen.prose(f"Not moved: {', '.join(moved['leftOut'])}.")
     screen.prose(f"Nothing more will run from {moved['from']}. Next:")
     for step in moved["next"]:
         screen.prose((f"  - {step}", "yellow"))

@@ -14,10 +14,11 @@ from melra.effects.http.masking import Mask
 from melra.effects.memory.actions import Action
 from melra.effects.memory.migration import migrate
 from melra.effects.memory.model import READS, MemoryOperation
-from melra.effects.memory.shelf import FOLDER, Shelf, opened
+from melra.effects.memory.shelf import Shelf, opened
 from melra.errors import MelraError
 from melra.evidence.lookup import Result
 from melra.evidence.predicates import Predicate
+from melra.log import carried, shelves
 from melra.log.journal import Journal
 from melra.workspace import Workspace
 
@@ -93,7 +94,7 @@ class MemoryAdapter(Adapter[MemoryOperation]):
         if result is None:
             return NotApplied("its transaction was never committed")
         # Its owner may have died between removing the journal and syncing that.
-        disk.sync_path(workspace.home / FOLDER)
+        disk.sync_path(workspace.home / shelves.FOLDER)
         proof = Evidence("memory_committed", True, "its transaction was committed", Strength.STATE)
         return Applied((proof,), json.encode(result))
 
@@ -112,7 +113,7 @@ class MemoryAdapter(Adapter[MemoryOperation]):
 
     @contextmanager
     def _opened(self, home: Path, name: str, writing: bool) -> Iterator[Shelf]:
-        journal = self._journal()
+        carried.unpack(journal := self._journal(), home, name)
         with opened(home, journal.keys, name, writing=writing) as shelf:
             if shelf.is_current:
                 yield shelf

@@ -13,8 +13,9 @@ from msgspec import json
 
 from melra import clock
 from melra.effects.memory.model import milliseconds
-from melra.effects.memory.shelf import EVERYTHING, FOLDER, FORMAT_VERSION, SUPERSEDED_INDEX, opened
+from melra.effects.memory.shelf import EVERYTHING, FORMAT_VERSION, SUPERSEDED_INDEX, opened
 from melra.errors import LogDamaged, MelraError
+from melra.log import carried, shelves
 from melra.log.journal import Journal
 from melra.policy.grants import DAY_MS
 
@@ -42,9 +43,10 @@ def migrate(home: Path, journal: Journal, name: str) -> None:
 
 def migrate_all(home: Path, journal: Journal) -> None:
     """For before the log is pruned. A damaged shelf says so to whoever needs it."""
-    for path in (home / FOLDER).glob("*.sqlite"):
+    for name in {*shelves.names_in(home), *carried.names_of(journal)}:
         try:
-            migrate(home, journal, path.stem)
+            carried.unpack(journal, home, name)
+            migrate(home, journal, name)
         except MelraError as error:
             if error.code != "memory_damaged":
                 raise

@@ -15,16 +15,13 @@ from typing import Any, NamedTuple
 import apsw
 from msgspec import Struct, json, msgpack, structs
 
-from melra import disk
 from melra.effects.memory.words import Vocabulary
-from melra.errors import MelraError
 from melra.evidence.lookup import Result
+from melra.log import shelves
 from melra.log.sealing import Keys
 from melra.log.sqlite.database import Database, ExclusiveDatabase
-from melra.log.sqlite.errors import BUSY_TIMEOUT_SECONDS
 from melra.log.store import too_new
 
-FOLDER = "memory"
 FORMAT_VERSION = 2
 # Erasing a memory's terms one by one is slow. Beyond this many, the index is rewritten.
 _MAX_ERASED_IN_PLACE = 200
@@ -216,52 +213,33 @@ class Shelf:
 @contextmanager
 def opened(home: Path, keys: Keys, name: str, *, writing: bool) -> Iterator[Shelf]:
     """One transaction, during which nobody else uses the file."""
-    path = home / FOLDER / f"{name}.sqlite"
-    try:
-        with closing(_open(path, writing)) as database:
-            connection = database.connection
-            connection.execute(_WRITING if writing else "BEGIN").fetchall()
-            if writing:
-                database.pin_write_lock()
-            if (version := connection.pragma("user_version")) > FORMAT_VERSION:
-                raise too_new(path, version, FORMAT_VERSION)
-            if version < 1:
-                raise apsw.NotADBError("it is empty, or another program's")
-            yield Shelf(connection, keys, name)
-            connection.execute("COMMIT")
-            database.refuse_if_replaced()
-    except (apsw.CorruptError, apsw.NotADBError) as error:
-        message = f"{path} is damaged ({error}); restore it, or delete it to empty that scope"
-        raise MelraError("memory_damaged", message) from error
-    except (apsw.Error, OSError) as error:
-        message = f"cannot use {path} ({error}); check the disk, its free space and permissions"
-        raise MelraError("memory_unavailable", message) from error
+    path = shelves.path_of(home, name)
+    opening = _open_to_write if writing else _open_to_read
+    with shelves.translated(path), closing(opening(home, name)) as database:
+        connection = database.connection
+        connection.execute(_WRITING if writing else "BEGIN").fetchall()
+        if writing:
+            database.pin_write_lock()
+        if (version := connection.pragma("user_version")) > FORMAT_VERSION:
+            raise too_new(path, version, FORMAT_VERSION)
+        if version < 1:
+            raise apsw.NotADBError("it is empty, or another program's")
+        yield Shelf(connection, keys, name)
+        connection.execute("COMMIT")
+        database.refuse_if_replaced()
 
 
-def _open(path: Path, writing: bool) -> Database:
-    if path.exists():
+def _open_to_read(home: Path, name: str) -> Database:
+    if (path := shelves.path_of(home, name)).exists():
         return ExclusiveDatabase(path)
-    if writing:
-        _create(path)
-        return _open(path, writing)
     blank = Database(None)
     blank.connection.execute(_SCHEMA)
     return blank
 
 
-def _create(path: Path) -> None:
-    """Under another name, so that nobody opens half of it."""
-    lock = disk.FileLock.acquire(path.with_name("create.lock"), BUSY_TIMEOUT_SECONDS)
-    if lock is None:
-        raise BlockingIOError("another process is stuck creating it")
-    with closing(lock):
-        if not path.exists():
-            staged = path.with_name("new")
-            staged.unlink(missing_ok=True)
-            staged.touch(mode=0o600)
-            # One whose file has been deleted would be played back into the new one.
-            path.with_name(f"{path.name}-journal").unlink(missing_ok=True)
-            with closing(Database(staged)) as database:
+def _open_to_write(home: Path, name: str) -> Database:
+    with shelves.held(home):
+        if not (path := shelves.path_of(home, name)).exists():
+            with shelves.arriving(home, name) as staged, closing(Database(staged)) as database:
                 database.connection.execute(f"{_BUILDING} {_SCHEMA}").fetchall()
-            disk.sync_path(path.parent.parent)
-            disk.publish(staged, path)
+        return ExclusiveDatabase(path)

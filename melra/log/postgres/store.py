@@ -107,10 +107,12 @@ class PostgresStore:
     def take_turns(self, wanted: Sequence[Wanted], limit: int) -> dict[str, Ownership]:
         return self._locks.take_turns(wanted, limit)
 
-    def copy_to(self, path: Path) -> None:
+    def copy_to(self, path: Path, begun: Callable[[], object]) -> None:
         try:
+            (reader := self.begin_reading()).position()
+            begun()
             with closing(SqliteStore.blank(path)) as copy:
-                transfer(self.begin_reading(), copy.begin_writing(synced=False))
+                transfer(reader, copy.begin_writing(synced=False))
                 copy.commit()
         finally:
             self.roll_back()

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from itertools import count, islice
 from pathlib import Path
 
@@ -24,6 +24,7 @@ _PAGE_BYTES = 2048
 # A WAL that has grown beyond this, behind a long reader, shrinks when it next begins again.
 _WAL_BYTES_KEPT = 16 << 20
 _READERS_WAIT_SECONDS, _POLL_SECONDS = 1, 0.02
+_UNGUARDED = "PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF"
 # A newer release may have migrated the store since it was opened.
 _BEGIN = "BEGIN IMMEDIATE; PRAGMA user_version"
 _SWITCH_AND_BEGIN = {
@@ -50,7 +51,7 @@ class SqliteStore:
         store = cls(Database(path))
         with store._opening():
             store._queries.run(f"PRAGMA page_size = {_PAGE_BYTES}")
-            store._queries.run("PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF")
+            store._queries.run(_UNGUARDED)
             store._queries.run(f"BEGIN; {schema.EVENTS} {schema.DERIVED} COMMIT")
         store._synced = False
         return store
@@ -170,9 +171,18 @@ class SqliteStore:
         locks = ((each.stream, self.own(each.lock, patiently=False)) for each in wanted)
         return dict(islice(((stream, lock) for stream, lock in locks if lock), limit))
 
-    def copy_to(self, path: Path) -> None:
-        with self._using(self._database.enter_to_read), translated(path):
-            self._connection.execute("VACUUM INTO ?", [str(path)])
+    def copy_to(self, path: Path, begun: Callable[[], object]) -> None:
+        try:
+            self.begin_reading().position()
+            begun()
+            with translated(path), closing(Database(path)) as copy:
+                copy.connection.execute(_UNGUARDED).fetchall()
+                with copy.connection.backup("main", self._connection, "main") as pages:
+                    pages.step()
+                if (verdict := copy.connection.pragma("quick_check", 1)) != "ok":
+                    raise apsw.CorruptError(verdict)
+        finally:
+            self.roll_back()
 
     def compact(self) -> None:
         with self._using(self._database.enter_to_write):
