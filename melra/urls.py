@@ -51,8 +51,10 @@ def plain_host(host: str) -> str:
 
 
 def as_component(text: str) -> str:
-    if text in _DOT_SEGMENTS:
-        raise ValueError(f"is {text!r}, which in a URL would lead to another path")
+    if not text or text in _DOT_SEGMENTS:
+        raise ValueError(
+            f"is {repr(text) if text else 'empty'}, which in a URL would lead to another path"
+        )
     return quote(text, safe="")
 
 

@@ -40,9 +40,12 @@ class _Draft(NamedTuple):
 
 
 def compile_definition(
-    raw: Any, vet: Vet, given: inputs.Given | None = None
+    raw: Any, vet: Vet, given: inputs.Given | None = None, *, is_new: bool = True
 ) -> tuple[Compiled | None, list[Problem]]:
-    """With nothing `given`, the inputs' values are taken to be unknown."""
+    """With nothing `given`, the inputs' values are taken to be unknown.
+
+    Unless it `is_new`, it is spared the checks that a run in the store may never have had.
+    """
     raw = without_schema(raw)
     if isinstance(raw, dict) and "operation" in raw and "nodes" not in raw:
         return None, [Problem(INVALID, "", _IS_A_REQUEST)]
@@ -57,7 +60,7 @@ def compile_definition(
     raw_nodes = [{"type": "operation", **n} if isinstance(n, dict) else n for n in raw.pop("nodes")]
     graph, expands = Graph(raw_nodes), raw.get("schemaVersion") != "1.0.0"
     by_id = {name: vertex.raw for name, vertex in graph.vertices.items()}
-    defer = partial(Deferral, Declared(inputs.types_of(raw.get("inputs")), by_id), vet)
+    defer = partial(Deferral, Declared(inputs.types_of(raw.get("inputs")), by_id), vet, is_new)
     drafts: dict[str, _Draft] = {}
     if_it_runs: dict[str, list[Problem]] = {}
     # Nodes are validated one at a time, so that only their compiled form stays in memory.

@@ -13,8 +13,11 @@ from typing import Any, Literal, get_args, get_origin
 from melra.errors import Problem
 from melra.evidence.predicates import Predicate
 from melra.spec import definition as d
-from melra.spec import references, samples, shapes, stored, templates
+from melra.spec import layouts, misreadings, references, samples, shapes, stored, templates
 from melra.spec.expressions import BadExpression, Expression
+from melra.spec.layouts import Layout
+from melra.spec.paths import Misleading
+from melra.spec.references import Locals
 from melra.spec.request import Request
 from melra.spec.suggestions import nearest
 from melra.spec.templates import BRACES, Site
@@ -36,7 +39,7 @@ _NO_DOLLAR = "has {{ ... }} with no $; write ${{ ... }}, or to keep it as text, 
 _NAMING_FIELDS = (".path", ".destination", ".cwd", ".url")
 _NODE_TYPES = shapes.members(d.Node)
 _TAGS = (".kind", ".action", ".type")
-_IN_A_LIST = re.compile(r"\.(?:body|whenTrue|whenFalse|branches\[\d+\])\[(\d+)\]")
+_IN_A_LIST = re.compile(r"\.(body|whenTrue|whenFalse|branches)(?:\[(\d+)\])?\[(\d+)\]")
 
 
 @dataclass
@@ -45,15 +48,19 @@ class Deferral:
 
     declared: references.Declared
     vet: Vet
+    is_new: bool  # false for a run that exists, which must be found whatever it would now be told
     inputs: Mapping[str, Any] | None
     problems: list[Problem] = field(default_factory=list)
     named: list[tuple[str, str]] = field(default_factory=list)  # a node's id, and where it is read
     deferred: dict[str, bytes] = field(default_factory=dict)  # each part's template, by path
     expressions: stored.NodeExpressions = stored.NO_EXPRESSIONS
     used_inputs: bool = False
+    tested: Layout = None  # the result that the node's own predicates test
 
     def of_node(self, raw: dict[str, Any], path: str, *, expands: bool) -> dict[str, Any]:
         """A copy of the node with no expression left in it."""
+        # Where there can be no result, the node has a fault of its own, which says more.
+        self.tested = self._tested_by(raw) or None
         own = {key: text for key in ("when", "items") if isinstance(text := raw.get(key), str)}
         for key, text in own.items():
             expression = self.check(text, f"{path}.{key}")
@@ -72,14 +79,14 @@ class Deferral:
         self.expressions = stored.NodeExpressions(own.get("when"), own.get("items"), None)
         if not (expands and templates.has_opening(node, BRACES)):
             return node
-        templates.transform(d.Node, node, path, partial(self._check_braces, node["type"]), BRACES)
+        templates.transform(d.Node, node, path, partial(self._check_braces, raw), BRACES)
 
         if templates.has_opening(rest := stored.without_requests(node, _STAND_INS[Request])):
             self.expressions = self.expressions._replace(template=rest)
         node = templates.transform(d.Node, node, path, lambda site: site.text)
         for where, shape, part in list(shapes.find((Request, Predicate), d.Node, node, path)):
             if isinstance(part, dict) and templates.has_opening(part):
-                self._defer(where, shape, part, _locals(node["type"], where))
+                self._defer(where, shape, part, _locals(raw, where))
                 part.clear()
                 part.update(_STAND_INS[shape])
         return dict(templates.transform(d.Node, node, path, lambda site: self._field(site, path)))
@@ -90,28 +97,45 @@ class Deferral:
         except BadExpression as bad:
             self._report(path, str(bad))
             return None
-        self._note(expression, path, ())
+        self._note(expression, path, {})
         return expression
 
     def judge(self, part: Request | Predicate, path: str, sampled: Sequence[Site] = ()) -> None:
         if isinstance(part, Request) and part.request_key is not None:
             self.problems.append(Problem(INVALID, f"{path}.requestKey", _NO_REQUEST_KEY))
+        if self.is_new:
+            self._check_fields(part, path, sampled)
         if not samples.leave_nothing_to_judge(part, sampled):
             denials = self.vet(part, path)
             self.problems += (each for each in denials if not samples.may_explain(each, sampled))
 
-    def _check_braces(self, node_type: Any, site: Site) -> None:
+    def _tested_by(self, node: dict[str, Any]) -> Layout:
+        if node["type"] == "condition":
+            return self.declared.results.get(str(node.get("sourceNodeId")))
+        return layouts.of_node(node, may_stop_short=False)
+
+    def _check_fields(self, part: Request | Predicate, path: str, sampled: Sequence[Site]) -> None:
+        faults = (
+            misreadings.in_evidence(part)
+            if isinstance(part, Request)
+            else misreadings.in_predicate(part, self.tested)
+        )
+        unknown = {site.path for site in sampled}
+        problems = (Problem(INVALID, f"{path}.{place}", fault) for place, fault in faults)
+        self.problems += (each for each in problems if each.path not in unknown)
+
+    def _check_braces(self, node: dict[str, Any], site: Site) -> None:
         """Only where something is named. Contents and arguments may be another tool's template."""
         if not site.path.endswith(_NAMING_FIELDS):
             return
-        local = _locals(node_type, site.path)
+        local = _locals(node, site.path)
         with suppress(BadExpression):  # It is reported with the site's own expressions.
             for each in site.lookalikes:
                 if references.would_work(each, self.declared, local):
                     self._report(site.path, _NO_DOLLAR.replace("...", each.text))
                     return
 
-    def _defer(self, where: str, shape: Any, raw: dict[str, Any], local: tuple[str, ...]) -> None:
+    def _defer(self, where: str, shape: Any, raw: dict[str, Any], local: Locals) -> None:
         sampled: list[Site] = []
 
         def value_at(site: Site) -> Any:
@@ -133,11 +157,11 @@ class Deferral:
         if site.path.removeprefix(f"{node_path}.") not in NODE_FIELDS and site.shape is not Request:
             remedy = "write its value out. Expressions work in requests, predicates and prompts"
             self._report(site.path, f"takes no ${{{{ }}}}; {remedy}")
-        elif (value := self._known_value(site, ())) is not None:
+        elif (value := self._known_value(site, {})) is not None:
             return value
         return samples.sample_for(site)
 
-    def _known_value(self, site: Site, local: tuple[str, ...]) -> Any:
+    def _known_value(self, site: Site, local: Locals) -> Any:
         """Checks its expressions. None unless the inputs are enough to give it a value."""
         try:
             expressions = site.expressions
@@ -153,13 +177,18 @@ class Deferral:
             self._report(site.path, "takes no text; write one ${{ }}, with nothing around it")
         elif not roots or (roots == {("inputs",)} and self.inputs is not None):
             self.used_inputs |= bool(roots)
-            # It will fail its node, if that runs.
-            with suppress(BadExpression):
+            try:
                 return site.value({"inputs": self.inputs})
+            except BadExpression as bad:  # It will fail its node, if that runs.
+                if self.is_new and isinstance(bad, Misleading):
+                    self._report(site.path, str(bad))
         return None
 
-    def _note(self, expression: Expression, path: str, local: tuple[str, ...]) -> None:
-        for fault in references.faults_in(expression, self.declared, local):
+    def _note(self, expression: Expression, path: str, local: Locals) -> None:
+        faults = list(references.faults_in(expression, self.declared, local))
+        if self.is_new and not faults:
+            faults += references.misread_fields(expression, self.declared, local)
+        for fault in faults:
             self._report(path, fault)
         self.named += ((name, path) for name in references.nodes_named(expression))
 
@@ -167,13 +196,17 @@ class Deferral:
         self.problems.append(Problem("expression_invalid", path, message))
 
 
-def _locals(node_type: Any, where: str) -> tuple[str, ...]:
-    if (position := _IN_A_LIST.search(where)) is None:
-        return ()
-    if node_type == "bounded_loop":
-        return ("index", "previous")
-    previous = () if position[1] == "0" else ("previous",)
-    return ("item", "index", *previous) if node_type == "for_each" else previous
+def _locals(node: dict[str, Any], where: str) -> Locals:
+    if (found := _IN_A_LIST.match(where, where.find("."))) is None:
+        return {}
+    key, branch, position = found[1], found[2], int(found[3])
+    requests = node[key][int(branch)] if branch else node[key]
+    # Before a loop's first request comes its last.
+    previous = {"previous": layouts.of_request(requests[position - 1])}
+    if node["type"] == "bounded_loop":
+        return {"index": None, **previous}
+    each = dict.fromkeys(("item", "index") if node["type"] == "for_each" else ())
+    return each | previous if position else each
 
 
 def _is_structure(site: Site) -> bool:

@@ -39,6 +39,10 @@ class Expression:
     equalities: tuple[tuple[Path, Any], ...]
     _parsed: ParsedResult
 
+    @property
+    def tree(self) -> syntax.Tree:
+        return syntax.tree_of(self._parsed)
+
     def evaluate(self, context: Mapping[str, Any]) -> Any:
         """No message quotes a value, which may be secret."""
         try:

@@ -1,22 +1,39 @@
 """Checking, at plan time, that an expression reads only what there will be."""
 
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 from melra.core.machines.node import NodeStatus
 from melra.evidence.lookup import type_of
-from melra.spec import hints
+from melra.spec import hints, layouts, misreadings
 from melra.spec.expressions import BadExpression, Expression
+from melra.spec.layouts import Layout
 from melra.spec.suggestions import suggest
 from melra.spec.syntax import Path
 
+# Whichever of `item`, `index` and `previous` exist where an expression stands.
+Locals = Mapping[str, Layout]
 
-class Declared(NamedTuple):
+
+@dataclass(frozen=True)
+class Declared:
     """What a definition says before it runs. It is read from the JSON, and so may have faults."""
 
     inputs: Mapping[str, str | None]  # each one's type, or None if that cannot be read
     nodes: Mapping[str, Mapping[str, Any]]
+
+    @cached_property
+    def results(self) -> dict[str, Layout]:
+        undone = {str(raw.get("forNodeId")) for raw in self.nodes.values() if _undoes(raw)}
+        return {
+            name: layouts.of_node(
+                raw, may_stop_short=name in undone or raw.get("onFailure") == "continue"
+            )
+            for name, raw in self.nodes.items()
+        }
 
     def text_field_of(self, node_id: str) -> str | None:
         """The field that has the node's output, for those whose output is only ever text."""
@@ -50,14 +67,21 @@ _LITERALS = {
 }
 
 
-def faults_in(expression: Expression, declared: Declared, local: Collection[str]) -> Iterator[str]:
-    """`local` holds whichever of `item`, `index` and `previous` exist where it stands."""
+def faults_in(expression: Expression, declared: Declared, local: Locals) -> Iterator[str]:
     faults = chain(
         (_unknown(path, declared, (*_EVERYWHERE, *local)) for path in expression.paths),
         (_out_of_reach(path, declared, local) for path in expression.filter_paths),
         (_never_equal(path, literal, declared) for path, literal in expression.equalities),
     )
     return (str(BadExpression(expression.text, fault)) for fault in faults if fault)
+
+
+def misread_fields(expression: Expression, declared: Declared, local: Locals) -> Iterator[str]:
+    nodes: Layout = {
+        name: {"result": declared.results.get(name)} for name in nodes_named(expression)
+    }
+    for fault in misreadings.in_expression(expression.tree, {**local, "nodes": nodes}):
+        yield str(BadExpression(expression.text, fault))
 
 
 def never_a_list(expression: Expression, declared: Declared) -> str | None:
@@ -68,7 +92,7 @@ def never_a_list(expression: Expression, declared: Declared) -> str | None:
     return None
 
 
-def would_work(expression: Expression, declared: Declared, local: Collection[str]) -> bool:
+def would_work(expression: Expression, declared: Declared, local: Locals) -> bool:
     """Whether it reads something, and all of that is there."""
     has_its_nodes = all(name in declared.nodes for name in nodes_named(expression))
     return (
@@ -78,6 +102,10 @@ def would_work(expression: Expression, declared: Declared, local: Collection[str
 
 def nodes_named(expression: Expression) -> list[str]:
     return [path[1] for path in expression.paths if len(path) > 1 and path[0] == "nodes"]
+
+
+def _undoes(raw: Mapping[str, Any]) -> bool:
+    return raw.get("type") == "compensation"
 
 
 def _unknown(path: Path, declared: Declared, roots: tuple[str, ...]) -> str | None:

@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from msgspec import json
 
-from melra.spec import shapes
+from melra.spec import paths, shapes
 from melra.spec.expressions import MAX_EXPRESSION_CHARS, BadExpression, Expression, parse
 from melra.spec.source.limits import MAX_DOCUMENT_BYTES
 from melra.urls import as_component
@@ -37,6 +37,7 @@ class Site:
     path: str
     shape: Any
     text: str
+    field: paths.Field | None = None  # the nearest that holds it
 
     @property
     def template(self) -> Template:
@@ -72,7 +73,10 @@ class Site:
     def value(self, context: Mapping[str, Any]) -> Any:
         if self.is_one_expression and not self.takes_text:
             (only,) = self.expressions
-            return _fitted(only, only.require(context), self.shape)
+            value = _fitted(only, only.require(context), self.shape)
+            for _, item in shapes.children(value) if self.field in paths.PATHS else ():
+                paths.check([only], [item])
+            return value
         texts: list[str] = []
         size, in_query = 0, False
         for piece in self.template:
@@ -84,15 +88,22 @@ class Site:
                 raise BadExpression(self.text, fault)
             texts.append(text)
             in_query = in_query or "?" in text
+        if paths.is_path(self.field, self.template):
+            paths.check(self.template, texts)
         return "".join(texts)
 
 
 def transform(
-    shape: Any, raw: Any, path: str, change: Callable[[Site], Any], mark: str = OPENING
+    shape: Any,
+    raw: Any,
+    path: str,
+    change: Callable[[Site], Any],
+    mark: str = OPENING,
+    field: paths.Field | None = None,
 ) -> Any:
     """A copy in which `change` has replaced each string that holds `mark`. Keys stay the same."""
     if isinstance(raw, str):
-        return change(Site(path, shape, raw)) if mark in raw and shape is not None else raw
+        return change(Site(path, shape, raw, field)) if mark in raw and shape is not None else raw
     if not isinstance(raw, dict | list):
         return raw
     shape = shapes.narrowed(shape, raw)
@@ -103,6 +114,7 @@ def transform(
             shapes.join(path, key),
             change,
             mark,
+            (shape, key) if shapes.is_document(shape) else field,
         )
         for key, item in shapes.children(raw)
     }
@@ -166,7 +178,7 @@ def _in_url(expression: Expression, text: str, *, in_query: bool) -> str:
     try:
         return quote(text, safe="") if in_query else as_component(text)
     except ValueError as error:
-        raise BadExpression(expression.text, f"{error}; check where it comes from") from None
+        raise paths.Misleading(expression.text, f"{error}; check where it comes from") from None
 
 
 def _fitted(expression: Expression, value: Any, shape: Any) -> Any:

@@ -13,7 +13,7 @@ from melra.effects.browser.thread import BrowserThread
 from melra.effects.http.connecting import CheckedNetwork
 from melra.policy.model import Policy
 from melra.workspace import Workspace
-from tests.effects.bench import parse
+from tests.effects.bench import fields_checked, parse
 from tests.support.browser import chromium_path
 from tests.support.documents import request
 
@@ -87,7 +87,8 @@ class Visitor:
         attempt.principal = self.principal
         attempt.stop_when(watch)
         try:
-            return self.rig.thread.perform(operation, self.workspace, attempt)
+            with fields_checked(operation) as check:
+                return check(self.rig.thread.perform(operation, self.workspace, attempt))
         finally:
             self.had_begun = operation.is_change and not attempt.provably_unbegun
             attempt.discard()

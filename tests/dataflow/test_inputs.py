@@ -71,7 +71,7 @@ def test_an_id_continues_only_with_the_same_inputs(machine):
 
 def test_an_input_that_the_policy_denies_is_a_plan_error(machine):
     flow = definition(step("a", write("${{ inputs.x }}")), inputs={"x": {}})
-    error = machine.error("workflow", "run", machine.save(flow), *setting(x="../out"))
+    error = machine.error("workflow", "run", machine.save(flow), *setting(x="/out"))
     assert "path_outside_workspace" in error
     assert "with these inputs" in error
 
@@ -86,7 +86,9 @@ def test_an_input_may_be_unusable_for_nodes_that_are_skipped(machine):
     run = machine.run(*nodes, inputs={"x": {"default": ""}})
     assert set(statuses(run).values()) == {"skipped"}
 
-    run = run_with(machine, ["--yes", *setting(x="../out")], *nodes, inputs={"x": {}}, exit=2)
+    run = run_with(
+        machine, ["--yes", *setting(x=machine.root / "out")], *nodes, inputs={"x": {}}, exit=2
+    )
     assert "path_outside_workspace" in error_of(run, "a")
     assert not (machine.root / "out").exists()
 

@@ -67,7 +67,9 @@ def test_a_slip_in_one_of_two_supplied_results_names_both(machine):
 
 
 def test_a_supplied_result_is_not_blamed_for_another_nodes_fault(machine):
-    reader = effect("${{ nodes.a.result.stdout }}", fields={"cwd": "${{ nodes.z.result.nope }}"})
+    reader = effect(
+        "${{ nodes.a.result.stdout }}", fields={"cwd": "${{ nodes.z.result.release.nope }}"}
+    )
     run_id = machine.plan(step("a", HELD), step("z", info()), step("b", reader))
     machine.kill_during(run_id, "a")
     lost = last_task(machine.resume(run_id, exit=2), "a")

@@ -137,9 +137,9 @@ def test_an_approval_may_come_before_what_its_targets_when_reads(machine, path, 
 
 @pytest.mark.parametrize("continues", [False, True])
 def test_an_approval_node_fails_if_its_target_cannot_be_resolved(machine, continues):
-    target = step("b", effect("${{ nodes.a.result.nothing }}"))
+    target = step("b", effect("${{ nodes.a.result.release.nothing }}"))
     target["onFailure"] = "continue" if continues else "fail"
     run = machine.run(typed("gate", "approval", forNodeId="b"), step("a", info()), target, exit=2)
     assert run["status"] == ("partially_complete" if continues else "failed")
-    assert "`nodes.a.result.nothing` is null" in error_of(run, "gate")
+    assert "`nodes.a.result.release.nothing` is null" in error_of(run, "gate")
     assert machine.ledger == []

@@ -82,15 +82,15 @@ def test_a_url_gets_encoded_values_and_a_json_body_gets_typed_ones(machine, serv
 
 def test_a_value_cannot_lead_a_url_to_another_path(machine, service):
     base, received = service
-    run = machine.run(step("a", post(base + "/u/${{ inputs.x }}")), inputs=defaults(x=".."), exit=2)
-    assert "`inputs.x` is '..'" in error_of(run, "a")
+    each = typed("a", "for_each", items="['..']", body=[post(base + "/u/${{ item }}")])
+    assert "`item` is '..'" in error_of(machine.run(each, exit=2), "a")
     assert received == []
 
 
 @pytest.mark.parametrize(
     ("fields", "said"),
     [
-        ({"input": "${{ nodes.a.result.stdot }}"}, "Did you mean 'stdout'?"),
+        ({"input": "${{ not_null(nodes.a.result).stdot }}"}, "is null"),
         ({"timeoutMs": "${{ nodes.a.result.stdout }}"}, "Convert it with from_json()"),
         ({"env": "${{ {A: nodes.a.result.signal} }}"}, "has a null"),
         ({"input": "${{ nodes.a.result.stdout > `1` }}"}, "to_number()"),
@@ -104,7 +104,7 @@ def test_a_value_that_does_not_fit_fails_its_node_before_dispatch(machine, field
 
 
 def test_the_policy_judges_the_resolved_request(machine):
-    (machine.work / "in").write_text("../out")
+    (machine.work / "in").write_text(str(machine.root / "out"))
     nodes = step("a", file("read", "in")), step("b", write("${{ nodes.a.result.content }}"))
     assert "path_outside_workspace" in error_of(machine.run(*nodes, exit=2), "b")
     assert not (machine.root / "out").exists()

@@ -4,7 +4,7 @@ import io
 import os
 import subprocess
 import sys
-from contextlib import chdir, redirect_stderr, redirect_stdout
+from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout
 from functools import cache
 from uuid import uuid4
 
@@ -20,6 +20,7 @@ from melra.log.journal import Journal
 from melra.log.sealing import Keys
 from melra.log.sqlite.store import SqliteStore
 from melra.policy.model import Policy
+from melra.spec import layouts
 from melra.spec.request import read_request
 from melra.workspace import Workspace
 from tests.support.documents import request
@@ -57,6 +58,21 @@ def machine(tmp_path):
     made.close()
 
 
+@contextmanager
+def fields_checked(operation):
+    """Holds a result, or a failure's part of one, to the fields that planning allows."""
+
+    def check(result):
+        assert set(result or ()) <= set(layouts.of_operation(operation.kind, operation.action))
+        return result
+
+    try:
+        yield check
+    except NoResult as failure:
+        check(failure.partial)
+        raise
+
+
 class Bench:
     """Adapters, a workspace, and a directory beside it that must stay out of reach."""
 
@@ -91,7 +107,9 @@ class Bench:
         attempt = Attempt(task_id) if is_read else self.traces.open(task_id)
         try:
             prepare(attempt)
-            return self.adapters[operation.kind].perform(operation, self.workspace, attempt)
+            adapter = self.adapters[operation.kind]
+            with fields_checked(operation) as check:
+                return check(adapter.perform(operation, self.workspace, attempt))
         finally:
             attempt.discard()
 

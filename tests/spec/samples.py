@@ -18,7 +18,7 @@ from tests.support.documents import (
 
 EQUALS = {"type": "result_equals", "path": "platform", "value": {"any": [1, None, True, 0.5]}}
 EVIDENCE = [
-    EQUALS,
+    EQUALS | {"path": "signal"},
     {"type": "result_contains", "path": "stdout", "value": "é"},
     {"type": "exit_code", "value": 0},
     exists("a"),
