@@ -83,8 +83,13 @@ def _after_fork() -> None:
 
 def _after_fork_in_child() -> None:
     if _replaced:
-        _install(_replaced[0])
+        # One that a step has installed since is the program's own already.
+        _install({n: each for n, each in _replaced[0].items() if _is_ours(signal.getsignal(n))})
     _after_fork()
+
+
+def _is_ours(handler: object) -> bool:
+    return getattr(handler, "__module__", None) == __name__
 
 
 os.register_at_fork(

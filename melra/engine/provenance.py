@@ -49,7 +49,7 @@ def is_own(runtime: Runtime, state: State, recorded: Source, path: str) -> bool:
     if project and recorded.project and _name_of(project) != _name_of(recorded.project):
         return False  # In two containers, both may be /app/main.py.
     if path == recorded.path or os.path.realpath(path) == os.path.realpath(recorded.path):
-        return True
+        return bool(project) or not recorded.project or digest == recorded.digest
     # In the default home, a second checkout of a project is not a release of the first.
     if project and project == recorded.project and runtime.settings.is_store_chosen:
         return True

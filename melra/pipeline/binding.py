@@ -15,7 +15,7 @@ from melra.pipeline import programs, requests
 from melra.pipeline.callee import Callee
 from melra.pipeline.declaration import DeclaredStep
 from melra.pipeline.decorators import STEPS
-from melra.pipeline.records import recorded_call
+from melra.pipeline.records import as_given, recorded_call
 from melra.pipeline.replay import Replay
 from melra.pipeline.signature import Given
 
@@ -33,17 +33,19 @@ def bind(replay: Replay, stored: bytes, node_id: str | None) -> Subject | None:
 
 def _callee(replay: Replay, state: State, node: Node) -> Callee:
     call = state.nodes[node.plan.target] if isinstance(node.plan, Compensation) else node
-    name, arguments = recorded_call(call.plan.lanes[0][0]) or ("", {})
+    stored = call.plan.lanes[0][0]
+    name, arguments = recorded_call(stored) or ("", {})
     step = replay.mutations.get(call.id) or _declared_step(replay, state, call.id, name)
 
     def copies(shape: CallShape | None) -> Given:
         if call is node:
-            return step.signature.decode(arguments, node.id)
+            return step.signature.decode(arguments, node.id, shape)
         return (requests.result_of(step, state, call),), {}
 
     if (runs := step if call is node else step.undo) is None:
         raise UsageError("code_not_loaded", f"{call.id} was recorded with an undo; put that back")
-    return Callee(runs, node.id, copies, replay.owner.runtime.loop, called_by_body=True)
+    shape = given.shape if call is node and (given := as_given(stored)) else None
+    return Callee(runs, node.id, copies, replay.loop, called_by_body=True, shape=shape)
 
 
 def _declared_step(replay: Replay, state: State, call_id: str, name: str) -> DeclaredStep:

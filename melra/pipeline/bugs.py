@@ -1,8 +1,12 @@
 """Telling a mistake in code from a failure of the work. Only a failure may undo a run."""
 
+import inspect
+import os
+import sys
 from itertools import pairwise
 from traceback import walk_tb
-from types import TracebackType
+from types import FrameType, TracebackType
+from typing import NoReturn
 
 from melra.errors import UsageError
 
@@ -32,26 +36,44 @@ class Exited(UsageError):
 class NoExit:
     """A context in which only a signal handler may end the process."""
 
-    __slots__ = ("_what",)
+    __slots__ = ("_pid", "_what")
 
     def __init__(self, what: str) -> None:
         self._what = what
 
     def __enter__(self) -> None:
-        pass
+        self._pid = os.getpid()
 
     def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
-        if isinstance(error, SystemExit) and not _is_from_a_signal_handler(traceback):
+        if not isinstance(error, SystemExit):
+            return
+        if os.getpid() != self._pid:
+            _end_forked_child(error.code)
+        if not _is_from_a_signal_handler(traceback):
             remedy = "return or raise instead, and catch SystemExit around a program's main()"
             message = f"{self._what} called sys.exit({error.code!r:.200}); {remedy}"
             raise Exited("step_exited", message).with_traceback(traceback) from None
 
 
+def _end_forked_child(code: object) -> NoReturn:
+    """At once, since what is above it on the stack is its parent's to clean up."""
+    is_status = isinstance(code, int | None)
+    if not is_status:
+        print(code, file=sys.stderr)
+    sys.stdout.flush()
+    os._exit(code if isinstance(code, int) else int(not is_status))
+
+
 def _is_from_a_signal_handler(traceback: TracebackType | None) -> bool:
-    """Python gives a handler the frame that it interrupts, which is then its caller's."""
-    for caller, frame in pairwise(frame for frame, _ in walk_tb(traceback)):
-        values = list(frame.f_locals.values())
-        values += [item for each in values if type(each) is tuple for item in each]
-        if any(each is caller for each in values):
-            return True
-    return False
+    """Python gives a handler a number and the frame that it interrupts, which is its caller's."""
+    return any(
+        isinstance(number, int) and interrupted is caller
+        for caller, frame in pairwise(frame for frame, _ in walk_tb(traceback))
+        for number, interrupted in pairwise(_arguments_of(frame))
+    )
+
+
+def _arguments_of(frame: FrameType) -> list[object]:
+    names, rest, _, values = inspect.getargvalues(frame)
+    by_position = names[: frame.f_code.co_argcount]
+    return [*map(values.get, by_position), *values.get(rest or "", ())]

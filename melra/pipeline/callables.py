@@ -29,7 +29,7 @@ from melra.pipeline.fanout import FanOut, checked_items
 from melra.pipeline.maps import AwaitedMap
 from melra.pipeline.pending import Work
 from melra.pipeline.scope import Key, Scope, key_text
-from melra.pipeline.signature import ArgumentsMismatch, shape_of
+from melra.pipeline.signature import ArgumentsMismatch
 
 if TYPE_CHECKING:
     from melra.pipeline.calls import StepVisit
@@ -241,7 +241,9 @@ class Step(Durable[P, R]):
         from melra.pipeline.calls import StepVisit
 
         arguments = self._declared.signature.encode(args, kwargs, call_id)
-        return StepVisit(scope, call_id, self._declared, arguments, shape_of(args, kwargs))
+        return StepVisit(
+            scope, call_id, self._declared, arguments, self._declared.shape_of(args, kwargs)
+        )
 
     def _call_plainly(self, place: InStep | None, args: Any, kwargs: Any) -> Any:
         inside = self._within(place)
@@ -296,6 +298,13 @@ class Workflow(Durable[P, R]):
     @property
     def _must_be_awaited(self) -> bool:
         return self._declared.is_async
+
+    def _bound_to(self, instance: object) -> Declared:
+        bound, method = super()._bound_to(instance), self._declared.function
+        if bound.name != methods.name_with_class(method):
+            return bound
+        # Classes that inherit one workflow are different jobs, whose runs must not be confused.
+        return replace(bound, name=methods.name_with_class(method, instance))
 
     def _call(self, body: InBody, call_id: str, args: Any, kwargs: Any) -> Any:
         inner = (scope := body.scope).inner(call_id)

@@ -19,17 +19,19 @@ from melra.effects.patience import TIMED_OUT
 from melra.engine.options import POLL_SECONDS
 from melra.errors import UsageError
 from melra.evidence.lookup import Result
-from melra.functions import is_generator, layers
+from melra.functions import Function, is_generator, layers
 from melra.loops import EventLoop, is_being_cancelled, resolved, wait_for
 from melra.notices import LOG
 from melra.pipeline import bugs, findings
-from melra.pipeline.context import Being, InStep, Kind
-from melra.pipeline.declaration import DeclaredStep, Function, a_generator
+from melra.pipeline.checks import arguments_for
+from melra.pipeline.context import Being, InStep, Kind, contexts_within, is_entered
+from melra.pipeline.declaration import DeclaredStep, a_generator
 from melra.pipeline.signature import Given
 from melra.pipeline.values import exceptions
 from melra.pipeline.values.plain import as_plain
 
 RAISED = "step_raised"
+_WAITING = "melra: waiting for %s, which cannot be stopped (%s)"
 _GENERATORS = (GeneratorType, AsyncGeneratorType)
 _CHECKED = Evidence("step_check", True, "its check found that it took effect", Strength.STATE)
 
@@ -78,22 +80,25 @@ class Callee:
         if self.step.kind is not Kind.IDEMPOTENT:
             return NoResult(fault, no_effect=False, late=running)
         # No doubt holds the run back for this one, and it could overwrite what comes after it.
-        LOG.warning("melra: waiting for %s, which cannot be stopped (%s)", self.label, fault)
+        LOG.warning(_WAITING, self.label, fault)
         wait([running])
         return NoResult(fault, no_effect=False, is_final=True)
 
     async def perform_async(self, attempt: Attempt) -> Result:
+        args, kwargs = self._arguments()
+        return await self._await(partial(self.step.function, *args, **kwargs), attempt)
+
+    async def _await(self, begin: Callable[[], Any], attempt: Attempt) -> Result:
         import anyio
 
-        args, kwargs = self._arguments()
-        value = None
+        value, place = None, InStep(self.step.kind, attempt.keys)
 
         async def call() -> Any:
             with bugs.NoExit(self.label):
-                return await resolved(self.step.function(*args, **kwargs))
+                return await resolved(begin())
 
         try:
-            with Being(InStep(self.step.kind, attempt.keys)):
+            with Being(place):
                 if self.called_by_body:
                     with anyio.move_on_after(self._seconds) as scope:
                         value = await call()
@@ -107,16 +112,21 @@ class Callee:
                 raise
             # It awaited something that had been cancelled. That is its own error, not ours.
             raise self._failed(RuntimeError("something that it awaited was cancelled")) from None
-        if fault:
-            raise NoResult(fault, no_effect=False)
-        return self._returned(value)
+        if fault is None:
+            return self._returned(value)
+        if not self.is_read and (copies := [*filter(is_entered, contexts_within(place))]):
+            # Cancelling `asyncio.to_thread` leaves its thread running, and it may yet take effect.
+            LOG.warning(_WAITING, self.label, fault)
+            while any(map(is_entered, copies)):
+                await anyio.sleep(POLL_SECONDS)
+        raise NoResult(fault, no_effect=False)
 
     def check(self, attempt: Attempt) -> cmd.Finding | None:
         if self.step.check is None:
             return cmd.Unknown(f"{self.step.name} has no `check` to tell whether it took effect")
-        args, kwargs = self.arguments(None)
+        call = arguments_for(self.step.check, self.step.signature, self.arguments, self.shape)
         try:
-            answer = self._ask(self.step.check, args, kwargs, attempt)
+            answer = self._ask(self.step.check, call, attempt)
         except Exception as error:
             return cmd.Unknown(f"its check raised {exceptions.located(error)}")
         match answer:
@@ -136,28 +146,27 @@ class Callee:
                 given = "a class, without its ()" if is_class else f"a {type(answer).__name__}"
                 return cmd.Unknown(f"its check returned {given}, not {wanted}")
 
-    def _ask(self, check: Function, args: Any, kwargs: Any, attempt: Attempt) -> object:
+    def _ask(self, check: Function, given: Given, attempt: Attempt) -> object:
+        async def awaited() -> object:
+            with bugs.NoExit(self.label):
+                return await answer
+
         with Being(InStep(Kind.READ, attempt.keys)):
-            return self._to_its_end(check, args, kwargs)
+            with bugs.NoExit(self.label):
+                answer = check(*given[0], **given[1])
+            return self.loop.run(awaited) if inspect.isawaitable(answer) else answer
 
     def _call(self, attempt: Attempt) -> Result:
         args, kwargs = self._arguments()
         try:
-            with Being(InStep(self.step.kind, attempt.keys)):
-                value = self._to_its_end(self.step.function, args, kwargs)
+            with Being(InStep(self.step.kind, attempt.keys)), bugs.NoExit(self.label):
+                value = self.step.function(*args, **kwargs)
         except Exception as error:
             raise self._failed(error) from None
+        if inspect.isawaitable(value):
+            # As from `undo=lambda charge: client.refund(charge)`: nothing has happened yet.
+            return self.loop.run(partial(self._await, lambda: value, attempt))
         return self._returned(value)
-
-    def _to_its_end(self, function: Function, args: Any, kwargs: Any) -> Any:
-        async def awaited() -> Any:
-            with bugs.NoExit(self.label):
-                return await value
-
-        with bugs.NoExit(self.label):
-            value = function(*args, **kwargs)
-        # As from `undo=lambda charge: client.refund(charge)`: nothing has happened yet.
-        return self.loop.run(awaited) if inspect.isawaitable(value) else value
 
     def _arguments(self) -> Given:
         try:

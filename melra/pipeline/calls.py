@@ -25,7 +25,7 @@ from melra.pipeline import requests
 from melra.pipeline.callee import RAISED, Callee
 from melra.pipeline.context import Kind
 from melra.pipeline.declaration import DeclaredStep
-from melra.pipeline.records import Arguments, recorded_call, stored_request
+from melra.pipeline.records import Arguments, AsGiven, recorded_call, stored_request
 from melra.pipeline.scope import Scope
 from melra.pipeline.values import exceptions
 from melra.pipeline.visit import Await, Move, Visit
@@ -125,7 +125,8 @@ class StepVisit(TaskVisit):
         super().__init__(scope, node_id)
         self.is_mutation = step.kind is Kind.MUTATION
         self.blocks_for_long = not step.is_async
-        self.stored = stored_request(step.name, arguments)
+        as_given = AsGiven(shape, step.signature.unsure_defaults(shape)) if shape else None
+        self.stored = stored_request(step.name, arguments, as_given)
         self._step = step
         if self.is_mutation:
             self.replay.mutations[node_id] = step

@@ -1,9 +1,10 @@
 """Where the running code is: in a workflow's body, in a step, or in neither."""
 
+import gc
 import os
 import threading
 from collections.abc import Callable
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import TYPE_CHECKING, TypeVar
@@ -77,6 +78,19 @@ def here() -> InBody | InStep | None:
     place = _HERE.get()
     # A thread that the body started may have a copy of its context, but has no place in its order.
     return None if isinstance(place, InBody) and place.thread != threading.get_ident() else place
+
+
+def contexts_within(step: InStep) -> list[Context]:
+    """The copies of its context that a step has made, for tasks and threads. It is slow."""
+    return [each for each in gc.get_objects() if type(each) is Context and each.get(_HERE) is step]
+
+
+def is_entered(context: Context) -> bool:
+    """Whether some thread is running in it."""
+    try:
+        return context.run(bool)
+    except RuntimeError:
+        return True
 
 
 def body(what: str) -> InBody:

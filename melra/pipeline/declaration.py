@@ -4,7 +4,7 @@ import inspect
 import math
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cached_property
@@ -12,13 +12,14 @@ from types import MethodType
 from typing import Any
 
 from melra import functions
+from melra.core.values import CallShape
 from melra.errors import UsageError
+from melra.functions import Function
 from melra.pipeline import methods
 from melra.pipeline.context import Kind
-from melra.pipeline.signature import Signature
+from melra.pipeline.signature import Signature, shape_of
 
 Duration = float | timedelta
-Function = Callable[..., Any]
 
 MAX_RETRIES = 1000
 MAX_SECONDS = 100 * 365 * 24 * 3600
@@ -102,6 +103,15 @@ class DeclaredStep(Declared):
     undo: "DeclaredStep | None" = None
     fails_on: tuple[type[Exception], ...] = ()
     undoes: Function | None = None  # for a plain function that is another step's undo
+
+    def shape_of(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> CallShape | None:
+        """None unless a decorator, the step's or its check's, could tell it from another."""
+        return shape_of(args, kwargs) if self._has_decorators else None
+
+    @cached_property
+    def _has_decorators(self) -> bool:
+        check = self.check
+        return self.signature.is_decorated or bool(check and functions.is_decorated(check))
 
     def describe(self) -> dict[str, str]:
         """For a model that is to call it."""

@@ -7,7 +7,8 @@ from types import MethodType
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, overload
 
 from melra.effects.python.functions import REGISTERED, Declarations, Registered
-from melra.functions import is_decorated, layers
+from melra.functions import Function, is_decorated, layers
+from melra.pipeline import namesakes
 from melra.pipeline.callables import Durable, Step, Workflow
 from melra.pipeline.context import Kind
 from melra.pipeline.declaration import (
@@ -16,12 +17,11 @@ from melra.pipeline.declaration import (
     Declared,
     DeclaredStep,
     Duration,
-    Function,
     invalid,
     milliseconds,
     name_for,
 )
-from melra.pipeline.methods import takes_self
+from melra.pipeline.methods import name_with_class, takes_self
 from melra.pipeline.signature import ArgumentsMismatch
 
 if TYPE_CHECKING:
@@ -153,7 +153,10 @@ def workflow(function: Function | None = None, /, *, name: str | None = None) ->
 
     def decorate(function: Function) -> Workflow[Any, Any]:
         declared = Declared(function, _name(function, name))
+        if declared.needs_self and name is None:
+            declared = Declared(function, name_with_class(function))
         WORKFLOWS.add(declared.name, declared.source, declared)
+        namesakes.note(declared)
         return Workflow(declared)
 
     return decorate if function is None else decorate(function)

@@ -16,6 +16,13 @@ def class_of(function: Function) -> str | None:
     return owner if owner and not owner.endswith("<locals>") else None
 
 
+def name_with_class(method: Function, instance: object = None) -> str:
+    """As `Billing.run`: by the instance's class, or with none by the class that defines it."""
+    kind = instance if isinstance(instance, type) else type(instance)
+    owner = (class_of(method) or "").rpartition(".")[2] if instance is None else kind.__name__
+    return f"{owner}.{layers(method)[-1].__name__}"
+
+
 def takes_self(function: Function, beside: Function | None = None) -> bool:
     """By the name of its first parameter: the usual ones, or that of the method `beside` it."""
     if isinstance(function, staticmethod | MethodType):

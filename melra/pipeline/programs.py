@@ -18,6 +18,7 @@ from melra.engine.repeats import Unfinished, unfinished_runs
 from melra.engine.runtime import Runtime
 from melra.errors import Conflict, StepFailed, UsageError
 from melra.log.stream import Stream
+from melra.pipeline import namesakes
 from melra.pipeline.declaration import Declared
 from melra.pipeline.decorators import WORKFLOWS
 from melra.pipeline.records import Arguments
@@ -98,6 +99,7 @@ def workflow_of(runtime: Runtime, state: State) -> Declared:
         raise provenance.OtherCode(state, recorded, next(iter(loaded)))
     workflow = WORKFLOWS.find(recorded.name, file or recorded.path)
     workflow.refuse_unless_callable_by_name()
+    namesakes.refuse_if_one_of_several(workflow)
     return workflow
 
 

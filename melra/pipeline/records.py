@@ -2,19 +2,34 @@
 
 from typing import Any
 
-from msgspec import json
+from msgspec import convert, json
 
 from melra.core.state import Node, State
+from melra.core.values import CallShape, Value
 from melra.pipeline.values.codec import Tree
 from melra.pipeline.values.plain import as_plain
 from melra.spec.stored import is_template
 
 Arguments = dict[str, Tree]  # by parameter name
+AS_GIVEN = "asGiven"
 
 
-def stored_request(name: str, arguments: Arguments) -> bytes:
+class AsGiven(Value):
+    """Kept with the call of a step that has other decorators, or whose check has."""
+
+    shape: CallShape
+    unsure_defaults: tuple[str, ...] = ()
+
+
+def stored_request(name: str, arguments: Arguments, as_given: AsGiven | None = None) -> bytes:
     operation = {"kind": "python", "action": "call", "function": name, "kwargs": arguments}
-    return json.encode({"goal": name, "operation": operation})
+    request = {"goal": name, "operation": operation}
+    return json.encode({**request, AS_GIVEN: as_given} if as_given else request)
+
+
+def as_given(stored: bytes) -> AsGiven | None:
+    found = json.decode(stored).get(AS_GIVEN)
+    return convert(found, AsGiven) if found else None
 
 
 def recorded_call(stored: bytes) -> tuple[str, Arguments] | None:

@@ -101,7 +101,8 @@ class Replay:
 
     def meet(self, declared: Declared) -> None:
         known = self._declared.setdefault(declared.name, declared)
-        if known is not declared and _code(known) is not _code(declared):
+        are_methods = known.needs_self and declared.needs_self  # as when one overrides the other
+        if known is not declared and _code(known) is not _code(declared) and not are_methods:
             raise UsageError(
                 "name_duplicate",
                 f"two different functions are named {declared.name!r} in this run "

@@ -15,7 +15,6 @@ from melra.loops import EventLoop
 from melra.pipeline.callee import Callee
 from melra.pipeline.declaration import MAX_SECONDS, DeclaredStep
 from melra.pipeline.records import with_defaults
-from melra.pipeline.signature import shape_of
 from melra.spec.request import LOCAL_AGENT, Request
 from melra.spec.written import read_keeping_digits
 
@@ -74,7 +73,8 @@ def bind_registered(step: DeclaredStep, operation: PythonOperation, loop: EventL
     args, kwargs = operation.args, operation.kwargs or {}
     arguments = step.signature.from_json(args, kwargs, step.name)
     copies = partial(step.signature.decode, arguments, step.name)
-    return Callee(step, step.name, copies, loop, called_by_body=False, shape=shape_of(args, kwargs))
+    shape = step.shape_of(args, kwargs)
+    return Callee(step, step.name, copies, loop, called_by_body=False, shape=shape)
 
 
 def _with_remedy(error: UsageError, node: Node, task: Task) -> UsageError:

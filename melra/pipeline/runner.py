@@ -30,6 +30,7 @@ from melra.pipeline.pending import not_awaited
 from melra.pipeline.replay import Replay
 from melra.pipeline.scope import Scope, Unwind
 from melra.pipeline.values import exceptions
+from melra.pipeline.values.copies import is_for_copies
 
 
 def drive(runtime: Runtime, stream: Stream, options: Options) -> Exception | None:
@@ -127,7 +128,8 @@ def _run_body(replay: Replay, workflow: Declared) -> Any:
     program = replay.recorded.the_run().created.program
     assert program is not None
     arguments = settled_arguments(Scope(replay), workflow, json.decode(program.arguments))
-    args, kwargs = workflow.signature.decode(arguments, workflow.name, program.shape)
+    shape = program.shape if workflow.signature.is_decorated else None
+    args, kwargs = workflow.signature.decode(arguments, workflow.name, shape)
     replay.meet(workflow.unbound or workflow)
     if not workflow.is_async:
         return enter(workflow, Scope(replay), args, kwargs)
@@ -199,6 +201,7 @@ def _fault(error: BaseException, code: str) -> Fault:
     if isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
         # A task group's own words say nothing of what went wrong in it.
         return _fault(error.exceptions[0], code)
-    if isinstance(error, MelraError):
+    # A copy of a step's exception may be a `StepFailed` with the original's `code`.
+    if isinstance(error, MelraError) and not is_for_copies(type(error)):
         return Fault(error.code, scrub(error.message.encode(errors="replace").decode()))
     return Fault(code, scrub(exceptions.located(error)))

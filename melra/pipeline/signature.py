@@ -2,7 +2,7 @@
 
 import inspect
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -36,7 +36,7 @@ class Signature:
         self._function = function
         self._undoes = undoes
         self._signature = inspect.signature(function)
-        self._is_decorated = is_decorated(function)
+        self.is_decorated = is_decorated(function)
         # `inspect` binds slowly, and most calls give each of a few plain parameters in order.
         parameters = self._signature.parameters
         is_plain = all(each.kind is each.POSITIONAL_OR_KEYWORD for each in parameters.values())
@@ -56,11 +56,10 @@ class Signature:
         }
 
     def decode(self, arguments: Arguments, label: str, shape: CallShape | None = None) -> Given:
-        """Fresh copies, as `args` and `kwargs`. A decorator gets them as `shape` gave them."""
-        as_given = shape if self._is_decorated else None
-        if as_given is None and tuple(arguments) == self._plain_names:
+        """Fresh copies, as `args` and `kwargs`: as `shape` gave them, or else in full."""
+        if shape is None and tuple(arguments) == self._plain_names:
             return tuple([self.decode_argument(*each, label) for each in arguments.items()]), {}
-        fits_only_its_decorator = self._is_decorated and _POSITIONAL in arguments
+        fits_only_its_decorator = self.is_decorated and _POSITIONAL in arguments
         unknown = [name for name in arguments if name not in self._signature.parameters]
         if unknown and not fits_only_its_decorator:
             message = f"{label} was recorded with an argument {unknown[0]}; put that parameter back"
@@ -71,9 +70,25 @@ class Signature:
         bound = self._signature.bind_partial()
         bound.arguments.update(values)
         bound.apply_defaults()
-        if as_given is None:
+        if shape is None:
             return bound.args, bound.kwargs
-        return self._reshape(bound, arguments, as_given)
+        return self._reshape(bound, arguments, shape)
+
+    def defaults_left_out(self, positional: int, keywords: Collection[str]) -> dict[str, Any]:
+        return {
+            name: each.default
+            for at, (name, each) in enumerate(self._signature.parameters.items())
+            if each.default is not each.empty and name not in keywords
+            if at >= positional or each.kind is each.KEYWORD_ONLY
+        }
+
+    def unsure_defaults(self, shape: CallShape) -> tuple[str, ...]:
+        """A decorator that adds an argument in front shifts a given one onto each of these."""
+        if not (self.is_decorated and shape.positional):
+            return ()
+        parameters = self._signature.parameters
+        left_out = self.defaults_left_out(shape.positional, shape.keywords)
+        return tuple(n for n in left_out if parameters[n].kind != inspect.Parameter.KEYWORD_ONLY)
 
     def _reshape(
         self, bound: inspect.BoundArguments, recorded: Arguments, shape: CallShape
@@ -165,7 +180,7 @@ class Signature:
             return self._signature.bind(*args, **kwargs)
         except TypeError as error:
             with suppress(TypeError, ValueError):
-                if self._is_decorated:
+                if self.is_decorated:
                     inspect.signature(self._function, follow_wrapped=False).bind(*args, **kwargs)
                     return None
             raise _mismatch(label, self._misfit(error, kwargs)) from None
@@ -211,7 +226,7 @@ class Signature:
 
     @cached_property
     def _classes(self) -> Mapping[str, Classes]:
-        if self._is_decorated:
+        if self.is_decorated:
             # A decorator that adds an argument in front shifts the others to other parameters.
             of_any = Classes(*self._annotations.values())
             return defaultdict(lambda: of_any, {_RESULT: Classes(self.result_annotation)})

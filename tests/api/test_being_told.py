@@ -114,3 +114,24 @@ def test_a_secret_is_no_answer_for_a_definition(engine):
     engine.plan(definition(typed("ask", "human_input", prompt="?")), run_id="r")
     with pytest.raises(melra.UsageError, match="holds a secret"):
         engine.answer("r", "ask", pydantic.SecretStr("hunter2"))
+
+
+OWN_HANDLER = """
+import os, signal, melra
+
+@melra.read
+def child_has_it():
+    signal.signal(signal.SIGTERM, handler := lambda *_: None)
+    child = os.fork() or os._exit(signal.getsignal(signal.SIGTERM) is handler)
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+@melra.workflow
+def job():
+    return child_has_it()
+"""
+
+
+def test_a_forked_child_keeps_a_handler_that_its_step_installed(machine):
+    (app := machine.work / "app.py").write_text(OWN_HANDLER)
+    machine.melra("workflow", "run", f"{app}:job", "--id", "r")
+    assert machine.inspect("r", "--reveal")["outputs"]["result"] == 1

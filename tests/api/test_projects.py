@@ -187,10 +187,13 @@ def test_a_link_to_the_current_release_needs_no_command(chosen, machine):
     assert chosen.python("current", "app.py") == DONE
 
 
-def test_another_project_at_the_same_path_is_not_the_same(chosen, machine):
+@pytest.mark.parametrize("is_named", [True, False])
+def test_another_project_at_the_same_path_is_not_the_same(chosen, machine, is_named):
     chosen.make("app/app.py", "shop", project="shop")
     chosen.begin("app")
     chosen.make("app/app.py", "mailer", project="mailer")
+    if not is_named:
+        (machine.root / "app" / "pyproject.toml").unlink()
     assert chosen.python("app", "app.py").startswith("workflow_id_conflict")
 
 

@@ -1,5 +1,6 @@
 """Retries, timeouts and step keys."""
 
+import asyncio
 import threading
 from datetime import datetime, timedelta
 from uuid import UUID
@@ -165,3 +166,38 @@ def test_the_key_changes_when_retry_repeats_a_call_that_failed(world):
     world.failure(flaky(world, melra.mutation, 1, fails_on=OSError))
     assert world.engine.retry(RUN).result == "fetched"
     assert len(set(world.effects)) == 2
+
+
+@pytest.mark.parametrize("kind", [melra.idempotent, melra.mutation])
+def test_nothing_follows_the_thread_of_a_timed_out_async_step(world, caplog, kind):
+    def save_slowly():
+        until(lambda: "cannot be stopped" in caplog.text)
+        world.do("saved")
+
+    def check():
+        return melra.Applied(None) if world.effects else melra.NotApplied()
+
+    @kind(timeout=0.2, **{"check": check} if kind is melra.mutation else {})
+    async def save():
+        await asyncio.to_thread(save_slowly)
+
+    async def body():
+        try:
+            await save()
+        except melra.TimedOut:
+            world.do("timed out")
+
+    world.run(body)
+    assert world.effects == (["saved"] if kind is melra.mutation else ["saved", "timed out"])
+
+
+def test_an_exception_with_a_code_of_its_own_fails_the_run(world):
+    class Local(Exception):
+        def __str__(self):
+            return f"declined: {self.lock.locked()}"
+
+    error = Local()
+    error.code, error.message, error.lock = 402, None, threading.Lock()
+    failure = world.failure(lambda: world.step("look", melra.read, raises={"look": error})())
+    assert (isinstance(failure, melra.StepFailed), failure.code) == (True, 402)
+    assert "declined" in world.now.error

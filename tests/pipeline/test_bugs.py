@@ -1,6 +1,8 @@
 """A bug inside a step suspends its run, and `sys.exit` is never a success."""
 
 import asyncio
+import inspect
+import os
 import signal
 import sys
 from xml.etree.ElementTree import ParseError
@@ -193,3 +195,22 @@ def test_a_signal_handlers_exit_still_ends_the_process(world, handler):
     finally:
         signal.signal(signal.SIGUSR1, previous)
     assert world.now.status == "running"
+
+
+def test_a_function_that_looks_at_its_caller_is_no_signal_handler(world):
+    def done(status):
+        caller = inspect.currentframe().f_back
+        sys.exit(caller and status)
+
+    world.parked(lambda: melra.mutation(name="migrate")(lambda: done(0))())
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.parametrize(("code", "status"), [(None, 0), (3, 3), ("no", 1)])
+def test_a_child_that_a_step_forks_may_exit(world, code, status):
+    @melra.read
+    def in_a_child():
+        child = os.fork() or sys.exit(code)
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+    assert world.run(lambda: in_a_child()).result == status

@@ -4,11 +4,13 @@ import asyncio
 import functools
 import inspect
 import pickle
+from contextlib import suppress
 from dataclasses import dataclass
 
 import pytest
 
 import melra
+from melra.api.views.operation import operation_view
 from tests.pipeline.world import RUN
 from tests.support.documents import definition, node, request
 
@@ -190,3 +192,83 @@ def test_a_decorator_above_ours_is_never_skipped(world):
 
 def test_a_step_is_pickled_by_name_as_a_function_is():
     assert pickle.loads(pickle.dumps(module_level_look)) is module_level_look
+
+
+def by_account(function):
+    """Picks the provider's account by the keyword alone, as the caller wrote it."""
+    return around(lambda f, args, kwargs: f(*args, **kwargs | {"account": kwargs.get("account")}))(
+        function
+    )
+
+
+with_database = around(lambda function, args, kwargs: function("database", *args, **kwargs))
+
+
+def found(*facts):
+    return melra.Applied(list(facts))
+
+
+@pytest.mark.parametrize(
+    ("decorate", "check", "given", "expected"),
+    [
+        (by_account, by_account(lambda to, account: found(to, account)), {"account": "eu"}, "eu"),
+        (lambda f: f, by_account(lambda to, account: found(to, account)), {"account": "eu"}, "eu"),
+        (passing_through, lambda to, account: found(to, account), {}, "us"),
+        (passing_through, lambda to, account="eu": found(to, account), {}, "us"),
+        (passing_through, lambda a, b="eu": found(a, b), {}, "us"),
+        (passing_through, lambda a, b: found(a, b), {"account": "eu"}, "eu"),
+        (lambda f: f, passing_through(lambda a, b: found(a, b)), {"account": "eu"}, "eu"),
+    ],
+)
+def test_a_check_looks_for_the_call_that_was_made(world, decorate, check, given, expected):
+    @melra.mutation(check=check)
+    @decorate
+    def pay(to, account="us"):
+        raise ConnectionError(world.do("paid"))
+
+    assert world.run(lambda: pay("a", **given)).result == ["a", expected]
+    assert world.effects == ["paid"]
+
+
+def test_a_check_gets_the_same_call_when_the_run_has_stopped(world):
+    @by_account
+    def find(to, account):
+        return melra.Unknown(world.do(account))
+
+    @melra.mutation(check=find)
+    @by_account
+    def pay_abroad(to, account="us"):
+        raise ConnectionError
+
+    world.parked(lambda: pay_abroad("a", account="eu"))
+    world.engine.cancel(RUN)
+    with suppress(melra.RecoveryRequired):
+        world.run(lambda: None)
+    assert len(world.effects) > 1
+    assert set(world.effects) == {"eu"}
+
+
+def test_no_default_stands_for_an_argument_that_a_decorator_has_shifted(world, machine):
+    @melra.mutation(approval=True, check=lambda amount, fee=0: found(amount, fee))
+    @with_database
+    def pay_back(database, amount=100, fee=0):
+        raise ConnectionError(world.do(amount))
+
+    (wait,) = world.run(lambda: pay_back(5000)).waiting
+    assert list(wait.arguments.values()) == [5000]
+    state = world.now._state
+    shown = operation_view(state, state.tasks[wait.task_id])
+    assert [*shown][1:3] == ["argument 1", "argument amount, unless given by position"]
+    assert "asGiven" not in machine.melra("inspect", wait.task_id)["task"]["request"]
+    world.engine.approve(wait.task_id)
+    assert world.run(lambda: pay_back(5000)).result == [5000, 0]
+    assert world.effects == [5000]
+
+
+def test_a_timeout_holds_for_async_code_behind_a_plain_wrapper(world):
+    @melra.idempotent(timeout=0.01)
+    @passing_through
+    async def hang():
+        await asyncio.Event().wait()
+
+    assert isinstance(world.failure(lambda: hang()), melra.TimedOut)

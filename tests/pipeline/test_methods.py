@@ -126,3 +126,54 @@ def test_what_has_no_instance_says_so(world, machine):
     world.engine.run(Till(world).close_up, 5, run_id=RUN)
     with machine.open_engine() as other, pytest.raises(melra.UsageError, match="is a method"):
         other.resume(RUN)
+
+
+class Job:
+    @melra.workflow
+    def main(self):
+        return [self.act(), melra.ask("?")]
+
+
+class Billing(Job):
+    @melra.mutation
+    def act(self):
+        return "billed"
+
+
+class Cleanup(Billing):
+    @melra.mutation
+    def act(self):
+        return [super().act(), "cleaned"]
+
+
+def test_one_classs_workflow_does_not_answer_for_anothers(world):
+    assert world.engine.run(Billing().main, run_id=RUN).name == "Billing.main"
+    with pytest.raises(melra.Conflict, match=r"a run of Billing\.main"):
+        world.engine.run(Cleanup().main, run_id=RUN)
+
+
+def test_a_function_does_not_drive_the_run_of_a_method_of_its_name(world, machine):
+    world.engine.run(Billing().main, run_id=RUN)
+    melra.workflow(name="main")(lambda: world.do("the function"))
+    with machine.open_engine() as other, pytest.raises(melra.UsageError, match=r"Billing\.main"):
+        other.resume(RUN)
+    assert world.effects == []
+
+
+def test_a_step_may_call_on_a_method_that_it_overrides(world):
+    result = world.run(lambda: [Billing().act(), Cleanup().act()]).result
+    assert result == ["billed", ["billed", "cleaned"]]
+
+
+def test_a_factorys_workflows_do_not_drive_each_others_runs(world, machine):
+    def purging(table):
+        return melra.workflow(name="purge")(lambda: [melra.ask("?"), world.step(table)()])
+
+    staging, production = purging("staging"), purging("production")
+    world.run(staging)
+    world.answer()
+    with machine.open_engine(workspace=machine.work) as other:
+        with pytest.raises(melra.UsageError, match="has made 2 workflows named 'purge'"):
+            other.resume(RUN)
+        other.run(staging, run_id=RUN)
+    assert (world.effects, production.fn is staging.fn) == (["staging"], False)

@@ -170,7 +170,7 @@ def test_a_message_that_needs_a_live_object_is_kept_as_it_read():
     assert (isinstance(back, StepFailed), back.message) == (True, "Live: details")
     error.code = 402
     assert (isinstance(back := rebuilt(error), Live), back.code) == (True, 402)
-    assert not isinstance(back, StepFailed)
+    assert (isinstance(back, StepFailed), back.message) == (True, "Live: details")
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ from melra.errors import MelraError, UsageError, exported
 from melra.pipeline import programs
 from melra.pipeline.declaration import Declared
 from melra.pipeline.decorators import STEPS
-from melra.pipeline.records import recorded_call
+from melra.pipeline.records import as_given, recorded_call
 from melra.pipeline.values import codec
 from melra.pipeline.waits import choices_of
 from melra.spec.stored import as_written
@@ -123,6 +123,8 @@ class Run(Generic[R]):
         if not self._state.the_run().is_program or (call := recorded_call(stored)) is None:
             return dict(as_written(stored)["operation"])
         name, arguments = call
+        if given := as_given(stored):
+            arguments = {k: v for k, v in arguments.items() if k not in given.unsure_defaults}
         node = self._state.node_of(task)
         undone = self._state.undone_result(node) if node else None
         try:

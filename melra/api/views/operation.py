@@ -10,7 +10,7 @@ from typing import Any, get_args, get_type_hints
 
 from melra.core.state import State, Task
 from melra.document import camel_case
-from melra.pipeline.records import is_a_bodys_call
+from melra.pipeline.records import AsGiven, as_given, is_a_bodys_call
 from melra.pipeline.values.spelling import spelled
 from melra.shown import Json
 from melra.spec.stored import as_written
@@ -20,7 +20,8 @@ def operation_view(state: State, task: Task) -> Json:
     """Its fields by name, but for those at their defaults and those that its capability gives."""
     written = as_written(request := state.request_of(task))["operation"]
     if is_a_bodys_call(request):
-        written["kwargs"] = {name: spelled(tree) for name, tree in written["kwargs"].items()}
+        arguments = {name: spelled(tree) for name, tree in written["kwargs"].items()}
+        written["kwargs"] = _by_what_is_sure(arguments, as_given(request))
     view: Json = _without_defaults(_models()[written["kind"]], written)
     del view["kind"], view["action"]
     view.pop("method", None)
@@ -35,6 +36,16 @@ def operation_view(state: State, task: Task) -> Json:
     if (node := state.node_of(task)) and (undone := state.undone_result(node)):
         view["undoes the result"] = spelled(json.loads(undone).get("value"))
     return view
+
+
+def _by_what_is_sure(arguments: Json, given: AsGiven | None) -> Json:
+    """Where a decorator may shift them to other parameters, only their positions are known."""
+    if given is None or arguments.keys().isdisjoint(given.unsure_defaults):
+        return arguments
+    names = list(arguments)
+    labels = {name: str(at) for at, name in enumerate(names[: given.shape.positional], 1)}
+    labels |= {name: f"{name}, unless given by position" for name in given.unsure_defaults}
+    return {labels.get(name, name): value for name, value in arguments.items()}
 
 
 def _without_defaults(model: type, written: Any) -> Any:

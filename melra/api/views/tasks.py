@@ -8,7 +8,7 @@ from melra.core.values import Assessment
 from melra.engine.results import output_of
 from melra.evidence import receipts
 from melra.evidence.redaction import redact
-from melra.pipeline.records import is_a_bodys_call, plain_result
+from melra.pipeline.records import AS_GIVEN, is_a_bodys_call, plain_result
 from melra.pipeline.values.plain import as_plain
 from melra.shown import Json, present, timestamp
 from melra.spec.stored import as_written
@@ -121,6 +121,7 @@ def request_view(stored: bytes) -> Json:
     for key in ("operation", "budget"):
         request[key] = present(**request[key])
     if is_a_bodys_call(stored):
+        request.pop(AS_GIVEN, None)
         request["operation"]["kwargs"] = as_plain(request["operation"]["kwargs"])
     return present(**{"goal": None, "operation": None} | request)
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from msgspec import json
 
-from melra.errors import StepFailed, UsageError
+from melra.errors import MelraError, StepFailed, UsageError
 from melra.pipeline.values import annotations, codec, lineage
 from melra.pipeline.values.classes import Classes
 from melra.pipeline.values.copies import Approximate, Lost, class_for_copies, is_for_copies
@@ -215,7 +215,8 @@ def _make(kinds: list[Any], described: Described, home: str, known: tuple[type, 
             vars(error).pop(name, None)
         attributes[_RECORD] = {**described, "home": home}
         if StepFailed in kind.__bases__ and StepFailed not in kinds:
-            attributes |= vars(StepFailed(_named_message(described)))
+            ours = vars(StepFailed(_named_message(described)))
+            attributes = {k: v for k, v in ours.items() if not hasattr(error, k)} | attributes
     for name, value in {"args": args, **attributes}.items():
         with suppress(AttributeError):
             object.__setattr__(error, name, value)
@@ -232,8 +233,7 @@ def _class_of_copy(kinds: list[Any], described: Described, home: str) -> Any:
     if is_pinned:
         # Its own `__str__` is gone, or lacks what it needs.
         members["__str__"] = _recorded_message
-        held = {*described["attributes"], *lost, *(name for kind in kinds for name in dir(kind))}
-        if held.isdisjoint(vars(StepFailed(""))):
+        if not any(issubclass(kind, MelraError) for kind in kinds):
             bases.append(StepFailed)
     module, name = described["module"] or home, described["type"]
     return class_for_copies(module, name, (*bases,) or (Exception,), lost, **members)
