@@ -49,6 +49,7 @@ class Probes:
         calls = ("rename", "mkdir", "unlink", "rmdir")
         spies = {name: partial(self._change_file, getattr(os, name)) for name in calls}
         changes.os = SimpleNamespace(**vars(os) | spies | {"open": self._stage_file})
+        changes.rename_anew = partial(self._change_file, changes.rename_anew)
         changes._remove_tree = self._after(Moment.BEFORE_TIDYING, changes._remove_tree)
         Attempt.begin = self._after(Moment.BEFORE_BEGINNING, Attempt.begin)
         launch.Process = partial(self._spawn, launch.Process)

@@ -12,6 +12,13 @@ HOSTILE = "[bold]a[/bold] :smile: \x1b[2J\x1b]0;title\x07 \u202e\r\x9b"
 SPELLED_OUT = r"[bold]a[/bold] :smile: \x1b[2J\x1b]0;title\x07 \u202e\r\x9b"
 
 
+def test_the_prompt_says_that_a_file_would_be_replaced(cli, terminal):
+    (cli.work / "out").write_text("old")
+    screen = terminal("workflow", "resume", cli.plan(node("a", write("out"))))
+    assert "replaces-existing-file" in screen.answer(APPROVE, "y")
+    screen.finish()
+
+
 def test_the_exact_operation_is_shown_before_each_approval(cli, terminal):
     run_id = cli.plan(
         node("a", write("out", "one\ntwo\n")),

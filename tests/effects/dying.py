@@ -8,12 +8,13 @@ import os
 import shutil  # noqa: F401 (it decides what `os` can do on import, so it must see the real calls)
 import signal
 import sys
+from functools import partial
 
 from melra.cli import main
+from melra.effects.file import changes
 
 when, call, name = sys.argv[1:4]
 del sys.argv[1:4]
-real = getattr(os, call)
 
 
 def counts(args):
@@ -22,7 +23,7 @@ def counts(args):
     return any(isinstance(arg, str) and arg.startswith(name) for arg in args)
 
 
-def deadly(*args, **options):
+def deadly(real, *args, **options):
     if not counts(args):
         return real(*args, **options)
     if when == "after":
@@ -30,5 +31,7 @@ def deadly(*args, **options):
     return os.kill(os.getpid(), signal.SIGKILL)
 
 
-setattr(os, call, deadly)
+setattr(os, call, partial(deadly, getattr(os, call)))
+if call == "rename":
+    changes.rename_anew = partial(deadly, changes.rename_anew)
 main()

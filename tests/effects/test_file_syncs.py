@@ -6,6 +6,7 @@ import os
 import pytest
 
 from melra import disk
+from melra.effects.file import changes
 from tests.effects.bench import tree
 from tests.support.documents import file, write
 
@@ -35,6 +36,7 @@ def calls_of(bench, monkeypatch, document):
         watch(disk, "sync")
         for name in ("rename", "mkdir", "unlink", "rmdir"):
             watch(os, name)
+        watch(changes, "rename_anew")
 
     bench.perform(document, prepare=start_watching)
     monkeypatch.undo()
@@ -46,7 +48,7 @@ def calls_of(bench, monkeypatch, document):
     [
         (write("a"), "sync staged, sync begun, rename, sync ."),
         (write("new/a"), "mkdir, sync ., sync staged, sync new, sync begun, rename, sync new"),
-        (file("move", "d/b", destination="b"), "sync begun, rename, sync ., sync d"),
+        (file("move", "d/b", destination="b"), "sync begun, rename_anew, sync ., sync d"),
         (file("mkdir", "d/e"), "sync begun, mkdir, sync d"),
         (file("delete", "d/b"), "sync begun, unlink, sync d"),
         (file("delete", "d", recursive=True), "sync begun, rename, sync ., unlink, rmdir, sync ."),

@@ -25,6 +25,17 @@ def test_files_are_written_read_moved_listed_and_deleted(server, shared):
     assert shared.melra("inspect", done["taskId"])["receipts"][0]["effect"] == "destructive"
 
 
+def test_an_agent_is_warned_that_a_file_would_be_replaced(server, shared):
+    for name in ("source", "taken"):
+        (shared.work / name).write_text(name)
+    for asked in (
+        server.call("write_file", path="taken", content=""),
+        server.call("move_file", path="source", destination="taken"),
+    ):
+        assert "replace an existing file" in asked["warning"]
+        assert "replace an existing file" in server.error("melra_execute", taskId=asked["taskId"])
+
+
 def test_an_empty_file_can_be_written(server, shared):
     approved(server, "write_file", path="empty", content="")
     assert (shared.work / "empty").read_text() == ""

@@ -1,4 +1,5 @@
 import errno
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -10,8 +11,8 @@ from melra.core.values import Classification, Effect, Evidence, Fault, Risk
 from melra.effects.adapter import Adapter, Classified, NoResult, Notes, Survey
 from melra.effects.attempt import Attempt, Tenant
 from melra.effects.file import reads
-from melra.effects.file.changes import CHANGES, Change
-from melra.effects.file.model import READS, FileOperation
+from melra.effects.file.changes import CHANGES, Appeared, Change
+from melra.effects.file.model import READS, REPLACES, FileOperation
 from melra.evidence.lookup import Result
 from melra.evidence.predicates import Predicate
 from melra.workspace import OutsideWorkspace, Workspace
@@ -30,8 +31,13 @@ _REMEDIES = {
 
 
 class FileAdapter(Adapter[FileOperation]):
+    _found_a_file = False  # in the way, when it last classified its operation
+
+    def for_one_operation(self) -> "FileAdapter":
+        return FileAdapter(long_lived=self.long_lived)
+
     def classify(self, operation: FileOperation, workspace: Workspace) -> Classified:
-        is_read, escape = operation.action in READS, None
+        is_read, escape, replaces = operation.action in READS, None, False
         try:
             real = (
                 [workspace.resolve(operation.path)]
@@ -39,17 +45,19 @@ class FileAdapter(Adapter[FileOperation]):
                 else _change(operation, workspace).paths
             )
             target, *others = (workspace.name_of(path) for path in real)
+            can_replace = not is_read and CHANGES[operation.action].can_replace
+            self._found_a_file = replaces = can_replace and os.path.lexists(real[-1])
         except OutsideWorkspace as outside:
             target, others, escape = operation.path, [], outside.message
         if is_read:
             effect, risk = Effect.READ, Risk.LOW
-        elif operation.action == "delete":
+        elif operation.action == "delete" or (operation.action == "move" and replaces):
             effect, risk = Effect.DESTRUCTIVE, Risk.HIGH
         else:
             effect, risk = Effect.MUTATE, Risk.MEDIUM
-        capability = f"file.{operation.action}"
+        capability, traits = f"file.{operation.action}", (REPLACES,) if replaces else ()
         classification = Classification(
-            capability, target, effect, risk, (), tuple(others), checks_end_state=not is_read
+            capability, target, effect, risk, traits, tuple(others), checks_end_state=not is_read
         )
         return Classified(classification, escape)
 
@@ -64,12 +72,19 @@ class FileAdapter(Adapter[FileOperation]):
             if operation.action in READS:
                 return reads.read(operation, workspace, attempt)
             change = _change(operation, workspace)
+            # A write has the same effect either way, and two may race for one name.
+            change.may_replace = self._found_a_file or operation.action == "write"
             try:
                 change.apply(attempt)
             finally:
                 if attempt.provably_unbegun:
                     change.tidy(attempt)
             return change.result()
+        except Appeared as appeared:
+            message = (
+                f"{appeared.strerror} has appeared since this was cleared; to replace it, retry"
+            )
+            raise NoResult(Fault("file_appeared", message), no_effect=True) from None
         except OSError as error:
             number = error.errno or 0
             remedy = _REMEDIES.get((operation.action, number), "")

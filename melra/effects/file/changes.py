@@ -16,6 +16,7 @@ from melra.effects.adapter import Notes
 from melra.effects.attempt import Attempt
 from melra.effects.file.model import FileOperation
 from melra.effects.file.reads import too_large
+from melra.effects.file.renaming import rename_anew
 from melra.evidence.lookup import Result
 from melra.evidence.predicates import FileAbsent, FileHash
 from melra.evidence.redaction import scrub
@@ -23,10 +24,16 @@ from melra.evidence.verifiers import verify_file
 from melra.workspace import Workspace
 
 
+class Appeared(OSError):
+    """Something has taken the name that a change was to give. `strerror` is that name."""
+
+
 class Change(ABC):
     """`subject` is the entry that the operation's `path` names."""
 
     subject: Path
+    can_replace = False  # whatever is at the last of its paths
+    may_replace = False
 
     def __init__(self, operation: FileOperation, workspace: Workspace) -> None:
         self.operation = operation
@@ -62,6 +69,15 @@ class Change(ABC):
         found = self.workspace.stat(real)
         return [found.st_ino, found.st_ctime_ns] if found else None
 
+    def _rename(self, old: str, new: str, old_directory: int, new_directory: int) -> None:
+        rename = os.rename if self.may_replace else rename_anew
+        try:
+            rename(old, new, src_dir_fd=old_directory, dst_dir_fd=new_directory)
+        except FileExistsError:
+            if self.may_replace:
+                raise
+            raise Appeared(errno.EEXIST, self.workspace.name_of(self.paths[-1])) from None
+
     def _state(self, kind: str, passed: bool, summary: str) -> Evidence:
         return Evidence(kind, passed, scrub(summary), Strength.STATE, scrub(self.name))
 
@@ -90,6 +106,8 @@ def _remove_tree(name: str, directory: int) -> None:
 
 
 class Write(Change):
+    can_replace = True
+
     def apply(self, attempt: Attempt) -> None:
         data = self.operation.data()
         if len(data) > self.workspace.max_file_bytes:
@@ -112,7 +130,7 @@ class Write(Change):
                 # With no old file to find unchanged, only the staged name can prove "not landed".
                 disk.sync(directory)
             with _landing(attempt):
-                os.rename(staged, name, src_dir_fd=directory, dst_dir_fd=directory)
+                self._rename(staged, name, directory, directory)
             disk.sync(directory)
 
     def result(self) -> Result:
@@ -133,6 +151,8 @@ class Write(Change):
 
 
 class Move(Change):
+    can_replace = True
+
     def resolve(self) -> tuple[Path, ...]:
         paths = (self.operation.path, self.operation.destination or "")
         return tuple(self.workspace.resolve_removable(path) for path in paths)
@@ -152,7 +172,7 @@ class Move(Change):
             workspace.parent_of(destination, create=True) as (new_directory, new_name),
         ):
             with _landing(attempt):
-                os.rename(old_name, new_name, src_dir_fd=old_directory, dst_dir_fd=new_directory)
+                self._rename(old_name, new_name, old_directory, new_directory)
             disk.sync(new_directory)
             disk.sync(old_directory)
 

@@ -4,6 +4,7 @@ from typing import Literal
 from melra.document import MAX_PATH_CHARS, BadFields, about, document
 
 READS = ("list", "read", "stat", "hash")
+REPLACES = "replaces-existing-file"  # a trait
 
 
 @document

@@ -7,9 +7,10 @@ from melra.core.machines.task import TaskStatus
 from melra.document import MAX_PATH_CHARS, about, document
 from melra.effects.attempt import Tenant
 from melra.effects.browser.adapter import BrowserAdapter
+from melra.effects.file.model import REPLACES
 from melra.errors import InvalidDocument, Refused
 from melra.log.stream import Stream
-from melra.server.tools.remedies import ask_an_operator
+from melra.server.tools.remedies import REPLACING, ask_an_operator
 from melra.server.tools.tasks import MAX_ID_CHARS, Approval, OneTask, execute, open_solo_task, plan
 from melra.server.tools.tool import Call, Reach, Toolbox
 from melra.shown import Json, present
@@ -235,6 +236,7 @@ def _executed(call: Call, stream: Stream, *approvals: Approval) -> Json:
             taskId=stream.id,
             phrase=phrase,
             expiresAt=challenge["expiresAt"],
+            warning=REPLACING if REPLACES in task["contract"]["traits"] else None,
             detail=None if phrase else ask_an_operator(stream.id, "call approve with no phrase"),
         )
     if task["status"] == TaskStatus.POLICY_BLOCKED:

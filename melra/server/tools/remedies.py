@@ -19,6 +19,8 @@ _FOR_TOOLS = {
     "melra_workflow_control with the action `resume`",
 }
 
+REPLACING = "It would replace an existing file, whose content is then lost. Tell the person"
+
 
 def ask_an_operator(task_id: str, then: str) -> str:
     return (

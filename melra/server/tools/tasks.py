@@ -9,10 +9,11 @@ from melra.api.runs import Replies
 from melra.api.views.tasks import judged_view, task_view
 from melra.core.commands import Judge, Verdict
 from melra.document import MAX_TEXT_CHARS, BadFields, about, document
+from melra.effects.file.model import REPLACES
 from melra.engine.planner import plan_request
 from melra.errors import Refused
 from melra.log.stream import Stream
-from melra.server.tools.remedies import ask_an_operator
+from melra.server.tools.remedies import REPLACING, ask_an_operator
 from melra.server.tools.tool import Call, Reach, Toolbox
 from melra.shown import Json
 from melra.spec.request import Identity, Request
@@ -92,6 +93,8 @@ def melra_execute(call: Call, given: Execution) -> Json:
             "Show the person what it does. If they agree, call melra_execute again with approvalId "
             f'{challenge["approvalId"]} and the phrase "{challenge["phrase"]}"'
         )
+    if REPLACES in view["task"]["contract"]["traits"]:
+        how = f"{REPLACING}. {how}"
     raise Refused("approval_required", f"task {stream.id} has not run. {how}")
 
 
