@@ -7,10 +7,11 @@ from melra.effects.adapter import Notes
 from melra.effects.attempt import Attempt
 from melra.effects.http.masking import Mask
 from melra.effects.memory import ranking
-from melra.effects.memory.model import MemoryOperation, milliseconds
+from melra.effects.memory.model import DEFAULT_LIMIT, MemoryOperation, milliseconds
 from melra.effects.memory.secrets import secret_in
 from melra.effects.memory.shelf import EVERYTHING, Memory, Shelf, Where
 from melra.errors import MelraError
+from melra.evidence.inexact import INEXACT
 from melra.evidence.lookup import Result
 from melra.policy.grants import DAY_MS
 from melra.policy.model import MemoryRetention
@@ -39,13 +40,18 @@ class Action:
             found = [(number, None) for number in self.shelf.numbers(where, wanted)]
         else:
             found = [*ranking.search(self.shelf, operation.query, where, wanted, self.now)]
-        memories, chars = [], 0
+        memories, chars, flaw = [], 0, None
+        # A search wants only the best, and a limit that was chosen wants only that many.
+        if operation.query is None and len(found) > operation.limit == DEFAULT_LIMIT:
+            flaw = f"was cut at the default of {DEFAULT_LIMIT}; raise `limit`"
         for number, score in found[: operation.limit]:
             memory, superseded = self.shelf.read(number)
             if (chars := chars + len(memory.value)) > MAX_RESULT_CHARS:
+                flaw = f"was cut at {MAX_RESULT_CHARS:,} characters; add a filter"
                 break
             memories.append(self._view(memory, superseded, score))
-        return {"memories": memories, "truncated": len(memories) < len(found)}
+        result: Result = {"memories": memories, "truncated": len(memories) < len(found)}
+        return result | {INEXACT: {"memories": flaw}} if flaw else result
 
     def change(self, attempt: Attempt) -> Result:
         """Every change also erases what is past keeping, since a read may write nothing."""

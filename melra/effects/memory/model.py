@@ -7,6 +7,7 @@ READS = ("search", "list")
 MAX_VALUE_CHARS = 100_000
 MAX_NAME_CHARS = 1_000
 MAX_TAGS = 100
+DEFAULT_LIMIT = 20
 MAX_LIMIT = 1_000
 _LAST_YEAR = 9998  # a later one may not exist in UTC
 
@@ -59,7 +60,7 @@ class MemoryOperation:
         "The memory that this one corrects.", default=None, min_length=1, max_length=MAX_NAME_CHARS
     )
     include_superseded: bool = about("For `search` and `list`.", default=False)
-    limit: int = about("For `search` and `list`.", default=20, ge=1, le=MAX_LIMIT)
+    limit: int = about("For `search` and `list`.", default=DEFAULT_LIMIT, ge=1, le=MAX_LIMIT)
 
     def __post_init__(self) -> None:
         given = self._given()
