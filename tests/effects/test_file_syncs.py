@@ -19,7 +19,7 @@ def calls_of(bench, monkeypatch, document):
         paths = [bench.work, *bench.work.rglob("*"), *bench.home.glob("attempts/*")]
         path = next(path for path in paths if os.path.samestat(found, path.lstat()))
         if path.is_relative_to(bench.home):
-            return "begun" if found.st_size == 0 else "not begun"
+            return path.read_text().strip()
         return "staged" if path.suffix == ".tmp" else path.relative_to(bench.work).as_posix()
 
     def watch(module, name):
