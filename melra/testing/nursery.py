@@ -3,6 +3,7 @@
 The server has one thread and none of the user's code, so each child is as good as a new process.
 """
 
+import gc
 import json
 import os
 import signal
@@ -19,8 +20,10 @@ from melra.errors import MelraError
 _PRELOADED = (
     "anyio._backends._asyncio",
     "melra.api.embedded.async_engine",
+    "melra.effects.registry",
     "melra.engine.scheduler",
     "melra.pipeline.runner",
+    "melra.spec.compiler",
 )
 _SERVE = "import sys; sys.path[:] = {!r}; from melra.testing.nursery import serve; serve()"
 
@@ -61,18 +64,29 @@ class Nursery:
         self.close()
 
 
-def serve() -> None:
-    from melra.spec.definition import Node
-    from melra.spec.request import Request
+def warm_up() -> None:
+    """Does once what each child would otherwise do for itself."""
+    from melra.effects.programs import NO_WORKSPACE
+    from melra.effects.sandbox import finding
+    from melra.policy.model import Policy
+    from melra.spec.definition import Definition, Node
+    from melra.spec.request import Predicates, Request
     from melra.spec.validation import adapter_for
 
-    module, _, name = sys.argv[1].partition(":")
-    function = getattr(import_module(module), name)
     for each in _PRELOADED:
         with suppress(ImportError):
             import_module(each)
-    for shape in (Node, Request):
+    for shape in (Definition, Node, Policy, Predicates, Request):
         adapter_for(shape)
+    finding.find(NO_WORKSPACE)
+    # A collection in a child would copy every page that it looked at.
+    gc.freeze()
+
+
+def serve() -> None:
+    module, _, name = sys.argv[1].partition(":")
+    function = getattr(import_module(module), name)
+    warm_up()
     for line in sys.stdin:
         if (child := os.fork()) == 0:
             _be_the_child(function, *json.loads(line))
