@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -21,6 +22,11 @@ def pytest_generate_tests(metafunc):
         and "database" in metafunc.fixturenames
     ):
         metafunc.parametrize("database", ["sqlite", "postgres"], indirect=True)
+
+
+def pytest_collection_finish():
+    # Or every full collection would go through all the tests and their modules again.
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -12,6 +12,9 @@ from tests.support.machine import is_alive
 
 SELF_PORTRAIT = """\
 import atexit, os, signal, sys, threading
+class Last:
+    def __del__(self, write=os.write): write(2, b"finalised")
+last = Last()
 streams = (sys.stdin, sys.stdout, sys.stderr)
 print(__name__, __file__, sys.argv, sys.path, os.getcwd(), sorted(os.environ.items()), input())
 print([(each.encoding, each.errors, each.line_buffering) for each in streams], os.umask(0))
@@ -36,7 +39,8 @@ def test_a_forked_process_finds_itself_as_a_fresh_one_does(machine, monkeypatch,
         machine.call(*how, "é", program=[sys.executable, *flags], input="typed\n")
         for flags in ([], ["-B"])
     )
-    assert (forked.returncode, forked.stderr, forked.stdout) == (7, "ended\n", fresh.stdout)
+    assert (forked.returncode, forked.stderr) == (7, "ended\nfinalised")
+    assert forked.stdout == fresh.stdout
 
 
 def test_a_forked_process_is_waited_for_and_killed_like_any_other(machine):

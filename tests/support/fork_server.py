@@ -3,6 +3,7 @@
 The other end is `processes.py`. It has one thread, and never opens a store or runs a user's code.
 """
 
+import atexit
 import gc
 import json
 import os
@@ -16,24 +17,30 @@ from contextlib import suppress
 from importlib import import_module
 
 import melra
-from melra.spec.definition import Node
-from melra.spec.request import Request
-from melra.spec.validation import adapter_for
+from melra.testing.nursery import warm_up
 
-LIBRARIES = ("anyio._backends._asyncio", "httpx", "jmespath", "structlog", "uvicorn", "yaml")
+LIBRARIES = ("anyio.from_thread", "httpx", "jmespath", "structlog", "uvicorn", "yaml")
 # Each of these belongs in a process of another kind.
 LEFT_OUT = ("melra.__main__", "melra.effects.computer.driver")
 
 
 def load():
+    # The first to be registered is the last to be called.
+    atexit.register(keep_whole, loaded := {})
     own = [each.name for each in pkgutil.walk_packages(melra.__path__, "melra.")]
     for name in (*LIBRARIES, *own):
         if not name.startswith(LEFT_OUT):
             import_module(name)
-    for shape in (Node, Request):
-        adapter_for(shape)
-    # A collection in a child would copy every page that it looked at.
+    warm_up()
+    loaded |= sys.modules
+    loaded["__main__"] = loaded  # a cycle, which the freeze below makes permanent
     gc.freeze()
+
+
+def keep_whole(loaded):
+    """Taking these modules apart at exit would cost more than most commands do."""
+    for name in loaded.keys() - {"__main__", "builtins", "sys"}:
+        sys.modules.pop(name, None)
 
 
 def serve():

@@ -18,6 +18,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 # What an interpreter reads as it starts. A process that is given anything else is not forked.
 START_UP = {"LANG": "C.UTF-8", "PYTHONPATH": str(ROOT)}
+_PATH = os.environ["PATH"]
 _READ_AT_START_UP = ("LANG", "LC_", "LD_", "PYTHON", "TZ")
 _FORKABLE_OPTIONS = {"cwd", "env", "start_new_session", "stderr", "stdin", "stdout", "text"}
 
@@ -59,7 +60,8 @@ def _server():
     ours, theirs = socket.socketpair()
     with theirs:
         argv = [sys.executable, "-P", Path(__file__).with_name("fork_server.py")]
-        return ours, subprocess.Popen(argv, stdin=theirs, env=START_UP, start_new_session=True)
+        env = {"PATH": _PATH, **START_UP}
+        return ours, subprocess.Popen(argv, stdin=theirs, env=env, start_new_session=True)
 
 
 def _umask():
