@@ -19,7 +19,8 @@ def chromium():
     """Playwright keeps an event loop on this thread, so hold it for one module at most."""
     from playwright.sync_api import sync_playwright
 
-    path = chromium_path()
+    # It draws the same pages, and opens one in a third of the time.
+    path = shutil.which("chromium-headless-shell") or chromium_path()
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path, args=["--disable-quic"])
         try:
