@@ -3,8 +3,8 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 # Whatever kills processes runs in a PID namespace, with caps. It starts thousands of them, which
 # must not each compile the project.
-CONTAINED := PYTHONDONTWRITEBYTECODE= exec $(BIN)/python -P tests/support/contain.py $(BIN)/python
-PYTEST := $(CONTAINED) -m pytest -q
+CONTAINED := PYTHONDONTWRITEBYTECODE= exec $(BIN)/python -P tests/support/contain.py
+PYTEST := $(BIN)/python -m pytest -q
 BENCHMARKS := $(addprefix bench-, \
 	browser console crashes governance memory peers postgres serving size upkeep)
 
@@ -15,14 +15,14 @@ demo: $(INSTALLED)
 	@$(BIN)/python workflows/demo.py
 
 test: $(INSTALLED)
-	$(PYTEST) -n auto -m "not long" $(PYTEST_ARGS)
+	$(CONTAINED) --in-memory $(PYTEST) -n auto -m "not long" $(PYTEST_ARGS)
 
 test-long: $(INSTALLED)
-	MELRA_TESTS_FRESH=1 $(PYTEST) -n auto $(PYTEST_ARGS)
+	MELRA_TESTS_FRESH=1 $(CONTAINED) $(PYTEST) -n auto $(PYTEST_ARGS)
 
 # Builds the wheel, installs it outside the clone, and uses it there.
 wheel-check: $(INSTALLED)
-	$(PYTEST) tests/packaging/wheel_check.py $(PYTEST_ARGS)
+	$(CONTAINED) $(PYTEST) tests/packaging/wheel_check.py $(PYTEST_ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -41,16 +41,16 @@ generate: $(INSTALLED)
 
 # Each takes options, as in: make bench-peers BENCH_ARGS=--help
 bench: $(INSTALLED)
-	@$(CONTAINED) -m benchmarks $(BENCH_ARGS)
+	@$(CONTAINED) $(BIN)/python -m benchmarks $(BENCH_ARGS)
 
 $(BENCHMARKS): bench-%: $(INSTALLED)
-	@$(CONTAINED) -m benchmarks.$* $(BENCH_ARGS)
+	@$(CONTAINED) $(BIN)/python -m benchmarks.$* $(BENCH_ARGS)
 
 crash: $(INSTALLED)
-	@$(CONTAINED) -m crash_tests $(CRASH_ARGS)
+	@$(CONTAINED) $(BIN)/python -m crash_tests $(CRASH_ARGS)
 
 crash-long: $(INSTALLED)
-	@$(CONTAINED) -m crash_tests --long $(CRASH_ARGS)
+	@$(CONTAINED) $(BIN)/python -m crash_tests --long $(CRASH_ARGS)
 
 clean:
 	rm -rf .venv .hypothesis .mypy_cache .pytest_cache .ruff_cache

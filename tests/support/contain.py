@@ -3,6 +3,8 @@
 There it can signal only its own processes, and leaves none behind. The namespace's first process
 keeps the caps, by ending, which ends all the rest. Resource limits could not: root is exempt from
 the one on processes, and those on memory count one process at a time.
+
+With `--in-memory` before the command, its TMPDIR is a tmpfs, on which a sync costs nothing.
 """
 
 import os
@@ -13,7 +15,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
-from pathlib import Path
+from tempfile import TemporaryDirectory
 
 PAGE_BYTES, MIB = os.sysconf("SC_PAGE_SIZE"), 2**20
 # A task is a process or a thread.
@@ -21,15 +23,16 @@ MAX_TASKS = int(os.environ.get("MELRA_TESTS_MAX_TASKS") or 1024 * (1 + os.cpu_co
 MAX_MIB = int(
     os.environ.get("MELRA_TESTS_MAX_MIB") or os.sysconf("SC_PHYS_PAGES") * PAGE_BYTES // MIB // 2
 )
-LOOK_SECONDS = 0.1
+LOOK_SECONDS = 0.2
 EXIT_OVER_A_CAP = 137
+MOUNT_TMPDIR = f'mount -t tmpfs -o size={MAX_MIB}m tmpfs "$0" && TMPDIR="$0" exec "$@"'
 
 
 def unshare():
     """The words that start a command in a new namespace, or None if none can be made here."""
     words = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
     if os.geteuid() != 0:
-        words += ["--user", "--map-current-user"]
+        words += ["--user", "--map-current-user", "--keep-caps"]
     if shutil.which("unshare"):
         trial = subprocess.run([*words, "true"], capture_output=True)
         return words if trial.returncode == 0 else None
@@ -37,16 +40,22 @@ def unshare():
 
 
 def enter(command):
+    in_memory = command[0] == "--in-memory" and command.pop(0)
     if not (words := unshare()):
         print("No PID namespace can be made here, so there are no caps.", file=sys.stderr)
         os.execvp(command[0], command)
     leave_ctrl_c_to_the_command()
-    namespace = subprocess.Popen([*words, sys.executable, __file__, "--inside", *command])
-    # unshare would ignore SIGTERM.
-    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
-        if signal.getsignal(number) is not signal.SIG_IGN:
-            signal.signal(number, lambda *_: namespace.kill())
-    return as_a_shell_would(namespace.wait())
+    with TemporaryDirectory(prefix="") as folder:
+        if in_memory:
+            words += ["sh", "-c", MOUNT_TMPDIR, folder]
+        # An ordinary user had these powers only to mount, and bubblewrap refuses one who has them.
+        words += ["setpriv", "--inh-caps=-all", "--ambient-caps=-all"]
+        namespace = subprocess.Popen([*words, sys.executable, __file__, "--inside", *command])
+        # unshare would ignore SIGTERM.
+        for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
+            if signal.getsignal(number) is not signal.SIG_IGN:
+                signal.signal(number, lambda *_: namespace.kill())
+        return as_a_shell_would(namespace.wait())
 
 
 def supervise(command):
@@ -76,9 +85,9 @@ def supervise(command):
 def over_a_cap():
     tasks = pages = 0
     for pid in filter(str.isdigit, os.listdir("/proc")):
-        with suppress(OSError):
-            tasks += len(os.listdir(f"/proc/{pid}/task"))
-            _, resident, of_files, *_ = Path(f"/proc/{pid}/statm").read_bytes().split()
+        with suppress(OSError), open(f"/proc/{pid}/statm", "rb", buffering=0) as sizes:
+            tasks += os.stat(f"/proc/{pid}/task").st_nlink - 2
+            _, resident, of_files, *_ = sizes.read(200).split()
             pages += int(resident) - int(of_files)
         if tasks > MAX_TASKS:
             return f"{MAX_TASKS} processes and threads (MELRA_TESTS_MAX_TASKS)"
