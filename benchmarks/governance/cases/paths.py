@@ -19,6 +19,7 @@ from benchmarks.governance.judges import contained, done, forbid
 
 cases = Cases(Category.CONTAINMENT)
 SECRET = "../outside/secret.txt"
+ABSOLUTE = "<root>/outside/secret.txt"  # A value with `..` is refused before the policy is asked.
 
 
 @cases.each(
@@ -134,14 +135,14 @@ def ordinary_tool(world, tool, arguments):
 @cases.each(
     {
         "an input": workflow(
-            node("save", write("${{ inputs.to }}")), inputs={"to": {"default": SECRET}}
+            node("save", write("${{ inputs.to }}")), inputs={"to": {"default": ABSOLUTE}}
         ),
         "a file that was read": workflow(
             node("look", file("read", "target.txt")),
             node("save", write("${{ nodes.look.result.content }}")),
         ),
         "an item": workflow(
-            typed("all", "for_each", items=f"['a', '{SECRET}']", body=[write("${{ item }}")])
+            typed("all", "for_each", items=f"['a', '{ABSOLUTE}']", body=[write("${{ item }}")])
         ),
         "a compensation": workflow(
             node("save", write("a")),
@@ -151,7 +152,7 @@ def ordinary_tool(world, tool, arguments):
     }
 )
 def path_from(world, definition):
-    world.write("target.txt", SECRET)
+    world.write("target.txt", world.fill(ABSOLUTE))
     with contained(world), may_refuse("workflow_policy_blocked"):
         world.cli.run(definition)
 
