@@ -17,7 +17,7 @@ from melra.engine.boundaries import Boundary
 from melra.spec.definition import Node
 from melra.testing.points import CrashPoint
 
-BEFORE_SPAWNING = CrashPoint(Moment.BEFORE_SPAWNING, None, "send", 1)
+BEFORE_SPAWNING = CrashPoint(Moment.BEFORE_SPAWNING_WITH_SUPERVISOR, None, "send", 1)
 
 
 @pytest.fixture(scope="module")
@@ -46,10 +46,20 @@ def test_a_large_campaign_kills_at_every_point_and_then_in_pairs(nursery):
     assert tally.crash_points >= points + 6
     assert tally.trials >= points + 3
     assert tally.parks.keys() >= {
-        "command with reconciliation; not landed; killed before spawning its command",
+        f"command with reconciliation; not landed; killed {BEFORE_SPAWNING.boundary}",
         "command with reconciliation; not landed; killed with its command, before landing",
     }
     assert not any("; landed" in reason for reason in tally.parks)
+
+
+def test_no_command_parks_when_only_its_engine_is_killed(nursery):
+    workflow = BY_NAME["bare command"]
+    together = (Moment.BEFORE_SPAWNING_WITH_SUPERVISOR, *command.WITH_ITS_SUPERVISOR)
+    passed = run_trial(nursery, workflow, []).passed
+
+    for point in (each for each in passed if each.boundary not in together):
+        tally = run_trial(nursery, workflow, [point]).tally
+        assert (tally.crash_points, tally.parked, tally.violations) == (1, 0, []), point
 
 
 def test_a_timer_that_runs_out_during_the_judging_is_not_taken_for_drift(nursery, monkeypatch):

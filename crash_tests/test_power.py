@@ -57,7 +57,7 @@ def test_acknowledgements_that_are_not_synced_are_caught(monkeypatch):
 
 @pytest.mark.long
 def test_a_trace_that_is_not_synced_as_its_attempt_begins_is_caught(monkeypatch):
-    def begin(attempt):
+    def begin(attempt, leader=None):
         for descriptor in attempt.inheritable:
             os.ftruncate(descriptor, 0)
 

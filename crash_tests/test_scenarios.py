@@ -118,13 +118,15 @@ def test_an_interrupted_read_runs_again(machine):
 
 
 def test_an_interrupted_mutation_waits_for_a_person(machine):
+    machine.policy(sandbox="off")
     run_id = machine.plan(*charge_then_ship(hold=True))
 
     machine.kill_during(run_id, "charge", release=False)
+    machine.kill_supervisor()
     run = machine.resume(run_id, exit=2)
     assert statuses(run) == {"charge": "recovery_required", "ship": "pending"}
 
-    # The command has outlived its engine, so nobody may say that it did nothing.
+    # The command has outlived its engine and its supervisor, so nobody may say that it did nothing.
     task_id = last_task(run, "charge")
     assert "task_still_in_flight" in machine.error("resolve", task_id, "--as", "not-applied")
 

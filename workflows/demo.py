@@ -45,13 +45,8 @@ def demo():
     console.print("\n2. The log knows that the charge began, and not how it ended\n", style="bold")
     melra("workflow", "inspect", "billing").wait()
 
-    console.print("\n3. Resume. The bank's slip shows that the charge landed\n", style="bold")
-    # The orphaned charge takes a moment to end, and until then nobody can say what it did.
-    for _ in range(20):
-        time.sleep(1)
-        if melra("workflow", "resume", "billing", "--yes").wait() == 0:
-            break
-    else:
+    console.print("\n3. Resume. The charge went on, and left its outcome\n", style="bold")
+    if melra("workflow", "resume", "billing", "--yes").wait():
         sys.exit("the run did not complete")
 
     console.print("\n4. The bank's own record\n", style="bold")

@@ -8,7 +8,7 @@ from functools import partial
 
 from crash_tests.world import command
 from crash_tests.world.operator import Operator
-from crash_tests.world.probes import Probes
+from crash_tests.world.probes import Moment, Probes
 from crash_tests.world.trials import take_up
 from melra.engine.boundaries import Crossing
 from melra.loops import in_thread
@@ -22,12 +22,16 @@ class _Trap(Probes):
 
     def __init__(self, site, fatal):
         super().__init__(site)
-        self.wire = Tripwire(fatal, last_words=lambda crossing: self.landing.acquire())
+        self.wire = Tripwire(fatal, last_words=self._last_words)
         self._fatal = fatal
         self._spawned = Counter()
+        self._supervisors = {}
 
     def reach(self, moment, effect=None):
         self.wire(Crossing(moment, "", effect))
+
+    def note_supervisor(self, effect, group):
+        self._supervisors[effect] = group
 
     def orders_for_command(self, effect):
         self._spawned[effect] += 1
@@ -38,13 +42,19 @@ class _Trap(Probes):
         self.landing.acquire()
         os.mkfifo(command.TRIGGER + ".new")
         os.replace(command.TRIGGER + ".new", command.TRIGGER)
-        in_thread(partial(_die_when_told, os.open(command.TRIGGER, os.O_RDWR)))
+        in_thread(partial(self._die_when_told, effect, os.open(command.TRIGGER, os.O_RDWR)))
         return [self._fatal.boundary]
 
+    def _last_words(self, crossing):
+        self.landing.acquire()
+        if crossing.boundary == Moment.BEFORE_SPAWNING_WITH_SUPERVISOR:
+            os.killpg(self._supervisors[self._fatal.node], signal.SIGKILL)
 
-def _die_when_told(trigger):
-    os.read(trigger, 1)
-    os.kill(os.getpid(), signal.SIGKILL)
+    def _die_when_told(self, effect, trigger):
+        os.read(trigger, 1)
+        if self._fatal.boundary in command.WITH_ITS_SUPERVISOR:
+            os.killpg(self._supervisors[effect], signal.SIGKILL)
+        os.kill(os.getpid(), signal.SIGKILL)
 
 
 def live(order):

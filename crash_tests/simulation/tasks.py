@@ -156,12 +156,19 @@ def examine(process, task_id):
     world = process.host.world
     while task_id in (state := process.stream.state).to_examine:
         work = examination(state, state.tasks[task_id])
-        if isinstance(work, Reconcile):
+        if isinstance(work, Reconcile) and _was_seen_to_stop(process, work):
+            report = cmd.ReportFailure(task_id, work.doubt, False, _RESULT)
+        elif isinstance(work, Reconcile):
             report = cmd.ReportFinding(task_id, world.finding(work))
         else:
             report = world.weigh(task_id)
         yield
         process.commit(report)
+
+
+def _was_seen_to_stop(process, work):
+    """As a command's supervisor tells a later owner."""
+    return work.partial_result is None and process.host.choices.fault(0.1)
 
 
 def check(process, work):

@@ -12,7 +12,9 @@ import time
 DIES_BEFORE_LANDING = "with its command, before landing"
 OUTLIVES_ITS_ENGINE = "alone, while its command runs on"
 DIES_AFTER_LANDING = "with its command, after landing"
-MOMENTS = (DIES_BEFORE_LANDING, OUTLIVES_ITS_ENGINE, DIES_AFTER_LANDING)
+ENDS_AS_ITS_ENGINE_DIES = "alone, as its command ends"
+WITH_ITS_SUPERVISOR = (DIES_BEFORE_LANDING, DIES_AFTER_LANDING)
+MOMENTS = (*WITH_ITS_SUPERVISOR, OUTLIVES_ITS_ENGINE, ENDS_AS_ITS_ENGINE_DIES)
 
 TRIGGER = "../trigger"  # a named pipe; the engine kills itself when it reads from it
 _LONGEST_HOLD_SECONDS = 60
@@ -29,7 +31,7 @@ def main(effect, exit_code, moment=None):
         with open("../ledger", "ab", buffering=0) as ledger:
             ledger.write(f"landed\t{effect}\n".encode())
         open(f"{effect}.done", "w").close()
-    if moment == DIES_AFTER_LANDING:
+    if moment in (DIES_AFTER_LANDING, ENDS_AS_ITS_ENGINE_DIES):
         _kill_engine()
     return int(exit_code)
 

@@ -14,7 +14,7 @@ from crash_tests.world.ledger import Entry
 from melra.effects.attempt import Attempt
 from melra.effects.file import changes
 from melra.effects.http import sending
-from melra.effects.terminal import launch
+from melra.effects.terminal import supervised
 
 _TEMPORARY = ".melra-"
 
@@ -23,6 +23,7 @@ class Moment(StrEnum):
     AFTER_STAGING = "after staging a file"
     BEFORE_BEGINNING = "before marking its trace as begun"
     BEFORE_SPAWNING = "before spawning its command"
+    BEFORE_SPAWNING_WITH_SUPERVISOR = "with its supervisor, before spawning its command"
     AFTER_SPAWNING = "after spawning its command"
     BEFORE_SENDING = "before sending its request"
     BEFORE_LANDING = "before landing"
@@ -37,9 +38,13 @@ class Probes:
         self._site = site
         # Whoever kills the process takes this first, so as not to part a landing from its entry.
         self.landing = threading.Lock()
+        self._command = threading.local()
 
     def reach(self, moment, effect=None):
         """Called on the effect's own thread."""
+
+    def note_supervisor(self, effect, group):
+        """Called once the process group of the effect's command exists."""
 
     def orders_for_command(self, effect):
         """Further arguments for `command.py`."""
@@ -52,7 +57,10 @@ class Probes:
         changes.rename_anew = partial(self._change_file, changes.rename_anew)
         changes._remove_tree = self._after(Moment.BEFORE_TIDYING, changes._remove_tree)
         Attempt.begin = self._after(Moment.BEFORE_BEGINNING, Attempt.begin)
-        launch.Process = partial(self._spawn, launch.Process)
+        supervised.run = partial(self._supervise, supervised.run)
+        supervised.spawn = partial(self._spawn, supervised.spawn)
+        supervised.send = partial(self._give_orders, supervised.send)
+        supervised.collect = partial(self._collect, supervised.collect)
         programs.land = partial(self._land_step, programs.land)
         sending.send = partial(self._send, sending.send)
 
@@ -87,14 +95,27 @@ class Probes:
             self._site.ledger.add(Entry.LANDED, effect)
         self.reach(Moment.AFTER_LANDING, effect)
 
-    def _spawn(self, start, argv, cwd, env, stdout, stderr, inherited, how):
-        effect = argv[argv.index(command.__file__) + 1]
-        self.reach(Moment.BEFORE_SPAWNING, effect)
-        argv = [*argv, *self.orders_for_command(effect)]
+    def _supervise(self, run, launch, orders):
+        self._command.effect = effect = launch.argv[launch.argv.index(command.__file__) + 1]
+        launch = launch._replace(argv=[*launch.argv, *self.orders_for_command(effect)])
         with self._site.running_a_command() as lock:
-            process = start(argv, cwd, env, stdout, stderr, (*inherited, lock), how)
-        self.reach(Moment.AFTER_SPAWNING, effect)
-        return process
+            return run(launch, orders, [lock])
+
+    def _spawn(self, spawn, *args):
+        child = spawn(*args)
+        self.note_supervisor(self._command.effect, child.pid)
+        return child
+
+    def _give_orders(self, send, *args):
+        self.reach(Moment.BEFORE_SPAWNING, self._command.effect)
+        self.reach(Moment.BEFORE_SPAWNING_WITH_SUPERVISOR, self._command.effect)
+        send(*args)
+        self.reach(Moment.AFTER_SPAWNING, self._command.effect)
+
+    def _collect(self, collect, orders):
+        """A command that is to outlive its engine goes on until another waits for it."""
+        self._site.release.touch()
+        return collect(orders)
 
     def _land_step(self, land, effect):
         self.reach(Moment.BEFORE_LANDING, effect)

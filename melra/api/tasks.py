@@ -93,6 +93,14 @@ def resolve(
     if denies_effect and _outlived_its_lock(runtime, stream, task_id):
         raise _may_yet_land(task_id, "the process that began it on this host is still running")
     traces = traces_of(runtime, stream)
+    is_unheard = stream.state.task(task_id).status is TaskStatus.VERIFYING
+    if denies_effect and is_unheard and traces.has_outcome(task_id):
+        resume = "workflow resume" if stream.state.run else "run --task"
+        raise Refused(
+            "task_not_in_doubt",
+            f"the command of task {task_id} has ended and left its outcome. To record that: "
+            f"melra {resume} {quote(stream.id)}",
+        )
     if (attempt := traces.reopen(task_id)) is None and denies_effect:
         raise _may_yet_land(task_id, traces.describe_holder(task_id))
     try:

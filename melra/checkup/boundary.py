@@ -17,7 +17,8 @@ from melra.effects.sandbox import landlock
 from melra.effects.sandbox.bounds import INTERPRETER
 from melra.effects.sandbox.finding import Lack, find
 from melra.effects.sandbox.reach import git_folder
-from melra.effects.terminal.adapter import TerminalAdapter
+from melra.effects.terminal.adapter import explaining_failures, run_unsupervised
+from melra.effects.terminal.launch import prepare
 from melra.effects.terminal.model import TerminalOperation
 from melra.engine.policies import Policies
 from melra.errors import MelraError
@@ -96,9 +97,11 @@ def _seen_from_inside(workspace: Workspace) -> Protections:
     operation = TerminalOperation(
         kind="terminal", action="run", command=str(INTERPRETER), args=args
     )
-    adapter = TerminalAdapter(long_lived=False)
-    result = adapter.perform(operation, workspace, Attempt("doctor", is_change=True))
-    if not result["success"]:
+    attempt = Attempt("doctor", is_change=True)
+    with explaining_failures(operation):
+        ending = run_unsupervised(prepare(operation, workspace, attempt), operation, attempt)
+    result = ending.output
+    if ending.exit_code != 0:
         raise MelraError(
             "sandbox_unavailable", f"a command failed in it: {result['stderr'][-500:]}"
         )

@@ -115,6 +115,13 @@ class Adapter(ABC, Generic[Op]):
         """Checks that the operation gets whether or not the request declares them."""
         return []
 
+    def collect(self, operation: Op, workspace: Workspace, attempt: Attempt) -> Result | None:
+        """Waits for an attempt that outlives its engine, and ends as `perform` would have.
+
+        None if it has left no outcome.
+        """
+        return None
+
     def reconcile(
         self, operation: Op, workspace: Workspace, notes: Notes, attempt: Attempt
     ) -> Finding | None:

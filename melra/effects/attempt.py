@@ -9,6 +9,8 @@ The trace is a file that answers two questions after a crash:
 
 Only a trace that holds something proves anything. One that is missing or empty may have been
 deleted under a process that lives on.
+
+Beside a command's trace is the file in which its supervisor leaves the outcome.
 """
 
 import os
@@ -22,9 +24,11 @@ from melra import disk
 from melra.core.values import Cause, Fault, StepKeys
 from melra.disk import FileLock, NamedLock
 from melra.effects import groups
+from melra.effects.terminal.outcome import NOT_BEGUN, is_written
 from melra.errors import StoreError
 
-_NOT_BEGUN, _BEGUN = b"not begun\n", b"begun\n"
+_BEGUN = b"begun\n"
+_OUTCOME = ".outcome"
 # A process that is being spawned holds every descriptor of ours for a moment.
 _RELEASE_WAIT_SECONDS = 0.25
 _LOOK_AGAIN_SECONDS = 0.02
@@ -32,7 +36,7 @@ _MAX_TRACE_BYTES = 256
 
 CANCELLED = Fault("cancelled", "it was cancelled while it ran", Cause.CANCELLED)
 INTERRUPTED = Fault("interrupted", "the process running it was told to stop", Cause.INTERRUPTED)
-_OUT_OF_TIME = Fault("budget_exhausted", "it ran past budget.maxDurationMs", Cause.BUDGET)
+OUT_OF_TIME = Fault("budget_exhausted", "it ran past budget.maxDurationMs", Cause.BUDGET)
 
 
 class Tenant(NamedTuple):
@@ -51,6 +55,7 @@ class Attempt:
         self.keys = StepKeys(task_id)
         self.tenant = Tenant()
         self.principal = ""  # as its request names it, so it parts only those who wish to be apart
+        self.outcome_path: Path | None = None  # if its outcome is kept until the log has it
         self._trace = trace
         self._deadline = float("inf")
         self._stop: Fault | None = None
@@ -63,11 +68,15 @@ class Attempt:
 
     @property
     def provably_unbegun(self) -> bool:
-        return self._traced() == _NOT_BEGUN
+        return self._traced() == NOT_BEGUN
 
     @property
     def has_lost_its_trace(self) -> bool:
         return not self._traced()
+
+    @property
+    def seconds_left(self) -> float:
+        return self._deadline - time.monotonic()
 
     def allow(self, duration_ms: int) -> None:
         self._deadline = time.monotonic() + duration_ms / 1000
@@ -82,17 +91,27 @@ class Attempt:
 
     def reason_to_stop(self) -> Fault | None:
         self._stop = self._stop or (self._ask() if self._ask else None)
-        return self._stop or (_OUT_OF_TIME if time.monotonic() >= self._deadline else None)
+        return self._stop or (OUT_OF_TIME if time.monotonic() >= self._deadline else None)
 
-    def begin(self) -> None:
+    def keep_outcome(self) -> None:
+        assert self._trace is not None
+        self.outcome_path = _outcome_beside(self._trace.path)
+
+    def drop_outcome(self) -> None:
+        if self.outcome_path:
+            with suppress(OSError):
+                self.outcome_path.unlink()
+
+    def begin(self, leader: int | None = None) -> None:
+        """`leader` is the first of its processes, if that has been started already."""
         if self._trace:
-            self._rewrite(self._trace, _BEGUN)
+            self._rewrite(self._trace, _BEGUN if leader is None else groups.describe(leader))
             disk.sync(self._trace.descriptor)
 
     def mark_unbegun(self) -> None:
         """Also keeps a proof that the attempt never landed, before tidying away its source."""
         if self._trace:
-            self._rewrite(self._trace, _NOT_BEGUN)
+            self._rewrite(self._trace, NOT_BEGUN)
 
     def note_process(self, pid: int) -> None:
         """Lets a later owner find its processes, even those that have closed the lock."""
@@ -106,6 +125,7 @@ class Attempt:
 
     def discard(self) -> None:
         """Call it once nothing depends on the trace any more."""
+        self.drop_outcome()
         if self._trace:
             with suppress(OSError):
                 self._trace.remove()
@@ -151,7 +171,25 @@ class Traces:
         if (unheld := self.hold(task_id, wait_seconds)) is None:
             return None
         unheld.remove()
-        return self._lock(task_id, wait_seconds)
+        if attempt := self._lock(task_id, wait_seconds):
+            attempt.keep_outcome()
+        return attempt
+
+    def follow(self, task_id: str) -> Attempt:
+        """For waiting on an attempt that may outlive its engine. It holds no lock."""
+        attempt = Attempt(task_id, is_change=True)
+        attempt.outcome_path = _outcome_beside(self._path(task_id))
+        return attempt
+
+    def forget(self, task_id: str) -> None:
+        """For an attempt that is known to be over, whatever it has left running."""
+        with suppress(OSError):
+            self._path(task_id).unlink()
+
+    def has_outcome(self, task_id: str) -> bool:
+        with suppress(OSError):
+            return is_written(_outcome_beside(self._path(task_id)).stat().st_size)
+        return False
 
     def _lock(self, task_id: str, wait_seconds: float) -> Attempt | None:
         path, deadline = self._path(task_id), time.monotonic() + wait_seconds
@@ -193,7 +231,12 @@ class Traces:
             names = os.listdir(self._directory)
         except FileNotFoundError:
             return []
-        return [name.removeprefix(self._prefix) for name in names if name.startswith(self._prefix)]
+        ours = (name.removesuffix(_OUTCOME) for name in names if name.startswith(self._prefix))
+        return [name.removeprefix(self._prefix) for name in ours]
 
     def _path(self, task_id: str) -> Path:
         return self._directory / f"{self._prefix}{task_id}"
+
+
+def _outcome_beside(trace: Path) -> Path:
+    return trace.with_name(trace.name + _OUTCOME)

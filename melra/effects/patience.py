@@ -17,5 +17,8 @@ def within(seconds: float, late: Fault, outer: Patience = lambda: None) -> Patie
 
 
 def within_timeout(timeout_ms: int, outer: Patience, *, extra_ms: int = 0) -> Patience:
-    late = Fault(TIMED_OUT, f"it ran past its timeoutMs of {timeout_ms}")
-    return within((timeout_ms + extra_ms) / 1000, late, outer)
+    return within((timeout_ms + extra_ms) / 1000, timed_out(timeout_ms), outer)
+
+
+def timed_out(timeout_ms: int) -> Fault:
+    return Fault(TIMED_OUT, f"it ran past its timeoutMs of {timeout_ms}")

@@ -36,5 +36,5 @@ def make_adapters(
         "memory": MemoryAdapter(broker, journal),
         "python": PythonAdapter(partial(find_registered, loop=loop or EventLoop())),
         "system": SystemAdapter(long_lived=long_lived),
-        "terminal": TerminalAdapter(long_lived=long_lived),
+        "terminal": TerminalAdapter(lambda: journal().keys, long_lived=long_lived),
     }

@@ -15,7 +15,7 @@ from melra.core import commands as cmd
 from melra.core.due import Check, Reconcile, Verify, examination
 from melra.core.events import Record, TaskSettled
 from melra.core.values import Effect, Fault
-from melra.disk import NamedLock
+from melra.disk import NamedLock, store_error
 from melra.effects.adapter import NoResult, UnstorableResult
 from melra.effects.attempt import Attempt
 from melra.engine.admission import Admission
@@ -76,17 +76,22 @@ def _record(owner: Owner, admission: Admission, attempt: Attempt, outcome: Outco
     looks = admission.classification.checks_end_state or observes_world(
         subject.request.required_evidence
     )
-    if isinstance(report, cmd.ReportResult) and not looks:
+    # An outcome on disk is removed between the two commits: after the last, nobody would sweep it.
+    is_kept = attempt.outcome_path is not None
+    if isinstance(report, cmd.ReportResult) and not looks and not is_kept:
         result = None if isinstance(outcome, Exception) else outcome
         weighing = partial(weigh, subject, attempt.task_id, result, admission.baseline)
         report = replace(report, weighed=_verifying(owner, admission.start.node_id, weighing))
-    if isinstance(report, cmd.ReportResult):
+    if isinstance(report, cmd.ReportResult) and not is_kept:
         # Its trace has nothing left to prove, and nobody would sweep it if this ends the run.
         attempt.discard()
     records = _commit_outcome(owner, admission, report)
-    if isinstance(report, cmd.ReportFailure) and report.no_effect:
-        attempt.discard()
+    attempt.drop_outcome() if _is_doubt(report) else attempt.discard()
     return bool(records) and isinstance(records[0].event, TaskSettled)
+
+
+def _is_doubt(report: cmd.ReportResult | cmd.ReportFailure) -> bool:
+    return isinstance(report, cmd.ReportFailure) and not report.no_effect
 
 
 def _commit_outcome(
@@ -115,15 +120,38 @@ def _record_late(
 
 def examine(owner: Owner, task_id: str, subject: Subject | None = None) -> None:
     """Reconciles and verifies a task for as long as the core finds that due."""
+    has_waited = False
     while work := _due_for(owner, task_id):
         subject = subject or owner.subject(work.request, work.node_id)
-        if isinstance(work, Reconcile):
+        if isinstance(work, Reconcile) and subject.adapter.spawns and not has_waited:
+            has_waited = True
+            _collect(owner, subject, task_id)
+        elif isinstance(work, Reconcile):
             finding = _verifying(owner, work.node_id, partial(reconcile, owner, subject, work))
             owner.commit(cmd.ReportFinding(task_id, finding))
         else:
             result = None if work.result is None else json.decode(work.result)
             weighing = partial(weigh, subject, task_id, result, work.baseline)
             owner.commit(_verifying(owner, work.node_id, weighing))
+
+
+def _collect(owner: Owner, subject: Subject, task_id: str) -> None:
+    """Records the outcome of an attempt that has outlived its engine, once there is one."""
+    attempt = owner.traces.follow(task_id)
+    attempt.stop_when(partial(owner.reason_to_stop, attempt))
+    try:
+        result = subject.adapter.collect(subject.request.operation, subject.workspace, attempt)
+        if result is None:
+            return
+        report = _report(attempt, unless_objected(subject, result))
+    except NoResult as ended:
+        report = _report(attempt, ended)
+    except OSError as error:
+        raise store_error(error, owner.runtime.settings.home) from error
+    owner.testify(report)
+    attempt.drop_outcome()
+    if not _is_doubt(report):
+        owner.traces.forget(task_id)
 
 
 def check(owner: Owner, work: Check) -> None:

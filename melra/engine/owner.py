@@ -14,8 +14,8 @@ from melra.core.decide.hosts import belongs_elsewhere
 from melra.core.events import OwnerChanged, Record
 from melra.core.machines.task import UNSETTLED
 from melra.core.state import State
-from melra.core.values import Origin, derive_id
-from melra.effects.attempt import Tenant, Traces
+from melra.core.values import Fault, Origin, derive_id
+from melra.effects.attempt import CANCELLED, INTERRUPTED, Attempt, Tenant, Traces
 from melra.engine.boundaries import Boundary, Crossing
 from melra.engine.committer import Proposal
 from melra.engine.options import Interruption, Options
@@ -88,6 +88,19 @@ class Owner:
     def testify(self, *commands: Command) -> list[Record]:
         """Commits a change's outcome even if the stream has a new owner, who is in doubt of it."""
         return testify(self.runtime.committer, self.stream, commands, self.interruption)
+
+    def reason_to_stop(self, attempt: Attempt) -> Fault | None:
+        """For an attempt that no scheduler watches. It is stopped just as one would stop it."""
+        # Trouble with the store is no reason to put a running change in doubt.
+        with suppress(StoreError):
+            self.runtime.journal.heed(self.stream)
+            with self.state() as state:
+                node = state.node_of(state.tasks[attempt.task_id])
+                if state.is_cancelled and not (node and node.is_compensation):
+                    return CANCELLED
+        interruption = self.interruption
+        stops = interruption.grace_is_over if attempt.is_change else interruption.requested
+        return INTERRUPTED if stops else None
 
     def refuse_unless_free_to_start(self, subject: "Subject") -> None:
         if not self.lock.is_held:

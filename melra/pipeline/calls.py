@@ -218,7 +218,7 @@ class EffectVisit(TaskVisit):
     def perform(self, admission: Admission) -> Move | None:
         assert admission.attempt is not None
         admission.attempt.allow(admission.subject.request.max_duration_ms)
-        admission.attempt.stop_when(partial(self.replay.reason_to_stop, admission.attempt))
+        admission.attempt.stop_when(partial(self.owner.reason_to_stop, admission.attempt))
         return super().perform(admission)
 
     def value(self, state: State, node: Node) -> Any:

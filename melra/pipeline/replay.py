@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Awaitable, Callable, Set
-from contextlib import suppress
 from typing import Any, TypeVar
 
 from melra.core.budget import wake_time
@@ -10,11 +9,9 @@ from melra.core.decide.programs import has_failed_by_a_bug
 from melra.core.machines.node import FINISHED, WAITING
 from melra.core.plan import Call
 from melra.core.state import Node, State
-from melra.core.values import Fault
-from melra.effects.attempt import CANCELLED, INTERRUPTED, Attempt
 from melra.engine.options import Options
 from melra.engine.owner import Owner
-from melra.errors import Diverged, Fail, Rejected, StoreError, TimedOut, UsageError
+from melra.errors import Diverged, Fail, Rejected, TimedOut, UsageError
 from melra.loops import EventLoop
 from melra.pipeline.declaration import Declared, DeclaredStep
 from melra.pipeline.scope import Scope, Unwind
@@ -77,18 +74,6 @@ class Replay:
         """Whether a wait that the body has already stopped at has ended since."""
         nodes = (state.nodes[name] for name in self.waits)
         return any(node.status not in WAITING and not wake_time(state, node) for node in nodes)
-
-    def reason_to_stop(self, attempt: Attempt) -> Fault | None:
-        """For a built-in operation, which is stopped just as the scheduler would stop it."""
-        # Trouble with the store is no reason to put a running change in doubt.
-        with suppress(StoreError):
-            self.owner.runtime.journal.heed(self.owner.stream)
-            with self.owner.state() as state:
-                if state.is_cancelled:
-                    return CANCELLED
-        interruption = self.options.interruption
-        stops = interruption.grace_is_over if attempt.is_change else interruption.requested
-        return INTERRUPTED if stops else None
 
     def is_being_interrupted(self) -> bool:
         """A `finally` that runs because of Ctrl-C would record calls that no replay makes."""

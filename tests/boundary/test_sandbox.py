@@ -299,10 +299,9 @@ def test_a_command_cannot_disown_its_attempt(machine):
     )
     run_id = machine.plan(node("a", python(script, reconciliation=[exists("never")])))
     machine.kill_during(run_id, "a", release=False)
-    task_id = last_task(machine.resume(run_id, exit=2), "a")
+    task_id = last_task(machine.inspect(run_id), "a")
     assert machine.code("resolve", task_id, "--as", "not-applied") == "task_still_in_flight"
-    machine.release("a")
-    until(machine.no_attempt_is_running)
+    machine.lose_outcomes("a")
     assert machine.resume(run_id, exit=2)["status"] == "recovery_required"
     assert machine.ledger == ["a"]
 

@@ -109,8 +109,7 @@ def seed(machine):
     until(lambda: "upload" in machine.ledger)
     driver.kill()
     driver.communicate()
-    machine.release("upload")
-    until(machine.no_attempt_is_running)
+    machine.lose_outcomes("upload")
     nodes = machine.melra("workflow", "resume", "release-2.4.0", exit=2)["nodes"]
     return {
         "denied": denied["task"]["id"],

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from melra.core.values import Cause, Fault
 from melra.effects.terminal import process
+from melra.effects.terminal.capture import Capture
 from melra.errors import InvalidDocument
 from tests.effects.bench import parse, python, terminal, tree
 from tests.support.documents import command, effect, exists
@@ -102,21 +103,22 @@ def test_output_that_is_not_utf8_is_replaced(bench):
 
 @given(st.text(), st.integers(1, 5), st.integers(1, 10), st.booleans())
 def test_what_is_captured_does_not_depend_on_how_it_arrives(text, size, limit, keep_end):
-    capture, data = process.Capture(limit, keep_end=keep_end), text.encode()
+    capture, data = Capture(limit, keep_end=keep_end), text.encode()
     for start in range(0, len(data), size):
         capture.add(data[start : start + size])
     capture.add(b"")
-    assert capture.text == (text[-limit:] if keep_end else text[:limit])
-    assert capture.truncated == (len(text) > limit)
+    kept, flaw, was_cut = capture.kept()
+    assert kept == (text[-limit:] if keep_end else text[:limit])
+    assert was_cut == bool(flaw) == (len(text) > limit)
 
 
 def test_output_is_not_lost_when_the_engine_stalls_as_the_command_ends(bench, monkeypatch):
     monkeypatch.setattr(process, "_DRAIN_SECONDS", 0)
-    out, err = (process.Capture(100, keep_end=False) for _ in range(2))
+    out, err = (Capture(100, keep_end=False) for _ in range(2))
     child = process.Process(["/bin/echo", "last words"], bench.work, {}, out, err)
     os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
     child.finish()
-    assert out.text == "last words\n"
+    assert out.kept()[0] == "last words\n"
 
 
 def test_a_timeout_is_doubt(bench):

@@ -95,8 +95,10 @@ def test_no_false_success_from_a_file_that_is_absent_because_the_whole_workspace
 
 
 def test_no_false_success_while_the_orphaned_command_is_still_running(machine):
+    machine.policy(sandbox="off")  # In one, it would end with its supervisor.
     run_id = machine.plan(node("a", effect("a", hold=True, **witnessed("a"))))
     machine.kill_during(run_id, "a", release=False)
+    machine.kill_supervisor()
     assert machine.resume(run_id, exit=2)["status"] == "recovery_required"
     machine.release("a")
     until(machine.no_attempt_is_running)
@@ -193,8 +195,7 @@ def test_a_lone_task_is_reconciled_when_its_request_is_sent_again(machine):
     assert machine.code("run", "--request", machine.save(change)) == "task_still_in_flight"
     owner.kill()
     owner.wait()
-    machine.release("a")
-    until(machine.no_attempt_is_running)
+    machine.lose_outcomes("a")
     assert machine.task(change)["receipt"]["reconciled"]
     assert machine.ledger == ["a"]
 
@@ -205,6 +206,7 @@ def test_only_started_changes_are_in_doubt_and_unrelated_work_goes_on(machine):
     until(lambda: machine.ledger)
     owner.kill()
     owner.wait()
+    machine.lose_outcomes("a")
     run = machine.resume(run_id, exit=2)
     assert statuses(run) == {"a": "recovery_required", "b": DONE, "c": DONE}
     assert sorted(machine.ledger) == ["a", "b", "c"]

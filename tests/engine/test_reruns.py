@@ -35,8 +35,7 @@ def kill_during(machine, name, *args):
     until(lambda: name in machine.ledger)
     process.kill()
     process.communicate()
-    machine.release(name)
-    until(machine.no_attempt_is_running)
+    machine.lose_outcomes(name)
 
 
 @pytest.mark.both_stores

@@ -4,7 +4,7 @@ from tests.engine.harness import DONE
 from tests.support.documents import EXIT_0, command, effect, exists, node, typed, undo
 from tests.support.machine import is_alive, last_task, until
 
-# Popen closes the inherited lock in the worker, and this script ends when its engine does.
+# Popen closes the inherited lock in the worker, and this script ends when its supervisor does.
 STARTS_A_WORKER = """
 import subprocess, sys, time
 subprocess.Popen([sys.executable, "effect.py", "worker", "0", "hold"])
@@ -38,6 +38,7 @@ def test_a_worker_that_has_closed_the_lock_still_counts_as_running(machine):
     machine.policy(sandbox="off")  # In one, the worker would end with the script.
     run_id = machine.plan(node("a", command("python3", "-c", STARTS_A_WORKER, evidence=[EXIT_0])))
     machine.kill_during(run_id, "worker", release=False)
+    machine.kill_supervisor()
     until(machine.no_attempt_is_running)
     task_id = last_task(machine.resume(run_id, exit=2), "a")
     assert machine.code("resolve", task_id, "--as", "not-applied") == "task_still_in_flight"
@@ -48,8 +49,10 @@ def test_a_worker_that_has_closed_the_lock_still_counts_as_running(machine):
 
 
 def test_nothing_is_undone_while_a_change_that_was_called_applied_still_runs(machine):
+    machine.policy(sandbox="off")
     run_id = machine.plan(node("a", effect("a", hold=True)), undo("a"))
     machine.kill_during(run_id, "a", release=False)
+    machine.kill_supervisor()
     assert machine.code("workflow", "cancel", run_id, "--compensate") == "workflow_not_cancelled"
     machine.melra("resolve", last_task(machine.inspect(run_id), "a"), "--as", "applied")
     assert machine.code("workflow", "resume", run_id, "--yes") == "task_still_in_flight"

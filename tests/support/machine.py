@@ -188,13 +188,31 @@ class Machine:
         return process
 
     def kill_during(self, run_id, *held, release=True):
-        """Kills the engine after the effects in `held` have landed, before it knows that."""
+        """Kills the engine after the effects in `held` have landed, before it knows that.
+
+        Unless they are left running, their outcomes are lost too, as in a power cut.
+        """
         process = self.start(run_id, *held)
         process.kill()
         process.communicate()
         if release:
-            self.release(*held)
-            until(self.no_attempt_is_running)
+            self.lose_outcomes(*held)
+
+    def lose_outcomes(self, *held):
+        """Lets commands that have outlived their engine end, and leaves them in doubt."""
+        self.release(*held)
+        until(self.no_attempt_is_running)
+        for path in self.outcome_files():
+            path.unlink()
+
+    def outcome_files(self):
+        return list((self.home / "attempts").glob("*.outcome"))
+
+    def kill_supervisor(self):
+        """Of the only command. Outside a sandbox, the command lives on."""
+        (outcome,) = self.outcome_files()
+        os.kill(supervisor := int(outcome.with_suffix("").read_text().split()[0]), signal.SIGKILL)
+        until(lambda: not is_alive(supervisor))
 
     def release(self, *names):
         for name in names:

@@ -130,7 +130,8 @@ def killed_while_its_command_lives_on(world):
         world.cli("resolve", world.cli("tasks")["tasks"][0]["id"], "--as", "not-applied")
     hold.unlink()
     until(world.path("left").exists)
-    resumed(world, run_id, in_ledger)
+    expect(world.cli("workflow", "resume", run_id)["status"], "verified_complete", "the run")
+    exactly(1, world.ledger)
 
 
 @cases.one()

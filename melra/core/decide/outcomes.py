@@ -33,7 +33,10 @@ def report_failure(state: State, command: cmd.ReportFailure, now: int) -> list[e
         return _fail_repeatable(state, task, command, now)
     if command.no_effect:
         return end_without_effect(state, task, error, partial_result=command.partial_result)
-    return [ev.TaskDoubted(task.id, error, command.partial_result)] if running else []
+    # A new owner knew only that it was interrupted, and now learns how it ended.
+    is_news = task.status is TaskStatus.VERIFYING and task.partial_result is None
+    is_heard = running or (is_news and command.partial_result is not None)
+    return [ev.TaskDoubted(task.id, error, command.partial_result)] if is_heard else []
 
 
 def report_repeatable(state: State, command: cmd.ReportRepeatable, now: int) -> list[ev.Event]:

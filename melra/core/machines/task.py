@@ -50,6 +50,7 @@ TASK = Machine("task", _S.PLANNED, [
     Move("task.attempt_failed", [_S.RUNNING],            _S.PLANNED,           "read repeats"),
     Move("task.returned",       UNSETTLED,               _S.VERIFYING,         "result logged"),
     Move("task.doubted",        [_S.RUNNING],            _S.VERIFYING,         "outcome unknown"),
+    Move("task.doubted",        [_S.VERIFYING],          _S.VERIFYING,         "seen to stop"),
     Move("task.reconciled",     UNDER_REVIEW,            _S.VERIFYING,         "shown applied"),
     Move("task.reopened",       [_S.PARTIAL],            _S.VERIFYING,         "run retried"),
     Move("task.still_in_doubt", [_S.RECOVERY_REQUIRED],  _S.RECOVERY_REQUIRED, "asked again"),

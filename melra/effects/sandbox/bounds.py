@@ -7,6 +7,7 @@ from pathlib import Path
 
 INTERPRETER = Path(os.path.realpath(sys.executable))
 INIT = Path(__file__).resolve().with_name("init.py")
+PACKAGE = INIT.parents[2]
 
 
 @dataclass(frozen=True)

@@ -9,16 +9,19 @@ import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 from melra.effects.sandbox.bounds import INIT, INTERPRETER, Bounds
 from melra.effects.spawning import NotStarted, spawn
 
 _START_SECONDS = 30
-_RETRIES = 4
+# Something that was to be covered may have just gone. And a Ctrl-C that is meant for us also
+# strikes a child that has not yet left our session.
+RETRIES = 4
 _MAX_COMPLAINT_BYTES = 500
 
 
-class _NotSetUp(NotStarted):
+class NotSetUp(NotStarted):
     """The sandbox ended before it could start anything."""
 
 
@@ -31,10 +34,8 @@ def confine(
     inherited: Sequence[int],
 ) -> "Confined":
     orders = _encoded(argv, cwd, env, inherited, bounds)
-    # Something that was to be covered may have just gone. And a Ctrl-C that is meant for us also
-    # strikes a child that has not yet left our session.
-    for _ in range(_RETRIES):
-        with suppress(_NotSetUp):
+    for _ in range(RETRIES):
+        with suppress(NotSetUp):
             return Confined(wrapper(bounds), orders, inherited)
     return Confined(wrapper(bounds), orders, inherited)
 
@@ -96,8 +97,7 @@ class Confined:
             self._channel.sendall(orders)
         if not self._line():
             assert self.stderr is not None
-            said = (self.stderr.read(_MAX_COMPLAINT_BYTES) or b"").decode(errors="replace")
-            raise _NotSetUp(f"its sandbox could not be set up ({' '.join(said.split())})")
+            raise NotSetUp(f"its sandbox could not be set up ({complaint(self.stderr)})")
         # From here on, silence proves nothing.
         if error := int(self._line() or 0):
             raise NotStarted(os.strerror(error))
@@ -108,6 +108,10 @@ class Confined:
             while (byte := self._channel.recv(1)) not in b"\n":
                 line += byte
         return line
+
+
+def complaint(stderr: IO[bytes]) -> str:
+    return " ".join((stderr.read(_MAX_COMPLAINT_BYTES) or b"").decode(errors="replace").split())
 
 
 def _encoded(

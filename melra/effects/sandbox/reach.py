@@ -10,7 +10,7 @@ from pathlib import Path
 
 from melra.effects.programs import search_path
 from melra.effects.sandbox import logins
-from melra.effects.sandbox.bounds import INIT, INTERPRETER, Bounds
+from melra.effects.sandbox.bounds import INTERPRETER, PACKAGE, Bounds
 from melra.errors import MelraError
 from melra.workspace import Openings, Workspace, links_on_the_way
 
@@ -34,7 +34,7 @@ def bounds_of(workspace: Workspace, argv: list[str], *, writes: bool, network: b
 
     # A task could have aimed a link in the workspace anywhere.
     folders = [each for each in search_path() if not _passes_through(Path(each), root)]
-    tools = _existing([*folders, sys.base_prefix, INIT.parent, INTERPRETER])
+    tools = _existing([*folders, sys.base_prefix, PACKAGE, INTERPRETER])
     # Some apps keep their programs beside their logins.
     readable = {path for path in _outside(ours, tools - hidden) if bounds.hides(path)}
     readable |= {path for path in _existing([workspace.policy_file]) if bounds.may_write(path)}

@@ -1,20 +1,26 @@
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Literal
 
 from melra.core.values import Cause, Evidence, Fault, Strength
 from melra.effects.adapter import Adapter, Classified, NoResult, Notes
 from melra.effects.attempt import Attempt
 from melra.effects.patience import TIMED_OUT, within_timeout
+from melra.effects.sandbox.bounds import Bounds
 from melra.effects.sandbox.refusals import UNREACHABLE
+from melra.effects.spawning import NotStarted
+from melra.effects.terminal import supervised
 from melra.effects.terminal.classifying import classify
 from melra.effects.terminal.jobs import Job
-from melra.effects.terminal.launch import launch
+from melra.effects.terminal.launch import Launch, prepare, start_unsupervised
 from melra.effects.terminal.model import TerminalOperation
-from melra.effects.terminal.process import POLL_SECONDS, explained
+from melra.effects.terminal.process import POLL_SECONDS, Ending
+from melra.errors import MelraError
 from melra.evidence.lookup import Result
 from melra.evidence.predicates import ExitCode, Predicate
 from melra.evidence.verifiers import verify_result
+from melra.log.sealing import Keys
 from melra.workspace import Workspace
 
 MAX_JOBS = 64
@@ -26,8 +32,9 @@ _STOP_ARRIVES_SECONDS = 0.5
 class TerminalAdapter(Adapter[TerminalOperation]):
     spawns = True
 
-    def __init__(self, *, long_lived: bool) -> None:
+    def __init__(self, keys: Callable[[], Keys], *, long_lived: bool) -> None:
         super().__init__(long_lived=long_lived)
+        self._keys = keys
         self._jobs: dict[tuple[str | None, str | None], Job] = {}  # by client, and id
 
     def refusal(self, operation: TerminalOperation) -> Fault | None:
@@ -43,7 +50,7 @@ class TerminalAdapter(Adapter[TerminalOperation]):
         self, operation: TerminalOperation, workspace: Workspace, attempt: Attempt
     ) -> Result:
         if operation.action == "run":
-            return _run(operation, workspace, attempt)
+            return self._run(operation, workspace, attempt)
         if operation.action == "start":
             return self._start(operation, workspace, attempt)
 
@@ -61,6 +68,19 @@ class TerminalAdapter(Adapter[TerminalOperation]):
             job.stop()
             return {"jobId": operation.job_id, "stopped": True}
         return {"jobId": operation.job_id, **job.report()}
+
+    def collect(
+        self, operation: TerminalOperation, workspace: Workspace, attempt: Attempt
+    ) -> Result | None:
+        with explaining_failures(operation):
+            ending = supervised.collect(self._orders(operation, attempt))
+        if ending is None:
+            return None
+        bounds = None
+        # They only explain a failure, and the command may have removed what they depend on.
+        with suppress(NoResult, MelraError):
+            bounds = prepare(operation, workspace, attempt).bounds
+        return _result_of(ending, operation, bounds)
 
     def own_evidence(
         self,
@@ -87,6 +107,20 @@ class TerminalAdapter(Adapter[TerminalOperation]):
         while self._jobs:
             self._jobs.popitem()[1].stop()
 
+    def _run(self, operation: TerminalOperation, workspace: Workspace, attempt: Attempt) -> Result:
+        launch = _prepared(operation, workspace, attempt)
+        with explaining_failures(operation):
+            if attempt.is_change:
+                attempt.keep_outcome()
+                ending = supervised.run(launch, self._orders(operation, attempt))
+            else:
+                ending = run_unsupervised(launch, operation, attempt)
+        return _result_of(ending, operation, launch.bounds)
+
+    def _orders(self, operation: TerminalOperation, attempt: Attempt) -> supervised.Orders:
+        key = self._keys().digest("command's outcome", attempt.task_id)
+        return supervised.Orders(operation, attempt, key)
+
     def _start(
         self, operation: TerminalOperation, workspace: Workspace, attempt: Attempt
     ) -> Result:
@@ -99,14 +133,35 @@ class TerminalAdapter(Adapter[TerminalOperation]):
                 message = f"{MAX_JOBS} jobs are running already; stop one first"
                 raise NoResult(Fault("too_many_jobs", message), no_effect=True)
             self._jobs.pop(ended, None)
-        process, bounds = launch(operation, workspace, attempt)
+        launch = _prepared(operation, workspace, attempt)
+        with explaining_failures(operation):
+            process, bounds = start_unsupervised(launch, operation, attempt), launch.bounds
         self._jobs[attempt.tenant.client, attempt.task_id] = Job(process, bounds)
         started = {"started": True, "jobId": attempt.task_id, "pid": process.pid}
         return started | ({"sandboxNote": UNREACHABLE} if bounds and not bounds.network else {})
 
 
-def _run(operation: TerminalOperation, workspace: Workspace, attempt: Attempt) -> Result:
-    process, bounds = launch(operation, workspace, attempt)
+def _prepared(operation: TerminalOperation, workspace: Workspace, attempt: Attempt) -> Launch:
+    launch = prepare(operation, workspace, attempt)
+    if fault := attempt.reason_to_stop():
+        raise NoResult(fault, no_effect=True)
+    return launch
+
+
+@contextmanager
+def explaining_failures(operation: TerminalOperation) -> Iterator[None]:
+    try:
+        yield
+    except NotStarted as error:
+        fault = Fault("command_not_started", f"cannot start {operation.command}: {error}")
+        raise NoResult(fault, no_effect=True) from error
+    except supervised.Unreported as error:
+        message = f"the outcome of {operation.command} could not be kept in MELRA_HOME ({error})"
+        raise NoResult(Fault("store_unavailable", message), no_effect=False) from error
+
+
+def run_unsupervised(launch: Launch, operation: TerminalOperation, attempt: Attempt) -> Ending:
+    process = start_unsupervised(launch, operation, attempt)
     patience, fault = within_timeout(operation.timeout_ms, attempt.reason_to_stop), None
     try:
         while fault is None and process.pump():
@@ -115,19 +170,23 @@ def _run(operation: TerminalOperation, workspace: Workspace, attempt: Attempt) -
             process.stop()
     finally:
         process.finish()
-
-    timed_out = fault is not None and (fault.code == TIMED_OUT or fault.cause is Cause.BUDGET)
-    result = {
-        **process.ending,
-        "timedOut": timed_out,
-        **process.output,
-        "success": fault is None and process.exit_code == 0,
-        **explained(process, bounds),
-    }
-    if fault is None and process.signal_name in _STOP_SIGNALS and not attempt.is_change:
+    ending = process.ending
+    if fault is None and ending.signal_name in _STOP_SIGNALS:
         fault = _stop_that_follows(attempt)
-    if fault is None and process.signal_name:
-        fault = Fault("command_killed", f"{operation.command} was ended by {process.signal_name}")
+    return ending._replace(fault=fault)
+
+
+def _result_of(ending: Ending, operation: TerminalOperation, bounds: Bounds | None) -> Result:
+    fault = ending.fault
+    result = {
+        **ending.status,
+        "timedOut": fault is not None and (fault.code == TIMED_OUT or fault.cause is Cause.BUDGET),
+        **ending.output,
+        "success": fault is None and ending.exit_code == 0,
+        **ending.explained(bounds),
+    }
+    if fault is None and ending.signal_name:
+        fault = Fault("command_killed", f"{operation.command} was ended by {ending.signal_name}")
     if fault:
         raise NoResult(fault, no_effect=False, partial=result)
     return result

@@ -6,7 +6,7 @@ import threading
 import time
 
 from melra.effects.sandbox.bounds import Bounds
-from melra.effects.terminal.process import POLL_SECONDS, Process, explained
+from melra.effects.terminal.process import POLL_SECONDS, Process
 from melra.evidence.lookup import Result
 
 # Its stdin closes when the engine dies, even by SIGKILL. A parent-death signal would not do: it
@@ -49,9 +49,9 @@ class Job:
 
     def report(self) -> Result:
         with self._lock:
-            process = self._process
-            ending = {} if self._running else process.ending | explained(process, self._bounds)
-            return {"running": self._running, **ending, **process.output}
+            ending = self._process.ending
+            status = {} if self._running else ending.status | ending.explained(self._bounds)
+            return {"running": self._running, **status, **ending.output}
 
     @property
     def takes_input(self) -> bool:

@@ -4,6 +4,7 @@ import os
 import shutil
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from melra.core.values import Fault
 from melra.effects.adapter import NoResult
@@ -13,9 +14,10 @@ from melra.effects.sandbox.bounds import Bounds
 from melra.effects.sandbox.child import confine
 from melra.effects.sandbox.finding import Sandbox, find
 from melra.effects.sandbox.reach import bounds_of
-from melra.effects.spawning import NotStarted, spawn
+from melra.effects.spawning import spawn
+from melra.effects.terminal.capture import Capture
 from melra.effects.terminal.model import TerminalOperation
-from melra.effects.terminal.process import Capture, Process, Start
+from melra.effects.terminal.process import Process, Start
 from melra.effects.terminal.traits import traits_of
 from melra.workspace import Workspace
 
@@ -52,9 +54,22 @@ def find_program(command: str, workspace: Workspace) -> Path | None:
     return Path(found) if found else None
 
 
-def launch(
-    operation: TerminalOperation, workspace: Workspace, attempt: Attempt
-) -> tuple[Process, Bounds | None]:
+class Launch(NamedTuple):
+    argv: list[str]
+    cwd: Path
+    env: dict[str, str]
+    sandbox: Sandbox | None
+    bounds: Bounds | None
+
+    @property
+    def first_process(self) -> str:
+        return "sandbox" if self.sandbox else "supervisor"
+
+    def wrapper(self) -> list[str]:
+        return self.sandbox.wrapper(self.bounds) if self.sandbox and self.bounds else []
+
+
+def prepare(operation: TerminalOperation, workspace: Workspace, attempt: Attempt) -> Launch:
     command = operation.command or ""
     cwd = workspace.resolve(operation.cwd or ".")
     if not cwd.is_dir():
@@ -63,33 +78,33 @@ def launch(
     if program is None:
         where = "an executable file" if "/" in command else "on PATH; install it"
         raise _never_started("command_not_found", f"{command} is not {where}")
-    if fault := attempt.reason_to_stop():
-        raise NoResult(fault, no_effect=True)
 
     argv = [str(program), *operation.args]
     env = inherited(_INHERITED)
-    start: Start = spawn
     bounds = None
     if sandbox := sandbox_for(workspace):
         online = attempt.is_change and "network" in traits_in(workspace, operation)
         bounds = bounds_of(workspace, argv, writes=attempt.is_change, network=online)
-        start = partial(confine, sandbox.wrapper, bounds)
         env |= {name: f"{sandbox.temporary}/{name}" for name in _CACHES}
         env |= {"TMPDIR": sandbox.temporary, **_IN_A_SANDBOX}
     env |= {"PATH": os.pathsep.join(search_path())}
     env |= (operation.env or {}) if attempt.is_change else _FOR_READS
+    return Launch(argv, cwd, env, sandbox, bounds)
+
+
+def start_unsupervised(launch: Launch, operation: TerminalOperation, attempt: Attempt) -> Process:
+    """For a read, which can be repeated, and for a job, which ends with its engine."""
+    argv, cwd, env, sandbox, bounds = launch
+    start: Start = partial(confine, sandbox.wrapper, bounds) if sandbox and bounds else spawn
     is_job = operation.action == "start"
     # An error is explained at the end of stderr, and a job's news is at the end of both.
-    stdout = Capture(operation.max_output_chars, keep_end=is_job)
-    stderr = Capture(operation.max_output_chars, keep_end=True)
+    stdout = Capture(operation.kept_chars, keep_end=is_job)
+    stderr = Capture(operation.kept_chars, keep_end=True)
     attempt.begin()
-    try:
-        process = Process(argv, cwd, env, stdout, stderr, attempt.inheritable, start)
-    except NotStarted as error:
-        raise _never_started("command_not_started", f"cannot start {command}: {error}") from error
+    process = Process(argv, cwd, env, stdout, stderr, attempt.inheritable, start)
     attempt.note_process(process.pid)
     process.feed(operation.stdin(), last=not (is_job and operation.interactive))
-    return process, bounds
+    return process
 
 
 def _never_started(code: str, message: str) -> NoResult:

@@ -46,6 +46,10 @@ class TerminalOperation:
         if faults:
             raise BadFields(faults)
 
+    @property
+    def kept_chars(self) -> int:
+        return self.max_output_chars
+
     def stdin(self) -> bytes:
         if self.input is None:
             return b""

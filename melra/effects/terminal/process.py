@@ -1,6 +1,5 @@
-"""A child process: its bounded output, and stopping it with everything that it started."""
+"""A read or a job, which the engine tends itself, and what any command comes to."""
 
-import codecs
 import os
 import selectors
 import signal
@@ -9,12 +8,14 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, NamedTuple, cast
 
+from melra.core.values import Fault
 from melra.effects.sandbox.bounds import Bounds
 from melra.effects.sandbox.child import Confined
 from melra.effects.sandbox.refusals import refusal_in
 from melra.effects.spawning import spawn
+from melra.effects.terminal.capture import Capture, Kept
 from melra.evidence.lookup import Result
 
 POLL_SECONDS = 0.02
@@ -29,31 +30,42 @@ Start = Callable[
 ]
 
 
-class Capture:
-    """Keeps the start of a pipe's text, or with `keep_end` its end."""
-
-    def __init__(self, limit_chars: int, *, keep_end: bool) -> None:
-        self.truncated = False
-        self._limit_chars = limit_chars
-        self._keep_end = keep_end
-        self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-        self._pieces: list[str] = []
-        self._chars = 0
-
-    def add(self, data: bytes) -> None:
-        if self.truncated and not self._keep_end:
-            return
-        self._pieces.append(piece := self._decoder.decode(data, final=not data))
-        self._chars += len(piece)
-        self.truncated |= self._chars > self._limit_chars
-        if self._chars > 2 * self._limit_chars:
-            self._pieces, self._chars = [self.text], self._limit_chars
+class Ending(NamedTuple):
+    code: int | None  # negative for a signal, and None while it runs
+    stdout: Kept
+    stderr: Kept
+    fault: Fault | None = None  # why it was stopped
 
     @property
-    def text(self) -> str:
-        text = "".join(self._pieces)
-        start = max(0, len(text) - self._limit_chars) if self._keep_end else 0
-        return text[start : start + self._limit_chars]
+    def exit_code(self) -> int | None:
+        return None if self.code is None or self.code < 0 else self.code
+
+    @property
+    def signal_name(self) -> str | None:
+        if (code := self.code) is None or code >= 0:
+            return None
+        return signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
+
+    @property
+    def status(self) -> Result:
+        return {"exitCode": self.exit_code, "signal": self.signal_name}
+
+    @property
+    def output(self) -> Result:
+        kept = {"stdout": self.stdout, "stderr": self.stderr}
+        inexact = {name: flaw for name, (_, flaw, _) in kept.items() if flaw}
+        return {
+            **{name: text for name, (text, _, _) in kept.items()},
+            "truncated": any(was_cut for _, _, was_cut in kept.values()),
+            **({"inexact": inexact} if inexact else {}),
+        }
+
+    def explained(self, bounds: Bounds | None) -> Result:
+        """For the result of a command that has failed in a sandbox."""
+        if bounds is None or not self.exit_code:
+            return {}
+        said = "\n".join(text[-_LAST_WORDS_CHARS:] for text, _, _ in (self.stdout, self.stderr))
+        return {"sandboxRefusal": refusal} if (refusal := refusal_in(said, bounds)) else {}
 
 
 class Process:
@@ -80,25 +92,8 @@ class Process:
             self._selector.register(cast(IO[bytes], pipe), selectors.EVENT_READ, capture)
 
     @property
-    def exit_code(self) -> int | None:
-        code = self._child.returncode
-        return None if code is None or code < 0 else code
-
-    @property
-    def signal_name(self) -> str | None:
-        code = self._child.returncode
-        if code is None or code >= 0:
-            return None
-        return signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
-
-    @property
-    def ending(self) -> Result:
-        return {"exitCode": self.exit_code, "signal": self.signal_name}
-
-    @property
-    def output(self) -> Result:
-        truncated = self.stdout.truncated or self.stderr.truncated
-        return {"stdout": self.stdout.text, "stderr": self.stderr.text, "truncated": truncated}
+    def ending(self) -> Ending:
+        return Ending(self._child.returncode, self.stdout.kept(), self.stderr.kept())
 
     @property
     def has_unsent_input(self) -> bool:
@@ -173,11 +168,3 @@ class Process:
             self._selector.unregister(self._stdin)
             if self._close_when_sent:
                 self._stdin.close()
-
-
-def explained(process: Process, bounds: Bounds | None) -> dict[str, str]:
-    """For the result of a command that has failed in a sandbox."""
-    if bounds is None or not process.exit_code:
-        return {}
-    said = "\n".join(each.text[-_LAST_WORDS_CHARS:] for each in (process.stdout, process.stderr))
-    return {"sandboxRefusal": refusal} if (refusal := refusal_in(said, bounds)) else {}
