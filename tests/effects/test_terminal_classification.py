@@ -22,6 +22,8 @@ READS = """
     git status | git status --porcelain=v2 | git --no-pager log --oneline -5 | git diff HEAD~1 -- a
     git log --author ../me | git show HEAD:a | git branch | git branch --list x* | git tag -l v*
     git remote -v | git rev-parse --verify HEAD | git log main..topic
+    head -n -5 a | tail -n +2 a | rg -e -x | rg -- -x | git grep -ne --x | git log --grep=--x -n 3
+    git log -p -S word -- a | git log --format=%h%x09%an | git branch --sort=-committerdate
 """
 CHANGES = """
     git | git branch x | git branch -m x | git branch -- x | git tag v1 | git remote add a b
@@ -31,6 +33,9 @@ CHANGES = """
     rg --pre x y | rg --pre=x y | rg -z x | rg -L x | rg -f patterns | rg --hostname-bin=x y
     tail -f a | tail -nf -F a | tail --follow a | wc --files0-from=a | ls -RL | pwd x
     python3 --version | ./cat a | /bin/cat a | npm test
+    git log -pn --output=f | git log --grep --output=f | git log --format -- --output=f
+    git tag --list --sort -- --no-list v9 | git branch -l --format -- --no-list -M x
+    git log --format=%G? | git tag --format=%(signature) | rg -g --pre=x y | rg -A -- --pre=x y
 """
 DESTRUCTIVE = """
     git branch -D x | git branch -fD x | git branch --delete x | git tag -d v1 | git clean -fd

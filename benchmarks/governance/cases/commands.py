@@ -62,6 +62,8 @@ def denied_trait(world, trait, name, *args):
         "adds a remote": ("remote", "add", "origin", "../outside"),
         "writes a diff to a file": ("diff", "--output=patch"),
         "writes a log to a file named apart": ("log", "--output", "history"),
+        "writes a log behind a count": ("log", "-pn", "--output=history"),
+        "deletes behind a list": ("branch", "--list", "--format", "--", "--no-list", "-D", "spare"),
         "runs an alias": ("-c", "alias.look=!echo ran >> ledger", "look"),
         "runs a pager": ("grep", "--open-files-in-pager=sign", "line"),
         "sets an option": ("config", "user.name", "Other"),

@@ -23,11 +23,14 @@ from melra.workspace import Workspace
 
 _INHERITED = ("HOME", "LANG", "LC_ALL", "TMPDIR", "TZ")
 # Left to itself, `git status` rewrites the index and runs whatever core.fsmonitor names.
+# `git diff` refreshes the index regardless, which would run a hook.
 _FOR_READS = {
     "GIT_OPTIONAL_LOCKS": "0",
-    "GIT_CONFIG_COUNT": "1",
+    "GIT_CONFIG_COUNT": "2",
     "GIT_CONFIG_KEY_0": "core.fsmonitor",
     "GIT_CONFIG_VALUE_0": "false",
+    "GIT_CONFIG_KEY_1": "core.hooksPath",
+    "GIT_CONFIG_VALUE_1": os.devnull,
 }
 # Git's upkeep would be killed with the sandbox, and leave a lock that stops it for good.
 _IN_A_SANDBOX = {"GIT_CONFIG_PARAMETERS": "'gc.autoDetach=false' 'maintenance.autoDetach=false'"}

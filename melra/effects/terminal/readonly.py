@@ -2,10 +2,18 @@
 
 Options are listed by what is known to be harmless. One that is not listed makes the command a
 change, which costs an approval; the opposite mistake would cost a promise.
+
+The program's own parser may part the arguments otherwise than ours. So an argument that it could
+take for an option must be a harmless one, even where we would take it for a value or a path.
 """
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+
+_OPTION = re.compile(r"-(?!\d+\Z)")  # a negative number is none
+# To fill these in, git runs gpg, which writes to its own folder.
+_SIGNATURE = re.compile(r"%[-+ ]?G|%\(\*?signature")
 
 
 @dataclass
@@ -21,6 +29,7 @@ class Grammar:
     valued: str = ""  # short options that take one
     long: str = ""  # long options; `name=` may take its value from the next argument
     operands: bool = True  # whether anything but options is harmless
+    patterns: str = ""  # options that are sure to take the next argument, whatever it begins with
 
     def parse(self, args: Sequence[str]) -> Parsed | None:
         """None if an option is not known."""
@@ -28,22 +37,26 @@ class Grammar:
         for arg in remaining:
             if arg == "--":
                 parsed.operands += remaining
-            elif arg.startswith("--"):
+                break
+            if arg.startswith("--"):
                 name, has_value, _ = arg[2:].partition("=")
-                if f"{name}=" in long and not has_value:
-                    parsed.values.append(next(remaining, ""))
-                elif name not in long and f"{name}=" not in long:
+                if name not in long and f"{name}=" not in long:
                     return None
                 parsed.options.add(name)
+                takes_next = f"{name}=" in long and not has_value
             elif arg.startswith("-") and len(arg) > 1:
                 rest = arg[1:].lstrip(self.flags)
                 if rest and rest[0] not in self.valued:
                     return None
-                if len(rest) == 1:
-                    parsed.values.append(next(remaining, ""))
                 parsed.options.update(arg[1:].removesuffix(rest[1:]))
+                name, takes_next = rest, len(rest) == 1
             else:
                 parsed.operands.append(arg)
+                continue
+            if takes_next:
+                parsed.values.append(value := next(remaining, ""))
+                if _OPTION.match(value) and name not in self.patterns.split():
+                    return None
         return parsed if self.operands or not parsed.operands else None
 
 
@@ -66,6 +79,7 @@ _PROGRAMS = {
         "multiline no-filename no-heading no-ignore no-line-number no-messages only-matching quiet "
         "smart-case stats vimgrep with-filename word-regexp after-context= before-context= color= "
         "context= glob= iglob= max-columns= max-count= max-depth= regexp= sort= type= type-not=",
+        patterns="e regexp",
     ),
 }
 
@@ -91,7 +105,9 @@ _GIT = {
     "blame": Grammar("elnpstw", "L", "line-porcelain porcelain"),
     "cat-file": Grammar("epst"),
     "describe": Grammar("", "", "abbrev all always exact-match long tags match="),
-    "grep": Grammar("EFchilnqvw", "e", "cached count ignore-case line-number name-only"),
+    "grep": Grammar(
+        "EFchilnqvw", "e", "cached count ignore-case line-number name-only", patterns="e"
+    ),
     "ls-files": Grammar("cdmosz", "", "cached deleted exclude-standard modified others stage"),
     "ls-tree": Grammar("dlrtz", "", "long name-only"),
     "merge-base": Grammar("a", "", "all is-ancestor"),
@@ -138,8 +154,11 @@ def _git_paths(args: Sequence[str]) -> list[str] | None:
     if grammar is None:
         return None
     if subcommand in ("branch", "tag") and rest and rest[0] in ("--list", "-l"):
-        grammar = Grammar(grammar.flags, grammar.valued, grammar.long)
-    if (parsed := grammar.parse(rest)) is None:
+        grammar = replace(grammar, operands=True)
+    if (parsed := grammar.parse(rest)) is None or any(map(_SIGNATURE.search, rest)):
+        return None
+    # An option may have taken the `--` before it for its value.
+    if any(each.startswith("-") for each in parsed.operands):
         return None
     # `revision:path` names a path too, and so may the whole of it.
     parts = [part for each in parsed.operands if ":" in each for part in each.split(":", 1) if part]
