@@ -17,9 +17,7 @@ _MAX_NAME_CHARS = 100
 
 def save(workspace: Workspace, task_id: str, name: str, chunks: Iterable[bytes]) -> Result:
     """Gives its `path`, `size` and `sha256`. `name` may come from a stranger."""
-    folder = _folder(workspace.home, task_id)
-    for each in (folder.parent, folder):
-        each.mkdir(mode=0o700, exist_ok=True)
+    folder = make_folder(workspace.home, task_id)
     staged, path = folder / ".partial", folder / _harmless(name)
     digest, size = hashlib.sha256(), 0
     try:
@@ -41,11 +39,18 @@ def save(workspace: Workspace, task_id: str, name: str, chunks: Iterable[bytes])
 
 def discard(home: Path, task_ids: Iterable[str]) -> None:
     for task_id in task_ids:
-        if (folder := _folder(home, task_id)).exists():
+        if (folder := folder_of(home, task_id)).exists():
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _folder(home: Path, task_id: str) -> Path:
+def make_folder(home: Path, task_id: str) -> Path:
+    folder = folder_of(home, task_id)
+    for each in (folder.parent, folder):
+        each.mkdir(mode=0o700, exist_ok=True)
+    return folder
+
+
+def folder_of(home: Path, task_id: str) -> Path:
     return home / "artifacts" / task_id
 
 

@@ -41,7 +41,6 @@ def test_a_file_is_not_moved_into_a_folder_that_is_about_to_vanish(machine, else
     )
     assert "sandboxAllows.write" in machine.task(moving, "--yes", exit=2)["task"]["error"]
     assert (machine.work / "effect.py").exists()
-    machine.task(python("open('/tmp/scratch-of-its-own', 'w')"), "--yes")
 
 
 def test_a_worktree_in_another_temporary_folder_is_not_pruned(machine, elsewhere):

@@ -17,7 +17,8 @@ from melra.effects.terminal.adapter import TerminalAdapter
 from melra.effects.terminal.model import TerminalOperation
 from melra.workspace import Workspace
 
-jobs, workspace = TerminalAdapter(None, long_lived=True), Workspace(Path.cwd(), Path.cwd() / "home", 0)
+jobs = TerminalAdapter(None, long_lived=True)
+workspace = Workspace(Path.cwd(), Path.cwd() / "home", 0)
 def perform(**fields):
     return jobs.perform(TerminalOperation(kind="terminal", **fields), workspace, Attempt("j"))
 job = perform(action="start", command=sys.executable, args=("-S", "-c", {FAMILY!r}))

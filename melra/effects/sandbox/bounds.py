@@ -2,7 +2,8 @@
 
 import os
 import sys
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 INTERPRETER = Path(os.path.realpath(sys.executable))
@@ -22,6 +23,7 @@ class Bounds:
     wanted: frozenset[Path] = frozenset()
     named: frozenset[Path] = frozenset()  # in its arguments
     network: bool = False
+    backing: Mapping[Path, Path] = field(default_factory=dict)  # behind a private folder, on disk
 
     def held_in_place(self) -> set[Path]:
         """Renaming one of these would carry something protected out from under its rule."""

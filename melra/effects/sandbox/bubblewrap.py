@@ -17,6 +17,8 @@ from melra.effects.sandbox.bounds import Bounds
 _SCRATCH, _RUNTIME = ("/tmp", "/var/tmp"), ("/run",)
 # Not /tmp, where an entry that is kept could stand in the way of a new one.
 TEMPORARY = "/dev/shm"
+# Of its private folders, these alone can be written.
+VANISHING = (Path("/tmp"), Path(TEMPORARY))
 _ALWAYS = (
     *("--unshare-pid", "--as-pid-1", "--unshare-ipc", "--unshare-uts", "--cap-drop", "ALL"),
     *("--ro-bind", "/", "/"),
@@ -41,7 +43,7 @@ def arguments(bounds: Bounds) -> list[str]:
     folders = {path for path in covered if path.is_dir()}
     mounts = [
         *((Path(f"/{name}"), [f"--{name}", f"/{name}"]) for name in ("dev", "proc")),
-        *((path, ["--tmpfs", str(path)]) for path in private),
+        *(_private(path, bounds) for path in private | {Path(TEMPORARY)}),
         *(_bind("--ro-bind-try", path) for path in kept - bounds.hidden),
         *(_bind("--bind", path) for path in bounds.writable | bounds.held_in_place()),
         *(_bind("--ro-bind", path) for path in bounds.readable),
@@ -51,13 +53,18 @@ def arguments(bounds: Bounds) -> list[str]:
     mounts.sort(key=lambda mount: len(mount[0].parts))
     # What it was told to put there would be lost when it ends. Better that it is refused.
     frozen = {each.parent for each in _entries(scratch, bounds.named) if not os.path.lexists(each)}
-    frozen |= private - _folders(["/tmp"])
+    frozen |= (private - _folders(["/tmp"])) | ({Path("/dev")} - shown)
     return [
         *_ALWAYS,
         *([] if bounds.network else ["--unshare-net"]),
         *(word for _, words in mounts for word in words),
         *(word for path in folders | frozen for word in ("--remount-ro", str(path))),
     ]
+
+
+def _private(folder: Path, bounds: Bounds) -> Mount:
+    real = bounds.backing.get(folder)
+    return folder, ["--bind", str(real), str(folder)] if real else ["--tmpfs", str(folder)]
 
 
 def _bind(how: str, path: Path) -> Mount:

@@ -29,6 +29,10 @@ class Sandbox(NamedTuple):
     arguments: Callable[[Bounds], list[str]]
     temporary: str  # a folder in which a command may write
 
+    @property
+    def has_private_folders(self) -> bool:
+        return self.arguments is bubblewrap.arguments
+
     def wrapper(self, bounds: Bounds) -> list[str]:
         return [self.program, *self.arguments(bounds)]
 

@@ -4,6 +4,7 @@ from contextlib import contextmanager, suppress
 from typing import Literal
 
 from melra.core.values import Cause, Evidence, Fault, Strength
+from melra.effects import artifacts
 from melra.effects.adapter import Adapter, Classified, NoResult, Notes
 from melra.effects.attempt import Attempt
 from melra.effects.patience import TIMED_OUT, within_timeout
@@ -16,6 +17,7 @@ from melra.effects.terminal.jobs import Job
 from melra.effects.terminal.launch import Launch, prepare, start_unsupervised
 from melra.effects.terminal.model import TerminalOperation
 from melra.effects.terminal.process import POLL_SECONDS, Ending
+from melra.effects.terminal.scratch import Scratch
 from melra.errors import MelraError
 from melra.evidence.lookup import Result
 from melra.evidence.predicates import ExitCode, Predicate
@@ -80,7 +82,7 @@ class TerminalAdapter(Adapter[TerminalOperation]):
         # They only explain a failure, and the command may have removed what they depend on.
         with suppress(NoResult, MelraError):
             bounds = prepare(operation, workspace, attempt).bounds
-        return _result_of(ending, operation, bounds)
+        return _result_of(ending, operation, bounds, Scratch(operation, workspace, attempt.task_id))
 
     def own_evidence(
         self,
@@ -94,7 +96,8 @@ class TerminalAdapter(Adapter[TerminalOperation]):
             return []
         expected = [each.value for each in declared if isinstance(each, ExitCode)]
         own = [] if expected else [verify_result(_EXIT_0, result)]
-        if (refusal := result.get("sandboxRefusal")) and result["exitCode"] not in expected:
+        is_to_blame = "keptIn" in result or result.get("exitCode") not in expected
+        if (refusal := result.get("sandboxRefusal")) and is_to_blame:
             own.append(Evidence("sandbox", False, refusal, Strength.EXECUTION))
         return own
 
@@ -115,7 +118,9 @@ class TerminalAdapter(Adapter[TerminalOperation]):
                 ending = supervised.run(launch, self._orders(operation, attempt))
             else:
                 ending = run_unsupervised(launch, operation, attempt)
-        return _result_of(ending, operation, launch.bounds)
+        return _result_of(
+            ending, operation, launch.bounds, Scratch(operation, workspace, attempt.task_id)
+        )
 
     def _orders(self, operation: TerminalOperation, attempt: Attempt) -> supervised.Orders:
         key = self._keys().digest("command's outcome", attempt.task_id)
@@ -136,7 +141,9 @@ class TerminalAdapter(Adapter[TerminalOperation]):
         launch = _prepared(operation, workspace, attempt)
         with explaining_failures(operation):
             process, bounds = start_unsupervised(launch, operation, attempt), launch.bounds
-        self._jobs[attempt.tenant.client, attempt.task_id] = Job(process, bounds)
+        self._jobs[attempt.tenant.client, attempt.task_id] = Job(
+            process, bounds, Scratch(operation, workspace, attempt.task_id)
+        )
         started = {"started": True, "jobId": attempt.task_id, "pid": process.pid}
         return started | ({"sandboxNote": UNREACHABLE} if bounds and not bounds.network else {})
 
@@ -145,6 +152,9 @@ def _prepared(operation: TerminalOperation, workspace: Workspace, attempt: Attem
     launch = prepare(operation, workspace, attempt)
     if fault := attempt.reason_to_stop():
         raise NoResult(fault, no_effect=True)
+    for folder in launch.bounds.backing.values() if launch.bounds else ():
+        artifacts.make_folder(workspace.home, attempt.task_id)
+        folder.mkdir(mode=0o700, exist_ok=True)
     return launch
 
 
@@ -176,14 +186,17 @@ def run_unsupervised(launch: Launch, operation: TerminalOperation, attempt: Atte
     return ending._replace(fault=fault)
 
 
-def _result_of(ending: Ending, operation: TerminalOperation, bounds: Bounds | None) -> Result:
-    fault = ending.fault
+def _result_of(
+    ending: Ending, operation: TerminalOperation, bounds: Bounds | None, scratch: Scratch
+) -> Result:
+    fault, misplaced = ending.fault, scratch.settle()
     result = {
         **ending.status,
         "timedOut": fault is not None and (fault.code == TIMED_OUT or fault.cause is Cause.BUDGET),
         **ending.output,
-        "success": fault is None and ending.exit_code == 0,
+        "success": fault is None and ending.exit_code == 0 and not misplaced,
         **ending.explained(bounds),
+        **misplaced,
     }
     if fault is None and ending.signal_name:
         fault = Fault("command_killed", f"{operation.command} was ended by {ending.signal_name}")

@@ -7,6 +7,7 @@ import time
 
 from melra.effects.sandbox.bounds import Bounds
 from melra.effects.terminal.process import POLL_SECONDS, Process
+from melra.effects.terminal.scratch import Scratch
 from melra.evidence.lookup import Result
 
 # Its stdin closes when the engine dies, even by SIGKILL. A parent-death signal would not do: it
@@ -15,8 +16,9 @@ _WATCHDOG = "import os, sys; sys.stdin.read(); os.killpg(int(sys.argv[1]), 9)"
 
 
 class Job:
-    def __init__(self, process: Process, bounds: Bounds | None) -> None:
-        self._process, self._bounds = process, bounds
+    def __init__(self, process: Process, bounds: Bounds | None, scratch: Scratch) -> None:
+        self._process, self._bounds, self._scratch = process, bounds, scratch
+        self._status: Result = {}
         self._lock = threading.Lock()
         self._running = True
         self._stopping = False
@@ -49,9 +51,7 @@ class Job:
 
     def report(self) -> Result:
         with self._lock:
-            ending = self._process.ending
-            status = {} if self._running else ending.status | ending.explained(self._bounds)
-            return {"running": self._running, **status, **ending.output}
+            return {"running": self._running, **self._status, **self._process.ending.output}
 
     @property
     def takes_input(self) -> bool:
@@ -81,6 +81,8 @@ class Job:
             if self._stopping:
                 self._process.stop()
             self._process.finish()
+            ending = self._process.ending
+            self._status = ending.status | ending.explained(self._bounds) | self._scratch.settle()
             self._running = False
         self._watchdog.kill()
         self._watchdog.communicate()
