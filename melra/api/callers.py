@@ -9,6 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from melra.api import runs, tasks
+from melra.api.abridging import abridged
 from melra.api.audience import Audience
 from melra.api.views.runs import wave_view
 from melra.api.views.tasks import execution_view
@@ -65,7 +66,7 @@ def execute(
     if was not in (*UNSTARTED, *OPEN) and not audience.planned(stream):
         # Or this would be a way to reveal what an operator's own commands have read.
         view.pop("output", None)
-    return view
+    return view | _output(stream, stream.id) if "output" in view else view
 
 
 def judge(audience: Audience, stream: Stream, judgement: Judge) -> None:
@@ -78,4 +79,9 @@ def _explain_failures(stream: Stream, views: list[Json]) -> None:
     """A run that fails has no `outputs`, so nothing else could tell its author what went wrong."""
     failed = [each for each in views if each["status"] in (TaskStatus.PARTIAL, TaskStatus.FAILED)]
     for view in failed[:MAX_FAILURES_EXPLAINED]:
-        view |= present(output=output_of(stream.state.task(view["id"])))
+        view |= _output(stream, view["id"])
+
+
+def _output(stream: Stream, task_id: str) -> Json:
+    output = output_of(task := stream.state.task(task_id))
+    return present(output=output and abridged(stream.state.request_of(task), output))

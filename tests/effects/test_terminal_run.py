@@ -94,11 +94,23 @@ def test_long_output_keeps_the_start_of_stdout_and_the_end_of_stderr(bench):
     result = bench.perform(python(code, maxOutputChars=6))
     assert (result["stdout"], result["stderr"]) == ("startx", "xxxend")
     assert (result["truncated"], result["success"]) == (True, True)
+    assert "first 6 characters; raise maxOutputChars" in result["inexact"]["stdout"]
+    assert "last 6 characters" in result["inexact"]["stderr"]
+
+
+def test_by_default_long_output_is_whole(bench):
+    bench.make(big=(text := "a line é\n" * 1_500_000))
+    for printing in (command("cat", "big"), python("import os; os.execvp('cat', ['cat', 'big'])")):
+        result = bench.perform(printing)
+        assert (result["stdout"] == text, "inexact" in result) == (True, False)
 
 
 def test_output_that_is_not_utf8_is_replaced(bench):
     result = bench.perform(python(r"import os; os.write(1, b'a\xffb\xc3')"))
     assert result["stdout"] == "a\ufffdb\ufffd"
+    assert (list(result["inexact"]), result["truncated"]) == (["stdout"], False)
+    assert "not UTF-8" in result["inexact"]["stdout"]
+    assert "inexact" not in bench.perform(python("import os; os.write(1, '\\ufffd'.encode())"))
 
 
 @given(st.text(), st.integers(1, 5), st.integers(1, 10), st.booleans())

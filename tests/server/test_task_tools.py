@@ -176,6 +176,17 @@ def test_a_receipt_is_found_by_its_own_id(server):
     assert server.code("melra_receipt", receiptId=done["task"]["id"]) == "receipt_not_found"
 
 
+def test_a_client_is_sent_as_much_output_as_it_asked_for_and_evidence_sees_it_all(server, shared):
+    (shared.work / "long").write_text(text := "x" * 200_000 + "the end")
+    ending = {"type": "result_contains", "path": "stdout", "value": "the end"}
+    done = server.do(command("cat", "long", evidence=[ending]))
+    assert (done["task"]["status"], done["output"]["stdout"]) == ("verified_success", "x" * 100_000)
+    assert "maxOutputChars" in done["output"]["inexact"]["stdout"]
+    assert len(json.dumps(done)) < 110_000
+    whole = server.do(command("cat", "long", fields={"maxOutputChars": 300_000}))["output"]
+    assert (whole["stdout"], whole["truncated"]) == (text, False)
+
+
 def test_only_who_planned_or_executed_a_task_gets_its_output(server, shared):
     (shared.work / "private").write_text("the contents")
     mine, theirs = server.do(file("read", "private")), shared.task(file("read", "private"))

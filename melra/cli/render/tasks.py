@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Sequence
 
+from melra.api.abridging import abridged
 from melra.api.exits import Exit, exits_of_task
 from melra.api.lookup import short
 from melra.api.views.operation import operation_view
@@ -51,6 +52,7 @@ def show_task(
         _show_receipts(screen, task)
     if output and (result := result_view(state.request_of(task), output_of(task))):
         screen.say()
+        result = abridged(state.request_of(task), result)
         fields = {name: value for name, value in result.items() if value not in (None, [])}
         show_fields(screen, fields)
     else:

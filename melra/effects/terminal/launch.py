@@ -106,8 +106,8 @@ def start_unsupervised(launch: Launch, operation: TerminalOperation, attempt: At
     start: Start = partial(confine, sandbox.wrapper, bounds) if sandbox and bounds else spawn
     is_job = operation.action == "start"
     # An error is explained at the end of stderr, and a job's news is at the end of both.
-    stdout = Capture(operation.kept_chars, keep_end=is_job)
-    stderr = Capture(operation.kept_chars, keep_end=True)
+    stdout = Capture(operation.kept_chars[0], keep_end=is_job)
+    stderr = Capture(operation.kept_chars[1], keep_end=True)
     attempt.begin()
     process = Process(argv, cwd, env, stdout, stderr, attempt.inheritable, start)
     attempt.note_process(process.pid)

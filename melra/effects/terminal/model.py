@@ -2,7 +2,10 @@ from typing import Literal
 
 from melra.document import MAX_DURATION_MS, MAX_PATH_CHARS, BadFields, about, document
 
-MAX_OUTPUT_CHARS = 10_000_000
+MAX_OUTPUT_CHARS = 32_000_000
+# Stored requests are recognised by their bytes, in which a limit that was not given is this one.
+_NO_LIMIT_GIVEN = 100_000
+_USUAL_STDERR_CHARS = 1_000_000
 SPAWNING = ("run", "start")
 
 
@@ -25,7 +28,10 @@ class TerminalOperation:
     append_newline: bool = about("End `input` with a newline.", default=True)
     timeout_ms: int = about("How long `run` may take.", default=30_000, ge=1, le=MAX_DURATION_MS)
     max_output_chars: int = about(
-        "Kept of stdout, and of stderr.", default=100_000, ge=0, le=MAX_OUTPUT_CHARS
+        "Of stdout, and of stderr. By default `run` keeps far more for expressions than it shows.",
+        default=_NO_LIMIT_GIVEN,
+        ge=0,
+        le=MAX_OUTPUT_CHARS,
     )
 
     def __post_init__(self) -> None:
@@ -47,8 +53,11 @@ class TerminalOperation:
             raise BadFields(faults)
 
     @property
-    def kept_chars(self) -> int:
-        return self.max_output_chars
+    def kept_chars(self) -> tuple[int, int]:
+        """Of stdout, and of stderr. A job keeps less, since each look at it is logged."""
+        if self.max_output_chars == _NO_LIMIT_GIVEN and self.action == "run":
+            return MAX_OUTPUT_CHARS, _USUAL_STDERR_CHARS
+        return self.max_output_chars, self.max_output_chars
 
     def stdin(self) -> bytes:
         if self.input is None:

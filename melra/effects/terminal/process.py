@@ -16,6 +16,7 @@ from melra.effects.sandbox.child import Confined
 from melra.effects.sandbox.refusals import refusal_in
 from melra.effects.spawning import spawn
 from melra.effects.terminal.capture import Capture, Kept
+from melra.evidence.inexact import INEXACT
 from melra.evidence.lookup import Result
 
 POLL_SECONDS = 0.02
@@ -57,7 +58,7 @@ class Ending(NamedTuple):
         return {
             **{name: text for name, (text, _, _) in kept.items()},
             "truncated": any(was_cut for _, _, was_cut in kept.values()),
-            **({"inexact": inexact} if inexact else {}),
+            **({INEXACT: inexact} if inexact else {}),
         }
 
     def explained(self, bounds: Bounds | None) -> Result:

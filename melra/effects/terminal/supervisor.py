@@ -47,7 +47,7 @@ def main(outcome_file: int, trace: int, *held: int) -> None:
 
 
 class _Command:
-    def __init__(self, stdin: bytes, kept_chars: int) -> None:
+    def __init__(self, stdin: bytes, kept_chars: tuple[int, int]) -> None:
         self.code = self._pid = 0
         self._is_running = False
         self._unsent = memoryview(stdin)
@@ -55,8 +55,8 @@ class _Command:
         self._streams = (theirs, out[1], err[1])
         # An error is explained at the end of stderr.
         self._captures = {
-            out[0]: Capture(kept_chars, keep_end=False),
-            err[0]: Capture(kept_chars, keep_end=True),
+            out[0]: Capture(kept_chars[0], keep_end=False),
+            err[0]: Capture(kept_chars[1], keep_end=True),
         }
         self._pipes = select.poll()
         for pipe in (self._stdin, *self._captures, self._woken, waking):
