@@ -119,7 +119,10 @@ def wait_for(work: Future[T], on_interrupt: Callable[[], None] | None) -> None:
     interrupt = None
     while not work.done():
         try:
-            work.exception()
+            # A signal that another thread receives is handled only when this one wakes.
+            work.exception(timeout=0.1)
+        except TimeoutError:
+            pass
         except KeyboardInterrupt as pressed:
             interrupt = pressed
             if on_interrupt:

@@ -4,7 +4,7 @@ import os
 
 from tests.engine.harness import DONE, missing_file
 from tests.support.documents import EXIT_0, effect, exists, info, node, typed, undo
-from tests.support.machine import last_task, statuses, until
+from tests.support.machine import last_task, statuses
 
 CHAIN = (node("a", effect("a")), node("b", effect("b"), "a"))
 
@@ -75,8 +75,7 @@ def test_resolve_is_refused_until_both_the_owner_and_its_orphan_have_ended(machi
         refusal = machine.error("resolve", task_id, "--as", verdict)
         assert "task_still_in_flight" in refusal
         assert str(os.getpgid(machine.pid_of("a"))) in refusal
-    machine.release("a")
-    until(machine.no_attempt_is_running)
+    machine.lose_outcomes("a")
     assert machine.melra("resolve", task_id, "--as", "failed")["status"] == "failed"
 
 

@@ -130,7 +130,7 @@ def test_a_cancel_lets_a_compensation_end(machine):
     run_id = machine.plan(
         node("z", effect("z")), typed("ask", "human_input", prompt="?"), held_undo
     )
-    machine.resume(run_id, exit=3)
+    machine.resume(run_id, exit=4)
     first = machine.spawn("workflow", "cancel", run_id, "--compensate", "--yes")
     until(lambda: "a" in machine.ledger)
     first.kill()
