@@ -82,6 +82,8 @@ def test_restart_after_the_effect_and_before_its_outcome(machine):
     assert statuses(machine.inspect(run_id))["charge"] == "running"
     assert machine.ledger == ["charge"]
 
+    machine.lose_outcomes()  # as a power cut might
+
     # `charge.done` was missing before the dispatch, and is there now.
     run = machine.resume(run_id)
     assert run["status"] == DONE

@@ -62,6 +62,7 @@ def displace(machine):
     program = [sys.executable, "-c", WITHOUT_ITS_LOCK]
     owner = machine.spawn("workflow", "resume", run_id, "--yes", program=program)
     until(lambda: "a" in machine.ledger)
+    machine.outcome_files()[0].unlink()  # Another host would not have it, and could not wait.
     assert statuses(machine.resume(run_id, exit=2)) == {"a": "recovery_required", "b": "pending"}
     return run_id, owner
 
