@@ -20,7 +20,7 @@ def _fields(names: str, **nested: Layout) -> Fields:
     return Fields(dict.fromkeys(names.split()), **nested)
 
 
-_OUTPUT = "exitCode signal stdout stderr truncated sandboxRefusal"
+_OUTPUT = "exitCode signal stdout stderr truncated sandboxRefusal keptIn"
 _PAGE = (
     "success error inconclusive url title status text truncated captcha elements settled tabs "
     "dialogs popups blocked unanswered discardedDownloads newSession sandboxed untrusted"

@@ -6,7 +6,6 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.documents import effect, info, node, typed, undo
-from tests.support.machine import until
 from tests.support.server import HttpServer
 
 ASKS = """\
@@ -32,8 +31,7 @@ def test_statuses_follow_another_process_and_the_copied_command_settles_doubt(vi
     expect_status(page, "charge", "running")
     driver.kill()
     driver.wait()
-    machine.release("charge")
-    until(machine.no_attempt_is_running)
+    machine.lose_outcomes("charge")
     page.reload()
     expect_status(page, "charge", "interrupted")
     expect(page.get_by_role("region", name="Interrupted")).to_contain_text(f"resume {run_id}")

@@ -46,7 +46,7 @@ def test_a_task_is_interrupted_from_when_its_process_dies_until_one_takes_over(m
     driver.kill()
     driver.wait()
     assert (kinds(server), "interruption" in server.get(task)) == (["interruption"], True)
-    machine.release("a")
+    machine.lose_outcomes("a")
     machine.resume(run_id, exit=2)
     assert (kinds(server), machine.ledger) == (["doubt"], ["a"])
 

@@ -125,6 +125,20 @@ def test_a_run_that_is_being_driven_can_be_seen_and_cancelled(server, shared):
     assert "later" not in shared.ledger
 
 
+def test_a_new_server_waits_for_the_command_of_one_that_was_killed(machine):
+    first = HttpServer(machine)
+    task = first.plan(effect("a", hold=True, exit=3))
+    with ThreadPoolExecutor() as pool:
+        pool.submit(first.call, "melra_execute", **executing(task))
+        until(lambda: machine.ledger)
+        first.process.kill()
+        first.process.wait()
+        again = pool.submit(HttpServer(machine).call, "melra_execute", taskId=task["id"])
+        until(lambda: "task.doubted" in machine.event_types(task["id"]))
+        machine.release("a")
+    assert (again.result()["output"]["exitCode"], machine.ledger) == (3, ["a"])
+
+
 def test_a_server_that_is_killed_in_mid_change_is_replaced_and_nothing_is_repeated(machine):
     first = HttpServer(machine)
     seen = effect("a", hold=True, reconciliation=[exists("a.done")])
@@ -138,8 +152,7 @@ def test_a_server_that_is_killed_in_mid_change_is_replaced_and_nothing_is_repeat
         until(lambda: len(machine.ledger) == 2)
         first.process.kill()
         assert all(call.exception() for call in calls)
-    machine.release("a", "alone")
-    until(machine.no_attempt_is_running)
+    machine.lose_outcomes("a", "alone")
 
     second = HttpServer(machine, "--http", "--port", first.port)
     assert statuses(first.drive(run)) == {"a": "verified_complete", "b": "verified_complete"}
