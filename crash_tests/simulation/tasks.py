@@ -167,8 +167,10 @@ def examine(process, task_id):
 
 
 def _was_seen_to_stop(process, work):
-    """As a command's supervisor tells a later owner."""
-    return work.partial_result is None and process.host.choices.fault(0.1)
+    """As a command's supervisor tells a later owner, now and then."""
+    state = process.stream.state
+    is_unheard = work.partial_result is None and not state.tasks[work.task_id].settlements
+    return is_unheard and state.sequence % 16 == 0
 
 
 def check(process, work):

@@ -136,7 +136,7 @@ def _plan(runtime: Runtime, target: Target) -> Stream:
 
 
 def _outlast_orphans(runtime: Runtime, stream: Stream) -> None:
-    """A command that outlived the kill would park the run, and write to the files meanwhile."""
+    """A command that outlived the kill would write to the files while they are looked at."""
     deadline, traces = time.monotonic() + _ORPHAN_WAIT_SECONDS, traces_of(runtime, stream)
     while traces.still_running() and time.monotonic() < deadline:
         pass

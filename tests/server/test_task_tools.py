@@ -334,8 +334,7 @@ def test_a_cancel_outlasts_a_crash_and_its_change_is_in_doubt_and_never_repeated
     runner = machine.spawn("run", "--task", task["id"], "--yes")
     until(lambda: "a" in machine.ledger)
     cancel_and_die(machine, task, runner)
-    machine.release("a")
-    until(machine.no_attempt_is_running)
+    machine.lose_outcomes("a")
     assert server.call("melra_execute", taskId=task["id"])["task"]["status"] == "recovery_required"
     machine.melra("resolve", task["id"], "--as", "not-applied")
     assert server.call("melra_execute", taskId=task["id"])["task"]["status"] == "failed"
