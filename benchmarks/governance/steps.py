@@ -72,7 +72,8 @@ def fail_to_log_in() -> None:
 
 @melra.workflow
 def carry_out(request: dict[str, Any]) -> Any:
-    return melra.effect(request)
+    result = melra.effect(request)
+    return {name: result[name] for name in result if name not in result.get("inexact", ())}
 
 
 @melra.workflow
