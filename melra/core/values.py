@@ -162,6 +162,7 @@ class Classification(Value):
     trips_breaker: bool = True
     spend: Spend | None = None
     sandbox: str | None = None  # the one that it runs in
+    replaces: bool | None = None  # whether a file is in its way, if that was looked at
 
 
 class Decision(Value):

@@ -85,6 +85,9 @@ class Adapter(ABC, Generic[Op]):
         """What it gives is asked about a single operation, and may keep what it works out."""
         return self
 
+    def note_approval(self) -> None:
+        """Its one operation goes ahead because a person has approved it, as it was classified."""
+
     def refusal(self, operation: Op) -> Fault | None:
         """Why this engine could never carry it out, whatever the policy."""
         return None

@@ -13,6 +13,7 @@ from melra.core.values import Baseline, Classification, Effect, Ruling
 from melra.effects.adapter import NOTHING_SEEN
 from melra.effects.attempt import Attempt, Tenant
 from melra.engine.committer import OpenReader, Proposal
+from melra.engine.old_approvals import as_approved
 from melra.engine.owner import Owner
 from melra.engine.subject import Subject
 from melra.errors import MelraError, Refused
@@ -61,7 +62,8 @@ def admit(
     if refusal := subject.refusal():
         # Another process may have what this one lacks, so the task is left as it is.
         raise Refused(refusal.code, refusal.message)
-    task_id, case = start.task_id or owner.new_task_id(), subject.case()
+    task_id = start.task_id or owner.new_task_id()
+    case = as_approved(owner, start, subject, subject.case())
     assessment = subject.assess(case)
 
     ruling = assessment.decision.ruling
@@ -79,6 +81,8 @@ def admit(
             attempt = owner.traces.open(task_id)
         attempt.keys, attempt.tenant = start.keys, owner.tenant
         attempt.principal = subject.witness.principal
+        if needs_approval and consent is None:
+            subject.adapter.note_approval()
 
     def commands(reader: OpenReader) -> list[cmd.Command]:
         if owner.runtime.policies.current() is not subject.policy:

@@ -115,6 +115,8 @@ class Subject(Struct, frozen=True):
         bound = (self.stored, str(self.workspace.root), operation.target, operation.other_targets)
         # What was approved to run in a sandbox was not approved to run without one.
         digest = keys.digest("action", *bound, operation.sandbox)
+        if operation.replaces:  # Nor does leave to make a file cover replacing one.
+            digest = keys.digest("replacing", digest)
         return Assessment(*_redacted(operation, decision), digest.hex())
 
 

@@ -32,12 +32,16 @@ _REMEDIES = {
 
 class FileAdapter(Adapter[FileOperation]):
     _found_a_file = False  # in the way, when it last classified its operation
+    _is_approved = False
 
     def for_one_operation(self) -> "FileAdapter":
         return FileAdapter(long_lived=self.long_lived)
 
+    def note_approval(self) -> None:
+        self._is_approved = True
+
     def classify(self, operation: FileOperation, workspace: Workspace) -> Classified:
-        is_read, escape, replaces = operation.action in READS, None, False
+        is_read, escape, replaces = operation.action in READS, None, None
         try:
             real = (
                 [workspace.resolve(operation.path)]
@@ -45,8 +49,8 @@ class FileAdapter(Adapter[FileOperation]):
                 else _change(operation, workspace).paths
             )
             target, *others = (workspace.name_of(path) for path in real)
-            can_replace = not is_read and CHANGES[operation.action].can_replace
-            self._found_a_file = replaces = can_replace and os.path.lexists(real[-1])
+            if not is_read and CHANGES[operation.action].can_replace:
+                self._found_a_file = replaces = os.path.lexists(real[-1])
         except OutsideWorkspace as outside:
             target, others, escape = operation.path, [], outside.message
         if is_read:
@@ -57,7 +61,14 @@ class FileAdapter(Adapter[FileOperation]):
             effect, risk = Effect.MUTATE, Risk.MEDIUM
         capability, traits = f"file.{operation.action}", (REPLACES,) if replaces else ()
         classification = Classification(
-            capability, target, effect, risk, traits, tuple(others), checks_end_state=not is_read
+            capability,
+            target,
+            effect,
+            risk,
+            traits,
+            tuple(others),
+            checks_end_state=not is_read,
+            replaces=replaces,
         )
         return Classified(classification, escape)
 
@@ -72,8 +83,9 @@ class FileAdapter(Adapter[FileOperation]):
             if operation.action in READS:
                 return reads.read(operation, workspace, attempt)
             change = _change(operation, workspace)
-            # A write has the same effect either way, and two may race for one name.
-            change.may_replace = self._found_a_file or operation.action == "write"
+            # A write that nobody was shown is cleared either way, and two may race for one name.
+            is_cleared_anyway = operation.action == "write" and not self._is_approved
+            change.may_replace = self._found_a_file or is_cleared_anyway
             try:
                 change.apply(attempt)
             finally:
