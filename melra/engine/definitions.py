@@ -75,11 +75,13 @@ def plan_run(
 ) -> Stream:
     """A known `run_id` with the same definition and inputs gives that run, as it now stands."""
     check_run_id(run_id)
-    # Today's policy has no say in finding a run that was planned under an earlier one.
+    # Today's policy and checks have no say in finding a run that was planned before them.
     known = run_id is not None and runtime.journal.stream(run_id).state.sequence > 0
     needs, root = Needs(), runtime.policies.root_for_new_work()
     if known:
-        compiled, problems = compile_definition(raw, lambda part, path: [], given or Given())
+        compiled, problems = compile_definition(
+            raw, lambda part, path: [], given or Given(), is_new=False
+        )
     else:
         compiled, problems = check_definition(runtime, raw, given or Given(), needs)
     if compiled is None:

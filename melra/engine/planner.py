@@ -50,6 +50,7 @@ def plan_program(
 def assess_request(runtime: Runtime, raw: Any, source: str) -> Assessment:
     request, root = read_request(raw, source), runtime.policies.root_for_new_work()
     subject = _vetted(runtime, request, source, root)
+    _refuse_misreadings(request, source)
     return subject.assess(subject.case())
 
 
@@ -81,6 +82,8 @@ def plan_request(
         raise Unfinished(state)
 
     stream, assessment = runtime.journal.stream(task_id), subject.assess(subject.case())
+    if stream.state.sequence == 0:
+        _refuse_misreadings(request, source)
     sources = sources_of(request.predicates, request)
     create(
         runtime,
@@ -142,6 +145,13 @@ def _vetted(runtime: Runtime, request: Request, source: str, root: str) -> Subje
     if problems := refusals(subject):
         raise InvalidDocument(source, problems)
     return subject
+
+
+def _refuse_misreadings(request: Request, source: str) -> None:
+    from melra.spec.misreadings import in_evidence  # A Python run never needs it.
+
+    if problems := [Problem("request_invalid", *each) for each in in_evidence(request)]:
+        raise InvalidDocument(source, problems)
 
 
 def refusals(subject: Subject, path: str = "") -> list[Problem]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import reduce
+from typing import TYPE_CHECKING
 
 from melra.evidence import predicates as p
 from melra.evidence.lookup import BODY_KEYS
@@ -9,13 +10,15 @@ from melra.spec import layouts
 from melra.spec.layouts import Fields, Layout, of_item
 from melra.spec.request import Request
 from melra.spec.suggestions import suggest
-from melra.spec.syntax import Tree
+
+if TYPE_CHECKING:  # A lone request has no expressions, and need not load JMESPath.
+    from melra.spec.syntax import Tree
 
 _IMPLIED = {p.ExitCode: "exitCode", p.UrlMatches: "url", p.PageContains: "text"}
 _REPLY = layouts.of_operation("http", "request")
 
 
-def in_expression(tree: Tree, context: Layout) -> list[str]:
+def in_expression(tree: "Tree", context: Layout) -> list[str]:
     reader = _Reader()
     reader.layout_of(tree, context)
     return reader.faults
@@ -69,7 +72,7 @@ class _Reader:
             self.faults.append(f"reads {name!r}, which that result does not have. {remedy}")
         return None if layout is None or isinstance(layout, list) else layout.get(name)
 
-    def layout_of(self, tree: Tree, given: Layout) -> Layout:
+    def layout_of(self, tree: "Tree", given: Layout) -> Layout:
         parts = tree["children"]
         match tree["type"]:
             case "field":
@@ -97,7 +100,7 @@ class _Reader:
             self.layout_of(part, given)
         return None
 
-    def _call(self, name: str, arguments: list[Tree], given: Layout) -> Layout:
+    def _call(self, name: str, arguments: list["Tree"], given: Layout) -> Layout:
         values = [self.layout_of(each, given) for each in arguments if each["type"] != "expref"]
         item = of_item(values[0])
         keys = (each["children"][0] for each in arguments if each["type"] == "expref")

@@ -14,3 +14,7 @@ def test_a_body_that_reads_a_cut_field_is_suspended(world):
 
     world.raises(melra.MelraError, body, match="result_inexact: `stdout` was cut")
     assert (world.now.status, len(world.now.nodes)) == ("suspended", 1)
+
+
+def test_a_body_cannot_hand_on_the_whole_result(world):
+    world.raises(melra.MelraError, lambda: melra.effect(CUT), match="`stdout` was cut")

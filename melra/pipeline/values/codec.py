@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from msgspec import json
 
 from melra.errors import UsageError
+from melra.evidence.inexact import Guarded
 from melra.pipeline.values import factories, libraries, scalars
 from melra.pipeline.values.classes import Classes
 from melra.pipeline.values.libraries.fields import MASK, SECRET
@@ -161,6 +162,8 @@ class _Encoder:
         return _tagged("dict", pairs)
 
     def _object(self, value: Any, kind: type, depth: int) -> Tree:
+        if isinstance(value, Guarded):
+            value.refuse()
         name = kind.__name__
         remedy = f"use plain data, or call melra.register_codec({name}, encode, decode)"
         if not is_rebuildable(kind):
