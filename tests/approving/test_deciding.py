@@ -196,3 +196,9 @@ def test_every_argument_of_a_step_is_shown_with_its_type(machine, open_desk):
         [{"text": "1", "isJson": False}],
         [{"text": "null", "isJson": True}],
     ]
+
+
+def test_the_sheet_says_that_a_move_would_replace_a_file(console):
+    (console.machine.work / "b").touch()
+    shown = console.get(f"tasks/{ask(console.machine, file('move', 'a', destination='b'))}")
+    assert (shown["effect"], shown["traits"]) == ("destructive", ["replaces-existing-file"])
