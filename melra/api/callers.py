@@ -12,7 +12,7 @@ from melra.api import runs, tasks
 from melra.api.abridging import abridged
 from melra.api.audience import Audience
 from melra.api.views.runs import wave_view
-from melra.api.views.tasks import execution_view
+from melra.api.views.tasks import callers_task_view, execution_view
 from melra.core.commands import Judge
 from melra.core.machines.task import OPEN, UNSTARTED, TaskStatus
 from melra.engine.definitions import plan_run
@@ -44,7 +44,8 @@ def advance(audience: Audience, stream: Stream, replies: runs.Replies, options: 
     runs.advance(audience.runtime, stream, replies, options)
     planned_it = audience.planned(stream)
     after = max(before, stream.state.sequence - MAX_WAVE_EVENTS)
-    wave = wave_view(audience.runtime.journal, stream, after, outputs=planned_it or not had_ended)
+    outputs = planned_it or not had_ended
+    wave = wave_view(audience.runtime.journal, stream, after, outputs=outputs, exact=planned_it)
     if planned_it:
         _explain_failures(stream, wave["tasks"])
     return wave | {"truncated": True} if after > before else wave
@@ -62,11 +63,10 @@ def execute(
     tasks.execute(audience.runtime, stream, replies, options)
     if was_withdrawn() and stream.state.task(stream.id).status is TaskStatus.PLANNED:
         tasks.cancel(audience.runtime, stream, audience.name, Options())
-    view = execution_view(stream.state, stream.state.task(stream.id))
-    if was not in (*UNSTARTED, *OPEN) and not audience.planned(stream):
-        # Or this would be a way to reveal what an operator's own commands have read.
-        view.pop("output", None)
-    return view | _output(stream, stream.id) if "output" in view else view
+    # Or this would be a way to reveal what an operator's own commands have read.
+    is_own = was in (*UNSTARTED, *OPEN) or audience.planned(stream)
+    view = execution_view(stream.state, stream.state.task(stream.id), is_own=is_own)
+    return view | _output(stream, stream.id) if is_own else view
 
 
 def judge(audience: Audience, stream: Stream, judgement: Judge) -> None:
@@ -79,6 +79,7 @@ def _explain_failures(stream: Stream, views: list[Json]) -> None:
     """A run that fails has no `outputs`, so nothing else could tell its author what went wrong."""
     failed = [each for each in views if each["status"] in (TaskStatus.PARTIAL, TaskStatus.FAILED)]
     for view in failed[:MAX_FAILURES_EXPLAINED]:
+        view |= callers_task_view(stream.state, stream.state.task(view["id"]))
         view |= _output(stream, view["id"])
 
 

@@ -15,6 +15,7 @@ from melra.core.machines.task import TaskStatus
 from melra.core.plan import Condition, Delegation, Question
 from melra.core.state import Node, State, Task
 from melra.core.values import Mode
+from melra.engine.secrets import Secrets
 from melra.evidence.redaction import scrub
 
 # Whatever is left out is shown once these have been dealt with.
@@ -126,10 +127,13 @@ def _answers(state: State, node: Node) -> list[Exit]:
     if node.wake_at is not None and node.wake_at <= clock.now():
         return [Exit(_driving_command(state), "its time is up; go on without an answer", node.id)]
     choices = node.plan.choices if isinstance(node.plan, Question) else ()
-    can_be_shown = all(choice.isprintable() and scrub(choice) == choice for choice in choices)
+    # Only a program can make its choices out of what is hidden.
+    mask = Secrets(state).for_node(node) if choices and state.the_run().is_program else str
+    shown = tuple(scrub(mask(choice)) for choice in choices)
+    can_be_shown = shown == choices and all(choice.isprintable() for choice in choices)
     if 0 < len(choices) <= _MAX_CHOICES_SPELLED_OUT and can_be_shown:
         return [giving(choice, "answer") for choice in choices]
-    listed = ", ".join(map(scrub, choices))
+    listed = ", ".join(shown)
     return [giving("ANSWER", f"answer with one of: {listed}" if choices else "answer")]
 
 

@@ -1,8 +1,11 @@
 """What is wrong with a run, in words for a log."""
 
+from traceback import format_exception
+
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import WAITING, RunStatus
 from melra.core.state import State
+from melra.engine.secrets import Secrets
 from melra.evidence.redaction import scrub
 from melra.notices import LOG
 
@@ -22,6 +25,16 @@ def trouble_of(state: State) -> str | None:
     run = state.the_run()
     has_stopped = run.bug or run.status in (RunStatus.FAILED, RunStatus.RECOVERY_REQUIRED)
     return f"is {run.status}: {cause_of(state)}" if has_stopped else None
+
+
+def log_trouble(state: State, trouble: str, cause: BaseException | None) -> None:
+    """A handler would print the exception as it is, so one that quotes a secret goes as text."""
+    mask = Secrets(state).for_run()
+    trouble, trace = mask(trouble), "".join(format_exception(cause)) if cause else ""
+    if (shown := scrub(mask(trace))) == trace:
+        LOG.error("melra: run %s %s", state.id, trouble, exc_info=cause)
+    else:
+        LOG.error("melra: run %s %s\n%s", state.id, trouble, shown.rstrip())
 
 
 def warn_of_unused_answers(state: State) -> None:

@@ -19,6 +19,7 @@ from melra.core.values import describe_host
 from melra.engine import driving
 from melra.engine.options import Interruption, Options
 from melra.engine.runtime import Runtime
+from melra.engine.secrets import Secrets
 from melra.errors import MelraError, OwnedElsewhere
 from melra.evidence.redaction import scrub
 from melra.log.projections import host_label
@@ -169,9 +170,12 @@ class Worker:
         except OwnedElsewhere:
             return None, self._again(last, _OWNED_RETRY_MS)._replace(is_owned=True)
         except driving.BodyBug as bug:
-            return Drive(row.id, "suspended", str(bug.fault)), _Rest()
+            return Drive(
+                row.id, "suspended", Secrets(stream.state).for_run()(str(bug.fault))
+            ), _Rest()
         except BaseException as error:
             said = str(error) if isinstance(error, MelraError) else scrub(repr(error))
+            said = Secrets(stream.state).for_run()(said)
             code = error.code if isinstance(error, MelraError) else None
             if code == ON_OTHER_HOST:
                 return Drive(row.id, f"left to {describe_host(stream.state.host)}"), _Rest()

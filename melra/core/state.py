@@ -4,6 +4,7 @@ The queues and tallies are there so that no step has to scan the run.
 """
 
 from msgspec import Raw, Struct, field, json
+from msgspec.structs import replace
 
 from melra.core.events import (
     RunCreated,
@@ -103,6 +104,14 @@ class Task(Struct, array_like=True, gc=False):
     @property
     def needs_approval(self) -> bool:
         return self.gated or self.assessment.decision.ruling is Ruling.CONFIRM
+
+    def revealed(self) -> "Task":
+        """A copy for showing, with its exact goal, target and error. It gives no receipts."""
+        brief = replace(self.brief, goal=self.brief.exact_goal or self.brief.goal, quoted=())
+        error = self.error and self.error.revealed()
+        return replace(
+            self, brief=brief, assessment=self.assessment.exact or self.assessment, error=error
+        )
 
     def is_approved(self, digest: str, now: int) -> bool:
         approval = self.approval

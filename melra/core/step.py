@@ -1,7 +1,7 @@
 """One atomic step of a stream: some commands, their events, and all that follows from them."""
 
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from melra.core import events as ev
 from melra.core.commands import Command
@@ -15,9 +15,15 @@ from melra.core.plan import Operation
 from melra.core.state import State
 
 
-def step(state: State, commands: Iterable[Command], now: int) -> list[ev.Record]:
+def step(
+    state: State,
+    commands: Iterable[Command],
+    now: int,
+    mask: Callable[[list[ev.Event]], list[ev.Event]] | None = None,
+) -> list[ev.Record]:
     """Evolves `state` in place, and returns the records to append.
 
+    `mask` may reword what the commands lead to. All that follows is made from its words.
     If it raises after `state.sequence` has moved, the state is ahead of the log: reload it.
     """
     state.refuse_if_pruned()
@@ -32,7 +38,8 @@ def step(state: State, commands: Iterable[Command], now: int) -> list[ev.Record]
                 disturbed[node_id] = None
 
     for command in commands:
-        record(decide(state, command, now))
+        events = decide(state, command, now)
+        record(mask(events) if mask and events else events)
     if records and not state.run:
         record(follow_solo_task(state))
     while records and state.run:

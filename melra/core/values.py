@@ -1,11 +1,13 @@
 """The small immutable values that events, commands and state share."""
 
 import re
+from collections.abc import Callable
 from enum import StrEnum
 from hashlib import blake2b
 from typing import Literal, dataclass_transform
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from melra.errors import MelraError
 
@@ -179,6 +181,7 @@ class Assessment(Value):
     classification: Classification
     decision: Decision
     digest: str
+    exact: "Assessment | None" = None  # if a hidden value is masked in this one
 
 
 class Brief(Value):
@@ -192,6 +195,8 @@ class Brief(Value):
     first_backoff_ms: int = 100
     max_backoff_ms: int = 5_000
     is_local: bool = False  # its operation or its evidence means something on one host only
+    quoted: tuple[str, ...] = ()  # the hidden values that the request's shown fields hold
+    exact_goal: str | None = None  # if there are any
 
 
 class Challenge(Value):
@@ -261,10 +266,19 @@ class Fault(Value):
     code: str
     message: str
     cause: Cause = Cause.ERROR
+    exact: str | None = None  # the message, if a hidden value is masked in it
 
     @classmethod
     def of(cls, error: MelraError, cause: Cause = Cause.ERROR) -> "Fault":
         return cls(error.code, error.message, cause)
+
+    def revealed(self) -> "Fault":
+        return Fault(self.code, self.exact, self.cause) if self.exact else self
+
+    def reworded(self, words: Callable[[str], str], **changes: object) -> "Fault":
+        """`words` makes the new message from the old, in both of its forms."""
+        exact = self.exact and words(self.exact)
+        return replace(self, message=words(self.message), exact=exact, **changes)
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message}"

@@ -5,11 +5,12 @@ There is no writer thread. Callers queue their proposals, and one of them commit
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 from msgspec import Struct, field
 
 from melra.core.commands import Command
-from melra.core.events import Record
+from melra.core.events import Event, Record
 from melra.core.state import State
 from melra.core.step import step
 from melra.engine.boundaries import Boundary, Observer, commit_crossing
@@ -21,6 +22,7 @@ from melra.log.store import EventRow, Overtaken, Reader
 from melra.log.stream import Stream
 
 OpenReader = Callable[[], Reader]
+Masking = Callable[[Stream, list[Event]], list[Event]]
 
 
 class Proposal(Struct, eq=False):
@@ -43,9 +45,12 @@ class Proposal(Struct, eq=False):
 
 
 class Committer:
-    def __init__(self, journal: Journal, observer: Observer | None = None) -> None:
+    def __init__(
+        self, journal: Journal, observer: Observer | None = None, mask: Masking | None = None
+    ) -> None:
         self._journal = journal
         self._observer = observer
+        self._mask = mask
         self._queue = Gathering(journal.lock, self._commit)
 
     def append(self, stream: Stream, *commands: Command) -> list[Record]:
@@ -94,7 +99,7 @@ class Committer:
         with self._journal.write(synced=synced) as writer:
             appender = Appender(writer, may_presume=may_presume)
             for proposal in batch:
-                _apply(appender, proposal, self._journal.now)
+                _apply(appender, proposal, self._journal.now, self._mask)
                 if proposal.synced and proposal.epoch is None and proposal.records:
                     writer.announce(proposal.stream.id)
             appender.flush()
@@ -118,7 +123,9 @@ def _cut_short() -> StoreError:
     return StoreError("store_unavailable", "a shared commit was interrupted; resume")
 
 
-def _apply(appender: Appender, proposal: Proposal, now: Callable[[], int]) -> None:
+def _apply(
+    appender: Appender, proposal: Proposal, now: Callable[[], int], mask: Masking | None
+) -> None:
     """One proposal's fault must not cost the others their commit, and with it their outcomes."""
     stream = proposal.stream
     try:
@@ -136,7 +143,8 @@ def _apply(appender: Appender, proposal: Proposal, now: Callable[[], int]) -> No
             refuse_unless_owner(stream, proposal.epoch)
         if callable(commands := proposal.commands):
             commands = list(commands(appender.reader))
-        rows = appender.add(records := step(stream.state, commands, now()))
+        records = step(stream.state, commands, now(), partial(mask, stream) if mask else None)
+        rows = appender.add(records)
         proposal.records, proposal.state = records, stream.state
         proposal.last_row = rows[-1] if rows else None
     except Exception as error:

@@ -12,6 +12,7 @@ from melra.core.values import Mode
 from melra.effects.attempt import Tenant
 from melra.engine.boundaries import Observer
 from melra.engine.committer import Committer
+from melra.engine.masking import Masker
 from melra.engine.settings import Settings
 from melra.log.opening import create_store, open_journal, store_exists
 from melra.loops import EventLoop
@@ -116,4 +117,4 @@ class Runtime:
 
     def _open(self) -> None:
         self.journal = open_journal(self.settings.location)
-        self.committer = Committer(self.journal, self.observer)
+        self.committer = Committer(self.journal, self.observer, Masker())

@@ -5,6 +5,7 @@ somebody decides otherwise.
 """
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 HIDDEN = "[redacted]"
@@ -47,13 +48,13 @@ _TOKENS = re.compile(
 
 
 # A shorter one would turn up by chance.
-_MIN_SECRET_CHARS = 8
+MIN_SECRET_CHARS = 8
 # One set for the process: a secret is one in any engine's text, and after it has been rotated.
 _secrets: set[str] = set()
 
 
 def keep_secret(value: str) -> None:
-    if len(value) >= _MIN_SECRET_CHARS:
+    if len(value) >= MIN_SECRET_CHARS:
         _secrets.add(value)
 
 
@@ -70,7 +71,26 @@ def _hide(found: re.Match[str]) -> str:
     return (found[found.lastgroup] if found.lastgroup else "") + HIDDEN
 
 
-def redact(document: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+def shown_and_hidden(document: dict[str, Any]) -> tuple[list[str], list[Any]]:
+    """The texts that `redact` shows of a request or a result, and the values that it leaves out."""
+    shown, hidden, left = [], [], list(document.items())
+    while left:
+        key, value = left.pop()
+        if key not in _SHOWN_KEYS:
+            if key in _CONTENT_KEYS or isinstance(value, str | list | dict):
+                hidden.append(value)
+        elif isinstance(value, str):
+            shown.append(value)
+        elif isinstance(value, list):
+            left += [(key, item) for item in value]
+        elif isinstance(value, dict):
+            left += value.items()
+    return shown, hidden
+
+
+def redact(
+    document: dict[str, Any], mask: Callable[[str], str] = str
+) -> tuple[dict[str, Any], list[str]]:
     """A request or result as it may be shown, and the keys whose values were hidden."""
     hidden: dict[str, None] = {}
 
@@ -89,7 +109,7 @@ def redact(document: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
             return {inner: show(inner, item) for inner, item in value.items()}
         # In free text a query ends at a space or a quote. Here all the rest is known to be one.
         text = _URL_TAIL.sub(rf"\1{HIDDEN}", value) if key == "url" else value
-        if (scrubbed := scrub(text)) != value:
+        if (scrubbed := scrub(mask(text))) != value:
             hidden[key] = None
         return scrubbed
 

@@ -118,7 +118,7 @@ def _mask(keys: Keys, task_id: str) -> int:
 def _task_row(keys: Keys, state: State, task: Task, circle: _Whose) -> TaskRow:
     node, use = state.node_of(task), grant_use(task)
     grant, spend, spent_at = _use_columns(keys, use) if use else (None, None, None)
-    target = task.assessment.classification.target
+    target = (task.assessment.exact or task.assessment).classification.target
     counts = task.assessment.classification.trips_breaker and _tells_of_its_target(task)
     return TaskRow(
         id=task.id,

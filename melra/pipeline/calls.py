@@ -83,7 +83,7 @@ class TaskVisit(Visit):
 
     def failure(self, state: State, node: Node) -> Exception:
         assert node.error is not None
-        code, message = node.error.code, f"{self.id}: {node.error.message}"
+        code, message = node.error.code, f"{self.id}: {node.error.revealed().message}"
         return _FAILURES.get(code, partial(StepFailed, code=code))(message)
 
     def _next_work(self, state: State, node: Node | None) -> Start | Wake | cmd.Lapse | None:

@@ -129,4 +129,4 @@ def failure_of(state: State, workflow: Declared | None) -> Exception:
             json.decode(run.failure.exception), workflow.module if workflow else ""
         )
     assert run.error is not None
-    return StepFailed(run.error.message, code=run.error.code)
+    return StepFailed(run.error.revealed().message, code=run.error.code)

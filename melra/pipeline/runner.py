@@ -112,7 +112,7 @@ class _Runner:
             to_repeat = replay.calls_to_repeat(error, state)
             bug = state.nodes[to_repeat[0]].error if to_repeat else None
         if bug:
-            fault = Fault("workflow_bug", f"{to_repeat[0]}: {bug.message}")
+            fault = Fault("workflow_bug", f"{to_repeat[0]}: {bug.revealed().message}")
             replay.owner.commit(cmd.ReportBug(fault, to_repeat=to_repeat))
             raise BodyBug(error, fault)
         described = json.encode(exceptions.describe(error, workflow.module))

@@ -10,16 +10,16 @@ from typing import Any
 from melra.api.embedded.embedding import Embedding
 from melra.api.embedded.run import Run, finished
 from melra.api.lookup import open_run
-from melra.api.troubles import trouble_of
+from melra.api.troubles import log_trouble, trouble_of
 from melra.core.decide.hosts import ON_OTHER_HOST
 from melra.core.due import next_drive, next_wake
 from melra.core.machines.run import ENDED, RunStatus
+from melra.core.state import State
 from melra.engine.options import POLL_SECONDS, Options
 from melra.errors import MelraError, OwnedElsewhere, StoreError, WaitTimedOut
 from melra.evidence.redaction import scrub
 from melra.log.stream import Stream
 from melra.loops import context_for_a_thread
-from melra.notices import LOG
 from melra.pipeline.context import leave_runs
 from melra.pipeline.values import exceptions
 
@@ -205,7 +205,7 @@ def _log_trouble(adopted: Adopted, stream: Stream | None) -> None:
         cause = adopted.error or adopted.cause
         # Our own errors say all that there is in their words.
         traced = None if isinstance(cause, MelraError) else cause
-        LOG.error("melra: run %s %s", adopted.id, trouble, exc_info=traced)
+        log_trouble(stream.state if stream else State(adopted.id), trouble, traced)
     adopted.logged = trouble
 
 

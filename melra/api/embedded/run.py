@@ -181,4 +181,4 @@ def finished(run: Run[R], cause: Exception | None = None) -> Run[R]:
 
 
 def _text(fault: Fault | None) -> str | None:
-    return str(fault) if fault else None
+    return str(fault.revealed()) if fault else None

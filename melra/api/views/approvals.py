@@ -24,6 +24,7 @@ def is_waiting(state: State, task: Task) -> bool:
 
 
 def entry(task: Task, origin: Origin) -> Json:
+    task = task.revealed()
     operation = task.assessment.classification
     return {
         "id": task.id,

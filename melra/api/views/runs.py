@@ -30,7 +30,9 @@ from melra.core.plan import (
     Question,
 )
 from melra.core.state import Node, State
+from melra.core.values import Fault
 from melra.engine.results import result_of
+from melra.engine.secrets import Secrets
 from melra.evidence.redaction import scrub
 from melra.log.journal import Journal
 from melra.log.stream import Stream
@@ -40,10 +42,15 @@ from melra.shown import Json, present, timestamp
 
 
 def run_view(
-    state: State, *, reveal: bool = False, outputs: bool = False, phrases: bool = True
+    state: State,
+    *,
+    reveal: bool = False,
+    outputs: bool = False,
+    exact: bool = False,
+    phrases: bool = True,
 ) -> Json:
-    """`outputs` is for the caller who drives the run."""
-    run = state.the_run()
+    """`outputs`, and `exact` errors and prompts, are for the caller who drives the run."""
+    run, secrets = state.the_run(), None if reveal or exact else Secrets(state)
     wake_at, error = next_wake(state), run.error or run.bug or run.warning
     values, faults = outputs_of(state) if outputs else (None, None)
     head = run_head(
@@ -52,8 +59,11 @@ def run_view(
     return head | present(
         workspace=state.workspace,
         host=(state.host or None) if state.is_local else None,
-        nodes={node.id: _node_view(state, node, reveal, phrases) for node in state.nodes.values()},
-        error=error and str(error),
+        nodes={
+            node.id: _node_view(state, node, secrets, reveal, phrases)
+            for node in state.nodes.values()
+        },
+        error=_told(error, secrets),
         earlyAnswers=list(map(scrub, run.kept_answers)) or None,
         outputs=values,
         outputErrors=faults or None,
@@ -90,27 +100,32 @@ def run_head(
     }
 
 
-def wave_view(journal: Journal, stream: Stream, after: int, *, outputs: bool = True) -> Json:
+def wave_view(
+    journal: Journal, stream: Stream, after: int, *, outputs: bool = True, exact: bool = True
+) -> Json:
     """What has happened since that sequence."""
     state = stream.state
     with journal.read() as reader:
         records = list(islice(stream.records(reader, after), state.sequence - after))
     moved = {r.event.task_id: None for r in records if isinstance(r.event, TaskEvent)}
     return {
-        "run": run_view(state, outputs=outputs),
+        "run": run_view(state, outputs=outputs, exact=exact),
         "tasks": [task_view(state, state.tasks[task_id]) for task_id in moved],
         "events": [event_view(state, record) for record in records],
     }
 
 
-def _node_view(state: State, node: Node, reveal: bool, phrases: bool) -> Json:
+def _node_view(
+    state: State, node: Node, secrets: Secrets | None, reveal: bool, phrases: bool
+) -> Json:
+    """With no `secrets`, nothing is masked."""
     plan = node.plan
     holder = state.holder_of(node)
     view = present(
         type=plan.kind,
         status=node.status.value,
         taskIds=list(holder.task_ids),
-        error=_error(state, node),
+        error=_told(_error(state, node), secrets),
         wakeAt=node.wake_at and timestamp(node.wake_at),
     )
     if node.status is NodeStatus.AWAITING_APPROVAL or holder is node:
@@ -127,20 +142,26 @@ def _node_view(state: State, node: Node, reveal: bool, phrases: bool) -> Json:
         view["judgements"] = judgements
     if isinstance(plan, Condition) and node.lanes:
         view["choice"] = 0 in node.lanes
-    if isinstance(plan, Question | Delegation) and not node.unprepared:
-        view["prompt"] = plan.prompt if reveal else scrub(plan.prompt)
-    if isinstance(plan, Question) and plan.choices:
-        view["choices"] = [choice if reveal else scrub(choice) for choice in plan.choices]
+    if isinstance(plan, Question | Delegation):
+        mask, clean = secrets.for_node(node) if secrets else str, str if reveal else scrub
+        if not node.unprepared:
+            view["prompt"] = clean(mask(plan.prompt))
+        if isinstance(plan, Question) and plan.choices:
+            view["choices"] = [clean(mask(choice)) for choice in plan.choices]
     return view | _revealed(state, node) if reveal else view
 
 
-def _error(state: State, node: Node) -> str | None:
+def _told(fault: Fault | None, secrets: Secrets | None) -> str | None:
+    return str(fault if secrets else fault.revealed()) if fault else None
+
+
+def _error(state: State, node: Node) -> Fault | None:
     if node.error is None and node.status is NodeStatus.RECOVERY_REQUIRED:
-        return next((str(task.error) for task in state.current_tasks(node) if task.error), None)
+        return next((task.error for task in state.current_tasks(node) if task.error), None)
     if node.error is None and node.lanes_ready:
         waiting = (task for task in state.current_tasks(node) if task_wake_time(task))
-        return next((str(task.error) for task in waiting if task.error), None)
-    return str(node.error) if node.error else None
+        return next((task.error for task in waiting if task.error), None)
+    return node.error
 
 
 def _revealed(state: State, node: Node) -> Json:

@@ -1,5 +1,7 @@
 from typing import Any
 
+from msgspec import json
+
 from melra.api.exits import Exit, exits_of_task
 from melra.core.decide.judging import open_judgements
 from melra.core.machines.task import TaskStatus
@@ -7,6 +9,7 @@ from melra.core.state import State, Task
 from melra.core.values import Assessment
 from melra.engine.results import output_of
 from melra.evidence import receipts
+from melra.evidence.quotations import Values, masked
 from melra.evidence.redaction import redact
 from melra.pipeline.records import AS_GIVEN, is_a_bodys_call, plain_result
 from melra.pipeline.values.plain import as_plain
@@ -26,7 +29,8 @@ def listed_task(task: Task, stream_id: str, request: bytes, *, reveal: bool = Fa
     """As lists show a task: with neither the phrase nor the digest of its approval."""
     exact, result = request_view(request), result_view(request, output_of(task))
     # Its brief was redacted by a process that knew the policy's credentials, as this one may not.
-    shown = exact if reveal else redact(exact | {"goal": task.brief.goal})[0]
+    shown = exact if reveal else _redacted(task, exact | {"goal": task.brief.goal})
+    task = task.revealed() if reveal else task
     return present(
         id=task.id,
         workflowId=stream_id if task.place else None,
@@ -38,7 +42,7 @@ def listed_task(task: Task, stream_id: str, request: bytes, *, reveal: bool = Fa
         contract=_contract(task, shown),
         approval=approval_view(task, phrases=False),
         judgements=judgement_views(task) or None,
-        result=result if reveal or result is None else redact(result)[0],
+        result=result if reveal or result is None else _redacted_result(task, result),
         error=task.error and str(task.error),
         attempts=task.attempts,
         conflicts=task.conflicts or None,
@@ -49,12 +53,34 @@ def listed_task(task: Task, stream_id: str, request: bytes, *, reveal: bool = Fa
     )
 
 
-def execution_view(state: State, task: Task) -> Json:
-    """For the caller who executed the task, and so gets its real output."""
+def _redacted(task: Task, document: Json) -> Json:
+    quoted = Values(task.brief.quoted)
+    return redact(document, lambda text: masked(text, quoted.quoted_in(text)))[0]
+
+
+def _redacted_result(task: Task, result: Json) -> Json:
+    """Its receipt was masked with the whole run at hand, as a list is not."""
+    observation = task.settlements[-1].event.observation if task.settlements else None
+    observed, shown = json.decode(observation.shown) if observation else {}, _redacted(task, result)
+    texts = (key for key in shown if isinstance(shown[key], str) and key in observed)
+    return shown | {key: observed[key] for key in texts}
+
+
+def callers_task_view(state: State, task: Task) -> Json:
+    """Whoever asked for it is told exactly why it was denied, or failed."""
+    exact = task.revealed()
+    return task_view(state, task) | present(
+        policyDecision=receipts.policy_decision(exact.assessment),
+        error=exact.error and str(exact.error),
+    )
+
+
+def execution_view(state: State, task: Task, *, is_own: bool = True) -> Json:
+    """For the caller who executed the task, and so gets its real output if it `is_own`."""
     mode = state.the_origin().mode
     return present(
-        task=task_view(state, task),
-        output=output_of(task),
+        task=callers_task_view(state, task) if is_own else task_view(state, task),
+        output=output_of(task) if is_own else None,
         receipt=next(reversed(receipts.receipts(task, mode)), None),
         certificate=receipts.certificate(task, mode),
     )

@@ -10,6 +10,7 @@ from melra.core.machines.run import HALTED
 from melra.core.machines.task import TaskStatus
 from melra.core.plan import Delegation, Question
 from melra.core.state import State, Task
+from melra.engine.secrets import Secrets
 from melra.errors import LogDamaged
 from melra.evidence.receipts import policy_decision
 from melra.evidence.redaction import scrub
@@ -37,8 +38,9 @@ def wait_views(state: State, most: int) -> Iterator[Json]:
         waiting = (task for task in state.tasks.values() if task.status is status)
         for task in islice(waiting, most):
             exits[task.place.node if task.place else None, task.id] = exits_of_task(state, task)
+    secrets = Secrets(state)
     for (node_id, task_id), its_exits in exits.items():
-        if its_exits and (facts := _facts_of_wait(state, node_id, task_id)):
+        if its_exits and (facts := _facts_of_wait(secrets, node_id, task_id)):
             yield _view(state, node_id, task_id, its_exits, facts)
 
 
@@ -77,15 +79,18 @@ def _view(
     )
 
 
-def _facts_of_wait(state: State, node_id: str | None, task_id: str | None) -> Json | None:
-    run = state.run
+def _facts_of_wait(secrets: Secrets, node_id: str | None, task_id: str | None) -> Json | None:
+    state, run = secrets.state, secrets.state.run
     if task_id:
         task = state.tasks[task_id]
         # What else a run that has ended offers is a retry, and nothing waits for that.
         is_waiting = task.status in WAITING_TASKS or not (run and run.has_ended)
         return _facts_of_task(task) if is_waiting else None
     if node_id and isinstance(plan := state.nodes[node_id].plan, Question | Delegation):
-        return {"kind": "question", "what": scrub(plan.prompt)}
+        return {
+            "kind": "question",
+            "what": scrub(secrets.for_node(state.nodes[node_id])(plan.prompt)),
+        }
     if run and run.status in HALTED:
         error = run.bug or run.warning
         facts = {"what": run.created.name, "status": run.status.value}

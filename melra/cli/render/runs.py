@@ -30,7 +30,7 @@ def show_run(
         ("run ", "dim"), state.id, (f"  on host {view['host']}" if "host" in view else "", "dim")
     )
     screen.say()
-    _show_nodes(screen, state, view["nodes"], task_ids=task_ids)
+    _show_nodes(screen, state, view["nodes"], exact=exact, task_ids=task_ids)
 
     _show_troubles(screen, state, view, exact=exact)
     _show_what_stands(screen, state)
@@ -119,7 +119,9 @@ def _show_outputs(screen: Screen, view: dict[str, Any], *, is_program: bool) -> 
             show_value(screen, name, value)
 
 
-def _show_nodes(screen: Screen, state: State, views: dict[str, Any], *, task_ids: bool) -> None:
+def _show_nodes(
+    screen: Screen, state: State, views: dict[str, Any], *, exact: bool, task_ids: bool
+) -> None:
     nodes = list(state.nodes.values())
     if state.the_run().is_program:
         # Every call with an undo has one of these, and it matters only once it is under way.
@@ -133,7 +135,7 @@ def _show_nodes(screen: Screen, state: State, views: dict[str, Any], *, task_ids
             (node.plan.kind, "dim"),
             styled(node.status),
             *([(_last_task(node), "dim")] if task_ids else []),
-            _detail(state, node, views[node.id]),
+            _detail(state, node, views[node.id], exact=exact),
         ]
         for node in nodes
     ]
@@ -159,7 +161,7 @@ def _why_skipped(state: State, node: Node) -> str:
     return "its `when` was false" if has_guard else ""
 
 
-def _detail(state: State, node: Node, view: dict[str, Any]) -> str:
+def _detail(state: State, node: Node, view: dict[str, Any], *, exact: bool) -> str:
     wake_at = "wakeAt" in view and local(view["wakeAt"], "%Y-%m-%d %H:%M:%S")
     if node.status is NodeStatus.SKIPPED and not node.is_compensation:
         return _why_skipped(state, node)
@@ -184,6 +186,7 @@ def _detail(state: State, node: Node, view: dict[str, Any]) -> str:
     if not node.task_ids:
         return ""
     task = state.tasks[node.task_ids[-1]]
+    task = task.revealed() if exact else task
     settled = task.settlements[-1].event if task.settlements else None
     # A step's goal is its name, which its node's id has already.
     goal = "" if state.the_run().is_program and task.brief.goal in node.id else task.brief.goal

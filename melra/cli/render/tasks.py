@@ -26,6 +26,7 @@ def show_task(
     screen: Screen, state: State, task: Task, *, request: bool = False, output: bool = False
 ) -> None:
     """Without `request` or `output`, nothing is shown that the task's JSON would hide."""
+    task = task.revealed() if request or output else task
     waiting = task.status in (TaskStatus.AWAITING_APPROVAL, TaskStatus.RECOVERY_REQUIRED)
     asked = task.id in screen.asked_about and task.status is not TaskStatus.RECOVERY_REQUIRED
     if asked:
@@ -61,6 +62,7 @@ def show_task(
 
 
 def show_operation(screen: Screen, state: State, task: Task, *, exact: bool = True) -> None:
+    task = task.revealed() if exact else task
     screen.say()
     place = place_of(state, task)
     screen.prose((place and f"{place}  ", "bold"), task.brief.goal)
@@ -75,6 +77,7 @@ def place_of(state: State, task: Task) -> str:
 
 
 def show_what_it_does(screen: Screen, state: State, task: Task, *, exact: bool) -> None:
+    task = task.revealed() if exact else task
     _show_classification(screen, task)
     if exact:
         _show_exactly(screen, state, task)

@@ -35,7 +35,7 @@ def run_argument(*statuses: RunStatus) -> Callable[[Any], Any]:
 def show_run(session: Session, stream: "Stream", *, driven: bool = False) -> None:
     from melra.api.views.runs import run_view
 
-    view = run_view(stream.state, outputs=driven)
+    view = run_view(stream.state, outputs=driven, exact=driven)
     session.show(view, lambda screen: screen.run(stream.state, view, exact=driven))
 
 

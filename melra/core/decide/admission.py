@@ -47,7 +47,7 @@ def review(state: State, command: cmd.Review, now: int) -> list[ev.Event]:
     if task is None or task.status not in UNSTARTED:
         return []
     assessment, decision = command.assessment, command.assessment.decision
-    changed = assessment != task.assessment
+    changed = assessment != (task.assessment.exact or task.assessment)
     events: list[ev.Event] = [ev.TaskAssessed(task.id, assessment)] if changed else []
 
     if decision.ruling is Ruling.DENY:

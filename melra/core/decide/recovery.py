@@ -1,7 +1,5 @@
 """Doubt: how it begins when an owner dies, and every way in which it ends."""
 
-from msgspec.structs import replace
-
 from melra.core import commands as cmd
 from melra.core import events as ev
 from melra.core.decide import hosts
@@ -37,10 +35,10 @@ def report_finding(state: State, command: cmd.ReportFinding, now: int) -> list[e
         case cmd.Applied(evidence, result):
             return [ev.TaskReconciled(task.id, evidence, result)]
         case cmd.NotApplied(proof):
-            error = replace(doubt, message=f"{doubt.message}; it was not applied: {proof}")
+            error = doubt.reworded(lambda said: f"{said}; it was not applied: {proof}")
             return end_without_effect(state, task, error, reconciled=True)
         case cmd.Unknown(why, evidence):
-            return [park(task, replace(doubt, message=f"{doubt.message}; {why}"), evidence)]
+            return [park(task, doubt.reworded(lambda said: f"{said}; {why}"), evidence)]
 
 
 def resolve(state: State, command: cmd.Resolve, now: int) -> list[ev.Event]:

@@ -1,5 +1,7 @@
 """Events that concern a run as a whole."""
 
+from msgspec.structs import replace
+
 from melra.core import events as ev
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import RUN, RunStatus
@@ -83,8 +85,10 @@ def _reopen_maps(run: Run) -> None:
 def _naming_its_node(failure: ev.RunFailing) -> Fault:
     # What a program's body is given for a failed call begins with that call's name already.
     where, error = f"{failure.node_id}: ", failure.error
-    message = f"node {where}{error.message.removeprefix(where)}"
-    return Fault(error.code, message if failure.node_id else error.message)
+    error = replace(error, cause=Cause.ERROR)
+    if failure.node_id is None:
+        return error
+    return error.reworded(lambda said: f"node {where}{said.removeprefix(where)}")
 
 
 def _last_finished_first(state: State) -> OrderedSet[str]:

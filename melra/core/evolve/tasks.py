@@ -49,7 +49,10 @@ def _plan(event: ev.TaskPlanned, record: ev.Record) -> Task:
         id=event.task_id,
         brief=_shared(event.brief),
         assessment=Assessment(
-            _shared(assessed.classification), _shared(assessed.decision), assessed.digest
+            _shared(assessed.classification),
+            _shared(assessed.decision),
+            assessed.digest,
+            assessed.exact,
         ),
         place=event.place,
         request=event.request,

@@ -62,7 +62,9 @@ def _suspend_for_bug(state: State, node: Node, error: Fault) -> list[ev.Event]:
     task_id = state.holder_of(node).lanes[node.failed_lane].task_id
     assert task_id is not None
     again = ev.TaskSuperseded(task_id, same_call=True)
-    bug = Fault("workflow_bug", f"node {node.id}: {error.message}")
+    bug = error.reworded(
+        lambda said: f"node {node.id}: {said}", code="workflow_bug", cause=Cause.ERROR
+    )
     return [again] if state.the_run().halt else [again, ev.RunSuspended("melra", bug)]
 
 
@@ -150,7 +152,7 @@ def _failure(state: State, node: Node) -> Fault | None:
     if holder.tally.get(TaskStatus.FAILED):
         error = state.tasks[holder.lanes[holder.failed_lane].task_id or ""].error
         if error and isinstance(node.plan, ForEach):
-            return Fault(error.code, f"item {node.failed_lane}: {error.message}", error.cause)
+            return error.reworded(lambda said: f"item {node.failed_lane}: {said}")
         return error
     if node.checked is None or node.check_passed or node.cannot_tell:
         return node.fault

@@ -14,6 +14,7 @@ from typing import Any
 from msgspec import json
 
 from melra.errors import MelraError, StepFailed, UsageError
+from melra.evidence.quotations import CUT
 from melra.pipeline.values import annotations, codec, lineage
 from melra.pipeline.values.classes import Classes
 from melra.pipeline.values.copies import Approximate, Lost, class_for_copies, is_for_copies
@@ -76,7 +77,8 @@ def rebuild(described: Described, home_module: str, known: tuple[type, ...] = ()
 
 
 def summary(error: BaseException) -> str:
-    text = _text(error)[:_MAX_SUMMARY_CHARS].encode(errors="replace").decode()
+    text = _text(error).encode(errors="replace").decode()
+    text = text[:_MAX_SUMMARY_CHARS] + CUT * (len(text) > _MAX_SUMMARY_CHARS)
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
 
 

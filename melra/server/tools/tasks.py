@@ -6,7 +6,7 @@ from typing import Literal
 from melra.api import callers, tasks
 from melra.api.capabilities import capabilities
 from melra.api.runs import Replies
-from melra.api.views.tasks import judged_view, task_view
+from melra.api.views.tasks import callers_task_view, judged_view, task_view
 from melra.core.commands import Judge, Verdict
 from melra.document import MAX_TEXT_CHARS, BadFields, about, document
 from melra.effects.file.model import REPLACES
@@ -74,7 +74,8 @@ def melra_plan(call: Call, given: Request) -> Json:
     """Checks one operation against the policy and records it as a task. Nothing executes. The
     status is `planned` (execute it), `awaiting_approval` (ask the person first) or
     `policy_blocked`. A command or HTTP request that changes something needs `requiredEvidence`."""
-    return _task(plan(call, given))
+    state = plan(call, given).state
+    return callers_task_view(state, state.task(state.id))
 
 
 @TOOLS.add("Execute a task", Reach.CHANGES_THE_WORLD, idempotent=True)

@@ -1,0 +1,177 @@
+"""Which values a stream hides, and so must not be quoted in what it shows."""
+
+from base64 import b64decode
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import islice, repeat
+from typing import Any
+from urllib.parse import unquote
+
+from msgspec import json
+
+from melra.core.machines.node import FINISHED
+from melra.core.plan import Call, Question
+from melra.core.state import Node, State
+from melra.evidence.quotations import Span, Values, masked
+from melra.evidence.redaction import MIN_SECRET_CHARS, shown_and_hidden
+from melra.spec.stored import as_written, decode_expressions
+
+# What an expression takes from these is shown in any case.
+_SHOWN_ROOTS = ("run", "index")
+_ASKING = ("prompt", "assignee", "goal")
+
+
+@dataclass(slots=True)
+class Mask:
+    """For the texts of one task, node or run."""
+
+    secrets: "Secrets"
+    own: Values
+    node_id: str = ""
+    written: str = ""  # what its author put into fields that are shown
+    shown: str = ""  # those fields, once expressions have been resolved
+    _known: dict[str, str] = field(default_factory=dict)
+
+    def __call__(self, text: str) -> str:
+        if len(text) < MIN_SECRET_CHARS:
+            return text
+        if text not in self._known:
+            spans = self._spans(text)
+            self._known[text] = masked(text, spans) if spans else text
+        return self._known[text]
+
+    def quoted_by_its_request(self) -> tuple[str, ...]:
+        return tuple(sorted({self.shown[start:end] for start, end in self._spans(self.shown)}))
+
+    def _spans(self, text: str) -> list[Span]:
+        state = self.secrets.state
+        # A body may have built its request from anything, so nothing in that is known to be meant.
+        meant = "" if state.run and state.run.is_program else self.written
+        spans = self.own.quoted_in(text, self.written)
+        spans += self.secrets.of_the_run.quoted_in(text, meant)
+        public = f"{state.id}\0{state.workspace}\0{self.node_id}"
+        return spans and [(start, end) for start, end in spans if text[start:end] not in public]
+
+
+class Secrets:
+    """Of one stream. Each value is read once, and only when there is a text to mask."""
+
+    def __init__(self, state: State) -> None:
+        self.state = state
+        self._values: Values | None = None
+        self._nodes_seen = 0
+        self._unfinished: list[Node] = []
+
+    @property
+    def of_the_run(self) -> Values:
+        """A definition's inputs. For a program, all that its body has had in its hands."""
+        run = self.state.run
+        if self._values is None:
+            created = run.created if run else None
+            given = created and (created.program.arguments if created.program else created.inputs)
+            self._values = self._as_values(_texts_in(json.decode(given or b"{}")))
+        if run and run.is_program:
+            self._values.add(self._news_of_the_body())
+        return self._values
+
+    def for_request(self, request: bytes, planned: bytes, node_id: str = "") -> Mask:
+        """`planned` is the request as its node has it, before any expression was resolved."""
+        document = as_written(request)
+        shown, hidden = shown_and_hidden(document)
+        own, written = _texts_in(hidden), shown
+        if request != planned:
+            template = as_written(planned)
+            own += _carried(template, document)
+            written = shown_and_hidden(template)[0]
+        return Mask(self, self._as_values(own), node_id, "\0".join(written), "\0".join(shown))
+
+    def for_node(self, node: Node) -> Mask:
+        expressions, plan = node.terms.expressions, node.plan
+        template = (expressions and decode_expressions(expressions).template) or {}
+        texts = {key: getattr(plan, key) for key in _ASKING if key in plan.__struct_fields__}
+        own = _texts_in(node.answer and node.answer.text) + _carried(template, texts)
+        written = [str(template.get(key, text)) for key, text in texts.items()]
+        written += plan.choices if isinstance(plan, Question) else ()
+        return Mask(self, self._as_values(own), node.id, "\0".join(written))
+
+    def for_run(self) -> Mask:
+        """Its error may repeat that of any request which has failed."""
+        failed = (task for task in self.state.tasks.values() if task.error)
+        requests = map(as_written, map(self.state.request_of, failed))
+        hidden = [shown_and_hidden(each)[1] for each in requests]
+        return Mask(self, self._as_values(_texts_in(hidden)))
+
+    def _as_values(self, texts: list[str]) -> Values:
+        return Values(texts, self.state.workspace)
+
+    def _news_of_the_body(self) -> Iterator[str]:
+        state = self.state
+        added = islice(reversed(state.nodes.values()), len(state.nodes) - self._nodes_seen)
+        nodes = [*self._unfinished, *(n for n in added if isinstance(n.plan, Call | Question))]
+        self._nodes_seen = len(state.nodes)
+        self._unfinished = [node for node in nodes if node.status not in FINISHED]
+        for node in nodes:
+            if node.status in FINISHED:
+                yield from _texts_in(_handled_at(state, node))
+
+
+def _handled_at(state: State, node: Node) -> list[Any]:
+    """A step's arguments, and a result or an answer. One of the choices is no secret."""
+    if isinstance(node.plan, Question) and node.plan.choices:
+        return []
+    hidden = shown_and_hidden(json.decode(state.result_of(node) or b"{}"))[1]
+    if isinstance(node.plan, Call):
+        hidden.append(json.decode(node.plan.request)["operation"].get("kwargs"))
+    return hidden
+
+
+def _texts_in(document: Any) -> list[str]:
+    """Every text and whole number, in JSON or in a Python value's stored form."""
+    texts, left = [], [document]
+    while left:
+        value = left.pop()
+        if type(value) is str or type(value) is int:
+            texts.append(str(value))
+        elif type(value) is list:
+            left += value
+        elif type(value) is dict and "$" in value and "v" in value:
+            left.append(value["v"])
+            if value["$"] == "bytes":
+                with suppress(TypeError, ValueError):  # Anybody's JSON may have such keys.
+                    texts.append(b64decode(value["v"]).decode())
+        elif type(value) is dict:
+            left += value.values()
+    return texts
+
+
+def _carried(template: Any, resolved: Any) -> list[str]:
+    """What expressions put in. It is read off the two forms, so no result is decoded again."""
+    texts, left = list[str](), [("", template, resolved)]
+    while left:
+        key, before, after = left.pop()
+        if type(before) is dict and type(after) is dict:
+            left += zip(before, before.values(), map(after.get, before), strict=True)
+        elif type(before) is list and type(after) is list:
+            left += zip(repeat(key), before, after)
+        elif type(before) is str and "${{" in before and before != after:
+            gaps = list(_gaps(before, after)) if type(after) is str else _texts_in(after)
+            texts += [*gaps, *map(unquote, gaps)] if key == "url" else gaps
+    return texts
+
+
+def _gaps(template: str, resolved: str) -> Iterator[str]:
+    """The parts of `resolved` that lie between the template's own words."""
+    from melra.spec.templates import scan  # Slow to import, and a Python run never needs it.
+
+    pieces, at, is_hidden = scan(template), 0, False
+    for number, piece in enumerate(pieces, 1):
+        if not isinstance(piece, str):
+            is_hidden |= any(path[0] not in _SHOWN_ROOTS for path in piece.paths)
+            continue
+        start = resolved.rfind(piece) if number == len(pieces) > 1 else resolved.find(piece, at)
+        if is_hidden:
+            yield resolved[at:start]
+        at, is_hidden = start + len(piece), False
+    if is_hidden:
+        yield resolved[at:]
