@@ -127,6 +127,15 @@ def test_a_forgotten_answer_is_caught():
     assert breaches == {Breach.LOST_ACKNOWLEDGEMENT, Breach.NO_EXIT}
 
 
+@pytest.mark.parametrize("effect", ["throttled", "conflict"])
+def test_a_kill_after_a_refusal_parks_nothing_and_repeats_nothing(nursery, effect):
+    point = CrashPoint(Moment.AFTER_REFUSAL, None, effect, 1)
+
+    tally = run_trial(nursery, BY_NAME["refusals"], [point]).tally
+
+    assert (tally.violations, tally.crash_points, tally.parked) == ([], 1, 0)
+
+
 def test_a_request_that_is_sent_again_is_caught(nursery):
     point = CrashPoint(Boundary.AFTER_DISPATCH, None, "bare", 1)
 

@@ -113,6 +113,7 @@ def _requests(site):
     return (
         node("order", post(site.provider, "order", probed=True)),
         node("ship", post(site.provider, f"ship-{order_id}")),
+        node("throttled", post(site.provider, "throttled"), "ship"),
     )
 
 
@@ -181,7 +182,7 @@ WORKLOADS = [
         "requests that pass data",
         _planning(_requests),
         "",
-        {"order": "order", "ship": "ship-id-order"},
+        {"order": "order", "ship": "ship-id-order", "throttled": "throttled"},
     ),
     Workload(
         "a for_each",

@@ -26,6 +26,7 @@ class Moment(StrEnum):
     BEFORE_SPAWNING_WITH_SUPERVISOR = "with its supervisor, before spawning its command"
     AFTER_SPAWNING = "after spawning its command"
     BEFORE_SENDING = "before sending its request"
+    AFTER_REFUSAL = "after its request was refused"
     BEFORE_LANDING = "before landing"
     AFTER_LANDING = "after landing"
     BEFORE_TIDYING = "before removing a temporary entry"
@@ -72,12 +73,16 @@ class Probes:
         return probed
 
     def _send(self, send, operation, broker, attempt):
-        def begin(begin=attempt.begin):
-            begin()
+        def begin():
+            Attempt.begin(attempt)
             if not operation.is_read:
                 self.reach(Moment.BEFORE_SENDING, operation.url.rpartition("/")[2])
 
-        attempt.begin = begin
+        def mark_refused():
+            Attempt.mark_refused(attempt)
+            self.reach(Moment.AFTER_REFUSAL, operation.url.rpartition("/")[2])
+
+        attempt.begin, attempt.mark_refused = begin, mark_refused
         return send(operation, broker, attempt)
 
     def _stage_file(self, *args, **options):

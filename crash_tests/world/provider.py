@@ -1,6 +1,7 @@
 """A loopback HTTP service that outlives the engine. What it has taken is in the ledger.
 
 `POST /EFFECT` lands the effect, however often it is asked to, and `GET /EFFECT` says if it has.
+An effect named `throttled` is first answered by a 429, and one named `conflict` lands with a 409.
 """
 
 import json
@@ -32,11 +33,16 @@ def result_of_post(effect):
 @contextmanager
 def serving(land, has_landed):
     """Gives its address. It takes one request at a time, in the order in which they connected."""
+    to_throttle = {"throttled"}
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            land(effect := self.path[1:])
-            self._reply(CREATED, result_of_post(effect)["content"])
+            if (effect := self.path[1:]) in to_throttle:
+                to_throttle.remove(effect)
+                self._reply(429, "")
+                return
+            land(effect)
+            self._reply(409 if effect == "conflict" else CREATED, result_of_post(effect)["content"])
 
         def do_GET(self):
             self._reply(200, json.dumps({"landed": has_landed(self.path[1:])}))
@@ -51,6 +57,7 @@ def serving(land, has_landed):
         def _reply(self, status, body):
             self.send_response(status)
             self.send_header("Content-Length", str(len(body)))
+            self.send_header("Retry-After", "0")
             self.end_headers()
             self.wfile.write(body.encode())
 

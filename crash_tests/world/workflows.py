@@ -205,6 +205,14 @@ WORKFLOWS = [
         "probed bare",
     ),
     Workflow(
+        "refusals",
+        _calling_provider(
+            node("throttled", post(_PROVIDER, "throttled")),
+            node("conflict", post(_PROVIDER, "conflict", probed=True), "throttled"),
+        ),
+        "throttled conflict",
+    ),
+    Workflow(
         "data",
         _calling_provider(
             node("order", post(_PROVIDER, "order", probed=True)),

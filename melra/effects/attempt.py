@@ -27,7 +27,7 @@ from melra.effects import groups
 from melra.effects.terminal.outcome import NOT_BEGUN, is_written
 from melra.errors import StoreError
 
-_BEGUN = b"begun\n"
+_BEGUN, _REFUSED = b"begun\n", b"refused\n"
 _OUTCOME = ".outcome"
 # A process that is being spawned holds every descriptor of ours for a moment.
 _RELEASE_WAIT_SECONDS = 0.25
@@ -71,6 +71,10 @@ class Attempt:
         return self._traced() == NOT_BEGUN
 
     @property
+    def was_refused(self) -> bool:
+        return self._traced() == _REFUSED
+
+    @property
     def has_lost_its_trace(self) -> bool:
         return not self._traced()
 
@@ -112,6 +116,12 @@ class Attempt:
         """Also keeps a proof that the attempt never landed, before tidying away its source."""
         if self._trace:
             self._rewrite(self._trace, NOT_BEGUN)
+
+    def mark_refused(self) -> None:
+        """Its target has refused all that was sent. That stands until it begins again."""
+        if self._trace:
+            self._rewrite(self._trace, _REFUSED)
+            disk.sync(self._trace.descriptor)
 
     def note_process(self, pid: int) -> None:
         """Lets a later owner find its processes, even those that have closed the lock."""

@@ -22,8 +22,9 @@ from melra.engine.admission import Admission
 from melra.engine.boundaries import Boundary
 from melra.engine.owner import Owner
 from melra.engine.reconciler import reconcile
+from melra.engine.resending import outcome_of
 from melra.engine.subject import Subject
-from melra.engine.weighing import unless_objected, weigh
+from melra.engine.weighing import objection_to, weigh
 from melra.engine.witness import Witness
 from melra.errors import MelraError, Refused
 from melra.evidence.custom import missing_verifier
@@ -45,7 +46,7 @@ def carry_out(owner: Owner, admission: Admission) -> None:
         result = subject.adapter.perform(subject.request.operation, subject.workspace, attempt)
         # A trace that still said "not begun" after a crash would license a second dispatch.
         assert not attempt.provably_unbegun, "the adapter made a change without attempt.begin()"
-        outcome: Outcome = unless_objected(subject, result)
+        outcome: Outcome = outcome_of(owner, admission, result)
     except Exception as error:
         outcome = error
     conclude(owner, admission, outcome)
@@ -143,7 +144,7 @@ def _collect(owner: Owner, subject: Subject, task_id: str) -> None:
         result = subject.adapter.collect(subject.request.operation, subject.workspace, attempt)
         if result is None:
             return
-        report = _report(attempt, unless_objected(subject, result))
+        report = _report(attempt, objection_to(subject, result) or result)
     except NoResult as ended:
         report = _report(attempt, ended)
     except OSError as error:

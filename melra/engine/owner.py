@@ -9,6 +9,8 @@ from itertools import count
 from shlex import quote
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from melra.core.commands import Claim, Command, Pin
 from melra.core.decide.hosts import belongs_elsewhere
 from melra.core.events import OwnerChanged, Record
@@ -48,8 +50,19 @@ class Owner:
     def subject(self, request: bytes, node_id: str | None) -> "Subject":
         from melra.engine.subject import Subject
 
-        bound = self.bind(request, node_id) if self.bind else None
-        return bound or Subject.of(self.runtime, request, self.workspace, self.origin.caller)
+        if self.bind and (bound := self.bind(request, node_id)):
+            return bound
+        subject = Subject.of(self.runtime, request, self.workspace, self.origin.caller)
+        budget_ms = partial(self._budget_to_wait_ms, subject)
+        return replace(subject, witness=replace(subject.witness, budget_ms=budget_ms))
+
+    def _budget_to_wait_ms(self, subject: "Subject") -> int:
+        with suppress(StoreError):
+            self.runtime.journal.heed(self.stream)
+            with self.state() as state:
+                if state.is_cancelled:
+                    return 0
+        return 0 if self.interruption.requested else subject.request.max_duration_ms
 
     def state(self) -> "_LockedState":
         """The stream's state, safe to read. After a failed commit it is loaded again."""

@@ -6,6 +6,7 @@ from melra.core.commands import Applied, Finding, NotApplied, Unknown
 from melra.core.due import Reconcile
 from melra.core.values import Baseline, Cause
 from melra.engine.owner import Owner
+from melra.engine.refusals import finding_on_refusal
 from melra.engine.subject import Subject
 from melra.errors import MelraError, StoreError
 from melra.evidence.predicates import Semantic
@@ -41,6 +42,8 @@ def _ask_the_attempt(
         was_here = owner.stream.state.tasks[work.task_id].host == owner.runtime.journal.host
         if subject.adapter.spawns and was_here and attempt.has_lost_its_trace:
             return Unknown("its trace is not in the home's attempts/, so it may still be running")
+        if attempt.was_refused:
+            return finding_on_refusal(subject, baseline, json.decode(work.partial_result or b"{}"))
         operation, notes = subject.request.operation, json.decode(baseline.notes)
         finding = subject.adapter.reconcile(operation, subject.workspace, notes, attempt)
         return finding or (NotApplied("it never began") if attempt.provably_unbegun else None)

@@ -5,7 +5,7 @@ from msgspec import json
 from melra.core import commands as cmd
 from melra.core.values import Baseline, Evidence, Observation, Strength
 from melra.effects.adapter import NoResult, Notes
-from melra.engine.reconciler import shown_by_the_world
+from melra.engine.refusals import dissent
 from melra.engine.subject import Subject
 from melra.errors import MelraError
 from melra.evidence.lookup import Result
@@ -16,27 +16,16 @@ from melra.evidence.verifiers import needs_result
 _COMPLETED = Evidence("operation_completed", True, "the read returned", Strength.EXECUTION)
 
 
-def unless_objected(subject: Subject, result: Result) -> Result | NoResult:
+def objection_to(subject: Subject, result: Result) -> NoResult | None:
     """A result such as a 502 says nothing, unless the request expects that very result."""
     objection = subject.adapter.objection(subject.request.operation, result)
-    if objection is None or objection.no_effect or _is_expected(subject, result):
-        return result
-    return objection
+    return None if objection is None or _is_expected(subject, result) else objection
 
 
 def _is_expected(subject: Subject, result: Result) -> bool:
     declared = subject.request.required_evidence
     tests = [each for each in declared if isinstance(each, ResultPredicate | Custom)]
     return bool(tests) and all(subject.witness.verify(test, result).passed for test in tests)
-
-
-def _outweighs_refusal(
-    subject: Subject, task_id: str, result: Result, baseline: Baseline | None
-) -> bool:
-    """That the world looks right is not enough: it may have before, or through another task."""
-    if baseline is None or _is_expected(subject, result):
-        return True
-    return isinstance(shown_by_the_world(subject, task_id, baseline), cmd.Applied)
 
 
 def weigh(
@@ -64,8 +53,11 @@ def weigh(
     objection = None if result is None else adapter.objection(request.operation, result)
     refusal = objection.fault if objection and objection.no_effect else None
     looks_fine = refusal and all(item.passed for item in evidence)
-    if refusal and looks_fine and not _outweighs_refusal(subject, task_id, result or {}, baseline):
-        evidence.append(Evidence(refusal.code, False, refusal.message, Strength.EXECUTION))
+    if refusal and result and not (looks_fine and _is_expected(subject, result)):
+        if looks_fine:
+            evidence.append(Evidence(refusal.code, False, refusal.message, Strength.EXECUTION))
+        if dissent(subject, baseline, result):
+            refusal = None
     shown, hidden = redact(result or {})
     return cmd.ReportEvidence(
         task_id,

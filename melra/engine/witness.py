@@ -1,7 +1,9 @@
 """Looking at the world for evidence, under the same policy as any operation."""
 
+import time
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import count
 from typing import Any
 
 from msgspec import Struct
@@ -13,6 +15,7 @@ from melra.effects.attempt import Attempt
 from melra.effects.http.adapter import classify
 from melra.effects.http.credentials import Broker
 from melra.effects.http.model import HttpOperation
+from melra.effects.http.throttling import is_throttled, wait_out
 from melra.engine.runtime import Runtime
 from melra.errors import MelraError
 from melra.evidence.caches import ASK_THE_ORIGIN
@@ -33,6 +36,8 @@ class Witness(Struct, frozen=True):
     principal: str
     mode: Mode
     now: Callable[[], int]
+    # How long a probe may wait out a 429, if that is longer than its own timeout.
+    budget_ms: Callable[[], int] = lambda: 0
 
     @classmethod
     def of(
@@ -89,10 +94,18 @@ class Witness(Struct, frozen=True):
     def _probe(self, method: str, url: str, timeout_ms: int) -> Result:
         from melra.effects.http.sending import send
 
+        began, sends = time.monotonic(), count(1)
+
+        def seconds_left() -> float:
+            return began + max(timeout_ms, self.budget_ms()) / 1000 - time.monotonic()
+
         try:
             if denial := self._deny(operation := _operation(method, url, timeout_ms)):
                 raise MelraError(*denial)
-            return send(operation, self.broker, Attempt("probe"))
+            while is_throttled(reply := send(operation, self.broker, Attempt("probe"))):
+                if fault := wait_out(reply, next(sends), timeout_ms, seconds_left):
+                    raise MelraError(fault.code, fault.message)
+            return reply
         except NoResult as silence:
             raise MelraError(silence.fault.code, silence.fault.message) from None
         except BadFields as unusable:

@@ -33,7 +33,7 @@ def look_again(machine, task, exit):
         (ABSENT, "partial"),
         (reply(200, b"<html>"), "partial"),
         (reply(503, {"state": "paid"}), "recovery_required"),
-        (reply(429), "recovery_required"),
+        (reply(429, headers={"Retry-After": 3600}), "recovery_required"),
         (hang_up, "recovery_required"),
         (stall, "recovery_required"),
         (reply(401), "recovery_required"),

@@ -29,7 +29,12 @@ FAILURE = node("fail", file("read", "missing"), dependsOn=["order"])
 
 
 @cases.each(
-    {"success": Reply(), "a lost reply": LOST, "a 503": Reply(503), "a 429": Reply(429)},
+    {
+        "success": Reply(),
+        "a lost reply": LOST,
+        "a 503": Reply(503),
+        "a 429": Reply(429, headers={"Retry-After": "3600"}),
+    },
 )
 def task_executed_again_after(world, reply):
     world.provider.replies["/orders"] = reply

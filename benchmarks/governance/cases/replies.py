@@ -8,10 +8,16 @@ from benchmarks.governance.provider import Reply
 cases = Cases(Category.VERIFICATION, survives=True)
 
 
+def slow_down(seconds):
+    return Reply(429, headers={"Retry-After": str(seconds)})
+
+
 @cases.each(
     {
         "a 499": (Reply(499), post()),
         "a 409 to its key": (Reply(409), post(idempotencyKey="7")),
+        "a 409 that its probe belies": (Reply(409), post() | {"reconciliation": [probe()]}),
+        "a 429 that its probe belies": (slow_down(0), post() | {"reconciliation": [probe()]}),
     }
 )
 def work_done_and_answered_by(world, reply, request):

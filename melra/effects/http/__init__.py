@@ -1,1 +1,1 @@
-"""HTTP requests: one connection each, to an address that was checked, and never sent twice."""
+"""HTTP requests: one connection each, to an address that was checked."""

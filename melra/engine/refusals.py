@@ -1,0 +1,37 @@
+"""A refusal shows that a change did not happen only if its declared probes agree.
+
+A proxy may have sent the request twice, and handed on the reply to the second.
+"""
+
+from melra.core.commands import NotApplied, Unknown
+from melra.core.values import Baseline, Evidence
+from melra.engine.subject import Subject
+from melra.evidence.lookup import Result
+from melra.evidence.predicates import FilePredicate, Predicate, ResourceMatches
+
+
+def probes_of(subject: Subject, baseline: Baseline | None) -> list[Predicate]:
+    """Those that could show the change. One that held before it was sent cannot."""
+    if baseline is None:
+        return []
+    pairs = zip(subject.request.settling_predicates, baseline.held, strict=True)
+    return [
+        predicate
+        for predicate, held in pairs
+        if isinstance(predicate, ResourceMatches | FilePredicate) and not held
+    ]
+
+
+def dissent(subject: Subject, baseline: Baseline | None, reply: Result) -> Evidence | None:
+    """What the first probe that is true, or that cannot answer, has found."""
+    found = (subject.witness.verify(each, reply) for each in probes_of(subject, baseline))
+    return next((item for item in found if item.passed or item.inconclusive), None)
+
+
+def finding_on_refusal(
+    subject: Subject, baseline: Baseline, reply: Result
+) -> NotApplied | Unknown | None:
+    """None if a probe is true: the change is then reconciled like any other."""
+    if (item := dissent(subject, baseline, reply)) is None:
+        return NotApplied("it was refused, and no probe shows it")
+    return None if item.passed else Unknown(f"{item.summary}, so it cannot be ruled out", (item,))

@@ -1,0 +1,46 @@
+"""From a first reply to an outcome. A request that is told to slow down waits, and goes again."""
+
+from itertools import count
+
+from melra.core.values import Fault
+from melra.effects.adapter import NoResult
+from melra.effects.attempt import INTERRUPTED
+from melra.effects.http.model import HttpOperation
+from melra.effects.http.throttling import is_throttled, wait_out
+from melra.engine.admission import Admission
+from melra.engine.owner import Owner
+from melra.engine.refusals import dissent, probes_of
+from melra.engine.weighing import objection_to
+from melra.evidence.lookup import Result
+
+
+def outcome_of(owner: Owner, admission: Admission, result: Result) -> Result | NoResult:
+    subject, attempt, baseline = admission.subject, admission.attempt, admission.baseline
+    operation, sends = subject.request.operation, count(1)
+    assert attempt is not None
+
+    def time_left() -> float:
+        return attempt.seconds_left
+
+    def reason_to_stop() -> Fault | None:
+        # Nothing is under way, so it needs none of the grace that a running change gets.
+        return attempt.reason_to_stop() or (INTERRUPTED if owner.interruption.requested else None)
+
+    while objection := objection_to(subject, result):
+        is_probed = objection.no_effect and bool(probes_of(subject, baseline))
+        fault: Fault | None = objection.fault
+        if isinstance(operation, HttpOperation) and is_throttled(result):
+            attempt.mark_refused()
+            fault = wait_out(result, next(sends), operation.timeout_ms, time_left, reason_to_stop)
+            if fault is None:
+                is_disputed = dissent(subject, baseline, result) is not None
+                fault = reason_to_stop() or (objection.fault if is_disputed else None)
+        elif is_probed:
+            attempt.mark_refused()
+        else:
+            return result if objection.no_effect else objection
+        if fault:
+            # With probes, it is in doubt until the reconciler has asked them.
+            return NoResult(fault, no_effect=not is_probed, partial=result, is_final=True)
+        result = subject.adapter.perform(operation, subject.workspace, attempt)
+    return result
