@@ -2,6 +2,7 @@
 
 import codecs
 
+MAX_OUTPUT_CHARS = 32_000_000
 _ESCAPED = "surrogateescape"
 
 Kept = tuple[str, str | None, bool]  # the text, why it is not what was printed, and if it was cut
@@ -47,5 +48,6 @@ def clip(text: str, limit_chars: int, *, keep_end: bool) -> str:
 
 
 def cut_at(limit_chars: int, *, keep_end: bool) -> str:
-    remedy = "raise maxOutputChars, or have the command write it to a file"
+    remedy = "raise maxOutputChars, or " if limit_chars < MAX_OUTPUT_CHARS else ""
+    remedy += "have the command write it to a file"
     return f"was cut to its {'last' if keep_end else 'first'} {limit_chars:,} characters; {remedy}"

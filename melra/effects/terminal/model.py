@@ -1,8 +1,8 @@
 from typing import Literal
 
 from melra.document import MAX_DURATION_MS, MAX_PATH_CHARS, BadFields, about, document
+from melra.effects.terminal.capture import MAX_OUTPUT_CHARS
 
-MAX_OUTPUT_CHARS = 32_000_000
 # Stored requests are recognised by their bytes, in which a limit that was not given is this one.
 _NO_LIMIT_GIVEN = 100_000
 _USUAL_STDERR_CHARS = 1_000_000
