@@ -66,7 +66,7 @@ class Scratch:
         words = {
             word[0] for word in islice(re.finditer(f"{_WORD}{{1,255}}", told), _MAX_WORDS_FOLLOWED)
         }
-        real = "\n".join(os.path.realpath(cwd / word) for word in words)
+        real = "\n".join(_followed(cwd / word) for word in words)
         mentions = {*_MENTION.findall(told), *_MENTION.findall(real)}
         return {(Path(folder), "".join(Path(f".{rest}").parts[:1])) for folder, rest in mentions}
 
@@ -77,6 +77,13 @@ class Scratch:
             return not all(_was_a_mount_point(entry, folder) for entry in named)
         except OSError as error:
             return not isinstance(error, FileNotFoundError)
+
+
+def _followed(path: Path) -> str:
+    try:
+        return os.path.realpath(path)
+    except OSError:  # A link that may not be read, as in /proc.
+        return ""
 
 
 def _was_a_mount_point(entry: Path, folder: Path) -> bool:
