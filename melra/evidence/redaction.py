@@ -19,7 +19,7 @@ _SHOWN_KEYS = frozenset(
     | {"scope", "expiresAt", "supersedesId", "direction", "state", "coordinateSpace"}
     # Results
     | {"modifiedAt", "signal", "platform", "release", "architecture", "hostname", "credentials"}
-    | {"sandboxRefusal", "sandboxNote"}
+    | {"sandboxRefusal", "sandboxNote", "keptIn"}
 )
 # A number is shown under any other key: a size, a count or an exit code is not content.
 _CONTENT_KEYS = frozenset({"value", "json"})
@@ -98,6 +98,8 @@ def redact(
         is_number = isinstance(value, int | float) and key not in _CONTENT_KEYS
         if value is None or is_number or isinstance(value, bool) or value in ("", [], {}):
             return value
+        if key == "inexact" and isinstance(value, dict):
+            return {field: scrub(mask(str(reason))) for field, reason in value.items()}
         if key not in _SHOWN_KEYS:
             hidden[key] = None
             return HIDDEN

@@ -3,6 +3,7 @@
 from itertools import product
 
 import pytest
+from msgspec.structs import replace
 
 from crash_tests import simulation
 from melra.core import commands as cmd
@@ -15,7 +16,7 @@ from melra.core.machines.table import Machine
 from melra.core.machines.task import TASK
 from melra.core.values import Cause, Fault
 from melra.errors import IllegalMove
-from tests.core.rig import CHANGE, CONTINUES, HAS_WHEN, Rig, op, undo
+from tests.core.rig import ASK, CHANGE, CONTINUES, HAS_WHEN, Rig, op, undo
 
 MACHINES = (TASK, NODE, RUN)
 # A row that fewer than one history in a thousand takes has a scenario of its own.
@@ -46,6 +47,20 @@ def retry_when_all_that_is_left_is_skipped(slow_fails):
     assert rig.status == ("partially_complete" if slow_fails else "verified_complete")
 
 
+def retry_a_cancelled_node_behind_failed_items():
+    each = plan.ForEach("each", (), (CHANGE,), 10, 1)
+    terms = {"each": replace(HAS_WHEN, continues=True), "after": plan.Terms(after=("each",))}
+    rig = Rig(each, op("other"), op("after", ASK), terms=terms)
+    rig.do(cmd.PrepareNode("each", replace(each, items=(b"0",))))
+    rig.start()
+    rig.fail("each")
+    rig.start("after")
+    rig.fail("other")
+    assert rig.nodes["after"] == "cancelled"
+    rig.do(cmd.Retry("someone"))
+    assert rig.nodes["after"] == "pending"
+
+
 def test_random_histories_keep_every_promise_and_take_every_row(monkeypatch):
     taken, move = set(), Machine.move
 
@@ -59,6 +74,7 @@ def test_random_histories_keep_every_promise_and_take_every_row(monkeypatch):
         resolve_an_undo_that_failed(cause, resolution)
     for slow_fails in (False, True):
         retry_when_all_that_is_left_is_skipped(slow_fails)
+    retry_a_cancelled_node_behind_failed_items()
     for seed in SEEDS:
         for violation in simulation.campaign(1, seed).violations:
             pytest.fail(violation.detail)

@@ -116,3 +116,11 @@ def test_only_the_caller_and_reveal_see_the_output_and_the_disk_never_does(machi
     )
     stored = b"".join(path.read_bytes() for path in machine.home.rglob("*") if path.is_file())
     assert SECRET.encode() not in stored
+
+
+def test_why_a_field_is_inexact_is_shown_though_the_field_is_not():
+    why = {"stdout": "it is not UTF-8"}
+    assert redact({"stdout": "x", "inexact": why}) == (
+        {"stdout": HIDDEN, "inexact": why},
+        ["stdout"],
+    )
