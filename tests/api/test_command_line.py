@@ -153,7 +153,8 @@ def test_the_printed_command_ends_the_wait_in_a_new_process(
 
 def test_a_wrong_phrase_approves_nothing_and_yes_approves_what_it_meets(cli):
     node = cli.melra(*start("approved"), exit=3)["nodes"]["shop_guarded#1"]
-    cli.error("workflow", "resume", "r", *APP, "--approval", phrase_for(node) + "x")
+    wrong = phrase_for(node) + "x"
+    assert "approval_phrase" in cli.error("workflow", "resume", "r", *APP, "--approval", wrong)
     assert cli.ledger == ["first"]
     assert cli.resume("r", *APP)["status"] == "verified_complete"
 

@@ -139,4 +139,4 @@ def test_a_verifier_judges_the_result_with_its_params(cli, wanted, exit, status)
 def test_a_verifier_that_raises_or_gives_no_bool_is_no_success(cli, verdict):
     melra.verifier("unsure")(lambda result, params: verdict())
     done = cli.task(info(requiredEvidence=[custom("unsure")]), exit=2)
-    assert done["task"]["status"] != "verified_success"
+    assert done["task"]["status"] == "partial"

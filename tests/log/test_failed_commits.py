@@ -92,7 +92,7 @@ def test_a_disk_that_fills_during_a_change_starts_no_other_and_repeats_none(mach
     with failing_disk(is_full=lambda: machine.ledger):
         assert machine.code("workflow", "resume", run_id, "--yes") == "store_full"
     assert machine.ledger == ["a"]
-    assert machine.report(machine.resume(run_id), "a")["receipts"][-1]["reconciled"]
+    assert machine.resume(run_id)["status"] == DONE
     assert machine.ledger == ["a", "b"]
 
 

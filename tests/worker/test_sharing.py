@@ -152,8 +152,8 @@ def test_a_run_whose_workspace_is_gone_stops_no_other(machine, impatient):
     machine.let_workers_look()
 
     (said,) = machine.errors(run_id)
-    assert "workspace" in said
-    assert (machine.status(run_id), machine.claims(run_id)) == ("failed", 2)
+    assert "melra workflow move" in said
+    assert (machine.status(run_id), machine.claims(run_id)) == ("running", 2)
 
 
 def test_an_unreadable_policy_is_named_once_and_work_goes_on_when_it_is_mended(machine):

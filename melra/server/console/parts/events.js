@@ -34,6 +34,7 @@ const TELLINGS = new Map(
     "workflow.cancelled": (d) => [`Cancelled by ${d.by}`, "cancelled"],
     "workflow.abandoned": (d) => [`Abandoned by ${d.by}`, "cancelled"],
     "workflow.retried": (d) => [`Retried by ${d.by}`, "ready"],
+    "workflow.moved": (d) => [`${d.by} said that it has moved`],
     "workflow.compensation_began": () => ["Began to undo what had completed", "compensated"],
     "workflow.node_added": () => ["Added to the run"],
     "workflow.node_changed": (d) => [
@@ -53,6 +54,7 @@ const TELLINGS = new Map(
     "task.assessed": (d) => [`Policy was asked again: ${decision(d)}`],
     "task.challenged": () => ["Asked for approval", "awaiting_approval"],
     "task.approved": (d) => [`Approved by ${d.approval.by}`, "verified_success"],
+    "task.deferred": (d) => [`Put off for ${duration(d.backoffMs)}: ${d.error.message}`],
     "task.started": () => ["Task started", "ready"],
     "task.attempt_failed": (d) => [
       d.backoffMs ? `An attempt failed; next in ${duration(d.backoffMs)}` : "An attempt failed",
