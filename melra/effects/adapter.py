@@ -131,8 +131,8 @@ class Adapter(ABC, Generic[Op]):
         """What became of an attempt that is over. None leaves it to the declared evidence."""
         return None
 
-    def ending_of(self, partial: Result) -> Literal["finished", "crashed"] | None:
-        """How an attempt in doubt was seen to end, by what it had produced."""
+    def ending_of(self, partial: Result) -> Literal["exited", "killed"] | None:
+        """How an attempt was seen to be cut short, by what it had produced."""
         return None
 
     def release(self, tenant: Tenant) -> None:

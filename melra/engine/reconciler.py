@@ -4,7 +4,7 @@ from msgspec import json
 
 from melra.core.commands import Applied, Finding, NotApplied, Unknown
 from melra.core.due import Reconcile
-from melra.core.values import Baseline, Cause
+from melra.core.values import Baseline
 from melra.engine.owner import Owner
 from melra.engine.refusals import finding_on_refusal
 from melra.engine.subject import Subject
@@ -14,6 +14,8 @@ from melra.evidence.redaction import scrub
 from melra.evidence.verifiers import needs_result
 from melra.log.journal import Journal
 from melra.log.projections import resource_label
+
+_REMEDY = "a `reconciliation` predicate could settle such a case"
 
 
 def reconcile(owner: Owner, subject: Subject, work: Reconcile) -> Finding:
@@ -53,17 +55,14 @@ def _ask_the_attempt(
 
 def _ask_the_evidence(subject: Subject, work: Reconcile, baseline: Baseline) -> Finding:
     shown = shown_by_the_world(subject, work.task_id, baseline, is_lost=not work.partial_result)
-    if not isinstance(shown, Applied):
-        return shown
-    evidence = shown.evidence
     ending = work.partial_result and subject.adapter.ending_of(json.decode(work.partial_result))
-    if ending == "finished":
-        # It was not lost, so it is judged like any other.
-        return Applied(evidence, work.partial_result)
-    crashed = ending == "crashed" and work.doubt.cause is Cause.ERROR
-    if crashed and not subject.request.reconciliation:
-        return Unknown("its evidence holds, but it was seen to crash before its end", evidence)
-    return Applied(evidence)
+    if not ending or not isinstance(shown, Applied):
+        return shown
+    if not subject.request.reconciliation:
+        why = f"its evidence holds, but it was seen to stop before its end ({_REMEDY})"
+        return Unknown(why, shown.evidence)
+    # An exit code that was seen can still count against it.
+    return Applied(shown.evidence, work.partial_result) if ending == "exited" else shown
 
 
 def shown_by_the_world(
@@ -77,9 +76,8 @@ def shown_by_the_world(
     if not predicates:
         return Unknown("neither its end state nor any evidence shows whether it took effect")
     if of_result := next((each for each in predicates if needs_result(each)), None):
-        remedy = "a `reconciliation` predicate could settle such a case"
         lack = "needs the lost result" if is_lost else "is not met by what came back"
-        return Unknown(f"its {of_result.type} evidence {lack} ({remedy})", evidence)
+        return Unknown(f"its {of_result.type} evidence {lack} ({_REMEDY})", evidence)
     if unmet := next((item for item in evidence if not item.passed), None):
         return Unknown(f"{unmet.summary}, which does not prove that it had no effect", evidence)
 

@@ -1,8 +1,10 @@
 """Commands that crash, outlive their engine, or leave workers behind."""
 
-from tests.engine.harness import DONE
-from tests.support.documents import EXIT_0, command, effect, exists, node, typed, undo
-from tests.support.machine import is_alive, last_task, until
+import pytest
+
+from tests.engine.harness import DONE, witnessed
+from tests.support.documents import EXIT_0, command, effect, exists, node, typed, undo, write
+from tests.support.machine import is_alive, last_task, statuses, until
 
 # Popen closes the inherited lock in the worker, and this script ends when its supervisor does.
 STARTS_A_WORKER = """
@@ -12,6 +14,46 @@ while True:
     print("working", flush=True)
     time.sleep(0.01)
 """
+EXITS_0_WHEN_STOPPED = """
+import os, signal
+signal.signal(15, lambda *_: os._exit(0))
+print("row 1", flush=True)
+open("out", "w")
+signal.pause()
+"""
+
+
+def slow(script, **more):
+    return command("python3", "-S", "-c", script, fields={"timeoutMs": 2000}, **more)
+
+
+@pytest.mark.parametrize(
+    "script",
+    ["import signal; open('out', 'w'); signal.pause()", EXITS_0_WHEN_STOPPED],
+    ids=["killed", "exits 0"],
+)
+def test_no_false_success_for_a_command_that_timed_out_halfway(machine, script):
+    task = machine.task(slow(script, evidence=[exists("out")]), "--yes", exit=2)["task"]
+    assert task["status"] == "recovery_required"
+    assert "seen to stop before its end" in task["error"]
+
+
+@pytest.mark.parametrize("is_witnessed", [False, True])
+def test_only_its_reconciliation_settles_a_command_that_was_cancelled(machine, is_witnessed):
+    more = witnessed("a") if is_witnessed else {}
+    run_id = machine.plan(node("a", effect("a", hold=True, evidence=[exists("a.done")], **more)))
+    machine.kill_during(run_id, "a", release=False)
+    until((machine.work / "a.done").exists)
+    machine.call("workflow", "cancel", run_id)
+    expected = "verified_success" if is_witnessed else "recovery_required"
+    assert machine.task_statuses(machine.inspect(run_id), "a") == [expected]
+
+
+def test_the_output_of_a_command_that_was_stopped_does_not_flow_on(machine):
+    stopped = node("a", slow(EXITS_0_WHEN_STOPPED, reconciliation=[exists("out")]))
+    run = machine.run(stopped, node("b", write("saved", "${{ nodes.a.result.stdout }}")), exit=2)
+    assert (statuses(run)["a"], (machine.work / "saved").exists()) == (DONE, False)
+    assert "when it was stopped" in run["nodes"]["b"]["error"]
 
 
 def test_no_false_success_for_a_command_that_was_seen_to_crash(machine):
@@ -27,10 +69,7 @@ def test_no_false_success_an_exit_code_that_was_seen_after_a_timeout_is_judged(m
         "import os, signal; signal.signal(15, lambda *_: os._exit(1)); "
         "open('out', 'w'); signal.pause()"
     )
-    slow = command(
-        "python3", "-S", "-c", script, fields={"timeoutMs": 2000}, reconciliation=[exists("out")]
-    )
-    done = machine.task(slow, "--yes", exit=2)
+    done = machine.task(slow(script, reconciliation=[exists("out")]), "--yes", exit=2)
     assert (done["task"]["status"], done["output"]["exitCode"]) == ("partial", 1)
 
 

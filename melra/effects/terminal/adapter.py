@@ -19,6 +19,7 @@ from melra.effects.terminal.model import TerminalOperation
 from melra.effects.terminal.process import POLL_SECONDS, Ending
 from melra.effects.terminal.scratch import Scratch
 from melra.errors import MelraError
+from melra.evidence.inexact import INEXACT
 from melra.evidence.lookup import Result
 from melra.evidence.predicates import ExitCode, Predicate
 from melra.evidence.verifiers import verify_result
@@ -29,6 +30,7 @@ MAX_JOBS = 64
 _EXIT_0 = ExitCode(type="exit_code", value=0)
 _STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
 _STOP_ARRIVES_SECONDS = 0.5
+_UNFINISHED = "is only what the command had printed when it was stopped; let it run to its end"
 
 
 class TerminalAdapter(Adapter[TerminalOperation]):
@@ -101,10 +103,9 @@ class TerminalAdapter(Adapter[TerminalOperation]):
             own.append(Evidence("sandbox", False, refusal, Strength.EXECUTION))
         return own
 
-    def ending_of(self, partial: Result) -> Literal["finished", "crashed"] | None:
-        if partial.get("exitCode") is not None:
-            return "finished"
-        return "crashed" if partial.get("signal") and not partial.get("timedOut") else None
+    def ending_of(self, partial: Result) -> Literal["exited", "killed"]:
+        # One that reaches its end has a result. An exit code here is its answer to being stopped.
+        return "killed" if partial.get("exitCode") is None else "exited"
 
     def close(self) -> None:
         while self._jobs:
@@ -201,7 +202,8 @@ def _result_of(
     if fault is None and ending.signal_name:
         fault = Fault("command_killed", f"{operation.command} was ended by {ending.signal_name}")
     if fault:
-        raise NoResult(fault, no_effect=False, partial=result)
+        inexact = dict.fromkeys(("stdout", "stderr"), _UNFINISHED)
+        raise NoResult(fault, no_effect=False, partial=result | {INEXACT: inexact})
     return result
 
 
