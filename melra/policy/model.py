@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Literal
 
 from melra.document import MAX_DURATION_MS, BadFields, about, document
+from melra.policy.patterns import misplaced_host
 
 PLAIN_COMMANDS = ("cat", "echo", "git", "head", "ls", "pwd", "rg", "tail", "wc")
 DEFAULT_COMMANDS = (
@@ -22,6 +23,10 @@ Trait = Literal["network", "package-install"]
 class Preapproval:
     capability: str = about("Such as `file.write`; `*` matches any text.", min_length=1)
     target: str = about("Such as `dist/*` or `command:git`.", default="*")
+
+    def __post_init__(self) -> None:
+        if fault := misplaced_host(self.capability, self.target):
+            raise BadFields({"target": fault})
 
 
 @document
@@ -51,6 +56,8 @@ class Grant:
     def __post_init__(self) -> None:
         if self.valid_until and self.valid_until.tzinfo is None:
             raise BadFields({"validUntil": "needs a time zone, as in 2030-01-01T00:00:00Z"})
+        if fault := misplaced_host(self.capability, self.target):
+            raise BadFields({"target": fault})
 
 
 @document
@@ -77,6 +84,11 @@ class Credential:
     inject: CredentialHeader
     hosts: tuple[str, ...] = about("Where it may be sent, such as `*.example.com`.", min_length=1)
     capability: str = about("Such as `http.post:https://example.com/v1/*`.", default="*")
+
+    def __post_init__(self) -> None:
+        target = self.capability.split(":", 1)[-1]
+        if fault := misplaced_host("http", target) or misplaced_host("http", self.capability):
+            raise BadFields({"capability": fault})
 
 
 @document

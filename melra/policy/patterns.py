@@ -13,6 +13,9 @@ _LITERAL = str.maketrans({"[": "[[]", "?": "[?]"})
 _URL = re.compile(r"(https?://)(?:[^/?#]*@)?([^/?#]*)(.*)", re.IGNORECASE | re.DOTALL)
 _PATTERN = re.compile(r"([A-Za-z*]*:?//|)([^/]*)(.*)", re.DOTALL)
 _SPELLS_A_HOST = re.compile(r"[A-Za-z*]*:?//|[^/?#]*(?:[.:]|localhost)[^/?#]*/")
+_AFTER_ANY_PATH = re.compile(r"\*+/([\w*.-]+)(:[\d*]+)?(/|\Z)")
+_SURELY_A_HOST = re.compile(r".*\.(com|net|org|io)\*?|localhost\*?|\d+(\.[\d*]+){3}", re.IGNORECASE)
+_DOTTED_NAME = re.compile(r".+\.[A-Za-z]{2,}")
 _PORT = re.compile(r":[0-9*]+\Z")
 _USUAL_PORTS = {"http://": ":80", "https://": ":443"}
 
@@ -51,6 +54,25 @@ def covers(capability: str, target: str, operation: Classification) -> bool:
     targets = (operation.target, *operation.other_targets)
     is_capability = _glob(capability, operation.capability)
     return is_capability and all(matches_target(target, each) for each in targets)
+
+
+def misplaced_host(capability: str, target: str) -> str | None:
+    """The fault in a rule such as `*/example.com/*`, which any host can match with its path."""
+    kind = re.split(r"[.*]", capability)[0]
+    found = _AFTER_ANY_PATH.match(target)
+    if not (found and ("http".startswith(kind) or "browser".startswith(kind))):
+        return None
+    name, port, slash = found.groups()
+    # A file or a folder may have a dot in its name too, and a rule of no kind may be for one.
+    if not (
+        port or _SURELY_A_HOST.fullmatch(name) or (kind and slash and _DOTTED_NAME.fullmatch(name))
+    ):
+        return None
+    rest = target[found.start(1) :]
+    return (
+        f"matches any host that has `{name}` in its path. For that host write `*://{rest}`; "
+        f"for a URL's path, `*://*/{rest}`; for files, give a `file.` capability"
+    )
 
 
 def _glob(pattern: str, text: str) -> bool:

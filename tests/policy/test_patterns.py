@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from melra.core.values import Classification, Effect, Risk, Ruling
+from melra.document import BadFields
 from melra.effects.http.credentials import Broker
 from melra.evidence.predicates import UrlMatches
 from melra.evidence.verifiers import verify_result
@@ -121,3 +122,41 @@ def test_a_pattern_for_a_target(pattern, target, holds):
 def test_a_pattern_for_the_url_of_a_page(pattern, url, holds):
     predicate = UrlMatches(type="url_matches", pattern=pattern)
     assert verify_result(predicate, {"url": url}).passed is holds
+
+
+@pytest.mark.parametrize(
+    ("capability", "target"),
+    [
+        ("http.post", "*/api.shop.test/*"),
+        ("browser.*", "*/*.shop.test/v1/*"),
+        ("http.*", "*/localhost:8080/*"),
+        ("*", "*/api.example.com/*"),
+        ("*", "*/api.example.com*"),
+    ],
+)
+def test_a_rule_with_a_host_where_a_path_would_match_is_refused(capability, target):
+    source, inject = CredentialSource(env="A"), CredentialHeader(header="A")
+    for build in (
+        lambda: Preapproval(capability=capability, target=target),
+        lambda: Grant(id="g", capability=capability, effects=("mutate",), target=target),
+        lambda: Credential(source=source, inject=inject, hosts=("*",), capability=f"*:{target}"),
+    ):
+        with pytest.raises(BadFields) as caught:
+            build()
+        assert f"`*:/{target[1:]}`" in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("capability", "target"),
+    [
+        ("file.*", "*/example.com/*"),
+        ("*", "*/conf.d/*"),
+        ("*", "*/site.old/*"),
+        ("http.*", "*/v1.2/*"),
+        ("http.*", "*/orders.json"),
+        ("http.*", "*://api.example.com/*"),
+        ("http.*", "*://*/index.php/*"),
+    ],
+)
+def test_a_rule_for_files_or_for_a_path_is_kept(capability, target):
+    assert Preapproval(capability=capability, target=target).target == target
