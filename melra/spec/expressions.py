@@ -7,13 +7,13 @@ from functools import lru_cache
 from typing import Any
 
 import msgspec
-from jmespath import exceptions
+from jmespath import Options, exceptions
 from jmespath.parser import ParsedResult
 
 from melra.evidence.inexact import InexactField, whole
 from melra.evidence.lookup import type_of
 from melra.spec import hints, syntax
-from melra.spec.functions import OPTIONS
+from melra.spec.functions import OPTIONS, JoinRecorder, Joins
 from melra.spec.source.limits import MAX_DEPTH
 from melra.spec.syntax import Path
 
@@ -74,6 +74,13 @@ class Expression:
             return value
         remedy = self._gap(context) or "give it a fallback with ||, or guard the node with `when`"
         raise BadExpression(self.text, f"is null: {remedy}")
+
+    def joins(self, context: Mapping[str, Any]) -> Joins:
+        """What it joins on the way to its value. Call it only once it has given one."""
+        recorder = JoinRecorder()
+        if "join" in self.text:
+            self._parsed.search(context, Options(custom_functions=recorder))
+        return recorder.joins
 
     def _wrong_argument(
         self, error: exceptions.JMESPathTypeError, context: Mapping[str, Any]

@@ -7,9 +7,12 @@ import jmespath
 import msgspec
 from jmespath import functions
 
+from melra.document import MAX_PATH_CHARS
 from melra.evidence.inexact import Guarded, whole
 from melra.spec.shapes import children
 from melra.spec.source.limits import MAX_DEPTH
+
+Joins = dict[str, set[tuple[int, int]]]  # where each part of a joined text starts and ends
 
 
 class _Functions(functions.Functions):
@@ -25,6 +28,25 @@ class _Functions(functions.Functions):
     @functions.signature({"types": ["string"]})
     def _func_from_json(self, text: str) -> Any:
         return _from_json(text)
+
+
+class JoinRecorder(_Functions):
+    """Notes how each text that is short enough to be a path was joined."""
+
+    def __init__(self) -> None:
+        self.joins: Joins = {}
+
+    def call_function(self, function_name: str, resolved_args: Any) -> Any:
+        result = super().call_function(function_name, resolved_args)
+        if function_name == "join" and len(result) <= MAX_PATH_CHARS:
+            separator, parts = resolved_args
+            spans, offset = set(), 0
+            for part in parts:
+                inner = {(0, len(part)), *self.joins.get(part, ())}
+                spans |= {(offset + start, offset + end) for start, end in inner}
+                offset += len(part) + len(separator)
+            self.joins.setdefault(result, set()).update(spans)
+        return result
 
 
 # Each item of a for_each may parse the same long text.

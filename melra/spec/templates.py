@@ -37,7 +37,7 @@ class Site:
     path: str
     shape: Any
     text: str
-    field: paths.Field | None = None  # the nearest that holds it
+    use: paths.Use | None = None  # if it may hold a path
 
     @property
     def template(self) -> Template:
@@ -74,8 +74,10 @@ class Site:
         if self.is_one_expression and not self.takes_text:
             (only,) = self.expressions
             value = _fitted(only, only.require(context), self.shape)
-            for _, item in shapes.children(value) if self.field in paths.PATHS else ():
-                paths.check([only], [item])
+            if self.use:
+                joins = only.joins(context)
+                for _, item in shapes.children(value):
+                    paths.check(self.use, [only], [item], joins)
             return value
         texts: list[str] = []
         size, in_query = 0, False
@@ -88,8 +90,9 @@ class Site:
                 raise BadExpression(self.text, fault)
             texts.append(text)
             in_query = in_query or "?" in text
-        if paths.is_path(self.field, self.template):
-            paths.check(self.template, texts)
+        if self.use:
+            joins = {k: v for each in self.expressions for k, v in each.joins(context).items()}
+            paths.check(self.use, self.template, texts, joins)
         return "".join(texts)
 
 
@@ -99,11 +102,11 @@ def transform(
     path: str,
     change: Callable[[Site], Any],
     mark: str = OPENING,
-    field: paths.Field | None = None,
+    use: paths.Use | None = None,
 ) -> Any:
     """A copy in which `change` has replaced each string that holds `mark`. Keys stay the same."""
     if isinstance(raw, str):
-        return change(Site(path, shape, raw, field)) if mark in raw and shape is not None else raw
+        return change(Site(path, shape, raw, use)) if mark in raw and shape is not None else raw
     if not isinstance(raw, dict | list):
         return raw
     shape = shapes.narrowed(shape, raw)
@@ -114,7 +117,7 @@ def transform(
             shapes.join(path, key),
             change,
             mark,
-            (shape, key) if shapes.is_document(shape) else field,
+            paths.use_of(shape, key, raw) if shapes.is_document(shape) else use,
         )
         for key, item in shapes.children(raw)
     }
