@@ -22,6 +22,7 @@ from melra.engine.committer import Proposal
 from melra.engine.options import Options
 from melra.engine.owner import owning
 from melra.engine.runtime import Runtime
+from melra.engine.staleness import left_stale_by_a_retry
 from melra.errors import LogDamaged, OwnedElsewhere, Refused
 from melra.evidence.redaction import scrub
 from melra.log import upkeep
@@ -84,7 +85,8 @@ def retry(
     runtime: Runtime, stream: Stream, replies: Replies, options: Options, repeat: Sequence[str] = ()
 ) -> None:
     _require_means(runtime, stream)
-    replies.record(runtime, stream, cmd.Retry(replies.by, frozenset(repeat)))
+    stale = left_stale_by_a_retry(stream.state)
+    replies.record(runtime, stream, cmd.Retry(replies.by, frozenset(repeat), stale))
     drive(runtime, stream, options)
 
 

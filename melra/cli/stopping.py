@@ -42,6 +42,10 @@ def stopping_gently(
             os.write(2, erasure().encode() + message)
 
     def handle(number: int, frame: object) -> None:
+        if number == signal.SIGHUP:
+            # A lost terminal asks for nothing to be stopped, and may say so more than once.
+            interruption.drain()
+            return
         if not interruption.requested:
             say(_STOPPING_PROGRAM if is_program and waits_for_steps else _STOPPING)
         elif is_program or interruption.grace_is_over:

@@ -115,6 +115,7 @@ class Abandon(Command):
 class Retry(Command):
     by: str
     repeat: frozenset[str] = frozenset()
+    stale: Fault | None = None
 
 
 # Nodes

@@ -234,6 +234,7 @@ class RunAbandoned(Event):
 class RunRetried(Event):
     type = "workflow.retried"
     by: str
+    stale: Fault | None = None  # the nodes that have used a result which is now to change
 
 
 class CompensationBegan(Event):

@@ -224,6 +224,7 @@ class Run(Struct, array_like=True):
     map_ends: dict[str, int] = field(default_factory=dict)  # the sequence of each, by its call
     kept_answers: dict[str, Reply] = field(default_factory=dict)
     result: bytes | None = None
+    stale: Fault | None = None  # why a retry cannot make it whole
 
     @property
     def follows_body(self) -> bool:

@@ -87,6 +87,8 @@ def admit(
     def commands(reader: OpenReader) -> list[cmd.Command]:
         if owner.runtime.policies.current() is not subject.policy:
             return []
+        if cleared and owner.interruption.requested:
+            return []  # It came while the baseline was being taken, which can be slow.
         # Another process may have used up the grant since, so the commit asks again.
         current = subject.assess(case, reader()) if assessment.decision.grant else assessment
         steps = [*first]

@@ -115,3 +115,19 @@ def test_a_node_that_failed_after_a_change_is_compensated(machine, kind, first, 
     }
     run = machine.run(typed("n", kind, **fields[kind]), undo("n"), exit=2)
     assert statuses(run)["undo-n"] == undone
+
+
+def test_a_retry_is_not_whole_if_a_later_node_has_used_the_rows_that_landed_first(machine):
+    mend(machine, "a")
+    count = effect("mailed-${{ length(nodes.each.result.results[?success]) }}")
+    run = machine.run(importing("ab"), step("mail", count, after=["each"]), exit=2)
+    mend(machine, "b")
+    run = retry(machine, run, exit=2)
+    assert (run["status"], machine.ledger) == (PARTIAL, ["a", "mailed-1", "b"])
+    assert run["error"].startswith("result_stale: mail ran before")
+    assert machine.melra("log", "verify")["ok"]
+
+
+def test_a_batch_whose_first_change_fails_halfway_is_undone(machine):
+    run = machine.run(each(["1"], effect("row", exit="${{ item }}")), undo("each"), exit=2)
+    assert (statuses(run)["undo-each"], machine.ledger) == ("compensated", ["row", "undo-each"])

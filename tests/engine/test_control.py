@@ -104,6 +104,18 @@ def test_one_interrupt_lets_the_running_change_finish_and_starts_nothing_new(mac
     assert machine.ledger == ["a", "b"]
 
 
+def test_a_lost_terminal_stops_no_change_however_often_it_is_heard_of(machine):
+    run_id = machine.plan(HELD, node("look", machine.blocked_read()), NEXT)
+    owner = machine.start(run_id, "a")
+    until(lambda: machine.event_types(run_id).count("task.started") == 2)
+    owner.send_signal(signal.SIGHUP)
+    until(lambda: "task.attempt_failed" in machine.event_types(run_id))
+    owner.send_signal(signal.SIGHUP)
+    machine.release("a")
+    code, run, _ = finish(owner)
+    assert (code, statuses(run)["a"], machine.ledger) == (130, DONE, ["a"])
+
+
 def test_a_second_interrupt_stops_the_change_and_leaves_it_in_doubt(machine):
     run_id = machine.plan(HELD, NEXT)
     owner = machine.start(run_id, "a")

@@ -54,7 +54,7 @@ class Run(Generic[R]):
         self.id: str = state.id
         self.name: str = run.created.name
         self.status: RunStatus = run.status
-        self.error: str | None = _text(run.error or run.bug or run.warning)
+        self.error: str | None = _text(run.error or run.bug or run.warning or run.stale)
         self._state = state
         self._workflow = workflow
 

@@ -51,7 +51,7 @@ def run_view(
 ) -> Json:
     """`outputs`, and `exact` errors and prompts, are for the caller who drives the run."""
     run, secrets = state.the_run(), None if reveal or exact else Secrets(state)
-    wake_at, error = next_wake(state), run.error or run.bug or run.warning
+    wake_at, error = next_wake(state), run.error or run.bug or run.warning or run.stale
     values, faults = outputs_of(state) if outputs else (None, None)
     head = run_head(
         state.id, run.created, run.status, state.sequence, state.created_at, state.updated_at

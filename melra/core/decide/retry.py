@@ -14,7 +14,7 @@ from melra.errors import Refused
 def retry(state: State, command: cmd.Retry, now: int) -> list[ev.Event]:
     _refuse_unless_retryable(state, command.repeat)
     run = state.the_run()
-    events: list[ev.Event] = [ev.RunRetried(command.by)]
+    events: list[ev.Event] = [ev.RunRetried(command.by, command.stale)]
     if run.status is RunStatus.PARTIALLY_COMPLETE:
         events.append(ev.RunStatusChanged(RunStatus.RUNNING))
     to_verify = {task.id for task in partial_changes(state)} - command.repeat
@@ -45,7 +45,7 @@ def can_be_retried(state: State) -> bool:
 def _has_failures_to_retry(state: State) -> bool:
     status = state.the_run().status
     if status is RunStatus.PARTIALLY_COMPLETE:
-        return any(map(_has_failed_items, state.nodes.values()))
+        return any(map(has_failed_items, state.nodes.values()))
     return status is RunStatus.FAILED
 
 
@@ -70,12 +70,12 @@ def _refuse_unless_retryable(state: State, repeat: frozenset[str]) -> None:
         )
 
 
-def _has_failed_items(node: Node) -> bool:
+def has_failed_items(node: Node) -> bool:
     return isinstance(node.plan, ForEach) and bool(node.tally.get(TaskStatus.FAILED))
 
 
 def _stands(node: Node) -> bool:
-    return node.lets_others_follow and not _has_failed_items(node)
+    return node.lets_others_follow and not has_failed_items(node)
 
 
 def _behind_failed_items(state: State) -> set[str]:
@@ -84,7 +84,7 @@ def _behind_failed_items(state: State) -> set[str]:
     Whether each runs or is skipped is decided again, once those items have been.
     """
     run, behind = state.the_run(), set[str]()
-    ahead = [node.id for node in state.nodes.values() if node.tolerated and _has_failed_items(node)]
+    ahead = [node.id for node in state.nodes.values() if node.tolerated and has_failed_items(node)]
     while ahead:
         for node in map(state.nodes.__getitem__, run.dependents.get(ahead.pop(), ())):
             if node.id not in behind and (node.status is NodeStatus.SKIPPED or not _stands(node)):

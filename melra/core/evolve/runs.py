@@ -59,6 +59,7 @@ def evolve_run(state: State, event: ev.Event) -> None:
         case ev.RunRetried():
             run.ending, run.error, run.spent_ms = None, None, 0
             run.compensate, run.compensating, run.body_due = False, False, True
+            run.stale = event.stale or run.stale
             _reopen_maps(run)
         case ev.CompensationBegan():
             run.compensating, run.to_undo = True, _last_finished_first(state)

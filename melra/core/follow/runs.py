@@ -4,7 +4,7 @@ from melra.core import events as ev
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import COMPLETE, RunStatus
 from melra.core.machines.task import TOOK_EFFECT, TaskStatus
-from melra.core.plan import Compensation
+from melra.core.plan import Call, Compensation, Operation
 from melra.core.state import Node, Run, State
 
 _WAITS_GRAVEST_FIRST = (
@@ -64,7 +64,7 @@ def _wind_down(state: State, run: Run) -> list[ev.Event]:
         return [ev.NodeChanged(node.id, NodeStatus.SKIPPED) for node in needless]
     if pending:
         return [ev.CompensationBegan()]
-    is_whole = run.is_program or not run.tally.get(NodeStatus.FAILED)
+    is_whole = run.is_program or not (run.tally.get(NodeStatus.FAILED) or run.stale)
     complete = RunStatus.VERIFIED_COMPLETE if is_whole else RunStatus.PARTIALLY_COMPLETE
     return [ev.RunStatusChanged(run.ending or complete)]
 
@@ -74,9 +74,11 @@ def _has_work_to_undo(state: State, node: Node) -> bool:
     target = state.nodes[node.plan.target]
     if target.status is NodeStatus.VERIFIED_COMPLETE:
         return True
-    # One with several requests may have stopped halfway through them.
+    # One with several requests may have stopped halfway through them, even in its first.
+    partial_counts = node.plan.include_partial or not isinstance(target.plan, Operation | Call)
     return any(
-        (task.status is TaskStatus.VERIFIED_SUCCESS and not task.is_read)
-        or (task.status in TOOK_EFFECT and node.plan.include_partial)
+        task.status is TaskStatus.VERIFIED_SUCCESS
+        or (task.status in TOOK_EFFECT and partial_counts)
         for task in map(state.task, target.task_ids)
+        if not task.is_read
     )
