@@ -10,8 +10,10 @@ from typing import Any, NoReturn
 import msgspec
 
 from melra.errors import UsageError
+from melra.evidence.redaction import HIDDEN
 
 INEXACT = "inexact"
+MASKED = "held a credential, which was masked; read another field, or a JSON value that holds none"
 _CUT_UNNAMED = "was cut, as `truncated` says; raise the operation's limit, and run it again"
 
 OnRefusal = Callable[[str], object]
@@ -29,6 +31,7 @@ class Guarded(Mapping[str, Any]):
         self, fields: Mapping[str, Any], withheld: Mapping[str, str], on_refusal: OnRefusal
     ) -> None:
         self._fields = {key: None if key in withheld else item for key, item in fields.items()}
+        self._masked = {key: fields[key] for key in withheld if withheld[key].endswith(MASKED)}
         self._withheld = withheld
         self._on_refusal = on_refusal
 
@@ -50,6 +53,10 @@ class Guarded(Mapping[str, Any]):
     def __repr__(self) -> str:
         return f"<a result with inexact fields: {', '.join(self._withheld)}>"
 
+    def masked_text(self, key: str) -> str | None:
+        """The text of a field whose only flaw is a mask, to be parsed for `guarded_json`."""
+        return text if isinstance(text := self._masked.get(key), str) else None
+
     def refuse(self, key: str | None = None) -> NoReturn:
         """With no `key`, for a use of the whole."""
         message = self._withheld[key or next(iter(self._withheld))]
@@ -62,6 +69,26 @@ def guarded(result: Mapping[str, Any], on_refusal: OnRefusal = lambda message: N
     marks = _marks_of(result)
     reasons = {name: f"`{name}` {why}" for name, why in marks.items()}
     return _guard(result, reasons, on_refusal) if reasons else result
+
+
+def guarded_json(value: Any, name: str = "json") -> Any:
+    """What was parsed from masked text, with only the values that hold a mask withheld.
+
+    A list cannot withhold an item, so one that holds such a text is withheld whole.
+    """
+    if isinstance(value, str) and HIDDEN in value:
+        raise InexactField(f"`{name}` {MASKED}")
+    if isinstance(value, list):
+        return [guarded_json(item, f"{name}.{n}") for n, item in enumerate(value)]
+    if not isinstance(value, dict):
+        return value
+    fields, withheld = dict.fromkeys(value), {}
+    for key, item in value.items():
+        try:
+            fields[key] = guarded_json(key if HIDDEN in key else item, f"{name}.{key}")
+        except InexactField as inexact:
+            withheld[key] = inexact.message
+    return Guarded(fields, withheld, lambda message: None) if withheld else fields
 
 
 def whole(value: Any) -> Any:

@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
-from melra.evidence.inexact import guarded, whole
+from melra.evidence.inexact import Guarded, guarded, guarded_json, whole
 
 Result = dict[str, Any]
 
@@ -17,11 +18,7 @@ def look_up(result: Result, path: str) -> Any:
     found = guarded(result)
     keys = path.split(".")
     if keys[0] == "json" and "json" not in result:
-        body = next((found[key] for key in BODY_KEYS if key in result), None)
-        try:
-            found, keys = json.loads(body or ""), keys[1:]
-        except (TypeError, ValueError, RecursionError):
-            return MISSING
+        found, keys = _parsed_body(found), keys[1:]
     for key in keys:
         if isinstance(found, Mapping) and key in found:
             found = found[key]
@@ -30,6 +27,19 @@ def look_up(result: Result, path: str) -> Any:
         else:
             return MISSING
     return whole(found)
+
+
+def _parsed_body(result: Mapping[str, Any]) -> Any:
+    key = next((key for key in BODY_KEYS if key in result), "")
+    if isinstance(result, Guarded) and (text := result.masked_text(key)):
+        # If it does not parse, the mask may be why, so it is refused below.
+        with suppress(ValueError, RecursionError):
+            return guarded_json(json.loads(text))
+    body = result.get(key)
+    try:
+        return json.loads(body or "")
+    except (TypeError, ValueError, RecursionError):
+        return MISSING
 
 
 def equal(left: Any, right: Any) -> bool:

@@ -7,13 +7,13 @@ from functools import lru_cache
 from typing import Any
 
 import msgspec
-from jmespath import Options, exceptions
+from jmespath import exceptions
 from jmespath.parser import ParsedResult
 
 from melra.evidence.inexact import InexactField, whole
 from melra.evidence.lookup import type_of
 from melra.spec import hints, syntax
-from melra.spec.functions import OPTIONS, JoinRecorder, Joins
+from melra.spec.functions import JoinRecorder, Joins, search
 from melra.spec.source.limits import MAX_DEPTH
 from melra.spec.syntax import Path
 
@@ -46,7 +46,7 @@ class Expression:
     def evaluate(self, context: Mapping[str, Any]) -> Any:
         """No message quotes a value, which may be secret."""
         try:
-            value = whole(self._parsed.search(context, OPTIONS))
+            value = whole(search(self.tree, context))
         except InexactField as inexact:
             fault = f"reads a field that is not exact: {inexact.message}"
         except exceptions.JMESPathTypeError as error:
@@ -79,7 +79,7 @@ class Expression:
         """What it joins on the way to its value. Call it only once it has given one."""
         recorder = JoinRecorder()
         if "join" in self.text:
-            self._parsed.search(context, Options(custom_functions=recorder))
+            search(self.tree, context, recorder)
         return recorder.joins
 
     def _wrong_argument(

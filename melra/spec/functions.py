@@ -1,14 +1,15 @@
 """The functions that an expression may call: JMESPath's, and `from_json()`."""
 
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 import jmespath
 import msgspec
-from jmespath import functions
+from jmespath import functions, visitor
 
 from melra.document import MAX_PATH_CHARS
-from melra.evidence.inexact import Guarded, whole
+from melra.evidence.inexact import Guarded, guarded_json, whole
 from melra.spec.shapes import children
 from melra.spec.source.limits import MAX_DEPTH
 
@@ -60,6 +61,33 @@ def _from_json(text: str) -> Any:
     raise RecursionError
 
 
-OPTIONS = jmespath.Options(custom_functions=_Functions())
+@lru_cache(maxsize=4)
+def _from_masked_json(text: str) -> Any:
+    return guarded_json(_from_json(text))
+
+
+class _Interpreter(visitor.TreeInterpreter):
+    def visit_function_expression(self, node: Any, value: Any) -> Any:
+        """A masked field cannot be read, but from_json() can take the rest of what is in it."""
+        if node["value"] == "from_json" and (text := self._masked_text(node["children"][0], value)):
+            with suppress(msgspec.DecodeError):
+                return _from_masked_json(text)
+        return super().visit_function_expression(node, value)
+
+    def _masked_text(self, node: Any, value: Any) -> str | None:
+        *steps, last = node["children"] if node["type"] == "subexpression" else [node]
+        for step in steps:
+            value = self.visit(step, value)
+        is_field = last["type"] == "field" and isinstance(value, Guarded)
+        return value.masked_text(last["value"]) if is_field else None
+
+
+_FUNCTIONS = _Functions()
+
+
+def search(tree: Any, context: Any, using: _Functions = _FUNCTIONS) -> Any:
+    return _Interpreter(jmespath.Options(custom_functions=using)).visit(tree, context)
+
+
 _TABLE: dict[str, Any] = _Functions.FUNCTION_TABLE
 SIGNATURES = {name: entry["signature"] for name, entry in _TABLE.items()}

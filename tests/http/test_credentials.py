@@ -9,7 +9,7 @@ import pytest
 
 import melra
 from melra.log.sealing import Keys
-from tests.http.provider import get, post, probe, raw, reply
+from tests.http.provider import equals, get, post, probe, raw, reply
 from tests.support.documents import command, file, node
 
 CORE = "Plain9912Words"
@@ -143,3 +143,39 @@ def test_no_echo_reaches_any_output_or_the_log(machine, provider, monkeypatch):
     for place in (repr(said), repr(sealed)):
         assert "[redacted]" in place
         assert CORE not in place
+
+
+ECHO = {"id": 7, "rows": [{"id": 8, "key": SECRET}], "keys": [SECRET], "by": {SECRET: 1}}
+
+
+@pytest.mark.parametrize(
+    ("expression", "sent"),
+    [
+        ("from_json(R.content).id", b"7"),
+        ("from_json(R.content).rows[].id", b"[8]"),
+        ('R.headers."x-id"', b"9"),
+        ("R.content", None),
+        ('R.headers."x-echo"', None),
+        ("R.statusText", None),
+        ("from_json(R.content)", None),
+        ("from_json(R.content).rows[0].key", None),
+        ("from_json(R.content).keys[0]", None),
+        ("from_json(R.content).by", None),
+    ],
+)
+def test_what_a_mask_altered_does_not_flow_on(machine, provider, expression, sent):
+    use(machine)
+    url = provider.on("GET /", reply(200, ECHO, {"X-Echo": SECRET, "X-Id": 9}, SECRET))
+    text = "=${{ " + expression.replace("R.", "nodes.a.result.") + " }}"
+    onward = post(provider.on("POST /", reply()), content=text)
+    machine.run(node("a", get(url)), node("b", onward, "a"), exit=0 if sent else 2)
+    assert [call.body for call in provider.calls[1:]] == ([b"=" + sent] if sent else [])
+
+
+def test_evidence_reads_the_json_beside_a_mask_and_not_the_mask(machine, provider):
+    use(machine)
+    tests = equals("json.rows.0.id", 8), equals("json.rows.0.key", "[redacted]")
+    done = machine.task(get(provider.on("GET /", reply(200, ECHO)), *tests), exit=2)
+    beside, masked = done["receipt"]["evidence"]
+    assert (beside["passed"], masked["inconclusive"]) == (True, True)
+    assert "`json.rows.0.key` held a credential" in masked["summary"]

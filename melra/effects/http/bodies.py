@@ -11,6 +11,7 @@ import httpx
 
 from melra.effects.http.masking import Mask
 from melra.effects.http.model import MAX_RESPONSE_BYTES
+from melra.evidence.inexact import MASKED
 
 _READABLE = ("gzip", "x-gzip", "deflate")
 # Servers also put words such as `utf-8` in Content-Encoding, which change nothing.
@@ -45,7 +46,9 @@ def content_of(
     if not in_base64:
         text, flaw = decoded(body, charset)
         end = len(decoded(body[:limit_bytes], charset).text) if is_cut else None
-        text, flaw = mask.apply(text, end), flaw and f'{flaw}; ask with "encoding": "base64"'
+        flaw = flaw and f'{flaw}; ask with "encoding": "base64"'
+        if (masked := mask.apply(text, end)) != text:
+            text, flaw = masked, flaw or MASKED
     elif any(mask.finds(decoded(body, each).text) for each in ("latin-1", charset)):
         return Content("", "was withheld, since it holds a credential; ask for it as text")
     else:

@@ -14,6 +14,7 @@ from melra.effects.http.exchange import Exchange, Reply
 from melra.effects.http.masking import Mask
 from melra.effects.http.model import HttpOperation
 from melra.errors import MelraError
+from melra.evidence.inexact import MASKED
 from melra.evidence.lookup import Result
 from melra.urls import without_query
 
@@ -65,6 +66,11 @@ def _result(operation: HttpOperation, reply: Reply, mask: Mask) -> Result:
     content = content_of(reply.body, headers, limit_bytes, mask, in_base64=in_base64)
     reason = decoded(masked(reply.reason))
     flaws = {"content": content.flaw, "statusText": reason.flaw and f"{reason.flaw}; use status"}
+    if masked(reply.reason) != reply.reason:
+        flaws["statusText"] = MASKED
+    for (name, value), (_, given) in zip(headers.raw, reply.headers, strict=True):
+        if value != given:
+            flaws[f"headers.{name.decode(headers.encoding).lower()}"] = MASKED
     inexact = {field: flaw for field, flaw in flaws.items() if flaw}
     return {
         "success": 200 <= reply.status < 300,
