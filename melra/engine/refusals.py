@@ -32,6 +32,11 @@ def finding_on_refusal(
     subject: Subject, baseline: Baseline, reply: Result
 ) -> NotApplied | Unknown | None:
     """None if a probe is true: the change is then reconciled like any other."""
-    if (item := dissent(subject, baseline, reply)) is None:
-        return NotApplied("it was refused, and no probe shows it")
-    return None if item.passed else Unknown(f"{item.summary}, so it cannot be ruled out", (item,))
+    proofs = ["it was refused"]
+    for probe in probes_of(subject, baseline):
+        if (item := subject.witness.verify(probe, reply)).passed:
+            return None
+        if item.inconclusive:
+            return Unknown(f"{item.summary}, so it cannot be ruled out", (item,))
+        proofs.append(item.summary)
+    return NotApplied(", and ".join(proofs))

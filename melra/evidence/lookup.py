@@ -15,10 +15,9 @@ BODY_KEYS = ("content", "stdout", "value")
 
 def look_up(result: Result, path: str) -> Any:
     """Raises `InexactField` if the path meets a field that was cut or altered."""
-    found = guarded(result)
     keys = path.split(".")
-    if keys[0] == "json" and "json" not in result:
-        found, keys = _parsed_body(found), keys[1:]
+    is_parsed = keys[0] == "json" and "json" not in result
+    found, keys = (parsed_body(result), keys[1:]) if is_parsed else (guarded(result), keys)
     for key in keys:
         if isinstance(found, Mapping) and key in found:
             found = found[key]
@@ -29,13 +28,14 @@ def look_up(result: Result, path: str) -> Any:
     return whole(found)
 
 
-def _parsed_body(result: Mapping[str, Any]) -> Any:
-    key = next((key for key in BODY_KEYS if key in result), "")
-    if isinstance(result, Guarded) and (text := result.masked_text(key)):
+def parsed_body(result: Result) -> Any:
+    """MISSING if it is not JSON."""
+    fields, key = guarded(result), next((key for key in BODY_KEYS if key in result), "")
+    if isinstance(fields, Guarded) and (text := fields.masked_text(key)):
         # If it does not parse, the mask may be why, so it is refused below.
         with suppress(ValueError, RecursionError):
             return guarded_json(json.loads(text))
-    body = result.get(key)
+    body = fields.get(key)
     try:
         return json.loads(body or "")
     except (TypeError, ValueError, RecursionError):

@@ -8,7 +8,7 @@ from melra.core.values import Evidence, Strength
 from melra.errors import MelraError
 from melra.evidence.caches import sign_of_a_cache
 from melra.evidence.inexact import InexactField
-from melra.evidence.lookup import MISSING, Result, equal, look_up
+from melra.evidence.lookup import MISSING, Result, equal, look_up, parsed_body
 from melra.evidence.predicates import RESULT_FIELD, ResourceMatches
 from melra.evidence.redaction import scrub
 from melra.evidence.statuses import says_try_later, turns_away
@@ -50,6 +50,10 @@ def verify(predicate: ResourceMatches, result: Result | None, probe: Probe) -> E
     # One that was turned away saw nothing, and must not pass for one that saw "not there".
     if turns_away(status) and not same:
         return found(False, f"{source} answered {status}", inconclusive=True)
+    # Such as a maintenance page, which says nothing about the resource.
+    reads_json = predicate.path.partition(".")[0] == "json"
+    if value is MISSING and reads_json and reply["success"] and parsed_body(reply) is MISSING:
+        return found(False, f"{source} answered {status}, but not with JSON", inconclusive=True)
     if value is MISSING:
         return found(False, f"{source} answered {status}, with no {predicate.path}")
     return found(

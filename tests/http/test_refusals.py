@@ -45,6 +45,20 @@ def test_a_refusal_is_not_believed_against_a_probe(machine, provider, refusal, b
     assert (done["task"]["status"], provider.count("POST")) == (ends, 1)
 
 
+def test_a_maintenance_page_does_not_confirm_a_refusal(machine, provider):
+    sent = pay(provider, [reply(409)], [ABSENT, reply(200, b"<html>Back soon</html>")])
+    task = machine.task(sent, "--yes", exit=2)["task"]
+    assert task["status"] == "recovery_required"
+    assert "not with JSON" in task["error"]
+
+
+def test_a_refusal_says_so_if_its_probe_could_not_be_asked(machine, provider):
+    sent = post(provider.on("POST /", reply(409, {})), probe(provider.url + "/{{json.id}}"))
+    task = machine.task(sent, "--yes", exit=2)["task"]
+    assert (task["status"], methods(provider)) == ("failed", "POST")
+    assert "cannot be asked" in task["error"]
+
+
 def test_the_body_of_a_refusal_does_not_pass_for_the_result(machine, provider):
     sent = pay(provider, [reply(409, b"in use")], [ABSENT, PAID])
     echo = post(provider.on("POST /next", CREATED), content="${{ nodes.pay.result.content }}")
