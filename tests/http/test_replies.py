@@ -53,11 +53,20 @@ def test_a_reply_to_a_change_that_its_evidence_does_not_accept(machine, provider
         ({}, "failed"),
         ({"headers": {"x-idempotency-key": "k"}}, "recovery_required"),
         ({"json": {"idempotency_key": "k"}}, "recovery_required"),
+        ({"json": [{"payment": {"idempotencyKey": "k"}}]}, "recovery_required"),
+        ({"content": '{"idempotency_key": "k"}'}, "recovery_required"),
+        ({"content": "a=1&pay%5Bidempotency_key%5D=k"}, "recovery_required"),
+        ({"json": {"title": "On idempotency keys"}}, "failed"),
     ],
 )
 def test_a_conflict_is_doubt_if_the_request_had_a_key(machine, provider, fields, ends):
     done = machine.task(post(provider.on("POST /", reply(409)), **fields), "--yes", exit=2)
     assert (ending(done), len(provider.calls)) == ((ends, "http_status"), 1)
+
+
+def test_a_conflict_is_doubt_if_the_key_is_in_the_query(machine, provider):
+    sent = post(provider.on("POST /", reply(409)) + "?idempotency_key=k")
+    assert ending(machine.task(sent, "--yes", exit=2)) == ("recovery_required", "http_status")
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import re
+from json import dumps
 from typing import Any, Literal
 
 from melra.document import MAX_DURATION_MS, BadFields, about, document
@@ -13,6 +14,8 @@ _OUR_HEADERS = ("host", "content-length", "transfer-encoding", "upgrade")
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _OVERRIDE = re.compile("x-(http-)?method", re.IGNORECASE)
 _KEY_NAME = re.compile("idempoten(cy|ce)|(paypal|repeatability)-request-id", re.IGNORECASE)
+# What ends a name in JSON, JSON within JSON, a form, a query or XML.
+_KEY_FIELD = re.compile(rf"""({_KEY_NAME.pattern})[\w-]{{0,40}}(["'\\\]=:>]|%5D)""", re.IGNORECASE)
 
 
 @document
@@ -81,9 +84,10 @@ class HttpOperation:
 
     @property
     def has_idempotency_key(self) -> bool:
-        """Also where providers have a header, or a field of the body, of their own for it."""
-        names = [*(self.headers or ()), *(self.json if isinstance(self.json, dict) else ())]
-        return self.idempotency_key is not None or any(map(_KEY_NAME.search, names))
+        """Also where providers have a header, a parameter or a field of their own for it."""
+        texts = (self.url.partition("?")[2], self.content or "", dumps(self.json))
+        is_named = any(map(_KEY_NAME.search, self.headers or ()))
+        return self.idempotency_key is not None or is_named or any(map(_KEY_FIELD.search, texts))
 
     @property
     def method_overrides(self) -> list[str]:
