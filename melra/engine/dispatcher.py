@@ -22,7 +22,7 @@ from melra.engine.admission import Admission
 from melra.engine.boundaries import Boundary
 from melra.engine.owner import Owner
 from melra.engine.reconciler import reconcile
-from melra.engine.resending import outcome_of
+from melra.engine.resending import insist_on_baseline, outcome_of
 from melra.engine.subject import Subject
 from melra.engine.weighing import objection_to, weigh
 from melra.engine.witness import Witness
@@ -43,6 +43,7 @@ def carry_out(owner: Owner, admission: Admission) -> None:
     assert attempt is not None
     owner.cross(Boundary.BEFORE_DISPATCH, admission.start.node_id)
     try:
+        insist_on_baseline(admission)
         result = subject.adapter.perform(subject.request.operation, subject.workspace, attempt)
         # A trace that still said "not begun" after a crash would license a second dispatch.
         assert not attempt.provably_unbegun, "the adapter made a change without attempt.begin()"

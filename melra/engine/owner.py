@@ -53,16 +53,21 @@ class Owner:
         if self.bind and (bound := self.bind(request, node_id)):
             return bound
         subject = Subject.of(self.runtime, request, self.workspace, self.origin.caller)
-        budget_ms = partial(self._budget_to_wait_ms, subject)
-        return replace(subject, witness=replace(subject.witness, budget_ms=budget_ms))
+        witness = replace(
+            subject.witness,
+            budget_ms=subject.request.max_duration_ms,
+            reason_to_stop=partial(self._reason_not_to_wait, node_id),
+        )
+        return replace(subject, witness=witness)
 
-    def _budget_to_wait_ms(self, subject: "Subject") -> int:
+    def _reason_not_to_wait(self, node_id: str | None) -> Fault | None:
         with suppress(StoreError):
             self.runtime.journal.heed(self.stream)
             with self.state() as state:
-                if state.is_cancelled:
-                    return 0
-        return 0 if self.interruption.requested else subject.request.max_duration_ms
+                node = state.nodes.get(node_id) if node_id else None
+                if state.is_cancelled and not (node and node.is_compensation):
+                    return CANCELLED
+        return INTERRUPTED if self.interruption.requested else None
 
     def state(self) -> "_LockedState":
         """The stream's state, safe to read. After a failed commit it is loaded again."""

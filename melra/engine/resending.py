@@ -14,6 +14,16 @@ from melra.engine.weighing import objection_to
 from melra.evidence.lookup import Result
 
 
+def insist_on_baseline(admission: Admission) -> None:
+    """A change is not sent ahead of a probe that was told to wait: no doubt could be settled."""
+    subject = admission.subject
+    if admission.baseline and None in admission.baseline.held:
+        waits = map(subject.witness.unfinished_wait, subject.request.settling_predicates)
+        if fault := next(filter(None, waits), None):
+            message = f"it was not begun, since its probe has no answer: {fault.message}"
+            raise NoResult(Fault(fault.code, message, fault.cause), no_effect=True, is_final=True)
+
+
 def outcome_of(owner: Owner, admission: Admission, result: Result) -> Result | NoResult:
     subject, attempt, baseline = admission.subject, admission.attempt, admission.baseline
     operation, sends = subject.request.operation, count(1)

@@ -16,6 +16,7 @@ from melra.effects.http.adapter import classify
 from melra.effects.http.credentials import Broker
 from melra.effects.http.model import HttpOperation
 from melra.effects.http.throttling import is_throttled, wait_out
+from melra.effects.patience import Patience
 from melra.engine.runtime import Runtime
 from melra.errors import MelraError
 from melra.evidence.caches import ASK_THE_ORIGIN
@@ -37,7 +38,10 @@ class Witness(Struct, frozen=True):
     mode: Mode
     now: Callable[[], int]
     # How long a probe may wait out a 429, if that is longer than its own timeout.
-    budget_ms: Callable[[], int] = lambda: 0
+    budget_ms: int = 0
+    reason_to_stop: Patience = lambda: None
+    # By URL, why a probe gave up waiting when it was last asked.
+    _given_up: dict[str, Fault] = {}
 
     @classmethod
     def of(
@@ -73,6 +77,10 @@ class Witness(Struct, frozen=True):
         operation = _operation(predicate.method, predicate.url, predicate.timeout_ms)
         return self.broker.obstacle(operation.capability, without_query(operation.url))
 
+    def unfinished_wait(self, predicate: Predicate) -> Fault | None:
+        """Why its probe, when last asked, did not wait out a 429."""
+        return self._given_up.get(predicate.url) if isinstance(predicate, ResourceMatches) else None
+
     def resources(self, predicate: Predicate) -> list[str]:
         """What it looks at, and then all that holds that: to change one is to change the other."""
         if isinstance(predicate, ResourceMatches) and not needs_result(predicate):
@@ -97,13 +105,17 @@ class Witness(Struct, frozen=True):
         began, sends = time.monotonic(), count(1)
 
         def seconds_left() -> float:
-            return began + max(timeout_ms, self.budget_ms()) / 1000 - time.monotonic()
+            return began + max(timeout_ms, self.budget_ms) / 1000 - time.monotonic()
 
+        self._given_up.pop(url, None)
         try:
             if denial := self._deny(operation := _operation(method, url, timeout_ms)):
                 raise MelraError(*denial)
             while is_throttled(reply := send(operation, self.broker, Attempt("probe"))):
-                if fault := wait_out(reply, next(sends), timeout_ms, seconds_left):
+                if fault := wait_out(
+                    reply, next(sends), timeout_ms, seconds_left, self.reason_to_stop
+                ):
+                    self._given_up[url] = fault
                     raise MelraError(fault.code, fault.message)
             return reply
         except NoResult as silence:

@@ -6,7 +6,8 @@ from email.utils import formatdate
 
 import pytest
 
-from melra.effects.http.throttling import seconds_to_wait
+from melra.effects.attempt import INTERRUPTED
+from melra.effects.http.throttling import seconds_to_wait, wait_out
 from tests.engine.harness import DONE, finish
 from tests.http.provider import equals, get, hang_up, http, post, probe, reply
 from tests.support.documents import node, typed
@@ -125,6 +126,18 @@ def test_a_wait_that_does_not_fit_fails_and_can_be_retried(machine, provider, me
     assert len(provider.calls) == 2
 
 
+def test_a_change_is_not_sent_while_its_baseline_is_throttled(machine, provider):
+    run = machine.run(node("a", pay(provider, [CREATED], [slow_down(300), ABSENT])), exit=2)
+    assert (machine.task_statuses(run, "a"), methods(provider)) == (["failed"], "GET")
+    assert machine.melra("workflow", "retry", run["id"], "--yes")["status"] == DONE
+    assert methods(provider) == "GET GET POST"
+
+
+def test_a_wait_that_takes_most_of_the_budget_is_begun():
+    throttled, stop = {"headers": {"retry-after": "100"}}, iter([None, INTERRUPTED])
+    assert wait_out(throttled, 1, 30_000, lambda: 120, stop.__next__) is INTERRUPTED
+
+
 def test_a_server_that_never_relents_uses_up_the_budget_and_leaves_no_doubt(machine, provider):
     sent = pay(provider, [slow_down()]) | {"budget": {"maxDurationMs": 2000}}
     assert machine.task(sent, "--yes", exit=2)["task"]["status"] == "failed"
@@ -197,6 +210,20 @@ def test_a_probes_long_wait_can_be_ended(machine, provider, how):
     until(lambda: driver.poll() is not None)
     assert machine.task_statuses(machine.inspect(run_id), "pay") == ["recovery_required"]
     assert provider.count("POST") == 1
+
+
+@pytest.mark.parametrize("how", ["cancel", "ctrl-c"])
+def test_a_baselines_wait_can_be_ended_and_nothing_is_sent(machine, provider, how):
+    paid = probe(provider.on("GET /paid", slow_down(600), ABSENT), timeoutMs=900_000)
+    run_id, driver = waiting(machine, post(provider.on("POST /", CREATED), reconciliation=[paid]))
+    if how == "cancel":
+        machine.call("workflow", "cancel", run_id)
+    else:
+        driver.send_signal(signal.SIGINT)
+    until(lambda: driver.poll() is not None)
+    assert methods(provider) == "GET"
+    if how == "ctrl-c":
+        assert (machine.resume(run_id)["status"], provider.count("POST")) == (DONE, 1)
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from melra.notices import LOG
 _POLL_SECONDS = 0.05
 _NOTICED_SECONDS = 5
 _MAX_DOUBLINGS = 5
+_MAX_ROOM_SECONDS = 5
 
 
 def is_throttled(reply: Result) -> bool:
@@ -30,7 +31,7 @@ def wait_out(
     """None once it may be sent again. A wait that does not fit is not begun."""
     seconds = seconds_to_wait(reply["headers"], sends)
     # A request that the budget cut short would be in doubt, so it needs time of its own.
-    room = min(timeout_ms / 1000, max(seconds, 1))
+    room = min(timeout_ms / 1000, max(seconds, 1), _MAX_ROOM_SECONDS)
     ends = time.monotonic() + seconds
     if seconds >= _NOTICED_SECONDS and seconds + room <= seconds_left():
         LOG.warning("melra: a server answered 429, so a request waits %d s", math.ceil(seconds))
