@@ -1,24 +1,28 @@
 """Telling a secret from ordinary text.
 
-What is only shown may be masked on suspicion. A memory is refused, so more is asked here: the text
-must stand where a secret does, and also look like one.
+What is only shown may be masked on suspicion. A memory is refused, so only what is surely a secret
+counts here. A word such as `password:` before a text proves nothing.
 """
 
 import re
 
 from melra.effects.http.masking import Mask
-from melra.evidence.redaction import scrub
 
-_LONG_WORD = re.compile("[A-Za-z0-9]{12,}")
-_LONGER_THAN_ANY_WORD = 30
-_PASSWORD = re.compile(
+# The header alone is prose. An encrypted key has two more lines before its body.
+_PRIVATE_KEY = re.compile(r"-----BEGIN[A-Z ]{0,30}PRIVATE KEY[\s\S]{0,200}?[A-Za-z0-9+/]{20}")
+_URL_PASSWORD = re.compile(r"://[^\s/:@]{0,200}:(?![$<{])([^\s/?#\"',;]{6,400})@")
+# Where names in code have the same prefix, the vendor's own length is asked for.
+_TOKEN = re.compile(
     r"""
-    (?: passw(?:or)?d ["']? \s{0,4} [=:] \s{0,4} ["']?
-      | ://[^\s/:@]{0,200}: (?=[^\s/]{1,400}@)
+    (?<![\w-]) (?:
+        (?:gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|whsec_|[sr]k_(?:live|test)_)[\w-]{16,}
+      | sk-(?:(?:proj|ant|svcacct|admin)-[\w-]{20,}|[A-Za-z0-9]{20,})
+      | (?:npm_[A-Za-z0-9]{36}|hf_[A-Za-z0-9]{34}|(?:AKIA|ASIA)[A-Z0-9]{16})\b
+      | (?:pypi-AgE|AIza)[\w-]{30,}
+      | eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]+
     )
-    (?![$<{]) ([^\s"'@&,;(\[]{6,400})
     """,
-    re.VERBOSE | re.IGNORECASE,
+    re.VERBOSE | re.ASCII,
 )
 
 
@@ -26,18 +30,18 @@ def secret_in(text: str, credentials: Mask) -> str | None:
     """The kind of secret that it holds, if any."""
     if credentials.apply(text) != text:
         return "one of the policy's credentials"
-    if any(map(_has_letter_and_digit, _PASSWORD.findall(text))):
-        return "what looks like a password"
-    # Every query is masked when it is shown, but standing in one makes nothing a secret.
-    unqueried = text.replace("?", " ")
-    if _random_words(scrub(unqueried)) < _random_words(unqueried):
-        return "what looks like a token or a key"
+    if _PRIVATE_KEY.search(text):
+        return "a private key"
+    if any(map(_has_letter_and_digit, _URL_PASSWORD.findall(text))):
+        return "a URL with a password"
+    if not all(map(_is_placeholder, _TOKEN.findall(text))):
+        return "a token in a well-known format"
     return None
 
 
-def _random_words(text: str) -> int:
-    words = _LONG_WORD.findall(text)
-    return sum(_has_letter_and_digit(each) or len(each) >= _LONGER_THAN_ANY_WORD for each in words)
+def _is_placeholder(token: str) -> bool:
+    """Such as `ghp_your_token_goes_here`."""
+    return token.islower() and not any(map(str.isdigit, token))
 
 
 def _has_letter_and_digit(word: str) -> bool:
