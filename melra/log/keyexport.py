@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from melra import disk
-from melra.errors import Refused
+from melra.errors import Refused, StoreError
 from melra.log import keyfile
 from melra.log.journal import Journal
 from melra.log.opening import Location
@@ -14,6 +14,7 @@ from melra.log.sealing import Keys
 from melra.log.store import Window
 
 _NOTE_FILE = "key.exported"
+_MAX_KEY_FILE_BYTES = 1024
 
 
 def is_only_copy(location: Location) -> bool:
@@ -34,8 +35,9 @@ def export(location: Location, journal: Journal, path: Path) -> None:
     _refuse_unfit(location, journal, Path(os.path.realpath(path)))
     try:
         if not os.path.lexists(path):
+            _make_folder(path.parent)
             _create(path, keyfile.as_written(key))
-        elif not _holds(path, keyfile.as_written(key)):
+        elif _key_in(path) != key:
             remedy = "name a file in it" if os.path.isdir(path) else "choose another name"
             raise Refused("key_export_exists", f"{path} exists, and is never overwritten; {remedy}")
         if path.stat().st_mode & 0o077:
@@ -68,6 +70,21 @@ def _is_same(one: Path, other: Path) -> bool:
     with suppress(OSError):
         return one.samefile(other)
     return False
+
+
+def _make_folder(folder: Path) -> None:
+    """`mkdir` would give the mode only to the last of those that are missing."""
+    if not folder.exists():
+        _make_folder(folder.parent)
+        folder.mkdir(mode=0o700, exist_ok=True)
+        disk.sync_path(folder.parent)
+
+
+def _key_in(path: Path) -> bytes | None:
+    if os.path.isfile(path) and path.stat().st_size <= _MAX_KEY_FILE_BYTES:
+        with suppress(StoreError):
+            return keyfile.decode_key(path.read_text(errors="replace"), str(path))
+    return None
 
 
 def _create(path: Path, content: bytes) -> None:

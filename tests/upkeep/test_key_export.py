@@ -9,6 +9,7 @@ from itertools import count
 
 import pytest
 
+from melra.log.keyfile import read_key
 from tests.upkeep.stores import finish_runs, limited
 
 _numbers = count()
@@ -62,6 +63,19 @@ def test_a_copy_that_is_there_already_counts_and_is_made_private(stored):
     assert (exit_of_backup(stored), stat.S_IMODE(key.stat().st_mode)) == (0, 0o600)
 
 
+def test_a_copy_in_another_spelling_counts_and_is_left_as_it_is(stored):
+    spelled = b64encode(read_key(stored.home)) + b"\r\n"
+    (key := stored.root / "mine").write_bytes(spelled)
+    stored.melra("key", "export", key)
+    assert (exit_of_backup(stored), key.read_bytes()) == (0, spelled)
+
+
+def test_missing_folders_are_made_and_are_private(stored):
+    stored.melra("key", "export", key := stored.root / "keys" / "melra" / "payload.key")
+    assert [stat.S_IMODE(each.stat().st_mode) for each in key.parents[:2]] == [0o700, 0o700]
+    assert read_key(key.parent) == read_key(stored.home)
+
+
 @pytest.mark.parametrize("in_a_file", [False, True])
 def test_a_key_that_the_user_supplied_needs_no_export(machine, in_a_file):
     key = b64encode(os.urandom(32)).decode() + "\n"
@@ -86,7 +100,7 @@ def test_a_place_that_would_not_help_or_would_leak_is_refused_and_does_not_count
             *(root / "folder-link" / "copy", root / "key-link", "in-the-workspace"),
         ],
         "key_export_exists": [root, root / "dangling", os.devnull],
-        "key_export_failed": [root / "no" / "folder", root / ("x" * 300)],
+        "key_export_failed": [root / "dangling" / "folder", root / ("x" * 300)],
     }
     for code, places in refusals.items():
         assert [stored.code("key", "export", each) for each in places] == [code] * len(places)
