@@ -1,5 +1,6 @@
 """Which values a stream hides, and so must not be quoted in what it shows."""
 
+import re
 from base64 import b64decode
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,13 +14,17 @@ from msgspec import json
 from melra.core.machines.node import FINISHED
 from melra.core.plan import Call, Question
 from melra.core.state import Node, State
-from melra.evidence.quotations import Span, Values, masked
+from melra.evidence.quotations import Span, Values, masked, placed
 from melra.evidence.redaction import MIN_SECRET_CHARS, shown_and_hidden
 from melra.spec.stored import as_written, decode_expressions
 
 # What an expression takes from these is shown in any case.
 _SHOWN_ROOTS = ("run", "index")
 _ASKING = ("prompt", "assignee", "goal")
+# Such as `customer_id`, `Content-Type` or `s3Bucket`. Any other key of an object is data.
+_FIELD_NAME = re.compile(r"(?:[^\W\d]|-)++\d{0,3}(?:[^\W\d]|-)*+")
+_UP_TO_A_PATH = re.compile(r"[^/?#]*//[^/?#]*/[^?#]*")
+_ROW_NUMBER = re.compile("[0-9]{0,3}")
 
 
 @dataclass(slots=True)
@@ -42,7 +47,8 @@ class Mask:
         return self._known[text]
 
     def quoted_by_its_request(self) -> tuple[str, ...]:
-        return tuple(sorted({self.shown[start:end] for start, end in self._spans(self.shown)}))
+        quoted = {self.shown[start:end] for start, end in self._spans(self.shown)}
+        return tuple(sorted(quoted.union(self.own.placed)))
 
     def _spans(self, text: str) -> list[Span]:
         state = self.secrets.state
@@ -51,7 +57,8 @@ class Mask:
         spans = self.own.quoted_in(text, self.written)
         spans += self.secrets.of_the_run.quoted_in(text, meant)
         public = f"{state.id}\0{state.workspace}\0{self.node_id}"
-        return spans and [(start, end) for start, end in spans if text[start:end] not in public]
+        # A short one was found by its place, and is in those only by chance.
+        return [(a, b) for a, b in spans if b - a < MIN_SECRET_CHARS or text[a:b] not in public]
 
 
 class Secrets:
@@ -127,11 +134,11 @@ def _handled_at(state: State, node: Node) -> list[Any]:
 
 
 def _texts_in(document: Any) -> list[str]:
-    """Every text and whole number, in JSON or in a Python value's stored form."""
+    """Every text and number, in JSON or in a Python value's stored form."""
     texts, left = [], [document]
     while left:
         value = left.pop()
-        if type(value) is str or type(value) is int:
+        if type(value) in (str, int, float):
             texts.append(str(value))
         elif type(value) is list:
             left += value
@@ -142,6 +149,9 @@ def _texts_in(document: Any) -> list[str]:
                     texts.append(b64decode(value["v"]).decode())
         elif type(value) is dict:
             left += value.values()
+            texts += [
+                k for k in value if len(k) >= MIN_SECRET_CHARS and not _FIELD_NAME.fullmatch(k)
+            ]
     return texts
 
 
@@ -155,12 +165,25 @@ def _carried(template: Any, resolved: Any) -> list[str]:
         elif type(before) is list and type(after) is list:
             left += zip(repeat(key), before, after)
         elif type(before) is str and "${{" in before and before != after:
-            gaps = list(_gaps(before, after)) if type(after) is str else _texts_in(after)
-            texts += [*gaps, *map(unquote, gaps)] if key == "url" else gaps
+            if type(after) is not str:
+                texts += _texts_in(after)
+                continue
+            for start, end in _gaps(before, after):
+                gap = after[start:end]
+                texts += _in_a_url(after[:start], gap) if key == "url" else [gap]
     return texts
 
 
-def _gaps(template: str, resolved: str) -> Iterator[str]:
+def _in_a_url(before: str, gap: str) -> list[str]:
+    """In a path a value is hidden however short it is, unless it is a small number."""
+    texts = [gap, plain := unquote(gap)]
+    is_short = len(plain) < MIN_SECRET_CHARS and not _ROW_NUMBER.fullmatch(plain)
+    if is_short and _UP_TO_A_PATH.fullmatch(before):
+        texts += [placed(before, gap), placed(unquote(before), plain)]
+    return texts
+
+
+def _gaps(template: str, resolved: str) -> Iterator[Span]:
     """The parts of `resolved` that lie between the template's own words."""
     from melra.spec.templates import scan  # Slow to import, and a Python run never needs it.
 
@@ -171,7 +194,7 @@ def _gaps(template: str, resolved: str) -> Iterator[str]:
             continue
         start = resolved.rfind(piece) if number == len(pieces) > 1 else resolved.find(piece, at)
         if is_hidden:
-            yield resolved[at:start]
+            yield at, start
         at, is_hidden = start + len(piece), False
     if is_hidden:
-        yield resolved[at:]
+        yield at, len(resolved)

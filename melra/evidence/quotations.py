@@ -3,6 +3,7 @@
 A search costs as much as the text is long, however many values there are.
 """
 
+import posixpath
 import re
 from collections.abc import Iterable
 from itertools import takewhile
@@ -22,6 +23,12 @@ _URL = re.compile(r"[A-Za-z][\w+.-]{0,30}://(?:([^/?#\s]*)@)?[^/?#\s]*+(?!\s)(([
 # So much of a value's beginning is a quotation, whatever follows it.
 _LONG_QUOTE_CHARS = 64
 _MAX_ALIKE = 64
+_PLACED = "\0placed\0"
+
+
+def placed(before: str, value: str) -> str:
+    """For `Values`: one that is too short to be known by itself, and is known by what precedes it."""
+    return f"{_PLACED}{before[-MIN_SECRET_CHARS:]}\0{value}"
 
 
 class Values:
@@ -32,11 +39,15 @@ class Values:
         self._by_beginning: dict[str, list[str]] = {}
         self._keys: set[str] = set()
         self._unread: list[str] = []  # their keys are picked out once some text has one
+        self.placed: list[str] = []
         self.add(values)
 
     def add(self, values: Iterable[str]) -> None:
         for value in values:
             if len(value) < MIN_SECRET_CHARS:
+                continue
+            if value.startswith(_PLACED):
+                self.placed.append(value)
                 continue
             self._unread.append(value)
             for part in _parts(value, self._workspace):
@@ -50,10 +61,21 @@ class Values:
     def quoted_in(self, text: str, written: str = "") -> list[Span]:
         """`written` is what an author chose to show. Of that, only a key counts."""
         spans = []
-        if len(text) >= MIN_SECRET_CHARS and (self._whole or self._unread or self._keys):
+        if len(text) >= MIN_SECRET_CHARS and (
+            self._whole or self._unread or self._keys or self.placed
+        ):
             for meant, places in readings(text):
-                for start, end in self._values_in(meant, written) + self._keys_in(meant):
+                found = self._values_in(meant, written) + self._keys_in(meant)
+                for start, end in found + self._placed_in(meant):
                     spans.append((places[start], places[end]))
+        return spans
+
+    def _placed_in(self, text: str) -> list[Span]:
+        spans = []
+        for each in self.placed:
+            before, _, value = each.removeprefix(_PLACED).partition("\0")
+            found = re.finditer(re.escape(before + value), text) if before + value in text else ()
+            spans += [(at.end() - len(value), at.end()) for at in found]
         return spans
 
     def _values_in(self, text: str, written: str) -> list[Span]:
@@ -104,8 +126,9 @@ def _parts(value: str, workspace: str) -> list[str]:
         login, rest, path = url.groups("")
         parts = (login, login.partition(":")[2], rest.removeprefix("/"), path.strip("/"))
         return [*parts, *map(unquote, parts)]
-    as_a_target = value.strip().removeprefix(workspace).strip("./")
-    return [value, as_a_target, value.partition("=")[2] if value.startswith("-") else ""]
+    paths = (value.strip(), posixpath.normpath(value.strip()))
+    as_a_target = (path.removeprefix(workspace).strip("./") for path in paths)
+    return [value, *as_a_target, value.partition("=")[2] if value.startswith("-") else ""]
 
 
 def masked(text: str, spans: Iterable[Span]) -> str:

@@ -56,6 +56,8 @@ def test_a_value_is_masked_however_it_is_escaped(spell):
         ("--password=swordfish", "swordfish is wrong", "[redacted] is wrong"),
         ("swordfish\n", "'swordfish'", "'[redacted]'"),
         ("./exports/people/", "exports/people/a.csv", "[redacted]/a.csv"),
+        ("exports/./people", "exports/people/a.csv", "[redacted]/a.csv"),
+        ("exports//people", "exports/people/a.csv", "[redacted]/a.csv"),
         ("/srv/app/exports/people", "no exports/people", "no [redacted]"),
         ("correct horse battery", "got 'correct hor...ery'", "got '[redacted]...ery'"),
         ("many words " * 50, f"bad: {'many words ' * 9}, sorry", "bad: [redacted], sorry"),

@@ -1,6 +1,7 @@
 """What `inspect` leaves out shows up nowhere else, and stays exact for those who may see it."""
 
 import json
+import re
 
 import pytest
 
@@ -140,6 +141,29 @@ def test_what_an_expression_carried_is_masked(machine, provider, source, place):
     assert_hidden(views := onlookers(machine, "r"))
     expected = "Use [redacted] now" if place == "prompt" else "/of/[redacted]/now"
     assert expected in "".join(views.values())
+
+
+@pytest.mark.parametrize(
+    ("word", "shown"),
+    [("hunter2", "[redacted]"), ("4711", "[redacted]"), ("r", "[redacted]"), ("17", "17")],
+)
+def test_a_short_value_is_masked_in_a_urls_path_unless_a_small_number(
+    machine, provider, word, shown
+):
+    provider.on(f"POST /pin/{word}/try", reply(403))
+    sending = node("a", post(f"{provider.url}/pin/{INPUT}/try"))
+    run(machine, sending, exit=2, inputs={"word": {"default": word}})
+    assert provider.count("POST") == 1
+    views = "".join(onlookers(machine, "r").values())
+    assert set(re.findall("/pin/(.*?)/try", views)) == {shown}
+
+
+def test_a_path_that_is_normalised_is_masked(machine):
+    (machine.work / "word").write_text(f"a//{SECRET}")
+    reading = node("b", file("read", "././out//${{ nodes.a.result.content }}/./x"), "a")
+    run(machine, node("a", file("read", "word")), reading, exit=2)
+    assert_hidden(views := onlookers(machine, "r"), SECRET[2:-2])
+    assert "out/[redacted]/x" in views["tasks"]
 
 
 def test_a_key_in_a_hidden_field_is_masked_in_the_same_request(machine, provider):
@@ -294,6 +318,23 @@ def test_the_logger_is_masked_and_the_callers_exception_is_not(machine, caplog, 
     assert "[redacted]" in caplog.text
     assert ("Traceback" in caplog.text) == (workflow is refused)
     assert SECRET not in caplog.text
+
+
+@melra.read
+def pay_out(accounts: dict):
+    raise ValueError(f"cannot pay {accounts}")
+
+
+@melra.workflow
+def paid_out(accounts: dict):
+    pay_out(accounts)
+
+
+def test_a_name_that_is_data_and_a_fraction_are_masked_and_a_field_name_is_not(machine):
+    with machine.open_engine(workspace=machine.work) as engine, pytest.raises(melra.RunFailed):
+        engine.run(paid_out, {"bob@example.com": {"amount_due": 1298765.43}})
+    (task,) = machine.melra("tasks")["tasks"]
+    assert "cannot pay {'[redacted]': {'amount_due': [redacted]}}" in task["error"]
 
 
 def test_the_workers_log_is_masked(machine):
