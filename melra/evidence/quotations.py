@@ -27,7 +27,7 @@ _PLACED = "\0placed\0"
 
 
 def placed(before: str, value: str) -> str:
-    """For `Values`: one that is too short to be known by itself, and is known by what precedes it."""
+    """For `Values`: one too short to be known by itself, so known by what precedes it."""
     return f"{_PLACED}{before[-MIN_SECRET_CHARS:]}\0{value}"
 
 
