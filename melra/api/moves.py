@@ -1,21 +1,24 @@
 """Recording that a project's folder, or a workflow's file, is somewhere else now."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import product
 from pathlib import Path
 
 from melra.core import commands as cmd
 from melra.core.machines.task import OPEN, UNSTARTED
 from melra.core.state import State
 from melra.core.values import Source
+from melra.effects.memory.moving import Mover
 from melra.engine.committer import Proposal
 from melra.engine.provenance import located
 from melra.engine.runtime import Runtime
 from melra.engine.settings import real_path
-from melra.errors import LogDamaged, NotFound
+from melra.errors import Conflict, LogDamaged, NotFound
 from melra.log.store import EVERY_ROW, Window
 
 _STREAMS_IN_A_COMMIT = 100
+_MAX_NAMED = 10
 
 
 def move(runtime: Runtime, old: Path, new: Path, name: str | None, by: str) -> list[str]:
@@ -37,6 +40,31 @@ def move(runtime: Runtime, old: Path, new: Path, name: str | None, by: str) -> l
                 raise proposal.error
         moved += [each.stream.id for each in proposals if each.records]
     return moved
+
+
+def move_memories(runtime: Runtime, old: Path, new: Path, clients: Iterable[str]) -> int:
+    """Those of the workspace `old`, and of workspaces within it. Gives how many have moved."""
+    if not runtime.journal.is_stored:
+        return 0
+    mover = Mover(runtime.settings.home, runtime.journal)
+    owners = set(mover.owners())
+    # The log may know a workspace by the path that it had before an earlier move.
+    paths = [Path(workspace).parts for workspace, _ in owners]
+    within = {Path(), *(Path(*parts[n:]) for parts in paths for n in range(1, len(parts)))}
+    everyone = {None, *clients, *(client for _, client in owners)}
+    # A link may have been left in the old place.
+    roots = {real_path(old), real_path(old.absolute().parent) / old.name}
+    for root, folder in product(roots, sorted(within)):
+        if os.path.isdir(new / folder) and (target := real_path(new / folder)) != root / folder:
+            for client in everyone:
+                mover.move(str(root / folder), str(target), client)
+    if mover.left:
+        raise Conflict(
+            "memory_conflict",
+            f"all has moved but {len(mover.left)} of the memories, since others in {new} have "
+            f"their ids: {', '.join(mover.left[:_MAX_NAMED])}. Delete those there, and move again",
+        )
+    return mover.moved
 
 
 class _Move:

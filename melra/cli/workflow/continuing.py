@@ -122,15 +122,19 @@ def rehost(session: Session, run: str) -> None:
 def move(session: Session, old: Path, new: Path, name: str | None) -> None:
     """Say that a project's folder or file has moved.
 
-    Runs that were begun with code or a workspace at OLD then go on with that at NEW. No file is
-    touched.
+    Runs that were begun with code or a workspace at OLD then go on with that at NEW, and the
+    workspace's memories follow. None of the project's files is touched.
 
     \b
     melra workflow move /srv/shop/releases/41 /srv/shop/releases/42
     melra workflow move billing.py invoices.py --name bill
     """
     from melra.api import moves
+    from melra.server.clients import Clients
 
     moved = moves.move(session.runtime, old, new, name, session.operator)
-    said = f"Moved {len(moved)} to {new}." if moved else f"Nothing is from {old}."
-    session.show({"moved": moved}, lambda screen: screen.say(said))
+    clients = [each.principal for each in Clients(session.runtime).current().values()]
+    memories = 0 if name else moves.move_memories(session.runtime, old, new, clients)
+    counts = f"Moved to {new}. Runs and tasks: {len(moved)}. Memories: {memories}."
+    said = counts if moved or memories else f"Nothing is from {old}."
+    session.show({"moved": moved, "memories": memories}, lambda screen: screen.say(said))

@@ -1,6 +1,5 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 
 from msgspec import json
 
@@ -12,17 +11,15 @@ from melra.effects.attempt import Attempt, Tenant
 from melra.effects.http.credentials import Broker
 from melra.effects.http.masking import Mask
 from melra.effects.memory.actions import Action
-from melra.effects.memory.migration import migrate
+from melra.effects.memory.migration import up_to_date
 from melra.effects.memory.model import READS, MemoryOperation
-from melra.effects.memory.shelf import Shelf, opened
+from melra.effects.memory.shelf import name_of
 from melra.errors import MelraError
 from melra.evidence.lookup import Result
 from melra.evidence.predicates import Predicate
-from melra.log import carried, shelves
+from melra.log import shelves
 from melra.log.journal import Journal
 from melra.workspace import Workspace
-
-_SHARED_BY_WORKSPACES = ("user", "procedural")
 
 
 class MemoryAdapter(Adapter[MemoryOperation]):
@@ -88,8 +85,9 @@ class MemoryAdapter(Adapter[MemoryOperation]):
     ) -> Finding | None:
         if attempt.provably_unbegun:
             return None
+        # The workspace may have moved since, and a shelf's record of its changes stays behind.
         name = self.shelf_name(operation.scope, workspace, attempt.tenant)
-        with self._acting(operation, workspace, name) as action:
+        with self._acting(operation, workspace, notes["shelf"] if notes else name) as action:
             result = action.shelf.result_of(attempt.task_id)
         if result is None:
             return NotApplied("its transaction was never committed")
@@ -99,8 +97,7 @@ class MemoryAdapter(Adapter[MemoryOperation]):
         return Applied((proof,), json.encode(result))
 
     def shelf_name(self, scope: str, workspace: Workspace, tenant: Tenant) -> str:
-        root = None if scope in _SHARED_BY_WORKSPACES else str(workspace.root)
-        return f"{scope}-{self._journal().keys.label('shelf', tenant.client, root, scope).hex()}"
+        return name_of(self._journal().keys, scope, str(workspace.root), tenant.client)
 
     @contextmanager
     def _acting(
@@ -108,16 +105,5 @@ class MemoryAdapter(Adapter[MemoryOperation]):
     ) -> Iterator[Action]:
         broker = self._broker()
         mask, retention = Mask(broker.values()), broker.policy.memory_retention
-        with self._opened(workspace.home, name, writing) as shelf:
+        with up_to_date(workspace.home, self._journal(), name, writing=writing) as shelf:
             yield Action(operation, shelf, str(workspace.root), retention, mask, clock.now())
-
-    @contextmanager
-    def _opened(self, home: Path, name: str, writing: bool) -> Iterator[Shelf]:
-        carried.unpack(journal := self._journal(), home, name)
-        with opened(home, journal.keys, name, writing=writing) as shelf:
-            if shelf.is_current:
-                yield shelf
-                return
-        migrate(home, journal, name)
-        with opened(home, journal.keys, name, writing=writing) as shelf:
-            yield shelf

@@ -4,7 +4,8 @@ That format cut each memory's life to the policy's number of days, and kept only
 its caller asked for is in the log.
 """
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from msgspec import json
 
 from melra import clock
 from melra.effects.memory.model import milliseconds
-from melra.effects.memory.shelf import EVERYTHING, FORMAT_VERSION, SUPERSEDED_INDEX, opened
+from melra.effects.memory.shelf import EVERYTHING, FORMAT_VERSION, SUPERSEDED_INDEX, Shelf, opened
 from melra.errors import LogDamaged, MelraError
 from melra.log import carried, shelves
 from melra.log.journal import Journal
@@ -26,6 +27,19 @@ _CUT_SHORT = EVERYTHING.also(
     DAY_MS,
     _MOST_DAYS * DAY_MS,
 )
+
+
+@contextmanager
+def up_to_date(home: Path, journal: Journal, name: str, *, writing: bool) -> Iterator[Shelf]:
+    """As `opened`, once the shelf has left its backup and has been migrated."""
+    carried.unpack(journal, home, name)
+    with opened(home, journal.keys, name, writing=writing) as shelf:
+        if shelf.is_current:
+            yield shelf
+            return
+    migrate(home, journal, name)
+    with opened(home, journal.keys, name, writing=writing) as shelf:
+        yield shelf
 
 
 def migrate(home: Path, journal: Journal, name: str) -> None:

@@ -3,6 +3,9 @@ from typing import Literal
 
 from melra.document import MAX_TEXT_CHARS, BadFields, about, document
 
+Scope = Literal["session", "task", "project", "workspace", "user", "procedural"]
+
+SHARED_BY_WORKSPACES = ("user", "procedural")
 READS = ("search", "list")
 MAX_VALUE_CHARS = 100_000
 MAX_NAME_CHARS = 1_000
@@ -23,7 +26,7 @@ def milliseconds(at: datetime) -> int:
 class MemoryOperation:
     kind: Literal["memory"]
     action: Literal["search", "list", "put", "delete", "clear"]
-    scope: Literal["session", "task", "project", "workspace", "user", "procedural"] = about(
+    scope: Scope = about(
         "`user` and `procedural` are shared by all workspaces.", default="workspace"
     )
     id: str | None = about(

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import apsw
 from msgspec import Struct, json, msgpack, structs
 
+from melra.effects.memory.model import SHARED_BY_WORKSPACES
 from melra.effects.memory.words import Vocabulary
 from melra.evidence.lookup import Result
 from melra.log import shelves
@@ -134,6 +135,10 @@ class Shelf:
                  AND EXISTS (SELECT 1 FROM labels WHERE label = ? AND number = each.number)"""
         return [n for (n,) in self.execute(sql, latest, self._label("workspace", workspace))]
 
+    def superseded_at(self) -> dict[int, int]:
+        """When, by number, for each that has been."""
+        return dict(self.execute("SELECT number, superseded FROM memories WHERE superseded > 0"))
+
     def read(self, number: int) -> tuple[Memory, bool]:
         """The memory, and whether it has been superseded."""
         sql = "SELECT sealed, superseded FROM memories JOIN bodies USING (number) WHERE number = ?"
@@ -163,6 +168,10 @@ class Shelf:
     def supersede(self, where: Where, now: int) -> None:
         sql = f"UPDATE memories SET superseded = ? WHERE NOT superseded AND {where.sql}"
         self.execute(sql, now, *where.values)
+
+    def relabel(self, field: str, old: str, new: str) -> None:
+        sql = "UPDATE labels SET label = ? WHERE label = ?"
+        self.execute(sql, self._label(field, new), self._label(field, old))
 
     def erase(self, numbers: list[int]) -> None:
         if not numbers:
@@ -208,6 +217,11 @@ class Shelf:
         if (plain := self._keys.unseal(sealed, self._name, number, purpose)) is None:
             raise apsw.CorruptError("an entry has been altered")
         return plain
+
+
+def name_of(keys: Keys, scope: str, workspace: str, client: str | None) -> str:
+    root = None if scope in SHARED_BY_WORKSPACES else workspace
+    return f"{scope}-{keys.label('shelf', client, root, scope).hex()}"
 
 
 @contextmanager
