@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from melra.core.values import Cause, Fault
 from melra.effects.terminal import process
-from melra.effects.terminal.capture import Capture
+from melra.effects.terminal.capture import MAX_OUTPUT_BYTES, MAX_OUTPUT_CHARS, Capture
 from melra.errors import InvalidDocument
 from tests.effects.bench import parse, python, terminal, tree
 from tests.support.documents import command, effect, exists
@@ -103,6 +103,16 @@ def test_by_default_long_output_is_whole(bench):
     for printing in (command("cat", "big"), python("import os; os.execvp('cat', ['cat', 'big'])")):
         result = bench.perform(printing)
         assert (result["stdout"] == text, "inexact" in result) == (True, False)
+
+
+@pytest.mark.parametrize(("extra", "was_cut"), [("", False), ("x", True)])
+def test_stdout_is_limited_in_bytes_and_cut_between_characters(extra, was_cut):
+    capture = Capture(MAX_OUTPUT_CHARS, keep_end=False)
+    for data in (extra.encode(), "😀".encode() * (MAX_OUTPUT_BYTES // 4), b""):
+        capture.add(data)
+    text, flaw, cut = capture.kept()
+    assert (len(text.encode()), text[-1], cut) == (MAX_OUTPUT_BYTES - 3 * was_cut, "😀", was_cut)
+    assert ("first 32,000,000 bytes" in (flaw or "")) == was_cut
 
 
 def test_output_that_is_not_utf8_is_replaced(bench):
