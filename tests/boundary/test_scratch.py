@@ -1,4 +1,4 @@
-"""A file that a command was told to write does not vanish with the sandbox's private folders."""
+"""A file that a command writes does not vanish with the sandbox's private folders."""
 
 import os
 from pathlib import Path
@@ -25,6 +25,7 @@ def ways_to_tell(path):
         "in a variable": python(WRITES.format("os.environ['TO']"), fields={"env": {"TO": path}}),
         "on stdin": python(WRITES.format("input()[6:]"), fields={"input": f".save {path}"}),
         "by its folder": python(WRITES.format("sys.argv[1] + '/x'"), os.path.dirname(path)),
+        "by its folder and its name": python(WRITES.format(f"os.path.join{os.path.split(path)}")),
         "by the start of its name": python(WRITES.format(f"{path!r} + str(os.getpid())")),
         "through a symlink": python(WRITES.format("sys.argv[1]"), "link"),
         "with exit code 1 expected": python(
@@ -73,17 +74,31 @@ def test_its_other_private_folders_take_no_file(machine, name, folder):
     "request_",
     [
         python("import tempfile; tempfile.mkstemp()"),
-        python("import tempfile; tempfile.mkstemp()", fields={"env": {"TMPDIR": "/tmp"}}),
-        python("import own"),
-        python("import os, own; open('/tmp/step', 'w'); os.remove('/tmp/step')"),
+        python("import os; open('/tmp/step', 'w'); os.remove('/tmp/step')"),
+        python("import os, tempfile; os.listdir('/dev/shm'); tempfile.mkstemp()"),
         python("import os; os.listdir('/tmp'); open('/dev/null', 'w')"),
     ],
-    ids=["in TMPDIR", "in a TMPDIR of /tmp", "in /tmp", "named, and removed", "none"],
+    ids=["in TMPDIR", "named, and removed", "in a TMPDIR that is spoken of", "none"],
 )
 def test_a_programs_own_temporary_files_work_and_are_not_kept(machine, request_):
-    (machine.work / "own.py").write_text("open('/tmp/own-cache', 'w').write('x')")
-    machine.task(request_, "--yes")
+    assert "keptIn" not in machine.task(request_, "--yes")["output"]
     assert not list(machine.home.glob("artifacts/*"))
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [
+        python("import own"),
+        python("import own", fields={"env": {"TMPDIR": "/tmp"}}),
+        python("import own; print('nothing goes to /tmp now')"),
+        python("import os, own; os.mkdir('/tmp/empty')"),
+    ],
+    ids=["no mention", "a TMPDIR of /tmp", "a mere mention", "an empty folder is named"],
+)
+def test_a_file_that_the_request_did_not_name_is_kept_and_fails_nothing(machine, request_):
+    (machine.work / "own.py").write_text("open('/tmp/package.tar', 'w').write('precious')")
+    result = machine.task(request_, "--yes")["output"]
+    assert (result["success"], kept(result)) == (True, ["precious"])
 
 
 def test_the_remedy_works(machine, name):

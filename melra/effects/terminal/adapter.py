@@ -4,7 +4,6 @@ from contextlib import contextmanager, suppress
 from typing import Literal
 
 from melra.core.values import Cause, Evidence, Fault, Strength
-from melra.effects import artifacts
 from melra.effects.adapter import Adapter, Classified, NoResult, Notes
 from melra.effects.attempt import Attempt
 from melra.effects.patience import TIMED_OUT, within_timeout
@@ -17,7 +16,7 @@ from melra.effects.terminal.jobs import Job
 from melra.effects.terminal.launch import Launch, prepare, start_unsupervised
 from melra.effects.terminal.model import TerminalOperation
 from melra.effects.terminal.process import POLL_SECONDS, Ending
-from melra.effects.terminal.scratch import Scratch
+from melra.effects.terminal.scratch import Scratch, has_misplaced_a_file
 from melra.errors import MelraError
 from melra.evidence.inexact import INEXACT
 from melra.evidence.lookup import Result
@@ -98,7 +97,7 @@ class TerminalAdapter(Adapter[TerminalOperation]):
             return []
         expected = [each.value for each in declared if isinstance(each, ExitCode)]
         own = [] if expected else [verify_result(_EXIT_0, result)]
-        is_to_blame = "keptIn" in result or result.get("exitCode") not in expected
+        is_to_blame = has_misplaced_a_file(result) or result.get("exitCode") not in expected
         if (refusal := result.get("sandboxRefusal")) and is_to_blame:
             own.append(Evidence("sandbox", False, refusal, Strength.EXECUTION))
         return own
@@ -153,10 +152,10 @@ def _prepared(operation: TerminalOperation, workspace: Workspace, attempt: Attem
     launch = prepare(operation, workspace, attempt)
     if fault := attempt.reason_to_stop():
         raise NoResult(fault, no_effect=True)
-    for folder in launch.bounds.backing.values() if launch.bounds else ():
-        artifacts.make_folder(workspace.home, attempt.task_id)
-        folder.mkdir(mode=0o700, exist_ok=True)
-    return launch
+    sandbox, bounds = launch.sandbox, launch.bounds
+    if not (attempt.is_change and sandbox and sandbox.has_private_folders and bounds):
+        return launch
+    return launch._replace(bounds=Scratch(operation, workspace, attempt.task_id).back(bounds))
 
 
 @contextmanager
@@ -190,14 +189,14 @@ def run_unsupervised(launch: Launch, operation: TerminalOperation, attempt: Atte
 def _result_of(
     ending: Ending, operation: TerminalOperation, bounds: Bounds | None, scratch: Scratch
 ) -> Result:
-    fault, misplaced = ending.fault, scratch.settle()
+    fault, left = ending.fault, scratch.settle()
     result = {
         **ending.status,
         "timedOut": fault is not None and (fault.code == TIMED_OUT or fault.cause is Cause.BUDGET),
         **ending.output,
-        "success": fault is None and ending.exit_code == 0 and not misplaced,
+        "success": fault is None and ending.exit_code == 0 and not has_misplaced_a_file(left),
         **ending.explained(bounds),
-        **misplaced,
+        **left,
     }
     if fault is None and ending.signal_name:
         fault = Fault("command_killed", f"{operation.command} was ended by {ending.signal_name}")

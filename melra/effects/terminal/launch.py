@@ -2,7 +2,6 @@
 
 import os
 import shutil
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -19,7 +18,6 @@ from melra.effects.spawning import spawn
 from melra.effects.terminal.capture import Capture
 from melra.effects.terminal.model import TerminalOperation
 from melra.effects.terminal.process import Process, Start
-from melra.effects.terminal.scratch import Scratch
 from melra.effects.terminal.traits import traits_of
 from melra.workspace import Workspace
 
@@ -90,9 +88,6 @@ def prepare(operation: TerminalOperation, workspace: Workspace, attempt: Attempt
     if sandbox := sandbox_for(workspace):
         online = attempt.is_change and "network" in traits_in(workspace, operation)
         bounds = bounds_of(workspace, argv, writes=attempt.is_change, network=online)
-        if attempt.is_change and sandbox.has_private_folders:
-            scratch = Scratch(operation, workspace, attempt.task_id)
-            bounds = replace(bounds, backing=scratch.backing(bounds))
         env |= {name: f"{sandbox.temporary}/{name}" for name in _CACHES}
         env |= {"TMPDIR": sandbox.temporary, **_IN_A_SANDBOX}
     env |= {"PATH": os.pathsep.join(search_path())}

@@ -1,27 +1,37 @@
-"""Keeping what a command was told to put in a folder that is private to its sandbox.
+"""Keeping what a command leaves in a folder that is private to its sandbox.
 
-Such a folder is in memory, and vanishes with the command. If the request names a path in it, it is
-among the task's artifacts instead. Whatever else is left there is the program's own, and goes.
+Such a folder would vanish with the command, so one among the task's artifacts stands behind it.
+All that is left in /tmp is kept. The other is TMPDIR, which is kept only for a file that the
+request named. Such a file was wanted where it never arrived, so it also fails the task.
 """
 
 import os
 import re
 import shutil
 from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
 from melra.effects import artifacts
 from melra.effects.sandbox.bounds import Bounds
-from melra.effects.sandbox.bubblewrap import VANISHING
+from melra.effects.sandbox.bubblewrap import TEMPORARY, VANISHING
 from melra.effects.terminal.model import TerminalOperation
 from melra.evidence.lookup import Result
 from melra.workspace import Workspace
 
 _WORD = r"[\w./@+-]"
-_MENTION = re.compile(rf"({'|'.join(map(str, VANISHING))})(/{_WORD}*|(?!{_WORD}))")
+_FOLDER = f"({'|'.join(map(str, VANISHING))})"
+_MENTION = re.compile(rf"{_FOLDER}(/{_WORD}*|(?!{_WORD}))")
+_GIVEN_ALONE = re.compile(rf"^\S*{_FOLDER}$", re.MULTILINE)
 _FOR_TEMPORARY_FILES = ("TMPDIR", "TMP", "TEMP")
 _MAX_WORDS_FOLLOWED = 1000
+_MISPLACED = "it left a file in a temporary folder that only its sandbox had"
+
+
+def has_misplaced_a_file(result: Result) -> bool:
+    return str(result.get("sandboxRefusal")).startswith(_MISPLACED)
 
 
 class Scratch:
@@ -29,54 +39,75 @@ class Scratch:
         self._operation, self._root = operation, workspace.root
         self._kept_in = artifacts.folder_of(workspace.home, task_id)
 
-    def backing(self, bounds: Bounds) -> dict[Path, Path]:
-        """The real folder that is to stand behind each private one."""
+    def back(self, bounds: Bounds) -> Bounds:
+        """Makes a real folder to stand behind each private one."""
+        folders = (set(VANISHING) - {Path(TEMPORARY)}) | {folder for folder, _ in self._mentions}
         shown = bounds.writable | bounds.readable
-        in_sight = [path for path in bounds.needed | bounds.wanted if os.path.lexists(path)]
-        return {
-            folder: self._kept_in / folder.name
-            for folder, name in self._named()
-            if folder not in shown
-            and not (name and any(path.is_relative_to(folder / name) for path in in_sight))
-        }
+        backing = {folder: self._kept_in / folder.name for folder in folders - shown}
+        for real in backing.values():
+            for each in (self._kept_in.parent, self._kept_in, real):
+                each.mkdir(mode=0o700, exist_ok=True)
+        return replace(bounds, backing=backing)
 
     def settle(self) -> Result:
-        """For the result of a command that has ended. It tidies up, unless there is any."""
+        """For the result of a command that has ended. It removes what is not to be kept."""
         if not self._kept_in.exists():
             return {}
-        if not any(self._holds(folder, name) for folder, name in self._named()):
-            with suppress(RecursionError):
-                shutil.rmtree(self._kept_in, ignore_errors=True)
+        is_misplaced = False
+        for folder in VANISHING:
+            real = self._kept_in / folder.name
+            left = _left_in(real, folder)
+            is_named = any(self._names(folder, each.name) and _has_a_file(each) for each in left)
+            is_misplaced |= is_named
+            if not left or (folder == Path(TEMPORARY) and not is_named):
+                with suppress(RecursionError):
+                    shutil.rmtree(real, ignore_errors=True)
+        with suppress(OSError):
+            self._kept_in.rmdir()
             return {}
         refusal = (
-            "it left a file in a temporary folder that only its sandbox had, and that is kept in "
-            f"{self._kept_in}; have it write in the workspace, or to $TMPDIR if the file is not "
-            'needed, add the folder to sandboxAllows.write in the policy, or set "sandbox": "off"'
+            f"{_MISPLACED}, and that is kept in {self._kept_in}; have it write in the workspace, "
+            "or to $TMPDIR if the file is not needed, add the folder to sandboxAllows.write in the "
+            'policy, or set "sandbox": "off"'
         )
-        return {"sandboxRefusal": refusal, "keptIn": str(self._kept_in)}
+        return {"keptIn": str(self._kept_in)} | (
+            {"sandboxRefusal": refusal} if is_misplaced else {}
+        )
 
-    def _named(self) -> set[tuple[Path, str]]:
-        """Each folder with the start of a name in it, since the program may add to that."""
-        operation, cwd = self._operation, self._root / (self._operation.cwd or ".")
+    def _names(self, folder: Path, name: str) -> bool:
+        """The program may add to a name. A folder that is only spoken of needs the name too."""
+        return any(
+            name.startswith("".join(Path(f".{rest}").parts[:1])) if rest else name in self._words
+            for mentioned, rest in self._mentions
+            if mentioned == folder
+        )
+
+    @cached_property
+    def _told(self) -> str:
+        operation = self._operation
         env = (
             each for name, each in (operation.env or {}).items() if name not in _FOR_TEMPORARY_FILES
         )
-        told = "\n".join([*operation.args, *env, operation.input or ""])
-        # A relative path or a symlink may lead there too.
-        words = {
-            word[0] for word in islice(re.finditer(f"{_WORD}{{1,255}}", told), _MAX_WORDS_FOLLOWED)
-        }
-        real = "\n".join(_followed(cwd / word) for word in words)
-        mentions = {*_MENTION.findall(told), *_MENTION.findall(real)}
-        return {(Path(folder), "".join(Path(f".{rest}").parts[:1])) for folder, rest in mentions}
+        return "\n".join([*operation.args, *env, operation.input or ""])
 
-    def _holds(self, folder: Path, name: str) -> bool:
-        try:
-            entries = list((self._kept_in / folder.name).iterdir())
-            named = (entry for entry in entries if entry.name.startswith(name))
-            return not all(_was_a_mount_point(entry, folder) for entry in named)
-        except OSError as error:
-            return not isinstance(error, FileNotFoundError)
+    @cached_property
+    def _words(self) -> set[str]:
+        found = re.finditer(f"{_WORD}{{1,255}}", self._told)
+        return {word[0] for word in islice(found, _MAX_WORDS_FOLLOWED)}
+
+    @cached_property
+    def _mentions(self) -> set[tuple[Path, str]]:
+        """Each folder with the rest of a path in it, which is `/` for anything there."""
+        # A relative path or a symlink may lead there too.
+        cwd = self._root / (self._operation.cwd or ".")
+        real = {word: _followed(cwd / word) for word in self._words}
+        elsewhere = (
+            path
+            for word, path in real.items()
+            if path != word and not Path(path).is_relative_to(self._root)
+        )
+        text = _GIVEN_ALONE.sub(r"\g<0>/", "\n".join([self._told, *elsewhere]))
+        return {(Path(folder), rest) for folder, rest in _MENTION.findall(text)}
 
 
 def _followed(path: Path) -> str:
@@ -86,7 +117,28 @@ def _followed(path: Path) -> str:
         return ""
 
 
-def _was_a_mount_point(entry: Path, folder: Path) -> bool:
-    if entry.is_symlink() or not os.path.lexists(folder / entry.name):
+def _left_in(real: Path, folder: Path) -> list[Path]:
+    try:
+        real.chmod(0o700)  # The command may have closed it.
+        return [each for each in real.iterdir() if not _was_a_mount_point(each, folder / each.name)]
+    except FileNotFoundError:
+        return []
+
+
+def _was_a_mount_point(entry: Path, outside: Path) -> bool:
+    """Or on the way to one."""
+    try:
+        if entry.is_symlink() or not os.path.lexists(outside):
+            return False
+        if entry.is_dir():
+            return all(_was_a_mount_point(each, outside / each.name) for each in entry.iterdir())
+        return not entry.stat().st_size
+    except (OSError, RecursionError):
         return False
-    return not (os.listdir(entry) if entry.is_dir() else entry.stat().st_size)
+
+
+def _has_a_file(entry: Path) -> bool:
+    try:
+        return entry.is_symlink() or not entry.is_dir() or any(map(_has_a_file, entry.iterdir()))
+    except (OSError, RecursionError):
+        return True
