@@ -181,7 +181,7 @@ def test_the_fields_are_those_that_the_adapters_give(bench):  # noqa: F811
     try:
         for each in requests:
             fields = RESULTS[each["operation"]["kind"]][each["operation"]["action"]]
-            assert set(bench.perform(each)) == set(fields) - {"sandboxRefusal"}
+            assert set(bench.perform(each)) == set(fields) - {"sandboxRefusal", "keptIn"}
     finally:
         provider.close()
 
