@@ -73,7 +73,8 @@ def fail_to_log_in() -> None:
 @melra.workflow
 def carry_out(request: dict[str, Any]) -> Any:
     result = melra.effect(request)
-    return {name: result[name] for name in result if name not in result.get("inexact", ())}
+    inexact = {name.partition(".")[0] for name in result.get("inexact", ())}
+    return {name: result[name] for name in result if name not in inexact}
 
 
 @melra.workflow
