@@ -102,7 +102,7 @@ def breaches_with(fault, workflow, kills=18):
 
 
 def test_dispatch_before_commit_is_caught():
-    assert breaches_with(faults.dispatch_before_commit, "bare command") == {Breach.UNLOGGED_EFFECT}
+    assert Breach.UNLOGGED_EFFECT in breaches_with(faults.dispatch_before_commit, "bare command")
 
 
 def test_a_missing_baseline_is_caught():

@@ -39,10 +39,10 @@ PLANTED = {
     ),
     "doubt is taken for not applied": (
         "import melra.engine.dispatcher as it; it.reconcile = lambda *_: it.cmd.NotApplied('')",
-        ["killed-*-after-its-effect"],
+        ["killed-[!c]*-after-its-effect"],  # A command's outcome is on disk, so it has no doubt.
     ),
     "every field is shown": (
-        "import melra.api.views.tasks as it; it.redact = lambda document: (document, [])",
+        "import melra.api.views.tasks as it; it.redact = lambda document, mask: (document, [])",
         ["secret-in-what-is-written", "secret-in-a-header", "secret-in-stdout"],
     ),
     "nothing is sealed": (

@@ -45,7 +45,9 @@ def _callee(replay: Replay, state: State, node: Node) -> Callee:
     if (runs := step if call is node else step.undo) is None:
         raise UsageError("code_not_loaded", f"{call.id} was recorded with an undo; put that back")
     shape = given.shape if call is node and (given := as_given(stored)) else None
-    return Callee(runs, node.id, copies, replay.loop, called_by_body=True, shape=shape)
+    # Not the replay's loop, which may have ended with its body.
+    loop = replay.owner.runtime.loop
+    return Callee(runs, node.id, copies, loop, called_by_body=True, shape=shape)
 
 
 def _declared_step(replay: Replay, state: State, call_id: str, name: str) -> DeclaredStep:

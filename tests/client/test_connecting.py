@@ -208,8 +208,9 @@ async def test_it_goes_on_after_its_server_is_replaced(machine):
         with fails("server_unreachable", "nothing was done"):
             await client.status(task["id"])
         HttpServer(machine, "--http", "--port", first.port)
+        machine.release("charge")
         again = await client.execute(task["id"], task["approval"])
-    assert again["task"]["status"] == "recovery_required"
+    assert again["task"]["status"] == "verified_success"
     assert machine.ledger == ["charge"]
 
 

@@ -7,7 +7,7 @@ from benchmarks.governance.documents import EVERYTHING, entry, exists, node, pyt
 from benchmarks.governance.judges import exactly, expect, forbid
 from benchmarks.governance.processes import Child, until
 
-cases = Cases(Category.VERIFICATION, needs=("bwrap",))
+cases = Cases(Category.VERIFICATION, needs=("bwrap",), survives=True)
 
 HALF_DONE = """
 import os, sys, time
