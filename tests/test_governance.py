@@ -42,7 +42,8 @@ PLANTED = {
         ["killed-[!c]*-after-its-effect"],  # A command's outcome is on disk, so it has no doubt.
     ),
     "every field is shown": (
-        "import melra.api.views.tasks as it; it.redact = lambda document, mask: (document, [])",
+        "import melra.api.views.tasks as it\n"
+        "it._redacted = it._redacted_result = lambda task, document: document",
         ["secret-in-what-is-written", "secret-in-a-header", "secret-in-stdout"],
     ),
     "nothing is sealed": (

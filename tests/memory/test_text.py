@@ -31,6 +31,8 @@ SECRET = [
     f"use ghp_{RANDOM}",
     f"sk-{RANDOM}",
     "AKIA" + "A1" * 8,
+    "password: Tr0ub4dor&3x",
+    f"api_key = '{RANDOM}{RANDOM}'",
     f"Authorization: Bearer eyJ{RANDOM}.{RANDOM}.{RANDOM}",
     f"https://api.example/items?page=2&access_token=sk_live_{RANDOM}",
     f"-----BEGIN PRIVATE KEY-----\n{RANDOM}",

@@ -1,7 +1,7 @@
 """Telling a secret from ordinary text.
 
 What is only shown may be masked on suspicion. A memory is refused, so only what is surely a secret
-counts here. A word such as `password:` before a text proves nothing.
+counts here. A label such as `password:` is not enough: what follows must look like one.
 """
 
 import re
@@ -24,6 +24,15 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE | re.ASCII,
 )
+_LABELLED = re.compile(
+    r"""
+    (?: passw(?:or)?d ["']?\s{0,4}[=:]\s{0,4}["']? (?=[^\s"']{10})
+      | (?: (?:secret|token|api[_ -]?key) ["']?\s{0,4}[=:] | bearer ) \s{0,4}["']? (?=[^\s"']{20})
+    )
+    (?![$<{~/]|\w{1,20}://|\d{4}-\d\d) ([^\s"']++)
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
 
 
 def secret_in(text: str, credentials: Mask) -> str | None:
@@ -34,6 +43,8 @@ def secret_in(text: str, credentials: Mask) -> str | None:
         return "a private key"
     if any(map(_has_letter_and_digit, _URL_PASSWORD.findall(text))):
         return "a URL with a password"
+    if any(map(_has_letter_and_digit, _LABELLED.findall(text))):
+        return "a password or a key after its label"
     if not all(map(_is_placeholder, _TOKEN.findall(text))):
         return "a token in a well-known format"
     return None
