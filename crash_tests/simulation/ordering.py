@@ -85,10 +85,16 @@ def _check_wanted(node):
     demand(wanted, _RULE, f"{node.id} ran, though its `when` does not hold")
 
 
+def _is_only_reverified(task):
+    """A retry has looked at it again, which sends nothing and so needs no place."""
+    endings = [each.event.status for each in task.settlements]
+    return bool(endings) and endings != [task.status]
+
+
 def _check_width(state, node):
     if isinstance(node.plan, plan.ForEach):
         lasts = _last_task_of_each_item(state, node)
-        width = sum(not _ends_its_item(node, task) for task in lasts)
+        width = sum(not (_ends_its_item(node, task) or _is_only_reverified(task)) for task in lasts)
         demand(width <= node.plan.concurrency, _RULE, f"{node.id} has too many items in progress")
 
 

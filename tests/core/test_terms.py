@@ -7,7 +7,7 @@ from melra.core import commands as cmd
 from melra.core import plan
 from melra.core.due import Prepare, Start
 from melra.core.values import Cause, Fault
-from tests.core.rig import CHANGE, CONTINUES, HAS_WHEN, HOLDS, Rig, op, undo
+from tests.core.rig import CHANGE, CONTINUES, FAILS, HAS_WHEN, HOLDS, Rig, op, undo
 
 NULL = Fault("expression_failed", "its value is null")
 CONTINUES_WITH_WHEN = replace(HAS_WHEN, continues=True)
@@ -138,3 +138,19 @@ def test_no_item_starts_while_its_node_waits_for_a_lost_result():
     rig.do(cmd.BlockNode("each", lost))
     assert not rig.admit(planned)
     assert rig.status == "recovery_required"
+
+
+def test_an_item_that_a_retry_verifies_again_waits_for_a_place_for_its_next_request():
+    each = plan.ForEach("each", (), (CHANGE, CHANGE), 10, 1)
+    rig = Rig(each, terms={"each": replace(HAS_WHEN, continues=True)})
+    rig.do(cmd.PrepareNode("each", replace(each, items=(b"0",) * 2)))
+    for _ in range(2):
+        rig.start()
+        rig.finish("each", FAILS)
+    rig.do(cmd.Retry("someone"))
+    for index in range(2):
+        rig.do(cmd.ReportEvidence(rig.task("each", index).id, (HOLDS,)))
+    for lane in range(2):
+        assert items_due(rig) == [lane]
+        rig.complete("each")
+    assert rig.status == "verified_complete"

@@ -20,13 +20,14 @@ def follow_task(state: State, task: Task, event: ev.TaskEvent) -> None:
             raise IllegalMove(f"{event.type} cannot give node {node.id} a second task for a step")
         lane.task_id, lane.kept_approval = task.id, None
         node.task_ids.append(task.id)
+        if node.backlog:
+            node.backlog.include(index, False)
     if lane.task_id != task.id:
         return
     status = task.status
     if isinstance(event, ev.TaskSuperseded):
-        if isinstance(node.plan, ForEach) and _has_given_up_its_place(node, lane):
-            node.backlog = node.backlog or OrderedSet()
-            node.backlog.include(index)
+        if lane.status is TaskStatus.FAILED:
+            _await_a_place(node, index)
         lane.task_id, status = None, TaskStatus.PLANNED
         # The approval of a task that never started may have been taken back.
         lane.kept_approval = task.approval if event.same_call and task.attempts else None
@@ -37,11 +38,17 @@ def follow_task(state: State, task: Task, event: ev.TaskEvent) -> None:
         lane.step += 1
         if lane.step < len(node.plan.lane(index)):
             status = TaskStatus.PLANNED
+            if len(task.settlements) > 1:  # It had failed, and a retry has verified it again.
+                _await_a_place(node, index)
     elif status in UNSUCCESSFUL:
         stopped_by_run = task.error is not None and task.error.cause is Cause.CANCELLED
         status = TaskStatus.CANCELLED if stopped_by_run else TaskStatus.FAILED
     if status is not lane.status:
         set_lane(state, node, index, status)
+    _queue_what_follows(state, node)
+
+
+def _queue_what_follows(state: State, node: Node) -> None:
     if isinstance(node.plan, Loop):
         queue_own_step(state, node)
     elif isinstance(node.plan, ForEach):
@@ -75,8 +82,11 @@ def open_next_items(state: State, node: Node) -> None:
             break
 
 
-def _has_given_up_its_place(node: Node, lane: Lane) -> bool:
-    return node.terms.continues and lane.status is TaskStatus.FAILED
+def _await_a_place(node: Node, index: int) -> None:
+    """An item whose failure was tolerated has given its own to the next."""
+    if isinstance(node.plan, ForEach) and node.terms.continues:
+        node.backlog = node.backlog or OrderedSet()
+        node.backlog.include(index)
 
 
 def set_lane(state: State, node: Node, index: int, status: TaskStatus) -> None:
