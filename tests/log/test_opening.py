@@ -46,7 +46,9 @@ def test_the_home_and_all_in_it_are_private_whatever_the_umask(machine):
         machine.start(machine.plan(node("a", effect("a", hold=True))), "a")
     finally:
         os.umask(previous)
-    paths = [machine.home, *machine.home.rglob("*")]
+    # A command's own /tmp is private as a whole, and holds its sandbox's mount points.
+    its_own = set(machine.home.glob("artifacts/*/tmp/**/*"))
+    paths = [machine.home, *set(machine.home.rglob("*")) - its_own]
     assert {"melra.sqlite", "melra.sqlite-wal", "payload.key"} <= {path.name for path in paths}
     for path in paths:
         assert stat.S_IMODE(path.stat().st_mode) == (0o700 if path.is_dir() else 0o600), path
