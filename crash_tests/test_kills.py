@@ -102,7 +102,8 @@ def breaches_with(fault, workflow, kills=18):
 
 
 def test_dispatch_before_commit_is_caught():
-    assert Breach.UNLOGGED_EFFECT in breaches_with(faults.dispatch_before_commit, "bare command")
+    breaches = breaches_with(faults.dispatch_before_commit, "bare command")
+    assert breaches - {Breach.DUPLICATE} == {Breach.UNLOGGED_EFFECT}
 
 
 def test_a_missing_baseline_is_caught():

@@ -39,7 +39,8 @@ PLANTED = {
     ),
     "doubt is taken for not applied": (
         "import melra.engine.dispatcher as it; it.reconcile = lambda *_: it.cmd.NotApplied('')",
-        ["killed-[!c]*-after-its-effect"],  # A command's outcome is on disk, so it has no doubt.
+        # A command's outcome is on disk, so it has no doubt.
+        ["killed-[!c]*-after-its-effect", "killed-checked-step-after-its-effect"],
     ),
     "every field is shown": (
         "import melra.api.views.tasks as it\n"
