@@ -65,13 +65,13 @@ if TYPE_CHECKING:
     from melra.api.embedded.engine import Engine, Handle
     from melra.api.embedded.run import RecoveryRequired, Run, RunFailed, RunNode, Wait
     from melra.client.client import MelraClient
+    from melra.effects.python.context import step_key
+    from melra.effects.python.findings import Applied, NotApplied, Unknown
     from melra.evidence.custom import verifier
     from melra.pipeline.callables import Step, Workflow
-    from melra.pipeline.context import step_key
     from melra.pipeline.decorators import idempotent, mutation, read, workflow
-    from melra.pipeline.findings import Applied, NotApplied, Unknown
     from melra.pipeline.primitives import ask, effect, now, sleep
-    from melra.pipeline.values.scalars import register_codec
+    from melra.values.scalars import register_codec
 else:
     _MODULES = {
         "api.embedded.async_engine": ("AsyncEngine", "AsyncHandle"),

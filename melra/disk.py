@@ -8,7 +8,7 @@ import time
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 from hashlib import blake2b
 from pathlib import Path
@@ -143,6 +143,11 @@ class NamedLock(_Lock):
     @classmethod
     def acquire(cls, directory: Path, name: str, wait_seconds: float = 0) -> "NamedLock | None":
         return _acquire(partial(cls, directory, name), wait_seconds)
+
+    @classmethod
+    def is_taken(cls, directory: Path, name: str) -> bool:
+        with closing(cls(directory, name)) as lock:
+            return lock._locks.is_anothers(lock._byte)
 
     @property
     def is_held(self) -> bool:

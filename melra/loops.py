@@ -1,65 +1,202 @@
-"""Running a coroutine from blocking code, whatever is going on in the calling thread."""
+"""Crossing between threads and the event loop on which async steps run."""
 
 import contextvars
-import math
+import os
 import sys
 import threading
+from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
+    import asyncio
+
     from anyio import CapacityLimiter
-    from anyio.lowlevel import EventLoopToken, RunVar
+    from anyio.lowlevel import RunVar
 
 T = TypeVar("T")
+Function = Callable[[], Coroutine[Any, Any, T]]
+# What they do queues for one lock, so more threads would only wait.
+_THREADS_FOR_THE_LOG = 8
 
-# Commits queue for one lock, so more threads would only wait.
-_THREADS_FOR_COMMITS = 64
-_BLOCKED = contextvars.ContextVar[object]("melra blocked loop", default=None)
+
+class Cancelled(Exception):
+    """A coroutine was cancelled, by `Running.interrupt` or by its loop's own end."""
 
 
-@dataclass(frozen=True)
-class EventLoop:
-    """The host's event loop. With no token, each coroutine gets a loop of its own."""
+class Running(Future[T]):
+    """A coroutine on a loop."""
 
-    token: "EventLoopToken | None" = None
+    interrupt: Callable[[], object] = bool  # Cancels it. Call it through its loop's `call_soon`.
 
-    @classmethod
-    def current(cls) -> "EventLoop":
-        from anyio.lowlevel import current_token
+    async def complete(self, function: Function[T]) -> None:
+        try:
+            value = await function()
+        except (Exception, KeyboardInterrupt, SystemExit) as error:
+            self.set_exception(error)
+        else:
+            self.set_result(value)
 
-        return cls(current_token())
+    def end(self, *task: object) -> None:
+        self.interrupt = bool
+        if not self.done():
+            self.set_exception(Cancelled())
 
-    def run(
-        self,
-        function: Callable[[], Coroutine[Any, Any, T]],
-        on_interrupt: Callable[[], None] | None = None,
-    ) -> T:
-        import anyio
 
-        if _is_inside_a_loop():
-            # As in a notebook: this thread's loop cannot run while we block it.
-            ended = in_thread(lambda: anyio.run(function))
-            wait_for(ended, on_interrupt)
-            return ended.result()
-        if self.token and _BLOCKED.get() is not self:
-            return anyio.from_thread.run(function, token=self.token)
-        return anyio.run(function)
+class EventLoop(ABC):
+    """Its methods are for any thread."""
 
-    def aside(self, function: Callable[[], T]) -> Future[T]:
-        """`in_thread`, for a caller that blocks until it ends, and so may block this loop."""
-        if not _is_inside_a_loop():
-            return in_thread(function)
+    def __init__(self) -> None:
+        self._callbacks: deque[Callable[[], object]] = deque()
+        self._is_woken = False
 
-        def without_this_loop() -> T:
-            _BLOCKED.set(self)
-            return function()
+    @staticmethod
+    def of_caller() -> "EventLoop":
+        import asyncio
 
-        return in_thread(without_this_loop)
+        if trio := sys.modules.get("trio"):
+            with suppress(RuntimeError):
+                return _TrioLoop(trio, trio.lowlevel.current_trio_token())
+        return _AsyncioLoop(asyncio.get_running_loop())
+
+    def prepare(self) -> None:
+        """Gets what it needs from the system, so that `start` cannot fail for lack of that."""
+
+    def call_soon(self, callback: Callable[[], object]) -> None:
+        """Raises RuntimeError if the loop has ended."""
+        self._callbacks.append(callback)
+        # Waking a loop is a system call, so all that gathers meanwhile shares one.
+        if not self._is_woken:
+            self._is_woken = True
+            try:
+                self._wake(self._run_callbacks)
+            except RuntimeError:
+                self._is_woken = False
+                raise
+
+    def start(self, function: Function[T], context: contextvars.Context) -> Running[T]:
+        running = Running[T]()
+        try:
+            self.call_soon(partial(self._begin, running, function, context))
+        except RuntimeError:
+            running.end()
+        return running
+
+    def run(self, function: Function[T]) -> T:
+        """Blocks until it has ended."""
+        self.prepare()
+        return self.start(function, context_for_a_thread()).result()
+
+    def _run_callbacks(self) -> None:
+        self._is_woken = False
+        for _ in range(len(self._callbacks)):
+            self._callbacks.popleft()()
+
+    @abstractmethod
+    def _wake(self, callback: Callable[[], None]) -> None: ...
+
+    @abstractmethod
+    def _begin(self, running: Running[T], function: Function[T], context: Any) -> None: ...
+
+
+class _AsyncioLoop(EventLoop):
+    def __init__(self, loop: "asyncio.AbstractEventLoop | None") -> None:
+        super().__init__()
+        self._loop = loop
+        self._tasks: set[asyncio.Task[None]] = set()  # A loop holds them only weakly.
+
+    def _wake(self, callback: Callable[[], None]) -> None:
+        assert self._loop
+        self._loop.call_soon_threadsafe(callback)
+
+    def _begin(self, running: Running[T], function: Function[T], context: Any) -> None:
+        assert self._loop
+        self._tasks.add(task := self._loop.create_task(running.complete(function), context=context))
+        running.interrupt = task.cancel
+        task.add_done_callback(self._tasks.discard)
+        task.add_done_callback(running.end)
+
+
+class _TrioLoop(EventLoop):
+    def __init__(self, trio: Any, token: Any) -> None:
+        super().__init__()
+        self._trio, self._token = trio, token
+
+    def _wake(self, callback: Callable[[], None]) -> None:
+        self._token.run_sync_soon(callback)
+
+    def _begin(self, running: Running[T], function: Function[T], context: Any) -> None:
+        scope = self._trio.CancelScope()
+        running.interrupt = scope.cancel
+
+        async def complete() -> None:
+            try:
+                with scope:
+                    await running.complete(function)
+            finally:
+                running.end()
+
+        try:
+            self._trio.lowlevel.spawn_system_task(complete, context=context)
+        except RuntimeError:  # The loop is ending.
+            running.end()
+
+
+class _OwnLoop(_AsyncioLoop):
+    """It lasts as long as the process, since a client or a pool belongs to the first loop that
+    it is used on."""
+
+    def __init__(self) -> None:
+        super().__init__(None)
+        self.thread: threading.Thread | None = None
+        self.spare: _OwnLoop | None = None
+        self._lock = threading.Lock()
+
+    def prepare(self) -> None:
+        with self._lock:
+            if self.thread is None:
+                import asyncio
+
+                self._loop = self._loop or asyncio.new_event_loop()
+                self.thread = start_thread(self._serve, "melra-loop")
+
+    def _serve(self) -> None:
+        assert self._loop
+        while True:
+            # Either of these, from a task that a step has left behind, would end the loop.
+            with suppress(KeyboardInterrupt, SystemExit):
+                self._loop.run_forever()
+
+
+_first_loop = cache(_OwnLoop)
+os.register_at_fork(after_in_child=_first_loop.cache_clear)
+_FIRST_FREE = contextvars.ContextVar[_OwnLoop | None]("melra loop", default=None)
+
+
+def own_loop(context: contextvars.Context) -> EventLoop:
+    """The process's own loop, for work that will run in `context`.
+
+    An async step that calls a blocking `Engine` holds that loop up, so its work gets the next one.
+    """
+    free = _FIRST_FREE.get() or _first_loop()
+    if free.thread is threading.current_thread():
+        free.spare = free.spare or _OwnLoop()
+        context.run(_FIRST_FREE.set, free.spare)
+        return free.spare
+    return free
+
+
+def is_stray_cancellation(error: BaseException) -> bool:
+    """Whether it came from awaiting something that was cancelled, while this task was not."""
+    if (asyncio := sys.modules.get("asyncio")) and isinstance(error, asyncio.CancelledError):
+        with suppress(RuntimeError):
+            return not asyncio.current_task().cancelling()
+        return True
+    return False
 
 
 async def resolved(value: Any) -> Any:
@@ -74,31 +211,39 @@ async def off_loop(blocking: Callable[[], T], *, for_long: bool = False) -> T:
     """
     import anyio
 
-    limiter = anyio.CapacityLimiter(1) if for_long else _commit_limiter().get(None)
+    limiter = anyio.CapacityLimiter(1) if for_long else _limiter().get(None)
     if limiter is None:
-        _commit_limiter().set(limiter := anyio.CapacityLimiter(_THREADS_FOR_COMMITS))
+        _limiter().set(limiter := anyio.CapacityLimiter(_THREADS_FOR_THE_LOG))
     return await anyio.to_thread.run_sync(blocking, limiter=limiter)
 
 
 @cache
-def _commit_limiter() -> "RunVar[CapacityLimiter]":
+def _limiter() -> "RunVar[CapacityLimiter]":
     from anyio.lowlevel import RunVar
 
     return RunVar("melra")
 
 
+def start_thread(function: Callable[[], object], name: str = "melra") -> threading.Thread:
+    """It never holds up the process's exit."""
+    thread = threading.Thread(target=function, name=name, daemon=True)
+    thread.start()
+    return thread
+
+
+def complete(future: Future[T], function: Callable[[], T]) -> None:
+    try:
+        value = function()
+    except BaseException as error:
+        future.set_exception(error)
+    else:
+        future.set_result(value)
+
+
 def in_thread(function: Callable[[], T]) -> Future[T]:
-    """Runs it in a copy of this context, on a thread that never holds up the process's exit."""
+    """Runs it on a new thread, in a copy of this context."""
     ended: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            ended.set_result(function())
-        except BaseException as error:
-            ended.set_exception(error)
-
-    context = context_for_a_thread()
-    threading.Thread(target=context.run, args=(run,), name="melra", daemon=True).start()
+    start_thread(partial(context_for_a_thread().run, complete, ended, function))
     return ended
 
 
@@ -106,53 +251,6 @@ def context_for_a_thread() -> contextvars.Context:
     """A copy of this one."""
     context = contextvars.copy_context()
     if in_loop := getattr(sys.modules.get("sniffio"), "current_async_library_cvar", None):
-        # Or anyio would take the new thread for this one's loop, and refuse to start another.
+        # Or anyio would take whatever runs in it for this thread's loop.
         context.run(in_loop.set, None)
     return context
-
-
-def wait_for(work: Future[T], on_interrupt: Callable[[], None] | None) -> None:
-    """Waits through Ctrl-C and raises it afterwards.
-
-    To leave sooner would let go of a run while its steps are still running.
-    """
-    interrupt = None
-    while not work.done():
-        try:
-            # A signal that another thread receives is handled only when this one wakes.
-            work.exception(timeout=0.1)
-        except TimeoutError:
-            pass
-        except KeyboardInterrupt as pressed:
-            interrupt = pressed
-            if on_interrupt:
-                on_interrupt()
-    if interrupt:
-        raise interrupt
-
-
-def is_being_cancelled() -> bool:
-    import asyncio
-
-    import anyio
-
-    with suppress(RuntimeError):
-        if (task := asyncio.current_task()) and task.cancelling():
-            return True
-    return anyio.current_effective_deadline() == -math.inf
-
-
-def _is_inside_a_loop() -> bool:
-    if trio := sys.modules.get("trio"):
-        # Trio is the user's own, of any version, and `in_trio_run` is new in 0.29.
-        with suppress(RuntimeError):
-            return bool(trio.lowlevel.current_trio_token())
-    if "asyncio" not in sys.modules:
-        return False
-    # An import waits for another thread that is still in the middle of it.
-    import asyncio
-
-    try:
-        return bool(asyncio.get_running_loop())
-    except RuntimeError:
-        return False

@@ -3,6 +3,8 @@
 Its threads are generators. Each `yield` is a moment at which anything else may happen.
 """
 
+from melra.engine.driving import has_work
+
 from crash_tests.simulation import body, expressions, tasks
 from crash_tests.simulation.log import Stream
 from melra.core import commands as cmd
@@ -10,7 +12,6 @@ from melra.core.due import Begin, Check, Fire, Prepare, Reconcile, Start, Verify
 from melra.core.machines.task import TaskStatus
 from melra.engine import committer
 from melra.engine.committer import Proposal
-from melra.engine.driving import has_work
 from melra.engine.options import Options
 from melra.errors import OwnedElsewhere
 

@@ -21,9 +21,9 @@ def dispatch_before_commit():
     def admit_and_perform(*args):
         admitted = admit(*args)
         if attempt := admitted.attempt:
-            subject = admitted.subject
-            outcomes[attempt] = subject.adapter.perform(
-                subject.request.operation, subject.workspace, attempt
+            prepared = admitted.prepared
+            outcomes[attempt] = prepared.adapter.perform(
+                prepared.request.operation, prepared.workspace, attempt
             )
         return admitted
 
@@ -54,7 +54,7 @@ def no_ownership_check():
 
 
 def lost_lock_is_death():
-    hosts.as_far_as_it_holds = lambda state, task, finding: finding
+    hosts.distrust_remote_not_applied = lambda state, task, finding: finding
 
 
 def only_sqlites_locks():

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from melra.errors import ConfigurationError, MelraError
 
 if TYPE_CHECKING:
-    from melra.pipeline.declaration import Declared
+    from melra.effects.python.declaration import Declared
 
 
 def load(app: str) -> ModuleType:

@@ -8,13 +8,15 @@ from typing import Any
 
 from melra.api import code
 from melra.core.values import CallShape
+from melra.engine.blocking import run_here
 from melra.engine.definitions import plan_run
+from melra.engine.planner import check_run_id
 from melra.engine.runtime import Runtime
 from melra.errors import UsageError
 from melra.log.stream import Stream
-from melra.pipeline.values.objects import is_model
 from melra.spec.inputs import Given
 from melra.spec.source import as_json, load_file, located
+from melra.values.objects import is_model
 
 
 def plan_named(
@@ -33,7 +35,13 @@ def plan_named(
         arguments = declared.signature.from_text(texts, declared.name)
         if unless_unfinished:
             programs.refuse_if_unfinished(runtime, declared, arguments)
-        return programs.plan(runtime, declared, arguments, run_id, shape=CallShape(0, tuple(texts)))
+        check_run_id(run_id)
+        runtime.policies.root_for_new_work()
+        runtime.ensure_store()
+        shape = CallShape(0, tuple(texts))
+        return run_here(
+            runtime.scheduler, programs.plan(runtime, declared, arguments, run_id, shape=shape)
+        )
     return _plan_file(runtime, reference, Given(texts=texts), run_id, unless_unfinished)
 
 

@@ -1,36 +1,41 @@
 """What can be done to a task."""
 
+from functools import partial
 from shlex import quote
 from typing import Any
 
 from msgspec import Raw, json
 from msgspec.structs import replace
 
-from melra.api.runs import Replies, once_let_go
+from melra.api.runs import Action, Replies, as_owner, once_let_go
 from melra.core import commands as cmd
 from melra.core.events import TaskJudged
 from melra.core.machines.task import OPEN, UNSETTLED, UNSTARTED, TaskStatus
-from melra.engine.driving import drive
+from melra.engine.committer import Proposal
+from melra.engine.driver import drive
+from melra.engine.jobs import Commit, Job
 from melra.engine.modes import is_enforced_on_client
 from melra.engine.options import Options
-from melra.engine.owner import owning, traces_of
+from melra.engine.owner import traces_of
 from melra.engine.runtime import Runtime
 from melra.errors import OwnedElsewhere, Refused
 from melra.evidence.redaction import scrub
 from melra.log.stream import Stream
 
 
-def execute(runtime: Runtime, stream: Stream, replies: Replies, options: Options) -> None:
+@Action
+def execute(runtime: Runtime, stream: Stream, replies: Replies, options: Options) -> Job[None]:
     """Runs a task that stands alone, or reconciles it if it is parked."""
     if stream.state.run:
         raise Refused(
             "task_not_executable",
             f"that task belongs to a run; use `melra workflow resume {quote(stream.id)}`",
         )
-    replies.record(runtime, stream)
+    if commands := replies.commands(runtime):
+        yield Commit((Proposal(stream, commands, synced=True),))
     if stream.state.task(stream.id).status in (*UNSTARTED, *OPEN):
-        drive(runtime, stream, options)
-    runtime.journal.sync()
+        yield from drive(runtime, stream, options)
+    runtime.journal.sync(stream)
 
 
 def cancel(runtime: Runtime, stream: Stream, by: str, options: Options) -> None:
@@ -40,11 +45,11 @@ def cancel(runtime: Runtime, stream: Stream, by: str, options: Options) -> None:
         raise Refused("task_not_cancellable", message)
     runtime.committer.append(stream, cmd.CancelSoloTask(by))
 
-    def settle() -> None:
+    def settle(options: Options) -> Job[None]:
         if stream.state.task(stream.id).status in (TaskStatus.RUNNING, TaskStatus.VERIFYING):
-            drive(runtime, stream, options)
+            yield from drive(runtime, stream, options)
 
-    once_let_go(runtime, stream, options, settle)
+    runtime.wait_for(lambda its: once_let_go(runtime, stream, its, partial(settle, its)), options)
     runtime.journal.sync()
 
 
@@ -115,9 +120,9 @@ def resolve(
 
 def _outlived_its_lock(runtime: Runtime, stream: Stream, task_id: str) -> bool:
     """A Python step leaves no trace, but its owner holds this host's lock until it has ended."""
-    task, journal = stream.state.task(task_id), runtime.journal
-    was_taken_over = task.doubt is not None and task.host != stream.state.owner_host
-    return was_taken_over and task.host == journal.host and journal.is_owned_here(stream.id)
+    state, leases = stream.state, runtime.journal.leases
+    alive = (leases.is_alive(each, stream.id, only_here=True) for each in state.ousted)
+    return state.task(task_id).doubt is not None and any(alive)
 
 
 def _may_yet_land(task_id: str, why: str) -> Refused:
@@ -127,8 +132,7 @@ def _may_yet_land(task_id: str, why: str) -> Refused:
 
 def _claim_from_the_dead(runtime: Runtime, stream: Stream, task_id: str) -> None:
     try:
-        with owning(runtime, stream):
-            pass
+        as_owner(runtime, stream)
     except OwnedElsewhere:
         message = f"task {task_id} is running in a live process; wait for its outcome"
         raise OwnedElsewhere("task_still_in_flight", message) from None

@@ -2,12 +2,12 @@
 
 from traceback import format_exception
 
+from melra import notices
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import WAITING, RunStatus
 from melra.core.state import State
 from melra.engine.secrets import Secrets
 from melra.evidence.redaction import scrub
-from melra.notices import LOG
 
 
 def cause_of(state: State) -> str | None:
@@ -32,9 +32,9 @@ def log_trouble(state: State, trouble: str, cause: BaseException | None) -> None
     mask = Secrets(state).for_run()
     trouble, trace = mask(trouble), "".join(format_exception(cause)) if cause else ""
     if (shown := scrub(mask(trace))) == trace:
-        LOG.error("melra: run %s %s", state.id, trouble, exc_info=cause)
+        notices.error(f"run {state.id} {trouble}", run_id=state.id, exc_info=cause)
     else:
-        LOG.error("melra: run %s %s\n%s", state.id, trouble, shown.rstrip())
+        notices.error(f"run {state.id} {trouble}\n{shown.rstrip()}", run_id=state.id)
 
 
 def warn_of_unused_answers(state: State) -> None:
@@ -45,12 +45,9 @@ def warn_of_unused_answers(state: State) -> None:
     run = state.the_run()
     for name in map(scrub, run.kept_answers):
         if run.has_ended:
-            LOG.warning(
-                "melra: %s ended without asking %r, so that answer is unused", state.id, name
-            )
+            message = f"{state.id} ended without asking {name!r}, so that answer is unused"
+            notices.warn(message, run_id=state.id)
         elif run.status in WAITING:
             at = next(node.id for node in state.nodes.values() if node.status == run.status.value)
-            message = (
-                "melra: no question named %r has been asked; the answer is kept. %s waits at %s"
-            )
-            LOG.warning(message, name, state.id, at)
+            message = f"no question named {name!r} has been asked; the answer is kept"
+            notices.warn(f"{message}. {state.id} waits at {at}", run_id=state.id)

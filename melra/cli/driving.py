@@ -79,8 +79,8 @@ class Driving:
     @contextmanager
     def _executing(self, stream: "Stream", footer: Footer) -> Iterator[None]:
         from melra.api.exits import exits_of_run
-        from melra.engine.driving import BodyBug
-        from melra.pipeline.bugs import NoExit
+        from melra.effects.python.bugs import NoExit
+        from melra.engine.driver import BodyBug
 
         is_program = stream.state.run is not None and stream.state.run.is_program
         try:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from melra.engine.options import STOP_GRACE_SECONDS, Interruption
+from melra.engine.interruption import STOP_GRACE_SECONDS, Interruption
 
 _STOPPING = (
     f"\nmelra: stopping. Running changes get {STOP_GRACE_SECONDS} s to end; press Ctrl-C again to "

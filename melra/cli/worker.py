@@ -10,7 +10,7 @@ from melra.cli.declaring import command
 from melra.cli.session import Session
 from melra.cli.stopping import stopping_gently
 from melra.cli.text import printable, stdout_to_stderr, to_stderr
-from melra.engine.options import Interruption
+from melra.engine.interruption import Interruption
 from melra.errors import StoreError
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ _RETRY_SECONDS = 0.5
 @app_option
 @click.option(
     "--concurrency",
-    type=WholeNumber(1, 256),
+    type=WholeNumber(1, 10_000),
     default=8,
     show_default=True,
     help="The most runs at a time.",

@@ -11,6 +11,7 @@ from melra.core.values import (
     Assessment,
     Baseline,
     Brief,
+    Deadlines,
     Evidence,
     Fault,
     Observation,
@@ -27,11 +28,17 @@ class Command(Value):
 
 
 class Claim(Command):
-    """The sender holds the stream's lock, so whoever drove it before on this host is gone."""
+    """The sender has seen that the owner of `after_epoch` has let go, or is gone."""
 
     stepwise: bool = False
     host: str = FIRST_HOST
     anywhere: bool = False  # it will not drive the stream, so any host will do
+    owner: str | None = None
+    after_epoch: int | None = None
+
+
+class Release(Command):
+    owner: str
 
 
 # Runs
@@ -64,9 +71,20 @@ class CloseGraph(Command):
 
 
 class ReportWaiting(Command):
-    """A program's body has unwound, since these nodes were waiting when it reached them."""
+    """A program's body can go no further until one of these nodes moves, or a timer fires."""
 
     node_ids: tuple[str, ...]
+    deadlines: Deadlines = ()
+
+
+class FireTimer(Command):
+    call_id: str
+
+
+class Withdraw(Command):
+    """A body no longer wants this call. One that is running or in doubt stays as it is."""
+
+    node_id: str
 
 
 class EndMap(Command):
@@ -77,6 +95,7 @@ class ReportBug(Command):
     error: Fault
     unusable: str | None = None  # the node whose answer or result the body could not take
     to_repeat: tuple[str, ...] = ()  # the calls that failed by a bug in their steps
+    timer: str | None = None  # the one whose timeout it did not catch
 
 
 class FailRun(Command):

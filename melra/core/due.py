@@ -95,16 +95,36 @@ def due(state: State, now: int) -> Iterator[Work]:
     elif not run.halt and not run.has_ended and not run.follows_body:
         for node in map(state.nodes.__getitem__, run.timers):
             assert node.wake_at is not None
-            if node.wake_at <= now:
-                yield Fire(node.id, Elapse(node.id))
-            elif isinstance(node.plan, Sleep):
-                # A question's timeout is not waited for: what it waits for is a person.
-                yield Wake(node.id, node.wake_at, is_sleep=True)
+            if work := _timer(node, node.wake_at, now):
+                yield work
         for node_id, lane in state.agenda:
             node = state.nodes[node_id]
             if run.lets_proceed(node):
                 own = lane == OWN_STEP
                 yield _own_step(state, node, now) if own else start_in_lane(state, node, lane, now)
+
+
+def due_at_call(state: State, node: Node, now: int) -> Work | None:
+    """As `due`, for one node of a program. Those go on only once the body has come to them."""
+    run, task_id = state.the_run(), node.task_ids[-1] if node.task_ids else ""
+    if task_id in state.to_examine:
+        return examination(state, state.tasks[task_id])
+    if task_id in state.to_judge and (task_wake_time(state.tasks[task_id]) or 0) <= now:
+        return Fire(node.id, Lapse(task_id))
+    if run.halt or not run.follows_body:
+        return None
+    if node.wake_at is not None:
+        return _timer(node, node.wake_at, now)
+    if (node.id, OWN_STEP) in state.agenda or node.status is NodeStatus.CANCELLED:
+        return Begin(node.id)
+    return start_in_lane(state, node, 0, now) if (node.id, 0) in state.agenda else None
+
+
+def _timer(node: Node, wake_at: int, now: int) -> Fire | Wake | None:
+    if wake_at <= now:
+        return Fire(node.id, Elapse(node.id))
+    # A question's timeout is not waited for: what it waits for is a person.
+    return Wake(node.id, wake_at, is_sleep=True) if isinstance(node.plan, Sleep) else None
 
 
 def next_wake(state: State) -> int | None:

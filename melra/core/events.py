@@ -13,6 +13,7 @@ from melra.core.values import (
     Baseline,
     Brief,
     Challenge,
+    Deadlines,
     Evidence,
     Fault,
     GrantUse,
@@ -95,6 +96,13 @@ class OwnerChanged(Event):
     epoch: int
     stepwise: bool = False  # it does not mean to take the run to its end
     host: str = FIRST_HOST
+    owner: str | None = None  # the lock that shows its process to be alive; format 1 has none
+
+
+class OwnerReleased(Event):
+    """None of the owner's calls is running. A run that ends is released without this."""
+
+    type = "owner.released"
 
 
 class SoloTaskCreated(Event):
@@ -155,12 +163,20 @@ class BodyWaiting(Event):
 
     type = "workflow.body_waiting"
     wake_at: int | None = None
+    deadlines: Deadlines = ()
 
 
 class MapEnded(Event):
     """Its place tells a replay when an async body heard of it."""
 
     type = "workflow.map_ended"
+    call_id: str
+
+
+class TimerFired(Event):
+    """One of an async body's own, as from `asyncio.sleep`. Its place is when the body heard."""
+
+    type = "workflow.timer_fired"
     call_id: str
 
 
@@ -192,6 +208,7 @@ class RunSuspended(Event):
     error: Fault | None = None  # set when a bug in a body or a step is the reason
     by_client: bool = False
     unusable: str | None = None  # the node whose answer or result the body could not take
+    timer: str | None = None  # one whose timeout the body did not catch, and that is set anew
 
 
 class RunResumed(Event):

@@ -50,6 +50,13 @@ class Settlement(Value):
     event: TaskSettled
 
 
+class End(Value, order=True):
+    """Where in the log a call, a map or a timer of a body's has ended."""
+
+    sequence: int
+    at: int
+
+
 class Task(Struct, array_like=True, gc=False):
     id: str
     brief: Brief
@@ -221,7 +228,8 @@ class Run(Struct, array_like=True):
     body_due: bool = False
     wake_at: int | None = None
     unusable: str | None = None  # while there is a bug, the node whose answer or result it is
-    map_ends: dict[str, int] = field(default_factory=dict)  # the sequence of each, by its call
+    ends: dict[str, End] = field(default_factory=dict)  # of calls, maps and timers, in their order
+    deadlines: dict[str, int] = field(default_factory=dict)  # of timers that have been waited for
     kept_answers: dict[str, Reply] = field(default_factory=dict)
     result: bytes | None = None
     stale: Fault | None = None  # why a retry cannot make it whole
@@ -268,13 +276,22 @@ class State(Struct, array_like=True):
     sources: tuple[Source, ...] = ()
     host: str = FIRST_HOST  # where its workspace is
     is_local: bool = False  # so only `host` may drive it
+    owner: str | None = None  # until it lets go
     owner_host: str = FIRST_HOST
+    releases: int = 0
+    # Owners that another host took over from, each with its own. They may only have been cut off.
+    ousted: dict[str, str] = field(default_factory=dict)
     # Parked by another host than the one that dispatched them, which has yet to be asked.
     awaiting_host: OrderedSet[str] = field(default_factory=OrderedSet)
 
     @property
     def is_cancelled(self) -> bool:
         return self.run.ending is RunStatus.CANCELLED if self.run else self.cancelled_by is not None
+
+    @property
+    def progress(self) -> int:
+        """How many of its events are not about who owns it."""
+        return self.sequence - self.epoch - self.releases
 
     @property
     def unusable_node(self) -> Node | None:

@@ -25,6 +25,10 @@ class Value(
     """Stored by position: a new field goes last and has a default. See `docs/storage.md`."""
 
 
+# When each of an async body's own timers is to fire, by its id.
+Deadlines = tuple[tuple[str, int], ...]
+
+
 class Effect(StrEnum):
     READ = "read"
     MUTATE = "mutate"

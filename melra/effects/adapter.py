@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, TypeVar
 
@@ -31,14 +30,12 @@ class NoResult(Exception):
         *,
         no_effect: bool,
         partial: Result | None = None,
-        late: "Future[Result] | None" = None,
         is_final: bool = False,
     ) -> None:
         super().__init__(str(fault))
         self.fault = fault
         self.no_effect = no_effect
         self.partial = partial
-        self.late = late  # its outcome, if it is still running and cannot be stopped
         self.is_final = is_final  # it is not retried
 
 

@@ -26,6 +26,7 @@ from melra.disk import FileLock, NamedLock
 from melra.effects import groups
 from melra.effects.terminal.outcome import NOT_BEGUN, is_written
 from melra.errors import StoreError
+from melra.loops import EventLoop
 
 _BEGUN, _REFUSED = b"begun\n", b"refused\n"
 _OUTCOME = ".outcome"
@@ -56,6 +57,7 @@ class Attempt:
         self.tenant = Tenant()
         self.principal = ""  # as its request names it, so it parts only those who wish to be apart
         self.outcome_path: Path | None = None  # if its outcome is kept until the log has it
+        self.loop: EventLoop | None = None  # for an async check
         self._trace = trace
         self._deadline = float("inf")
         self._stop: Fault | None = None
@@ -85,12 +87,8 @@ class Attempt:
     def allow(self, duration_ms: int) -> None:
         self._deadline = time.monotonic() + duration_ms / 1000
 
-    def stop(self, why: Fault) -> None:
-        """Asks it to end early. May be called from any thread."""
-        self._stop = self._stop or why
-
     def stop_when(self, reason: Callable[[], Fault | None]) -> None:
-        """For one that no scheduler watches: it asks for itself, whenever its adapter does."""
+        """`reason` is asked whenever the adapter asks, on any thread."""
         self._ask = reason
 
     def reason_to_stop(self) -> Fault | None:
@@ -229,10 +227,11 @@ class Traces:
             attempt.close()
         return None
 
-    def sweep(self, keep: set[str]) -> None:
+    def sweep(self, keep: Iterable[str]) -> None:
         """Removes what a crash left behind, except the traces of the tasks in `keep`."""
         with suppress(OSError, StoreError):
-            for task_id in set(self._task_ids()) - keep:
+            found = set(self._task_ids())
+            for task_id in found and found.difference(keep):
                 if attempt := self.reopen(task_id, wait_seconds=0):
                     attempt.discard()
 

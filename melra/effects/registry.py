@@ -1,7 +1,6 @@
 """The adapter for each kind of operation in `operations.py`."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from melra.effects.adapter import Adapter
@@ -12,11 +11,9 @@ from melra.effects.http.adapter import HttpAdapter
 from melra.effects.http.credentials import Broker
 from melra.effects.memory.adapter import MemoryAdapter
 from melra.effects.python.adapter import PythonAdapter
-from melra.effects.python.functions import find_registered
 from melra.effects.system.adapter import SystemAdapter
 from melra.effects.terminal.adapter import TerminalAdapter
 from melra.log.journal import Journal
-from melra.loops import EventLoop
 
 Adapters = dict[str, Adapter[Any]]
 
@@ -26,7 +23,6 @@ def make_adapters(
     long_lived: bool,
     broker: Callable[[], Broker],
     journal: Callable[[], Journal],
-    loop: EventLoop | None = None,
 ) -> Adapters:
     return {
         "browser": BrowserAdapter(broker, long_lived=long_lived),
@@ -34,7 +30,7 @@ def make_adapters(
         "file": FileAdapter(long_lived=long_lived),
         "http": HttpAdapter(broker),
         "memory": MemoryAdapter(broker, journal),
-        "python": PythonAdapter(partial(find_registered, loop=loop or EventLoop())),
+        "python": PythonAdapter(),
         "system": SystemAdapter(long_lived=long_lived),
         "terminal": TerminalAdapter(lambda: journal().keys, long_lived=long_lived),
     }

@@ -1,71 +1,64 @@
 """The first part of a task's life: policy, approval, the baseline, and the intent."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Sequence
 from itertools import chain
 
 from msgspec import Struct, json
 
+from melra import notices
 from melra.core import commands as cmd
 from melra.core.due import Start
-from melra.core.events import TaskDeferred, TaskStarted
+from melra.core.events import TaskDeferred
 from melra.core.values import Baseline, Classification, Effect, Ruling
 from melra.effects.adapter import NOTHING_SEEN
 from melra.effects.attempt import Attempt, Tenant
 from melra.engine.committer import OpenReader, Proposal
+from melra.engine.jobs import Call, Job
 from melra.engine.old_approvals import as_approved
 from melra.engine.owner import Owner
-from melra.engine.subject import Subject
+from melra.engine.prepared import PreparedRequest
 from melra.errors import MelraError, Refused
-from melra.evidence.predicates import ResourceMatches
 from melra.log.projections import target_label
-from melra.loops import in_thread
-from melra.notices import LOG
 from melra.policy.breaker import OpenCircuit, open_circuit
+
+_NO_BASELINE = Baseline(0, (), json.encode(NOTHING_SEEN.notes))
 
 
 class Admission(Struct, frozen=True):
-    """A task's way to its intent, ready to share a commit with others."""
+    """A task's way to its intent."""
 
     start: Start
-    subject: Subject
+    prepared: PreparedRequest
     proposal: Proposal
     attempt: Attempt | None  # None unless it is expected to start
     baseline: Baseline | None
     classification: Classification
 
-    @property
-    def is_repeatable(self) -> bool:
-        return self.classification.effect is Effect.READ or self.classification.idempotent
-
-    @property
-    def started(self) -> bool:
-        return TaskStarted in [type(record.event) for record in self.proposal.records]
-
     def withdraw(self) -> None:
         """For one that did not start."""
         for record in self.proposal.records:
             if isinstance(deferred := record.event, TaskDeferred):
-                LOG.warning("melra: %s waits: %s", self.start.node_id, deferred.error)
-        if self.attempt and self.proposal.error:
+                node_id, run_id = self.start.node_id, self.proposal.stream.id
+                notices.warn(f"{node_id} waits: {deferred.error}", run_id=run_id, node_id=node_id)
+        if self.attempt and self.proposal.records:
+            self.attempt.discard()
+        elif self.attempt:
             # A commit that failed may be on disk after all. The trace then proves that it is void.
             self.attempt.close()
-        elif self.attempt:
-            self.attempt.discard()
 
 
 def admit(
-    owner: Owner, start: Start, subject: Subject, consent: str | None, *first: cmd.Command
+    owner: Owner, start: Start, prepared: PreparedRequest, first: Sequence[cmd.Command] = ()
 ) -> Admission:
-    """`consent` names whoever gave `--yes`. `first` goes ahead of the task, in its commit."""
-    owner.refuse_unless_free_to_start(subject)
-    if refusal := subject.refusal():
+    """`first` goes ahead of the task, in its commit."""
+    if refusal := prepared.refusal():
         # Another process may have what this one lacks, so the task is left as it is.
         raise Refused(refusal.code, refusal.message)
-    task_id = start.task_id or owner.new_task_id()
-    case = as_approved(owner, start, subject, subject.case())
-    assessment = subject.assess(case)
-
+    task_id, consent = start.task_id or next(owner.task_ids), owner.options.consent
+    case, policy = prepared.case(), prepared.policy
+    if case.operation.replaces:
+        case = as_approved(owner, start, prepared, case)
+    assessment = prepared.assess(case)
     ruling = assessment.decision.ruling
     needs_approval = start.gated or ruling is Ruling.CONFIRM
     approved = consent is not None or start.approved_digest == assessment.digest
@@ -73,90 +66,78 @@ def admit(
     is_change = case.operation.effect is not Effect.READ
 
     attempt, baseline = None, None
-    lacking = subject.obstacle() if cleared else None
+    lacking = prepared.obstacle() if cleared else None
     if cleared:
-        baseline = _take_baseline(subject, owner.tenant) if is_change else None
-        attempt = Attempt(task_id, is_change=is_change)
-        if is_change and subject.adapter.leaves_trace:
-            attempt = owner.traces.open(task_id)
+        if is_change:
+            looks = prepared.looks_at_the_world
+            baseline = _take_baseline(prepared, owner.tenant) if looks else _NO_BASELINE
+        leaves_trace = is_change and prepared.adapter.leaves_trace
+        attempt = owner.traces.open(task_id) if leaves_trace else Attempt(task_id, None, is_change)
         attempt.keys, attempt.tenant = start.keys, owner.tenant
-        attempt.principal = subject.witness.principal
+        attempt.principal = prepared.checker.principal
         if needs_approval and consent is None:
-            subject.adapter.note_approval()
+            prepared.adapter.note_approval()
 
     def commands(reader: OpenReader) -> list[cmd.Command]:
-        if owner.runtime.policies.current() is not subject.policy:
+        if owner.runtime.policies.current() is not policy:
             return []
-        if cleared and owner.interruption.requested:
+        if cleared and (owner.options.interruption.requested or owner.error):
             return []  # It came while the baseline was being taken, which can be slow.
         # Another process may have used up the grant since, so the commit asks again.
-        current = subject.assess(case, reader()) if assessment.decision.grant else assessment
+        current = prepared.assess(case, reader()) if assessment.decision.grant else assessment
         steps = [*first]
         if start.task_id is None:
-            resolved = None if subject.stored == start.request else subject.stored
-            brief, gated = subject.brief(), bool(case.approval)
+            resolved = None if prepared.stored == start.request else prepared.stored
+            brief, gated = prepared.brief(), bool(case.approval)
             steps.append(cmd.PlanTask(task_id, brief, current, start.place, resolved, gated))
-        steps.append(subject.review(task_id, current))
+        steps.append(prepared.review(task_id, current))
         if consent is not None:
             steps.append(cmd.Consent(task_id, consent))
         if cleared:
-            circuit = None if lacking else _open_circuit(subject, current.classification, reader)
+            asks = current.classification.trips_breaker and not lacking
+            circuit = _open_circuit(prepared, current.classification, reader) if asks else None
             obstacle, lasts_ms = circuit or (lacking, 0)
             steps.append(cmd.Dispatch(task_id, baseline, obstacle, lasts_ms))
         return steps
 
     synced = (cleared and is_change) or (consent is not None and needs_approval)
     proposal = Proposal(owner.stream, commands, synced, owner.epoch)
-    return Admission(start, subject, proposal, attempt, baseline, case.operation)
+    return Admission(start, prepared, proposal, attempt, baseline, case.operation)
 
 
-def admit_together(
-    owner: Owner, starts: list[tuple[Start, Subject]], consent: str | None
-) -> list[Admission]:
-    """All of them or none. Baselines that ask a provider are taken side by side."""
-    admitting: list[Callable[[], Admission]] = [
-        partial(admit, owner, *each, consent) for each in starts
-    ]
-    predicates = (each for _, subject in starts for each in subject.request.settling_predicates)
-    if len(starts) > 1 and any(isinstance(each, ResourceMatches) for each in predicates):
-        admitting = [started.result for started in map(in_thread, admitting)]
-    admissions, failure = [], None
-    for each in admitting:
-        try:
-            admissions.append(each())
-        except BaseException as error:
-            failure = failure or error
-    if failure:
-        for admission in admissions:
-            admission.withdraw()
-        raise failure
-    return admissions
+def review(owner: Owner, task_id: str, prepared: PreparedRequest) -> Job[None]:
+    """Renews an expired challenge, and applies today's policy and `--yes` to a task that waits."""
+    if prepared.refusal():
+        return
+    case = (yield Call(prepared.case)) if prepared.looks_at_the_world else prepared.case()
+    commands: list[cmd.Command] = [prepared.review(task_id, prepared.assess(case))]
+    if (consent := owner.options.consent) is not None:
+        commands.append(cmd.Consent(task_id, consent))
+    yield owner.commit(*commands, synced=consent is not None)
 
 
-def _take_baseline(subject: Subject, tenant: Tenant) -> Baseline:
-    request = subject.request
+def _take_baseline(prepared: PreparedRequest, tenant: Tenant) -> Baseline:
+    request = prepared.request
     try:
-        survey = subject.adapter.survey(request.operation, subject.workspace, tenant)
+        survey = prepared.adapter.survey(request.operation, prepared.workspace, tenant)
     except (OSError, MelraError):
         # What cannot be observed now is missing from the baseline, and so proves nothing later.
         survey = NOTHING_SEEN
     if not request.predicates:
         return Baseline(0, (), json.encode(survey.notes), survey.touches)
-    with subject.journal.read() as reader:
+    with prepared.journal.read() as reader:
         position = reader.position()
-    looked_at = (subject.witness.resources(each)[:1] for each in request.predicates)
+    looked_at = (prepared.checker.resources(each)[:1] for each in request.predicates)
     touches = chain(survey.touches, *looked_at)
-    before = (subject.witness.verify(each, None) for each in request.settling_predicates)
+    before = (prepared.checker.verify(each, None) for each in request.settling_predicates)
     held = tuple(None if item.inconclusive else item.passed for item in before)
     return Baseline(position, held, json.encode(survey.notes), tuple(dict.fromkeys(touches)))
 
 
 def _open_circuit(
-    subject: Subject, operation: Classification, reader: OpenReader
+    prepared: PreparedRequest, operation: Classification, reader: OpenReader
 ) -> OpenCircuit | None:
-    if not operation.trips_breaker:
-        return None
-    breaker, target = subject.policy.circuit_breaker, operation.target
-    label = target_label(subject.journal.keys, str(subject.workspace.root), target)
+    breaker, target = prepared.policy.circuit_breaker, operation.target
+    label = target_label(prepared.journal.keys, str(prepared.workspace.root), target)
     endings = reader().endings(label, breaker.threshold)
-    return open_circuit(breaker, target, endings, subject.journal.now())
+    return open_circuit(breaker, target, endings, prepared.journal.now())

@@ -1,8 +1,4 @@
-"""Turning commands into committed events. Whatever is ready together shares one commit.
-
-There is no writer thread. Callers queue their proposals, and one of them commits for all: see
-`gathering`. A lone caller pays no hop, and a crowd pays one sync.
-"""
+"""Turning commands into committed events, in one transaction for all that come together."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -14,7 +10,6 @@ from melra.core.events import Event, Record
 from melra.core.state import State
 from melra.core.step import step
 from melra.engine.boundaries import Boundary, Observer, commit_crossing
-from melra.engine.gathering import Gathering
 from melra.errors import LogDamaged, OwnedElsewhere, StoreError
 from melra.log.appender import Appender
 from melra.log.journal import Journal
@@ -36,12 +31,15 @@ class Proposal(Struct, eq=False):
     commands: Sequence[Command] | Callable[[OpenReader], Iterable[Command]]
     synced: bool
     epoch: int | None = None  # an owner's; None for what anyone may append
-    is_last: bool = False  # its thread has no more to commit, so nobody should wait for it
-    is_answered: bool = False
     records: list[Record] = field(default_factory=list)
     state: State | None = None  # that its records were applied to
-    error: Exception | None = None
+    error: BaseException | None = None
     last_row: EventRow | None = None  # even if its commit failed, since that may have landed
+
+    @property
+    def is_news(self) -> bool:
+        """Whether others may be waiting for it. An owner's own work is not."""
+        return self.synced and self.epoch is None and bool(self.records)
 
 
 class Committer:
@@ -51,7 +49,7 @@ class Committer:
         self._journal = journal
         self._observer = observer
         self._mask = mask
-        self._queue = Gathering(journal.lock, self._commit)
+        self.announce: Callable[[str], None] | None = None
 
     def append(self, stream: Stream, *commands: Command) -> list[Record]:
         """Commits and syncs a command that anyone may give."""
@@ -63,49 +61,40 @@ class Committer:
             raise proposal.error
         return proposal.records
 
-    def commit_together(self, proposals: Sequence[Proposal]) -> None:
+    def commit_together(self, batch: Sequence[Proposal]) -> None:
         """Leaves each proposal with its records or its error."""
-        if proposals:
-            self._queue.join(proposals, will_return=not proposals[0].is_last)
-        for proposal in proposals:
-            if not proposal.is_answered:
-                # Ctrl-C has cut short the thread that took it. Nobody may act on it.
-                proposal.records, proposal.error = [], _cut_short()
-
-    def _commit(self, groups: list[Sequence[Proposal]]) -> None:
-        batch = [proposal for group in groups for proposal in group]
-        synced = any(each.synced for each in batch)
-        try:
+        synced = True in [each.synced for each in batch]
+        with self._journal.lock:
             try:
-                self._write(batch, synced, may_presume=True)
-            except Overtaken:
-                self._start_over(batch)
-                self._write(batch, synced, may_presume=False)
-        except BaseException as error:
-            # The commit may or may not be on disk. Nobody acts on it, and every state reloads.
-            for proposal in batch:
-                proposal.stream.forget()
-                proposal.records = []
-                proposal.error = error if isinstance(error, Exception) else _cut_short()
-            if not isinstance(error, Exception):
-                raise
-        for proposal in batch:
-            proposal.is_answered = True
-            if synced:
+                try:
+                    self._write(batch, synced, may_presume=True)
+                except Overtaken:
+                    self._start_over(batch)
+                    self._write(batch, synced, may_presume=False)
+            except BaseException as error:
+                # The commit may or may not be on disk. Nobody acts on it, and every state reloads.
+                for proposal in batch:
+                    proposal.stream.forget()
+                    proposal.records, proposal.error = [], error
+            for proposal in batch if synced else ():
                 proposal.stream.synced_sequence = proposal.stream.state.sequence
-        self._cross(Boundary.AFTER_COMMIT, batch)
+                if self.announce and proposal.epoch is None and proposal.is_news:
+                    self.announce(proposal.stream.id)
+            if self._observer:
+                self._cross(self._observer, Boundary.AFTER_COMMIT, batch)
 
-    def _write(self, batch: list[Proposal], synced: bool, *, may_presume: bool) -> None:
+    def _write(self, batch: Sequence[Proposal], synced: bool, *, may_presume: bool) -> None:
         with self._journal.write(synced=synced) as writer:
             appender = Appender(writer, may_presume=may_presume)
             for proposal in batch:
                 _apply(appender, proposal, self._journal.now, self._mask)
-                if proposal.synced and proposal.epoch is None and proposal.records:
-                    writer.announce(proposal.stream.id)
+                if proposal.epoch is None and proposal.is_news:
+                    writer.announce()
             appender.flush()
-            self._cross(Boundary.BEFORE_COMMIT, batch)
+            if self._observer:
+                self._cross(self._observer, Boundary.BEFORE_COMMIT, batch)
 
-    def _start_over(self, batch: list[Proposal]) -> None:
+    def _start_over(self, batch: Sequence[Proposal]) -> None:
         """Loading takes time, so it is done while other writers can still go on."""
         for proposal in batch:
             proposal.records, proposal.error, proposal.last_row = [], None, None
@@ -113,14 +102,10 @@ class Committer:
             for stream in {each.stream for each in batch}:
                 stream.reload(reader)
 
-    def _cross(self, boundary: Boundary, batch: list[Proposal]) -> None:
-        if self._observer:
-            for proposal in (each for each in batch if each.records):
-                self._observer(commit_crossing(boundary, proposal.stream.state, proposal.records))
-
-
-def _cut_short() -> StoreError:
-    return StoreError("store_unavailable", "a shared commit was interrupted; resume")
+    @staticmethod
+    def _cross(observer: Observer, boundary: Boundary, batch: Sequence[Proposal]) -> None:
+        for proposal in (each for each in batch if each.records):
+            observer(commit_crossing(boundary, proposal.stream.state, proposal.records))
 
 
 def _apply(
@@ -157,7 +142,9 @@ def _apply(
 
 
 def refuse_unless_owner(stream: Stream, epoch: int) -> None:
-    if stream.state.epoch != epoch:
+    state = stream.state
+    # A run that has ended needs no letting go, but one that has been retried since is nobody's.
+    if state.epoch != epoch or (state.owner is None and not (state.run and state.run.has_ended)):
         raise OwnedElsewhere(
             "workflow_lease_held",
             f"another process has taken over {stream.id}; leave it to that one",

@@ -11,11 +11,11 @@ from melra.core.events import RunCreated
 from melra.core.state import State
 from melra.core.values import Caller, Ruling, Source
 from melra.engine import provenance
+from melra.engine.checker import EvidenceChecker
 from melra.engine.planner import check_run_id, create, definition_id_of, new_origin, refusals
+from melra.engine.prepared import PreparedRequest
 from melra.engine.repeats import Unfinished, unfinished_runs
 from melra.engine.runtime import Runtime
-from melra.engine.subject import Subject
-from melra.engine.witness import Witness
 from melra.errors import Conflict, InvalidDocument, Problem
 from melra.evidence.custom import missing_verifier
 from melra.evidence.predicates import FilePredicate, Predicate
@@ -49,14 +49,14 @@ def check_definition(
                 return [Problem(missing.code, path, missing.message)]
             needs.is_local |= isinstance(part, FilePredicate)
             needs.sources += provenance.sources_of([part])
-            denied = Witness.of(runtime, root).denial(part)
+            denied = EvidenceChecker.of(runtime, root).denial(part)
             return [Problem(_BLOCKED, path, ": ".join(denied))] if denied else []
-        subject = Subject.of(runtime, part, root)
-        needs.is_local |= subject.is_local
+        prepared = PreparedRequest.of(runtime, part, root)
+        needs.is_local |= prepared.is_local
         needs.sources += provenance.sources_of(part.predicates, part)
-        if problems := refusals(subject, path):
+        if problems := refusals(prepared, path):
             return problems
-        decision = subject.assess(subject.case()).decision
+        decision = prepared.assess(prepared.case()).decision
         denial = Problem(_BLOCKED, path, f"{decision.reason}: {decision.detail}")
         return [denial] if decision.ruling is Ruling.DENY else []
 

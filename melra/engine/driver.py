@@ -1,32 +1,35 @@
-"""One turn of driving a stream: ask the core what is due, and commit what starts now."""
+"""Driving a stream: ask the core what is due, and start a job for each thing."""
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from melra.core import commands as cmd
-from melra.core.budget import time_left_ms
+from melra.core.budget import task_wake_time
 from melra.core.due import Begin, Check, Fire, Prepare, Reconcile, Start, Verify, Wake, Work, due
 from melra.core.machines.run import WAITING
 from melra.core.machines.task import TaskStatus
 from melra.core.plan import ForEach
-from melra.core.state import State
-from melra.effects.attempt import Attempt
-from melra.engine import dispatcher
-from melra.engine.admission import Admission, admit_together
-from melra.engine.committer import Proposal, refuse_unless_owner
+from melra.core.state import OWN_STEP, State
+from melra.core.values import Fault, Place
+from melra.engine import provenance, task
+from melra.engine.admission import review
+from melra.engine.committer import refuse_unless_owner
+from melra.engine.jobs import Job, Signal, Wait, despite_shortage
+from melra.engine.modes import options_for
 from melra.engine.options import DEFAULT_CONCURRENCY, Options
-from melra.engine.owner import Owner
-from melra.engine.subject import Subject
-from melra.errors import Refused
+from melra.engine.owner import Owner, owning
+from melra.engine.prepared import PreparedRequest
+from melra.engine.runtime import Runtime
+from melra.errors import OwnedElsewhere, Refused
+from melra.log.stream import Stream
 from melra.spec.stored import is_template
 
 if TYPE_CHECKING:
     from melra.engine.resolver import Resolver
 
-JobKey = tuple[str, str]
-
+Preparing = Callable[[bytes, str | None], PreparedRequest]  # from a request and its node
+_Lane = tuple[str | None, int]
 # Any other refusal of a resolved request is the fault of its values, and would never pass.
 _LACKS_OF_THIS_PROCESS = (
     "code_not_loaded",
@@ -35,139 +38,194 @@ _LACKS_OF_THIS_PROCESS = (
     "verifier_not_registered",
     "background_job_refused",
 )
+# How long tasks that start together wait for the slowest one's baseline, to share a sync.
+_WAVE_SECONDS = 0.05
 
 
-@dataclass(frozen=True, slots=True)
-class Job:
-    """Blocking work that the scheduler is to run. No two with one key run together."""
+class BodyBug(Exception):
+    """The run has been suspended because of `error`. It is for whoever called to raise that."""
 
-    key: JobKey
-    run: Callable[[], None]
-    attempt: Attempt | None = None
-    survives_cancel: bool = False
+    def __init__(self, error: Exception, fault: Fault) -> None:
+        super().__init__(str(fault))
+        self.error = error
+        self.fault = fault
 
 
-@dataclass(slots=True)
-class Turn:
-    jobs: list[Job] = field(default_factory=list)
-    has_more: bool = False  # the next turn may find work without waiting for a job
-    wake_at: int | None = None
-    cancelled: bool = False
-    error: BaseException | None = None  # it may still have jobs, whose intents were committed
+def drive(
+    runtime: Runtime,
+    stream: Stream,
+    options: Options,
+    work: Callable[[Owner], Job[None]] | None = None,
+    first: Sequence[cmd.Command] = (),
+) -> Job[None]:
+    """Owns the stream until it ends or waits. By default, the work is whatever is due."""
+    options = options_for(runtime, stream, options)
+    provenance.refuse_other_code(runtime, stream.state)
+    progress = -1
+
+    def work_and_note(owner: Owner) -> Job[None]:
+        nonlocal progress
+        yield from work(owner) if work else Driver(owner).run()
+        progress = stream.state.progress
+
+    is_first = True
+    # Whoever appended just before we let go was told that we would act on it.
+    while is_first or (
+        progress not in (-1, stream.state.progress)
+        and not options.interruption.requested
+        and has_work(stream.state, options, runtime.journal.now())
+    ):
+        try:
+            progress = -1
+            yield from owning(runtime, stream, options, work_and_note, first)
+        except OwnedElsewhere:
+            if is_first:
+                raise
+        is_first, first = False, ()
+
+
+def has_work(state: State, options: Options, now: int) -> bool:
+    """Whether driving it now would do anything, timers aside."""
+    if (run := state.run) and run.follows_body and not run.halt:
+        return run.body_due and options.wave is None
+    pending = due(state, now)
+    return any(options.covers(work.node_id) and not isinstance(work, Wake) for work in pending)
 
 
 class Driver:
-    def __init__(self, owner: Owner, options: Options) -> None:
-        self.owner = owner
-        self.options = options
-        self._journal = owner.runtime.journal
-        self._committer = owner.runtime.committer
-        with owner.state() as state:
-            plans = (node.plan for node in state.nodes.values())
-            asked = [plan.concurrency for plan in plans if isinstance(plan, ForEach)]
-        self.concurrency = options.concurrency or max([DEFAULT_CONCURRENCY, *asked])
+    """For a definition or a lone task, and for a program once its body has stopped."""
 
-    def review_waiting(self) -> None:
-        """Renews expired challenges, and applies today's policy and `--yes` to what waits."""
-        owner, consent = self.owner, self.options.consent
-        with self._journal.lock:
-            state = owner.stream.state
-            waiting = [
-                (task.id, state.request_of(task), task.place.node if task.place else None)
-                for task in state.tasks.values()
-                if task.status is TaskStatus.AWAITING_APPROVAL
-            ]
-        proposals = []
-        for task_id, request, node_id in waiting:
-            subject = owner.subject(request, node_id)
-            if subject.refusal():
-                continue
-            assessment = subject.assess(subject.case())
-            commands: list[cmd.Command] = [subject.review(task_id, assessment)]
-            if consent is not None:
-                commands.append(cmd.Consent(task_id, consent))
-            proposals.append(Proposal(owner.stream, commands, consent is not None, owner.epoch))
-        self._committer.commit_together(proposals)
-        if error := _first_error(proposals):
-            raise error
+    def __init__(
+        self, owner: Owner, options: Options | None = None, prepare: Preparing | None = None
+    ) -> None:
+        self._owner, self._options = owner, options or owner.options
+        self._prepare = prepare or partial(PreparedRequest.at_node, owner)
+        self._busy: set[_Lane] = set()
+        self._in_vain: dict[_Lane, object] = {}  # each with the circumstances of its last job
 
-    def turn(self, busy: Collection[JobKey], *, starting: bool) -> Turn:
-        """With `starting` off it only looks, to notice a cancel."""
-        owner, turn = self.owner, Turn()
-        with self._journal.lock:
-            self._journal.heed(owner.stream)
+    def run(self) -> Job[None]:
+        """After an error it starts nothing new, and lets running jobs end."""
+        owner, options = self._owner, self._options
+        with owner.locked as state:
+            asked = [n.plan.concurrency for n in state.nodes.values() if type(n.plan) is ForEach]
+            waiting = [t for t in state.tasks.values() if t.status is TaskStatus.AWAITING_APPROVAL]
+        concurrency = options.concurrency or max([DEFAULT_CONCURRENCY, *asked])
+        with owner.listening() as signal:
+            for each in waiting:
+                prepared = self._prepare(state.request_of(each), _node_at(each.place))
+                self._spawn((each.id, 0), review(owner, each.id, prepared), signal)
+                while len(self._busy) >= concurrency or (self._busy and each is waiting[-1]):
+                    yield Wait(signal)
+            while True:
+                is_stopping = owner.error or options.interruption.requested
+                wake_at = None if is_stopping else self._start_due(concurrency, signal)
+                now = owner.runtime.journal.now()
+                waits = wake_at is not None and wake_at - now <= options.longest_wait_ms
+                if not self._busy and (not waits or options.is_in_the_way()):
+                    return
+                until = self._next_moment(wake_at, now)
+                if self._busy or until is None:
+                    yield Wait(signal, until and (until - now) / 1000)
+                else:
+                    yield from owner.rest(signal, until)
+
+    def _start_due(self, concurrency: int, signal: Signal) -> int | None:
+        """Gives the time at which more will be due."""
+        owner, options, wake_at = self._owner, self._options, None
+        chosen: dict[_Lane, Work] = {}
+        with owner.locked as state:
             refuse_unless_owner(owner.stream, owner.epoch)
-            state = owner.stream.state
-            sequence = state.sequence
-            turn.cancelled = state.is_cancelled
-            compensating = state.run is not None and state.run.compensating
-            slots = self.concurrency - len(busy) if starting else 0
-            chosen = self._choose(state, busy, slots, turn)
+            needs_a_person = state.run is not None and state.run.status in WAITING
+            circumstances = self._circumstances()
+            for work in due(state, owner.runtime.journal.now()):
+                if len(self._busy) + len(chosen) >= concurrency:
+                    break
+                if not options.covers(work.node_id):
+                    continue
+                if isinstance(work, Wake):
+                    if not work.is_sleep or options.sleeps(needs_a_person=needs_a_person):
+                        wake_at = min(work.at, wake_at or work.at)
+                    continue
+                lane = _lane_of(state, work)
+                if lane not in self._busy and self._in_vain.get(lane) != circumstances:
+                    chosen.setdefault(lane, work)
+        wave = _Wave(sum(isinstance(work, Start) for work in chosen.values()))
+        for lane, work in chosen.items():
+            self._spawn(lane, self._do(work, wave), signal)
+        return wake_at
 
-        starts: list[tuple[Start, Subject]] = []
-        proposals: list[Proposal] = []
-        for work in chosen:
-            if isinstance(work, Verify | Reconcile | Check):
-                turn.jobs.append(_observing_job(owner, work))
-            elif isinstance(step := self._next_step(work), Subject):
-                assert isinstance(work, Start)
-                starts.append((work, step))
-            else:
-                proposals.append(Proposal(owner.stream, step, False, owner.epoch))
-        if starts and compensating:
-            _refuse_while_anything_runs(owner)
-        admissions = admit_together(owner, starts, self.options.consent)
-        proposals = [*(admission.proposal for admission in admissions), *proposals]
-        if proposals:
-            self._committer.commit_together(proposals)
-            turn.jobs += filter(None, map(self._effect_job, admissions))
-            turn.error = _first_error(proposals)
-        # Work that needed no job, such as a checkpoint, leaves its slot free at once.
-        turn.has_more = len(turn.jobs) < len(chosen) and owner.stream.state.sequence != sequence
-        unmoved = (each.subject for each in admissions if not each.proposal.records)
-        turn.has_more |= turn.error is None and any(map(owner.is_outdated, unmoved))
-        return turn
+    def _next_moment(self, wake_at: int | None, now: int) -> int | None:
+        """The time limits of people are not waited for, but are kept to while something else is."""
+        with self._owner.locked as state:
+            limits = [task_wake_time(state.tasks[each]) for each in state.to_judge]
+            limits += (
+                state.nodes[name].wake_at for name in (state.run.timers if state.run else ())
+            )
+        return min(filter(None, [wake_at, *(at for at in limits if at and at > now)]), default=None)
 
-    def _choose(self, state: State, busy: Collection[JobKey], slots: int, turn: Turn) -> list[Work]:
-        chosen: list[Work] = []
-        needs_a_person = state.run is not None and state.run.status in WAITING
-        for work in due(state, self._journal.now()):
-            if len(chosen) >= slots:
-                break
-            if not self.options.covers(work.node_id):
-                continue
-            if not isinstance(work, Wake):
-                chosen += [work] * (_key_of(work) not in busy)
-            elif not work.is_sleep or self.options.sleeps(needs_a_person=needs_a_person):
-                turn.wake_at = min(work.at, turn.wake_at or work.at)
-        return chosen
+    def _spawn(self, lane: _Lane, job: Job[None], signal: Signal) -> None:
+        before = self._circumstances()
 
-    def _next_step(self, work: Work) -> Subject | list[cmd.Command]:
-        """What is to be admitted, or else commands that need no job."""
-        if isinstance(work, Begin):
-            return [cmd.BeginNode(work.node_id)]
-        if isinstance(work, Fire):
-            return [work.command]
-        if isinstance(work, Prepare):
-            with self.owner.state() as state:
-                return self._resolver.prepare(state, work.node_id)
-        assert isinstance(work, Start)
-        if not is_template(work.request):
-            return self.owner.subject(work.request, work.place.node if work.place else None)
-        return self._resolved(work)
+        def ended(value: None, error: BaseException | None) -> None:
+            self._owner.error = self._owner.error or error
+            self._busy.discard(lane)
+            if self._circumstances() == before:
+                self._in_vain[lane] = before  # To try it again at once would only spin.
+            signal.set()
 
-    def _resolved(self, start: Start) -> Subject | list[cmd.Command]:
+        self._busy.add(lane)
+        self._owner.spawn(job, ended)
+
+    def _circumstances(self) -> object:
+        return self._owner.stream.state.sequence, id(self._owner.runtime.policies.last_read())
+
+    def _do(self, work: Work, wave: "_Wave") -> Job[None]:
+        owner = self._owner
+        match work:
+            case Start():
+                yield from self._start(work, wave)
+            case Verify() | Reconcile():
+                yield from task.examine(
+                    owner, work.task_id, self._prepare(work.request, work.node_id)
+                )
+            case Check():
+                yield from task.check(owner, work)
+            case Begin():
+                yield owner.commit(cmd.BeginNode(work.node_id))
+            case Fire():
+                yield owner.commit(work.command)
+            case Prepare():
+                with owner.locked as state:
+                    commands = self._resolver.prepare(state, work.node_id)
+                yield owner.commit(*commands)
+
+    def _start(self, start: Start, wave: "_Wave") -> Job[None]:
+        owner = self._owner
+        if (run := owner.stream.state.run) and run.compensating:
+            yield from despite_shortage(partial(_refuse_while_anything_runs, owner), blocks=True)
+        if not is_template(start.request):
+            prepared = self._prepare(start.request, _node_at(start.place))
+        elif isinstance(resolved := self._resolved(start), list):
+            wave.arrive()
+            yield owner.commit(*resolved)
+            return
+        else:
+            prepared = resolved
+        yield from task.run_task(owner, start, prepared, ready=wave.wait())
+
+    def _resolved(self, start: Start) -> PreparedRequest | list[cmd.Command]:
+        """What is to be admitted, or else the commands that record why nothing is."""
         from melra.engine.resolver import never_dispatched
 
-        with self.owner.state() as state:
+        with self._owner.locked as state:
             request = self._resolver.request(state, start)
         if isinstance(request, list):
             return request
-        subject = self.owner.subject(request, None)
-        refusal = subject.refusal()
+        prepared = self._prepare(request, None)
+        refusal = prepared.refusal()
         if refusal and refusal.code not in _LACKS_OF_THIS_PROCESS:
             return never_dispatched(start, refusal)
-        return subject
+        return prepared
 
     @cached_property
     def _resolver(self) -> "Resolver":
@@ -175,44 +233,48 @@ class Driver:
 
         return Resolver()
 
-    def _effect_job(self, admission: Admission) -> Job | None:
-        if (attempt := admission.attempt) is None or not admission.started:
-            admission.withdraw()
-            return None
-        # The state that the commit left, even if a later one has failed and dropped it.
-        with self._journal.lock:
-            state = admission.proposal.state
-            assert state is not None
-            task = state.tasks[attempt.task_id]
-            attempt.allow(time_left_ms(state, task, self._journal.now()))
-            node = state.node_of(task)
-        run = partial(dispatcher.carry_out, self.owner, admission)
-        return Job(("task", task.id), run, attempt, bool(node and node.is_compensation))
+
+class _Wave:
+    """Tasks that have become due together, and whose intents share a commit."""
+
+    def __init__(self, size: int) -> None:
+        self._missing = size
+        self._waiting: list[Signal] = []
+
+    def arrive(self) -> None:
+        self._missing -= 1
+        for signal in () if self._missing else self._waiting:
+            signal.set()
+
+    def wait(self) -> Job[None]:
+        self._waiting.append(signal := Signal())
+        self.arrive()
+        if len(self._waiting) > 1 or self._missing:
+            yield Wait(signal, _WAVE_SECONDS)
+
+
+def _node_at(place: Place | None) -> str | None:
+    return place.node if place else None
+
+
+def _lane_of(state: State, work: Work) -> _Lane:
+    """No two jobs run in one lane together."""
+    if isinstance(work, Start):
+        place = work.place
+    elif isinstance(work, Verify | Reconcile):
+        place = state.tasks[work.task_id].place
+    else:
+        return work.node_id, OWN_STEP
+    return (place.node, place.lane) if place else (None, 0)
 
 
 def _refuse_while_anything_runs(owner: Owner) -> None:
     """A person may have called a change applied while it was still under way."""
-    with owner.state() as state:
-        resolved = [task.id for task in state.tasks.values() if task.was_resolved_by_hand]
+    with owner.locked as state:
+        resolved = [each.id for each in state.tasks.values() if each.was_resolved_by_hand]
     if task_id := owner.traces.still_running(resolved):
         raise Refused(
             "task_still_in_flight",
             f"nothing is undone yet, since task {task_id} has not ended: "
             f"{owner.traces.describe_holder(task_id)}. Resume once it has",
         )
-
-
-def _key_of(work: Work) -> JobKey:
-    task_id: str | None = getattr(work, "task_id", None)
-    return ("task", task_id) if task_id else ("node", work.node_id or "")
-
-
-def _observing_job(owner: Owner, work: Work) -> Job:
-    key = _key_of(work)
-    if isinstance(work, Check):
-        return Job(key, partial(dispatcher.check, owner, work))
-    return Job(key, partial(dispatcher.examine, owner, key[1]))
-
-
-def _first_error(proposals: list[Proposal]) -> Exception | None:
-    return next((proposal.error for proposal in proposals if proposal.error), None)

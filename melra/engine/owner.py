@@ -1,222 +1,246 @@
 """Owning a stream: the right to drive it, which one process has at a time."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import count
-from shlex import quote
-from typing import TYPE_CHECKING
+from typing import Any, TypeVar
 
-from msgspec.structs import replace
-
-from melra.core.commands import Claim, Command, Pin
-from melra.core.decide.hosts import belongs_elsewhere
-from melra.core.events import OwnerChanged, Record
+from melra.core.commands import Claim, Command, Release
+from melra.core.decide.recovery import owned_elsewhere
 from melra.core.machines.task import UNSETTLED
 from melra.core.state import State
-from melra.core.values import Fault, Origin, derive_id
-from melra.effects.attempt import CANCELLED, INTERRUPTED, Attempt, Tenant, Traces
+from melra.core.values import Fault, derive_id
+from melra.effects.attempt import CANCELLED, INTERRUPTED, Tenant, Traces
 from melra.engine.boundaries import Boundary, Crossing
 from melra.engine.committer import Proposal
-from melra.engine.options import Interruption, Options
-from melra.engine.provenance import workspace_is_gone
+from melra.engine.jobs import Call, Commit, Job, Signal, Wait
+from melra.engine.options import Options
 from melra.engine.runtime import Runtime
-from melra.engine.testimony import testify
-from melra.errors import OwnedElsewhere, StoreError
+from melra.engine.scheduler import Then
+from melra.errors import MelraError, StoreError
 from melra.log.journal import Journal
-from melra.log.store import Ownership
+from melra.log.owners import Lease
 from melra.log.stream import Stream
 
-if TYPE_CHECKING:
-    from melra.engine.subject import Subject
+T = TypeVar("T")
+# A killed owner's lock comes free within a moment, and PostgreSQL's within a longer one.
+_PATIENCE_SECONDS = (0.005, 0.015, 0.03, 0.05)
+_RELEASE_AGAIN_SECONDS = 0.5
 
 
-@dataclass(frozen=True)
 class Owner:
-    runtime: Runtime
-    stream: Stream
-    epoch: int
-    origin: Origin
-    workspace: str
-    tenant: Tenant
-    traces: Traces
-    lock: Ownership
-    interruption: Interruption
-    # A program binds its nodes to the very functions that its body called.
-    bind: "Callable[[bytes, str | None], Subject | None] | None" = None
-
-    def subject(self, request: bytes, node_id: str | None) -> "Subject":
-        from melra.engine.subject import Subject
-
-        if self.bind and (bound := self.bind(request, node_id)):
-            return bound
-        subject = Subject.of(self.runtime, request, self.workspace, self.origin.caller)
-        witness = replace(
-            subject.witness,
-            budget_ms=subject.request.max_duration_ms,
-            reason_to_stop=partial(self._reason_not_to_wait, node_id),
-        )
-        return replace(subject, witness=witness)
-
-    def _reason_not_to_wait(self, node_id: str | None) -> Fault | None:
-        with suppress(StoreError):
-            self.runtime.journal.heed(self.stream)
-            with self.state() as state:
-                node = state.nodes.get(node_id) if node_id else None
-                if state.is_cancelled and not (node and node.is_compensation):
-                    return CANCELLED
-        return INTERRUPTED if self.interruption.requested else None
-
-    def state(self) -> "_LockedState":
-        """The stream's state, safe to read. After a failed commit it is loaded again."""
-        return self._locked_state
+    def __init__(
+        self, runtime: Runtime, state: State, stream: Stream, lease: Lease, options: Options
+    ) -> None:
+        self.runtime, self.stream, self.lease, self.options = runtime, stream, lease, options
+        self.epoch, self.origin, self.workspace = state.epoch, state.the_origin(), state.workspace
+        self.tenant = Tenant(stream.id if state.run else None, self.origin.client)
+        self.locked = _LockedState(runtime.journal, stream)
+        self.news = 0  # how often others may have appended
+        self.error: BaseException | None = None  # after one, nothing new starts
+        # Derived, since asking the system for randomness would give the GIL away in mid-step.
+        self.task_ids = map(partial(derive_id, os.urandom(16).hex()), map(str, count()))
+        self.listeners: set[Signal] = set()
+        self._jobs, self._job_ended = 0, Signal()
 
     @cached_property
-    def _locked_state(self) -> "_LockedState":
-        return _LockedState(self.runtime.journal, self.stream)
+    def traces(self) -> Traces:
+        return traces_of(self.runtime, self.stream)
 
-    def is_outdated(self, subject: "Subject") -> bool:
-        """Whether another policy has been read since the subject was judged."""
-        return subject.policy is not self.runtime.policies.last_read()
-
-    def new_task_id(self) -> str:
-        """Derived, since asking the system for randomness would give the GIL away in mid-step."""
-        return next(self._task_ids)
-
-    @cached_property
-    def _task_ids(self) -> Iterator[str]:
-        return map(partial(derive_id, os.urandom(16).hex()), map(str, count()))
+    def commit(self, *commands: Command, synced: bool = False) -> Commit:
+        """Unsynced, it survives a kill, and power loss with the next intent or on letting go."""
+        return Commit((Proposal(self.stream, commands, synced, self.epoch),))
 
     def cross(self, boundary: Boundary, node_id: str | None) -> None:
         if observer := self.runtime.observer:
             observer(Crossing(boundary, self.stream.id, node_id))
 
-    def commit(self, *commands: Command, is_last: bool = False) -> list[Record]:
-        """It survives a kill at once, and power loss with the next intent or on letting go.
+    def held(self, job: Job[T]) -> Job[T]:
+        """The job, for which letting go then waits. Every job that makes a call must be one."""
+        self._jobs += 1
+        try:
+            return (yield from job)
+        finally:
+            self._jobs -= 1
+            self._job_ended.set()
 
-        One that `is_last` is synced now, in a commit that others can share.
-        """
-        proposal = Proposal(
-            self.stream, commands, synced=is_last, epoch=self.epoch, is_last=is_last
-        )
-        return self.runtime.committer.commit(proposal)
+    def spawn(self, job: Job[Any], then: Then) -> None:
+        self.runtime.scheduler.spawn(self.held(job), then)
 
-    def testify(self, *commands: Command) -> list[Record]:
-        """Commits a change's outcome even if the stream has a new owner, who is in doubt of it."""
-        return testify(self.runtime.committer, self.stream, commands, self.interruption)
+    @contextmanager
+    def listening(self) -> Iterator[Signal]:
+        """Gives a signal that is set by news in the stream, and by a request to stop."""
+        self.listeners.add(signal := Signal())
+        try:
+            yield signal
+        finally:
+            self.listeners.discard(signal)
 
-    def reason_to_stop(self, attempt: Attempt) -> Fault | None:
-        """For an attempt that no scheduler watches. It is stopped just as one would stop it."""
-        # Trouble with the store is no reason to put a running change in doubt.
-        with suppress(StoreError):
-            self.runtime.journal.heed(self.stream)
-            with self.state() as state:
-                node = state.node_of(state.tasks[attempt.task_id])
-                if state.is_cancelled and not (node and node.is_compensation):
-                    return CANCELLED
-        interruption = self.interruption
-        stops = interruption.grace_is_over if attempt.is_change else interruption.requested
+    def rest(self, signal: Signal, until: int) -> Job[None]:
+        """With nothing running. No later intent may come soon enough to sync what has been done."""
+        if self.stream.synced_sequence != self.stream.state.sequence:
+            yield self.commit(synced=True)
+        yield Wait(signal, (until - self.runtime.journal.now()) / 1000)
+
+    def reason_to_stop(self, node_id: str | None, *, is_change: bool = False) -> Fault | None:
+        """For a call at that node. It does no I/O, since adapters keep asking."""
+        state, interruption = self.stream.state, self.options.interruption
+        node = state.nodes.get(node_id) if node_id else None
+        if state.is_cancelled and not (node and node.is_compensation):
+            return CANCELLED
+        stops = interruption.grace_is_over if is_change else interruption.requested
         return INTERRUPTED if stops else None
 
-    def refuse_unless_free_to_start(self, subject: "Subject") -> None:
-        if not self.lock.is_held:
-            # Another host could take the run over at any moment, and find the new task in doubt.
-            raise OwnedElsewhere(
-                "workflow_lease_lost",
-                f"the connection that held the lock on {self.stream.id} was lost, so nothing more "
-                "was started. Resume it, or leave it to a worker",
-            )
-        if subject.is_local:
-            with self.state() as state:
-                is_away = state.host != self.runtime.journal.host
-            if is_away:
-                self.commit(Pin())
-                raise belongs_elsewhere(self.stream.state)
-            if not os.path.isdir(self.workspace):
-                # The task would fail, and undo the run, over a folder that was only moved.
-                raise workspace_is_gone(self.runtime, self.stream.state)
+    def hear_news(self) -> None:
+        # Trouble with the store is no reason to put a running change in doubt.
+        with suppress(MelraError):
+            self.runtime.journal.catch_up(self.stream)
+        self.news += 1
+        self.wake_listeners()
+
+    def wake_listeners(self) -> None:
+        for signal in tuple(self.listeners):
+            signal.set()
+
+    def join(self) -> Job[None]:
+        while self._jobs:
+            yield Wait(self._job_ended)
 
 
-@dataclass(frozen=True, slots=True)
 class _LockedState:
-    journal: Journal
-    stream: Stream
+    """Gives the stream's state, safe to read. After a failed commit it is loaded again."""
+
+    __slots__ = ("_journal", "_stream")
+
+    def __init__(self, journal: Journal, stream: Stream) -> None:
+        self._journal, self._stream = journal, stream
 
     def __enter__(self) -> State:
-        self.journal.lock.acquire()
-        if self.stream.state.sequence == 0:
+        self._journal.lock.acquire()
+        if self._stream.state.sequence == 0:
             try:
-                self.journal.catch_up(self.stream)
+                self._journal.catch_up(self._stream)
             except BaseException:
-                self.journal.lock.release()
+                self._journal.lock.release()
                 raise
-        return self.stream.state
+        return self._stream.state
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        self.journal.lock.release()
+        self._journal.lock.release()
 
 
-@contextmanager
-def owning(runtime: Runtime, stream: Stream, options: Options | None = None) -> Iterator[Owner]:
-    """Claiming turns whatever the last owner left running into doubt, or into a read to repeat.
+def owning(
+    runtime: Runtime,
+    stream: Stream,
+    options: Options,
+    work: Callable[[Owner], Job[None]],
+    first: Sequence[Command] = (),
+    *,
+    drives: bool = True,
+) -> Job[None]:
+    """Claims the stream, does the work, and lets go once none of its calls is running.
 
-    `options` are those of the drive, if it is to be driven.
+    Claiming turns whatever the last owner left running into doubt, or into a read to repeat.
+    `first` is recorded in any case, and in the claim's commit, so that no worker comes between.
     """
-    journal = runtime.journal
-    lock = journal.own(stream.id)
-    if lock is None:
-        raise _owned_elsewhere(stream)
+    leases, before = runtime.journal.leases, [Proposal(stream, first, synced=True)] * bool(first)
     try:
-        stepwise = options is None or options.wave is not None
-        claim = Claim(stepwise, journal.host, anywhere=options is None)
-        claimed = runtime.committer.commit(Proposal(stream, [claim], synced=False))[0].event
-        assert isinstance(claimed, OwnerChanged)
-        origin, workspace = stream.state.the_origin(), stream.state.workspace
-        tenant = Tenant(stream.id if stream.state.run else None, origin.client)
-        traces, interruption = traces_of(runtime, stream), (options or Options()).interruption
-        owner = Owner(
-            runtime, stream, claimed.epoch, origin, workspace, tenant, traces, lock, interruption
-        )
-        try:
-            yield owner
-        except BaseException:
-            journal.tidy_after_interrupt()
-            with suppress(StoreError):
-                journal.sync()
-            raise
-        _let_go(owner)
+        epoch, lease = yield from _once_free(runtime.journal, stream)
+    except MelraError:
+        if before:
+            yield Commit(tuple(before))
+        raise
+    stepwise = not drives or options.wave is not None
+    claim = Claim(stepwise, runtime.journal.host, not drives, lease.name, epoch)
+
+    def unless_moot(reader: object) -> list[Command]:
+        has_ended = stream.state.run and stream.state.run.has_ended
+        return [] if (before and before[0].error) or (has_ended and drives) else [claim]
+
+    claiming, is_released = Proposal(stream, unless_moot, synced=False), False
+    try:
+        if (yield Commit((*before, claiming))):
+            assert claiming.state
+            owner = Owner(runtime, claiming.state, stream, lease, options)
+            yield from _work_and_wait(owner, work)
+            is_released = yield from _let_go(owner)
+            if owner.error:
+                raise owner.error
     finally:
-        lock.remove()
+        # A commit that failed may be on disk after all.
+        is_stuck = claiming.last_row is not None and not is_released
+        leases.give_back(lease, stream.id, retire=is_stuck)
+        runtime.watcher.announce(stream.id)
+        if is_stuck:
+            runtime.scheduler.spawn(_release_later(runtime, stream.id, lease))
+
+
+def _once_free(journal: Journal, stream: Stream) -> Job[tuple[int, Lease]]:
+    """Gives the epoch whose owner has let go or is gone, and our lease. Raises if none is soon."""
+    is_alive = partial(journal.leases.is_alive, stream_id=stream.id)
+    for seconds in (0, *_PATIENCE_SECONDS):
+        if seconds:
+            yield Wait(None, seconds)
+        if stream.state.owner or seconds or not stream.state.sequence:
+            journal.catch_up(stream)
+        state = stream.state
+        is_owned = journal.leases.has(stream.id) or (state.owner and is_alive(state.owner))
+        if not is_owned and not any(is_alive(each, only_here=True) for each in state.ousted):
+            return state.epoch, journal.leases.take(stream.id)
+    raise owned_elsewhere(stream.state)
+
+
+def _work_and_wait(owner: Owner, work: Callable[[Owner], Job[None]]) -> Job[None]:
+    listeners = owner.options.interruption.listeners
+    listeners.add(owner.wake_listeners)
+    with owner.runtime.watcher.watching(owner.stream.id, owner.hear_news):
+        try:
+            yield from work(owner)
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            owner.error = owner.error or error
+        yield from owner.join()
+    listeners.discard(owner.wake_listeners)
+
+
+def _let_go(owner: Owner) -> Job[bool]:
+    """Says whether the log now shows that it has. An error is left with the owner."""
+    runtime, stream = owner.runtime, owner.stream
+    try:
+        with owner.locked as state:
+            is_ours, is_over = state.epoch == owner.epoch, state.run and state.run.has_ended
+            if is_ours:
+                owner.traces.sweep(keep=_unsettled(state))
+            if is_ours and stream.wants_snapshot():
+                with runtime.journal.write(synced=False) as writer:
+                    stream.save_snapshot(writer)
+                stream.synced_sequence = 0
+        if is_over and not all(task.is_step for task in state.tasks.values()):
+            yield Call(partial(runtime.release, owner.tenant))
+        if not is_over or stream.synced_sequence != state.sequence:
+            yield Commit((Proposal(stream, [Release(owner.lease.name)], synced=True),))
+    except Exception as error:
+        owner.error = owner.error or error
+        return False
+    return is_ours
+
+
+def _unsettled(state: State) -> Iterable[str]:
+    return (task.id for task in state.tasks.values() if task.status in UNSETTLED)
+
+
+def _release_later(runtime: Runtime, stream_id: str, lease: Lease) -> Job[None]:
+    """While other runs keep the lease alive, this one would look owned to other processes."""
+    while lease.streams:
+        with suppress(StoreError):
+            stream = runtime.journal.stream(stream_id)
+            yield Commit((Proposal(stream, [Release(lease.name)], synced=True),))
+            return
+        yield Wait(None, _RELEASE_AGAIN_SECONDS)
 
 
 def traces_of(runtime: Runtime, stream: Stream) -> Traces:
     return Traces(runtime.settings.home, runtime.journal.keys.label("traces", stream.id).hex())
-
-
-def _let_go(owner: Owner) -> None:
-    journal, stream = owner.runtime.journal, owner.stream
-    with journal.lock:
-        if stream.wants_snapshot():
-            with journal.write(synced=True) as writer:
-                stream.save_snapshot(writer)
-        journal.sync(stream)
-        unsettled = {task.id for task in stream.state.tasks.values() if task.status in UNSETTLED}
-        is_over = stream.state.run is not None and stream.state.run.has_ended
-    owner.traces.sweep(keep=unsettled)
-    if is_over:
-        owner.runtime.release(owner.tenant)
-
-
-def _owned_elsewhere(stream: Stream) -> OwnedElsewhere:
-    if stream.state.run is None:
-        message = f"another process is running task {stream.id}; see `melra inspect {stream.id}`"
-        return OwnedElsewhere("task_still_in_flight", message)
-    name = quote(stream.id)
-    return OwnedElsewhere(
-        "workflow_lease_held",
-        f"another live process is driving run {stream.id}, and any approval or answer given is "
-        f"recorded. Look with `melra workflow inspect {name}`, resume it later, or stop it with "
-        f"`melra workflow cancel {name}`",
-    )

@@ -9,10 +9,12 @@ from uuid import UUID, uuid4, uuid5
 from melra.core import commands as cmd
 from melra.core.events import RunCreated
 from melra.core.values import Assessment, Caller, Origin, Program, Source
+from melra.engine.committer import Proposal
+from melra.engine.jobs import Commit, Job
+from melra.engine.prepared import PreparedRequest
 from melra.engine.provenance import sources_of
 from melra.engine.repeats import Unfinished, unfinished_tasks
 from melra.engine.runtime import Runtime
-from melra.engine.subject import Subject
 from melra.errors import Conflict, InvalidDocument, Problem, Refused
 from melra.evidence.custom import missing_verifier
 from melra.log.stream import Stream
@@ -24,24 +26,25 @@ _DEFINITIONS = UUID("6f0c5a0e-3b1d-4a57-9a55-0d5c1e7b2f48")
 
 def plan_program(
     runtime: Runtime, source: Source, program: Program, run_id: str | None, *, unattended: bool
-) -> Stream:
-    """A known `run_id` gives its stream, whatever that holds: the caller compares the two."""
+) -> Job[Stream]:
+    """A known `run_id` gives its stream, whatever that holds: the caller compares the two.
+
+    The store must exist.
+    """
     check_run_id(run_id)
     root = runtime.policies.root_for_new_work()
-    runtime.ensure_store()
     stream = (
         runtime.journal.stream(run_id) if run_id else Stream(runtime.journal.keys, str(uuid4()))
     )
     if stream.state.sequence == 0:
         origin, name = new_origin(runtime, root, "", None, [source]), source.name
         definition_id = definition_id_of(name)
-        create(
-            runtime,
-            stream,
-            cmd.CreateRun(
-                RunCreated(origin, name, definition_id, 1, None, program, unattended=unattended)
-            ),
-        )
+        created = RunCreated(origin, name, definition_id, 1, None, program, unattended=unattended)
+
+        def unless_planned(reader: object) -> list[cmd.Command]:
+            return [] if stream.state.sequence else [cmd.CreateRun(created)]
+
+        yield Commit((Proposal(stream, unless_planned, synced=True),))
     runtime.journal.sync(stream)
     stream.state.refuse_if_pruned()
     return stream
@@ -49,9 +52,9 @@ def plan_program(
 
 def assess_request(runtime: Runtime, raw: Any, source: str) -> Assessment:
     request, root = read_request(raw, source), runtime.policies.root_for_new_work()
-    subject = _vetted(runtime, request, source, root)
+    prepared = _vetted(runtime, request, source, root)
     _refuse_misreadings(request, source)
-    return subject.assess(subject.case())
+    return prepared.assess(prepared.case())
 
 
 def plan_task(
@@ -73,15 +76,15 @@ def plan_request(
     root = runtime.policies.root_for_new_work()
     _vetted(runtime, request, source, root)
     runtime.ensure_store()
-    subject, keys = Subject.of(runtime, request, root), runtime.journal.keys
+    prepared, keys = PreparedRequest.of(runtime, request, root), runtime.journal.keys
     # Each OAuth client has keys of its own.
     key, client = request.request_key, caller.client if caller else None
     task_id = id_for_key(runtime, "request key", key, client) if key else str(uuid4())
-    digest = keys.digest("task", subject.stored, root).hex()
+    digest = keys.digest("task", prepared.stored, root).hex()
     if unless_unfinished and not key and (state := next(unfinished_tasks(runtime, digest), None)):
         raise Unfinished(state)
 
-    stream, assessment = runtime.journal.stream(task_id), subject.assess(subject.case())
+    stream, assessment = runtime.journal.stream(task_id), prepared.assess(prepared.case())
     if stream.state.sequence == 0:
         _refuse_misreadings(request, source)
     sources = sources_of(request.predicates, request)
@@ -89,8 +92,8 @@ def plan_request(
         runtime,
         stream,
         cmd.CreateSoloTask(new_origin(runtime, root, digest, caller, sources)),
-        cmd.PlanTask(task_id, subject.brief(), assessment, request=subject.stored),
-        subject.review(task_id, assessment),
+        cmd.PlanTask(task_id, prepared.brief(), assessment, request=prepared.stored),
+        prepared.review(task_id, assessment),
     )
     if (origin := stream.state.the_origin()).digest != digest:
         is_here = origin.workspace == root
@@ -140,11 +143,11 @@ def create(runtime: Runtime, stream: Stream, *commands: cmd.Command) -> None:
             raise
 
 
-def _vetted(runtime: Runtime, request: Request, source: str, root: str) -> Subject:
-    subject = Subject.of(runtime, request, root)
-    if problems := refusals(subject):
+def _vetted(runtime: Runtime, request: Request, source: str, root: str) -> PreparedRequest:
+    prepared = PreparedRequest.of(runtime, request, root)
+    if problems := refusals(prepared):
         raise InvalidDocument(source, problems)
-    return subject
+    return prepared
 
 
 def _refuse_misreadings(request: Request, source: str) -> None:
@@ -154,11 +157,11 @@ def _refuse_misreadings(request: Request, source: str) -> None:
         raise InvalidDocument(source, problems)
 
 
-def refusals(subject: Subject, path: str = "") -> list[Problem]:
+def refusals(prepared: PreparedRequest, path: str = "") -> list[Problem]:
     """`path` is that of the request in its document."""
-    if (refusal := subject.refusal()) is None:
+    if (refusal := prepared.refusal()) is None:
         return []
-    request = subject.request
+    request = prepared.request
     lists = {
         "requiredEvidence": request.required_evidence,
         "reconciliation": request.reconciliation,

@@ -5,9 +5,10 @@ from msgspec import json
 from melra.core.commands import Applied, Finding, NotApplied, Unknown
 from melra.core.due import Reconcile
 from melra.core.values import Baseline
+from melra.engine.jobs import is_shortage
 from melra.engine.owner import Owner
+from melra.engine.prepared import PreparedRequest
 from melra.engine.refusals import finding_on_refusal
-from melra.engine.subject import Subject
 from melra.errors import MelraError, StoreError
 from melra.evidence.predicates import Semantic
 from melra.evidence.redaction import scrub
@@ -18,14 +19,16 @@ from melra.log.projections import resource_label
 _REMEDY = "a `reconciliation` predicate could settle such a case"
 
 
-def reconcile(owner: Owner, subject: Subject, work: Reconcile) -> Finding:
+def reconcile(owner: Owner, prepared: PreparedRequest, work: Reconcile) -> Finding:
     assert work.baseline is not None, "every change is dispatched with a baseline"
     try:
-        finding = _ask_the_attempt(owner, subject, work, work.baseline)
-        finding = finding or _ask_the_evidence(subject, work, work.baseline)
+        finding = _ask_the_attempt(owner, prepared, work, work.baseline)
+        finding = finding or _ask_the_evidence(prepared, work, work.baseline)
     except StoreError:
         raise
     except (MelraError, OSError) as error:
+        if is_shortage(error):
+            raise
         return Unknown(scrub(f"what it did could not be examined: {error}"))
     if isinstance(finding, Unknown):
         return Unknown(scrub(finding.why), finding.evidence)
@@ -33,32 +36,32 @@ def reconcile(owner: Owner, subject: Subject, work: Reconcile) -> Finding:
 
 
 def _ask_the_attempt(
-    owner: Owner, subject: Subject, work: Reconcile, baseline: Baseline
+    owner: Owner, prepared: PreparedRequest, work: Reconcile, baseline: Baseline
 ) -> Finding | None:
     attempt = owner.traces.reopen(work.task_id)
     if attempt is None:
         return Unknown(owner.traces.describe_holder(work.task_id))
-    attempt.keys, attempt.tenant = work.keys, owner.tenant
+    attempt.keys, attempt.tenant, attempt.loop = work.keys, owner.tenant, owner.options.loop
     try:
         # After `rehost`, a person has said that the host which has the trace is gone.
         was_here = owner.stream.state.tasks[work.task_id].host == owner.runtime.journal.host
-        if subject.adapter.spawns and was_here and attempt.has_lost_its_trace:
+        if prepared.adapter.spawns and was_here and attempt.has_lost_its_trace:
             return Unknown("its trace is not in the home's attempts/, so it may still be running")
         if attempt.was_refused:
-            return finding_on_refusal(subject, baseline, json.decode(work.partial_result or b"{}"))
-        operation, notes = subject.request.operation, json.decode(baseline.notes)
-        finding = subject.adapter.reconcile(operation, subject.workspace, notes, attempt)
+            return finding_on_refusal(prepared, baseline, json.decode(work.partial_result or b"{}"))
+        operation, notes = prepared.request.operation, json.decode(baseline.notes)
+        finding = prepared.adapter.reconcile(operation, prepared.workspace, notes, attempt)
         return finding or (NotApplied("it never began") if attempt.provably_unbegun else None)
     finally:
         attempt.close()
 
 
-def _ask_the_evidence(subject: Subject, work: Reconcile, baseline: Baseline) -> Finding:
-    shown = shown_by_the_world(subject, work.task_id, baseline, is_lost=not work.partial_result)
-    ending = work.partial_result and subject.adapter.ending_of(json.decode(work.partial_result))
+def _ask_the_evidence(prepared: PreparedRequest, work: Reconcile, baseline: Baseline) -> Finding:
+    shown = shown_by_the_world(prepared, work.task_id, baseline, is_lost=not work.partial_result)
+    ending = work.partial_result and prepared.adapter.ending_of(json.decode(work.partial_result))
     if not ending or not isinstance(shown, Applied):
         return shown
-    if not subject.request.reconciliation:
+    if not prepared.request.reconciliation:
         why = f"its evidence holds, but it was seen to stop before its end ({_REMEDY})"
         return Unknown(why, shown.evidence)
     # An exit code that was seen can still count against it.
@@ -66,13 +69,13 @@ def _ask_the_evidence(subject: Subject, work: Reconcile, baseline: Baseline) -> 
 
 
 def shown_by_the_world(
-    subject: Subject, task_id: str, baseline: Baseline, *, is_lost: bool = False
+    prepared: PreparedRequest, task_id: str, baseline: Baseline, *, is_lost: bool = False
 ) -> Applied | Unknown:
     """Applied if its evidence has come true since the baseline, through no other task."""
-    predicates = subject.request.settling_predicates
+    predicates = prepared.request.settling_predicates
     if any(isinstance(each, Semantic) for each in predicates):
         return Unknown("only `reconciliation` evidence can stand in for a judge who has no result")
-    evidence = tuple(subject.witness.verify(predicate, None) for predicate in predicates)
+    evidence = tuple(prepared.checker.verify(predicate, None) for predicate in predicates)
     if not predicates:
         return Unknown("neither its end state nor any evidence shows whether it took effect")
     if of_result := next((each for each in predicates if needs_result(each)), None):
@@ -88,8 +91,8 @@ def shown_by_the_world(
     ]
     if not turned_true:
         return Unknown("its evidence was not false before dispatch, so it proves nothing", evidence)
-    looked_at = map(subject.witness.resources, turned_true)
-    rivals = [_rival(subject.journal, task_id, resources, baseline) for resources in looked_at]
+    looked_at = map(prepared.checker.resources, turned_true)
+    rivals = [_rival(prepared.journal, task_id, resources, baseline) for resources in looked_at]
     if all(rivals):
         return Unknown(f"its evidence holds, but {rivals[0]} may be the cause", evidence)
     return Applied(evidence)

@@ -5,16 +5,16 @@ A proxy may have sent the request twice, and handed on the reply to the second.
 
 from melra.core.commands import NotApplied, Unknown
 from melra.core.values import Baseline, Evidence
-from melra.engine.subject import Subject
+from melra.engine.prepared import PreparedRequest
 from melra.evidence.lookup import Result
 from melra.evidence.predicates import FilePredicate, Predicate, ResourceMatches
 
 
-def probes_of(subject: Subject, baseline: Baseline | None) -> list[Predicate]:
+def probes_of(prepared: PreparedRequest, baseline: Baseline | None) -> list[Predicate]:
     """Those that could show the change. One that held before it was sent cannot."""
     if baseline is None:
         return []
-    pairs = zip(subject.request.settling_predicates, baseline.held, strict=True)
+    pairs = zip(prepared.request.settling_predicates, baseline.held, strict=True)
     return [
         predicate
         for predicate, held in pairs
@@ -22,19 +22,19 @@ def probes_of(subject: Subject, baseline: Baseline | None) -> list[Predicate]:
     ]
 
 
-def dissent(subject: Subject, baseline: Baseline | None, reply: Result) -> Evidence | None:
+def dissent(prepared: PreparedRequest, baseline: Baseline | None, reply: Result) -> Evidence | None:
     """What the first probe that is true, or that cannot answer, has found."""
-    found = (subject.witness.verify(each, reply) for each in probes_of(subject, baseline))
+    found = (prepared.checker.verify(each, reply) for each in probes_of(prepared, baseline))
     return next((item for item in found if item.passed or item.inconclusive), None)
 
 
 def finding_on_refusal(
-    subject: Subject, baseline: Baseline, reply: Result
+    prepared: PreparedRequest, baseline: Baseline, reply: Result
 ) -> NotApplied | Unknown | None:
     """None if a probe is true: the change is then reconciled like any other."""
     proofs = ["it was refused"]
-    for probe in probes_of(subject, baseline):
-        if (item := subject.witness.verify(probe, reply)).passed:
+    for probe in probes_of(prepared, baseline):
+        if (item := prepared.checker.verify(probe, reply)).passed:
             return None
         if item.inconclusive:
             return Unknown(f"{item.summary}, so it cannot be ruled out", (item,))

@@ -10,23 +10,23 @@ from melra.effects.http.throttling import is_throttled, wait_out
 from melra.engine.admission import Admission
 from melra.engine.owner import Owner
 from melra.engine.refusals import dissent, probes_of
-from melra.engine.weighing import objection_to
+from melra.engine.verifying import objection_to
 from melra.evidence.lookup import Result
 
 
 def insist_on_baseline(admission: Admission) -> None:
     """A change is not sent ahead of a probe that was told to wait: no doubt could be settled."""
-    subject = admission.subject
+    prepared = admission.prepared
     if admission.baseline and None in admission.baseline.held:
-        waits = map(subject.witness.unfinished_wait, subject.request.settling_predicates)
+        waits = map(prepared.checker.unfinished_wait, prepared.request.settling_predicates)
         if fault := next(filter(None, waits), None):
             message = f"it was not begun, since its probe has no answer: {fault.message}"
             raise NoResult(Fault(fault.code, message, fault.cause), no_effect=True, is_final=True)
 
 
 def outcome_of(owner: Owner, admission: Admission, result: Result) -> Result | NoResult:
-    subject, attempt, baseline = admission.subject, admission.attempt, admission.baseline
-    operation, sends = subject.request.operation, count(1)
+    prepared, attempt, baseline = admission.prepared, admission.attempt, admission.baseline
+    operation, sends = prepared.request.operation, count(1)
     assert attempt is not None
 
     def time_left() -> float:
@@ -34,16 +34,18 @@ def outcome_of(owner: Owner, admission: Admission, result: Result) -> Result | N
 
     def reason_to_stop() -> Fault | None:
         # Nothing is under way, so it needs none of the grace that a running change gets.
-        return attempt.reason_to_stop() or (INTERRUPTED if owner.interruption.requested else None)
+        return attempt.reason_to_stop() or (
+            INTERRUPTED if owner.options.interruption.requested else None
+        )
 
-    while objection := objection_to(subject, result):
-        is_probed = objection.no_effect and bool(probes_of(subject, baseline))
+    while objection := objection_to(prepared, result):
+        is_probed = objection.no_effect and bool(probes_of(prepared, baseline))
         fault: Fault | None = objection.fault
         if isinstance(operation, HttpOperation) and is_throttled(result):
             attempt.mark_refused()
             fault = wait_out(result, next(sends), operation.timeout_ms, time_left, reason_to_stop)
             if fault is None:
-                is_disputed = dissent(subject, baseline, result) is not None
+                is_disputed = dissent(prepared, baseline, result) is not None
                 fault = reason_to_stop() or (objection.fault if is_disputed else None)
         elif is_probed:
             attempt.mark_refused()
@@ -52,5 +54,5 @@ def outcome_of(owner: Owner, admission: Admission, result: Result) -> Result | N
         if fault:
             # With probes, it is in doubt until the reconciler has asked them.
             return NoResult(fault, no_effect=not is_probed, partial=result, is_final=True)
-        result = subject.adapter.perform(operation, subject.workspace, attempt)
+        result = prepared.adapter.perform(operation, prepared.workspace, attempt)
     return result

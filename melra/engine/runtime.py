@@ -1,26 +1,34 @@
 """The parts that one engine's work shares."""
 
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 from types import TracebackType
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from melra.core.values import Mode
 from melra.effects.attempt import Tenant
+from melra.engine.blocking import WaitingThread
 from melra.engine.boundaries import Observer
 from melra.engine.committer import Committer
+from melra.engine.jobs import Job
 from melra.engine.masking import Masker
+from melra.engine.options import Options
+from melra.engine.scheduler import Scheduler
 from melra.engine.settings import Settings
+from melra.engine.watcher import Watcher
 from melra.log.opening import create_store, open_journal, store_exists
-from melra.loops import EventLoop
+from melra.loops import EventLoop, context_for_a_thread, own_loop
 
 if TYPE_CHECKING:
     from melra.effects.registry import Adapters
+    from melra.engine.checker import EvidenceChecker
     from melra.engine.policies import Policies
 
+T = TypeVar("T")
 _UNSAFE = (
     "melra: warning: --unsafe-local (MELRA_UNHINGED) is on. No policy, approval, evidence rule or "
     "sandbox applies, and files outside the workspace can be changed."
@@ -50,7 +58,8 @@ class Runtime:
     ) -> None:
         self.settings = settings
         self.serves = serves
-        self.loop = EventLoop()
+        self.loop: EventLoop | None = None  # the host's, if async steps are to run on that
+        self.checker: tuple[str, EvidenceChecker] | None = None  # for steps, by its workspace
         self._long_lived = long_lived
         self.observer = observer
         if settings.mode is Mode.UNSAFE_LOCAL:
@@ -89,8 +98,17 @@ class Runtime:
             long_lived=self._long_lived,
             broker=self.policies.broker,
             journal=lambda: self.journal,
-            loop=self.loop,
         )
+
+    def for_caller(self, options: Options, thread: WaitingThread | None = None) -> Options:
+        """The user's code is to see the context of whoever calls this."""
+        context = context_for_a_thread()
+        return replace(options, context=context, loop=self.loop or own_loop(context), thread=thread)
+
+    def wait_for(self, job: Callable[[Options], Job[T]], options: Options) -> T:
+        """Runs the job, and lends it this thread for a plain body."""
+        thread = WaitingThread(self.scheduler)
+        return thread.wait_for(job(self.for_caller(options, thread)), options.interruption)
 
     def release(self, tenant: Tenant) -> None:
         for adapter in self._adapters_in_use().values():
@@ -118,3 +136,6 @@ class Runtime:
     def _open(self) -> None:
         self.journal = open_journal(self.settings.location)
         self.committer = Committer(self.journal, self.observer, Masker())
+        self.scheduler = Scheduler(self.committer.commit_together)
+        self.watcher = Watcher(self.journal, self.scheduler)
+        self.committer.announce = self.watcher.announce

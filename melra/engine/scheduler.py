@@ -1,137 +1,224 @@
-"""Runs a driver's jobs side by side, each as soon as it is ready, until nothing more is due.
+"""Runs jobs side by side on one thread, and commits together whatever they propose together.
 
-A hop between threads costs as much as a sync. So the thread whose job has ended takes the next turn
-itself, and keeps one of the new jobs: a chain of nodes never changes thread.
+No code of the user's runs on that thread, and no signal handler can raise in it. So whatever
+happens to a caller, its run is held until its calls have ended.
 """
 
+import os
 import threading
 import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
-from queue import SimpleQueue
+from functools import partial
+from heapq import heapify, heappop, heappush
+from itertools import count
+from queue import Empty, SimpleQueue
+from typing import Any
 
-from melra.core.values import Fault
-from melra.effects.attempt import CANCELLED, INTERRUPTED
-from melra.engine.driver import Driver, Job, JobKey, Turn
-from melra.engine.options import POLL_SECONDS, Options
-from melra.engine.owner import Owner
-from melra.loops import in_thread, wait_for
+from msgspec import Struct
+
+from melra import notices
+from melra.engine.committer import Proposal
+from melra.engine.jobs import SHORTAGE_WAIT_SECONDS, Call, Commit, Job, Kind, Wait
+from melra.engine.threads import Callback, SharedThread, Thread, Threads
+from melra.loops import complete, start_thread
+
+Then = Callable[[Any, BaseException | None], object]  # is given a job's value, or its error
+# It bounds a commit, and with that how long other writers and timers wait.
+_MOST_IN_A_TURN = 1000
+_IDLE_SECONDS = 1
 
 
-def schedule(owner: Owner, options: Options) -> None:
-    """Does all that the core finds due, until the stream ends or waits."""
-    driver = Driver(owner, options)
-    driver.review_waiting()
-    # On this thread, Ctrl-C could come between an intent and the job that carries it out.
-    wait_for(scheduling := in_thread(Scheduler(driver).run), options.interruption.request)
-    scheduling.result()
+class _Running(Struct, eq=False):
+    job: Job[Any]
+    then: Then | None
+    thread: Thread | None = None
+    waiting: Wait | None = None
+    timer: "Timer | None" = None
+
+
+class Timer(Struct, order=True):
+    when: float
+    number: int
+    callback: Callback | None  # None once it is cancelled
 
 
 class Scheduler:
-    def __init__(self, driver: Driver) -> None:
-        self._driver = driver
-        self._options = driver.options
-        self._journal = driver.owner.runtime.journal
-        self._changed = threading.Condition()  # guards all below
-        self._jobs: dict[JobKey, Job] = {}
-        self._error: BaseException | None = None
-        self._turning = False
-        self._turn_is_stale = False
-        self._wake_at: int | None = None
-        self._handed_over: SimpleQueue[Job | None] = SimpleQueue()
-        self._threads = 0
+    """`spawn` and `post` are for any thread. The rest is for jobs, and what they call."""
 
-    def run(self) -> None:
-        """After an error it starts nothing new, lets running jobs end, and then raises it."""
+    def __init__(
+        self,
+        commit: Callable[[Sequence[Proposal]], None],
+        monotonic: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self.commit, self.monotonic = commit, monotonic
+        self.ready: SimpleQueue[Callback] = SimpleQueue()
+        self.post = self.ready.put  # which is safe even in a signal handler
+        self.threads = Threads(self.later)
+        self.shared_thread = SharedThread(self.threads, self.later, self.post)
+        self.thread: threading.Thread | None = None
+        self.pid = os.getpid()
+        self._starting = threading.Lock()
+        self._jobs: set[_Running] = set()
+        self._commits: list[tuple[_Running, Commit]] = []
+        self._timers: list[Timer] = []
+        self._numbers, self._cancelled = count(), 0
+
+    def spawn(self, job: Job[Any], then: Then | None = None) -> None:
+        self.post(partial(self._begin, _Running(job, then)))
+        if threading.current_thread() is not self.thread:
+            self.ensure_thread()
+
+    def ensure_thread(self) -> None:
+        while True:
+            with self._starting, suppress(RuntimeError):
+                self.thread = self.thread or start_thread(self._serve, "melra-scheduler")
+                return
+            time.sleep(SHORTAGE_WAIT_SECONDS)
+
+    def later(self, seconds: float, callback: Callback) -> Timer:
+        timer = Timer(self.monotonic() + seconds, next(self._numbers), callback)
+        heappush(self._timers, timer)
+        return timer
+
+    def next_timer(self) -> float | None:
+        return self._timers[0].when if self._timers else None
+
+    def run_ready(self) -> None:
+        """Takes each job that can go on as far as its next request."""
+        now = self.monotonic()
+        while self._timers and self._timers[0].when <= now:
+            if callback := heappop(self._timers).callback:
+                callback()
+        for _ in range(_MOST_IN_A_TURN):
+            if self.ready.empty():
+                return
+            self.ready.get()()
+
+    def commit_proposed(self) -> None:
+        commits, self._commits = self._commits, []
+        if commits:
+            self.commit([each for _, commit in commits for each in commit.proposals])
+        for running, commit in commits:
+            self._resume(running, *answer_to(commit))
+
+    def _serve(self) -> None:
+        while self._turn():
+            pass
+
+    def _turn(self) -> bool:
+        """Says whether to go on. With nothing left to do the thread ends, until the next job."""
         try:
-            # Before any intent, so that every job is sure of a thread.
-            in_thread(self._work)
-            self._threads = 1
-            while self._look():
-                pass
-        finally:
-            for _ in range(self._threads):
-                self._handed_over.put(None)
-        if self._error:
-            raise self._error
-
-    def _look(self) -> bool:
-        """Takes a turn, so that other processes and timers are noticed while jobs run."""
-        if job := self._take_turns(ended=None):
-            self._hand_over([job])
-        with self._changed:
-            left_ms = None if self._wake_at is None else max(0, self._wake_at - self._journal.now())
-            if self._jobs or self._turning:
-                self._changed.wait(min(POLL_SECONDS, (left_ms or 1000) / 1000))
-                return True
-        if left_ms is None or left_ms > self._options.longest_wait_ms:
-            return False
-        self._journal.sync()
-        time.sleep(min(POLL_SECONDS, left_ms / 1000))
+            self.run_ready()
+            self.commit_proposed()
+            if not self._commits:
+                when = self.next_timer()
+                seconds = _IDLE_SECONDS if when is None else when - self.monotonic()
+                self.ready.get(timeout=min(max(0, seconds), _IDLE_SECONDS))()
+        except Empty:
+            with self._starting:
+                if not (self._jobs or self.threads.busy) and self.ready.empty():
+                    self.threads.end_idle()
+                    self.thread = None
+                    return False
+        except BaseException as error:
+            # Every other job would otherwise wait for ever.
+            notices.error("the scheduler met an error that it did not expect", exc_info=error)
         return True
 
-    def _work(self) -> None:
-        while job := self._handed_over.get():
-            while job:
-                try:
-                    job.run()
-                except BaseException as error:
-                    self._error = self._error or error
-                job = self._take_turns(ended=job)
+    def _begin(self, running: _Running) -> None:
+        self._jobs.add(running)
+        self._resume(running)
 
-    def _take_turns(self, ended: Job | None) -> Job | None:
-        """Gives the caller its next job. Jobs that end during a turn share the next one."""
-        with self._changed:
-            if ended:
-                del self._jobs[ended.key]
-            if self._turning:
-                self._turn_is_stale |= ended is not None
-                return None
-            self._turning = True
-            busy = frozenset(self._jobs)
-        while True:
-            turn = self._turn(busy)
-            with self._changed:
-                self._note(turn)
-                self._turning = again = turn.has_more or self._turn_is_stale
-                self._turn_is_stale, busy = False, frozenset(self._jobs)
-                if not (again or busy):
-                    self._changed.notify()
-            kept = turn.jobs.pop() if turn.jobs and not again else None
-            self._hand_over(turn.jobs)
-            if not again:
-                return kept
-
-    def _turn(self, busy: frozenset[JobKey]) -> Turn:
-        starting = self._error is None and not self._options.interruption.requested
+    def _resume(
+        self, running: _Running, value: Any = None, error: BaseException | None = None
+    ) -> None:
         try:
-            return self._driver.turn(busy, starting=starting)
+            request = running.job.send(value) if error is None else running.job.throw(error)
+        except StopIteration as returned:
+            return self._end(running, returned.value, None)
+        except BaseException as raised:
+            return self._end(running, None, raised)
+        if type(request) is Commit:
+            self._commits.append((running, request))
+        elif type(request) is Wait:
+            self._wait(running, request)
+        elif type(request) is Call and request.kind is Kind.BRIEF:
+            self.shared_thread.put(partial(self._run, running, request))
+        elif type(request) is Call and running.thread:
+            self._call(running, request, running.thread)
+        elif type(request) is Call:
+            calling = partial(self._call, running, request)
+            self.threads.take(calling, for_body=request.kind is Kind.BODY)
+        return None
+
+    def _end(self, running: _Running, value: Any, error: BaseException | None) -> None:
+        self._jobs.discard(running)
+        self._free_thread(running)
+        if running.then:
+            running.then(value, error)
+        elif error:
+            raise error
+
+    def _call(self, running: _Running, call: Call, thread: Thread) -> None:
+        running.thread = thread
+        if call.function is None:
+            self.post(partial(self._resume, running))
+        elif call.kind is Kind.DETACHED:
+            running.thread, future = None, Future[Any]()
+            future.add_done_callback(lambda _: self.post(partial(self.threads.give_back, thread)))
+            thread.put(partial(complete, future, call.function))
+            self.post(partial(self._resume, running, future))
+        else:
+            thread.put(partial(self._run, running, call))
+
+    def _run(self, running: _Running, call: Call) -> None:
+        """On the call's thread."""
+        assert call.function
+        try:
+            self.post(partial(self._resume, running, call.function()))
         except BaseException as error:
-            return Turn(error=error)
+            self.post(partial(self._resume, running, None, error))
+        if os.getpid() != self.pid:
+            raise SystemExit  # A child that the call forked has returned into its parent's work.
 
-    def _note(self, turn: Turn) -> None:
-        self._error, self._wake_at = self._error or turn.error, turn.wake_at
-        self._jobs.update((job.key, job) for job in turn.jobs)
-        if turn.cancelled:
-            self._stop(CANCELLED, changes=True)
-        if (interruption := self._options.interruption).requested:
-            self._stop(INTERRUPTED, changes=interruption.grace_is_over)
+    def _free_thread(self, running: _Running) -> None:
+        if thread := running.thread:
+            running.thread = None
+            self.threads.give_back(thread)
 
-    def _hand_over(self, jobs: list[Job]) -> None:
-        if not jobs:
+    def _wait(self, running: _Running, wait: Wait) -> None:
+        self._free_thread(running)
+        running.waiting, wake = wait, partial(self._wake, running, wait)
+        if wait.seconds is not None:
+            running.timer = self.later(wait.seconds, wake)
+        if signal := wait.signal:
+            signal.wake = partial(self.post, wake)
+            if signal.is_set:
+                self.post(wake)
+
+    def _wake(self, running: _Running, wait: Wait) -> None:
+        if running.waiting is not wait:
             return
-        with self._changed:
-            # One more than there are jobs, since a thread may be taking a turn.
-            lacking = max(0, len(self._jobs) + self._turning - self._threads)
-            self._threads += lacking
-        for job in jobs:
-            self._handed_over.put(job)
-        # If the system has no more threads to give, the jobs wait for those that there are.
-        with suppress(RuntimeError):
-            for _ in range(lacking):
-                in_thread(self._work)
+        timer, running.waiting, running.timer = running.timer, None, None
+        if timer:
+            self._cancel(timer)
+        if signal := wait.signal:
+            signal.wake, signal.is_set = None, False
+        self._resume(running)
 
-    def _stop(self, why: Fault, *, changes: bool) -> None:
-        for job in self._jobs.values():
-            spared = why is CANCELLED and job.survives_cancel
-            if job.attempt and not spared and (changes or not job.attempt.is_change):
-                job.attempt.stop(why)
+    def _cancel(self, timer: Timer) -> None:
+        timer.callback = None
+        self._cancelled += 1
+        if self._cancelled > len(self._timers) // 2:
+            self._timers[:] = [each for each in self._timers if each.callback]
+            self._cancelled = 0
+            heapify(self._timers)
+
+
+def answer_to(commit: Commit) -> tuple[Any, BaseException | None]:
+    for proposal in commit.proposals:
+        if proposal.error:
+            return None, proposal.error
+    return proposal.records, None

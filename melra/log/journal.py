@@ -1,19 +1,21 @@
 """The open log: a store and its keys, safe to share between threads."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from typing import Generic, TypeVar
 
 from melra.core import events as ev
 from melra.core.evolve.tasks import evolve_task
+from melra.core.machines.run import ENDED
 from melra.core.state import Task
 from melra.errors import IllegalMove, LogDamaged, StoreError
 from melra.log import codec
+from melra.log.owners import Leases
 from melra.log.projections import STORE_STREAM
 from melra.log.sealing import Keys
-from melra.log.store import EventRow, Ownership, Reader, Store, StreamRow, TaskRow, Wanted, Writer
+from melra.log.store import EventRow, Reader, Store, StreamRow, TaskRow, Writer
 from melra.log.stream import Stream
 from melra.log.travels import Travels
 
@@ -69,7 +71,7 @@ class Journal:
         # Guards the store, and the state of every stream that came from this journal.
         self.lock = threading.RLock()
         self.now = store.now
-        self.news = store.news
+        self.leases = Leases(store)
         self._store = store
         self._fingerprint = fingerprint
         self._travels = Travels()
@@ -129,32 +131,30 @@ class Journal:
         with self.read() as reader:
             stream.catch_up(reader)
 
-    def heed(self, stream: Stream) -> None:
-        """Catches up if there may be news. It is for polling; a commit always checks."""
-        if (news := self.news(stream.id)) != stream.news:
-            self.catch_up(stream)
-            stream.news = news
+    def news(self) -> int:
+        """It changes soon after another process has appended, and each second in any case."""
+        with self.lock:
+            return self._store.news()
 
-    def own(self, stream_id: str, *, patiently: bool = True) -> Ownership | None:
-        """Patience covers the moment that it takes to free a killed owner's lock."""
-        return self._store.own(self._owners_lock(stream_id), patiently=patiently)
+    def owner_of(
+        self, reader: Reader, row: StreamRow, known: tuple[int, str | None] = (0, None)
+    ) -> str | None:
+        """Read without loading the stream. `known` is a sequence, and who owned it then."""
+        if row.status in ENDED:
+            return None
+        types = (ev.OwnerChanged.type, ev.OwnerReleased.type)
+        if (last := reader.last_event_of(row.id, types, known[0])) is None:
+            return known[1]
+        event = (record := codec.decode_event(self.keys, last)) and record.event
+        return event.owner if isinstance(event, ev.OwnerChanged) else None
 
-    def take_turns(self, rows: Sequence[StreamRow], limit: int) -> dict[str, Ownership]:
-        """Workers take turns, or one would claim a run for work that another had just done."""
-        wanted = [Wanted(r.id, r.sequence, self.keys.label("turn", r.id).hex()) for r in rows]
-        return self._store.take_turns(wanted, limit)
-
-    def is_owned(self, stream_id: str) -> bool:
-        """It takes the lock for an instant, which a patient claim outlasts."""
-        if lock := self.own(stream_id, patiently=False):
-            lock.remove()
-        return lock is None
-
-    def is_owned_here(self, stream_id: str) -> bool:
-        """Even by a process that was cut off, and from which another host has taken over."""
-        if lock := self._store.own_here(self._owners_lock(stream_id)):
-            lock.remove()
-        return lock is None
+    def is_owned(self, stream_id: str, reader: Reader | None = None) -> bool:
+        """Whether a live process drives it. Give `reader` if a transaction is open."""
+        if reader is None:
+            with self.read() as reader:
+                return self.is_owned(stream_id, reader)
+        owner = self.owner_of(reader, row) if (row := reader.stream(stream_id)) else None
+        return owner is not None and self.leases.is_alive(owner, stream_id)
 
     @contextmanager
     def whole_store(self) -> Iterator[Store]:
@@ -163,6 +163,7 @@ class Journal:
 
     def close(self) -> None:
         with self.lock:
+            self.leases.close()
             self._store.close()
 
     def run_created(self, reader: Reader, run: StreamRow) -> tuple[ev.RunCreated, int]:
@@ -192,9 +193,6 @@ class Journal:
                 raise _unreadable(row.stream)
             task.request = added.plan.lane(task.place.lane)[task.place.step]
         return task
-
-    def _owners_lock(self, stream_id: str) -> str:
-        return self.keys.label("owner", stream_id).hex()
 
     def _decode(self, stream_id: str, rows: list[EventRow]) -> list[ev.Record]:
         records = [record for row in rows if (record := codec.decode_event(self.keys, row))]

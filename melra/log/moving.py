@@ -122,7 +122,8 @@ def _refuse_unless_vacant(new: Journal, writer: Writer, source: Reader, target: 
 def _refuse_while_running(old: Journal, reader: Reader) -> None:
     """An outcome that came after the move would have nowhere to go."""
     running = reader.tasks(Window(_RUNNING_TASKS_ASKED, TaskStatus.RUNNING))
-    if live := next(filter(old.is_owned, {row.stream for row in running}), None):
+    streams = {row.stream for row in running}
+    if live := next((each for each in streams if old.is_owned(each, reader)), None):
         raise _in_use(f"a step of {live} is running")
 
 

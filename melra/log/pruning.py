@@ -109,10 +109,8 @@ def _if_finished(journal: Journal, row: StreamRow) -> _Finished | None:
 def _bury_if_unused(journal: Journal, writer: Writer, finished: _Finished, now: int) -> bool:
     row = finished.row
     # Anyone may append to a stream, as by retrying it, without owning it.
-    if writer.stream(row.id) != row or (lock := journal.own(row.id, patiently=False)) is None:
+    if writer.stream(row.id) != row or journal.is_owned(row.id, writer):
         return False
-    # A claim is a write, so nobody becomes its owner before this transaction ends.
-    lock.remove()
     event = StreamPruned(finished.status, writer.last_position(row.id), finished.uses)
     # Appended first, so that no position is ever given out twice.
     record = Record(row.sequence + 1, now, event)

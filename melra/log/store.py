@@ -113,14 +113,6 @@ class SnapshotRow(NamedTuple):
     payload: bytes
 
 
-class Wanted(NamedTuple):
-    """A stream that a worker would like a turn at, if it is still at that sequence."""
-
-    stream: str
-    sequence: int
-    lock: str
-
-
 class Overtaken(StoreError):
     """A stream had moved on from where it was presumed to be. Nothing was committed."""
 
@@ -136,6 +128,9 @@ class Reader(Protocol):
     def has_event_after(self, stream: str, sequence: int) -> bool: ...
 
     def last_event(self, stream: str) -> EventRow | None: ...
+
+    def last_event_of(self, stream: str, types: tuple[str, str], after: int) -> EventRow | None:
+        """The last that has one of these types, and comes after that sequence."""
 
     def task_events(self, task: TaskRow) -> list[EventRow]: ...
 
@@ -203,7 +198,7 @@ class Writer(Reader, Protocol):
     def presumes(self, stream: str, last_hash: bytes) -> bool:
         """Offers to spare a read: if that is not its last event, `Overtaken` is raised later."""
 
-    def announce(self, stream: str) -> None:
+    def announce(self) -> None:
         """Makes the commit news to other processes at once."""
 
     def append(self, rows: Iterable[EventRow]) -> None: ...
@@ -232,7 +227,7 @@ class Writer(Reader, Protocol):
         """For reads whose failure must not cost the transaction."""
 
 
-class Ownership(Protocol):
+class Lock(Protocol):
     @property
     def is_held(self) -> bool:
         """False once it is known to have been lost. Only the epoch is a guarantee."""
@@ -256,22 +251,16 @@ class Store(Protocol):
     def is_synced(self) -> bool: ...
 
     def now(self) -> int:
-        """By the clock that all of its users share. Safe across threads, as are the next four."""
+        """By the clock that all of its users share. Safe across threads, as are the next two."""
 
-    def news(self, stream: str | None) -> int:
-        """It changes whenever it is worth looking for appends to that stream, or to any."""
+    def lock(self, name: str) -> Lock:
+        """Takes a lock of a name that nobody has had, until it is removed or its holder dies."""
 
-    def own(self, name: str, *, patiently: bool) -> Ownership | None:
-        """Takes a lock that this host's processes respect until it is removed or its holder dies.
+    def is_locked(self, name: str, *, only_here: bool) -> bool:
+        """On this host only a death frees a lock. From another, so does a lost connection."""
 
-        To other hosts it can also come free because its holder has been cut off.
-        """
-
-    def own_here(self, name: str) -> Ownership | None:
-        """The part of that lock which only this host sees, and which only a death frees."""
-
-    def take_turns(self, wanted: Sequence[Wanted], limit: int) -> dict[str, Ownership]:
-        """The locks of the first `limit` that no other worker has, by stream. It never waits."""
+    def news(self) -> int:
+        """It changes soon after another process has appended, and each second in any case."""
 
     def copy_to(self, path: Path, begun: Callable[[], object]) -> None:
         """Writes one view of the store to an empty file, as SQLite. It is fixed before `begun`."""

@@ -32,7 +32,7 @@ class Stream:
         self.state = State(self.id)
         self.damage: LogDamaged | None = None  # set when it was abandoned because of damage
         self.synced_sequence = 0  # as far as this process has seen it synced
-        self.news: int | None = None  # the store's, when it was last caught up for that
+        self.size_bytes = 0  # of the events behind its state
         self._head_hash = b""
         self._snapshot_sequence = 0
         self._snapshot_owed = False
@@ -99,6 +99,7 @@ class Stream:
         task_ids: dict[str, None] = {}
         for row in rows:
             self._head_hash = row.hash
+            self.size_bytes += len(row.payload)
             if row.task:
                 task_ids[row.task] = None
             self._snapshot_owed |= row.type == ev.CheckpointSaved.type
@@ -161,6 +162,7 @@ class Stream:
             except IllegalMove as error:
                 raise self._damaged(row.sequence, f"is out of place ({error.message})") from None
             self._head_hash = row.hash
+            self.size_bytes += len(row.payload)
 
     def _chain(self, reader: Reader, sequence: int, previous_hash: bytes) -> Iterator[EventRow]:
         while True:

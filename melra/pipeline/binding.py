@@ -1,34 +1,38 @@
-"""Finding the function for a program's node when the scheduler, and not the body, comes to it.
+"""Finding the function for a program's node when the driver, and not the body, comes to it.
 
 That is for undoing, and for settling doubt in a run that has stopped.
 """
 
 from msgspec import json
+from msgspec.structs import replace
 
 from melra.core.plan import Compensation
 from melra.core.state import Node, State
 from melra.core.values import CallShape
-from melra.effects.python.adapter import PythonAdapter, PythonOperation
-from melra.engine.subject import Subject
+from melra.effects.python.adapter import PythonAdapter
+from melra.effects.python.callee import Callee
+from melra.effects.python.declaration import DeclaredStep
+from melra.effects.python.functions import STEPS
+from melra.effects.python.signature import Given
+from melra.engine.prepared import PreparedRequest, PreparedStep, request_naming
 from melra.errors import UsageError
-from melra.pipeline import programs, requests
-from melra.pipeline.callee import Callee
-from melra.pipeline.declaration import DeclaredStep
-from melra.pipeline.decorators import STEPS
-from melra.pipeline.records import as_given, recorded_call
+from melra.pipeline import programs
+from melra.pipeline.records import as_given, recorded_call, result_of
 from melra.pipeline.replay import Replay
-from melra.pipeline.signature import Given
 
 
-def bind(replay: Replay, stored: bytes, node_id: str | None) -> Subject | None:
+def prepare(replay: Replay, stored: bytes, node_id: str | None) -> PreparedRequest:
     if node_id is None or recorded_call(stored) is None:
-        return None
+        return PreparedRequest.at_node(replay.owner, stored, node_id)
     try:
-        with replay.owner.state() as state:
+        with replay.owner.locked as state:
             callee = _callee(replay, state, state.nodes[node_id])
     except UsageError as missing:
-        return _without_code(replay, stored, missing)
-    return requests.subject_of(replay.owner, callee, stored)
+        # It cannot be dispatched, and its doubt cannot be settled; each says why.
+        request, owner = request_naming(json.decode(stored)["goal"]), replay.owner
+        prepared = PreparedRequest.of(owner.runtime, request, owner.workspace)
+        return replace(prepared, stored=stored, adapter=PythonAdapter(missing))
+    return PreparedStep.of_call(replay.owner, callee, stored)
 
 
 def _callee(replay: Replay, state: State, node: Node) -> Callee:
@@ -40,14 +44,12 @@ def _callee(replay: Replay, state: State, node: Node) -> Callee:
     def copies(shape: CallShape | None) -> Given:
         if call is node:
             return step.signature.decode(arguments, node.id, shape)
-        return (requests.result_of(step, state, call),), {}
+        return (result_of(step, state, call),), {}
 
     if (runs := step if call is node else step.undo) is None:
         raise UsageError("code_not_loaded", f"{call.id} was recorded with an undo; put that back")
     shape = given.shape if call is node and (given := as_given(stored)) else None
-    # Not the replay's loop, which may have ended with its body.
-    loop = replay.owner.runtime.loop
-    return Callee(runs, node.id, copies, loop, called_by_body=True, shape=shape)
+    return Callee(runs, node.id, copies, True, shape, runs.is_coroutine)
 
 
 def _declared_step(replay: Replay, state: State, call_id: str, name: str) -> DeclaredStep:
@@ -67,13 +69,3 @@ def _declared_step(replay: Replay, state: State, call_id: str, name: str) -> Dec
         message = f"{name} is {why}, and the body no longer calls {call_id}; restore that call"
         raise UsageError("code_ambiguous", message)
     return step
-
-
-def _without_code(replay: Replay, stored: bytes, missing: UsageError) -> Subject:
-    """It cannot be dispatched, and its doubt cannot be settled; each says why."""
-
-    def find(operation: PythonOperation) -> Callee:
-        raise missing
-
-    owner = replay.owner
-    return requests.bare_subject(owner, json.decode(stored)["goal"], stored, PythonAdapter(find))

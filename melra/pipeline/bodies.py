@@ -4,26 +4,24 @@ import threading
 from dataclasses import dataclass
 from typing import Any
 
+from melra.effects.python.context import call_context
+from melra.effects.python.declaration import Declared
 from melra.loops import resolved
-from melra.pipeline.context import Being, InBody
-from melra.pipeline.declaration import Declared
 from melra.pipeline.scope import Scope, Unwind
 
 
 def enter(body: Declared, scope: Scope, args: Any, kwargs: Any, caller: Scope | None = None) -> Any:
-    with _Ending(scope, caller), Being(InBody(scope, False, threading.get_ident())):
+    scope.thread = threading.get_ident()
+    with _Ending(scope, caller), call_context(scope):
         return body.function(*args, **kwargs)
 
 
 async def enter_async(
     body: Declared, scope: Scope, args: Any, kwargs: Any, caller: Scope | None = None
 ) -> Any:
-    scope.replay.turns.stir()
-    try:
-        with _Ending(scope, caller), Being(InBody(scope, True, threading.get_ident())):
-            return await resolved(body.function(*args, **kwargs))
-    finally:
-        scope.replay.turns.stir()
+    scope.is_async = True
+    with _Ending(scope, caller), call_context(scope):
+        return await resolved(body.function(*args, **kwargs))
 
 
 @dataclass(frozen=True, slots=True)

@@ -19,20 +19,18 @@ from typing import (
     overload,
 )
 
+from melra.effects.python import context, methods
+from melra.effects.python.context import InStep, Kind, call_context
+from melra.effects.python.declaration import Declared, DeclaredStep
+from melra.effects.python.signature import ArgumentsMismatch
 from melra.errors import UsageError
-from melra.loops import off_loop, resolved
-from melra.pipeline import context, methods
+from melra.loops import resolved
 from melra.pipeline.bodies import enter, enter_async
-from melra.pipeline.context import Being, InBody, InStep, Kind
-from melra.pipeline.declaration import Declared, DeclaredStep
-from melra.pipeline.fanout import FanOut, checked_items
-from melra.pipeline.maps import AwaitedMap
-from melra.pipeline.pending import Work
 from melra.pipeline.scope import Key, Scope, key_text
-from melra.pipeline.signature import ArgumentsMismatch
 
 if TYPE_CHECKING:
-    from melra.pipeline.calls import StepVisit
+    from melra.pipeline.calls import StepCall
+    from melra.pipeline.maps import Items
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
@@ -95,13 +93,13 @@ class Durable(ABC, Generic[P, R]):
             if not (args and methods.is_receiver(args[0], declared.function)):
                 raise self._lacks_self()
             result = type(self)(self._bound_to(args[0]), self._key)(*args[1:], **kwargs)  # type: ignore[arg-type]
-        elif not isinstance(place, InBody):
+        elif not isinstance(place, Scope):
             result = self._call_plainly(place, args, kwargs)
         elif not place.is_async and self._must_be_awaited:
             message = "is async, and a plain body cannot await it; make the body async too"
             raise UsageError("async_in_plain_body", f"{declared.name} {message}")
         else:
-            result = self._call(place, self._identify(place.scope), args, kwargs)
+            result = self._call(place, self._identify(place), args, kwargs)
         return result
 
     @overload
@@ -156,18 +154,13 @@ class Durable(ABC, Generic[P, R]):
         """
         if self._declared.needs_self:
             raise self._lacks_self()
-        listed, place = checked_items(self._declared.name, items, concurrency), context.here()
-        if not isinstance(place, InBody):
+        from melra.pipeline import maps  # As with `calls`, declaring a step needs no engine.
+
+        listed, place = maps.checked_items(self._declared.name, items, concurrency), context.here()
+        if not isinstance(place, Scope):
             return self._map_plainly(place, listed, return_exceptions)
-        scope = place.scope
-        map_id = self._identify(scope)
-        fan_out = FanOut(scope, map_id, listed, key, concurrency, return_exceptions)
-        if not place.is_async:
-            return fan_out.run(self._item)
-        if self._must_be_awaited:
-            return scope.pending(map_id, self._mapping(scope, map_id, fan_out))
-        on_threads = partial(off_loop, partial(fan_out.run, self._item), for_long=True)
-        return scope.pending(map_id, AwaitedMap(scope, map_id, on_threads).in_turn)
+        map_id = self._identify(place)
+        return self._map(maps.Items(place, map_id, listed, key, concurrency, return_exceptions))
 
     def _identify(self, scope: Scope) -> str:
         scope.replay.meet(self._declared.unbound or self._declared)
@@ -186,20 +179,16 @@ class Durable(ABC, Generic[P, R]):
     def _must_be_awaited(self) -> bool: ...
 
     @abstractmethod
-    def _call(self, body: InBody, call_id: str, args: Any, kwargs: Any) -> Any: ...
+    def _call(self, scope: Scope, call_id: str, args: Any, kwargs: Any) -> Any: ...
 
     @abstractmethod
-    def _item(self, scope: Scope, item: Any) -> Any: ...
+    def _map(self, items: "Items") -> Any: ...
 
-    @abstractmethod
-    def _mapping(self, scope: Scope, map_id: str, fan_out: FanOut) -> Work:
-        """The `map` of an async function, in an async body."""
+    def _call_plainly(self, place: Any, args: Any, kwargs: Any) -> Any:
+        raise context.outside_workflow(f"the workflow {self._declared.name}")
 
-    def _call_plainly(self, place: InStep | None, args: Any, kwargs: Any) -> Any:
-        context.body(f"the workflow {self._declared.name}")
-
-    def _map_plainly(self, place: InStep | None, items: list[Any], return_exceptions: bool) -> Any:
-        context.body(f"{self._declared.name}.map")
+    def _map_plainly(self, place: Any, items: list[Any], return_exceptions: bool) -> Any:
+        raise context.outside_workflow(f"{self._declared.name}.map")
 
 
 class Step(Durable[P, R]):
@@ -224,35 +213,34 @@ class Step(Durable[P, R]):
         function = MethodType(step.function, instance)
         return replace(step, function=function, check=check, undo=undo, unbound=step)
 
-    def _call(self, body: InBody, call_id: str, args: Any, kwargs: Any) -> Any:
-        visit = self._visit(body.scope, call_id, args, kwargs)
-        return visit.pending() if body.is_async and self._declared.is_async else visit.run()
+    def _call(self, scope: Scope, call_id: str, args: Any, kwargs: Any) -> Any:
+        is_awaited = scope.is_async and self._declared.is_async
+        call = self._step_call(scope, call_id, args, kwargs, is_awaited)
+        return scope.awaitable(call) if is_awaited else call.run()
 
-    def _item(self, scope: Scope, item: Any) -> Any:
-        return self._visit(scope, scope.path, (item,), {}).run()
+    def _map(self, items: "Items") -> Any:
+        from melra.pipeline.maps import StepMap
 
-    def _mapping(self, scope: Scope, map_id: str, fan_out: FanOut) -> Work:
-        def call(its_scope: Scope, item: Any) -> Awaitable[Any]:
-            return self._visit(its_scope, its_scope.path, (item,), {}).run_async()
+        whole = StepMap(items, lambda its, item: self._step_call(its, its.path, (item,), {}, False))
+        return items.scope.awaitable(whole) if items.scope.is_async else whole.run()
 
-        return AwaitedMap(scope, map_id, partial(fan_out.run_async, call)).in_turn
+    def _step_call(
+        self, scope: Scope, call_id: str, args: Any, kwargs: Any, is_awaited: bool
+    ) -> "StepCall":
+        from melra.pipeline.calls import StepCall
 
-    def _visit(self, scope: Scope, call_id: str, args: Any, kwargs: Any) -> "StepVisit":
-        from melra.pipeline.calls import StepVisit
-
-        arguments = self._declared.signature.encode(args, kwargs, call_id)
-        return StepVisit(
-            scope, call_id, self._declared, arguments, self._declared.shape_of(args, kwargs)
-        )
+        step = self._declared
+        arguments, shape = step.signature.encode(args, kwargs, call_id), step.shape_of(args, kwargs)
+        return StepCall(scope, call_id, step, arguments, shape, is_awaited=is_awaited)
 
     def _call_plainly(self, place: InStep | None, args: Any, kwargs: Any) -> Any:
         inside = self._within(place)
 
         async def awaited(call: Awaitable[Any]) -> Any:
-            with Being(inside):
+            with call_context(inside):
                 return await call
 
-        with Being(inside):
+        with call_context(inside):
             result = self.fn(*args, **kwargs)
         return awaited(result) if self._declared.is_async and isawaitable(result) else result
 
@@ -284,7 +272,7 @@ class Step(Durable[P, R]):
         if step.kind <= allowed and not step.approval:
             return InStep(step.kind, place.keys if place else None)
         if place is None:
-            context.body(f"the {step.kind} {step.name}")
+            raise context.outside_workflow(f"the {step.kind} {step.name}")
         why = "needs approval" if step.approval else f"is stronger than the {allowed} calling it"
         raise UsageError(
             "step_inside_step",
@@ -306,21 +294,22 @@ class Workflow(Durable[P, R]):
         # Classes that inherit one workflow are different jobs, whose runs must not be confused.
         return replace(bound, name=methods.name_with_class(method, instance))
 
-    def _call(self, body: InBody, call_id: str, args: Any, kwargs: Any) -> Any:
-        inner = (scope := body.scope).inner(call_id)
-        if self._declared.is_async:
-            work = partial(enter_async, self._declared, inner, args, kwargs, scope)
-            return scope.pending(call_id, partial(scope.replay.detached, work))
-        return enter(self._declared, inner, args, kwargs, scope)
+    def _call(self, scope: Scope, call_id: str, args: Any, kwargs: Any) -> Any:
+        inner = scope.inner(call_id)
+        if not self._declared.is_async:
+            return enter(self._declared, inner, args, kwargs, scope)
+        return scope.task(
+            call_id, partial(enter_async, self._declared, inner, args, kwargs, scope), inner
+        )
 
-    def _item(self, scope: Scope, item: Any) -> Any:
-        if self._declared.is_async:
-            name = self._declared.name
-            raise UsageError("async_in_plain_body", f"{name} is async; map it from an async body")
-        return enter(self._declared, scope, (item,), {})
+    def _map(self, items: "Items") -> Any:
+        from melra.pipeline.maps import PlainWorkflowMap, map_async_workflow
 
-    def _mapping(self, scope: Scope, map_id: str, fan_out: FanOut) -> Work:
-        def call(its_scope: Scope, item: Any) -> Awaitable[Any]:
-            return enter_async(self._declared, its_scope, (item,), {})
-
-        return partial(scope.replay.detached, partial(fan_out.run_async, call))
+        scope, workflow = items.scope, self._declared
+        if not workflow.is_async:
+            whole = PlainWorkflowMap(items, workflow)
+            return scope.awaitable(whole) if scope.is_async else whole.run()
+        if not scope.is_async:
+            message = f"{workflow.name} is async; map it from an async body"
+            raise UsageError("async_in_plain_body", message)
+        return scope.task(items.id, partial(map_async_workflow, items, workflow), *items.scopes)

@@ -1,7 +1,8 @@
-"""Visits that run a task: a step's call, or `melra.effect`."""
+"""A body's call: from finding or adding its node, to the value that the body gets."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextvars import copy_context
 from functools import partial
 from typing import Any
 
@@ -10,26 +11,28 @@ from msgspec import json
 from melra.core import commands as cmd
 from melra.core import plan
 from melra.core.budget import wake_time
-from melra.core.due import Start, Wake, start_in_lane
-from melra.core.machines.node import FINISHED, NodeStatus
+from melra.core.due import Begin, Fire, Reconcile, Start, Verify, Wake, Work, due_at_call
+from melra.core.machines.node import FINISHED, WAITING, NodeStatus
 from melra.core.state import Node, State
 from melra.core.values import APPROVAL_REJECTED, CallShape, Effect, Place
 from melra.effects.patience import TIMED_OUT
-from melra.engine import dispatcher
-from melra.engine.admission import Admission, admit
-from melra.engine.boundaries import Boundary
-from melra.engine.subject import Subject
-from melra.errors import Diverged, Rejected, StepFailed, TimedOut
+from melra.effects.python.callee import RAISED, Callee
+from melra.effects.python.context import Kind
+from melra.effects.python.declaration import DeclaredStep
+from melra.effects.python.signature import Arguments
+from melra.engine import task
+from melra.engine.admission import review
+from melra.engine.jobs import Job
+from melra.engine.prepared import PreparedRequest, PreparedStep
+from melra.errors import Diverged, Refused, Rejected, StepFailed, TimedOut
 from melra.evidence.inexact import guarded
-from melra.pipeline import requests
-from melra.pipeline.callee import RAISED, Callee
-from melra.pipeline.context import Kind
-from melra.pipeline.declaration import DeclaredStep
-from melra.pipeline.records import Arguments, AsGiven, recorded_call, stored_request
+from melra.pipeline import records
+from melra.pipeline.records import AsGiven, defaults_id, stored_request, with_defaults
+from melra.pipeline.replay import Waiting
 from melra.pipeline.scope import Scope
-from melra.pipeline.values import exceptions
-from melra.pipeline.visit import Await, Move, Visit
 from melra.spec.request import Request
+from melra.values import exceptions
+from melra.values.factories import Noting
 
 _FAILURES: dict[str, Callable[[str], Exception]] = {
     APPROVAL_REJECTED: Rejected,
@@ -37,83 +40,185 @@ _FAILURES: dict[str, Callable[[str], Exception]] = {
 }
 
 
-class TaskVisit(Visit):
-    stored: bytes
-    blocks_for_long = True
-    _reviewed = False
+class Call(ABC):
+    is_mutation = False
+    is_cancelled = False  # by an async body. It is then withdrawn rather than left to wait
+    can_run_here = True  # on a plain body's own thread
+    _reviewed_at = 0  # the epoch in which the policy last saw its task
+
+    def __init__(self, scope: Scope, node_id: str, *plans: plan.NodePlan) -> None:
+        """`plans` begin with that of its own node."""
+        self.scope, self.id, self.plans, self.replay = scope, node_id, plans, scope.replay
+        self.ended: tuple[State, Node] | None = None
+        if node := self.replay.recorded.get(node_id):
+            if difference := self.difference(node.plan):
+                remedy = "Make the body call it as before, taking anything that varies from a step"
+                raise scope.abort(Diverged(f"{node_id} was recorded with {difference}. {remedy}"))
+            if node_id in self.replay.finished:
+                self.ended = self.replay.state, node
 
     @abstractmethod
-    def subject(self) -> Subject: ...
+    def difference(self, recorded: plan.NodePlan) -> str | None:
+        """What about this call is not as it was recorded."""
 
-    def plans(self) -> tuple[plan.NodePlan, ...]:
-        return (plan.Call(self.id, (), self.stored, self.is_mutation),)
+    @abstractmethod
+    def value(self, state: State, node: Node) -> Any: ...
 
-    def perform(self, admission: Admission) -> Move | None:
-        dispatcher.carry_out(self.owner, admission)
-        return None
+    @abstractmethod
+    def failure(self, state: State, node: Node) -> Exception: ...
 
-    def work(self) -> Move | None:
-        with self.owner.state() as state:
-            node = state.nodes.get(self.id)
-            if node and node.status in FINISHED:
-                # A late outcome, or a person, has settled it since `advance` looked.
-                return None
-            start = self._next_work(state, node)
-            # Besides a new call's own node, that may be an undo that was added while it waited.
-            unplanned = tuple(each for each in self.plans() if each.id not in state.nodes)
-        if isinstance(start, Wake):
-            return self.nap_until(start.at)
-        if isinstance(start, cmd.Lapse):
-            self.owner.commit(start)
-            return None
-        if start is None:
-            assert node is not None
-            dispatcher.examine(self.owner, node.task_ids[-1], self.subject())
-            return None
+    @abstractmethod
+    def _first_work(self, state: State) -> Work:
+        """What is due once its node has been added."""
 
-        first = (cmd.AddNodes(unplanned),) if unplanned else ()
-        admission = admit(self.owner, start, self.subject(), self.replay.options.consent, *first)
+    def run(self) -> Any:
+        """For plain code."""
+        if self.ended is None:
+            if self.replay.unmatched and (mutation := self.overtaken()):
+                raise self.scope.overtake(self.id, mutation)
+            self.replay.run(self.follow(lingers=True), self.scope, here=self.can_run_here)
+        return self.result()
+
+    @property
+    def wake_at(self) -> int | None:
+        return (waiting := self.replay.waits.get(self.id)) and waiting.until
+
+    def find_end(self) -> bool:
+        if self.ended is None:
+            with self.replay.owner.locked as state:
+                self.ended = state, state.nodes[self.id]
+        return True
+
+    def overtaken(self) -> str | None:
+        """A recorded mutation that this new one comes ahead of, and so may be a repeat of."""
+        is_new = self.is_mutation and self.id not in self.replay.recorded
+        return self.scope.unmatched() if is_new else None
+
+    def follow(self, *, lingers: bool = False) -> Job[None]:
+        """Does what the core finds due at its node, until that ends, waits, or is stopped."""
+        replay, owner = self.replay, self.replay.owner
+        replay.waits.pop(self.id, None)
+        while True:
+            with owner.locked as state:
+                node, news = state.nodes.get(self.id), owner.news
+                if node and node.status in FINISHED:
+                    self.ended = state, node
+                    # `workflow advance` takes a program on by one call.
+                    replay.is_over |= owner.options.wave is not None
+                    return
+                now = owner.runtime.journal.now
+                work = due_at_call(state, node, now()) if node else self._first_work(state)
+                must_stop = replay.must_stop(state)
+                # Besides a new call's own node, that may be an undo that was added while it waited.
+                unplanned = tuple([each for each in self.plans if each.id not in state.nodes])
+            first = (cmd.AddNodes(unplanned),) if unplanned else ()
+            try:
+                if must_stop and not isinstance(work, Verify | Reconcile):
+                    replay.is_cut_short = True
+                    return
+                if node and self.is_cancelled and _is_unwanted(node, work):
+                    if node.status is NodeStatus.CANCELLED:
+                        self.ended = state, node
+                    if self.ended or not (yield owner.commit(cmd.Withdraw(self.id))):
+                        return
+                elif work and not isinstance(work, Wake):
+                    yield from self._do(work, first)
+                elif node and node.status is NodeStatus.AWAITING_APPROVAL and self._is_unreviewed():
+                    yield from self._review(node)
+                elif node:
+                    assert work is None or isinstance(work, Wake)
+                    waiting = Waiting(
+                        self.scope, node.status in WAITING, wake_time(state, node), work
+                    )
+                    if not (lingers and (yield from replay.linger(waiting, news))):
+                        replay.waits[self.id] = waiting
+                        return
+            except Refused as refusal:
+                if refusal.code != "workflow_closed":
+                    raise
+
+    def result(self) -> Any:
+        if self.ended is None:
+            raise self.scope.unwind()
+        state, node = self.ended
+        if node.status is not NodeStatus.VERIFIED_COMPLETE:
+            error = self.failure(state, node)
+            self.replay.note_failure(node, error, self.scope)
+            raise error
         try:
-            self.owner.runtime.committer.commit(admission.proposal)
-        finally:
-            if not (started := admission.started):
-                admission.withdraw()
-        self._reviewed = started or not self.owner.is_outdated(admission.subject)
-        return self.perform(admission) if started else None
+            with Noting() as filled:
+                value = self.value(state, node)
+        except Exception as error:
+            raise self.scope.abort(error) from None
+        if filled:
+            from melra.pipeline import defaults  # which is itself a call
+
+            defaults.keep(self.scope, defaults_id(with_defaults(state, node)), value)
+        return value
+
+    def _do(self, work: Work, first: tuple[cmd.Command, ...]) -> Job[None]:
+        command = work.command if isinstance(work, Fire) else cmd.BeginNode(self.id)
+        yield self.replay.owner.commit(*first, command)
+
+    def _is_unreviewed(self) -> bool:
+        return self._reviewed_at != self.replay.owner.epoch
+
+    def _review(self, node: Node) -> Job[None]:
+        raise NotImplementedError
+
+
+def _is_unwanted(node: Node, work: Work | None) -> bool:
+    """A cancelled call still gets its first attempt, so that no crash decides whether it does."""
+    is_again = isinstance(work, Start) and work.task_id is not None
+    return work is None or isinstance(work, Wake) or is_again or node.status is NodeStatus.CANCELLED
+
+
+class TaskCall(Call):
+    """One that runs a task."""
+
+    stored: bytes
+
+    @abstractmethod
+    def prepared(self, stored: bytes) -> PreparedRequest: ...
 
     def failure(self, state: State, node: Node) -> Exception:
         assert node.error is not None
         code, message = node.error.code, f"{self.id}: {node.error.revealed().message}"
         return _FAILURES.get(code, partial(StepFailed, code=code))(message)
 
-    def _next_work(self, state: State, node: Node | None) -> Start | Wake | cmd.Lapse | None:
-        """None if its task is to be examined."""
-        now = self.owner.runtime.journal.now
-        if node and node.task_ids:
-            if (task_id := node.task_ids[-1]) in state.to_examine:
-                return None
-            if task_id in state.to_judge and (wake_time(state, node) or 0) <= now():
-                return cmd.Lapse(task_id)
-        self.stop_if_asked(state)
-        if node is None:
-            place = Place(self.id)
-            return Start(self.id, None, place, self.stored, False, None, state.step_keys(place))
-        # An approval that waits is looked at once, to renew its challenge or apply `--yes`.
-        asked = node.status is NodeStatus.AWAITING_APPROVAL and self._reviewed
-        if asked or node.status in (NodeStatus.RECOVERY_REQUIRED, NodeStatus.AWAITING_INPUT):
-            raise self.wait()
-        begun = [task for task in state.current_tasks(node) if task.attempts]
-        if self.is_mutation and begun:
-            remedy = "Give it back its old decorator for this run, or abandon the run"
-            raise Diverged(
-                f"{self.id} was begun as a repeatable step, and is now a mutation. {remedy}"
-            )
-        # What was recorded is what an approval is bound to, and it has been found to be the same.
-        self.stored = state.request_at(Place(self.id))
-        return start_in_lane(state, node, 0, now())
+    def _first_work(self, state: State) -> Start:
+        place = Place(self.id)
+        return Start(self.id, None, place, self.stored, False, None, state.step_keys(place))
+
+    def _do(self, work: Work, first: tuple[cmd.Command, ...]) -> Job[None]:
+        # An approval is bound to the recorded request, which has been found to mean the same.
+        owner = self.replay.owner
+        if type(work) is Start:
+            if work.task_id:
+                self._refuse_to_repeat(work.task_id)
+            self._reviewed_at = owner.epoch
+            return task.run_task(owner, work, self.prepared(work.request), first)
+        if isinstance(work, Verify | Reconcile):
+            return task.examine(owner, work.task_id, self.prepared(work.request))
+        assert isinstance(work, Begin | Fire)
+        return super()._do(work, first)
+
+    def _review(self, node: Node) -> Job[None]:
+        owner = self.replay.owner
+        owner.runtime.policies.current()
+        self._reviewed_at = owner.epoch
+        return review(owner, node.task_ids[-1], self.prepared(node.plan.lanes[0][0]))
+
+    def _refuse_to_repeat(self, task_id: str) -> None:
+        with self.replay.owner.locked as state:
+            if self.is_mutation and state.tasks[task_id].attempts:
+                remedy = "Give it back its old decorator for this run, or abandon the run"
+                raise Diverged(
+                    f"{self.id} was begun as a repeatable step, and is now a mutation. {remedy}"
+                )
 
 
-class StepVisit(TaskVisit):
+class StepCall(TaskCall):
     def __init__(
         self,
         scope: Scope,
@@ -121,54 +226,49 @@ class StepVisit(TaskVisit):
         step: DeclaredStep,
         arguments: Arguments,
         shape: CallShape | None = None,
+        *,
+        is_awaited: bool = False,
     ) -> None:
-        super().__init__(scope, node_id)
-        self.is_mutation = step.kind is Kind.MUTATION
-        self.blocks_for_long = not step.is_async
         as_given = AsGiven(shape, step.signature.unsure_defaults(shape)) if shape else None
         self.stored = stored_request(step.name, arguments, as_given)
-        self._step = step
-        if self.is_mutation:
-            self.replay.mutations[node_id] = step
-        self._arguments = arguments
-        copies = partial(step.signature.decode, arguments, node_id)
-        self._callee = Callee(
-            step, node_id, copies, self.replay.loop, called_by_body=True, shape=shape
+        self.is_mutation = step.kind is Kind.MUTATION
+        self._step, self._arguments = step, arguments
+        copies, on_loop = (
+            partial(step.signature.decode, arguments, node_id),
+            is_awaited or step.is_coroutine,
         )
+        self._callee = Callee(step, node_id, copies, True, shape, on_loop, copy_context())
+        self.can_run_here = not on_loop and step.timeout_ms is None
+        plans: list[plan.NodePlan] = [plan.Call(node_id, (), self.stored, self.is_mutation)]
+        if self.is_mutation:
+            scope.replay.mutations[node_id] = step
+        if step.undo:
+            request = stored_request(step.undo.name, {})
+            plans.append(plan.Compensation(f"{node_id}:undo", (), node_id, request))
+        super().__init__(scope, node_id, *plans)
 
-    def subject(self) -> Subject:
-        return requests.subject_of(self.owner, self._callee, self.stored)
-
-    def plans(self) -> tuple[plan.NodePlan, ...]:
-        if (undo := self._step.undo) is None:
-            return super().plans()
-        request = stored_request(undo.name, {})
-        return (*super().plans(), plan.Compensation(f"{self.id}:undo", (), self.id, request))
+    def prepared(self, stored: bytes) -> PreparedRequest:
+        if self._callee.unstorable and not self.is_mutation:
+            raise self._callee.unstorable  # It is a bug to mend, and no reason to try again.
+        return PreparedStep.of_call(self.replay.owner, self._callee, stored)
 
     def difference(self, recorded: plan.NodePlan) -> str | None:
         if isinstance(recorded, plan.Call) and recorded.request == self.stored:
             return None
-        call = recorded_call(recorded.request) if isinstance(recorded, plan.Call) else None
+        call = records.recorded_call(recorded.request) if isinstance(recorded, plan.Call) else None
         if call is None:
             return "something other than a step under that name"
         argument = self._step.signature.difference(call[1], self._arguments)
         return argument and f"a different argument `{argument}`"
 
-    def perform(self, admission: Admission) -> Move | None:
-        if self.on_loop and self._step.is_async:
-            return Await(partial(self._perform_on_loop, admission))
-        super().perform(admission)
-        self._raise_if_unstorable()
-        return None
-
     def value(self, state: State, node: Node) -> Any:
-        return requests.result_of(self._step, state, node, self._callee.unstorable)
+        return records.result_of(self._step, state, node, self._callee.unstorable)
 
     def failure(self, state: State, node: Node) -> Exception:
-        task = state.tasks[node.task_ids[-1]]
-        if node.error is None or node.error.code != RAISED or task.partial_result is None:
+        failed = state.tasks[node.task_ids[-1]]
+        if node.error is None or node.error.code != RAISED or failed.partial_result is None:
             return super().failure(state, node)
-        described = json.decode(task.partial_result)["exception"]
+        described = json.decode(failed.partial_result)["exception"]
         raised = self._callee.raised
         if raised and raised.__cause__:
             self.replay.root_causes[self.id] = raised.__cause__
@@ -177,49 +277,22 @@ class StepVisit(TaskVisit):
             exceptions.users_frames(raised.__traceback__) if raised else None
         )
 
-    async def _perform_on_loop(self, admission: Admission) -> Callable[[], Move]:
-        assert admission.attempt is not None
-        self.owner.cross(Boundary.BEFORE_DISPATCH, self.id)
-        try:
-            outcome: dispatcher.Outcome = await self._callee.perform_async(admission.attempt)
-        except Exception as error:
-            outcome = error
-        except BaseException as cut_short:
-            # It is left as running, and the next owner finds it in doubt.
-            self.scope.abort(cut_short)
-            raise
 
-        def conclude() -> Move:
-            dispatcher.conclude(self.owner, admission, outcome)
-            self._raise_if_unstorable()
-            return self.advance()
-
-        return conclude
-
-    def _raise_if_unstorable(self) -> None:
-        if self._callee.unstorable and not self.is_mutation:
-            raise self._callee.unstorable
-
-
-class EffectVisit(TaskVisit):
+class EffectCall(TaskCall):
     def __init__(self, scope: Scope, node_id: str, request: Request) -> None:
-        super().__init__(scope, node_id)
-        subject = Subject.of(self.owner.runtime, request, self.owner.workspace)
-        self.stored = subject.stored
-        self.is_mutation = subject.case().operation.effect is not Effect.READ
+        owner = scope.replay.owner
+        prepared = PreparedRequest.of(owner.runtime, request, owner.workspace)
+        self.stored = prepared.stored
+        self.is_mutation = prepared.case().operation.effect is not Effect.READ
+        self.can_run_here = request.operation.kind != "python"
+        super().__init__(scope, node_id, plan.Call(node_id, (), self.stored, self.is_mutation))
 
-    def subject(self) -> Subject:
-        return self.owner.subject(self.stored, self.id)
+    def prepared(self, stored: bytes) -> PreparedRequest:
+        return PreparedRequest.at_node(self.replay.owner, stored, self.id)
 
     def difference(self, recorded: plan.NodePlan) -> str | None:
         same = isinstance(recorded, plan.Call) and recorded.request == self.stored
         return None if same else "a different request"
-
-    def perform(self, admission: Admission) -> Move | None:
-        assert admission.attempt is not None
-        admission.attempt.allow(admission.subject.request.max_duration_ms)
-        admission.attempt.stop_when(partial(self.owner.reason_to_stop, admission.attempt))
-        return super().perform(admission)
 
     def value(self, state: State, node: Node) -> Any:
         result = state.result_of(node)

@@ -4,14 +4,10 @@ import inspect
 from collections.abc import Callable
 from dataclasses import replace
 from types import MethodType
-from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, overload
+from typing import Any, ParamSpec, Protocol, TypeVar, overload
 
-from melra.effects.python.functions import REGISTERED, Declarations, Registered
-from melra.functions import Function, is_decorated, layers
-from melra.pipeline import namesakes
-from melra.pipeline.callables import Durable, Step, Workflow
-from melra.pipeline.context import Kind
-from melra.pipeline.declaration import (
+from melra.effects.python.context import Kind
+from melra.effects.python.declaration import (
     MAX_RETRIES,
     WRAPPED,
     Declared,
@@ -21,19 +17,15 @@ from melra.pipeline.declaration import (
     milliseconds,
     name_for,
 )
-from melra.pipeline.methods import name_with_class, takes_self
-from melra.pipeline.signature import ArgumentsMismatch
-
-if TYPE_CHECKING:
-    from melra.effects.python.adapter import PythonOperation
-    from melra.loops import EventLoop
-    from melra.pipeline.callee import Callee
+from melra.effects.python.functions import REGISTERED, STEPS, WORKFLOWS
+from melra.effects.python.methods import name_with_class, takes_self
+from melra.effects.python.signature import ArgumentsMismatch
+from melra.functions import Function, is_decorated, layers
+from melra.pipeline import namesakes
+from melra.pipeline.callables import Durable, Step, Workflow
 
 P = ParamSpec("P")
 R = TypeVar("R")
-
-WORKFLOWS: Declarations[Declared] = Declarations("workflow")
-STEPS: Declarations[DeclaredStep] = Declarations("step")
 
 _Exceptions = type[Exception] | tuple[type[Exception], ...]
 
@@ -207,18 +199,12 @@ def _declare(
 
 
 def _register(step: DeclaredStep) -> Step[Any, Any]:
-    def bind(operation: "PythonOperation", loop: "EventLoop") -> "Callee":
-        from melra.pipeline.requests import bind_registered
-
-        return bind_registered(step, operation, loop)
-
     STEPS.add(step.name, step.source, step)
     if step.needs_self and step.exposed:
         raise invalid(f"{step.name} is a method, and a client has no instance; expose a function")
     # A method must not take the place of a function of that name.
     if not (step.needs_self and REGISTERED.by_file(step.name)):
-        describe = step.describe if step.exposed else None
-        REGISTERED.add(step.name, step.source, Registered(bind, describe))
+        REGISTERED.add(step.name, step.source, step)
     return Step(step)
 
 

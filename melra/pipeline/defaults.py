@@ -7,17 +7,18 @@ is first rebuilt is recorded by a read of its own, which stands for it from then
 from typing import Any
 
 from melra.core.state import Node, State
+from melra.effects.python.context import Kind
+from melra.effects.python.declaration import Declared, DeclaredStep
+from melra.effects.python.signature import Arguments
 from melra.errors import UsageError
-from melra.pipeline.calls import StepVisit
-from melra.pipeline.context import Kind
-from melra.pipeline.declaration import Declared, DeclaredStep
-from melra.pipeline.records import Arguments, defaults_id, recorded_value, with_defaults
+from melra.pipeline.calls import StepCall
+from melra.pipeline.records import defaults_id, recorded_value, with_defaults
 from melra.pipeline.scope import Scope
-from melra.pipeline.values import codec
-from melra.pipeline.values.factories import Noting
+from melra.values import codec
+from melra.values.factories import Noting
 
 
-class _Keeping(StepVisit):
+class _Keeping(StepCall):
     def __init__(self, scope: Scope, node_id: str, tree: codec.Tree) -> None:
         step = DeclaredStep(lambda: codec.Stored(tree), "melra.defaults", Kind.READ)
         super().__init__(scope, node_id, step, {})
@@ -28,7 +29,7 @@ class _Keeping(StepVisit):
 
 def keep(scope: Scope, node_id: str, value: Any) -> codec.Tree | None:
     """Gives the tree that it has recorded, if it has."""
-    with scope.replay.owner.state() as state:
+    with scope.replay.owner.locked as state:
         # A run that has stopped records nothing more. It is replayed only to meet its steps.
         if not state.the_run().follows_body:
             return None
@@ -50,7 +51,7 @@ def settled_arguments(scope: Scope, workflow: Declared, arguments: Arguments) ->
 
 def _settled(scope: Scope, workflow: Declared, name: str, tree: codec.Tree) -> codec.Tree:
     node_id = f"{name}:defaults"
-    with scope.replay.owner.state() as state:
+    with scope.replay.owner.locked as state:
         if (node := state.nodes.get(node_id)) and state.result_of(node):
             node = with_defaults(state, node)
             node_id, tree = defaults_id(node), recorded_value(state, node)

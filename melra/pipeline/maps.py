@@ -1,57 +1,260 @@
-"""A `map` of steps, or one on threads, in an async body. Its end takes a turn, as a step's does.
+"""`map`: each item in a scope of its own, and the results in order."""
 
-Its items end in no fixed order and with no turns of their own, so its end is logged.
-"""
-
-from collections.abc import Awaitable, Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import copy_context
+from functools import partial
 from typing import Any
 
 from melra.core.commands import EndMap
-from melra.errors import MelraError
-from melra.loops import off_loop
-from melra.pipeline.scope import Scope
+from melra.effects.python.declaration import Declared, invalid
+from melra.engine import jobs
+from melra.engine.jobs import Job, Signal, Wait
+from melra.errors import UsageError
+from melra.pipeline.bodies import enter, enter_async
+from melra.pipeline.calls import StepCall
+from melra.pipeline.scope import Scope, Unwind, key_text
+
+MAX_CONCURRENCY = 1024
 
 
-class AwaitedMap:
-    def __init__(self, scope: Scope, call_id: str, work: Callable[[], Awaitable[Any]]) -> None:
-        self._scope, self._id, self._work = scope, call_id, work
-        self._replay = scope.replay
-        self._recorded_end = scope.replay.map_ends.get(call_id)
-        self._error: Exception | None = None
+class Items:
+    """What a map is given, and what has come of each item."""
 
-    async def in_turn(self) -> Any:
-        turns = self._replay.turns
-        with turns.awaiting(self._id, self._recorded_end):
-            results = await self._replay.detached(self._to_its_end)
-        if ended_at := self._recorded_end or self._ended_at():
-            await turns.wait(ended_at)
-        if self._error:
-            raise self._error
-        return results
+    def __init__(
+        self,
+        scope: Scope,
+        map_id: str,
+        values: list[Any],
+        key: Callable[[Any], object] | None,
+        concurrency: int,
+        return_exceptions: bool,
+    ) -> None:
+        self.scope, self.id, self.values, self.concurrency = scope, map_id, values, concurrency
+        self.scopes = [scope.inner(each) for each in _item_ids(map_id, values, key)]
+        recorded = [scope.match(each.path) for each in self.scopes]
+        # If the items have shifted, the recorded ones show it before a new one can repeat them.
+        self.rounds = [[n for n, was in enumerate(recorded) if was is x] for x in (True, False)]
+        self.results: list[Any] = [None] * len(values)
+        self.errors: dict[int, BaseException] = {}
+        self._return_exceptions = return_exceptions
 
-    async def _to_its_end(self) -> Any:
-        results = None
-        if self._recorded_end:
-            # If a bug ended it, it may now go on to new calls, which must not overtake the record.
-            await self._replay.turns.wait(self._recorded_end)
-        else:
-            await self._replay.turns.wait_for_the_record()
+    def keep(self, index: int, function: Callable[[], Any]) -> None:
         try:
-            results = await self._work()
-        except Exception as error:
-            self._error = error
-        if not self._recorded_end:
-            await off_loop(self._record_end)
-            self._replay.missed_a_failure |= bool(self._error) and self._scope.has_unwound
-        return results
+            self.results[index] = function()
+            self.errors.pop(index, None)
+        except BaseException as error:
+            self.note(index, error)
 
-    def _record_end(self) -> None:
-        self._replay.turns.may_end(self._id, self._ended_at)
-        try:
-            self._replay.owner.commit(EndMap(self._id))
-        except MelraError as error:
-            raise self._scope.abort(error) from None
+    def note(self, index: int, error: BaseException) -> None:
+        if not isinstance(error, Exception | Unwind):
+            error = self.scope.abort(error)
+        # Without its traceback, which would keep the item's frames alive.
+        self.errors[index] = Unwind() if isinstance(error, Unwind) else error
 
-    def _ended_at(self) -> int:
-        run = self._replay.owner.stream.state.run
-        return run.map_ends.get(self._id, 0) if run else 0
+    def unwound(self) -> list[int]:
+        return [index for index, error in self.errors.items() if isinstance(error, Unwind)]
+
+    def collect(self) -> list[Any]:
+        replay, errors = self.scope.replay, dict(sorted(self.errors.items()))
+        raised = [error for error in errors.values() if not isinstance(error, Unwind)]
+        culprits = [replay.culprits(error) for error in raised]
+        if None in culprits:
+            # A bug is never returned as a value, and is not hidden by an item that waits.
+            raise raised[culprits.index(None)]
+        if len(raised) < len(errors):
+            raise self.scope.unwind()
+        if raised and not self._return_exceptions:
+            # The body has seen none of them, so a retry repeats them all.
+            replay.blame(raised[0], tuple(node for each in culprits for node in each or ()))
+            raise raised[0]
+        return [errors.get(index, result) for index, result in enumerate(self.results)]
+
+
+class Map(ABC):
+    """One whose items run on the scheduler. They end in no fixed order, so an async body hears
+    only of the whole, whose end is logged."""
+
+    can_run_here = True
+
+    def __init__(self, items: Items) -> None:
+        self.id, self.scope, self.ended = items.id, items.scope, False
+        self._items, self._replay = items, items.scope.replay
+
+    @property
+    def is_cancelled(self) -> bool:
+        return False  # Every item runs, whatever happens to the caller.
+
+    @is_cancelled.setter
+    def is_cancelled(self, value: bool) -> None:
+        for scope in self._items.scopes:
+            scope.is_abandoned = True
+
+    @property
+    def wake_at(self) -> int | None:
+        waits = self._replay.waits.copy().items()
+        ours = (wait.until for name, wait in waits if name.startswith(f"{self.id}["))
+        return min(filter(None, ours), default=None)
+
+    def run(self) -> list[Any]:
+        """For plain code."""
+        if mutation := self.overtaken():
+            raise self.scope.overtake(self.id, mutation)
+        if not self.ended:
+            is_alone = (
+                self.can_run_here and min(self._items.concurrency, len(self._items.values)) <= 1
+            )
+            self._replay.run(self._run_items(), self.scope, here=is_alone)
+        return self.result()
+
+    def follow(self) -> Job[None]:
+        if not self.ended:
+            yield from self._run_items()
+        if self.ended:
+            yield self._replay.owner.commit(EndMap(self.id))
+
+    def overtaken(self) -> str | None:
+        return None
+
+    @abstractmethod
+    def find_end(self) -> bool: ...
+
+    @abstractmethod
+    def result(self) -> list[Any]: ...
+
+    @abstractmethod
+    def _run_items(self) -> Job[None]: ...
+
+    def _in_lanes(self, run_item: Callable[[int], Job[None]], indices: list[int]) -> Job[None]:
+        untaken, lanes = iter(indices), min(self._items.concurrency, len(indices))
+        signal, replay = Signal(), self._replay
+
+        def lane() -> Job[None]:
+            for index in untaken:
+                yield from run_item(index)
+
+        def note(value: None, error: BaseException | None) -> None:
+            nonlocal lanes
+            lanes, replay.error = lanes - 1, replay.error or error
+            signal.set()
+
+        if lanes == 1:
+            return (yield from lane())
+        for _ in range(lanes):
+            replay.owner.spawn(lane(), note)
+        while lanes:
+            yield Wait(signal)
+        return None
+
+
+class StepMap(Map):
+    def __init__(self, items: Items, make_call: Callable[[Scope, Any], StepCall]) -> None:
+        super().__init__(items)
+        self._calls: dict[int, StepCall] = {}
+        for index, scope in enumerate(items.scopes):
+            try:
+                self._calls[index] = call = make_call(scope, items.values[index])
+                self.can_run_here = call.can_run_here
+            except Exception as error:
+                items.note(index, error)
+
+    def overtaken(self) -> str | None:
+        calls = self._calls.values() if self._replay.unmatched else ()
+        return next(filter(None, (call.overtaken() for call in calls)), None)
+
+    def find_end(self) -> bool:
+        # An item that could not even be called is a bug, which no waiting item may hide.
+        self.ended = bool(self._items.errors) or all(call.ended for call in self._calls.values())
+        return self.ended
+
+    def result(self) -> list[Any]:
+        for index, call in self._calls.items():
+            self._items.keep(index, call.result)
+        return self._items.collect()
+
+    def _run_items(self) -> Job[None]:
+        calls = self._calls
+        for indices in self._items.rounds:
+            left = [index for index in indices if index in calls and not calls[index].ended]
+            yield from self._in_lanes(lambda index: calls[index].follow(lingers=True), left)
+        self.find_end()
+
+
+class PlainWorkflowMap(Map):
+    def __init__(self, items: Items, workflow: Declared) -> None:
+        super().__init__(items)
+        self._workflow, self._context, self._has_run = workflow, copy_context(), False
+
+    def find_end(self) -> bool:
+        self.ended = True
+        return True
+
+    def result(self) -> list[Any]:
+        if not self._has_run:  # Its end is in the record, and its items are replayed now.
+            self.ended = False
+            return self.run()
+        return self._items.collect()
+
+    def _run_items(self) -> Job[None]:
+        items = self._items
+        for indices in [items.unwound()] if self._has_run else items.rounds:
+            yield from self._in_lanes(self._run_item, indices)
+        has_bug = any(
+            self._replay.culprits(e) is None
+            for e in items.errors.values()
+            if isinstance(e, Exception)
+        )
+        self._has_run, self.ended = True, has_bug or not items.unwound()
+
+    def _run_item(self, index: int) -> Job[None]:
+        scopes = self._items.scopes
+        scope, was = self.scope.inner(scopes[index].path), scopes[index]
+        scopes[index], scope.is_abandoned = scope, was.is_abandoned
+        if was.closed:
+            for name in [n for n in self._replay.waits.copy() if n.startswith(f"{scope.path}/")]:
+                del self._replay.waits[name]
+        body = partial(enter, self._workflow, scope, (self._items.values[index],), {})
+        yield jobs.Call(partial(self._context.copy().run, self._items.keep, index, body))
+
+
+async def map_async_workflow(items: Items, workflow: Declared) -> list[Any]:
+    """Its items are part of the body, and so replay in their first order."""
+    import asyncio
+
+    async def lane(untaken: Iterator[int]) -> None:
+        for index in untaken:
+            try:
+                given = (items.values[index],)
+                items.results[index] = await enter_async(workflow, items.scopes[index], given, {})
+            except asyncio.CancelledError:
+                raise
+            except BaseException as error:
+                items.note(index, error)
+
+    for indices in items.rounds:
+        untaken = iter(indices)
+        await asyncio.gather(*(lane(untaken) for _ in range(min(items.concurrency, len(indices)))))
+    return items.collect()
+
+
+def checked_items(name: str, items: Iterable[Any], concurrency: object) -> list[Any]:
+    if type(concurrency) is not int or not 1 <= concurrency <= MAX_CONCURRENCY:
+        raise invalid(f"the concurrency of {name}.map must be from 1 to {MAX_CONCURRENCY}")
+    if isinstance(items, set | frozenset):
+        raise invalid(f"{name}.map was given a set, whose order changes between runs; sort it")
+    return list(items)
+
+
+def _item_ids(map_id: str, items: list[Any], key: Callable[[Any], object] | None) -> list[str]:
+    if key is None:
+        return [f"{map_id}[{index}]" for index in range(len(items))]
+    if not callable(key):
+        raise invalid(f"the key of {map_id} must be a function of an item, not {key!r:.80}")
+    ids: dict[str, None] = {}
+    for item in items:
+        if (item_id := f"{map_id}[{key_text(key(item), map_id)}]") in ids:
+            raise UsageError(
+                "key_duplicate", f"two items are {item_id}; `key` must tell them apart"
+            )
+        ids[item_id] = None
+    return list(ids)

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from functools import partial
 from weakref import WeakSet
 
+from melra.effects.python.declaration import Declared
 from melra.errors import UsageError
 from melra.functions import layers
-from melra.pipeline.declaration import Declared
 
 _MADE: defaultdict[tuple[str, str], WeakSet[Declared]] = defaultdict(WeakSet)
 

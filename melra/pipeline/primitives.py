@@ -5,13 +5,18 @@ from datetime import UTC, datetime
 from typing import Any
 
 from melra.core import plan
+from melra.effects.python.context import Kind
+from melra.effects.python.declaration import (
+    DeclaredStep,
+    Duration,
+    checked_name,
+    invalid,
+    milliseconds,
+)
 from melra.errors import UsageError
-from melra.pipeline import context
-from melra.pipeline.calls import EffectVisit, StepVisit
-from melra.pipeline.context import InBody, Kind
-from melra.pipeline.declaration import DeclaredStep, Duration, checked_name, invalid, milliseconds
-from melra.pipeline.visit import Visit
-from melra.pipeline.waits import QuestionVisit, WaitVisit
+from melra.pipeline.calls import Call, EffectCall, StepCall
+from melra.pipeline.scope import current_scope
+from melra.pipeline.waits import QuestionCall, WaitCall
 from melra.spec.request import read_request
 from melra.spec.source import as_json
 
@@ -36,7 +41,7 @@ def ask(
     It raises `TimedOut` after `timeout`. `returns` is the annotation from which an answer such as
     a dataclass is rebuilt.
     """
-    body = context.body("melra.ask")
+    scope = current_scope("melra.ask")
     if (
         not isinstance(prompt, str)
         or not prompt
@@ -46,40 +51,34 @@ def ask(
     if isinstance(choices, str | set | frozenset):
         raise invalid("the choices of melra.ask must be a list or a tuple")
     timeout_ms = None if timeout is None else milliseconds(timeout, "the timeout of melra.ask")
-    node_id = body.scope.identify(checked_name(name), is_question=True)
-    return _visit(
-        body, QuestionVisit(body.scope, node_id, prompt, choices or (), timeout_ms, returns)
-    )
+    node_id = scope.identify(checked_name(name), is_question=True)
+    return _made(QuestionCall(scope, node_id, prompt, choices or (), timeout_ms, returns))
 
 
 def sleep(duration: Duration) -> Any:
     """A timer that outlives the process. It counts from when the body first came to it."""
-    body, duration_ms = (
-        context.body("melra.sleep"),
-        milliseconds(duration, "melra.sleep's duration"),
-    )
-    if not body.is_async and body.scope.replay.loop_thread == body.thread:
+    scope = current_scope("melra.sleep")
+    duration_ms = milliseconds(duration, "melra.sleep's duration")
+    if not scope.is_async and scope.replay.is_in_async_body():
         message = "this would block the event loop; make the workflow that sleeps async"
-        raise UsageError("sleep_blocks_loop", f"melra.sleep in {body.scope.path}: {message}")
-    return _visit(
-        body, WaitVisit(body.scope, plan.Sleep(body.scope.identify("melra.sleep"), (), duration_ms))
-    )
+        raise UsageError("sleep_blocks_loop", f"melra.sleep in {scope.path}: {message}")
+    return _made(WaitCall(scope, plan.Sleep(scope.identify("melra.sleep"), (), duration_ms)))
 
 
 def now() -> Any:
     """The time, as a datetime in UTC that is the same on every replay."""
-    body = context.body("melra.now")
-    return _visit(body, StepVisit(body.scope, body.scope.identify(_NOW.name), _NOW, {}))
+    scope = current_scope("melra.now")
+    return _made(StepCall(scope, scope.identify(_NOW.name), _NOW, {}, is_awaited=scope.is_async))
 
 
 def effect(request: Mapping[str, Any]) -> Any:
     """Runs a task request under the policy, as a definition's node would, and gives its result."""
-    body = context.body("melra.effect")
+    scope = current_scope("melra.effect")
     checked = read_request(as_json(request, "the request"), "melra.effect")
     if checked.request_key is not None:
         raise invalid("melra.effect takes no requestKey; the run's id does that job")
-    return _visit(body, EffectVisit(body.scope, body.scope.identify("melra.effect"), checked))
+    return _made(EffectCall(scope, scope.identify("melra.effect"), checked))
 
 
-def _visit(body: InBody, visit: Visit) -> Any:
-    return visit.pending() if body.is_async else visit.run()
+def _made(call: Call) -> Any:
+    return call.scope.awaitable(call) if call.scope.is_async else call.run()

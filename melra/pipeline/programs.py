@@ -10,22 +10,26 @@ from weakref import WeakKeyDictionary
 from msgspec import json
 
 from melra.core.events import RunCreated
+from melra.core.machines.run import RunStatus
 from melra.core.state import State
 from melra.core.values import CallShape, Program, Source
+from melra.effects.python.declaration import Declared
+from melra.effects.python.functions import WORKFLOWS
+from melra.effects.python.signature import Arguments
 from melra.engine import provenance
+from melra.engine.jobs import Job
 from melra.engine.planner import plan_program
 from melra.engine.repeats import Unfinished, unfinished_runs
 from melra.engine.runtime import Runtime
 from melra.errors import Conflict, StepFailed, UsageError
 from melra.log.stream import Stream
 from melra.pipeline import namesakes
-from melra.pipeline.declaration import Declared
-from melra.pipeline.decorators import WORKFLOWS
-from melra.pipeline.records import Arguments
-from melra.pipeline.values import codec, exceptions
+from melra.values import codec, exceptions
 
 # The very function that each unfinished run was given, which matters when names are reused.
 _GIVEN: WeakKeyDictionary[Runtime, dict[str, Declared]] = WeakKeyDictionary()
+_FAILED: WeakKeyDictionary[Runtime, dict[str, Declared]] = WeakKeyDictionary()
+_FAILURES_KEPT = 256
 
 
 def plan(
@@ -36,11 +40,11 @@ def plan(
     *,
     shape: CallShape | None = None,
     unattended: bool = False,
-) -> Stream:
+) -> Job[Stream]:
     """A known `run_id` with the same workflow and arguments gives that run, as it now stands."""
     program = Program(json.encode(arguments), shape=shape)
     source = provenance.located(Source("workflow", workflow.name, ""), workflow.source)
-    stream = plan_program(runtime, source, program, run_id, unattended=unattended)
+    stream = yield from plan_program(runtime, source, program, run_id, unattended=unattended)
     run = stream.state.run
     if run is None or run.created.program is None or run.created.name != workflow.name:
         other = f"a run of {run.created.name}" if run else "a task"
@@ -91,7 +95,7 @@ def own_file(runtime: Runtime, state: State, files: Collection[str]) -> str | No
 
 
 def workflow_of(runtime: Runtime, state: State) -> Declared:
-    if given := _GIVEN.get(runtime, {}).get(state.id):
+    if given := _GIVEN.get(runtime, {}).get(state.id) or _FAILED.get(runtime, {}).get(state.id):
         return given
     recorded = state.sources[0]
     loaded = WORKFLOWS.by_file(recorded.name)
@@ -109,8 +113,13 @@ def loaded_workflow(runtime: Runtime, state: State) -> Declared | None:
     return None
 
 
-def forget(runtime: Runtime, run_id: str) -> None:
-    _GIVEN.get(runtime, {}).pop(run_id, None)
+def forget(runtime: Runtime, state: State) -> None:
+    """For a run that has ended. The last few that failed are remembered, for `retry`."""
+    workflow, failed = _GIVEN.get(runtime, {}).pop(state.id, None), _FAILED.setdefault(runtime, {})
+    if workflow and state.the_run().status is RunStatus.FAILED:
+        failed[state.id] = workflow
+    for run_id in list(failed)[:-_FAILURES_KEPT]:
+        failed.pop(run_id, None)
 
 
 def result_of(state: State, workflow: Declared | None) -> Any:

@@ -4,13 +4,16 @@ from typing import Any
 
 from msgspec import convert, json
 
-from melra.core.state import Node, State
+from melra.core.state import Node, State, Task
 from melra.core.values import CallShape, Value
-from melra.pipeline.values.codec import Tree
-from melra.pipeline.values.plain import as_plain
+from melra.effects.python.declaration import DeclaredStep
+from melra.effects.python.signature import Arguments
+from melra.errors import Unusable, UsageError
 from melra.spec.stored import is_template
+from melra.values.codec import Tree
+from melra.values.digits import read_keeping_digits
+from melra.values.plain import as_plain
 
-Arguments = dict[str, Tree]  # by parameter name
 AS_GIVEN = "asGiven"
 
 
@@ -66,3 +69,34 @@ def recorded_value(state: State, node: Node) -> Tree:
 
 def plain_result(result: dict[str, Any]) -> dict[str, Any]:
     return {"value": as_plain(result["value"])} if "value" in result else result
+
+
+def result_of(
+    step: DeclaredStep, state: State, node: Node, why_lost: UsageError | None = None
+) -> object:
+    """A decoded copy of what a completed call returned."""
+    task = state.tasks[with_defaults(state, node).task_ids[-1]]
+    by_hand = task.was_resolved_by_hand
+    try:
+        if task.result is None and not by_hand:
+            raise why_lost or UsageError("result_lost", "what it returned could not be stored")
+        read = read_keeping_digits if by_hand else json.decode
+        result = read(task.result) if task.result else {"value": None}
+        # A body has already been given a result that is stored as `exact`, just as it stands.
+        typed_by_hand = by_hand and not result.get("exact")
+        return step.signature.decode_result(result["value"], node.id, typed_by_hand=typed_by_hand)
+    except UsageError as error:
+        raise _with_remedy(error, node, task) from None
+
+
+def _with_remedy(error: UsageError, node: Node, task: Task) -> UsageError:
+    if task.result is not None and not task.was_resolved_by_hand:
+        return error
+    is_untold = task.result is None and task.was_resolved_by_hand
+    why = "it was resolved with no result, and it must return one" if is_untold else error.message
+    return Unusable(
+        "result_lost",
+        f"{node.id} took effect and will not run again, but {why}. Supply its result with: "
+        f"melra resolve {task.id} --as applied --result JSON",
+        node.id,
+    )

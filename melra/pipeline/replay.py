@@ -1,61 +1,124 @@
 """One pass through a workflow's body: what its calls share."""
 
 import sys
-from collections.abc import Awaitable, Callable, Set
-from typing import Any, TypeVar
+from collections.abc import Collection, Iterable, Set
+from threading import get_ident
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from melra.core.budget import wake_time
 from melra.core.decide.programs import has_failed_by_a_bug
-from melra.core.machines.node import FINISHED, WAITING
+from melra.core.due import Wake
+from melra.core.machines.node import WAITING
 from melra.core.plan import Call
 from melra.core.state import Node, State
-from melra.engine.options import Options
+from melra.effects.python.declaration import Declared, DeclaredStep
+from melra.engine.blocking import WaitingThread, run_here
+from melra.engine.jobs import Job
 from melra.engine.owner import Owner
 from melra.errors import Diverged, Fail, Rejected, TimedOut, UsageError
-from melra.loops import EventLoop
-from melra.pipeline.declaration import Declared, DeclaredStep
-from melra.pipeline.scope import Scope, Unwind
-from melra.pipeline.turns import Turns
+from melra.pipeline.scope import Scope
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    from melra.pipeline.async_body import AsyncBody
+
+
+# A shorter wait keeps a plain body on its thread, if few are in use. A longer one costs a replay.
+SHORT_WAIT_MS = 1000
+_FEW_THREADS = 64
+
+
+class Waiting(NamedTuple):
+    """Why a call can go no further."""
+
+    scope: Scope
+    needs_a_person: bool
+    until: int | None
+    wake: Wake | None
 
 
 class Replay:
-    def __init__(
-        self, owner: Owner, options: Options, sure_to_come: Set[str] = frozenset()
-    ) -> None:
-        self.owner = owner
-        self.options = options
-        self.loop: EventLoop = owner.runtime.loop
-        self.loop_thread: int | None = None
-        self.waits: list[str] = []  # the nodes at which the body has had to stop
+    def __init__(self, owner: Owner, sure_to_come: Set[str] = frozenset()) -> None:
+        self.owner = owner  # a later one, if an async body has stayed in memory since
+        self.async_body: AsyncBody | None = None
+        self.waits: dict[str, Waiting] = {}  # by node
         self.error: BaseException | None = None
         self.sure_to_come = sure_to_come  # recorded mutations that earlier passes came to
         self.overtaken: dict[str, Diverged] = {}  # each with the error if it is never come to
-        self.over = False
-        self.cut_short = False  # a call was not let go on, so `waits` may not be all there is
-        self.missed_a_failure = False  # a call failed after its body had unwound
+        self.is_over = False  # nothing more starts
+        self.is_closed = False  # and no more calls are made
+        self.is_cut_short = False  # a call was not let go on, so `waits` may not be all there is
         self.mutations: dict[str, DeclaredStep] = {}  # by call, as each may have its own undo
         self.root_causes: dict[str, BaseException] = {}
         self.unawaited: dict[str, None] = {}
+        self.exception_at_start: BaseException | None = None
         self._declared: dict[str, Declared] = {}
         self._failures: dict[int, tuple[BaseException, tuple[str, ...]]] = {}
         self._bugs: dict[int, tuple[BaseException, str]] = {}
         self._calls_at_failure: dict[str, list[tuple[Scope, int]]] = {}
-        self._exception_at_start = sys.exception()
-        with owner.state() as state:
-            # These never change, so replaying them needs no lock and never waits for a sync.
-            self.recorded = state
-            self.finished = {n.id: n for n in state.nodes.values() if n.status in FINISHED}
-            self.recorded_unfinished = state.nodes.keys() - self.finished.keys()
-            self.map_ends = dict(state.the_run().map_ends)
-            self.turns = Turns(state.sequence if state.nodes or self.map_ends else 0)
+        with owner.locked as state:
+            # What has finished never changes, so replaying it needs no lock.
+            self.state, self.recorded = state, dict(state.nodes)
+            self.finished = set(state.the_run().ends)
             self.unmatched = _mutations_by_scope(state)
         self._recorded_mutations = self._not_come_to()
 
-    def was_recorded(self, node_id: str) -> bool:
-        """Before this pass began."""
-        return node_id in self.finished or node_id in self.recorded_unfinished
+    def run(self, job: Job[None], scope: Scope, *, here: bool) -> None:
+        """For plain code. The engine's own troubles, and Ctrl-C, are not for the body to catch."""
+        owner, scheduler = self.owner, self.owner.runtime.scheduler
+        try:
+            if here:
+                run_here(scheduler, job)
+            else:
+                WaitingThread(scheduler).wait_for(owner.held(job), owner.options.interruption)
+        except BaseException as error:
+            owner.runtime.journal.tidy_after_interrupt()
+            raise scope.abort(error) from None
+
+    def is_in_async_body(self) -> bool:
+        return self.async_body is not None and self.async_body.loop.thread == get_ident()
+
+    def wanted_waits(self) -> dict[str, Waiting]:
+        """Once a body has returned, a call that it had cancelled no longer holds its run up."""
+        has_returned = self.async_body is not None and self.async_body.has_returned
+        return {
+            node_id: wait
+            for node_id, wait in self.waits.copy().items()
+            if not has_returned or wait.scope.is_wanted or (wait.wake and not wait.wake.is_sleep)
+        }
+
+    def next_wake(self, waits: Collection[Waiting], deadlines: Iterable[int] = ()) -> int | None:
+        """The earliest of these times that this drive would wait for."""
+        options, needs_a_person = self.owner.options, any(each.needs_a_person for each in waits)
+        if options.is_in_the_way():
+            return None
+        sleeps, now = (
+            options.sleeps(needs_a_person=needs_a_person),
+            self.owner.runtime.journal.now(),
+        )
+        times = [w.wake.at for w in waits if w.wake and (sleeps or not w.wake.is_sleep)]
+        times = [at for at in times if at - now <= options.longest_wait_ms]
+        # One of asyncio's may be the time limit of a person, and a short one is like any work.
+        longest_ms = max(SHORT_WAIT_MS, options.longest_wait_ms if sleeps else 0)
+        times += (at for at in deadlines if not needs_a_person and at - now <= longest_ms)
+        return min(times, default=None)
+
+    def linger(self, waiting: Waiting, news: int) -> Job[bool]:
+        """Waits with the plain body left as it is, if that is worth it. Says whether it has."""
+        owner, others = self.owner, self.waits.copy()
+        if waiting.wake is None or self.next_wake([waiting, *others.values()]) is None:
+            return False
+        is_short = waiting.wake.at - owner.runtime.journal.now() <= SHORT_WAIT_MS
+        has_room = owner.runtime.scheduler.threads.busy <= _FEW_THREADS
+        with owner.locked as state:
+            # Only a new pass can act on an answer to another call, so this makes way for one.
+            nodes = map(state.nodes.__getitem__, others)
+            has_news = any(n.status not in WAITING and not wake_time(state, n) for n in nodes)
+        if has_news or not (owner.options.thread or (is_short and has_room)):
+            return False
+        with owner.listening() as signal:
+            if news == owner.news and not owner.options.interruption.requested:
+                yield from owner.rest(signal, waiting.wake.at)
+        return True
 
     def come_to(self) -> set[str]:
         """The recorded mutations that the body has called, in this pass or the ones before."""
@@ -67,22 +130,17 @@ class Replay:
     def must_stop(self, state: State) -> bool:
         """Whether nothing more may start."""
         run = state.the_run()
-        stopped_here = self.over or self.error is not None or self.options.interruption.requested
-        return stopped_here or bool(self.overtaken) or run.halt is not None or not run.follows_body
+        is_stopped = self.is_over or self.error or self.owner.options.interruption.requested
+        return bool(is_stopped or self.overtaken or run.halt or not run.follows_body)
 
-    def has_news(self, state: State) -> bool:
-        """Whether a wait that the body has already stopped at has ended since."""
-        nodes = (state.nodes[name] for name in self.waits)
-        return any(node.status not in WAITING and not wake_time(state, node) for node in nodes)
-
-    def is_being_interrupted(self) -> bool:
+    def is_unwinding(self) -> bool:
         """A `finally` that runs because of Ctrl-C would record calls that no replay makes."""
         handled = sys.exception()
         is_exit = isinstance(handled, KeyboardInterrupt | SystemExit)
-        if is_exit and handled is not self._exception_at_start:
+        if is_exit and handled is not self.exception_at_start:
             self.error = self.error or handled
             return True
-        return False
+        return self.is_closed
 
     def meet(self, declared: Declared) -> None:
         known = self._declared.setdefault(declared.name, declared)
@@ -150,35 +208,6 @@ class Replay:
                 parts = [self.culprits(part) for part in each.exceptions]
                 return None if None in parts else tuple(n for part in parts for n in part or ())
         return () if any(isinstance(each, Fail | Rejected | TimedOut) for each in chain) else None
-
-    async def detached(self, work: Callable[[], Awaitable[T]]) -> T:
-        """Awaits work that goes on even if the caller is cancelled.
-
-        A task group cancels its other members when one has to wait for a person, and a mutation
-        that was cancelled would be in doubt.
-        """
-        import anyio
-
-        if (tasks := self.turns.tasks) is None:
-            raise Unwind
-        ended, values, error = anyio.Event(), list[T](), None
-
-        async def run() -> None:
-            nonlocal error
-            try:
-                values.append(await work())
-            except anyio.get_cancelled_exc_class():
-                raise
-            except BaseException as raised:
-                error = raised
-            finally:
-                ended.set()
-
-        tasks.start_soon(run)
-        await ended.wait()
-        if not values:
-            raise error or Unwind
-        return values[0]
 
 
 def _mutations_by_scope(state: State) -> dict[str, dict[str, str]]:

@@ -1,199 +1,225 @@
 """Driving a program: pass through its body, record how that ended, and wind the run down."""
 
-import threading
+import sys
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from msgspec import json
 
+from melra import notices
 from melra.core import commands as cmd
 from melra.core.machines.node import NodeStatus
 from melra.core.values import Fault
-from melra.engine import driving
-from melra.engine.driving import BodyBug
-from melra.engine.options import POLL_SECONDS, Options
+from melra.effects.python.bugs import NoExit
+from melra.effects.python.callee import RAISED
+from melra.effects.python.context import enter_run
+from melra.effects.python.declaration import Declared
+from melra.effects.python.signature import Given
+from melra.engine.driver import BodyBug, Driver, has_work
+from melra.engine.jobs import Call, Job, Kind, Wait, is_shortage
 from melra.engine.owner import Owner
-from melra.engine.runtime import Runtime
 from melra.errors import Diverged, MelraError, Unusable, UsageError
 from melra.evidence.redaction import scrub
-from melra.log.stream import Stream
-from melra.loops import EventLoop
 from melra.pipeline import binding, programs
 from melra.pipeline.bodies import enter, enter_async
-from melra.pipeline.bugs import NoExit
-from melra.pipeline.callee import RAISED
-from melra.pipeline.context import within_run
-from melra.pipeline.declaration import Declared
 from melra.pipeline.defaults import settled_arguments
-from melra.pipeline.pending import not_awaited
 from melra.pipeline.replay import Replay
 from melra.pipeline.scope import Scope, Unwind
-from melra.pipeline.values import exceptions
-from melra.pipeline.values.copies import is_for_copies
+from melra.values import exceptions
+from melra.values.copies import is_for_copies
+
+_Outcome = tuple[Any, BaseException | None]
+_SHORTAGE_SECONDS = 0.5
 
 
-def drive(runtime: Runtime, stream: Stream, options: Options) -> Exception | None:
-    """Gives the exception that failed the run, if that happened just now."""
-    run = stream.state.the_run()
-    # A run that has stopped can wind down without its code, unless it has something to undo.
-    find = programs.workflow_of if run.follows_body else programs.loaded_workflow
-    runner = _Runner(find(runtime, stream.state))
-    work = partial(driving.drive, runtime, stream, options, runner.work)
-    within_run(stream.state.the_origin().trace_id, work)
-    return runner.failure
+class Runner:
+    """One run's. An async body that waits stays in it from one drive to the next, until `close`."""
 
+    def __init__(self) -> None:
+        self.failure: Exception | None = None  # that has failed the run
+        self._waiting: Replay | None = None
 
-class _Runner:
-    def __init__(self, workflow: Declared | None) -> None:
-        self._workflow = workflow
-        self.failure: Exception | None = None
+    @property
+    def holds_a_body(self) -> bool:
+        return self._waiting is not None
 
-    def work(self, owner: Owner, options: Options) -> None:
-        replay = Replay(owner, options)
-        while self._workflow and self._pass_through(replay, self._workflow):
-            replay = Replay(owner, options, replay.come_to())
-        with owner.state() as state:
+    def drive(self, owner: Owner) -> Job[None]:
+        state, context = owner.stream.state, owner.options.context.copy()
+        context.run(enter_run, owner.origin.trace_id)
+        owner.options = replace(owner.options, context=context)
+        # A run that has stopped can wind down without its code, unless it has something to undo.
+        find = programs.workflow_of if state.the_run().follows_body else programs.loaded_workflow
+        workflow = find(owner.runtime, state)
+        if self._waiting and self._waiting.owner.epoch + 1 != owner.epoch:
+            yield from self.close()  # Somebody else has driven it since.
+        replay = self._waiting or Replay(owner)
+        replay.owner = owner
+        while workflow and (yield from self._pass_through(replay, workflow)):
+            replay = self._waiting or Replay(owner, replay.come_to())
+        with owner.locked as state:
             run = state.the_run()
             winding_down = not run.follows_body and not run.has_ended
             unsettled = bool(state.to_examine) or run.active or run.tally.get(NodeStatus.PENDING)
         if winding_down and unsettled:
-            from melra.engine.scheduler import schedule
+            options = replace(owner.options, wave=None)
+            yield from Driver(owner, options, partial(binding.prepare, replay)).run()
 
-            bound = replace(owner, bind=partial(binding.bind, replay))
-            schedule(bound, replace(options, wave=None))
+    def close(self) -> Job[None]:
+        replay, self._waiting = self._waiting, None
+        if replay and replay.async_body:
+            yield from replay.async_body.close()
 
-    def _pass_through(self, replay: Replay, workflow: Declared) -> bool:
-        """Says whether the body is due again, as when a wait ended while it was unwinding."""
-        owner, value, raised = replay.owner, None, None
+    def _pass_through(self, replay: Replay, workflow: Declared) -> Job[bool]:
+        """Says whether the body is due again."""
+        self._waiting, error, is_due = None, None, False
         try:
-            with NoExit(workflow.name):
-                value = _run_body(replay, workflow)
-        except (Exception, Unwind) as error:
-            raised = error
-        finally:
-            replay.over = True
+            outcome = yield from (_run_async if workflow.is_async else _run_plain)(replay, workflow)
+            yield from replay.owner.join()
+            is_due = yield from self._conclude(replay, workflow, *outcome)
+        except GeneratorExit:
+            raise
+        except BaseException as raised:
+            self._waiting, error = None, raised
+        if self._waiting is None:
+            replay.is_over = True
+            if replay.async_body:
+                yield from replay.async_body.close()
+        if error:
+            raise error
+        return is_due
+
+    def _conclude(
+        self, replay: Replay, workflow: Declared, value: Any, raised: BaseException | None
+    ) -> Job[bool]:
+        owner = replay.owner
+        unblamed = raised if raised and replay.culprits(raised) is None else None
+        if is_shortage(error := replay.error or unblamed):
+            notices.warn(f"run {owner.stream.id} waits: {error}", run_id=owner.stream.id)
+            yield Wait(None, _SHORTAGE_SECONDS)
+            if replay.error:
+                raise replay.error  # Only a new claim can settle what that has left running.
+            return not owner.options.interruption.requested
         if replay.error is not None and not isinstance(replay.error, Diverged | UsageError):
             raise replay.error
-        with owner.state() as state:
+        if raised is not None and not isinstance(raised, Exception | Unwind):
+            raise raised
+        with owner.locked as state:
             if not state.the_run().follows_body:
                 # It was replayed only to meet its steps, whose checks and undos are needed.
                 return False
-
         if isinstance(bug := replay.error, Exception):
-            raise _suspend(owner, bug)
+            raise (yield from _suspend(replay, bug))
         if replay.overtaken:
             if missing := sorted(replay.overtaken.keys() - replay.come_to()):
-                raise _suspend(owner, replay.overtaken[missing[0]])
+                raise (yield from _suspend(replay, replay.overtaken[missing[0]]))
             return True
         if isinstance(raised, Exception):
             raised.with_traceback(exceptions.users_frames(raised.__traceback__))
-            self._end_with(raised, replay, workflow)
-        elif raised is None and not replay.waits:
+            yield from self._fail(raised, replay, workflow)
+        elif replay.is_cut_short:
+            # The pause that stopped it may have been lifted since.
+            return not (replay.must_stop(state) or owner.options.wave is not None)
+        elif replay.wanted_waits() or (replay.async_body and replay.async_body.deadlines):
+            return (yield from self._wait(replay, is_unwound=raised is not None))
+        elif raised is None:
             try:
                 result = workflow.signature.encode_result(value, workflow.name)
             except UsageError as unstorable:
-                raise _suspend(owner, unstorable) from None
-            owner.commit(cmd.CloseGraph(json.encode(result)), is_last=True)
-        elif replay.waits and not (replay.cut_short or replay.options.interruption.requested):
-            if replay.missed_a_failure:
-                # Nobody should be asked to approve a run that is about to fail.
-                return True
-            owner.commit(cmd.ReportWaiting(tuple(replay.waits)), is_last=True)
-            with owner.state() as state:
-                return driving.has_work(state, replay.options, owner.runtime.journal.now())
+                raise (yield from _suspend(replay, unstorable)) from None
+            yield owner.commit(cmd.CloseGraph(json.encode(result)), synced=True)
         return False
 
-    def _end_with(self, error: Exception, replay: Replay, workflow: Declared) -> None:
-        culprits = replay.culprits(error)
+    def _wait(self, replay: Replay, *, is_unwound: bool) -> Job[bool]:
+        owner, waits, interruption = (
+            replay.owner,
+            replay.wanted_waits(),
+            replay.owner.options.interruption,
+        )
+        deadlines = replay.async_body.deadlines if replay.async_body else {}
+        now = owner.runtime.journal.now
+        with owner.listening() as signal:
+            yield owner.commit(cmd.ReportWaiting(tuple(waits), tuple(deadlines.items())))
+            self._waiting = None if is_unwound else replay
+            rests = replay.next_wake(waits.values(), deadlines.values()) is not None
+            while not interruption.requested:
+                with owner.locked as state:
+                    run = state.the_run()
+                    if not run.follows_body or has_work(state, owner.options, now()):
+                        return True
+                if not rests or run.halt or run.wake_at is None:
+                    break
+                if run.wake_at <= now():
+                    return True
+                yield from owner.rest(signal, run.wake_at)
+        return False
+
+    def _fail(self, error: Exception, replay: Replay, workflow: Declared) -> Job[None]:
+        owner, culprits = replay.owner, replay.culprits(error)
         if culprits is None:
-            raise _suspend(replay.owner, error)
-        with replay.owner.state() as state:
+            raise (yield from _suspend(replay, error))
+        with owner.locked as state:
             to_repeat = replay.calls_to_repeat(error, state)
             bug = state.nodes[to_repeat[0]].error if to_repeat else None
         if bug:
             fault = Fault("workflow_bug", f"{to_repeat[0]}: {bug.revealed().message}")
-            replay.owner.commit(cmd.ReportBug(fault, to_repeat=to_repeat))
+            yield owner.commit(cmd.ReportBug(fault, to_repeat=to_repeat))
             raise BodyBug(error, fault)
         described = json.encode(exceptions.describe(error, workflow.module))
         fault, acted_on = _fault(error, RAISED), replay.has_acted_on(culprits)
-        replay.owner.commit(cmd.FailRun(fault, culprits, described, acted_on))
+        yield owner.commit(cmd.FailRun(fault, culprits, described, acted_on))
         if error.__cause__ is None and culprits and culprits[0] in replay.root_causes:
             # Kept from the body, which would not see it on replay, but worth having in a traceback.
             object.__setattr__(error, "__cause__", replay.root_causes[culprits[0]])
         self.failure = error
 
 
-def _run_body(replay: Replay, workflow: Declared) -> Any:
-    program = replay.recorded.the_run().created.program
+def _run_plain(replay: Replay, workflow: Declared) -> Job[_Outcome]:
+    def run() -> _Outcome:
+        replay.exception_at_start = sys.exception()
+        try:
+            with NoExit(workflow.name):
+                return enter(workflow, Scope(replay), *_arguments(replay, workflow)), None
+        except BaseException as error:
+            return None, error
+
+    options = replay.owner.options
+    body = partial(options.context.copy().run, run)
+    if options.thread:
+        return (yield from options.thread.call(body))
+    outcome: _Outcome = yield Call(body, Kind.BODY)
+    return outcome
+
+
+def _run_async(replay: Replay, workflow: Declared) -> Job[_Outcome]:
+    async def run() -> Any:
+        with NoExit(workflow.name):
+            return await enter_async(workflow, Scope(replay), *_arguments(replay, workflow))
+
+    if replay.async_body is None:
+        from melra.pipeline.async_body import AsyncBody  # A plain body needs no asyncio.
+
+        replay.async_body = AsyncBody(replay, run, workflow.source)
+    yield from replay.async_body.advance()
+    return replay.async_body.outcome or (None, None)
+
+
+def _arguments(replay: Replay, workflow: Declared) -> Given:
+    program = replay.state.the_run().created.program
     assert program is not None
     arguments = settled_arguments(Scope(replay), workflow, json.decode(program.arguments))
     shape = program.shape if workflow.signature.is_decorated else None
-    args, kwargs = workflow.signature.decode(arguments, workflow.name, shape)
+    given = workflow.signature.decode(arguments, workflow.name, shape)
     replay.meet(workflow.unbound or workflow)
-    if not workflow.is_async:
-        return enter(workflow, Scope(replay), args, kwargs)
-    body = partial(_run_async_body, replay, workflow, args, kwargs)
-    value, raised = replay.owner.runtime.loop.run(body, replay.options.interruption.request)
-    if isinstance(raised, Unwind) and not (replay.error or replay.waits or _was_stopped(replay)):
-        replay.error = MelraError("interrupted", "the body was cancelled; run it again to go on")
-    if raised:
-        raise raised
-    return value
+    return given
 
 
-async def _run_async_body(
-    replay: Replay, workflow: Declared, args: Any, kwargs: Any
-) -> tuple[Any, BaseException | None]:
-    """An exception is returned, since one that is no `Exception` does not cross a loop well."""
-    import anyio
-    from anyio.lowlevel import checkpoint
-
-    value: Any = None
-    raised: BaseException | None = Unwind()
-
-    async def cut_short_after_grace() -> None:
-        while not replay.options.interruption.grace_is_over:
-            await anyio.sleep(POLL_SECONDS)
-        outer.cancel_scope.cancel()
-
-    async def body() -> None:
-        nonlocal value, raised
-        try:
-            value, raised = await enter_async(workflow, Scope(replay), args, kwargs), None
-            # A call that it handed to the loop just before returning gets its chance to begin.
-            await checkpoint()
-            if replay.unawaited:
-                raised = not_awaited(next(iter(replay.unawaited)))
-        except Unwind:
-            pass
-        except (Exception, KeyboardInterrupt, SystemExit) as error:
-            raised, replay.over = error, True
-
-    replay.loop, replay.loop_thread = EventLoop.current(), threading.get_ident()
-    async with anyio.create_task_group() as outer:
-        outer.start_soon(cut_short_after_grace)
-        try:
-            # Leaving this group waits for the calls that are still under way. The body has a task
-            # of its own, since an asyncio.TaskGroup can leave its host marked as cancelled.
-            async with anyio.create_task_group() as replay.turns.tasks:
-                replay.turns.tasks.start_soon(body)
-        finally:
-            replay.turns.tasks = None
-        outer.cancel_scope.cancel()
-    if isinstance(replay.error, anyio.get_cancelled_exc_class()):
-        replay.error, raised = None, Unwind()
-    return value, raised
-
-
-def _was_stopped(replay: Replay) -> bool:
-    with replay.owner.state() as state:
-        return replay.must_stop(state)
-
-
-def _suspend(owner: Owner, error: Exception) -> BodyBug:
-    fault = _fault(error, "workflow_bug")
-    owner.commit(cmd.ReportBug(fault, error.node_id if isinstance(error, Unusable) else None))
+def _suspend(replay: Replay, error: Exception) -> Job[BodyBug]:
+    fault, body = _fault(error, "workflow_bug"), replay.async_body
+    unusable = error.node_id if isinstance(error, Unusable) else None
+    # Replayed as it was, a timeout that nothing catches would suspend the run for ever.
+    timer = body.last_timer if body and isinstance(error, TimeoutError) else None
+    yield replay.owner.commit(cmd.ReportBug(fault, unusable, timer=timer))
     return BodyBug(error, fault)
 
 

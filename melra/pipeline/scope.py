@@ -5,14 +5,18 @@ A call's id is its scope's path, its name and its occurrence: `ship#1[eu]/charge
 """
 
 from collections.abc import Iterator
+from functools import partial
+from threading import get_ident
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 from uuid import UUID
 
+from melra.effects.python.context import InBody, here, outside_workflow
 from melra.errors import Diverged, UsageError
 from melra.pipeline.pending import Pending, Work, not_awaited
 
 if TYPE_CHECKING:
+    from melra.pipeline.async_body import Awaited
     from melra.pipeline.replay import Replay
 
 MAX_KEY_CHARS = 200
@@ -23,7 +27,7 @@ class Unwind(BaseException):
     """Leaves a body that can go no further for now. `except Exception` does not catch it."""
 
 
-class Scope:
+class Scope(InBody):
     __slots__ = (
         "_counts",
         "_dropped",
@@ -31,33 +35,46 @@ class Scope:
         "_keyed",
         "calls",
         "closed",
+        "is_abandoned",
+        "is_async",
         "parent",
         "path",
         "replay",
+        "thread",
     )
 
     def __init__(self, replay: "Replay", path: str = "", parent: "Scope | None" = None) -> None:
         self.replay = replay
         self.path = path
         self.parent = parent
+        self.is_async = False
+        self.thread = 0  # that its body runs on, unless that is the async body's of the moment
         self.closed = False
+        self.is_abandoned = False  # whoever awaited it was cancelled
         self.calls = 0
         self._ended = False
         self._counts: dict[tuple[str, bool], int] = {}
         self._keyed: set[str] = set()
         self._dropped: list[str] = []  # calls that can no longer be awaited
 
+    def is_on_its_thread(self) -> bool:
+        return self.replay.is_in_async_body() if self.is_async else self.thread == get_ident()
+
     @property
     def has_unwound(self) -> bool:
         """Whether a failure here could no longer reach the top of the body."""
         return any(scope.closed for scope in self.outwards())
+
+    @property
+    def is_wanted(self) -> bool:
+        return not any(scope.is_abandoned for scope in self.outwards())
 
     def identify(self, name: str, key: str | None = None, *, is_question: bool = False) -> str:
         """The id of a call that is being made now. The first question of a name has just that."""
         if self._ended:
             # A coroutine that its body has left behind has no place in the record.
             raise Unwind
-        if self.closed or self.replay.is_being_interrupted():
+        if self.closed or self.replay.is_unwinding():
             raise self.unwind()
         if self._dropped:
             # It may be the question, or the timer, that was to hold this call back.
@@ -75,11 +92,23 @@ class Scope:
         else:
             self._keyed.add(own)
         call_id = f"{self.path}/{own}" if self.path else own
-        self.match(call_id)
+        if self.replay.unmatched:
+            self.match(call_id)
         return call_id
 
-    def pending(self, call_id: str, work: Work) -> Pending:
+    def awaitable(self, call: "Awaited") -> Pending:
+        assert self.replay.async_body
+        work = partial(self.replay.async_body.result_of, call)
+        return Pending(call.id, work, self.replay.unawaited, self._dropped)
+
+    def task(self, call_id: str, work: Work, *scopes: "Scope") -> Pending:
+        assert self.replay.async_body
+        work = partial(self.replay.async_body.to_its_end, work, *scopes)
         return Pending(call_id, work, self.replay.unawaited, self._dropped)
+
+    def next_timer(self) -> str:
+        count = self._counts["", False] = self._counts.get(("", False), 0) + 1
+        return f"{self.path}/(timer {count})".removeprefix("/")
 
     def match(self, call_id: str) -> bool:
         """Says whether the call is, or holds, a recorded mutation."""
@@ -97,7 +126,7 @@ class Scope:
     def unmatched(self) -> str | None:
         """A recorded mutation, here or in an enclosing scope, that the body has not come to."""
         for scope in self.outwards():
-            # A copy, since the loop's thread may match one while a worker is looking.
+            # A copy, since the body may match one while a map's thread is looking.
             for mutation in self.replay.unmatched.get(scope.path, {}).copy().values():
                 if scope is self or mutation not in self.replay.sure_to_come:
                     return mutation
@@ -109,8 +138,8 @@ class Scope:
         A plain call cannot wait for other coroutines to catch up. So the pass replays what it can,
         and if one of them does come to the recorded mutation, the next pass lets this call go.
         """
-        error = _diverged(f"{call_id} is a new mutation", mutation)
-        if self.replay.loop_thread is None or self.replay.unmatched.get(self.path):
+        error = diverged(f"{call_id} is a new mutation", mutation)
+        if self.replay.async_body is None or self.replay.unmatched.get(self.path):
             return self.abort(error)
         self.replay.overtaken.setdefault(mutation, error)
         return self.unwind()
@@ -125,7 +154,7 @@ class Scope:
             self.parent._dropped += self._dropped
         if left := self.replay.unmatched.get(self.path):
             ended = f"{self.path or 'the body'} has ended"
-            raise self.abort(_diverged(ended, next(iter(left.values()))))
+            raise self.abort(diverged(ended, next(iter(left.values()))))
 
     def abort(self, error: BaseException) -> Unwind:
         """Ends the whole pass with an error that the body must not be able to catch."""
@@ -137,12 +166,18 @@ class Scope:
         return Unwind()
 
 
-def _diverged(what_happened: str, mutation: str) -> Diverged:
+def diverged(what_happened: str, mutation: str) -> Diverged:
     return Diverged(
         f"{what_happened}, but the recorded mutation {mutation} has not been called. "
         "If that step was renamed, give it its old name with name=; otherwise restore the "
         "call, then run it again"
     )
+
+
+def current_scope(what: str) -> Scope:
+    if not isinstance(place := here(), Scope):
+        raise outside_workflow(what)
+    return place
 
 
 def key_text(key: object, what: str) -> str:

@@ -1,22 +1,21 @@
-"""Visits that wait: for a person's answer, or for a time."""
+"""Calls that wait: for a person's answer, or for a time."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from msgspec import json
 
-from melra.core import commands as cmd
 from melra.core import plan
-from melra.core.machines.node import NodeStatus
+from melra.core.due import Begin
 from melra.core.state import Node, State
 from melra.core.values import Reply
 from melra.errors import TimedOut, Unusable, UsageError
+from melra.pipeline.calls import Call
 from melra.pipeline.records import recorded_value, with_defaults
 from melra.pipeline.scope import Scope
-from melra.pipeline.values import codec, outside
-from melra.pipeline.values.classes import Classes
-from melra.pipeline.visit import Move, Visit
-from melra.spec.written import read_keeping_digits
+from melra.values import codec, outside
+from melra.values.classes import Classes
+from melra.values.digits import read_keeping_digits
 
 
 def reply_of(value: Any, what: str) -> Reply:
@@ -24,10 +23,10 @@ def reply_of(value: Any, what: str) -> Reply:
     return Reply(tree) if isinstance(tree, str) else Reply(json.encode(tree).decode(), True)
 
 
-class WaitVisit(Visit):
+class WaitCall(Call):
     def __init__(self, scope: Scope, its_plan: plan.Question | plan.Sleep) -> None:
-        super().__init__(scope, its_plan.id)
         self._plan = its_plan
+        super().__init__(scope, its_plan.id, its_plan)
 
     def difference(self, recorded: plan.NodePlan) -> str | None:
         if recorded == self._plan:
@@ -42,24 +41,8 @@ class WaitVisit(Visit):
             return "a different timeout"
         return "a different duration"
 
-    def work(self) -> Move | None:
-        with self.owner.state() as state:
-            self.stop_if_asked(state)
-            node = state.nodes.get(self.id)
-            status, wake_at = (node.status, node.wake_at) if node else (None, None)
-        if status is None:
-            self.owner.commit(cmd.AddNodes((self._plan,)), cmd.BeginNode(self.id))
-        elif status is NodeStatus.READY:
-            self.owner.commit(cmd.BeginNode(self.id))
-        elif wake_at is not None and wake_at <= self.owner.runtime.journal.now():
-            self.owner.commit(cmd.Elapse(self.id))
-        elif status is NodeStatus.RUNNING and wake_at is not None:
-            if not self.replay.options.sleeps(needs_a_person=bool(self.replay.waits)):
-                raise self.wait()
-            return self.nap_until(wake_at)
-        else:
-            raise self.wait()
-        return None
+    def _first_work(self, state: State) -> Begin:
+        return Begin(self.id)
 
     def value(self, state: State, node: Node) -> Any:
         return None
@@ -68,7 +51,7 @@ class WaitVisit(Visit):
         return TimedOut(f"{self.id}: nobody answered in time")
 
 
-class QuestionVisit(WaitVisit):
+class QuestionCall(WaitCall):
     def __init__(
         self,
         scope: Scope,

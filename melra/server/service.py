@@ -10,8 +10,8 @@ import anyio
 from melra.api.audience import Audience
 from melra.api.onlooking import Onlooking
 from melra.core.values import Caller, Mode
-from melra.engine.driving import BodyBug
-from melra.engine.options import Interruption
+from melra.engine.driver import BodyBug
+from melra.engine.interruption import Interruption
 from melra.engine.runtime import Runtime
 from melra.errors import MelraError, NotFound, Refused
 from melra.loops import off_loop

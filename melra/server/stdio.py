@@ -13,12 +13,13 @@ from typing import BinaryIO, NamedTuple
 
 import anyio
 from anyio.abc import ObjectReceiveStream, ObjectSendStream
+from anyio.lowlevel import current_token
 from mcp import types
 from mcp.shared.message import SessionMessage
 from msgspec import DecodeError, json
 from pydantic import ValidationError
 
-from melra.loops import EventLoop, in_thread
+from melra.loops import in_thread
 from melra.server.protocol import mcp_server
 from melra.server.service import MAX_MESSAGE_BYTES, STOP_POLL_SECONDS, TOO_LARGE, Service
 
@@ -78,7 +79,7 @@ class _Wire:
         to_client: ObjectSendStream[SessionMessage],
     ) -> None:
         self._to_server, self._to_client = to_server, to_client
-        self._token = EventLoop.current().token
+        self._token = current_token()
         self._has_ended = False
         # By id, as text, since the SDK takes 3 and "3" for the same request.
         self.unanswered = Counter[str]()

@@ -9,7 +9,7 @@ from melra.errors import InvalidDocument
 from melra.evidence.predicates import Predicate, Semantic
 from melra.policy.model import EffectName
 from melra.spec.validation import adapter_for, encode, validate, without_schema
-from melra.spec.written import read_keeping_digits
+from melra.values.digits import read_keeping_digits
 
 DEFAULT_DURATION_MS = 120_000
 MAX_PREDICATES = 100

@@ -25,20 +25,6 @@ class _Real(float):
     spelling: str
 
 
-class Written(float):
-    """A number in JSON. It prints as it was written, which is what a `Decimal` is made from."""
-
-    def __init__(self, text: str) -> None:
-        self._text = text
-
-    def __str__(self) -> str:
-        return self._text
-
-
-def read_keeping_digits(text: str | bytes) -> Any:
-    return json.loads(text, parse_float=Written)
-
-
 # `bool` cannot be subclassed, so the spelling of `True` or `FALSE` is kept by what holds it.
 class _Object(dict[str, Any]):
     spellings: Mapping[Any, str]

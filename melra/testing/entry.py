@@ -7,12 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from melra.effects.python.declaration import invalid
+from melra.effects.python.signature import shape_of
 from melra.engine.settings import Settings
 from melra.errors import UsageError
 from melra.pipeline.callables import Workflow
-from melra.pipeline.declaration import invalid
 from melra.pipeline.decorators import declaration_of
-from melra.pipeline.signature import shape_of
 from melra.pipeline.waits import reply_of
 from melra.testing.harness import DEFAULT_MAX_POINTS, run_trials
 from melra.testing.orders import Code, Target

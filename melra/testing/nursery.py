@@ -21,7 +21,8 @@ _PRELOADED = (
     "anyio._backends._asyncio",
     "melra.api.embedded.async_engine",
     "melra.effects.registry",
-    "melra.engine.scheduler",
+    "melra.pipeline.async_body",
+    "melra.pipeline.maps",
     "melra.pipeline.runner",
     "melra.spec.compiler",
 )

@@ -23,19 +23,20 @@ from melra.core.events import GraphClosed
 from melra.core.machines.node import WAITING
 from melra.core.machines.task import TaskStatus
 from melra.core.state import State, Task
+from melra.effects.python.functions import WORKFLOWS
+from melra.engine.blocking import run_here
 from melra.engine.boundaries import Crossing
-from melra.engine.driving import BodyBug
+from melra.engine.driver import BodyBug
 from melra.engine.options import Options
 from melra.engine.owner import traces_of
 from melra.engine.runtime import Runtime
 from melra.errors import MelraError, UsageError
 from melra.log.stream import Stream
 from melra.pipeline import programs
-from melra.pipeline.decorators import WORKFLOWS
-from melra.pipeline.values import exceptions
 from melra.testing.copies import Folder
 from melra.testing.orders import Code, Ending, Interrupted, Order, Recovery, Target
 from melra.testing.points import Tripwire
+from melra.values import exceptions
 
 # Set in a trial's processes, so that a module which starts a crash test is not obeyed again there.
 IN_TRIAL = "MELRA_IN_CRASH_TRIAL"
@@ -131,7 +132,9 @@ def _plan(runtime: Runtime, target: Target) -> Stream:
     if isinstance(named := target.workflow, Code):
         _module(named.module, named.file)
         declared = WORKFLOWS.find(named.name, named.file)
-        return programs.plan(runtime, declared, target.arguments, _RUN_ID, shape=target.shape)
+        runtime.ensure_store()
+        planning = programs.plan(runtime, declared, target.arguments, _RUN_ID, shape=target.shape)
+        return run_here(runtime.scheduler, planning)
     return plan_named(runtime, Path(named), target.arguments, _RUN_ID)
 
 

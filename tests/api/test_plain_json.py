@@ -12,9 +12,9 @@ from pydantic import BaseModel, SecretStr
 
 import melra
 from melra.api.views.operation import operation_view
-from melra.pipeline.values import codec, outside
-from melra.pipeline.values.plain import as_plain
-from melra.pipeline.values.spelling import spelled
+from melra.values import codec, outside
+from melra.values.plain import as_plain
+from melra.values.spelling import spelled
 from tests.support.documents import definition, node, request
 
 

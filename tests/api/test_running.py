@@ -5,7 +5,6 @@ from decimal import Decimal
 import pytest
 
 import melra
-from melra.engine import testimony
 from tests.api import shop
 from tests.api.world import BRIEFLY, PATIENCE, Declined, meanwhile, task_of
 from tests.support.machine import until

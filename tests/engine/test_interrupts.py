@@ -11,7 +11,6 @@ import pytest
 
 import melra
 from melra.engine import scheduler
-from melra.engine.gathering import Gathering
 from tests.support.documents import definition, info, typed
 
 COMMIT_PATH = ("gathering.py", "committer.py", "journal.py", "store.py", "owner.py")

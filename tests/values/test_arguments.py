@@ -12,7 +12,7 @@ import pydantic
 import pytest
 
 import melra
-from melra.pipeline.signature import Signature
+from melra.effects.python.signature import Signature
 from tests.values.trips import exactly, refusal
 
 

@@ -12,7 +12,7 @@ from msgspec import json
 from pydantic_core import PydanticCustomError
 
 from melra import StepFailed
-from melra.pipeline.values import exceptions
+from melra.values import exceptions
 from tests.values.failures import FAILURES, Declined, Reason, portrait, raised_by
 
 

@@ -15,8 +15,8 @@ import pydantic
 import pytest
 
 import melra
-from melra.pipeline.signature import Signature
-from melra.pipeline.values import outside
+from melra.effects.python.signature import Signature
+from melra.values import outside
 from tests.values.trips import exactly, refusal
 
 if TYPE_CHECKING:

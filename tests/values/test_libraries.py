@@ -17,9 +17,9 @@ import pydantic
 import pydantic_core
 import pytest
 
-from melra.pipeline.values import codec
-from melra.pipeline.values.plain import as_plain
-from melra.pipeline.values.spelling import spelled
+from melra.values import codec
+from melra.values.plain import as_plain
+from melra.values.spelling import spelled
 from tests.values.trips import comes_back, loaded, refusal, stored, trip
 
 PARIS = ZoneInfo("Europe/Paris")
@@ -259,7 +259,7 @@ def test_a_record_names_only_a_class_of_its_own_family():
 def test_a_library_is_imported_only_to_rebuild_its_value_and_is_asked_for_if_it_is_missing():
     script = (
         "import json, sys, melra, pytest\n"
-        "from melra.pipeline.values import codec, plain, spelling\n"
+        "from melra.values import codec, plain, spelling\n"
         "tree = json.load(sys.stdin)\n"
         "plain.as_plain(tree), spelling.spelled(tree)\n"
         "pytest.raises(melra.UsageError, codec.encode, object(), codec.NO_CLASSES, 'it')\n"

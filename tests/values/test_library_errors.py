@@ -15,8 +15,8 @@ import pytest
 import requests
 
 import melra
-from melra.pipeline.values import exceptions
-from melra.pipeline.values.libraries import errors, messages
+from melra.values import exceptions
+from melra.values.libraries import errors, messages
 from tests.values.failures import raised_by
 from tests.values.test_exceptions import rebuilt, why_not
 

@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import melra
-from melra.pipeline.values import codec, scalars
+from melra.values import codec, scalars
 from tests.values.trips import exactly, loaded, refusal, stored, trip
 
 TEXT = st.text(st.characters(exclude_categories=()), max_size=6) | st.sampled_from(
@@ -136,7 +136,7 @@ def test_the_size_limit_counts_the_bytes_of_all_the_parts(piece):
 
 def test_a_set_is_stored_the_same_whatever_the_hash_seed():
     code = (
-        "from melra.pipeline.values import codec\n"
+        "from melra.values import codec\n"
         "value = {*'abcdefgh', b'x', 1, None, frozenset('xyz'), ('t', frozenset('pq'))}\n"
         "print(codec.encode(value, codec.NO_CLASSES, ''))"
     )

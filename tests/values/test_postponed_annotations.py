@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Final, NamedTuple, NotRequired, TypedDict
 
 import pytest
 
-from melra.pipeline.signature import Signature
+from melra.effects.python.signature import Signature
 from tests.values.trips import comes_back, refusal
 
 if TYPE_CHECKING:

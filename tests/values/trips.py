@@ -7,8 +7,8 @@ import pytest
 from msgspec import json
 
 from melra import UsageError
-from melra.pipeline.values import codec
-from melra.pipeline.values.classes import Classes
+from melra.values import codec
+from melra.values.classes import Classes
 
 
 def stored(value, annotation=Any):

@@ -1,10 +1,10 @@
 """`AsyncEngine`: the same engine, awaited.
 
-Whatever blocks goes to a worker thread. Async bodies, steps, checks and undos come back to the
-caller's loop, so they can use clients that belong to it.
+Async steps, checks and undos run on the caller's loop, so they can use clients that belong to it.
 """
 
 from collections.abc import Callable, Coroutine, Mapping
+from contextlib import suppress
 from functools import partial
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
@@ -12,24 +12,25 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
 import anyio
 
 from melra.api import runs
-from melra.api.embedded.background import timed_out
-from melra.api.embedded.embedding import StrPath
+from melra.api.embedded.embedding import StrPath, Work
 from melra.api.embedded.engine import Engine, Handle
-from melra.api.embedded.run import Run
-from melra.engine.options import POLL_SECONDS, Interruption
+from melra.api.embedded.run import Run, finished
+from melra.effects.python.declaration import Duration
+from melra.effects.python.findings import Applied, NotApplied
+from melra.engine.driver import BodyBug
+from melra.engine.interruption import Interruption
+from melra.engine.jobs import Job
+from melra.engine.options import Options
+from melra.engine.runtime import Runtime
 from melra.errors import UsageError
 from melra.loops import EventLoop, off_loop
 from melra.pipeline.callables import Workflow
-from melra.pipeline.declaration import Duration, milliseconds
-from melra.pipeline.findings import Applied, NotApplied
 
 if TYPE_CHECKING:
     from melra.api.embedded.engine import Model
 
 R = TypeVar("R")
 T = TypeVar("T")
-
-_FIRST_LOOK_SECONDS = 0.002
 
 
 class AsyncHandle(Generic[R]):
@@ -41,17 +42,7 @@ class AsyncHandle(Generic[R]):
 
     async def wait(self, timeout: Duration | None = None) -> Run[R]:
         """Returns or raises as `AsyncEngine.run` does. After `timeout` it raises `TimedOut`."""
-        seconds = None if timeout is None else milliseconds(timeout, "timeout") / 1000
-        adopted, pause = self._handle._adopted, _FIRST_LOOK_SECONDS
-        look = partial(self._handle._background.ending, adopted)
-        run = await off_loop(look)
-        with anyio.move_on_after(seconds):
-            while run is None:
-                await anyio.sleep(pause := min(2 * pause, POLL_SECONDS))
-                run = await off_loop(look)
-        if run is None:
-            raise timed_out(adopted)
-        return run
+        return finished(*await _await(self._handle._engine, self._handle._waiting(timeout)))
 
 
 class AsyncEngine:
@@ -72,7 +63,7 @@ class AsyncEngine:
 
     async def __aenter__(self) -> Self:
         self._opened = await off_loop(self._open)
-        self._opened._embedding.runtime.loop = EventLoop.current()
+        self._opened._embedding.runtime.loop = EventLoop.of_caller()
         return self
 
     async def __aexit__(
@@ -84,9 +75,9 @@ class AsyncEngine:
         await self.close()
 
     async def close(self) -> None:
-        if self._opened:
+        if self._opened and (closing := self._opened._embedding.closing()):
             with anyio.CancelScope(shield=True):
-                await off_loop(self._opened.close, for_long=True)
+                await _outcome(self._opened._embedding._runtime, closing, Interruption())
 
     @overload
     async def run(
@@ -106,9 +97,8 @@ class AsyncEngine:
     ) -> Run[Any]:
         """Cancelling it gives running steps a moment to end, and leaves the run resumable."""
         embedding = self._engine._embedding
-        return await _interruptibly(
-            partial(embedding.run, partial(embedding.plan, workflow, args, kwargs, run_id))
-        )
+        plan = embedding.planning(workflow, args, kwargs, run_id)
+        return finished(*await _await(self._engine, partial(embedding.run, plan)))
 
     @overload
     async def start(
@@ -127,12 +117,15 @@ class AsyncEngine:
         self, workflow: Workflow[..., Any], /, *args: Any, run_id: str | None = None, **kwargs: Any
     ) -> AsyncHandle[Any]:
         engine = self._engine
+        plan = engine._embedding.planning(workflow, args, kwargs, run_id)
         return AsyncHandle(
-            await off_loop(lambda: engine.start(workflow, *args, run_id=run_id, **kwargs))
+            Handle(engine, await _await(engine, partial(engine._embedding.start, plan)))
         )
 
     async def recover(self) -> list[AsyncHandle[Any]]:
-        return [AsyncHandle(handle) for handle in await off_loop(self._engine.recover)]
+        engine = self._engine
+        adopting = partial(engine._embedding.adopt, await off_loop(engine._recoverable))
+        return [AsyncHandle(Handle(engine, run)) for run in await _await(engine, adopting)]
 
     async def plan(
         self,
@@ -143,17 +136,16 @@ class AsyncEngine:
         return await off_loop(partial(self._engine.plan, definition, inputs, run_id))
 
     async def advance(self, run_id: str) -> Run[Any]:
-        return await _interruptibly(partial(self._engine._embedding.act, runs.advance, run_id))
+        return await self._act(runs.advance.job, run_id)
 
     async def resume(self, run_id: str) -> Run[Any]:
-        return await _interruptibly(partial(self._engine._embedding.act, runs.resume, run_id))
+        return await self._act(runs.resume.job, run_id)
 
     async def retry(self, run_id: str) -> Run[Any]:
-        return await _interruptibly(partial(self._engine._embedding.act, runs.retry, run_id))
+        return await self._act(runs.retry.job, run_id)
 
     async def cancel(self, run_id: str, *, compensate: bool = False) -> Run[Any]:
-        cancel = partial(runs.cancel, compensate=compensate)
-        return await _interruptibly(partial(self._engine._embedding.act, cancel, run_id))
+        return await self._act(partial(runs.cancel.job, compensate=compensate), run_id)
 
     async def pause(self, run_id: str) -> Run[Any]:
         return await off_loop(partial(self._engine.pause, run_id))
@@ -201,6 +193,9 @@ class AsyncEngine:
     ) -> None:
         await off_loop(partial(self._engine.resolve, task_id, outcome, by=by, reason=reason))
 
+    async def _act(self, action: Callable[..., Job[Any]], run_id: str) -> Run[Any]:
+        return await _await(self._engine, partial(self._engine._embedding.act, action, run_id))
+
     @property
     def _engine(self) -> Engine:
         if self._opened is None:
@@ -210,29 +205,35 @@ class AsyncEngine:
         return self._opened
 
 
-async def _interruptibly(drive: Callable[[Interruption], T]) -> T:
-    """If the caller is cancelled, asks the drive to stop, and waits until it has let go."""
-    interruption, ended = Interruption(), anyio.Event()
-    values: list[T] = []
-    error: BaseException | None = None
+async def _await(engine: Engine, work: Work[T]) -> T:
+    runtime = engine._embedding.runtime
+    options = runtime.for_caller(Options())
+    try:
+        return await _outcome(runtime, engine._embedding.call(work, options), options.interruption)
+    except BodyBug as bug:
+        error = bug.error
+    raise error
 
-    async def work() -> None:
-        nonlocal error
+
+async def _outcome(runtime: Runtime, job: Job[T], interruption: Interruption) -> T:
+    """If the caller is cancelled, asks the job to stop, and waits until it has."""
+    ended, outcome, loop = anyio.Event(), list[Any](), runtime.loop
+    assert loop
+
+    def note(value: Any, error: BaseException | None) -> None:
+        outcome[:] = value, error
+        with suppress(RuntimeError):  # The loop has ended, so nobody is waiting.
+            loop.call_soon(ended.set)
+
+    runtime.scheduler.spawn(job, note)
+    try:
+        await ended.wait()
+    except anyio.get_cancelled_exc_class():
+        interruption.request()
         with anyio.CancelScope(shield=True):
-            try:
-                values.append(await off_loop(partial(drive, interruption), for_long=True))
-            except BaseException as raised:
-                error = raised
-            finally:
-                ended.set()
-
-    async with anyio.create_task_group() as group:
-        group.start_soon(work)
-        try:
             await ended.wait()
-        except anyio.get_cancelled_exc_class():
-            interruption.request()
-            raise
-    if error:
+        raise
+    value: T = outcome[0]
+    if error := outcome.pop():
         raise error
-    return values[0]
+    return value

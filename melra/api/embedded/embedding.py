@@ -1,34 +1,48 @@
-"""What `Engine` and `AsyncEngine` share: the open runtime, and every drive that is under way."""
+"""What `Engine` and `AsyncEngine` share: the open runtime, and a job for each thing that drives.
+
+`Engine` blocks until such a job has ended, and `AsyncEngine` awaits it.
+"""
 
 import os
-import threading
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 from melra.api import runs
-from melra.api.embedded.run import Run, finished
+from melra.api.embedded.run import Run
 from melra.api.lookup import open_run
-from melra.core import commands as cmd
-from melra.core.machines.run import RunStatus
-from melra.engine.driving import BodyBug
-from melra.engine.modes import refuse_if_laxer
-from melra.engine.options import POLL_SECONDS, Interruption, Options
+from melra.api.supervisor import LOOK_AGAIN_SECONDS, Supervised, Supervisor, proceed
+from melra.api.troubles import log_trouble, trouble_of
+from melra.core.decide.hosts import ON_OTHER_HOST
+from melra.core.due import next_wake
+from melra.core.machines.run import ENDED, RunStatus
+from melra.effects.python import context
+from melra.effects.python.signature import shape_of
+from melra.engine.driver import BodyBug
+from melra.engine.interruption import Interruption
+from melra.engine.jobs import Job, Signal, Wait, is_shortage
+from melra.engine.options import Options
 from melra.engine.runtime import Runtime
 from melra.engine.settings import Settings, absolute
-from melra.errors import OwnedElsewhere, UsageError
+from melra.errors import MelraError, OwnedElsewhere, StoreError, UsageError, WaitTimedOut
+from melra.evidence.redaction import scrub
 from melra.log.stream import Stream
-from melra.pipeline import context, programs
+from melra.pipeline import programs
 from melra.pipeline.decorators import declaration_of
-from melra.pipeline.signature import shape_of
+from melra.pipeline.replay import SHORT_WAIT_MS
+from melra.values import exceptions
 
 StrPath = str | os.PathLike[str]
-Action = Callable[[Runtime, Stream, runs.Replies, Options], None]
-
 T = TypeVar("T")
-
+Work = Callable[[Options], Job[T]]
+Ending = tuple[
+    Run[Any], Exception | None
+]  # with the exception that has failed it, if that is known
+_RETRYABLE = (RunStatus.FAILED, RunStatus.PARTIALLY_COMPLETE)
+_UNDER_WAY = (RunStatus.PLANNED, RunStatus.RUNNING)
 # The engines whose drives the calling code is inside of.
 _INSIDE: ContextVar[tuple["Embedding", ...]] = ContextVar("melra engines", default=())
 
@@ -44,146 +58,207 @@ class Embedding:
         self._runtime = Runtime(_settings(home, workspace, policy, database_url), long_lived=True)
         self._runtime.ensure_store()
         self.operator = f"python:{runs.user_name()}"
-        self.closed = False
         self._pid = os.getpid()
-        self._drives: set[Interruption] = set()
-        self._idle = threading.Condition()
+        self._closing = Interruption()
+        self._calls, self._call_ended = 0, set[Signal]()
+        self._supervisor = Supervisor(
+            self._runtime, self._closing, lambda run, row: row.status not in ENDED, self._note
+        )
 
     @property
     def runtime(self) -> Runtime:
-        self.refuse_unless_open()
-        return self._runtime
-
-    def refuse_unless_open(self) -> None:
         # Checked before any lock is taken, since a fork may have copied one that was held.
         if os.getpid() != self._pid:
             message = "this engine was opened before a fork; open a new one in the child process"
             raise UsageError("engine_forked", message)
-        if self.closed:
+        if self._closing.requested:
             raise UsageError(
                 "engine_closed", "this engine has been closed; its runs can be resumed"
             )
+        return self._runtime
 
-    def drive(self, work: Callable[[Options], T], interruption: Interruption | None = None) -> T:
-        """Closing waits for these."""
+    def call(self, work: Work[T], options: Options) -> Job[T]:
+        """The job for one of the engine's methods. Closing waits for these."""
         if isinstance(context.here(), context.InBody):
             message = "a body cannot use an engine, as replay would repeat that; use it in a step"
             raise UsageError("engine_in_body", message)
-        options = Options(interruption=interruption or Interruption())
-        self.refuse_unless_open()
-        with self._idle:
-            self.refuse_unless_open()
-            self._drives.add(options.interruption)
-        inside = _INSIDE.set((*_INSIDE.get(), self))
-        try:
-            with context.Being(None):
-                return work(options)
-        except BodyBug as bug:
-            error = bug.error
-        except KeyboardInterrupt:
-            self._runtime.journal.tidy_after_interrupt()
-            raise
-        finally:
-            _INSIDE.reset(inside)
-            with self._idle:
-                self._drives.discard(options.interruption)
-                self._idle.notify_all()
-        # Raised outside the handler, so that it reaches the caller just as it was.
-        raise error
+        options.context.run(_INSIDE.set, (*_INSIDE.get(), self))
 
-    def plan(
-        self,
-        workflow: object,
-        args: Any,
-        kwargs: Mapping[str, Any],
-        run_id: str | None,
-        *,
-        unattended: bool = False,
-    ) -> Stream:
+        def counted() -> Job[T]:
+            self.runtime  # noqa: B018 (it may have been closed meanwhile)
+            self._calls += 1
+            self._closing.listeners.add(options.interruption.drain)
+            try:
+                return (yield from work(options))
+            finally:
+                self._closing.listeners.discard(options.interruption.drain)
+                self._calls -= 1
+                for signal in self._call_ended:
+                    signal.set()
+
+        return counted()
+
+    def planning(
+        self, workflow: object, args: Any, kwargs: Mapping[str, Any], run_id: str | None
+    ) -> Callable[..., Job[Stream]]:
         declared = declaration_of(workflow)
-        arguments = declared.signature.encode(args, kwargs, declared.name)
-        shape = shape_of(args, kwargs)
-        return programs.plan(
-            self.runtime, declared, arguments, run_id, shape=shape, unattended=unattended
+        arguments, shape = (
+            declared.signature.encode(args, kwargs, declared.name),
+            shape_of(args, kwargs),
         )
+        return partial(programs.plan, self.runtime, declared, arguments, run_id, shape=shape)
 
-    def run(self, plan: Callable[[], Stream], interruption: Interruption | None = None) -> Run[Any]:
-        def work(options: Options) -> Run[Any]:
-            stream = plan()
-            while True:
-                try:
-                    cause = self.proceed(stream, options)
-                    break
-                except OwnedElsewhere:
-                    self._wait_a_moment(stream, options)
-            self._refuse_if_cut_short(options, stream)
-            return finished(self.view(stream), cause)
+    def run(self, plan: Callable[..., Job[Stream]], options: Options) -> Job[Ending]:
+        runtime, stream = self._runtime, (yield from plan())
+        while True:
+            try:
+                cause = yield from proceed(runtime, stream, options, self.operator)
+                break
+            except OwnedElsewhere:
+                if stream.state.the_origin().trace_id in context.enclosing_runs(options.context):
+                    message = (
+                        f"a step of run {stream.id} cannot run that same run, which waits for it"
+                    )
+                    raise UsageError("engine_in_step", message) from None
+            except Exception as error:
+                if isinstance(error, BodyBug) or not is_shortage(error):
+                    raise
+            yield from self._wait_for_owner(stream, options)
+        _refuse_if_cut_short(stream, options)
+        return self.view(stream), cause
 
-        return self.drive(work, interruption)
-
-    def act(
-        self, action: Action, run_id: str, interruption: Interruption | None = None
-    ) -> Run[Any]:
+    def act(self, action: Callable[..., Job[Any]], run_id: str, options: Options) -> Job[Run[Any]]:
         """Does to a run what the command of the same name does."""
-
-        def work(options: Options) -> Run[Any]:
-            stream = open_run(self._runtime, run_id)
-            action(self._runtime, stream, runs.Replies(self.operator), options)
-            return self.view(stream)
-
-        return self.drive(work, interruption)
-
-    def halt(self, run_id: str, status: Literal[RunStatus.PAUSED, RunStatus.SUSPENDED]) -> Run[Any]:
-        stream = open_run(self.runtime, run_id)
-        runs.halt(self._runtime, stream, status, self.operator)
+        stream = open_run(self._runtime, run_id)
+        was_failed = stream.state.the_run().status is RunStatus.FAILED
+        yield from action(self._runtime, stream, runs.Replies(self.operator), options)
+        if was_failed and (run := stream.state.the_run()).created.unattended and not run.has_ended:
+            self.supervise(run_id, options, asked=False)  # It was started, and is to go on.
         return self.view(stream)
 
-    def proceed(self, stream: Stream, options: Options) -> Exception | None:
-        """Drives it, unless an operator has halted it. A bug's suspension is lifted."""
-        runtime = self._runtime
-        if stream.state.the_run().bug:
-            refuse_if_laxer(runtime, stream)
-            runtime.committer.append(stream, cmd.Resume(self.operator, only_after_bug=True))
-        return None if stream.state.the_run().halt else runs.drive(runtime, stream, options)
+    def start(self, plan: Callable[..., Job[Stream]], options: Options) -> Job[Supervised]:
+        stream = yield from plan(unattended=True)
+        return self.supervise(stream.id, options, stream)
+
+    def adopt(self, run_ids: list[str], options: Options) -> Job[list[Supervised]]:
+        yield from ()
+        return [self.supervise(run_id, options) for run_id in run_ids]
+
+    def supervise(
+        self, run_id: str, options: Options, stream: Stream | None = None, *, asked: bool = True
+    ) -> Supervised:
+        options.context.run(context.leave_runs)
+        options = replace(
+            options, longest_wait_ms=SHORT_WAIT_MS, interruption=self._closing, thread=None
+        )
+        if run := self._supervisor.runs.get(run_id):
+            run.options = options
+            run.signal.set()
+        else:
+            self._supervisor.watch(run := Supervised(run_id, options, stream))
+        if asked:
+            run.asked_by, run.error = self.operator, None
+        return run
+
+    def wait(self, run: Supervised, seconds: float | None, options: Options) -> Job[Ending]:
+        """Until there is something that `run` would return or raise."""
+        monotonic, signal = self._runtime.scheduler.monotonic, Signal()
+        deadline = None if seconds is None else monotonic() + seconds
+        options.interruption.listeners.add(signal.set)
+        while not options.interruption.requested:
+            run = self._supervisor.runs.get(run.id, run)
+            if run.is_at_rest and not run.asked_by and (ending := self._ending(run)):
+                return ending
+            if deadline is not None and deadline <= monotonic():
+                message = f"run {run.id} is still under way, and goes on"
+                raise WaitTimedOut(message, code="wait_timed_out")
+            if run.id not in self._supervisor.runs:
+                run = self.supervise(run.id, run.options, asked=False)  # It has been retried.
+            run.waiters.add(signal)
+            yield Wait(signal, deadline and deadline - monotonic())
+            run.waiters.discard(signal)
+        raise UsageError("engine_closed", "this engine has been closed; its runs can be resumed")
 
     def view(self, stream: Stream) -> Run[Any]:
         run = Run[Any](stream.state, programs.loaded_workflow(self._runtime, stream.state))
-        if run.status in (RunStatus.VERIFIED_COMPLETE, RunStatus.CANCELLED):
-            programs.forget(self._runtime, stream.id)
+        if run.status in ENDED:
+            programs.forget(self._runtime, stream.state)
         return run
 
-    def close(self, stop_background: Callable[[], None]) -> None:
-        if os.getpid() != self._pid:
-            return
-        if self in _INSIDE.get():
+    def closing(self) -> Job[None] | None:
+        """None if there is nothing to close."""
+        if self in _INSIDE.get() and os.getpid() == self._pid:
             message = "a step cannot close its own engine, which would wait for that step to end"
             raise UsageError("engine_in_step", message)
-        with self._idle:
-            if self.closed:
-                return
-            self.closed = True
-            for interruption in self._drives:
-                interruption.drain()
-        stop_background()
-        with self._idle:
-            self._idle.wait_for(lambda: not self._drives)
+        if os.getpid() != self._pid or self._closing.requested:
+            return None
+        self._closing.drain()
+        return self._close()
+
+    def _close(self) -> Job[None]:
+        self._call_ended.add(signal := Signal())
+        self._closing.drain()
+        while self._calls:
+            yield Wait(signal)
+        yield from self._supervisor.join()
         self._runtime.close()
 
-    def _wait_a_moment(self, stream: Stream, options: Options) -> None:
-        self._refuse_if_cut_short(options, stream)
-        if stream.state.the_origin().trace_id in context.enclosing_runs():
-            message = f"a step of run {stream.id} cannot run that same run, which waits for it"
-            raise UsageError("engine_in_step", message)
-        with self._idle:
-            self._idle.wait(POLL_SECONDS)
-        self._runtime.journal.catch_up(stream)
+    def _wait_for_owner(self, stream: Stream, options: Options) -> Job[None]:
+        signal, journal = Signal(), self._runtime.journal
+        options.interruption.listeners.add(signal.set)
+        with self._runtime.watcher.watching(stream.id, signal.set):
+            while not options.interruption.requested:
+                yield Wait(signal, LOOK_AGAIN_SECONDS)
+                journal.catch_up(stream)
+                if not (
+                    (owner := stream.state.owner) and journal.leases.is_alive(owner, stream.id)
+                ):
+                    break
+        _refuse_if_cut_short(stream, options)
 
-    def _refuse_if_cut_short(self, options: Options, stream: Stream) -> None:
-        if options.interruption.requested and not stream.state.the_run().has_ended:
-            message = (
-                f"run {stream.id} was stopped, as its engine is closing; run it again to go on"
-            )
-            raise UsageError("engine_closed", message)
+    def _ending(self, run: Supervised) -> Ending | None:
+        error, journal = run.error, self._runtime.journal
+        if run.ended:
+            return run.ended, None
+        with journal.read() as reader:
+            head = reader.stream(run.id)
+        has_gone_home = isinstance(error, MelraError) and error.code == ON_OTHER_HOST
+        is_current = head and (head.sequence == run.sequence or isinstance(error, StoreError))
+        if error and is_current and not has_gone_home:
+            raise error
+        if head is None or head.status in _UNDER_WAY:
+            return None
+        stream = open_run(self._runtime, run.id)
+        wake_at, found = next_wake(stream.state), self.view(stream)
+        if found.status in _UNDER_WAY or (wake_at is not None and wake_at <= journal.now()):
+            return None
+        journal.sync()
+        return found, run.runner.failure
+
+    def _note(self, run: Supervised, stream: Stream) -> None:
+        """Nobody need ever wait for a started run, so nobody else would say that it has stopped."""
+        state, error = (
+            stream.state,
+            run.error.error if isinstance(run.error, BodyBug) else run.error,
+        )
+        trouble = trouble_of(state) if state.run else None
+        if trouble is None and error and getattr(error, "code", None) != ON_OTHER_HOST:
+            trouble = f"cannot go on for now: {scrub(exceptions.summary(error))}"
+        if trouble and trouble != run.told:
+            cause = error or run.runner.failure
+            # Our own errors say all that there is in their words.
+            log_trouble(state, trouble, None if isinstance(cause, MelraError) else cause)
+        run.told = trouble
+        if state.run and state.run.has_ended and error is None:
+            found = self.view(stream)
+            # A failed run may be retried, so its handle looks each time.
+            run.ended = found if found.status not in _RETRYABLE else None
+
+
+def _refuse_if_cut_short(stream: Stream, options: Options) -> None:
+    if options.interruption.requested and not stream.state.the_run().has_ended:
+        message = f"run {stream.id} was stopped, as its engine is closing; run it again to go on"
+        raise UsageError("engine_closed", message)
 
 
 def _settings(

@@ -1,36 +1,39 @@
 """`Engine`: the way in from Python."""
 
-from collections.abc import Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
 from functools import partial
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar, overload
 
+from melra import notices
 from melra.api import runs, tasks
-from melra.api.embedded.background import Adopted, Background
-from melra.api.embedded.embedding import Embedding, StrPath
-from melra.api.embedded.run import Run
+from melra.api.embedded.embedding import Embedding, Ending, StrPath, Work
+from melra.api.embedded.run import Run, finished
 from melra.api.lookup import open_run, open_task
+from melra.api.supervisor import Supervised
 from melra.api.troubles import warn_of_unused_answers
 from melra.api.views.events import event_view
 from melra.core import commands as cmd
 from melra.core.events import AnswerKept
 from melra.core.machines.run import ENDED, RunStatus
 from melra.core.values import is_text
+from melra.effects.python.declaration import Duration, invalid, milliseconds
+from melra.effects.python.findings import Applied, NotApplied
 from melra.engine import provenance
+from melra.engine.blocking import WaitingThread
+from melra.engine.driver import BodyBug
+from melra.engine.jobs import Job
+from melra.engine.options import Options
 from melra.errors import LogDamaged, UsageError
 from melra.evidence.redaction import scrub
 from melra.log.store import EVERY_ROW, Window
-from melra.log.stream import Stream
-from melra.notices import LOG
 from melra.pipeline import programs
 from melra.pipeline.callables import Workflow
-from melra.pipeline.declaration import Duration, invalid, milliseconds
-from melra.pipeline.findings import Applied, NotApplied
 from melra.pipeline.records import is_a_bodys_call, plain_result
-from melra.pipeline.values import codec
 from melra.pipeline.waits import holds_a_secret, reply_of
 from melra.spec.source import as_json
+from melra.values import codec
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -39,20 +42,23 @@ if TYPE_CHECKING:
     Model = BaseModel | DataclassInstance
 
 R = TypeVar("R")
+T = TypeVar("T")
 
 
 class Handle(Generic[R]):
     """A run that its engine drives in the background."""
 
-    def __init__(self, background: Background, adopted: Adopted) -> None:
-        self.id: str = adopted.id
-        self._background = background
-        self._adopted = adopted
+    def __init__(self, engine: "Engine", run: Supervised) -> None:
+        self.id: str = run.id
+        self._engine, self._run = engine, run
 
     def wait(self, timeout: Duration | None = None) -> Run[R]:
         """Returns or raises as `Engine.run` does. After `timeout` it raises `TimedOut`."""
+        return finished(*self._engine._wait_for(self._waiting(timeout)))
+
+    def _waiting(self, timeout: Duration | None) -> Work[Ending]:
         seconds = None if timeout is None else milliseconds(timeout, "timeout") / 1000
-        return self._background.wait(self._adopted, seconds)
+        return partial(self._engine._embedding.wait, self._run, seconds)
 
 
 class Engine:
@@ -71,7 +77,6 @@ class Engine:
         database_url: str | None = None,
     ) -> None:
         self._embedding = Embedding(home, workspace, policy, database_url)
-        self._background = Background(self._embedding)
 
     def __enter__(self) -> Self:
         return self
@@ -86,7 +91,8 @@ class Engine:
 
     def close(self) -> None:
         """Starts nothing new, lets running steps end, and leaves runs resumable."""
-        self._embedding.close(self._background.stop)
+        if closing := self._embedding.closing():
+            WaitingThread(self._embedding._runtime.scheduler).wait_for(closing)
 
     @overload
     def run(
@@ -108,7 +114,8 @@ class Engine:
 
         A known `run_id` continues that run. Raises `RunFailed` or `RecoveryRequired`.
         """
-        return self._embedding.run(partial(self._embedding.plan, workflow, args, kwargs, run_id))
+        plan = self._embedding.planning(workflow, args, kwargs, run_id)
+        return finished(*self._wait_for(partial(self._embedding.run, plan)))
 
     @overload
     def start(
@@ -127,26 +134,13 @@ class Engine:
         self, workflow: Workflow[..., Any], /, *args: Any, run_id: str | None = None, **kwargs: Any
     ) -> Handle[Any]:
         """Returns once the run is durable, and continues it for as long as the engine is open."""
-        plan = partial(self._embedding.plan, workflow, args, kwargs, run_id, unattended=True)
-        return self._embedding.drive(lambda options: self._adopt((stream := plan()).id, stream))
+        plan = self._embedding.planning(workflow, args, kwargs, run_id)
+        return Handle(self, self._wait_for(partial(self._embedding.start, plan)))
 
     def recover(self) -> list[Handle[Any]]:
         """Adopts, as `start` does, every unfinished run whose code is loaded."""
-        unfinished = (status for status in RunStatus if status not in ENDED)
-        found = [run for status in unfinished for run in self.runs(status)]
-        handles, advice = [], set[str]()
-        for run in found:
-            try:
-                if self._is_adoptable(run):
-                    handles.append(self._adopt(run.id))
-            except provenance.OtherCode as other:
-                # After a move, this is all that would tell anybody why nothing goes on.
-                if other.advice not in advice:
-                    LOG.warning("melra: left alone: %s", other.message)
-                advice.add(other.advice)
-            except UsageError:
-                continue
-        return handles
+        adopted = self._wait_for(partial(self._embedding.adopt, self._recoverable()))
+        return [Handle(self, run) for run in adopted]
 
     def plan(
         self,
@@ -161,27 +155,27 @@ class Engine:
 
     def advance(self, run_id: str) -> Run[Any]:
         """Drives one wave; of a Python workflow, one call."""
-        return self._embedding.act(runs.advance, run_id)
+        return self._act(runs.advance.job, run_id)
 
     def resume(self, run_id: str) -> Run[Any]:
         """Lifts a pause, settles what was interrupted, and drives. See the run's `status`."""
-        return self._embedding.act(runs.resume, run_id)
+        return self._act(runs.resume.job, run_id)
 
     def retry(self, run_id: str) -> Run[Any]:
         """Lets a failed run go on. A failure that the body caught is not repeated."""
-        return self._embedding.act(runs.retry, run_id)
+        return self._act(runs.retry.job, run_id)
 
     def cancel(self, run_id: str, *, compensate: bool = False) -> Run[Any]:
         """Stops new work and settles what is running. With `compensate` it also undoes."""
-        return self._embedding.act(partial(runs.cancel, compensate=compensate), run_id)
+        return self._act(partial(runs.cancel.job, compensate=compensate), run_id)
 
     def pause(self, run_id: str) -> Run[Any]:
         """Starts nothing new in the run, from any process, until `resume`."""
-        return self._embedding.halt(run_id, RunStatus.PAUSED)
+        return self._halt(run_id, RunStatus.PAUSED)
 
     def suspend(self, run_id: str) -> Run[Any]:
         """As `pause`, under a status of its own."""
-        return self._embedding.halt(run_id, RunStatus.SUSPENDED)
+        return self._halt(run_id, RunStatus.SUSPENDED)
 
     def get(self, run_id: str) -> Run[Any]:
         return self._embedding.view(open_run(self._embedding.runtime, run_id))
@@ -261,8 +255,39 @@ class Engine:
             result = tasks.as_result(stream, task_id, as_json(outcome.value, what))
         tasks.resolve(runtime, stream, task_id, resolution, self._who(by), reason, result)
 
-    def _adopt(self, run_id: str, loaded: Stream | None = None) -> Handle[Any]:
-        return Handle(self._background, self._background.adopt(run_id, loaded))
+    def _wait_for(self, work: Work[T]) -> T:
+        try:
+            return self._embedding.runtime.wait_for(partial(self._embedding.call, work), Options())
+        except BodyBug as bug:
+            error = bug.error
+        # Raised outside the handler, so that it reaches the caller just as it was.
+        raise error
+
+    def _act(self, action: Callable[..., Job[Any]], run_id: str) -> Run[Any]:
+        return self._wait_for(partial(self._embedding.act, action, run_id))
+
+    def _halt(
+        self, run_id: str, status: Literal[RunStatus.PAUSED, RunStatus.SUSPENDED]
+    ) -> Run[Any]:
+        stream = open_run(runtime := self._embedding.runtime, run_id)
+        runs.halt(runtime, stream, status, self._embedding.operator)
+        return self._embedding.view(stream)
+
+    def _recoverable(self) -> list[str]:
+        unfinished = (status for status in RunStatus if status not in ENDED)
+        found, advice = [], set[str]()
+        for run in (run for status in unfinished for run in self.runs(status)):
+            try:
+                if self._is_adoptable(run):
+                    found.append(run.id)
+            except provenance.OtherCode as other:
+                # After a move, this is all that would tell anybody why nothing goes on.
+                if other.advice not in advice:
+                    notices.warn(f"left alone: {other.message}", run_id=run.id)
+                advice.add(other.advice)
+            except UsageError:
+                continue
+        return found
 
     def _is_adoptable(self, run: Run[Any]) -> bool:
         """Raises if its code is not loaded."""

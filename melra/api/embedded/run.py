@@ -14,14 +14,14 @@ from melra.core.machines.run import COMPLETE, RunStatus
 from melra.core.plan import Delegation, Question
 from melra.core.state import Node, State, Task
 from melra.core.values import Fault
+from melra.effects.python.declaration import Declared
+from melra.effects.python.functions import STEPS
 from melra.errors import MelraError, UsageError, exported
 from melra.pipeline import programs
-from melra.pipeline.declaration import Declared
-from melra.pipeline.decorators import STEPS
 from melra.pipeline.records import as_given, recorded_call
-from melra.pipeline.values import codec
 from melra.pipeline.waits import choices_of
 from melra.spec.stored import as_written
+from melra.values import codec
 
 R = TypeVar("R", covariant=True)
 

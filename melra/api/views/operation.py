@@ -11,9 +11,9 @@ from typing import Any, get_args, get_type_hints
 from melra.core.state import State, Task
 from melra.document import camel_case
 from melra.pipeline.records import AsGiven, as_given, is_a_bodys_call
-from melra.pipeline.values.spelling import spelled
 from melra.shown import Json
 from melra.spec.stored import as_written
+from melra.values.spelling import spelled
 
 
 def operation_view(state: State, task: Task) -> Json:

@@ -36,9 +36,9 @@ from melra.engine.secrets import Secrets
 from melra.evidence.redaction import scrub
 from melra.log.journal import Journal
 from melra.log.stream import Stream
-from melra.pipeline.values.codec import masked
-from melra.pipeline.values.plain import as_plain
 from melra.shown import Json, present, timestamp
+from melra.values.codec import masked
+from melra.values.plain import as_plain
 
 
 def run_view(

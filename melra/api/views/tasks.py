@@ -12,9 +12,9 @@ from melra.evidence import receipts
 from melra.evidence.quotations import Values, masked
 from melra.evidence.redaction import redact
 from melra.pipeline.records import AS_GIVEN, is_a_bodys_call, plain_result
-from melra.pipeline.values.plain import as_plain
 from melra.shown import Json, present, timestamp
 from melra.spec.stored import as_written
+from melra.values.plain import as_plain
 
 
 def task_view(state: State, task: Task, *, reveal: bool = False, phrases: bool = True) -> Json:

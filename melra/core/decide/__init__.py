@@ -25,6 +25,7 @@ from melra.core.state import State
 
 _RULES: dict[type[cmd.Command], Callable[[State, Any, int], list[Event]]] = {
     cmd.Claim: recovery.claim,
+    cmd.Release: recovery.release,
     cmd.CreateRun: runs.create,
     cmd.Pin: hosts.pin,
     cmd.Move: runs.move,
@@ -37,6 +38,8 @@ _RULES: dict[type[cmd.Command], Callable[[State, Any, int], list[Event]]] = {
     cmd.Retry: retry.retry,
     cmd.ReportWaiting: programs.report_waiting,
     cmd.EndMap: programs.end_map,
+    cmd.FireTimer: programs.fire_timer,
+    cmd.Withdraw: programs.withdraw,
     cmd.ReportBug: programs.report_bug,
     cmd.FailRun: programs.fail,
     cmd.Elapse: nodes.elapse,

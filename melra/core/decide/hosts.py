@@ -29,7 +29,7 @@ def refuse_if_complete(state: State) -> None:
         raise Refused("workflow_closed", message)
 
 
-def as_far_as_it_holds(state: State, task: Task, finding: cmd.Finding) -> cmd.Finding:
+def distrust_remote_not_applied(state: State, task: Task, finding: cmd.Finding) -> cmd.Finding:
     if not isinstance(finding, cmd.NotApplied) or task.host == state.owner_host:
         return finding
     may_return = not state.is_local or state.host == task.host

@@ -16,8 +16,11 @@ _MAX_NAMES_SHOWN = 20
 
 
 def begin(state: State, command: cmd.BeginNode, now: int) -> list[ev.Event]:
-    node = state.nodes[command.node_id]
-    if (node.id, OWN_STEP) not in state.agenda or state.the_run().halt:
+    node, run = state.nodes[command.node_id], state.the_run()
+    if node.status is NodeStatus.CANCELLED and run.follows_body and not run.halt:
+        # It was withdrawn, and a changed body wants it after all.
+        return [ev.NodeChanged(node.id, NodeStatus.READY)]
+    if (node.id, OWN_STEP) not in state.agenda or run.halt:
         return []
     if isinstance(node.plan, Checkpoint):
         return [ev.CheckpointSaved(node.id), ev.NodeChanged(node.id, NodeStatus.VERIFIED_COMPLETE)]
@@ -87,8 +90,9 @@ def answer(state: State, command: cmd.Answer, now: int) -> list[ev.Event]:
         return [ev.AnswerKept(command.node_id, reply, command.by, command.reason)]
     if node.status is NodeStatus.FAILED or (node.wake_at is not None and node.wake_at <= now):
         raise Refused("workflow_input_too_late", f"{node.id} has timed out, and takes no answer")
-    if node.status is NodeStatus.SKIPPED:
-        raise Refused("workflow_input_too_late", f"{node.id} was skipped, and takes no answer")
+    if node.status in (NodeStatus.SKIPPED, NodeStatus.CANCELLED):
+        message = f"{node.id} was {node.status}, and takes no answer"
+        raise Refused("workflow_input_too_late", message)
     return [ev.NodeAnswered(node.id, reply, command.by, command.reason)]
 
 

@@ -3,9 +3,13 @@
 from melra.core import commands as cmd
 from melra.core import events as ev
 from melra.core.budget import wake_time
-from melra.core.machines.node import WAITING, NodeStatus
+from melra.core.decide.settling import settle
+from melra.core.machines.node import ACTIVE, WAITING, NodeStatus
+from melra.core.machines.task import UNSTARTED, TaskStatus
 from melra.core.state import Node, State
-from melra.core.values import Cause
+from melra.core.values import Cause, Fault
+
+_WITHDRAWN = Fault("call_cancelled", "its caller was cancelled first", Cause.CANCELLED)
 
 
 def report_waiting(state: State, command: cmd.ReportWaiting, now: int) -> list[ev.Event]:
@@ -16,13 +20,30 @@ def report_waiting(state: State, command: cmd.ReportWaiting, now: int) -> list[e
     if not still_waits or not state.the_run().follows_body:
         return []
     # Only these count: a changed body may have left other timers behind.
-    return [ev.BodyWaiting(min(filter(None, times), default=None))]
+    times += (at for _, at in command.deadlines)
+    return [ev.BodyWaiting(min(filter(None, times), default=None), command.deadlines)]
 
 
 def end_map(state: State, command: cmd.EndMap, now: int) -> list[ev.Event]:
+    return [ev.MapEnded(command.call_id)] if state.the_run().follows_body else []
+
+
+def fire_timer(state: State, command: cmd.FireTimer, now: int) -> list[ev.Event]:
     run = state.the_run()
-    is_news = run.follows_body and command.call_id not in run.map_ends
-    return [ev.MapEnded(command.call_id)] if is_news else []
+    return [ev.TimerFired(command.call_id)] if run.follows_body and not run.halt else []
+
+
+def withdraw(state: State, command: cmd.Withdraw, now: int) -> list[ev.Event]:
+    node = state.nodes[command.node_id]
+    tasks = state.current_tasks(node)
+    has_begun = any(task.status not in UNSTARTED for task in tasks)
+    if has_begun or node.status not in ACTIVE or not state.the_run().follows_body:
+        return []
+    events: list[ev.Event] = []
+    for task in tasks:
+        events.append(ev.TaskSuperseded(task.id, same_call=True))
+        events.append(settle(task, TaskStatus.CANCELLED, error=_WITHDRAWN))
+    return [*events, ev.NodeChanged(node.id, NodeStatus.CANCELLED)]
 
 
 def report_bug(state: State, command: cmd.ReportBug, now: int) -> list[ev.Event]:
@@ -35,7 +56,9 @@ def report_bug(state: State, command: cmd.ReportBug, now: int) -> list[ev.Event]
             events.append(ev.TaskSuperseded(node.task_ids[-1], same_call=True))
             events.append(ev.NodeChanged(node.id, NodeStatus.READY))
     if not run.halt:
-        events.append(ev.RunSuspended("melra", command.error, unusable=command.unusable))
+        events.append(
+            ev.RunSuspended("melra", command.error, False, command.unusable, command.timer)
+        )
     return events
 
 

@@ -1,5 +1,7 @@
 """Doubt: how it begins when an owner dies, and every way in which it ends."""
 
+from shlex import quote
+
 from melra.core import commands as cmd
 from melra.core import events as ev
 from melra.core.decide import hosts
@@ -18,7 +20,10 @@ _INTERRUPTED = Fault("interrupted", "the process running it ended first", Cause.
 def claim(state: State, command: cmd.Claim, now: int) -> list[ev.Event]:
     if state.is_local and state.host != command.host and not command.anywhere:
         raise hosts.belongs_elsewhere(state)
-    events: list[ev.Event] = [ev.OwnerChanged(state.epoch + 1, command.stepwise, command.host)]
+    if command.after_epoch not in (None, state.epoch):
+        raise owned_elsewhere(state)
+    claimed = ev.OwnerChanged(state.epoch + 1, command.stepwise, command.host, command.owner)
+    events: list[ev.Event] = [claimed]
     if state.run and state.running:
         events.append(ev.RunRecovered(len(state.running)))
     for task_id in state.running:
@@ -27,11 +32,28 @@ def claim(state: State, command: cmd.Claim, now: int) -> list[ev.Event]:
     return events
 
 
+def release(state: State, command: cmd.Release, now: int) -> list[ev.Event]:
+    return [ev.OwnerReleased()] if state.owner == command.owner else []
+
+
+def owned_elsewhere(state: State) -> OwnedElsewhere:
+    if state.run is None:
+        message = f"another process is running task {state.id}; see `melra inspect {state.id}`"
+        return OwnedElsewhere("task_still_in_flight", message)
+    name = quote(state.id)
+    return OwnedElsewhere(
+        "workflow_lease_held",
+        f"another live process is driving run {state.id}, and any approval or answer given is "
+        f"recorded. Look with `melra workflow inspect {name}`, resume it later, or stop it with "
+        f"`melra workflow cancel {name}`",
+    )
+
+
 def report_finding(state: State, command: cmd.ReportFinding, now: int) -> list[ev.Event]:
     task = state.task(command.task_id)
     if (doubt := task.doubt) is None:
         return []
-    match hosts.as_far_as_it_holds(state, task, command.finding):
+    match hosts.distrust_remote_not_applied(state, task, command.finding):
         case cmd.Applied(evidence, result):
             return [ev.TaskReconciled(task.id, evidence, result)]
         case cmd.NotApplied(proof):

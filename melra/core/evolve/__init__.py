@@ -22,6 +22,8 @@ def evolve(state: State, event: ev.Event, at: int) -> None:
             nodes.add_node(state, event.plan, event.terms)
         case ev.OwnerChanged():
             _change_owner(state, event, at)
+        case ev.OwnerReleased():
+            state.owner, state.releases = None, state.releases + 1
         case ev.RunCreated():
             runs.create_run(state, event)
         case ev.SoloTaskCreated():
@@ -85,7 +87,11 @@ def _note_who_was_asked(state: State, task: Task, source: TaskStatus | None) -> 
 
 
 def _change_owner(state: State, event: ev.OwnerChanged, at: int) -> None:
-    state.epoch, state.owner_host = event.epoch, event.host
+    if state.owner:
+        state.ousted[state.owner] = state.owner_host
+    # On its own host, the new owner has seen that each of them is gone.
+    state.ousted = {owner: host for owner, host in state.ousted.items() if host != event.host}
+    state.epoch, state.owner, state.owner_host = event.epoch, event.owner, event.host
     if state.run:
         # The time between two owners is not time spent executing.
         state.run.clocked_at = at

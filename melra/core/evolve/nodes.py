@@ -2,10 +2,10 @@
 
 from melra.core import events as ev
 from melra.core.evolve import lanes
-from melra.core.machines.node import ACTIVE, NODE, UNBLOCKED, WAITING, NodeStatus
+from melra.core.machines.node import ACTIVE, FINISHED, NODE, UNBLOCKED, WAITING, NodeStatus
 from melra.core.machines.task import TaskStatus
 from melra.core.plan import NO_TERMS, Condition, NodePlan, Question, Sleep, Terms
-from melra.core.state import Node, State
+from melra.core.state import End, Node, State
 from melra.errors import IllegalMove
 
 
@@ -96,6 +96,9 @@ def _change(state: State, node: Node, event: ev.NodeChanged) -> None:
     if node.status not in ACTIVE:
         node.finished_sequence = state.sequence
         run.to_undo.include(node.id, False)
+    run.ends.pop(node.id, None)
+    if node.status in FINISHED and run.is_program:
+        run.ends[node.id] = End(state.sequence, state.updated_at)
     if node.status is NodeStatus.FAILED:
         node.tolerated = node.terms.continues and run.ending is None
     if node.lets_others_follow:

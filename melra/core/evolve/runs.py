@@ -7,7 +7,7 @@ from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import RUN, RunStatus
 from melra.core.ordered import OrderedSet
 from melra.core.plan import Compensation
-from melra.core.state import Run, State
+from melra.core.state import End, Run, State
 from melra.core.values import Cause, Fault, Origin, Source
 
 
@@ -31,16 +31,18 @@ def evolve_run(state: State, event: ev.Event) -> None:
     match event:
         case ev.RunStatusChanged():
             run.status = RUN.move(run.status, event.type, event.status)
+            state.owner = None if run.has_ended else state.owner
         case ev.GraphClosed():
             run.graph_closed, run.result = True, event.result
-        case ev.BodyWaiting() | ev.MapEnded() | ev.AnswerKept():
-            _evolve_program(run, event, state.sequence)
+        case ev.BodyWaiting() | ev.MapEnded() | ev.TimerFired() | ev.AnswerKept():
+            _evolve_program(run, event, End(state.sequence, state.updated_at))
         case ev.RunPaused():
             run.halt, run.bug = RunStatus.PAUSED, None
             run.warning = event.warning or run.warning
             run.operator_halted |= not event.by_client
         case ev.RunSuspended():
             run.halt, run.bug, run.unusable = RunStatus.SUSPENDED, event.error, event.unusable
+            run.ends.pop(event.timer or "", None)
             run.operator_halted |= not event.by_client
         case ev.RunResumed():
             run.halt, run.bug, run.warning = None, None, None
@@ -65,12 +67,15 @@ def evolve_run(state: State, event: ev.Event) -> None:
             run.compensating, run.to_undo = True, _last_finished_first(state)
 
 
-def _evolve_program(run: Run, event: ev.Event, sequence: int) -> None:
+def _evolve_program(run: Run, event: ev.Event, end: End) -> None:
     match event:
         case ev.BodyWaiting():
             run.body_due, run.wake_at = False, event.wake_at
-        case ev.MapEnded():
-            run.map_ends[event.call_id] = sequence
+            run.deadlines.update(event.deadlines)
+        case ev.MapEnded() | ev.TimerFired():
+            run.ends.pop(event.call_id, None)
+            run.ends[event.call_id], run.body_due = end, True
+            run.deadlines.pop(event.call_id, None)
         case ev.AnswerKept():
             run.kept_answers[event.name] = event.value
 
@@ -80,7 +85,7 @@ def _reopen_maps(run: Run) -> None:
     for culprit in run.failure.culprits if run.failure else ():
         for place, character in enumerate(culprit):
             if character in "/[":
-                run.map_ends.pop(culprit[:place], None)
+                run.ends.pop(culprit[:place], None)
 
 
 def _naming_its_node(failure: ev.RunFailing) -> Fault:

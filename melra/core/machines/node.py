@@ -6,7 +6,8 @@ while any of them can proceed, and otherwise shows what it waits for.
 
 A compensation stays `pending` until the run winds down. It then ends `compensated` or `skipped`.
 
-`workflow retry` is the only way out of an ending.
+`workflow retry` is the only way out of an ending, but for a call that a body has cancelled, and
+makes again once its code has changed.
 """
 
 from enum import StrEnum

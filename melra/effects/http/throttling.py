@@ -5,11 +5,11 @@ import time
 from collections.abc import Callable
 from datetime import UTC
 
+from melra import notices
 from melra.core.values import Fault
 from melra.effects.patience import Patience
 from melra.evidence.lookup import Result
 from melra.evidence.statuses import TOO_MANY_REQUESTS
-from melra.notices import LOG
 
 _POLL_SECONDS = 0.05
 _NOTICED_SECONDS = 5
@@ -34,7 +34,7 @@ def wait_out(
     room = min(timeout_ms / 1000, max(seconds, 1), _MAX_ROOM_SECONDS)
     ends = time.monotonic() + seconds
     if seconds >= _NOTICED_SECONDS and seconds + room <= seconds_left():
-        LOG.warning("melra: a server answered 429, so a request waits %d s", math.ceil(seconds))
+        notices.warn(f"a server answered 429, so a request waits {math.ceil(seconds)} s")
     while not (fault := reason_to_stop()):
         if (left := ends - time.monotonic()) <= 0:
             return None

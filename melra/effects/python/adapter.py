@@ -1,6 +1,6 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal
 
 from melra.core.commands import Finding, Unknown
 from melra.core.values import (
@@ -15,11 +15,15 @@ from melra.core.values import (
 from melra.document import about, document
 from melra.effects.adapter import Adapter, Classified, Notes
 from melra.effects.attempt import Attempt
-from melra.effects.python.functions import exposed_steps
+from melra.effects.python.context import Kind
+from melra.effects.python.functions import REGISTERED, exposed_steps
 from melra.errors import UsageError
 from melra.evidence.lookup import Result
 from melra.evidence.predicates import Predicate
 from melra.workspace import Workspace
+
+if TYPE_CHECKING:
+    from melra.effects.python.callee import Callee
 
 _RETURNED = Evidence("step_returned", True, "it returned", Strength.EXECUTION)
 
@@ -33,45 +37,33 @@ class PythonOperation:
     kwargs: dict[str, Any] | None = about("Likewise, by name.", default=None)
 
 
-class Callee(Protocol):
-    """A step with its arguments."""
-
-    @property
-    def is_read(self) -> bool: ...
-
-    @property
-    def is_mutation(self) -> bool: ...
-
-    @property
-    def approval(self) -> bool | None: ...
-
-    def perform(self, attempt: Attempt) -> Result: ...
-
-    def check(self, attempt: Attempt) -> Finding | None: ...
-
-
 class PythonAdapter(Adapter[PythonOperation]):
+    """With no `callee`, it finds the step that its one operation names."""
+
     # A step dies with its process, and its author's `check` says whether it landed.
     leaves_trace = False
     is_local = False
+    long_lived = True
 
-    def __init__(self, find: Callable[[PythonOperation], Callee]) -> None:
-        super().__init__(long_lived=True)
-        self._find = find
+    def __init__(self, callee: "Callee | UsageError | None" = None) -> None:
+        self._callee = callee
 
     def for_one_operation(self) -> "PythonAdapter":
-        found: list[Callee] = []
+        return PythonAdapter()
 
-        def find_once(operation: PythonOperation) -> Callee:
-            if not found:
-                found.append(self._find(operation))
-            return found[0]
+    def callee(self, operation: PythonOperation) -> "Callee":
+        if self._callee is None:
+            from melra.effects.python.callee import Callee  # It loads the value codec.
 
-        return PythonAdapter(find_once)
+            step = REGISTERED.find(operation.function)
+            self._callee = Callee.from_json(step, operation.args, operation.kwargs or {})
+        if isinstance(self._callee, UsageError):
+            raise self._callee
+        return self._callee
 
     def refusal(self, operation: PythonOperation) -> Fault | None:
         try:
-            self._find(operation)
+            self.callee(operation)
         except UsageError as error:
             return Fault.of(error)
         return None
@@ -87,11 +79,11 @@ class PythonAdapter(Adapter[PythonOperation]):
         return Fault("step_not_exposed", message)
 
     def classify(self, operation: PythonOperation, workspace: Workspace) -> Classified:
-        callee = self._find(operation)
-        return _classified(operation.function, callee.is_read, callee.is_mutation, callee.approval)
+        callee = self.callee(operation)
+        return classified(operation.function, callee.step.kind, callee.approval)
 
     def perform(self, operation: PythonOperation, workspace: Workspace, attempt: Attempt) -> Result:
-        return self._find(operation).perform(attempt)
+        raise NotImplementedError("a step may be async, so the engine calls its `callee`")
 
     def own_evidence(
         self,
@@ -107,15 +99,15 @@ class PythonAdapter(Adapter[PythonOperation]):
         self, operation: PythonOperation, workspace: Workspace, notes: Notes, attempt: Attempt
     ) -> Finding | None:
         try:
-            return self._find(operation).check(attempt)
+            return self.callee(operation).check(attempt)
         except UsageError as error:
             return Unknown(f"its check could not be asked: {error.message}")
 
 
 @lru_cache(maxsize=1024)
-def _classified(name: str, is_read: bool, is_mutation: bool, approval: bool | None) -> Classified:
+def classified(name: str, kind: Kind, approval: bool | None) -> Classified:
+    is_read, idempotent = kind is Kind.READ, kind is Kind.IDEMPOTENT
     effect, risk = (Effect.READ, Risk.LOW) if is_read else (Effect.MUTATE, Risk.MEDIUM)
-    idempotent = not is_read and not is_mutation
     step = Classification(
         STEP_CAPABILITY, name, effect, risk, idempotent=idempotent, trips_breaker=False
     )

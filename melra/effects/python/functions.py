@@ -1,13 +1,10 @@
 """What this process has declared, by name. Declaring a step or a workflow registers it."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
+from typing import Generic, TypeVar
 
+from melra.effects.python.declaration import Declared, DeclaredStep
 from melra.errors import UsageError
-from melra.loops import EventLoop
-
-if TYPE_CHECKING:
-    from melra.effects.python.adapter import Callee, PythonOperation
 
 T = TypeVar("T")
 
@@ -52,19 +49,11 @@ class Declarations(Generic[T]):
         return f"import its module, or on the command line add --app {source or 'FILE'}"
 
 
-class Registered(NamedTuple):
-    """A step, as a request can name it."""
-
-    bind: "Callable[[PythonOperation, EventLoop], Callee]"  # raises if the arguments do not fit
-    describe: Callable[[], dict[str, str]] | None  # only if it is exposed to a server's clients
-
-
-REGISTERED: Declarations[Registered] = Declarations("step")
+WORKFLOWS: Declarations[Declared] = Declarations("workflow")
+STEPS: Declarations[DeclaredStep] = Declarations("step")
+# Those that a request can name. Here a method never takes the place of a function.
+REGISTERED: Declarations[DeclaredStep] = Declarations("step")
 
 
 def exposed_steps() -> dict[str, Callable[[], dict[str, str]]]:
-    return {name: step.describe for name, step in REGISTERED.unambiguous().items() if step.describe}
-
-
-def find_registered(operation: "PythonOperation", loop: EventLoop) -> "Callee":
-    return REGISTERED.find(operation.function).bind(operation, loop)
+    return {name: step.describe for name, step in REGISTERED.unambiguous().items() if step.exposed}

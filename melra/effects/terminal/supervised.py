@@ -12,6 +12,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import IO, NamedTuple, cast
 
+from melra import notices
 from melra.core.values import Fault
 from melra.disk import FileLock
 from melra.effects.attempt import INTERRUPTED, OUT_OF_TIME, Attempt
@@ -24,7 +25,6 @@ from melra.effects.terminal import outcome, supervisor
 from melra.effects.terminal.launch import Launch
 from melra.effects.terminal.model import TerminalOperation
 from melra.effects.terminal.process import POLL_SECONDS, Ending
-from melra.notices import LOG
 
 # Importing it here also leaves it compiled.
 _SUPERVISOR = (
@@ -69,7 +69,8 @@ def collect(orders: Orders) -> Ending | None:
         return None
     try:
         if not _is_free(file):
-            LOG.warning("melra: waiting for the command of task %s", orders.attempt.task_id)
+            task_id = orders.attempt.task_id
+            notices.warn(f"waiting for the command of task {task_id}", task_id=task_id)
         asked = _wait(lambda: _is_free(file), file, _patience(orders))
         return _ending(orders, file, asked)
     finally:

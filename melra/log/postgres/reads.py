@@ -52,6 +52,10 @@ class Reads(ABC):
     def last_event(self, stream: str) -> EventRow | None:
         return next(iter(self._events("stream = $1 ORDER BY sequence DESC LIMIT 1", stream)), None)
 
+    def last_event_of(self, stream: str, types: tuple[str, str], after: int) -> EventRow | None:
+        where = "stream = $1 AND sequence > $2 AND type IN ($3, $4) ORDER BY sequence DESC LIMIT 1"
+        return next(iter(self._events(where, stream, after, *types)), None)
+
     def task_events(self, task: TaskRow) -> list[EventRow]:
         where = "stream = $1 AND sequence BETWEEN $2 AND $3 AND task = $4 ORDER BY sequence"
         return self._events(where, task.stream, task.first_sequence, task.last_sequence, task.id)

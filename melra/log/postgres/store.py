@@ -1,7 +1,7 @@
 """The connections, and making the schema. There are three at most, however many runs are live."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -9,17 +9,15 @@ from melra.errors import StoreError
 from melra.log import home, owners
 from melra.log.postgres import durability, schema
 from melra.log.postgres.address import Address
-from melra.log.postgres.bell import Bell
 from melra.log.postgres.clock import ServerClock
 from melra.log.postgres.link import Link
+from melra.log.postgres.listener import Listener
 from melra.log.postgres.locks import Locks
 from melra.log.postgres.transactions import Reading, Writing
 from melra.log.sqlite.store import SqliteStore
-from melra.log.store import Ownership, Wanted, Writer, forked, too_new
+from melra.log.store import Lock, Writer, forked, too_new
 from melra.log.transfer import transfer
 
-# Long enough for the server to notice that a killed owner's connection has closed.
-_OWNER_WAIT_SECONDS = 0.1
 _RELATIONS = "FROM pg_class WHERE relnamespace = to_regnamespace(quote_ident($1))"
 
 
@@ -28,7 +26,8 @@ class PostgresStore:
         self._address, self._home = address, home_path
         self._pid = os.getpid()
         self._link, self._durability = Link(address, durability.PIN), durability.Durability()
-        self._locks, self._bell, self._clock = Locks(address), Bell(address), ServerClock()
+        self._locks, self._listener = Locks(address), Listener(address)
+        self._clock = ServerClock()
         self._transaction: Reading | None = None
         self._is_outdated = False
 
@@ -83,29 +82,23 @@ class PostgresStore:
     def now(self) -> int:
         return self._clock.now()
 
-    def news(self, stream: str | None) -> int:
-        return self._bell.news(stream)
+    def news(self) -> int:
+        return self._listener.news()
 
-    def own(self, name: str, *, patiently: bool) -> Ownership | None:
+    def lock(self, name: str) -> Lock:
         """The file lock outlasts a lost connection, so on one host a free lock proves a death."""
         self._refuse_after_fork()
         home.make_if_missing(self._home)
-        if (local := owners.take(self._home, name, patiently=patiently)) is None:
-            return None
-        lock = None
+        local = owners.lock(self._home, name)
         try:
-            if lock := self._locks.take(name, _OWNER_WAIT_SECONDS * patiently):
-                lock.local = local
-            return lock
-        finally:
-            if lock is None:
-                local.remove()
+            return self._locks.take(name, local)
+        except BaseException:
+            local.remove()
+            raise
 
-    def own_here(self, name: str) -> Ownership | None:
-        return owners.take(self._home, name, patiently=True)
-
-    def take_turns(self, wanted: Sequence[Wanted], limit: int) -> dict[str, Ownership]:
-        return self._locks.take_turns(wanted, limit)
+    def is_locked(self, name: str, *, only_here: bool) -> bool:
+        self._refuse_after_fork()
+        return owners.is_locked(self._home, name) or (not only_here and self._locks.is_taken(name))
 
     def copy_to(self, path: Path, begun: Callable[[], object]) -> None:
         try:
@@ -133,7 +126,7 @@ class PostgresStore:
 
     def close(self) -> None:
         if os.getpid() == self._pid:
-            self._bell.close()
+            self._listener.close()
             self._locks.close()
             self._link.close()
 

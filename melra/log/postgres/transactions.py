@@ -11,7 +11,6 @@ from typing import Any
 from msgspec import Struct, field, json
 
 from melra.log.postgres import schema
-from melra.log.postgres.bell import tone_of
 from melra.log.postgres.clock import ServerClock
 from melra.log.postgres.durability import CONFIRM, HAS_STANDBY, Durability
 from melra.log.postgres.link import Link
@@ -98,8 +97,8 @@ class Writing(Reading):
             raise Overtaken
         return bool(found[0][0])
 
-    def announce(self, stream: str) -> None:
-        self._changes.news.append(tone_of(stream))
+    def announce(self) -> None:
+        self._changes.news = [""]  # Any role may listen, so a notification names no stream.
 
     def append(self, rows: Iterable[EventRow]) -> None:
         for row in rows:

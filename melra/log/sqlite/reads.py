@@ -69,6 +69,11 @@ class Reads:
         sql = f"{_EVENTS} AND typeof(sequence) = 'integer' ORDER BY sequence DESC LIMIT 1"
         return next((_event_row(stream, *row) for row in self.run(sql, packed(stream))), None)
 
+    def last_event_of(self, stream: str, types: tuple[str, str], after: int) -> EventRow | None:
+        sql = f"{_EVENTS} AND sequence > ? AND type IN (?, ?) ORDER BY sequence DESC LIMIT 1"
+        rows = self.run(sql, packed(stream), after, *types)
+        return next((_event_row(stream, *row) for row in rows), None)
+
     def task_events(self, task: TaskRow) -> list[EventRow]:
         sql = f"{_EVENTS} AND sequence BETWEEN ? AND ? AND task = ? ORDER BY sequence"
         span = (task.first_sequence, task.last_sequence)

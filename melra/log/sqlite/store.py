@@ -1,9 +1,8 @@
 """The connection, its transactions and its locks."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
-from itertools import count, islice
 from pathlib import Path
 
 import apsw
@@ -17,7 +16,7 @@ from melra.log.sqlite.errors import translate, translated
 from melra.log.sqlite.identity import refuse_foreign
 from melra.log.sqlite.version import refuse_unless_sound
 from melra.log.sqlite.writes import Queries
-from melra.log.store import Ownership, Wanted, too_new
+from melra.log.store import Lock, too_new
 
 # A step changes a little of a dozen pages, and each of them is written whole.
 _PAGE_BYTES = 2048
@@ -37,7 +36,6 @@ class SqliteStore:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._connection, self._path = database.connection, database.path
-        self._looks = count()
         self._synced: bool | None = None
         self._synced_version: int | None = None  # PRAGMA data_version when nothing was unsynced
         self._changes_before: int | None = None  # None in a transaction that only reads
@@ -157,19 +155,15 @@ class SqliteStore:
     def now(self) -> int:
         return clock.now()
 
-    def news(self, stream: str | None) -> int:
-        """Looking costs less than finding out whether to."""
-        return next(self._looks)
+    def news(self) -> int:
+        with self._using(self._database.enter):
+            return self._data_version() + int(time.monotonic())
 
-    def own(self, name: str, *, patiently: bool) -> Ownership | None:
-        return owners.take(self._path.parent, name, patiently=patiently)
+    def lock(self, name: str) -> Lock:
+        return owners.lock(self._path.parent, name)
 
-    def own_here(self, name: str) -> Ownership | None:
-        return self.own(name, patiently=True)
-
-    def take_turns(self, wanted: Sequence[Wanted], limit: int) -> dict[str, Ownership]:
-        locks = ((each.stream, self.own(each.lock, patiently=False)) for each in wanted)
-        return dict(islice(((stream, lock) for stream, lock in locks if lock), limit))
+    def is_locked(self, name: str, *, only_here: bool) -> bool:
+        return owners.is_locked(self._path.parent, name)
 
     def copy_to(self, path: Path, begun: Callable[[], object]) -> None:
         try:

@@ -50,7 +50,7 @@ class Queries(Reads):
     def presumes(self, stream: str, last_hash: bytes) -> bool:
         return False
 
-    def announce(self, stream: str) -> None:
+    def announce(self) -> None:
         """Looking is so cheap here that other processes simply poll."""
 
     def append(self, rows: Iterable[EventRow]) -> None:

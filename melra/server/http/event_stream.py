@@ -13,7 +13,7 @@ from starlette.types import Receive, Scope, Send
 
 from melra.api.feed import Feed, despite_outage
 from melra.core.values import Caller
-from melra.engine.options import Interruption
+from melra.engine.interruption import Interruption
 from melra.errors import MelraError
 from melra.log.journal import Journal
 from melra.server.http.guard import admitted

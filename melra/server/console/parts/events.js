@@ -15,11 +15,13 @@ const decision = ({ assessment: { capability, target, policyDecision } }) =>
 const TELLINGS = new Map(
   Object.entries({
     "owner.changed": () => ["A process took charge"],
+    "owner.released": () => ["That process let go"],
     "workflow.created": () => ["The run was planned", "planned"],
     "workflow.pinned": () => ["From now on, only one host drives it"],
     "workflow.graph_closed": () => ["No more nodes will be added"],
     "workflow.body_waiting": () => ["The workflow's code is waiting"],
     "workflow.map_ended": (d) => [`${d.callId} ended`],
+    "workflow.timer_fired": (d) => [`${d.callId} fired`],
     "workflow.answer_kept": (d) => [`${d.by} answered ${d.name} in advance`, "awaiting_input"],
     "workflow.status_changed": (d) => [`The run's status became: ${status(d)}`, d.status],
     "workflow.paused": (d) => [`Paused by ${d.by}`, "paused"],

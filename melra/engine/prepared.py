@@ -1,0 +1,221 @@
+"""A request made ready to act on: its adapter, its workspace, and the policy in force."""
+
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from melra.core.commands import Review
+from melra.core.values import Assessment, Brief, Caller, Classification, Decision, Fault, Mode
+from melra.effects.adapter import Adapter, Classified
+from melra.effects.python.adapter import PythonAdapter, PythonOperation
+from melra.effects.python.declaration import MAX_SECONDS
+from melra.engine.checker import EvidenceChecker
+from melra.engine.runtime import Runtime
+from melra.evidence.custom import missing_verifier
+from melra.evidence.predicates import FilePredicate
+from melra.evidence.redaction import scrub
+from melra.log.journal import Journal
+from melra.log.projections import grant_label, spent_since
+from melra.log.sealing import Keys
+from melra.log.store import Reader
+from melra.policy.decision import Case, decision_on
+from melra.policy.grants import DAY_MS, Usage
+from melra.policy.model import Policy
+from melra.spec.request import LOCAL_AGENT, Request, decode_request, encode_request
+from melra.workspace import Workspace
+
+if TYPE_CHECKING:
+    from melra.effects.python.callee import Callee
+    from melra.engine.owner import Owner
+
+_NO_USAGE = Usage()
+_MAX_BACKOFF_MS = 60_000
+
+
+class PreparedRequest(Struct, frozen=True):
+    request: Request
+    stored: bytes
+    adapter: Adapter[Any]
+    checker: EvidenceChecker
+    journal: Journal
+    is_for_client: bool = False
+
+    @classmethod
+    def of(
+        cls, runtime: Runtime, request: Request | bytes, root: str, caller: Caller | None = None
+    ) -> "PreparedRequest":
+        stored = request if isinstance(request, bytes) else encode_request(request)
+        request = decode_request(request) if isinstance(request, bytes) else request
+        checker = EvidenceChecker.of(runtime, root, str(request.actor.principal))
+        adapter = runtime.adapters[request.operation.kind].for_one_operation()
+        is_for_client = runtime.serves or caller is not None
+        return cls(request, stored, adapter, checker, runtime.journal, is_for_client)
+
+    @classmethod
+    def at_node(cls, owner: "Owner", stored: bytes, node_id: str | None) -> "PreparedRequest":
+        prepared = cls.of(owner.runtime, stored, owner.workspace, owner.origin.caller)
+        checker = replace(
+            prepared.checker,
+            budget_ms=prepared.request.max_duration_ms,
+            reason_to_stop=partial(owner.reason_to_stop, node_id),
+        )
+        return replace(prepared, checker=checker)
+
+    @property
+    def callee(self) -> "Callee | None":
+        operation: Any = self.request.operation
+        return self.adapter.callee(operation) if isinstance(self.adapter, PythonAdapter) else None
+
+    @property
+    def looks_at_the_world(self) -> bool:
+        """Whether judging it, or its result, may block."""
+        return not isinstance(self.adapter, PythonAdapter) or bool(self.request.predicates)
+
+    @property
+    def workspace(self) -> Workspace:
+        return self.checker.workspace
+
+    @property
+    def policy(self) -> Policy:
+        return self.checker.broker.policy
+
+    @property
+    def is_local(self) -> bool:
+        predicates = self.request.predicates
+        return self.adapter.is_local or any(isinstance(each, FilePredicate) for each in predicates)
+
+    def refusal(self) -> Fault | None:
+        """Why this process could not see it through, whatever the policy."""
+        if self.is_for_client and (withheld := self.adapter.withheld(self.request.operation)):
+            return withheld
+        missing = next(filter(None, map(missing_verifier, self.request.predicates)), None)
+        return missing or self.adapter.refusal(self.request.operation)
+
+    def obstacle(self) -> Fault | None:
+        """Why it must fail before its intent. A change that could not be verified is not made."""
+        lacking = map(self.checker.obstacle, self.request.predicates)
+        return self.adapter.obstacle(self.request.operation) or next(filter(None, lacking), None)
+
+    def review(self, task_id: str, assessment: Assessment) -> Review:
+        is_enforced = self.checker.mode is Mode.ENFORCED
+        return Review(task_id, assessment, self.policy.approval_ttl_ms, is_enforced)
+
+    def brief(self) -> Brief:
+        request, budget = self.request, self.request.budget
+        goal, principal = scrub(request.goal), scrub(request.actor.chain)
+        limits = (request.max_duration_ms, budget.max_retries, budget.max_steps)
+        return Brief(goal, principal, *limits, is_local=self.is_local)
+
+    def case(self) -> Case:
+        """Looks at the disk to see where paths lead, so call it outside a transaction."""
+        request = self.request
+        classified: Classified = self.adapter.classify(request.operation, self.workspace)
+        denials = map(self.checker.denial, request.predicates)
+        return Case(
+            classified.classification,
+            principal=self.checker.principal,
+            has_evidence=bool(request.required_evidence) or classified.is_own_evidence,
+            approval=classified.approval,
+            has_constraints=bool(request.constraints),
+            forbidden_effects=request.forbidden_effects,
+            escape=classified.escape,
+            has_only_questions=0 < len(request.questions) == len(request.required_evidence),
+            evidence_denial=next(filter(None, denials), None),
+            is_ungoverned=self.checker.mode is Mode.UNSAFE_LOCAL,
+        )
+
+    def assess(self, case: Case, reader: Reader | None = None) -> Assessment:
+        """Only a grant's usage is read from the log. Give `reader` if a transaction is open."""
+        keys, operation, workspace = self.journal.keys, case.operation, self.checker.workspace
+        if (decided := self.checker.decisions.get(case)) is None:
+            if self.policy.capabilities and reader is None:
+                with self.journal.read() as reader:
+                    return self.assess(case, reader)
+            now = self.journal.now()
+            usage = _usage(keys, reader, now) if reader else _NO_USAGE
+            decided = _redacted(operation, decision_on(self.policy, case, now, usage))
+            if not self.policy.capabilities:  # Only a grant depends on the time, or on the log.
+                self.checker.decisions[case] = decided
+        # The targets are resolved paths: moving a symlink voids an approval of the old target.
+        bound = (self.stored, str(workspace.root), operation.target, operation.other_targets)
+        # What was approved to run in a sandbox was not approved to run without one.
+        digest = keys.digest("action", *bound, operation.sandbox)
+        if operation.replaces:  # Nor does leave to make a file cover replacing one.
+            digest = keys.digest("replacing", digest)
+        return Assessment(*decided, digest.hex())
+
+
+class PreparedStep(PreparedRequest, frozen=True):
+    """A body's call. All but its arguments is the same each time, and so is worked out once."""
+
+    looks_at_the_world: ClassVar[bool] = False
+    is_local: ClassVar[bool] = False
+
+    @classmethod
+    def of_call(cls, owner: "Owner", callee: "Callee", stored: bytes) -> "PreparedStep":
+        """The arguments are in `stored` and with the callee, so they are not decoded again."""
+        runtime = owner.runtime
+        checker = _checker(runtime, owner.workspace, runtime.policies.last_read())
+        request = request_naming(callee.step.name)
+        return cls(request, stored, PythonAdapter(callee), checker, runtime.journal)
+
+    def refusal(self) -> None:
+        return None
+
+    def obstacle(self) -> None:
+        return None
+
+    def brief(self) -> Brief:
+        step = self.callee.step  # type: ignore[union-attr]
+        return _brief(step.name, step.retries, step.backoff_ms)
+
+    def case(self) -> Case:
+        return _case(
+            self.adapter.classify(self.request.operation, self.workspace), self.checker.mode
+        )
+
+
+@lru_cache(maxsize=1024)
+def request_naming(step: str) -> Request:
+    return Request(
+        goal=step, operation=PythonOperation(kind="python", action="call", function=step)
+    )
+
+
+def _checker(runtime: Runtime, root: str, policy: Policy) -> EvidenceChecker:
+    last = runtime.checker
+    if last is None or last[0] != root or last[1].broker.policy is not policy:
+        last = runtime.checker = root, EvidenceChecker.of(runtime, root, policy=policy)
+    return last[1]
+
+
+@lru_cache(maxsize=1024)
+def _brief(name: str, retries: int, backoff_ms: int) -> Brief:
+    backoff = (backoff_ms, max(backoff_ms, _MAX_BACKOFF_MS))
+    return Brief(name, LOCAL_AGENT.chain, MAX_SECONDS * 1000, retries, retries + 1, *backoff)
+
+
+@lru_cache(maxsize=1024)
+def _case(step: Classified, mode: Mode) -> Case:
+    is_ungoverned = mode is Mode.UNSAFE_LOCAL
+    return Case(
+        step.classification, has_evidence=True, approval=step.approval, is_ungoverned=is_ungoverned
+    )
+
+
+def _usage(keys: Keys, reader: Reader, now: int) -> Usage:
+    return Usage(
+        lambda grant_id: reader.grant_uses(grant_label(keys, grant_id)),
+        lambda grant_id: spent_since(keys, reader, grant_id, now - DAY_MS),
+    )
+
+
+@lru_cache(maxsize=256)
+def _redacted(operation: Classification, decision: Decision) -> tuple[Classification, Decision]:
+    others = tuple(map(scrub, operation.other_targets))
+    return (
+        replace(operation, target=scrub(operation.target), other_targets=others),
+        replace(decision, detail=decision.detail and scrub(decision.detail)),
+    )

@@ -1,0 +1,70 @@
+"""Weighing a result against its evidence. The core decides what the findings mean."""
+
+from msgspec import json
+
+from melra.core import commands as cmd
+from melra.core.values import Baseline, Evidence, Observation, Strength
+from melra.effects.adapter import NoResult, Notes
+from melra.engine.prepared import PreparedRequest
+from melra.engine.refusals import dissent
+from melra.errors import MelraError
+from melra.evidence.lookup import Result
+from melra.evidence.predicates import Custom, ResultPredicate, Semantic
+from melra.evidence.redaction import redact, scrub
+from melra.evidence.verifiers import needs_result
+
+_COMPLETED = Evidence("operation_completed", True, "the read returned", Strength.EXECUTION)
+
+
+def objection_to(prepared: PreparedRequest, result: Result) -> NoResult | None:
+    """A result such as a 502 says nothing, unless the request expects that very result."""
+    objection = prepared.adapter.objection(prepared.request.operation, result)
+    return None if objection is None or _is_expected(prepared, result) else objection
+
+
+def _is_expected(prepared: PreparedRequest, result: Result) -> bool:
+    declared = prepared.request.required_evidence
+    tests = [each for each in declared if isinstance(each, ResultPredicate | Custom)]
+    return bool(tests) and all(prepared.checker.verify(test, result).passed for test in tests)
+
+
+def verify_result(
+    prepared: PreparedRequest, task_id: str, result: Result | None, baseline: Baseline | None
+) -> cmd.ReportEvidence:
+    request, adapter = prepared.request, prepared.adapter
+    declared = [
+        predicate
+        for predicate in request.required_evidence
+        # With the result lost, reconciliation has stood in for the predicates that need it.
+        if not isinstance(predicate, Semantic)
+        and (result is not None or not needs_result(predicate))
+    ]
+    evidence = [prepared.checker.verify(predicate, result) for predicate in declared]
+    notes: Notes = json.decode(baseline.notes) if baseline else {}
+    try:
+        evidence += adapter.own_evidence(
+            request.operation, prepared.workspace, notes, result, declared
+        )
+    except (MelraError, OSError) as error:
+        summary = scrub(f"its end state could not be examined: {error}")
+        evidence.append(Evidence("end_state", False, summary, Strength.STATE, inconclusive=True))
+    if baseline is None and not evidence:
+        evidence.append(_COMPLETED)
+    objection = None if result is None else adapter.objection(request.operation, result)
+    refusal = objection.fault if objection and objection.no_effect else None
+    looks_fine = refusal and all(item.passed for item in evidence)
+    if refusal and result and not (looks_fine and _is_expected(prepared, result)):
+        if looks_fine:
+            evidence.append(Evidence(refusal.code, False, refusal.message, Strength.EXECUTION))
+        if dissent(prepared, baseline, result):
+            refusal = None
+    shown, hidden = redact(result or {})
+    return cmd.ReportEvidence(
+        task_id,
+        tuple(evidence),
+        Observation(json.encode(shown), tuple(hidden)),
+        refusal,
+        tuple(map(scrub, request.questions)),
+        prepared.policy.approval_ttl_ms,
+        doubt=objection.fault if objection and not refusal else None,
+    )

@@ -1,0 +1,69 @@
+"""One look at the log, for all that wait on it. It runs only while something does."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from melra.engine.jobs import Job, Wait
+from melra.engine.scheduler import Scheduler
+from melra.errors import MelraError
+from melra.log.journal import Journal
+
+# How soon another process's append is noticed.
+POLL_SECONDS = 0.025
+_CLOCK_STEP_MS = 1000
+Listener = Callable[[], object]
+
+
+class Watcher:
+    def __init__(self, journal: Journal, scheduler: Scheduler) -> None:
+        self._journal, self._scheduler = journal, scheduler
+        self._listeners: dict[str | None, set[Listener]] = {}
+        self._is_polling = False
+
+    @contextmanager
+    def watching(self, stream_id: str | None, listener: Listener) -> Iterator[None]:
+        """Calls `listener` when the stream, or with None any stream, may have moved."""
+        self._listeners.setdefault(stream_id, set()).add(listener)
+        if not self._is_polling:
+            self._is_polling = True
+            self._scheduler.spawn(self._poll())
+        try:
+            yield
+        finally:
+            self._listeners[stream_id].discard(listener)
+            if not self._listeners[stream_id]:
+                del self._listeners[stream_id]
+
+    def announce(self, stream_id: str) -> None:
+        """For this process's own appends, from any thread."""
+        if stream_id in self._listeners or None in self._listeners:
+            self._scheduler.post(lambda: self._tell([stream_id, None]))
+
+    def _poll(self) -> Job[None]:
+        journal, seen, position, clock = self._journal, None, None, 0.0
+        yield Wait(None, POLL_SECONDS)
+        while self._listeners:
+            with suppress(MelraError):
+                if (news := journal.news()) != seen:
+                    # Timers count on the monotonic clock, which a step or a suspend leaves behind.
+                    before, clock = clock, journal.now() - 1000 * self._scheduler.monotonic()
+                    position = self._look(
+                        position if abs(clock - before) < _CLOCK_STEP_MS else None
+                    )
+                    seen = news
+            yield Wait(None, POLL_SECONDS)
+        self._is_polling = False
+
+    def _look(self, last: int | None) -> int:
+        """With no `last` position, anything may have happened."""
+        moved = list(self._listeners) if last is None else []
+        with self._journal.read() as reader:
+            if (position := reader.position()) != last and last is not None:
+                moved = [*reader.streams_changed(last), None]
+        self._tell(moved)
+        return position
+
+    def _tell(self, stream_ids: list[str | None]) -> None:
+        for stream_id in stream_ids:
+            for listener in tuple(self._listeners.get(stream_id, ())):
+                listener()

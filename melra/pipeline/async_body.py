@@ -1,0 +1,273 @@
+"""An async body. It hears of its calls and timers one at a time, in the order of the log.
+
+After each, its loop runs until it is idle. So a replay meets the same things in the same order,
+and makes the same calls. A call that is not over in the record starts once all of that is heard.
+
+The body runs on a shared thread, while the job in `advance` waits for it. What those two share
+needs no lock, and the rest belongs to the scheduler's thread.
+"""
+
+import asyncio
+import math
+from collections.abc import Callable, Coroutine
+from functools import partial
+from heapq import heappop, heappush
+from typing import Any, Protocol
+from zlib import crc32
+
+from melra.core.commands import FireTimer
+from melra.core.state import End
+from melra.effects.python.context import here
+from melra.engine.jobs import Call, Job, Kind, Signal, Wait
+from melra.pipeline.body_loop import BodyLoop
+from melra.pipeline.pending import not_awaited
+from melra.pipeline.replay import SHORT_WAIT_MS, Replay
+from melra.pipeline.scope import Scope, Unwind, diverged
+
+_ROUNDS_OF_CANCELLING = 10
+_LONGEST_DELAY_SECONDS = 100 * 365 * 24 * 3600
+
+
+class Awaited(Protocol):
+    """A call or a map."""
+
+    id: str
+    scope: Scope
+    is_cancelled: bool
+
+    @property
+    def ended(self) -> object: ...
+
+    @property
+    def wake_at(self) -> int | None: ...
+
+    def find_end(self) -> bool:
+        """For one that the log shows an end of. False if it is to go on nevertheless."""
+
+    def overtaken(self) -> str | None: ...
+
+    def follow(self) -> Job[None]: ...
+
+    def result(self) -> Any: ...
+
+
+class AsyncBody:
+    def __init__(
+        self, replay: Replay, main: Callable[[], Coroutine[Any, Any, Any]], source: str
+    ) -> None:
+        self.outcome: tuple[Any, BaseException | None] | None = None
+        self.last_timer: str | None = None  # if no call has begun since it fired
+        self._replay, self._main, state = replay, main, replay.state
+        self.loop = BodyLoop(self, state.created_at / 1000, crc32(state.id.encode()), source)
+        self._root = Scope(replay)  # for timers that are set outside any other
+        self._heard_through = 0
+        self._ends: dict[str, End] = {}
+        self._listeners: dict[str, Callable[[], object]] = {}
+        self._to_hear: list[tuple[End, str]] = []
+        self._timers: dict[int, tuple[str, Scope]] = {}  # by the id of each handle
+        self._new_timers: dict[str, float] = {}  # each with its delay
+        self._deadlines: dict[str, int] = {}
+        self._begun: list[Awaited] = []
+        self._running: dict[str, Awaited] = {}
+        self._stopped: dict[str, Awaited] = {}  # they wait for a person or a time
+        self._times: list[tuple[int, str]] = []  # of deadlines and stopped calls, some out of date
+
+    @property
+    def has_returned(self) -> bool:
+        return self.outcome is not None and self.outcome[1] is None
+
+    @property
+    def deadlines(self) -> dict[str, int]:
+        """Once it has ended, only those of the workflows that it has left running."""
+        if self.outcome is None:
+            return self._deadlines
+        scopes = {name: scope for name, scope in self._timers.values() if self.has_returned}
+        wanted = (name for name, scope in scopes.items() if scope.parent and scope.is_wanted)
+        return {name: self._deadlines[name] for name in wanted if name in self._deadlines}
+
+    # On the scheduler
+
+    def advance(self) -> Job[None]:
+        """Until it has ended, or has nothing to do but wait for a person or for a long time."""
+        replay, owner, news = self._replay, self._replay.owner, -1
+        with owner.listening() as signal:
+            while True:
+                is_new, must_stop = not self._heard_through, self._read_ends()
+                if has_heard := is_new or bool(self._to_hear):
+                    yield Call(
+                        partial(owner.options.context.copy().run, self._hear, is_new), Kind.BRIEF
+                    )
+                if news != owner.news:
+                    news, replay.is_cut_short = owner.news, False
+                    self._begun += self._stopped.values()
+                now = owner.runtime.journal.now()
+                fired = [] if must_stop else self._take_due(now)
+                self._start_calls(signal)
+                if fired:
+                    if not (yield owner.commit(*map(FireTimer, fired))):
+                        self._new_timers.update(dict.fromkeys(fired, 0))  # A pause came first.
+                elif self._running:
+                    is_timed = self._times and not must_stop
+                    yield Wait(signal, (self._times[0][0] - now) / 1000 if is_timed else None)
+                elif has_heard:
+                    continue
+                elif not must_stop and self._has_a_short_wait(now):
+                    yield from owner.rest(signal, self._times[0][0])
+                else:
+                    return self._explain_rest(must_stop)
+
+    def close(self) -> Job[None]:
+        """Unwinds whatever is left of it."""
+        self._replay.is_over = self._replay.is_closed = True
+        if self.loop.tasks:
+            yield Call(self._cancel_all, Kind.BRIEF)
+
+    def _read_ends(self) -> bool:
+        """Says whether the run has been stopped."""
+        with self._replay.owner.locked as state:
+            for name, end in reversed(state.the_run().ends.items()):
+                if end.sequence <= self._heard_through:
+                    break
+                self._ends[name] = end
+                if name in self._listeners:
+                    heappush(self._to_hear, (end, name))
+            self._heard_through = state.sequence
+            return self._replay.must_stop(state)
+
+    def _take_due(self, now: int) -> list[str]:
+        """Gives the timers whose time has come, and has the calls whose time has come go on."""
+        recorded = self._replay.owner.stream.state.run
+        for name, delay in self._new_timers.items():
+            at = now + math.ceil(1000 * min(delay, _LONGEST_DELAY_SECONDS))
+            self._deadlines[name] = at = recorded.deadlines.get(name, at) if recorded else at
+            heappush(self._times, (at, name))
+        self._new_timers.clear()
+        fired = []
+        while self._times and self._times[0][0] <= now:
+            if (name := heappop(self._times)[1]) in self._deadlines:
+                fired += [name] if self.outcome is None or name in self.deadlines else []
+            elif name in self._stopped:
+                self._begun.append(self._stopped[name])
+        return fired
+
+    def _start_calls(self, signal: Signal) -> None:
+        begun, self._begun = self._begun, []
+        for call in begun:
+            if self._replay.unmatched and call.overtaken() and not self._replay.is_over:
+                # A call that is new in the code, or a timer that is not in the log, may be all
+                # that keeps the body from that one.
+                self._begun.append(call)
+            elif call.id not in self._running:
+                self._stopped.pop(call.id, None)
+                self._running[call.id], news = call, self._replay.owner.news
+                self._replay.owner.spawn(call.follow(), partial(self._note, call, signal, news))
+
+    def _note(
+        self, call: Awaited, signal: Signal, news: int, value: None, error: BaseException | None
+    ) -> None:
+        del self._running[call.id]
+        if error:
+            self.abort(error)
+        elif not call.ended:
+            self._stopped[call.id] = call
+            # It may have looked before the news, or before it was cancelled.
+            is_stale = news != self._replay.owner.news or (
+                call.is_cancelled and call.id in self._replay.waits
+            )
+            if at := 1 if is_stale else call.wake_at:
+                heappush(self._times, (at, call.id))
+        signal.set()
+
+    def _has_a_short_wait(self, now: int) -> bool:
+        at = self._replay.next_wake(self._replay.wanted_waits().values(), self.deadlines.values())
+        return at is not None and at - now <= SHORT_WAIT_MS and bool(self._times)
+
+    def _explain_rest(self, must_stop: bool) -> None:
+        replay = self._replay
+        if self.has_returned and replay.unawaited:
+            self.outcome = None, not_awaited(next(iter(replay.unawaited)))
+        elif must_stop:
+            replay.is_cut_short |= self.outcome is None
+        elif self._begun and (mutation := self._begun[0].overtaken()):
+            self.abort(diverged(f"{self._begun[0].id} is a new mutation", mutation))
+        elif not (self.outcome or replay.waits or self._deadlines):
+            self.abort(self.loop.misuse("awaits something that only the outside world can end"))
+
+    # In the body
+
+    async def result_of(self, call: Awaited) -> Any:
+        future = self.loop.create_future()
+        self._listeners[call.id], self.last_timer = partial(_resolve, future), None
+        if call.id in self._ends and call.find_end():
+            heappush(self._to_hear, (self._ends[call.id], call.id))
+        else:
+            self._begun.append(call)
+        try:
+            await future
+        except asyncio.CancelledError:
+            self._listeners.pop(call.id, None)
+            if not (call.ended or call.scope.has_unwound):
+                call.is_cancelled = True
+                self._begun.append(call)
+            raise
+        self._replay.waits.pop(call.id, None)
+        call.find_end()
+        return call.result()
+
+    async def to_its_end(self, work: Callable[[], Coroutine[Any, Any, Any]], *scopes: Scope) -> Any:
+        """For a called workflow, which goes on even if its caller is cancelled."""
+        try:
+            return await asyncio.shield(self.loop.create_task(work()))
+        except asyncio.CancelledError:
+            for scope in scopes:
+                scope.is_abandoned = True
+            raise
+
+    def set_timer(self, timer: asyncio.TimerHandle, delay: float) -> None:
+        scope = place if isinstance(place := here(), Scope) and place.parent else self._root
+        self._timers[id(timer)] = (name := scope.next_timer()), scope
+        self._listeners[name] = partial(self._fire, name, timer)
+        if end := self._ends.get(name):
+            heappush(self._to_hear, (end, name))
+        else:
+            self._new_timers[name] = delay
+
+    def cancel_timer(self, timer: asyncio.TimerHandle) -> None:
+        if self.loop.thread and (found := self._timers.pop(id(timer), None)):
+            for table in (self._listeners, self._new_timers, self._deadlines):
+                table.pop(found[0], None)
+
+    def abort(self, error: BaseException) -> None:
+        self._replay.error = self._replay.error or error
+
+    def _fire(self, name: str, timer: asyncio.TimerHandle) -> None:
+        self.cancel_timer(timer)
+        self.last_timer = name
+        self.loop.fire(timer)
+
+    def _hear(self, is_new: bool) -> None:
+        if is_new:
+            self.loop.run_until_idle(lambda: self.loop.create_task(self._run_main()))
+        while self._to_hear:
+            end, name = heappop(self._to_hear)
+            if listener := self._listeners.pop(name, None):
+                self.loop.now = max(self.loop.now, end.at / 1000)
+                self.loop.run_until_idle(listener)
+
+    async def _run_main(self) -> None:
+        try:
+            self.outcome = await self._main(), None
+        except BaseException as error:
+            self.outcome = None, error
+            self._replay.is_over |= not isinstance(error, Unwind)
+
+    def _cancel_all(self) -> None:
+        for _ in range(_ROUNDS_OF_CANCELLING):
+            self.loop.run_until_idle(lambda: [task.cancel() for task in list(self.loop.tasks)])
+            if not self.loop.tasks:
+                return
+
+
+def _resolve(future: asyncio.Future[None]) -> None:
+    if not future.done():
+        future.set_result(None)

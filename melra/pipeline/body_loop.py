@@ -1,0 +1,170 @@
+"""The event loop of one async body. It has no clock and no I/O: only its caller moves it."""
+
+import asyncio
+import sysconfig
+import threading
+from collections import deque
+from collections.abc import Callable, Coroutine, Iterator
+from contextvars import Context
+from itertools import chain, count
+from pathlib import Path
+from traceback import walk_stack
+from types import FrameType
+from typing import TYPE_CHECKING, Any, Protocol
+
+from melra.errors import UsageError
+
+_NOT_THE_USERS = (
+    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
+    str(Path(__file__).parents[1]),
+    "<frozen",
+)
+# A body that spins on `asyncio.sleep(0)` until a step ends would never hear of that.
+MAX_CALLBACKS_UNTIL_IDLE = 2_000_000
+
+
+class Host(Protocol):
+    def set_timer(self, timer: asyncio.TimerHandle, delay: float) -> None: ...
+
+    def cancel_timer(self, timer: asyncio.TimerHandle) -> None: ...
+
+    def abort(self, error: BaseException) -> None: ...
+
+
+class _Task(asyncio.Task[Any]):
+    """Its hash is not its address, so the sets that `asyncio.wait` gives keep one order."""
+
+    def __init__(self, number: int, *args: Any, **kwargs: Any) -> None:
+        self._number = number
+        super().__init__(*args, **kwargs)
+        self._log_destroy_pending = False
+
+    def __hash__(self) -> int:
+        return self._number
+
+
+# For the type checker alone, since what this loop lacks is filled in below.
+_Loop: Any = object if TYPE_CHECKING else asyncio.AbstractEventLoop
+
+
+class BodyLoop(_Loop):  # type: ignore[misc]
+    def __init__(self, host: Host, now: float, seed: int, source: str) -> None:
+        self.now = now  # the log's time, as of the last thing that the body has heard
+        self.thread: int | None = None  # while it runs
+        self.tasks: dict[asyncio.Task[Any], None] = {}
+        self._host, self._source = host, source
+        self._ready: deque[asyncio.Handle] = deque()
+        self._numbers = count(seed)
+
+    def run_until_idle(self, first: Callable[[], object]) -> None:
+        self.thread = threading.get_ident()
+        asyncio._set_running_loop(self)
+        try:
+            first()
+            for _ in range(MAX_CALLBACKS_UNTIL_IDLE):
+                if not self._ready:
+                    return
+                if not (handle := self._ready.popleft()).cancelled():
+                    handle._run()
+            self._ready.clear()
+            self._host.abort(self.misuse("keeps yielding, and never awaits a step"))
+        except (KeyboardInterrupt, SystemExit) as error:
+            self._host.abort(error)
+        finally:
+            asyncio._set_running_loop(None)
+            self.thread = None
+
+    def misuse(self, what: str) -> UsageError:
+        stack = (frame for frame, _ in walk_stack(None)) if self.thread else ()
+        frames = chain(stack, *map(_frames_of, reversed(self.tasks)))
+        frame = next(filter(self._is_users, frames), None)
+        where = f"{frame.f_code.co_filename}:{frame.f_lineno}" if frame else self._source
+        remedy = "A replay could not repeat that, so do it in a step"
+        return UsageError("body_awaits_io", f"the body {what}, at {where}. {remedy}")
+
+    def _is_users(self, frame: FrameType) -> bool:
+        file = frame.f_code.co_filename
+        return file == self._source or not file.startswith(_NOT_THE_USERS)
+
+    def call_soon(
+        self, callback: Callable[..., object], *args: Any, context: Context | None = None
+    ) -> asyncio.Handle:
+        handle = asyncio.Handle(callback, args, self, context)
+        # From outside, it would come at a moment that the log knows nothing of.
+        if self.thread == threading.get_ident():
+            self._ready.append(handle)
+        return handle
+
+    call_soon_threadsafe = call_soon
+
+    def call_later(
+        self, delay: float, callback: Callable[..., object], *args: Any, context: Any = None
+    ) -> asyncio.TimerHandle:
+        timer = asyncio.TimerHandle(self.now + delay, callback, args, self, context)
+        self._host.set_timer(timer, delay)
+        return timer
+
+    def call_at(
+        self, when: float, callback: Callable[..., object], *args: Any, context: Any = None
+    ) -> asyncio.TimerHandle:
+        timer = asyncio.TimerHandle(when, callback, args, self, context)
+        self._host.set_timer(timer, when - self.now)
+        return timer
+
+    def fire(self, timer: asyncio.TimerHandle) -> None:
+        self.now = max(self.now, timer.when())
+        self._ready.append(timer)
+
+    def _timer_handle_cancelled(self, timer: asyncio.TimerHandle) -> None:
+        self._host.cancel_timer(timer)
+
+    def create_task(self, coro: Coroutine[Any, Any, Any], **options: Any) -> asyncio.Task[Any]:
+        task = _Task(next(self._numbers), coro, loop=self, **options)
+        self.tasks[task] = None
+        task.add_done_callback(self.tasks.pop)
+        return task
+
+    def create_future(self) -> asyncio.Future[Any]:
+        return asyncio.Future(loop=self)
+
+    def time(self) -> float:
+        return self.now
+
+    def is_running(self) -> bool:
+        return self.thread is not None
+
+    def is_closed(self) -> bool:
+        return False
+
+    def get_debug(self) -> bool:
+        return False
+
+    def get_task_factory(self) -> None:
+        return None
+
+    def call_exception_handler(self, context: dict[str, Any]) -> None:
+        """A callback that raises is a bug. A task that nobody looks at is the body's own affair."""
+        if "handle" in context:
+            self._host.abort(context["exception"])
+
+
+def _refusing(name: str) -> Callable[..., Any]:
+    def refuse(self: BodyLoop, *args: Any, **kwargs: Any) -> Any:
+        self._host.abort(error := self.misuse(f"awaits real I/O or a thread ({name})"))
+        raise error
+
+    return refuse
+
+
+for _name in vars(asyncio.AbstractEventLoop).keys() - vars(BodyLoop).keys():
+    if not _name.startswith("_"):
+        setattr(BodyLoop, _name, _refusing(_name))
+
+
+def _frames_of(task: asyncio.Task[Any]) -> Iterator[FrameType]:
+    """Innermost first."""
+    frames, awaited = list[FrameType](), task.get_coro()
+    while frame := getattr(awaited, "cr_frame", None):
+        frames.append(frame)
+        awaited = awaited.cr_await  # type: ignore[union-attr]
+    return reversed(frames)
