@@ -80,11 +80,11 @@ else:
         "client.client": ("MelraClient",),
         "evidence.custom": ("verifier",),
         "pipeline.callables": ("Step", "Workflow"),
-        "pipeline.context": ("step_key",),
+        "effects.python.context": ("step_key",),
         "pipeline.decorators": ("idempotent", "mutation", "read", "workflow"),
-        "pipeline.findings": ("Applied", "NotApplied", "Unknown"),
+        "effects.python.findings": ("Applied", "NotApplied", "Unknown"),
         "pipeline.primitives": ("ask", "effect", "now", "sleep"),
-        "pipeline.values.scalars": ("register_codec",),
+        "values.scalars": ("register_codec",),
     }
 
     def __getattr__(name: str) -> object:

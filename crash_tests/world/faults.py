@@ -1,6 +1,5 @@
 """Faults to plant in the engine, inside a trial's own processes, to show that they are caught."""
 
-from types import SimpleNamespace
 from unittest.mock import Mock
 
 from msgspec.structs import replace
@@ -9,28 +8,28 @@ from melra.api import runs
 from melra.core.commands import NotApplied
 from melra.core.decide import hosts
 from melra.core.machines.task import TaskStatus
-from melra.engine import admission, committer, dispatcher, driver
+from melra.engine import admission, committer, driver, task
 from melra.log import stream
-from melra.log.journal import Journal
+from melra.log.owners import Leases
 from melra.log.sqlite import database, forks
 
 
 def dispatch_before_commit():
-    admit, outcomes = admission.admit, {}
+    outcomes = {}
 
     def admit_and_perform(*args):
-        admitted = admit(*args)
+        admitted = admission.admit(*args)
         if attempt := admitted.attempt:
             prepared = admitted.prepared
-            outcomes[attempt] = prepared.adapter.perform(
-                prepared.request.operation, prepared.workspace, attempt
-            )
+            operation = prepared.request.operation
+            outcomes[attempt] = prepared.adapter.perform(operation, prepared.workspace, attempt)
         return admitted
 
-    def report_only(owner, admitted):
-        dispatcher.conclude(owner, admitted, outcomes[admitted.attempt])
+    def report_only(owner, admitted, attempt):
+        yield from ()
+        return outcomes[attempt]
 
-    admission.admit, dispatcher.carry_out = admit_and_perform, report_only
+    task.admit, task._perform = admit_and_perform, report_only
 
 
 def no_baseline():
@@ -45,11 +44,11 @@ def no_baseline():
 
 
 def repeat_interrupted_mutation():
-    dispatcher.reconcile = lambda *args: NotApplied("nobody looked")
+    task.reconcile = lambda *args: NotApplied("nobody looked")
 
 
 def no_ownership_check():
-    Journal.own = lambda *args: SimpleNamespace(remove=lambda: None, is_held=True)
+    Leases.is_alive = Leases.has = lambda *args, **more: False
     committer.refuse_unless_owner = driver.refuse_unless_owner = lambda *args: None
 
 
@@ -91,4 +90,4 @@ def drifting_projection():
 
 def forgotten_answers():
     """An answer is acknowledged, and never written."""
-    runs.Replies.record = lambda *args: None
+    runs.Replies.commands = lambda *args: []

@@ -16,6 +16,7 @@ from melra.api.exits import exits_of_run
 from melra.core.commands import Judge, Resolution, Verdict
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import TaskStatus
+from melra.engine.blocking import run_here
 from melra.engine.definitions import plan_run
 from melra.engine.options import Options
 from melra.pipeline import programs
@@ -37,7 +38,9 @@ class Operator:
             given = Given(inputs | workflow.stage.inputs(site))
             self._stream = plan_run(runtime, workflow.source, workflow.name, RUN_ID, given)
         else:
-            self._stream = programs.plan(runtime, declaration_of(workflow.source), {}, RUN_ID)
+            runtime.ensure_store()
+            planning = programs.plan(runtime, declaration_of(workflow.source), {}, RUN_ID)
+            self._stream = run_here(runtime.scheduler, planning)
         site.ledger.add(Entry.PLANNED, RUN_ID)
 
     @property
@@ -64,7 +67,8 @@ class Operator:
         runs.advance(self._runtime, self._stream, runs.Replies(_NAME), self._options)
 
     def cancel(self, *, compensate):
-        runs.cancel(self._runtime, self._stream, runs.Replies(_NAME), self._options, compensate)
+        replies = runs.Replies(_NAME)
+        runs.cancel(self._runtime, self._stream, replies, self._options, compensate=compensate)
         self._site.ledger.add(Entry.CANCELLED, RUN_ID)
 
     def reply(self):

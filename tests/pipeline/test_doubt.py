@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import pytest
 
 import melra
-from melra.pipeline.calls import TaskVisit
 from tests.pipeline.world import RUN, Declined
 
 pytestmark = pytest.mark.both_stores
@@ -149,16 +148,12 @@ def test_an_interrupted_step_that_has_since_become_a_mutation_is_not_repeated_on
     assert world.effects == ["save"]
 
 
-def test_a_call_that_a_person_settles_between_two_looks_at_it_gives_that_result(world, monkeypatch):
+def test_a_call_that_a_person_settles_after_its_replay_began_gives_that_result(world):
     pay = world.step("pay", raises={"pay": TimeoutError()})
     task_id = world.raises(melra.RecoveryRequired, lambda: pay()).run.waiting[0].task_id
-    work = TaskVisit.work
 
-    def overtaken(visit):
-        monkeypatch.undo()
+    def body():
         world.engine.resolve(task_id, melra.Applied("by hand"))
-        visit.owner.runtime.journal.catch_up(visit.owner.stream)
-        return work(visit)
+        return pay()
 
-    monkeypatch.setattr(TaskVisit, "work", overtaken)
-    assert (world.run(lambda: pay()).result, world.effects) == ("by hand", ["pay"])
+    assert (world.run(body).result, world.effects) == ("by hand", ["pay"])
