@@ -8,7 +8,7 @@ from melra.api import runs
 from melra.core.commands import NotApplied
 from melra.core.decide import hosts
 from melra.core.machines.task import TaskStatus
-from melra.engine import admission, committer, driver, task
+from melra.engine import admission, committer, driver, examination, task
 from melra.log import stream
 from melra.log.owners import Leases
 from melra.log.sqlite import database, forks
@@ -44,7 +44,7 @@ def no_baseline():
 
 
 def repeat_interrupted_mutation():
-    task.reconcile = lambda *args: NotApplied("nobody looked")
+    examination.reconcile = lambda *args: NotApplied("nobody looked")
 
 
 def no_ownership_check():

@@ -58,7 +58,7 @@ class Attempt:
         self.principal = ""  # as its request names it, so it parts only those who wish to be apart
         self.outcome_path: Path | None = None  # if its outcome is kept until the log has it
         self.loop: EventLoop | None = None  # for an async check
-        self._trace = trace
+        self.has_trace, self._trace = trace is not None, trace
         self._deadline = float("inf")
         self._stop: Fault | None = None
         self._ask: Callable[[], Fault | None] | None = None

@@ -1,9 +1,11 @@
 """The first part of a task's life: policy, approval, the baseline, and the intent."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import chain
 
 from msgspec import Struct, json
+from msgspec.structs import replace
 
 from melra import notices
 from melra.core import commands as cmd
@@ -14,12 +16,12 @@ from melra.effects.adapter import NOTHING_SEEN
 from melra.effects.attempt import Attempt, Tenant
 from melra.engine.committer import OpenReader, Proposal
 from melra.engine.jobs import Call, Job
-from melra.engine.old_approvals import as_approved
 from melra.engine.owner import Owner
 from melra.engine.prepared import PreparedRequest
 from melra.errors import MelraError, Refused
 from melra.log.projections import target_label
 from melra.policy.breaker import OpenCircuit, open_circuit
+from melra.policy.decision import Case
 
 _NO_BASELINE = Baseline(0, (), json.encode(NOTHING_SEEN.notes))
 
@@ -51,13 +53,13 @@ def admit(
     owner: Owner, start: Start, prepared: PreparedRequest, first: Sequence[cmd.Command] = ()
 ) -> Admission:
     """`first` goes ahead of the task, in its commit."""
-    if refusal := prepared.refusal():
+    if not prepared.called and (refusal := prepared.refusal()):
         # Another process may have what this one lacks, so the task is left as it is.
         raise Refused(refusal.code, refusal.message)
     task_id, consent = start.task_id or next(owner.task_ids), owner.options.consent
-    case, policy = prepared.case(), prepared.policy
+    case, policy = prepared.case(), prepared.checker.broker.policy
     if case.operation.replaces:
-        case = as_approved(owner, start, prepared, case)
+        case = _as_approved(owner, start, prepared, case)
     assessment = prepared.assess(case)
     ruling = assessment.decision.ruling
     needs_approval = start.gated or ruling is Ruling.CONFIRM
@@ -66,7 +68,7 @@ def admit(
     is_change = case.operation.effect is not Effect.READ
 
     attempt, baseline = None, None
-    lacking = prepared.obstacle() if cleared else None
+    lacking = prepared.obstacle() if cleared and not prepared.called else None
     if cleared:
         if is_change:
             looks = prepared.looks_at_the_world
@@ -114,6 +116,23 @@ def review(owner: Owner, task_id: str, prepared: PreparedRequest) -> Job[None]:
     if (consent := owner.options.consent) is not None:
         commands.append(cmd.Consent(task_id, consent))
     yield owner.commit(*commands, synced=consent is not None)
+
+
+def _as_approved(owner: Owner, start: Start, prepared: PreparedRequest, case: Case) -> Case:
+    """An approval of format 1 does not say whether a file was in the way. It covers replacing one
+    that has been untouched since before its task.
+    """
+    operation = case.operation
+    if not (start.task_id and start.approved_digest):
+        return case
+    with owner.locked as state:
+        task = state.tasks[start.task_id]
+        planned_at, is_old = task.created_at, task.assessment.classification.replaces is None
+    with suppress(OSError):
+        replaced = prepared.workspace.root / (operation.target, *operation.other_targets)[-1]
+        if is_old and replaced.lstat().st_ctime_ns // 1_000_000 <= planned_at:
+            return replace(case, operation=replace(operation, replaces=None))
+    return case
 
 
 def _take_baseline(prepared: PreparedRequest, tenant: Tenant) -> Baseline:

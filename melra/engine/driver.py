@@ -15,6 +15,7 @@ from melra.core.values import Fault, Place
 from melra.engine import provenance, task
 from melra.engine.admission import review
 from melra.engine.committer import refuse_unless_owner
+from melra.engine.examination import check, examine
 from melra.engine.jobs import Job, Signal, Wait, despite_shortage
 from melra.engine.modes import options_for
 from melra.engine.options import DEFAULT_CONCURRENCY, Options
@@ -185,11 +186,9 @@ class Driver:
             case Start():
                 yield from self._start(work, wave)
             case Verify() | Reconcile():
-                yield from task.examine(
-                    owner, work.task_id, self._prepare(work.request, work.node_id)
-                )
+                yield from examine(owner, work.task_id, self._prepare(work.request, work.node_id))
             case Check():
-                yield from task.check(owner, work)
+                yield from check(owner, work)
             case Begin():
                 yield owner.commit(cmd.BeginNode(work.node_id))
             case Fire():

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from melra.core.commands import Review
 from melra.core.values import Assessment, Brief, Caller, Classification, Decision, Fault, Mode
 from melra.effects.adapter import Adapter, Classified
-from melra.effects.python.adapter import PythonAdapter, PythonOperation
+from melra.effects.python.adapter import PythonAdapter, PythonOperation, classified
+from melra.effects.python.context import Kind
 from melra.effects.python.declaration import MAX_SECONDS
 from melra.engine.checker import EvidenceChecker
 from melra.engine.runtime import Runtime
@@ -41,6 +42,7 @@ class PreparedRequest(Struct, frozen=True):
     checker: EvidenceChecker
     journal: Journal
     is_for_client: bool = False
+    called: "Callee | None" = None  # a body's step, which nothing can refuse or obstruct
 
     @classmethod
     def of(
@@ -100,7 +102,7 @@ class PreparedRequest(Struct, frozen=True):
 
     def review(self, task_id: str, assessment: Assessment) -> Review:
         is_enforced = self.checker.mode is Mode.ENFORCED
-        return Review(task_id, assessment, self.policy.approval_ttl_ms, is_enforced)
+        return Review(task_id, assessment, self.checker.broker.policy.approval_ttl_ms, is_enforced)
 
     def brief(self) -> Brief:
         request, budget = self.request, self.request.budget
@@ -156,25 +158,22 @@ class PreparedStep(PreparedRequest, frozen=True):
     @classmethod
     def of_call(cls, owner: "Owner", callee: "Callee", stored: bytes) -> "PreparedStep":
         """The arguments are in `stored` and with the callee, so they are not decoded again."""
-        runtime = owner.runtime
-        checker = _checker(runtime, owner.workspace, runtime.policies.last_read())
-        request = request_naming(callee.step.name)
-        return cls(request, stored, PythonAdapter(callee), checker, runtime.journal)
-
-    def refusal(self) -> None:
-        return None
-
-    def obstacle(self) -> None:
-        return None
+        runtime, root = owner.runtime, owner.workspace
+        policy, last = runtime.policies.last_read(), runtime.checker
+        if last is None or last[0] != root or last[1].broker.policy is not policy:
+            last = runtime.checker = root, EvidenceChecker.of(runtime, root, policy=policy)
+        request, adapter = request_naming(callee.step.name), PythonAdapter(callee)
+        return cls(request, stored, adapter, last[1], runtime.journal, False, callee)
 
     def brief(self) -> Brief:
-        step = self.callee.step  # type: ignore[union-attr]
+        assert self.called
+        step = self.called.step
         return _brief(step.name, step.retries, step.backoff_ms)
 
     def case(self) -> Case:
-        return _case(
-            self.adapter.classify(self.request.operation, self.workspace), self.checker.mode
-        )
+        assert self.called
+        step = self.called.step
+        return _case(step.name, step.kind, step.approval, self.checker.mode)
 
 
 @lru_cache(maxsize=1024)
@@ -184,13 +183,6 @@ def request_naming(step: str) -> Request:
     )
 
 
-def _checker(runtime: Runtime, root: str, policy: Policy) -> EvidenceChecker:
-    last = runtime.checker
-    if last is None or last[0] != root or last[1].broker.policy is not policy:
-        last = runtime.checker = root, EvidenceChecker.of(runtime, root, policy=policy)
-    return last[1]
-
-
 @lru_cache(maxsize=1024)
 def _brief(name: str, retries: int, backoff_ms: int) -> Brief:
     backoff = (backoff_ms, max(backoff_ms, _MAX_BACKOFF_MS))
@@ -198,7 +190,8 @@ def _brief(name: str, retries: int, backoff_ms: int) -> Brief:
 
 
 @lru_cache(maxsize=1024)
-def _case(step: Classified, mode: Mode) -> Case:
+def _case(name: str, kind: Kind, approval: bool, mode: Mode) -> Case:
+    step = classified(name, kind, approval)
     is_ungoverned = mode is Mode.UNSAFE_LOCAL
     return Case(
         step.classification, has_evidence=True, approval=step.approval, is_ungoverned=is_ungoverned

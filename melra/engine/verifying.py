@@ -5,6 +5,7 @@ from msgspec import json
 from melra.core import commands as cmd
 from melra.core.values import Baseline, Evidence, Observation, Strength
 from melra.effects.adapter import NoResult, Notes
+from melra.effects.python.adapter import RETURNED
 from melra.engine.prepared import PreparedRequest
 from melra.engine.refusals import dissent
 from melra.errors import MelraError
@@ -32,6 +33,12 @@ def verify_result(
     prepared: PreparedRequest, task_id: str, result: Result | None, baseline: Baseline | None
 ) -> cmd.ReportEvidence:
     request, adapter = prepared.request, prepared.adapter
+    if prepared.called:
+        # A body declares no evidence, so that its step has returned is all that there is to say.
+        shown, hidden = redact(result or {})
+        return cmd.ReportEvidence(
+            task_id, (RETURNED,), Observation(json.encode(shown), tuple(hidden))
+        )
     declared = [
         predicate
         for predicate in request.required_evidence

@@ -22,6 +22,7 @@ from melra.effects.python.declaration import DeclaredStep
 from melra.effects.python.signature import Arguments
 from melra.engine import task
 from melra.engine.admission import review
+from melra.engine.examination import examine
 from melra.engine.jobs import Job
 from melra.engine.prepared import PreparedRequest, PreparedStep
 from melra.errors import Diverged, Refused, Rejected, StepFailed, TimedOut
@@ -199,7 +200,7 @@ class TaskCall(Call):
             self._reviewed_at = owner.epoch
             return task.run_task(owner, work, self.prepared(work.request), first)
         if isinstance(work, Verify | Reconcile):
-            return task.examine(owner, work.task_id, self.prepared(work.request))
+            return examine(owner, work.task_id, self.prepared(work.request))
         assert isinstance(work, Begin | Fire)
         return super()._do(work, first)
 

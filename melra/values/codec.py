@@ -64,6 +64,13 @@ def decode(tree: Tree, classes: Classes | None, what: str) -> Any:
         raise UsageError("value_unreadable", f"{what} cannot be rebuilt: {refusal.why}") from None
 
 
+def is_its_own_tree(value: Any) -> bool:
+    """True of most arguments and results, which then need no encoder."""
+    if (kind := type(value)) is str:
+        return len(value) <= MAX_VALUE_BYTES and value.isascii()
+    return value is None or kind is bool or (kind is int and value in _EXACT_INTEGERS)
+
+
 def canonical(tree: Tree) -> bytes:
     """Equal for equal values, and never for `1`, `1.0` and `True`."""
     return json.encode(tree, order="deterministic")

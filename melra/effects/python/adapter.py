@@ -25,7 +25,7 @@ from melra.workspace import Workspace
 if TYPE_CHECKING:
     from melra.effects.python.callee import Callee
 
-_RETURNED = Evidence("step_returned", True, "it returned", Strength.EXECUTION)
+RETURNED = Evidence("step_returned", True, "it returned", Strength.EXECUTION)
 
 
 @document
@@ -93,7 +93,7 @@ class PythonAdapter(Adapter[PythonOperation]):
         result: Result | None,
         declared: Sequence[Predicate],
     ) -> list[Evidence]:
-        return [_RETURNED]
+        return [RETURNED]
 
     def reconcile(
         self, operation: PythonOperation, workspace: Workspace, notes: Notes, attempt: Attempt

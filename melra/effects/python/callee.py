@@ -15,7 +15,7 @@ from melra.effects.adapter import NoResult, UnstorableResult
 from melra.effects.attempt import Attempt
 from melra.effects.python import bugs, findings
 from melra.effects.python.checks import arguments_for
-from melra.effects.python.context import InStep, Kind, call_context
+from melra.effects.python.context import InStep, Kind, call_context, enter_step
 from melra.effects.python.declaration import DeclaredStep, a_generator
 from melra.effects.python.signature import Given
 from melra.errors import UsageError
@@ -60,10 +60,14 @@ class Callee(Struct):
         return self.step.approval if self.called_by_body else self.step.approval or None
 
     def perform(self, attempt: Attempt) -> Result | Awaitable[Any]:
-        """An awaitable, as from `undo=lambda id: client.refund(id)`, is for `perform_async`."""
+        """Call it in a context of its own, as `perform_async` too.
+
+        An awaitable, as from `undo=lambda id: client.refund(id)`, is for that to go on with.
+        """
         args, kwargs = self._arguments()
+        enter_step(InStep(self.step.kind, attempt.keys))
         try:
-            with call_context(InStep(self.step.kind, attempt.keys)), bugs.NoExit(self.label):
+            with bugs.NoExit(self.label):
                 value = self.step.function(*args, **kwargs)
         except Exception as error:
             raise self._failed(error) from None
@@ -72,8 +76,9 @@ class Callee(Struct):
     async def perform_async(self, attempt: Attempt, given: Awaitable[Any] | None = None) -> Result:
         args, kwargs = ((), {}) if given else self._arguments()
         self.place = InStep(self.step.kind, attempt.keys)
+        enter_step(self.place)
         try:
-            with call_context(self.place), bugs.NoExit(self.label):
+            with bugs.NoExit(self.label):
                 value = await resolved(given or self.step.function(*args, **kwargs))
         except Exception as error:
             raise self._failed(error) from None

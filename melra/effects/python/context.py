@@ -36,6 +36,7 @@ _HERE: ContextVar[InBody | InStep | None] = ContextVar("melra", default=None)
 
 
 _RUNS: ContextVar[tuple[str, ...]] = ContextVar("melra runs", default=())
+enter_step = _HERE.set  # in a context that ends with the step
 
 
 def _leave_the_body() -> None:

@@ -18,6 +18,7 @@ Arguments = dict[str, codec.Tree]  # by parameter name
 Given = tuple[tuple[Any, ...], dict[str, Any]]
 
 _RESULT = "return"
+_COMPOUND = frozenset({list, dict})  # Any other tree is its own value.
 # In the record of a call that fits only its decorator, the arguments that were given by position.
 _POSITIONAL = "*args"
 
@@ -44,6 +45,8 @@ class Signature:
 
     def encode(self, args: Sequence[Any], kwargs: Mapping[str, Any], label: str) -> Arguments:
         if (names := self._plain_names) is not None and len(names) == len(args) and not kwargs:
+            if all(map(codec.is_its_own_tree, args)):
+                return dict(zip(names, args, strict=True))
             return {name: self._encode(name, args[at], label) for at, name in enumerate(names)}
         if (bound := self._bind(args, kwargs, label)) is None:
             unnamed = {_POSITIONAL: tuple(args), **kwargs}
@@ -58,6 +61,8 @@ class Signature:
     def decode(self, arguments: Arguments, label: str, shape: CallShape | None = None) -> Given:
         """Fresh copies, as `args` and `kwargs`: as `shape` gave them, or else in full."""
         if shape is None and tuple(arguments) == self._plain_names:
+            if _COMPOUND.isdisjoint(map(type, arguments.values())):
+                return tuple(arguments.values()), {}
             return tuple([self.decode_argument(*each, label) for each in arguments.items()]), {}
         fits_only_its_decorator = self.is_decorated and _POSITIONAL in arguments
         unknown = [name for name in arguments if name not in self._signature.parameters]
@@ -117,13 +122,13 @@ class Signature:
         return None
 
     def encode_result(self, value: Any, label: str) -> codec.Tree:
-        return self._encode(_RESULT, value, label)
+        return value if codec.is_its_own_tree(value) else self._encode(_RESULT, value, label)
 
     def decode_result(self, tree: codec.Tree, label: str, *, typed_by_hand: bool = False) -> Any:
         if typed_by_hand:
             what = f"the result given for {label}"
             tree = self.encode_result(outside.from_tree(tree, self.result_annotation, what), label)
-        return self.decode_argument(_RESULT, tree, label)
+        return self.decode_argument(_RESULT, tree, label) if type(tree) in _COMPOUND else tree
 
     def from_json(self, args: Sequence[Any], kwargs: Mapping[str, Any], label: str) -> Arguments:
         return self._convert(args, kwargs, outside.from_json, label)
