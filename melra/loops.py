@@ -161,6 +161,9 @@ class _OwnLoop(_AsyncioLoop):
             if self.thread is None:
                 import asyncio
 
+                # A loop that lacks one of its three descriptors prints a traceback as it is freed.
+                with open(os.devnull), open(os.devnull), open(os.devnull):
+                    pass
                 self._loop = self._loop or asyncio.new_event_loop()
                 self.thread = start_thread(self._serve, "melra-loop")
 

@@ -258,7 +258,7 @@ class AsyncBody:
         try:
             self.outcome = await self._main(), None
         except BaseException as error:
-            self.outcome = None, error
+            self.outcome = None, self.loop.explained(error)
             self._replay.is_over |= not isinstance(error, Unwind)
 
     def _cancel_all(self) -> None:

@@ -1,14 +1,16 @@
 """The event loop of one async body. It has no clock and no I/O: only its caller moves it."""
 
 import asyncio
+import sys
 import sysconfig
 import threading
+from bisect import bisect, insort
 from collections import deque
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from contextvars import Context
 from itertools import chain, count
 from pathlib import Path
-from traceback import walk_stack
+from traceback import walk_stack, walk_tb
 from types import FrameType
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -19,6 +21,9 @@ _NOT_THE_USERS = (
     str(Path(__file__).parents[1]),
     "<frozen",
 )
+_Line = tuple[FrameType, int]
+# The function that makes its tasks, before and since Python 3.13, and its parameter.
+_AS_COMPLETED = {"as_completed": "fs", "_AsCompletedIterator.__init__": "aws"}
 # A body that spins on `asyncio.sleep(0)` until a step ends would never hear of that.
 MAX_CALLBACKS_UNTIL_IDLE = 2_000_000
 
@@ -55,6 +60,7 @@ class BodyLoop(_Loop):  # type: ignore[misc]
         self._host, self._source = host, source
         self._ready: deque[asyncio.Handle] = deque()
         self._numbers = count(seed)
+        self._starting: tuple[FrameType, dict[int, int], list[int]] | None = None
 
     def run_until_idle(self, first: Callable[[], object]) -> None:
         self.thread = threading.get_ident()
@@ -72,15 +78,30 @@ class BodyLoop(_Loop):  # type: ignore[misc]
             self._host.abort(error)
         finally:
             asyncio._set_running_loop(None)
-            self.thread = None
+            self.thread = self._starting = None
 
-    def misuse(self, what: str) -> UsageError:
-        stack = (frame for frame, _ in walk_stack(None)) if self.thread else ()
-        frames = chain(stack, *map(_frames_of, reversed(self.tasks)))
-        frame = next(filter(self._is_users, frames), None)
-        where = f"{frame.f_code.co_filename}:{frame.f_lineno}" if frame else self._source
-        remedy = "A replay could not repeat that, so do it in a step"
-        return UsageError("body_awaits_io", f"the body {what}, at {where}. {remedy}")
+    def misuse(
+        self, what: str, remedy: str = "A replay could not repeat that, so do it in a step"
+    ) -> UsageError:
+        """It names the line of the user's that is nearest to what the body is doing."""
+        lines = chain(
+            walk_stack(None) if self.thread else (), *map(_lines_of, reversed(self.tasks))
+        )
+        return self._error(what, lines, remedy)
+
+    def explained(self, error: BaseException) -> BaseException:
+        """Away from its own loop, Trio fails with words that say nothing of why."""
+        lines = list(walk_tb(error.__traceback__))[::-1]
+        if lines and lines[0][0].f_globals.get("__name__", "").startswith("trio."):
+            return self._error(
+                "uses Trio", lines, "There, use asyncio or anyio; a step may use Trio"
+            )
+        return error
+
+    def _error(self, what: str, lines: Iterable[_Line], remedy: str) -> UsageError:
+        users = (f"{f.f_code.co_filename}:{line}" for f, line in lines if self._is_users(f))
+        where = next(users, self._source)
+        return UsageError("body_not_replayable", f"the body {what}, at {where}. {remedy}")
 
     def _is_users(self, frame: FrameType) -> bool:
         file = frame.f_code.co_filename
@@ -119,10 +140,32 @@ class BodyLoop(_Loop):  # type: ignore[misc]
         self._host.cancel_timer(timer)
 
     def create_task(self, coro: Coroutine[Any, Any, Any], **options: Any) -> asyncio.Task[Any]:
+        position = self._position_in_as_completed(coro)
         task = _Task(next(self._numbers), coro, loop=self, **options)
+        if position:
+            # It starts its coroutines in the order of their addresses, which no replay repeats.
+            first_step = self._ready.pop()
+            self._ready.insert(len(self._ready) - position, first_step)
         self.tasks[task] = None
         task.add_done_callback(self.tasks.pop)
         return task
+
+    def _position_in_as_completed(self, coro: object) -> int | None:
+        """How many tasks that `asyncio.as_completed` has just made belong after this one."""
+        frame: FrameType | None = sys._getframe(2)
+        while frame and frame.f_globals is vars(asyncio.tasks):
+            if name := _AS_COMPLETED.get(frame.f_code.co_qualname):
+                if self._starting is None or self._starting[0] is not frame:
+                    if not isinstance(given := frame.f_locals[name], Sequence | Mapping):
+                        what = "gives as_completed coroutines in no fixed order"
+                        self._host.abort(error := self.misuse(what, "Give it a list"))
+                        raise error
+                    self._starting = frame, {id(each): at for at, each in enumerate(given)}, []
+                _, places, started = self._starting
+                insort(started, place := places[id(coro)])
+                return len(started) - bisect(started, place)
+            frame = frame.f_back
+        return None
 
     def create_future(self) -> asyncio.Future[Any]:
         return asyncio.Future(loop=self)
@@ -161,10 +204,10 @@ for _name in vars(asyncio.AbstractEventLoop).keys() - vars(BodyLoop).keys():
         setattr(BodyLoop, _name, _refusing(_name))
 
 
-def _frames_of(task: asyncio.Task[Any]) -> Iterator[FrameType]:
+def _lines_of(task: asyncio.Task[Any]) -> Iterator[_Line]:
     """Innermost first."""
-    frames, awaited = list[FrameType](), task.get_coro()
+    frames, awaited = list[_Line](), task.get_coro()
     while frame := getattr(awaited, "cr_frame", None):
-        frames.append(frame)
+        frames.append((frame, frame.f_lineno))
         awaited = awaited.cr_await  # type: ignore[union-attr]
     return reversed(frames)

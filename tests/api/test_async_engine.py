@@ -75,11 +75,15 @@ async def test_the_loop_turns_while_a_steps_commit_waits_for_the_disk(engine, ma
             locked.set()
             return turned.wait(PATIENCE)
 
-    @melra.workflow
-    async def flow():
+    @melra.read
+    async def obstruct():
         writers.append(meanwhile(hold_the_store))
         await eventually(locked.is_set)
         asyncio.get_running_loop().call_later(0.05, turned.set)
+
+    @melra.workflow
+    async def flow():
+        await obstruct()
         return await shop.checked_async("a")
 
     assert (await engine.run(flow)).result == "a"

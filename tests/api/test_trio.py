@@ -1,5 +1,7 @@
 """`AsyncEngine` on trio."""
 
+import asyncio
+
 import pytest
 import trio
 
@@ -21,29 +23,35 @@ async def engine(machine, world):
         world.release_all()
 
 
-async def test_a_nursery_keeps_its_mutation_while_a_sibling_awaits_approval(engine, world):
+async def test_a_body_uses_asyncio_while_its_steps_run_on_trio(engine, world):
     @melra.mutation(approval=True)
     async def guarded():
+        await trio.sleep(0)
         world.do("guarded")
 
     @melra.mutation
-    async def slow():
-        await eventually(lambda: "unwound" in world.calls)
-        world.do("slow")
+    async def other():
+        await trio.sleep(0)
+        world.do("other")
 
     @melra.workflow
     async def flow():
-        try:
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(slow)
-                nursery.start_soon(guarded)
-        finally:
-            world.do("unwound")
+        await asyncio.gather(guarded(), other())
 
     handle = await engine.start(flow)
     await engine.approve(task_of(await handle.wait(PATIENCE)))
     assert (await handle.wait(PATIENCE)).status == "verified_complete"
-    assert world.calls == ["unwound", "slow", "guarded", "unwound"]
+    assert world.calls == ["other", "guarded"]
+
+
+async def test_a_body_that_opens_a_nursery_is_told_what_to_use(engine):
+    @melra.workflow
+    async def flow():
+        async with trio.open_nursery():
+            pass
+
+    with pytest.raises(melra.UsageError, match=r"test_trio\.py:\d+.*asyncio or anyio"):
+        await engine.run(flow)
 
 
 async def test_map_timeouts_checks_and_undos_work_on_trio(engine, world):

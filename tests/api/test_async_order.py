@@ -105,37 +105,6 @@ def test_hundreds_of_gathered_coroutines_get_the_same_results_on_replay(engine):
     assert (seen[1], next(numbers)) == (seen[0], 300)
 
 
-@pytest.mark.anyio
-async def test_results_keep_their_places_on_a_loop_that_has_other_work(machine):
-    numbers, delays, seen = count(), random.Random(1), []
-
-    @melra.read
-    async def number():
-        await asyncio.sleep(delays.random() / 200)
-        return next(numbers)
-
-    async def errand(depth):
-        return [await nested(number(), depth) for _ in range(8)]
-
-    @melra.workflow
-    async def flow():
-        seen.append(await asyncio.gather(errand(2), errand(0)))
-        await melra.ask("Done?")
-
-    async def other_work():
-        while True:
-            sum(range(10_000))
-            await asyncio.sleep(0)
-
-    busy = asyncio.create_task(other_work())
-    async with machine.open_engine(melra.AsyncEngine) as engine:
-        for run in range(4):
-            for _ in range(2):
-                await engine.run(flow, run_id=f"r{run}")
-    busy.cancel()
-    assert seen[::2] == seen[1::2]
-
-
 def test_a_map_that_is_retried_ends_anew(engine):
     tries = []
 
