@@ -17,6 +17,7 @@ from benchmarks import environment, waiting
 from benchmarks.report import at_least, print_limits, print_table, spread
 from benchmarks.work import SHAPES
 from melra.api.embedded.embedding import Embedding
+from melra.engine.options import Options
 from tests.support import postgres
 
 MIN_RATIO, MIN_GROWTH = 2, 3
@@ -62,6 +63,15 @@ def against_dbos(cluster, ours, theirs):
     return limits
 
 
+def leave_for_workers(folder, url, runs):
+    """`Engine.start` would drive them itself, so this only plans them."""
+    planner = Embedding(folder / "home", folder, None, url)
+    with planner.runtime as runtime:
+        for index in range(runs):
+            plan = planner.planning(waiting.three_waits, (index,), {}, None)
+            runtime.wait_for(lambda _, plan=plan: plan(unattended=True), Options())
+
+
 def throughput(cluster, bench, workers):
     """Runs a second, from the first claim to the last event. Each worker is a host of its own."""
     print(f"workers: {workers}", file=sys.stderr)
@@ -78,10 +88,7 @@ def throughput(cluster, bench, workers):
         _until(lambda: all("working on" in each.read_text() for each in folder.glob("worker-*")))
         (folder / "home").mkdir()
         (folder / "home" / "payload.key").write_text(postgres.KEY)
-        planner = Embedding(folder / "home", folder, None, cluster.url(schema))
-        stack.callback(planner.close, lambda: None)
-        for index in range(runs):
-            planner.plan(waiting.three_waits, (index,), {}, None, unattended=True)
+        leave_for_workers(folder, cluster.url(schema), runs)
         _until(lambda: cluster.sql(_ENDED, schema=schema) == [(runs,)])
     span = "SELECT max(at) - min(at) FROM events WHERE sequence > 1"
     return runs * 1000 / cluster.sql(span, schema=schema)[0][0]

@@ -17,8 +17,8 @@ STAGES = {
     "The core's rules": ["melra.engine.committer.step"],
     "Encoding, sealing and hashing": ["melra.log.codec.encode_event"],
     "Deriving rows": ["melra.log.stream.project"],
-    "Policy and baseline": ["melra.pipeline.calls.admit", "melra.engine.admission.admit"],
-    "Evidence and redaction": ["melra.engine.dispatcher.weigh"],
+    "Policy and baseline": ["melra.engine.task.admit"],
+    "Evidence and redaction": ["melra.engine.outcomes.verify_result"],
     PLANNING: ["melra.api.planning.plan_given"],
 }
 

@@ -4,7 +4,7 @@ import time
 from collections import namedtuple
 
 CONCURRENCY = 64
-MAX_LIVE_RUNS = 256  # as many as `Engine.start` drives at a time
+MAX_LIVE_RUNS = 256  # where each run has a caller's thread
 STEPS_IN_A_RUN = 3
 WARM_UP_SIZE = 10
 HALF_A_STEP_SECONDS = 0.01

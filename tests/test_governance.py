@@ -38,7 +38,7 @@ PLANTED = {
         ["post-answered-by-silence-after-the-work"],
     ),
     "doubt is taken for not applied": (
-        "import melra.engine.dispatcher as it; it.reconcile = lambda *_: it.cmd.NotApplied('')",
+        "import melra.engine.examination as it\nit.reconcile = lambda *_: it.cmd.NotApplied('')",
         # A command's outcome is on disk, so it has no doubt.
         ["killed-[!c]*-after-its-effect", "killed-checked-step-after-its-effect"],
     ),
