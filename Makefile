@@ -6,7 +6,7 @@ INSTALLED := .venv/.installed
 CONTAINED := PYTHONDONTWRITEBYTECODE= exec $(BIN)/python -P tests/support/contain.py
 PYTEST := $(BIN)/python -m pytest -q
 BENCHMARKS := $(addprefix bench-, \
-	browser console crashes governance memory peers postgres serving size upkeep)
+	browser console crashes crowd governance memory peers postgres serving size upkeep)
 
 .PHONY: demo test test-long wheel-check lint format generate crash crash-long clean
 .PHONY: bench $(BENCHMARKS)

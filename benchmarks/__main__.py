@@ -1,18 +1,21 @@
-"""MELRA alone: shapes, stages, the command line, syncs and growth. Exits 1 if a limit is broken.
+"""MELRA alone: shapes, stages, the command line, syncs, growth and crowds.
 
-Each part runs by itself too, and its --help states its limits: `python -m benchmarks.syncs --help`.
+Exits 1 if a limit is broken. Each part runs by itself too, and its --help states its limits:
+`python -m benchmarks.syncs --help`.
 """
 
 from dataclasses import replace
 
 from benchmarks import command_line, growth, shapes, stages, syncs
 from benchmarks.bench import run_tool
+from benchmarks.crowd import table as crowd
 
 
 def report(bench):
     # A command is so short that it needs more rounds to give a steady median.
     more_rounds = replace(bench, rounds=4 * bench.rounds)
     parts = {shapes: bench, stages: bench, command_line: more_rounds, syncs: bench, growth: bench}
+    parts[crowd] = replace(bench, rounds=1)  # A crowd is its own average.
     verdicts = [part.report(its_bench) for part, its_bench in parts.items()]
     return all(verdicts)
 

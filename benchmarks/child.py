@@ -13,6 +13,7 @@ from importlib import import_module
 from benchmarks.work import DATABASE_URL, WARM_UP_SIZE, check_result
 
 MARK = "benchmark-mark"
+HANG_SECONDS = 300
 
 
 def timed(contender, shape, way, size, sync_delay_seconds=0, database_url=None):
@@ -66,6 +67,20 @@ def long_run(shape, size, resuming):
     if resuming:
         check_result(shape, size, result)
     return {"seconds": seconds, "megabytes": _peak_megabytes()}
+
+
+def crowd(name, **arguments):
+    """One of crowd/measurements.py. If it hangs, it shows where and exits."""
+    import asyncio
+    import faulthandler
+
+    from benchmarks.crowd import measurements
+
+    faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
+    found = getattr(measurements, name)(**arguments)
+    if asyncio.iscoroutine(found):
+        found = asyncio.run(found)
+    return {**found, "megabytes": _peak_megabytes()}
 
 
 def ways(contender):

@@ -10,10 +10,15 @@ class Limit:
     measured: float
     bound: float
     is_floor: bool = False
+    is_binding: bool = True  # Otherwise a miss is reported, and fails nothing.
 
     @property
     def holds(self):
         return self.measured >= self.bound if self.is_floor else self.measured <= self.bound
+
+    @property
+    def verdict(self):
+        return "holds" if self.holds else "BROKEN" if self.is_binding else "missed"
 
 
 def at_least(what, measured, bound):
@@ -60,10 +65,13 @@ def print_table(title, header, rows):
 
 
 def print_limits(limits):
-    """Says whether all of them hold."""
+    """Says whether they pass."""
     for limit in limits:
         bound = f"{'at least' if limit.is_floor else 'at most'} {limit.bound:,g}"
-        verdict = "holds " if limit.holds else "BROKEN"
-        print(f"{verdict}  {limit.what}: {figure(limit.measured)}, {bound}")
+        print(f"{limit.verdict:6}  {limit.what}: {figure(limit.measured)}, {bound}")
     print(flush=True)
-    return all(limit.holds for limit in limits)
+    return passes(limits)
+
+
+def passes(limits):
+    return all(limit.holds for limit in limits if limit.is_binding)

@@ -8,7 +8,8 @@ import pytest
 from benchmarks import crashes, peers, serving
 from benchmarks.bench import Bench, parser_for, stored_bytes
 from benchmarks.comparison import LIMIT, OURS, START_UP, compare
-from benchmarks.report import at_least, at_most, print_limits, print_table
+from benchmarks.crowd import table as crowd
+from benchmarks.report import Limit, at_least, at_most, print_limits, print_table
 from benchmarks.stopwatch import PLANNING
 from benchmarks.work import check_result
 
@@ -79,6 +80,55 @@ def test_the_load_on_a_server_counts_what_went_wrong(tmp_path, monkeypatch, muta
 def test_each_governed_call_is_timed_beside_an_ungoverned_one(tmp_path):
     rows = serving.cost_of_governing(Bench(scale=0.001, directory=tmp_path))
     assert [(len(before), len(after)) for _, before, after in rows] == [(1, 1)] * 3
+
+
+@pytest.mark.parametrize(
+    ("name", "case"),
+    [
+        ("asleep", {"runs": 3, "body": "plain", "seconds": 0.01}),
+        ("asking", {"runs": 3, "body": "async", "seconds": 0.01}),
+    ],
+)
+def test_a_waiting_crowd_is_measured_once_it_has_settled(bench, name, case):
+    (found,) = crowd.measure(bench, name, **case, settle_seconds=0)
+    assert found["percent"] >= 0
+    assert found["threads"] > found["more_threads"]
+
+
+@pytest.mark.parametrize(
+    ("body", "reply", "has_worker"), [("async", "answer", False), ("plain", "approval", True)]
+)
+def test_a_reply_is_timed_up_to_the_step_after_it(bench, body, reply, has_worker):
+    case = {"body": body, "reply": reply, "has_worker": has_worker, "history": 1, "samples": 2}
+    (found,) = crowd.measure(bench, "after_a_reply", **case)
+    assert [delay > 0 for delay in found["delays"]] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("part", "figures"),
+    [
+        ("inside", 3),
+        ("behind", 2),
+        ("failed", 1),
+        ("large", 5),
+        pytest.param("waiting", 8, marks=pytest.mark.long),
+        pytest.param("replies", 16, marks=pytest.mark.long),
+    ],
+)
+def test_a_row_of_the_crowd_has_a_figure_for_each_case(tmp_path, part, figures):
+    row = crowd.PARTS[part](Bench(scale=0.001, directory=tmp_path))
+    assert len({(case, limit.what) for case, limit, _ in row.figures}) == figures
+
+
+@pytest.mark.parametrize(("is_binding", "verdict"), [(True, "BROKEN"), (False, "missed")])
+def test_a_row_of_the_crowd_is_as_good_as_its_worst_case(
+    bench, monkeypatch, capsys, is_binding, verdict
+):
+    limits = [at_most("ms", 1, 5), Limit("MB", 9, 8, is_binding=is_binding), at_most("ms", 4, 5)]
+    row = crowd.Row("Some work", [crowd.Figure("A case", limit) for limit in limits])
+    monkeypatch.setitem(crowd.PARTS, "some", lambda bench: row)
+    assert crowd.report(bench, ["some"]) is not is_binding
+    assert f"| Some work | 4 ms, 9 MB |    5, 8 | {verdict}: MB |" in capsys.readouterr().out
 
 
 def test_a_wrong_result_or_a_failed_process_stops_the_tool(bench):
