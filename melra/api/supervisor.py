@@ -17,6 +17,7 @@ from melra.core.state import State
 from melra.engine import driver
 from melra.engine.interruption import Interruption
 from melra.engine.jobs import Job, Signal, Wait, is_shortage
+from melra.engine.listeners import Listeners
 from melra.engine.modes import refuse_if_laxer
 from melra.engine.options import Options
 from melra.engine.runtime import Runtime
@@ -46,7 +47,7 @@ class Supervised:
     ended: Any = None  # what its handle is to give from now on
     runner: Runner = field(default_factory=Runner)
     signal: Signal = field(default_factory=Signal)
-    waiters: set[Signal] = field(default_factory=set)  # told whenever it comes to rest
+    waiters: Listeners = field(default_factory=Listeners)  # told whenever it comes to rest
     told: str | None = None  # the last trouble that was reported
     owner: tuple[int, str | None] = (0, None)  # as of that sequence
     setbacks: int = 0
@@ -105,8 +106,10 @@ class Supervisor:
             yield Wait(self._left)
 
     def _supervise(self, run: Supervised) -> Job[None]:
-        self._interruption.listeners.add(run.signal.set)
-        with self._runtime.watcher.watching(run.id, run.signal.set):
+        with (
+            self._interruption.listeners.including(run.signal.set),
+            self._runtime.watcher.watching(run.id, run.signal.set),
+        ):
             while not self._interruption.requested:
                 run.is_at_rest = False
                 if self._slots:
@@ -119,7 +122,6 @@ class Supervisor:
                 yield from self._keep_or_unwind(run)
                 self._come_to_rest(run)
                 yield Wait(run.signal, seconds)
-        self._interruption.listeners.discard(run.signal.set)
         self._weight -= run.weight
         yield from run.runner.close()
         run.stream = None
@@ -228,8 +230,7 @@ class Supervisor:
 
     def _come_to_rest(self, run: Supervised) -> None:
         run.is_at_rest = True
-        for waiter in run.waiters:
-            waiter.set()
+        run.waiters.notify()
 
 
 def proceed(

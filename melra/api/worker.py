@@ -65,8 +65,10 @@ class Worker:
 
     def _work(self, options: Options) -> Job[None]:
         trouble, signal = None, self._signal
-        self.interruption.listeners.add(signal.set)
-        with self._runtime.watcher.watching(None, signal.set):
+        with (
+            self.interruption.listeners.including(signal.set),
+            self._runtime.watcher.watching(None, signal.set),
+        ):
             while not self.interruption.requested:
                 try:
                     # With runs still queued, listing them all again would find nothing sooner.

@@ -144,7 +144,8 @@ def _apply(
 def refuse_unless_owner(stream: Stream, epoch: int) -> None:
     state = stream.state
     # A run that has ended needs no letting go, but one that has been retried since is nobody's.
-    if state.epoch != epoch or (state.owner is None and not (state.run and state.run.has_ended)):
+    is_let_go = epoch and state.owner is None and not (state.run and state.run.has_ended)
+    if state.epoch != epoch or is_let_go:
         raise OwnedElsewhere(
             "workflow_lease_held",
             f"another process has taken over {stream.id}; leave it to that one",

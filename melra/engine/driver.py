@@ -1,6 +1,6 @@
 """Driving a stream: ask the core what is due, and start a job for each thing."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -17,6 +17,7 @@ from melra.engine.admission import review
 from melra.engine.committer import refuse_unless_owner
 from melra.engine.examination import check, examine
 from melra.engine.jobs import Job, Signal, Wait, despite_shortage
+from melra.engine.listeners import Listeners
 from melra.engine.modes import options_for
 from melra.engine.options import DEFAULT_CONCURRENCY, Options
 from melra.engine.owner import Owner, owning
@@ -40,7 +41,7 @@ _LACKS_OF_THIS_PROCESS = (
     "background_job_refused",
 )
 # How long tasks that start together wait for the slowest one's baseline, to share a sync.
-_WAVE_SECONDS = 0.05
+_WAVE_SECONDS = 1
 
 
 class BodyBug(Exception):
@@ -150,7 +151,7 @@ class Driver:
                 lane = _lane_of(state, work)
                 if lane not in self._busy and self._in_vain.get(lane) != circumstances:
                     chosen.setdefault(lane, work)
-        wave = _Wave(sum(isinstance(work, Start) for work in chosen.values()))
+        wave = _Wave(work for work in chosen.values() if isinstance(work, Start))
         for lane, work in chosen.items():
             self._spawn(lane, self._do(work, wave), signal)
         return wake_at
@@ -184,7 +185,10 @@ class Driver:
         owner = self._owner
         match work:
             case Start():
-                yield from self._start(work, wave)
+                try:
+                    yield from self._start(work, wave)
+                finally:
+                    wave.go_without(work)
             case Verify() | Reconcile():
                 yield from examine(owner, work.task_id, self._prepare(work.request, work.node_id))
             case Check():
@@ -205,12 +209,11 @@ class Driver:
         if not is_template(start.request):
             prepared = self._prepare(start.request, _node_at(start.place))
         elif isinstance(resolved := self._resolved(start), list):
-            wave.arrive()
             yield owner.commit(*resolved)
             return
         else:
             prepared = resolved
-        yield from task.run_task(owner, start, prepared, ready=wave.wait())
+        yield from task.run_task(owner, start, prepared, ready=wave.wait(start))
 
     def _resolved(self, start: Start) -> PreparedRequest | list[cmd.Command]:
         """What is to be admitted, or else the commands that record why nothing is."""
@@ -236,20 +239,22 @@ class Driver:
 class _Wave:
     """Tasks that have become due together, and whose intents share a commit."""
 
-    def __init__(self, size: int) -> None:
-        self._missing = size
-        self._waiting: list[Signal] = []
+    def __init__(self, starts: Iterable[Start]) -> None:
+        self._missing, self._waiting = set(map(id, starts)), Listeners()
 
-    def arrive(self) -> None:
-        self._missing -= 1
-        for signal in () if self._missing else self._waiting:
-            signal.set()
+    def go_without(self, start: Start) -> None:
+        self._missing.discard(id(start))
+        if not self._missing:
+            self._waiting.notify()
 
-    def wait(self) -> Job[None]:
-        self._waiting.append(signal := Signal())
-        self.arrive()
-        if len(self._waiting) > 1 or self._missing:
-            yield Wait(signal, _WAVE_SECONDS)
+    def wait(self, start: Start) -> Job[None]:
+        self.go_without(start)
+        if self._missing:
+            with self._waiting.including((signal := Signal()).set):
+                yield Wait(signal, _WAVE_SECONDS)
+            if self._missing:
+                self._missing.clear()
+                self._waiting.notify()
 
 
 def _node_at(place: Place | None) -> str | None:

@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable
+
+from melra.engine.listeners import Listeners
 
 STOP_GRACE_SECONDS = 5
 
@@ -16,7 +17,7 @@ class Interruption:
 
     def __init__(self) -> None:
         self.requested = False
-        self.listeners: set[Callable[[], object]] = set()
+        self.listeners = Listeners()
         self._grace_ends = math.inf
 
     def request(self) -> None:
@@ -26,8 +27,7 @@ class Interruption:
     def drain(self) -> None:
         """Starts nothing new, and lets what is running take as long as it needs."""
         self.requested = True
-        for listener in tuple(self.listeners):
-            listener()
+        self.listeners.notify()
 
     @property
     def grace_left(self) -> float:

@@ -16,6 +16,7 @@ from melra.effects.attempt import CANCELLED, INTERRUPTED, Tenant, Traces
 from melra.engine.boundaries import Boundary, Crossing
 from melra.engine.committer import Proposal
 from melra.engine.jobs import Call, Commit, Job, Signal, Wait
+from melra.engine.listeners import Listeners
 from melra.engine.options import Options
 from melra.engine.runtime import Runtime
 from melra.engine.scheduler import Then
@@ -42,7 +43,7 @@ class Owner:
         self.error: BaseException | None = None  # after one, nothing new starts
         # Derived, since asking the system for randomness would give the GIL away in mid-step.
         self.task_ids = map(partial(derive_id, os.urandom(16).hex()), map(str, count()))
-        self.listeners: set[Signal] = set()
+        self.listeners = Listeners()
         self._jobs, self._job_ended = 0, Signal()
 
     @cached_property
@@ -72,11 +73,8 @@ class Owner:
     @contextmanager
     def listening(self) -> Iterator[Signal]:
         """Gives a signal that is set by news in the stream, and by a request to stop."""
-        self.listeners.add(signal := Signal())
-        try:
+        with self.listeners.including((signal := Signal()).set):
             yield signal
-        finally:
-            self.listeners.discard(signal)
 
     def rest(self, signal: Signal, until: int) -> Job[None]:
         """With nothing running. No later intent may come soon enough to sync what has been done."""
@@ -98,11 +96,7 @@ class Owner:
         with suppress(MelraError):
             self.runtime.journal.catch_up(self.stream)
         self.news += 1
-        self.wake_listeners()
-
-    def wake_listeners(self) -> None:
-        for signal in tuple(self.listeners):
-            signal.set()
+        self.listeners.notify()
 
     def join(self) -> Job[None]:
         while self._jobs:
@@ -193,9 +187,10 @@ def _once_free(journal: Journal, stream: Stream) -> Job[tuple[int, Lease]]:
 
 
 def _work_and_wait(owner: Owner, work: Callable[[Owner], Job[None]]) -> Job[None]:
-    listeners = owner.options.interruption.listeners
-    listeners.add(owner.wake_listeners)
-    with owner.runtime.watcher.watching(owner.stream.id, owner.hear_news):
+    with (
+        owner.options.interruption.listeners.including(owner.listeners.notify),
+        owner.runtime.watcher.watching(owner.stream.id, owner.hear_news),
+    ):
         try:
             yield from work(owner)
         except GeneratorExit:
@@ -203,7 +198,6 @@ def _work_and_wait(owner: Owner, work: Callable[[Owner], Job[None]]) -> Job[None
         except BaseException as error:
             owner.error = owner.error or error
         yield from owner.join()
-    listeners.discard(owner.wake_listeners)
 
 
 def _let_go(owner: Owner) -> Job[bool]:

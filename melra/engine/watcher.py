@@ -1,9 +1,10 @@
 """One look at the log, for all that wait on it. It runs only while something does."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from melra.engine.jobs import Job, Wait
+from melra.engine.listeners import Listener, Listeners
 from melra.engine.scheduler import Scheduler
 from melra.errors import MelraError
 from melra.log.journal import Journal
@@ -11,27 +12,26 @@ from melra.log.journal import Journal
 # How soon another process's append is noticed.
 POLL_SECONDS = 0.025
 _CLOCK_STEP_MS = 1000
-Listener = Callable[[], object]
 
 
 class Watcher:
     def __init__(self, journal: Journal, scheduler: Scheduler) -> None:
         self._journal, self._scheduler = journal, scheduler
-        self._listeners: dict[str | None, set[Listener]] = {}
+        self._listeners: dict[str | None, Listeners] = {}
         self._is_polling = False
 
     @contextmanager
     def watching(self, stream_id: str | None, listener: Listener) -> Iterator[None]:
         """Calls `listener` when the stream, or with None any stream, may have moved."""
-        self._listeners.setdefault(stream_id, set()).add(listener)
+        listeners = self._listeners.setdefault(stream_id, Listeners())
         if not self._is_polling:
             self._is_polling = True
             self._scheduler.spawn(self._poll())
         try:
-            yield
+            with listeners.including(listener):
+                yield
         finally:
-            self._listeners[stream_id].discard(listener)
-            if not self._listeners[stream_id]:
+            if not listeners:
                 del self._listeners[stream_id]
 
     def announce(self, stream_id: str) -> None:
@@ -65,5 +65,5 @@ class Watcher:
 
     def _tell(self, stream_ids: list[str | None]) -> None:
         for stream_id in stream_ids:
-            for listener in tuple(self._listeners.get(stream_id, ())):
-                listener()
+            if listeners := self._listeners.get(stream_id):
+                listeners.notify()

@@ -4,6 +4,7 @@
 """
 
 import os
+import threading
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import replace
@@ -38,9 +39,7 @@ from melra.values import exceptions
 StrPath = str | os.PathLike[str]
 T = TypeVar("T")
 Work = Callable[[Options], Job[T]]
-Ending = tuple[
-    Run[Any], Exception | None
-]  # with the exception that has failed it, if that is known
+Ending = tuple[Run[Any], Exception | None]  # with what has failed it, if that is known
 _RETRYABLE = (RunStatus.FAILED, RunStatus.PARTIALLY_COMPLETE)
 _UNDER_WAY = (RunStatus.PLANNED, RunStatus.RUNNING)
 # The engines whose drives the calling code is inside of.
@@ -59,8 +58,8 @@ class Embedding:
         self._runtime.ensure_store()
         self.operator = f"python:{runs.user_name()}"
         self._pid = os.getpid()
-        self._closing = Interruption()
-        self._calls, self._call_ended = 0, set[Signal]()
+        self._closing, self._closed = Interruption(), threading.Lock()
+        self._calls, self._call_ended = 0, Signal()
         self._supervisor = Supervisor(
             self._runtime, self._closing, lambda run, row: row.status not in ENDED, self._note
         )
@@ -87,14 +86,12 @@ class Embedding:
         def counted() -> Job[T]:
             self.runtime  # noqa: B018 (it may have been closed meanwhile)
             self._calls += 1
-            self._closing.listeners.add(options.interruption.drain)
             try:
-                return (yield from work(options))
+                with self._closing.listeners.including(options.interruption.drain):
+                    return (yield from work(options))
             finally:
-                self._closing.listeners.discard(options.interruption.drain)
                 self._calls -= 1
-                for signal in self._call_ended:
-                    signal.set()
+                self._call_ended.set()
 
         return counted()
 
@@ -164,7 +161,6 @@ class Embedding:
         """Until there is something that `run` would return or raise."""
         monotonic, signal = self._runtime.scheduler.monotonic, Signal()
         deadline = None if seconds is None else monotonic() + seconds
-        options.interruption.listeners.add(signal.set)
         while not options.interruption.requested:
             run = self._supervisor.runs.get(run.id, run)
             if run.is_at_rest and not run.asked_by and (ending := self._ending(run)):
@@ -174,9 +170,12 @@ class Embedding:
                 raise WaitTimedOut(message, code="wait_timed_out")
             if run.id not in self._supervisor.runs:
                 run = self.supervise(run.id, run.options, asked=False)  # It has been retried.
-            run.waiters.add(signal)
-            yield Wait(signal, deadline and deadline - monotonic())
-            run.waiters.discard(signal)
+            with (
+                options.interruption.listeners.including(signal.set),
+                run.waiters.including(signal.set),
+            ):
+                if not options.interruption.requested:
+                    yield Wait(signal, deadline and deadline - monotonic())
         raise UsageError("engine_closed", "this engine has been closed; its runs can be resumed")
 
     def view(self, stream: Stream) -> Run[Any]:
@@ -190,23 +189,24 @@ class Embedding:
         if self in _INSIDE.get() and os.getpid() == self._pid:
             message = "a step cannot close its own engine, which would wait for that step to end"
             raise UsageError("engine_in_step", message)
-        if os.getpid() != self._pid or self._closing.requested:
+        if os.getpid() != self._pid or not self._closed.acquire(blocking=False):
             return None
         self._closing.drain()
         return self._close()
 
     def _close(self) -> Job[None]:
-        self._call_ended.add(signal := Signal())
         self._closing.drain()
         while self._calls:
-            yield Wait(signal)
+            yield Wait(self._call_ended)
         yield from self._supervisor.join()
         self._runtime.close()
 
     def _wait_for_owner(self, stream: Stream, options: Options) -> Job[None]:
         signal, journal = Signal(), self._runtime.journal
-        options.interruption.listeners.add(signal.set)
-        with self._runtime.watcher.watching(stream.id, signal.set):
+        with (
+            options.interruption.listeners.including(signal.set),
+            self._runtime.watcher.watching(stream.id, signal.set),
+        ):
             while not options.interruption.requested:
                 yield Wait(signal, LOOK_AGAIN_SECONDS)
                 journal.catch_up(stream)
