@@ -59,8 +59,8 @@ def test_a_timer_that_the_body_no_longer_reaches_wakes_nobody(engine):
 
     engine.run(asking("old", 0.2), run_id="r")
     engine.start(asking("new", None), run_id="r").wait(60)
-    assert "wakeAt" not in engine.events("r")[-2]["data"]
-    assert engine.events("r")[-2]["type"] == "workflow.body_waiting"
+    waits = [each for each in engine.events("r") if each["type"] == "workflow.body_waiting"]
+    assert ["wakeAt" in each["data"] for each in waits] == [True, False]
 
 
 def test_a_question_may_share_its_name_with_a_step(engine):

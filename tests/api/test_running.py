@@ -1,10 +1,13 @@
 """`run`, a known run id, and the `Run` that comes back."""
 
 from decimal import Decimal
+from functools import partial
 
 import pytest
 
 import melra
+from melra.engine import outcomes
+from melra.engine.jobs import Call
 from tests.api import shop
 from tests.api.world import BRIEFLY, PATIENCE, Declined, meanwhile, task_of
 from tests.support.machine import until
@@ -243,13 +246,13 @@ def test_a_timed_out_mutation_is_not_tried_again_while_it_may_still_land(engine,
 def test_nor_while_its_late_result_is_on_its_way_to_the_log(engine, world, monkeypatch):
     flow = timing_out(world)
 
-    def held_up(*args):
-        world.hold("report")
-        return testimony.testify(*args)
+    def held_up(*args, **more):
+        yield Call(partial(world.hold, "report"))
+        return (yield from outcomes.commit_outcome(*args, **more))
 
     with pytest.raises(melra.RecoveryRequired):
         engine.run(flow, run_id="r")
-    monkeypatch.setattr("melra.engine.owner.testify", held_up)
+    monkeypatch.setattr("melra.engine.task.commit_outcome", held_up)
     world.release("slow")
     world.reached("report")
 

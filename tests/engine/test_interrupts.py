@@ -3,17 +3,17 @@
 import sys
 import threading
 from collections import Counter
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from itertools import count
 
 import apsw
 import pytest
 
 import melra
-from melra.engine import scheduler
+from melra.engine import threads
 from tests.support.documents import definition, info, typed
 
-COMMIT_PATH = ("gathering.py", "committer.py", "journal.py", "store.py", "owner.py")
+COMMIT_PATH = ("blocking.py", "scheduler.py", "committer.py", "journal.py", "store.py", "owner.py")
 
 
 class Interrupter:
@@ -29,10 +29,10 @@ class Interrupter:
                 raise KeyboardInterrupt
 
 
-def is_free(lock):
+def comes_free(lock):
     found = []
     other = threading.Thread(
-        target=lambda: found.append(lock.acquire(False) and not lock.release())
+        target=lambda: found.append(lock.acquire(timeout=30) and not lock.release())
     )
     other.start()
     other.join()
@@ -40,9 +40,10 @@ def is_free(lock):
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
-@pytest.mark.parametrize("company", [set(), {0}], ids=["alone", "in a queue"])
+@pytest.mark.parametrize("company", [False, True], ids=["alone", "in company"])
 def test_after_ctrl_c_anywhere_in_a_steps_commits_the_engine_keeps_its_promises(tmp_path, company):
     connections, landed, unsynced, armed = [], Counter(), [], []
+    has_begun, may_end = threading.Event(), threading.Event()
 
     def check(name):
         return melra.Applied(None) if landed[name] else melra.NotApplied()
@@ -55,61 +56,50 @@ def test_after_ctrl_c_anywhere_in_a_steps_commits_the_engine_keeps_its_promises(
 
     @melra.workflow
     def interrupted_flow(name: str) -> None:
-        queue = engine._embedding.runtime.committer._queue
-        queue._recent.append(set(company))
-        queue._expected |= company
         sys.setprofile(armed.pop() if armed else None)
         try:
             interrupted_step(name)
         finally:
             sys.setprofile(None)
 
+    # While another thread is at work, a body hands its commits to the scheduler.
+    @melra.workflow
+    def bystanding_flow() -> None:
+        has_begun.set()
+        may_end.wait()
+
     apsw.connection_hooks.append(connections.append)
     try:
         engine = melra.Engine(tmp_path)
     finally:
         apsw.connection_hooks.pop()
-    with engine:
+    with engine, ExitStack() as stack:
+        stack.callback(may_end.set)
+        if company:
+            engine.start(bystanding_flow)
+            has_begun.wait()
         for nth in count(1):
             name = f"run-{nth}"
             armed.append(interrupter := Interrupter(nth))
             with suppress(KeyboardInterrupt):
                 engine.run(interrupted_flow, name, run_id=name)
-            assert is_free(engine._embedding.runtime.journal.lock), nth
+            assert comes_free(engine._embedding.runtime.journal.lock), nth
             assert engine.run(interrupted_flow, name, run_id=name).status == "verified_complete"
             if interrupter.left > 0:
                 break
-    assert nth > (100 if company else 60)
+    assert nth > 40
     assert (set(landed.values()), unsynced) == ({1}, [])
 
 
-def test_an_item_whose_thread_was_interrupted_is_never_served():
-    class InterruptedOnce:
-        pressed = iter([True])
-
-        def __enter__(self):
-            if next(self.pressed, False):
-                raise KeyboardInterrupt
-
-        def __exit__(self, *error):
-            pass
-
-    queue = Gathering(InterruptedOnce(), (served := []).extend)
-    with pytest.raises(KeyboardInterrupt):
-        queue.join("abandoned", will_return=True)
-    queue.join("wanted", will_return=True)
-    assert served == ["wanted"]
-
-
 def test_every_intent_is_carried_out_even_if_no_more_threads_can_start(tmp_path, monkeypatch):
-    start, allowed = scheduler.in_thread, iter(range(2))
+    start, allowed = threads.start_thread, iter(range(2))
 
     def scarce(function):
         if next(allowed, None) is None:
             raise RuntimeError("can't start new thread")
         return start(function)
 
-    monkeypatch.setattr(scheduler, "in_thread", scarce)
+    monkeypatch.setattr(threads, "start_thread", scarce)
     with melra.Engine(tmp_path / "home", workspace=tmp_path) as engine:
         run = engine.plan(definition(typed("fan", "parallel", branches=[[info()]] * 6)))
         assert engine.resume(run.id).status == "verified_complete"

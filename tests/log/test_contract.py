@@ -1,7 +1,9 @@
 """What `melra.log.store` asks of a database. The rows are made up, since a store reads none."""
 
 import threading
+import time
 from contextlib import ExitStack, closing
+from unittest.mock import Mock
 
 import pytest
 
@@ -351,36 +353,51 @@ def test_a_retired_store_refuses_even_those_who_had_it_open(log, other):
     assert add_run(other, "a") == ask(log, "stream", "a")
 
 
-def test_a_lock_has_one_holder_even_within_a_process(log, other):
-    lock = log.own("a")
+def test_a_lease_is_alive_to_others_until_its_journal_closes(connect, other):
+    holder = connect()
+    lease = holder.leases.take("a")
 
-    assert lock.is_held
-    assert (log.is_owned("a"), other.is_owned("a"), other.is_owned("b")) == (True, True, False)
-    lock.remove()
-    assert not other.is_owned("a")
-
-
-def test_workers_get_different_turns_in_the_order_asked(log, other):
-    rows = [add_run(log, name) for name in "cadb"]
-
-    mine, theirs = log.take_turns(rows, 2), other.take_turns(rows, 1)
-    assert (list(mine), list(theirs)) == (["c", "a"], ["d"])
-    mine.pop("a").remove()
-    again = log.take_turns(rows, 9)
-
-    assert list(again) == ["a", "b"]
-    for turn in (mine | theirs | again).values():
-        turn.remove()
+    assert lease.lock.is_held
+    assert [other.leases.is_alive(name, "a") for name in (lease.name, "unknown")] == [True, False]
+    holder.close()
+    assert not other.leases.is_alive(lease.name, "a")
 
 
-def test_an_announced_append_becomes_news(log, other):
-    before = other.news("a"), other.news(None)
+def test_one_lease_serves_every_stream_and_its_holder_knows_which(log):
+    lease = log.leases.take("a")
+    assert log.leases.take("b") is lease
+
+    log.leases.give_back(lease, "a", retire=False)
+
+    assert [log.leases.is_alive(lease.name, each) for each in "ab"] == [False, True]
+    assert log.leases.take("c") is lease
+
+
+def test_a_retired_lease_takes_no_more_and_ends_with_its_last_stream(log, other):
+    old = log.leases.take("a")
+    log.leases.take("b")
+
+    log.leases.give_back(old, "a", retire=True)
+    new = log.leases.take("c")
+
+    assert new.name != old.name
+    assert other.leases.is_alive(old.name, "b")
+    log.leases.give_back(old, "b", retire=False)
+    assert not other.leases.is_alive(old.name, "b")
+    assert other.leases.is_alive(new.name, "c")
+
+
+def test_an_announced_append_becomes_news(log, other, monkeypatch):
+    # Otherwise each second is news as well.
+    monkeypatch.setattr("melra.log.postgres.listener.POLL_SECONDS", 1e9)
+    monkeypatch.setattr("melra.log.sqlite.store.time", Mock(wraps=time, monotonic=lambda: 0))
+    before = until(other.news)
 
     with log.write(synced=True) as writer:
         writer.append([event("a")])
-        writer.announce("a")
+        writer.announce()
 
-    until(lambda: other.news("a") != before[0] and other.news(None) != before[1])
+    until(lambda: other.news() != before)
 
 
 def test_a_copy_has_nothing_that_was_written_once_it_had_begun(log, connect, tmp_path):

@@ -8,37 +8,48 @@ import pytest
 import melra
 from melra.disk import NamedLock
 from tests.engine.harness import DONE, finish, witnessed
-from tests.support.documents import effect, info, node
+from tests.support.documents import effect, node
 from tests.support.machine import last_task, statuses, until
 
 FORKING = """
-import os, sys, time
-from melra.engine.runtime import Runtime
-from melra.engine.settings import Settings
-from melra.errors import MelraError
+import os, sys, threading, time
+import melra
 
-journal = Runtime(Settings.from_environment(os.environ)).journal
-lock = journal.own(sys.argv[1])
-if os.fork():
+@melra.mutation(check=lambda: melra.Applied(None))
+def hold() -> None:
+    is_held.set()
+    time.sleep(100)
+
+@melra.workflow
+def forking_flow() -> None:
+    hold()
+
+engine, is_held = melra.Engine(), threading.Event()
+if sys.argv[1:] == ["again"]:
+    sys.exit(print(engine.resume("run").status))
+journal = engine._embedding.runtime.journal
+engine.start(forking_flow, run_id="run")
+is_held.wait()
+with journal.lock:
+    is_parent = os.fork()
+if is_parent:
     os._exit(0)
 for transaction in (journal.read, lambda: journal.write(synced=True)):
     try:
         with transaction():
             print("used", flush=True)
-    except MelraError as error:
+    except melra.MelraError as error:
         print(error.code, flush=True)
 while not os.path.exists("child.go"):
     time.sleep(0.005)
 """
-
-
 # As on PostgreSQL, where an owner that is cut off loses its lock and lives on.
 WITHOUT_ITS_LOCK = """
 from types import SimpleNamespace
 from melra.cli import main
-from melra.log.journal import Journal
+from melra.log.sqlite.store import SqliteStore
 
-Journal.own = lambda *args: SimpleNamespace(remove=lambda: None, is_held=True)
+SqliteStore.lock = lambda *args: SimpleNamespace(remove=lambda: None, is_held=True)
 main()
 """
 RACING = """
@@ -102,13 +113,16 @@ def test_each_change_of_owner_raises_the_epoch(machine):
     assert [e["data"]["epoch"] for e in events if e["type"] == "owner.changed"] == [1, 2, 3]
 
 
+@pytest.mark.both_stores
 def test_a_forked_child_can_neither_use_the_store_nor_keep_its_dead_parents_run(machine):
-    run_id = machine.plan(node("a", info()))
-    parent = machine.spawn(run_id, program=[sys.executable, "-c", FORKING])
+    (machine.work / "forking.py").write_text(FORKING)
+    parent = machine.spawn("forking.py", program=[sys.executable])
     try:
         parent.wait()
         assert [parent.stdout.readline() for _ in range(2)] == ["store_forked\n"] * 2
-        assert machine.resume(run_id)["status"] == DONE
+        with machine.open_engine() as engine:
+            until(lambda: not engine._embedding.runtime.journal.is_owned("run"), 30)
+        assert machine.call("forking.py", "again", program=[sys.executable]).stdout == f"{DONE}\n"
     finally:
         machine.release("child")
 

@@ -1,4 +1,4 @@
-"""What the server does for its hosts: the time, wake-ups and turns."""
+"""What the server does for its hosts: the time, wake-ups and locks."""
 
 import os
 import sys
@@ -7,7 +7,8 @@ import threading
 import pytest
 
 import melra
-from melra.log.postgres import bell
+from melra.log.journal import Journal
+from melra.log.postgres import listener
 from melra.log.postgres.clock import ServerClock
 from tests.engine.harness import DONE, clock_moved
 from tests.support.documents import effect, node, typed
@@ -15,19 +16,27 @@ from tests.support.machine import until
 
 HOUR_MS = 3_600_000
 SERVER_NOW = "SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint"
+LOCKS_OF = """
+SELECT count(*) FROM pg_locks JOIN pg_stat_activity USING (pid)
+WHERE locktype = 'advisory' AND application_name = ?
+"""
 FORKING = """\
 import os, sys, melra
 engine = melra.Engine()
-lock = engine._embedding.runtime.journal.own("run")
+lease = engine._embedding.runtime.journal.leases.take("run")
 if os.fork() == 0:
-    print("forked", flush=True)
+    print(lease.name, flush=True)
 sys.stdin.read()
 """
 
 
 @pytest.fixture
 def no_polling(monkeypatch):
-    monkeypatch.setattr(bell, "POLL_SECONDS", 1e9)
+    monkeypatch.setattr(listener, "POLL_SECONDS", 1e9)
+
+
+def leases_of(engine):
+    return engine._embedding.runtime.journal.leases
 
 
 def sessions(machine, name):
@@ -61,12 +70,13 @@ def test_a_slow_answer_does_not_set_the_clock_back(monkeypatch):
     assert clock.now() == 65_000
 
 
-def test_an_idle_worker_is_woken_by_a_notification(machine, other, no_polling):
+def test_an_idle_worker_is_woken_by_a_notification(machine, other, no_polling, monkeypatch):
     run_id = machine.asking(node("a", effect("a"), "go"))
-    journal = machine.worker().journal
-    worker = machine.workers[0][0]
-    # The bell also rings once as it connects.
-    until(lambda: worker._quiet and worker._news == journal.news(None) > 0)
+    heard, news = [], Journal.news
+    monkeypatch.setattr(Journal, "news", lambda it: heard.append(found := news(it)) or found)
+    machine.worker()
+    # Connecting counts as news too. By the second poll after that, the worker has looked.
+    until(lambda: sum(map(bool, heard)) > 2)
 
     other.answer(run_id)
 
@@ -74,7 +84,7 @@ def test_an_idle_worker_is_woken_by_a_notification(machine, other, no_polling):
 
 
 def test_a_worker_that_hears_nothing_still_looks(machine, other, monkeypatch):
-    monkeypatch.setattr(bell.Bell, "_listen", lambda self: None)
+    monkeypatch.setattr(listener.Listener, "_listen", lambda self: None)
     run_id = machine.asking(node("a", effect("a"), "go"))
     machine.worker()
     machine.let_workers_look()
@@ -84,8 +94,8 @@ def test_a_worker_that_hears_nothing_still_looks(machine, other, monkeypatch):
     machine.reaches(run_id)
 
 
-def test_a_hundred_live_runs_share_three_connections(machine):
-    queries = sessions(machine, f"bounded_{machine.database.schema}")
+def test_a_hundred_live_runs_share_three_connections_and_one_lock(machine):
+    queries = sessions(machine, name := f"bounded_{machine.database.schema}")
     all_in = threading.Barrier(101)
 
     @melra.mutation
@@ -101,46 +111,30 @@ def test_a_hundred_live_runs_share_three_connections(machine):
         handles = [engine.start(meeting) for _ in range(100)]
         all_in.wait(60)
         assert 1 <= len(queries()) <= 3
+        assert machine.sql(LOCKS_OF, name) == [(1,)]
         all_in.wait(60)
         assert {each.wait().status for each in handles} == {DONE}
     until(lambda: queries() == [])
 
 
-def test_a_worker_passes_over_a_run_whose_row_is_locked_or_has_moved_on(machine, database):
-    ids = [machine.plan(node("a", effect("a"))) for _ in range(3)]
+def test_two_stores_in_one_database_share_no_lock(fleet, machine, other, cluster):
+    (stranger := fleet.host()).env["MELRA_DATABASE_URL"] = cluster.new_database().url()
 
-    with machine.engine() as engine, database.cluster.connect(database.schema) as rival:
-        journal = engine._embedding.runtime.journal
-        with journal.read() as reader:
-            rows = [reader.stream(each) for each in ids]
-        engine.pause(ids[1])
-        rival.execute("BEGIN")
-        rival.execute("SELECT FROM streams WHERE id = %s FOR UPDATE", [ids[0]])
+    with machine.engine() as one, other.engine() as same, stranger.engine() as another:
+        name = leases_of(one).take("run").name
 
-        assert list(journal.take_turns(rows, 3)) == ids[2:]
-
-
-def test_two_stores_in_one_database_share_no_lock(machine, other, cluster):
-    other.env["MELRA_DATABASE_URL"] = cluster.new_database().url()
-
-    with machine.engine() as one, other.engine() as another:
-        locks = [each._embedding.runtime.journal.own("run") for each in (one, another)]
-
-        assert all(locks)
-        for lock in locks:
-            lock.remove()
+        assert [leases_of(each).is_alive(name, "run") for each in (same, another)] == [True, False]
 
 
 def test_a_forked_child_does_not_keep_its_dead_parents_locks(machine, other):
     reading, writing = os.pipe()
     parent = machine.spawn("-c", FORKING, program=[sys.executable], stdin=reading)
-    assert parent.stdout.readline() == "forked\n"
+    name = parent.stdout.readline().strip()
 
     with other.engine() as engine:
-        is_owned = engine._embedding.runtime.journal.is_owned
-        assert is_owned("run")
+        assert leases_of(engine).is_alive(name, "run")
         parent.kill()
 
-        until(lambda: not is_owned("run"))
+        until(lambda: not leases_of(engine).is_alive(name, "run"))
     os.close(reading)
     os.close(writing)

@@ -89,17 +89,20 @@ def test_those_who_follow_the_log_outlast_an_outage(machine, other):
             assert any("paused" in line for line in lines)
 
 
-def test_a_lock_that_was_lost_is_not_relied_on(fleet, machine):
-    with machine.engine() as engine:
-        journal = engine._embedding.runtime.journal
-        lock = journal.own("run")
+def test_a_lock_that_was_lost_is_not_relied_on(machine, other):
+    with machine.engine() as engine, other.engine() as remote:
+        ours, far = (each._embedding.runtime.journal.leases for each in (engine, remote))
+        lost = ours.take("run")
 
         machine.proxy.cut_all()
 
-        until(lambda: not lock.is_held)
-        assert journal.is_owned("run"), "on its own host, its holder is known to be alive"
-        lock.remove()
-        assert not journal.is_owned("run")
+        until(lambda: not lost.lock.is_held and not far.is_alive(lost.name, "run"))
+        assert far.is_alive(ours.take("next").name, "next")
+        with machine.engine() as neighbour:
+            near = neighbour._embedding.runtime.journal.leases
+            assert near.is_alive(lost.name, "run"), "on its own host, it is known to be alive"
+            ours.give_back(lost, "run", retire=False)
+            assert not near.is_alive(lost.name, "run")
 
 
 def test_a_command_that_lost_its_lock_starts_no_more_and_says_so(machine):

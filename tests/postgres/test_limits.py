@@ -20,33 +20,25 @@ def cluster(own_cluster):
 
 def test_a_full_lock_table_costs_no_lock_that_is_held(machine, other, cluster):
     with machine.engine() as engine, other.engine() as another:
-        journal = engine._embedding.runtime.journal
-        first = journal.own("first")
+        ours, theirs = (each._embedding.runtime.journal.leases for each in (engine, another))
+        first = ours.take("first")
+        ours.give_back(first, "", retire=True)
         with cluster.lock_table_full(), pytest.raises(MelraError, match="max_locks_per_trans"):
-            journal.own("second")
+            ours.take("second")
 
-        assert first.is_held
-        assert another._embedding.runtime.journal.is_owned("first")
-        for lock in (first, journal.own("second")):
-            lock.remove()
+        assert first.lock.is_held
+        assert theirs.is_alive(first.name, "first")
+        assert theirs.is_alive(ours.take("second").name, "second")
 
 
-def test_turns_that_were_taken_before_the_table_filled_are_given_back(machine, cluster):
-    ids = [machine.plan(node("a", effect("a"))) for _ in range(8)]
-
+def test_more_runs_need_no_more_room_in_the_lock_table(machine, cluster):
     with machine.engine() as engine:
-        journal = engine._embedding.runtime.journal
-        with journal.read() as reader:
-            rows = [reader.stream(each) for each in ids]
-        first = journal.own("first")
-        with cluster.lock_table_full() as hog:
-            hog.execute("SELECT pg_advisory_unlock(generate_series(1, 4))")
-            with pytest.raises(MelraError, match="max_locks_per_transaction"):
-                journal.take_turns(rows, 8)
+        leases = engine._embedding.runtime.journal.leases
+        leases.take("first")
+        with cluster.lock_table_full():
+            assert all(leases.take(f"run-{number}").lock.is_held for number in range(8))
 
-        assert first.is_held
         assert machine.sql(HELD) == [(1,)]
-        first.remove()
 
 
 def test_an_outcome_waits_for_room_in_the_lock_table(fleet, machine, cluster):
@@ -86,7 +78,7 @@ def test_no_timeout_of_the_servers_applies(machine, database):
 
     with machine.engine() as engine, ThreadPoolExecutor() as pool:
         journal = engine._embedding.runtime.journal
-        lock = journal.own("idle")
+        lock = journal.leases.take("idle").lock
         with journal.read() as reader:
             position = reader.position()
             outlast_them()
@@ -98,4 +90,3 @@ def test_no_timeout_of_the_servers_applies(machine, database):
 
         assert pausing.result().status == "paused"
         assert lock.is_held
-        lock.remove()

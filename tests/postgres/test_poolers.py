@@ -75,9 +75,8 @@ def test_a_session_pool_works_and_its_locks_hold(machine, other):
         assert machine.run(node("a", effect("a")))["status"] == DONE
 
         with machine.engine() as one, other.engine() as another:
-            lock = one._embedding.runtime.journal.own("run")
-            assert another._embedding.runtime.journal.is_owned("run")
-            lock.remove()
+            lease = one._embedding.runtime.journal.leases.take("run")
+            assert another._embedding.runtime.journal.leases.is_alive(lease.name, "run")
 
 
 def test_a_session_pool_needs_no_session_to_spare(machine):

@@ -6,6 +6,7 @@ import melra
 from melra.api import runs
 from melra.api.lookup import open_run
 from melra.core.commands import Retry
+from melra.effects.attempt import Traces
 from melra.engine.options import Options
 from melra.log import pruning
 from melra.log.sqlite.ids import selected, unpacked
@@ -178,7 +179,7 @@ def test_a_process_that_had_loaded_a_run_cannot_add_to_its_tombstone(machine):
     assert machine.melra("log", "verify")["ok"]
 
 
-def test_a_run_that_is_owned_or_is_retried_at_the_last_moment_is_kept(machine, monkeypatch):
+def test_a_run_that_is_retried_at_the_last_moment_is_kept(machine, monkeypatch):
     def retried_after_loading(journal, row, load=pruning._if_finished):
         found = load(journal, row)
         if row.id == failed:
@@ -186,14 +187,25 @@ def test_a_run_that_is_owned_or_is_retried_at_the_last_moment_is_kept(machine, m
         return found
 
     failed = machine.run(node("read", missing_file()), exit=2)["id"]
-    finish_runs(machine, "owned")
     monkeypatch.setattr(pruning, "_if_finished", retried_after_loading)
     with engine_of(machine) as engine:
         runtime = engine._embedding.runtime
-        lock = runtime.journal.own("owned")
 
-        assert machine.melra(*EVERYTHING)["kept"] == 2
-        lock.remove()
+        assert machine.melra(*EVERYTHING)["kept"] == 1
+
+
+def test_a_run_that_has_ended_but_is_still_owned_is_kept(machine, monkeypatch):
+    kept = []
+
+    def prune_while_letting_go(traces, sweep=Traces.sweep, **options):
+        kept.append(machine.melra(*EVERYTHING, cwd=machine.work)["kept"])
+        sweep(traces, **options)
+
+    monkeypatch.setattr(Traces, "sweep", prune_while_letting_go)
+
+    finish_runs(machine, "owned")
+
+    assert kept == [1]
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,7 @@ import shutil
 import pytest
 
 from melra import clock
-from melra.api import worker
-from melra.log.journal import Journal
+from melra.api import supervisor
 from melra.log.sqlite.writes import Queries
 from tests.engine.harness import finish, missing_file
 from tests.support.documents import effect, info, node, request, typed
@@ -25,8 +24,8 @@ def step() -> None:
 @pytest.fixture
 def impatient(monkeypatch):
     """Workers try again at once, so that anything which they would repeat is soon repeated."""
-    monkeypatch.setattr(worker, "_FIRST_RETRY_MS", 1)
-    monkeypatch.setattr(worker, "_OWNED_RETRY_MS", 1)
+    monkeypatch.setattr(supervisor, "_FIRST_RETRY_SECONDS", 0.001)
+    monkeypatch.setattr(supervisor, "LOOK_AGAIN_SECONDS", 0.001)
 
 
 def test_several_workers_claim_each_run_once(machine):
@@ -93,19 +92,19 @@ def test_a_command_that_has_just_replied_gets_to_drive_the_run(machine, monkeypa
     assert machine.claims(replied) == 1
 
 
-def test_a_run_that_it_cannot_drive_is_never_locked(machine, monkeypatch, impatient):
+def test_a_run_that_it_cannot_drive_is_never_claimed(machine, impatient):
     machine.melra(
         "workflow", "run", "app.py:worked_bug", "--id", "theirs", exit=4, cwd=machine.work
     )
     machine.answer("theirs")
-    calls = []
-    for name in ("own", "take_turns"):
-        monkeypatch.setattr(Journal, name, _noting(calls, getattr(Journal, name)))
+    before = machine.event_types("theirs")
 
     machine.worker()
 
-    until(lambda: calls.count("take_turns") > 3)
-    assert "own" not in calls
+    until(lambda: machine.errors("theirs"))
+    machine.let_workers_look()
+    machine.let_workers_look()
+    assert machine.event_types("theirs") == before
     assert len(machine.errors("theirs")) == 1
 
 
@@ -140,20 +139,39 @@ def test_a_damaged_run_is_named_once_and_stops_no_other(machine, impatient):
     assert (machine.event_types(run_id), machine.ledger) == (before, [])
 
 
-def test_a_run_whose_workspace_is_gone_stops_no_other(machine, impatient):
+def without_its_workspace(machine):
     shutil.copytree(machine.work, elsewhere := machine.root / "elsewhere")
     machine.env["MELRA_WORKSPACE"] = str(elsewhere)
     run_id = machine.asking(node("a", effect("a"), "go"))
     machine.env["MELRA_WORKSPACE"] = str(machine.work)
     shutil.rmtree(elsewhere)
     machine.answer(run_id)
+    return run_id
+
+
+def test_a_run_whose_workspace_is_gone_is_named_once_and_stops_no_other(machine, impatient):
+    run_id = without_its_workspace(machine)
 
     machine.worker(concurrency=1)
+    until(lambda: machine.claims(run_id) > 3)
     machine.let_workers_look()
 
     (said,) = machine.errors(run_id)
     assert "melra workflow move" in said
-    assert (machine.status(run_id), machine.claims(run_id)) == ("running", 2)
+    assert (machine.status(run_id), machine.ledger) == ("running", [])
+
+
+def test_workers_that_fail_alike_do_not_wake_each_other(machine, monkeypatch):
+    monkeypatch.setattr(supervisor, "_FIRST_RETRY_SECONDS", 300)
+    run_id = without_its_workspace(machine)
+    machine.worker()
+    machine.worker()
+    until(lambda: len(machine.errors(run_id)) == 2)
+
+    machine.let_workers_look()
+    machine.let_workers_look()
+
+    assert machine.claims(run_id) == 3
 
 
 def test_an_unreadable_policy_is_named_once_and_work_goes_on_when_it_is_mended(machine):
@@ -182,7 +200,8 @@ def test_an_idle_worker_does_not_list_the_runs_again(machine, monkeypatch):
     machine.worker()
 
     until(lambda: calls.count("position") > 3)
-    assert calls.count("streams_due") == 1
+    # One as it starts, and one at the watcher's first look, which has nothing to compare with.
+    assert calls.count("streams_due") == 2
 
 
 def _noting(calls, function):

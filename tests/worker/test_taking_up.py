@@ -14,8 +14,8 @@ pytestmark = pytest.mark.both_stores
 LOOKS_RIGHT = {"type": "semantic", "question": "Does it look right?"}
 START_AND_DIE = """\
 import os, signal, app, melra
-from melra.api.embedded.background import Background
-Background._enqueue = lambda *args: None
+from melra.api.supervisor import Supervisor
+Supervisor.watch = lambda *args: None
 melra.Engine().start(app.worked_flow, "first", run_id="started")
 os.kill(os.getpid(), signal.SIGKILL)
 """
