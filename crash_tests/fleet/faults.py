@@ -11,7 +11,7 @@ from tests.support.proxy import Cut
 # Long enough for another worker to try a run again, and to find its lock free.
 _ABSENCE_SECONDS = 0.8
 _AIMING_SECONDS = 1.0
-_COMMITS = (b"task.started", b"task.settled", b"owner.changed", b"")
+_COMMITS = (b"task.started", b"task.settled", b"owner.changed", b"owner.released", b"")
 
 
 def _within(seconds, condition):

@@ -2,7 +2,6 @@
 
 import time
 from contextlib import suppress
-from functools import partial
 
 import melra
 from crash_tests.fleet.app import SHAPES
@@ -28,6 +27,12 @@ def insisting(call, *args, **options):
         time.sleep(0.05)
 
 
+def _plan_for_workers(engine, workflow, run_id):
+    """As `start` does, but this process is not to drive it."""
+    plan = engine._embedding.planning(workflow, (run_id,), {}, run_id)
+    engine._wait_for(lambda options: plan(unattended=True))
+
+
 class Operator:
     def __init__(self, fleet, chance, size):
         self._fleet, self._chance, self._size = fleet, chance, size
@@ -39,9 +44,7 @@ class Operator:
         for _ in range(min(count, self._size - len(self.started))):
             run_id, host = f"run-{len(self.started)}", self._chance.choice(self._fleet.hosts)
             shape = SHAPES[len(self.started) % len(SHAPES)]
-            # As `start` does, but this process is not to drive it.
-            plan = partial(host.engine._embedding.plan, unattended=True)
-            insisting(plan, shape.workflow, (run_id,), {}, run_id)
+            insisting(_plan_for_workers, host.engine, shape.workflow, run_id)
             self.started[run_id] = shape, host
 
     def keep_up(self):

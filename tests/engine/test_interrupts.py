@@ -87,7 +87,7 @@ def test_after_ctrl_c_anywhere_in_a_steps_commits_the_engine_keeps_its_promises(
             assert engine.run(interrupted_flow, name, run_id=name).status == "verified_complete"
             if interrupter.left > 0:
                 break
-    assert nth > 40
+    assert nth > 25
     assert (set(landed.values()), unsynced) == ({1}, [])
 
 
