@@ -87,7 +87,8 @@ class Committer:
         with self._journal.write(synced=synced) as writer:
             appender = Appender(writer, may_presume=may_presume)
             for proposal in batch:
-                _apply(appender, proposal, self._journal.now, self._mask)
+                if proposal.commands:  # With none, it asks only for the sync.
+                    _apply(appender, proposal, self._journal.now, self._mask)
                 if proposal.epoch is None and proposal.is_news:
                     writer.announce()
             appender.flush()

@@ -139,7 +139,8 @@ def owning(
     Claiming turns whatever the last owner left running into doubt, or into a read to repeat.
     `first` is recorded in any case, and in the claim's commit, so that no worker comes between.
     """
-    leases, before = runtime.journal.leases, [Proposal(stream, first, synced=True)] * bool(first)
+    leases = runtime.journal.leases
+    before = [Proposal(stream, first, synced=True)] if first else []
     try:
         epoch, lease = yield from _once_free(runtime.journal, stream)
     except MelraError:
@@ -210,12 +211,15 @@ def _let_go(owner: Owner) -> Job[bool]:
                 owner.traces.sweep(keep=_unsettled(state))
             if is_ours and stream.wants_snapshot():
                 with runtime.journal.write(synced=False) as writer:
-                    stream.save_snapshot(writer)
+                    # A run that has ended may have been pruned already.
+                    if (row := writer.stream(stream.id)) and row.sequence == state.sequence:
+                        stream.save_snapshot(writer)
                 stream.synced_sequence = 0
         if is_over and not all(task.is_step for task in state.tasks.values()):
             yield Call(partial(runtime.release, owner.tenant))
         if not is_over or stream.synced_sequence != state.sequence:
-            yield Commit((Proposal(stream, [Release(owner.lease.name)], synced=True),))
+            releasing = () if is_over else (Release(owner.lease.name),)
+            yield Commit((Proposal(stream, releasing, synced=True),))
     except Exception as error:
         owner.error = owner.error or error
         return False
