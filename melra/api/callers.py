@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from melra.api import runs, tasks
 from melra.api.abridging import abridged
-from melra.api.audience import Audience
+from melra.api.caller_scope import CallerScope
 from melra.api.views.runs import wave_view
 from melra.api.views.tasks import callers_task_view, execution_view
 from melra.core.commands import Judge
@@ -29,9 +29,9 @@ MAX_WAVE_EVENTS = 1000
 MAX_FAILURES_EXPLAINED = 3
 
 
-def plan(audience: Audience, definition: Any, inputs: Json, key: str | None) -> Stream:
-    runtime, caller = audience.runtime, audience.caller
-    run_id = key and id_for_key(runtime, "run key", key, caller.client, audience.workspace)
+def plan(caller_scope: CallerScope, definition: Any, inputs: Json, key: str | None) -> Stream:
+    runtime, caller = caller_scope.runtime, caller_scope.caller
+    run_id = key and id_for_key(runtime, "run key", key, caller.client, caller_scope.workspace)
     try:
         return plan_run(runtime, definition, "definition", run_id, Given(inputs), caller)
     except Conflict:
@@ -39,20 +39,22 @@ def plan(audience: Audience, definition: Any, inputs: Json, key: str | None) -> 
         raise Conflict("request_key_conflict", message) from None
 
 
-def advance(audience: Audience, stream: Stream, replies: runs.Replies, options: Options) -> Json:
+def advance(
+    caller_scope: CallerScope, stream: Stream, replies: runs.Replies, options: Options
+) -> Json:
     before, had_ended = stream.state.sequence, stream.state.the_run().has_ended
-    runs.advance(audience.runtime, stream, replies, options)
-    planned_it = audience.planned(stream)
+    runs.advance(caller_scope.runtime, stream, replies, options)
+    planned_it = caller_scope.planned(stream)
     after = max(before, stream.state.sequence - MAX_WAVE_EVENTS)
     outputs = planned_it or not had_ended
-    wave = wave_view(audience.runtime.journal, stream, after, outputs=outputs, exact=planned_it)
+    wave = wave_view(caller_scope.runtime.journal, stream, after, outputs=outputs, exact=planned_it)
     if planned_it:
         _explain_failures(stream, wave["tasks"])
     return wave | {"truncated": True} if after > before else wave
 
 
 def execute(
-    audience: Audience,
+    caller_scope: CallerScope,
     stream: Stream,
     replies: runs.Replies,
     options: Options,
@@ -60,19 +62,19 @@ def execute(
 ) -> Json:
     """A call that is withdrawn before its task has begun takes the task with it."""
     was = stream.state.task(stream.id).status
-    tasks.execute(audience.runtime, stream, replies, options)
+    tasks.execute(caller_scope.runtime, stream, replies, options)
     if was_withdrawn() and stream.state.task(stream.id).status is TaskStatus.PLANNED:
-        tasks.cancel(audience.runtime, stream, audience.name, Options())
+        tasks.cancel(caller_scope.runtime, stream, caller_scope.name, Options())
     # Or this would be a way to reveal what an operator's own commands have read.
-    is_own = was in (*UNSTARTED, *OPEN) or audience.planned(stream)
+    is_own = was in (*UNSTARTED, *OPEN) or caller_scope.planned(stream)
     view = execution_view(stream.state, stream.state.task(stream.id), is_own=is_own)
     return view | _output(stream, stream.id) if is_own else view
 
 
-def judge(audience: Audience, stream: Stream, judgement: Judge) -> None:
+def judge(caller_scope: CallerScope, stream: Stream, judgement: Judge) -> None:
     """Only the client is known. The rest of the judge's chain is the caller's own word."""
-    by = "/".join(filter(None, (audience.caller.client, judgement.by)))
-    tasks.judge(audience.runtime, stream, replace(judgement, by=by))
+    by = "/".join(filter(None, (caller_scope.caller.client, judgement.by)))
+    tasks.judge(caller_scope.runtime, stream, replace(judgement, by=by))
 
 
 def _explain_failures(stream: Stream, views: list[Json]) -> None:

@@ -11,7 +11,7 @@ from melra.engine.runtime import Runtime
 from melra.errors import LogDamaged, NotFound
 from melra.log import codec
 from melra.log.journal import Journal
-from melra.log.store import Circle, Reader, StreamKind, StreamRow, TaskRow, Window
+from melra.log.store import Reader, StreamKind, StreamRow, TaskRow, TenantFilter, Window
 from melra.shown import Json, present, timestamp
 
 # What is searched is sealed, so no index can hold it. One page looks through this many at most.
@@ -53,10 +53,10 @@ def summary(runtime: Runtime) -> Json:
         }
 
 
-def counts(reader: Reader, circle: Circle | None) -> Json:
+def counts(reader: Reader, tenant_filter: TenantFilter | None) -> Json:
     return {
-        "workflows": reader.count_by_status(StreamKind.RUN, circle),
-        "tasks": reader.count_by_status(StreamKind.TASK, circle),
+        "workflows": reader.count_by_status(StreamKind.RUN, tenant_filter),
+        "tasks": reader.count_by_status(StreamKind.TASK, tenant_filter),
     }
 
 

@@ -4,8 +4,8 @@ import math
 import time
 from typing import NamedTuple
 
-from melra.api.audience import Audience
-from melra.api.onlooking import Onlooking
+from melra.api.caller_scope import CallerScope
+from melra.api.read_only import ReadOnlyViews
 from melra.api.views.waits import (
     KINDS_OF_WAIT,
     UNDER_WAY,
@@ -36,14 +36,14 @@ class _Found(NamedTuple):
 
 
 class Waits:
-    def __init__(self, journal: Journal, onlooking: Onlooking) -> None:
-        self._journal, self._onlooking = journal, onlooking
+    def __init__(self, journal: Journal, read_only: ReadOnlyViews) -> None:
+        self._journal, self._read_only = journal, read_only
         self._found: dict[str, _Found] = {}
 
-    def list_for(self, audience: Audience, kind: str | None) -> Json:
+    def list_for(self, caller_scope: CallerScope, kind: str | None) -> Json:
         """Gravest first. `more` names the kinds that were cut short."""
         kinds, most = ([kind], _OF_ONE_KIND) if kind else (KINDS_OF_WAIT, _OF_EACH_KIND)
-        rows, is_partial = self._streams_that_may_wait(audience, most)
+        rows, is_partial = self._streams_that_may_wait(caller_scope, most)
         views = [view for row in rows for view in self._waits_in(row)]
         views.sort(key=lambda view: view["updatedAt"], reverse=True)
         by_kind = {each: [view for view in views if view["kind"] == each] for each in kinds}
@@ -53,9 +53,11 @@ class Waits:
             "partial": is_partial,
         }
 
-    def _streams_that_may_wait(self, audience: Audience, most: int) -> tuple[list[StreamRow], bool]:
+    def _streams_that_may_wait(
+        self, caller_scope: CallerScope, most: int
+    ) -> tuple[list[StreamRow], bool]:
         def newest(status: str, limit: int = most) -> Window:
-            return Window(limit + 1, status, audience.circle)
+            return Window(limit + 1, status, caller_scope.tenant_filter)
 
         with self._journal.read() as reader:
             running = reader.runs(newest(RunStatus.RUNNING, MAX_RUNNING_EXAMINED))
@@ -73,14 +75,14 @@ class Waits:
             if len(self._found) >= _STREAMS_KEPT:
                 self._found.clear()
             found = self._found[row.id] = self._examine(row)
-        if found.if_ownerless and self._onlooking.has_lost_its_owner(row.id, found.sequence):
+        if found.if_ownerless and self._read_only.has_lost_its_owner(row.id, found.sequence):
             return [*found.views, found.if_ownerless]
         return found.views
 
     def _examine(self, row: StreamRow) -> _Found:
         stale_at = time.monotonic() + _KEPT_SECONDS
         try:
-            with self._onlooking.state(row.id) as state:
+            with self._read_only.state(row.id) as state:
                 views = list(wait_views(state, _OF_ONE_KIND + 1))
                 stale_at = stale_at if views else math.inf
                 return _Found(state.sequence, stale_at, views, interruption_view(state))

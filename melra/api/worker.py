@@ -90,7 +90,7 @@ class Worker:
         """Gives how soon more will be due."""
         journal, now = self._journal, self._journal.now()
         with journal.read() as reader:
-            journal.follow_travels(reader).refuse_unless_current(self._runtime.settings.location)
+            journal.read_move_history(reader).refuse_unless_current(self._runtime.settings.location)
             rows = reader.streams_due(now, host_label(journal.keys, journal.host))
             times = [reader.next_due(now)]
         if rows := [row for row in rows if row.id not in self._supervisor.runs]:

@@ -43,12 +43,12 @@ def console(session: Session, port: int, opens: bool) -> None:
 async def _serve(session: Session, port: int, *, opens: bool) -> None:
     import anyio
 
-    from melra.api.desk import Desk
+    from melra.api.approval_queue import ApprovalQueue
     from melra.server.approving.app import make_app
     from melra.server.approving.door import Door, new_secret
     from melra.server.http.site import on_port
 
-    desk, home = Desk(session.runtime, session.operator), session.settings.home
+    approval_queue, home = ApprovalQueue(session.runtime, session.operator), session.settings.home
     with (
         on_port(port, new_secret()) as site,
         anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals,
@@ -65,7 +65,7 @@ async def _serve(session: Session, port: int, *, opens: bool) -> None:
         session.show(shown, lambda screen: screen.console(shown))
         if opens:
             open_browser(until_used.enter_context(page_leading_to(door.link, home)))
-        await site.serve(make_app(site, door, desk), until=partial(anext, signals))
+        await site.serve(make_app(site, door, approval_queue), until=partial(anext, signals))
 
 
 @contextmanager

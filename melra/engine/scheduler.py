@@ -26,7 +26,7 @@ from melra.loops import complete, start_thread
 
 Then = Callable[[Any, BaseException | None], object]  # is given a job's value, or its error
 # It bounds a commit, and with that how long other writers and timers wait.
-_MOST_IN_A_TURN = 1000
+_MOST_IN_A_ROUND = 1000
 _IDLE_SECONDS = 1
 
 
@@ -91,7 +91,7 @@ class Scheduler:
         while self._timers and self._timers[0].when <= now:
             if callback := heappop(self._timers).callback:
                 callback()
-        for _ in range(_MOST_IN_A_TURN):
+        for _ in range(_MOST_IN_A_ROUND):
             if self.ready.empty():
                 return
             self.ready.get()()
@@ -104,10 +104,10 @@ class Scheduler:
             self._resume(running, *answer_to(commit))
 
     def _serve(self) -> None:
-        while self._turn():
+        while self._run_round():
             pass
 
-    def _turn(self) -> bool:
+    def _run_round(self) -> bool:
         """Says whether to go on. With nothing left to do the thread ends, until the next job."""
         try:
             self.run_ready()

@@ -15,7 +15,7 @@ from melra.core.machines.run import ENDED, RunStatus
 from melra.core.step import step
 from melra.core.values import Fault
 from melra.errors import LogDamaged, Refused, StoreError
-from melra.log import carried, shelves, travels
+from melra.log import carried, move_history, shelves
 from melra.log.journal import Journal
 from melra.log.sealing import Keys
 from melra.log.sqlite.store import SqliteStore
@@ -109,10 +109,10 @@ def _staging(directory: Path) -> Iterator[Path]:
 
 def _make_usable(original: Journal, writer: Writer) -> None:
     """A shared store may be restored on any of its hosts, so its backup is none of them."""
-    if original.is_shared or travels.Travels.read(original.keys, writer).left_for:
+    if original.is_shared or move_history.MoveHistory.read(original.keys, writer).left_for:
         host = f"restored-{os.urandom(6).hex()}" if original.is_shared else original.host
         writer.set_retired(False)
-        travels.record(original.keys, writer, StoreArrived("", host))
+        move_history.record(original.keys, writer, StoreArrived("", host))
 
 
 def _pause_unfinished(keys: Keys, writer: Writer, pause: Halt, now: int) -> int:

@@ -12,12 +12,12 @@ from melra.core.machines.run import ENDED
 from melra.core.state import Task
 from melra.errors import IllegalMove, LogDamaged, StoreError
 from melra.log import codec
+from melra.log.move_history import MoveHistory
 from melra.log.owners import Leases
 from melra.log.projections import STORE_STREAM
 from melra.log.sealing import Keys
 from melra.log.store import EventRow, Reader, Store, StreamRow, TaskRow, Writer
 from melra.log.stream import Stream
-from melra.log.travels import Travels
 
 T = TypeVar("T")
 
@@ -74,20 +74,20 @@ class Journal:
         self.leases = Leases(store)
         self._store = store
         self._fingerprint = fingerprint
-        self._travels = Travels()
+        self._move_history = MoveHistory()
 
     @cached_property
     def host(self) -> str:
         """What this home is called among those that share the store. Asking may create the home."""
-        past = self._travels
+        past = self._move_history
         return past.host_of(self._fingerprint()) if self._fingerprint else past.last_host
 
-    def follow_travels(self, reader: Reader) -> Travels:
+    def read_move_history(self, reader: Reader) -> MoveHistory:
         """A store that is copied into this one may bring another name for this host."""
-        if reader.last_event(STORE_STREAM) != self._travels.last_read:
-            self._travels = Travels.read(self.keys, reader)
+        if reader.last_event(STORE_STREAM) != self._move_history.last_read:
+            self._move_history = MoveHistory.read(self.keys, reader)
             vars(self).pop("host", None)
-        return self._travels
+        return self._move_history
 
     def read(self) -> "_Transaction[Reader]":
         return _Transaction(self.lock, self._store, self._store.begin_reading)

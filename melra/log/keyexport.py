@@ -9,7 +9,7 @@ from melra.errors import Refused, StoreError
 from melra.log import keyfile
 from melra.log.journal import Journal
 from melra.log.opening import Location
-from melra.log.projections import circle_of
+from melra.log.projections import tenant_filter_of
 from melra.log.sealing import Keys
 from melra.log.store import Window
 
@@ -55,7 +55,7 @@ def export(location: Location, journal: Journal, path: Path) -> None:
 def _refuse_unfit(location: Location, journal: Journal, real: Path) -> None:
     for folder in real.parents:
         with journal.read() as reader:
-            window = Window(1, circle=circle_of(journal.keys, str(folder), None))
+            window = Window(1, tenant_filter=tenant_filter_of(journal.keys, str(folder), None))
             is_workspace = reader.tasks(window) or reader.runs(window)
         if _is_same(folder, location.home):
             why = "is in the home, and would be lost with it"

@@ -10,14 +10,14 @@ from dataclasses import replace
 from melra.core.events import StoreArrived, StoreAwaited, StoreDelivered, StoreLeft
 from melra.core.machines.task import TaskStatus
 from melra.errors import LogDamaged, Refused, StoreError
-from melra.log import carried, home, keyfile, shelves, travels, upkeep
+from melra.log import carried, home, keyfile, move_history, shelves, upkeep
 from melra.log.journal import Journal
+from melra.log.move_history import MoveHistory
 from melra.log.opening import Location, create_store, open_journal
 from melra.log.projections import STORE_STREAM
 from melra.log.sqlite.errors import translated
 from melra.log.store import EventRow, Reader, Window, Writer, has_moved
 from melra.log.transfer import transfer
-from melra.log.travels import Travels
 
 _RUNNING_TASKS_ASKED = 10_000
 
@@ -31,7 +31,7 @@ def move(source: Location, target: Location) -> upkeep.Report:
         if not old.is_stored:
             raise Refused("store_missing", f"there is no store to copy at {source}")
         with old.read() as reader:
-            past = Travels.read(old.keys, reader)
+            past = MoveHistory.read(old.keys, reader)
         if past.left_for not in (None, str(target)):
             raise has_moved(source, past.left_for)
         if not past.left_for:
@@ -54,7 +54,7 @@ def move(source: Location, target: Location) -> upkeep.Report:
                 report = _copy(old, new, source, target, StoreArrived(fingerprint, host))
         if not past.is_delivered:
             with old.write(synced=True) as writer:
-                travels.record(old.keys, writer, StoreDelivered())
+                move_history.record(old.keys, writer, StoreDelivered())
     return report
 
 
@@ -63,7 +63,7 @@ def _reserve(old: Journal, new: Journal, source: Location, target: Location) -> 
     with new.write(synced=True) as writer, old.read() as reader:
         _refuse_unless_vacant(new, writer, reader, target)
         writer.set_retired(True)
-        travels.record(new.keys, writer, StoreAwaited(str(source)))
+        move_history.record(new.keys, writer, StoreAwaited(str(source)))
 
 
 def _copy(
@@ -74,7 +74,7 @@ def _copy(
         with old.read() as reader:
             _refuse_unless_vacant(new, arriving, reader, target)
             _refuse_while_running(old, reader)
-            position, had_left = reader.position(), Travels.read(old.keys, reader).left_for
+            position, had_left = reader.position(), MoveHistory.read(old.keys, reader).left_for
             expected = _examine_source(old, reader)
             transfer(reader, arriving)
         report = upkeep.examine(new.keys, arriving, upkeep.Report())
@@ -87,7 +87,7 @@ def _copy(
                 shelves.copy(source.home, target.home)
         if not had_left:
             arriving.append([_retire(old, position, target)])
-        travels.record(new.keys, arriving, arrival)
+        move_history.record(new.keys, arriving, arrival)
     return report
 
 
@@ -96,7 +96,7 @@ def _retire(old: Journal, copied_through: int, target: Location) -> EventRow:
         if writer.position() != copied_through:
             raise _in_use("it changed while it was being copied")
         writer.set_retired(True)
-        return travels.record(old.keys, writer, StoreLeft(str(target)))
+        return move_history.record(old.keys, writer, StoreLeft(str(target)))
 
 
 def _examine_source(old: Journal, reader: Reader) -> upkeep.Report:
@@ -113,7 +113,7 @@ def _findings(report: upkeep.Report) -> tuple[int, int, list[str | None]]:
 
 def _refuse_unless_vacant(new: Journal, writer: Writer, source: Reader, target: Location) -> None:
     """It may be empty, or an earlier copy of this very store."""
-    past = Travels.read(new.keys, writer)
+    past = MoveHistory.read(new.keys, writer)
     if not _holds(source, past.leaving) and set(writer.all_streams()) - {STORE_STREAM}:
         message = f"{target} holds another store's runs, and is never overwritten"
         raise Refused("copy_target_taken", f"{message}. Name an empty schema or directory")

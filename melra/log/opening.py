@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 from melra.core.events import StoreCreated
 from melra.errors import StoreError
-from melra.log import filesystem, home, keyfile, travels
+from melra.log import filesystem, home, keyfile, move_history
 from melra.log.journal import Journal
 from melra.log.postgres.address import Address, invalid_url
 from melra.log.sealing import KEY_BYTES, Keys
@@ -117,7 +117,7 @@ def create_store(location: Location) -> None:
         if not (location.key_text or location.database):
             keyfile.create_key(location.home)
         # The first event ties the store to its key, even while it holds nothing else.
-        travels.record(Keys(location.key()), writer, StoreCreated())
+        move_history.record(Keys(location.key()), writer, StoreCreated())
 
     with translated(location.file):
         home.make_private(location.home)
@@ -157,7 +157,7 @@ def _unseal(store: Store, location: Location, even_if_moved: bool) -> Journal:
                 f"{location.key_source} is not the key that sealed {location}. Supply that key, or "
                 f"{elsewhere}",
             )
-        past = journal.follow_travels(reader)
+        past = journal.read_move_history(reader)
     if not even_if_moved:
         past.refuse_unless_current(location)
     return journal
@@ -172,5 +172,5 @@ def _was_sealed_by(reader: Reader, keys: Keys) -> bool:
 def _empty_journal() -> Journal:
     journal = Journal(SqliteStore.blank(None), Keys(os.urandom(KEY_BYTES)), is_stored=False)
     with journal.write(synced=False) as writer:
-        travels.record(journal.keys, writer, StoreCreated())
+        move_history.record(journal.keys, writer, StoreCreated())
     return journal

@@ -10,13 +10,13 @@ from melra.core.state import State, Task
 from melra.core.values import FIRST_HOST, Cause, GrantUse
 from melra.log.sealing import Keys
 from melra.log.store import (
-    Circle,
     Projection,
     PrunedUseRow,
     Reader,
     StreamKind,
     StreamRow,
     TaskRow,
+    TenantFilter,
     TouchRow,
 )
 
@@ -32,16 +32,18 @@ def project(keys: Keys, state: State, tasks: Iterable[Task]) -> Projection:
     if state.tombstone:
         return _project_tombstone(keys, state, state.tombstone)
     origin = state.origin
-    circle = circle_of(keys, origin.workspace, origin.client) if origin else (None, None)
+    tenant_filter = (
+        tenant_filter_of(keys, origin.workspace, origin.client) if origin else (None, None)
+    )
     task_rows: list[TaskRow] = []
     touch_rows: list[TouchRow] = []
     for task in tasks:
-        task_rows.append(_task_row(keys, state, task, circle))
+        task_rows.append(_task_row(keys, state, task, tenant_filter))
         if task.baseline and task.baseline.touches:
             touch_rows += (
                 TouchRow(resource_label(keys, r), task.id) for r in task.baseline.touches
             )
-    return Projection(_stream_row(keys, state, circle), task_rows, touch_rows)
+    return Projection(_stream_row(keys, state, tenant_filter), task_rows, touch_rows)
 
 
 def grant_use(task: Task) -> GrantUse | None:
@@ -58,9 +60,9 @@ def spent_since(keys: Keys, reader: Reader, grant_id: str, since: int) -> int:
 
 
 @lru_cache(maxsize=256)
-def circle_of(keys: Keys, workspace: str, client: str | None) -> Circle:
+def tenant_filter_of(keys: Keys, workspace: str, client: str | None) -> TenantFilter:
     whose = _number(keys, "client", client) if client else None
-    return Circle(_number(keys, "workspace", workspace), whose)
+    return TenantFilter(_number(keys, "workspace", workspace), whose)
 
 
 def host_label(keys: Keys, host: str) -> int:
@@ -89,18 +91,18 @@ def _number(keys: Keys, purpose: str, name: str) -> int:
     return int.from_bytes(keys.digest(purpose, name)[:_NUMBER_BYTES], signed=True)
 
 
-def _stream_row(keys: Keys, state: State, circle: _Whose) -> StreamRow:
+def _stream_row(keys: Keys, state: State, tenant_filter: _Whose) -> StreamRow:
     if state.run:
         kind, status = StreamKind.RUN, str(state.run.status)
     else:
         kind, status = StreamKind.STORE if state.id == STORE_STREAM else StreamKind.TASK, ""
     head = (state.id, kind, status, state.sequence, state.updated_at)
     if state.run and not state.run.unattended:
-        return StreamRow(*head, None, None, *circle)
+        return StreamRow(*head, None, None, *tenant_filter)
     host = host_label(keys, state.host) if state.is_local else None
     recalling = recalling_host(state)
     recalled_by = None if recalling is None else host_label(keys, recalling)
-    return StreamRow(*head, next_drive(state), None, *circle, host, recalled_by)
+    return StreamRow(*head, next_drive(state), None, *tenant_filter, host, recalled_by)
 
 
 def _use_columns(keys: Keys, use: GrantUse) -> tuple[bytes, bytes | None, int | None]:
@@ -115,7 +117,7 @@ def _mask(keys: Keys, task_id: str) -> int:
     return int.from_bytes(keys.digest("spend", task_id)[:_MASK_BYTES])
 
 
-def _task_row(keys: Keys, state: State, task: Task, circle: _Whose) -> TaskRow:
+def _task_row(keys: Keys, state: State, task: Task, tenant_filter: _Whose) -> TaskRow:
     node, use = state.node_of(task), grant_use(task)
     grant, spend, spent_at = _use_columns(keys, use) if use else (None, None, None)
     target = (task.assessment.exact or task.assessment).classification.target
@@ -133,8 +135,8 @@ def _task_row(keys: Keys, state: State, task: Task, circle: _Whose) -> TaskRow:
         grant_used=grant,
         spend=spend,
         spent_at=spent_at,
-        workspace=circle[0],
-        client=circle[1],
+        workspace=tenant_filter[0],
+        client=tenant_filter[1],
     )
 
 

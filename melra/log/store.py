@@ -30,7 +30,7 @@ class EventRow(NamedTuple):
     hash: bytes
 
 
-class Circle(NamedTuple):
+class TenantFilter(NamedTuple):
     """Whose work, as keyed digests. With no client, it is all the work of a workspace."""
 
     workspace: int
@@ -48,7 +48,7 @@ class Window(NamedTuple):
 
     limit: int
     status: str | None = None
-    circle: Circle | None = None
+    tenant_filter: TenantFilter | None = None
     before: str | None = None  # the id that ended the last page
 
 
@@ -60,7 +60,7 @@ class StreamRow(NamedTuple):
     updated_at: int
     due_at: int | None = None  # when a worker should drive it
     pruned_through: int | None = None  # the position of the last event that was removed
-    workspace: int | None = None  # as in a circle
+    workspace: int | None = None  # as in a `TenantFilter`
     client: int | None = None
     host: int | None = None  # keyed digest of the only host that may drive it
     recalled_by: int | None = None  # and of one that should drive it now, even if it is not due
@@ -79,7 +79,7 @@ class TaskRow(NamedTuple):
     grant_used: bytes | None  # keyed digest; set unless it is known not to have taken effect
     spend: bytes | None = None  # masked
     spent_at: int | None = None
-    workspace: int | None = None  # as in a circle
+    workspace: int | None = None  # as in a `TenantFilter`
     client: int | None = None
 
 
@@ -148,7 +148,9 @@ class Reader(Protocol):
     def ids_starting(self, kind: StreamKind, prefix: str, limit: int) -> list[str]:
         """Of runs, or of tasks whether or not they belong to a run."""
 
-    def count_by_status(self, kind: StreamKind, circle: Circle | None) -> dict[str, int]: ...
+    def count_by_status(
+        self, kind: StreamKind, tenant_filter: TenantFilter | None
+    ) -> dict[str, int]: ...
 
     def position(self) -> int:
         """Where the newest event stands among the events of all streams."""

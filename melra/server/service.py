@@ -7,8 +7,8 @@ from typing import Any
 
 import anyio
 
-from melra.api.audience import Audience
-from melra.api.onlooking import Onlooking
+from melra.api.caller_scope import CallerScope
+from melra.api.read_only import ReadOnlyViews
 from melra.core.values import Caller, Mode
 from melra.engine.driver import BodyBug
 from melra.engine.interruption import Interruption
@@ -35,7 +35,7 @@ class Service:
 
     def __init__(self, runtime: Runtime, looking: Runtime, *, ordinary_names: bool) -> None:
         self.runtime, self.looking = runtime, looking
-        self.onlooking = Onlooking(looking.journal)
+        self.read_only = ReadOnlyViews(looking.journal)
         self.workspace = runtime.policies.root_for_new_work()
         self.tools: dict[str, Tool] = tasks.TOOLS | workflows.TOOLS
         self.tools |= ordinary.TOOLS if ordinary_names else {}
@@ -55,8 +55,8 @@ class Service:
     ) -> Json:
         """Cancelling it withdraws the call, and waits for its outcome to be logged."""
         tool = self._admit(name)
-        audience = Audience(self.runtime, self.workspace, caller)
-        call = Call(name, audience, self.onlooking, list(self.tools), protocol_version)
+        caller_scope = CallerScope(self.runtime, self.workspace, caller)
+        call = Call(name, caller_scope, self.read_only, list(self.tools), protocol_version)
         self._calls[id(call)] = call
         self._executing += tool.reach.executes
         try:

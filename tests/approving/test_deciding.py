@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import melra
-from melra.api import desk
+from melra.api import approval_queue
 from melra.engine.runtime import Runtime
 from melra.engine.settings import Settings
 from tests.approving.console import ask, ask_through_a_link, refusal, status
@@ -26,9 +26,9 @@ def texts(shown):
 
 
 @pytest.fixture
-def open_desk(machine):
+def open_approval_queue(machine):
     with Runtime(Settings.from_environment(machine.env)) as runtime:
-        yield desk.Desk(runtime, OPERATOR)
+        yield approval_queue.ApprovalQueue(runtime, OPERATOR)
 
 
 def test_an_approval_is_an_operators_and_executes_nothing(console):
@@ -81,29 +81,31 @@ def test_a_decision_is_bound_to_the_task_as_it_was_shown(console, verdict):
     assert console.decide(again, verdict).is_success
 
 
-def test_losing_its_sandbox_is_a_change_though_the_digest_stays(machine, open_desk):
+def test_losing_its_sandbox_is_a_change_though_the_digest_stays(machine, open_approval_queue):
     require("bwrap", "bubblewrap")
     task_id = ask(machine, effect("a"))
-    version = open_desk.show(task_id)["version"]
+    version = open_approval_queue.show(task_id)["version"]
     machine.policy(sandbox="off", version="2")
     machine.melra("run", "--task", task_id, exit=3)
     with pytest.raises(melra.MelraError, match="has changed since it was shown"):
-        open_desk.decide(task_id, "approve", version, "")
-    assert open_desk.show(task_id)["sandbox"] == "none"
+        open_approval_queue.decide(task_id, "approve", version, "")
+    assert open_approval_queue.show(task_id)["sandbox"] == "none"
 
 
-def test_a_decision_made_elsewhere_at_the_last_moment_stands(machine, open_desk, monkeypatch):
-    task_id, opened = ask(machine, effect("a")), desk.open_task
-    version = open_desk.show(task_id)["version"]
+def test_a_decision_made_elsewhere_at_the_last_moment_stands(
+    machine, open_approval_queue, monkeypatch
+):
+    task_id, opened = ask(machine, effect("a")), approval_queue.open_task
+    version = open_approval_queue.show(task_id)["version"]
 
     def open_and_be_overtaken(*arguments):
         stream = opened(*arguments)
         machine.melra("approve", task_id)
         return stream
 
-    monkeypatch.setattr(desk, "open_task", open_and_be_overtaken)
+    monkeypatch.setattr(approval_queue, "open_task", open_and_be_overtaken)
     with pytest.raises(melra.MelraError, match="no longer awaits approval"):
-        open_desk.decide(task_id, "reject", version, "")
+        open_approval_queue.decide(task_id, "reject", version, "")
     assert status(machine, task_id) == "planned"
 
 
@@ -116,33 +118,35 @@ def test_looking_changes_nothing_and_gives_neither_phrase_nor_digest(console):
     assert console.machine.events() == before
 
 
-def test_the_list_has_every_workspace_and_mode_but_no_run_that_has_ended(machine, open_desk):
-    assert (open_desk.waiting()["tasks"], machine.home.exists()) == ([], False)
+def test_the_list_has_every_workspace_and_mode_but_no_run_that_has_ended(
+    machine, open_approval_queue
+):
+    assert (open_approval_queue.waiting()["tasks"], machine.home.exists()) == ([], False)
     ask(machine, write("a"))
     ended = waiting_run(machine, node("a", write("a")))
     machine.melra("workflow", "abandon", ended["id"], "--reason", "no use")
     (other := machine.root / "other").mkdir()
     machine.env |= {"MELRA_WORKSPACE": str(other), "MELRA_MODE": "enforced"}
     waiting_run(machine, node("a", write("a")))
-    listed = [(each["workspace"], each["mode"]) for each in open_desk.waiting()["tasks"]]
+    listed = [(each["workspace"], each["mode"]) for each in open_approval_queue.waiting()["tasks"]]
     assert listed == [(str(machine.work), "developer"), (str(other), "enforced")]
-    assert open_desk.show(last_task(ended, "a"))["outcome"]["verdict"] == "withdrawn"
+    assert open_approval_queue.show(last_task(ended, "a"))["outcome"]["verdict"] == "withdrawn"
 
 
-def test_a_long_list_says_that_it_is_cut(machine, open_desk, monkeypatch):
-    monkeypatch.setattr(desk, "MAX_LISTED", 2)
+def test_a_long_list_says_that_it_is_cut(machine, open_approval_queue, monkeypatch):
+    monkeypatch.setattr(approval_queue, "MAX_LISTED", 2)
     ids = [ask(machine, write(name)) for name in "abc"]
-    listing = open_desk.waiting()
+    listing = open_approval_queue.waiting()
     assert ([each["id"] for each in listing["tasks"]], listing["truncated"]) == (ids[1:], True)
     machine.melra("reject", ids[2])
-    listing = open_desk.waiting()
+    listing = open_approval_queue.waiting()
     assert ([each["id"] for each in listing["tasks"]], listing["truncated"]) == (ids[:2], False)
 
 
-def test_a_damaged_task_hides_no_other(machine, open_desk):
+def test_a_damaged_task_hides_no_other(machine, open_approval_queue):
     damaged, sound = ask(machine, write("a")), ask(machine, write("b"))
     machine.sql("UPDATE events SET payload = x'00' WHERE stream = ? AND sequence = 2", damaged)
-    first, second = open_desk.waiting()["tasks"]
+    first, second = open_approval_queue.waiting()["tasks"]
     assert "is not what was written" in first["error"]
     assert (second["id"], second["targets"]) == (sound, ["b"])
 
@@ -175,11 +179,11 @@ def test_a_damaged_task_hides_no_other(machine, open_desk):
         ),
     ],
 )
-def test_only_what_is_at_its_default_is_left_out(machine, open_desk, asked, wanted):
-    assert texts(open_desk.show(ask(machine, asked))) == wanted
+def test_only_what_is_at_its_default_is_left_out(machine, open_approval_queue, asked, wanted):
+    assert texts(open_approval_queue.show(ask(machine, asked))) == wanted
 
 
-def test_every_argument_of_a_step_is_shown_with_its_type(machine, open_desk):
+def test_every_argument_of_a_step_is_shown_with_its_type(machine, open_approval_queue):
     (app := machine.work / "shop.py").write_text(
         "import melra\n"
         "@melra.mutation(approval=True)\n"
@@ -190,7 +194,7 @@ def test_every_argument_of_a_step_is_shown_with_its_type(machine, open_desk):
     # In a process of its own, so that the step is not left registered in this one.
     planned = machine.melra("run", "--app", app, exit=3, input=json.dumps(asked))
     task_id = planned["task"]["id"]
-    shown = {each["name"]: each["items"] for each in open_desk.show(task_id)["operation"]}
+    shown = {each["name"]: each["items"] for each in open_approval_queue.show(task_id)["operation"]}
     assert [shown[f"argument {name}"] for name in ("count", "code", "note")] == [
         [{"text": "1", "isJson": True}],
         [{"text": "1", "isJson": False}],

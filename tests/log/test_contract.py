@@ -12,7 +12,6 @@ from melra.log.opening import Location, create_store, open_journal
 from melra.log.postgres.address import Address
 from melra.log.sqlite.store import SqliteStore
 from melra.log.store import (
-    Circle,
     EventRow,
     Overtaken,
     Projection,
@@ -21,6 +20,7 @@ from melra.log.store import (
     StreamKind,
     StreamRow,
     TaskRow,
+    TenantFilter,
     TouchRow,
     Window,
 )
@@ -230,9 +230,12 @@ def test_runs_are_listed_newest_first_in_pages(log):
     assert listed(10) == ["m", UUID, "z"]
     assert (listed(2), listed(2, before=UUID)) == (["m", UUID], ["z"])
     assert listed(10, "running") == ["m", "z"]
-    assert (listed(10, circle=Circle(1)), listed(10, circle=Circle(1, 7))) == ([UUID, "z"], ["z"])
+    assert (
+        listed(10, tenant_filter=TenantFilter(1)),
+        listed(10, tenant_filter=TenantFilter(1, 7)),
+    ) == ([UUID, "z"], ["z"])
     assert ask(log, "count_by_status", StreamKind.RUN, None) == {"running": 2, "failed": 1}
-    assert ask(log, "count_by_status", StreamKind.RUN, Circle(2)) == {"running": 1}
+    assert ask(log, "count_by_status", StreamKind.RUN, TenantFilter(2)) == {"running": 1}
 
 
 def test_tasks_are_listed_newest_first_in_pages(log):
@@ -247,8 +250,11 @@ def test_tasks_are_listed_newest_first_in_pages(log):
 
     assert (listed(2), listed(2, before=UUID)) == (["m", UUID], ["z"])
     assert (listed(10, SUCCESS), listed(10, "failed")) == (["m", "z"], [UUID])
-    assert listed(10, circle=Circle(1, 7)) == [UUID]
-    assert ask(log, "count_by_status", StreamKind.TASK, Circle(1)) == {SUCCESS: 1, "failed": 1}
+    assert listed(10, tenant_filter=TenantFilter(1, 7)) == [UUID]
+    assert ask(log, "count_by_status", StreamKind.TASK, TenantFilter(1)) == {
+        SUCCESS: 1,
+        "failed": 1,
+    }
 
 
 def test_a_prefix_is_plain_text(log):

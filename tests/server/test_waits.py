@@ -1,8 +1,8 @@
 """Nothing that needs a person is left out of `/api/waits`."""
 
 from melra.api import waits
-from melra.api.audience import Audience
-from melra.api.onlooking import Onlooking
+from melra.api.caller_scope import CallerScope
+from melra.api.read_only import ReadOnlyViews
 from melra.core.values import Caller
 from melra.engine.runtime import Runtime
 from melra.engine.settings import Settings
@@ -30,12 +30,12 @@ def test_a_question_is_found_behind_newer_running_runs_or_the_list_says_it_is_pa
     for _ in range(8):
         advanced(machine)
     with Runtime(Settings(machine.home, machine.work)) as runtime:
-        finder = waits.Waits(runtime.journal, Onlooking(runtime.journal))
-        audience = Audience(runtime, str(machine.work), Caller())
-        found = finder.list_for(audience, None)
+        finder = waits.Waits(runtime.journal, ReadOnlyViews(runtime.journal))
+        caller_scope = CallerScope(runtime, str(machine.work), Caller())
+        found = finder.list_for(caller_scope, None)
         assert ([wait["nodeId"] for wait in found["waits"]], found["partial"]) == (["q"], False)
         monkeypatch.setattr(waits, "MAX_RUNNING_EXAMINED", 3)
-        assert finder.list_for(audience, None) == {"waits": [], "more": [], "partial": True}
+        assert finder.list_for(caller_scope, None) == {"waits": [], "more": [], "partial": True}
 
 
 def test_a_task_is_interrupted_from_when_its_process_dies_until_one_takes_over(machine):

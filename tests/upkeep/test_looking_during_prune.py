@@ -10,11 +10,11 @@ import pytest
 
 import melra
 from melra.api import listings
-from melra.api.audience import Audience
-from melra.api.desk import Desk
+from melra.api.approval_queue import ApprovalQueue
+from melra.api.caller_scope import CallerScope
 from melra.api.feed import Feed
 from melra.api.lookup import open_run
-from melra.api.onlooking import Onlooking
+from melra.api.read_only import ReadOnlyViews
 from melra.api.views.runs import wave_view
 from melra.api.waits import Waits
 from melra.core.values import Caller
@@ -31,15 +31,15 @@ LISTS = {
     "run search": lambda at: listings.list_runs(at.runtime, Window(10), "e"),
     "task search": lambda at: listings.list_tasks(at.runtime, Window(10), "e"),
     "feed": lambda at: Feed(at.runtime.journal, last=1000).read(),
-    "desk": lambda at: Desk(at.runtime, "me").waiting(),
-    "waits": lambda at: Waits(at.runtime.journal, at.onlooking).list_for(at.audience, None),
+    "approval_queue": lambda at: ApprovalQueue(at.runtime, "me").waiting(),
+    "waits": lambda at: Waits(at.runtime.journal, at.read_only).list_for(at.caller_scope, None),
 }
 PAGES = {
     "events": lambda at: at.engine.events("done-1"),
     "wave": lambda at: wave_view(at.runtime.journal, open_run(at.runtime, "done-1"), 0),
-    "graph": lambda at: at.onlooking.graph(at.audience, "done-1"),
-    "node": lambda at: at.onlooking.node(at.audience, "done-1", "look"),
-    "task events": lambda at: at.onlooking.task_events(at.audience, at.task),
+    "graph": lambda at: at.read_only.graph(at.caller_scope, "done-1"),
+    "node": lambda at: at.read_only.node(at.caller_scope, "done-1", "look"),
+    "task events": lambda at: at.read_only.task_events(at.caller_scope, at.task),
 }
 
 
@@ -63,8 +63,8 @@ def interleaved(filled, folder, look):
             at = SimpleNamespace(
                 engine=engine,
                 runtime=runtime,
-                onlooking=Onlooking(runtime.journal),
-                audience=Audience(runtime, str(filled.work), Caller()),
+                read_only=ReadOnlyViews(runtime.journal),
+                caller_scope=CallerScope(runtime, str(filled.work), Caller()),
                 task=engine.get("done-1").nodes["look"].task_ids[0],
             )
 

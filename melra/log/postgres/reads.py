@@ -9,7 +9,6 @@ from melra.core.machines.task import UNSETTLED, TaskStatus
 from melra.core.values import is_text
 from melra.log.postgres.schema import NOT_SUCCEEDED, POSITION_OF
 from melra.log.store import (
-    Circle,
     EventRow,
     Projection,
     PrunedUseRow,
@@ -17,6 +16,7 @@ from melra.log.store import (
     StreamKind,
     StreamRow,
     TaskRow,
+    TenantFilter,
     TouchRow,
     Window,
 )
@@ -116,8 +116,10 @@ class Reads(ABC):
         sql = f"SELECT id FROM {source} id BETWEEN $1 AND $2 ORDER BY id LIMIT $3"
         return self._values(sql, prefix, prefix + chr(0x10FFFF), limit)
 
-    def count_by_status(self, kind: StreamKind, circle: Circle | None) -> dict[str, int]:
-        where, values = _matching(circle._asdict() if circle else {})
+    def count_by_status(
+        self, kind: StreamKind, tenant_filter: TenantFilter | None
+    ) -> dict[str, int]:
+        where, values = _matching(tenant_filter._asdict() if tenant_filter else {})
         source = "streams WHERE kind = 'run' AND" if kind is StreamKind.RUN else "tasks WHERE"
         return dict(self.run(f"SELECT status, count(*) FROM {source} {where} GROUP BY 1", *values))
 
@@ -196,7 +198,7 @@ def _within(table: str, window: Window) -> tuple[str, list[object]]:
     """The limit is the last of the values."""
     status = str(window.status) if window.status else None
     where, values = _matching(
-        {"status": status, **(window.circle._asdict() if window.circle else {})}
+        {"status": status, **(window.tenant_filter._asdict() if window.tenant_filter else {})}
     )
     if status and status != TaskStatus.VERIFIED_SUCCESS:
         where += f" AND {NOT_SUCCEEDED}"

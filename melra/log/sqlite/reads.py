@@ -13,7 +13,6 @@ from melra.log.sqlite.errors import translate
 from melra.log.sqlite.ids import packed, packed_range, selected, unpacked
 from melra.log.sqlite.schema import NOT_SUCCEEDED
 from melra.log.store import (
-    Circle,
     EventRow,
     Projection,
     PrunedUseRow,
@@ -21,6 +20,7 @@ from melra.log.store import (
     StreamKind,
     StreamRow,
     TaskRow,
+    TenantFilter,
     TouchRow,
     Window,
 )
@@ -141,8 +141,10 @@ class Reads:
         spans = filter(None, ((prefix, prefix + chr(0x10FFFF)), packed_range(prefix)))
         return sorted(name for span in spans for name in self._ids(sql, *span, limit))[:limit]
 
-    def count_by_status(self, kind: StreamKind, circle: Circle | None) -> dict[str, int]:
-        where, values = _in_circle(circle)
+    def count_by_status(
+        self, kind: StreamKind, tenant_filter: TenantFilter | None
+    ) -> dict[str, int]:
+        where, values = _in_tenant_filter(tenant_filter)
         tally = f"SELECT status, count(*) FROM {{}} AND {where} GROUP BY 1"
         if kind is StreamKind.RUN:
             return dict(self.run(tally.format("streams WHERE kind = 'run'"), *values))
@@ -217,13 +219,15 @@ def _event_row(stream: str, sequence: int, kind: bytes, task: Any, *rest: Any) -
     return EventRow(stream, sequence, kind.decode(errors="replace"), task_id, *rest)
 
 
-def _in_circle(circle: Circle | None) -> tuple[str, list[object]]:
-    named = {k: v for k, v in circle._asdict().items() if v is not None} if circle else {}
+def _in_tenant_filter(tenant_filter: TenantFilter | None) -> tuple[str, list[object]]:
+    named = (
+        {k: v for k, v in tenant_filter._asdict().items() if v is not None} if tenant_filter else {}
+    )
     return " AND ".join(f"{column} = ?" for column in named) or "true", list(named.values())
 
 
 def _within(table: str, window: Window) -> tuple[str, list[object]]:
-    where, values = _in_circle(window.circle)
+    where, values = _in_tenant_filter(window.tenant_filter)
     if window.status:
         is_indexed = table == "tasks" and window.status != TaskStatus.VERIFIED_SUCCESS
         where += f" AND {NOT_SUCCEEDED}" * is_indexed + " AND status = ?"

@@ -15,7 +15,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from melra.api.desk import Choice, Desk
+from melra.api.approval_queue import ApprovalQueue, Choice
 from melra.errors import Refused
 from melra.server.approving.door import Door
 from melra.server.http.pages import CONSOLE
@@ -43,7 +43,7 @@ class _Decision(msgspec.Struct, forbid_unknown_fields=True):
     reason: Annotated[str, msgspec.Meta(max_length=MAX_REASON_CHARS)] = ""
 
 
-def make_app(site: Site, door: Door, desk: Desk) -> ASGIApp:
+def make_app(site: Site, door: Door, approval_queue: ApprovalQueue) -> ASGIApp:
     one_at_a_time = anyio.CapacityLimiter(1)
 
     def require_key(request: Request) -> None:
@@ -60,17 +60,17 @@ def make_app(site: Site, door: Door, desk: Desk) -> ASGIApp:
 
     async def waiting(request: Request) -> Response:
         require_key(request)
-        return await answer(desk.waiting)
+        return await answer(approval_queue.waiting)
 
     async def show(request: Request) -> Response:
         require_key(request)
-        return await answer(partial(desk.show, request.path_params["id"]))
+        return await answer(partial(approval_queue.show, request.path_params["id"]))
 
     async def decide(request: Request) -> Response:
         require_key(request)
         task_id, given = request.path_params["id"], await _body(request, _Decision)
         return await answer(
-            lambda: desk.decide(task_id, given.verdict, given.version, given.reason)
+            lambda: approval_queue.decide(task_id, given.verdict, given.version, given.reason)
         )
 
     routes = [

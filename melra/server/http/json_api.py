@@ -13,7 +13,7 @@ from starlette.responses import Response
 from starlette.routing import Match, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from melra.api.audience import Audience
+from melra.api.caller_scope import CallerScope
 from melra.api.capabilities import capabilities
 from melra.api.feed import Feed
 from melra.api.listings import list_runs, list_tasks
@@ -45,7 +45,7 @@ class JsonApi:
         self._service, self._runtime = service, service.looking
         self._threads = anyio.CapacityLimiter(_THREADS)
         self._streams = EventStreams(self._runtime.journal, service.stopping)
-        self._onlooking = looks = service.onlooking
+        self._read_only = looks = service.read_only
         self._waits = Waits(self._runtime.journal, looks)
         self._routes = [
             self._route("capabilities", self._capabilities),
@@ -84,46 +84,48 @@ class JsonApi:
     def _route(self, path: str, view: Callable[..., Json], *parameters: str) -> Route:
         async def respond(request: Request) -> Response:
             ids = map(unquote, request.path_params.values())
-            look = partial(view, self._audience(request), *ids, **_query(request, *parameters))
+            look = partial(view, self._caller_scope(request), *ids, **_query(request, *parameters))
             return await self._off_loop(lambda: json_response(look()))
 
         return Route(f"/api/{path}", respond)
 
-    def _capabilities(self, audience: Audience) -> Json:
+    def _capabilities(self, caller_scope: CallerScope) -> Json:
         offered = {"protocolVersion": LATEST_PROTOCOL_VERSION, "tools": list(self._service.tools)}
-        return capabilities(self._service.runtime, audience.workspace) | offered
+        return capabilities(self._service.runtime, caller_scope.workspace) | offered
 
-    def _waiting(self, audience: Audience, kind: str | None = None) -> Json:
+    def _waiting(self, caller_scope: CallerScope, kind: str | None = None) -> Json:
         if kind is not None and kind not in KINDS_OF_WAIT:
             raise _invalid(f"there is no kind {kind!r}. {suggest(kind, KINDS_OF_WAIT)}")
-        return self._waits.list_for(audience, kind)
+        return self._waits.list_for(caller_scope, kind)
 
-    def _runs(self, audience: Audience, search: str = "", **query: str) -> Json:
+    def _runs(self, caller_scope: CallerScope, search: str = "", **query: str) -> Json:
         if query.get("before"):
-            audience.run_row(query["before"])
-        return list_runs(self._runtime, _window(audience, RunStatus, **query), search)
+            caller_scope.run_row(query["before"])
+        return list_runs(self._runtime, _window(caller_scope, RunStatus, **query), search)
 
-    def _tasks(self, audience: Audience, search: str = "", **query: str) -> Json:
+    def _tasks(self, caller_scope: CallerScope, search: str = "", **query: str) -> Json:
         if query.get("before"):
-            audience.task_row(query["before"])
-        return list_tasks(self._runtime, _window(audience, TaskStatus, **query), search)
+            caller_scope.task_row(query["before"])
+        return list_tasks(self._runtime, _window(caller_scope, TaskStatus, **query), search)
 
-    def _events(self, audience: Audience, run_id: str, after: str = "0", limit: str = "") -> Json:
+    def _events(
+        self, caller_scope: CallerScope, run_id: str, after: str = "0", limit: str = ""
+    ) -> Json:
         sequence, rows = _number("after", after, 0, _MAX_SEQUENCE), _rows(limit, MAX_ROWS)
-        return self._onlooking.events(audience, run_id, sequence, rows)
+        return self._read_only.events(caller_scope, run_id, sequence, rows)
 
     async def _stream(self, request: Request) -> ASGIApp:
         after = _number("after", _query(request, "after").get("after", "0"), 0, _MAX_SEQUENCE)
         if last_seen := request.headers.get("last-event-id"):
             after = _number("Last-Event-ID", last_seen, 0, _MAX_SEQUENCE)
-        audience, run_id = self._audience(request), unquote(request.path_params["id"])
+        caller_scope, run_id = self._caller_scope(request), unquote(request.path_params["id"])
         feed = await self._off_loop(
-            lambda: Feed(self._runtime.journal, audience.run_row(run_id).id, after=after)
+            lambda: Feed(self._runtime.journal, caller_scope.run_row(run_id).id, after=after)
         )
         return partial(self._streams.send, feed)
 
-    def _audience(self, request: Request) -> Audience:
-        return Audience(self._runtime, self._service.workspace, admitted(request.scope).caller)
+    def _caller_scope(self, request: Request) -> CallerScope:
+        return CallerScope(self._runtime, self._service.workspace, admitted(request.scope).caller)
 
     async def _off_loop(self, look: Callable[[], T]) -> T:
         return await anyio.to_thread.run_sync(look, limiter=self._threads)
@@ -139,7 +141,7 @@ def _query(request: Request, *known: str) -> dict[str, str]:
 
 
 def _window(
-    audience: Audience,
+    caller_scope: CallerScope,
     statuses: type[StrEnum],
     limit: str = "",
     status: str | None = None,
@@ -147,7 +149,7 @@ def _window(
 ) -> Window:
     if status is not None and status not in (names := [each.value for each in statuses]):
         raise _invalid(f"there is no status {status!r}. {suggest(status, names)}")
-    return Window(_rows(limit, DEFAULT_ROWS), status, audience.circle, before)
+    return Window(_rows(limit, DEFAULT_ROWS), status, caller_scope.tenant_filter, before)
 
 
 def _rows(limit: str, default: int) -> int:

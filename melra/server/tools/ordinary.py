@@ -206,10 +206,12 @@ def _this_page(call: Call, given: Clicking) -> Json:
     """Others may share the session, and take it elsewhere before the change is approved."""
     if given.url:
         return {}
-    browser, audience = call.runtime.adapters["browser"], call.audience
+    browser, caller_scope = call.runtime.adapters["browser"], call.caller_scope
     assert isinstance(browser, BrowserAdapter)
-    tenant, principal = Tenant(client=audience.caller.client), str(LOCAL_AGENT.principal)
-    return present(url=browser.open_url(tenant, principal, Path(audience.workspace)), exactUrl=True)
+    tenant, principal = Tenant(client=caller_scope.caller.client), str(LOCAL_AGENT.principal)
+    return present(
+        url=browser.open_url(tenant, principal, Path(caller_scope.workspace)), exactUrl=True
+    )
 
 
 def _do(

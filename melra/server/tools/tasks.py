@@ -66,7 +66,7 @@ def melra_capabilities(call: Call, given: Nothing) -> Json:
     """Lists the operations, evidence types, workflow nodes and Python steps on offer here, and
     what the policy allows."""
     offered = {"protocolVersion": call.protocol_version, "tools": call.tools_offered}
-    return capabilities(call.runtime, call.audience.workspace) | offered
+    return capabilities(call.runtime, call.caller_scope.workspace) | offered
 
 
 @TOOLS.add("Plan a task", Reach.RECORDS)
@@ -104,15 +104,15 @@ def melra_task_status(call: Call, given: OneTask) -> Json:
     """Gives a task as it stands, with its contents redacted. `next` has the commands that a person
     can run if it is waiting. If it stays `running` or `verifying` after its call has ended, call
     melra_execute again, which settles it and repeats nothing."""
-    return call.onlooking.task(call.audience, given.task_id, phrases=True)
+    return call.read_only.task(call.caller_scope, given.task_id, phrases=True)
 
 
 @TOOLS.add("Cancel a task", Reach.STOPS)
 def melra_task_cancel(call: Call, given: OneTask) -> Json:
     """Cancels a task that is not part of a workflow. Read the status: a change that is stopped
     midway may have taken effect, and one that has ended stays as it is."""
-    stream = call.audience.open_task(given.task_id)
-    tasks.cancel(call.runtime, stream, call.audience.name, call.options)
+    stream = call.caller_scope.open_task(given.task_id)
+    tasks.cancel(call.runtime, stream, call.caller_scope.name, call.options)
     return _task(stream)
 
 
@@ -121,33 +121,37 @@ def melra_receipt(call: Call, given: TaskOrReceipt) -> Json:
     """Gives a task's receipts and its certificate: what was done, by whom, and the evidence."""
     task_id = given.task_id
     if task_id is None:
-        task_id = call.audience.task_of_receipt(given.receipt_id or "")
-    return call.onlooking.receipts(call.audience, task_id)
+        task_id = call.caller_scope.task_of_receipt(given.receipt_id or "")
+    return call.read_only.receipts(call.caller_scope, task_id)
 
 
 @TOOLS.add("Judge a result", Reach.RECORDS)
 def melra_task_judge(call: Call, given: Judgement) -> Json:
     """Answers the `semantic` question of a task that is `waiting_user`."""
-    stream, by = call.audience.open_task(given.task_id), given.identity.chain
+    stream, by = call.caller_scope.open_task(given.task_id), given.identity.chain
     verdict = Judge(given.task_id, given.judgement_id, Verdict(given.verdict), by, given.rationale)
-    callers.judge(call.audience, stream, verdict)
+    callers.judge(call.caller_scope, stream, verdict)
     return judged_view(stream.state, stream.state.task(given.task_id))
 
 
 def plan(call: Call, request: Request) -> Stream:
-    return plan_request(call.runtime, request, "the request", call.audience.caller)
+    return plan_request(call.runtime, request, "the request", call.caller_scope.caller)
 
 
 def open_solo_task(call: Call, task_id: str) -> Stream:
-    if (run_id := call.audience.task_row(task_id).stream) != task_id:
+    if (run_id := call.caller_scope.task_row(task_id).stream) != task_id:
         message = f"that task belongs to run {run_id}; use melra_workflow_advance"
         raise Refused("task_not_executable", message)
-    return call.audience.open_task(task_id)
+    return call.caller_scope.open_task(task_id)
 
 
 def execute(call: Call, stream: Stream, approvals: Sequence[Approval]) -> Json:
-    replies = Replies(call.audience.name, [(each.approval_id, each.phrase) for each in approvals])
-    return callers.execute(call.audience, stream, replies, call.options, lambda: call.was_withdrawn)
+    replies = Replies(
+        call.caller_scope.name, [(each.approval_id, each.phrase) for each in approvals]
+    )
+    return callers.execute(
+        call.caller_scope, stream, replies, call.options, lambda: call.was_withdrawn
+    )
 
 
 def _task(stream: Stream) -> Json:

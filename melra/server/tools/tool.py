@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, TypeVar
 
-from melra.api.audience import Audience
-from melra.api.onlooking import Onlooking
+from melra.api.caller_scope import CallerScope
+from melra.api.read_only import ReadOnlyViews
 from melra.engine.options import Options
 from melra.engine.runtime import Runtime
 from melra.errors import InvalidDocument
@@ -39,8 +39,8 @@ class Reach(Enum):
 @dataclass
 class Call:
     tool: str
-    audience: Audience
-    onlooking: Onlooking
+    caller_scope: CallerScope
+    read_only: ReadOnlyViews
     tools_offered: Sequence[str]
     protocol_version: str
     options: Options = field(default_factory=Options)
@@ -48,7 +48,7 @@ class Call:
 
     @property
     def runtime(self) -> Runtime:
-        return self.audience.runtime
+        return self.caller_scope.runtime
 
     def stop(self) -> None:
         """As the first Ctrl-C does: reads stop now, and a change has a moment to end."""

@@ -61,7 +61,9 @@ def melra_workflow_plan(call: Call, given: Planning) -> Json:
     `nodes.ID.status`, `item` and `index`. A result is what melra_execute gives as `output`: a
     command's `stdout` and `exitCode`, a file's `content`; an answer is its `value`. Results are
     redacted, so name in `outputs` what you want back."""
-    stream = callers.plan(call.audience, given.definition, given.inputs or {}, given.request_key)
+    stream = callers.plan(
+        call.caller_scope, given.definition, given.inputs or {}, given.request_key
+    )
     return run_view(stream.state)
 
 
@@ -71,33 +73,33 @@ def melra_workflow_advance(call: Call, given: Advance) -> Json:
     is `running`, not before `run.wakeAt`. For `awaiting_approval` or `awaiting_input`, ask the
     person. A task that fails has its `output`. After a crash it settles what was interrupted, and
     repeats no effect."""
-    stream = call.audience.open_run(given.workflow_id)
+    stream = call.caller_scope.open_run(given.workflow_id)
     approvals = [(each.approval_id, each.phrase) for each in given.approvals]
     answers = [(each.node_id, each.value) for each in given.inputs]
-    replies = runs.Replies(call.audience.name, approvals, answers)
-    return callers.advance(call.audience, stream, replies, call.options)
+    replies = runs.Replies(call.caller_scope.name, approvals, answers)
+    return callers.advance(call.caller_scope, stream, replies, call.options)
 
 
 @TOOLS.add("Read a workflow", Reach.LOOKS)
 def melra_workflow_status(call: Call, given: OneRun) -> Json:
     """Gives a run as it stands, with the status of each node."""
-    return call.onlooking.run(call.audience, given.workflow_id, phrases=True)
+    return call.read_only.run(call.caller_scope, given.workflow_id, phrases=True)
 
 
 @TOOLS.add("Cancel a workflow", Reach.STOPS)
 def melra_workflow_cancel(call: Call, given: OneRun) -> Json:
     """Starts nothing more, and stops what is running. Nothing is undone. A change that is stopped
     midway leaves the run `recovery_required`."""
-    stream = call.audience.open_run(given.workflow_id)
+    stream = call.caller_scope.open_run(given.workflow_id)
     options = replace(call.options, longest_wait_ms=0)
-    runs.cancel(call.runtime, stream, runs.Replies(call.audience.name), options)
+    runs.cancel(call.runtime, stream, runs.Replies(call.caller_scope.name), options)
     return run_view(stream.state)
 
 
 @TOOLS.add("Pause or resume a workflow", Reach.RECORDS, idempotent=True)
 def melra_workflow_control(call: Call, given: Control) -> Json:
     """Halts a run, or lifts its halt. It executes nothing: advance the run afterwards."""
-    stream, by = call.audience.open_run(given.workflow_id), call.audience.name
+    stream, by = call.caller_scope.open_run(given.workflow_id), call.caller_scope.name
     if given.action == "resume":
         runs.lift_halt(call.runtime, stream, by)
     elif given.action == "pause":

@@ -15,7 +15,7 @@ _MOST_EVENTS = 10_000
 
 
 @dataclass
-class Travels:
+class MoveHistory:
     left_for: str | None = None
     leaving: EventRow | None = None  # the event that says so
     is_delivered: bool = False
@@ -25,22 +25,22 @@ class Travels:
     last_read: EventRow | None = None
 
     @classmethod
-    def read(cls, keys: Keys, reader: Reader) -> "Travels":
+    def read(cls, keys: Keys, reader: Reader) -> "MoveHistory":
         """Damage is passed over: it must not keep `melra log verify` from opening the store."""
-        travels = cls()
+        history = cls()
         for row in reader.events(STORE_STREAM, 1, _MOST_EVENTS):
             match (record := codec.decode_event(keys, row)) and record.event:
                 case ev.StoreLeft(destination):
-                    travels.left_for, travels.leaving = destination, row
+                    history.left_for, history.leaving = destination, row
                 case ev.StoreDelivered():
-                    travels.is_delivered = True
+                    history.is_delivered = True
                 case ev.StoreAwaited(source):
-                    travels.awaited_from = source
+                    history.awaited_from = source
                 case ev.StoreArrived(fingerprint, host):
-                    others = {k: v for k, v in travels.hosts.items() if v != host}
-                    travels = cls(hosts=others | {fingerprint: host}, last_host=host)
-        travels.last_read = reader.last_event(STORE_STREAM)
-        return travels
+                    others = {k: v for k, v in history.hosts.items() if v != host}
+                    history = cls(hosts=others | {fingerprint: host}, last_host=host)
+        history.last_read = reader.last_event(STORE_STREAM)
+        return history
 
     def refuse_unless_current(self, store: object) -> None:
         if self.left_for:

@@ -24,7 +24,7 @@ MAX_LISTED = 500
 Choice = Literal["approve", "reject"]
 
 
-class Desk:
+class ApprovalQueue:
     """For one thread at a time."""
 
     def __init__(self, runtime: Runtime, operator: str) -> None:

@@ -4,7 +4,7 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from melra.api.audience import Audience
+from melra.api.caller_scope import CallerScope
 from melra.api.exits import exits_of_node
 from melra.api.feed import Feed
 from melra.api.listings import counts
@@ -24,36 +24,36 @@ _STREAMS_KEPT = 8
 _TASKS_OF_A_NODE = 3
 
 
-class Onlooking:
+class ReadOnlyViews:
     """It keeps the runs last looked at, so a second look at a large run reads only the news."""
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._streams: OrderedDict[str, Stream] = OrderedDict()
 
-    def summary(self, audience: Audience) -> Json:
+    def summary(self, caller_scope: CallerScope) -> Json:
         with self._journal.read() as reader:
             return {
-                "workspace": audience.workspace,
-                "mode": audience.runtime.settings.mode,
-                **counts(reader, audience.circle),
+                "workspace": caller_scope.workspace,
+                "mode": caller_scope.runtime.settings.mode,
+                **counts(reader, caller_scope.tenant_filter),
             }
 
-    def run(self, audience: Audience, run_id: str, *, phrases: bool = False) -> Json:
-        with self.state(audience.run_row(run_id).id) as state:
+    def run(self, caller_scope: CallerScope, run_id: str, *, phrases: bool = False) -> Json:
+        with self.state(caller_scope.run_row(run_id).id) as state:
             return run_view(state, phrases=phrases)
 
-    def graph(self, audience: Audience, run_id: str) -> Json:
-        with self.state(audience.run_row(run_id).id) as state:
+    def graph(self, caller_scope: CallerScope, run_id: str) -> Json:
+        with self.state(caller_scope.run_row(run_id).id) as state:
             return present(
                 run=run_view(state, phrases=False),
                 edges=list(edges_of_run(state)),
                 interruption=self._interruption(state),
             )
 
-    def node(self, audience: Audience, run_id: str, node_id: str) -> Json:
+    def node(self, caller_scope: CallerScope, run_id: str, node_id: str) -> Json:
         """Its commands, and a few of its tasks: the newest, with those that succeeded last."""
-        with self.state(audience.run_row(run_id).id) as state:
+        with self.state(caller_scope.run_row(run_id).id) as state:
             if (node := state.nodes.get(node_id)) is None:
                 raise NotFound("node_not_found", f"that run has no node {node_id!r:.220}")
             tasks = [state.tasks[each] for each in reversed(node.task_ids)]
@@ -63,26 +63,26 @@ class Onlooking:
                 "next": [exit_view(each, phrases=False) for each in exits_of_node(state, node)],
             }
 
-    def events(self, audience: Audience, run_id: str, after: int, limit: int) -> Json:
-        row = audience.run_row(run_id)
+    def events(self, caller_scope: CallerScope, run_id: str, after: int, limit: int) -> Json:
+        row = caller_scope.run_row(run_id)
         events = [entry.event for entry in Feed(self._journal, row.id, after=after).read(limit)]
         return {
             "events": events,
             "truncated": bool(events) and events[-1]["sequence"] < row.sequence,
         }
 
-    def task(self, audience: Audience, task_id: str, *, phrases: bool = False) -> Json:
-        with self.state(audience.task_row(task_id).stream) as state:
+    def task(self, caller_scope: CallerScope, task_id: str, *, phrases: bool = False) -> Json:
+        with self.state(caller_scope.task_row(task_id).stream) as state:
             task = state.task(task_id)
             interruption = self._interruption(state) if task.status in UNDER_WAY else None
             return task_view(state, task, phrases=phrases) | present(interruption=interruption)
 
-    def receipts(self, audience: Audience, task_id: str) -> Json:
-        with self.state(audience.task_row(task_id).stream) as state:
+    def receipts(self, caller_scope: CallerScope, task_id: str) -> Json:
+        with self.state(caller_scope.task_row(task_id).stream) as state:
             return receipts_view(state, state.task(task_id))
 
-    def task_events(self, audience: Audience, task_id: str) -> Json:
-        row = audience.task_row(task_id)
+    def task_events(self, caller_scope: CallerScope, task_id: str) -> Json:
+        row = caller_scope.task_row(task_id)
         with self._journal.read() as reader:
             records = self._journal.task_records(reader, row) if reader.task(task_id) else []
         # Afterwards, so that it refuses a task which was pruned before its events were read.

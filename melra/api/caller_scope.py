@@ -10,22 +10,22 @@ from melra.core.values import Caller, is_text
 from melra.engine.runtime import Runtime
 from melra.errors import NotFound
 from melra.evidence.receipts import SHARED_ID_CHARS, receipt_ids
-from melra.log.projections import circle_of
-from melra.log.store import Circle, StreamKind, StreamRow, TaskRow
+from melra.log.projections import tenant_filter_of
+from melra.log.store import StreamKind, StreamRow, TaskRow, TenantFilter
 from melra.log.stream import Stream
 
 _MAX_NAMESAKES = 10
 
 
 @dataclass(frozen=True)
-class Audience:
+class CallerScope:
     runtime: Runtime
     workspace: str
     caller: Caller
 
     @property
-    def circle(self) -> Circle:
-        return circle_of(self.runtime.journal.keys, self.workspace, self.caller.client)
+    def tenant_filter(self) -> TenantFilter:
+        return tenant_filter_of(self.runtime.journal.keys, self.workspace, self.caller.client)
 
     @property
     def name(self) -> str:
@@ -35,14 +35,14 @@ class Audience:
     def run_row(self, run_id: str) -> StreamRow:
         with self.runtime.journal.read() as reader:
             row = reader.stream(run_id) if is_text(run_id) else None
-        if row is None or row.kind != StreamKind.RUN or not self.circle.holds(row):
+        if row is None or row.kind != StreamKind.RUN or not self.tenant_filter.holds(row):
             raise _not_found("workflow", run_id)
         return row
 
     def task_row(self, task_id: str) -> TaskRow:
         with self.runtime.journal.read() as reader:
             row = reader.task(task_id) if is_text(task_id) else None
-        if row is None or not self.circle.holds(row):
+        if row is None or not self.tenant_filter.holds(row):
             raise _not_found("task", task_id)
         return row
 
@@ -57,7 +57,7 @@ class Audience:
         with journal.read() as reader:
             for task_id in reader.ids_starting(StreamKind.TASK, prefix, _MAX_NAMESAKES):
                 row = reader.task(task_id)
-                is_seen = row is not None and self.circle.holds(row)
+                is_seen = row is not None and self.tenant_filter.holds(row)
                 if row and is_seen and receipt_id in receipt_ids(journal.task_alone(reader, row)):
                     return task_id
         raise _not_found("receipt", receipt_id)
