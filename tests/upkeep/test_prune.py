@@ -194,18 +194,24 @@ def test_a_run_that_is_retried_at_the_last_moment_is_kept(machine, monkeypatch):
         assert machine.melra(*EVERYTHING)["kept"] == 1
 
 
-def test_a_run_that_has_ended_but_is_still_owned_is_kept(machine, monkeypatch):
-    kept = []
+@pytest.mark.both_stores
+def test_a_run_that_is_pruned_as_its_owner_lets_go_still_gives_its_result(machine, monkeypatch):
+    pruned = []
 
     def prune_while_letting_go(traces, sweep=Traces.sweep, **options):
-        kept.append(machine.melra(*EVERYTHING, cwd=machine.work)["kept"])
+        pruned.append(machine.melra(*EVERYTHING, cwd=machine.work)["workflows"])
         sweep(traces, **options)
 
     monkeypatch.setattr(Traces, "sweep", prune_while_letting_go)
+    # A checkpoint that closely follows another leaves its snapshot until letting go.
+    nodes = node("a", info()), typed("b", "checkpoint", "a"), typed("c", "checkpoint", "b")
 
-    finish_runs(machine, "owned")
+    with engine_of(machine) as engine:
+        run = engine.resume(engine.plan(definition(*nodes), run_id="owned").id)
 
-    assert kept == [1]
+    assert (run.status, pruned) == (DONE, [1])
+    assert machine.event_types("owned") == ["stream.pruned"]
+    assert machine.sql("SELECT count(*) FROM snapshots") == [(0,)]
 
 
 @pytest.mark.parametrize(
