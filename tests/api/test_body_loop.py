@@ -1,6 +1,7 @@
 """An async body's own loop: timers, races and cancelling replay exactly, and I/O is refused."""
 
 import asyncio
+import gc
 import linecache
 import random
 import re
@@ -352,6 +353,8 @@ def test_what_no_replay_could_repeat_suspends_the_run_and_names_its_line(engine,
         engine.run(flow, run_id="r")
     line = int(re.search(rf"{re.escape(__file__)}:(\d+)", str(told.value))[1])
     assert linecache.getline(__file__, line).endswith("# the line\n")
+    del told
+    gc.collect()  # while a coroutine that was never awaited is still excused
     assert (engine.get("r").status, dict(engine.get("r").nodes)) == ("suspended", {})
 
 
