@@ -80,7 +80,8 @@ async def _cost_of_waiting(begin, tasks, runs, seconds, settle_seconds):
         await asyncio.sleep(settle_seconds)
         threads.append(threading.active_count())
     percent = 100 * await _share_of_a_core(seconds)
-    return {"percent": percent, "threads": threads[1], "more_threads": threads[1] - threads[0]}
+    alone, crowded = threads
+    return {"percent": percent, "threads": crowded, "more_threads": max(0, crowded - alone)}
 
 
 async def _calm(tasks):
@@ -110,7 +111,8 @@ def behind(runs, workflow, samples):
                 time.sleep(LOOK_SECONDS)
             delays = []
             for _ in range(samples):
-                time.sleep(_pause())
+                # At full size the samples span more than one round of polls.
+                time.sleep(random.uniform(0, workflows.POLL_SECONDS / 5))
                 began = time.monotonic()
                 delays.append(engine.start(workflows.newcomer).wait().result - began)
         finally:

@@ -2,9 +2,9 @@
 
 The limits: 10,000 async runs are inside a step on at most 16 threads, 64 descriptors and 500 MB.
 As many that wait use under 1% of a core, and no more threads than one does. Behind 256 runs that
-poll or wait for another, a new one begins within 100 ms. The step after an answer or an approval
-begins within 5 ms, or 50 ms in a worker. Times are medians. Failed runs keep at most 1% of their
-results' size. Exits 1 if one of these is broken.
+poll each second or wait for another, a new one begins within 100 ms. The step after an answer or an
+approval begins within 5 ms, or 50 ms in a worker. Times are medians. Failed runs keep at most 1% of
+their results' size. Exits 1 if one of these is broken.
 
 A command on a run of 1,000 results of 1 MB should take 150 MB. A miss there fails nothing.
 """
@@ -96,7 +96,8 @@ def waiting(bench):
 
 def behind(bench):
     runs, samples, figures = bench.scaled(RUNS_AHEAD), bench.scaled(SAMPLES), []
-    for workflow, case in {"poller": "They poll", "dependant": "They wait for a run"}.items():
+    cases = {"poller": "They poll each second", "dependant": "They wait for a run"}
+    for workflow, case in cases.items():
         found = measure(bench, "behind", runs=runs, workflow=workflow, samples=samples)
         figures.append(timing(case, found, "ms", MAX_START_MS))
     return Row(f"A new run behind {runs:,} that poll or wait for a run", figures)

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import melra
 
-DAY_SECONDS, POLL_SECONDS, RESULT_BYTES = 86_400, 0.1, 1_000_000
+DAY_SECONDS, POLL_SECONDS, RESULT_BYTES = 86_400, 1, 1_000_000
 AWAITED_RESULT = 1_000
 # What a measurement shares with its runs. `arrived` holds those that have reached their place.
 shared = SimpleNamespace(arrived=set(), gate=None, other_run=None, ready=threading.Event())
