@@ -53,7 +53,7 @@ def test_a_slow_page_holds_up_no_other_session_and_can_be_cancelled(user, newcom
         until(lambda: site.has_seen("/hold"))
         assert user.go(site.page("Quick"))["text"] == "Quick"
         assert not stalled.done()
-        newcomer.attempt.stop(CANCELLED)
+        newcomer.attempt.stop_when(lambda: CANCELLED)
     assert stalled.result() == CANCELLED
     # No result has said so yet.
     assert newcomer.go(site.page("Next"))["newSession"] is True
@@ -89,7 +89,7 @@ def test_a_cancelled_click_cannot_land_once_its_attempt_is_over(user, site):
     with ThreadPoolExecutor() as pool:
         clicking = pool.submit(user.doubt, "click", target=css("button"))
         until(lambda: site.has_seen("/hold"))
-        user.attempt.stop(CANCELLED)
+        user.attempt.stop_when(lambda: CANCELLED)
     assert clicking.result() == CANCELLED
     site.release.set()
     assert user.go(site.page("Next"))["newSession"] is True

@@ -37,7 +37,7 @@ def after(monkeypatch):
 def cancelled_after(bench, after):
     def perform(order, document):
         def prepare(attempt):
-            after(order, lambda driver: attempt.stop(CANCELLED))
+            after(order, lambda driver: attempt.stop_when(lambda: CANCELLED))
 
         return bench.failure(document, prepare=prepare)
 
@@ -93,7 +93,10 @@ def test_typing_stops_when_another_window_takes_the_keyboard(bench, after, panel
 
 def test_keys_do_not_overtake_a_click_that_the_window_manager_holds_back(bench, after, desk, panel):
     def prepare(attempt):
-        after("click", lambda driver: threading.Timer(0.3, attempt.stop, [CANCELLED]).start())
+        after(
+            "click",
+            lambda driver: threading.Timer(0.3, attempt.stop_when, [lambda: CANCELLED]).start(),
+        )
 
     with frozen(desk.manager):
         failure = bench.failure(computer("type", target=NOTE, text="a"), prepare=prepare)

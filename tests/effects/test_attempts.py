@@ -56,7 +56,7 @@ def test_a_sweep_spares_what_is_wanted_or_held_or_belongs_to_another_stream(benc
 def test_the_first_reason_to_stop_stands_even_once_time_is_up():
     attempt = Attempt("t")
     assert attempt.reason_to_stop() is None
-    attempt.stop(Fault("first", ""))
-    attempt.stop(Fault("second", ""))
+    attempt.stop_when(iter([Fault("first", ""), Fault("second", "")]).__next__)
+    attempt.reason_to_stop()
     attempt.allow(0)
     assert attempt.reason_to_stop().code == "first"

@@ -175,7 +175,9 @@ def test_nothing_that_a_command_started_outlives_it(bench):
 
 def test_a_command_that_is_cancelled_first_never_starts(bench):
     cancel = Fault("cancelled", "", Cause.CANCELLED)
-    ended = bench.failure(python("open('x', 'w')"), prepare=lambda attempt: attempt.stop(cancel))
+    ended = bench.failure(
+        python("open('x', 'w')"), prepare=lambda attempt: attempt.stop_when(lambda: cancel)
+    )
     assert (ended.fault, ended.no_effect, tree(bench.work)) == (cancel, True, {})
 
 

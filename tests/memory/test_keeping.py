@@ -187,7 +187,7 @@ def test_first_writers_that_race_all_land(memories):
 def test_a_cancel_before_the_commit_changes_nothing(memories, bench):
     put = request({"kind": "memory", "action": "put", "key": "k", "value": "v"})
     with pytest.raises(NoResult) as raised:
-        bench.perform(put, lambda attempt: attempt.stop(CANCELLED))
+        bench.perform(put, lambda attempt: attempt.stop_when(lambda: CANCELLED))
     assert (raised.value.no_effect, memories.listed()) == (True, [])
 
 

@@ -1,6 +1,7 @@
 """What the server does for its hosts: the time, wake-ups and locks."""
 
 import os
+import shutil
 import sys
 import threading
 
@@ -138,3 +139,12 @@ def test_a_forked_child_does_not_keep_its_dead_parents_locks(machine, other):
         until(lambda: not leases_of(engine).is_alive(name, "run"))
     os.close(reading)
     os.close(writing)
+
+
+def test_a_holder_whose_home_has_gone_is_not_taken_for_dead(machine):
+    with machine.engine() as holder, machine.engine() as neighbour:
+        name = leases_of(holder).take("run").name
+
+        shutil.rmtree(machine.home)
+
+        assert leases_of(neighbour).is_alive(name, "run")
