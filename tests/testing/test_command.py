@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from tests.support.documents import command, definition, exists, node
+from tests.support.documents import command, definition, node, request
 from tests.support.machine import until
 from tests.testing import flows
 
@@ -23,6 +23,13 @@ def look() -> None:
 @melra.workflow
 def flow() -> None:
     look()
+"""
+UNCHECKED = """
+import melra
+
+@melra.mutation(name="unseen")
+def unseen() -> None:
+    pass
 """
 HALFWAY = "import sys; open('begun', 'w'); open('ledger', 'a').write('x\\n')"
 
@@ -71,13 +78,15 @@ def test_a_trial_runs_the_copied_code_under_the_policy_without_its_credentials(m
 
 @pytest.mark.long
 def test_a_definition_needs_yes_and_parks_only_where_nothing_shows_the_effect(machine):
-    path = machine.save(definition(_halfway(reconciliation=[exists("begun")])))
+    # A command's supervisor keeps its outcome through a kill. A step has nothing of the kind.
+    path = machine.save(definition(_halfway()))
     assert "--yes" in machine.error("crashtest", path, "--real-effects")
     report = machine.melra("crashtest", path, "--real-effects", "--yes")
     assert (report["completed"], report["findings"]) == (report["crashPoints"], [])
-    report = machine.melra(
-        "crashtest", machine.save(definition(_halfway())), "--real-effects", "--yes"
-    )
+    (machine.work / "steps.py").write_text(UNCHECKED)
+    call = request({"kind": "python", "action": "call", "function": "unseen"})
+    path = machine.save(definition(node("call", call)))
+    report = machine.melra("crashtest", path, "--real-effects", "--yes", "--app", "steps.py")
     assert (report["parked"] > 0, report["findings"]) == (True, [])
 
 
@@ -96,8 +105,8 @@ def test_bad_input_names_the_remedy(machine, app, arguments, says):
     assert says in machine.error("crashtest", *arguments, "--real-effects")
 
 
-def _halfway(**more):
-    return node("halfway", command("python3", "-c", HALFWAY, **more))
+def _halfway():
+    return node("halfway", command("python3", "-c", HALFWAY))
 
 
 def test_fakes_reach_a_file_that_setup_imported_under_another_name(machine):
