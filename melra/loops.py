@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
@@ -50,18 +50,11 @@ class Running(Future[T]):
 class EventLoop(ABC):
     """Its methods are for any thread."""
 
+    can_end = True
+
     def __init__(self) -> None:
         self._callbacks: deque[Callable[[], object]] = deque()
         self._is_woken = False
-
-    @staticmethod
-    def of_caller() -> "EventLoop":
-        import asyncio
-
-        if trio := sys.modules.get("trio"):
-            with suppress(RuntimeError):
-                return _TrioLoop(trio, trio.lowlevel.current_trio_token())
-        return _AsyncioLoop(asyncio.get_running_loop())
 
     def prepare(self) -> None:
         """Gets what it needs from the system, so that `start` cannot fail for lack of that."""
@@ -122,9 +115,9 @@ class _AsyncioLoop(EventLoop):
 
 
 class _TrioLoop(EventLoop):
-    def __init__(self, trio: Any, token: Any) -> None:
+    def __init__(self, token: Any) -> None:
         super().__init__()
-        self._trio, self._token = trio, token
+        self._trio, self._token = sys.modules["trio"], token
 
     def _wake(self, callback: Callable[[], None]) -> None:
         self._token.run_sync_soon(callback)
@@ -150,6 +143,8 @@ class _OwnLoop(_AsyncioLoop):
     """It lasts as long as the process, since a client or a pool belongs to the first loop that
     it is used on."""
 
+    can_end = False
+
     def __init__(self) -> None:
         super().__init__(None)
         self.thread: threading.Thread | None = None
@@ -173,6 +168,21 @@ class _OwnLoop(_AsyncioLoop):
             # Either of these, from a task that a step has left behind, would end the loop.
             with suppress(KeyboardInterrupt, SystemExit):
                 self._loop.run_forever()
+
+
+def callers_loop() -> EventLoop:
+    import asyncio
+
+    if trio := sys.modules.get("trio"):
+        with suppress(RuntimeError):
+            return _wrapped(_TrioLoop, trio.lowlevel.current_trio_token())
+    return _wrapped(_AsyncioLoop, asyncio.get_running_loop())
+
+
+@lru_cache(maxsize=4)
+def _wrapped(kind: Callable[[Any], EventLoop], loop: object) -> EventLoop:
+    """Kept, so that all of a loop's callers share its wake-ups."""
+    return kind(loop)
 
 
 _first_loop = cache(_OwnLoop)

@@ -1,7 +1,7 @@
 """Finding a run or a task by its id."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from shlex import quote
 
 from melra.core.values import is_text
@@ -15,12 +15,13 @@ _MAX_CANDIDATES = 50
 _SHORT_CHARS = 8
 _MAX_CANDIDATES_SHOWN = 5
 _MAX_MATCHES = 500
+Loading = Callable[[str], Stream]
 
 
-def open_run(runtime: Runtime, run_id: str) -> Stream:
+def open_run(runtime: Runtime, run_id: str, load: Loading | None = None) -> Stream:
     if not is_text(run_id):
         raise no_such_run(run_id)
-    stream = runtime.journal.stream(run_id)
+    stream = (load or runtime.journal.stream)(run_id)
     if stream.state.run is None:
         stream.state.refuse_if_pruned()
         if run_id in stream.state.tasks:
@@ -40,13 +41,13 @@ def has_run(runtime: Runtime, run_id: str) -> bool:
     return row is not None
 
 
-def open_task(runtime: Runtime, task_id: str) -> Stream:
+def open_task(runtime: Runtime, task_id: str, load: Loading | None = None) -> Stream:
     """The stream that holds the task: its run's, or its own."""
     if not is_text(task_id):
         raise _no_such_task(task_id)
     with runtime.journal.read() as reader:
         row = reader.task(task_id)
-    stream = runtime.journal.stream(row.stream if row else task_id)
+    stream = (load or runtime.journal.stream)(row.stream if row else task_id)
     if task_id not in stream.state.tasks:
         stream.state.refuse_if_pruned()
         if stream.damage:

@@ -31,7 +31,7 @@ LOOK_AGAIN_SECONDS = 0.25
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 1, 300
 # Code and mode are fixed, so trying again cannot help until somebody else has moved the run on.
 _LACKS_CODE = ("code_not_loaded", "code_ambiguous", "verifier_not_registered", "mode_too_lax")
-# Waiting async bodies stay in memory up to this weight. Each counts for its events, and a bit more.
+# Waiting runs stay in memory up to this weight. Each counts for its events, and a bit more.
 _ROOM_BYTES, _BODY_BYTES = 256 << 20, 20_000
 
 
@@ -39,7 +39,7 @@ _ROOM_BYTES, _BODY_BYTES = 256 << 20, 20_000
 class Supervised:
     id: str
     options: Options
-    stream: Stream | None = None  # while it is driven, or its body is in memory
+    stream: Stream | None = None  # while it is driven, or there is room
     asked_by: str | None = None  # it is to be driven once whatever its state, as `run` would
     is_at_rest: bool = False
     sequence: int = 0  # as it was left
@@ -223,7 +223,7 @@ class Supervisor:
     def _keep_or_unwind(self, run: Supervised) -> Job[None]:
         self._weight -= run.weight
         run.weight = run.stream.size_bytes + _BODY_BYTES if run.stream else 0
-        if not run.runner.holds_a_body or self._weight + run.weight > _ROOM_BYTES:
+        if self._weight + run.weight > _ROOM_BYTES:
             run.stream, run.weight = None, 0
             yield from run.runner.close()
         self._weight += run.weight

@@ -8,7 +8,7 @@ from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 from melra.engine.interruption import Interruption
-from melra.engine.jobs import Call, Commit, Job, Kind, Request, Signal, Wait
+from melra.engine.jobs import MOVE_TO_SCHEDULER, Call, Commit, Job, Kind, Request, Signal, Wait
 from melra.engine.scheduler import Scheduler, answer_to
 from melra.errors import UsageError
 from melra.log.store import forked
@@ -86,8 +86,11 @@ class WaitingThread:
         self._inbox.put(None)
 
 
-def run_here(scheduler: Scheduler, job: Job[T]) -> T:
-    """Makes the job's calls on this thread. If no other is at work, its commits too."""
+def run_here(scheduler: Scheduler, job: Job[T], go_on: Callable[[], T] | None = None) -> T:
+    """Makes the job's calls on this thread. If no other is at work, its commits too.
+
+    If the job asks to move to the scheduler, `go_on` runs the rest of it.
+    """
     scheduler.shared_thread.step_aside()
     value, error = None, None
     while True:
@@ -96,6 +99,8 @@ def run_here(scheduler: Scheduler, job: Job[T]) -> T:
         except StopIteration as returned:
             result: T = returned.value
             return result
+        if request is MOVE_TO_SCHEDULER and go_on:
+            return go_on()
         try:
             value, error = None, None
             if type(request) is Call and request.kind is not Kind.DETACHED:

@@ -64,6 +64,8 @@ class Wait(Struct, frozen=True):
 Request = Commit | Call | Wait
 Job = Generator[Request, Any, T]
 RESERVE_THREAD = Call(None)  # so that the job's next call need not wait for one
+# Before starting what would outlive the job, since a signal's exception can end a caller's thread.
+MOVE_TO_SCHEDULER = Wait(None, 0)
 
 
 def is_shortage(error: BaseException | None) -> bool:

@@ -21,7 +21,7 @@ from melra.engine.scheduler import Scheduler
 from melra.engine.settings import Settings
 from melra.engine.watcher import Watcher
 from melra.log.opening import create_store, open_journal, store_exists
-from melra.loops import EventLoop, context_for_a_thread, own_loop
+from melra.loops import context_for_a_thread, own_loop
 
 if TYPE_CHECKING:
     from melra.effects.registry import Adapters
@@ -58,7 +58,6 @@ class Runtime:
     ) -> None:
         self.settings = settings
         self.serves = serves
-        self.loop: EventLoop | None = None  # the host's, if async steps are to run on that
         self.checker: tuple[str, EvidenceChecker] | None = None  # for steps, by its workspace
         self._long_lived = long_lived
         self.observer = observer
@@ -103,7 +102,8 @@ class Runtime:
     def for_caller(self, options: Options, thread: WaitingThread | None = None) -> Options:
         """The user's code is to see the context of whoever calls this."""
         context = context_for_a_thread()
-        return replace(options, context=context, loop=self.loop or own_loop(context), thread=thread)
+        loop = options.loop or own_loop(context)
+        return replace(options, context=context, loop=loop, thread=thread)
 
     def wait_for(self, job: Callable[[Options], Job[T]], options: Options) -> T:
         """Runs the job, and lends it this thread for a plain body."""

@@ -13,7 +13,7 @@ from melra.effects.adapter import NoResult
 from melra.effects.attempt import INTERRUPTED, Attempt
 from melra.effects.patience import TIMED_OUT
 from melra.effects.python import context
-from melra.engine.jobs import Call, Job, Kind, Wait, despite_shortage
+from melra.engine.jobs import MOVE_TO_SCHEDULER, Call, Job, Kind, Wait, despite_shortage
 from melra.engine.owner import Owner
 from melra.engine.prepared import PreparedRequest
 from melra.errors import UsageError
@@ -62,6 +62,7 @@ def call(owner: Owner, callee: "Callee", attempt: Attempt) -> Job[Result]:
         if isinstance(result, dict):
             return result
         awaitable = result
+        yield MOVE_TO_SCHEDULER
         yield from reserve_loop(owner)
     return (yield from _on_the_loop(owner, callee, attempt, awaitable, deadline))
 
@@ -99,9 +100,12 @@ def _on_the_loop(
     with suppress(Cancelled):
         return running.result()
     if fault is None:
-        # Its loop is ending, so nothing more could run there.
-        fault = INTERRUPTED
-        owner.options.interruption.drain()
+        fault = Fault("step_cancelled", "its task was cancelled, and not by its engine")
+        if loop.can_end:
+            # If that is why, every further attempt would fail too, and with them the run.
+            advice = "If its event loop is ending, close the engine first. Run it again to go on"
+            stop = UsageError(fault.code, f"{callee.label} stopped: {fault.message}. {advice}")
+            fault, owner.error = INTERRUPTED, owner.error or stop
     if attempt.is_change and callee.place:
         # Cancelling `asyncio.to_thread` leaves its thread running, and it may yet take effect.
         if copies := [*filter(context.is_entered, context.contexts_within(callee.place))]:

@@ -23,6 +23,7 @@ from melra.pipeline.body_loop import BodyLoop
 from melra.pipeline.pending import not_awaited
 from melra.pipeline.replay import SHORT_WAIT_MS, Replay
 from melra.pipeline.scope import Scope, Unwind, diverged
+from melra.pipeline.slots import SlotQueues, give_up_slots, take_free_slots
 
 _ROUNDS_OF_CANCELLING = 10
 _LONGEST_DELAY_SECONDS = 100 * 365 * 24 * 3600
@@ -56,7 +57,7 @@ class AsyncBody:
         self, replay: Replay, main: Callable[[], Coroutine[Any, Any, Any]], source: str
     ) -> None:
         self.outcome: tuple[Any, BaseException | None] | None = None
-        self.last_timer: str | None = None  # if no call has begun since it fired
+        self.last_timer: str | None = None
         self._replay, self._main, state = replay, main, replay.state
         self.loop = BodyLoop(self, state.created_at / 1000, crc32(state.id.encode()), source)
         self._root = Scope(replay)  # for timers that are set outside any other
@@ -68,6 +69,7 @@ class AsyncBody:
         self._new_timers: dict[str, float] = {}  # each with its delay
         self._deadlines: dict[str, int] = {}
         self._begun: list[Awaited] = []
+        self._queued = SlotQueues()
         self._running: dict[str, Awaited] = {}
         self._stopped: dict[str, Awaited] = {}  # they wait for a person or a time
         self._times: list[tuple[int, str]] = []  # of deadlines and stopped calls, some out of date
@@ -102,7 +104,9 @@ class AsyncBody:
                     self._begun += self._stopped.values()
                 now = owner.runtime.journal.now()
                 fired = [] if must_stop else self._take_due(now)
-                self._start_calls(signal)
+                # A limit that ran out while nobody was driving comes before a late approval.
+                if not any(name in replay.state.the_run().deadlines for name in fired):
+                    self._start_calls(signal, must_stop)
                 if fired:
                     if not (yield owner.commit(*map(FireTimer, fired))):
                         self._new_timers.update(dict.fromkeys(fired, 0))  # A pause came first.
@@ -113,6 +117,8 @@ class AsyncBody:
                     continue
                 elif not must_stop and self._has_a_short_wait(now):
                     yield from owner.rest(signal, self._times[0][0])
+                elif not must_stop and (stuck := self._queued.break_deadlock()):
+                    self._follow(stuck, signal)
                 else:
                     return self._explain_rest(must_stop)
 
@@ -150,14 +156,18 @@ class AsyncBody:
                 self._begun.append(self._stopped[name])
         return fired
 
-    def _start_calls(self, signal: Signal) -> None:
-        begun, self._begun = self._begun, []
+    def _start_calls(self, signal: Signal, must_stop: bool) -> None:
+        begun, self._begun, free = self._begun, [], list[Awaited]()
         for call in begun:
-            if self._replay.unmatched and call.overtaken() and not self._replay.is_over:
-                # A call that is new in the code, or a timer that is not in the log, may be all
-                # that keeps the body from that one.
-                self._begun.append(call)
-            elif call.id not in self._running:
+            # A call that is new in the code, or a timer that is not in the log, may be all that
+            # keeps the body from the recorded mutation.
+            is_held = self._replay.unmatched and call.overtaken() and not self._replay.is_over
+            (self._begun if is_held else free).append(call)
+        self._follow(free if must_stop else self._queued.admit(free), signal)
+
+    def _follow(self, calls: list[Awaited], signal: Signal) -> None:
+        for call in calls:
+            if call.id not in self._running:
                 self._stopped.pop(call.id, None)
                 self._running[call.id], news = call, self._replay.owner.news
                 self._replay.owner.spawn(call.follow(), partial(self._note, call, signal, news))
@@ -176,6 +186,8 @@ class AsyncBody:
             )
             if at := 1 if is_stale else call.wake_at:
                 heappush(self._times, (at, call.id))
+            if not at or at > self._replay.owner.runtime.journal.now() + SHORT_WAIT_MS:
+                give_up_slots(call.scope)
         signal.set()
 
     def _has_a_short_wait(self, now: int) -> bool:
@@ -197,7 +209,7 @@ class AsyncBody:
 
     async def result_of(self, call: Awaited) -> Any:
         future = self.loop.create_future()
-        self._listeners[call.id], self.last_timer = partial(_resolve, future), None
+        self._listeners[call.id] = partial(_resolve, future)
         if call.id in self._ends and call.find_end():
             heappush(self._to_hear, (self._ends[call.id], call.id))
         else:
@@ -215,12 +227,13 @@ class AsyncBody:
         return call.result()
 
     async def to_its_end(self, work: Callable[[], Coroutine[Any, Any, Any]], *scopes: Scope) -> Any:
-        """For a called workflow, which goes on even if its caller is cancelled."""
+        """For a called workflow, whose steps go on even if its caller is cancelled."""
         try:
             return await asyncio.shield(self.loop.create_task(work()))
         except asyncio.CancelledError:
             for scope in scopes:
                 scope.is_abandoned = True
+            self._begun += self._stopped.values()  # Whatever it has asked is withdrawn.
             raise
 
     def set_timer(self, timer: asyncio.TimerHandle, delay: float) -> None:
@@ -231,6 +244,7 @@ class AsyncBody:
             heappush(self._to_hear, (end, name))
         else:
             self._new_timers[name] = delay
+            take_free_slots(scope)  # On replay, its item may have made no call since it had one.
 
     def cancel_timer(self, timer: asyncio.TimerHandle) -> None:
         if self.loop.thread and (found := self._timers.pop(id(timer), None)):
@@ -263,7 +277,7 @@ class AsyncBody:
 
     def _cancel_all(self) -> None:
         for _ in range(_ROUNDS_OF_CANCELLING):
-            self.loop.run_until_idle(lambda: [task.cancel() for task in list(self.loop.tasks)])
+            self.loop.run_until_idle(self.loop.cancel_tasks)
             if not self.loop.tasks:
                 return
 

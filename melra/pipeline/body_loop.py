@@ -7,6 +7,7 @@ import threading
 from bisect import bisect, insort
 from collections import deque
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from contextvars import Context
 from itertools import chain, count
 from pathlib import Path
@@ -21,6 +22,7 @@ _NOT_THE_USERS = (
     str(Path(__file__).parents[1]),
     "<frozen",
 )
+_USE_A_STEP = "A replay could not repeat that, so do it in a step"
 _Line = tuple[FrameType, int]
 # The function that makes its tasks, before and since Python 3.13, and its parameter.
 _AS_COMPLETED = {"as_completed": "fs", "_AsCompletedIterator.__init__": "aws"}
@@ -59,6 +61,7 @@ class BodyLoop(_Loop):  # type: ignore[misc]
         self.tasks: dict[asyncio.Task[Any], None] = {}
         self._host, self._source = host, source
         self._ready: deque[asyncio.Handle] = deque()
+        self._from_outside: list[asyncio.Handle] = []
         self._numbers = count(seed)
         self._starting: tuple[FrameType, dict[int, int], list[int]] | None = None
 
@@ -80,9 +83,24 @@ class BodyLoop(_Loop):  # type: ignore[misc]
             asyncio._set_running_loop(None)
             self.thread = self._starting = None
 
-    def misuse(
-        self, what: str, remedy: str = "A replay could not repeat that, so do it in a step"
-    ) -> UsageError:
+    @contextmanager
+    def hidden(self) -> Iterator[None]:
+        """From a plain step. A replay skips that, and so would lack whatever it put on the loop."""
+        thread, self.thread = self.thread, None
+        asyncio._set_running_loop(None)
+        try:
+            yield
+        finally:
+            asyncio._set_running_loop(self)
+            self.thread = thread
+
+    def cancel_tasks(self) -> None:
+        self._ready += self._from_outside
+        self._from_outside.clear()
+        for task in list(self.tasks):
+            task.cancel()
+
+    def misuse(self, what: str, remedy: str = _USE_A_STEP) -> UsageError:
         """It names the line of the user's that is nearest to what the body is doing."""
         lines = chain(
             walk_stack(None) if self.thread else (), *map(_lines_of, reversed(self.tasks))
@@ -90,8 +108,10 @@ class BodyLoop(_Loop):  # type: ignore[misc]
         return self._error(what, lines, remedy)
 
     def explained(self, error: BaseException) -> BaseException:
-        """Away from its own loop, Trio fails with words that say nothing of why."""
+        """Away from their own loops, Trio and locks fail with words that say nothing of why."""
         lines = list(walk_tb(error.__traceback__))[::-1]
+        if lines and lines[0][0].f_globals.get("__name__") == "asyncio.mixins":
+            return self._error("awaits something from outside itself", lines, _USE_A_STEP)
         if lines and lines[0][0].f_globals.get("__name__", "").startswith("trio."):
             return self._error(
                 "uses Trio", lines, "There, use asyncio or anyio; a step may use Trio"
@@ -112,8 +132,7 @@ class BodyLoop(_Loop):  # type: ignore[misc]
     ) -> asyncio.Handle:
         handle = asyncio.Handle(callback, args, self, context)
         # From outside, it would come at a moment that the log knows nothing of.
-        if self.thread == threading.get_ident():
-            self._ready.append(handle)
+        (self._ready if self.thread == threading.get_ident() else self._from_outside).append(handle)
         return handle
 
     call_soon_threadsafe = call_soon

@@ -39,6 +39,7 @@ _FAILURES: dict[str, Callable[[str], Exception]] = {
     APPROVAL_REJECTED: Rejected,
     TIMED_OUT: TimedOut,
 }
+_ASKED = (NodeStatus.AWAITING_APPROVAL, NodeStatus.AWAITING_INPUT, NodeStatus.CANCELLED)
 
 
 class Call(ABC):
@@ -77,7 +78,9 @@ class Call(ABC):
         if self.ended is None:
             if self.replay.unmatched and (mutation := self.overtaken()):
                 raise self.scope.overtake(self.id, mutation)
-            self.replay.run(self.follow(lingers=True), self.scope, here=self.can_run_here)
+            self.replay.run(
+                self.follow(lingers=True, blocks=True), self.scope, here=self.can_run_here
+            )
         return self.result()
 
     @property
@@ -95,8 +98,11 @@ class Call(ABC):
         is_new = self.is_mutation and self.id not in self.replay.recorded
         return self.scope.unmatched() if is_new else None
 
-    def follow(self, *, lingers: bool = False) -> Job[None]:
-        """Does what the core finds due at its node, until that ends, waits, or is stopped."""
+    def follow(self, *, lingers: bool = False, blocks: bool = False) -> Job[None]:
+        """Does what the core finds due at its node, until that ends, waits, or is stopped.
+
+        One that `blocks` plain code is never withdrawn, since that code could not go on without it.
+        """
         replay, owner = self.replay, self.replay.owner
         replay.waits.pop(self.id, None)
         while True:
@@ -122,6 +128,9 @@ class Call(ABC):
                         self.ended = state, node
                     if self.ended or not (yield owner.commit(cmd.Withdraw(self.id))):
                         return
+                elif node and node.status in _ASKED and not (blocks or self.scope.is_wanted):
+                    yield owner.commit(cmd.Withdraw(self.id))
+                    return
                 elif work and not isinstance(work, Wake):
                     yield from self._do(work, first)
                 elif node and node.status is NodeStatus.AWAITING_APPROVAL and self._is_unreviewed():
@@ -140,6 +149,7 @@ class Call(ABC):
 
     def result(self) -> Any:
         if self.ended is None:
+            self.replay.block_async_body()
             raise self.scope.unwind()
         state, node = self.ended
         if node.status is not NodeStatus.VERIFIED_COMPLETE:

@@ -4,16 +4,19 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import copy_context
 from functools import partial
+from threading import current_thread, main_thread
 from typing import Any
 
 from melra.core.commands import EndMap
 from melra.effects.python.declaration import Declared, invalid
 from melra.engine import jobs
+from melra.engine.blocking import WaitingThread
 from melra.engine.jobs import Job, Signal, Wait
 from melra.errors import UsageError
 from melra.pipeline.bodies import enter, enter_async
 from melra.pipeline.calls import StepCall
 from melra.pipeline.scope import Scope, Unwind, key_text
+from melra.pipeline.slots import Slots, SlotWait
 
 MAX_CONCURRENCY = 1024
 
@@ -63,6 +66,8 @@ class Items:
             # A bug is never returned as a value, and is not hidden by an item that waits.
             raise raised[culprits.index(None)]
         if len(raised) < len(errors):
+            if not self.scope.is_async:
+                replay.block_async_body()
             raise self.scope.unwind()
         if raised and not self._return_exceptions:
             # The body has seen none of them, so a retry repeats them all.
@@ -75,11 +80,12 @@ class Map(ABC):
     """One whose items run on the scheduler. They end in no fixed order, so an async body hears
     only of the whole, whose end is logged."""
 
-    can_run_here = True
+    can_run_here, _is_awaited = True, False
 
     def __init__(self, items: Items) -> None:
         self.id, self.scope, self.ended = items.id, items.scope, False
         self._items, self._replay = items, items.scope.replay
+        self._lender: WaitingThread | None = None
 
     @property
     def is_cancelled(self) -> bool:
@@ -104,10 +110,14 @@ class Map(ABC):
             is_alone = (
                 self.can_run_here and min(self._items.concurrency, len(self._items.values)) <= 1
             )
-            self._replay.run(self._run_items(), self.scope, here=is_alone)
+            thread = WaitingThread(self._replay.owner.runtime.scheduler)
+            # On the main thread, a signal's exception would cut an item short.
+            self._lender = None if is_alone or current_thread() is main_thread() else thread
+            self._replay.run(self._run_items(), self.scope, here=is_alone, thread=thread)
         return self.result()
 
     def follow(self) -> Job[None]:
+        self._is_awaited = True
         if not self.ended:
             yield from self._run_items()
         if self.ended:
@@ -125,13 +135,18 @@ class Map(ABC):
     @abstractmethod
     def _run_items(self) -> Job[None]: ...
 
-    def _in_lanes(self, run_item: Callable[[int], Job[None]], indices: list[int]) -> Job[None]:
+    def _in_lanes(
+        self, lane: Callable[[Iterator[int], int], Job[None]], indices: list[int]
+    ) -> Job[None]:
+        """Each lane is given its number, and takes items until none is left."""
         untaken, lanes = iter(indices), min(self._items.concurrency, len(indices))
-        signal, replay = Signal(), self._replay
+        signal, replay, left = Signal(), self._replay, len(indices)
 
-        def lane() -> Job[None]:
+        def taken() -> Iterator[int]:
+            nonlocal left
             for index in untaken:
-                yield from run_item(index)
+                yield index
+                left -= 1
 
         def note(value: None, error: BaseException | None) -> None:
             nonlocal lanes
@@ -139,10 +154,10 @@ class Map(ABC):
             signal.set()
 
         if lanes == 1:
-            return (yield from lane())
-        for _ in range(lanes):
-            replay.owner.spawn(lane(), note)
-        while lanes:
+            return (yield from lane(untaken, 0))
+        for number in range(lanes):
+            replay.owner.spawn(lane(taken(), number), note)
+        while lanes and left:  # A lane that has yet to get a thread is not waited for.
             yield Wait(signal)
         return None
 
@@ -176,8 +191,12 @@ class StepMap(Map):
         calls = self._calls
         for indices in self._items.rounds:
             left = [index for index in indices if index in calls and not calls[index].ended]
-            yield from self._in_lanes(lambda index: calls[index].follow(lingers=True), left)
+            yield from self._in_lanes(self._lane, left)
         self.find_end()
+
+    def _lane(self, indices: Iterator[int], number: int) -> Job[None]:
+        for index in indices:
+            yield from self._calls[index].follow(lingers=True, blocks=not self._is_awaited)
 
 
 class PlainWorkflowMap(Map):
@@ -198,7 +217,7 @@ class PlainWorkflowMap(Map):
     def _run_items(self) -> Job[None]:
         items = self._items
         for indices in [items.unwound()] if self._has_run else items.rounds:
-            yield from self._in_lanes(self._run_item, indices)
+            yield from self._in_lanes(self._lane, indices)
         has_bug = any(
             self._replay.culprits(e) is None
             for e in items.errors.values()
@@ -206,7 +225,15 @@ class PlainWorkflowMap(Map):
         )
         self._has_run, self.ended = True, has_bug or not items.unwound()
 
-    def _run_item(self, index: int) -> Job[None]:
+    def _lane(self, indices: Iterator[int], number: int) -> Job[None]:
+        # With few threads, all could be bodies that wait for their items, so those lend theirs.
+        lender = self._lender if number == 0 else None
+        if not lender:
+            yield jobs.Call(None, jobs.Kind.BODY)
+        for item in map(self._item, indices):
+            yield from lender.call(item) if lender else _called(item)
+
+    def _item(self, index: int) -> Callable[[], None]:
         scopes = self._items.scopes
         scope, was = self.scope.inner(scopes[index].path), scopes[index]
         scopes[index], scope.is_abandoned = scope, was.is_abandoned
@@ -214,26 +241,35 @@ class PlainWorkflowMap(Map):
             for name in [n for n in self._replay.waits.copy() if n.startswith(f"{scope.path}/")]:
                 del self._replay.waits[name]
         body = partial(enter, self._workflow, scope, (self._items.values[index],), {})
-        yield jobs.Call(partial(self._context.copy().run, self._items.keep, index, body))
+        return partial(self._context.copy().run, self._items.keep, index, body)
+
+
+def _called(function: Callable[[], None]) -> Job[None]:
+    yield jobs.Call(function, jobs.Kind.BODY)
 
 
 async def map_async_workflow(items: Items, workflow: Declared) -> list[Any]:
     """Its items are part of the body, and so replay in their first order."""
     import asyncio
 
-    async def lane(untaken: Iterator[int]) -> None:
-        for index in untaken:
-            try:
-                given = (items.values[index],)
-                items.results[index] = await enter_async(workflow, items.scopes[index], given, {})
-            except asyncio.CancelledError:
-                raise
-            except BaseException as error:
-                items.note(index, error)
+    body, slots = items.scope.replay.async_body, Slots(items.concurrency)
+    assert body
 
-    for indices in items.rounds:
-        untaken = iter(indices)
-        await asyncio.gather(*(lane(untaken) for _ in range(min(items.concurrency, len(indices)))))
+    async def run_item(index: int) -> None:
+        scope, given = items.scopes[index], (items.values[index],)
+        try:
+            if len(items.values) > items.concurrency:
+                scope.slots = slots
+                await body.result_of(SlotWait(scope))
+            items.results[index] = await enter_async(workflow, scope, given, {})
+        except asyncio.CancelledError:
+            raise
+        except BaseException as error:
+            items.note(index, error)
+        finally:
+            slots.holders.discard(scope)
+
+    await asyncio.gather(*map(run_item, range(len(items.values))))
     return items.collect()
 
 

@@ -62,17 +62,29 @@ class Replay:
             self.unmatched = _mutations_by_scope(state)
         self._recorded_mutations = self._not_come_to()
 
-    def run(self, job: Job[None], scope: Scope, *, here: bool) -> None:
+    def run(
+        self, job: Job[None], scope: Scope, *, here: bool, thread: WaitingThread | None = None
+    ) -> None:
         """For plain code. The engine's own troubles, and Ctrl-C, are not for the body to catch."""
         owner, scheduler = self.owner, self.owner.runtime.scheduler
+
+        def on_scheduler() -> None:
+            (thread or WaitingThread(scheduler)).wait_for(
+                owner.held(job), owner.options.interruption
+            )
+
+        if self.async_body and self.is_in_async_body():
+            with self.async_body.loop.hidden():
+                return self.run(job, scope, here=here, thread=thread)
         try:
-            if here:
-                run_here(scheduler, job)
-            else:
-                WaitingThread(scheduler).wait_for(owner.held(job), owner.options.interruption)
+            return run_here(scheduler, job, on_scheduler) if here else on_scheduler()
         except BaseException as error:
             owner.runtime.journal.tidy_after_interrupt()
             raise scope.abort(error) from None
+
+    def block_async_body(self) -> None:
+        """For plain code that has to wait. A replay will not pass it, so no coroutine may now."""
+        self.is_closed |= self.is_in_async_body()
 
     def is_in_async_body(self) -> bool:
         return self.async_body is not None and self.async_body.loop.thread == get_ident()
@@ -120,6 +132,15 @@ class Replay:
                 yield from owner.rest(signal, waiting.wake.at)
         return True
 
+    def timer_to_set_anew(self) -> str | None:
+        """The last that fired, unless a mutation has been called since, maybe because of it."""
+        timer = self.async_body and self.async_body.last_timer
+        with self.owner.locked as state:
+            if not (timer and (end := state.the_run().ends.get(timer))):
+                return None
+            later = (node for node in state.nodes.values() if node.added_sequence > end.sequence)
+            return None if any(map(_is_mutation, later)) else timer
+
     def come_to(self) -> set[str]:
         """The recorded mutations that the body has called, in this pass or the ones before."""
         return {*self.sure_to_come, *(self._recorded_mutations - self._not_come_to())}
@@ -130,7 +151,10 @@ class Replay:
     def must_stop(self, state: State) -> bool:
         """Whether nothing more may start."""
         run = state.the_run()
-        is_stopped = self.is_over or self.error or self.owner.options.interruption.requested
+        owner = self.owner
+        is_stopped = (
+            self.is_over or self.error or owner.error or owner.options.interruption.requested
+        )
         return bool(is_stopped or self.overtaken or run.halt or not run.follows_body)
 
     def is_unwinding(self) -> bool:

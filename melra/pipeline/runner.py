@@ -121,7 +121,7 @@ class Runner:
             # The pause that stopped it may have been lifted since.
             return not (replay.must_stop(state) or owner.options.wave is not None)
         elif replay.wanted_waits() or (replay.async_body and replay.async_body.deadlines):
-            return (yield from self._wait(replay, is_unwound=raised is not None))
+            return (yield from self._wait(replay, is_unwound=bool(raised or replay.is_closed)))
         elif raised is None:
             try:
                 result = workflow.signature.encode_result(value, workflow.name)
@@ -215,10 +215,10 @@ def _arguments(replay: Replay, workflow: Declared) -> Given:
 
 
 def _suspend(replay: Replay, error: Exception) -> Job[BodyBug]:
-    fault, body = _fault(error, "workflow_bug"), replay.async_body
+    fault = _fault(error, "workflow_bug")
     unusable = error.node_id if isinstance(error, Unusable) else None
     # Replayed as it was, a timeout that nothing catches would suspend the run for ever.
-    timer = body.last_timer if body and isinstance(error, TimeoutError) else None
+    timer = replay.timer_to_set_anew() if isinstance(error, TimeoutError) else None
     yield replay.owner.commit(cmd.ReportBug(fault, unusable, timer=timer))
     return BodyBug(error, fault)
 

@@ -18,6 +18,7 @@ from melra.pipeline.pending import Pending, Work, not_awaited
 if TYPE_CHECKING:
     from melra.pipeline.async_body import Awaited
     from melra.pipeline.replay import Replay
+    from melra.pipeline.slots import Slots
 
 MAX_KEY_CHARS = 200
 Key = str | int | UUID
@@ -40,6 +41,7 @@ class Scope(InBody):
         "parent",
         "path",
         "replay",
+        "slots",
         "thread",
     )
 
@@ -51,6 +53,7 @@ class Scope(InBody):
         self.thread = 0  # that its body runs on, unless that is the async body's of the moment
         self.closed = False
         self.is_abandoned = False  # whoever awaited it was cancelled
+        self.slots: Slots | None = None  # of the map that it is an item of, if it needs one
         self.calls = 0
         self._ended = False
         self._counts: dict[tuple[str, bool], int] = {}
@@ -147,9 +150,9 @@ class Scope(InBody):
     def end(self) -> None:
         """For a body that has returned, or failed."""
         self._ended = True
-        if self.closed:
+        if self.closed or self.replay.is_closed:
             # The body swallowed the unwinding, so what it returned means nothing.
-            raise Unwind
+            raise self.unwind()
         if self._dropped and self.parent:
             self.parent._dropped += self._dropped
         if left := self.replay.unmatched.get(self.path):

@@ -83,7 +83,10 @@ def test_a_timeout_that_nothing_catches_suspends_the_run_and_is_set_anew(engine,
 
     @melra.workflow
     async def flow():
-        return await asyncio.wait_for(slow(), 0.01)
+        try:
+            return await asyncio.wait_for(slow(), 0.01)
+        finally:
+            await loop_echo("tidied")
 
     with pytest.raises(TimeoutError):
         engine.run(flow, run_id="r")
@@ -166,6 +169,82 @@ def test_a_change_whose_approval_came_too_late_is_never_made(engine, world):
     with pytest.raises(melra.Refused):
         engine.approve(run.nodes["pay#1"].task_ids[0])
     assert world.calls == []
+
+
+def test_a_limit_that_ran_out_with_nobody_driving_beats_an_approval(engine, world, monkeypatch):
+    @melra.mutation(approval=True)
+    async def pay():
+        world.do("pay")
+
+    @melra.workflow
+    async def flow():
+        try:
+            await asyncio.wait_for(pay(), 60)
+        except TimeoutError:
+            return "invoiced"
+
+    task_id, now = engine.run(flow, run_id="r").waiting[0].task_id, clock.now
+    monkeypatch.setattr(clock, "now", lambda: now() + 61_000)
+    engine.approve(task_id)
+    assert (engine.run(flow, run_id="r").result, world.calls) == ("invoiced", [])
+
+
+@pytest.mark.parametrize("swallowed", [False, True])
+def test_a_plain_step_that_waits_holds_up_every_coroutine(engine, world, swallowed):
+    pay = melra.mutation(name="pay")(lambda amount: world.do(amount))
+    pay_large = melra.mutation(name="pay_large", approval=True)(lambda amount: world.do(amount))
+
+    @melra.workflow
+    async def clerk(amounts):
+        while amounts:
+            (pay_large if amounts[0] > 100 else pay)(amounts.pop(0))
+
+    @melra.workflow
+    async def flow():
+        amounts = [500, 1, 2]
+        await asyncio.gather(clerk(amounts), clerk(amounts), return_exceptions=swallowed)
+
+    handle = engine.start(flow)
+    (wait,) = handle.wait(PATIENCE).waiting
+    assert world.calls == []
+    engine.approve(wait.task_id)
+    assert (handle.wait(PATIENCE).status, world.calls) == ("verified_complete", [500, 1, 2])
+
+
+@pytest.mark.parametrize("through", ["workflow", "map"])
+def test_what_a_cancelled_workflow_or_map_has_asked_is_withdrawn(engine, world, through):
+    @melra.mutation(approval=True)
+    async def pay(amount):
+        world.do("pay")
+
+    @melra.workflow
+    async def confirm():
+        await melra.ask("Pay?")
+        await pay(1)
+
+    @melra.workflow
+    async def flow():
+        call = asyncio.ensure_future(confirm() if through == "workflow" else pay.map([1, 2]))
+        await melra.ask("Give up?", name="quit")
+        call.cancel()
+        await melra.ask("Done?", name="done")
+
+    handle = engine.start(flow, run_id="r")
+    assert len(handle.wait(PATIENCE).waiting) > 1
+    engine.answer("r", "quit", "yes")
+    assert [wait.node_id for wait in handle.wait(PATIENCE).waiting] == ["done"]
+    engine.answer("r", "done", "yes")
+    assert (handle.wait(PATIENCE).status, world.calls) == ("verified_complete", [])
+
+
+def test_a_plain_step_does_not_see_the_bodys_loop(engine):
+    step = melra.read(name="step")(lambda: asyncio.run(asyncio.sleep(0.001, "its own")))
+
+    @melra.workflow
+    async def flow():
+        return step(), await loop_echo(1)
+
+    assert (engine.run(flow, run_id="r").result, fired(engine)) == (("its own", 1), [])
 
 
 def test_a_withdrawn_call_goes_on_once_the_code_wants_it(engine, world):

@@ -183,3 +183,29 @@ def test_the_shell_spends_few_calls_on_a_plain_step(engine):
     engine.run(flow)
     shell = ("pipeline", "engine", "effects", "values", "evidence", "policy", "spec")
     assert 20 < sum(calls[package] for package in shell) / 100 <= 105
+
+
+@melra.read
+async def cancel_itself():
+    asyncio.current_task().cancel()
+    await asyncio.sleep(0)
+
+
+@melra.workflow
+async def self_cancelling(does):
+    return await cancel_itself() if does else "sound"
+
+
+def test_a_step_whose_task_is_cancelled_fails_its_own_run_alone(engine):
+    with pytest.raises(melra.RunFailed, match="its task was cancelled"):
+        engine.start(self_cancelling, True).wait(PATIENCE)
+    assert engine.start(self_cancelling, False).wait(PATIENCE).result == "sound"
+
+
+def test_on_a_loop_that_may_be_ending_it_leaves_its_run_to_go_on_from_another(machine):
+    engine = asyncio.run(machine.open_engine(melra.AsyncEngine).__aenter__())
+    with pytest.raises(melra.UsageError, match="its task was cancelled"):
+        asyncio.run(engine.run(self_cancelling, True, run_id="r"))
+    assert asyncio.run(engine.get("r")).status == "running"
+    assert asyncio.run(engine.run(self_cancelling, False)).result == "sound"
+    asyncio.run(engine.close())

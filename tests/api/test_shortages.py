@@ -37,13 +37,20 @@ timed = melra.mutation(name="timed", check=find, timeout=600)(hold)
 async def awaited(name):
     await asyncio.to_thread(hold, name)
 
+@melra.mutation(check=find)
+def gives_an_awaitable(name):
+    return asyncio.to_thread(hold, name)
+
 @melra.workflow
 def item(name):
     charge(name)
 
 @melra.workflow
 def plain(shape):
-    {"map": charge.map, "items": item.map, "timeout": lambda names: timed(names[0])}[shape]("ab")
+    if shape in ("map", "items"):
+        (charge if shape == "map" else item).map("ab")
+    else:
+        (timed if shape == "timeout" else gives_an_awaitable)("a")
     charge("last")
 
 @melra.workflow
@@ -70,7 +77,7 @@ def script(machine, text):
 
 
 @pytest.mark.parametrize(("how", "raised"), [("exit", "SystemExit"), ("limit", "TimeoutError")])
-@pytest.mark.parametrize("shape", ["map", "items", "timeout", "async"])
+@pytest.mark.parametrize("shape", ["map", "items", "timeout", "awaitable", "async"])
 def test_a_handlers_exception_waits_for_the_changes_that_are_running(machine, shape, how, raised):
     program, names = script(machine, SIGNALLED), "ab" if shape in ("map", "items") else "a"
     process = machine.spawn(shape, how, program=program)

@@ -23,7 +23,7 @@ from melra.engine.jobs import Job
 from melra.engine.options import Options
 from melra.engine.runtime import Runtime
 from melra.errors import UsageError
-from melra.loops import EventLoop, off_loop
+from melra.loops import callers_loop, off_loop
 from melra.pipeline.callables import Workflow
 
 if TYPE_CHECKING:
@@ -63,7 +63,6 @@ class AsyncEngine:
 
     async def __aenter__(self) -> Self:
         self._opened = await off_loop(self._open)
-        self._opened._embedding.runtime.loop = EventLoop.of_caller()
         return self
 
     async def __aexit__(
@@ -207,7 +206,7 @@ class AsyncEngine:
 
 async def _await(engine: Engine, work: Work[T]) -> T:
     runtime = engine._embedding.runtime
-    options = runtime.for_caller(Options())
+    options = runtime.for_caller(Options(loop=callers_loop()))
     try:
         return await _outcome(runtime, engine._embedding.call(work, options), options.interruption)
     except BodyBug as bug:
@@ -217,8 +216,7 @@ async def _await(engine: Engine, work: Work[T]) -> T:
 
 async def _outcome(runtime: Runtime, job: Job[T], interruption: Interruption) -> T:
     """If the caller is cancelled, asks the job to stop, and waits until it has."""
-    ended, outcome, loop = anyio.Event(), list[Any](), runtime.loop
-    assert loop
+    ended, outcome, loop = anyio.Event(), list[Any](), callers_loop()
 
     def note(value: Any, error: BaseException | None) -> None:
         outcome[:] = value, error

@@ -178,6 +178,12 @@ class Embedding:
                     yield Wait(signal, deadline and deadline - monotonic())
         raise UsageError("engine_closed", "this engine has been closed; its runs can be resumed")
 
+    def stream(self, stream_id: str) -> Stream:
+        """For a reply, which then costs the same however long its run is."""
+        if stream := (run := self._supervisor.runs.get(stream_id)) and run.stream:
+            self._runtime.journal.catch_up(stream)
+        return stream or self._runtime.journal.stream(stream_id)
+
     def view(self, stream: Stream) -> Run[Any]:
         run = Run[Any](stream.state, programs.loaded_workflow(self._runtime, stream.state))
         if run.status in ENDED:
@@ -223,7 +229,9 @@ class Embedding:
         with journal.read() as reader:
             head = reader.stream(run.id)
         has_gone_home = isinstance(error, MelraError) and error.code == ON_OTHER_HOST
-        is_current = head and (head.sequence == run.sequence or isinstance(error, StoreError))
+        # A commit that failed may have landed, and somebody else may have gone on since.
+        is_stalled = isinstance(error, StoreError) and head and head.status in _UNDER_WAY
+        is_current = is_stalled or (head and head.sequence == run.sequence)
         if error and is_current and not has_gone_home:
             raise error
         if head is None or head.status in _UNDER_WAY:

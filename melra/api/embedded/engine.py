@@ -203,13 +203,15 @@ class Engine:
     def approve(self, task_id: str, *, by: str | None = None, reason: str | None = None) -> None:
         _require_text(reason=reason)
         runtime = self._embedding.runtime
-        tasks.approve(runtime, open_task(runtime, task_id), task_id, self._who(by), reason)
+        stream = open_task(runtime, task_id, self._embedding.stream)
+        tasks.approve(runtime, stream, task_id, self._who(by), reason)
 
     def reject(self, task_id: str, *, by: str | None = None, reason: str | None = None) -> None:
         """The body gets `Rejected` from that call."""
         _require_text(reason=reason)
         runtime = self._embedding.runtime
-        tasks.reject(runtime, open_task(runtime, task_id), task_id, self._who(by), reason)
+        stream = open_task(runtime, task_id, self._embedding.stream)
+        tasks.reject(runtime, stream, task_id, self._who(by), reason)
 
     def answer(
         self,
@@ -223,13 +225,14 @@ class Engine:
         """An early answer is kept, an equal repeat does nothing, and another is a `Conflict`."""
         _require_text(name=name, reason=reason)
         runtime, what = self._embedding.runtime, f"the answer to {name}"
-        stream, reply = open_run(runtime, run_id), reply_of(value, what)
+        stream, reply = open_run(runtime, run_id, self._embedding.stream), reply_of(value, what)
         if holds_a_secret(reply) and not stream.state.the_run().is_program:
             raise invalid(f"{what} holds a secret, which a definition's expressions could show")
         answer = cmd.Answer(name, reply, self._who(by), reason and scrub(reason))
         records = runtime.committer.append(stream, answer)
         if records and isinstance(records[0].event, AnswerKept):
-            warn_of_unused_answers(stream.state)
+            with runtime.journal.lock:
+                warn_of_unused_answers(stream.state)
 
     def resolve(
         self,

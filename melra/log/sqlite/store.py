@@ -1,5 +1,6 @@
 """The connection, its transactions and its locks."""
 
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -23,6 +24,7 @@ _PAGE_BYTES = 2048
 # A WAL that has grown beyond this, behind a long reader, shrinks when it next begins again.
 _WAL_BYTES_KEPT = 16 << 20
 _READERS_WAIT_SECONDS, _POLL_SECONDS = 1, 0.02
+_STILL_SECONDS = 1
 _UNGUARDED = "PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF"
 # A newer release may have migrated the store since it was opened.
 _BEGIN = "BEGIN IMMEDIATE; PRAGMA user_version"
@@ -36,6 +38,7 @@ class SqliteStore:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._connection, self._path = database.connection, database.path
+        self._wal = f"{self._path}-wal"
         self._synced: bool | None = None
         self._synced_version: int | None = None  # PRAGMA data_version when nothing was unsynced
         self._changes_before: int | None = None  # None in a transaction that only reads
@@ -156,8 +159,12 @@ class SqliteStore:
         return clock.now()
 
     def news(self) -> int:
+        # To ask SQLite takes locks, which an idle process need not while the WAL lies still.
+        with suppress(OSError):
+            if os.stat(self._wal).st_mtime < time.time() - _STILL_SECONDS:
+                return int(time.monotonic())
         with self._using(self._database.enter):
-            return self._data_version() + int(time.monotonic())
+            return hash((self._data_version(), int(time.monotonic())))
 
     def lock(self, name: str) -> Lock:
         return owners.lock(self._path.parent, name)
@@ -200,7 +207,7 @@ class SqliteStore:
             return self._database.empty_wal()
 
     def size_bytes(self) -> int:
-        files = (self._path, self._path.with_name(f"{self._path.name}-wal"))
+        files = (self._path, Path(self._wal))
         return sum(file.stat().st_size for file in files if file.exists())
 
     def close(self) -> None:
