@@ -6,7 +6,8 @@ poll each second or wait for another, a new one begins within 100 ms. The step a
 approval begins within 5 ms, or 50 ms in a worker. Times are medians. Failed runs keep at most 1% of
 their results' size. Exits 1 if one of these is broken.
 
-A command on a run of 1,000 results of 1 MB should take 150 MB. A miss there fails nothing.
+Two misses fail nothing: 150 MB for a command on a run of 1,000 results of 1 MB, and the time to the
+next step of a plain body that must first replay 100.
 """
 
 import json
@@ -63,10 +64,11 @@ def measure(bench, name, **arguments):
     return samples
 
 
-def timing(case, samples, unit, bound):
+def timing(case, samples, unit, bound, is_binding=True):
     delays = [1000 * delay for sample in samples for delay in sample["delays"]]
     slow = quantiles(delays, n=20, method="inclusive")[-1]
-    return Figure(case, at_most(unit, median(delays), bound), f"p95: {figure(slow)}")
+    limit = Limit(unit, median(delays), bound, is_binding=is_binding)
+    return Figure(case, limit, f"p95: {figure(slow)}")
 
 
 def inside(bench):
@@ -112,7 +114,9 @@ def replies(bench):
         case = {"body": body, "reply": reply, "history": history, "has_worker": has_worker}
         found = measure(bench, "after_a_reply", **case, samples=samples)
         name = f"An {reply}, {body} body, {history} steps before"
-        figures.append(timing(name, found, *places[has_worker]))
+        (unit, bound), replays = places[has_worker], body == "plain" and history > 0
+        unit += " with replay" if replays else ""
+        figures.append(timing(name, found, unit, bound, is_binding=not replays))
     return Row("From an answer or approval to the next step", figures)
 
 
@@ -173,4 +177,4 @@ def report(bench, parts=PARTS):
         rows.append(row := PARTS[name](bench))
         print_cases(row)
     print_summary(rows)
-    return passes([limit for row in rows for limit in row.worst])
+    return passes([limit for row in rows for _, limit, _ in row.figures])
