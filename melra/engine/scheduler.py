@@ -1,6 +1,6 @@
 """Runs jobs side by side on one thread, and commits together whatever they propose together.
 
-No code of the user's runs on that thread, and no signal handler can raise in it. So whatever
+No body or step runs on that thread, and no signal handler can raise in it. So whatever
 happens to a caller, its run is held until its calls have ended.
 """
 
@@ -9,7 +9,6 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
 from functools import partial
 from heapq import heapify, heappop, heappush
 from itertools import count
@@ -20,7 +19,7 @@ from msgspec import Struct
 
 from melra import notices
 from melra.engine.committer import Proposal
-from melra.engine.jobs import SHORTAGE_WAIT_SECONDS, Call, Commit, Job, Kind, Wait
+from melra.engine.jobs import SHORTAGE_WAIT_SECONDS, Call, Commit, Job, Kind, Wait, is_shortage
 from melra.engine.threads import Callback, SharedThread, Thread, Threads
 from melra.loops import complete, start_thread
 
@@ -72,9 +71,13 @@ class Scheduler:
 
     def ensure_thread(self) -> None:
         while True:
-            with self._starting, suppress(RuntimeError):
-                self.thread = self.thread or start_thread(self._serve, "melra-scheduler")
+            try:
+                with self._starting:
+                    self.thread = self.thread or start_thread(self._serve, "melra-scheduler")
                 return
+            except RuntimeError as error:
+                if not is_shortage(error):
+                    raise
             time.sleep(SHORTAGE_WAIT_SECONDS)
 
     def later(self, seconds: float, callback: Callback) -> Timer:

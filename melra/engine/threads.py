@@ -113,7 +113,9 @@ class SharedThread:
             return
         if self._server is None:
             self._server = 0
-            self._threads.take(lambda thread: thread.put(partial(self._serve, thread)))
+            self._threads.take(
+                lambda thread: thread.put(partial(self._serve, thread)), for_body=True
+            )
         if not self._is_minding:
             self._is_minding = True
             self._later(_BRIEF_SECONDS, partial(self._mind, self._served))

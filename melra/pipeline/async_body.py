@@ -186,7 +186,13 @@ class AsyncBody:
             )
             if at := 1 if is_stale else call.wake_at:
                 heappush(self._times, (at, call.id))
-            if not at or at > self._replay.owner.runtime.journal.now() + SHORT_WAIT_MS:
+            wait, owner = self._replay.waits.get(call.id), self._replay.owner
+            longest_ms = max(SHORT_WAIT_MS, owner.options.longest_wait_ms)
+            if (
+                (wait and wait.needs_a_person)
+                or not at
+                or at > owner.runtime.journal.now() + longest_ms
+            ):
                 give_up_slots(call.scope)
         signal.set()
 
@@ -237,6 +243,8 @@ class AsyncBody:
             raise
 
     def set_timer(self, timer: asyncio.TimerHandle, delay: float) -> None:
+        if self._replay.is_closed:
+            return  # A replay may not come here, and would give its name to another.
         scope = place if isinstance(place := here(), Scope) and place.parent else self._root
         self._timers[id(timer)] = (name := scope.next_timer()), scope
         self._listeners[name] = partial(self._fire, name, timer)
@@ -272,7 +280,7 @@ class AsyncBody:
         try:
             self.outcome = await self._main(), None
         except BaseException as error:
-            self.outcome = None, self.loop.explained(error)
+            self.outcome = None, error if self._replay.is_closed else self.loop.explained(error)
             self._replay.is_over |= not isinstance(error, Unwind)
 
     def _cancel_all(self) -> None:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Se
 from contextlib import contextmanager
 from contextvars import Context
 from itertools import chain, count
+from operator import itemgetter
 from pathlib import Path
 from traceback import walk_stack, walk_tb
 from types import FrameType
@@ -38,16 +39,32 @@ class Host(Protocol):
     def abort(self, error: BaseException) -> None: ...
 
 
-class _Task(asyncio.Task[Any]):
+class _Future(asyncio.Future[Any]):
     """Its hash is not its address, so the sets that `asyncio.wait` gives keep one order."""
 
     def __init__(self, number: int, *args: Any, **kwargs: Any) -> None:
-        self._number = number
+        self.number = number
+        super().__init__(*args, **kwargs)
+
+    def __hash__(self) -> int:
+        return self.number
+
+
+class _Task(asyncio.Task[Any]):
+    __hash__ = _Future.__hash__
+
+    def __init__(self, number: int, *args: Any, **kwargs: Any) -> None:
+        self.number = number
         super().__init__(*args, **kwargs)
         self._log_destroy_pending = False
 
-    def __hash__(self) -> int:
-        return self._number
+    def cancel(self, msg: Any = None) -> bool:
+        loop: Any = self.get_loop()
+        outer, loop.cancelling = loop.cancelling, loop.cancelling or self
+        try:
+            return super().cancel(msg)
+        finally:
+            loop.cancelling = outer
 
 
 # For the type checker alone, since what this loop lacks is filled in below.
@@ -61,6 +78,9 @@ class BodyLoop(_Loop):  # type: ignore[misc]
         self.tasks: dict[asyncio.Task[Any], None] = {}
         self._host, self._source = host, source
         self._ready: deque[asyncio.Handle] = deque()
+        self.cancelling: _Task | None = None
+        # anyio cancels tasks in the order of their addresses, so they are woken in another.
+        self._woken_by_cancels: list[tuple[int, asyncio.Handle]] = []
         self._from_outside: list[asyncio.Handle] = []
         self._numbers = count(seed)
         self._starting: tuple[FrameType, dict[int, int], list[int]] | None = None
@@ -71,6 +91,9 @@ class BodyLoop(_Loop):  # type: ignore[misc]
         try:
             first()
             for _ in range(MAX_CALLBACKS_UNTIL_IDLE):
+                if woken := self._woken_by_cancels:
+                    self._ready += (handle for _, handle in sorted(woken, key=itemgetter(0)))
+                    woken.clear()
                 if not self._ready:
                     return
                 if not (handle := self._ready.popleft()).cancelled():
@@ -110,6 +133,8 @@ class BodyLoop(_Loop):  # type: ignore[misc]
     def explained(self, error: BaseException) -> BaseException:
         """Away from their own loops, Trio and locks fail with words that say nothing of why."""
         lines = list(walk_tb(error.__traceback__))[::-1]
+        if isinstance(error, asyncio.CancelledError):  # Nothing outside can cancel a body.
+            return self._error("awaits something that was cancelled", lines, "Catch that")
         if lines and lines[0][0].f_globals.get("__name__") == "asyncio.mixins":
             return self._error("awaits something from outside itself", lines, _USE_A_STEP)
         if lines and lines[0][0].f_globals.get("__name__", "").startswith("trio."):
@@ -131,8 +156,13 @@ class BodyLoop(_Loop):  # type: ignore[misc]
         self, callback: Callable[..., object], *args: Any, context: Context | None = None
     ) -> asyncio.Handle:
         handle = asyncio.Handle(callback, args, self, context)
-        # From outside, it would come at a moment that the log knows nothing of.
-        (self._ready if self.thread == threading.get_ident() else self._from_outside).append(handle)
+        if self.thread != threading.get_ident():
+            # It would come at a moment that the log knows nothing of.
+            self._from_outside.append(handle)
+        elif self.cancelling:
+            self._woken_by_cancels.append((self.cancelling.number, handle))
+        else:
+            self._ready.append(handle)
         return handle
 
     call_soon_threadsafe = call_soon
@@ -187,7 +217,7 @@ class BodyLoop(_Loop):  # type: ignore[misc]
         return None
 
     def create_future(self) -> asyncio.Future[Any]:
-        return asyncio.Future(loop=self)
+        return _Future(next(self._numbers), loop=self)
 
     def time(self) -> float:
         return self.now

@@ -76,7 +76,7 @@ class Call(ABC):
     def run(self) -> Any:
         """For plain code."""
         if self.ended is None:
-            if self.replay.unmatched and (mutation := self.overtaken()):
+            if self.replay.unmatched and (mutation := self.overtaken(is_plain=True)):
                 raise self.scope.overtake(self.id, mutation)
             self.replay.run(
                 self.follow(lingers=True, blocks=True), self.scope, here=self.can_run_here
@@ -93,10 +93,11 @@ class Call(ABC):
                 self.ended = state, state.nodes[self.id]
         return True
 
-    def overtaken(self) -> str | None:
+    def overtaken(self, *, is_plain: bool = False) -> str | None:
         """A recorded mutation that this new one comes ahead of, and so may be a repeat of."""
-        is_new = self.is_mutation and self.id not in self.replay.recorded
-        return self.scope.unmatched() if is_new else None
+        if not self.is_mutation or self.id in self.replay.recorded:
+            return None
+        return self.scope.unmatched() or (self.scope.unmatched_in_siblings() if is_plain else None)
 
     def follow(self, *, lingers: bool = False, blocks: bool = False) -> Job[None]:
         """Does what the core finds due at its node, until that ends, waits, or is stopped.
@@ -123,14 +124,11 @@ class Call(ABC):
                 if must_stop and not isinstance(work, Verify | Reconcile):
                     replay.is_cut_short = True
                     return
-                if node and self.is_cancelled and _is_unwanted(node, work):
+                if node and not blocks and self._is_unwanted(node, work):
                     if node.status is NodeStatus.CANCELLED:
                         self.ended = state, node
-                    if self.ended or not (yield owner.commit(cmd.Withdraw(self.id))):
+                    if not (yield from self._withdraw()):
                         return
-                elif node and node.status in _ASKED and not (blocks or self.scope.is_wanted):
-                    yield owner.commit(cmd.Withdraw(self.id))
-                    return
                 elif work and not isinstance(work, Wake):
                     yield from self._do(work, first)
                 elif node and node.status is NodeStatus.AWAITING_APPROVAL and self._is_unreviewed():
@@ -153,6 +151,7 @@ class Call(ABC):
             raise self.scope.unwind()
         state, node = self.ended
         if node.status is not NodeStatus.VERIFIED_COMPLETE:
+            self.raise_if_withdrawn()
             error = self.failure(state, node)
             self.replay.note_failure(node, error, self.scope)
             raise error
@@ -167,21 +166,36 @@ class Call(ABC):
             defaults.keep(self.scope, defaults_id(with_defaults(state, node)), value)
         return value
 
+    def raise_if_withdrawn(self) -> None:
+        if self.ended and self.ended[1].status is NodeStatus.CANCELLED:
+            from asyncio import CancelledError
+
+            raise CancelledError
+
     def _do(self, work: Work, first: tuple[cmd.Command, ...]) -> Job[None]:
         command = work.command if isinstance(work, Fire) else cmd.BeginNode(self.id)
         yield self.replay.owner.commit(*first, command)
+
+    def _is_unwanted(self, node: Node, work: Work | None) -> bool:
+        """A cancelled call still gets its first attempt, so that no crash decides if it does."""
+        if not self.is_cancelled:
+            return node.status in _ASKED and not self.scope.is_wanted
+        is_again = isinstance(work, Start) and work.task_id is not None
+        return not work or type(work) is Wake or is_again or node.status is NodeStatus.CANCELLED
+
+    def _withdraw(self) -> Job[bool]:
+        """Says whether there is more to do."""
+        if not self.ended:
+            return bool((yield self.replay.owner.commit(cmd.Withdraw(self.id))))
+        if not self.is_cancelled:
+            yield self.replay.owner.commit(cmd.EndMap(self.id))  # Its caller is still awaiting it.
+        return False
 
     def _is_unreviewed(self) -> bool:
         return self._reviewed_at != self.replay.owner.epoch
 
     def _review(self, node: Node) -> Job[None]:
         raise NotImplementedError
-
-
-def _is_unwanted(node: Node, work: Work | None) -> bool:
-    """A cancelled call still gets its first attempt, so that no crash decides whether it does."""
-    is_again = isinstance(work, Start) and work.task_id is not None
-    return work is None or isinstance(work, Wake) or is_again or node.status is NodeStatus.CANCELLED
 
 
 class TaskCall(Call):

@@ -104,7 +104,7 @@ class Map(ABC):
 
     def run(self) -> list[Any]:
         """For plain code."""
-        if mutation := self.overtaken():
+        if mutation := self.overtaken(is_plain=True):
             raise self.scope.overtake(self.id, mutation)
         if not self.ended:
             is_alone = (
@@ -123,7 +123,7 @@ class Map(ABC):
         if self.ended:
             yield self._replay.owner.commit(EndMap(self.id))
 
-    def overtaken(self) -> str | None:
+    def overtaken(self, *, is_plain: bool = False) -> str | None:
         return None
 
     @abstractmethod
@@ -173,9 +173,9 @@ class StepMap(Map):
             except Exception as error:
                 items.note(index, error)
 
-    def overtaken(self) -> str | None:
+    def overtaken(self, *, is_plain: bool = False) -> str | None:
         calls = self._calls.values() if self._replay.unmatched else ()
-        return next(filter(None, (call.overtaken() for call in calls)), None)
+        return next(filter(None, (call.overtaken(is_plain=is_plain) for call in calls)), None)
 
     def find_end(self) -> bool:
         # An item that could not even be called is a bug, which no waiting item may hide.
@@ -183,6 +183,8 @@ class StepMap(Map):
         return self.ended
 
     def result(self) -> list[Any]:
+        for call in self._calls.values():
+            call.raise_if_withdrawn()
         for index, call in self._calls.items():
             self._items.keep(index, call.result)
         return self._items.collect()
@@ -254,6 +256,9 @@ async def map_async_workflow(items: Items, workflow: Declared) -> list[Any]:
 
     body, slots = items.scope.replay.async_body, Slots(items.concurrency)
     assert body
+    recorded = [items.scopes[index].path for index in items.rounds[0]]
+    for each in items.scopes:
+        each.siblings = recorded
 
     async def run_item(index: int) -> None:
         scope, given = items.scopes[index], (items.values[index],)
@@ -268,6 +273,7 @@ async def map_async_workflow(items: Items, workflow: Declared) -> list[Any]:
             items.note(index, error)
         finally:
             slots.holders.discard(scope)
+            scope.slots = None
 
     await asyncio.gather(*map(run_item, range(len(items.values))))
     return items.collect()

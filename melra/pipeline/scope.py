@@ -41,6 +41,7 @@ class Scope(InBody):
         "parent",
         "path",
         "replay",
+        "siblings",
         "slots",
         "thread",
     )
@@ -54,6 +55,7 @@ class Scope(InBody):
         self.closed = False
         self.is_abandoned = False  # whoever awaited it was cancelled
         self.slots: Slots | None = None  # of the map that it is an item of, if it needs one
+        self.siblings: list[str] | None = None  # that map's items with mutations yet to be met
         self.calls = 0
         self._ended = False
         self._counts: dict[tuple[str, bool], int] = {}
@@ -133,6 +135,17 @@ class Scope(InBody):
             for mutation in self.replay.unmatched.get(scope.path, {}).copy().values():
                 if scope is self or mutation not in self.replay.sure_to_come:
                     return mutation
+        return None
+
+    def unmatched_in_siblings(self) -> str | None:
+        """If the items of a map have shifted, a new mutation may be the repeat of another's."""
+        unmatched, sure_to_come = self.replay.unmatched, self.replay.sure_to_come
+        for paths in filter(None, (scope.siblings for scope in self.outwards())):
+            paths[:] = [
+                each for each in paths if not sure_to_come >= {*unmatched.get(each, {}).values()}
+            ]
+            if paths:
+                return next(m for m in unmatched[paths[0]].values() if m not in sure_to_come)
         return None
 
     def overtake(self, call_id: str, mutation: str) -> Unwind:

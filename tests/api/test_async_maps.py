@@ -1,6 +1,7 @@
 """A map of an async workflow: its limit, its items that wait, and its replay."""
 
 import asyncio
+from contextlib import suppress
 
 import pytest
 
@@ -110,3 +111,41 @@ def test_an_item_that_has_the_lock_gets_past_those_that_wait_for_it(engine, worl
     handle = engine.start(flow, run_id="r")
     engine.answer("r", handle.wait(PATIENCE).waiting[0].node_id, "yes")
     assert (handle.wait(PATIENCE).status, world.calls) == ("verified_complete", [0, 1, 2])
+
+
+def test_an_item_that_gives_up_on_its_step_frees_its_slot(engine):
+    @melra.read
+    async def slow():
+        await asyncio.sleep(0.02)
+
+    @melra.workflow
+    async def item(number):
+        with suppress(TimeoutError):
+            await asyncio.wait_for(slow(), 0.001)
+        return number
+
+    @melra.workflow
+    async def flow():
+        return await item.map(range(6), concurrency=2)
+
+    assert engine.run(flow).result == [*range(6)]
+
+
+def test_items_that_have_shifted_repeat_no_plain_mutation(engine, world):
+    pay, amounts = melra.mutation(name="pay")(lambda amount: world.do(amount)), [0, 7]
+
+    @melra.workflow
+    async def item(amount):
+        if amount:
+            pay(amount)
+
+    @melra.workflow
+    async def flow():
+        await item.map(amounts)
+        await melra.ask("Done?")
+
+    engine.run(flow, run_id="r")
+    amounts[:] = 7, 8
+    with pytest.raises(melra.Diverged):
+        engine.run(flow, run_id="r")
+    assert world.calls == [7]

@@ -219,8 +219,15 @@ def test_what_a_cancelled_workflow_or_map_has_asked_is_withdrawn(engine, world, 
 
     @melra.workflow
     async def confirm():
-        await melra.ask("Pay?")
-        await pay(1)
+        try:
+            await melra.ask("Pay?")
+            await pay(1)
+        finally:
+            await tidy()
+
+    @melra.mutation
+    async def tidy():
+        world.do("tidy")
 
     @melra.workflow
     async def flow():
@@ -234,7 +241,44 @@ def test_what_a_cancelled_workflow_or_map_has_asked_is_withdrawn(engine, world, 
     engine.answer("r", "quit", "yes")
     assert [wait.node_id for wait in handle.wait(PATIENCE).waiting] == ["done"]
     engine.answer("r", "done", "yes")
-    assert (handle.wait(PATIENCE).status, world.calls) == ("verified_complete", [])
+    assert handle.wait(PATIENCE).status == "verified_complete"
+    assert world.calls == (["tidy"] if through == "workflow" else [])
+
+
+def test_tasks_that_anyio_cancels_together_wake_in_one_order(engine):
+    async def child(number):
+        try:
+            with anyio.fail_after(60):
+                await anyio.sleep_forever()
+        finally:
+            with anyio.CancelScope(shield=True):
+                await loop_echo(number)
+
+    @melra.workflow
+    async def flow():
+        async with anyio.create_task_group() as group:
+            for number in range(8):
+                group.start_soon(child, number)
+            await loop_echo("first")
+            group.cancel_scope.cancel()
+        await melra.ask("Done?")
+
+    assert {engine.run(flow, run_id="r").status for _ in range(4)} == {"awaiting_input"}
+
+
+def test_a_timer_that_is_set_while_a_plain_step_waits_is_not_recorded(engine):
+    pay = melra.mutation(name="pay", approval=True)(lambda: None)
+
+    async def paying():
+        pay()
+        return await asyncio.wait_for(loop_echo("paid"), 60)
+
+    @melra.workflow
+    async def flow():
+        return await asyncio.gather(paying(), asyncio.sleep(0.001), return_exceptions=True)
+
+    engine.approve(engine.run(flow, run_id="r").waiting[0].task_id)
+    assert engine.run(flow, run_id="r").result == ["paid", None]
 
 
 def test_a_plain_step_does_not_see_the_bodys_loop(engine):
@@ -403,6 +447,11 @@ async def catching_it(port):
     await loop_echo("after")
 
 
+async def awaiting_the_cancelled(port):
+    (task := asyncio.create_task(asyncio.sleep(1))).cancel()
+    await task  # the line
+
+
 async def in_no_order(port):
     for each in asyncio.as_completed({anyio.sleep(0)}):  # the line
         await each
@@ -417,6 +466,7 @@ async def in_no_order(port):
         using_a_thread,
         waiting_for_the_outside,
         catching_it,
+        awaiting_the_cancelled,
         in_no_order,
     ],
 )

@@ -198,7 +198,11 @@ class Embedding:
         if os.getpid() != self._pid or not self._closed.acquire(blocking=False):
             return None
         self._closing.drain()
-        return self._close()
+        if self._runtime.scheduler.thread:
+            return self._close()
+        # Nothing is running, and at the interpreter's exit no thread can be started.
+        self._runtime.close()
+        return None
 
     def _close(self) -> Job[None]:
         self._closing.drain()
@@ -230,8 +234,11 @@ class Embedding:
             head = reader.stream(run.id)
         has_gone_home = isinstance(error, MelraError) and error.code == ON_OTHER_HOST
         # A commit that failed may have landed, and somebody else may have gone on since.
-        is_stalled = isinstance(error, StoreError) and head and head.status in _UNDER_WAY
-        is_current = is_stalled or (head and head.sequence == run.sequence)
+        is_current = head and (
+            head.status in _UNDER_WAY
+            if isinstance(error, StoreError)
+            else head.sequence == run.sequence
+        )
         if error and is_current and not has_gone_home:
             raise error
         if head is None or head.status in _UNDER_WAY:
