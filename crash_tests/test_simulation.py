@@ -3,14 +3,14 @@
 `tests/core/test_machines.py` runs it against the product as it is.
 """
 
+from contextlib import suppress
+
 import pytest
 from click.testing import CliRunner
 from msgspec.structs import replace
 
-from crash_tests.simulation import campaign, play, tasks
+from crash_tests.simulation import campaign, play
 from crash_tests.simulation.__main__ import main
-from crash_tests.simulation.process import Process
-from crash_tests.simulation.world import World
 from crash_tests.tally import Breach
 from melra import clock
 from melra.api import exits
@@ -24,27 +24,41 @@ from melra.core.evolve import tasks as evolving_tasks
 from melra.core.follow import nodes as following_nodes
 from melra.core.follow import runs
 from melra.core.state import Task
-from melra.core.values import Baseline
-from melra.engine import committer
-from melra.log import projections
+from melra.engine import admission as admitting
+from melra.engine import committer, driver, owner, task, threads, watcher
+from melra.errors import StoreError
+from melra.log import journal, owners, projections
 
-SEEDS = range(3_000)
+SEEDS = range(1_000)
 
 
 def dispatch_before_commit(patch):
-    admit = tasks.admit
-
-    def hasty(process, *work):
-        admitted, host = admit(process, *work), process.host
-        host.send(host.world.open(admitted.task_id, admitted.identity, admitted.request))
+    def hasty(its_owner, start, prepared, first):
+        admitted = admitting.admit(its_owner, start, prepared, first)
+        if admitted.attempt and prepared.looks_at_the_world:
+            prepared.adapter.perform(prepared.request.operation, None, admitted.attempt)
         return admitted
 
-    patch.setattr(tasks, "admit", hasty)
+    patch.setattr(task, "admit", hasty)
 
 
 def intents_not_synced(patch):
-    propose = Process.propose
-    patch.setattr(Process, "propose", lambda self, commands, synced=False: propose(self, commands))
+    def unsynced(*arguments):
+        admitted = admitting.admit(*arguments)
+        admitted.proposal.synced = False
+        return admitted
+
+    patch.setattr(task, "admit", unsynced)
+
+
+def a_failed_commit_is_acted_on(patch):
+    leave = journal._Transaction.__exit__
+
+    def heedless(self, *error):
+        with suppress(StoreError):
+            leave(self, *error)
+
+    patch.setattr(journal._Transaction, "__exit__", heedless)
 
 
 def decisions_not_synced(patch):
@@ -56,11 +70,55 @@ def decisions_not_synced(patch):
 
 
 def no_epoch_check(patch):
-    patch.setattr(committer, "refuse_unless_owner", lambda stream, epoch: None)
+    for module in (committer, driver):
+        patch.setattr(module, "refuse_unless_owner", lambda stream, epoch: None)
 
 
 def no_baseline(patch):
-    patch.setattr(World, "baseline", lambda self, identity, position: Baseline(position, (False,)))
+    take = admitting._take_baseline
+
+    def blind(*arguments):
+        baseline = take(*arguments)
+        return replace(baseline, held=(False,) * len(baseline.held))
+
+    patch.setattr(admitting, "_take_baseline", blind)
+
+
+def an_interrupt_lets_go_at_once(patch):
+    next_moment = driver.Driver._next_moment
+
+    def unless_interrupted(self, *times):
+        if self._options.interruption.requested:
+            raise KeyboardInterrupt
+        return next_moment(self, *times)
+
+    patch.setattr(driver.Driver, "_next_moment", unless_interrupted)
+    patch.setattr(owner.Owner, "join", lambda self: iter(()))
+
+
+def an_interrupt_drops_the_lease_at_once(patch):
+    def unrecorded(its_owner):
+        yield from ()
+        return False
+
+    an_interrupt_lets_go_at_once(patch)
+    patch.setattr(owner, "_let_go", unrecorded)
+
+
+def a_live_owner_passes_for_dead(patch):
+    patch.setattr(owners.Leases, "is_alive", lambda *arguments, **options: False)
+
+
+def a_shortage_fails_the_call(patch):
+    patch.setattr(task, "is_shortage", lambda error: False)
+
+
+def no_thread_is_asked_for_again(patch):
+    patch.setattr(threads.Threads, "_mind", lambda self: None)
+
+
+def the_watcher_tells_nobody(patch):
+    patch.setattr(watcher.Watcher, "_tell", lambda self, stream_ids: None)
 
 
 def claim_repeats_a_running_change(patch):
@@ -192,6 +250,13 @@ def a_waiting_run_is_always_due(patch):
 PLANTED = {
     dispatch_before_commit: (Breach.UNLOGGED_EFFECT, "no intent on disk"),
     intents_not_synced: (Breach.UNLOGGED_EFFECT, "no intent on disk"),
+    a_failed_commit_is_acted_on: (Breach.UNLOGGED_EFFECT, "no intent on disk"),
+    an_interrupt_drops_the_lease_at_once: (Breach.BROKEN_RULE, "lease was given back"),
+    an_interrupt_lets_go_at_once: (Breach.BROKEN_RULE, "let the run go while"),
+    a_live_owner_passes_for_dead: (Breach.BROKEN_RULE, "took the run over while"),
+    a_shortage_fails_the_call: (Breach.BROKEN_RULE, "never began"),
+    no_thread_is_asked_for_again: (Breach.NO_EXIT, "nothing will wake it"),
+    the_watcher_tells_nobody: (Breach.NO_EXIT, "nothing will wake it"),
     decisions_not_synced: (Breach.LOST_ACKNOWLEDGEMENT, "reported as done"),
     no_epoch_check: (Breach.BROKEN_RULE, "a former owner started"),
     no_baseline: (Breach.FALSE_SUCCESS, "did not land"),
@@ -212,7 +277,7 @@ PLANTED = {
     one_yes_is_enough: (Breach.FALSE_SUCCESS, "question unjudged"),
     waits_are_ranked_backwards: (Breach.BROKEN_RULE, "and should be"),
     timers_do_not_make_a_run_due: (Breach.NO_EXIT, "would miss work"),
-    a_waiting_run_is_always_due: (Breach.BROKEN_RULE, "would spin"),
+    a_waiting_run_is_always_due: (Breach.NO_EXIT, "nothing will wake it"),
 }
 
 

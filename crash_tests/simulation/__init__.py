@@ -1,8 +1,11 @@
-"""Whole histories from a seed: the production core and committer, in a simulated shell and world.
+"""Whole histories from a seed: the production engine, on a simulated host and in a simulated world.
 
-`history` says what may happen and `graphs` what a run may hold. `process`, `tasks`, `expressions`
-and `body` are the shell, which `person` and `worker` set going. `judge`, `ordering` and
-`invariants` hold the promises.
+- What happens: `history`, `faults`, `person` and `commands`, by `choices`.
+- What a run holds: `graphs`, `requests` and `expressions`, or `body` and `steps`.
+- What the engine runs on: `host`, `process`, `runtime` and `seams`, with `threads`, `loop`,
+  `clocks`, `store`, `traces` and `policies`.
+- What it acts on: `world`, through `adapter` and `calls`.
+- The promises: `judge`, `custody`, `ordering` and `invariants`.
 """
 
 import re
@@ -20,7 +23,7 @@ def campaign(size, seed):
     for each in range(seed, seed + size):
         history = play(each)
         tally.trials += 1
-        tally.crash_points += history.crashes
+        tally.crash_points += history.faults.crashes
         if history.broken:
             is_new = _symptom(history) not in symptoms and len(symptoms) < MAX_SHRUNK
             symptoms.add(_symptom(history))

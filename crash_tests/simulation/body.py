@@ -1,134 +1,103 @@
-"""A program's body in a simulated process, after the pipeline's runner and its visits."""
+"""A program: what its body is to call, and the two workflows that do so."""
 
-from crash_tests.simulation import tasks
-from melra.core import commands as cmd
-from melra.core import plan
-from melra.core.budget import wake_time
-from melra.core.decide.programs import has_failed_by_a_bug
-from melra.core.due import Start, Wake, start_in_lane
-from melra.core.machines.node import FINISHED, NodeStatus
-from melra.core.values import Fault, Place
-from melra.errors import Refused
+import asyncio
+from contextlib import nullcontext, suppress
+from functools import partial
+from typing import NamedTuple
 
-_RAISED = Fault("step_raised", "a failure left the body")
-_BUG = Fault("workflow_bug", "the body has a bug")
+import melra
+from crash_tests.simulation import graphs, steps
+from crash_tests.simulation.requests import IDEMPOTENT, READ
+from crash_tests.simulation.threads import this_process
 
-
-def follow(process):
-    """Passes through the body until it ends or waits."""
-    while ending := (yield from _pass_through(process)):
-        yield
-        process.commit(ending)
-        run = process.stream.state.run
-        if not (run.follows_body and run.body_due) or run.halt:
-            return
+_WAIT_SECONDS = (0.5, 2)  # a body stays on its thread for the first, and may unwind for the second
+_PATIENCE_SECONDS = 0.1
+_STEP, _ASK, _SLEEP = "step", "ask", "sleep"
+BUG, RETURN = "a bug", "a return"
 
 
-def _pass_through(process):
-    """Gives the command that records how the pass ended, unless it was stopped."""
-    host, choices = process.host, process.host.choices
-    for number, stage in enumerate(host.stages):
-        if choices.fault(0.02):
-            return cmd.ReportBug(_BUG)
-        if choices.fault(0.02):
-            host.note(process.name, f"has a body that was edited to end before stage {number}")
-            del host.stages[number:]
-            break
-        waits = []
+class Call(NamedTuple):
+    name: str
+    make: object
+    is_question: bool
+    caught: bool  # the body goes on if it fails
+    impatient: bool  # an async body cancels it after a while
+
+
+class Edit(NamedTuple):
+    """What has been put into the body, and ahead of which stage."""
+
+    what: str
+    stage: int
+
+
+class Program:
+    """Its stages come in order. An async body makes the calls of one side by side."""
+
+    def __init__(self, choices):
+        self.is_async = choices.chance(0.6)
+        self.workflow = async_body if self.is_async else plain_body
+        self.edit = None
+        self.stages = []
+        for name in graphs.names(choices):
+            call = self._call(choices, name)
+            if self.stages and choices.chance(0.4):
+                self.stages[-1].append(call)
+            else:
+                self.stages.append([call])
+
+    @property
+    def questions(self):
+        return [call.name for stage in self.stages for call in stage if call.is_question]
+
+    def as_edited(self):
+        edit = self.edit
+        yield from self.stages[: edit and edit.stage]
+        if edit and edit.what == BUG:
+            raise NameError("the body has a bug")
+
+    def _call(self, choices, name):
+        what = choices.weighted({_STEP: 4, _ASK: 1, _SLEEP: 1})
+        if what == _ASK:
+            timeout = choices.pick((None, *_WAIT_SECONDS))
+            make = partial(melra.ask, "?", name=name, timeout=timeout)
+        elif what == _SLEEP:
+            make = partial(melra.sleep, choices.pick(_WAIT_SECONDS))
+        else:
+            make = partial(self._step(choices), name)
+        return Call(name, make, what == _ASK, choices.chance(0.3), choices.chance(0.2))
+
+    def _step(self, choices):
+        kind, undo = choices.weighted(steps.KINDS), None
+        if kind not in (READ, IDEMPOTENT) and choices.chance(0.5):
+            undo = choices.weighted(steps.KINDS)
+        return steps.step(kind, is_async=self.is_async, has_timeout=choices.chance(0.3), undo=undo)
+
+
+@melra.workflow(name="simulated.plain")
+def plain_body():
+    for stage in this_process().host.program.as_edited():
         for call in stage:
-            process.spawn(call.id, _visit(process, call.plans, waits))
-        yield from process.join()
-
-        if process.fenced:
-            return None
-        statuses = {call.id: _status(process.stream.state, call.id) for call in stage}
-        uncaught = (call.id for call in stage if not call.caught)
-        if culprits := tuple(name for name in uncaught if statuses[name] is NodeStatus.FAILED):
-            if bugs := [n for n in culprits if has_failed_by_a_bug(process.stream.state.nodes[n])]:
-                return cmd.ReportBug(_BUG, to_repeat=tuple(bugs))
-            return cmd.FailRun(_RAISED, culprits, b"{}", acted_on=choices.chance(0.1))
-        if not all(status in FINISHED or name in waits for name, status in statuses.items()):
-            return None
-        if waits:
-            return cmd.ReportWaiting(tuple(waits))
-    return cmd.CloseGraph(b"1")
+            with _catching(call):
+                call.make()
 
 
-def _status(state, node_id):
-    return state.nodes[node_id].status if node_id in state.nodes else None
+@melra.workflow(name="simulated.async")
+async def async_body():
+    (process := this_process()).body_loops.append(asyncio.get_running_loop())
+    for stage in process.host.program.as_edited():
+        await asyncio.gather(*map(_await, stage))
 
 
-def _visit(process, plans, waits):
-    own, reviewed = plans[0], False
-    work = _call if isinstance(own, plan.Call) else _wait
-    while _status(state := process.stream.state, own.id) not in FINISHED:
-        node = state.nodes.get(own.id)
-        if node and node.task_ids and node.task_ids[-1] in state.to_examine:
-            yield from tasks.examine(process, node.task_ids[-1])
-            continue
-        if state.run.halt or not state.run.follows_body:
+async def _await(call):
+    with _catching(call):
+        if not call.impatient:
+            await call.make()
             return
-        try:
-            moved = yield from work(process, plans, node, reviewed)
-        except Refused as refusal:
-            if refusal.code != "workflow_closed":
-                raise
-            return
-        if not moved:
-            waits.append(own.id)
-            return
-        reviewed = True
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                await call.make()
 
 
-def _call(process, plans, node, reviewed):
-    state, own = process.stream.state, plans[0]
-    if node is None:
-        place = Place(own.id)
-        start = Start(own.id, None, place, own.request, False, None, state.step_keys(place))
-    elif node.status is NodeStatus.AWAITING_INPUT and wake_time(state, node) <= process.host.now:
-        yield
-        process.commit(cmd.Lapse(node.task_ids[-1]))
-        return True
-    elif node.status in (NodeStatus.RECOVERY_REQUIRED, NodeStatus.AWAITING_INPUT) or (
-        node.status is NodeStatus.AWAITING_APPROVAL and reviewed
-    ):
-        return False
-    else:
-        start = start_in_lane(state, node, 0, process.host.now)
-    if isinstance(start, Wake):
-        return (yield from _nap(process, start.at))
-
-    admission = tasks.admit(process, start, *[cmd.AddNodes(plans)] * (node is None))
-    yield
-    for attempt in list(tasks.commit_intents(process, [admission], [admission.proposal])):
-        yield
-        yield from tasks.carry_out(process, attempt)
-    return True
-
-
-def _wait(process, plans, node, reviewed):
-    node_id = plans[0].id
-    if node is None:
-        commands = cmd.AddNodes(plans), cmd.BeginNode(node_id)
-    elif node.status is NodeStatus.READY:
-        commands = (cmd.BeginNode(node_id),)
-    elif node.wake_at is not None and node.wake_at <= process.host.now:
-        commands = (cmd.Elapse(node_id),)
-    elif node.status is NodeStatus.RUNNING:
-        return (yield from _nap(process, node.wake_at))
-    else:
-        return False
-    yield
-    process.commit(*commands)
-    return True
-
-
-def _nap(process, until):
-    """A wait that is too long for this process unwinds the body."""
-    host = process.host
-    if not process.patient or host.choices.fault(0.2):
-        return False
-    host.now = until
-    process.stream.catch_up(host.log)
-    yield
-    return True
+def _catching(call):
+    return suppress(Exception) if call.caught else nullcontext()

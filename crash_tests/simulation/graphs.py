@@ -1,18 +1,17 @@
-"""What a run is to do. A new kind of node is one function here, and a row in a table below."""
-
-from typing import NamedTuple
+"""A definition's graph. A new kind of node is one function here, and a row in a table below."""
 
 from msgspec.structs import replace
 
+from crash_tests.simulation import expressions, requests
+from crash_tests.simulation.clocks import START
 from crash_tests.simulation.expressions import BROKEN, UNWANTED, WANTED
-from crash_tests.simulation.host import START
-from crash_tests.simulation.world import (
+from crash_tests.simulation.requests import (
     BLIND,
     CHECKED,
+    COIN_PREDICATES,
     GUARDED,
     IDEMPOTENT,
     READ,
-    TEMPLATE,
     WITNESSED,
 )
 from melra.core import commands as cmd
@@ -20,29 +19,18 @@ from melra.core import plan
 
 MAX_NODES = 6
 _ANOTHER_NODE = 0.6
-_PREDICATES = b"[]"
 _ANSWER_CHARS = 10
 _WAIT_MS = 500
-_REQUESTS = {CHECKED: 3, WITNESSED: 3, BLIND: 1, GUARDED: 4, READ: 2, IDEMPOTENT: 1, TEMPLATE: 4}
+_REQUESTS = {CHECKED: 3, WITNESSED: 3, BLIND: 1, GUARDED: 4, READ: 2, IDEMPOTENT: 1}
+_QUESTIONS = {0: 10, 1: 2, 2: 1}
 _EXPRESSIONS = {None: 12, WANTED: 4, UNWANTED: 1.5, BROKEN: 1}
 _HAVE_A_RESULT = plan.Operation | plan.Question | plan.Delegation
-
-
-class Call(NamedTuple):
-    """One call in a program's body."""
-
-    plans: tuple  # its node, and perhaps its undo
-    caught: bool  # the body goes on if it fails
-
-    @property
-    def id(self):
-        return self.plans[0].id
 
 
 def definition(choices):
     plans, terms, kinds = [], {}, choices.skewed(DEFINITION_NODES)
     tolerance = choices.skewed({False: 2, True: 1})
-    for name in _names(choices):
+    for name in names(choices):
         earlier = [each for each in plans if not isinstance(each, plan.Compensation)]
         make = choices.weighted(kinds)
         needs = tuple(each.id for each in earlier if choices.chance(0.25))
@@ -60,21 +48,9 @@ def definition(choices):
     return cmd.AddNodes(tuple(reversed(plans) if choices.chance(0.2) else plans), terms)
 
 
-def body(choices):
-    """Stages in order, each a list of calls that are made side by side."""
-    stages = []
-    for name in _names(choices):
-        call = Call(choices.weighted(BODY_NODES)(choices, name), choices.chance(0.3))
-        if stages and choices.chance(0.4):
-            stages[-1].append(call)
-        else:
-            stages.append([call])
-    return stages
-
-
-def _names(choices):
+def names(choices):
     for number in range(MAX_NODES):
-        choices.next_frame()
+        choices.next_frame("node")
         if number and not choices.chance(_ANOTHER_NODE):
             return
         yield f"n{number}"
@@ -83,48 +59,62 @@ def _names(choices):
 def _terms(choices, own, earlier, continues):
     others = () if isinstance(own, plan.Compensation) else earlier
     after = tuple(e.id for e in others if e.id not in own.depends_on and choices.chance(0.15))
-    expressions = choices.weighted(_EXPRESSIONS)
+    outcome, items = choices.weighted(_EXPRESSIONS), None
     if isinstance(own, plan.ForEach):
-        expressions = expressions or WANTED
-    return plan.Terms(after, continues, expressions)
+        outcome, items = outcome or WANTED, own.max_items
+    sources = (own.target,) if isinstance(own, plan.Compensation) else (*own.depends_on, *after)
+    return plan.Terms(after, continues, outcome and expressions.of_node(outcome, sources, items))
 
 
-def _request(choices):
-    return choices.weighted(_REQUESTS)
+def _request(choices, name, sources, *others):
+    """If it is a template, it reads the results of `sources`."""
+    kind, questions = choices.weighted(_REQUESTS), choices.weighted(_QUESTIONS)
+    if not choices.chance(0.2):
+        return requests.request(kind, name, questions)
+    expression = expressions.NULL if choices.chance(0.1) else expressions.reading(sources, *others)
+    return requests.template(kind, name, questions, expression)
 
 
-def _lane(choices, lengths=(1, 2)):
-    return tuple(_request(choices) for _ in range(choices.pick(lengths)))
+def _lane(choices, name, sources, lengths=(1, 2)):
+    return tuple(
+        _request(choices, f"{name}.{step}", sources, *(["previous"] if step else []))
+        for step in range(choices.pick(lengths))
+    )
 
 
 def _undo(choices, name, partial=False):
-    return plan.Compensation(f"undo-{name}", (), name, _request(choices), partial)
+    request = _request(choices, f"undo-{name}", (name,))
+    return plan.Compensation(f"undo-{name}", (), name, request, partial)
 
 
 def _operation(choices, name, needs, earlier):
-    return [plan.Operation(name, needs, _request(choices))]
+    return [plan.Operation(name, needs, _request(choices, name, needs))]
 
 
 def _gated(choices, name, needs, earlier):
     """Its task may be approved long before all else that it depends on is complete."""
     added = _question(choices, f"{name}-input", (), ()) if choices.chance(0.4) else []
     gate, others = f"gate-{name}", [each.id for each in added or earlier[-1:]]
-    operation = plan.Operation(name, (gate, *others), _request(choices), gate)
+    operation = plan.Operation(name, (gate, *others), _request(choices, name, needs), gate)
     return [*added, plan.Gate(gate, needs, name), operation]
 
 
 def _parallel(choices, name, needs, earlier):
-    return [plan.Parallel(name, needs, (_lane(choices), _lane(choices)))]
+    return [plan.Parallel(name, needs, tuple(_lane(choices, name + side, needs) for side in "ab"))]
 
 
 def _loop(choices, name, needs, earlier):
-    return [plan.Loop(name, needs, _lane(choices), 2, choices.pick((None, _PREDICATES)))]
+    return [
+        plan.Loop(
+            name, needs, _lane(choices, name, needs), 2, choices.pick((None, COIN_PREDICATES))
+        )
+    ]
 
 
 def _for_each(choices, name, needs, earlier):
     """It turns out to have `max_items` items."""
     items, concurrency = choices.pick((2, 3, 3, 0)), choices.pick((1, 2))
-    return [plan.ForEach(name, needs, _lane(choices, (1, 1, 2)), items, concurrency)]
+    return [plan.ForEach(name, needs, _lane(choices, name, needs, (1, 1, 2)), items, concurrency)]
 
 
 def _condition(choices, name, needs, earlier):
@@ -134,8 +124,8 @@ def _condition(choices, name, needs, earlier):
         added = choices.pick((_operation, _question))(choices, f"{name}-source", (), ())
     source = choices.pick(sources or added).id
     needs = tuple(dict.fromkeys((*needs, source)))
-    branches = _lane(choices), _lane(choices, (0, 1))
-    return [*added, plan.Condition(name, needs, source, _PREDICATES, *branches)]
+    branches = _lane(choices, f"{name}a", needs), _lane(choices, f"{name}b", needs, (0, 1))
+    return [*added, plan.Condition(name, needs, source, COIN_PREDICATES, *branches)]
 
 
 def _question(choices, name, needs, earlier):
@@ -149,26 +139,12 @@ def _timer(choices, name, needs, earlier):
 
 
 def _delegation(choices, name, needs, earlier):
-    evidence = choices.pick((None, _PREDICATES))
+    evidence = choices.pick((None, COIN_PREDICATES))
     return [plan.Delegation(name, needs, "someone", "do it", _ANSWER_CHARS, evidence)]
 
 
 def _checkpoint(choices, name, needs, earlier):
     return [plan.Checkpoint(name, needs)]
-
-
-def _step(choices, name):
-    request = _request(choices)
-    call = plan.Call(name, (), request, is_mutation=request not in (READ, IDEMPOTENT))
-    return (call, _undo(choices, name)) if call.is_mutation and choices.chance(0.5) else (call,)
-
-
-def _ask(choices, name):
-    return tuple(_question(choices, name, (), ()))
-
-
-def _sleep(choices, name):
-    return (plan.Sleep(name, (), _WAIT_MS),)
 
 
 DEFINITION_NODES = {
@@ -183,4 +159,3 @@ DEFINITION_NODES = {
     _delegation: 1,
     _checkpoint: 0.5,
 }
-BODY_NODES = {_step: 3, _ask: 1, _sleep: 1}

@@ -1,45 +1,113 @@
-"""The simulated computer: its clock, its log, the run's lock, and all that is under way on it."""
+"""The simulated computer: its clocks, its log, and all that is under way on it."""
 
+from functools import partial
 from itertools import count
 
+from greenlet import getcurrent
+
+from crash_tests.simulation.clocks import Clock
+from crash_tests.simulation.invariants import Broken
 from crash_tests.simulation.judge import Judge
-from crash_tests.simulation.log import Log
+from crash_tests.simulation.process import Process
+from crash_tests.simulation.store import RUN_ID, Log
+from crash_tests.simulation.threads import pause
 from crash_tests.simulation.transcript import Transcript
 from crash_tests.simulation.world import World
-from melra.engine.committer import Committer
-
-START = 1_000_000
 
 
 class Host:
     def __init__(self, choices):
         self.choices = choices
-        self.now = START
+        self.clock = Clock()
         self.transcript = Transcript()
         self.note = self.transcript.note
         self.log = Log(self.note)
-        self.committer = Committer(self.log)
         self.world = World(choices)
         self.judge = Judge(self.log, self.world)
-        self.stages = None  # a program's body
-        self.lock_holder = None
-        self.processes = []
+        self.program = None
+        self.main_thread = getcurrent()
+        self.processes = []  # that are alive
+        self.moving = None  # the one whose code is running
         self.orphans = []  # attempts that have outlived their process
+        self.traces, self.holds = {}, {}  # by task
         self.task_ids = (f"t{number}" for number in count(1))
-        self.process_names = (f"p{number}" for number in count(1))
+        self.broken = None
+        self._ever_started = []
 
-    def send(self, attempt):
+    def report(self, broken):
+        """For code that runs under the product's, which would catch an exception."""
+        self.broken = self.broken or broken
+
+    def new_shell(self):
+        """A process that moves only when it is told to."""
+        self._ever_started.append(process := Process(self, "person"))
+        return process
+
+    def new_process(self):
+        self._ever_started.append(process := Process(self, f"p{len(self._ever_started)}"))
+        self.processes.append(process)
+        return process
+
+    def moves(self):
+        moves = [move for process in self.processes for move in process.moves()]
+        return moves + [partial(self._end_orphan, each) for each in self.orphans]
+
+    @property
+    def is_busy(self):
+        """Whether the run may go further with no help from a person."""
+        return bool(self.orphans) or any(map(self.has_work, self.processes))
+
+    def reap(self):
+        for process in [each for each in self.processes if each.is_done]:
+            self.remove(process)
+
+    def remove(self, process):
+        self.processes.remove(process)
+        process.is_dead = True
+        for attempt in self.world.attempts:
+            if attempt.process is process and not attempt.over:
+                # A step dies with its process. What an adapter has begun may not.
+                outlives = attempt.sent and attempt.is_mutation and not attempt.request.is_step
+                if outlives and self.choices.chance(0.5):
+                    self.orphans.append(attempt)
+                else:
+                    attempt.over = True
+
+    def send(self, process, key):
+        try:
+            attempt = self.judge.witness(process, key)
+        except Broken as broken:
+            self.report(broken)
+            pause()  # which it never comes back from
         self.note("world", f"{attempt.task_id} is sent, for {attempt.identity}")
-        self.judge.witness(attempt)
         attempt.sent = True
+        return attempt
 
     def land(self, attempt):
-        attempt.landed, attempt.flawed = True, self.choices.fault(0.15)
+        attempt.landed = True
+        attempt.flawed = not attempt.request.is_step and self.choices.fault(0.15)
         self.note("world", f"{attempt.task_id} lands{', flawed' * attempt.flawed}")
 
-    def end_orphan(self, attempt):
+    def end(self, attempt):
+        attempt.over = True
+        if not attempt.landed:
+            self.note("world", f"{attempt.task_id} is over, and did not land")
+
+    def close(self):
+        self.transcript.close()
+        for process in self._ever_started:
+            self.moving = process
+            process.unwind()
+        self.log.close()
+
+    def has_work(self, process):
+        if not process.is_worker or process.interruption.requested:
+            return True
+        calls = any(each.process is process and each.is_running for each in self.world.attempts)
+        return calls or process.runtime.journal.leases.has(RUN_ID) or self.log.due_at is not None
+
+    def _end_orphan(self, attempt):
         self.orphans.remove(attempt)
         if not attempt.landed and self.choices.chance(0.6):
             self.land(attempt)
-        attempt.over = True
-        self.note("world", f"{attempt.task_id} is over")
+        self.end(attempt)

@@ -1,5 +1,6 @@
 """What must hold of any state and any log, whatever happened in the world."""
 
+import traceback
 from math import inf
 
 from crash_tests.tally import Breach
@@ -23,6 +24,13 @@ class Broken(Exception):
 def demand(holds, breach, message):
     if not holds:
         raise Broken(breach, message)
+
+
+def unmeant(error):
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    broken = Broken(_RULE, f"{error!r} in {place.name}, line {place.lineno}")
+    broken.__cause__ = error
+    return broken
 
 
 def check_state(state, now):

@@ -1,10 +1,10 @@
 """The promises, checked against the world and against what people were told."""
 
-from crash_tests.simulation import invariants, ordering
+from crash_tests.simulation import custody, invariants, ordering, policies, requests
 from crash_tests.simulation.invariants import Broken, demand
-from crash_tests.simulation.log import KEYS, RUN_ID, Stream
+from crash_tests.simulation.store import KEYS, RUN_ID
 from crash_tests.simulation.wishes import Wishes
-from crash_tests.simulation.world import READ, Identity
+from crash_tests.simulation.world import Identity
 from crash_tests.tally import Breach
 from melra.core import events as ev
 from melra.core.evolve import evolve
@@ -31,18 +31,28 @@ class Judge:
     def acknowledge(self, sequence):
         self._acknowledged = max(self._acknowledged, sequence)
 
-    def witness(self, attempt):
-        """Log first, and at most once. The attempt is about to be sent."""
+    def subject_of(self, task):
+        """What an approval of it is for."""
+        return Identity.at(self.state, task.place), task.assessment.classification.target
+
+    def witness(self, process, key):
+        """Log first, and at most once. Gives the attempt that the process is about to send."""
+        its_own = (each for each in reversed(self._world.attempts) if each.process is process)
+        attempt = next((each for each in its_own if each.key == key), None)
+        demand(attempt, Breach.UNLOGGED_EFFECT, "a call was sent with no intent on disk")
         task_id, log = attempt.task_id, self._log
-        safe = log.records if attempt.request == READ else log.records[: log.synced]
+        safe = log.records if attempt.request.kind == requests.READ else log.records[: log.synced]
         events = (record.event for record in reversed(safe))
         logged = any(isinstance(e, ev.TaskStarted) and e.task_id == task_id for e in events)
         demand(logged, Breach.UNLOGGED_EFFECT, f"{task_id} was sent with no intent on disk")
+        demand(not attempt.sent, Breach.DUPLICATE, f"{attempt.identity} was sent twice")
+        demand(not attempt.over, _RULE, f"{task_id} was sent after it had been given up")
         for other in self._world.attempts if attempt.is_mutation else ():
             if other is not attempt and other.identity == attempt.identity:
                 again = other.sent and other.task_id == task_id
                 once = not again and (other.is_void or other.written_off)
                 demand(once, Breach.DUPLICATE, f"{attempt.identity} was sent twice")
+        return attempt
 
     def review(self, now):
         """Judges whatever has been logged since the last time."""
@@ -52,11 +62,14 @@ class Judge:
         self._reviewed += len(appends)
         for append in appends:
             for record in append.records:
-                self._judge_event(record, append.author)
+                lock = self._log.locks.get(self.state.owner)
+                custody.check_event(record.event, append.author, self._world.attempts, lock)
+                self._judge_event(record, append)
                 ordering.check_event(self.state, record, self._log.records)
                 evolve(self.state, record.event, record.at)
-        live = appends[-1].author.state
-        demand(live == self.state, Breach.FAILED_REBUILD, "a live state differs from its replay")
+        live = appends[-1].author.last_stream.state
+        agrees = live.sequence != self.state.sequence or live == self.state
+        demand(agrees, Breach.FAILED_REBUILD, "a live state differs from its replay")
         invariants.check_state(self.state, now)
         ordering.check_state(self.state)
         warned = self.state.run.warning == self.wishes.warning
@@ -65,23 +78,28 @@ class Judge:
     def review_power_cut(self):
         survived = len(self._log.records) >= self._acknowledged
         demand(survived, Breach.LOST_ACKNOWLEDGEMENT, "a power cut took what was reported as done")
-        self.state = Stream("judge").catch_up(self._log)
+        self.state = State(RUN_ID)
+        for record in self._log.records:
+            evolve(self.state, record.event, record.at)
         self._reviewed = len(self._log.appends)
 
     def review_projections(self):
-        stored = [append.projection for append in self._log.appends]
+        stored = self._log.queries.projection(RUN_ID)
         rebuilt = projections.project(KEYS, self.state, self.state.tasks.values())
-        tasks = list({row.id: row for each in stored for row in each.tasks}.values())
-        touches = {row for each in stored for row in each.touches}
-        same = (stored[-1].stream, tasks, touches) == (*rebuilt[:2], set(rebuilt.touches))
+        same = stored.stream == rebuilt.stream and all(
+            set(ours) == set(theirs) for ours, theirs in zip(stored[1:], rebuilt[1:], strict=True)
+        )
         demand(same, Breach.FAILED_REBUILD, "the derived rows differ from those of a replay")
 
-    def _judge_event(self, record, author):
+    def _judge_event(self, record, append):
         """The state is still that before the event."""
         match event := record.event:
             case ev.TaskStarted():
-                self._judge_start(self.state.tasks[event.task_id], author)
-                self._judge_permission(self.state.tasks[event.task_id], record.at)
+                attempt = self._open(task := self.state.tasks[event.task_id], append)
+                self._judge_start(task, append.author)
+                self._judge_permission(task, attempt, record.at)
+            case ev.TaskApproved() if append.author.consents:
+                self.wishes.approve(*self.subject_of(self.state.tasks[event.task_id]))
             case ev.TaskSettled():
                 self._judge_settlement(event)
                 self._judge_verdicts(self.state.tasks[event.task_id], record)
@@ -90,20 +108,33 @@ class Judge:
             case ev.RunStatusChanged() if event.status in ENDED:
                 self._judge_ending(event.status)
 
+    def _open(self, task, append):
+        state = self.state
+        identity, request = Identity.at(state, task.place), requests.summary(state.request_of(task))
+        key = state.step_keys(task.place).own
+        attempt = self._world.open(task.id, identity, request, append.author, key)
+        attempt.over = not append.is_confirmed
+        if request.can_outlive_its_timeout:
+            attempt.runs_on_after = append.author.host.clock.monotonic() + requests.TIMEOUT_SECONDS
+        return attempt
+
     def _judge_start(self, task, author):
         state, wishes, node = self.state, self.wishes, self.state.node_of(task)
-        demand(author.epoch == state.epoch, _RULE, f"a former owner started {task.id}")
+        lock = self._log.locks.get(state.owner)
+        demand(lock and lock.process is author, _RULE, f"a former owner started {task.id}")
         halted = wishes.halted or wishes.abandoned or state.run.halt
         stopped = (wishes.cancelled or state.run.ending) and not node.is_compensation
         demand(not halted and not stopped, _RULE, f"{task.id} started after its run was stopped")
         if node.is_compensation:
             self._demand_quiet(f"{node.id} began", but=task.id)
 
-    def _judge_permission(self, task, now):
-        today = self._world.assess(self.state.request_of(task))
-        demand(today.decision.ruling is not Ruling.DENY, _RULE, f"{task.id} started though denied")
-        if today.decision.ruling is Ruling.CONFIRM or self.state.node_of(task).plan.gated:
-            approved = self.wishes.approves(Identity.at(self.state, task.place), today.digest, now)
+    def _judge_permission(self, task, attempt, now):
+        stance, (identity, target) = self._world.stance, self.subject_of(task)
+        ruling = policies.ruling_on(attempt.request, stance)
+        demand(ruling is not Ruling.DENY, _RULE, f"{task.id} started though denied")
+        if ruling is Ruling.CONFIRM or self.state.node_of(task).plan.gated:
+            today = target if attempt.request.is_step else policies.target_under(stance)
+            approved = self.wishes.approves(identity, today, now)
             demand(approved, _RULE, f"{task.id} started with no live approval")
 
     def _judge_settlement(self, event):
@@ -116,14 +147,15 @@ class Judge:
             void = all(each.is_void for each in attempts if each.is_mutation)
             demand(void, Breach.FALSE_FAILURE, f"{said}, but it landed or still may")
         if event.status is TaskStatus.VERIFIED_SUCCESS:
-            whole = any(each.landed and not each.flawed for each in attempts)
+            whole = self._world.is_whole(event.task_id)
             shown = {item.passed for item in event.evidence} == {True}
             demand(whole and shown, Breach.FALSE_SUCCESS, f"{said}, but its evidence does not hold")
 
     def _judge_verdicts(self, task, record):
         event = record.event
         if event.status is TaskStatus.VERIFIED_SUCCESS and event.resolved_by is None:
-            agreed = self.wishes.yeses[task.id] >= len(self._world.questions(task.place.node))
+            asked = requests.summary(self.state.request_of(task)).questions
+            agreed = self.wishes.yeses[task.id] >= asked
             demand(agreed, Breach.FALSE_SUCCESS, f"{task.id} succeeded with a question unjudged")
         if any(item.type == "semantic" and item.source is None for item in event.evidence):
             demand(record.at >= task.questioned.expires_at, _RULE, f"{task.id} lapsed early")

@@ -3,7 +3,7 @@
 Nothing here uses the counters that the core schedules by.
 """
 
-from crash_tests.simulation.expressions import UNWANTED, WANTED
+from crash_tests.simulation.expressions import BROKEN, UNWANTED, WANTED, outcome_of
 from crash_tests.simulation.invariants import demand
 from crash_tests.tally import Breach
 from melra.core import events as ev
@@ -55,7 +55,7 @@ def check_state(state):
 def _check_change(state, node, record, records):
     status = record.event.status
     if status is NodeStatus.SKIPPED and not node.is_compensation:
-        unwanted = node.terms.expressions == UNWANTED or not _has_its_needs(state, node)
+        unwanted = outcome_of(node.terms.expressions) == UNWANTED or not _has_its_needs(state, node)
         demand(unwanted and _has_its_turn(state, node), _RULE, f"{node.id} was wrongly skipped")
     elif status in ACTIVE or status is _DONE:
         _check_turn(state, node)
@@ -81,7 +81,9 @@ def _check_turn(state, node):
 
 
 def _check_wanted(node):
-    wanted = node.terms.expressions in (None, WANTED)
+    outcome = outcome_of(node.terms.expressions)
+    # An undo whose expressions fail is left to a person, who may have it made after all.
+    wanted = outcome in (None, WANTED) or (outcome == BROKEN and node.is_compensation)
     demand(wanted, _RULE, f"{node.id} ran, though its `when` does not hold")
 
 
@@ -99,7 +101,7 @@ def _check_width(state, node):
 
 
 def _check_every_item_ran(state, node):
-    if isinstance(node.plan, plan.ForEach) and node.terms.expressions == WANTED:
+    if isinstance(node.plan, plan.ForEach) and outcome_of(node.terms.expressions) == WANTED:
         ended = sum(_ends_its_item(node, task) for task in _last_task_of_each_item(state, node))
         demand(ended == node.plan.max_items, _RULE, f"{node.id} gave up with items left")
 
@@ -108,7 +110,9 @@ def _check_nothing_is_left_half_done(state):
     for undo in (node for node in state.nodes.values() if node.is_compensation):
         tasks = map(state.task, state.nodes[undo.plan.target].task_ids)
         if any(task.status is TaskStatus.VERIFIED_SUCCESS and not task.is_read for task in tasks):
-            skipped = undo.status is NodeStatus.SKIPPED and undo.terms.expressions != UNWANTED
+            skipped = (
+                undo.status is NodeStatus.SKIPPED and outcome_of(undo.terms.expressions) != UNWANTED
+            )
             demand(not skipped, _RULE, f"{undo.plan.target} made a change that was not undone")
 
 

@@ -1,37 +1,54 @@
 """The operator, who types commands. What they say about an effect is always true."""
 
 import shlex
+from functools import partial
 
+from crash_tests.simulation import commands, requests
 from crash_tests.simulation.invariants import Broken, demand
-from crash_tests.simulation.log import RUN_ID, Stream
-from crash_tests.simulation.process import Process
+from crash_tests.simulation.store import KEYS, RUN_ID
 from crash_tests.simulation.world import Identity
 from crash_tests.tally import Breach
-from melra.api import exits
+from melra.api import exits, runs
 from melra.core import commands as cmd
 from melra.core import plan
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import UNSETTLED, UNSTARTED, TaskStatus
 from melra.core.values import Fault, Reply
-from melra.engine.committer import Proposal
 from melra.errors import NotFound, OwnedElsewhere, Refused
+from melra.log.stream import Stream
 
 _BY = "someone"
+_RESULT = b'{"value":null}'
+_MAX_WORKERS = 2
 _RESUME = f"melra workflow resume {RUN_ID}"
 _RESTORED = Fault("restored_backup", "it may have gone further since")
 
 
 class Person:
     def __init__(self, host):
-        self.stream = Stream("person")
+        self.stream = Stream(KEYS, RUN_ID)
         self.park = None  # why they first had to settle doubt
         self._host = host
+        self._process = host.new_shell()  # which no fault strikes
+        self._process.last_stream = self.stream
         self._choices = host.choices
         self._wishes = host.judge.wishes
 
     @property
     def _state(self):
-        return self.stream.catch_up(self._host.log)
+        self._process.runtime.journal.catch_up(self.stream)
+        return self.stream.state
+
+    def give(self, *given):
+        before = self._state
+        try:
+            self._process.runtime.committer.append(self.stream, *given)
+        except Refused:
+            # The committer replaces a state that has run ahead of the log.
+            demand(self.stream.state is before, Breach.BROKEN_RULE, "a refusal changed the state")
+            raise
+        self._host.judge.acknowledge(self.stream.state.sequence)
+        self._wishes.record(given[0])
 
     def follow_an_exit(self):
         """Giving up would end any run, so it does not count as a way out."""
@@ -48,6 +65,10 @@ class Person:
 
     def resume(self):
         self._type(_RESUME)
+
+    def start_a_worker(self):
+        if sum(each.is_worker for each in self._host.processes) < _MAX_WORKERS:
+            commands.start_worker(self._host)
 
     def halt(self):
         self._type(f"melra workflow {self._choices.pick(('pause', 'suspend'))} {RUN_ID}")
@@ -66,8 +87,8 @@ class Person:
 
     def answer(self):
         plans = [node.plan for node in self._state.nodes.values()]
-        plans += (call.plans[0] for stage in self._host.stages or () for call in stage)
-        if names := [p.id for p in plans if isinstance(p, plan.Question | plan.Delegation)]:
+        names = [each.id for each in plans if isinstance(each, plan.Question | plan.Delegation)]
+        if names := self._host.program.questions if self._host.program else names:
             pick = self._choices.pick
             self._type(f"{_RESUME} --input {pick(names)}={pick(('yes', 'no'))}")
 
@@ -123,28 +144,12 @@ class Person:
             return refusal
         return None
 
-    def _give(self, command):
-        host, before = self._host, self._state
-        try:
-            host.committer.append(self.stream, command)
-        except Refused:
-            # The committer replaces a state that has run ahead of the log.
-            demand(self.stream.state is before, Breach.BROKEN_RULE, "a refusal changed the state")
-            raise
-        host.judge.acknowledge(self.stream.state.sequence)
-        self._wishes.record(command)
-
     def _drive(self):
         if not self._state.run.has_ended:
-            concurrency, fault = self._choices.pick((4, 1, 2)), self._choices.fault
-            Process(
-                self._host, consents=fault(0.2), concurrency=concurrency, patient=not fault(0.5)
-            )
+            commands.start_driver(self._host)
 
     def _claim(self):
-        if self._host.lock_holder:
-            raise OwnedElsewhere("workflow_lease_held", "another live process is driving it")
-        self._host.committer.commit(Proposal(self.stream, [cmd.Claim(stepwise=True)], synced=True))
+        self._process.run_alone(partial(runs.as_owner, self._process.runtime, self.stream))
 
     def _identity(self, task):
         return Identity.at(self._state, task.place)
@@ -156,40 +161,39 @@ class Person:
             challenge_id, phrase = pair.split(":")
             tasks = self._state.tasks.values()
             task = next(t for t in tasks if t.challenge and t.challenge.id == challenge_id)
-            self._give(cmd.Redeem(challenge_id, phrase, _BY))
-            challenge = task.challenge
-            self._wishes.approve(self._identity(task), challenge.digest, challenge.expires_at)
+            self.give(cmd.Redeem(challenge_id, phrase, _BY))
+            self._wishes.approve(*self._host.judge.subject_of(task), task.challenge.expires_at)
         if pair := options.get("--input"):
             name, text = pair.split("=")
-            self._give(cmd.Answer(name, Reply(text), _BY))
+            self.give(cmd.Answer(name, Reply(text), _BY))
         if self._state.run.halt:
-            self._give(cmd.Resume(_BY))
+            self.give(cmd.Resume(_BY))
         self._drive()
 
     def _pause(self, *_):
-        self._give(cmd.Halt(RunStatus.PAUSED, _BY))
+        self.give(cmd.Halt(RunStatus.PAUSED, _BY))
 
     def _suspend(self, *_):
-        self._give(cmd.Halt(RunStatus.SUSPENDED, _BY))
+        self.give(cmd.Halt(RunStatus.SUSPENDED, _BY))
 
     def _log(self, *_):
         """The history goes on in the backup."""
-        self._give(cmd.Halt(RunStatus.PAUSED, "backup", _RESTORED))
+        self.give(cmd.Halt(RunStatus.PAUSED, "backup", _RESTORED))
 
     def _cancel(self, _, options):
-        self._give(cmd.Cancel(_BY, "--compensate" in options))
+        self.give(cmd.Cancel(_BY, "--compensate" in options))
         self._drive()
 
     def _abandon(self, *_):
         if not self._state.run.has_ended:
             self._claim()
-        self._give(cmd.Abandon(_BY, "enough"))
+        self.give(cmd.Abandon(_BY, "enough"))
         if any(task.status in UNSETTLED for task in self._state.tasks.values()):
             self.park = self.park or "it was abandoned in doubt"
 
     def _retry(self, _, options):
         repeated = options.get("--repeat")
-        self._give(cmd.Retry(_BY, frozenset([repeated] if repeated else ())))
+        self.give(cmd.Retry(_BY, frozenset([repeated] if repeated else ())))
         for attempt in self._host.world.attempts_of(repeated):
             attempt.written_off = True
             self._wishes.withdraw(attempt.identity)
@@ -199,16 +203,16 @@ class Person:
 
     def _approve(self, task_id, _):
         task = self._state.tasks[task_id]
-        self._give(cmd.Approve(task_id, task.assessment.digest, _BY))
-        self._wishes.approve(self._identity(task), task.assessment.digest)
+        self.give(cmd.Approve(task_id, task.assessment.digest, _BY))
+        self._wishes.approve(*self._host.judge.subject_of(task))
 
     def _reject(self, task_id, _):
-        self._give(cmd.Reject(task_id, _BY))
+        self.give(cmd.Reject(task_id, _BY))
         self._wishes.withdraw(self._identity(self._state.tasks[task_id]))
 
     def _judge(self, task_id, options):
         verdict = cmd.Verdict(options["--verdict"])
-        self._give(cmd.Judge(task_id, options["--judgement"], verdict, _BY))
+        self.give(cmd.Judge(task_id, options["--judgement"], verdict, _BY))
         if verdict is cmd.Verdict.CANNOT_TELL:
             self._host.world.attempts_of(task_id)[-1].flawed = True
 
@@ -221,7 +225,7 @@ class Person:
         supplies = word is cmd.Resolution.APPLIED and (
             "--result" in options or self._choices.chance(0.5)
         )
-        self._give(cmd.Resolve(task_id, word, _BY, result=b"{}" if supplies else None))
+        self.give(cmd.Resolve(task_id, word, _BY, result=_RESULT if supplies else None))
         self.park = self.park or why
         attempts = world.attempts_of(task_id)
         if word is not cmd.Resolution.APPLIED:
@@ -230,7 +234,8 @@ class Person:
         elif any(each.landed for each in attempts):
             self._mend(attempts)
         else:
-            by_hand = world.open(task_id, identity, state.request_of(task))
+            by_hand = world.open(task_id, identity, requests.summary(state.request_of(task)))
+            by_hand.key = state.step_keys(task.place).own
             by_hand.landed = by_hand.over = True
 
     def _mend(self, attempts):

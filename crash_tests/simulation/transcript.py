@@ -2,16 +2,26 @@
 
 from msgspec.structs import asdict
 
+from crash_tests.simulation import requests
 from melra.core import events as ev
+from melra.spec.stored import is_template
 
 
 class Transcript:
     def __init__(self):
         self._entries = []
+        self._is_closed = False
 
     def note(self, who, what):
         """`what` is a sentence, or the records of a commit."""
-        self._entries.append((who, what))
+        if not self._is_closed:
+            self._entries.append((who, what))
+
+    def close(self):
+        self._is_closed = True
+
+    def __len__(self):
+        return len(self._entries)
 
     def __str__(self):
         return "\n".join(
@@ -29,8 +39,17 @@ def _lines(what):
 
 def _node(added):
     plan, given = added.plan, asdict(added.plan) | asdict(added.terms)
-    fields = (f"{name}={value!r}" for name, value in given.items() if value and name != "id")
+    fields = (f"{name}={_brief(value)}" for name, value in given.items() if value and name != "id")
     return " ".join(("adds", plan.kind, plan.id, *fields))
+
+
+def _brief(value):
+    if isinstance(value, tuple):
+        return f"({', '.join(map(_brief, value))})"
+    if isinstance(value, bytes) and b'"goal"' in value:
+        request = requests.summary(value)
+        return "$" * is_template(value) + request.goal + "?" * request.questions
+    return value.decode() if isinstance(value, bytes) else str(value)
 
 
 def _event(event):

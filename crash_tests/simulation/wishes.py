@@ -13,7 +13,7 @@ class Wishes:
         self.abandoned = False
         self.warning = None
         self.yeses = Counter()  # verdicts, by task
-        self._approvals = {}  # identity -> digest -> when it expires
+        self._approvals = {}  # identity -> target -> when it expires
 
     def record(self, command):
         match command:
@@ -28,11 +28,11 @@ class Wishes:
             case cmd.Abandon():
                 self.abandoned = True
 
-    def approve(self, identity, digest, expires_at=inf):
-        self._approvals.setdefault(identity, {})[digest] = expires_at
+    def approve(self, identity, target, expires_at=inf):
+        self._approvals.setdefault(identity, {})[target] = expires_at
 
     def withdraw(self, identity):
         self._approvals.pop(identity, None)
 
-    def approves(self, identity, digest, now):
-        return now < self._approvals.get(identity, {}).get(digest, -inf)
+    def approves(self, identity, target, now):
+        return now < self._approvals.get(identity, {}).get(target, -inf)

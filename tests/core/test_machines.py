@@ -9,6 +9,7 @@ from crash_tests import simulation
 from melra.core import commands as cmd
 from melra.core import events as ev
 from melra.core import plan
+from melra.core.due import start_in_lane
 from melra.core.evolve import evolve
 from melra.core.machines.node import NODE, NodeStatus
 from melra.core.machines.run import RUN
@@ -61,6 +62,27 @@ def retry_a_cancelled_node_behind_failed_items():
     assert rig.nodes["after"] == "pending"
 
 
+def find_that_a_stopped_change_was_not_applied(cause, was_parked):
+    rig = Rig(op("pay"))
+    rig.start()
+    if cause is Cause.CANCELLED:
+        rig.do(cmd.Cancel("someone", False))
+    rig.fail("pay", no_effect=False, cause=cause)
+    if was_parked:
+        rig.find("pay", cmd.Unknown("nothing shows it"))
+    rig.find("pay", cmd.NotApplied("its check"))
+    assert rig.task("pay").status == (
+        "cancelled" if cause is Cause.CANCELLED else "budget_exhausted"
+    )
+
+
+def consent_in_the_commit_of_the_intent():
+    rig = Rig(op("pay", ASK))
+    rig.start()
+    assert rig.nodes["pay"] == "awaiting_approval"
+    assert rig.admit(start_in_lane(rig.state, rig.state.nodes["pay"], 0, rig.now), consent=True)
+
+
 def test_random_histories_keep_every_promise_and_take_every_row(monkeypatch):
     taken, move = set(), Machine.move
 
@@ -75,6 +97,9 @@ def test_random_histories_keep_every_promise_and_take_every_row(monkeypatch):
     for slow_fails in (False, True):
         retry_when_all_that_is_left_is_skipped(slow_fails)
     retry_a_cancelled_node_behind_failed_items()
+    for cause, was_parked in product((Cause.CANCELLED, Cause.BUDGET), (False, True)):
+        find_that_a_stopped_change_was_not_applied(cause, was_parked)
+    consent_in_the_commit_of_the_intent()
     for seed in SEEDS:
         for violation in simulation.campaign(1, seed).violations:
             pytest.fail(violation.detail)

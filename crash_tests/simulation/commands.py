@@ -1,0 +1,70 @@
+"""What a process is started to do: drive the run as a command does, or be a worker."""
+
+from math import inf
+
+from crash_tests.simulation.invariants import unmeant
+from crash_tests.simulation.process import SHORTAGES
+from crash_tests.simulation.store import RUN_ID
+from melra.api import runs
+from melra.api.worker import Worker
+from melra.engine.driver import BodyBug
+from melra.engine.options import Options
+from melra.errors import LogDamaged, MelraError, OwnedElsewhere, StoreError
+
+
+def start_driver(host):
+    choices, process = host.choices, host.new_process()
+    process.consents = choices.fault(0.2)
+    options = Options(
+        concurrency=choices.pick((4, 1, 2)),
+        consent="someone" if process.consents else None,
+        longest_wait_ms=0 if choices.fault(0.5) else inf,
+        yields_to_people=choices.chance(0.5),
+        interruption=process.interruption,
+    )
+
+    def drive(stream, options):
+        yield from runs.drive(process.runtime, stream, options)
+        host.judge.acknowledge(stream.state.sequence)
+
+    def main():
+        stream = process.runtime.journal.stream(RUN_ID)
+        process.runtime.wait_for(lambda its: drive(stream, its), options)
+
+    _start(process, main)
+
+
+def start_worker(host):
+    def tell(drive):
+        host.note(process.name, f"reports: {drive.error or drive.status}")
+
+    process = host.new_process()
+    host.note(process.name, "is a worker")
+    worker = Worker(process.runtime, 1, tell)
+    process.is_worker, process.interruption = True, worker.interruption
+    _start(process, worker.run)
+
+
+def _start(process, main):
+    host = process.host
+
+    def run():
+        try:
+            main()
+        except (Exception, KeyboardInterrupt) as error:
+            if process.is_dead:
+                return
+            host.note(process.name, f"ends with {getattr(error, 'code', type(error).__name__)}")
+            if not _is_meant(error):
+                host.report(unmeant(error))
+
+    process.caller = process.run(run)
+    if host.choices.fault(0.15):
+        process.run_short(host.choices.pick(SHORTAGES[:2]), 0.1)
+
+
+def _is_meant(error):
+    if isinstance(error, MelraError) and error.code == "task_still_in_flight":
+        return True
+    is_trouble = isinstance(error, OwnedElsewhere | StoreError | BodyBug | KeyboardInterrupt)
+    return is_trouble and not isinstance(error, LogDamaged)

@@ -1,0 +1,65 @@
+"""The engine's own runtime, put together from a simulated process's parts."""
+
+from dataclasses import replace
+
+from crash_tests.simulation.adapter import Adapter
+from crash_tests.simulation.loop import Loop
+from crash_tests.simulation.policies import ROOT, Policies
+from crash_tests.simulation.store import KEYS, Store
+from crash_tests.simulation.threads import pause
+from crash_tests.simulation.traces import Traces
+from melra.effects.python.adapter import PythonAdapter
+from melra.engine import runtime, scheduler
+from melra.engine.committer import Committer
+from melra.engine.settings import Settings
+from melra.engine.watcher import Watcher
+from melra.log.journal import Journal
+
+
+class Scheduler(scheduler.Scheduler):
+    """It has no thread, and takes a turn when the seed says so."""
+
+    def ensure_thread(self):
+        pass
+
+    @property
+    def has_jobs(self):
+        return bool(self._jobs) or not self.ready.empty()
+
+    def can_move(self, now):
+        timer = self.next_timer()
+        return bool(self._commits) or not self.ready.empty() or (timer is not None and timer <= now)
+
+    def turn(self):
+        """It ends between a proposal and its commit, which is where most can go wrong."""
+        self.commit_proposed()
+        self.run_ready()
+
+    def close(self):
+        for running in self._jobs:
+            running.job.close()
+
+
+class Runtime(runtime.Runtime):
+    def __init__(self, process):
+        self.process, self.store = process, Store(process)
+        super().__init__(Settings(home=ROOT))
+        self.loop, self.traces, self.policies = Loop(process), Traces(process), Policies(process)
+        self.adapters = {"file": Adapter(process), "python": PythonAdapter()}
+
+    def for_caller(self, options, thread=None):
+        return super().for_caller(replace(options, loop=self.loop), thread)
+
+    def _open(self):
+        self.journal = Journal(self.store, KEYS)
+        self.committer = Committer(self.journal)
+        self.scheduler = Scheduler(self._commit, self.process.host.clock.monotonic)
+        self.watcher = Watcher(self.journal, self.scheduler)
+        self.committer.announce = self.watcher.announce
+
+    def _commit(self, proposals):
+        """A plain body that is alone commits on its own thread, which may be interrupted."""
+        pause()
+        self.committer.commit_together(proposals)
+        self.process.last_stream = proposals[-1].stream
+        pause()
