@@ -25,7 +25,7 @@ def send(name):
         print(name, file=lines)
     die_at(name)
 
-@melra.mutation(approval=True)
+@melra.mutation
 def pay():
     send.fn("pay")
 
@@ -40,6 +40,8 @@ async def lag():
 @melra.workflow
 async def order(pays):
     if pays:
+        if "unedited" in sys.argv:
+            await melra.ask("Pay?", name="sure")
         pay()
         die_at("paid")
         send("receipt")
@@ -61,8 +63,6 @@ with melra.Engine() as engine:
         run = engine.run(flow, run_id="r")
     except melra.RecoveryRequired:
         run = engine.get("r")
-    if run.status == "awaiting_approval":
-        engine.approve(run.waiting[0].task_id)
     print(run.status)
 """
 
@@ -78,7 +78,8 @@ with melra.Engine() as engine:
 def test_a_kill_in_either_pass_or_between_them_repeats_nothing(machine, point, status):
     (machine.work / "orders.py").write_text(ORDERS)
     script = [sys.executable, "orders.py"]
-    assert machine.call(program=script).stdout == "awaiting_approval\n"
+    # Once the question has been edited out, the payment comes ahead of the sibling's mutation.
+    assert machine.call("unedited", program=script).stdout == "awaiting_input\n"
     assert machine.call(point, program=script).returncode == -signal.SIGKILL
     assert machine.call(program=script).stdout == f"{status}\n"
     assert (machine.work / "done.txt").read_text().split() == ["sibling", "pay", "receipt"]
