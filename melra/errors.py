@@ -4,6 +4,7 @@ An error has a stable `code` for programs, and a message for people that says wh
 where, and what to do.
 """
 
+import errno
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -162,3 +163,14 @@ class Fail(MelraError):
 
     def __init__(self, message: str = "the workflow failed itself") -> None:
         super().__init__("workflow_failed", str(message))
+
+
+def is_shortage(error: BaseException | None) -> bool:
+    """Whether it comes of the system having no more threads or descriptors, for now."""
+    for _ in range(10):
+        if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE):
+            return True
+        if isinstance(error, RuntimeError) and "can't start new thread" in str(error):
+            return True
+        error = error and (error.__cause__ or error.__context__)
+    return False

@@ -16,12 +16,12 @@ from melra.core.due import next_drive, next_wake, recalling_host
 from melra.core.state import State
 from melra.engine import driver
 from melra.engine.interruption import Interruption
-from melra.engine.jobs import Job, Signal, Wait, is_shortage
+from melra.engine.jobs import Job, Signal, Wait
 from melra.engine.listeners import Listeners
 from melra.engine.modes import refuse_if_laxer
 from melra.engine.options import Options
 from melra.engine.runtime import Runtime
-from melra.errors import MelraError, OwnedElsewhere
+from melra.errors import MelraError, OwnedElsewhere, is_shortage
 from melra.log.store import UNREACHABLE, StreamRow
 from melra.log.stream import Stream
 from melra.pipeline.runner import Runner
@@ -149,7 +149,9 @@ class Supervisor:
                     if (owner := run.owner[1]) and journal.leases.is_alive(owner, run.id):
                         run.asked_by = None
                         return True, LOOK_AGAIN_SECONDS
-                    journal.catch_up(run.stream or (stream := Stream(journal.keys, run.id)))
+                    journal.catch_up(stream := run.stream or Stream(journal.keys, run.id))
+                    if not run.asked_by and stream.state.owner not in (None, owner):
+                        return True, LOOK_AGAIN_SECONDS  # It has been claimed meanwhile.
                 stream = run.stream = run.stream or stream
                 assert stream
                 run.sequence = stream.state.sequence

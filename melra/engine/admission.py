@@ -18,7 +18,7 @@ from melra.engine.committer import OpenReader, Proposal
 from melra.engine.jobs import Call, Job
 from melra.engine.owner import Owner
 from melra.engine.prepared import PreparedRequest
-from melra.errors import MelraError, Refused
+from melra.errors import MelraError, Refused, is_shortage
 from melra.log.projections import target_label
 from melra.policy.breaker import OpenCircuit, open_circuit
 from melra.policy.decision import Case
@@ -139,7 +139,9 @@ def _take_baseline(prepared: PreparedRequest, tenant: Tenant) -> Baseline:
     request = prepared.request
     try:
         survey = prepared.adapter.survey(request.operation, prepared.workspace, tenant)
-    except (OSError, MelraError):
+    except (MelraError, OSError) as error:
+        if is_shortage(error):
+            raise
         # What cannot be observed now is missing from the baseline, and so proves nothing later.
         survey = NOTHING_SEEN
     if not request.predicates:

@@ -17,12 +17,12 @@ from melra.engine.admission import review
 from melra.engine.committer import refuse_unless_owner
 from melra.engine.examination import check, examine
 from melra.engine.jobs import Job, Signal, Wait, despite_shortage
-from melra.engine.listeners import Listeners
 from melra.engine.modes import options_for
 from melra.engine.options import DEFAULT_CONCURRENCY, Options
 from melra.engine.owner import Owner, owning
 from melra.engine.prepared import PreparedRequest
 from melra.engine.runtime import Runtime
+from melra.engine.threads import Callback
 from melra.errors import OwnedElsewhere, Refused
 from melra.log.stream import Stream
 from melra.spec.stored import is_template
@@ -151,7 +151,9 @@ class Driver:
                 lane = _lane_of(state, work)
                 if lane not in self._busy and self._in_vain.get(lane) != circumstances:
                     chosen.setdefault(lane, work)
-        wave = _Wave(work for work in chosen.values() if isinstance(work, Start))
+        wave = _Wave(
+            [w for w in chosen.values() if isinstance(w, Start)], owner.runtime.scheduler.post
+        )
         for lane, work in chosen.items():
             self._spawn(lane, self._do(work, wave), signal)
         return wake_at
@@ -239,22 +241,28 @@ class Driver:
 class _Wave:
     """Tasks that have become due together, and whose intents share a commit."""
 
-    def __init__(self, starts: Iterable[Start]) -> None:
-        self._missing, self._waiting = set(map(id, starts)), Listeners()
+    def __init__(self, starts: Iterable[Start], post: Callable[[Callback], None]) -> None:
+        self._post = post
+        self._signals = {id(start): Signal() for start in starts}
+        self._missing = set(self._signals)
 
     def go_without(self, start: Start) -> None:
+        if self._missing == {id(start)}:
+            self._go()
         self._missing.discard(id(start))
-        if not self._missing:
-            self._waiting.notify()
 
     def wait(self, start: Start) -> Job[None]:
-        self.go_without(start)
-        if self._missing:
-            with self._waiting.including((signal := Signal()).set):
-                yield Wait(signal, _WAVE_SECONDS)
+        """They go on in the order in which they were due, whichever was ready first."""
+        if len(self._signals) > 1:
+            self._post(partial(self.go_without, start))  # by when it is waiting with the rest
+            yield Wait(self._signals[id(start)], _WAVE_SECONDS)
             if self._missing:
-                self._missing.clear()
-                self._waiting.notify()
+                self._go()
+
+    def _go(self) -> None:
+        self._missing.clear()
+        for signal in self._signals.values():
+            signal.set()
 
 
 def _node_at(place: Place | None) -> str | None:

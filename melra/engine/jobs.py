@@ -8,7 +8,6 @@ So a job that waits holds no thread, and the same job can be run by the `schedul
 that would otherwise only wait for it (`blocking`), or by a simulation.
 """
 
-import errno
 from collections.abc import Callable, Generator
 from enum import Enum, auto
 from typing import Any, TypeVar
@@ -16,6 +15,7 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from melra.engine.committer import Proposal
+from melra.errors import is_shortage
 
 T = TypeVar("T")
 SHORTAGE_WAIT_SECONDS = 0.05
@@ -66,17 +66,6 @@ Job = Generator[Request, Any, T]
 RESERVE_THREAD = Call(None)  # so that the job's next call need not wait for one
 # Before starting what would outlive the job, since a signal's exception can end a caller's thread.
 MOVE_TO_SCHEDULER = Wait(None, 0)
-
-
-def is_shortage(error: BaseException | None) -> bool:
-    """Whether it comes of the system having no more threads or descriptors, for now."""
-    for _ in range(10):
-        if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE):
-            return True
-        if isinstance(error, RuntimeError) and "can't start new thread" in str(error):
-            return True
-        error = error and (error.__cause__ or error.__context__)
-    return False
 
 
 def despite_shortage(action: Callable[[], T], *, blocks: bool = False) -> Job[T]:

@@ -22,11 +22,10 @@ from melra.engine.jobs import (
     Commit,
     Job,
     Wait,
-    is_shortage,
 )
 from melra.engine.owner import Owner
 from melra.engine.verifying import verify_result
-from melra.errors import MelraError, StoreError
+from melra.errors import MelraError, StoreError, is_shortage
 from melra.evidence.lookup import Result
 from melra.evidence.redaction import scrub
 from melra.evidence.verifiers import observes_world

@@ -68,7 +68,15 @@ class Owner:
             self._job_ended.set()
 
     def spawn(self, job: Job[Any], then: Then) -> None:
-        self.runtime.scheduler.spawn(self.held(job), then)
+        """It is held from now on, and not only once it has begun."""
+        self._jobs += 1
+
+        def ended(value: Any, error: BaseException | None) -> None:
+            self._jobs -= 1
+            self._job_ended.set()
+            then(value, error)
+
+        self.runtime.scheduler.spawn(job, ended)
 
     @contextmanager
     def listening(self) -> Iterator[Signal]:

@@ -5,11 +5,10 @@ from msgspec import json
 from melra.core.commands import Applied, Finding, NotApplied, Unknown
 from melra.core.due import Reconcile
 from melra.core.values import Baseline
-from melra.engine.jobs import is_shortage
 from melra.engine.owner import Owner
 from melra.engine.prepared import PreparedRequest
 from melra.engine.refusals import finding_on_refusal
-from melra.errors import MelraError, StoreError
+from melra.errors import MelraError, StoreError, is_shortage
 from melra.evidence.predicates import Semantic
 from melra.evidence.redaction import scrub
 from melra.evidence.verifiers import needs_result

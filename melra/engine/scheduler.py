@@ -19,8 +19,9 @@ from msgspec import Struct
 
 from melra import notices
 from melra.engine.committer import Proposal
-from melra.engine.jobs import SHORTAGE_WAIT_SECONDS, Call, Commit, Job, Kind, Wait, is_shortage
+from melra.engine.jobs import SHORTAGE_WAIT_SECONDS, Call, Commit, Job, Kind, Wait
 from melra.engine.threads import Callback, SharedThread, Thread, Threads
+from melra.errors import is_shortage
 from melra.loops import complete, start_thread
 
 Then = Callable[[Any, BaseException | None], object]  # is given a job's value, or its error

@@ -26,14 +26,13 @@ from melra.engine.jobs import (
     Job,
     Wait,
     despite_shortage,
-    is_shortage,
 )
 from melra.engine.outcomes import Outcome, commit_outcome, is_doubt, verified_report
 from melra.engine.owner import Owner
 from melra.engine.prepared import PreparedRequest
 from melra.engine.provenance import workspace_is_gone
 from melra.engine.resending import insist_on_baseline, outcome_of
-from melra.errors import MelraError, OwnedElsewhere
+from melra.errors import MelraError, OwnedElsewhere, is_shortage
 from melra.evidence.lookup import Result
 
 
@@ -153,16 +152,9 @@ def _record(
         hold = yield from despite_shortage(partial(owner.traces.hold, attempt.task_id))
     try:
         if admission.prepared.looks_at_the_world:
-            report = yield Call(
-                partial(
-                    owner.options.context.copy().run,
-                    verified_report,
-                    owner,
-                    admission,
-                    attempt,
-                    outcome,
-                )
-            )
+            verifying = partial(verified_report, owner, admission, attempt, outcome)
+            in_context = partial(owner.options.context.copy().run, verifying)
+            report = yield from despite_shortage(in_context, blocks=True)
         else:
             report = verified_report(owner, admission, attempt, outcome)
         if admission.classification.effect is Effect.READ:

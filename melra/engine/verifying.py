@@ -8,7 +8,7 @@ from melra.effects.adapter import NoResult, Notes
 from melra.effects.python.adapter import RETURNED
 from melra.engine.prepared import PreparedRequest
 from melra.engine.refusals import dissent
-from melra.errors import MelraError
+from melra.errors import MelraError, is_shortage
 from melra.evidence.lookup import Result
 from melra.evidence.predicates import Custom, ResultPredicate, Semantic
 from melra.evidence.redaction import redact, scrub
@@ -53,6 +53,8 @@ def verify_result(
             request.operation, prepared.workspace, notes, result, declared
         )
     except (MelraError, OSError) as error:
+        if is_shortage(error):
+            raise
         summary = scrub(f"its end state could not be examined: {error}")
         evidence.append(Evidence("end_state", False, summary, Strength.STATE, inconclusive=True))
     if baseline is None and not evidence:

@@ -6,7 +6,6 @@ from contextlib import contextmanager, suppress
 from melra.engine.jobs import Job, Wait
 from melra.engine.listeners import Listener, Listeners
 from melra.engine.scheduler import Scheduler
-from melra.errors import MelraError
 from melra.log.journal import Journal
 
 # How soon another process's append is noticed.
@@ -43,7 +42,7 @@ class Watcher:
         journal, seen, position, clock = self._journal, None, None, 0.0
         yield Wait(None, POLL_SECONDS)
         while self._listeners:
-            with suppress(MelraError):
+            with suppress(Exception):  # Whatever it is, the next look may fare better.
                 if (news := journal.news()) != seen:
                     # Timers count on the monotonic clock, which a step or a suspend leaves behind.
                     before, clock = clock, journal.now() - 1000 * self._scheduler.monotonic()

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from melra.core.values import Evidence, Strength
-from melra.errors import MelraError
+from melra.errors import MelraError, is_shortage
 from melra.evidence import custom, resources
 from melra.evidence import predicates as p
 from melra.evidence.inexact import InexactField
@@ -72,7 +72,9 @@ def verify_file(predicate: p.FilePredicate, workspace: Workspace) -> Evidence:
                 summary = f"{path} {'has' if passed else 'does not have'} the expected SHA-256"
             else:
                 passed, summary = False, f"{path} is not a regular file"
-    except (OSError, MelraError) as error:
+    except (MelraError, OSError) as error:
+        if is_shortage(error):
+            raise
         summary = scrub(f"{path} could not be examined: {getattr(error, 'strerror', error)}")
         return Evidence(predicate.type, False, summary, Strength.STATE, path, inconclusive=True)
     return Evidence(predicate.type, passed, summary, Strength.STATE, path, digest)

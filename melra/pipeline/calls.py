@@ -308,7 +308,8 @@ class EffectCall(TaskCall):
         owner = scope.replay.owner
         prepared = PreparedRequest.of(owner.runtime, request, owner.workspace)
         self.stored = prepared.stored
-        self.is_mutation = prepared.case().operation.effect is not Effect.READ
+        operation = prepared.case().operation
+        self.is_mutation = operation.effect is not Effect.READ and not operation.idempotent
         self.can_run_here = request.operation.kind != "python"
         super().__init__(scope, node_id, plan.Call(node_id, (), self.stored, self.is_mutation))
 

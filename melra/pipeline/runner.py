@@ -17,9 +17,9 @@ from melra.effects.python.context import enter_run
 from melra.effects.python.declaration import Declared
 from melra.effects.python.signature import Given
 from melra.engine.driver import BodyBug, Driver, has_work
-from melra.engine.jobs import Call, Job, Kind, Wait, is_shortage
+from melra.engine.jobs import Call, Job, Kind, Wait
 from melra.engine.owner import Owner
-from melra.errors import Diverged, MelraError, Unusable, UsageError
+from melra.errors import Diverged, MelraError, Unusable, UsageError, is_shortage
 from melra.evidence.redaction import scrub
 from melra.pipeline import binding, programs
 from melra.pipeline.bodies import enter, enter_async

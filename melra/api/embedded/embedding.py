@@ -24,11 +24,18 @@ from melra.effects.python import context
 from melra.effects.python.signature import shape_of
 from melra.engine.driver import BodyBug
 from melra.engine.interruption import Interruption
-from melra.engine.jobs import Job, Signal, Wait, is_shortage
+from melra.engine.jobs import Job, Signal, Wait
 from melra.engine.options import Options
 from melra.engine.runtime import Runtime
 from melra.engine.settings import Settings, absolute
-from melra.errors import MelraError, OwnedElsewhere, StoreError, UsageError, WaitTimedOut
+from melra.errors import (
+    MelraError,
+    OwnedElsewhere,
+    StoreError,
+    UsageError,
+    WaitTimedOut,
+    is_shortage,
+)
 from melra.evidence.redaction import scrub
 from melra.log.stream import Stream
 from melra.pipeline import programs
