@@ -3,7 +3,11 @@
 `tests/core/test_machines.py` runs it against the product as it is.
 """
 
+import os
+import subprocess
+import sys
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -25,7 +29,7 @@ from melra.core.follow import nodes as following_nodes
 from melra.core.follow import runs
 from melra.core.state import Task
 from melra.engine import admission as admitting
-from melra.engine import committer, driver, owner, task, threads, watcher
+from melra.engine import committer, driver, owner, task, threads, verifying, watcher
 from melra.errors import StoreError
 from melra.log import journal, owners, projections
 
@@ -111,6 +115,10 @@ def a_live_owner_passes_for_dead(patch):
 
 def a_shortage_fails_the_call(patch):
     patch.setattr(task, "is_shortage", lambda error: False)
+
+
+def a_shortage_makes_evidence_unclear(patch):
+    patch.setattr(verifying, "is_shortage", lambda error: False)
 
 
 def no_thread_is_asked_for_again(patch):
@@ -255,6 +263,7 @@ PLANTED = {
     an_interrupt_lets_go_at_once: (Breach.BROKEN_RULE, "let the run go while"),
     a_live_owner_passes_for_dead: (Breach.BROKEN_RULE, "took the run over while"),
     a_shortage_fails_the_call: (Breach.BROKEN_RULE, "never began"),
+    a_shortage_makes_evidence_unclear: (Breach.BROKEN_RULE, "a shortage came to"),
     no_thread_is_asked_for_again: (Breach.NO_EXIT, "nothing will wake it"),
     the_watcher_tells_nobody: (Breach.NO_EXIT, "nothing will wake it"),
     decisions_not_synced: (Breach.LOST_ACKNOWLEDGEMENT, "reported as done"),
@@ -328,7 +337,40 @@ def test_a_campaign_counts_every_history_and_depends_only_on_its_seeds():
     assert clock.now is real_clock
 
 
-def test_every_kind_of_node_is_generated():
-    states = (play(seed).host.judge.state for seed in range(150))
-    kinds = {type(node.plan) for state in states for node in state.nodes.values()}
-    assert kinds == set(plan.NodePlan.__args__)
+def test_a_seed_gives_the_same_history_in_another_process_whatever_came_before():
+    script = (
+        "from crash_tests.simulation import play\n"
+        "for seed in reversed(range(30)): print(play(seed).host.transcript)"
+    )
+    environment = os.environ | {"PYTHONHASHSEED": "1"}
+    command, root = [sys.executable, "-c", script], Path(__file__).parents[1]
+    theirs = subprocess.check_output(command, cwd=root, env=environment, text=True)
+    ours = [f"{play(seed).host.transcript}\n" for seed in range(30)]
+    assert theirs == "".join(reversed(ours))
+
+
+def test_every_kind_of_node_is_generated_and_every_fault_strikes():
+    kinds = set(plan.NodePlan.__args__)
+    signs = {
+        "is killed",
+        "the power is cut",
+        "loses its lock",
+        "freezes",
+        "threads can be had",
+        "has no descriptors",
+        "ends with database_unreachable",
+        "its commit failed",
+        "gets a signal",
+        "ends with KeyboardInterrupt",
+        "the clock jumps by -",
+        "ends with BodyBug",
+        "(timed_out)",
+    }
+    for seed in SEEDS:
+        host = play(seed).host
+        transcript = str(host.transcript)
+        kinds -= {type(node.plan) for node in host.judge.state.nodes.values()}
+        signs = {sign for sign in signs if sign not in transcript}
+        if not kinds and not signs:
+            break
+    assert (kinds, signs) == (set(), set())

@@ -36,6 +36,7 @@ class Adapter(adapter.Adapter):
         return Classified(classification)
 
     def survey(self, operation, workspace, tenant):
+        self._process.need_descriptor()
         self._survey = len(self._world.surveyed)
         self._world.surveyed.append(None)
         return Survey({"survey": self._survey})
@@ -63,6 +64,7 @@ class Adapter(adapter.Adapter):
     def own_evidence(self, operation, workspace, notes, result, declared):
         if not notes:
             return []
+        self._process.need_descriptor()
         if self._choices.fault(0.08):
             raise OSError("it cannot be seen")
         is_whole = self._world.is_whole(self._world.surveyed[notes["survey"]])

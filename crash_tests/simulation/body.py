@@ -6,13 +6,12 @@ from functools import partial
 from typing import NamedTuple
 
 import melra
-from crash_tests.simulation import graphs, steps
+from crash_tests.simulation import graphs, requests, steps
 from crash_tests.simulation.requests import IDEMPOTENT, READ
 from crash_tests.simulation.threads import this_process
 
 _WAIT_SECONDS = (0.5, 2)  # a body stays on its thread for the first, and may unwind for the second
 _PATIENCE_SECONDS = 0.1
-_STEP, _ASK, _SLEEP = "step", "ask", "sleep"
 BUG, RETURN = "a bug", "a return"
 
 
@@ -57,21 +56,41 @@ class Program:
             raise NameError("the body has a bug")
 
     def _call(self, choices, name):
-        what = choices.weighted({_STEP: 4, _ASK: 1, _SLEEP: 1})
-        if what == _ASK:
-            timeout = choices.pick((None, *_WAIT_SECONDS))
-            make = partial(melra.ask, "?", name=name, timeout=timeout)
-        elif what == _SLEEP:
-            make = partial(melra.sleep, choices.pick(_WAIT_SECONDS))
-        else:
-            make = partial(self._step(choices), name)
-        return Call(name, make, what == _ASK, choices.chance(0.3), choices.chance(0.2))
+        kind = choices.weighted(_CALLS)
+        make = kind(choices, name, self.is_async)
+        return Call(name, make, kind is _ask, choices.chance(0.3), choices.chance(0.2))
 
-    def _step(self, choices):
-        kind, undo = choices.weighted(steps.KINDS), None
-        if kind not in (READ, IDEMPOTENT) and choices.chance(0.5):
-            undo = choices.weighted(steps.KINDS)
-        return steps.step(kind, is_async=self.is_async, has_timeout=choices.chance(0.3), undo=undo)
+
+def _step(choices, name, is_async):
+    return partial(_any_step(choices, is_async), name)
+
+
+def _map(choices, name, is_async):
+    items = [f"{name}.{number}" for number in range(choices.pick((2, 3)))]
+    return partial(_any_step(choices, is_async).map, items, concurrency=choices.pick((1, 2)))
+
+
+def _effect(choices, name, is_async):
+    kind, questions = choices.weighted(requests.KINDS), choices.weighted(requests.QUESTIONS)
+    return partial(melra.effect, requests.written(kind, name, questions))
+
+
+def _ask(choices, name, is_async):
+    return partial(melra.ask, "?", name=name, timeout=choices.pick((None, *_WAIT_SECONDS)))
+
+
+def _sleep(choices, name, is_async):
+    return partial(melra.sleep, choices.pick(_WAIT_SECONDS))
+
+
+def _any_step(choices, is_async):
+    kind, undo = choices.weighted(steps.KINDS), None
+    if kind not in (READ, IDEMPOTENT) and choices.chance(0.5):
+        undo = choices.weighted(steps.KINDS)
+    return steps.step(kind, is_async=is_async, has_timeout=choices.chance(0.3), undo=undo)
+
+
+_CALLS = {_step: 4, _map: 1.5, _effect: 1, _ask: 1, _sleep: 1}
 
 
 @melra.workflow(name="simulated.plain")

@@ -23,7 +23,8 @@ def call(key, reason_to_stop=bool):
     host, choices = process.host, process.host.choices
     attempt = host.send(process, key)
     choices.next_frame("call")
-    fails, heeds_a_stop, is_slow = choices.fault(0.25), choices.chance(0.7), choices.fault(0.15)
+    fails, heeds_a_stop = choices.fault(0.25), choices.chance(0.7)
+    is_slow = choices.fault(0.5 if attempt.request.has_timeout else 0.1)
     how, lands_anyway = choices.weighted(_FAILURES), choices.chance(0.5)
     try:
         pause(_SLOW_SECONDS if is_slow else 0)

@@ -9,10 +9,11 @@ from melra.api import runs
 from melra.api.worker import Worker
 from melra.engine.driver import BodyBug
 from melra.engine.options import Options
-from melra.errors import LogDamaged, MelraError, OwnedElsewhere, StoreError
+from melra.errors import LogDamaged, MelraError, NotFound, OwnedElsewhere, Refused, StoreError
 
 
-def start_driver(host):
+def start_driver(host, *first):
+    """`first` shares the commit of its claim."""
     choices, process = host.choices, host.new_process()
     process.consents = choices.fault(0.2)
     options = Options(
@@ -24,14 +25,14 @@ def start_driver(host):
     )
 
     def drive(stream, options):
-        yield from runs.drive(process.runtime, stream, options)
+        yield from runs.drive(process.runtime, stream, options, first)
         host.judge.acknowledge(stream.state.sequence)
 
     def main():
         stream = process.runtime.journal.stream(RUN_ID)
         process.runtime.wait_for(lambda its: drive(stream, its), options)
 
-    _start(process, main)
+    _start(process, main, may_be_refused=bool(first))
 
 
 def start_worker(host):
@@ -45,7 +46,7 @@ def start_worker(host):
     _start(process, worker.run)
 
 
-def _start(process, main):
+def _start(process, main, *, may_be_refused=False):
     host = process.host
 
     def run():
@@ -55,10 +56,13 @@ def _start(process, main):
             if process.is_dead:
                 return
             host.note(process.name, f"ends with {getattr(error, 'code', type(error).__name__)}")
-            if not _is_meant(error):
+            if not (_is_meant(error) or (may_be_refused and isinstance(error, Refused | NotFound))):
                 host.report(unmeant(error))
 
     process.caller = process.run(run)
+    if host.choices.chance(0.3):
+        # Its lease then outlives this run's use of it, so letting go must reach the log.
+        process.runtime.journal.leases.take("another run")
     if host.choices.fault(0.15):
         process.run_short(host.choices.pick(SHORTAGES[:2]), 0.1)
 

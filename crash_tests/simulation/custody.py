@@ -23,9 +23,9 @@ def check_event(event, author, attempts, lock):
             _check_ending(event, author, attempts)
         case ev.TaskSettled() if event.status in UNSUCCESSFUL and event.resolved_by is None:
             _check_ending(event, author, attempts)
-        case ev.RunSuspended() | ev.RunFailing() | ev.NodeFaulted() if event.error:
-            blamed = any(sign in event.error.message for sign in _SIGNS_OF_SHORTAGE)
-            demand(not blamed, _RULE, "a shortage was taken for a fault of the run's")
+    if author.has_run_short:
+        blames = any(map(repr(event).__contains__, _SIGNS_OF_SHORTAGE))
+        demand(not blames, _RULE, f"a shortage came to {event.type}")
 
 
 def check_leases(attempts):

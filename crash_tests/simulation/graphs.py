@@ -6,13 +6,7 @@ from crash_tests.simulation import expressions, requests
 from crash_tests.simulation.clocks import START
 from crash_tests.simulation.expressions import BROKEN, UNWANTED, WANTED
 from crash_tests.simulation.requests import (
-    BLIND,
-    CHECKED,
     COIN_PREDICATES,
-    GUARDED,
-    IDEMPOTENT,
-    READ,
-    WITNESSED,
 )
 from melra.core import commands as cmd
 from melra.core import plan
@@ -21,8 +15,6 @@ MAX_NODES = 6
 _ANOTHER_NODE = 0.6
 _ANSWER_CHARS = 10
 _WAIT_MS = 500
-_REQUESTS = {CHECKED: 3, WITNESSED: 3, BLIND: 1, GUARDED: 4, READ: 2, IDEMPOTENT: 1}
-_QUESTIONS = {0: 10, 1: 2, 2: 1}
 _EXPRESSIONS = {None: 12, WANTED: 4, UNWANTED: 1.5, BROKEN: 1}
 _HAVE_A_RESULT = plan.Operation | plan.Question | plan.Delegation
 
@@ -68,7 +60,7 @@ def _terms(choices, own, earlier, continues):
 
 def _request(choices, name, sources, *others):
     """If it is a template, it reads the results of `sources`."""
-    kind, questions = choices.weighted(_REQUESTS), choices.weighted(_QUESTIONS)
+    kind, questions = choices.weighted(requests.KINDS), choices.weighted(requests.QUESTIONS)
     if not choices.chance(0.2):
         return requests.request(kind, name, questions)
     expression = expressions.NULL if choices.chance(0.1) else expressions.reading(sources, *others)

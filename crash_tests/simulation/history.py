@@ -19,6 +19,7 @@ from melra.pipeline.decorators import declaration_of
 
 MAX_STEPS = 300
 MAX_HEALING_STEPS = 5_000
+MAX_EXITS = 60
 _MAY_BE_RETRIED = (RunStatus.FAILED, RunStatus.PARTIALLY_COMPLETE)
 _TICK_MS = 1
 # Longer than any timer of a history's, and for a worker than its longest back-off too.
@@ -80,7 +81,7 @@ class History:
         # Most moments are busy ones, but a run that waits must meet its share of upsets too.
         busy, idle = ({self._go_on: weight, None: 1.5, **upsets} for weight in (450, 20))
         in_flight = busy | {person.cancel: 12 * upsets[person.cancel]}
-        busy[person.halt] *= 4
+        busy[person.halt] *= 4  # to come between a task's admission and its intent
         idle |= {act: 3 * upsets[act] for act in (person.decide, person.resolve)}
         busy, idle, in_flight = map(choices.chooser, (busy, idle, in_flight))
         for _ in range(MAX_STEPS):
@@ -99,7 +100,7 @@ class History:
         if self.choices.chance(0.3):
             self._step(self.person.start_a_worker)
         # The engine gets one more look before anybody is asked to settle doubt.
-        looked = False
+        looked, exits = False, 0
         for _ in range(MAX_HEALING_STEPS):
             self.choices.next_frame("step")
             if host.is_busy:
@@ -111,8 +112,10 @@ class History:
             elif host.judge.state.run.status is RunStatus.RECOVERY_REQUIRED and not looked:
                 looked = True
                 self._step(self.person.resume)
-            else:
+            elif (exits := exits + 1) <= MAX_EXITS:
                 self._step(self.person.follow_an_exit)
+            else:
+                break
         raise Broken(Breach.NO_EXIT, f"its exits never end the run: {host.judge.state.run.status}")
 
     def _step(self, act):

@@ -7,6 +7,8 @@ from melra.loops import EventLoop
 
 
 class Loop(EventLoop):
+    can_end = False
+
     def __init__(self, process):
         super().__init__()
         self._process = process

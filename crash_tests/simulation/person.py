@@ -165,7 +165,11 @@ class Person:
             self._wishes.approve(*self._host.judge.subject_of(task), task.challenge.expires_at)
         if pair := options.get("--input"):
             name, text = pair.split("=")
-            self.give(cmd.Answer(name, Reply(text), _BY))
+            answer = cmd.Answer(name, Reply(text), _BY)
+            if not self._state.run.halt and self._choices.fault(0.5):
+                commands.start_driver(self._host, answer)
+                return
+            self.give(answer)
         if self._state.run.halt:
             self.give(cmd.Resume(_BY))
         self._drive()

@@ -73,4 +73,5 @@ class Workspace:
         return ROOT / path
 
     def stat(self, path):
+        self._process.need_descriptor()
         return _FILE if self._process.host.world.shows(path.name) else None

@@ -82,6 +82,10 @@ class Process:
         self.has_suffered |= what == "database"
         self._lacks_until[what] = self.host.clock.monotonic() + seconds
 
+    @property
+    def has_run_short(self):
+        return bool(self._lacks_until)
+
     def lacks(self, what):
         return what in self._lacks_until and self.host.clock.monotonic() < self._lacks_until[what]
 

@@ -16,13 +16,16 @@ WITNESSED = "witnessed"  # evidence, which may have held beforehand
 GUARDED = "guarded"  # the same, or for a step a check, and it needs approval
 BLIND = "blind"  # nothing
 
+KINDS = {CHECKED: 3, WITNESSED: 3, BLIND: 1, GUARDED: 4, READ: 2, IDEMPOTENT: 1}
+QUESTIONS = {0: 10, 1: 2, 2: 1}  # how many a judge must answer
+
 # In a step's name.
 PLAIN, ASYNC, TIMED, UNTIMED = "plain", "async", "timed", "untimed"
 TIMEOUT_SECONDS = 0.1
 
 COIN = "coin"  # a file that is there or not at random, for a node's own predicates
 COIN_PREDICATES = json.encode([{"type": "file_exists", "path": COIN}])
-_QUESTIONS = ("good?", "sure?")
+_ASKED = ("good?", "sure?")
 
 
 class Summary(NamedTuple):
@@ -36,20 +39,24 @@ class Summary(NamedTuple):
         return self.kind not in (READ, IDEMPOTENT)
 
     @property
+    def has_timeout(self):
+        return f".{TIMED}." in self.goal
+
+    @property
     def can_outlive_its_timeout(self):
         """An async step is cancelled, and an idempotent one is waited for."""
-        return f".{PLAIN}.{TIMED}." in self.goal and self.kind != IDEMPOTENT
+        return self.has_timeout and f".{PLAIN}." in self.goal and self.kind != IDEMPOTENT
 
 
 @cache
 def request(kind, name, questions):
-    return encode_request(read_request(_written(kind, name, questions), "the simulation"))
+    return encode_request(read_request(written(kind, name, questions), "the simulation"))
 
 
 def template(kind, name, questions, expression):
-    written = _written(kind, name, questions)
-    written["operation"]["content"] = f"${{{{ {expression} }}}}"
-    return stored.encode_template(written)
+    raw = written(kind, name, questions)
+    raw["operation"]["content"] = f"${{{{ {expression} }}}}"
+    return stored.encode_template(raw)
 
 
 def kind_of(goal):
@@ -58,15 +65,15 @@ def kind_of(goal):
 
 @cache
 def summary(request):
-    written = stored.as_written(request)
-    questions = sum(each["type"] == "semantic" for each in written.get("requiredEvidence", ()))
-    goal, is_step = written["goal"], written["operation"]["kind"] == "python"
+    raw = stored.as_written(request)
+    questions = sum(each["type"] == "semantic" for each in raw.get("requiredEvidence", ()))
+    goal, is_step = raw["goal"], raw["operation"]["kind"] == "python"
     return Summary(kind_of(goal), goal, questions, is_step)
 
 
-def _written(kind, name, questions):
+def written(kind, name, questions):
     goal = f"{kind}.{name}"
-    evidence = [{"type": "semantic", "question": each} for each in _QUESTIONS[:questions]]
+    evidence = [{"type": "semantic", "question": each} for each in _ASKED[:questions]]
     if kind in (WITNESSED, GUARDED):
         evidence.append({"type": "file_exists", "path": goal})
     elif kind != CHECKED:

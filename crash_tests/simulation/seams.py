@@ -10,7 +10,7 @@ from crash_tests.simulation.threads import Queue
 from crash_tests.tally import Breach
 from melra import clock, notices
 from melra.effects import attempt
-from melra.effects.python import context
+from melra.effects.python import callee, context
 from melra.engine import blocking, interruption, owner, resolver, threads
 
 _THREADING = SimpleNamespace(
@@ -35,6 +35,7 @@ def simulated(host):
         (threads, "threading", _THREADING),
         (blocking, "SimpleQueue", Queue),
         (blocking, "threading", _THREADING),
+        (callee, "is_stray_cancellation", lambda error: False),  # It would ask for asyncio's task.
         (context, "contexts_within", lambda step: []),  # No step here starts a thread.
         (owner, "traces_of", lambda runtime, stream: runtime.traces),
         (owner, "derive_id", lambda *parts: next(host.task_ids)),

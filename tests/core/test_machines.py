@@ -12,12 +12,25 @@ from melra.core import plan
 from melra.core.due import start_in_lane
 from melra.core.evolve import evolve
 from melra.core.machines.node import NODE, NodeStatus
-from melra.core.machines.run import RUN
+from melra.core.machines.run import RUN, RunStatus
 from melra.core.machines.table import Machine
 from melra.core.machines.task import TASK
 from melra.core.values import Cause, Fault
 from melra.errors import IllegalMove
-from tests.core.rig import ASK, CHANGE, CONTINUES, HAS_WHEN, Rig, op, undo
+from tests.core.rig import (
+    ASK,
+    CHANGE,
+    CONTINUES,
+    FAILS,
+    HAS_WHEN,
+    HOLDS,
+    READ,
+    TTL_MS,
+    UNCLEAR,
+    Rig,
+    op,
+    undo,
+)
 
 MACHINES = (TASK, NODE, RUN)
 # A row that fewer than one history in a thousand takes has a scenario of its own.
@@ -76,6 +89,43 @@ def find_that_a_stopped_change_was_not_applied(cause, was_parked):
     )
 
 
+def hear_after_a_crash_how_a_change_stopped():
+    rig = Rig(op("pay"))
+    rig.start()
+    rig.crash()
+    rig.do(cmd.ReportFailure(rig.task("pay").id, Fault("broken", "it broke"), False, b"{}"))
+    assert rig.task("pay").partial_result == b"{}"
+
+
+def end_while_halted(halt, fails):
+    rig = Rig(op("pay"), terms={"pay": CONTINUES})
+    rig.start()
+    rig.do(cmd.Halt(halt, "someone"))
+    rig.fail("pay") if fails else rig.finish("pay")
+    if not rig.state.run.has_ended:
+        rig.do(cmd.Resume("someone"))
+    assert rig.status == ("partially_complete" if fails else "verified_complete")
+
+
+def cancel_a_read_that_waits_for_its_judge():
+    rig = Rig(op("look", READ))
+    rig.start()
+    task_id = rig.task("look").id
+    asking = cmd.ReportEvidence(task_id, (HOLDS,), questions=("good?",), judgement_ttl_ms=TTL_MS)
+    rig.do(cmd.ReportResult(task_id, b"{}"), asking, cmd.Cancel("someone", False))
+    assert rig.task("look").status == "cancelled"
+
+
+def look_again_at_a_parked_change(evidence, questions):
+    rig = Rig(op("pay"))
+    rig.start()
+    rig.finish("pay", UNCLEAR)
+    task_id = rig.task("pay").id
+    weighed = cmd.ReportEvidence(task_id, (evidence,), questions=questions, judgement_ttl_ms=TTL_MS)
+    rig.do(weighed)
+    assert rig.task("pay").status == ("waiting_user" if questions else "partial")
+
+
 def consent_in_the_commit_of_the_intent():
     rig = Rig(op("pay", ASK))
     rig.start()
@@ -99,6 +149,12 @@ def test_random_histories_keep_every_promise_and_take_every_row(monkeypatch):
     retry_a_cancelled_node_behind_failed_items()
     for cause, was_parked in product((Cause.CANCELLED, Cause.BUDGET), (False, True)):
         find_that_a_stopped_change_was_not_applied(cause, was_parked)
+    for halt, fails in product((RunStatus.PAUSED, RunStatus.SUSPENDED), (False, True)):
+        end_while_halted(halt, fails)
+    look_again_at_a_parked_change(FAILS, ())
+    look_again_at_a_parked_change(HOLDS, ("good?",))
+    hear_after_a_crash_how_a_change_stopped()
+    cancel_a_read_that_waits_for_its_judge()
     consent_in_the_commit_of_the_intent()
     for seed in SEEDS:
         for violation in simulation.campaign(1, seed).violations:
