@@ -60,7 +60,12 @@ class RangeLocks:
 
     def pin(self, span: Range) -> bool:
         """Turns this process's exclusive POSIX lock into a shared one of ours, with no gap."""
-        return self._set(span.shared, 0, fcntl.F_SETLK) and self.share(span)
+        try:
+            fcntl.fcntl(self._descriptor, fcntl.F_SETLK, span.shared)
+            fcntl.fcntl(self._descriptor, _SET_LOCK, span.shared)
+        except (BlockingIOError, PermissionError):
+            return False
+        return True
 
     def free(self, span: Range) -> None:
         if self._descriptor >= 0:
@@ -72,11 +77,11 @@ class RangeLocks:
         if descriptor >= 0:
             os.close(descriptor)
 
-    def _set(self, request: bytes, wait_seconds: float, command: int = _SET_LOCK) -> bool:
+    def _set(self, request: bytes, wait_seconds: float) -> bool:
         deadline = None
         while True:
             try:
-                fcntl.fcntl(self._descriptor, command, request)
+                fcntl.fcntl(self._descriptor, _SET_LOCK, request)
                 return True
             except (BlockingIOError, PermissionError):
                 deadline = deadline or time.monotonic() + wait_seconds

@@ -48,7 +48,7 @@ def summary(runtime: Runtime) -> Json:
             "home": str(runtime.settings.home),
             **present(database=runtime.settings.database and str(runtime.settings.database)),
             "mode": runtime.settings.mode,
-            "events": reader.position() if runtime.journal.is_stored else 0,
+            "events": reader.count_events() if runtime.journal.is_stored else 0,
             **counts(reader, None),
         }
 
@@ -133,15 +133,17 @@ def _texts_of_runs(journal: Journal, reader: Reader, window: Window) -> list[tup
 
 def _texts_of_tasks(journal: Journal, reader: Reader, window: Window) -> list[tuple[str, str]]:
     """Only what lists show, so a search cannot be used to guess at what is redacted."""
-    texts = []
-    for row in reader.plannings(window):
-        record, text = codec.decode_event(journal.keys, row), f"{row.task} {row.stream}"
-        if record and isinstance(planned := record.event, TaskPlanned):
-            brief, operation = planned.brief, planned.assessment.classification
-            text += f" {brief.goal} {brief.principal} {operation.capability} {operation.target}"
-            text += f" {planned.place.node}" if planned.place else ""
-        texts.append((row.task or "", text))
-    return texts
+    rows = reader.tasks(window)
+    texts = {row.id: f"{row.id} {row.stream}" for row in rows}
+    for frame in reader.plannings(rows):
+        for record in codec.decode_row(journal.keys, frame) or ():
+            if isinstance(planned := record.event, TaskPlanned) and planned.task_id in texts:
+                brief, operation = planned.brief, planned.assessment.classification
+                words = (brief.goal, brief.principal, operation.capability, operation.target)
+                texts[planned.task_id] += " ".join(
+                    ("", *words, planned.place.node if planned.place else "")
+                )
+    return list(texts.items())
 
 
 def _listed_run(journal: Journal, reader: Reader, row: StreamRow) -> Json:

@@ -103,7 +103,7 @@ class ReadOnlyViews:
     @contextmanager
     def state(self, stream_id: str) -> Iterator[State]:
         with self._journal.lock:
-            stream = self._streams.pop(stream_id, None) or Stream(self._journal.keys, stream_id)
+            stream = self._streams.pop(stream_id, None) or self._journal.unloaded(stream_id)
             self._journal.catch_up(stream)
             stream.state.refuse_if_pruned()
             if stream.state.run:

@@ -149,7 +149,7 @@ class Supervisor:
                     if (owner := run.owner[1]) and journal.leases.is_alive(owner, run.id):
                         run.asked_by = None
                         return True, LOOK_AGAIN_SECONDS
-                    journal.catch_up(stream := run.stream or Stream(journal.keys, run.id))
+                    journal.catch_up(stream := run.stream or journal.unloaded(run.id))
                     if not run.asked_by and stream.state.owner not in (None, owner):
                         return True, LOOK_AGAIN_SECONDS  # It has been claimed meanwhile.
                 stream = run.stream = run.stream or stream
@@ -165,7 +165,7 @@ class Supervisor:
         except GeneratorExit:
             raise
         except BaseException as error:
-            return True, self._set_back(run, run.stream or Stream(journal.keys, run.id), error)
+            return True, self._set_back(run, run.stream or journal.unloaded(run.id), error)
         return False, None
 
     def _drive(self, run: Supervised, stream: Stream) -> Job[None]:

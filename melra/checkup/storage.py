@@ -69,7 +69,7 @@ def store_checks(settings: Settings) -> Iterator[Check]:
     try:
         with closing(open_journal(store)) as journal:
             with journal.read() as reader:
-                events = reader.position()
+                events = reader.count_events()
             is_stored = journal.is_stored
     except MelraError as error:
         if error.code in ("home_unfit", "sqlite_too_old"):

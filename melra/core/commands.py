@@ -5,7 +5,7 @@ from typing import Literal
 
 from melra.core.events import RunCreated
 from melra.core.machines.run import RunStatus
-from melra.core.plan import NodePlan, Terms
+from melra.core.plan import Call, NodePlan, Terms
 from melra.core.values import (
     FIRST_HOST,
     Assessment,
@@ -203,6 +203,16 @@ class PlanTask(Command):
     place: Place | None = None
     request: bytes | None = None
     gated: bool = False  # its author asks for approval, and no later edit takes that back
+
+
+class StartCall(Command):
+    """Adds a body's call, plans its task and dispatches it, for one that the policy allows."""
+
+    task_id: str
+    plan: Call
+    brief: Brief
+    assessment: Assessment
+    baseline: Baseline | None = None
 
 
 class Review(Command):

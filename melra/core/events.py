@@ -32,6 +32,7 @@ BY_TYPE: dict[str, type["Event"]] = {}
 
 class Event(Value):
     type: ClassVar[str]
+    size: ClassVar[int] = 1  # how many sequences it takes
 
     def __init_subclass__(cls) -> None:
         if "type" in vars(cls):
@@ -336,6 +337,7 @@ class TaskPlanned(TaskEvent):
     request: bytes | None = None  # absent when the node's plan already holds it
     gated: bool = False
     approval: Approval | None = None  # kept from an attempt that never landed
+    node_sequence: int | None = None  # where its node was added; format 1 has none
 
 
 class TaskAssessed(TaskEvent):

@@ -3,6 +3,11 @@
 The queues and tallies are there so that no step has to scan the run.
 """
 
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
 from msgspec import Raw, Struct, field, json
 from msgspec.structs import replace
 
@@ -57,6 +62,14 @@ class End(Value, order=True):
     at: int
 
 
+@dataclass(frozen=True, slots=True)
+class Unloaded:
+    """A result that was left in the log, to be read when it is needed."""
+
+    sequence: int
+    load: Callable[[], bytes] = dataclasses.field(compare=False)
+
+
 class Task(Struct, array_like=True, gc=False):
     id: str
     brief: Brief
@@ -77,7 +90,7 @@ class Task(Struct, array_like=True, gc=False):
     backoff_ms: int = 0
     started_at: int | None = None
     baseline: Baseline | None = None
-    result: bytes | None = None
+    stored_result: Any = None  # bytes, or in a large run an `Unloaded`; see `result`
     partial_result: bytes | None = None
     doubt: Fault | None = None  # why the outcome is unknown, for as long as it is
     proof: tuple[Evidence, ...] | None = None  # what showed a doubted attempt to have landed
@@ -87,6 +100,11 @@ class Task(Struct, array_like=True, gc=False):
     questioned: TaskQuestioned | None = None
     judged: tuple[TaskJudged, ...] = ()
     host: str = FIRST_HOST  # where it was dispatched
+
+    @property
+    def result(self) -> bytes | None:
+        stored: bytes | Unloaded | None = self.stored_result
+        return stored.load() if isinstance(stored, Unloaded) else stored
 
     @property
     def is_read(self) -> bool:

@@ -26,7 +26,8 @@ def step(
     `mask` may reword what the commands lead to. All that follows is made from its words.
     If it raises after `state.sequence` has moved, the state is ahead of the log: reload it.
     """
-    state.refuse_if_pruned()
+    if state.tombstone:
+        state.refuse_if_pruned()
     records: list[ev.Record] = []
     disturbed: OrderedDict[str, None] = OrderedDict()
 
@@ -34,12 +35,13 @@ def step(
         for event in events:
             evolve(state, event, now)
             records.append(ev.Record(state.sequence, now, event))
-            for node_id in _nodes_disturbed_by(state, event):
+            # A compound leaves its node at rest.
+            for node_id in () if event.size > 1 else _nodes_disturbed_by(state, event):
                 disturbed[node_id] = None
 
     for command in commands:
-        events = decide(state, command, now)
-        record(mask(events) if mask and events else events)
+        if events := decide(state, command, now):
+            record(mask(events) if mask else events)
     if records and not state.run:
         record(follow_solo_task(state))
     while records and state.run:
@@ -48,7 +50,7 @@ def step(
             if not (events := follow_node(state, state.nodes[node_id])):
                 del disturbed[node_id]
                 continue
-        elif not (events := follow_run(state)):
+        elif not (events := follow_run(state, state.run)):
             break
         record(events)
     return records

@@ -1,6 +1,5 @@
 """The first part of a task's life: policy, approval, the baseline, and the intent."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from itertools import chain
 
@@ -9,8 +8,10 @@ from msgspec.structs import replace
 
 from melra import notices
 from melra.core import commands as cmd
+from melra.core import plan
 from melra.core.due import Start
 from melra.core.events import TaskDeferred
+from melra.core.plan import NodePlan
 from melra.core.values import Baseline, Classification, Effect, Ruling
 from melra.effects.adapter import NOTHING_SEEN
 from melra.effects.attempt import Attempt, Tenant
@@ -18,7 +19,7 @@ from melra.engine.committer import OpenReader, Proposal
 from melra.engine.jobs import Call, Job
 from melra.engine.owner import Owner
 from melra.engine.prepared import PreparedRequest
-from melra.errors import MelraError, Refused, is_shortage
+from melra.errors import MelraError, OwnedElsewhere, Refused, is_shortage
 from melra.log.projections import target_label
 from melra.policy.breaker import OpenCircuit, open_circuit
 from melra.policy.decision import Case
@@ -50,9 +51,9 @@ class Admission(Struct, frozen=True):
 
 
 def admit(
-    owner: Owner, start: Start, prepared: PreparedRequest, first: Sequence[cmd.Command] = ()
+    owner: Owner, start: Start, prepared: PreparedRequest, nodes: tuple[NodePlan, ...] = ()
 ) -> Admission:
-    """`first` goes ahead of the task, in its commit."""
+    """`nodes` are those of a body's call that have yet to be added, its own first."""
     if not prepared.called and (refusal := prepared.refusal()):
         # Another process may have what this one lacks, so the task is left as it is.
         raise Refused(refusal.code, refusal.message)
@@ -85,9 +86,15 @@ def admit(
             return []
         if cleared and (owner.options.interruption.requested or owner.error):
             return []  # It came while the baseline was being taken, which can be slow.
+        if not owner.lease.lock.is_held:
+            raise _lease_lost(owner)
         # Another process may have used up the grant since, so the commit asks again.
         current = prepared.assess(case, reader()) if assessment.decision.grant else assessment
-        steps = [*first]
+        is_allowed = cleared and not needs_approval and current.decision.ruling is Ruling.ALLOW
+        if is_allowed and prepared.called and nodes and type(own := nodes[0]) is plan.Call:
+            starting = cmd.StartCall(task_id, own, prepared.brief(), current, baseline)
+            return [starting, cmd.AddNodes(nodes[1:])] if nodes[1:] else [starting]
+        steps: list[cmd.Command] = [cmd.AddNodes(nodes)] if nodes else []
         if start.task_id is None:
             resolved = None if prepared.stored == start.request else prepared.stored
             brief, gated = prepared.brief(), bool(case.approval)
@@ -103,7 +110,7 @@ def admit(
         return steps
 
     synced = (cleared and is_change) or (consent is not None and needs_approval)
-    proposal = Proposal(owner.stream, commands, synced, owner.epoch)
+    proposal = Proposal(owner.stream, commands, synced, owner.epoch, owner.lease.name)
     return Admission(start, prepared, proposal, attempt, baseline, case.operation)
 
 
@@ -116,6 +123,15 @@ def review(owner: Owner, task_id: str, prepared: PreparedRequest) -> Job[None]:
     if (consent := owner.options.consent) is not None:
         commands.append(cmd.Consent(task_id, consent))
     yield owner.commit(*commands, synced=consent is not None)
+
+
+def _lease_lost(owner: Owner) -> OwnedElsewhere:
+    # Another host could take the run over at any moment, and find the new task in doubt.
+    return OwnedElsewhere(
+        "workflow_lease_lost",
+        f"the connection that held the lock on {owner.stream.id} was lost, so nothing more was "
+        "started. Resume it, or leave it to a worker",
+    )
 
 
 def _as_approved(owner: Owner, start: Start, prepared: PreparedRequest, case: Case) -> Case:

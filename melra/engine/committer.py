@@ -1,45 +1,47 @@
 """Turning commands into committed events, in one transaction for all that come together."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from functools import partial
+from itertools import chain
 
 from msgspec import Struct, field
 
 from melra.core.commands import Command
+from melra.core.compounds import in_parts
 from melra.core.events import Event, Record
 from melra.core.state import State
 from melra.core.step import step
 from melra.engine.boundaries import Boundary, Observer, commit_crossing
-from melra.errors import LogDamaged, OwnedElsewhere, StoreError
+from melra.errors import LogDamaged, MelraError, OwnedElsewhere, StoreError
+from melra.log import codec
 from melra.log.appender import Appender
 from melra.log.journal import Journal
-from melra.log.store import EventRow, Overtaken, Reader
+from melra.log.store import Overtaken, Reader
 from melra.log.stream import Stream
 
 OpenReader = Callable[[], Reader]
 Masking = Callable[[Stream, list[Event]], list[Event]]
+# After the first, its streams are held, so only a deadlock or a race to create one is left.
+_ATTEMPTS = 4
 
 
 class Proposal(Struct, eq=False):
     """Commands that are applied to one stream, all of them or none.
 
     Given as a function, they are made inside the transaction, from facts that must not change
-    before the commit. It may be called more than once.
+    before the commit. It may be called more than once. With none, it asks only for the sync.
     """
 
     stream: Stream
     commands: Sequence[Command] | Callable[[OpenReader], Iterable[Command]]
     synced: bool
     epoch: int | None = None  # an owner's; None for what anyone may append
+    lease: str | None = None  # and its lease, since a crash of the database may lose a claim
     records: list[Record] = field(default_factory=list)
     state: State | None = None  # that its records were applied to
     error: BaseException | None = None
-    last_row: EventRow | None = None  # even if its commit failed, since that may have landed
-
-    @property
-    def is_news(self) -> bool:
-        """Whether others may be waiting for it. An owner's own work is not."""
-        return self.synced and self.epoch is None and bool(self.records)
+    tried: list[Record] | None = None  # even if its commit failed, since that may have landed
 
 
 class Committer:
@@ -49,7 +51,9 @@ class Committer:
         self._journal = journal
         self._observer = observer
         self._mask = mask
+        self._behind: dict[Stream, None] = {}
         self.announce: Callable[[str], None] | None = None
+        self.on_behind: Callable[[], None] | None = None  # to have `write_derived_rows` called soon
 
     def append(self, stream: Stream, *commands: Command) -> list[Record]:
         """Commits and syncs a command that anyone may give."""
@@ -63,54 +67,112 @@ class Committer:
 
     def commit_together(self, batch: Sequence[Proposal]) -> None:
         """Leaves each proposal with its records or its error."""
-        synced = True in [each.synced for each in batch]
+        by_stream, synced = dict[Stream, list[Proposal]](), False
+        for proposal in batch:
+            by_stream.setdefault(proposal.stream, []).append(proposal)
+            synced |= proposal.synced
         with self._journal.lock:
+            pending = by_stream
             try:
-                try:
-                    self._write(batch, synced, may_presume=True)
-                except Overtaken:
-                    self._start_over(batch)
-                    self._write(batch, synced, may_presume=False)
+                for attempt in range(1, _ATTEMPTS + 1):
+                    try:
+                        self._write(pending, synced, holds=attempt > 1)
+                        break
+                    except Overtaken as overtaken:
+                        if attempt == _ATTEMPTS:
+                            raise
+                        pending = _among(pending, overtaken.streams)
+                        self._start_over(pending)
             except BaseException as error:
                 # The commit may or may not be on disk. Nobody acts on it, and every state reloads.
-                for proposal in batch:
-                    proposal.stream.forget()
-                    proposal.records, proposal.error = [], error
-            for proposal in batch if synced else ():
-                proposal.stream.synced_sequence = proposal.stream.state.sequence
-                if self.announce and proposal.epoch is None and proposal.is_news:
-                    self.announce(proposal.stream.id)
+                for stream, proposals in pending.items():
+                    stream.forget()
+                    for proposal in proposals:
+                        proposal.records, proposal.error = [], error
+            self._follow_up(by_stream, synced)
             if self._observer:
-                self._cross(self._observer, Boundary.AFTER_COMMIT, batch)
+                _cross(self._observer, Boundary.AFTER_COMMIT, batch)
 
-    def _write(self, batch: Sequence[Proposal], synced: bool, *, may_presume: bool) -> None:
-        with self._journal.write(synced=synced) as writer:
-            appender = Appender(writer, may_presume=may_presume)
-            for proposal in batch:
-                if proposal.commands:  # With none, it asks only for the sync.
-                    _apply(appender, proposal, self._journal.now, self._mask)
-                if proposal.epoch is None and proposal.is_news:
-                    writer.announce()
+    def write_derived_rows(self) -> None:
+        """Those that commits have left for later. If it fails, a later commit writes them."""
+        with self._journal.lock:
+            streams, self._behind = [each for each in self._behind if each.is_behind], {}
+            written: dict[Stream, list[str]] = {}
+            if not streams:
+                return
+            try:
+                with self._journal.write(synced=False, alone=False) as writer:
+                    for stream in streams:
+                        # Anybody else who has appended has written them.
+                        is_last = writer.presumes(stream.id, stream.head_hash)
+                        if is_last or not writer.events(stream.id, stream.state.sequence, 1):
+                            written[stream] = stream.project(writer)
+            except MelraError:
+                for stream, task_ids in written.items():
+                    stream.unproject(task_ids)
+
+    def _write(self, batch: dict[Stream, list[Proposal]], synced: bool, *, holds: bool) -> None:
+        journal = self._journal
+        with journal.write(synced=synced, alone=False) as writer:
+            if holds:
+                writer.hold({stream.id for stream in batch})
+            appender, now = Appender(writer), journal.now()
+            for stream, proposals in batch.items():
+                mask = self._mask and partial(self._mask, stream)
+                if stream.kept:
+                    _resend_lost_outcomes(appender, stream, now, mask)
+                for proposal in proposals:
+                    if proposal.commands:
+                        _apply(appender, proposal, now, mask)
+                    # Others may be waiting for it. An owner's own work is no news.
+                    if proposal.epoch is None and proposal.synced and proposal.records:
+                        writer.announce()
             appender.flush()
             if self._observer:
-                self._cross(self._observer, Boundary.BEFORE_COMMIT, batch)
+                _cross(self._observer, Boundary.BEFORE_COMMIT, chain(*batch.values()))
 
-    def _start_over(self, batch: Sequence[Proposal]) -> None:
+    def _start_over(self, batch: dict[Stream, list[Proposal]]) -> None:
         """Loading takes time, so it is done while other writers can still go on."""
-        for proposal in batch:
-            proposal.records, proposal.error, proposal.last_row = [], None, None
         with self._journal.read() as reader:
-            for stream in {each.stream for each in batch}:
+            for stream, proposals in batch.items():
                 stream.reload(reader)
+                for proposal in proposals:
+                    proposal.records, proposal.error, proposal.tried = [], None, None
 
-    @staticmethod
-    def _cross(observer: Observer, boundary: Boundary, batch: Sequence[Proposal]) -> None:
-        for proposal in (each for each in batch if each.records):
-            observer(commit_crossing(boundary, proposal.stream.state, proposal.records))
+    def _follow_up(self, batch: dict[Stream, list[Proposal]], synced: bool) -> None:
+        was_behind = bool(self._behind)
+        for stream, proposals in batch.items():
+            if stream.is_behind:
+                self._behind[stream] = None
+            if synced:
+                stream.synced_sequence = stream.state.sequence
+                if stream.kept:
+                    stream.kept[:] = [
+                        each for each in stream.kept if each.state is not stream.state
+                    ]
+                for each in proposals:
+                    if each.epoch is None and each.synced and each.records and self.announce:
+                        self.announce(stream.id)
+        if self._behind and not was_behind and self.on_behind:
+            self.on_behind()
+
+
+def _among(
+    batch: dict[Stream, list[Proposal]], stream_ids: Collection[str] | None
+) -> dict[Stream, list[Proposal]]:
+    return {s: its for s, its in batch.items() if stream_ids is None or s.id in stream_ids}
+
+
+def _cross(observer: Observer, boundary: Boundary, batch: Iterable[Proposal]) -> None:
+    for proposal in (each for each in batch if each.records):
+        observer(commit_crossing(boundary, proposal.stream.state, [*in_parts(proposal.records)]))
 
 
 def _apply(
-    appender: Appender, proposal: Proposal, now: Callable[[], int], mask: Masking | None
+    appender: Appender,
+    proposal: Proposal,
+    now: int,
+    mask: Callable[[list[Event]], list[Event]] | None,
 ) -> None:
     """One proposal's fault must not cost the others their commit, and with it their outcomes."""
     stream = proposal.stream
@@ -126,13 +188,12 @@ def _apply(
     loaded = stream.state.sequence
     try:
         if proposal.epoch is not None:
-            refuse_unless_owner(stream, proposal.epoch)
+            refuse_unless_owner(stream, proposal.epoch, proposal.lease)
         if callable(commands := proposal.commands):
             commands = list(commands(appender.reader))
-        records = step(stream.state, commands, now(), partial(mask, stream) if mask else None)
-        rows = appender.add(records)
-        proposal.records, proposal.state = records, stream.state
-        proposal.last_row = rows[-1] if rows else None
+        records = step(stream.state, commands, now, mask)
+        appender.add(records)
+        proposal.records, proposal.tried, proposal.state = records, records, stream.state
     except Exception as error:
         is_the_stores = isinstance(error, StoreError) and not isinstance(error, LogDamaged)
         if is_the_stores or appender.is_torn:
@@ -142,11 +203,25 @@ def _apply(
             appender.rewind()
 
 
-def refuse_unless_owner(stream: Stream, epoch: int) -> None:
+def _resend_lost_outcomes(
+    appender: Appender, stream: Stream, now: int, mask: Callable[[list[Event]], list[Event]] | None
+) -> None:
+    """A state that has been loaded anew may lack them. A second report would be a conflict."""
+    with suppress(LogDamaged):
+        appender.turn_to(stream)
+    for kept in [each for each in stream.kept if each.state is not stream.state]:
+        found = partial(codec.record_at, stream.keys, appender.reader(), stream.id)
+        if not any(found(each.sequence) == each for each in in_parts(kept.tried)):
+            _apply(appender, again := Proposal(stream, [kept.command], False), now, mask)
+            kept.tried += again.records[:1]
+        kept.state = stream.state
+
+
+def refuse_unless_owner(stream: Stream, epoch: int, lease: str | None = None) -> None:
     state = stream.state
     # A run that has ended needs no letting go, but one that has been retried since is nobody's.
     is_let_go = epoch and state.owner is None and not (state.run and state.run.has_ended)
-    if state.epoch != epoch or is_let_go:
+    if state.epoch != epoch or is_let_go or (lease and state.owner not in (None, lease)):
         raise OwnedElsewhere(
             "workflow_lease_held",
             f"another process has taken over {stream.id}; leave it to that one",

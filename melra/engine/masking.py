@@ -13,6 +13,7 @@ from msgspec import json
 from msgspec.structs import replace
 
 from melra.core import events as ev
+from melra.core.compounds import CallCompleted, CallStarted
 from melra.core.plan import Call
 from melra.core.state import State
 from melra.core.values import (
@@ -79,7 +80,9 @@ def _is_of_a_step_going_well(state: State, event: ev.Event) -> bool:
     """A body's call then shows only its name and words of ours, so nothing need be read."""
     if type(event) is ev.TaskPlanned:
         place = event.place
-    elif type(event) is ev.TaskSettled and not (event.error or event.resolved_by):
+    elif type(event) is CallCompleted or (
+        type(event) is ev.TaskSettled and not (event.error or event.resolved_by)
+    ):
         place = state.tasks[event.task_id].place
     else:
         return False
@@ -137,5 +140,6 @@ _BY_FIELD: dict[str, Callable[[Any, Mask], Any]] = {
 _FIELDS = {
     kind: names
     for kind in ev.BY_TYPE.values()
+    if kind is not CallStarted  # It shows only a step's name.
     if (names := [name for name in kind.__struct_fields__ if name in _BY_FIELD])
 }

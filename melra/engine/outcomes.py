@@ -1,6 +1,5 @@
 """From what a call gave or raised, to that being in the log."""
 
-import math
 from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
@@ -8,7 +7,6 @@ from typing import TypeVar
 from msgspec import json
 from msgspec.structs import replace
 
-from melra import notices
 from melra.core import commands as cmd
 from melra.core.events import Record
 from melra.core.values import Fault
@@ -16,26 +14,22 @@ from melra.effects.adapter import NoResult, UnstorableResult
 from melra.effects.attempt import Attempt
 from melra.engine.admission import Admission
 from melra.engine.boundaries import Boundary
-from melra.engine.committer import OpenReader, Proposal
-from melra.engine.interruption import STOP_GRACE_SECONDS
+from melra.engine.committer import Proposal
 from melra.engine.jobs import (
     Commit,
     Job,
-    Wait,
 )
-from melra.engine.owner import Owner
+from melra.engine.owner import Owner, may_pass
 from melra.engine.verifying import verify_result
-from melra.errors import MelraError, StoreError, is_shortage
+from melra.errors import MelraError, StoreError
 from melra.evidence.lookup import Result
 from melra.evidence.redaction import scrub
 from melra.evidence.verifiers import observes_world
-from melra.log.store import UNREACHABLE, EventRow
+from melra.log.stream import KeptOutcome
 
 T = TypeVar("T")
 Outcome = Result | Exception
 Report = cmd.ReportResult | cmd.ReportFailure
-_RETRY_SECONDS = 0.25
-_MAY_PASS = (UNREACHABLE, "store_busy")
 
 
 def verified_report(
@@ -62,36 +56,23 @@ def verified_report(
 
 
 def commit_outcome(owner: Owner, report: cmd.Command, *, synced: bool = False) -> Job[list[Record]]:
-    """Nobody else knows it. So it is recorded even if the stream has a new owner, and however long
-    the database is away, until a little while after this process has been asked to stop.
+    """Nobody else knows it. So it is recorded even if the stream has a new owner, and is kept for
+    as long as the log may lack it. The records are given only if the first commit goes well.
     """
-    stream, unconfirmed, gives_up_at = owner.stream, list[EventRow](), None
-
-    def unless_recorded(reader: OpenReader) -> list[cmd.Command]:
-        # A commit whose answer was lost may have landed, and a second report would be a conflict.
-        stored = (reader().events(stream.id, row.sequence - 1, 1) == [row] for row in unconfirmed)
-        return [] if any(stored) else [report]
-
-    while True:
-        proposal = Proposal(stream, unless_recorded if unconfirmed else [report], synced)
-        try:
-            records: list[Record] = yield Commit((proposal,))
-            return records
-        except StoreError as error:
-            now = owner.runtime.scheduler.monotonic()
-            if not (error.code in _MAY_PASS or is_shortage(error)) or now >= (
-                gives_up_at or math.inf
-            ):
-                raise
-            if gives_up_at is None:
-                gives_up_at = math.inf
-                waiting = f"waiting for the database, to record an outcome in {stream.id}"
-                notices.warn(f"{waiting} ({error.code})", run_id=stream.id)
-        if owner.options.interruption.requested:
-            gives_up_at = min(gives_up_at, now + STOP_GRACE_SECONDS)
-        if proposal.last_row:
-            unconfirmed.append(proposal.last_row)
-        yield Wait(None, _RETRY_SECONDS)
+    stream = owner.stream
+    proposal = Proposal(stream, (report,), synced)
+    try:
+        records: list[Record] = yield Commit((proposal,))
+    except StoreError as error:
+        if not may_pass(error):
+            raise
+        stream.kept.append(KeptOutcome(report, (proposal.tried or [])[:1], None))
+        yield from owner.commit_kept_outcomes()
+        return []
+    # A server can crash and leave this process running.
+    if owner.runtime.journal.is_shared and records and not synced:
+        stream.kept.append(KeptOutcome(report, records[:1], proposal.state))
+    return records
 
 
 def observed(owner: Owner, node_id: str | None, look: Callable[[], T]) -> T:

@@ -1,5 +1,6 @@
 """Owning a stream: the right to drive it, which one process has at a time."""
 
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -7,28 +8,32 @@ from functools import cached_property, partial
 from itertools import count
 from typing import Any, TypeVar
 
+from melra import notices
 from melra.core.commands import Claim, Command, Release
 from melra.core.decide.recovery import owned_elsewhere
 from melra.core.machines.task import UNSETTLED
 from melra.core.state import State
-from melra.core.values import Fault, derive_id
+from melra.core.values import STEP_CAPABILITY, Fault, derive_id
 from melra.effects.attempt import CANCELLED, INTERRUPTED, Tenant, Traces
 from melra.engine.boundaries import Boundary, Crossing
 from melra.engine.committer import Proposal
+from melra.engine.interruption import STOP_GRACE_SECONDS
 from melra.engine.jobs import Call, Commit, Job, Signal, Wait
 from melra.engine.listeners import Listeners
 from melra.engine.options import Options
 from melra.engine.runtime import Runtime
 from melra.engine.scheduler import Then
-from melra.errors import MelraError, StoreError
+from melra.errors import MelraError, StoreError, is_shortage
 from melra.log.journal import Journal
 from melra.log.owners import Lease
+from melra.log.store import UNREACHABLE
 from melra.log.stream import Stream
 
 T = TypeVar("T")
 # A killed owner's lock comes free within a moment, and PostgreSQL's within a longer one.
 _PATIENCE_SECONDS = (0.005, 0.015, 0.03, 0.05)
-_RELEASE_AGAIN_SECONDS = 0.5
+_COMMIT_AGAIN_SECONDS = 0.25
+_STEPS = {STEP_CAPABILITY}  # which leave nothing with an adapter
 
 
 class Owner:
@@ -52,7 +57,26 @@ class Owner:
 
     def commit(self, *commands: Command, synced: bool = False) -> Commit:
         """Unsynced, it survives a kill, and power loss with the next intent or on letting go."""
-        return Commit((Proposal(self.stream, commands, synced, self.epoch),))
+        return Commit((Proposal(self.stream, commands, synced, self.epoch, self.lease.name),))
+
+    def commit_kept_outcomes(self) -> Job[None]:
+        """However long the database is away, until a little while after a request to stop."""
+        gives_up_at, has_warned = math.inf, False
+        while self.stream.kept:
+            try:
+                yield Commit((Proposal(self.stream, (), synced=True),))
+                return
+            except StoreError as error:
+                now = self.runtime.scheduler.monotonic()
+                if not may_pass(error) or now >= gives_up_at:
+                    raise
+                if not has_warned:
+                    waiting = f"waiting for the database, to record an outcome in {self.stream.id}"
+                    notices.warn(f"{waiting} ({error.code})", run_id=self.stream.id)
+            if self.options.interruption.requested:
+                gives_up_at = min(gives_up_at, now + STOP_GRACE_SECONDS)
+            has_warned = True
+            yield Wait(None, _COMMIT_AGAIN_SECONDS)
 
     def cross(self, boundary: Boundary, node_id: str | None) -> None:
         if observer := self.runtime.observer:
@@ -173,7 +197,7 @@ def owning(
                 raise owner.error
     finally:
         # A commit that failed may be on disk after all.
-        is_stuck = claiming.last_row is not None and not is_released
+        is_stuck = bool(claiming.tried) and not is_released
         leases.give_back(lease, stream.id, retire=is_stuck)
         runtime.watcher.announce(stream.id)
         if is_stuck:
@@ -220,22 +244,27 @@ def _let_go(owner: Owner) -> Job[bool]:
             if is_ours and stream.wants_snapshot():
                 with runtime.journal.write(synced=False) as writer:
                     # A run that has ended may have been pruned already.
-                    if (row := writer.stream(stream.id)) and row.sequence == state.sequence:
+                    if (row := writer.last_event(stream.id)) and row.hash == stream.head_hash:
                         stream.save_snapshot(writer)
                 stream.synced_sequence = 0
-        if is_over and not all(task.is_step for task in state.tasks.values()):
+        if (
+            is_over
+            and {t.assessment.classification.capability for t in state.tasks.values()} - _STEPS
+        ):
             yield Call(partial(runtime.release, owner.tenant))
         if not is_over or stream.synced_sequence != state.sequence:
             releasing = () if is_over else (Release(owner.lease.name),)
             yield Commit((Proposal(stream, releasing, synced=True),))
     except Exception as error:
         owner.error = owner.error or error
+        with suppress(StoreError):
+            yield from owner.commit_kept_outcomes()
         return False
     return is_ours
 
 
 def _unsettled(state: State) -> Iterable[str]:
-    return (task.id for task in state.tasks.values() if task.status in UNSETTLED)
+    return [task.id for task in state.tasks.values() if task.status in UNSETTLED]
 
 
 def _release_later(runtime: Runtime, stream_id: str, lease: Lease) -> Job[None]:
@@ -245,7 +274,11 @@ def _release_later(runtime: Runtime, stream_id: str, lease: Lease) -> Job[None]:
             stream = runtime.journal.stream(stream_id)
             yield Commit((Proposal(stream, [Release(lease.name)], synced=True),))
             return
-        yield Wait(None, _RELEASE_AGAIN_SECONDS)
+        yield Wait(None, _COMMIT_AGAIN_SECONDS)
+
+
+def may_pass(error: StoreError) -> bool:
+    return error.code in (UNREACHABLE, "store_busy") or is_shortage(error)
 
 
 def traces_of(runtime: Runtime, stream: Stream) -> Traces:

@@ -45,7 +45,7 @@ def sources_of(state: State, node: Node) -> list[Task]:
 
 
 def is_lost(task: Task) -> bool:
-    return task.status is TaskStatus.VERIFIED_SUCCESS and task.result is None
+    return task.status is TaskStatus.VERIFIED_SUCCESS and task.stored_result is None
 
 
 def _last_task(state: State, lane: Lane) -> Task | None:

@@ -14,7 +14,7 @@ from melra.effects.attempt import Tenant
 from melra.engine.blocking import WaitingThread
 from melra.engine.boundaries import Observer
 from melra.engine.committer import Committer
-from melra.engine.jobs import Job
+from melra.engine.jobs import Job, Wait
 from melra.engine.masking import Masker
 from melra.engine.options import Options
 from melra.engine.scheduler import Scheduler
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from melra.engine.policies import Policies
 
 T = TypeVar("T")
+_DERIVED_ROWS_SECONDS = 0.05
 _UNSAFE = (
     "melra: warning: --unsafe-local (MELRA_UNHINGED) is on. No policy, approval, evidence rule or "
     "sandbox applies, and files outside the workspace can be changed."
@@ -139,3 +140,9 @@ class Runtime:
         self.scheduler = Scheduler(self.committer.commit_together)
         self.watcher = Watcher(self.journal, self.scheduler)
         self.committer.announce = self.watcher.announce
+        self.committer.on_behind = lambda: self.scheduler.spawn(_write_derived_rows(self.committer))
+
+
+def _write_derived_rows(committer: Committer) -> Job[None]:
+    yield Wait(None, _DERIVED_ROWS_SECONDS)
+    committer.write_derived_rows()

@@ -1,15 +1,16 @@
 """A task's life, for a definition and a body alike: intent, call, outcome, evidence."""
 
 import os
-from collections.abc import Sequence
 from concurrent.futures import Future
 from functools import partial
 
 from melra.core import commands as cmd
 from melra.core.budget import time_left_ms
+from melra.core.compounds import CallCompleted, CallStarted
 from melra.core.decide.hosts import belongs_elsewhere
 from melra.core.due import Start
-from melra.core.events import Record, TaskSettled, TaskStarted
+from melra.core.events import TaskSettled, TaskStarted
+from melra.core.plan import NodePlan
 from melra.core.values import Effect
 from melra.disk import NamedLock
 from melra.effects.adapter import NoResult
@@ -32,7 +33,7 @@ from melra.engine.owner import Owner
 from melra.engine.prepared import PreparedRequest
 from melra.engine.provenance import workspace_is_gone
 from melra.engine.resending import insist_on_baseline, outcome_of
-from melra.errors import MelraError, OwnedElsewhere, is_shortage
+from melra.errors import MelraError, is_shortage
 from melra.evidence.lookup import Result
 
 
@@ -40,19 +41,19 @@ def run_task(
     owner: Owner,
     start: Start,
     prepared: PreparedRequest,
-    first: Sequence[cmd.Command] = (),
+    nodes: tuple[NodePlan, ...] = (),
     ready: Job[None] | None = None,
 ) -> Job[None]:
-    """Takes a task as far as it can go. `first` shares its intent's commit, after `ready`."""
+    """Takes a task as far as it can go. `nodes` are added with its intent, after `ready`."""
     if prepared.is_local:
         yield from _refuse_unless_at_home(owner)
     looks = prepared.looks_at_the_world
     if looks:
-        admitting = partial(admit, owner, start, prepared, first)
+        admitting = partial(admit, owner, start, prepared, nodes)
         admission = yield from despite_shortage(admitting, blocks=True)
     else:
-        admission = admit(owner, start, prepared, first)
-    records: list[Record] = []
+        admission = admit(owner, start, prepared, nodes)
+    is_started = False
     try:
         if ready:
             yield from ready
@@ -65,11 +66,10 @@ def run_task(
             yield from steps.reserve_loop(owner)
         elif attempt:
             yield RESERVE_THREAD
-        if not owner.lease.lock.is_held:
-            raise _lease_lost(owner)
-        records = yield Commit((admission.proposal,))
+        for record in (yield Commit((admission.proposal,))):
+            is_started |= type(record.event) in (CallStarted, TaskStarted)
     finally:
-        if not (is_started := TaskStarted in [type(record.event) for record in records]):
+        if not is_started:
             admission.withdraw()
     if not (is_started and attempt):
         return
@@ -100,15 +100,6 @@ def _refuse_unless_at_home(owner: Owner) -> Job[None]:
     if not os.path.isdir(owner.workspace):
         # The task would fail, and undo the run, over a folder that was only moved.
         raise workspace_is_gone(owner.runtime, state)
-
-
-def _lease_lost(owner: Owner) -> OwnedElsewhere:
-    # Another host could take the run over at any moment, and find the new task in doubt.
-    return OwnedElsewhere(
-        "workflow_lease_lost",
-        f"the connection that held the lock on {owner.stream.id} was lost, so nothing more was "
-        "started. Resume it, or leave it to a worker",
-    )
 
 
 def _limit(owner: Owner, admission: Admission, attempt: Attempt) -> None:
@@ -165,7 +156,7 @@ def _record(
             records = yield from commit_outcome(owner, command, synced=is_late)
         if attempt.has_trace:
             attempt.drop_outcome() if is_doubt(report) else attempt.discard()
-        return bool(records) and isinstance(records[0].event, TaskSettled)
+        return bool(records) and type(records[0].event) in (CallCompleted, TaskSettled)
     finally:
         attempt.close()
         if late and hold:

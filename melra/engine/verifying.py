@@ -35,9 +35,9 @@ def verify_result(
     request, adapter = prepared.request, prepared.adapter
     if prepared.called:
         # A body declares no evidence, so that its step has returned is all that there is to say.
-        shown, hidden = redact(result or {})
+        is_hidden = result and result["value"] and type(result["value"]) is not bool
         return cmd.ReportEvidence(
-            task_id, (RETURNED,), Observation(json.encode(shown), tuple(hidden))
+            task_id, (RETURNED,), _HIDDEN_VALUE if is_hidden else _observation(result)
         )
     declared = [
         predicate
@@ -67,13 +67,20 @@ def verify_result(
             evidence.append(Evidence(refusal.code, False, refusal.message, Strength.EXECUTION))
         if dissent(prepared, baseline, result):
             refusal = None
-    shown, hidden = redact(result or {})
     return cmd.ReportEvidence(
         task_id,
         tuple(evidence),
-        Observation(json.encode(shown), tuple(hidden)),
+        _observation(result),
         refusal,
         tuple(map(scrub, request.questions)),
         prepared.policy.approval_ttl_ms,
         doubt=objection.fault if objection and not refusal else None,
     )
+
+
+def _observation(result: Result | None) -> Observation:
+    shown, hidden = redact(result or {})
+    return Observation(json.encode(shown), tuple(hidden))
+
+
+_HIDDEN_VALUE = _observation({"value": "anything"})

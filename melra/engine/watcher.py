@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from melra.engine.jobs import Job, Wait
 from melra.engine.listeners import Listener, Listeners
 from melra.engine.scheduler import Scheduler
+from melra.log.cursor import Cursor
 from melra.log.journal import Journal
 
 # How soon another process's append is noticed.
@@ -39,28 +40,29 @@ class Watcher:
             self._scheduler.post(lambda: self._tell([stream_id, None]))
 
     def _poll(self) -> Job[None]:
-        journal, seen, position, clock = self._journal, None, None, 0.0
+        journal, seen, clock = self._journal, None, 0.0
+        cursor: Cursor | None = None
         yield Wait(None, POLL_SECONDS)
         while self._listeners:
             with suppress(Exception):  # Whatever it is, the next look may fare better.
                 if (news := journal.news()) != seen:
                     # Timers count on the monotonic clock, which a step or a suspend leaves behind.
                     before, clock = clock, journal.now() - 1000 * self._scheduler.monotonic()
-                    position = self._look(
-                        position if abs(clock - before) < _CLOCK_STEP_MS else None
-                    )
-                    seen = news
+                    last, cursor = cursor if abs(clock - before) < _CLOCK_STEP_MS else None, None
+                    cursor, seen = self._look(last), news
             yield Wait(None, POLL_SECONDS)
         self._is_polling = False
 
-    def _look(self, last: int | None) -> int:
-        """With no `last` position, anything may have happened."""
-        moved = list(self._listeners) if last is None else []
+    def _look(self, cursor: Cursor | None) -> Cursor:
+        """With no cursor, as after an outage, anything may have happened."""
+        moved = [] if cursor else list(self._listeners)
         with self._journal.read() as reader:
-            if (position := reader.position()) != last and last is not None:
-                moved = [*reader.streams_changed(last), None]
+            if cursor:
+                changed = dict.fromkeys(change.stream for change in cursor.advance(reader))
+                moved = [*changed, None] if changed else []
+            cursor = cursor or Cursor.at_the_end(reader)
         self._tell(moved)
-        return position
+        return cursor
 
     def _tell(self, stream_ids: list[str | None]) -> None:
         for stream_id in stream_ids:

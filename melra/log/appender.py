@@ -1,38 +1,38 @@
-"""Appending within one transaction. Neighbouring appends to a stream are stored as one."""
+"""Appending within one transaction. All that it adds to a stream is stored together."""
+
+from msgspec import Raw
 
 from melra.core.events import Record
 from melra.core.evolve import evolve
-from melra.log.store import EventRow, Reader, Writer
+from melra.log import codec
+from melra.log.store import Reader, Writer
 from melra.log.stream import Stream
 
 
 class Appender:
-    __slots__ = ("_held", "_may_presume", "_rows", "_stream", "_writer", "is_torn")
+    __slots__ = ("_encoded", "_held", "_stream", "_writer", "is_torn")
 
-    def __init__(self, writer: Writer, *, may_presume: bool) -> None:
+    def __init__(self, writer: Writer) -> None:
         self._writer = writer
-        self._may_presume = may_presume
         self._stream: Stream | None = None
         self._held: list[Record] = []
-        self._rows: list[EventRow] = []
+        self._encoded: list[Raw] = []
         self.is_torn = False  # an append failed part of the way, so nothing may be committed
 
     def turn_to(self, stream: Stream) -> None:
         """Brings its state up to date, for records that are to follow."""
         if stream is not self._stream:
-            self.flush()
+            if self._held:
+                self.flush()
             self._stream = None
-            if not (self._may_presume and stream.is_presumed_by(self._writer)):
+            if stream.damage or not self._writer.presumes(stream.id, stream.head_hash):
                 stream.catch_up(self._writer)
             self._stream = stream
 
-    def add(self, records: list[Record]) -> list[EventRow]:
+    def add(self, records: list[Record]) -> None:
         """Encodes them now, so that one which cannot be stored fails its own caller alone."""
-        assert self._stream is not None
-        rows = self._stream.encode(records, self._rows[-1] if self._rows else None)
-        self._rows += rows
+        self._encoded += codec.encode_events(records)
         self._held += records
-        return rows
 
     def reader(self) -> Reader:
         """It sees all that has been added."""
@@ -53,5 +53,5 @@ class Appender:
     def flush(self) -> None:
         if self._held and self._stream:
             self.is_torn = True
-            self._stream.store(self._writer, self._rows)
-            self._held, self._rows, self.is_torn = [], [], False
+            self._stream.append(self._writer, self._held, self._encoded)
+            self._held, self._encoded, self.is_torn = [], [], False

@@ -1,22 +1,41 @@
 """Events and snapshots, to and from the rows that hold them."""
 
+from collections.abc import Sequence
 from functools import cache
 from hashlib import blake2b
-from typing import Any, get_args, get_origin
+from typing import Any
 
 import msgspec
-from msgspec import msgpack
+from msgspec import Raw, msgpack
 from msgspec.structs import replace
 
-from melra.core.events import BY_TYPE, Record, TaskEvent
+from melra.core.compounds import in_parts
+from melra.core.events import (
+    BY_TYPE,
+    Event,
+    OwnerChanged,
+    OwnerReleased,
+    Record,
+    StreamPruned,
+    TaskEvent,
+)
 from melra.core.ordered import OrderedSet
 from melra.core.state import Lane, Node, Run, State, Task
 from melra.errors import StoreError
 from melra.log.sealing import Keys
-from melra.log.store import EventRow, SnapshotRow
+from melra.log.store import FRAME, OWNER_FRAME, ROW_SPAN, TAG_CHARS, EventRow, Reader, SnapshotRow
 from melra.version import __version__
 
-MAX_SNAPSHOT_BYTES = 256 * 1024 * 1024
+_FORMAT_1 = 1
+# To read one event costs its whole frame. A compound takes up to three of a frame's positions.
+_FRAME_BYTES, _FRAME_EVENTS = 64 << 10, ROW_SPAN // 4
+# What has to be found without unsealing anything.
+_ROW_TYPES: dict[type[Event], str] = {
+    OwnerChanged: OWNER_FRAME,
+    OwnerReleased: OWNER_FRAME,
+    StreamPruned: StreamPruned.type,
+}
+_encode, _decode_frame = msgpack.encode, msgpack.Decoder(list[tuple[str, Raw]]).decode
 
 # A snapshot is only a cache. One that another release wrote, or that has other fields, does not
 # unseal, and the stream is replayed in its place.
@@ -24,34 +43,75 @@ _LAYOUT = repr([__version__, *(kind.__struct_fields__ for kind in (State, Run, N
 _SNAPSHOT = "snapshot " + blake2b(_LAYOUT.encode(), digest_size=8).hexdigest()
 
 
-def encode_event(keys: Keys, stream: str, record: Record, previous_hash: bytes) -> EventRow:
-    event, task = record.event, None
-    if isinstance(event, TaskEvent):
-        # Its id is stored once, in the column. The seal binds the two together.
-        event, task = replace(event, task_id=""), event.task_id
-    payload = keys.seal(msgpack.encode(event), stream, record.sequence, (event.type, task))
-    columns = (stream, record.sequence, event.type, task, record.at, payload)
-    return EventRow(*columns, keys.link(previous_hash, columns))
+def encode_events(records: Sequence[Record]) -> list[Raw]:
+    encoded = []
+    for record in records:
+        encoded.append(Raw(_encode((record.event.type, record.event))))
+    return encoded
+
+
+def encode_rows(
+    keys: Keys, stream: str, records: Sequence[Record], encoded: list[Raw], previous_hash: bytes
+) -> list[EventRow]:
+    """Usually one frame. `encoded` is what `encode_events` has made of the records."""
+    rows, start, size_bytes, kind, tags = [], 0, 0, FRAME, dict[str, None]()
+    for end, record in enumerate(records, 1):
+        event, size_bytes = record.event, size_bytes + len(encoded[end - 1])
+        if isinstance(event, TaskEvent):
+            tags[event.task_id[:TAG_CHARS]] = None
+        else:
+            kind = _ROW_TYPES.get(type(event), kind)
+        is_full = size_bytes >= _FRAME_BYTES or end - start == _FRAME_EVENTS
+        if is_full or end == len(records) or records[end].at != record.at:
+            sequence = records[start].sequence - records[start].event.size + 1
+            tasks = "".join(tags) or None
+            payload = keys.seal(_encode(encoded[start:end]), stream, sequence, (kind, tasks))
+            columns = (stream, sequence, kind, tasks, record.at, payload)
+            previous_hash = keys.link(previous_hash, columns)
+            rows.append(EventRow(*columns, previous_hash))
+            start, size_bytes, kind, tags = end, 0, FRAME, {}
+    return rows
+
+
+def encode_row(keys: Keys, stream: str, record: Record, previous_hash: bytes) -> EventRow:
+    return encode_rows(keys, stream, [record], encode_events([record]), previous_hash)[0]
 
 
 def follows(keys: Keys, row: EventRow, previous_hash: bytes) -> bool:
     return keys.link(previous_hash, row[:-1]) == row.hash
 
 
-def decode_event(keys: Keys, row: EventRow) -> Record | None:
-    """None if the payload is not what was sealed for this row."""
+def decode_stored(keys: Keys, row: EventRow) -> list[Record] | None:
+    """Its events, compounds and all. None if the payload is not what was sealed for this row."""
     plain = keys.unseal(row.payload, row.stream, row.sequence, (row.type, row.task))
     if plain is None:
         return None
-    try:
-        event = _decoder(row.type).decode(plain)
-    except (KeyError, msgspec.DecodeError):
-        raise StoreError(
-            "store_too_new",
-            f"event {row.sequence} of {row.stream} ({row.type}) was written by a newer MELRA; "
-            "upgrade this one",
-        ) from None
-    return Record(row.sequence, row.at, replace(event, task_id=row.task) if row.task else event)
+    records, sequence, is_frame = [], row.sequence - 1, row.payload[0] != _FORMAT_1
+    for kind, fields in _decode_frame(plain) if is_frame else [(row.type, Raw(plain))]:
+        try:
+            event = _decoder(kind).decode(fields)
+        except (KeyError, msgspec.DecodeError):
+            raise StoreError(
+                "store_too_new",
+                f"event {sequence + 1} of {row.stream} ({kind}) was written by a newer MELRA; "
+                "upgrade this one",
+            ) from None
+        if row.task and not is_frame:
+            event = replace(event, task_id=row.task)
+        sequence += event.size
+        records.append(Record(sequence, row.at, event))
+    return records
+
+
+def decode_row(keys: Keys, row: EventRow) -> list[Record] | None:
+    """As `decode_stored`, with each compound in its parts."""
+    return (records := decode_stored(keys, row)) and list(in_parts(records))
+
+
+def record_at(keys: Keys, reader: Reader, stream: str, sequence: int) -> Record | None:
+    row = reader.row_at(stream, sequence)
+    records = (decode_row(keys, row) if row else None) or ()
+    return next((each for each in records if each.sequence == sequence), None)
 
 
 @cache
@@ -59,10 +119,8 @@ def _decoder(stored_type: str) -> "msgpack.Decoder[Any]":
     return msgpack.Decoder(BY_TYPE[stored_type])
 
 
-def encode_snapshot(keys: Keys, state: State, head_hash: bytes) -> SnapshotRow | None:
-    plain = msgpack.encode(state, enc_hook=list)
-    if len(plain) > MAX_SNAPSHOT_BYTES:
-        return None
+def encode_snapshot(keys: Keys, state: State, head_hash: bytes) -> SnapshotRow:
+    plain = msgpack.encode(state)
     payload = keys.seal(plain, state.id, state.sequence, f"{_SNAPSHOT} {head_hash.hex()}")
     return SnapshotRow(state.id, state.sequence, payload)
 
@@ -78,6 +136,5 @@ def decode_snapshot(keys: Keys, row: SnapshotRow, head_hash: bytes) -> State | N
         return None
 
 
-def _decode_ordered_set(wanted: Any, items: list[Any]) -> OrderedSet[Any]:
-    holds_tuples = get_origin(get_args(wanted)[0]) is tuple
-    return OrderedSet(map(tuple, items) if holds_tuples else items)
+def _decode_ordered_set(wanted: Any, items: dict[Any, None]) -> OrderedSet[Any]:
+    return OrderedSet(items)

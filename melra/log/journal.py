@@ -2,8 +2,9 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property, partial
+from itertools import product
 from typing import Generic, TypeVar
 
 from melra.core import events as ev
@@ -16,7 +17,7 @@ from melra.log.move_history import MoveHistory
 from melra.log.owners import Leases
 from melra.log.projections import STORE_STREAM
 from melra.log.sealing import Keys
-from melra.log.store import EventRow, Reader, Store, StreamRow, TaskRow, Writer
+from melra.log.store import OWNER_FRAME, EventRow, Reader, Store, StreamRow, TaskRow, Writer
 from melra.log.stream import Stream
 
 T = TypeVar("T")
@@ -24,20 +25,23 @@ T = TypeVar("T")
 
 class _Transaction(Generic[T]):
     # A class, since a generator's context manager costs as much as a short transaction.
-    __slots__ = ("_begin", "_lock", "_store")
+    __slots__ = ("_begin", "_lock", "_store", "open")
 
     def __init__(self, lock: "threading.RLock", store: Store, begin: Callable[[], T]) -> None:
         self._lock, self._store, self._begin = lock, store, begin
+        self.open: T | None = None
 
     def __enter__(self) -> T:
         self._lock.acquire()
         try:
-            return self._begin()
+            self.open = begun = self._begin()
+            return begun
         except BaseException:
             self._abort()
             raise
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        self.open = None
         if kind is not None:
             self._abort()
             return
@@ -49,6 +53,7 @@ class _Transaction(Generic[T]):
         self._lock.release()
 
     def _abort(self) -> None:
+        self.open = None
         try:
             self._store.roll_back()
         finally:
@@ -75,6 +80,14 @@ class Journal:
         self._store = store
         self._fingerprint = fingerprint
         self._move_history = MoveHistory()
+        store.decode = partial(codec.decode_row, keys)
+        self._read = _Transaction(self.lock, store, store.begin_reading)
+        self._writes = {
+            (synced, alone): _Transaction(
+                self.lock, store, partial(store.begin_writing, synced=synced, alone=alone)
+            )
+            for synced, alone in product((False, True), repeat=2)
+        }
 
     @cached_property
     def host(self) -> str:
@@ -90,13 +103,21 @@ class Journal:
         return self._move_history
 
     def read(self) -> "_Transaction[Reader]":
-        return _Transaction(self.lock, self._store, self._store.begin_reading)
+        return self._read
 
-    def write(self, *, synced: bool) -> "_Transaction[Writer]":
+    def write(self, *, synced: bool, alone: bool = True) -> "_Transaction[Writer]":
         """An unsynced commit survives a kill at once, and power loss with the next synced one."""
-        return _Transaction(
-            self.lock, self._store, partial(self._store.begin_writing, synced=synced)
-        )
+        return self._writes[synced, alone]
+
+    @contextmanager
+    def _reading(self) -> Iterator[Reader]:
+        """Within this thread's transaction, if it has one."""
+        with self.lock:
+            opened = self._read.open or next(
+                filter(None, (t.open for t in self._writes.values())), None
+            )
+            with nullcontext(opened) if opened else self._read as reader:
+                yield reader
 
     def sync(self, stream: Stream | None = None) -> None:
         """Makes the whole log survive power loss, or at least all that `stream` has seen."""
@@ -104,23 +125,29 @@ class Journal:
             return
         with self.lock:
             if not self._store.is_synced():
-                with self.write(synced=True):
+                with self.write(synced=True, alone=False):
                     pass
 
     def tidy_after_interrupt(self) -> None:
         """Ctrl-C can strike between taking the lock and guarding it. Call this holding nothing."""
         if self.lock.acquire(blocking=False):
             self._store.roll_back()
+            self._read.open = None
+            for transaction in self._writes.values():
+                transaction.open = None
             with suppress(RuntimeError):
                 while True:
                     self.lock.release()
 
+    def unloaded(self, stream_id: str) -> Stream:
+        return Stream(self.keys, stream_id, self._reading)
+
     def stream(self, stream_id: str) -> Stream:
         """Loads a stream. One that does not exist has a state with no events."""
-        stream = Stream(self.keys, stream_id)
+        stream = self.unloaded(stream_id)
         with self.read() as reader:
             stream.catch_up(reader)
-            if stream.state.sequence and reader.stream(stream_id) is None:
+            if stream.state.sequence and reader.stored_stream(stream_id) is None:
                 raise StoreError(
                     "projection_missing",
                     f"the derived tables know nothing of {stream_id}; run `melra log rebuild`",
@@ -142,18 +169,19 @@ class Journal:
         """Read without loading the stream. `known` is a sequence, and who owned it then."""
         if row.status in ENDED:
             return None
-        types = (ev.OwnerChanged.type, ev.OwnerReleased.type)
+        types = (OWNER_FRAME, ev.OwnerChanged.type)
         if (last := reader.last_event_of(row.id, types, known[0])) is None:
             return known[1]
-        event = (record := codec.decode_event(self.keys, last)) and record.event
-        return event.owner if isinstance(event, ev.OwnerChanged) else None
+        events = [record.event for record in codec.decode_stored(self.keys, last) or ()]
+        changes = [each for each in events if isinstance(each, ev.OwnerChanged | ev.OwnerReleased)]
+        return changes[-1].owner if changes and isinstance(changes[-1], ev.OwnerChanged) else None
 
     def is_owned(self, stream_id: str, reader: Reader | None = None) -> bool:
         """Whether a live process drives it. Give `reader` if a transaction is open."""
         if reader is None:
             with self.read() as reader:
                 return self.is_owned(stream_id, reader)
-        owner = self.owner_of(reader, row) if (row := reader.stream(stream_id)) else None
+        owner = self.owner_of(reader, row) if (row := reader.stored_stream(stream_id)) else None
         return owner is not None and self.leases.is_alive(owner, stream_id)
 
     @contextmanager
@@ -174,7 +202,8 @@ class Journal:
         return first.event, first.at
 
     def task_records(self, reader: Reader, row: TaskRow) -> list[ev.Record]:
-        return self._decode(row.stream, reader.task_events(row))
+        records = self._decode(row.stream, reader.task_events(row))
+        return [each for each in records if getattr(each.event, "task_id", None) == row.id]
 
     def task_alone(self, reader: Reader, row: TaskRow) -> Task:
         """A task with its request, read without loading the run that it belongs to."""
@@ -187,18 +216,17 @@ class Journal:
         if task is None:
             raise _unreadable(row.stream)
         if task.request is None and task.place and row.node_sequence:
-            rows = reader.events(row.stream, row.node_sequence - 1, 1)
-            added = self._decode(row.stream, rows)[0].event
-            if not isinstance(added, ev.NodeAdded):
+            found = codec.record_at(self.keys, reader, row.stream, row.node_sequence)
+            if not (found and isinstance(added := found.event, ev.NodeAdded)):
                 raise _unreadable(row.stream)
             task.request = added.plan.lane(task.place.lane)[task.place.step]
         return task
 
     def _decode(self, stream_id: str, rows: list[EventRow]) -> list[ev.Record]:
-        records = [record for row in rows if (record := codec.decode_event(self.keys, row))]
-        if not records or len(records) < len(rows):
+        decoded = [codec.decode_row(self.keys, row) for row in rows]
+        if not (decoded and all(decoded)):
             raise _unreadable(stream_id)
-        return records
+        return [record for records in decoded for record in records or ()]
 
 
 def _unreadable(stream_id: str) -> LogDamaged:

@@ -29,7 +29,7 @@ class MoveHistory:
         """Damage is passed over: it must not keep `melra log verify` from opening the store."""
         history = cls()
         for row in reader.events(STORE_STREAM, 1, _MOST_EVENTS):
-            match (record := codec.decode_event(keys, row)) and record.event:
+            match (records := codec.decode_row(keys, row)) and records[0].event:
                 case ev.StoreLeft(destination):
                     history.left_for, history.leaving = destination, row
                 case ev.StoreDelivered():
@@ -64,7 +64,7 @@ def record(keys: Keys, writer: Writer, event: ev.Event) -> EventRow:
     """Appends to the store's own stream, which has no state to load."""
     last, now = writer.last_event(STORE_STREAM), clock.now()
     made = ev.Record(last.sequence + 1 if last else 1, now, event)
-    writer.append([row := codec.encode_event(keys, STORE_STREAM, made, last.hash if last else b"")])
+    writer.append([row := codec.encode_row(keys, STORE_STREAM, made, last.hash if last else b"")])
     head = StreamRow(STORE_STREAM, StreamKind.STORE, "", made.sequence, now)
     writer.project(Projection(head, (), ()))
     return row

@@ -74,11 +74,11 @@ def _copy(
         with old.read() as reader:
             _refuse_unless_vacant(new, arriving, reader, target)
             _refuse_while_running(old, reader)
-            position, had_left = reader.position(), MoveHistory.read(old.keys, reader).left_for
+            extent, had_left = _extent(reader), MoveHistory.read(old.keys, reader).left_for
             expected = _examine_source(old, reader)
             transfer(reader, arriving)
         report = upkeep.examine(new.keys, arriving, upkeep.Report())
-        if _findings(report) != _findings(expected) or arriving.position() != position:
+        if _findings(report) != _findings(expected) or _extent(arriving) != extent:
             message = f"the copy in {target} did not come out the same, so nothing was moved"
             raise StoreError("copy_failed", f"{message}. Check that server or disk, and try again")
         if target.home != source.home:
@@ -86,17 +86,22 @@ def _copy(
             with translated(target.home):
                 shelves.copy(source.home, target.home)
         if not had_left:
-            arriving.append([_retire(old, position, target)])
+            arriving.append([_retire(old, extent, target)])
         move_history.record(new.keys, arriving, arrival)
     return report
 
 
-def _retire(old: Journal, copied_through: int, target: Location) -> EventRow:
+def _retire(old: Journal, copied: tuple[int, int], target: Location) -> EventRow:
     with old.write(synced=True) as writer:
-        if writer.position() != copied_through:
+        if _extent(writer) != copied:
             raise _in_use("it changed while it was being copied")
         writer.set_retired(True)
         return move_history.record(old.keys, writer, StoreLeft(str(target)))
+
+
+def _extent(reader: Reader) -> tuple[int, int]:
+    """A row that was being committed may have a position before the last."""
+    return reader.position(), reader.count_rows()
 
 
 def _examine_source(old: Journal, reader: Reader) -> upkeep.Report:

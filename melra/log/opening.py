@@ -165,7 +165,7 @@ def _unseal(store: Store, location: Location, even_if_moved: bool) -> Journal:
 
 def _was_sealed_by(reader: Reader, keys: Keys) -> bool:
     # Two events are asked, so that damage to one is not mistaken for a wrong key.
-    ends = [*reader.events_after(0, 1), *reader.events_after(reader.position() - 1, 1)]
+    ends = [*reader.events_after(0, 1), *reader.events_after(reader.position(1), 1)]
     return not ends or any(keys.has_sealed(row.payload) for _, row in ends)
 
 

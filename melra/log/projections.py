@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from melra.core.due import next_drive, recalling_host
 from melra.core.events import StreamPruned
+from melra.core.machines.run import RunStatus
 from melra.core.machines.task import OPEN, TOOK_EFFECT, TaskStatus
 from melra.core.state import State, Task
 from melra.core.values import FIRST_HOST, Cause, GrantUse
@@ -44,6 +45,21 @@ def project(keys: Keys, state: State, tasks: Iterable[Task]) -> Projection:
                 TouchRow(resource_label(keys, r), task.id) for r in task.baseline.touches
             )
     return Projection(_stream_row(keys, state, tenant_filter), task_rows, touch_rows)
+
+
+def standing_of(state: State) -> object:
+    """What its row says besides how far it has come, if it is a run that is running."""
+    if not (run := state.run) or run.status is not RunStatus.RUNNING:
+        return None
+    if not run.unattended:
+        return run.status
+    due_at = 0 if state.running or (run.body_due and run.follows_body) else next_drive(state)
+    return (
+        due_at,
+        state.is_local,
+        state.host,
+        (state.awaiting_host and recalling_host(state)) or None,
+    )
 
 
 def grant_use(task: Task) -> GrantUse | None:
@@ -118,25 +134,27 @@ def _mask(keys: Keys, task_id: str) -> int:
 
 
 def _task_row(keys: Keys, state: State, task: Task, tenant_filter: _Whose) -> TaskRow:
-    node, use = state.node_of(task), grant_use(task)
+    assessed, target, has_failed = task.assessment, None, False
+    use = grant_use(task) if assessed.decision.grant else None
+    if assessed.classification.trips_breaker and _tells_of_its_target(task):
+        exact = (assessed.exact or assessed).classification.target
+        target = target_label(keys, state.the_origin().workspace, exact)
+        has_failed = task.status is not TaskStatus.VERIFIED_SUCCESS
     grant, spend, spent_at = _use_columns(keys, use) if use else (None, None, None)
-    target = (task.assessment.exact or task.assessment).classification.target
-    counts = task.assessment.classification.trips_breaker and _tells_of_its_target(task)
     return TaskRow(
-        id=task.id,
-        stream=state.id,
-        status=task.status,
-        node_sequence=node.added_sequence if node else None,
-        first_sequence=task.first_sequence,
-        last_sequence=task.last_sequence,
-        updated_at=task.updated_at,
-        target=target_label(keys, state.the_origin().workspace, target) if counts else None,
-        failed=counts and task.status is not TaskStatus.VERIFIED_SUCCESS,
-        grant_used=grant,
-        spend=spend,
-        spent_at=spent_at,
-        workspace=tenant_filter[0],
-        client=tenant_filter[1],
+        task.id,
+        state.id,
+        task.status,
+        state.nodes[task.place.node].added_sequence if task.place else None,
+        task.first_sequence,
+        task.last_sequence,
+        task.updated_at,
+        target,
+        has_failed,
+        grant,
+        spend,
+        spent_at,
+        *tenant_filter,
     )
 
 

@@ -114,7 +114,7 @@ def _bury_if_unused(journal: Journal, writer: Writer, finished: _Finished, now: 
     event = StreamPruned(finished.status, writer.last_position(row.id), finished.uses)
     # Appended first, so that no position is ever given out twice.
     record = Record(row.sequence + 1, now, event)
-    writer.append([codec.encode_event(journal.keys, row.id, record, b"")])
+    writer.append([codec.encode_row(journal.keys, row.id, record, b"")])
     writer.erase(row.id, row.sequence)
     buried = Stream(journal.keys, row.id)
     buried.catch_up(writer)

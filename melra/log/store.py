@@ -1,11 +1,12 @@
 """What a database must do to hold the log. It sees only sealed bytes, ids and statuses."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
 from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from melra.core.events import Record
 from melra.errors import StoreError
 from melra.policy.breaker import TaskEnding
 
@@ -20,11 +21,22 @@ class StreamKind(StrEnum):
     PRUNED = "pruned"
 
 
+# The types of a frame. The second has a claim or a release among its events.
+FRAME, OWNER_FRAME = FRAMES = ("", "owner")
+# Rows stand this far apart, so that each event in one has a position of its own.
+ROW_SPAN = 1024
+TAG_CHARS = 4
+# A page of rows ends with the one that takes it past this.
+PAGE_BYTES = 8 << 20
+
+
 class EventRow(NamedTuple):
+    """A *frame*: what one commit has appended to a stream. In format 1 a row has one event."""
+
     stream: str
-    sequence: int
-    type: str
-    task: str | None
+    sequence: int  # of its first event
+    type: str  # in format 1, the event's
+    task: str | None  # the start of the id of each task in it; in format 1, the whole of one
     at: int
     payload: bytes
     hash: bytes
@@ -114,27 +126,48 @@ class SnapshotRow(NamedTuple):
 
 
 class Overtaken(StoreError):
-    """A stream had moved on from where it was presumed to be. Nothing was committed."""
+    """Streams had moved on from where they were presumed to be.
 
-    def __init__(self) -> None:
+    If they are named, all that was for other streams has been committed. Otherwise nothing has.
+    """
+
+    def __init__(self, streams: Collection[str] | None = None) -> None:
         super().__init__("store_busy", "another process appended first; try again")
+        self.streams = streams
+
+
+class Change(NamedTuple):
+    """Where a row is."""
+
+    position: int
+    stream: str
+    sequence: int
+
+
+Decoder = Callable[[EventRow], list[Record] | None]
 
 
 class Reader(Protocol):
-    """One consistent view of the store."""
+    """One consistent view of the store. Derived rows are given as of their streams' last events."""
 
-    def events(self, stream: str, after: int, limit: int) -> list[EventRow]: ...
+    def events(self, stream: str, after: int, limit: int) -> list[EventRow]:
+        """A page of the rows that begin after that sequence."""
 
-    def has_event_after(self, stream: str, sequence: int) -> bool: ...
+    def row_at(self, stream: str, sequence: int) -> EventRow | None:
+        """The last that begins at that sequence or before."""
 
     def last_event(self, stream: str) -> EventRow | None: ...
 
-    def last_event_of(self, stream: str, types: tuple[str, str], after: int) -> EventRow | None:
-        """The last that has one of these types, and comes after that sequence."""
+    def last_event_of(self, stream: str, types: Sequence[str], after: int) -> EventRow | None:
+        """The last row that has one of these types, and begins after that sequence."""
 
-    def task_events(self, task: TaskRow) -> list[EventRow]: ...
+    def task_events(self, task: TaskRow) -> list[EventRow]:
+        """The rows that may hold its events."""
 
     def stream(self, stream: str) -> StreamRow | None: ...
+
+    def stored_stream(self, stream: str) -> StreamRow | None:
+        """As it was last written, which may be before the stream's last events."""
 
     def task(self, task_id: str) -> TaskRow | None: ...
 
@@ -142,8 +175,8 @@ class Reader(Protocol):
 
     def tasks(self, window: Window) -> list[TaskRow]: ...
 
-    def plannings(self, window: Window) -> list[EventRow]:
-        """The first event of each of those tasks."""
+    def plannings(self, tasks: Sequence[TaskRow]) -> list[EventRow]:
+        """The rows that hold their first events."""
 
     def ids_starting(self, kind: StreamKind, prefix: str, limit: int) -> list[str]:
         """Of runs, or of tasks whether or not they belong to a run."""
@@ -152,14 +185,22 @@ class Reader(Protocol):
         self, kind: StreamKind, tenant_filter: TenantFilter | None
     ) -> dict[str, int]: ...
 
-    def position(self) -> int:
-        """Where the newest event stands among the events of all streams."""
+    def count_events(self) -> int:
+        """Those that were pruned included."""
 
-    def streams_changed(self, after: int) -> list[str]:
-        """Those with an event beyond position `after`."""
+    def count_rows(self) -> int: ...
+
+    def position(self, rows_back: int = 0) -> int:
+        """Where the newest row stands among those of all streams, or 0 if there is none."""
+
+    def changes(self, spans: Sequence[tuple[int, int]], limit: int) -> list[Change]:
+        """The rows strictly between each pair of positions, in order."""
+
+    def open_transactions(self) -> range:
+        """Numbers that cover every writer who may yet add a row before the newest."""
 
     def events_after(self, position: int, limit: int) -> list[tuple[int, EventRow]]:
-        """Of all streams, in the order of their positions."""
+        """A page of the rows of all streams, in the order of their positions."""
 
     def streams_due(self, now: int, host: int) -> list[StreamRow]:
         """For that host, longest due first."""
@@ -185,6 +226,8 @@ class Reader(Protocol):
 
     def snapshot(self, stream: str) -> SnapshotRow | None: ...
 
+    def stored_projection(self, stream: str) -> Projection | None: ...
+
     def projection(self, stream: str) -> Projection | None: ...
 
     def all_streams(self) -> list[str]:
@@ -199,6 +242,9 @@ class Reader(Protocol):
 class Writer(Reader, Protocol):
     def presumes(self, stream: str, last_hash: bytes) -> bool:
         """Offers to spare a read: if that is not its last event, `Overtaken` is raised later."""
+
+    def hold(self, streams: Collection[str]) -> None:
+        """Keeps other writers from these, so that this one cannot be overtaken again."""
 
     def announce(self) -> None:
         """Makes the commit news to other processes at once."""
@@ -240,10 +286,15 @@ class Lock(Protocol):
 class Store(Protocol):
     """Not safe across threads; the journal serialises its use."""
 
+    decode: Decoder  # for the events that derived rows do not show yet
+
     def begin_reading(self) -> Reader: ...
 
-    def begin_writing(self, *, synced: bool) -> Writer:
-        """Alone among writers. A synced commit makes all earlier ones survive power loss too."""
+    def begin_writing(self, *, synced: bool, alone: bool = True) -> Writer:
+        """A synced commit makes all earlier ones survive power loss too.
+
+        Unless it is `alone`, others may be appending to the store meanwhile.
+        """
 
     def commit(self) -> None: ...
 

@@ -1,30 +1,48 @@
 """One stream in memory: reading its events into a state, and appending new ones."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
 from shlex import quote
 
+from msgspec import Raw, Struct
+
 from melra.core import events as ev
+from melra.core.commands import Command
+from melra.core.compounds import in_parts
 from melra.core.evolve import evolve
 from melra.core.machines.run import RunStatus
-from melra.core.state import Run, State
+from melra.core.state import Run, State, Unloaded
 from melra.core.values import Cause, Fault, Mode, Origin, derive_id
 from melra.errors import IllegalMove, LogDamaged
-from melra.log import codec
-from melra.log.projections import project
+from melra.log import codec, tails
+from melra.log.projections import project, standing_of
 from melra.log.sealing import Keys
-from melra.log.store import EventRow, Reader, Writer
+from melra.log.store import PAGE_BYTES, EventRow, Reader, Writer
 
-_PAGE_EVENTS = 500
+_PAGE_ROWS = 500
 # A snapshot costs as much as the whole state. Taking one only after the stream has grown by a
 # share of its length keeps their total cost linear.
 _SNAPSHOT_GROWTH = 1.25
+# Beyond this much of a stream, a large result is left in the log, and no snapshot is taken.
+BYTES_LOADED_WHOLE, _LARGE_BYTES = 48 << 20, 4096
+Reading = Callable[[], AbstractContextManager[Reader]]
+
+
+class KeptOutcome(Struct):
+    """One that the log may lack, since its commit failed or has not been synced."""
+
+    command: Command
+    tried: list[ev.Record]  # if any of these is in the log, so is the outcome
+    state: State | None  # the last that was known to have it
 
 
 class Stream:
-    def __init__(self, keys: Keys, stream_id: str) -> None:
+    def __init__(self, keys: Keys, stream_id: str, reading: Reading | None = None) -> None:
+        """Without `reading`, a result that was left in the log lasts only for its transaction."""
         self.id = stream_id
-        self._keys = keys
+        self.kept: list[KeptOutcome] = []
+        self.keys, self._reading = keys, reading
         self.forget()
 
     def forget(self) -> None:
@@ -33,27 +51,27 @@ class Stream:
         self.damage: LogDamaged | None = None  # set when it was abandoned because of damage
         self.synced_sequence = 0  # as far as this process has seen it synced
         self.size_bytes = 0  # of the events behind its state
-        self._head_hash = b""
+        self.head_hash = b""
+        self.is_behind = False  # its last append has left the derived rows for later
+        self._unprojected: dict[str, None] = {}  # the tasks whose rows may be out of date
+        self._standing: object = None  # as in its row, if this stream was the last to write that
         self._snapshot_sequence = 0
         self._snapshot_owed = False
 
     def reload(self, reader: Reader) -> None:
         """As `forget` and `catch_up`, but another thread never sees a half-loaded state."""
-        fresh = Stream(self._keys, self.id)
+        fresh = Stream(self.keys, self.id, self._reading)
         with suppress(LogDamaged):
             fresh.catch_up(reader)
-        vars(self).update(vars(fresh))
-
-    def is_presumed_by(self, writer: Writer) -> bool:
-        return not self.damage and writer.presumes(self.id, self._head_hash)
+        vars(self).update(vars(fresh), kept=self.kept)
 
     def catch_up(self, reader: Reader) -> None:
         if self.damage:
             return
         try:
-            if self.state.sequence and reader.has_event_after(self.id, self.state.sequence):
+            if self.state.sequence:
                 try:
-                    self._replay(reader)
+                    self._replay(reader, self.state.sequence)
                 except LogDamaged:
                     # It may be this state that is wrong, if a failover has lost what it had read.
                     self.forget()
@@ -66,66 +84,80 @@ class Stream:
 
     def load(self, reader: Reader, *, use_snapshot: bool) -> None:
         """On damage it raises, and leaves the state at the last sound event."""
-        if use_snapshot:
+        head = reader.stored_stream(self.id)  # first, as others may be appending
+        projected = head.sequence if head else 0
+        is_sound = isinstance(projected, int)
+        if use_snapshot and head:
             self._restore_snapshot(reader)
-        self._replay(reader)
-        head = reader.stream(self.id)
-        if head and not (isinstance(head.sequence, int) and head.sequence <= self.state.sequence):
+        self._replay(reader, projected if is_sound else 0)
+        if not is_sound or projected > self.state.sequence:
             raise self._damaged(self.state.sequence + 1, "is missing")
 
     def records(self, reader: Reader, after: int = 0) -> Iterator[ev.Record]:
         """Refused if the stream has been pruned, even since it was loaded."""
+        first = reader.row_at(self.id, after + 1)
         for row in self._chain(reader, 0, b""):
-            if row.sequence > after:
-                record = self._decode(row)
-                if isinstance(record.event, ev.StreamPruned):
-                    State(self.id, tombstone=record.event).refuse_if_pruned()
-                yield record
+            if first is None or row.sequence >= first.sequence:
+                for record in in_parts(self._decode(row)):
+                    if isinstance(record.event, ev.StreamPruned):
+                        State(self.id, tombstone=record.event).refuse_if_pruned()
+                    if record.sequence > after:
+                        yield record
 
-    def append(self, writer: Writer, records: Sequence[ev.Record]) -> None:
+    def append(
+        self, writer: Writer, records: Sequence[ev.Record], encoded: list[Raw] | None = None
+    ) -> None:
         """Stores records that `state` has already been evolved by."""
-        self.store(writer, self.encode(records))
-
-    def encode(self, records: Sequence[ev.Record], after: EventRow | None = None) -> list[EventRow]:
-        """Rows that follow `after`, or else the last one stored. It changes nothing."""
-        rows: list[EventRow] = []
-        previous_hash = after.hash if after else self._head_hash
-        for record in records:
-            rows.append(row := codec.encode_event(self._keys, self.id, record, previous_hash))
-            previous_hash = row.hash
-        return rows
-
-    def store(self, writer: Writer, rows: list[EventRow]) -> None:
-        task_ids: dict[str, None] = {}
+        encoded, state = encoded or codec.encode_events(records), self.state
+        writer.append(
+            rows := codec.encode_rows(self.keys, self.id, records, encoded, self.head_hash)
+        )
         for row in rows:
-            self._head_hash = row.hash
-            self.size_bytes += len(row.payload)
-            if row.task:
-                task_ids[row.task] = None
-            self._snapshot_owed |= row.type == ev.CheckpointSaved.type
-        writer.append(rows)
-        writer.project(project(self._keys, self.state, map(self.state.task, task_ids)))
+            self.head_hash, self.size_bytes = row.hash, self.size_bytes + len(row.payload)
+        for record in records:
+            if isinstance(event := record.event, ev.TaskEvent):
+                self._unprojected[event.task_id] = None
+            elif type(event) is ev.CheckpointSaved:
+                self._snapshot_owed = self.size_bytes < BYTES_LOADED_WHOLE
+        standing = standing_of(state)
+        self.is_behind = (
+            bool(standing) and standing == self._standing and tails.can_wait(state, records)
+        )
+        self._standing = standing
         if self._snapshot_owed and self._has_outgrown_snapshot():
             self.save_snapshot(writer)
+        elif not self.is_behind:
+            self.project(writer)
+
+    def project(self, writer: Writer) -> list[str]:
+        """Writes the derived rows. If the commit fails, give what this returns to `unproject`."""
+        task_ids, self._unprojected, self.is_behind = [*self._unprojected], {}, False
+        writer.project(project(self.keys, self.state, map(self.state.tasks.__getitem__, task_ids)))
+        return task_ids
+
+    def unproject(self, task_ids: list[str]) -> None:
+        self._unprojected |= dict.fromkeys(filter(self.state.tasks.__contains__, task_ids))
 
     def wants_snapshot(self) -> bool:
         """Whether a checkpoint has been passed that has not had its snapshot yet."""
         return self._snapshot_owed
 
     def save_snapshot(self, writer: Writer) -> None:
-        if snapshot := codec.encode_snapshot(self._keys, self.state, self._head_hash):
-            writer.save_snapshot(snapshot)
+        """With the derived rows, so that no tail begins behind a snapshot."""
+        self.project(writer)
+        if self.size_bytes < BYTES_LOADED_WHOLE:
+            writer.save_snapshot(codec.encode_snapshot(self.keys, self.state, self.head_hash))
         self._snapshot_sequence, self._snapshot_owed = self.state.sequence, False
 
     def salvage(self, reader: Reader, damage: LogDamaged) -> bool:
         """If the damaged run was abandoned, shows what can be read of it, as cancelled."""
         last = reader.last_event(self.id)
-        record = codec.decode_event(self._keys, last) if last else None
-        if record is None or not isinstance(record.event, ev.RunAbandoned):
+        record = (records := last and codec.decode_row(self.keys, last)) and records[-1]
+        if not record or not isinstance(record.event, ev.RunAbandoned):
             return False
         self.forget()
         with suppress(LogDamaged):
-            self._replay(reader)
+            self._replay(reader, 0)
         state = self.state
         if state.run is None:
             state.origin = Origin(derive_id(self.id, "trace"), "", Mode.DEVELOPER, "")
@@ -144,46 +176,75 @@ class Stream:
     def _restore_snapshot(self, reader: Reader) -> None:
         if (snapshot := reader.snapshot(self.id)) is None:
             return
-        # The events behind a snapshot are still checked, or it would hide their damage.
-        for row in self._chain(reader, 0, b""):
-            if row.sequence == snapshot.sequence:
-                if state := codec.decode_snapshot(self._keys, snapshot, row.hash):
-                    self.state, self._head_hash = state, row.hash
-                    self._snapshot_sequence = row.sequence
-                return
+        # The rows behind a snapshot are still checked, or it would hide their damage.
+        head_hash, size_bytes = b"", 0
+        with suppress(LogDamaged):  # The replay will say where.
+            for row in self._chain(reader, 0, b""):
+                if row.sequence > snapshot.sequence:
+                    break
+                head_hash, size_bytes = row.hash, size_bytes + len(row.payload)
+        if state := codec.decode_snapshot(self.keys, snapshot, head_hash):
+            self.state, self.head_hash, self.size_bytes = state, head_hash, size_bytes
+            self._snapshot_sequence = state.sequence
 
-    def _replay(self, reader: Reader) -> None:
-        for row in self._chain(reader, self.state.sequence, self._head_hash):
-            record = self._decode(row)
-            if isinstance(record.event, ev.StreamPruned):
-                self.state = State(self.id, sequence=row.sequence - 1)
-            try:
-                evolve(self.state, record.event, record.at)
-            except IllegalMove as error:
-                raise self._damaged(row.sequence, f"is out of place ({error.message})") from None
-            self._head_hash = row.hash
+    def _replay(self, reader: Reader, projected: int) -> None:
+        """The derived rows are known to show the events up to `projected`."""
+        for row in self._chain(reader, self.state.sequence, self.head_hash):
+            if row.type == ev.StreamPruned.type:
+                self.state, self._unprojected = State(self.id, sequence=row.sequence - 1), {}
+            state, is_heavy = self.state, self.size_bytes >= BYTES_LOADED_WHOLE
+            if row.sequence != state.sequence + 1:
+                raise self._damaged(state.sequence + 1, "is missing")
+            for record in self._decode(row):
+                try:
+                    evolve(state, event := record.event, record.at)
+                except IllegalMove as error:
+                    how = f"is out of place ({error.message})"
+                    raise self._damaged(record.sequence, how) from None
+                if (is_heavy or record.sequence > projected) and isinstance(event, ev.TaskEvent):
+                    self._note_task(reader, record, event, projected)
+            self.head_hash, self._standing = row.hash, None
             self.size_bytes += len(row.payload)
 
-    def _chain(self, reader: Reader, sequence: int, previous_hash: bytes) -> Iterator[EventRow]:
+    def _note_task(
+        self, reader: Reader, record: ev.Record, event: ev.TaskEvent, projected: int
+    ) -> None:
+        task, result = self.state.tasks[event.task_id], getattr(event, "result", None)
+        if record.sequence > projected:
+            self._unprojected[task.id] = None
+        is_large = self.size_bytes >= BYTES_LOADED_WHOLE and len(result or b"") >= _LARGE_BYTES
+        if is_large and task.stored_result is result:
+            sequence = record.sequence - event.size + 1
+            reading = self._reading or (lambda: nullcontext(reader))
+            load = partial(_result_at, self.keys, reading, self.id, sequence)
+            task.stored_result = Unloaded(sequence, load)
+
+    def _chain(self, reader: Reader, after: int, previous_hash: bytes) -> Iterator[EventRow]:
         while True:
-            page = reader.events(self.id, sequence, _PAGE_EVENTS)
+            page, size_bytes = reader.events(self.id, after, _PAGE_ROWS), 0
             for row in page:
-                sequence += 1
                 if row.type == ev.StreamPruned.type:
-                    # A tombstone stands for all that was before it, and begins a new chain.
-                    sequence, previous_hash = row.sequence, b""
-                if row.sequence != sequence:
-                    raise self._damaged(sequence, "is missing")
-                if not codec.follows(self._keys, row, previous_hash):
-                    raise self._damaged(sequence, "is not what was written")
-                previous_hash = row.hash
+                    previous_hash = b""  # It stands for all that was before it.
+                if not codec.follows(self.keys, row, previous_hash):
+                    raise self._broken(reader, row, after)
+                previous_hash, after = row.hash, row.sequence
+                size_bytes += len(row.payload)
                 yield row
-            if len(page) < _PAGE_EVENTS:
+            if len(page) < _PAGE_ROWS and size_bytes < PAGE_BYTES:
                 return
 
-    def _decode(self, row: EventRow) -> ev.Record:
-        if record := codec.decode_event(self._keys, row):
-            return record
+    def _broken(self, reader: Reader, row: EventRow, after: int) -> LogDamaged:
+        """For a row that does not follow from the one at `after`."""
+        before = reader.row_at(self.id, after)
+        records = codec.decode_row(self.keys, before) if before else None
+        wanted = records[-1].sequence + 1 if records else after + 1
+        return self._damaged(
+            wanted, "is not what was written" if row.sequence == wanted else "is missing"
+        )
+
+    def _decode(self, row: EventRow) -> list[ev.Record]:
+        if records := codec.decode_stored(self.keys, row):
+            return records
         raise self._damaged(row.sequence, "is not what was written")
 
     def _damaged(self, sequence: int, how: str) -> LogDamaged:
@@ -192,3 +253,13 @@ class Stream:
             "run. Restore the store from a backup, or if it is a run, end it with: "
             f"melra workflow abandon {quote(self.id)} --reason TEXT"
         )
+
+
+def _result_at(keys: Keys, reading: Reading, stream_id: str, sequence: int) -> bytes:
+    with reading() as reader:
+        record = codec.record_at(keys, reader, stream_id, sequence)
+    if record and isinstance(result := getattr(record.event, "result", None), bytes):
+        return result
+    raise LogDamaged(
+        f"event {sequence} of {stream_id} has been pruned or damaged since it was read"
+    )

@@ -2,7 +2,7 @@
 
 from melra.log.store import Reader, Writer
 
-_PAGE_EVENTS = 500
+_PAGE_ROWS = 500
 
 
 def transfer(source: Reader, target: Writer) -> None:
@@ -11,10 +11,10 @@ def transfer(source: Reader, target: Writer) -> None:
     target.erase_all_events()
     target.reset_derived_tables()
     position = 0
-    while page := source.events_after(position, _PAGE_EVENTS):
-        # Baselines and tombstones name positions, so each event keeps its own.
+    while page := source.events_after(position, _PAGE_ROWS):
+        # Baselines and tombstones name positions, so each row keeps its own.
         target.place(page)
         position = page[-1][0]
     for stream_id in source.all_streams():
-        if projection := source.projection(stream_id):
+        if projection := source.stored_projection(stream_id):
             target.project(projection)

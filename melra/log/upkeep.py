@@ -83,9 +83,12 @@ def abandon_damaged(journal: Journal, stream_id: str, event: RunAbandoned, now: 
     keys = journal.keys
     with journal.write(synced=True) as writer:
         last, head = writer.last_event(stream_id), writer.stream(stream_id)
-        sequence = 1 + max(last.sequence if last else 0, head.sequence if head else 0)
+        # A row that cannot be read may have held any number of events.
+        records = codec.decode_row(keys, last) if last else None
+        end = records[-1].sequence if records else last.sequence if last else 0
+        sequence = 1 + max(end, head.sequence if head else 0)
         record = Record(sequence, now, event)
-        writer.append([codec.encode_event(keys, stream_id, record, last.hash if last else b"")])
+        writer.append([codec.encode_row(keys, stream_id, record, last.hash if last else b"")])
         stream = Stream(keys, stream_id)
         stream.catch_up(writer)
         writer.project(project(keys, stream.state, ()))
@@ -148,7 +151,7 @@ def _rows_of_damaged_streams(keys: Keys, writer: Writer) -> dict[str, Projection
     try:
         with writer.tentatively():
             damaged = [each for each in writer.all_streams() if _replay(keys, writer, each)[1]]
-            return {each: rows for each in damaged if (rows := writer.projection(each))}
+            return {each: rows for each in damaged if (rows := writer.stored_projection(each))}
     except StoreError as error:
         if error.code != "projection_missing":
             raise

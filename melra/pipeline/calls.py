@@ -118,8 +118,9 @@ class Call(ABC):
                 work = due_at_call(state, node, now()) if node else self._first_work(state)
                 must_stop = replay.must_stop(state)
                 # Besides a new call's own node, that may be an undo that was added while it waited.
-                unplanned = tuple([each for each in self.plans if each.id not in state.nodes])
-            first = (cmd.AddNodes(unplanned),) if unplanned else ()
+                nodes = (
+                    tuple(p for p in self.plans if p.id not in state.nodes) if node else self.plans
+                )
             try:
                 if must_stop and not isinstance(work, Verify | Reconcile):
                     replay.is_cut_short = True
@@ -130,7 +131,7 @@ class Call(ABC):
                     if not (yield from self._withdraw()):
                         return
                 elif work and not isinstance(work, Wake):
-                    yield from self._do(work, first)
+                    yield from self._do(work, nodes)
                 elif node and node.status is NodeStatus.AWAITING_APPROVAL and self._is_unreviewed():
                     yield from self._review(node)
                 elif node:
@@ -172,9 +173,9 @@ class Call(ABC):
 
             raise CancelledError
 
-    def _do(self, work: Work, first: tuple[cmd.Command, ...]) -> Job[None]:
+    def _do(self, work: Work, nodes: tuple[plan.NodePlan, ...]) -> Job[None]:
         command = work.command if isinstance(work, Fire) else cmd.BeginNode(self.id)
-        yield self.replay.owner.commit(*first, command)
+        yield self.replay.owner.commit(*([cmd.AddNodes(nodes)] if nodes else []), command)
 
     def _is_unwanted(self, node: Node, work: Work | None) -> bool:
         """A cancelled call still gets its first attempt, so that no crash decides if it does."""
@@ -215,18 +216,18 @@ class TaskCall(Call):
         place = Place(self.id)
         return Start(self.id, None, place, self.stored, False, None, state.step_keys(place))
 
-    def _do(self, work: Work, first: tuple[cmd.Command, ...]) -> Job[None]:
+    def _do(self, work: Work, nodes: tuple[plan.NodePlan, ...]) -> Job[None]:
         # An approval is bound to the recorded request, which has been found to mean the same.
         owner = self.replay.owner
         if type(work) is Start:
             if work.task_id:
                 self._refuse_to_repeat(work.task_id)
             self._reviewed_at = owner.epoch
-            return task.run_task(owner, work, self.prepared(work.request), first)
+            return task.run_task(owner, work, self.prepared(work.request), nodes)
         if isinstance(work, Verify | Reconcile):
             return examine(owner, work.task_id, self.prepared(work.request))
         assert isinstance(work, Begin | Fire)
-        return super()._do(work, first)
+        return super()._do(work, nodes)
 
     def _review(self, node: Node) -> Job[None]:
         owner = self.replay.owner

@@ -76,12 +76,12 @@ def result_of(
 ) -> object:
     """A decoded copy of what a completed call returned."""
     task = state.tasks[with_defaults(state, node).task_ids[-1]]
-    by_hand = task.was_resolved_by_hand
+    by_hand, stored = task.was_resolved_by_hand, task.result
     try:
-        if task.result is None and not by_hand:
+        if stored is None and not by_hand:
             raise why_lost or UsageError("result_lost", "what it returned could not be stored")
         read = read_keeping_digits if by_hand else json.decode
-        result = read(task.result) if task.result else {"value": None}
+        result = read(stored) if stored else {"value": None}
         # A body has already been given a result that is stored as `exact`, just as it stands.
         typed_by_hand = by_hand and not result.get("exact")
         return step.signature.decode_result(result["value"], node.id, typed_by_hand=typed_by_hand)

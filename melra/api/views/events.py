@@ -16,7 +16,7 @@ from melra.shown import Json, present, timestamp
 # Besides these, every field of bytes is left out: that is how requests and results are held.
 _WITHHELD = frozenset(
     {"origin", "value", "baseline", "brief", "observation", "receipt_format", "program", "plan"}
-    | {"owner", "deadlines"}
+    | {"owner", "deadlines", "node_sequence"}
 )
 _SHOWN_IF_SET = frozenset({"host", "is_local"})
 

@@ -53,6 +53,7 @@ _RULES: dict[type[cmd.Command], Callable[[State, Any, int], list[Event]]] = {
     cmd.CreateSoloTask: admission.create_solo_task,
     cmd.CancelSoloTask: admission.cancel_solo_task,
     cmd.PlanTask: admission.plan,
+    cmd.StartCall: admission.start_call,
     cmd.Review: admission.review,
     cmd.FailUnstarted: admission.fail_unstarted,
     cmd.Dispatch: admission.dispatch,

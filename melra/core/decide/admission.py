@@ -5,11 +5,12 @@ from msgspec.structs import replace
 from melra.core import commands as cmd
 from melra.core import events as ev
 from melra.core.budget import time_left_ms
+from melra.core.compounds import CallStarted
 from melra.core.decide.settling import end_without_effect, settle
 from melra.core.machines.task import OPEN, UNSTARTED, TaskStatus
 from melra.core.plan import Operation
 from melra.core.state import OWN_STEP, State, Task
-from melra.core.values import Cause, Challenge, Fault, Mode, Place, Ruling, Via, derive_id
+from melra.core.values import Brief, Cause, Challenge, Fault, Mode, Place, Ruling, Via, derive_id
 from melra.errors import Conflict
 
 
@@ -25,21 +26,38 @@ def cancel_solo_task(state: State, command: cmd.CancelSoloTask, now: int) -> lis
 
 
 def plan(state: State, command: cmd.PlanTask, now: int) -> list[ev.Event]:
-    gated, approval = command.gated, None
+    gated, approval, node_sequence = command.gated, None, None
     if place := command.place:
         if not _wants_task(state, place):
             return []
         node = state.nodes[place.node]
         gated |= node.plan.gated
-        approval = node.lanes[place.lane].kept_approval
-    brief = command.brief
-    if client := state.the_origin().client:
-        # The rest of the chain is only the request's own word.
-        brief = replace(brief, principal=f"{client}/{brief.principal}")
-    planned = ev.TaskPlanned(
-        command.task_id, brief, command.assessment, place, command.request, gated, approval
+        approval, node_sequence = node.lanes[place.lane].kept_approval, node.added_sequence
+    task_id, brief, assessment = (
+        command.task_id,
+        _with_client(state, command.brief),
+        command.assessment,
     )
-    return [planned]
+    return [
+        ev.TaskPlanned(
+            task_id, brief, assessment, place, command.request, gated, approval, node_sequence
+        )
+    ]
+
+
+def start_call(state: State, command: cmd.StartCall, now: int) -> list[ev.Event]:
+    run, call, assessed = state.run, command.plan, command.assessment
+    if run is None or run.halt or run.ending or run.graph_closed or call.id in state.nodes:
+        return []
+    node = (command.task_id, call.id, call.request, call.is_mutation)
+    decided = (assessed.classification, assessed.decision, bytes.fromhex(assessed.digest))
+    return [CallStarted(*node, _with_client(state, command.brief), *decided, command.baseline)]
+
+
+def _with_client(state: State, brief: Brief) -> Brief:
+    """The rest of the chain is only the request's own word."""
+    client = state.origin and state.origin.caller and state.origin.caller.client
+    return replace(brief, principal=f"{client}/{brief.principal}") if client else brief
 
 
 def review(state: State, command: cmd.Review, now: int) -> list[ev.Event]:

@@ -1,14 +1,19 @@
 """What follows from an attempt's outcome, and from the evidence about it."""
 
+from itertools import filterfalse
+from operator import attrgetter
+
 from msgspec.structs import replace
 
 from melra.core import commands as cmd
 from melra.core import events as ev
 from melra.core.budget import next_backoff_ms
+from melra.core.compounds import CallCompleted
 from melra.core.decide.judging import question
 from melra.core.decide.settling import end_without_effect, park, settle
+from melra.core.machines.node import NodeStatus
 from melra.core.machines.task import TOOK_EFFECT, UNDER_REVIEW, TaskStatus
-from melra.core.plan import ForEach
+from melra.core.plan import Call, ForEach
 from melra.core.state import State, Task
 from melra.core.values import Cause, Evidence, Fault
 
@@ -18,10 +23,21 @@ def report_result(state: State, command: cmd.ReportResult, now: int) -> list[ev.
     if task.status is TaskStatus.RUNNING and command.weighed:
         verdict = _verdict(state, task, command.weighed, now)
         if isinstance(verdict, ev.TaskSettled) and verdict.status in TOOK_EFFECT:
-            return [replace(verdict, result=command.result)]
+            return [_with_result(state, task, verdict, command.result)]
     if task.status is TaskStatus.RUNNING or task.doubt:
         return [ev.TaskReturned(task.id, command.result)]
     return [ev.TaskConflicted(task.id, result=command.result)]
+
+
+def _with_result(
+    state: State, task: Task, verdict: ev.TaskSettled, result: bytes | None
+) -> ev.Event:
+    node = state.nodes[task.place.node] if task.place else None
+    is_call = node and type(node.plan) is Call and node.status is NodeStatus.RUNNING
+    if not (node and is_call and result and verdict.status is TaskStatus.VERIFIED_SUCCESS):
+        return replace(verdict, result=result)
+    found = (verdict.receipt_format, verdict.evidence, verdict.observation)
+    return CallCompleted(task.id, node.id, *found, result)
 
 
 def report_failure(state: State, command: cmd.ReportFailure, now: int) -> list[ev.Event]:
@@ -56,7 +72,7 @@ def report_evidence(state: State, command: cmd.ReportEvidence, now: int) -> list
 
 def _verdict(state: State, task: Task, report: cmd.ReportEvidence, now: int) -> ev.Event:
     evidence = tuple(dict.fromkeys((*(task.proof or ()), *report.evidence)))
-    unmet = [item for item in evidence if not item.passed]
+    unmet = [*filterfalse(attrgetter("passed"), evidence)]
     if report.questions and not unmet:
         return question(task, report, evidence, now)
     if evidence and not unmet:

@@ -99,7 +99,7 @@ def has_lost_its_result(task: Task) -> bool:
     """True as well if it came from a person, who may have typed it wrong."""
     if task.status is not TaskStatus.VERIFIED_SUCCESS:
         return False
-    return task.result is None or task.was_resolved_by_hand
+    return task.stored_result is None or task.was_resolved_by_hand
 
 
 def holds_up_compensation(state: State, task: Task) -> bool:
@@ -129,7 +129,7 @@ def _takes_a_result(state: State, task: Task) -> bool:
     run = state.run
     if run is None:
         return False
-    if task.result is None and not run.is_program:
+    if task.stored_result is None and not run.is_program:
         # In a definition, whatever reads a lost result waits for it.
         return True
     return run.bug is not None or run.count((NodeStatus.RECOVERY_REQUIRED,)) > 0

@@ -1,7 +1,8 @@
 """`evolve`: what each event does to the state. It follows facts and takes no decisions."""
 
 from melra.core import events as ev
-from melra.core.evolve import lanes, nodes, runs, tasks
+from melra.core.compounds import CallCompleted, CallStarted
+from melra.core.evolve import calls, lanes, nodes, runs, tasks
 from melra.core.machines.task import UNDER_REVIEW, TaskStatus
 from melra.core.state import State, Task
 
@@ -9,13 +10,25 @@ _LOOKED_INTO = frozenset({*UNDER_REVIEW, TaskStatus.WAITING_USER})
 
 
 def evolve(state: State, event: ev.Event, at: int) -> None:
-    state.sequence += 1
+    state.sequence += event.size
     state.updated_at = at
     if state.sequence == 1:
         state.created_at = at
+    if not isinstance(event, ev.TaskEvent):
+        return _evolve_stream(state, event, at)
+    if run := state.run:
+        if state.running and at > run.clocked_at:
+            run.spent_ms += at - run.clocked_at
+        run.clocked_at = at
+        if type(event) is CallStarted:
+            return calls.start_call(state, run, event, at)
+        if type(event) is CallCompleted:
+            return calls.complete_call(state, run, event, at)
+    return _evolve_task(state, event, at)
+
+
+def _evolve_stream(state: State, event: ev.Event, at: int) -> None:
     match event:
-        case ev.TaskEvent():
-            _evolve_task(state, event, at)
         case ev.NodeEvent():
             nodes.evolve_node(state, state.nodes[event.node_id], event, at)
         case ev.NodeAdded():
@@ -44,9 +57,6 @@ def evolve(state: State, event: ev.Event, at: int) -> None:
 
 def _evolve_task(state: State, event: ev.TaskEvent, at: int) -> None:
     if run := state.run:
-        if state.running:
-            run.spent_ms += max(0, at - run.clocked_at)
-        run.clocked_at = at
         # Only a program's body reports deadlines, and a late outcome may bring a new one.
         run.body_due |= type(event) is ev.TaskQuestioned
 

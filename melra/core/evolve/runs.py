@@ -103,4 +103,4 @@ def _last_finished_first(state: State) -> OrderedSet[str]:
         for node in state.nodes.values()
         if isinstance(node.plan, Compensation) and node.status is NodeStatus.PENDING
     }
-    return OrderedSet(sorted(finished, key=lambda name: -finished[name]))
+    return OrderedSet((name, None) for name in sorted(finished, key=lambda name: -finished[name]))

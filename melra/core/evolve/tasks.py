@@ -47,10 +47,10 @@ def _plan(event: ev.TaskPlanned, record: ev.Record) -> Task:
     assessed = event.assessment
     return Task(
         id=event.task_id,
-        brief=_shared(event.brief),
+        brief=shared(event.brief),
         assessment=Assessment(
-            _shared(assessed.classification),
-            _shared(assessed.decision),
+            shared(assessed.classification),
+            shared(assessed.decision),
             assessed.digest,
             assessed.exact,
         ),
@@ -73,7 +73,7 @@ def _remember(task: Task, event: ev.Event, at: int) -> None:
             task.started_at = at if task.started_at is None else task.started_at
             task.backoff_ms, task.error = 0, None
         case ev.TaskReturned():
-            task.result, task.doubt, task.proof, task.error = event.result, None, None, None
+            task.stored_result, task.doubt, task.proof, task.error = event.result, None, None, None
         case ev.TaskSettled():
             _settle(task, event, at)
         case ev.TaskAssessed():
@@ -90,7 +90,7 @@ def _remember(task: Task, event: ev.Event, at: int) -> None:
             task.doubt = task.error = event.error
             task.partial_result = event.partial_result
         case ev.TaskReconciled():
-            task.result, task.proof = event.result, event.evidence
+            task.stored_result, task.proof = event.result, event.evidence
             task.doubt = task.error = None
         case ev.TaskStillInDoubt():
             task.error = event.error
@@ -120,20 +120,20 @@ def _fail_attempt(task: Task, event: ev.TaskAttemptFailed, at: int) -> None:
 
 
 def _settle(task: Task, event: ev.TaskSettled, at: int) -> None:
-    alike = {"evidence": _shared(event.evidence), "observation": _shared(event.observation)}
-    task.settlements += (Settlement(at, replace(event, task_id=task.id, **alike)),)
+    alike = {"evidence": shared(event.evidence), "observation": shared(event.observation)}
+    task.settlements += (Settlement(at, replace(event, task_id=task.id, result=None, **alike)),)
     task.error = event.error
     if event.status is not TaskStatus.RECOVERY_REQUIRED:
         task.doubt = None
     if event.error and event.error.code == APPROVAL_REJECTED:
         task.approval = None
     if event.result is not None:
-        task.result = event.result
+        task.stored_result = event.result
     if event.partial_result is not None:
         task.partial_result = event.partial_result
 
 
 @lru_cache(maxsize=1024)
-def _shared(value: Any) -> Any:
+def shared(value: Any) -> Any:
     """A long run repeats a few values in every task. Keeping one copy spares much of its memory."""
     return value

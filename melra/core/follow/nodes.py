@@ -115,7 +115,7 @@ def _doubt(state: State, node: Node) -> Fault:
         return Fault("predicate_inconclusive", summarise(list(node.checked or ())))
     task = state.tasks[node.lacks]
     source = state.node_of(task) or node
-    if task.result is not None:
+    if task.stored_result is not None:
         return Fault("result_lost", f"the result supplied for {source.id} will not do: {node.need}")
     lost = f"it needs the result of {source.id}, which took effect but was lost"
     return Fault("result_lost", f"{lost}; it reads {node.need}" if node.need else lost)

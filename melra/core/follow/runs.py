@@ -14,9 +14,10 @@ _WAITS_GRAVEST_FIRST = (
 )
 
 
-def follow_run(state: State) -> list[ev.Event]:
+def follow_run(state: State, run: Run) -> list[ev.Event]:
     """The run's next consequences, or none if it is at rest."""
-    run = state.the_run()
+    if run.body_due and run.status is RunStatus.RUNNING and not run.halt and run.follows_body:
+        return []
     if run.status is run.ending or run.status in COMPLETE:
         return []
     if run.abandoned or (not run.halt and _work_is_over(state, run)):
@@ -57,7 +58,7 @@ def _wind_down(state: State, run: Run) -> list[ev.Event]:
     pending = [
         node
         for node in state.nodes.values()
-        if node.is_compensation and node.status is NodeStatus.PENDING
+        if node.status is NodeStatus.PENDING and node.is_compensation
     ]
     needless = [node for node in pending if not (undoing and _has_work_to_undo(state, node))]
     if needless:

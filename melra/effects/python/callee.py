@@ -71,7 +71,8 @@ class Callee(Struct):
                 value = self.step.function(*args, **kwargs)
         except Exception as error:
             raise self._failed(error) from None
-        return value if inspect.isawaitable(value) else self._returned(value)
+        is_awaitable = hasattr(type(value), "__await__") or type(value) is GeneratorType
+        return value if is_awaitable and inspect.isawaitable(value) else self._returned(value)
 
     async def perform_async(self, attempt: Attempt, given: Awaitable[Any] | None = None) -> Result:
         args, kwargs = ((), {}) if given else self._arguments()

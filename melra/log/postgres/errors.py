@@ -8,7 +8,7 @@ from psycopg import errors as pg
 from melra.errors import LogDamaged, MelraError, StoreError
 from melra.log.postgres import schema
 from melra.log.postgres.address import Address, invalid_url
-from melra.log.store import UNREACHABLE, has_moved, too_new
+from melra.log.store import UNREACHABLE, Overtaken, has_moved, too_new
 
 LOCK_TIMEOUT_SECONDS = 30
 _LOCK_TABLE = "max_locks_per_transaction"
@@ -69,6 +69,10 @@ def translate(error: psycopg.Error, address: Address, *, is_lost: bool) -> Store
         return has_moved(address)
     if error.sqlstate == schema.OTHER_FORMAT:
         return too_new(address, int(said), schema.FORMAT_VERSION)
+    if isinstance(error, pg.DeadlockDetected) or (
+        isinstance(error, pg.UniqueViolation) and error.diag.table_name == "events"
+    ):
+        return Overtaken()
     match error:
         case pg.UndefinedTable() if '"events"' in said:
             return LogDamaged(f"{address} has lost its events. Restore it from a backup")

@@ -1,14 +1,18 @@
 """The SQL that reads."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from abc import abstractmethod
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import UNSETTLED, TaskStatus
 from melra.core.values import is_text
-from melra.log.postgres.schema import NOT_SUCCEEDED, POSITION_OF
+from melra.log.postgres.schema import EVENT_POSITION, HOLDING, IS_FRAME, NOT_SUCCEEDED, ROW_POSITION
 from melra.log.store import (
+    PAGE_BYTES,
+    ROW_SPAN,
+    TAG_CHARS,
+    Change,
     EventRow,
     Projection,
     PrunedUseRow,
@@ -20,68 +24,123 @@ from melra.log.store import (
     TouchRow,
     Window,
 )
+from melra.log.tails import Born, CurrentRows
 from melra.policy.breaker import TaskEnding
 
-ITS_TASKS = "(SELECT task FROM events WHERE stream = $1)"
+ITS_TASKS = f"""(
+    SELECT t.id FROM events e, LATERAL (
+        SELECT id FROM tasks WHERE born >= e.position AND stream = $1
+        AND born < e.position + CASE WHEN {IS_FRAME} THEN {ROW_SPAN} ELSE 1 END OFFSET 0
+    ) t WHERE e.stream = $1
+)"""
 
 _EVENT, _STREAM, _TASK = (", ".join(row._fields) for row in (EventRow, StreamRow, TaskRow))
 _USES = """(SELECT id, spend, spent_at FROM tasks WHERE grant_used = $1
             UNION ALL SELECT task, spend, spent_at FROM pruned_uses WHERE grant_used = $1) uses"""
 _MISPLACED = f"""
-    SELECT id FROM streams WHERE born IS DISTINCT FROM {POSITION_OF.format("streams.id", 1)}
+    SELECT id FROM streams WHERE born IS DISTINCT FROM {EVENT_POSITION.format("streams.id", 1)}
     UNION SELECT stream FROM tasks
-    WHERE born IS DISTINCT FROM {POSITION_OF.format("tasks.stream", "first_sequence")}
-       OR position IS DISTINCT FROM {POSITION_OF.format("tasks.stream", "last_sequence")}
-       OR id IS DISTINCT FROM (SELECT task FROM events WHERE events.position = born)
+    WHERE born IS DISTINCT FROM {EVENT_POSITION.format("tasks.stream", "first_sequence")}
+       OR position IS DISTINCT FROM {ROW_POSITION.format("tasks.stream", "last_sequence")}
+"""
+_TAILS = f"""
+    SELECT {", ".join(f"s.{name}" for name in StreamRow._fields)}, e.* FROM streams s, LATERAL (
+        SELECT position, {_EVENT} FROM events WHERE stream = s.id AND sequence > s.sequence OFFSET 0
+    ) e WHERE {{}} AND status = '{RunStatus.RUNNING}' ORDER BY position
+"""
+# The length of a payload is known without fetching it.
+_PAGE = f"""
+    SELECT position, {_EVENT} FROM (
+        SELECT *, sum(length(payload)) OVER (ORDER BY {{order}}) - length(payload) AS bytes_before
+        FROM (SELECT * FROM events WHERE {{where}} ORDER BY {{order}} LIMIT {{limit}}) some_rows
+    ) measured WHERE bytes_before < {PAGE_BYTES} ORDER BY {{order}}
+"""
+_PAGE_OF_STREAM = _PAGE.format(where="stream = $1 AND sequence > $2", order="sequence", limit="$3")
+_PAGE_OF_ALL = _PAGE.format(where="position > $1", order="position", limit="$2")
+# `age` counts from the next number to be given out, which a snapshot does not know.
+_OPEN_TRANSACTIONS = """
+    SELECT pg_snapshot_xmin(s)::text::bigint,
+           pg_snapshot_xmax(s)::text::bigint + age(pg_snapshot_xmax(s)::xid)
+    FROM pg_current_snapshot() s
 """
 
 
-class Reads(ABC):
+class Reads(CurrentRows):
     @abstractmethod
     def run(self, sql: str, *values: Any) -> list[Any]:
         """Within the transaction, which it begins if need be."""
 
     def events(self, stream: str, after: int, limit: int) -> list[EventRow]:
-        where = "stream = $1 AND sequence > $2 ORDER BY sequence LIMIT $3"
-        return self._events(where, stream, after, limit)
+        return [EventRow(*row[1:]) for row in self._find(_PAGE_OF_STREAM, stream, after, limit)]
 
-    def has_event_after(self, stream: str, sequence: int) -> bool:
-        sql = "SELECT 1 FROM events WHERE stream = $1 AND sequence > $2 LIMIT 1"
-        return bool(self._find(sql, stream, sequence))
+    def row_at(self, stream: str, sequence: int) -> EventRow | None:
+        return self._last("stream = $1 AND sequence <= $2", stream, sequence)
 
     def last_event(self, stream: str) -> EventRow | None:
-        return next(iter(self._events("stream = $1 ORDER BY sequence DESC LIMIT 1", stream)), None)
+        return self._last("stream = $1", stream)
 
-    def last_event_of(self, stream: str, types: tuple[str, str], after: int) -> EventRow | None:
-        where = "stream = $1 AND sequence > $2 AND type IN ($3, $4) ORDER BY sequence DESC LIMIT 1"
-        return next(iter(self._events(where, stream, after, *types)), None)
+    def last_event_of(self, stream: str, types: Sequence[str], after: int) -> EventRow | None:
+        return self._last(
+            "stream = $1 AND sequence > $2 AND type = ANY($3)", stream, after, [*types]
+        )
 
     def task_events(self, task: TaskRow) -> list[EventRow]:
-        where = "stream = $1 AND sequence BETWEEN $2 AND $3 AND task = $4 ORDER BY sequence"
-        return self._events(where, task.stream, task.first_sequence, task.last_sequence, task.id)
+        first = f"(SELECT e.sequence {HOLDING.format('$1', '$2::bigint')})"
+        where = f"""stream = $1 AND sequence BETWEEN {first} AND $3
+                    AND (task = $4 OR ({IS_FRAME} AND strpos(task, $5) > 0)) ORDER BY sequence"""
+        span = (task.first_sequence, task.last_sequence)
+        return self._events(where, task.stream, *span, task.id, task.id[:TAG_CHARS])
+
+    def plannings(self, tasks: Sequence[TaskRow]) -> list[EventRow]:
+        where = f"""position = ANY(ARRAY(SELECT {ROW_POSITION.format("name", "first")}
+                                         FROM unnest($1::text[], $2::bigint[]) t (name, first)))"""
+        return self._events(where, [t.stream for t in tasks], [t.first_sequence for t in tasks])
 
     def events_after(self, position: int, limit: int) -> list[tuple[int, EventRow]]:
-        sql = f"SELECT position, {_EVENT} FROM events WHERE position > $1 ORDER BY 1 LIMIT $2"
-        return [(at, EventRow(*rest)) for at, *rest in self.run(sql, position, limit)]
+        return [(at, EventRow(*rest)) for at, *rest in self.run(_PAGE_OF_ALL, position, limit)]
 
-    def position(self) -> int:
-        return int(self._values("SELECT coalesce(max(position), 0) FROM events")[0])
+    def position(self, rows_back: int = 0) -> int:
+        sql = "SELECT position FROM events ORDER BY 1 DESC LIMIT 1 OFFSET $1"
+        return int(next(iter(self._values(sql, rows_back)), 0))
+
+    def count_rows(self) -> int:
+        return int(self._values("SELECT count(*) FROM events")[0])
 
     def last_position(self, stream: str) -> int:
         sql = "SELECT position FROM events WHERE stream = $1 ORDER BY sequence DESC LIMIT 1"
         return int(self._values(sql, stream)[0])
 
-    def streams_changed(self, after: int) -> list[str]:
-        # As a subquery of its own, or DISTINCT would have it walk the index of all streams.
-        newer = "(SELECT stream FROM events WHERE position > $1 OFFSET 0) newer"
-        return self._values(f"SELECT DISTINCT stream FROM {newer}", after)
+    def changes(self, spans: Sequence[tuple[int, int]], limit: int) -> list[Change]:
+        sql = """SELECT e.* FROM unnest($1::bigint[], $2::bigint[]) span (after, before), LATERAL (
+                     SELECT position, stream, sequence FROM events
+                     WHERE position > after AND position < before ORDER BY 1 LIMIT $3
+                 ) e ORDER BY 1 LIMIT $3"""
+        return [Change(*row) for row in self.run(sql, *map(list, zip(*spans, strict=True)), limit)]
 
-    def stream(self, stream: str) -> StreamRow | None:
+    def open_transactions(self) -> range:
+        return range(*self.run(_OPEN_TRANSACTIONS)[0])
+
+    def stored_stream(self, stream: str) -> StreamRow | None:
         return next(iter(self._streams("id = $1", stream)), None)
 
-    def runs(self, window: Window) -> list[StreamRow]:
+    def _stored_tails(self, stream: str | None) -> list[tuple[StreamRow, int, EventRow]]:
+        where, values = ("id = $1", [stream]) if stream else ("kind = 'run'", [])
+        rows, size = self.run(_TAILS.format(where), *values), len(StreamRow._fields)
+        return [(StreamRow(*row[:size]), row[size], EventRow(*row[size + 1 :])) for row in rows]
+
+    def _stored_event_count(self) -> int:
+        return int(self._values("SELECT coalesce(sum(sequence), 0) FROM streams")[0])
+
+    def _stored_runs(self, window: Window) -> list[StreamRow]:
+        born = None
+        if window.before:
+            born = next(
+                iter(self._values("SELECT born FROM streams WHERE id = $1", window.before)), 0
+            )
         # A short scan for each status spares every append a second index.
-        where, values = _within("streams", window._replace(status=None))
+        where, values = _within(
+            window._replace(status=None), (born or 0) if window.before else None
+        )
         statuses = [window.status] if window.status else [each.value for each in RunStatus]
         sql = f"""SELECT {_STREAM} FROM unnest(${len(values) + 1}::text[]) wanted, LATERAL (
                       SELECT * FROM streams WHERE kind = 'run' AND status = wanted AND {where}
@@ -99,24 +158,19 @@ class Reads(ABC):
     def streams_unchanged_since(self, at: int) -> list[StreamRow]:
         return self._streams("kind IN ('run', 'task') AND updated_at <= $1", at)
 
-    def task(self, task_id: str) -> TaskRow | None:
-        return next(iter(self._tasks("id = $1", task_id)), None)
+    def _stored_tasks_named(self, task_ids: Collection[str]) -> list[Born]:
+        return self._tasks("id = ANY($1)", [each for each in task_ids if _can_be_sent(each)])
 
-    def tasks(self, window: Window) -> list[TaskRow]:
-        where, values = _within("tasks", window)
+    def _stored_tasks(self, window: Window, born_before: int | None) -> list[Born]:
+        where, values = _within(window, born_before)
         return self._tasks(where, *values)
 
-    def plannings(self, window: Window) -> list[EventRow]:
-        where, values = _within("tasks", window)
-        among = f"position IN (SELECT born FROM tasks WHERE {where}) ORDER BY position DESC"
-        return self._events(among, *values)
-
-    def ids_starting(self, kind: StreamKind, prefix: str, limit: int) -> list[str]:
+    def _stored_ids_starting(self, kind: StreamKind, prefix: str, limit: int) -> list[str]:
         source = "streams WHERE kind = 'run' AND" if kind is StreamKind.RUN else "tasks WHERE"
         sql = f"SELECT id FROM {source} id BETWEEN $1 AND $2 ORDER BY id LIMIT $3"
         return self._values(sql, prefix, prefix + chr(0x10FFFF), limit)
 
-    def count_by_status(
+    def _stored_counts(
         self, kind: StreamKind, tenant_filter: TenantFilter | None
     ) -> dict[str, int]:
         where, values = _matching(tenant_filter._asdict() if tenant_filter else {})
@@ -131,7 +185,8 @@ class Reads(ABC):
 
     def endings(self, target: bytes, limit: int) -> list[TaskEnding]:
         sql = "SELECT failed, updated_at FROM tasks WHERE target = $1 ORDER BY position DESC"
-        return [TaskEnding(*row) for row in self.run(f"{sql} LIMIT $2", target, limit)]
+        rows = self.run(f"{sql}, last_sequence DESC LIMIT $2", target, limit)
+        return [TaskEnding(*row) for row in rows]
 
     def rival(self, task_id: str, resources: Sequence[bytes], after: int) -> str | None:
         sql = """(SELECT id FROM touches JOIN tasks ON id = task
@@ -145,14 +200,14 @@ class Reads(ABC):
         rows = self._find("SELECT * FROM snapshots WHERE stream = $1", stream)
         return SnapshotRow(*rows[0]) if rows else None
 
-    def projection(self, stream: str) -> Projection | None:
-        if (head := self.stream(stream)) is None:
+    def stored_projection(self, stream: str) -> Projection | None:
+        if (head := self.stored_stream(stream)) is None:
             return None
         touches = self.run(f"SELECT resource, task FROM touches WHERE task IN {ITS_TASKS}", stream)
         uses = self.run("SELECT * FROM pruned_uses WHERE stream = $1", stream)
         return Projection(
             head,
-            self._tasks(f"id IN {ITS_TASKS}", stream),
+            [row for _, row in self._tasks(f"id IN {ITS_TASKS}", stream)],
             [TouchRow(*row) for row in touches],
             [PrunedUseRow(*row) for row in uses],
         )
@@ -168,9 +223,8 @@ class Reads(ABC):
         return []
 
     def _find(self, sql: str, *values: Any) -> list[Any]:
-        """A caller may ask for an id that the server could not even be sent."""
         texts = (each for each in values if isinstance(each, str))
-        return self.run(sql, *values) if all(is_text(t) and "\0" not in t for t in texts) else []
+        return self.run(sql, *values) if all(map(_can_be_sent, texts)) else []
 
     def _values(self, sql: str, *values: Any) -> list[Any]:
         return [value for (value,) in self._find(sql, *values)]
@@ -183,9 +237,17 @@ class Reads(ABC):
         rows = self._find(f"SELECT {_STREAM} FROM streams WHERE {where}", *values)
         return [StreamRow(*row) for row in rows]
 
-    def _tasks(self, where: str, *values: Any) -> list[TaskRow]:
-        rows = self._find(f"SELECT {_TASK} FROM tasks WHERE {where}", *values)
-        return [TaskRow(*row) for row in rows]
+    def _last(self, where: str, *values: Any) -> EventRow | None:
+        return next(iter(self._events(f"{where} ORDER BY sequence DESC LIMIT 1", *values)), None)
+
+    def _tasks(self, where: str, *values: Any) -> list[Born]:
+        rows = self._find(f"SELECT coalesce(born, 0), {_TASK} FROM tasks WHERE {where}", *values)
+        return [(born, TaskRow(*rest)) for born, *rest in rows]
+
+
+def _can_be_sent(text: str) -> bool:
+    """A caller may ask for an id that the server could not even be told."""
+    return is_text(text) and "\0" not in text
 
 
 def _matching(columns: dict[str, Any]) -> tuple[str, list[object]]:
@@ -194,7 +256,7 @@ def _matching(columns: dict[str, Any]) -> tuple[str, list[object]]:
     return " AND ".join(tests) or "true", list(given.values())
 
 
-def _within(table: str, window: Window) -> tuple[str, list[object]]:
+def _within(window: Window, born_before: int | None) -> tuple[str, list[object]]:
     """The limit is the last of the values."""
     status = str(window.status) if window.status else None
     where, values = _matching(
@@ -202,7 +264,7 @@ def _within(table: str, window: Window) -> tuple[str, list[object]]:
     )
     if status and status != TaskStatus.VERIFIED_SUCCESS:
         where += f" AND {NOT_SUCCEEDED}"
-    if window.before:
-        values.append(window.before)
-        where += f" AND born < (SELECT born FROM {table} WHERE id = ${len(values)})"
+    if born_before is not None:
+        values.append(born_before)
+        where += f" AND born < ${len(values)}"
     return f"{where} ORDER BY born DESC LIMIT ${len(values) + 1}", [*values, window.limit]

@@ -1,14 +1,28 @@
 """The tables on PostgreSQL. `events` is the authority, as it is on SQLite."""
 
+from melra.log.store import FRAMES, ROW_SPAN
+
 FORMAT_VERSION = 2
 NOT_SUCCEEDED = "status != 'verified_success'"
-# Errors that `melra_commit` raises.
+# Errors that `melra_append` raises.
 HAS_MOVED, OTHER_FORMAT = "ML001", "ML002"
 NOW = "(extract(epoch FROM clock_timestamp()) * 1000)::float8"
-# Writers take turns, so positions become visible in order, and no reader can pass one by.
-LOCK = "LOCK TABLE melra_store IN EXCLUSIVE MODE"
-POSITION_OF = "(SELECT position FROM events e WHERE e.stream = {} AND e.sequence = {})"
+# Writers share the first, and so never wait for each other. Upkeep takes the second.
+LOCK_SHARED = "LOCK TABLE melra_store IN ROW SHARE MODE"
+LOCK_ALONE = "LOCK TABLE melra_store IN EXCLUSIVE MODE"
 DERIVED_TABLES = ("streams", "tasks", "pruned_uses", "touches", "snapshots")
+
+IS_FRAME = f"type IN {FRAMES}"
+HOLDING = f"""FROM events e
+    WHERE e.stream = {{0}} AND e.sequence BETWEEN {{1}} - {ROW_SPAN - 1} AND {{1}}
+    ORDER BY e.sequence DESC LIMIT 1"""
+# Of the row that holds an event, and of the event itself. In format 1 they are the same.
+ROW_POSITION = f"(SELECT e.position {HOLDING})"
+EVENT_POSITION = f"""(SELECT CASE WHEN {IS_FRAME} OR e.sequence = {{1}}
+                             THEN e.position + {{1}} - e.sequence END {HOLDING})"""
+# For rows that were given their positions, which no later one may come before.
+SKIP_USED_POSITIONS = """SELECT setval('positions', greatest(
+    (SELECT max(position) FROM events), (SELECT last_value FROM positions)))"""
 
 EVENTS = f"""
 CREATE TABLE melra_store (format integer NOT NULL, is_retired boolean NOT NULL);
@@ -28,8 +42,6 @@ CREATE TABLE events (
 -- What is sealed does not compress.
 ALTER TABLE events ALTER payload SET STORAGE EXTERNAL;
 """
-
-MIGRATE = f"UPDATE melra_store SET format = {FORMAT_VERSION} WHERE format < {FORMAT_VERSION}"
 
 DERIVED = f"""
 CREATE TABLE IF NOT EXISTS streams (
@@ -101,87 +113,99 @@ CREATE TABLE IF NOT EXISTS snapshots (
 """
 
 # A whole transaction in one call, so that it costs one round trip, and so that a client which
-# freezes cannot be holding the lock. `changes` has rows as arrays, in the order of their fields in
-# `melra.log.store`, with bytes as base64. An event's payload is a slice of `payloads`.
-# It gives the server's time, or NULL if a stream's last event was not the one presumed.
-COMMIT = f"""
-CREATE FUNCTION melra_commit(written_for integer, changes jsonb, payloads bytea)
-RETURNS float8 LANGUAGE plpgsql AS $$
+# freezes cannot be holding a lock. `changes` has rows as arrays, in the order of their fields in
+# `melra.log.store`, with bytes as base64. A row's payload is a slice of `payloads`.
+#
+# `stale` are the streams whose last row was not the one presumed, or that another is writing to.
+# Nothing is stored for those, nor, unless `may_split`, for any. Behind that check stands the
+# uniqueness of (stream, sequence).
+APPEND = f"""
+CREATE SEQUENCE positions INCREMENT {ROW_SPAN};
+CREATE FUNCTION melra_append(
+    written_for integer, is_synced boolean, may_split boolean, changes jsonb, payloads bytea,
+    OUT now float8, OUT stale text[]
+) LANGUAGE plpgsql AS $$
 DECLARE
     store record;
-    r jsonb;
 BEGIN
-    {LOCK};
-    SELECT format, is_retired, coalesce((SELECT max(position) FROM events), 0) AS position
-    INTO store FROM melra_store;
+    {LOCK_SHARED};
+    -- A cursor counts on a writer's having its number before it has a position.
+    SELECT format, is_retired, pg_current_xact_id(), ARRAY(
+        SELECT h->>0 FROM jsonb_array_elements(changes->'heads') h
+        WHERE decode(h->>1, 'base64') != coalesce(
+            (SELECT hash FROM events WHERE stream = h->>0 ORDER BY sequence DESC LIMIT 1), ''
+        ) OR (h->>1 != '' AND NOT EXISTS (
+            SELECT FROM streams WHERE id = h->>0 FOR NO KEY UPDATE SKIP LOCKED
+        ))
+    ) AS stale INTO store FROM melra_store;
+    stale := store.stale;
+    now := {NOW};
     IF store.format != written_for THEN
         RAISE EXCEPTION '%', store.format USING ERRCODE = '{OTHER_FORMAT}';
-    END IF;
-
-    FOR i IN 0 .. jsonb_array_length(changes->'heads') - 1 LOOP
-        r := changes->'heads'->i;
-        IF decode(r->>1, 'base64') != coalesce(
-            (SELECT hash FROM events WHERE stream = r->>0 ORDER BY sequence DESC LIMIT 1), ''
-        ) THEN
-            RETURN NULL;
-        END IF;
-    END LOOP;
-
-    IF store.is_retired AND changes @? 'strict $.events[*] ? (@[0] != "")' THEN
+    ELSIF stale != '{{}}' AND NOT may_split THEN
+        RETURN;
+    ELSIF store.is_retired AND changes @? 'strict $.events[*] ? (@[0] != "")' THEN
         RAISE EXCEPTION 'the store has moved' USING ERRCODE = '{HAS_MOVED}';
     END IF;
+
     INSERT INTO events
-    SELECT coalesce((e->>8)::bigint, store.position + n), e->>0, (e->>1)::bigint, e->>2, e->>3,
+    SELECT coalesce((e->>8)::bigint, nextval('positions')), e->>0, (e->>1)::bigint, e->>2, e->>3,
            (e->>4)::bigint, substring(payloads FROM (e->>5)::integer FOR (e->>6)::integer),
            decode(e->>7, 'base64')
-    FROM jsonb_array_elements(changes->'events') WITH ORDINALITY AS given (e, n);
+    FROM jsonb_array_elements(changes->'events') e WHERE e->>0 != ALL (stale);
+    IF NOT is_synced THEN
+        PERFORM set_config('synchronous_commit', 'off', true);
+    ELSIF NOT FOUND THEN
+        -- A commit waits only if it has written to the server's log, which locking a row does.
+        PERFORM FROM melra_store FOR KEY SHARE;
+    END IF;
 
-    FOR i IN 0 .. jsonb_array_length(changes->'streams') - 1 LOOP
-        r := changes->'streams'->i;
-        UPDATE streams
-        SET kind = r->>1, status = r->>2, sequence = (r->>3)::bigint, updated_at = (r->>4)::bigint,
-            due_at = (r->>5)::bigint, pruned_through = (r->>6)::bigint,
-            workspace = (r->>7)::bigint, client = (r->>8)::bigint, host = (r->>9)::bigint,
-            recalled_by = (r->>10)::bigint
-        WHERE id = r->>0;
-        IF NOT FOUND THEN
-            INSERT INTO streams
-            VALUES (r->>0, r->>1, r->>2, (r->>3)::bigint, (r->>4)::bigint, (r->>5)::bigint,
-                    (r->>6)::bigint, (r->>7)::bigint, (r->>8)::bigint, (r->>9)::bigint,
-                    (r->>10)::bigint, {POSITION_OF.format("r->>0", 1)});
-        END IF;
-    END LOOP;
-
-    FOR i IN 0 .. jsonb_array_length(changes->'tasks') - 1 LOOP
-        r := changes->'tasks'->i;
+    IF changes ? 'streams' THEN
+        INSERT INTO streams
+        SELECT r->>0, r->>1, r->>2, (r->>3)::bigint, (r->>4)::bigint, (r->>5)::bigint,
+               (r->>6)::bigint, (r->>7)::bigint, (r->>8)::bigint, (r->>9)::bigint,
+               (r->>10)::bigint, {EVENT_POSITION.format("r->>0", 1)}
+        FROM jsonb_array_elements(changes->'streams') r WHERE r->>0 != ALL (stale)
+        ON CONFLICT (id) DO UPDATE
+        SET kind = excluded.kind, status = excluded.status, sequence = excluded.sequence,
+            updated_at = excluded.updated_at, due_at = excluded.due_at, host = excluded.host,
+            pruned_through = excluded.pruned_through, workspace = excluded.workspace,
+            client = excluded.client, recalled_by = excluded.recalled_by
+        WHERE streams.sequence <= excluded.sequence;
+    END IF;
+    IF changes ? 'tasks' THEN
         INSERT INTO tasks
-        VALUES (r->>0, r->>1, r->>2, (r->>3)::bigint, (r->>4)::bigint, (r->>5)::bigint,
-                (r->>6)::bigint, decode(r->>7, 'base64'), (r->>8)::boolean,
-                decode(r->>9, 'base64'), decode(r->>10, 'base64'), (r->>11)::bigint,
-                (r->>12)::bigint, (r->>13)::bigint,
-                {POSITION_OF.format("r->>1", "(r->>4)::bigint")},
-                {POSITION_OF.format("r->>1", "(r->>5)::bigint")})
+        SELECT r->>0, r->>1, r->>2, (r->>3)::bigint, (r->>4)::bigint, (r->>5)::bigint,
+               (r->>6)::bigint, decode(r->>7, 'base64'), (r->>8)::boolean,
+               decode(r->>9, 'base64'), decode(r->>10, 'base64'), (r->>11)::bigint,
+               (r->>12)::bigint, (r->>13)::bigint,
+               {EVENT_POSITION.format("r->>1", "(r->>4)::bigint")},
+               {ROW_POSITION.format("r->>1", "(r->>5)::bigint")}
+        FROM jsonb_array_elements(changes->'tasks') r WHERE r->>1 != ALL (stale)
         ON CONFLICT (id) DO UPDATE
         SET status = excluded.status, last_sequence = excluded.last_sequence,
             updated_at = excluded.updated_at, target = excluded.target, failed = excluded.failed,
             grant_used = excluded.grant_used, spend = excluded.spend, spent_at = excluded.spent_at,
-            position = excluded.position;
-    END LOOP;
-
-    FOR i IN 0 .. jsonb_array_length(changes->'touches') - 1 LOOP
-        r := changes->'touches'->i;
-        INSERT INTO touches VALUES (r->>1, decode(r->>0, 'base64')) ON CONFLICT DO NOTHING;
-    END LOOP;
-    FOR i IN 0 .. jsonb_array_length(changes->'uses') - 1 LOOP
-        r := changes->'uses'->i;
-        INSERT INTO pruned_uses
-        VALUES (r->>0, r->>1, decode(r->>2, 'base64'), decode(r->>3, 'base64'), (r->>4)::bigint)
+            position = excluded.position
+        WHERE tasks.last_sequence <= excluded.last_sequence;
+    END IF;
+    IF changes ? 'touches' THEN
+        INSERT INTO touches SELECT r->>2, decode(r->>1, 'base64')
+        FROM jsonb_array_elements(changes->'touches') r WHERE r->>0 != ALL (stale)
         ON CONFLICT DO NOTHING;
-    END LOOP;
-    FOR i IN 0 .. jsonb_array_length(changes->'news') - 1 LOOP
-        PERFORM pg_notify(current_schema, changes->'news'->>i);
-    END LOOP;
-    RETURN {NOW};
+    END IF;
+    IF changes ? 'uses' THEN
+        INSERT INTO pruned_uses
+        SELECT r->>0, r->>1, decode(r->>2, 'base64'), decode(r->>3, 'base64'), (r->>4)::bigint
+        FROM jsonb_array_elements(changes->'uses') r ON CONFLICT DO NOTHING;
+    END IF;
+    IF changes ? 'is_news' THEN
+        -- Any role may listen, so a notification names no stream.
+        PERFORM pg_notify(current_schema, '');
+    END IF;
 END
 $$;
 """
+
+# No row is rewritten, so it takes the same moment for a store of any size.
+MIGRATE = f"{APPEND}; {SKIP_USED_POSITIONS}; UPDATE melra_store SET format = {FORMAT_VERSION}"

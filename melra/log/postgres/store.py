@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import closing, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from melra.errors import StoreError
@@ -15,10 +16,26 @@ from melra.log.postgres.listener import Listener
 from melra.log.postgres.locks import Locks
 from melra.log.postgres.transactions import Reading, Writing
 from melra.log.sqlite.store import SqliteStore
-from melra.log.store import Lock, Writer, forked, too_new
+from melra.log.store import Decoder, Lock, Writer, forked, too_new
 from melra.log.transfer import transfer
 
 _RELATIONS = "FROM pg_class WHERE relnamespace = to_regnamespace(quote_ident($1))"
+
+
+@dataclass(frozen=True)
+class _LeaseLock:
+    """It also ends with the session that commits, whose unsynced work a crash may have lost."""
+
+    lock: Lock
+    link: Link
+    session: object
+
+    @property
+    def is_held(self) -> bool:
+        return self.link.session is self.session and self.lock.is_held
+
+    def remove(self) -> None:
+        self.lock.remove()
 
 
 class PostgresStore:
@@ -30,6 +47,7 @@ class PostgresStore:
         self._clock = ServerClock()
         self._transaction: Reading | None = None
         self._is_outdated = False
+        self.decode: Decoder = lambda row: None
 
     def exists(self) -> bool:
         """Refuses a schema that is another program's, or of a newer format."""
@@ -46,26 +64,36 @@ class PostgresStore:
                 # With IF NOT EXISTS, it would still need the right to create schemas.
                 if not self._link.run("SELECT FROM pg_namespace WHERE nspname = $1", name):
                     self._link.script(f'CREATE SCHEMA "{name}"')
-                self._link.script(schema.EVENTS + schema.DERIVED + schema.COMMIT)
-                begin(writer := Writing(self._link, self._clock, self._durability))
+                self._link.script(schema.EVENTS + schema.DERIVED + schema.APPEND)
+                begin(writer := self.begin_writing(synced=True))
                 writer.commit()
         finally:
             self.roll_back()
 
     def begin_reading(self) -> Reading:
         self._refuse_after_fork()
-        reading = self._transaction = Reading(self._link, self._clock, self._durability)
+        reading = self._transaction = Reading(
+            self._link, self._clock, self._durability, self.decode
+        )
         return reading
 
-    def begin_writing(self, *, synced: bool) -> Writing:
-        """Always synced, or a crash of the server could take back what other hosts had read."""
+    def begin_writing(self, *, synced: bool, alone: bool = True) -> Writing:
         self._refuse_after_fork()
         if self._is_outdated:
-            self._link.connect()
-            self._link.script(schema.MIGRATE)
-            self._is_outdated = False
-        writing = self._transaction = Writing(self._link, self._clock, self._durability)
+            self._migrate()
+        parts = (self._link, self._clock, self._durability, self.decode)
+        writing = self._transaction = Writing(*parts, synced=synced, alone=alone)
         return writing
+
+    def _migrate(self) -> None:
+        """Unless somebody else is first. It is one transaction."""
+        owners.refuse_while_format_1_is_driven(self._home)
+        self._link.connect()
+        ((found,),) = self._link.script(
+            f"BEGIN; {schema.LOCK_ALONE}; SELECT format FROM melra_store"
+        )
+        self._link.script(f"{schema.MIGRATE if found < schema.FORMAT_VERSION else ''}; COMMIT")
+        self._is_outdated = False
 
     def commit(self) -> None:
         assert self._transaction is not None
@@ -91,7 +119,7 @@ class PostgresStore:
         home.make_if_missing(self._home)
         local = owners.lock(self._home, name)
         try:
-            return self._locks.take(name, local)
+            return _LeaseLock(self._locks.take(name, local), self._link, self._link.session)
         except BaseException:
             local.remove()
             raise

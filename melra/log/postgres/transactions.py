@@ -1,21 +1,21 @@
 """Transactions, which the server hears of only once they need it.
 
-A write that reads nothing is kept here, and sent whole as one statement. Any other holds the
-writers' lock from its first read to its end.
+A write that reads nothing is kept here, and sent whole as one statement.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from msgspec import Struct, field, json
+from msgspec import Struct, json
 
 from melra.log.postgres import schema
 from melra.log.postgres.clock import ServerClock
-from melra.log.postgres.durability import CONFIRM, HAS_STANDBY, Durability
+from melra.log.postgres.durability import Durability
 from melra.log.postgres.link import Link
 from melra.log.postgres.reads import ITS_TASKS, Reads
 from melra.log.store import (
+    Decoder,
     EventRow,
     Overtaken,
     Projection,
@@ -23,23 +23,27 @@ from melra.log.store import (
     SnapshotRow,
     StreamRow,
     TaskRow,
-    TouchRow,
 )
 
 # A writer that is silent for this long loses its connection, so that the rest can go on.
 FROZEN_WRITER_MS = 10_000
 _MOST_BYTES_KEPT, _MOST_ROWS_KEPT = 16 * 1024 * 1024, 5_000
-_COMMIT = f"SELECT melra_commit({schema.FORMAT_VERSION}, $1::text::jsonb, $2)"
+_APPEND = f"SELECT * FROM melra_append({schema.FORMAT_VERSION}, $1, $2, $3::text::jsonb, $4)"
+_LOCK_GRANTS = (
+    "SELECT pg_advisory_xact_lock(hashtextextended('melra grants ' || current_schema, 0))"
+)
 
-# No row if the stream has no event of that hash.
+# No row if the stream has none of that hash.
 _IS_LAST = """SELECT sequence = (SELECT max(sequence) FROM events WHERE stream = $1)
               FROM events WHERE stream = $1 AND hash = $2 ORDER BY sequence DESC LIMIT 1"""
 
 
 class Reading(Reads):
-    def __init__(self, link: Link, clock: ServerClock, durability: Durability) -> None:
+    def __init__(
+        self, link: Link, clock: ServerClock, durability: Durability, decode: Decoder
+    ) -> None:
         self._link, self._clock, self._durability = link, clock, durability
-        self._has_begun = False
+        self.decode, self._has_begun = decode, False
 
     def run(self, sql: str, *values: Any) -> list[Any]:
         self._prepare()
@@ -57,48 +61,60 @@ class Reading(Reads):
         if not self._has_begun:
             self._link.connect()
             self._has_begun, asked_at = True, self._clock.asking()
-            sql = f"{self._beginning()}; SELECT {schema.NOW}, {HAS_STANDBY}"
-            ((now, has_standby),) = self._link.script(sql)
+            self._durability.is_confirmed = False
+            ((now,),) = self._link.script(f"{self._beginning()}; SELECT {schema.NOW}")
             self._clock.heard(now, asked_at)
-            self._durability.is_confirmed = not has_standby
 
 
-class _Changes(Struct):
-    """As `melra_commit` takes them."""
+class _Changes(Struct, omit_defaults=True):
+    """As `melra_append` takes them."""
 
-    heads: list[tuple[str, bytes]] = field(default_factory=list)
-    events: list[tuple[Any, ...]] = field(default_factory=list)
-    streams: list[StreamRow] = field(default_factory=list)
-    tasks: list[TaskRow] = field(default_factory=list)
-    touches: list[TouchRow] = field(default_factory=list)
-    uses: list[PrunedUseRow] = field(default_factory=list)
-    news: list[str] = field(default_factory=list)
+    heads: list[tuple[str, bytes]] = []
+    events: list[tuple[Any, ...]] = []
+    streams: list[StreamRow] = []
+    tasks: list[TaskRow] = []
+    touches: list[tuple[str, bytes, str]] = []
+    uses: list[PrunedUseRow] = []
+    is_news: bool = False
 
 
 _NO_CHANGES = _Changes()
 
 
 class Writing(Reading):
-    def __init__(self, link: Link, clock: ServerClock, durability: Durability) -> None:
-        super().__init__(link, clock, durability)
-        self._has_appended = False
+    def __init__(self, *parts: Any, synced: bool, alone: bool) -> None:
+        super().__init__(*parts)
+        self._is_synced, self._is_alone = synced, alone
         self._changes, self._payloads = _Changes(), bytearray()
-        self._presumed: set[str] = set()
+        self._projected: set[str] = set()
+        self._seen: set[str] = set()  # the streams that may no longer be presumed
 
     def presumes(self, stream: str, last_hash: bytes) -> bool:
-        if stream not in self._presumed and not self._has_begun:
-            self._presumed.add(stream)
+        if stream not in self._seen:
+            self._seen.add(stream)
             self._changes.heads.append((stream, last_hash))
             return True
         if not last_hash:
             return False
-        # A failover may have lost an event that was read before any standby had it.
+        # A crash or a failover may have lost a row that was read before it was safe.
         if not (found := self.run(_IS_LAST, stream, last_hash)):
             raise Overtaken
         return bool(found[0][0])
 
+    def hold(self, streams: Collection[str]) -> None:
+        self._seen.update(streams)
+        self.run("SELECT FROM streams WHERE id = ANY($1) ORDER BY id FOR NO KEY UPDATE", [*streams])
+
+    def grant_uses(self, grant: bytes) -> int:
+        self.run(_LOCK_GRANTS)
+        return super().grant_uses(grant)
+
+    def grant_spends(self, grant: bytes, since: int) -> list[tuple[str, bytes]]:
+        self.run(_LOCK_GRANTS)
+        return super().grant_spends(grant, since)
+
     def announce(self) -> None:
-        self._changes.news = [""]  # Any role may listen, so a notification names no stream.
+        self._changes.is_news = True
 
     def append(self, rows: Iterable[EventRow]) -> None:
         for row in rows:
@@ -107,12 +123,16 @@ class Writing(Reading):
     def place(self, rows: Iterable[tuple[int, EventRow]]) -> None:
         for position, row in rows:
             self._keep(row, position)
-        self._prepare()
+        self.run(schema.SKIP_USED_POSITIONS)
 
     def project(self, projection: Projection) -> None:
-        changes = self._changes
+        stream = projection.stream.id
+        if stream in self._projected:
+            self._prepare()  # One statement cannot write a row twice.
+        self._projected.add(stream)
+        changes, self.all_tails = self._changes, None
         changes.streams.append(projection.stream)
-        changes.touches += projection.touches
+        changes.touches += ((stream, *row) for row in projection.touches)
         changes.uses += projection.pruned_uses
         for task in projection.tasks:
             self._changes.tasks.append(task)
@@ -158,18 +178,20 @@ class Writing(Reading):
         self._link.script(sql)
 
     def commit(self) -> None:
-        """Even with nothing to write, it returns only once all that was read is durable."""
-        must_confirm = not (self._has_appended or self._durability.is_confirmed)
-        if not self._has_begun and (must_confirm or self._changes != _NO_CHANGES):
-            self._link.connect()
-        self._send()
-        if must_confirm:
-            self._link.run(CONFIRM)
+        """A synced one returns only once all that was read is durable, even with no write."""
+        durability, stale = self._durability, None
+        if self._changes != _NO_CHANGES or (self._is_synced and not durability.is_confirmed):
+            if not self._has_begun:
+                self._link.connect()
+            durability.is_confirmed = False
+            stale = self._send(may_split=not self._has_begun)
         super().commit()
-        self._durability.is_confirmed = True
+        durability.is_confirmed |= self._is_synced
+        if stale:
+            raise Overtaken(stale)
 
     def _keep(self, row: EventRow, position: int | None) -> None:
-        self._has_appended, start = True, len(self._payloads) + 1
+        start, self.all_tails = len(self._payloads) + 1, None
         self._changes.events.append((*row[:5], start, len(row.payload), row.hash, position))
         self._payloads += row.payload
         if len(self._payloads) >= _MOST_BYTES_KEPT or len(self._changes.events) >= _MOST_ROWS_KEPT:
@@ -177,19 +199,19 @@ class Writing(Reading):
 
     def _beginning(self) -> str:
         patience = f"SET LOCAL idle_in_transaction_session_timeout = {FROZEN_WRITER_MS}"
-        return f"BEGIN; {patience}; {schema.LOCK}"
+        return f"BEGIN; {patience}; {schema.LOCK_ALONE if self._is_alone else schema.LOCK_SHARED}"
 
     def _prepare(self) -> None:
         super()._prepare()
-        self._send()
+        if self._changes != _NO_CHANGES:
+            self._send(may_split=False)
 
-    def _send(self) -> None:
-        if self._changes == _NO_CHANGES:
-            return
+    def _send(self, *, may_split: bool) -> list[str]:
         changes, payloads = json.encode(self._changes).decode(), self._payloads
-        self._changes, self._payloads = _Changes(), bytearray()
+        self._changes, self._payloads, self._projected = _Changes(), bytearray(), set()
         asked_at = self._clock.asking()
-        ((now,),) = self._link.run(_COMMIT, changes, payloads)
-        if now is None:
-            raise Overtaken
+        ((now, stale),) = self._link.run(_APPEND, self._is_synced, may_split, changes, payloads)
         self._clock.heard(now, asked_at)
+        if stale and not may_split:
+            raise Overtaken
+        return list(stale)

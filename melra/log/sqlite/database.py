@@ -196,16 +196,19 @@ class WalDatabase(ExclusiveDatabase):
         forks.enter(self)
 
     def enter_to_write(self) -> None:
-        self.refuse_unless_open()
+        if not self._is_open or os.getpid() != self._pid:
+            self.refuse_unless_open()
         assert self._index
-        _or_busy(self._index.take(_TURN, BUSY_TIMEOUT_SECONDS))
+        if not self._index.take(_TURN, BUSY_TIMEOUT_SECONDS):
+            raise _busy()
         # With another index, we would write over what others have put in the WAL.
         self.refuse_if_replaced(1)
         forks.enter(self)
 
     def pin_write_lock(self) -> None:
         assert self._index
-        _or_busy(self._index.pin(_WRITE))
+        if not self._index.pin(_WRITE):
+            raise _busy()
 
     def empty_wal(self) -> bool:
         assert self._index
@@ -218,7 +221,7 @@ class WalDatabase(ExclusiveDatabase):
             self.connection.set_busy_timeout(BUSY_TIMEOUT_SECONDS * 1000)
 
     def leave(self) -> None:
-        if self._index and not self.is_inherited:
+        if self._index and os.getpid() == self._pid:
             self._index.free(_TRANSACTION)
         forks.leave(self)
 
@@ -245,4 +248,8 @@ class WalDatabase(ExclusiveDatabase):
 
 def _or_busy(is_locked: bool) -> None:
     if not is_locked:
-        raise apsw.BusyError("database is locked")
+        raise _busy()
+
+
+def _busy() -> apsw.BusyError:
+    return apsw.BusyError("database is locked")

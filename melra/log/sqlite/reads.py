@@ -1,6 +1,7 @@
-"""The SQL that reads. Every query is read to its end, so no open cursor holds up a writer."""
+"""The SQL that reads. No cursor is left open, so none holds up a writer."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import closing
 from heapq import nlargest
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,11 @@ from melra.log.sqlite.errors import translate
 from melra.log.sqlite.ids import packed, packed_range, selected, unpacked
 from melra.log.sqlite.schema import NOT_SUCCEEDED
 from melra.log.store import (
+    FRAMES,
+    PAGE_BYTES,
+    ROW_SPAN,
+    TAG_CHARS,
+    Change,
     EventRow,
     Projection,
     PrunedUseRow,
@@ -24,10 +30,21 @@ from melra.log.store import (
     TouchRow,
     Window,
 )
+from melra.log.tails import Born, CurrentRows
 from melra.policy.breaker import TaskEnding
 
-POSITION_OF = "(SELECT position FROM events WHERE stream = {} AND sequence = {})"
-ITS_TASKS = "(SELECT task FROM events WHERE stream = ?1)"
+_IS_FRAME = f"type IN {FRAMES}"
+_HOLDING = f"""FROM events
+    WHERE stream = {{0}} AND sequence BETWEEN {{1}} - {ROW_SPAN - 1} AND {{1}}
+    ORDER BY sequence DESC LIMIT 1"""
+# Of the row that holds an event, and of the event itself. In format 1 they are the same.
+ROW_POSITION = f"(SELECT position {_HOLDING})"
+EVENT_POSITION = f"""(
+    SELECT iif({_IS_FRAME} OR sequence = {{1}}, position + {{1}} - sequence, NULL) {_HOLDING})"""
+ITS_TASKS = f"""(
+    SELECT tasks.id FROM events CROSS JOIN tasks
+    ON born >= events.position AND born < events.position + iif({_IS_FRAME}, {ROW_SPAN}, 1)
+    WHERE events.stream = ?1 AND tasks.stream = ?1)"""
 
 _ID, _STREAM_ID, _TASK_ID = map(selected, ("id", "stream", "task"))
 _EVENT = f"sequence, CAST(type AS BLOB), {_TASK_ID}, at, payload, hash"
@@ -38,15 +55,20 @@ _TASK = ", ".join((_ID, _STREAM_ID, *TaskRow._fields[2:]))
 _USES = """(SELECT id, spend, spent_at FROM tasks WHERE grant_used = ?1
             UNION ALL SELECT task, spend, spent_at FROM pruned_uses WHERE grant_used = ?1)"""
 _MISPLACED = f"""
-    SELECT {_ID} FROM streams WHERE born IS NOT {POSITION_OF.format("streams.id", 1)}
+    SELECT {_ID} FROM streams WHERE born IS NOT {EVENT_POSITION.format("streams.id", 1)}
     UNION SELECT {_STREAM_ID} FROM tasks
-    WHERE born IS NOT {POSITION_OF.format("tasks.stream", "first_sequence")}
-       OR position IS NOT {POSITION_OF.format("tasks.stream", "last_sequence")}
-       OR id IS NOT (SELECT task FROM events WHERE events.position = born)
+    WHERE born IS NOT {EVENT_POSITION.format("tasks.stream", "first_sequence")}
+       OR position IS NOT {ROW_POSITION.format("tasks.stream", "last_sequence")}
+"""
+_TAILS = f"""
+    SELECT {_ID}, streams.{", streams.".join(StreamRow._fields[1:])}, position, events.{_EVENT}
+    FROM streams CROSS JOIN events ON stream = id AND events.sequence > streams.sequence
+    WHERE {{}} status = '{RunStatus.RUNNING}' AND typeof(events.sequence) = 'integer'
+    ORDER BY position
 """
 
 
-class Reads:
+class Reads(CurrentRows):
     def __init__(self, connection: apsw.Connection, path: Path) -> None:
         self._connection = connection
         self._path = path
@@ -58,55 +80,81 @@ class Reads:
             raise translate(error, self._path) from error
 
     def events(self, stream: str, after: int, limit: int) -> list[EventRow]:
-        rows = self.run(_EVENTS_AFTER, packed(stream), after, limit)
+        rows = self._page(_EVENTS_AFTER, packed(stream), after, limit)
         return rows and [_event_row(stream, *row) for row in rows]
 
-    def has_event_after(self, stream: str, sequence: int) -> bool:
-        sql = "SELECT 1 FROM events WHERE stream = ? AND sequence > ? LIMIT 1"
-        return bool(self.run(sql, packed(stream), sequence))
+    def row_at(self, stream: str, sequence: int) -> EventRow | None:
+        return self._last(stream, "sequence <= ?", sequence)
 
     def last_event(self, stream: str) -> EventRow | None:
-        sql = f"{_EVENTS} AND typeof(sequence) = 'integer' ORDER BY sequence DESC LIMIT 1"
-        return next((_event_row(stream, *row) for row in self.run(sql, packed(stream))), None)
+        return self._last(stream, "typeof(sequence) = 'integer'")
 
-    def last_event_of(self, stream: str, types: tuple[str, str], after: int) -> EventRow | None:
-        sql = f"{_EVENTS} AND sequence > ? AND type IN (?, ?) ORDER BY sequence DESC LIMIT 1"
-        rows = self.run(sql, packed(stream), after, *types)
-        return next((_event_row(stream, *row) for row in rows), None)
+    def last_event_of(self, stream: str, types: Sequence[str], after: int) -> EventRow | None:
+        return self._last(stream, f"sequence > ? AND type IN ({_marks(types)})", after, *types)
 
     def task_events(self, task: TaskRow) -> list[EventRow]:
-        sql = f"{_EVENTS} AND sequence BETWEEN ? AND ? AND task = ? ORDER BY sequence"
+        first = f"(SELECT sequence {_HOLDING.format('?1', '?2')})"
+        sql = f"""SELECT {_EVENT} FROM events WHERE stream = ?1 AND sequence BETWEEN {first} AND ?3
+                  AND (task = ?4 OR ({_IS_FRAME} AND instr(task, ?5))) ORDER BY sequence"""
         span = (task.first_sequence, task.last_sequence)
-        rows = self.run(sql, packed(task.stream), *span, packed(task.id))
+        rows = self.run(sql, packed(task.stream), *span, packed(task.id), task.id[:TAG_CHARS])
         return [_event_row(task.stream, *row) for row in rows]
+
+    def plannings(self, tasks: Sequence[TaskRow]) -> list[EventRow]:
+        rows: dict[str, list[EventRow]] = {}
+        for task in sorted(tasks, key=lambda task: task.first_sequence, reverse=True):
+            its = rows.setdefault(task.stream, [])
+            if not its or its[-1].sequence > task.first_sequence:
+                its += filter(None, [self.row_at(task.stream, task.first_sequence)])
+        return [row for its in rows.values() for row in its]
 
     def events_after(self, position: int, limit: int) -> list[tuple[int, EventRow]]:
         sql = f"""SELECT position, {_STREAM_ID}, {_EVENT} FROM events
                   WHERE position > ? ORDER BY position LIMIT ?"""
-        rows = self.run(sql, position, limit)
+        rows = self._page(sql, position, limit)
         return [(at, _event_row(unpacked(stream), *rest)) for at, stream, *rest in rows]
 
-    def position(self) -> int:
-        return int(self.run("SELECT coalesce(max(position), 0) FROM events")[0][0])
+    def position(self, rows_back: int = 0) -> int:
+        rows = self.run("SELECT position FROM events ORDER BY 1 DESC LIMIT 1 OFFSET ?", rows_back)
+        return int(rows[0][0]) if rows else 0
+
+    def count_rows(self) -> int:
+        return int(self.run("SELECT count(*) FROM events")[0][0])
 
     def last_position(self, stream: str) -> int:
         sql = "SELECT position FROM events WHERE stream = ? ORDER BY sequence DESC LIMIT 1"
         return int(self.run(sql, packed(stream))[0][0])
 
-    def streams_changed(self, after: int) -> list[str]:
-        return self._ids(
-            f"SELECT DISTINCT {_STREAM_ID} FROM events NOT INDEXED WHERE position > ?", after
-        )
+    def changes(self, spans: Sequence[tuple[int, int]], limit: int) -> list[Change]:
+        sql = f"""SELECT position, {_STREAM_ID}, sequence FROM events
+                  WHERE position > ? AND position < ? ORDER BY position LIMIT ?"""
+        rows = [row for span in spans for row in self.run(sql, *span, limit)][:limit]
+        return [Change(position, unpacked(stream), sequence) for position, stream, sequence in rows]
 
-    def stream(self, stream: str) -> StreamRow | None:
+    def open_transactions(self) -> range:
+        return range(0)  # Writers take turns.
+
+    def stored_stream(self, stream: str) -> StreamRow | None:
         return next(iter(self._streams("id = ?", packed(stream))), None)
 
-    def runs(self, window: Window) -> list[StreamRow]:
+    def _stored_tails(self, stream: str | None) -> list[tuple[StreamRow, int, EventRow]]:
+        where, values = ("id = ? AND", [packed(stream)]) if stream else ("kind = 'run' AND", [])
+        tails, size = [], len(StreamRow._fields)
+        for row in self.run(_TAILS.format(where), *values):
+            head = StreamRow(unpacked(row[0]), *row[1:size])
+            tails.append((head, row[size], _event_row(head.id, *row[size + 1 :])))
+        return tails
+
+    def _stored_event_count(self) -> int:
+        return int(self.run("SELECT total(sequence) FROM streams")[0][0])
+
+    def _stored_runs(self, window: Window) -> list[StreamRow]:
         # A short query for each status spares every append a second index.
         select = f"SELECT coalesce(born, 0), {_STREAM} FROM streams WHERE kind = 'run' AND"
-        rows = []
+        before = self.run("SELECT born FROM streams WHERE id = ?", packed(window.before or ""))
+        born, rows = (before[0][0] or 0 if before else 0) if window.before else None, []
         for status in [window.status] if window.status else [each.value for each in RunStatus]:
-            where, values = _within("streams", window._replace(status=status))
+            where, values = _within(window._replace(status=status), born)
             rows += self.run(f"{select} {where}", *values)
         newest = nlargest(window.limit, rows, key=lambda row: row[0])
         return [StreamRow(unpacked(name), *rest) for _, name, *rest in newest]
@@ -122,26 +170,22 @@ class Reads:
     def streams_unchanged_since(self, at: int) -> list[StreamRow]:
         return self._streams("kind IN ('run', 'task') AND updated_at <= ?", at)
 
-    def task(self, task_id: str) -> TaskRow | None:
-        return next(iter(self._tasks("id = ?", packed(task_id))), None)
+    def _stored_tasks_named(self, task_ids: Collection[str]) -> list[Born]:
+        return [found for each in task_ids for found in self._tasks("id = ?", packed(each))]
 
-    def tasks(self, window: Window) -> list[TaskRow]:
-        where, values = _within("tasks", window)
+    def _stored_tasks(self, window: Window, born_before: int | None) -> list[Born]:
+        where, values = _within(window, born_before)
+        if window.status and window.status != TaskStatus.VERIFIED_SUCCESS:
+            where = f"{NOT_SUCCEEDED} AND {where}"
         return self._tasks(where, *values)
 
-    def plannings(self, window: Window) -> list[EventRow]:
-        where, values = _within("tasks", window)
-        sql = f"""SELECT {_STREAM_ID}, {_EVENT} FROM events
-                  WHERE position IN (SELECT born FROM tasks WHERE {where}) ORDER BY position DESC"""
-        return [_event_row(unpacked(stream), *rest) for stream, *rest in self.run(sql, *values)]
-
-    def ids_starting(self, kind: StreamKind, prefix: str, limit: int) -> list[str]:
+    def _stored_ids_starting(self, kind: StreamKind, prefix: str, limit: int) -> list[str]:
         source = "streams WHERE +kind = 'run' AND" if kind is StreamKind.RUN else "tasks WHERE"
         sql = f"SELECT {_ID} FROM {source} id BETWEEN ? AND ? ORDER BY id LIMIT ?"
         spans = filter(None, ((prefix, prefix + chr(0x10FFFF)), packed_range(prefix)))
         return sorted(name for span in spans for name in self._ids(sql, *span, limit))[:limit]
 
-    def count_by_status(
+    def _stored_counts(
         self, kind: StreamKind, tenant_filter: TenantFilter | None
     ) -> dict[str, int]:
         where, values = _in_tenant_filter(tenant_filter)
@@ -161,7 +205,8 @@ class Reads:
         return [(unpacked(task), spend) for task, spend in rows]
 
     def endings(self, target: bytes, limit: int) -> list[TaskEnding]:
-        sql = "SELECT failed, updated_at FROM tasks WHERE target = ? ORDER BY position DESC LIMIT ?"
+        sql = """SELECT failed, updated_at FROM tasks WHERE target = ?
+                 ORDER BY position DESC, last_sequence DESC LIMIT ?"""
         return [TaskEnding(bool(failed), at) for failed, at in self.run(sql, target, limit)]
 
     def rival(self, task_id: str, resources: Sequence[bytes], after: int) -> str | None:
@@ -177,8 +222,8 @@ class Reads:
         rows = self.run("SELECT sequence, payload FROM snapshots WHERE stream = ?", packed(stream))
         return SnapshotRow(stream, *rows[0]) if rows else None
 
-    def projection(self, stream: str) -> Projection | None:
-        if (head := self.stream(stream)) is None:
+    def stored_projection(self, stream: str) -> Projection | None:
+        if (head := self.stored_stream(stream)) is None:
             return None
         key = packed(stream)
         touches = self.run(
@@ -187,7 +232,7 @@ class Reads:
         sql = f"SELECT {_TASK_ID}, grant_used, spend, spent_at FROM pruned_uses WHERE stream = ?"
         return Projection(
             head,
-            self._tasks(f"id IN {ITS_TASKS}", key),
+            [row for _, row in self._tasks(f"id IN {ITS_TASKS}", key)],
             [TouchRow(resource, unpacked(task)) for resource, task in touches],
             [PrunedUseRow(stream, unpacked(task), *rest) for task, *rest in self.run(sql, key)],
         )
@@ -209,9 +254,31 @@ class Reads:
         rows = self.run(f"SELECT {_STREAM} FROM streams WHERE {where}", *values)
         return [StreamRow(unpacked(name), *rest) for name, *rest in rows]
 
-    def _tasks(self, where: str, *values: Any) -> list[TaskRow]:
-        rows = self.run(f"SELECT {_TASK} FROM tasks WHERE {where}", *values)
-        return [TaskRow(unpacked(name), unpacked(stream), *rest) for name, stream, *rest in rows]
+    def _tasks(self, where: str, *values: Any) -> list[Born]:
+        rows = self.run(f"SELECT born, {_TASK} FROM tasks WHERE {where}", *values)
+        return [
+            (born, TaskRow(unpacked(name), unpacked(stream), *rest))
+            for born, name, stream, *rest in rows
+        ]
+
+    def _last(self, stream: str, where: str, *values: Any) -> EventRow | None:
+        sql = f"{_EVENTS} AND {where} ORDER BY sequence DESC LIMIT 1"
+        rows = self.run(sql, packed(stream), *values)
+        return _event_row(stream, *rows[0]) if rows else None
+
+    def _page(self, sql: str, *values: Any) -> list[Any]:
+        """For rows that end with a payload and a hash."""
+        rows, size_bytes = [], 0
+        try:
+            with closing(self._connection.execute(sql, values)) as cursor:
+                for row in cursor:
+                    rows.append(row)
+                    size_bytes += len(row[-2]) if isinstance(row[-2], bytes) else 0
+                    if size_bytes >= PAGE_BYTES:
+                        break
+        except (apsw.Error, UnicodeDecodeError) as error:
+            raise translate(error, self._path) from error
+        return rows
 
 
 def _event_row(stream: str, sequence: int, kind: bytes, task: Any, *rest: Any) -> EventRow:
@@ -226,15 +293,11 @@ def _in_tenant_filter(tenant_filter: TenantFilter | None) -> tuple[str, list[obj
     return " AND ".join(f"{column} = ?" for column in named) or "true", list(named.values())
 
 
-def _within(table: str, window: Window) -> tuple[str, list[object]]:
+def _within(window: Window, born_before: int | None) -> tuple[str, list[object]]:
     where, values = _in_tenant_filter(window.tenant_filter)
-    if window.status:
-        is_indexed = table == "tasks" and window.status != TaskStatus.VERIFIED_SUCCESS
-        where += f" AND {NOT_SUCCEEDED}" * is_indexed + " AND status = ?"
-        values.append(window.status)
-    if window.before:
-        where += f" AND born < (SELECT born FROM {table} WHERE id = ?)"
-        values.append(packed(window.before))
+    for test, value in (("status = ?", window.status), ("born < ?", born_before)):
+        if value is not None:
+            where, values = f"{where} AND {test}", [*values, value]
     return f"{where} ORDER BY born DESC LIMIT ?", [*values, window.limit]
 
 

@@ -17,7 +17,7 @@ from melra.log.sqlite.errors import translate, translated
 from melra.log.sqlite.identity import refuse_foreign
 from melra.log.sqlite.version import refuse_unless_sound
 from melra.log.sqlite.writes import Queries
-from melra.log.store import Lock, too_new
+from melra.log.store import Decoder, Lock, too_new
 
 # A step changes a little of a dozen pages, and each of them is written whole.
 _PAGE_BYTES = 2048
@@ -26,8 +26,7 @@ _WAL_BYTES_KEPT = 16 << 20
 _READERS_WAIT_SECONDS, _POLL_SECONDS = 1, 0.02
 _STILL_SECONDS = 1
 _UNGUARDED = "PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF"
-# A newer release may have migrated the store since it was opened.
-_BEGIN = "BEGIN IMMEDIATE; PRAGMA user_version"
+_BEGIN = "BEGIN IMMEDIATE; PRAGMA data_version"
 _SWITCH_AND_BEGIN = {
     True: f"PRAGMA synchronous = FULL; {_BEGIN}",
     False: f"PRAGMA synchronous = NORMAL; {_BEGIN}",
@@ -41,10 +40,12 @@ class SqliteStore:
         self._wal = f"{self._path}-wal"
         self._synced: bool | None = None
         self._synced_version: int | None = None  # PRAGMA data_version when nothing was unsynced
+        self._version: int | None = None  # and as of the last write, unless that failed
         self._changes_before: int | None = None  # None in a transaction that only reads
         # Otherwise a query with `LIMIT ?` is compiled again each time that it runs.
         self._connection.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
         self._queries = Queries(self._connection, self._path)
+        self.decode: Decoder = lambda row: None
 
     @classmethod
     def blank(cls, path: Path | None) -> "SqliteStore":
@@ -64,7 +65,7 @@ class SqliteStore:
         with translated(path):
             store = cls(database := WalDatabase(path))
         with store._opening():
-            store._refuse_if_newer("PRAGMA user_version")
+            store._refuse_if_newer()
             store._queries.run("PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY")
             store._queries.run(f"PRAGMA journal_size_limit = {_WAL_BYTES_KEPT}")
             # A copy made by VACUUM INTO comes back in another mode.
@@ -87,42 +88,58 @@ class SqliteStore:
 
     def begin_reading(self) -> Queries:
         self._ask(self._database.enter_to_read)
-        self._queries.run("BEGIN")
-        self._changes_before = None
-        return self._queries
+        queries, self._changes_before = self._queries, None
+        queries.run("BEGIN")
+        queries.decode, queries.all_tails = self.decode, None
+        return queries
 
-    def begin_writing(self, *, synced: bool) -> Queries:
-        self._ask(self._database.enter_to_write)
+    def begin_writing(self, *, synced: bool, alone: bool = True) -> Queries:
+        queries, database = self._queries, self._database
         was_synced, self._synced = self._synced, None  # so that Ctrl-C leaves no stale belief
-        found = self._refuse_if_newer(_BEGIN if synced is was_synced else _SWITCH_AND_BEGIN[synced])
-        self._ask(self._database.pin_write_lock)
-        if found < schema.FORMAT_VERSION:
+        try:
+            database.enter_to_write()
+            sql = _BEGIN if synced is was_synced else _SWITCH_AND_BEGIN[synced]
+            version = self._connection.execute(sql).get
+            database.pin_write_lock()
+        except (apsw.Error, OSError) as error:
+            raise translate(error, self._path) from error
+        if version != self._version:
+            self._notice_others()
+        self._synced, self._version = synced, version
+        self._changes_before = self._connection.total_changes()
+        queries.decode, queries.all_tails, queries.appended = self.decode, None, queries.committed
+        return queries
+
+    def _notice_others(self) -> None:
+        """They may have appended, or migrated the store. From format 1 there is only a mark."""
+        self._queries.heads.clear()
+        if self._refuse_if_newer() < schema.FORMAT_VERSION:
             owners.refuse_while_format_1_is_driven(self._path.parent)
             self._queries.run(f"PRAGMA user_version = {schema.FORMAT_VERSION}")
-        self._synced = synced
-        self._changes_before = self._connection.total_changes()
-        self._queries.note_beginning()
-        return self._queries
 
     def commit(self) -> None:
-        is_write = self._changes_before is not None
+        is_write, queries = self._changes_before is not None, self._queries
         wrote = is_write and self._connection.total_changes() != self._changes_before
-        version = self._data_version() if is_write and self._synced else None
-        if version is not None and not wrote and version != self._synced_version:
-            # SQLite does not sync a commit that wrote nothing.
-            self._queries.run(f"PRAGMA application_id = {schema.APPLICATION_ID}")
-        if wrote:
-            # Before the commit, since Ctrl-C can strike as it returns.
-            self._synced_version = None
-        self._queries.run("COMMIT")
-        self._database.leave()
-        if wrote:
-            self._queries.note_commit()
-        if version is not None:
-            self._ask(self._database.refuse_if_replaced)
-            self._synced_version = version
+        syncs = is_write and self._synced
+        try:
+            if wrote:
+                # Before the commit, since Ctrl-C can strike as it returns.
+                self._synced_version = None
+            elif syncs and self._version != self._synced_version:
+                # SQLite does not sync a commit that wrote nothing.
+                queries.run(f"PRAGMA application_id = {schema.APPLICATION_ID}")
+            self._connection.execute("COMMIT")
+            self._database.leave()
+            if wrote:
+                queries.committed = queries.appended
+            if syncs:
+                self._database.refuse_if_replaced()
+                self._synced_version = self._version
+        except (apsw.Error, OSError) as error:
+            raise translate(error, self._path) from error
 
     def roll_back(self) -> None:
+        self._version = None
         # After some errors SQLite has rolled back by itself.
         with suppress(StoreError, apsw.ConnectionClosedError):
             if not self._database.is_inherited and self._connection.in_transaction:
@@ -213,9 +230,9 @@ class SqliteStore:
     def close(self) -> None:
         self._database.close()
 
-    def _refuse_if_newer(self, asking: str) -> int:
+    def _refuse_if_newer(self) -> int:
         """Gives the store's format."""
-        ((found,),) = self._queries.run(asking)
+        ((found,),) = self._queries.run("PRAGMA user_version")
         if found > schema.FORMAT_VERSION:
             raise too_new(self._path, found, schema.FORMAT_VERSION)
         return int(found)

@@ -1,7 +1,8 @@
 """The SQL that writes. A commit costs by the page, so no index is rewritten without need."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 from typing import Any
 
 import apsw
@@ -9,11 +10,13 @@ import apsw
 from melra.log.sqlite import schema
 from melra.log.sqlite.errors import replaced, translate
 from melra.log.sqlite.ids import packed
-from melra.log.sqlite.reads import ITS_TASKS, POSITION_OF, Reads
-from melra.log.store import EventRow, Projection, SnapshotRow, StreamRow, TaskRow
+from melra.log.sqlite.reads import EVENT_POSITION, ITS_TASKS, ROW_POSITION, Reads
+from melra.log.store import ROW_SPAN, EventRow, Projection, SnapshotRow, StreamRow, TaskRow
 
-_APPEND = f"INSERT INTO events ({', '.join(EventRow._fields)}) VALUES (?, ?, ?, ?, ?, ?, ?)"
-_PLACE = f"INSERT INTO events (position, {', '.join(EventRow._fields)}) VALUES (?{', ?' * 7})"
+_INSERT = f"INSERT INTO events (position, {', '.join(EventRow._fields)}) VALUES ({{}}{', ?' * 7})"
+_APPEND = _INSERT.format(f"(SELECT coalesce(max(position), 0) FROM events) + {ROW_SPAN}")
+_PLACE = _INSERT.format("?")
+_HEADS_KEPT = 20_000
 _MOVE_HEAD = """
     UPDATE streams SET sequence = ?4, updated_at = ?5
     WHERE id = ?1 AND +kind = ?2 AND +status = ?3 AND +due_at IS ?6 AND +pruned_through IS ?7
@@ -21,7 +24,7 @@ _MOVE_HEAD = """
 """
 _PROJECT_STREAM = f"""
     INSERT INTO streams ({", ".join(StreamRow._fields)}, born)
-    VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, {POSITION_OF.format("?1", 1)})
+    VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, {EVENT_POSITION.format("?1", 1)})
     ON CONFLICT (id) DO UPDATE
     SET kind = ?2, status = ?3, sequence = ?4, updated_at = ?5, due_at = ?6, pruned_through = ?7,
         workspace = ?8, client = ?9, host = ?10, recalled_by = ?11
@@ -29,7 +32,7 @@ _PROJECT_STREAM = f"""
 _PROJECT_TASK = f"""
     INSERT INTO tasks ({", ".join(TaskRow._fields)}, born, position)
     VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14,
-            {POSITION_OF.format("?2", "?5")}, {POSITION_OF.format("?2", "?6")})
+            {EVENT_POSITION.format("?2", "?5")}, {ROW_POSITION.format("?2", "?6")})
     ON CONFLICT DO UPDATE
     SET status = ?3, last_sequence = ?6, updated_at = ?7, target = ?8, failed = ?9,
         grant_used = ?10, spend = ?11, spent_at = ?12, position = excluded.position
@@ -37,36 +40,34 @@ _PROJECT_TASK = f"""
 
 
 class Queries(Reads):
-    # The positions of this connection's last append, and of its last that was committed.
-    _appended = _committed = 0
-    _has_gone_back = False
-
-    def note_beginning(self) -> None:
-        self._appended = self._committed
-
-    def note_commit(self) -> None:
-        self._committed = self._appended
+    def __init__(self, connection: apsw.Connection, path: Path) -> None:
+        super().__init__(connection, path)
+        # The positions of this connection's last row, and of its last that was committed.
+        self.appended = self.committed = 0
+        self._has_gone_back = False
+        self.heads: dict[str, bytes] = {}  # of streams, until anybody else writes
 
     def presumes(self, stream: str, last_hash: bytes) -> bool:
-        return False
+        return self.heads.get(stream) == last_hash
+
+    def hold(self, streams: Collection[str]) -> None:
+        """Here every writer is alone."""
 
     def announce(self) -> None:
         """Looking is so cheap here that other processes simply poll."""
 
     def append(self, rows: Iterable[EventRow]) -> None:
-        values = [
-            (packed(stream), sequence, kind, task and packed(task), at, payload, link)
-            for stream, sequence, kind, task, at, payload, link in rows
-        ]
-        if not values:
-            return
-        self._run_many(_APPEND, values)
-        last = self._connection.last_insert_rowid()
-        # A copy that is written over the files leaves their inodes as they were.
-        self._has_gone_back |= last - len(values) < self._appended
-        if self._has_gone_back:
-            raise replaced(self._path, "overwritten with an older copy")
-        self._appended = last
+        self.all_tails = None
+        if len(self.heads) > _HEADS_KEPT:
+            self.heads.clear()
+        for row in rows:
+            self.run(_APPEND, packed(row.stream), *row[1:])
+            position, self.heads[row.stream] = self._connection.last_insert_rowid(), row.hash
+            # A copy that is written over the files leaves their inodes as they were.
+            self._has_gone_back |= position - ROW_SPAN < self.appended
+            if self._has_gone_back:
+                raise replaced(self._path, "overwritten with an older copy")
+            self.appended = position
 
     def place(self, rows: Iterable[tuple[int, EventRow]]) -> None:
         self._run_many(
@@ -78,6 +79,7 @@ class Queries(Reads):
         )
 
     def project(self, projection: Projection) -> None:
+        self.all_tails = None
         head = (stream := packed(projection.stream.id), *projection.stream[1:])
         self.run(_MOVE_HEAD, *head)
         if not self._connection.changes():
@@ -105,7 +107,7 @@ class Queries(Reads):
 
     def erase_all_events(self) -> None:
         self.run("DELETE FROM events")
-        self._appended = 0
+        self.appended, self.heads = 0, {}
 
     def reset_derived_tables(self) -> None:
         self.run(schema.DERIVED)

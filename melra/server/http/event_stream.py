@@ -15,6 +15,7 @@ from melra.api.feed import Feed, despite_outage
 from melra.core.values import Caller
 from melra.engine.interruption import Interruption
 from melra.errors import MelraError
+from melra.log.cursor import Cursor
 from melra.log.journal import Journal
 from melra.server.http.guard import admitted
 from melra.shown import Json
@@ -25,6 +26,7 @@ MAX_STREAMS = 256
 _POLL_SECONDS = 0.1
 _KEEP_ALIVE_SECONDS = 15
 _THREADS = 2
+_MANY_ROWS = 10_000
 
 
 class EventStreams:
@@ -32,7 +34,8 @@ class EventStreams:
         self._journal, self._stopping = journal, stopping
         self._threads = anyio.CapacityLimiter(_THREADS)
         self._open = Counter[Caller]()
-        self._position, self._position_read_at = 0, -math.inf
+        self._cursor: Cursor | None = None
+        self._appends, self._looked_at = 0, -math.inf
 
     async def send(self, feed: Feed, scope: Scope, receive: Receive, send: Send) -> None:
         caller, still_holds = admitted(scope)
@@ -54,9 +57,9 @@ class EventStreams:
         while not self._stopping.requested:
             entries = []
             with despite_outage():
-                if (position := await self._recent_position()) != read_up_to:
+                if (appends := await self._recent_appends()) != read_up_to:
                     entries = await self._off_loop(feed.read)
-                    read_up_to = None if entries else position
+                    read_up_to = None if entries else appends
             if not may_look():
                 return
             if entries or time.monotonic() - sent_at > _KEEP_ALIVE_SECONDS:
@@ -65,16 +68,20 @@ class EventStreams:
             else:
                 await anyio.sleep(_POLL_SECONDS)
 
-    async def _recent_position(self) -> int:
-        """The end of the log. All streams share one look, so idle ones cost the store nothing."""
-        if time.monotonic() - self._position_read_at >= _POLL_SECONDS:
-            self._position_read_at = time.monotonic()
-            self._position = await self._off_loop(self._read_position)
-        return self._position
+    async def _recent_appends(self) -> int:
+        """It grows with the log. All streams share one look, so idle ones cost nothing."""
+        if time.monotonic() - self._looked_at >= _POLL_SECONDS:
+            self._looked_at = time.monotonic()
+            await self._off_loop(self._look)
+        return self._appends
 
-    def _read_position(self) -> int:
+    def _look(self) -> None:
         with self._journal.read() as reader:
-            return reader.position()
+            # After a long silence, or an outage, it is quicker to begin again.
+            cursor, self._cursor = self._cursor, None
+            changes = len(cursor.advance(reader, _MANY_ROWS)) if cursor else _MANY_ROWS
+            self._cursor = cursor if changes < _MANY_ROWS else Cursor.at_the_end(reader)
+            self._appends += changes
 
     async def _off_loop(self, look: Callable[[], T]) -> T:
         return await anyio.to_thread.run_sync(look, limiter=self._threads)

@@ -1,0 +1,48 @@
+"""Following the rows of all streams, where writers do not wait for each other.
+
+A row gets its position before its commit, so it can come into sight after later ones have. A
+cursor therefore keeps each gap that it has passed, until all who might fill it have finished.
+"""
+
+from typing import NamedTuple
+
+from melra.log.store import EVERY_ROW, ROW_SPAN, Change, Reader
+
+_ROWS_LOOKED_BACK_ON = 10_000
+
+
+class _Gap(NamedTuple):
+    after: int
+    before: int
+    writers: int  # all who might fill it have a lower number
+
+
+class Cursor:
+    def __init__(self, position: int) -> None:
+        self._position, self._gaps = position, list[_Gap]()
+
+    @classmethod
+    def at_the_end(cls, reader: Reader) -> "Cursor":
+        cursor = cls(reader.position(_ROWS_LOOKED_BACK_ON if reader.open_transactions() else 0))
+        cursor.advance(reader)
+        return cursor
+
+    def advance(self, reader: Reader, limit: int = EVERY_ROW) -> list[Change]:
+        """Gives each row once, and those of one stream in their order."""
+        writers = reader.open_transactions()
+        spans = [*self._gaps, _Gap(self._position, EVERY_ROW, writers.stop)]
+        found = reader.changes([span[:2] for span in spans], limit)
+        # What lies beyond a full page has not been looked at.
+        looked_to = found[-1].position if len(found) == limit else EVERY_ROW
+        positions, gaps = [change.position for change in reversed(found)], []
+        for after, before, theirs in spans:
+            while positions and positions[-1] < before:
+                if positions[-1] - after > ROW_SPAN and writers.start < theirs:
+                    gaps.append(_Gap(after, positions[-1], theirs))
+                after = positions.pop()
+            if before == EVERY_ROW:
+                self._position = after
+            elif before - after > ROW_SPAN and (writers.start < theirs or before > looked_to):
+                gaps.append(_Gap(after, before, theirs))
+        self._gaps = gaps
+        return found
