@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import cache, lru_cache, partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 if TYPE_CHECKING:
     import asyncio
@@ -28,7 +28,45 @@ class Cancelled(Exception):
     """A coroutine was cancelled, by `Running.interrupt` or by its loop's own end."""
 
 
-class Running(Future[T]):
+class Promise(Generic[T]):
+    """A `Future` that nobody blocks on, and that so needs no lock."""
+
+    __slots__ = ("_callbacks", "error", "is_done", "value")
+
+    def __init__(self) -> None:
+        self.is_done = False
+        self.error: BaseException | None = None
+        self._callbacks: list[Callable[[Any], object]] = []
+
+    def result(self) -> T:
+        if self.error is not None:
+            raise self.error
+        return self.value
+
+    def set_result(self, value: T) -> None:
+        self.value, self.is_done = value, True
+        self._call_back()
+
+    def set_exception(self, error: BaseException) -> None:
+        self.error, self.is_done = error, True
+        self._call_back()
+
+    def add_done_callback(self, callback: Callable[[Any], object]) -> None:
+        self._callbacks.append(callback)
+        if self.is_done:
+            self._call_back()
+
+    def _call_back(self) -> None:
+        """Two threads may be here at once. Each callback is popped by one of them."""
+        while self._callbacks:
+            try:
+                callback = self._callbacks.pop()
+            except IndexError:
+                return
+            callback(self)
+
+
+class Running(Promise[T]):
     """A coroutine on a loop."""
 
     interrupt: Callable[[], object] = bool  # Cancels it. Call it through its loop's `call_soon`.
@@ -41,16 +79,16 @@ class Running(Future[T]):
         else:
             self.set_result(value)
 
-    def end(self, *task: object) -> None:
+    def end(self) -> None:
         self.interrupt = bool
-        if not self.done():
+        if not self.is_done:
             self.set_exception(Cancelled())
 
 
 class EventLoop(ABC):
     """Its methods are for any thread."""
 
-    can_end = True
+    can_end = is_prepared = True
 
     def __init__(self) -> None:
         self._callbacks: deque[Callable[[], object]] = deque()
@@ -72,7 +110,7 @@ class EventLoop(ABC):
                 raise
 
     def start(self, function: Function[T], context: contextvars.Context) -> Running[T]:
-        running = Running[T]()
+        running: Running[T] = Running()
         try:
             self.call_soon(partial(self._begin, running, function, context))
         except RuntimeError:
@@ -82,7 +120,10 @@ class EventLoop(ABC):
     def run(self, function: Function[T]) -> T:
         """Blocks until it has ended."""
         self.prepare()
-        return self.start(function, context_for_a_thread()).result()
+        running, ended = self.start(function, context_for_a_thread()), threading.Event()
+        running.add_done_callback(lambda _: ended.set())
+        ended.wait()
+        return running.result()
 
     def _run_callbacks(self) -> None:
         self._is_woken = False
@@ -100,7 +141,7 @@ class _AsyncioLoop(EventLoop):
     def __init__(self, loop: "asyncio.AbstractEventLoop | None") -> None:
         super().__init__()
         self._loop = loop
-        self._tasks: set[asyncio.Task[None]] = set()  # A loop holds them only weakly.
+        self._tasks: dict[asyncio.Task[None], Running[Any]] = {}  # A loop holds them only weakly.
 
     def _wake(self, callback: Callable[[], None]) -> None:
         assert self._loop
@@ -108,10 +149,12 @@ class _AsyncioLoop(EventLoop):
 
     def _begin(self, running: Running[T], function: Function[T], context: Any) -> None:
         assert self._loop
-        self._tasks.add(task := self._loop.create_task(running.complete(function), context=context))
-        running.interrupt = task.cancel
-        task.add_done_callback(self._tasks.discard)
-        task.add_done_callback(running.end)
+        task = self._loop.create_task(running.complete(function), context=context)
+        self._tasks[task], running.interrupt = running, task.cancel
+        task.add_done_callback(self._end)
+
+    def _end(self, task: "asyncio.Task[None]") -> None:
+        self._tasks.pop(task).end()
 
 
 class _TrioLoop(EventLoop):
@@ -143,7 +186,7 @@ class _OwnLoop(_AsyncioLoop):
     """It lasts as long as the process, since a client or a pool belongs to the first loop that
     it is used on."""
 
-    can_end = False
+    can_end = is_prepared = False
 
     def __init__(self) -> None:
         super().__init__(None)
@@ -161,6 +204,7 @@ class _OwnLoop(_AsyncioLoop):
                     pass
                 self._loop = self._loop or asyncio.new_event_loop()
                 self.thread = start_thread(self._serve, "melra-loop")
+            self.is_prepared = True
 
     def _serve(self) -> None:
         assert self._loop
@@ -244,7 +288,7 @@ def start_thread(function: Callable[[], object], name: str = "melra") -> threadi
     return thread
 
 
-def complete(future: Future[T], function: Callable[[], T]) -> None:
+def complete(future: Future[T] | Promise[T], function: Callable[[], T]) -> None:
     try:
         value = function()
     except BaseException as error:

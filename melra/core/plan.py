@@ -48,6 +48,9 @@ class Operation(_Plan, tag="operation"):
     def lanes(self) -> Lanes:
         return ((self.request,),)
 
+    def lane(self, index: int) -> tuple[bytes, ...]:
+        return (self.request,)
+
     @property
     def gated(self) -> bool:
         return self.gate is not None

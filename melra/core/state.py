@@ -266,7 +266,7 @@ class Run(Struct, array_like=True):
         return self.body_due if self.follows_body else self.count(PROCEEDING) > self.sleepers
 
     def count(self, statuses: tuple[NodeStatus, ...]) -> int:
-        return sum(self.tally.get(status, 0) for status in statuses)
+        return sum(filter(None, map(self.tally.get, statuses)))
 
     def lets_proceed(self, node: Node) -> bool:
         """A failure or a cancel stops new work, but never the compensation."""

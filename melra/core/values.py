@@ -64,7 +64,7 @@ class Mode(StrEnum):
     ENFORCED = "enforced"
 
     def is_laxer_than(self, other: "Mode") -> bool:
-        return list(Mode).index(self) < list(Mode).index(other)
+        return self is not other and list(Mode).index(self) < list(Mode).index(other)
 
 
 class Cause(StrEnum):

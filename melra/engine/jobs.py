@@ -48,7 +48,7 @@ class Kind(Enum):
     STEP = auto()
     BODY = auto()  # It may wait for steps, so it never gets the last thread.
     BRIEF = auto()  # It seldom blocks, so it shares a thread with others.
-    DETACHED = auto()  # The job goes on at once, with a future, and gives up its thread to it.
+    DETACHED = auto()  # The job goes on at once, with a `Promise`, and gives up its thread to it.
 
 
 class Call(Struct, frozen=True):

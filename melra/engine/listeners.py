@@ -1,7 +1,8 @@
 """Callbacks that wait for one thing."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+
+from melra.engine.jobs import Signal
 
 Listener = Callable[[], object]
 
@@ -9,14 +10,42 @@ Listener = Callable[[], object]
 class Listeners(dict[Listener, None]):
     """They are called in the order in which they came, so that a simulation can be repeated."""
 
-    @contextmanager
-    def including(self, listener: Listener) -> Iterator[None]:
-        self[listener] = None
-        try:
-            yield
-        finally:
-            del self[listener]
+    def including(self, listener: Listener) -> "_Including":
+        return _Including(self, listener)
+
+    def signal(self) -> "_Listening":
+        return _Listening(self)
 
     def notify(self) -> None:
         for listener in tuple(self):
             listener()
+
+
+# These are classes, since a generator's context manager costs several times as much.
+class _Including:
+    __slots__ = ("_listener", "_listeners")
+
+    def __init__(self, listeners: Listeners, listener: Listener) -> None:
+        self._listeners, self._listener = listeners, listener
+
+    def __enter__(self) -> None:
+        self._listeners[self._listener] = None
+
+    def __exit__(self, *error: object) -> None:
+        del self._listeners[self._listener]
+
+
+class _Listening(Signal):
+    """Within its context, it is set whenever they are notified."""
+
+    __slots__ = ("_listeners",)
+
+    def __init__(self, listeners: Listeners) -> None:
+        self.is_set, self.wake, self._listeners = False, None, listeners
+
+    def __enter__(self) -> Signal:
+        self._listeners[self.set] = None
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        del self._listeners[self.set]

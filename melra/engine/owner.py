@@ -2,8 +2,8 @@
 
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 from itertools import count
 from typing import Any, TypeVar
@@ -48,7 +48,8 @@ class Owner:
         self.error: BaseException | None = None  # after one, nothing new starts
         # Derived, since asking the system for randomness would give the GIL away in mid-step.
         self.task_ids = map(partial(derive_id, os.urandom(16).hex()), map(str, count()))
-        self.listeners = Listeners()
+        self.listeners = Listeners()  # for news in the stream, and for a request to stop
+        self.listening = self.listeners.signal
         self._jobs, self._job_ended = 0, Signal()
 
     @cached_property
@@ -101,12 +102,6 @@ class Owner:
             then(value, error)
 
         self.runtime.scheduler.spawn(job, ended)
-
-    @contextmanager
-    def listening(self) -> Iterator[Signal]:
-        """Gives a signal that is set by news in the stream, and by a request to stop."""
-        with self.listeners.including((signal := Signal()).set):
-            yield signal
 
     def rest(self, signal: Signal, until: int) -> Job[None]:
         """With nothing running. No later intent may come soon enough to sync what has been done."""
@@ -239,7 +234,7 @@ def _let_go(owner: Owner) -> Job[bool]:
     try:
         with owner.locked as state:
             is_ours, is_over = state.epoch == owner.epoch, state.run and state.run.has_ended
-            if is_ours:
+            if is_ours and (owner.epoch > 1 or "traces" in vars(owner)):
                 owner.traces.sweep(keep=_unsettled(state))
             if is_ours and stream.wants_snapshot():
                 with runtime.journal.write(synced=False) as writer:

@@ -33,7 +33,7 @@ def plan_program(
     """
     check_run_id(run_id)
     root = runtime.policies.root_for_new_work()
-    stream = runtime.journal.stream(run_id) if run_id else runtime.journal.unloaded(str(uuid4()))
+    stream = runtime.journal.stream(run_id) if run_id else runtime.journal.new_stream()
     if stream.state.sequence == 0:
         origin, name = new_origin(runtime, root, "", None, [source]), source.name
         definition_id = definition_id_of(name)

@@ -2,6 +2,7 @@
 
 import os
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 from melra.core.values import Mode
@@ -63,10 +64,11 @@ class Policies:
         return Broker(policy or self.current(), self._folder)
 
     def root_for_new_work(self) -> str:
-        root, policy_root = (
-            real_path(self._settings.workspace or Path()),
-            self._root(self.current()),
-        )
+        policy_root = self._root(self.current())
+        if not (policy_root or self._settings.workspace):
+            with suppress(OSError, UnicodeError):
+                return os.getcwd().encode().decode()  # which is a real path already
+        root = real_path(self._settings.workspace or Path())
         if policy_root and not self._settings.workspace and not root.is_relative_to(policy_root):
             root = policy_root
         if not os.path.isdir(root):

@@ -8,7 +8,6 @@ import os
 import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from functools import partial
 from heapq import heapify, heappop, heappush
 from itertools import count
@@ -22,7 +21,7 @@ from melra.engine.committer import Proposal
 from melra.engine.jobs import SHORTAGE_WAIT_SECONDS, Call, Commit, Job, Kind, Wait
 from melra.engine.threads import Callback, SharedThread, Thread, Threads
 from melra.errors import is_shortage
-from melra.loops import complete, start_thread
+from melra.loops import Promise, complete, start_thread
 
 Then = Callable[[Any, BaseException | None], object]  # is given a job's value, or its error
 # It bounds a commit, and with that how long other writers and timers wait.
@@ -58,6 +57,7 @@ class Scheduler:
         self.threads = Threads(self.later)
         self.shared_thread = SharedThread(self.threads, self.later, self.post)
         self.thread: threading.Thread | None = None
+        self._ident: int | None = None
         self.pid = os.getpid()
         self._starting = threading.Lock()
         self._jobs: set[_Running] = set()
@@ -67,7 +67,7 @@ class Scheduler:
 
     def spawn(self, job: Job[Any], then: Then | None = None) -> None:
         self.post(partial(self._begin, _Running(job, then)))
-        if threading.current_thread() is not self.thread:
+        if threading.get_ident() != self._ident:
             self.ensure_thread()
 
     def ensure_thread(self) -> None:
@@ -108,6 +108,7 @@ class Scheduler:
             self._resume(running, *answer_to(commit))
 
     def _serve(self) -> None:
+        self._ident = threading.get_ident()
         while self._run_round():
             pass
 
@@ -115,16 +116,16 @@ class Scheduler:
         """Says whether to go on. With nothing left to do the thread ends, until the next job."""
         try:
             self.run_ready()
-            self.commit_proposed()
+            if self._commits:
+                self.commit_proposed()
             if not self._commits:
-                when = self.next_timer()
-                seconds = _IDLE_SECONDS if when is None else when - self.monotonic()
+                seconds = self._timers[0].when - self.monotonic() if self._timers else _IDLE_SECONDS
                 self.ready.get(timeout=min(max(0, seconds), _IDLE_SECONDS))()
         except Empty:
             with self._starting:
                 if not (self._jobs or self.threads.busy) and self.ready.empty():
                     self.threads.end_idle()
-                    self.thread = None
+                    self.thread = self._ident = None
                     return False
         except BaseException as error:
             # Every other job would otherwise wait for ever.
@@ -159,7 +160,8 @@ class Scheduler:
 
     def _end(self, running: _Running, value: Any, error: BaseException | None) -> None:
         self._jobs.discard(running)
-        self._free_thread(running)
+        if running.thread:
+            self._free_thread(running)
         if running.then:
             running.then(value, error)
         elif error:
@@ -170,10 +172,11 @@ class Scheduler:
         if call.function is None:
             self.post(partial(self._resume, running))
         elif call.kind is Kind.DETACHED:
-            running.thread, future = None, Future[Any]()
+            future: Promise[Any] = Promise()
+            running.thread = None
             future.add_done_callback(lambda _: self.post(partial(self.threads.give_back, thread)))
             thread.put(partial(complete, future, call.function))
-            self.post(partial(self._resume, running, future))
+            self._resume(running, future)
         else:
             thread.put(partial(self._run, running, call))
 
@@ -193,7 +196,8 @@ class Scheduler:
             self.threads.give_back(thread)
 
     def _wait(self, running: _Running, wait: Wait) -> None:
-        self._free_thread(running)
+        if running.thread:
+            self._free_thread(running)
         running.waiting, wake = wait, partial(self._wake, running, wait)
         if wait.seconds is not None:
             running.timer = self.later(wait.seconds, wake)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Awaitable
-from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -19,7 +18,7 @@ from melra.engine.prepared import PreparedRequest
 from melra.errors import UsageError
 from melra.evidence.lookup import Result
 from melra.functions import is_coroutine, layers
-from melra.loops import Cancelled
+from melra.loops import Cancelled, Promise
 
 if TYPE_CHECKING:
     from melra.effects.python.callee import Callee
@@ -32,14 +31,15 @@ _LOOK_AGAIN_SECONDS = 0.05
 class StillRunning(NoResult):
     """A thread cannot be stopped, so it runs on, and a mutation's outcome comes late."""
 
-    def __init__(self, fault: Fault, late: Future[Result]) -> None:
+    def __init__(self, fault: Fault, late: Promise[Result]) -> None:
         super().__init__(fault, no_effect=False)
         self.late = late
 
 
 def reserve_loop(owner: Owner) -> Job[None]:
     assert owner.options.loop
-    return despite_shortage(owner.options.loop.prepare)
+    if not owner.options.loop.is_prepared:
+        yield from despite_shortage(owner.options.loop.prepare)
 
 
 def has_async_check(prepared: PreparedRequest) -> bool:
@@ -77,7 +77,7 @@ def _on_a_thread(
         raise StillRunning(fault, running)
     # No doubt holds the run back for this one, and it could overwrite what comes after it.
     _say_why_it_waits(owner, callee, fault)
-    while not running.done():
+    while not running.is_done:
         yield Wait(None, _LOOK_AGAIN_SECONDS)
     raise NoResult(fault, no_effect=False, is_final=True)
 
@@ -89,7 +89,7 @@ def _on_the_loop(
     assert loop
     running = loop.start(partial(callee.perform_async, attempt, given), its_context)
     fault = yield from _within_limits(owner, callee, attempt, running, deadline)
-    while not running.done():
+    while not running.is_done:
         with owner.listening() as signal:
             running.add_done_callback(signal.set)
             try:
@@ -97,7 +97,7 @@ def _on_the_loop(
             except RuntimeError:  # The loop has ended under it.
                 running.end()
             yield Wait(signal, _CANCEL_AGAIN_SECONDS)
-    with suppress(Cancelled):
+    if type(running.error) is not Cancelled:
         return running.result()
     if fault is None:
         fault = Fault("step_cancelled", "its task was cancelled, and not by its engine")
@@ -116,14 +116,14 @@ def _on_the_loop(
 
 
 def _within_limits(
-    owner: Owner, callee: "Callee", attempt: Attempt, running: Future[Any], deadline: float
+    owner: Owner, callee: "Callee", attempt: Attempt, running: Promise[Any], deadline: float
 ) -> Job[Fault | None]:
     """Waits for its end, or else gives the reason why it is to stop."""
     interruption, monotonic = owner.options.interruption, owner.runtime.scheduler.monotonic
     with owner.listening() as signal:
         running.add_done_callback(signal.set)
-        while not running.done():
-            grace_left = interruption.grace_left
+        while not running.is_done:
+            grace_left = interruption.grace_left if interruption.requested else math.inf
             if fault := attempt.reason_to_stop():
                 return fault
             if grace_left <= 0 and callee.on_loop:

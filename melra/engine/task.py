@@ -1,7 +1,6 @@
 """A task's life, for a definition and a body alike: intent, call, outcome, evidence."""
 
 import os
-from concurrent.futures import Future
 from functools import partial
 
 from melra.core import commands as cmd
@@ -35,6 +34,7 @@ from melra.engine.provenance import workspace_is_gone
 from melra.engine.resending import insist_on_baseline, outcome_of
 from melra.errors import MelraError, is_shortage
 from melra.evidence.lookup import Result
+from melra.loops import Promise
 
 
 def run_task(
@@ -165,10 +165,10 @@ def _record(
 
 
 def _record_late(
-    owner: Owner, admission: Admission, attempt: Attempt, hold: NamedLock, ended: Future[Result]
+    owner: Owner, admission: Admission, attempt: Attempt, hold: NamedLock, ended: Promise[Result]
 ) -> Job[None]:
     try:
-        error = ended.exception()
+        error = ended.error
         if error is None or isinstance(error, Exception):
             yield from _record(owner, admission, attempt, error or ended.result(), is_late=True)
     except MelraError:

@@ -25,7 +25,9 @@ class Appender:
             if self._held:
                 self.flush()
             self._stream = None
-            if stream.damage or not self._writer.presumes(stream.id, stream.head_hash):
+            if stream.damage or not (
+                self._writer.presumes(stream.id, stream.head_hash) or stream.is_new
+            ):
                 stream.catch_up(self._writer)
             self._stream = stream
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property, partial
 from itertools import product
 from typing import Generic, TypeVar
+from uuid import uuid4
 
 from melra.core import events as ev
 from melra.core.evolve.tasks import evolve_task
@@ -141,6 +142,11 @@ class Journal:
 
     def unloaded(self, stream_id: str) -> Stream:
         return Stream(self.keys, stream_id, self._reading)
+
+    def new_stream(self) -> Stream:
+        stream = self.unloaded(str(uuid4()))
+        stream.is_new = True
+        return stream
 
     def stream(self, stream_id: str) -> Stream:
         """Loads a stream. One that does not exist has a state with no events."""

@@ -52,6 +52,7 @@ class Stream:
         self.synced_sequence = 0  # as far as this process has seen it synced
         self.size_bytes = 0  # of the events behind its state
         self.head_hash = b""
+        self.is_new = False  # its id has just been made up, so there is nothing to load
         self.is_behind = False  # its last append has left the derived rows for later
         self._unprojected: dict[str, None] = {}  # the tasks whose rows may be out of date
         self._standing: object = None  # as in its row, if this stream was the last to write that
@@ -119,7 +120,7 @@ class Stream:
                 self._unprojected[event.task_id] = None
             elif type(event) is ev.CheckpointSaved:
                 self._snapshot_owed = self.size_bytes < BYTES_LOADED_WHOLE
-        standing = standing_of(state)
+        standing, self.is_new = standing_of(state), False
         self.is_behind = (
             bool(standing) and standing == self._standing and tails.can_wait(state, records)
         )

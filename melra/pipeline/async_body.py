@@ -69,7 +69,7 @@ class AsyncBody:
         self._new_timers: dict[str, float] = {}  # each with its delay
         self._deadlines: dict[str, int] = {}
         self._begun: list[Awaited] = []
-        self._queued = SlotQueues()
+        self._queued, self.has_slots = SlotQueues(), False
         self._running: dict[str, Awaited] = {}
         self._stopped: dict[str, Awaited] = {}  # they wait for a person or a time
         self._times: list[tuple[int, str]] = []  # of deadlines and stopped calls, some out of date
@@ -81,7 +81,7 @@ class AsyncBody:
     @property
     def deadlines(self) -> dict[str, int]:
         """Once it has ended, only those of the workflows that it has left running."""
-        if self.outcome is None:
+        if self.outcome is None or not self._deadlines:
             return self._deadlines
         scopes = {name: scope for name, scope in self._timers.values() if self.has_returned}
         wanted = (name for name, scope in scopes.items() if scope.parent and scope.is_wanted)
@@ -103,21 +103,22 @@ class AsyncBody:
                     news, replay.is_cut_short = owner.news, False
                     self._begun += self._stopped.values()
                 now = owner.runtime.journal.now()
-                fired = [] if must_stop else self._take_due(now)
+                is_timed = not must_stop and (self._times or self._new_timers)
+                fired = self._take_due(now) if is_timed else []
                 # A limit that ran out while nobody was driving comes before a late approval.
-                if not any(name in replay.state.the_run().deadlines for name in fired):
+                if not fired or replay.state.the_run().deadlines.keys().isdisjoint(fired):
                     self._start_calls(signal, must_stop)
                 if fired:
                     if not (yield owner.commit(*map(FireTimer, fired))):
                         self._new_timers.update(dict.fromkeys(fired, 0))  # A pause came first.
                 elif self._running:
-                    is_timed = self._times and not must_stop
-                    yield Wait(signal, (self._times[0][0] - now) / 1000 if is_timed else None)
+                    until = self._times[0][0] if self._times and not must_stop else None
+                    yield Wait(signal, until and (until - now) / 1000)
                 elif has_heard:
                     continue
-                elif not must_stop and self._has_a_short_wait(now):
+                elif not must_stop and self._times and self._has_a_short_wait(now):
                     yield from owner.rest(signal, self._times[0][0])
-                elif not must_stop and (stuck := self._queued.break_deadlock()):
+                elif not must_stop and self.has_slots and (stuck := self._queued.break_deadlock()):
                     self._follow(stuck, signal)
                 else:
                     return self._explain_rest(must_stop)
@@ -163,7 +164,7 @@ class AsyncBody:
             # keeps the body from the recorded mutation.
             is_held = self._replay.unmatched and call.overtaken() and not self._replay.is_over
             (self._begun if is_held else free).append(call)
-        self._follow(free if must_stop else self._queued.admit(free), signal)
+        self._follow(self._queued.admit(free) if self.has_slots and not must_stop else free, signal)
 
     def _follow(self, calls: list[Awaited], signal: Signal) -> None:
         for call in calls:
@@ -198,7 +199,7 @@ class AsyncBody:
 
     def _has_a_short_wait(self, now: int) -> bool:
         at = self._replay.next_wake(self._replay.wanted_waits().values(), self.deadlines.values())
-        return at is not None and at - now <= SHORT_WAIT_MS and bool(self._times)
+        return at is not None and at - now <= SHORT_WAIT_MS
 
     def _explain_rest(self, must_stop: bool) -> None:
         replay = self._replay

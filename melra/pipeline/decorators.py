@@ -155,7 +155,7 @@ def workflow(function: Function | None = None, /, *, name: str | None = None) ->
 
 
 def declaration_of(candidate: object) -> Declared:
-    if is_wrapped_workflow(candidate):
+    if not isinstance(candidate, Workflow) and is_wrapped_workflow(candidate):
         raise invalid(f"the workflow {getattr(candidate, '__name__', '')} {WRAPPED}")
     if not isinstance(candidate, Workflow):
         raise invalid(

@@ -264,7 +264,7 @@ async def map_async_workflow(items: Items, workflow: Declared) -> list[Any]:
         scope, given = items.scopes[index], (items.values[index],)
         try:
             if len(items.values) > items.concurrency:
-                scope.slots = slots
+                scope.slots, body.has_slots = slots, True
                 await body.result_of(SlotWait(scope))
             items.results[index] = await enter_async(workflow, scope, given, {})
         except asyncio.CancelledError:

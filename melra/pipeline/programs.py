@@ -45,20 +45,27 @@ def plan(
     program = Program(json.encode(arguments), shape=shape)
     source = provenance.located(Source("workflow", workflow.name, ""), workflow.source)
     stream = yield from plan_program(runtime, source, program, run_id, unattended=unattended)
-    run = stream.state.run
+    if not ((run := stream.state.run) and run.created.program is program):
+        _refuse_another_run(runtime, stream.state, workflow, arguments)
+    _GIVEN.setdefault(runtime, {})[stream.id] = workflow
+    return stream
+
+
+def _refuse_another_run(
+    runtime: Runtime, state: State, workflow: Declared, arguments: Arguments
+) -> None:
+    run = state.run
     if run is None or run.created.program is None or run.created.name != workflow.name:
         other = f"a run of {run.created.name}" if run else "a task"
-        raise Conflict("workflow_id_conflict", f"{stream.id} is the id of {other}; choose another")
-    _refuse_another_projects(runtime, stream.state, workflow.source)
+        raise Conflict("workflow_id_conflict", f"{state.id} is the id of {other}; choose another")
+    _refuse_another_projects(runtime, state, workflow.source)
     recorded = json.decode(run.created.program.arguments)
     if argument := workflow.signature.difference(recorded, arguments):
         raise Conflict(
             "workflow_id_conflict",
-            f"run {stream.id} of {workflow.name} was begun with a different argument `{argument}`. "
+            f"run {state.id} of {workflow.name} was begun with a different argument `{argument}`. "
             "Give the same arguments to continue it, or choose another id",
         )
-    _GIVEN.setdefault(runtime, {})[stream.id] = workflow
-    return stream
 
 
 def refuse_if_unfinished(runtime: Runtime, workflow: Declared, arguments: Arguments) -> None:

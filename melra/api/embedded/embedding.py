@@ -192,7 +192,7 @@ class Embedding:
         return stream or self._runtime.journal.stream(stream_id)
 
     def view(self, stream: Stream) -> Run[Any]:
-        run = Run[Any](stream.state, programs.loaded_workflow(self._runtime, stream.state))
+        run: Run[Any] = Run(stream.state, programs.loaded_workflow(self._runtime, stream.state))
         if run.status in ENDED:
             programs.forget(self._runtime, stream.state)
         return run

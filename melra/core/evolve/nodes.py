@@ -141,8 +141,8 @@ def _take_kept_answer(state: State, node: Node, plan: Question) -> None:
 def _unblock(state: State, node: Node) -> None:
     if node.unmet or node.status is not NodeStatus.PENDING:
         return
-    needed = (state.nodes[name].status for name in node.plan.depends_on)
-    node.doomed = any(status is not NodeStatus.VERIFIED_COMPLETE for status in needed)
+    needed = {state.nodes[name].status for name in node.plan.depends_on}
+    node.doomed = not needed <= {NodeStatus.VERIFIED_COMPLETE}
     if not node.doomed and state.the_run().ending is None:
         _move(state, node, UNBLOCKED, NodeStatus.READY)
         lanes.queue_own_step(state, node)

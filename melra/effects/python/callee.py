@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextvars import Context, copy_context
 from functools import partial
-from types import AsyncGeneratorType, GeneratorType
+from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
 from msgspec import Struct, json
@@ -80,7 +80,8 @@ class Callee(Struct):
         enter_step(self.place)
         try:
             with bugs.NoExit(self.label):
-                value = await resolved(given or self.step.function(*args, **kwargs))
+                value = given or self.step.function(*args, **kwargs)
+                value = await (value if type(value) is CoroutineType else resolved(value))
         except Exception as error:
             raise self._failed(error) from None
         except BaseException as error:
