@@ -56,7 +56,12 @@ class RangeLocks:
         return self._set(span.shared, wait_seconds)
 
     def take(self, span: Range, wait_seconds: float = 0) -> bool:
-        return self._set(span.exclusive if self._is_writable else span.shared, wait_seconds)
+        request = span.exclusive if self._is_writable else span.shared
+        try:
+            fcntl.fcntl(self._descriptor, _SET_LOCK, request)
+        except (BlockingIOError, PermissionError):
+            return wait_seconds > 0 and self._set(request, wait_seconds)
+        return True
 
     def pin(self, span: Range) -> bool:
         """Turns this process's exclusive POSIX lock into a shared one of ours, with no gap."""

@@ -92,7 +92,9 @@ class Feed:
             if self._run_id is None:
                 cursor = copy(self._cursor)
                 changes = cursor.advance(reader, limit)
-                rows: Iterable[EventRow | None] = (reader.row_at(*each[1:]) for each in changes)
+                rows: Iterable[EventRow | None] = (
+                    reader.row_at(each.stream, each.sequence) for each in changes
+                )
             else:
                 rows = self._rows_of_run(reader, self._run_id, limit)
             is_news = False

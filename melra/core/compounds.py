@@ -19,7 +19,13 @@ from melra.core.values import (
     Evidence,
     Observation,
     Place,
+    Strength,
 )
+
+# These are part of the stored format.
+RETURNED = Evidence("step_returned", True, "it returned", Strength.EXECUTION)
+HIDDEN_VALUE = Observation(b'{"value":"[redacted]"}', ("value",))
+USUAL_FINDINGS = ((RETURNED,), HIDDEN_VALUE)
 
 
 class Compound(ev.TaskEvent):
@@ -61,16 +67,19 @@ class CallCompleted(Compound):
     type = "end"
     size = 2
     receipt_format: int
-    evidence: tuple[Evidence, ...]
-    observation: Observation | None
     result: bytes
+    # With neither, they are what nearly every step has: `RETURNED` and `HIDDEN_VALUE`.
+    evidence: tuple[Evidence, ...] = ()
+    observation: Observation | None = None
+
+    def settlement(self, result: bytes | None) -> ev.TaskSettled:
+        found = (self.evidence, self.observation) if self.evidence else USUAL_FINDINGS
+        status = TaskStatus.VERIFIED_SUCCESS
+        return ev.TaskSettled(self.task_id, status, self.receipt_format, *found, result=result)
 
     def parts(self, sequence: int) -> tuple[ev.Event, ...]:
-        verdict = (TaskStatus.VERIFIED_SUCCESS, self.receipt_format, self.evidence)
-        return (
-            ev.TaskSettled(self.task_id, *verdict, self.observation, result=self.result),
-            ev.NodeChanged(self.node_id, NodeStatus.VERIFIED_COMPLETE),
-        )
+        completed = ev.NodeChanged(self.node_id, NodeStatus.VERIFIED_COMPLETE)
+        return self.settlement(self.result), completed
 
 
 def in_parts(records: Iterable[ev.Record]) -> Iterator[ev.Record]:

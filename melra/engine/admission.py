@@ -17,9 +17,9 @@ from melra.effects.adapter import NOTHING_SEEN
 from melra.effects.attempt import Attempt, Tenant
 from melra.engine.committer import OpenReader, Proposal
 from melra.engine.jobs import Call, Job
-from melra.engine.owner import Owner
+from melra.engine.owner import Owner, lease_lost
 from melra.engine.prepared import PreparedRequest
-from melra.errors import MelraError, OwnedElsewhere, Refused, is_shortage
+from melra.errors import MelraError, Refused, is_shortage
 from melra.log.projections import target_label
 from melra.policy.breaker import OpenCircuit, open_circuit
 from melra.policy.decision import Case
@@ -87,7 +87,7 @@ def admit(
         if cleared and (owner.options.interruption.requested or owner.error):
             return []  # It came while the baseline was being taken, which can be slow.
         if not owner.lease.lock.is_held:
-            raise _lease_lost(owner)
+            raise lease_lost(owner)
         # Another process may have used up the grant since, so the commit asks again.
         current = prepared.assess(case, reader()) if assessment.decision.grant else assessment
         is_allowed = cleared and not needs_approval and current.decision.ruling is Ruling.ALLOW
@@ -123,15 +123,6 @@ def review(owner: Owner, task_id: str, prepared: PreparedRequest) -> Job[None]:
     if (consent := owner.options.consent) is not None:
         commands.append(cmd.Consent(task_id, consent))
     yield owner.commit(*commands, synced=consent is not None)
-
-
-def _lease_lost(owner: Owner) -> OwnedElsewhere:
-    # Another host could take the run over at any moment, and find the new task in doubt.
-    return OwnedElsewhere(
-        "workflow_lease_lost",
-        f"the connection that held the lock on {owner.stream.id} was lost, so nothing more was "
-        "started. Resume it, or leave it to a worker",
-    )
 
 
 def _as_approved(owner: Owner, start: Start, prepared: PreparedRequest, case: Case) -> Case:

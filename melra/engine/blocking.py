@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from melra.engine.interruption import Interruption
 from melra.engine.jobs import MOVE_TO_SCHEDULER, Call, Commit, Job, Kind, Request, Signal, Wait
-from melra.engine.scheduler import Scheduler, answer_to
+from melra.engine.scheduler import Scheduler
 from melra.errors import UsageError
 from melra.log.store import forked
 
@@ -107,7 +107,8 @@ def run_here(scheduler: Scheduler, job: Job[T], go_on: Callable[[], T] | None = 
                 value = request.function and request.function()
             elif type(request) is Commit and scheduler.threads.busy <= 1:
                 scheduler.commit(request.proposals)
-                value, error = answer_to(request)
+                for proposal in request.proposals:
+                    value, error = proposal.records, error or proposal.error
             else:
                 value = WaitingThread(scheduler).wait_for(_only(request))
         except BaseException as raised:

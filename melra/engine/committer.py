@@ -124,6 +124,9 @@ class Committer:
                 for proposal in proposals:
                     if proposal.commands:
                         _apply(appender, proposal, now, mask)
+                    elif journal.is_shared:  # A sync must not vouch for what a crash has lost.
+                        with suppress(LogDamaged):
+                            appender.turn_to(stream)
                     # Others may be waiting for it. An owner's own work is no news.
                     if proposal.epoch is None and proposal.synced and proposal.records:
                         writer.announce()

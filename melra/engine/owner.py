@@ -23,7 +23,7 @@ from melra.engine.listeners import Listeners
 from melra.engine.options import Options
 from melra.engine.runtime import Runtime
 from melra.engine.scheduler import Then
-from melra.errors import MelraError, StoreError, is_shortage
+from melra.errors import MelraError, OwnedElsewhere, StoreError, is_shortage
 from melra.log.journal import Journal
 from melra.log.owners import Lease
 from melra.log.store import UNREACHABLE
@@ -237,7 +237,8 @@ def _let_go(owner: Owner) -> Job[bool]:
             if is_ours and (owner.epoch > 1 or "traces" in vars(owner)):
                 owner.traces.sweep(keep=_unsettled(state))
             if is_ours and stream.wants_snapshot():
-                with runtime.journal.write(synced=False) as writer:
+                with runtime.journal.write(synced=False, alone=False) as writer:
+                    writer.hold([stream.id])
                     # A run that has ended may have been pruned already.
                     if (row := writer.last_event(stream.id)) and row.hash == stream.head_hash:
                         stream.save_snapshot(writer)
@@ -250,6 +251,8 @@ def _let_go(owner: Owner) -> Job[bool]:
         if not is_over or stream.synced_sequence != state.sequence:
             releasing = () if is_over else (Release(owner.lease.name),)
             yield Commit((Proposal(stream, releasing, synced=True),))
+            if stream.state.sequence < state.sequence:
+                raise lease_lost(owner)
     except Exception as error:
         owner.error = owner.error or error
         with suppress(StoreError):
@@ -270,6 +273,15 @@ def _release_later(runtime: Runtime, stream_id: str, lease: Lease) -> Job[None]:
             yield Commit((Proposal(stream, [Release(lease.name)], synced=True),))
             return
         yield Wait(None, _COMMIT_AGAIN_SECONDS)
+
+
+def lease_lost(owner: Owner) -> OwnedElsewhere:
+    # Another host could take the run over at any moment, and find the new task in doubt.
+    return OwnedElsewhere(
+        "workflow_lease_lost",
+        f"the connection that held the lock on {owner.stream.id} was lost, so nothing more was "
+        "started. Resume it, or leave it to a worker",
+    )
 
 
 def may_pass(error: StoreError) -> bool:

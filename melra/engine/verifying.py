@@ -3,9 +3,9 @@
 from msgspec import json
 
 from melra.core import commands as cmd
+from melra.core.compounds import HIDDEN_VALUE, RETURNED
 from melra.core.values import Baseline, Evidence, Observation, Strength
 from melra.effects.adapter import NoResult, Notes
-from melra.effects.python.adapter import RETURNED
 from melra.engine.prepared import PreparedRequest
 from melra.engine.refusals import dissent
 from melra.errors import MelraError, is_shortage
@@ -35,9 +35,9 @@ def verify_result(
     request, adapter = prepared.request, prepared.adapter
     if prepared.called:
         # A body declares no evidence, so that its step has returned is all that there is to say.
-        is_hidden = result and result["value"] and type(result["value"]) is not bool
+        is_hidden = result and result["value"] and result["value"] is not True
         return cmd.ReportEvidence(
-            task_id, (RETURNED,), _HIDDEN_VALUE if is_hidden else _observation(result)
+            task_id, (RETURNED,), HIDDEN_VALUE if is_hidden else _observation(result)
         )
     declared = [
         predicate
@@ -81,6 +81,3 @@ def verify_result(
 def _observation(result: Result | None) -> Observation:
     shown, hidden = redact(result or {})
     return Observation(json.encode(shown), tuple(hidden))
-
-
-_HIDDEN_VALUE = _observation({"value": "anything"})

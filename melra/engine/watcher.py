@@ -58,7 +58,7 @@ class Watcher:
         moved = [] if cursor else list(self._listeners)
         with self._journal.read() as reader:
             if cursor:
-                changed = dict.fromkeys(change.stream for change in cursor.advance(reader))
+                changed = {change.stream: None for change in cursor.advance(reader)}
                 moved = [*changed, None] if changed else []
             cursor = cursor or Cursor.at_the_end(reader)
         self._tell(moved)

@@ -1,6 +1,6 @@
 """Appending within one transaction. All that it adds to a stream is stored together."""
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 
 from melra.core.events import Record
 from melra.core.evolve import evolve
@@ -9,15 +9,12 @@ from melra.log.store import Reader, Writer
 from melra.log.stream import Stream
 
 
-class Appender:
-    __slots__ = ("_encoded", "_held", "_stream", "_writer", "is_torn")
-
-    def __init__(self, writer: Writer) -> None:
-        self._writer = writer
-        self._stream: Stream | None = None
-        self._held: list[Record] = []
-        self._encoded: list[Raw] = []
-        self.is_torn = False  # an append failed part of the way, so nothing may be committed
+class Appender(Struct):
+    _writer: Writer
+    _stream: Stream | None = None
+    _held: list[Record] = []
+    _encoded: list[Raw] = []
+    is_torn: bool = False  # an append failed part of the way, so nothing may be committed
 
     def turn_to(self, stream: Stream) -> None:
         """Brings its state up to date, for records that are to follow."""

@@ -6,6 +6,8 @@ from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from msgspec import Struct
+
 from melra.core.events import Record
 from melra.errors import StoreError
 from melra.policy.breaker import TaskEnding
@@ -136,7 +138,7 @@ class Overtaken(StoreError):
         self.streams = streams
 
 
-class Change(NamedTuple):
+class Change(Struct, frozen=True):
     """Where a row is."""
 
     position: int

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from melra.core import commands as cmd
 from melra.core import events as ev
 from melra.core.budget import next_backoff_ms
-from melra.core.compounds import CallCompleted
+from melra.core.compounds import USUAL_FINDINGS, CallCompleted
 from melra.core.decide.judging import question
 from melra.core.decide.settling import end_without_effect, park, settle
 from melra.core.machines.node import NodeStatus
@@ -36,8 +36,9 @@ def _with_result(
     is_call = node and type(node.plan) is Call and node.status is NodeStatus.RUNNING
     if not (node and is_call and result and verdict.status is TaskStatus.VERIFIED_SUCCESS):
         return replace(verdict, result=result)
-    found = (verdict.receipt_format, verdict.evidence, verdict.observation)
-    return CallCompleted(task.id, node.id, *found, result)
+    if (found := (verdict.evidence, verdict.observation)) == USUAL_FINDINGS:
+        return CallCompleted(task.id, node.id, verdict.receipt_format, result)
+    return CallCompleted(task.id, node.id, verdict.receipt_format, result, *found)
 
 
 def report_failure(state: State, command: cmd.ReportFailure, now: int) -> list[ev.Event]:

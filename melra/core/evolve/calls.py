@@ -56,9 +56,7 @@ def complete_call(state: State, run: Run, event: CallCompleted, at: int) -> None
     if task is None or lane.task_id != task.id or task.status is not TaskStatus.RUNNING:
         raise IllegalMove(f"{event.type} cannot complete node {node.id}")
     task.status = done = TASK.move(task.status, ev.TaskSettled.type, TaskStatus.VERIFIED_SUCCESS)
-    evidence, observation = shared(event.evidence), shared(event.observation)
-    settled = ev.TaskSettled(task.id, done, event.receipt_format, evidence, observation)
-    task.settlements, task.stored_result = (Settlement(at, settled),), event.result
+    task.settlements, task.stored_result = (Settlement(at, event.settlement(None)),), event.result
     task.updated_at, task.last_sequence = at, last - 1
     del state.running[task.id]
 

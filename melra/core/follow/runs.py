@@ -16,7 +16,8 @@ _WAITS_GRAVEST_FIRST = (
 
 def follow_run(state: State, run: Run) -> list[ev.Event]:
     """The run's next consequences, or none if it is at rest."""
-    if run.body_due and run.status is RunStatus.RUNNING and not run.halt and run.follows_body:
+    is_stopping = run.halt or run.ending or run.graph_closed
+    if run.is_program and run.body_due and run.status is RunStatus.RUNNING and not is_stopping:
         return []
     if run.status is run.ending or run.status in COMPLETE:
         return []

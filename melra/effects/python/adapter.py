@@ -3,6 +3,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Literal
 
 from melra.core.commands import Finding, Unknown
+from melra.core.compounds import RETURNED
 from melra.core.values import (
     STEP_CAPABILITY,
     Classification,
@@ -10,7 +11,6 @@ from melra.core.values import (
     Evidence,
     Fault,
     Risk,
-    Strength,
 )
 from melra.document import about, document
 from melra.effects.adapter import Adapter, Classified, Notes
@@ -24,8 +24,6 @@ from melra.workspace import Workspace
 
 if TYPE_CHECKING:
     from melra.effects.python.callee import Callee
-
-RETURNED = Evidence("step_returned", True, "it returned", Strength.EXECUTION)
 
 
 @document

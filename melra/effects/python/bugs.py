@@ -8,6 +8,8 @@ from traceback import walk_tb
 from types import FrameType, TracebackType
 from typing import NoReturn
 
+from msgspec import Struct
+
 from melra.errors import UsageError
 
 _MISTAKES = (
@@ -33,13 +35,11 @@ class Exited(UsageError):
     """Raised in place of `sys.exit`, which would pass for the success of the whole run."""
 
 
-class NoExit:
+class NoExit(Struct):
     """A context in which only a signal handler may end the process."""
 
-    __slots__ = ("_pid", "_what")
-
-    def __init__(self, what: str) -> None:
-        self._what = what
+    _what: str
+    _pid: int = 0
 
     def __enter__(self) -> None:
         self._pid = os.getpid()

@@ -23,6 +23,7 @@ def selected(column: str) -> str:
     return f"iif(typeof({column}) = 'blob', lower(hex({column})), CAST({column} AS BLOB))"
 
 
+@lru_cache(maxsize=1024)
 def unpacked(stored: str | bytes) -> str:
     if isinstance(stored, bytes):
         return stored.decode(errors="replace")
