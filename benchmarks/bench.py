@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.child import MARK, megabytes_of
+from benchmarks.report import print_limits
 from benchmarks.work import SHAPES
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -77,12 +78,15 @@ class Bench:
         """Counted by strace in every thread, during the timed work alone."""
         if not shutil.which("strace"):
             sys.exit(NO_STRACE)
-        strace = ["strace", "-f", "--seccomp-bpf", "-o", "trace", "-e", "fsync,fdatasync,/access"]
+        calls = "fsync,fdatasync,syncfs,/access"
+        strace = ["strace", "-f", "--seccomp-bpf", "-o", "trace", "-e", calls]
         case = {"contender": contender, "shape": shape, "way": way, "size": size, **arguments}
         with self.folder() as folder:
             run([*strace, *self.child("timed", **case)], folder)
             _, during, _ = (folder / "trace").read_text().split(f'{MARK}"')
-        return len(re.findall(r"\bf(?:data)?sync\(", during)) / (size * SHAPES[shape].steps_each)
+        return len(re.findall(r"\b(?:fsync|fdatasync|syncfs)\(", during)) / (
+            size * SHAPES[shape].steps_each
+        )
 
     def compile_bytecode(self):
         """Otherwise whichever side lacks it would be timed compiling."""
@@ -129,7 +133,7 @@ def stored_bytes(folder):
     return sum(path.stat().st_size for path in (folder / HOME).rglob("*") if path.is_file())
 
 
-def parser_for(description, rounds):
+def parser_for(description, rounds, parts=()):
     parser = argparse.ArgumentParser(
         description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -137,6 +141,9 @@ def parser_for(description, rounds):
     add("--scale", type=_above_zero(float), default=1, help="multiplies sizes, for a quick check")
     add("--rounds", type=_above_zero(int), default=rounds, help="default: %(default)s")
     add("--dir", type=_directory, help="where stores go; default: the temporary directory")
+    if parts:
+        about = f"what to measure, of: {', '.join(parts)}; default: all"
+        add("--only", nargs="+", choices=parts, default=list(parts), metavar="NAME", help=about)
     return parser
 
 
@@ -145,6 +152,18 @@ def run_tool(description, report, rounds):
     bench = Bench.of(parser_for(description, rounds).parse_args())
     bench.compile_bytecode()
     sys.exit(0 if report(bench) else 1)
+
+
+def run_parts(description, parts, rounds):
+    """The whole command of a tool whose parts can run alone. Each gives its limits."""
+    options = parser_for(description, rounds, parts).parse_args()
+    (bench := Bench.of(options)).compile_bytecode()
+    limits = [limit for name in parts if name in options.only for limit in parts[name](bench)]
+    sys.exit(0 if print_limits(limits) else 1)
+
+
+def by_name(*functions):
+    return {function.__name__: function for function in functions}
 
 
 def _above_zero(kind):

@@ -1,11 +1,12 @@
 """The comparison as an SVG. It has no background, and its colours read on light and on dark."""
 
 from html import escape
+from itertools import groupby
 
 from benchmarks.comparison import LIMIT, OURS, START_UP
 from benchmarks.report import figure
 
-WIDTH, BARS_LEFT, LONGEST_BAR = 720, 96, 500
+WIDTH, BARS_LEFT, LONGEST_BAR = 720, 170, 440
 BAR_HEIGHT, LINE_HEIGHT, GAP = 14, 21, 22
 INK, ACCENT, MUTED = "#747c86", "#2f7ae5", "#9aa2ac"
 FONT = "-apple-system, 'Segoe UI', Helvetica, Arial, 'DejaVu Sans', sans-serif"
@@ -13,12 +14,15 @@ FONT = "-apple-system, 'Segoe UI', Helvetica, Arial, 'DejaVu Sans', sans-serif"
 
 def draw(results):
     parts, y = [], 18
-    for row in results["rows"]:
-        parts += _heading(row, y)
-        longest = max(found["median"] for found in row["contenders"].values())
-        for name, found in row["contenders"].items():
+    for _, group in groupby(results["rows"], lambda row: row["shape"]):
+        rows = list(group)
+        parts += _heading(rows, y)
+        bars = {f"{OURS}, {row['form']}": row["contenders"][OURS] for row in rows}
+        bars |= {name: found for name, found in rows[0]["contenders"].items() if name != OURS}
+        longest = max(found["median"] for found in bars.values())
+        for name, found in bars.items():
             y += LINE_HEIGHT
-            label = f"{figure(found['median'])} {row['unit']}"
+            label = f"{figure(found['median'])} {rows[0]['unit']}"
             parts += _bar(name, LONGEST_BAR * found["median"] / longest, label, y)
         y += LINE_HEIGHT + GAP
     machine = results["machine"]
@@ -37,9 +41,11 @@ def draw(results):
     )
 
 
-def _heading(row, y):
+def _heading(rows, y):
+    row, ratios = rows[0], [each["ratio"] for each in rows]
+    span = " to ".join(dict.fromkeys(f"{each:.1f}" for each in (min(ratios), max(ratios))))
     title = row["title"] + (" (shorter is better)" if row["shape"] == START_UP else "")
-    ratio = f"{row['ratio']:.1f}\N{MULTIPLICATION SIGN} as fast as {row['fastest_peer']}"
+    ratio = f"{span}\N{MULTIPLICATION SIGN} as fast as {row['fastest_peer']}"
     return [
         _text(0, y, title, 'font-weight="600"'),
         _text(WIDTH - 2, y, ratio, f'font-weight="600" text-anchor="end" fill="{ACCENT}"'),
@@ -47,9 +53,8 @@ def _heading(row, y):
 
 
 def _bar(name, length, label, y):
-    paints = {OURS: f'fill="{ACCENT}"', LIMIT: f'fill="none" stroke="{MUTED}"'}
-    paint = paints.get(name, f'fill="{MUTED}"')
-    ink = paint if name == OURS else ""
+    ink = f'fill="{ACCENT}"' if name.startswith(OURS) else ""
+    paint = f'fill="none" stroke="{MUTED}"' if name == LIMIT else ink or f'fill="{MUTED}"'
     box = f'x="{BARS_LEFT}" y="{y - BAR_HEIGHT + 2}" width="{length:.1f}" height="{BAR_HEIGHT}"'
     return [
         _text(BARS_LEFT - 8, y, name, f'text-anchor="end" {ink}'),

@@ -13,13 +13,13 @@ from importlib import import_module
 from benchmarks.work import DATABASE_URL, WARM_UP_SIZE, check_result
 
 MARK = "benchmark-mark"
-HANG_SECONDS = 300
+HANG_SECONDS, GATE_SECONDS = 300, 60
 
 
 def timed(contender, shape, way, size, sync_delay_seconds=0, database_url=None):
     """Warms up on the same shape and store, and then times the work alone."""
     if database_url:
-        os.environ |= {DATABASE_URL: database_url, "MELRA_PAYLOAD_KEY": "A" * 43}
+        _use_postgres(database_url)
     if sync_delay_seconds:
         from benchmarks.slow_disk import SlowDisk
 
@@ -32,6 +32,27 @@ def timed(contender, shape, way, size, sync_delay_seconds=0, database_url=None):
     if sync_delay_seconds and not disk.syncs:
         sys.exit("no sync went through the slow disk: the store must open with the default VFS")
     return {"seconds": seconds, "megabytes": _peak_megabytes(), "warm_megabytes": warm_megabytes}
+
+
+def one_writer(size, database_url, gate, writers):
+    """A chain that begins once all the writers have warmed up, and left a file in `gate`."""
+    _use_postgres(database_url)
+    with _load("ours").WAYS["chain"]["mutations"]() as work:
+        check_result("chain", WARM_UP_SIZE, work(WARM_UP_SIZE))
+        os.mkdir(f"{gate}/{os.getpid()}")
+        deadline = time.monotonic() + GATE_SECONDS
+        while len(os.listdir(gate)) < writers:
+            if time.monotonic() > deadline:
+                sys.exit("the other writers did not start")
+            time.sleep(0.001)
+        began = time.monotonic()
+        check_result("chain", size, work(size))
+        return {"span": [began, time.monotonic()]}
+
+
+def count_nodes(run_id):
+    with _load("ours").open_engine() as engine:
+        return {"nodes": len(engine.get(run_id).nodes)}
 
 
 def staged(contender, shape, size):
@@ -83,8 +104,10 @@ def crowd(name, **arguments):
     return {**found, "megabytes": _peak_megabytes()}
 
 
-def ways(contender):
-    return {shape: list(named) for shape, named in _load(contender).WAYS.items()}
+def ways(contender, on_postgres=False):
+    module = _load(contender)
+    unfit = module.SQLITE_ONLY if on_postgres else ()
+    return {shape: [w for w in named if w not in unfit] for shape, named in module.WAYS.items()}
 
 
 def versions(packages):
@@ -103,6 +126,10 @@ def megabytes_of(usage):
 
 def _peak_megabytes():
     return megabytes_of(resource.getrusage(resource.RUSAGE_SELF))
+
+
+def _use_postgres(url):
+    os.environ |= {DATABASE_URL: url, "MELRA_PAYLOAD_KEY": "A" * 43}
 
 
 def _load(contender):

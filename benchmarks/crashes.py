@@ -91,7 +91,7 @@ def print_trials(trials, seed):
 
 def main():
     parser = parser_for(__doc__, rounds=KILLS)
-    environment.add_option(parser)
+    environment.add_options(parser, needs_peers=True)
     parser.add_argument("--seed", type=int, default=1, help="default: %(default)s")
     options = parser.parse_args()
     ours, theirs = environment.prepare(options)

@@ -14,19 +14,23 @@ REQUIREMENTS = ROOT / "benchmarks" / "requirements.txt"
 PEERS = {"dbos": "DBOS", "langgraph_sqlite": "LangGraph"}
 
 
-def add_option(parser):
+def add_options(parser, needs_peers=False):
     about = f"an environment that has the peers; by default they are installed in {DEFAULT.name}"
     parser.add_argument("--peers", type=Path, metavar="VENV", help=about)
+    parser.set_defaults(no_peers=False)
+    if not needs_peers:
+        parser.add_argument("--no-peers", action="store_true", help="measure MELRA alone")
 
 
 def prepare(options):
-    """A bench for our side, and one for the peers."""
+    """A bench for our side, and one for the peers unless they are left out."""
+    (ours := Bench.of(options)).compile_bytecode()
+    if options.no_peers:
+        return ours, None
     python = (options.peers or _installed()).absolute() / "bin" / "python"
     if not python.exists():
         sys.exit(f"{python} is missing: give --peers a virtual environment, or leave it out")
-    ours = Bench.of(options)
     theirs = replace(ours, python=str(python))
-    ours.compile_bytecode()
     theirs.compile_bytecode()
     return ours, theirs
 
@@ -35,6 +39,9 @@ def describe(ours, theirs):
     with ours.folder() as folder:
         file_system = _file_system_of(folder)
     peers = ["dbos", "langgraph", "langgraph-checkpoint-sqlite"]
+    versions = {"ours": ours.measure("versions", packages=["melra", "apsw"])}
+    if theirs:
+        versions["peers"] = theirs.measure("versions", packages=peers)
     return {
         "machine": {
             "system": f"{platform.system()} {platform.machine()}",
@@ -42,10 +49,7 @@ def describe(ours, theirs):
             "cores": os.cpu_count(),
             "file_system": file_system,
         },
-        "versions": {
-            "ours": ours.measure("versions", packages=["melra", "apsw"]),
-            "peers": theirs.measure("versions", packages=peers),
-        },
+        "versions": versions,
     }
 
 

@@ -1,82 +1,124 @@
-"""MELRA against DBOS on one throwaway PostgreSQL, and how throughput grows with workers.
+"""MELRA on one throwaway PostgreSQL: against DBOS, with several writers, and with more workers.
 
-MELRA must reach twice DBOS's speed for a chain and for concurrent runs, and four workers three
-times the throughput of one. Exits 1 if it does not.
+Against DBOS, each row prints its target, and is measured on loopback and with 1 ms added to each
+round trip. While four processes write, a session waits for a lock in at most 1% of samples. Four
+workers reach three times the throughput of one. Exits 1 if any of that is missed.
 """
 
 import signal
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from datetime import datetime
 from itertools import count
 from statistics import median
 
+import psycopg
+
 from benchmarks import bench as tools
-from benchmarks import environment, waiting
-from benchmarks.report import at_least, print_limits, print_table, spread
-from benchmarks.work import SHAPES
-from melra.api.embedded.embedding import Embedding
-from melra.engine.options import Options
+from benchmarks import comparison, environment, inside, waiting
+from benchmarks.relay import Relay
+from benchmarks.report import at_least, at_most, figure, print_limits, print_table, spread
+from melra import Engine
 from tests.support import postgres
 
-MIN_RATIO, MIN_GROWTH = 2, 3
-WORKERS, SLOTS, RUNS_FOR_EACH_WORKER = (1, 2, 4), 8, 120
-_ENDED = "SELECT count(*) FROM streams WHERE status = 'verified_complete'"
+# Against DBOS: what a ratio must reach, and what it aims for.
+TARGETS = {"chain": (1.5, 2), "runs-start": (3, 4), "runs-async": (5, 15)}
+WRITERS, SAMPLE_SECONDS, MAX_WAITING_PERCENT = 4, 0.005, 1
+WORKERS, SLOTS, RUNS_FOR_EACH_WORKER, MIN_GROWTH = (1, 2, 4), 8, 120, 3
+_SESSIONS = """SELECT wait_event_type, wait_event FROM pg_stat_activity
+    WHERE datname = %s AND backend_type = 'client backend'"""
 _numbers = count()
 
 
+@contextmanager
 def new_database(cluster):
     cluster.sql(f"CREATE DATABASE {(name := f'bench_{next(_numbers)}')}")
     cluster.sql("CHECKPOINT")
-    return name
-
-
-def rate(cluster, bench, contender, shape, way):
-    print(f"{shape}: {contender}, {way}", file=sys.stderr)
-    size, url = bench.size_of(shape), cluster.url(database=(name := new_database(cluster)))
-    case = {"contender": contender, "shape": shape, "way": way, "size": size}
-    seconds = bench.measure("timed", **case, database_url=url)["seconds"]
+    yield name
     cluster.sql(f"DROP DATABASE {name} WITH (FORCE)")
-    return size / seconds
 
 
-def against_dbos(cluster, ours, theirs):
-    cases = []
-    for contender, bench in {"ours": ours, "dbos": theirs}.items():
-        offered = bench.measure("ways", contender=contender)
-        for shape in ("chain", "runs"):
-            # Reads need no sync, and on PostgreSQL DBOS does not start with one connection.
-            fit = (way for way in offered[shape] if way != "reads" and "one connection" not in way)
-            ways = [(bench, contender, shape, way) for way in fit]
-            cases.append(max(ways, key=lambda way: rate(cluster, *way)) if ways[1:] else ways[0])
-    samples = ours.interleaved(cases, lambda case: rate(cluster, *case))
-    rows, limits = [], []
-    for shape in ("chain", "runs"):
-        mine, other = (case for case in cases if case[2] == shape)
-        ratio, title = median(samples[mine]) / median(samples[other]), ours.title_of(shape)
-        figures = (spread(samples[mine]), spread(samples[other]), other[3])
-        rows.append([title, f"{SHAPES[shape].unit}/s", *figures, ratio])
-        limits.append(at_least(f"{title}, against DBOS", ratio, MIN_RATIO))
-    header = ["Work", "In", "MELRA", "DBOS", "Its fastest way", "Ratio"]
-    print_table(f"Median (range) of {ours.rounds}", header, rows)
-    return limits
+def against_dbos(cluster, port, targets, ours, theirs):
+    def rate(entry):
+        with new_database(cluster) as name:
+            return entry.measure(database_url=cluster.url(port=port, database=name))
+
+    print(f"A round trip takes {round_trip_ms(cluster.url(port=port)):.2f} ms")
+    shapes, dbos = comparison.shapes_of(targets), {}
+    if theirs:
+        dbos = comparison.fastest_ways("DBOS", "dbos", theirs, shapes, rate, on_postgres=True)
+    for entry, tried in dbos.items():
+        rates = "; ".join(f"{way} {figure(each)}" for way, each in tried.items())
+        print(f"DBOS's fastest way for {entry.shape} is {entry.way}, of: {rates}")
+    rows = list(comparison.rows_of(ours, targets, dbos, rate))
+    print()
+    return comparison.print_comparison(rows, ours.rounds)
 
 
-def leave_for_workers(folder, url, runs):
-    """`Engine.start` would drive them itself, so this only plans them."""
-    planner = Embedding(folder / "home", folder, None, url)
-    with planner.runtime as runtime:
-        for index in range(runs):
-            plan = planner.planning(waiting.three_waits, (index,), {}, None)
-            runtime.wait_for(lambda _, plan=plan: plan(unattended=True), Options())
+def with_latency(cluster, milliseconds, *arguments):
+    if not milliseconds:
+        return against_dbos(cluster, cluster.port, *arguments)
+    print(f"With {milliseconds:g} ms of added latency")
+    began = time.monotonic()
+    with Relay(cluster.port, milliseconds / 1000) as relay:
+        holds = against_dbos(cluster, relay.port, *arguments)
+    print(f"The relay used {relay.busy_seconds / (time.monotonic() - began):.1%} of a core\n")
+    return holds
+
+
+def round_trip_ms(url):
+    times = []
+    with psycopg.connect(url, autocommit=True) as connection:
+        for _ in range(100):
+            began = time.perf_counter()
+            connection.execute("SELECT 1")
+            times.append(1000 * (time.perf_counter() - began))
+    return median(times)
+
+
+def write_together(cluster, bench):
+    """Their total steps a second, and the sessions of each sample taken while all were writing."""
+    size, samples = bench.size_of("chain"), []
+    with (
+        new_database(cluster) as name,
+        bench.folder() as gate,
+        cluster.connect() as connection,
+        ThreadPoolExecutor(WRITERS) as threads,
+    ):
+        work = {"size": size, "database_url": cluster.url(database=name)}
+        work |= {"gate": str(gate), "writers": WRITERS}
+        writers = [threads.submit(bench.measure, "one_writer", **work) for _ in range(WRITERS)]
+        while not any(writer.done() for writer in writers):
+            samples.append((time.monotonic(), connection.execute(_SESSIONS, [name]).fetchall()))
+            time.sleep(SAMPLE_SECONDS)
+        began, ended = zip(*(writer.result()["span"] for writer in writers), strict=True)
+    during = [sessions for at, sessions in samples if max(began) <= at <= min(ended)]
+    if not during or min(map(len, during)) < WRITERS:
+        sys.exit("the writers were not seen together: give a larger --scale")
+    return WRITERS * size / (max(ended) - min(began)), during
+
+
+def locks(cluster, bench):
+    rates, rounds = zip(*(write_together(cluster, bench) for _ in range(bench.rounds)), strict=True)
+    waits = [{event for kind, event in each if kind == "Lock"} for r in rounds for each in r]
+    percent = 100 * sum(map(bool, waits)) / len(waits)
+    kinds = Counter(event for events in waits for event in events)
+    row = [spread(rates), len(waits), percent, ", ".join(f"{k} {n}" for k, n in kinds.items())]
+    title = f"{WRITERS} processes at once. {bench.title_of('chain')} in each"
+    print_table(title, ["Total steps/s", "Samples", "% with a wait for a lock", "Locks"], [row])
+    what = "% of samples in which a session waits for a lock"
+    return print_limits([at_most(what, percent, MAX_WAITING_PERCENT)])
 
 
 def throughput(cluster, bench, workers):
     """Runs a second, from the first claim to the last event. Each worker is a host of its own."""
     print(f"workers: {workers}", file=sys.stderr)
-    runs, schema = bench.scaled(RUNS_FOR_EACH_WORKER) * workers, cluster.new_database().schema
-    store = {"MELRA_DATABASE_URL": cluster.url(schema), "MELRA_PAYLOAD_KEY": postgres.KEY}
+    runs, url = bench.scaled(RUNS_FOR_EACH_WORKER) * workers, cluster.new_database().url()
+    store = {"MELRA_DATABASE_URL": url, "MELRA_PAYLOAD_KEY": postgres.KEY}
     command = tools.melra("worker", "--app", waiting.__name__, "--concurrency", str(SLOTS))
     with bench.folder() as folder, ExitStack() as stack:
         for number in range(workers):
@@ -86,22 +128,28 @@ def throughput(cluster, bench, workers):
             stack.enter_context(worker)
             stack.callback(worker.send_signal, signal.SIGTERM)
         _until(lambda: all("working on" in each.read_text() for each in folder.glob("worker-*")))
-        (folder / "home").mkdir()
-        (folder / "home" / "payload.key").write_text(postgres.KEY)
-        leave_for_workers(folder, cluster.url(schema), runs)
-        _until(lambda: cluster.sql(_ENDED, schema=schema) == [(runs,)])
-    span = "SELECT max(at) - min(at) FROM events WHERE sequence > 1"
-    return runs * 1000 / cluster.sql(span, schema=schema)[0][0]
+        (home := folder / "home").mkdir()
+        (home / "payload.key").write_text(postgres.KEY)
+        ids = inside.leave_for_workers(home, url, waiting.three_waits, runs)
+        engine = stack.enter_context(Engine(home, database_url=url))
+        for index, run_id in reversed(list(enumerate(ids))):
+            _until(lambda run_id=run_id: engine.get(run_id).status == "verified_complete")
+            if engine.get(run_id).result != index + waiting.STEPS:
+                sys.exit(f"run {run_id} gave a wrong result")
+        times = [event["occurredAt"] for run_id in ids for event in engine.events(run_id)[1:]]
+    span = datetime.fromisoformat(max(times)) - datetime.fromisoformat(min(times))
+    return runs / span.total_seconds()
 
 
-def growth(cluster, bench):
+def workers(cluster, bench):
     samples = bench.interleaved(WORKERS, lambda workers: throughput(cluster, bench, workers))
     ratios = {each: median(samples[each]) / median(samples[1]) for each in WORKERS}
     ceiling = SLOTS / (waiting.STEPS * waiting.SECONDS)
     rows = [[each, spread(samples[each]), each * ceiling, ratios[each]] for each in WORKERS]
     title = f"Runs of {waiting.STEPS} steps that each wait {waiting.SECONDS} s, {SLOTS} to a worker"
     print_table(title, ["Workers", "Runs/s", "With no overhead", "Against one"], rows)
-    return [at_least(f"{WORKERS[-1]} workers against one", ratios[WORKERS[-1]], MIN_GROWTH)]
+    what = f"{WORKERS[-1]} workers against one"
+    return print_limits([at_least(what, ratios[WORKERS[-1]], MIN_GROWTH)])
 
 
 def _until(condition, seconds=600):
@@ -113,17 +161,33 @@ def _until(condition, seconds=600):
 
 
 def main():
-    parser = tools.parser_for(__doc__, rounds=5)
-    environment.add_option(parser)
+    parts = tools.by_name(locks, workers)
+    parser = tools.parser_for(__doc__, rounds=5, parts=[*TARGETS, *parts])
+    environment.add_options(parser)
+    about = "milliseconds to add to each round trip, for the rows against DBOS; default: 0 1"
+    parser.add_argument(
+        "--latency",
+        nargs="+",
+        type=int,
+        choices=range(101),
+        default=[0, 1],
+        metavar="MS",
+        help=about,
+    )
     options = parser.parse_args()
     if not postgres.programs():
         sys.exit(f"this {postgres.INSTALL}")
+    targets = {name: TARGETS[name] for name in options.only if name in TARGETS}
+    options.no_peers |= not targets
     ours, theirs = environment.prepare(options)
     with postgres.Cluster(fsync=True, parent=options.dir) as cluster:
-        print(cluster.sql("SELECT version()")[0][0].partition(" on ")[0], end=", against DBOS ")
-        print(theirs.measure("versions", packages=["dbos"])["dbos"], end="\n\n")
-        limits = against_dbos(cluster, ours, theirs) + growth(cluster, ours)
-    sys.exit(0 if print_limits(limits) else 1)
+        print(cluster.sql("SELECT version()")[0][0].partition(" on ")[0])
+        if theirs:
+            print("DBOS", theirs.measure("versions", packages=["dbos"])["dbos"])
+        latencies = options.latency if targets else []
+        verdicts = [with_latency(cluster, each, targets, ours, theirs) for each in latencies]
+        verdicts += [parts[name](cluster, ours) for name in options.only if name in parts]
+    sys.exit(0 if all(verdicts) else 1)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Very long runs: a step costs the same however long the run is, and so does resuming it.
 
-The limits: a step takes at most 1.25 times as long as in a run a tenth the size. A Python run stays
+The limits: a step takes at most 1.2 times as long as in a run a tenth the size. A Python run stays
 under 500 MB, and a definition through the command line under 200 MB.
 """
 
@@ -9,8 +9,8 @@ import sys
 from itertools import product
 
 from benchmarks import documents
-from benchmarks.bench import melra, run, run_tool, stored_bytes
-from benchmarks.report import at_most, median_of, print_limits, print_table, slowdown
+from benchmarks.bench import by_name, melra, run, run_parts, stored_bytes
+from benchmarks.report import at_most, median_of, print_table, slowdown
 from benchmarks.work import SHAPES
 
 STEPS = {"chain": 100_000, "fan_out": 50_000}
@@ -20,9 +20,10 @@ CHAINS = {
     "file writes": documents.write,
     "reads and checkpoints": documents.read_or_checkpoint,
 }
-MAX_SLOWDOWN = 1.25
+MAX_SLOWDOWN = 1.2
 MAX_PYTHON_MEGABYTES = 500
 MAX_DEFINITION_MEGABYTES = 200
+HEADER = ["Work", "µs/step at a tenth", "µs/step", "Peak MB"]
 
 
 def run_and_resume(bench, shape, size):
@@ -75,20 +76,18 @@ def limits_of(rows, max_megabytes):
         yield at_most(f"{name}, peak MB", megabytes, max_megabytes)
 
 
-def report(bench):
-    header = ["Work", "µs/step at a tenth", "µs/step", "Peak MB"]
-    python = list(python_rows(bench))
-    print_table("Python runs of mutations, and resuming them in a new process", header, python)
-    definitions = list(definition_rows(bench))
+def python(bench):
+    rows = list(python_rows(bench))
+    print_table("Python runs of mutations, and resuming them in a new process", HEADER, rows)
+    return limits_of(rows, MAX_PYTHON_MEGABYTES)
+
+
+def definitions(bench):
+    rows = list(definition_rows(bench))
     title = f"Definitions through `melra workflow run`: median of {bench.rounds}"
-    print_table(title, [*header, "Bytes/step"], definitions)
-    return print_limits(
-        [
-            *limits_of(python, MAX_PYTHON_MEGABYTES),
-            *limits_of(definitions, MAX_DEFINITION_MEGABYTES),
-        ]
-    )
+    print_table(title, [*HEADER, "Bytes/step"], rows)
+    return limits_of(rows, MAX_DEFINITION_MEGABYTES)
 
 
 if __name__ == "__main__":
-    run_tool(__doc__, report, rounds=3)
+    run_parts(__doc__, by_name(python, definitions), rounds=3)

@@ -6,21 +6,7 @@ from contextlib import ExitStack, contextmanager
 from pkgutil import resolve_name
 from unittest.mock import patch
 
-PLANNING = "Planning a definition"
-# Each function is named where its callers look it up.
-STAGES = {
-    "SQLite: commits": ["melra.log.sqlite.store.SqliteStore.commit"],
-    "SQLite: other statements": [
-        "melra.log.sqlite.reads.Reads.run",
-        "melra.log.sqlite.writes.Queries._run_many",
-    ],
-    "The core's rules": ["melra.engine.committer.step"],
-    "Encoding, sealing and hashing": ["melra.log.codec.encode_event"],
-    "Deriving rows": ["melra.log.stream.project"],
-    "Policy and baseline": ["melra.engine.task.admit"],
-    "Evidence and redaction": ["melra.engine.outcomes.verify_result"],
-    PLANNING: ["melra.api.planning.plan_given"],
-}
+from benchmarks.inside import STAGES
 
 
 class Stopwatch(threading.local):

@@ -1,8 +1,8 @@
 """Large definitions, old events and waiting runs cost little.
 
-The limits: planning 100,000 nodes takes under 1,000 MB. An item of a `for_each` ten times as long,
-and a command on a store of 1,000,000 events, take at most 1.25 times as long. With 10,000 runs
-waiting, a worker idles under 1% of a core, and acts on an approval within 500 ms.
+The limits: planning 100,000 nodes takes at most 10 s and 1,000 MB. An item of a `for_each` ten
+times as long, and a command on a store of 1,000,000 events, take at most 1.2 times as long. With
+10,000 runs waiting, a worker idles under 1% of a core, and acts on an approval within 500 ms.
 """
 
 import json
@@ -11,19 +11,15 @@ import sys
 import time
 from statistics import median
 
-from benchmarks import documents
-from benchmarks.bench import HOME, melra, run, run_tool, start
-from benchmarks.report import at_most, print_limits, print_table, slowdown, spread
+from benchmarks import documents, inside
+from benchmarks.bench import HOME, by_name, melra, run, run_parts, start
+from benchmarks.report import at_most, print_table, slowdown, spread
 from melra import Engine, read, workflow
-from melra.api.worker import Worker
-from melra.engine.runtime import Runtime
-from melra.engine.settings import Settings
-from melra.loops import in_thread
 
 NODES, ITEMS, EVENTS, WAITING_RUNS = 100_000, 10_000, 1_000_000, 10_000
 STEPS_IN_A_RUN, PAGE_ROWS, APPROVALS, IDLE_SECONDS = 100, 30, 20, 10
-MAX_MEGABYTES = 1_000
-MAX_SLOWDOWN = 1.25
+MAX_PLANNING_SECONDS, MAX_MEGABYTES = 10, 1_000
+MAX_SLOWDOWN = 1.2
 MAX_IDLE_PERCENT = 1
 MAX_LATENCY_MS = 500
 MAX_WAIT_SECONDS = 60
@@ -48,9 +44,12 @@ def planning(bench):
                 file.write(f"  - id: n{n}\n    dependsOn: [{f'n{n - 1}' if n else ''}]\n")
                 file.write(f"    request:\n      goal: look {n}\n")
                 file.write("      operation: {kind: system, action: info}\n")
-        planned = run(melra("workflow", "plan", "chain.yaml"), folder)
+        planned = run(melra("workflow", "plan", "chain.yaml", "--id", "chain"), folder)
+        # In a process of its own, or its memory would count for the children that follow.
+        if bench.measure_in(folder, "count_nodes", run_id="chain") != {"nodes": nodes}:
+            sys.exit("the plan does not have every node")
     what = f"Planning {nodes:,} nodes from YAML"
-    print(f"{what}: {planned.seconds:.1f} s\n", flush=True)
+    yield at_most(f"{what}, seconds", planned.seconds, MAX_PLANNING_SECONDS)
     yield at_most(f"{what}, peak MB", planned.megabytes, MAX_MEGABYTES)
 
 
@@ -120,7 +119,7 @@ def working(bench):
         ids = [engine.plan({"name": "waits", "nodes": nodes}).id for _ in range(runs)]
         for run_id in ids:
             engine.resume(run_id)
-        percent = idle_percent(folder)
+        percent = inside.idle_percent(folder / HOME, IDLE_SECONDS)
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         with start(melra("worker"), folder, **pipes) as worker:
             try:
@@ -136,20 +135,6 @@ def working(bench):
     yield at_most(f"{what}, median ms to act on an approval", median(delays), MAX_LATENCY_MS)
 
 
-def idle_percent(folder):
-    """In this process, whose clock for CPU time is exact on every system."""
-    with Runtime(Settings(folder / HOME, folder)) as runtime:
-        worker = Worker(runtime, 8, print)
-        ended = in_thread(worker.run)
-        time.sleep(1)
-        began = time.process_time()
-        time.sleep(IDLE_SECONDS)
-        used = time.process_time() - began
-        worker.interruption.request()
-        ended.result()
-    return 100 * used / IDLE_SECONDS
-
-
 def latency_ms(engine, folder, run_id):
     engine.approve(next(wait.task_id for wait in engine.get(run_id).waiting if wait.task_id))
     began = time.perf_counter()
@@ -160,11 +145,6 @@ def latency_ms(engine, folder, run_id):
     return 1000 * (time.perf_counter() - began)
 
 
-def report(bench):
-    # Planning is first: on Linux a child's peak memory starts from that of this process.
-    parts = planning, fanning_out, looking_and_pruning, working
-    return print_limits([limit for part in parts for limit in part(bench)])
-
-
 if __name__ == "__main__":
-    run_tool(__doc__, report, rounds=5)
+    # Planning is first: on Linux a child's peak memory starts from that of this process.
+    run_parts(__doc__, by_name(planning, fanning_out, looking_and_pruning, working), rounds=5)

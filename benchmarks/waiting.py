@@ -1,4 +1,4 @@
-"""A workflow whose steps wait, as calls to a provider do. Workers load it with --app."""
+"""Steps that wait, as calls to a provider do. Workers and servers load them with --app."""
 
 import time
 
@@ -11,6 +11,11 @@ STEPS, SECONDS = 3, 0.1
 def call_provider(number: int) -> int:
     time.sleep(SECONDS)
     return number + 1
+
+
+@melra.read(expose=True)
+def wait(seconds: float) -> None:
+    time.sleep(seconds)
 
 
 @melra.workflow

@@ -1,16 +1,19 @@
 """The measuring tools work, at tiny sizes and with no peers. No speed is asserted."""
 
 import json
+import socket
+import time
 from xml.etree import ElementTree
 
 import pytest
 
 from benchmarks import crashes, peers, serving
 from benchmarks.bench import Bench, parser_for, stored_bytes
-from benchmarks.comparison import LIMIT, OURS, START_UP, compare
+from benchmarks.comparison import FORMS, LIMIT, OURS, Entry, compare, fastest_ways, rows_of
 from benchmarks.crowd import table as crowd
+from benchmarks.inside import PLANNING
+from benchmarks.relay import Relay
 from benchmarks.report import Limit, at_least, at_most, print_limits, print_table
-from benchmarks.stopwatch import PLANNING
 from benchmarks.work import check_result
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -32,8 +35,9 @@ def results():
         "rounds": 3,
         "methods": [{"shape": "chain", "contender": "C", "way": "w", "syncs_per_step": None}],
         "rows": [
-            compare("chain", "Chain", "steps/s", rates),
-            compare(START_UP, "Up", "s", seconds),
+            compare(FORMS["chain"], "Chain", "steps/s", rates, 2.5, 4),
+            compare(FORMS["chain-async"], "Chain", "steps/s", rates | {OURS: [600]}, 1.5, 4),
+            compare(FORMS["start-up"], "Up", "s", seconds, 2.5, 4),
         ],
     }
 
@@ -63,6 +67,57 @@ def test_every_stage_of_the_profile_is_one_that_a_step_still_passes(
     assert sum(found["stages"].values()) < found["busy"]
 
 
+def test_rows_are_measured_alone_and_without_peers(tmp_path):
+    names = ["chain-async", "map-async", "runs-start", "runs-async", "start-up-policy"]
+    targets = {name: peers.TARGETS[name] for name in names}
+    rows = rows_of(Bench(scale=0.001, directory=tmp_path), targets, others=[])
+    assert [(row["form"], row["ratio"]) for row in rows] == [(FORMS[n].label, None) for n in names]
+
+
+def test_a_peer_does_a_shape_its_fastest_way_and_once_for_all_our_forms(bench):
+    measured = []
+
+    def measure(entry):
+        measured.append((entry.name, entry.contender))
+        return {"reads": 4, "mutations": 2}[entry.way]
+
+    peer = fastest_ways("P", "ours", bench, ["fan_out"], measure)
+    assert list(peer) == [Entry("P", "fan_out", "ours", "reads", bench)]
+    measured.clear()
+    rows = rows_of(bench, {"map": (0.5, 1), "map-async": (1, 2)}, peer, measure)
+    assert [(row["ratio"], row["holds"]) for row in rows] == [(0.5, True), (0.5, False)]
+    assert measured == [(OURS, "ours"), (OURS, "ours_async"), ("P", "ours")]
+
+
+def test_the_relay_holds_back_a_reply_and_passes_on_a_close():
+    with (
+        socket.create_server(("127.0.0.1", 0)) as listener,
+        Relay(listener.getsockname()[1], 0.05) as relay,
+        socket.create_connection(("127.0.0.1", relay.port), timeout=30) as client,
+    ):
+        client.sendall(b"?")
+        with listener.accept()[0] as server:
+            assert server.recv(1) == b"?"
+            began = time.monotonic()
+            server.sendall(b"!")
+        assert client.recv(1) == b"!"
+        assert time.monotonic() - began >= 0.05
+        assert client.recv(1) == b""
+
+
+def test_a_wave_of_writes_leaves_its_files(bench):
+    work = {"contender": "definitions", "shape": "fan_out", "way": "writes in a wave", "size": 2}
+    with bench.folder() as folder:
+        bench.measure_in(folder, "timed", **work)
+        assert sorted(path.read_text() for path in folder.glob("2-*.out")) == ["1", "2"]
+
+
+@pytest.mark.long
+def test_reads_are_timed_during_each_long_advance(tmp_path):
+    limits = serving.long_advance(Bench(scale=0.02, directory=tmp_path))
+    assert [limit.measured > 0 for limit in limits] == [True] * 4
+
+
 def test_a_killed_pipeline_with_a_check_completes_with_no_duplicate(bench):
     trial = crashes.kill_and_recover(bench, 0.015, length=8, contender="ours", kind="checked")
     assert (trial.duplicates, trial.completed) == (0, True)
@@ -72,7 +127,7 @@ def test_a_killed_pipeline_with_a_check_completes_with_no_duplicate(bench):
 def test_the_load_on_a_server_counts_what_went_wrong(tmp_path, monkeypatch, mutations, faults):
     (policy := tmp_path / "policy.json").write_text(json.dumps({"mutations": mutations}))
     monkeypatch.setattr(serving, "GOVERNED", ["env", f"MELRA_POLICY={policy}", *serving.GOVERNED])
-    *counts, growth = serving.under_load(Bench(scale=6 / serving.TASKS, directory=tmp_path))
+    *counts, growth, _ = serving.under_load(Bench(scale=6 / serving.TASKS, directory=tmp_path))
     assert [limit.measured for limit in counts] == [faults] * 3
     assert growth.measured >= 1
 
@@ -146,17 +201,17 @@ def test_rounds_are_interleaved():
 
 def test_ratios_are_of_medians_against_the_fastest_peer(results):
     verdicts = [(row["fastest_peer"], row["ratio"], row["holds"]) for row in results["rows"]]
-    assert verdicts == [("A&B", 3, True), ("C", 2, False)]
+    assert verdicts == [("A&B", 3, True), ("A&B", 1.5, True), ("C", 2, False)]
 
 
 def test_one_result_gives_the_table_the_json_and_the_chart(results, tmp_path, capsys):
     peers.publish(results, tmp_path / "out.json", tmp_path / "out.svg")
     printed = capsys.readouterr().out
     assert "1,200 (900 to 9,000)" in printed
-    assert "BROKEN  Up, against C: 2.00, at least 2.5" in printed
+    assert "BROKEN  Up, no policy file, against C: 2.00, at least 2.5" in printed
     assert json.loads((tmp_path / "out.json").read_text()) == results
     bars = ElementTree.parse(tmp_path / "out.svg").iter(f"{SVG}rect")
-    assert [round(float(bar.get("width"))) for bar in bars] == [125, 42, 10, 500, 125, 500, 250]
+    assert [round(float(bar.get("width"))) for bar in bars] == [110, 55, 37, 9, 440, 110, 440, 220]
 
     peers.publish(results, peers.STDOUT)
     assert json.loads(capsys.readouterr().out) == results

@@ -79,6 +79,11 @@ async def gathered_runs(count):
     return await asyncio.gather(*(async_chain(STEPS_IN_A_RUN, index) for index in range(count)))
 
 
+async def started_async_runs(count):
+    start = partial(DBOS.start_workflow_async, async_chain, STEPS_IN_A_RUN)
+    return [await each.get_result() for each in await asyncio.gather(*map(start, range(count)))]
+
+
 @contextmanager
 def launched(work=None, **config):
     with closing(sqlite3.connect(FILE)) as connection:
@@ -124,9 +129,9 @@ def sqlite_settings():
 
 # With one connection, writers queue in the pool and do not sleep in SQLite's busy handler.
 ONE_CONNECTION = {"sys_db_pool_size": 1}
-# Child workflows and queues are slower for a map, and async steps are slower for a chain.
+# Child workflows and queues are slower for a map.
 WAYS = {
-    "chain": {"steps": partial(launched, chain)},
+    "chain": {"steps": partial(launched, chain), "async steps": partial(on_a_loop, async_chain)},
     "fan_out": {
         "async steps": partial(on_a_loop, gathered_steps),
         "async steps, one connection": partial(on_a_loop, gathered_steps, **ONE_CONNECTION),
@@ -138,5 +143,11 @@ WAYS = {
         "threads, one connection": partial(launched, runs_on_threads, **ONE_CONNECTION),
         "async": partial(on_a_loop, gathered_runs),
         "async, one connection": partial(on_a_loop, gathered_runs, **ONE_CONNECTION),
+        "start_workflow_async": partial(on_a_loop, started_async_runs),
+        "start_workflow_async, one connection": partial(
+            on_a_loop, started_async_runs, **ONE_CONNECTION
+        ),
     },
 }
+# On PostgreSQL it does not start with one connection.
+SQLITE_ONLY = [way for ways in WAYS.values() for way in ways if "one connection" in way]

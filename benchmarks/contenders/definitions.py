@@ -1,6 +1,6 @@
 """MELRA's definitions, with `python` operations on the same steps. Planning is part of the work.
 
-A policy preapproves the mutation, since nobody is there to be asked.
+A policy preapproves the changes, since nobody is there to be asked.
 """
 
 import json
@@ -13,7 +13,12 @@ import melra
 from benchmarks.contenders.ours import HOME, KINDS, STEPS
 from benchmarks.work import CONCURRENCY, MAX_LIVE_RUNS, STEPS_IN_A_RUN
 
-POLICY = {"preapproved": [{"capability": "python.call", "target": "change"}]}
+POLICY = {
+    "preapproved": [
+        {"capability": "python.call", "target": "change"},
+        {"capability": "file.write", "target": "*.out"},
+    ]
+}
 
 
 def call(kind, argument):
@@ -53,6 +58,18 @@ def runs(engine, kind, count):
         return list(threads.map(partial(chain, engine, kind, STEPS_IN_A_RUN), range(count)))
 
 
+def writes(engine, is_chain, count):
+    """Each new file holds its number plus one. The result is what is then on disk."""
+    paths, nodes = [Path(f"{count}-{n}.out") for n in range(count)], []
+    for n, path in enumerate(paths):
+        write = {"kind": "file", "action": "write", "path": str(path), "content": str(n + 1)}
+        before = [f"n{n - 1}"] if n and is_chain else []
+        request = {"goal": "Write", "operation": write}
+        nodes.append({"id": f"n{n}", "dependsOn": before, "request": request})
+    complete(engine, nodes, "run.id")
+    return [int(path.read_text()) for path in paths]
+
+
 @contextmanager
 def opened(shape, kind):
     policy = Path("policy.json")
@@ -64,4 +81,8 @@ def opened(shape, kind):
 WAYS = {
     shape.__name__: {kind: partial(opened, shape, kind) for kind in KINDS}
     for shape in (chain, fan_out, runs)
+}
+WAYS["fan_out"] |= {
+    "writes in a chain": partial(opened, writes, True),
+    "writes in a wave": partial(opened, writes, False),
 }

@@ -16,10 +16,11 @@ from benchmarks.work import (
 )
 
 HOME = "home"
+POLICY = '{"version": "2", "allowedCommands": ["git"], "deniedTraits": ["package-install"]}'
 
 
-def open_engine():
-    return melra.Engine(HOME, database_url=os.environ.get(DATABASE_URL))
+def open_engine(policy=None):
+    return melra.Engine(HOME, policy=policy, database_url=os.environ.get(DATABASE_URL))
 
 
 def is_in_ledger(number: int):
@@ -70,9 +71,15 @@ def then_ask(shape: str, size: int):
 
 
 @contextmanager
-def one_run(workflow, kind):
-    with open_engine() as engine:
+def one_run(workflow, kind, policy=None):
+    with open_engine(policy) as engine:
         yield lambda size: engine.run(workflow, kind, size).result
+
+
+def chain_under_a_policy():
+    with open(path := "policy.json", "w") as file:
+        file.write(POLICY)
+    return one_run(chain, "mutations", path)
 
 
 @contextmanager
@@ -88,8 +95,6 @@ def runs_on_threads(kind):
 
 @contextmanager
 def started_runs(kind):
-    """Each `start` waits for its own sync, so few runs are live at once."""
-
     def work(count):
         handles = [engine.start(chain, kind, STEPS_IN_A_RUN, index) for index in range(count)]
         return [handle.wait().result for handle in handles]
@@ -125,10 +130,13 @@ def pipeline(length, recovering, kind):
 
 KINDS = ("mutations", "reads")
 WAYS = {
-    "chain": {kind: partial(one_run, chain, kind) for kind in KINDS},
+    "chain": {
+        **{kind: partial(one_run, chain, kind) for kind in KINDS},
+        "policy file": chain_under_a_policy,
+    },
     "fan_out": {kind: partial(one_run, fan_out, kind) for kind in KINDS},
     "runs": {
         **{kind: partial(runs_on_threads, kind) for kind in KINDS},
-        "mutations, start": partial(started_runs, "mutations"),
+        "start": partial(started_runs, "mutations"),
     },
 }
