@@ -41,11 +41,7 @@ class RangeLocks:
 
     def __init__(self, path: Path | str, *, writable: bool) -> None:
         self._descriptor = os.open(path, os.O_RDWR if writable else os.O_RDONLY)
-        self._is_writable = writable
-
-    @property
-    def is_open(self) -> bool:
-        return self._descriptor >= 0
+        self._is_writable, self.is_open = writable, True
 
     def is_anothers(self, span: Range) -> bool:
         """Whether any other descriptor has a lock on it."""
@@ -78,7 +74,7 @@ class RangeLocks:
 
     def close(self) -> None:
         """It leaves the locks with any other process that has this descriptor, after a fork."""
-        descriptor, self._descriptor = self._descriptor, -1
+        descriptor, self._descriptor, self.is_open = self._descriptor, -1, False
         if descriptor >= 0:
             os.close(descriptor)
 

@@ -89,7 +89,11 @@ class Committer:
                     stream.forget()
                     for proposal in proposals:
                         proposal.records, proposal.error = [], error
-            self._follow_up(by_stream, synced)
+            for stream in by_stream:
+                if stream.is_behind and stream not in self._behind:
+                    self._note_behind(stream)
+            if synced:
+                self._note_sync(by_stream)
             if self._observer:
                 _cross(self._observer, Boundary.AFTER_COMMIT, batch)
 
@@ -142,21 +146,18 @@ class Committer:
                 for proposal in proposals:
                     proposal.records, proposal.error, proposal.tried = [], None, None
 
-    def _follow_up(self, batch: dict[Stream, list[Proposal]], synced: bool) -> None:
-        was_behind = bool(self._behind)
+    def _note_sync(self, batch: dict[Stream, list[Proposal]]) -> None:
         for stream, proposals in batch.items():
-            if stream.is_behind:
-                self._behind[stream] = None
-            if synced:
-                stream.synced_sequence = stream.state.sequence
-                if stream.kept:
-                    stream.kept[:] = [
-                        each for each in stream.kept if each.state is not stream.state
-                    ]
-                for each in proposals:
-                    if each.epoch is None and each.synced and each.records and self.announce:
-                        self.announce(stream.id)
-        if self._behind and not was_behind and self.on_behind:
+            stream.synced_sequence = stream.state.sequence
+            if stream.kept:
+                stream.kept[:] = [each for each in stream.kept if each.state is not stream.state]
+            for each in proposals:
+                if each.epoch is None and each.synced and each.records and self.announce:
+                    self.announce(stream.id)
+
+    def _note_behind(self, stream: Stream) -> None:
+        self._behind[stream] = None
+        if len(self._behind) == 1 and self.on_behind:
             self.on_behind()
 
 

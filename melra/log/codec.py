@@ -1,7 +1,7 @@
 """Events and snapshots, to and from the rows that hold them."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from hashlib import blake2b
 from typing import Any
 
@@ -35,6 +35,7 @@ _ROW_TYPES: dict[type[Event], str] = {
     OwnerReleased: OWNER_FRAME,
     StreamPruned: StreamPruned.type,
 }
+_new_row = partial(tuple.__new__, EventRow)  # in a third of its constructor's time
 _encode, _decode_frame = msgpack.encode, msgpack.Decoder(list[tuple[str, Raw]]).decode
 
 # A snapshot is only a cache. One that another release wrote, or that has other fields, does not
@@ -68,7 +69,7 @@ def encode_rows(
             payload = keys.seal(_encode(encoded[start:end]), stream, sequence, (kind, tasks))
             columns = (stream, sequence, kind, tasks, record.at, payload)
             previous_hash = keys.link(previous_hash, columns)
-            rows.append(EventRow(*columns, previous_hash))
+            rows.append(_new_row((*columns, previous_hash)))
             start, size_bytes, kind, tags = end, 0, FRAME, {}
     return rows
 

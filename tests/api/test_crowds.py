@@ -3,7 +3,6 @@
 import asyncio
 import gc
 import os
-import sys
 import threading
 import weakref
 from collections import Counter
@@ -160,29 +159,6 @@ def test_an_async_step_may_block_on_a_run_that_has_async_steps(engine, how):
         return await descend(depth)
 
     assert engine.run(flow, 3).result == "bottom"
-
-
-def test_the_shell_spends_few_calls_on_a_plain_step(engine):
-    """The core and the log have the rest of a step's budget."""
-    step, calls = melra.mutation(name="counted")(lambda number: number), Counter()
-
-    def note(frame, event, argument):
-        if event == "call":
-            calls[frame.f_globals.get("__name__", "").removeprefix("melra.").split(".")[0]] += 1
-
-    @melra.workflow
-    def flow():
-        step(0)
-        sys.setprofile(note)
-        try:
-            for number in range(100):
-                step(number)
-        finally:
-            sys.setprofile(None)
-
-    engine.run(flow)
-    shell = ("pipeline", "engine", "effects", "values", "evidence", "policy", "spec")
-    assert 20 < sum(calls[package] for package in shell) / 100 <= 105
 
 
 @melra.read

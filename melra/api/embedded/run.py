@@ -12,7 +12,7 @@ from melra.core.decide.judging import open_judgements
 from melra.core.machines.node import WAITING, NodeStatus
 from melra.core.machines.run import COMPLETE, RunStatus
 from melra.core.plan import Delegation, Question
-from melra.core.state import Node, State, Task
+from melra.core.state import Node, State, Task, Unloaded
 from melra.core.values import Fault
 from melra.effects.python.declaration import Declared
 from melra.effects.python.functions import STEPS
@@ -57,6 +57,11 @@ class Run(Generic[R]):
         self.error: str | None = _text(run.error or run.bug or run.warning or run.stale)
         self._state = state
         self._workflow = workflow
+        is_partly_loaded = run.created.outputs and any(
+            isinstance(task.stored_result, Unloaded) for task in state.tasks.values()
+        )
+        if is_partly_loaded and run.status in COMPLETE:
+            self._outputs  # noqa: B018 (while its engine is open)
 
     def __repr__(self) -> str:
         return f"<melra run {self.id} of {self.name}: {self.status}>"
@@ -71,11 +76,15 @@ class Run(Generic[R]):
                 f"run {self.id} is {self.status}, so it has no result; see its `waiting`",
             )
         if self._state.the_run().created.outputs:
-            values, faults = outputs_of(self._state)
+            values, faults = self._outputs
             for name, fault in faults.items():
                 raise UsageError("output_failed", f"the output {name} of run {self.id}: {fault}")
             return cast(R, values)
         return cast(R, programs.result_of(self._state, self._workflow))
+
+    @cached_property
+    def _outputs(self) -> tuple[Any, Mapping[str, Any]]:
+        return outputs_of(self._state)
 
     @cached_property
     def nodes(self) -> Mapping[str, RunNode]:

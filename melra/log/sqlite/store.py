@@ -19,8 +19,6 @@ from melra.log.sqlite.version import refuse_unless_sound
 from melra.log.sqlite.writes import Queries
 from melra.log.store import Decoder, Lock, too_new
 
-# A step changes a little of a dozen pages, and each of them is written whole.
-_PAGE_BYTES = 2048
 # A WAL that has grown beyond this, behind a long reader, shrinks when it next begins again.
 _WAL_BYTES_KEPT = 16 << 20
 _READERS_WAIT_SECONDS, _POLL_SECONDS = 1, 0.02
@@ -52,7 +50,6 @@ class SqliteStore:
         """A new store in an empty file, or in memory. Whoever publishes the file syncs it."""
         store = cls(Database(path))
         with store._opening():
-            store._queries.run(f"PRAGMA page_size = {_PAGE_BYTES}")
             store._queries.run(_UNGUARDED)
             store._queries.run(f"BEGIN; {schema.EVENTS} {schema.DERIVED} COMMIT")
         store._synced = False
