@@ -6,13 +6,15 @@ only looks.
 """
 
 import dataclasses
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, TypeVar, cast, dataclass_transform
 
 T = TypeVar("T")
 
 MAX_DURATION_MS = 24 * 60 * 60 * 1000
 MAX_PATH_CHARS = 4096
 MAX_TEXT_CHARS = 10_000
+# Of every document's fields, those that are written otherwise in JSON.
+PYTHON_NAMES: set[str] = set()
 
 
 def camel_case(name: str) -> str:
@@ -30,7 +32,9 @@ def document(cls: type[T]) -> type[T]:
     """Declares a document with camelCase keys, strict types and no unknown keys."""
     config = {"extra": "forbid", "strict": True, "alias_generator": camel_case}
     cls.__pydantic_config__ = config  # type: ignore[attr-defined]
-    return dataclasses.dataclass(frozen=True, kw_only=True, slots=True)(cls)
+    made: Any = dataclasses.dataclass(frozen=True, kw_only=True, slots=True)(cls)
+    PYTHON_NAMES.update([name for name in made.__dataclass_fields__ if "_" in name])
+    return cast(type[T], made)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -16,7 +16,7 @@ _TAKES_ANYTHING = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 def layers(function: Function) -> list[Function]:
     """The function and those that it wraps, outermost first."""
     found = [function]
-    while (inner := _wrapped_by(found[-1])) and not any(inner is each for each in found):
+    while (inner := wrapped_by(found[-1])) and not any(inner is each for each in found):
         found.append(inner)
     return found
 
@@ -45,7 +45,7 @@ def file_of(function: Function) -> str:
     return os.fsencode(os.path.abspath(names.get("__file__") or module)).decode(errors="replace")
 
 
-def _wrapped_by(function: Any) -> Function | None:
+def wrapped_by(function: Any) -> Function | None:
     inner: Function | None = getattr(function, "__wrapped__", None)
     if isinstance(function, partial):
         return function.func

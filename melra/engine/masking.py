@@ -46,7 +46,8 @@ class Masker:
         masks = self._masks.get(stream)
         if masks is None or masks.secrets.state is not stream.state:
             masks = self._masks[stream] = _Masks(Secrets(stream.state))
-        mask = masks.of(event)
+        if (mask := masks.of(event)).hides_nothing():
+            return event
         return replace(event, **{name: _BY_FIELD[name](part, mask) for name, part in parts.items()})
 
 

@@ -46,6 +46,9 @@ class Mask:
             self._known[text] = masked(text, spans) if spans else text
         return self._known[text]
 
+    def hides_nothing(self) -> bool:
+        return self.own.is_empty and self.secrets.of_the_run.is_empty
+
     def quoted_by_its_request(self) -> tuple[str, ...]:
         quoted = {self.shown[start:end] for start, end in self._spans(self.shown)}
         return tuple(sorted(quoted.union(self.own.placed)))

@@ -40,12 +40,14 @@ class Values:
         self._keys: set[str] = set()
         self._unread: list[str] = []  # their keys are picked out once some text has one
         self.placed: list[str] = []
+        self.is_empty = True
         self.add(values)
 
     def add(self, values: Iterable[str]) -> None:
         for value in values:
             if len(value) < MIN_SECRET_CHARS:
                 continue
+            self.is_empty = False
             if value.startswith(_PLACED):
                 self.placed.append(value)
                 continue
@@ -61,9 +63,7 @@ class Values:
     def quoted_in(self, text: str, written: str = "") -> list[Span]:
         """`written` is what an author chose to show. Of that, only a key counts."""
         spans = []
-        if len(text) >= MIN_SECRET_CHARS and (
-            self._whole or self._unread or self._keys or self.placed
-        ):
+        if len(text) >= MIN_SECRET_CHARS and not self.is_empty:
             for meant, places in readings(text):
                 found = self._values_in(meant, written) + self._keys_in(meant)
                 for start, end in found + self._placed_in(meant):

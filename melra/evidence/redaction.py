@@ -6,6 +6,7 @@ somebody decides otherwise.
 
 import re
 from collections.abc import Callable
+from itertools import repeat
 from typing import Any
 
 HIDDEN = "[redacted]"
@@ -82,7 +83,7 @@ def shown_and_hidden(document: dict[str, Any]) -> tuple[list[str], list[Any]]:
         elif isinstance(value, str):
             shown.append(value)
         elif isinstance(value, list):
-            left += [(key, item) for item in value]
+            left += zip(repeat(key), value)
         elif isinstance(value, dict):
             left += value.items()
     return shown, hidden

@@ -5,6 +5,7 @@ A URL's origin and its path are matched apart, since anybody can put a host's na
 
 import re
 from fnmatch import fnmatchcase
+from functools import lru_cache, partial
 
 from melra.core.values import Classification
 from melra.urls import plain_host
@@ -25,6 +26,7 @@ def matches(pattern: str, text: str) -> bool:
     return matches_target(pattern, text) if _SPELLS_A_HOST.match(pattern) else _glob(pattern, text)
 
 
+@lru_cache(maxsize=1024)
 def matches_target(pattern: str, target: str) -> bool:
     """For a rule. All that comes before its path is taken for a host, as in `*example.com*`."""
     url, parts = _URL.fullmatch(target), _PATTERN.fullmatch(pattern)
@@ -53,7 +55,7 @@ def covers(capability: str, target: str, operation: Classification) -> bool:
     """A rule for one end of a move must not let a file be moved anywhere, so all must match."""
     targets = (operation.target, *operation.other_targets)
     is_capability = _glob(capability, operation.capability)
-    return is_capability and all(matches_target(target, each) for each in targets)
+    return is_capability and all(map(partial(matches_target, target), targets))
 
 
 def misplaced_host(capability: str, target: str) -> str | None:
@@ -75,6 +77,7 @@ def misplaced_host(capability: str, target: str) -> str | None:
     )
 
 
+@lru_cache(maxsize=1024)
 def _glob(pattern: str, text: str) -> bool:
     return fnmatchcase(text, pattern.translate(_LITERAL))
 

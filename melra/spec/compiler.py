@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from melra.core import plan
@@ -34,7 +35,7 @@ class Compiled:
     terms: dict[str, plan.Terms]
 
 
-class _Draft(NamedTuple):
+class _Draft(Struct):
     plan: plan.NodePlan  # without its dependencies
     expressions: NodeExpressions
 
@@ -73,10 +74,12 @@ def compile_definition(
             draft, always = draft or sampled, {problem.path for problem in deferral.problems}
             found = (problem for problem in with_inputs if problem.path not in always)
             if_it_runs[path] = [_naming_node(each, raw_node, _WITH_INPUTS) for each in found]
-        graph.note_reads(path, deferral.named)
+        if deferral.named:
+            graph.note_reads(path, deferral.named)
         if draft:
             drafts[draft.id] = _Draft(draft, deferral.expressions)
-        problems += (_naming_node(fault, raw_node) for fault in deferral.problems)
+        for fault in deferral.problems:
+            problems.append(_naming_node(fault, raw_node))
     outputs = defer(None)
     for name, text in raw["outputs"].items() if isinstance(raw.get("outputs"), dict) else ():
         if isinstance(text, str):
@@ -90,7 +93,7 @@ def compile_definition(
         return None, problems
     linked = [_link(draft, graph.vertices[name], drafts) for name, draft in drafts.items()]
     terms = {each.id: its_terms for each, its_terms in linked if its_terms != plan.NO_TERMS}
-    return Compiled(header, values or {}, tuple(each for each, _ in linked), terms), []
+    return Compiled(header, values or {}, tuple([each for each, _ in linked]), terms), []
 
 
 def _read_header(
@@ -112,8 +115,9 @@ def _compile_node(
     if isinstance(raw, dict):
         raw = deferral.of_node(raw, path, expands=expands)
     node, faults = validate(d.Node, raw, INVALID, path)
-    reported = {problem.path for problem in deferral.problems}
-    deferral.problems += (fault for fault in faults if fault.path not in reported)
+    if faults:
+        reported = {problem.path for problem in deferral.problems}
+        deferral.problems += (fault for fault in faults if fault.path not in reported)
     templates = {}
     for where, part in parts_of(node, path) if node else _sound_parts(raw, path):
         if where in deferral.deferred:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from itertools import repeat
 from typing import Any, Literal, get_args, get_origin
 
 from melra.errors import Problem
@@ -42,7 +42,7 @@ _TAGS = (".kind", ".action", ".type")
 _IN_A_LIST = re.compile(r"\.(body|whenTrue|whenFalse|branches)(?:\[(\d+)\])?\[(\d+)\]")
 
 
-@dataclass
+@dataclass(slots=True)
 class Deferral:
     """One node's, or the outputs'. `inputs` is None when their values are not to be used."""
 
@@ -55,12 +55,29 @@ class Deferral:
     deferred: dict[str, bytes] = field(default_factory=dict)  # each part's template, by path
     expressions: stored.NodeExpressions = stored.NO_EXPRESSIONS
     used_inputs: bool = False
-    tested: Layout = None  # the result that the node's own predicates test
+    node: dict[str, Any] = field(default_factory=dict)  # as it is written
 
     def of_node(self, raw: dict[str, Any], path: str, *, expands: bool) -> dict[str, Any]:
-        """A copy of the node with no expression left in it."""
-        # Where there can be no result, the node has a fault of its own, which says more.
-        self.tested = self._tested_by(raw) or None
+        """The node with no expression left in it."""
+        self.node = raw
+        node = self._without_its_own(raw, path) if "when" in raw or "items" in raw else raw
+        if not (expands and templates.has_opening(node, BRACES)):
+            return node
+        if templates.has_opening(rest := stored.without_requests(node, _STAND_INS[Request])):
+            self.expressions = self.expressions._replace(template=rest)
+        # It gives a copy, which is ours to change.
+        node = dict(templates.transform(d.Node, node, path, self._check_braces, BRACES))
+        for where, shape, part in list(shapes.find((Request, Predicate), d.Node, node, path)):
+            if isinstance(part, dict) and templates.has_opening(part):
+                self._defer(where, shape, part, _locals(raw, where))
+                part.clear()
+                part.update(_STAND_INS[shape])
+        if not templates.has_opening(node):
+            return node
+        return dict(templates.transform(d.Node, node, path, lambda site: self._field(site, path)))
+
+    def _without_its_own(self, raw: dict[str, Any], path: str) -> dict[str, Any]:
+        """`when` and `items` are expressions with or without braces."""
         own = {key: text for key in ("when", "items") if isinstance(text := raw.get(key), str)}
         for key, text in own.items():
             expression = self.check(text, f"{path}.{key}")
@@ -75,21 +92,8 @@ class Deferral:
             and nearest(str(raw["type"]), _NODE_TYPES) == "for_each"
         ):
             self._report(f"{path}.items", _NO_FIXED_LIST)
-        node = {**raw, **dict.fromkeys(own, "-")}
         self.expressions = stored.NodeExpressions(own.get("when"), own.get("items"), None)
-        if not (expands and templates.has_opening(node, BRACES)):
-            return node
-        templates.transform(d.Node, node, path, partial(self._check_braces, raw), BRACES)
-
-        if templates.has_opening(rest := stored.without_requests(node, _STAND_INS[Request])):
-            self.expressions = self.expressions._replace(template=rest)
-        node = templates.transform(d.Node, node, path, lambda site: site.text)
-        for where, shape, part in list(shapes.find((Request, Predicate), d.Node, node, path)):
-            if isinstance(part, dict) and templates.has_opening(part):
-                self._defer(where, shape, part, _locals(raw, where))
-                part.clear()
-                part.update(_STAND_INS[shape])
-        return dict(templates.transform(d.Node, node, path, lambda site: self._field(site, path)))
+        return {**raw, **dict.fromkeys(own, "-")}
 
     def check(self, text: str, path: str) -> Expression | None:
         try:
@@ -103,37 +107,40 @@ class Deferral:
     def judge(self, part: Request | Predicate, path: str, sampled: Sequence[Site] = ()) -> None:
         if isinstance(part, Request) and part.request_key is not None:
             self.problems.append(Problem(INVALID, f"{path}.requestKey", _NO_REQUEST_KEY))
-        if self.is_new:
+        if self.is_new and (not isinstance(part, Request) or part.predicates):
             self._check_fields(part, path, sampled)
-        if not samples.leave_nothing_to_judge(part, sampled):
-            denials = self.vet(part, path)
+        if sampled and samples.leave_nothing_to_judge(part, sampled):
+            return
+        if denials := self.vet(part, path):
             self.problems += (each for each in denials if not samples.may_explain(each, sampled))
 
-    def _tested_by(self, node: dict[str, Any]) -> Layout:
-        if node["type"] == "condition":
-            return self.declared.results.get(str(node.get("sourceNodeId")))
-        return layouts.of_node(node, may_stop_short=False)
+    def _tested(self) -> Layout:
+        """The result that the node's own predicates test."""
+        if self.node["type"] == "condition":
+            return self.declared.results.get(str(self.node.get("sourceNodeId")))
+        return layouts.of_node(self.node, may_stop_short=False)
 
     def _check_fields(self, part: Request | Predicate, path: str, sampled: Sequence[Site]) -> None:
         faults = (
             misreadings.in_evidence(part)
             if isinstance(part, Request)
-            else misreadings.in_predicate(part, self.tested)
+            # Where there can be no result, the node has a fault of its own, which says more.
+            else misreadings.in_predicate(part, self._tested() or None)
         )
         unknown = {site.path for site in sampled}
         problems = (Problem(INVALID, f"{path}.{place}", fault) for place, fault in faults)
         self.problems += (each for each in problems if each.path not in unknown)
 
-    def _check_braces(self, node: dict[str, Any], site: Site) -> None:
+    def _check_braces(self, site: Site) -> str:
         """Only where something is named. Contents and arguments may be another tool's template."""
-        if not site.path.endswith(_NAMING_FIELDS):
-            return
-        local = _locals(node, site.path)
-        with suppress(BadExpression):  # It is reported with the site's own expressions.
-            for each in site.lookalikes:
-                if references.would_work(each, self.declared, local):
-                    self._report(site.path, _NO_DOLLAR.replace("...", each.text))
-                    return
+        if site.path.endswith(_NAMING_FIELDS):
+            local = _locals(self.node, site.path)
+            with suppress(BadExpression):  # It is reported with the site's own expressions.
+                for each in site.lookalikes:
+                    if references.would_work(each, self.declared, local):
+                        self._report(site.path, _NO_DOLLAR.replace("...", each.text))
+                        break
+        return site.text
 
     def _defer(self, where: str, shape: Any, raw: dict[str, Any], local: Locals) -> None:
         sampled: list[Site] = []
@@ -190,7 +197,7 @@ class Deferral:
             faults += references.misread_fields(expression, self.declared, local)
         for fault in faults:
             self._report(path, fault)
-        self.named += ((name, path) for name in references.nodes_named(expression))
+        self.named += zip(references.nodes_named(expression), repeat(path))
 
     def _report(self, path: str, message: str) -> None:
         self.problems.append(Problem("expression_invalid", path, message))

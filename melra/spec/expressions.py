@@ -113,8 +113,10 @@ def _checked(text: str, parsed: ParsedResult) -> Expression:
     tree = syntax.tree_of(parsed)
     if fault := next(syntax.faults(tree), None):
         raise BadExpression(text, fault)
+    if path := syntax.whole_path(tree):  # Most are, and then there is nothing more to find.
+        return Expression(text, (path,), path, (), (), parsed)
     if syntax.growth(tree) > MAX_COPIES:
         raise BadExpression(text, f"could copy a value over {MAX_COPIES:,} times; simplify it")
     paths = tuple(dict.fromkeys(syntax.paths(tree)))
     in_filters, equalities = tuple(syntax.filter_paths(tree)), tuple(syntax.equalities(tree))
-    return Expression(text, paths, syntax.whole_path(tree), in_filters, equalities, parsed)
+    return Expression(text, paths, None, in_filters, equalities, parsed)

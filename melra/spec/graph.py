@@ -5,9 +5,10 @@ problem is found in one pass.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from itertools import chain, pairwise, product
 from typing import Any
+
+from msgspec import Struct, field
 
 from melra.errors import Problem
 from melra.spec.definition import Node
@@ -22,8 +23,7 @@ _MAX_CYCLES = 20
 _MAX_CYCLE_SHOWN = 20
 
 
-@dataclass
-class Vertex:
+class Vertex(Struct):
     path: str
     type: str
     raw: dict[str, Any]
@@ -84,12 +84,14 @@ class Graph:
     def close(self) -> list[Problem]:
         """Adds the links that expressions imply, and gives every problem."""
         for vertex in self.vertices.values():
-            vertex.needs |= {name: None for name in vertex.reads if name not in vertex.after}
+            if vertex.reads:
+                vertex.needs |= {name: None for name in vertex.reads if name not in vertex.after}
         for name, vertex in self.vertices.items():
             if vertex.gate:
                 _share_with_gate(name, vertex, self.vertices[vertex.gate])
         for vertex in self.vertices.values():
-            vertex.after = {name: None for name in vertex.after if name not in vertex.needs}
+            if vertex.after:
+                vertex.after = {name: None for name in vertex.after if name not in vertex.needs}
         return [*self._problems, *self._cycles()]
 
     def optional_paths(self) -> set[str]:
@@ -125,8 +127,9 @@ class Graph:
 
     def _link_dependencies(self, vertex: Vertex) -> None:
         for key, links in (("dependsOn", vertex.needs), ("after", vertex.after)):
-            declared = vertex.raw.get(key)
-            for index, name in enumerate(declared if isinstance(declared, list) else ()):
+            if not isinstance(declared := vertex.raw.get(key), list):
+                continue
+            for index, name in enumerate(declared):
                 if self._may_wait_for(name, f"{vertex.path}.{key}[{index}]", vertex):
                     links[name] = None
 

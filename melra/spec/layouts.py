@@ -5,6 +5,7 @@ with one layout has any number of such items.
 """
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 from melra.evidence.inexact import INEXACT
@@ -94,6 +95,7 @@ ANSWER = _fields("value")
 _NOTHING = Fields()
 
 
+@lru_cache(maxsize=256)
 def of_operation(kind: str, action: str) -> Layout:
     fields = RESULTS.get(kind, {}).get(action)
     return fields and Fields(fields, **{INEXACT: None})

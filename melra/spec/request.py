@@ -9,7 +9,7 @@ from melra.errors import InvalidDocument
 from melra.evidence.predicates import Predicate, Semantic
 from melra.policy.model import EffectName
 from melra.spec.validation import adapter_for, encode, validate, without_schema
-from melra.values.digits import read_keeping_digits
+from melra.values.digits import may_have_fractions, read_keeping_digits
 
 DEFAULT_DURATION_MS = 120_000
 MAX_PREDICATES = 100
@@ -37,7 +37,7 @@ class Identity:
 
     @property
     def chain(self) -> str:
-        return "/".join(str(each) for each in (*self.on_behalf_of, self.principal))
+        return "/".join(map(str, (*self.on_behalf_of, self.principal)))
 
 
 @document
@@ -77,7 +77,7 @@ class Request:
     )
 
     def __post_init__(self) -> None:
-        if any(isinstance(each, Semantic) for each in self.reconciliation):
+        if Semantic in map(type, self.reconciliation):
             raise BadFields(
                 {"reconciliation": NO_OPINIONS + "; a person settles doubt with `melra resolve`"}
             )
@@ -88,7 +88,9 @@ class Request:
 
     @property
     def questions(self) -> tuple[str, ...]:
-        return tuple(each.question for each in self.required_evidence if isinstance(each, Semantic))
+        if not (declared := self.required_evidence):
+            return ()
+        return tuple([each.question for each in declared if isinstance(each, Semantic)])
 
     @property
     def actor(self) -> Identity:
@@ -96,7 +98,8 @@ class Request:
 
     @property
     def max_duration_ms(self) -> int:
-        timeout_ms = sum(getattr(self.operation, each, 0) for each in ("timeout_ms", "wait_ms"))
+        operation = self.operation
+        timeout_ms = getattr(operation, "timeout_ms", 0) + getattr(operation, "wait_ms", 0)
         default = max(DEFAULT_DURATION_MS, timeout_ms + _TIMEOUT_MARGIN_MS)
         return self.budget.max_duration_ms or default
 
@@ -117,8 +120,8 @@ def encode_request(request: Request) -> bytes:
 
 
 def decode_request(stored: bytes) -> Request:
-    request = cast(Request, adapter_for(Request).validate_json(stored))
-    if request.operation.kind != "python":
+    request: Request = adapter_for(Request).validator.validate_json(stored)
+    if request.operation.kind != "python" or not may_have_fractions(stored):
         return request
     # It was accepted when it was planned, so its numbers stand as they are stored.
     call = read_keeping_digits(stored)["operation"]

@@ -1,12 +1,14 @@
 """Finding one's way in the types of the documents, beside the JSON that is meant to fit them."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, reduce
 from types import NoneType, UnionType
-from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
+from typing import Annotated, Any, Generic, NamedTuple, TypeVar, Union, get_args, get_origin
 
 from melra.document import TaggedBy, camel_case
+
+T = TypeVar("T")
 
 
 class Tagged(NamedTuple):
@@ -14,6 +16,48 @@ class Tagged(NamedTuple):
 
     key: str
     members: dict[str, Any]
+
+
+class Outline(NamedTuple):
+    """What a walk asks of a shape at every step."""
+
+    fields: dict[str, Any]  # a document's shapes, by key
+    of_values: Any  # the shape under any other key of an object
+    of_items: Any  # that of a list's items
+    union: Tagged | None
+    is_text: bool
+
+
+class ByShape(Generic[T]):
+    """A cache that goes by identity, since hashing a union of documents is slow."""
+
+    _MOST_KEPT = 4096
+
+    def __init__(self, make: Callable[[Any], T]) -> None:
+        self._make = make
+        self._kept: dict[int, tuple[T, Any]] = {}  # with the shape, which keeps its id in use
+
+    def of(self, shape: Any) -> T:
+        if (known := self._kept.get(id(shape))) is None:
+            if len(self._kept) >= self._MOST_KEPT:
+                self._kept.clear()
+            known = self._kept[id(shape)] = self._make(shape), shape
+        return known[0]
+
+
+def _outline(shape: Any) -> Outline:
+    origin, arguments = get_origin(shape), get_args(shape)
+    of_values = arguments[1] if origin is dict else None
+    return Outline(
+        fields(shape) if is_document(shape) else {},
+        of_values,
+        arguments[0] if origin is tuple else of_values,
+        _tagged(*arguments[:2]) if origin is Annotated else None,
+        (arguments[0] if origin is Annotated else shape) is str,
+    )
+
+
+outline = ByShape(_outline).of
 
 
 def join(path: str, key: str | int) -> str:
@@ -35,29 +79,25 @@ def find(
     wanted: tuple[Any, ...], shape: Any, raw: Any, path: str
 ) -> Iterator[tuple[str, Any, Any]]:
     """The path, shape and JSON of each outermost part of `raw` that is meant as one of `wanted`."""
-    if shape in wanted:
+    if id(shape) in map(id, wanted):
         yield path, shape, raw
-        return
-    shape = narrowed(shape, raw)
-    for key, item in children(raw):
-        if inner := inside(shape, key):
-            yield from find(wanted, inner, item, join(path, key))
+    elif isinstance(raw, dict | list):
+        shape = narrowed(shape, raw)
+        for key, item in children(raw):
+            if inner := inside(shape, key):
+                yield from find(wanted, inner, item, join(path, key))
 
 
 def narrowed(shape: Any, raw: Any) -> Any:
     """Of a tagged union, the member that an object's tag names, or None. Any other shape stays."""
-    if isinstance(raw, dict) and (union := tagged(shape)):
+    if isinstance(raw, dict) and (union := outline(shape).union):
         return union.members.get(str(raw.get(union.key)))
     return shape
 
 
 def inside(shape: Any, key: str | int) -> Any:
-    if is_document(shape):
-        return fields(shape).get(str(key))
-    origin, arguments = get_origin(shape), get_args(shape)
-    if origin is tuple and isinstance(key, int):
-        return arguments[0]
-    return arguments[1] if origin is dict else None
+    found = outline(shape)
+    return found.of_items if isinstance(key, int) else found.fields.get(key, found.of_values)
 
 
 def is_document(shape: Any) -> bool:
@@ -78,11 +118,13 @@ def description(shape: Any, key: str | int) -> str:
     )
 
 
-@cache
 def tagged(shape: Any) -> Tagged | None:
-    if get_origin(shape) is not Annotated or not isinstance(get_args(shape)[1], TaggedBy):
+    return outline(shape).union
+
+
+def _tagged(union: Any, tag: Any) -> Tagged | None:
+    if not isinstance(tag, TaggedBy):
         return None
-    union, tag = get_args(shape)
     members = {get_args(fields(member)[tag.key])[0]: member for member in get_args(union)}
     return Tagged(tag.key, members)
 

@@ -3,11 +3,24 @@
 pydantic lets a field's Python name pass in JSON, and does not look behind a mistyped tag.
 """
 
+import re
 from typing import Any, NamedTuple
 
+from melra.document import PYTHON_NAMES
 from melra.spec import shapes, wording, written
 from melra.spec.shapes import join
 from melra.spec.suggestions import nearest, suggest
+
+_SNAKE_CASE_KEY = re.compile(rb'"([a-z0-9]++_\w++)":')
+
+
+def as_it_stands(raw: Any) -> bytes | None:
+    """Its JSON, unless it may have a fault that only `Spelling` finds, and pydantic lets pass."""
+    text = written.in_range_as_json(raw)
+    if text and b"_" in text:
+        keys = map(bytes.decode, _SNAKE_CASE_KEY.findall(text))
+        return text if PYTHON_NAMES.isdisjoint(keys) else None
+    return text
 
 
 class _Object(NamedTuple):

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 _TEMPLATE = b"$"  # no request begins with it
 _LISTS = ("whenTrue", "whenFalse", "branches", "body")
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 
 
 class NodeExpressions(NamedTuple):
@@ -47,4 +48,4 @@ def without_requests(node: dict[str, Any], stand_in: dict[str, Any]) -> dict[str
 
 
 def _encode(value: Any) -> bytes:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
+    return _ENCODER.encode(value).encode()

@@ -125,7 +125,8 @@ def _is_json(value: Any) -> bool:
 
 
 def _parts(tree: Tree) -> list[Tree]:
-    return [part for part in tree["children"] if isinstance(part, dict)]
+    """A slice's children are numbers."""
+    return [] if tree["type"] == "slice" else tree["children"]
 
 
 def _outer_parts(tree: Tree) -> list[Tree]:

@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from msgspec import json
 
-from melra.spec import paths, shapes
+from melra.spec import paths, shapes, written
 from melra.spec.expressions import MAX_EXPRESSION_CHARS, BadExpression, Expression, parse
 from melra.spec.source.limits import MAX_DOCUMENT_BYTES
 from melra.urls import as_component
@@ -22,6 +22,7 @@ _MARK = re.compile(r"\$?\$\{\{")
 # A quote that is never closed takes the rest, so no character is looked at twice.
 _TOKEN = re.compile(r"""(['"`])(?:\\.|(?!\1).)*+\1?|[{}]""", re.DOTALL)
 _URL_FIELD = re.compile(r"(^|\.)(operation|predicate|until|\w+\[\d+\])\.url$")
+_HOLDERS = (dict, list)
 _NOT_CLOSED = (
     f"is not closed by }}}} within {MAX_EXPRESSION_CHARS:,} characters; check its quotes and "
     "braces. For a literal ${{, write $${{"
@@ -63,7 +64,8 @@ class Site:
 
     @property
     def is_url(self) -> bool:
-        return self.shape is str and _URL_FIELD.search(self.path) is not None
+        may_be = self.shape is str and self.path.endswith(".url")
+        return may_be and bool(_URL_FIELD.search(self.path))
 
     @property
     def takes_text(self) -> bool:
@@ -107,27 +109,37 @@ def transform(
     """A copy in which `change` has replaced each string that holds `mark`. Keys stay the same."""
     if isinstance(raw, str):
         return change(Site(path, shape, raw, use)) if mark in raw and shape is not None else raw
-    if not isinstance(raw, dict | list):
+    if not isinstance(raw, _HOLDERS):
         return raw
-    shape = shapes.narrowed(shape, raw)
-    copy = {
-        key: transform(
-            Any if shape is Any else shapes.inside(shape, key),
-            item,
-            shapes.join(path, key),
-            change,
-            mark,
-            paths.use_of(shape, key, raw) if shapes.is_document(shape) else use,
-        )
-        for key, item in shapes.children(raw)
-    }
-    return copy if isinstance(raw, dict) else list(copy.values())
+    shape, copy = shapes.narrowed(shape, raw), dict(raw) if isinstance(raw, dict) else list(raw)
+    for key, item in shapes.children(raw):
+        if mark in item if isinstance(item, str) else isinstance(item, _HOLDERS):
+            copy[key] = transform(
+                Any if shape is Any else shapes.inside(shape, key),
+                item,
+                shapes.join(path, key),
+                change,
+                mark,
+                paths.use_of(shape, key, raw) if shapes.is_document(shape) else use,
+            )
+    return copy
 
 
 def has_opening(raw: Any, mark: str = OPENING) -> bool:
-    if isinstance(raw, str):
-        return mark in raw
-    return any(has_opening(item, mark) for _, item in shapes.children(raw))
+    text = written.in_range_as_json(raw)
+    # JSON writes a mark as it is. But it may be in a key, where it does not count.
+    return (text is None or mark.encode() in text) and _holds(raw, mark)
+
+
+def _holds(raw: Any, mark: str) -> bool:
+    left = [raw]
+    while left:
+        if isinstance(each := left.pop(), str):
+            if mark in each:
+                return True
+        elif isinstance(each, _HOLDERS):
+            left += each.values() if isinstance(each, dict) else each
+    return False
 
 
 @lru_cache(maxsize=256)
@@ -143,7 +155,7 @@ def scan(text: str) -> Template:
         else:
             pieces.append(OPENING)
             position = mark.end()
-    return tuple(piece for piece in (*pieces, text[position:]) if piece != "")
+    return tuple(filter(None, (*pieces, text[position:])))
 
 
 def sole_expression(text: str) -> Expression:

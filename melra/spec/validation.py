@@ -2,29 +2,30 @@
 
 import json
 from contextlib import suppress
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from melra.errors import Problem
 from melra.spec import wording, written
-from melra.spec.shapes import join
-from melra.spec.spelling import Spelling
+from melra.spec.shapes import ByShape, join
+from melra.spec.spelling import Spelling, as_it_stands
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
     from pydantic_core import ErrorDetails
 
 
-@cache
-def adapter_for(shape: Any) -> "TypeAdapter[Any]":
+def _adapter(shape: Any) -> "TypeAdapter[Any]":
     from pydantic import TypeAdapter
 
     return TypeAdapter(shape)
 
 
+adapter_for = ByShape(_adapter).of
+
+
 def encode(shape: Any, value: Any) -> bytes:
     """The stored form, with every default spelled out so that no upgrade can change it."""
-    return adapter_for(shape).dump_json(value, by_alias=True)
+    return adapter_for(shape).serializer.to_json(value, by_alias=True)
 
 
 def as_written(shape: Any, value: Any) -> Any:
@@ -42,6 +43,12 @@ def without_schema(raw: Any) -> Any:
 
 def validate(shape: Any, raw: Any, code: str, path: str = "") -> tuple[Any, list[Problem]]:
     """The document, or None and everything that is wrong with it."""
+    if (text := as_it_stands(raw)) is not None:
+        # Most documents have nothing to mend, and pydantic refuses those that do.
+        try:
+            return adapter_for(shape).validator.validate_json(text), []
+        except ValueError:
+            pass
     spelling = Spelling()
     mended = json.dumps(spelling.mend(shape, raw, path))
     value, errors = _attempt(shape, mended)
@@ -68,7 +75,7 @@ def _attempt(shape: Any, text: str) -> tuple[Any, list["ErrorDetails"]]:
     from pydantic import ValidationError
 
     try:
-        return adapter_for(shape).validate_json(text), []
+        return adapter_for(shape).validator.validate_json(text), []
     except ValidationError as invalid:
         return None, invalid.errors(include_url=False)
 

@@ -5,16 +5,20 @@
 
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import MISSING, fields
-from functools import cache
-from typing import Annotated, Any, get_args, get_origin
+from typing import Any
+
+import msgspec
 
 from melra.spec import shapes
 
 _MAX_INTEGER = 2**63
 # Far beyond any number that is accepted, and short enough for Python to convert and print.
 _MAX_DIGITS = 400
+_HOLDERS = (dict, list)
+_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
+_LONG_NUMBER = b"0" * len(str(_MAX_INTEGER))
 
 
 class _Integer(int):
@@ -74,16 +78,58 @@ def out_of_range(value: Any) -> str | None:
     return None
 
 
+def in_range_as_json(raw: Any) -> bytes | None:
+    """Its JSON, or None if it is not all Unicode text, or may be `out_of_range` anywhere."""
+    try:
+        text = _ENCODER.encode(raw)
+        if b"null" in text:  # msgspec writes that for a number that is not finite.
+            json.dumps(raw, allow_nan=False)
+    except (TypeError, ValueError, OverflowError, RecursionError):
+        return None
+    return None if _LONG_NUMBER in text.translate(_DIGITS_AS_ZEROS) else text
+
+
+def _without_spelling(number: Any) -> int | float:
+    if not isinstance(number, _Integer | _Real):
+        raise TypeError
+    return int(number) if isinstance(number, int) else float(number)
+
+
+_ENCODER = msgspec.json.Encoder(enc_hook=_without_spelling)
+
+
 def as_text_where_wanted(shape: Any, raw: Any) -> Any:
-    """A copy in which each number or boolean that stands for a string is its text as written."""
-    if not isinstance(raw, dict | list):
+    """With each number or boolean that stands for a string as its text, as it was written.
+
+    Only what holds such a value is copied.
+    """
+    if not isinstance(raw, _HOLDERS):
         return _as_text_if_wanted(shape, raw, None)
     if shape is None or shape is Any:
         return raw
-    if isinstance(raw, dict) and (union := shapes.tagged(shape)):
-        shape = union.members.get(str(raw.get(union.key, _default_tag(shape))))
-    copy = {key: as_text_where_wanted(inner, item) for key, inner, item in parts(shape, raw)}
-    return with_spellings(copy if isinstance(raw, dict) else [*copy.values()], spellings_in(raw))
+    outline = shapes.outline(shape)
+    items: Iterable[tuple[Any, Any]]
+    if isinstance(raw, list):
+        items, of_others = enumerate(raw), outline.of_items
+    else:
+        if union := outline.union:
+            tag = raw[union.key] if union.key in raw else _default_tag(shape)
+            outline = shapes.outline(union.members.get(str(tag)))
+        items, of_others = raw.items(), outline.of_values
+    changed = raw
+    key: Any
+    for key, item in items:
+        if type(item) is str or (inner := outline.fields.get(key, of_others)) is Any:
+            continue
+        if isinstance(item, _HOLDERS):
+            text = item and as_text_where_wanted(inner, item)
+        else:
+            text = _as_text_if_wanted(inner, item, spellings_in(raw).get(key))
+        if text is not item:
+            if changed is raw:
+                changed = with_spellings(raw.copy(), spellings_in(raw))
+            changed[key] = text
+    return changed
 
 
 def parts(shape: Any, holder: Any) -> Iterator[tuple[Any, Any, Any]]:
@@ -95,15 +141,15 @@ def parts(shape: Any, holder: Any) -> Iterator[tuple[Any, Any, Any]]:
 
 
 def _as_text_if_wanted(shape: Any, raw: Any, spelling: str | None) -> Any:
-    if not isinstance(raw, int | float):
-        return raw
-    if (get_args(shape)[0] if get_origin(shape) is Annotated else shape) is not str:
+    if not (isinstance(raw, int | float) and shapes.outline(shape).is_text):
         return raw
     return raw.spelling if isinstance(raw, _Integer | _Real) else spelling or json.dumps(raw)
 
 
-@cache
-def _default_tag(shape: Any) -> Any:
+def _find_default_tag(shape: Any) -> Any:
     key, members = shapes.tagged(shape) or ("", {})
     defaults = (f.default for member in members.values() for f in fields(member) if f.name == key)
     return next((default for default in defaults if default is not MISSING), None)
+
+
+_default_tag = shapes.ByShape(_find_default_tag).of

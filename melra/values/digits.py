@@ -1,7 +1,10 @@
 """Reading JSON so that a number keeps every digit."""
 
 import json
+import re
 from typing import Any
+
+_FRACTION = re.compile(rb"[:,[]\s*+-?[0-9]++[.eE]")
 
 
 class Written(float):
@@ -12,6 +15,11 @@ class Written(float):
 
     def __str__(self) -> str:
         return self._text
+
+
+def may_have_fractions(document: bytes) -> bool:
+    """If not, any reader of this object or list keeps every digit."""
+    return _FRACTION.search(document) is not None
 
 
 def read_keeping_digits(text: str | bytes) -> Any:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from decimal import Decimal
+from functools import lru_cache
 from numbers import Number
 from typing import Any
 
@@ -37,14 +38,13 @@ def from_text(text: str, annotation: Any, what: str) -> Any:
 
 def from_json(plain: Any, annotation: Any, what: str) -> Any:
     """A number with a fraction becomes a `Decimal` only if it is `Written`."""
-    if annotation is Any:
+    if annotation is Any or (type(plain) is annotation and codec.is_its_own_tree(plain)):
         return plain
     with _fitting(annotation, what):
         factories.note(Classes(annotation))
         value = _convert(plain, annotation)
-        if _holds(plain, lambda part: part == MASK) and _holds(
-            _tree(value), _has(codec.TAG, SECRET)
-        ):
+        is_masked = MASK in repr(plain) and _holds(plain, lambda part: part == MASK)
+        if is_masked and _holds(_tree(value), _has(codec.TAG, SECRET)):
             raise ValueError(f"{MASK} is only how a secret is shown; give the secret itself")
         return _unless_miscounted(plain, value)
 
@@ -99,11 +99,16 @@ def _convert(plain: Any, annotation: Any) -> Any:
         value = msgspec.json.decode(text, type=annotation, strict=False, dec_hook=_by_class)
         return _unless_rounded(value) if has_floats else value
     value = adapter.validate_json(json.dumps(plain))
-    if has_floats and _holds(adapter.core_schema, _has("type", "decimal")):
+    if has_floats and _takes_decimals(adapter):
         # pydantic reads a number in JSON as a float, but asks one from Python for its text.
         value = adapter.validate_python(_padded(plain), strict=False)
         return _with_floats(_unless_rounded(value), annotation)
     return value
+
+
+@lru_cache(maxsize=1024)
+def _takes_decimals(adapter: Any) -> bool:
+    return _holds(adapter.core_schema, _has("type", "decimal"))
 
 
 def _by_msgspec(value: Any, annotation: Any, misfit: Exception) -> Any:
@@ -173,10 +178,10 @@ def _tree(value: Any) -> codec.Tree:
 
 
 def _holds(data: Any, is_wanted: Callable[[Any], bool]) -> bool:
-    parts = (
-        data.values() if isinstance(data, dict) else data if isinstance(data, list | tuple) else ()
-    )
-    return is_wanted(data) or any(_holds(part, is_wanted) for part in parts)
+    if (found := is_wanted(data)) or not isinstance(data, dict | list | tuple):
+        return found
+    parts = data.values() if isinstance(data, dict) else data
+    return any(_holds(part, is_wanted) for part in parts)
 
 
 def _has(key: str, value: str) -> Callable[[Any], bool]:

@@ -79,9 +79,10 @@ class Declared:
     def _is_wrapped_in_its_module(self) -> bool:
         name = getattr(self.function, "__name__", "")
         outermost = getattr(sys.modules.get(self.module), name, None)
-        layers = functions.layers(outermost) if callable(outermost) else []
         # With nothing above it, MELRA's own decorator is the first layer, and this the second.
-        return any(each is self.function for each in layers[2:])
+        if not callable(outermost) or functions.wrapped_by(outermost) is self.function:
+            return False
+        return any(each is self.function for each in functions.layers(outermost)[2:])
 
     @cached_property
     def _signature_as_method(self) -> Signature:

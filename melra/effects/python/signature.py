@@ -4,7 +4,7 @@ import inspect
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 from melra.core.values import CallShape
@@ -42,21 +42,28 @@ class Signature:
         parameters = self._signature.parameters
         is_plain = all(each.kind is each.POSITIONAL_OR_KEYWORD for each in parameters.values())
         self._plain_names = tuple(parameters) if is_plain else None
+        self._kinds = {name: each.kind for name, each in parameters.items()}
+        self._places = lru_cache(maxsize=64)(partial(_places, self._signature))
 
     def encode(self, args: Sequence[Any], kwargs: Mapping[str, Any], label: str) -> Arguments:
         if (names := self._plain_names) is not None and len(names) == len(args) and not kwargs:
             if all(map(codec.is_its_own_tree, args)):
                 return dict(zip(names, args, strict=True))
             return {name: self._encode(name, args[at], label) for at, name in enumerate(names)}
-        if (bound := self._bind(args, kwargs, label)) is None:
+        if (given := self._bind(args, kwargs, label)) is None:
             unnamed = {_POSITIONAL: tuple(args), **kwargs}
             return {name: self._encode(name, value, label) for name, value in unnamed.items()}
-        given = bound.arguments
-        return {
-            name: self._encode(name, given[name], label) if name in given else self._defaults[name]
-            for name in self._signature.parameters
-            if name in given or name in self._defaults
-        }
+        return self._encode_bound(given, label)
+
+    def _encode_bound(self, given: Mapping[str, Any], label: str) -> Arguments:
+        arguments = {}
+        for name in self._kinds:
+            if name in given:
+                is_a_tree = codec.is_its_own_tree(value := given[name])
+                arguments[name] = value if is_a_tree else self._encode(name, value, label)
+            elif name in self._defaults:
+                arguments[name] = self._defaults[name]
+        return arguments
 
     def decode(self, arguments: Arguments, label: str, shape: CallShape | None = None) -> Given:
         """Fresh copies, as `args` and `kwargs`: as `shape` gave them, or else in full."""
@@ -156,7 +163,7 @@ class Signature:
         convert: Callable[[Any, Any, str], Any],
         label: str,
     ) -> Arguments:
-        if (bound := self._bind(args, kwargs, label)) is None:
+        if (given := self._bind(args, kwargs, label)) is None:
             # A value from outside needs a parameter's annotation, which only its name can find.
             if args or not kwargs.keys() <= self._signature.parameters.keys():
                 names = ", ".join(self._signature.parameters)
@@ -165,8 +172,8 @@ class Signature:
                 k: convert(v, self._annotations[k], _what(k, label)) for k, v in kwargs.items()
             }
             return self.encode((), named, label)
-        for name, value in bound.arguments.items():
-            kind, annotation = self._signature.parameters[name].kind, self._annotations[name]
+        for name, value in given.items():
+            kind, annotation = self._kinds[name], self._annotations[name]
             what = _what(name, label)
             if kind is inspect.Parameter.VAR_POSITIONAL:
                 value = tuple(convert(item, annotation, what) for item in value)
@@ -174,21 +181,32 @@ class Signature:
                 value = {k: convert(v, annotation, _what(k, label)) for k, v in value.items()}
             else:
                 value = convert(value, annotation, what)
-            bound.arguments[name] = value
-        return self.encode(bound.args, bound.kwargs, label)
+            given[name] = value
+        return self._encode_bound(given, label)
 
     def _bind(
         self, args: Sequence[Any], kwargs: Mapping[str, Any], label: str
-    ) -> inspect.BoundArguments | None:
-        """None if they fit only its decorator."""
+    ) -> dict[str, Any] | None:
+        """By parameter. None if they fit only its decorator."""
         try:
-            return self._signature.bind(*args, **kwargs)
+            places = self._places(len(args), *kwargs)
         except TypeError as error:
             with suppress(TypeError, ValueError):
                 if self.is_decorated:
                     inspect.signature(self._function, follow_wrapped=False).bind(*args, **kwargs)
                     return None
             raise _mismatch(label, self._misfit(error, kwargs)) from None
+        given: dict[str, Any] = {}
+        for name, place in places.items():
+            if type(place) is int:
+                given[name] = args[place]
+            elif type(place) is str:
+                given[name] = kwargs[place]
+            elif type(place) is tuple:
+                given[name] = tuple(args[place[0] :])
+            else:
+                given[name] = {key: kwargs[key] for key in place}
+        return given
 
     def _misfit(self, error: TypeError, kwargs: Mapping[str, Any]) -> str:
         names = self._signature.parameters
@@ -252,6 +270,11 @@ class Signature:
         if annotation is inspect.Parameter.empty:
             return Any
         return annotations.of_function(self._function, annotation)
+
+
+def _places(signature: inspect.Signature, positional: int, /, *keywords: str) -> dict[str, Any]:
+    """For each parameter, the positions or the keywords that any such call gives it."""
+    return signature.bind(*range(positional), **{key: key for key in keywords}).arguments
 
 
 class ArgumentsMismatch(UsageError, TypeError):

@@ -15,6 +15,7 @@ from melra.spec.source.limits import MAX_DEPTH, MAX_PROBLEMS, TOO_DEEP
 from melra.spec.source.lines import Token, path_at_end, with_lines
 
 _INVALID = "json_invalid"
+_HOLDERS = frozenset({dict, list})
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+(?:"|\\?\Z)|[\n{}\[\]]|[^\s{}\[\],:"]+', re.DOTALL)
 
 
@@ -32,7 +33,7 @@ def read(text: str, source: str, *, is_document: bool = True) -> Any:
             parse_int=written.integer if is_document else None,
             parse_float=written.real if is_document else None,
         )
-        problems = list(islice(_unusable(value, ()), MAX_PROBLEMS))
+        problems = list(islice(_unusable(value, ()), MAX_PROBLEMS)) if _is_suspect(value) else []
     except json.JSONDecodeError as error:
         problem = _slip(error, could_be_yaml=is_document)
     except RecursionError:
@@ -98,6 +99,23 @@ def _noting_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     noted = _WithRepeats(merged)
     noted.repeated = [key for key, times in Counter(key for key, _ in pairs).items() if times > 1]
     return noted
+
+
+def _is_suspect(value: Any) -> bool:
+    """Whether `_unusable` could find anything. It takes a tenth of the time."""
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        if not level:
+            return written.in_range_as_json(value) is None
+        if _WithRepeats in map(type, level):
+            break
+        level = [
+            item
+            for each in level
+            if type(each) in _HOLDERS
+            for item in (each.values() if type(each) is dict else each)
+        ]
+    return True
 
 
 def _unusable(value: Any, keys: tuple[str | int, ...]) -> Iterator[Problem]:
