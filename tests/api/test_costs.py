@@ -78,5 +78,5 @@ def test_round_trips_and_synced_commits_on_postgres(engine, monkeypatch):
 
 def test_bytes(machine):
     with machine.open_engine() as engine:
-        engine.run(melra.workflow(name="stored")(lambda: len([step(n) for n in range(1000)])))
-    assert (machine.home / "melra.sqlite").stat().st_size / 1000 <= 870
+        engine.run(melra.workflow(name="stored")(lambda: len([step(n) for n in range(2000)])))
+    assert (machine.home / "melra.sqlite").stat().st_size / 2000 <= 870

@@ -26,7 +26,9 @@ def follow_task(state: State, task: Task, event: ev.TaskEvent) -> None:
         return
     status = task.status
     if isinstance(event, ev.TaskSuperseded):
-        if lane.status is TaskStatus.FAILED:
+        # A retry verifies a partial one again without giving it a place.
+        was_partial = any(each.event.status is TaskStatus.PARTIAL for each in task.settlements)
+        if lane.status is TaskStatus.FAILED or was_partial:
             _await_a_place(node, index)
         lane.task_id, status = None, TaskStatus.PLANNED
         # The approval of a task that never started may have been taken back.
