@@ -16,7 +16,7 @@ from melra.errors import UsageError
 from melra.pipeline.bodies import enter, enter_async
 from melra.pipeline.calls import StepCall
 from melra.pipeline.scope import Scope, Unwind, key_text
-from melra.pipeline.slots import Slots, SlotWait
+from melra.pipeline.slots import ItemSlots, SlotWait
 
 MAX_CONCURRENCY = 1024
 
@@ -254,7 +254,7 @@ async def map_async_workflow(items: Items, workflow: Declared) -> list[Any]:
     """Its items are part of the body, and so replay in their first order."""
     import asyncio
 
-    body, slots = items.scope.replay.async_body, Slots(items.concurrency)
+    body, slots = items.scope.replay.async_body, ItemSlots(items.concurrency)
     assert body
     recorded = [items.scopes[index].path for index in items.rounds[0]]
     for each in items.scopes:

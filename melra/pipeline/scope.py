@@ -18,7 +18,7 @@ from melra.pipeline.pending import Pending, Work, not_awaited
 if TYPE_CHECKING:
     from melra.pipeline.async_body import Awaited
     from melra.pipeline.replay import Replay
-    from melra.pipeline.slots import Slots
+    from melra.pipeline.slots import ItemSlots
 
 MAX_KEY_CHARS = 200
 Key = str | int | UUID
@@ -54,7 +54,7 @@ class Scope(InBody):
         self.thread = 0  # that its body runs on, unless that is the async body's of the moment
         self.closed = False
         self.is_abandoned = False  # whoever awaited it was cancelled
-        self.slots: Slots | None = None  # of the map that it is an item of, if it needs one
+        self.slots: ItemSlots | None = None  # of the map that it is an item of, if it needs one
         self.siblings: list[str] | None = None  # that map's items with mutations yet to be met
         self.calls = 0
         self._ended = False

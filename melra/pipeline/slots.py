@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from melra.pipeline.scope import Scope
 
 
-class Slots:
+class ItemSlots:
     """An item holds one from its first call until it ends, or waits for a person or for long."""
 
     def __init__(self, count: int) -> None:
@@ -54,12 +54,12 @@ class SlotQueues:
     """The calls of one body that wait for slots."""
 
     def __init__(self) -> None:
-        self._crowded: dict[Slots, None] = {}
+        self._crowded: dict[ItemSlots, None] = {}
 
     def admit(self, calls: list["Awaited"]) -> list["Awaited"]:
         """Gives those that may start now, among these and the ones that have waited."""
         admitted = [call for call in calls if self._take(call, is_next=False)]
-        while call := next(filter(None, map(Slots.next_call, self._crowded)), None):
+        while call := next(filter(None, map(ItemSlots.next_call, self._crowded)), None):
             if self._take(call, is_next=True):
                 admitted.append(call)
         self._crowded = {each: None for each in self._crowded if each.resuming or each.beginning}

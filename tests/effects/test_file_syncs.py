@@ -2,13 +2,16 @@
 
 import errno
 import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from melra import disk
-from melra.effects.file import changes
+from melra.effects.file import changes, syncs
 from tests.effects.bench import tree
 from tests.support.documents import file, write
+from tests.support.machine import until
 
 
 def calls_of(bench, monkeypatch, document):
@@ -89,3 +92,33 @@ def test_a_sync_that_fails_after_the_change_is_doubt(bench, monkeypatch):
 
     monkeypatch.setattr(disk, "sync", fail_once_landed)
     assert not bench.failure(write("a")).no_effect
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_those_who_wait_for_a_directorys_sync_share_the_next(tmp_path, monkeypatch, fails):
+    made, first_may_end, asked = [], threading.Event(), []
+
+    def sync(descriptor):
+        made.append(descriptor)
+        if len(made) == 1:
+            first_may_end.wait(60)
+        elif fails:
+            raise OSError(errno.EIO, "lost")
+
+    class Noted(syncs._Directory):
+        def __getattribute__(self, name):
+            asked.extend([name] if name == "lock" else [])
+            return super().__getattribute__(name)
+
+    monkeypatch.setattr(disk, "sync", sync)
+    monkeypatch.setattr(syncs, "_Directory", Noted)
+    descriptor = os.open(tmp_path, os.O_RDONLY)
+    with ThreadPoolExecutor(6) as pool:
+        calls = [pool.submit(syncs.sync_directory, descriptor)]
+        until(lambda: made)
+        calls += [pool.submit(syncs.sync_directory, descriptor) for _ in range(5)]
+        until(lambda: len(asked) == 6)
+        first_may_end.set()
+    os.close(descriptor)
+    assert [bool(call.exception()) for call in calls] == [False] + [fails] * 5
+    assert len(made) == 2

@@ -17,6 +17,7 @@ from melra.effects.attempt import Attempt
 from melra.effects.file.model import FileOperation
 from melra.effects.file.reads import too_large
 from melra.effects.file.renaming import rename_anew
+from melra.effects.file.syncs import sync_directory
 from melra.evidence.lookup import Result
 from melra.evidence.predicates import FileAbsent, FileHash
 from melra.evidence.redaction import scrub
@@ -128,10 +129,10 @@ class Write(Change):
                 disk.sync(file.fileno())
             if not replaced:
                 # With no old file to find unchanged, only the staged name can prove "not landed".
-                disk.sync(directory)
+                sync_directory(directory)
             with _landing(attempt):
                 self._rename(staged, name, directory, directory)
-            disk.sync(directory)
+            sync_directory(directory)
 
     def result(self) -> Result:
         data = self.operation.data()
@@ -173,8 +174,8 @@ class Move(Change):
         ):
             with _landing(attempt):
                 self._rename(old_name, new_name, old_directory, new_directory)
-            disk.sync(new_directory)
-            disk.sync(old_directory)
+            sync_directory(new_directory)
+            sync_directory(old_directory)
 
     def result(self) -> Result:
         destination = self.workspace.name_of(self.paths[1])
@@ -200,7 +201,7 @@ class MakeDirectory(Change):
             except FileExistsError:
                 if not self._is_directory():
                     raise
-            disk.sync(directory)
+            sync_directory(directory)
 
     def result(self) -> Result:
         return {"path": self.name, "created": True}
@@ -237,9 +238,9 @@ class Delete(Change):
                 else:
                     os.unlink(name, dir_fd=directory)
             if whole_tree:
-                disk.sync(directory)
+                sync_directory(directory)
                 _remove_tree(_temporary(attempt), directory)
-            disk.sync(directory)
+            sync_directory(directory)
 
     def result(self) -> Result:
         return {"path": self.name, "deleted": True}
@@ -251,7 +252,7 @@ class Delete(Change):
         # Unlike a staged file, what is left here is the user's data: failing to remove it counts.
         if self.workspace.stat(self.subject.with_name(_temporary(attempt))):
             with self.workspace.parent_of(self.subject) as (directory, _):
-                disk.sync(directory)
+                sync_directory(directory)
                 _remove_tree(_temporary(attempt), directory)
 
 
