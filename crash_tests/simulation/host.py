@@ -30,7 +30,7 @@ class Host:
         self.moving = None  # the one whose code is running
         self.orphans = []  # attempts that have outlived their process
         self.traces, self.holds = {}, {}  # by task
-        self.task_ids = (f"t{number}" for number in count(1))
+        self.task_ids = (f"t{number:03}" for number in count(1))
         self.broken = None
         self._ever_started = []
 

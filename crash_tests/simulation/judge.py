@@ -23,6 +23,7 @@ class Judge:
     def __init__(self, log, world):
         self.wishes = Wishes()
         self.state = State(RUN_ID)  # a replay, which no command has touched
+        self._loaded = State(RUN_ID)  # and one of the records as they are stored
         self._log = log
         self._world = world
         self._reviewed = 0
@@ -67,8 +68,9 @@ class Judge:
                 self._judge_event(record, append)
                 ordering.check_event(self.state, record, self._log.records)
                 evolve(self.state, record.event, record.at)
+            _replay(self._loaded, append.stored)
         live = appends[-1].author.last_stream.state
-        agrees = live.sequence != self.state.sequence or live == self.state
+        agrees = live.sequence != self.state.sequence or live == self._loaded
         demand(agrees, Breach.FAILED_REBUILD, "a live state differs from its replay")
         invariants.check_state(self.state, now)
         ordering.check_state(self.state)
@@ -78,9 +80,10 @@ class Judge:
     def review_power_cut(self):
         survived = len(self._log.records) >= self._acknowledged
         demand(survived, Breach.LOST_ACKNOWLEDGEMENT, "a power cut took what was reported as done")
-        self.state = State(RUN_ID)
-        for record in self._log.records:
-            evolve(self.state, record.event, record.at)
+        self.state, self._loaded = State(RUN_ID), State(RUN_ID)
+        for append in self._log.appends:
+            _replay(self.state, append.records)
+            _replay(self._loaded, append.stored)
         self._reviewed = len(self._log.appends)
 
     def review_projections(self):
@@ -178,3 +181,8 @@ class Judge:
         for each in self._world.attempts:
             if each.is_mutation and each.may_yet_land and each.task_id != but:
                 raise Broken(_RULE, f"{what} while {each.task_id} could still land")
+
+
+def _replay(state, records):
+    for record in records:
+        evolve(state, record.event, record.at)

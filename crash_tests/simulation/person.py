@@ -5,7 +5,7 @@ from functools import partial
 
 from crash_tests.simulation import commands, requests
 from crash_tests.simulation.invariants import Broken, demand
-from crash_tests.simulation.store import KEYS, RUN_ID
+from crash_tests.simulation.store import RUN_ID
 from crash_tests.simulation.world import Identity
 from crash_tests.tally import Breach
 from melra.api import exits, runs
@@ -15,7 +15,6 @@ from melra.core.machines.run import RunStatus
 from melra.core.machines.task import UNSETTLED, UNSTARTED, TaskStatus
 from melra.core.values import Fault, Reply
 from melra.errors import NotFound, OwnedElsewhere, Refused
-from melra.log.stream import Stream
 
 _BY = "someone"
 _RESULT = b'{"value":null}'
@@ -26,11 +25,10 @@ _RESTORED = Fault("restored_backup", "it may have gone further since")
 
 class Person:
     def __init__(self, host):
-        self.stream = Stream(KEYS, RUN_ID)
         self.park = None  # why they first had to settle doubt
         self._host = host
         self._process = host.new_shell()  # which no fault strikes
-        self._process.last_stream = self.stream
+        self.stream = self._process.last_stream = self._process.runtime.journal.unloaded(RUN_ID)
         self._choices = host.choices
         self._wishes = host.judge.wishes
 

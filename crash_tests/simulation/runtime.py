@@ -56,6 +56,9 @@ class Runtime(runtime.Runtime):
         self.scheduler = Scheduler(self._commit, self.process.host.clock.monotonic)
         self.watcher = Watcher(self.journal, self.scheduler)
         self.committer.announce = self.watcher.announce
+        self.committer.on_behind = lambda: self.scheduler.spawn(
+            runtime._write_derived_rows(self.committer)
+        )
 
     def _commit(self, proposals):
         """A plain body that is alone commits on its own thread, which may be interrupted."""

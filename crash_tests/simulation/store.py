@@ -1,12 +1,13 @@
 """A store in memory that knows what has been synced. Its tables and queries are SQLite's own."""
 
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
 import apsw
 
 from crash_tests.simulation.threads import Killed
+from melra.core.compounds import in_parts
 from melra.errors import StoreError
 from melra.log import codec
 from melra.log.sealing import KEY_BYTES, Keys
@@ -21,6 +22,7 @@ KEYS = Keys(bytes(KEY_BYTES))
 class Append(NamedTuple):
     author: object  # a process
     records: list
+    stored: list  # the same, with compounds in place of their parts
     is_confirmed: bool  # its author was told that it had landed
 
 
@@ -49,37 +51,41 @@ class Log:
         self.synced = 0  # how many records a power cut must spare
         self.locks = {}  # by name
         self.queries = Queries(_database(), Path(":memory:"))
+        self.queries.decode = partial(codec.decode_row, KEYS)
         self.due_at = None  # as the run's row has it
         self._note = note
         self._unsynced = 0  # appends
         self.queries.run("BEGIN")
 
     def begin(self):
-        self.queries.note_beginning()
+        # As if another process had always written last.
+        self.queries.appended, self.queries.heads = 0, {}
         self.queries.run("SAVEPOINT writing")
 
     def commit(self, author, *, synced, is_confirmed):
         rows = self.queries.events(RUN_ID, len(self.records), EVERY_ROW)
-        if records := [codec.decode_event(KEYS, row) for row in rows]:
+        stored = [record for row in rows for record in codec.decode_stored(KEYS, row)]
+        if records := list(in_parts(stored)):
             self.records += records
-            self.appends.append(Append(author, records, is_confirmed))
-            self.due_at = self.queries.stream(RUN_ID).due_at
+            self.appends.append(Append(author, records, stored, is_confirmed))
+            self.due_at = self.queries.stored_stream(RUN_ID).due_at
             self._unsynced += 1
             self._note(author.name, records)
         else:
-            self.queries.run("RELEASE writing")
+            self.queries.run("RELEASE writing")  # into the commit before, with any derived rows
         if synced:
             self._sync()
 
     def roll_back(self):
         self.queries.run("ROLLBACK TO writing; RELEASE writing")
+        self.queries.all_tails = None
 
     def lose_tail(self, choices):
         for _ in range(choices.pick(range(self._unsynced, -1, -1))):
             self.roll_back()
             self._unsynced -= 1
             del self.records[-len(self.appends.pop().records) :]
-        self.due_at = (row := self.queries.stream(RUN_ID)) and row.due_at
+        self.due_at = (row := self.queries.stored_stream(RUN_ID)) and row.due_at
         self._sync()
 
     def close(self):
@@ -122,7 +128,7 @@ class Store:
             raise StoreError(UNREACHABLE, "the database is away")
         return self._log.queries
 
-    def begin_writing(self, *, synced):
+    def begin_writing(self, *, synced, alone=True):
         writer = self.begin_reading()
         self._log.begin()
         self._is_writing, self._is_syncing = True, synced
