@@ -1,6 +1,6 @@
 """Runs and tasks for somebody who only looks: redacted, and by default with no phrase."""
 
-from collections import OrderedDict
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -17,6 +17,7 @@ from melra.core.machines.task import TaskStatus
 from melra.core.state import State
 from melra.errors import NotFound
 from melra.log.journal import Journal
+from melra.log.paging import load_in_pages
 from melra.log.stream import Stream
 from melra.shown import Json, present
 
@@ -24,12 +25,18 @@ _STREAMS_KEPT = 8
 _TASKS_OF_A_NODE = 3
 
 
+class _Kept:
+    def __init__(self, stream: Stream) -> None:
+        self.stream, self.lock = stream, threading.RLock()
+
+
 class ReadOnlyViews:
     """It keeps the runs last looked at, so a second look at a large run reads only the news."""
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        self._streams: OrderedDict[str, Stream] = OrderedDict()
+        self._lock = threading.Lock()
+        self._streams: dict[str, _Kept] = {}  # the last looked at comes last
 
     def summary(self, caller_scope: CallerScope) -> Json:
         with self._journal.read() as reader:
@@ -102,12 +109,18 @@ class ReadOnlyViews:
 
     @contextmanager
     def state(self, stream_id: str) -> Iterator[State]:
-        with self._journal.lock:
-            stream = self._streams.pop(stream_id, None) or self._journal.unloaded(stream_id)
-            self._journal.catch_up(stream)
-            stream.state.refuse_if_pruned()
-            if stream.state.run:
-                self._streams[stream_id] = stream
-            if len(self._streams) > _STREAMS_KEPT:
-                self._streams.popitem(last=False)
-            yield stream.state
+        """Only other looks at the same stream wait while it is loaded and shown."""
+        with self._lock:
+            kept = self._streams.pop(stream_id, None) or _Kept(self._journal.unloaded(stream_id))
+            self._streams[stream_id] = kept
+        try:
+            with kept.lock:
+                load_in_pages(kept.stream, self._journal.read).state.refuse_if_pruned()
+                yield kept.stream.state
+        finally:
+            with self._lock:
+                if not kept.stream.state.run:
+                    self._streams.pop(stream_id, None)
+                runs = [name for name, each in self._streams.items() if each.stream.state.run]
+                for name in runs[:-_STREAMS_KEPT]:
+                    del self._streams[name]

@@ -16,6 +16,7 @@ from melra.errors import IllegalMove, LogDamaged, StoreError
 from melra.log import codec
 from melra.log.move_history import MoveHistory
 from melra.log.owners import Leases
+from melra.log.paging import is_long, load_in_pages
 from melra.log.projections import STORE_STREAM
 from melra.log.sealing import Keys
 from melra.log.store import OWNER_FRAME, EventRow, Reader, Store, StreamRow, TaskRow, Writer
@@ -149,16 +150,20 @@ class Journal:
         return stream
 
     def stream(self, stream_id: str) -> Stream:
-        """Loads a stream. One that does not exist has a state with no events."""
-        stream = self.unloaded(stream_id)
+        """Loads a stream. One that does not exist has a state with no events.
+
+        A long one holds the lock only while a page of it is fetched.
+        """
         with self.read() as reader:
-            stream.catch_up(reader)
-            if stream.state.sequence and reader.stored_stream(stream_id) is None:
-                raise StoreError(
-                    "projection_missing",
-                    f"the derived tables know nothing of {stream_id}; run `melra log rebuild`",
-                )
-        return stream
+            if not is_long(head := reader.stored_stream(stream_id)):
+                (stream := self.unloaded(stream_id)).catch_up(reader)
+                if stream.state.sequence and not (head or reader.stored_stream(stream_id)):
+                    raise StoreError(
+                        "projection_missing",
+                        f"the derived tables know nothing of {stream_id}; run `melra log rebuild`",
+                    )
+                return stream
+        return load_in_pages(self.unloaded(stream_id), self.read)
 
     def catch_up(self, stream: Stream) -> None:
         with self.read() as reader:

@@ -35,6 +35,7 @@ from melra.engine.results import result_of
 from melra.engine.secrets import Secrets
 from melra.evidence.redaction import scrub
 from melra.log.journal import Journal
+from melra.log.paging import paged
 from melra.log.stream import Stream
 from melra.shown import Json, present, timestamp
 from melra.values.codec import masked
@@ -105,8 +106,7 @@ def wave_view(
 ) -> Json:
     """What has happened since that sequence."""
     state = stream.state
-    with journal.read() as reader:
-        records = list(islice(stream.records(reader, after), state.sequence - after))
+    records = list(islice(stream.records(paged(journal.read), after), state.sequence - after))
     moved = {r.event.task_id: None for r in records if isinstance(r.event, TaskEvent)}
     return {
         "run": run_view(state, outputs=outputs, exact=exact),
