@@ -5,7 +5,6 @@ Anything else is not found, in the same words as what does not exist.
 
 from dataclasses import dataclass
 
-from melra.api.lookup import open_run, open_task
 from melra.core.values import Caller, is_text
 from melra.engine.runtime import Runtime
 from melra.errors import NotFound
@@ -45,12 +44,6 @@ class CallerScope:
         if row is None or not self.tenant_filter.holds(row):
             raise _not_found("task", task_id)
         return row
-
-    def open_run(self, run_id: str) -> Stream:
-        return open_run(self.runtime, self.run_row(run_id).id)
-
-    def open_task(self, task_id: str) -> Stream:
-        return open_task(self.runtime, self.task_row(task_id).id)
 
     def task_of_receipt(self, receipt_id: str) -> str:
         journal, prefix = self.runtime.journal, receipt_id[:SHARED_ID_CHARS]

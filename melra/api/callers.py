@@ -12,7 +12,7 @@ from melra.api import runs, tasks
 from melra.api.abridging import abridged
 from melra.api.caller_scope import CallerScope
 from melra.api.views.runs import wave_view
-from melra.api.views.tasks import callers_task_view, execution_view
+from melra.api.views.tasks import approval_view, callers_task_view, execution_view
 from melra.core.commands import Judge
 from melra.core.machines.task import OPEN, UNSTARTED, TaskStatus
 from melra.engine.definitions import plan_run
@@ -20,6 +20,7 @@ from melra.engine.options import Options
 from melra.engine.planner import id_for_key
 from melra.engine.results import output_of
 from melra.errors import Conflict
+from melra.evidence.receipts import policy_decision
 from melra.log.stream import Stream
 from melra.shown import Json, present
 from melra.spec.inputs import Given
@@ -59,16 +60,36 @@ def execute(
     replies: runs.Replies,
     options: Options,
     was_withdrawn: Callable[[], bool],
-) -> Json:
-    """A call that is withdrawn before its task has begun takes the task with it."""
+) -> bool:
+    """A call that is withdrawn before its task has begun takes the task with it.
+
+    Says whether the outcome is the caller's own, to be shown as it is.
+    """
     was = stream.state.task(stream.id).status
     tasks.execute(caller_scope.runtime, stream, replies, options)
     if was_withdrawn() and stream.state.task(stream.id).status is TaskStatus.PLANNED:
         tasks.cancel(caller_scope.runtime, stream, caller_scope.name, Options())
     # Or this would be a way to reveal what an operator's own commands have read.
-    is_own = was in (*UNSTARTED, *OPEN) or caller_scope.planned(stream)
+    return was in (*UNSTARTED, *OPEN) or caller_scope.planned(stream)
+
+
+def outcome_in_full(stream: Stream, *, is_own: bool) -> Json:
     view = execution_view(stream.state, stream.state.task(stream.id), is_own=is_own)
-    return view | _output(stream, stream.id) if is_own else view
+    if output := view.get("output"):
+        view["output"] = abridged(stream.state.request_of(stream.state.task(stream.id)), output)
+    return view
+
+
+def outcome_in_brief(stream: Stream, *, is_own: bool) -> Json:
+    """What the whole has for these keys, with no request or receipt to redact and render."""
+    task = stream.state.task(stream.id)
+    told = task.revealed() if is_own else task
+    return present(
+        status=task.status.value,
+        approval=approval_view(task),
+        policyDecision=policy_decision(told.assessment),
+        error=told.error and str(told.error),
+    ) | (_output(stream, task.id) if is_own else {})
 
 
 def judge(caller_scope: CallerScope, stream: Stream, judgement: Judge) -> None:

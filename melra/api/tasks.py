@@ -1,5 +1,6 @@
 """What can be done to a task."""
 
+from contextlib import suppress
 from functools import partial
 from shlex import quote
 from typing import Any
@@ -18,7 +19,7 @@ from melra.engine.modes import is_enforced_on_client
 from melra.engine.options import Options
 from melra.engine.owner import traces_of
 from melra.engine.runtime import Runtime
-from melra.errors import OwnedElsewhere, Refused
+from melra.errors import OwnedElsewhere, Refused, StoreError
 from melra.evidence.redaction import scrub
 from melra.log.stream import Stream
 
@@ -32,9 +33,17 @@ def execute(runtime: Runtime, stream: Stream, replies: Replies, options: Options
             f"that task belongs to a run; use `melra workflow resume {quote(stream.id)}`",
         )
     if commands := replies.commands(runtime):
-        yield Commit((Proposal(stream, commands, synced=True),))
-    if stream.state.task(stream.id).status in (*UNSTARTED, *OPEN):
-        yield from drive(runtime, stream, options)
+        # A change's approval reaches the disk with its intent. A read's intent is not synced, and
+        # a database's server can lose what is not from under this process.
+        synced = stream.state.task(stream.id).is_read or runtime.journal.is_shared
+        yield Commit((Proposal(stream, commands, synced),))
+    try:
+        if stream.state.task(stream.id).status in (*UNSTARTED, *OPEN):
+            yield from drive(runtime, stream, options)
+    except Exception:
+        with suppress(StoreError):
+            runtime.journal.sync(stream)
+        raise
     runtime.journal.sync(stream)
 
 

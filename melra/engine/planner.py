@@ -9,6 +9,7 @@ from uuid import UUID, uuid4, uuid5
 from melra.core import commands as cmd
 from melra.core.events import RunCreated
 from melra.core.values import Assessment, Caller, Origin, Program, Source
+from melra.engine.blocking import run_here
 from melra.engine.committer import Proposal
 from melra.engine.jobs import Commit, Job
 from melra.engine.prepared import PreparedRequest
@@ -69,30 +70,37 @@ def plan_request(
     caller: Caller | None = None,
     *,
     unless_unfinished: bool = False,
+    synced: bool = True,
 ) -> Stream:
-    """With a `requestKey` that is known, it gives that task, as it now stands."""
+    """With a `requestKey` that is known, it gives that task, as it now stands.
+
+    Unless it is `synced`, the caller must sync the stream before it tells anyone of the task.
+    """
     root = runtime.policies.root_for_new_work()
-    _vetted(runtime, request, source, root)
+    prepared = _vetted(runtime, request, source, root)
     runtime.ensure_store()
-    prepared, keys = PreparedRequest.of(runtime, request, root), runtime.journal.keys
+    if prepared.journal is not (journal := runtime.journal):
+        prepared = PreparedRequest.of(runtime, request, root)
     # Each OAuth client has keys of its own.
     key, client = request.request_key, caller.client if caller else None
     task_id = id_for_key(runtime, "request key", key, client) if key else str(uuid4())
-    digest = keys.digest("task", prepared.stored, root).hex()
+    digest = journal.keys.digest("task", prepared.stored, root).hex()
     if unless_unfinished and not key and (state := next(unfinished_tasks(runtime, digest), None)):
         raise Unfinished(state)
 
-    stream, assessment = runtime.journal.stream(task_id), prepared.assess(prepared.case())
+    stream = journal.stream(task_id) if key else journal.unloaded(task_id)
+    assessment = prepared.assess(prepared.case())
     if stream.state.sequence == 0:
         _refuse_misreadings(request, source)
     sources = sources_of(request.predicates, request)
-    create(
-        runtime,
-        stream,
+    commands = (
         cmd.CreateSoloTask(new_origin(runtime, root, digest, caller, sources)),
         cmd.PlanTask(task_id, prepared.brief(), assessment, request=prepared.stored),
         prepared.review(task_id, assessment),
     )
+    # A database's server can crash, and lose an unsynced task from under this process.
+    creating = Proposal(stream, commands, synced or journal.is_shared)
+    run_here(runtime.scheduler, _unless_it_exists(creating))
     if (origin := stream.state.the_origin()).digest != digest:
         is_here = origin.workspace == root
         other = f"task {task_id}, for a different request" if is_here else "another workspace"
@@ -137,6 +145,15 @@ def create(runtime: Runtime, stream: Stream, *commands: cmd.Command) -> None:
         runtime.committer.append(stream, *commands)
     except Conflict as conflict:
         # Somebody planned it first. The caller checks that it is the same thing.
+        if conflict.code != "stream_exists":
+            raise
+
+
+def _unless_it_exists(creating: Proposal) -> Job[None]:
+    """As `create`, but it shares a commit, and so a sync, with whatever else is at work."""
+    try:
+        yield Commit((creating,))
+    except Conflict as conflict:
         if conflict.code != "stream_exists":
             raise
 

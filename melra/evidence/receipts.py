@@ -39,12 +39,11 @@ def certificate_id(task: Task) -> str | None:
     return derive_id(task.id, f"certificate {len(task.settlements)}") if task.settlements else None
 
 
-def certificate(task: Task, mode: str) -> Json | None:
-    """The certificate of the latest settlement. It covers every receipt up to that one."""
+def certificate(task: Task, covered: list[Json]) -> Json | None:
+    """The certificate of the latest settlement. It covers all of the task's `receipts`."""
     if not task.settlements:
         return None
     at, event = task.settlements[-1].at, task.settlements[-1].event
-    covered = receipts(task, mode)
     body = {
         "schemaVersion": _SCHEMA_VERSIONS[event.receipt_format],
         "certificateId": certificate_id(task),

@@ -3,9 +3,9 @@
 It is the SDK's low-level one, which checks no arguments: the tools do, with better messages.
 """
 
+import asyncio
 from typing import Any, NamedTuple
 
-import anyio
 from mcp import types
 from mcp.server import Server, ServerRequestContext
 from msgspec import json
@@ -27,12 +27,11 @@ class Visitor(NamedTuple):
     """What a transport knows about a request. Over HTTP it is in the ASGI scope."""
 
     caller: Caller = Caller()
-    withdrawn: anyio.Event | None = None
+    withdrawn: asyncio.Future[None] | None = None
 
 
 def mcp_server(service: Service) -> Server[Any]:
     listed = types.ListToolsResult(tools=[_described(each) for each in service.tools.values()])
-    schemas = {each.name: each.input_schema for each in listed.tools}
 
     async def list_tools(context: ServerRequestContext[Any], _: object) -> types.ListToolsResult:
         return listed
@@ -57,7 +56,9 @@ def mcp_server(service: Service) -> Server[Any]:
         instructions=instructions(
             ordinary_names=service.has_ordinary_names, enforced=service.is_enforced
         ),
-        get_tool_input_schema=schemas.get,
+        # No argument is mirrored in a header. Given a schema, the SDK would search it for such
+        # arguments twice in each call.
+        get_tool_input_schema=lambda name: None,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
     )

@@ -1,9 +1,11 @@
 """What every transport shares: the engine, the tools, and the calls that are under way."""
 
+import asyncio
 import logging
 from collections.abc import Mapping
+from contextlib import nullcontext, suppress
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import anyio
 
@@ -14,8 +16,9 @@ from melra.engine.driver import BodyBug
 from melra.engine.interruption import Interruption
 from melra.engine.runtime import Runtime
 from melra.errors import MelraError, NotFound, Refused
-from melra.loops import off_loop
 from melra.server.capacity import make_room
+from melra.server.recent import Borrowed, RecentStreams
+from melra.server.threads import CallThreads
 from melra.server.tools import ordinary, tasks, workflows
 from melra.server.tools.remedies import for_tools
 from melra.server.tools.tool import Call, Tool
@@ -26,7 +29,11 @@ from melra.spec.suggestions import suggest
 MAX_MESSAGE_BYTES = 32 * 1024 * 1024
 TOO_LARGE = f"message_too_large: the limit is {MAX_MESSAGE_BYTES >> 20} MiB; send less at a time"
 STOP_POLL_SECONDS = 0.1
+# What they do queues for one lock, so more threads would only wait.
+_BRIEF_CALLS_AT_ONCE = 8
+_IDLE_THREAD_SECONDS = 10
 
+T = TypeVar("T")
 _log = logging.getLogger(__name__)
 
 
@@ -42,6 +49,9 @@ class Service:
         self.has_ordinary_names = ordinary_names
         self.is_enforced = runtime.settings.mode is Mode.ENFORCED
         self.stopping = Interruption()
+        self._recent = RecentStreams(runtime.journal)
+        self._brief_calls = asyncio.Semaphore(_BRIEF_CALLS_AT_ONCE)
+        self._threads = CallThreads(_IDLE_THREAD_SECONDS)
         self._calls: dict[int, Call] = {}
         self._executing, self._max_executing = 0, make_room()
 
@@ -51,26 +61,25 @@ class Service:
         arguments: Mapping[str, Any],
         caller: Caller,
         protocol_version: str,
-        withdrawn: anyio.Event | None = None,
+        withdrawn: asyncio.Future[None] | None = None,
     ) -> Json:
         """Cancelling it withdraws the call, and waits for its outcome to be logged."""
         tool = self._admit(name)
         caller_scope = CallerScope(self.runtime, self.workspace, caller)
-        call = Call(name, caller_scope, self.read_only, list(self.tools), protocol_version)
+        streams, offered = Borrowed(self._recent), list(self.tools)
+        call = Call(name, caller_scope, self.read_only, streams, offered, protocol_version)
         self._calls[id(call)] = call
         self._executing += tool.reach.executes
+        if withdrawn:
+            withdrawn.add_done_callback(lambda _: call.withdraw())
         try:
-            async with anyio.create_task_group() as watchers:
-                watchers.start_soon(_withdraw_when, withdrawn or anyio.Event(), call)
-                answering = partial(_answer, tool, call, arguments)
-                answer = await off_loop(answering, for_long=tool.reach.may_take_long)
-                watchers.cancel_scope.cancel()
+            # What may take long may be waiting for other calls, so it never queues behind them.
+            async with nullcontext() if tool.reach.may_take_long else self._brief_calls:
+                answering = self._threads.start(partial(_answer, tool, call, arguments))
+                return await _to_its_end(answering, call)
         finally:
             del self._calls[id(call)]
             self._executing -= tool.reach.executes
-        if isinstance(answer, MelraError):
-            raise answer
-        return answer
 
     async def stopped(self) -> None:
         """Returns once a stop has been asked for, and every call has ended."""
@@ -94,30 +103,32 @@ class Service:
         return tool
 
 
-async def _withdraw_when(withdrawn: anyio.Event, call: Call) -> None:
+async def _to_its_end(answering: asyncio.Future[T], call: Call) -> T:
     try:
-        await withdrawn.wait()
-    finally:
-        # It comes here too once the call has ended, when that changes nothing.
+        return await asyncio.shield(answering)
+    except asyncio.CancelledError:
         call.withdraw()
+        with anyio.CancelScope(shield=True):
+            with suppress(MelraError):
+                await answering
+        raise
 
 
-def _answer(tool: Tool, call: Call, arguments: Mapping[str, Any]) -> Json | MelraError:
-    """An error is returned, since a task group would wrap one that was raised."""
+def _answer(tool: Tool, call: Call, arguments: Mapping[str, Any]) -> Json:
     try:
         return tool(call, arguments)
     except MelraError as error:
-        return for_tools(error)
+        raise for_tools(error) from None
     except BodyBug as bug:
         remedy = "The run is suspended until a person mends its code"
-        return MelraError(bug.fault.code, f"{bug.fault.message}. {remedy}")
+        raise MelraError(bug.fault.code, f"{bug.fault.message}. {remedy}") from None
     except OSError as error:
-        return MelraError("system_error", f"{error}. Read the status before calling again")
+        raise MelraError("system_error", f"{error}. Read the status before calling again") from None
     except (SystemExit, KeyboardInterrupt):
         # It must not take every other client's calls with it.
         message = "a step tried to end the server. Call again to settle it, as after a crash"
-        return MelraError("step_exited", message)
+        raise MelraError("step_exited", message) from None
     except Exception as error:
         _log.exception("%s failed", tool.name)
         message = f"{type(error).__name__}; the server's stderr has more. Read the status first"
-        return MelraError("internal_error", message)
+        raise MelraError("internal_error", message) from None

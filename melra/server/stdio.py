@@ -9,19 +9,19 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from typing import BinaryIO, NamedTuple
 
 import anyio
 from anyio.abc import ObjectReceiveStream, ObjectSendStream
-from anyio.lowlevel import current_token
 from mcp import types
 from mcp.shared.message import SessionMessage
 from msgspec import DecodeError, json
 from pydantic import ValidationError
 
-from melra.loops import in_thread
 from melra.server.protocol import mcp_server
 from melra.server.service import MAX_MESSAGE_BYTES, STOP_POLL_SECONDS, TOO_LARGE, Service
+from melra.server.threads import CallThreads
 
 _EDGE_BYTES = 256
 # Clients put a request's id first or last. With it, the one who sent too much can be told.
@@ -56,11 +56,11 @@ async def serve(service: Service, source: BinaryIO, sink: int) -> None:
                 await anyio.sleep(STOP_POLL_SECONDS)
         group.cancel_scope.cancel()
 
-    in_thread(lambda: wire.read(source))
-    in_thread(lambda: wire.write(outgoing, sink))
     with incoming, from_client, to_client, outgoing:
         async with anyio.create_task_group() as group:
             group.start_soon(stop_when_done)
+            group.start_soon(wire.read, source)
+            group.start_soon(wire.write, outgoing, sink)
             await server.run(from_client, to_client, server.create_initialization_options())
 
 
@@ -79,7 +79,7 @@ class _Wire:
         to_client: ObjectSendStream[SessionMessage],
     ) -> None:
         self._to_server, self._to_client = to_server, to_client
-        self._token = current_token()
+        self._reader, self._writer = CallThreads(), CallThreads()
         self._has_ended = False
         # By id, as text, since the SDK takes 3 and "3" for the same request.
         self.unanswered = Counter[str]()
@@ -88,20 +88,18 @@ class _Wire:
     def is_over(self) -> bool:
         return self._has_ended and not self.unanswered
 
-    def read(self, source: BinaryIO) -> None:
-        try:
-            for message in _messages(source):
-                anyio.from_thread.run(self._deliver, message, token=self._token)
-        finally:
-            self._has_ended = True
+    async def read(self, source: BinaryIO) -> None:
+        next_message = partial(next, _messages(source), None)
+        with suppress(OSError):
+            while message := await self._reader.start(next_message):
+                await self._deliver(message)
+        self._has_ended = True
 
-    def write(self, outgoing: ObjectReceiveStream[SessionMessage], sink: int) -> None:
-        while True:
-            message = anyio.from_thread.run(outgoing.receive, token=self._token).message
-            line = message.model_dump_json(by_alias=True, exclude_unset=True) + "\n"
-            _write_all(sink, line.encode())
+    async def write(self, outgoing: ObjectReceiveStream[SessionMessage], sink: int) -> None:
+        async for each in outgoing:
+            await self._writer.start(partial(_write, sink, message := each.message))
             if isinstance(message, types.JSONRPCResponse | types.JSONRPCError):
-                anyio.from_thread.run_sync(self._strike_off, message.id, token=self._token)
+                self._strike_off(message.id)
 
     async def _deliver(self, message: types.JSONRPCMessage | _Refusal) -> None:
         match message:
@@ -155,7 +153,8 @@ def _refusal(head: bytes, tail: bytes, code: int, message: str) -> _Refusal:
     return _Refusal(types.JSONRPCError(jsonrpc="2.0", id=request_id, error=error))
 
 
-def _write_all(sink: int, data: bytes) -> None:
+def _write(sink: int, message: types.JSONRPCMessage) -> None:
+    line = message.model_dump_json(by_alias=True, exclude_unset=True) + "\n"
     # A client that has gone changes nothing for the calls that it began.
-    with suppress(BrokenPipeError, ConnectionResetError), open(sink, "wb", closefd=False) as file:
-        file.write(data)
+    with suppress(OSError), open(sink, "wb", closefd=False) as file:
+        file.write(line.encode())

@@ -77,12 +77,12 @@ def callers_task_view(state: State, task: Task) -> Json:
 
 def execution_view(state: State, task: Task, *, is_own: bool = True) -> Json:
     """For the caller who executed the task, and so gets its real output if it `is_own`."""
-    mode = state.the_origin().mode
+    covered = receipts.receipts(task, state.the_origin().mode)
     return present(
         task=callers_task_view(state, task) if is_own else task_view(state, task),
         output=output_of(task) if is_own else None,
-        receipt=next(reversed(receipts.receipts(task, mode)), None),
-        certificate=receipts.certificate(task, mode),
+        receipt=next(reversed(covered), None),
+        certificate=receipts.certificate(task, covered),
     )
 
 
@@ -91,14 +91,12 @@ def inspection_view(state: State, task: Task, *, reveal: bool) -> Json:
 
 
 def receipts_view(state: State, task: Task) -> Json:
-    mode = state.the_origin().mode
-    return present(
-        receipts=receipts.receipts(task, mode), certificate=receipts.certificate(task, mode)
-    )
+    covered = receipts.receipts(task, state.the_origin().mode)
+    return present(receipts=covered, certificate=receipts.certificate(task, covered))
 
 
 def judged_view(state: State, task: Task) -> Json:
-    certificate = receipts.certificate(task, state.the_origin().mode)
+    certificate = receipts_view(state, task).get("certificate")
     return present(task=task_view(state, task), certificate=certificate)
 
 

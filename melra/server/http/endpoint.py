@@ -4,10 +4,10 @@ It keeps no sessions, so a client carries on when its server is replaced. That l
 to match a cancellation with its call, which is done here.
 """
 
+import asyncio
 import secrets
 from typing import Any
 
-import anyio
 from mcp import types
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from msgspec import DecodeError, Struct, json
@@ -42,7 +42,7 @@ class Endpoint:
             # From 2026-07-28, hanging up is how a client cancels.
             json_cancel_on_disconnect=True,
         )
-        self._under_way: dict[tuple[Any, ...], anyio.Event] = {}
+        self._under_way: dict[tuple[Any, ...], asyncio.Future[None]] = {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
@@ -58,10 +58,11 @@ class Endpoint:
 
     async def _handle(self, request: Request, body: bytes, send: Send) -> None:
         scope, envelope = request.scope, _envelope_of(body)
-        caller, withdrawn = admitted(scope).caller, anyio.Event()
+        caller, withdrawn = admitted(scope).caller, asyncio.Future[None]()
         session = request.headers.get(_SESSION)
         if envelope.method == "notifications/cancelled" and envelope.params:
-            self._under_way.get((caller, session, envelope.params.request_id), withdrawn).set()
+            meant = (caller, session, envelope.params.request_id)
+            self._under_way.pop(meant, withdrawn).set_result(None)
         unread = [{"type": "http.request", "body": body}]
 
         async def receive() -> Message:

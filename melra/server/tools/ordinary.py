@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from melra.api import callers
 from melra.core.machines.task import TaskStatus
 from melra.document import MAX_PATH_CHARS, about, document
 from melra.effects.attempt import Tenant
@@ -225,12 +226,12 @@ def _do(
         # Its caller wrote arguments, and has seen no request.
         problems = [p._replace(path=p.path.removeprefix("operation.")) for p in invalid.problems]
         raise InvalidDocument(call.tool, problems) from None
-    return _executed(call, plan(call, request))
+    # Executing it syncs it, however that ends.
+    return _executed(call, plan(call, request, synced=False))
 
 
 def _executed(call: Call, stream: Stream, *approvals: Approval) -> Json:
-    view = execute(call, stream, approvals)
-    task = view["task"]
+    task = callers.outcome_in_brief(stream, is_own=execute(call, stream, approvals))
     if challenge := task.get("approval"):
         phrase = challenge.get("phrase")
         return present(
@@ -238,12 +239,12 @@ def _executed(call: Call, stream: Stream, *approvals: Approval) -> Json:
             taskId=stream.id,
             phrase=phrase,
             expiresAt=challenge["expiresAt"],
-            warning=REPLACING if REPLACES in task["contract"]["traits"] else None,
+            warning=REPLACING if REPLACES in task["policyDecision"]["traits"] else None,
             detail=None if phrase else ask_an_operator(stream.id, "call approve with no phrase"),
         )
     if task["status"] == TaskStatus.POLICY_BLOCKED:
         why = {key: task["policyDecision"].get(key) for key in ("reason", "detail")}
         return present(status="blocked", taskId=stream.id, **why)
     return present(
-        status=task["status"], taskId=stream.id, result=view.get("output"), error=task.get("error")
+        status=task["status"], taskId=stream.id, result=task.get("output"), error=task.get("error")
     )

@@ -74,7 +74,7 @@ def melra_plan(call: Call, given: Request) -> Json:
     """Checks one operation against the policy and records it as a task. Nothing executes. The
     status is `planned` (execute it), `awaiting_approval` (ask the person first) or
     `policy_blocked`. A command or HTTP request that changes something needs `requiredEvidence`."""
-    state = plan(call, given).state
+    state = call.streams.add(plan(call, given)).state
     return callers_task_view(state, state.task(state.id))
 
 
@@ -85,7 +85,8 @@ def melra_execute(call: Call, given: Execution) -> Json:
     is redacted. Calling it again never repeats the effect: it gives the outcome, or for
     `recovery_required` looks at the evidence again."""
     stream = open_solo_task(call, given.task_id)
-    view = execute(call, stream, [given.approval] if given.approval else [])
+    is_own = execute(call, stream, [given.approval] if given.approval else [])
+    view = callers.outcome_in_full(stream, is_own=is_own)
     if (challenge := view["task"].get("approval")) is None:
         return view
     how = ask_an_operator(stream.id, "call melra_execute again")
@@ -111,7 +112,7 @@ def melra_task_status(call: Call, given: OneTask) -> Json:
 def melra_task_cancel(call: Call, given: OneTask) -> Json:
     """Cancels a task that is not part of a workflow. Read the status: a change that is stopped
     midway may have taken effect, and one that has ended stays as it is."""
-    stream = call.caller_scope.open_task(given.task_id)
+    stream = call.open_task(call.caller_scope.task_row(given.task_id))
     tasks.cancel(call.runtime, stream, call.caller_scope.name, call.options)
     return _task(stream)
 
@@ -128,24 +129,25 @@ def melra_receipt(call: Call, given: TaskOrReceipt) -> Json:
 @TOOLS.add("Judge a result", Reach.RECORDS)
 def melra_task_judge(call: Call, given: Judgement) -> Json:
     """Answers the `semantic` question of a task that is `waiting_user`."""
-    stream, by = call.caller_scope.open_task(given.task_id), given.identity.chain
+    stream, by = call.open_task(call.caller_scope.task_row(given.task_id)), given.identity.chain
     verdict = Judge(given.task_id, given.judgement_id, Verdict(given.verdict), by, given.rationale)
     callers.judge(call.caller_scope, stream, verdict)
     return judged_view(stream.state, stream.state.task(given.task_id))
 
 
-def plan(call: Call, request: Request) -> Stream:
-    return plan_request(call.runtime, request, "the request", call.caller_scope.caller)
+def plan(call: Call, request: Request, *, synced: bool = True) -> Stream:
+    caller = call.caller_scope.caller
+    return plan_request(call.runtime, request, "the request", caller, synced=synced)
 
 
 def open_solo_task(call: Call, task_id: str) -> Stream:
-    if (run_id := call.caller_scope.task_row(task_id).stream) != task_id:
-        message = f"that task belongs to run {run_id}; use melra_workflow_advance"
+    if (row := call.caller_scope.task_row(task_id)).stream != task_id:
+        message = f"that task belongs to run {row.stream}; use melra_workflow_advance"
         raise Refused("task_not_executable", message)
-    return call.caller_scope.open_task(task_id)
+    return call.open_task(row)
 
 
-def execute(call: Call, stream: Stream, approvals: Sequence[Approval]) -> Json:
+def execute(call: Call, stream: Stream, approvals: Sequence[Approval]) -> bool:
     replies = Replies(
         call.caller_scope.name, [(each.approval_id, each.phrase) for each in approvals]
     )

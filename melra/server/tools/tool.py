@@ -7,10 +7,14 @@ from enum import Enum, auto
 from typing import Any, TypeVar
 
 from melra.api.caller_scope import CallerScope
+from melra.api.lookup import open_run, open_task
 from melra.api.read_only import ReadOnlyViews
 from melra.engine.options import Options
 from melra.engine.runtime import Runtime
 from melra.errors import InvalidDocument
+from melra.log.store import TaskRow
+from melra.log.stream import Stream
+from melra.server.recent import Borrowed
 from melra.shown import Json
 from melra.spec.source import as_json
 from melra.spec.validation import validate
@@ -41,6 +45,7 @@ class Call:
     tool: str
     caller_scope: CallerScope
     read_only: ReadOnlyViews
+    streams: Borrowed
     tools_offered: Sequence[str]
     protocol_version: str
     options: Options = field(default_factory=Options)
@@ -49,6 +54,14 @@ class Call:
     @property
     def runtime(self) -> Runtime:
         return self.caller_scope.runtime
+
+    def open_run(self, run_id: str) -> Stream:
+        return open_run(self.runtime, self.caller_scope.run_row(run_id).id, self.streams.borrow)
+
+    def open_task(self, row: TaskRow) -> Stream:
+        stream = self.streams.borrow(row.stream)
+        # If it has been pruned or damaged, the longer way says which.
+        return stream if row.id in stream.state.tasks else open_task(self.runtime, row.id)
 
     def stop(self) -> None:
         """As the first Ctrl-C does: reads stop now, and a change has a moment to end."""
@@ -77,7 +90,9 @@ class Tool:
         given, problems = validate(self.shape, as_json(arguments, self.name), "request_invalid")
         if problems:
             raise InvalidDocument(self.name, problems)
-        return self.answer(call, given)
+        answer = self.answer(call, given)
+        call.streams.give_back()  # After an error, the next call starts from the log.
+        return answer
 
 
 class Toolbox(dict[str, Tool]):

@@ -64,7 +64,7 @@ def melra_workflow_plan(call: Call, given: Planning) -> Json:
     stream = callers.plan(
         call.caller_scope, given.definition, given.inputs or {}, given.request_key
     )
-    return run_view(stream.state)
+    return run_view(call.streams.add(stream).state)
 
 
 @TOOLS.add("Advance a workflow", Reach.CHANGES_THE_WORLD)
@@ -73,7 +73,7 @@ def melra_workflow_advance(call: Call, given: Advance) -> Json:
     is `running`, not before `run.wakeAt`. For `awaiting_approval` or `awaiting_input`, ask the
     person. A task that fails has its `output`. After a crash it settles what was interrupted, and
     repeats no effect."""
-    stream = call.caller_scope.open_run(given.workflow_id)
+    stream = call.open_run(given.workflow_id)
     approvals = [(each.approval_id, each.phrase) for each in given.approvals]
     answers = [(each.node_id, each.value) for each in given.inputs]
     replies = runs.Replies(call.caller_scope.name, approvals, answers)
@@ -90,7 +90,7 @@ def melra_workflow_status(call: Call, given: OneRun) -> Json:
 def melra_workflow_cancel(call: Call, given: OneRun) -> Json:
     """Starts nothing more, and stops what is running. Nothing is undone. A change that is stopped
     midway leaves the run `recovery_required`."""
-    stream = call.caller_scope.open_run(given.workflow_id)
+    stream = call.open_run(given.workflow_id)
     options = replace(call.options, longest_wait_ms=0)
     runs.cancel(call.runtime, stream, runs.Replies(call.caller_scope.name), options)
     return run_view(stream.state)
@@ -99,7 +99,7 @@ def melra_workflow_cancel(call: Call, given: OneRun) -> Json:
 @TOOLS.add("Pause or resume a workflow", Reach.RECORDS, idempotent=True)
 def melra_workflow_control(call: Call, given: Control) -> Json:
     """Halts a run, or lifts its halt. It executes nothing: advance the run afterwards."""
-    stream, by = call.caller_scope.open_run(given.workflow_id), call.caller_scope.name
+    stream, by = call.open_run(given.workflow_id), call.caller_scope.name
     if given.action == "resume":
         runs.lift_halt(call.runtime, stream, by)
     elif given.action == "pause":
