@@ -75,7 +75,7 @@ def decisions_not_synced(patch):
 
 def no_epoch_check(patch):
     for module in (committer, driver):
-        patch.setattr(module, "refuse_unless_owner", lambda stream, epoch: None)
+        patch.setattr(module, "refuse_unless_owner", lambda *arguments: None)
 
 
 def no_baseline(patch):
