@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import repeat
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -55,9 +56,9 @@ class Workspace:
             real = _real(joined, path)
         else:
             real = _real(joined.parent, path) / joined.name
-        if self.is_confined and not real.is_relative_to(self.root):
+        if self.is_confined and _below(real, self.root) is None:
             raise OutsideWorkspace(path, f"leads out of the workspace {self.root}")
-        if self.policy_root and not real.is_relative_to(self.policy_root):
+        if self.policy_root and _below(real, self.policy_root) is None:
             raise OutsideWorkspace(path, f"is outside the policy's root {self.policy_root}")
         if self.protects(real):
             raise OutsideWorkspace(
@@ -75,13 +76,14 @@ class Workspace:
         return real
 
     def protects(self, real: Path) -> bool:
-        return any(_is_within(real, kept) for kept in self._protected())
+        return any(map(_is_within, repeat(str(real)), self._protected()))
 
     def holds_protected(self, real: Path) -> bool:
         return any(_is_within(kept, real) for kept in self._protected())
 
     def name_of(self, real: Path) -> str:
-        return (real.relative_to(self.root) if real.is_relative_to(self.root) else real).as_posix()
+        names = _below(real, self.root)
+        return real.as_posix() if names is None else "/".join(names) or "."
 
     @contextmanager
     def parent_of(self, real: Path, *, create: bool = False) -> Iterator[tuple[int, str]]:
@@ -166,18 +168,24 @@ def open_directory(name: str, parent: int) -> int:
 
 
 def _real(joined: Path, path: str) -> Path:
-    real = os.path.realpath(joined)
+    real = os.path.realpath(given := str(joined))
     # At a loop, `realpath` may give up and leave the symlinks in the rest of the path unresolved.
-    if os.path.realpath(real) != real:
+    if real != given and os.path.realpath(real) != real:
         raise OutsideWorkspace(path, "passes through a loop of symlinks")
     try:
         real.encode()
     except UnicodeEncodeError:
         raise OutsideWorkspace(path, "leads to a name that is not UTF-8; rename that") from None
-    return Path(real)
+    return joined if real == given else Path(real)
 
 
-def _is_within(inner: Path, outer: Path) -> bool:
+def _below(inner: Path, outer: Path) -> tuple[str, ...] | None:
+    """The names that lead down to `inner`, if any do. `relative_to` takes ten times as long."""
+    names, start = inner.parts, outer.parts
+    return names[len(start) :] if names[: len(start)] == start else None
+
+
+def _is_within(inner: Path | str, outer: Path) -> bool:
     inside, around = f"{inner}/", f"{outer}/".replace("//", "/")
     if sys.platform == "darwin":
         # Its usual file system ignores case.

@@ -1,6 +1,7 @@
 """Planning a definition. It stands apart so that a Python run never loads the compiler."""
 
 from dataclasses import dataclass, field
+from functools import cache, lru_cache, partial
 from typing import Any
 from uuid import uuid4
 
@@ -13,7 +14,7 @@ from melra.core.values import Caller, Ruling, Source
 from melra.engine import provenance
 from melra.engine.checker import EvidenceChecker
 from melra.engine.planner import check_run_id, create, definition_id_of, new_origin, refusals
-from melra.engine.prepared import PreparedRequest
+from melra.engine.prepared import PreparedRequest, decide
 from melra.engine.repeats import Unfinished, unfinished_runs
 from melra.engine.runtime import Runtime
 from melra.errors import Conflict, InvalidDocument, Problem
@@ -43,22 +44,31 @@ def check_definition(
     needs = needs or Needs()
     root = runtime.policies.root_for_new_work()
 
+    # All of it is judged by one reading of the policy. Each request is judged again in its turn.
+    policy = runtime.policies.last_read()
+    checker_for = cache(partial(EvidenceChecker.of, runtime, root, policy=policy))
+    decision_on = lru_cache(maxsize=256)(partial(decide, runtime.journal, policy))
+    steps: set[str | None] = {None}  # whose sources have been noted
+
     def vet(part: Request | Predicate, path: str) -> list[Problem]:
         if not isinstance(part, Request):
             if missing := missing_verifier(part):
                 return [Problem(missing.code, path, missing.message)]
             needs.is_local |= isinstance(part, FilePredicate)
             needs.sources += provenance.sources_of([part])
-            denied = EvidenceChecker.of(runtime, root).denial(part)
+            denied = checker_for().denial(part)
             return [Problem(_BLOCKED, path, ": ".join(denied))] if denied else []
-        prepared = PreparedRequest.of(runtime, part, root)
+        prepared = PreparedRequest.under(checker_for(str(part.actor.principal)), runtime, part)
         needs.is_local |= prepared.is_local
-        needs.sources += provenance.sources_of(part.predicates, part)
+        step = getattr(part.operation, "function", None)
+        if (predicates := part.predicates) or step not in steps:
+            steps.add(step)
+            needs.sources += provenance.sources_of(predicates, part)
         if problems := refusals(prepared, path):
             return problems
-        decision = prepared.assess(prepared.case()).decision
-        denial = Problem(_BLOCKED, path, f"{decision.reason}: {decision.detail}")
-        return [denial] if decision.ruling is Ruling.DENY else []
+        if (decision := decision_on(prepared.case())).ruling is not Ruling.DENY:
+            return []
+        return [Problem(_BLOCKED, path, f"{decision.reason}: {scrub(str(decision.detail))}")]
 
     return compile_definition(raw, vet, given)
 

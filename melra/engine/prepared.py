@@ -1,6 +1,7 @@
 """A request made ready to act on: its adapter, its workspace, and the policy in force."""
 
 from functools import lru_cache, partial
+from itertools import repeat
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from msgspec import Struct
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 
 _NO_USAGE = Usage()
 _MAX_BACKOFF_MS = 60_000
+_MOST_DECISIONS = 4096
 
 
 class PreparedRequest(Struct, frozen=True):
@@ -51,6 +53,18 @@ class PreparedRequest(Struct, frozen=True):
         stored = request if isinstance(request, bytes) else encode_request(request)
         request = decode_request(request) if isinstance(request, bytes) else request
         checker = EvidenceChecker.of(runtime, root, str(request.actor.principal))
+        return cls.under(checker, runtime, request, stored, caller)
+
+    @classmethod
+    def under(
+        cls,
+        checker: EvidenceChecker,
+        runtime: Runtime,
+        request: Request,
+        stored: bytes = b"",
+        caller: Caller | None = None,
+    ) -> "PreparedRequest":
+        """Without `stored` it can be refused and classified, but not assessed."""
         adapter = runtime.adapters[request.operation.kind].for_one_operation()
         is_for_client = runtime.serves or caller is not None
         return cls(request, stored, adapter, checker, runtime.journal, is_for_client)
@@ -62,6 +76,7 @@ class PreparedRequest(Struct, frozen=True):
             prepared.checker,
             budget_ms=prepared.request.max_duration_ms,
             reason_to_stop=partial(owner.reason_to_stop, node_id),
+            decisions=_kept_checker(owner.runtime, owner.workspace, prepared.policy).decisions,
         )
         return replace(prepared, checker=checker)
 
@@ -86,7 +101,7 @@ class PreparedRequest(Struct, frozen=True):
     @property
     def is_local(self) -> bool:
         predicates = self.request.predicates
-        return self.adapter.is_local or any(isinstance(each, FilePredicate) for each in predicates)
+        return self.adapter.is_local or any(map(isinstance, predicates, repeat(FilePredicate)))
 
     def refusal(self) -> Fault | None:
         """Why this process could not see it through, whatever the policy."""
@@ -129,17 +144,16 @@ class PreparedRequest(Struct, frozen=True):
         )
 
     def assess(self, case: Case, reader: Reader | None = None) -> Assessment:
-        """Only a grant's usage is read from the log. Give `reader` if a transaction is open."""
+        """Give `reader` if a transaction is open."""
+        assert self.stored
         keys, operation, workspace = self.journal.keys, case.operation, self.checker.workspace
         if (decided := self.checker.decisions.get(case)) is None:
-            if self.policy.capabilities and reader is None:
-                with self.journal.read() as reader:
-                    return self.assess(case, reader)
-            now = self.journal.now()
-            usage = _usage(keys, reader, now) if reader else _NO_USAGE
-            decided = _redacted(operation, decision_on(self.policy, case, now, usage))
-            if not self.policy.capabilities:  # Only a grant depends on the time, or on the log.
-                self.checker.decisions[case] = decided
+            policy, decisions = self.policy, self.checker.decisions
+            decided = _redacted(operation, decide(self.journal, policy, case, reader))
+            if not policy.capabilities:  # Only a grant depends on the time, or on the log.
+                if len(decisions) >= _MOST_DECISIONS:
+                    decisions.clear()
+                decisions[case] = decided
         # The targets are resolved paths: moving a symlink voids an approval of the old target.
         bound = (self.stored, str(workspace.root), operation.target, operation.other_targets)
         # What was approved to run in a sandbox was not approved to run without one.
@@ -158,12 +172,10 @@ class PreparedStep(PreparedRequest, frozen=True):
     @classmethod
     def of_call(cls, owner: "Owner", callee: "Callee", stored: bytes) -> "PreparedStep":
         """The arguments are in `stored` and with the callee, so they are not decoded again."""
-        runtime, root = owner.runtime, owner.workspace
-        policy, last = runtime.policies.last_read(), runtime.checker
-        if last is None or last[0] != root or last[1].broker.policy is not policy:
-            last = runtime.checker = root, EvidenceChecker.of(runtime, root, policy=policy)
+        runtime = owner.runtime
+        checker = _kept_checker(runtime, owner.workspace, runtime.policies.last_read())
         request, adapter = request_naming(callee.step.name), PythonAdapter(callee)
-        return cls(request, stored, adapter, last[1], runtime.journal, False, callee)
+        return cls(request, stored, adapter, checker, runtime.journal, False, callee)
 
     def brief(self) -> Brief:
         assert self.called
@@ -174,6 +186,23 @@ class PreparedStep(PreparedRequest, frozen=True):
         assert self.called
         step = self.called.step
         return _case(step.name, step.kind, step.approval, self.checker.mode)
+
+
+def decide(journal: Journal, policy: Policy, case: Case, reader: Reader | None = None) -> Decision:
+    """It is not redacted. Only a grant's usage is read from the log."""
+    if policy.capabilities and reader is None:
+        with journal.read() as reader:
+            return decide(journal, policy, case, reader)
+    now = journal.now()
+    usage = _usage(journal.keys, reader, now) if reader else _NO_USAGE
+    return decision_on(policy, case, now, usage)
+
+
+def _kept_checker(runtime: Runtime, root: str, policy: Policy) -> EvidenceChecker:
+    last = runtime.checker
+    if last is None or last[0] != root or last[1].broker.policy is not policy:
+        last = runtime.checker = root, EvidenceChecker.of(runtime, root, policy=policy)
+    return last[1]
 
 
 @lru_cache(maxsize=1024)
