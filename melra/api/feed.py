@@ -56,7 +56,8 @@ class Feed:
         self._places: dict[str, Place | None] = {}
         self._unread: deque[Entry] = deque()
         self._has_read = False
-        self._after = 0  # a sequence in the run, or in the first stream to be read
+        self._after = 0  # a sequence in the run, or in the first row to be read
+        self._first_stream: str | None = None  # of that row, which a prune may take before then
         with journal.read() as reader:
             if run_id is None:
                 self._cursor = self._going_back(reader, last)
@@ -81,7 +82,7 @@ class Feed:
             row = reader.row_at(change.stream, change.sequence)
             count = len((row and codec.decode_row(self._journal.keys, row)) or [row])
             if (events := events - count) <= 0:
-                self._after = change.sequence - 1 - events
+                self._after, self._first_stream = change.sequence - 1 - events, change.stream
                 return Cursor(change.position - 1)
         return Cursor(start)
 
@@ -100,6 +101,7 @@ class Feed:
             is_news = False
             for row in filter(None, rows):
                 records = self._records(reader, row)
+                after = after if row.stream in (self._run_id, self._first_stream) else 0
                 entries += self._entries(reader, row, [r for r in records if r.sequence > after])
                 end = records[-1].sequence if records else row.sequence
                 is_news |= end > after

@@ -34,6 +34,9 @@ def can_wait(state: State, records: Sequence[ev.Record]) -> bool:
     """Whether the rows of their tasks need not be in their commit. No decision reads those."""
     for record in records:
         if not isinstance(event := record.event, ev.TaskEvent):
+            # Nobody would write them later, and only they can show that last rows were lost.
+            if type(event) is ev.OwnerReleased:
+                return False
             continue
         task, kind = state.tasks[event.task_id], type(event)
         if kind in (CallStarted, ev.TaskPlanned, ev.TaskStarted):
@@ -144,7 +147,8 @@ class CurrentRows(ABC):
             return self.all_tails
         tails, placed = _Tails(), list[tuple[StreamRow, int, ev.Record]]()
         for head, position, row in self._stored_tails(stream):
-            records = self.decode(row) or []
+            # Its time is not sealed, so damage can have left anything there.
+            records = (self.decode(row) if isinstance(row.at, int) else None) or []
             placed += ((head, position + n, record) for n, record in enumerate(records))
             for last in records[-1:]:
                 tails.streams[head.id] = head._replace(sequence=last.sequence, updated_at=last.at)

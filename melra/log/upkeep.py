@@ -87,6 +87,8 @@ def abandon_damaged(journal: Journal, stream_id: str, event: RunAbandoned, now: 
         records = codec.decode_row(keys, last) if last else None
         end = records[-1].sequence if records else last.sequence if last else 0
         sequence = 1 + max(end, head.sequence if head else 0)
+        if head != writer.stored_stream(stream_id) and (rows := writer.projection(stream_id)):
+            writer.project(rows)  # Only a running run's tail is read.
         record = Record(sequence, now, event)
         writer.append([codec.encode_row(keys, stream_id, record, last.hash if last else b"")])
         stream = Stream(keys, stream_id)

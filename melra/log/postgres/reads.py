@@ -40,7 +40,7 @@ _USES = """(SELECT id, spend, spent_at FROM tasks WHERE grant_used = $1
 _MISPLACED = f"""
     SELECT id FROM streams WHERE born IS DISTINCT FROM {EVENT_POSITION.format("streams.id", 1)}
     UNION SELECT stream FROM tasks
-    WHERE born IS DISTINCT FROM {EVENT_POSITION.format("tasks.stream", "first_sequence")}
+    WHERE (born = {EVENT_POSITION.format("tasks.stream", "first_sequence")}) IS NOT TRUE
        OR position IS DISTINCT FROM {ROW_POSITION.format("tasks.stream", "last_sequence")}
 """
 _TAILS = f"""

@@ -87,12 +87,15 @@ class PostgresStore:
 
     def _migrate(self) -> None:
         """Unless somebody else is first. It is one transaction."""
-        owners.refuse_while_format_1_is_driven(self._home)
         self._link.connect()
         ((found,),) = self._link.script(
             f"BEGIN; {schema.LOCK_ALONE}; SELECT format FROM melra_store"
         )
-        self._link.script(f"{schema.MIGRATE if found < schema.FORMAT_VERSION else ''}; COMMIT")
+        if found < schema.FORMAT_VERSION:
+            # Under the lock, or two who both try a dead owner's file would take each other for it.
+            owners.refuse_while_format_1_is_driven(self._home)
+            self._link.script(schema.MIGRATE)
+        self._link.script("COMMIT")
         self._is_outdated = False
 
     def commit(self) -> None:
