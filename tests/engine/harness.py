@@ -7,13 +7,17 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout
+from contextlib import chdir, closing, contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from unittest.mock import patch
 
 import pytest
 
 from melra.cli import main
+from melra.log import codec
+from melra.log.opening import Location, open_journal
+from melra.log.postgres.address import Address
+from melra.log.store import EVERY_ROW
 from tests.support.documents import command, exists, request
 from tests.support.machine import Machine, last_task
 
@@ -106,8 +110,15 @@ class QuickMachine(Machine):
         return [self.melra("inspect", t)["task"]["status"] for t in run["nodes"][node]["taskIds"]]
 
     def event_types(self, stream):
-        rows = self.sql("SELECT type FROM events WHERE stream = ? ORDER BY sequence", stream)
-        return [kind for (kind,) in rows]
+        """Even of a tombstone, and past any proxy."""
+        url = self.database.url() if self.database else self.env.get("MELRA_DATABASE_URL")
+        key = self.env.get("MELRA_PAYLOAD_KEY")
+        location = Location(self.home, key, Address.parse(url) if url else None)
+        with closing(open_journal(location, even_if_moved=True)) as log, log.read() as reader:
+            rows = []
+            while page := reader.events(stream, rows[-1].sequence if rows else 0, EVERY_ROW):
+                rows += page
+        return [each.event.type for row in rows for each in codec.decode_row(log.keys, row)]
 
     def events(self):
         return self.sql("SELECT * FROM events ORDER BY position")

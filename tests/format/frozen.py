@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from melra.disk import FileLock
+from melra.log.sqlite.schema import FORMAT_VERSION
 from tests.engine.harness import QuickMachine
 
 HERE = Path(__file__).parent
@@ -15,6 +16,9 @@ SCHEMA = "frozen"
 
 def archive_of(number):
     return HERE / f"format-{number}.tar.gz"
+
+
+RELEASED = [number for number in range(1, FORMAT_VERSION + 1) if archive_of(number).exists()]
 
 
 @contextmanager
@@ -42,3 +46,7 @@ def shown(machine):
         "events": {run: machine.melra("workflow", "events", run)["events"] for run in runs},
         "tasks": {task: machine.melra("inspect", task, "--reveal") for task in tasks},
     }
+
+
+def proofs(tasks):
+    return {name: (task["receipts"], task.get("certificate")) for name, task in tasks.items()}

@@ -20,7 +20,7 @@ def layout():
     lines, found = [], dict.fromkeys([*BY_TYPE.values(), Request, *get_args(get_args(Node)[0])])
     while len(lines) < len(found):
         lines.append(_described(list(found)[len(lines)], found))
-    tables = [sqlite.EVENTS, sqlite.DERIVED, postgres.EVENTS, postgres.DERIVED, postgres.COMMIT]
+    tables = [sqlite.EVENTS, sqlite.DERIVED, postgres.EVENTS, postgres.DERIVED, postgres.APPEND]
     return "\n".join([*sorted(lines), *tables])
 
 

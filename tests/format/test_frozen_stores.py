@@ -4,17 +4,15 @@ import json
 import sys
 import tarfile
 from collections import Counter
-from contextlib import ExitStack, closing
 from unittest.mock import patch
 
 import pytest
 
 from melra.core.events import BY_TYPE
-from melra.disk import FileLock
 from melra.log.postgres import schema as postgres_schema
 from melra.log.sqlite.schema import FORMAT_VERSION
 from tests.engine.harness import DONE
-from tests.format.frozen import HERE, PLACE, SCHEMA, archive_of, machine_in_place, shown
+from tests.format.frozen import HERE, RELEASED, archive_of, proofs, shown
 from tests.format.layout import layout, shapes
 from tests.support.documents import request, write
 from tests.support.machine import MELRA, last_task
@@ -31,22 +29,6 @@ with melra.Engine() as engine:
 LOCAL_DEFINITIONS = ("waiting", "parked", "interrupted", "failed", "paused", "blocked")
 # Advice may be reworded, and depends on the time. A host is named only on a shared store.
 NOT_FIXED = ("next", "host")
-RELEASED = [number for number in range(1, FORMAT_VERSION + 1) if archive_of(number).exists()]
-
-
-@pytest.fixture(params=RELEASED, ids="format {}".format)
-def thawed(request, database):
-    if PLACE.parent.is_symlink():
-        pytest.skip("needs a /tmp that is no link, as on Linux")
-    with machine_in_place() as machine, ExitStack() as stack:
-        with tarfile.open(archive_of(request.param)) as archive:
-            archive.extractall(machine.root, filter="tar")
-        if database:
-            (machine.home / "melra.sqlite").unlink()
-            stack.callback(database.cluster.sql, f"DROP SCHEMA {SCHEMA} CASCADE")
-            database.cluster.sql((machine.root / "postgres.sql").read_text())
-            machine.env["MELRA_DATABASE_URL"] = database.cluster.url(SCHEMA)
-        yield machine
 
 
 def lacking(then, now, place=""):
@@ -58,10 +40,6 @@ def lacking(then, now, place=""):
     else:
         return [] if then == now else [f"{place} was {then!r:.200}, and is {now!r:.200}"]
     return [each for key, old, new in pairs for each in lacking(old, new, f"{place}/{key}")]
-
-
-def proofs(tasks):
-    return {name: (task["receipts"], task.get("certificate")) for name, task in tasks.items()}
 
 
 def listing_of(number):
@@ -96,26 +74,6 @@ def test_a_frozen_store_has_every_type_of_event_of_its_format(number):
         "store.delivered",
         "store.awaited",
     }
-
-
-@pytest.mark.both_stores
-def test_it_is_migrated_by_a_write_and_not_by_a_look(thawed, database):
-    def its_format():
-        if database:
-            return database.cluster.sql(f"SELECT format FROM {SCHEMA}.melra_store")[0][0]
-        return thawed.sql("PRAGMA user_version")[0][0]
-
-    then = its_format()
-    thawed.inspect("waiting")
-    assert its_format() == then in RELEASED
-    thawed.melra("workflow", "pause", "waiting")
-    assert its_format() == FORMAT_VERSION
-
-
-def test_it_is_not_migrated_under_an_owner_of_format_1(thawed):
-    with closing(FileLock.acquire(thawed.home / "owners" / "live")):
-        assert thawed.code("workflow", "resume", "interrupted") == "store_busy"
-    assert thawed.resume("interrupted")["status"] == DONE
 
 
 @pytest.mark.both_stores

@@ -8,10 +8,16 @@ from unittest.mock import Mock
 import pytest
 
 from melra.errors import StoreError
+from melra.log.cursor import Cursor
 from melra.log.opening import Location, create_store, open_journal
 from melra.log.postgres.address import Address
 from melra.log.sqlite.store import SqliteStore
 from melra.log.store import (
+    EVERY_ROW,
+    FRAME,
+    ROW_SPAN,
+    TAG_CHARS,
+    Change,
     EventRow,
     Overtaken,
     Projection,
@@ -53,7 +59,13 @@ def other(connect):
 
 
 def event(stream, sequence=1, task=None, payload=b"sealed"):
-    return EventRow(stream, sequence, "made.up", task, 1_000, payload, f"#{sequence}".encode())
+    tag = task and task[:TAG_CHARS]
+    return EventRow(stream, sequence, FRAME, tag, 1_000, payload, f"#{sequence}".encode())
+
+
+def old_event(stream, sequence=1, task=None):
+    """As format 1 has them."""
+    return event(stream, sequence)._replace(type="made.up", task=task)
 
 
 def head(stream, sequence=1, kind="run", status="running", **more):
@@ -101,6 +113,18 @@ def test_events_come_back_exactly(log, other, name):
     assert ask(other, "events", name, 1, 1) == rows[1:2]
     assert ask(other, "last_event", name) == rows[2]
     assert ask(other, "task_events", task(name, name, last_sequence=2)) == rows[1:2]
+
+
+def test_a_tasks_rows_are_found_in_both_formats(log):
+    rows = [old_event("a", 1, UUID), old_event("a", 2, "another"), event("a", 3, "else")]
+    rows += [event("a", 9)._replace(task=f"else{UUID[:TAG_CHARS]}"), event("a", 20, UUID)]
+    with log.write(synced=True) as writer:
+        writer.place(enumerate(rows[:2], 5_000))
+        writer.append(rows[2:])
+
+    assert ask(log, "task_events", task(UUID, "a", last_sequence=12)) == [rows[0], rows[3]]
+    assert ask(log, "task_events", task(UUID, "a", 11, last_sequence=20)) == rows[3:]
+    assert [ask(log, "row_at", "a", each) for each in (0, 2, 8, 9)] == [None, *rows[1:4]]
 
 
 @pytest.mark.parametrize("name", ["missing", "nul\0inside"])
@@ -168,54 +192,67 @@ def test_a_reader_keeps_one_view(log, other):
         assert (reader.position(), ids(reader.runs(Window(10)))) == (position, ["a"])
 
 
-def test_a_wrong_presumption_commits_nothing(log, other):
+@pytest.mark.parametrize("reads", [True, False])
+def test_a_wrong_presumption_commits_nothing_to_its_stream(log, other, reads):
     add_run(other, "a")
 
     def append_to_what_it_takes_for_empty():
         with log.write(synced=True) as writer:
             if not writer.presumes("a", b"") and writer.last_event("a"):
                 raise Overtaken
-            writer.append([event("b")])
+            if reads:
+                writer.position()
+            writer.append([event("a", 5), event("b")])
 
-    with pytest.raises(Overtaken):
+    with pytest.raises(Overtaken) as overtaken:
         append_to_what_it_takes_for_empty()
 
-    assert ask(log, "last_event", "b") is None
+    assert ask(log, "last_event", "a") == event("a")
+    outcome = (overtaken.value.streams, ask(log, "last_event", "b"))
+    assert outcome in [(None, None), (["a"], event("b"))]
 
 
 def test_writers_take_turns_and_a_reader_of_the_feed_skips_nothing(connect, log):
     writers, each = 4, 40
+    cursor = Cursor(0)
+
+    def news():
+        with log.read() as reader:
+            return cursor.advance(reader)
 
     def count_up(journal, own):
         for number in range(1, each + 1):
             with journal.write(synced=False) as writer:
                 last = writer.last_event("shared")
                 writer.append([event("shared", last.sequence + 1 if last else 1)])
-            with journal.write(synced=False) as writer:
+            with journal.write(synced=False, alone=False) as writer:
                 writer.append([event(own, number)])
 
     threads = [threading.Thread(target=count_up, args=(connect(), f"{n}")) for n in range(writers)]
     for thread in threads:
         thread.start()
-    seen = ask(log, "events_after", 0, 1)
+    seen = []
     while any(thread.is_alive() for thread in threads):
-        seen += ask(log, "events_after", seen[-1][0], 1_000)
-    seen += ask(log, "events_after", seen[-1][0], 1_000)
+        seen += news()
+    seen += news()
 
-    assert seen == ask(log, "events_after", 0, 1_000)
+    assert set(seen) == set(ask(log, "changes", [(0, EVERY_ROW)], 1_000))
     assert len(seen) == 1 + 2 * writers * each
 
 
 def test_positions_order_all_streams_and_can_be_given(log):
     with log.write(synced=True) as writer:
-        writer.place([(10, event("a")), (20, event("b"))])
+        writer.place([(5_010, old_event("a")), (5_020, event("b"))])
     with log.write(synced=True) as writer:
         writer.append([event("a", 2)])
 
-    assert ask(log, "events_after", 10, 5) == [(20, event("b")), (21, event("a", 2))]
-    assert (ask(log, "position"), ask(log, "last_position", "b")) == (21, 20)
-    assert sorted(ask(log, "streams_changed", 1)) == ["a", "b"]
-    assert ask(log, "streams_changed", 20) == ["a"]
+    last = 5_020 + ROW_SPAN
+    assert ask(log, "events_after", 5_010, 5) == [(5_020, event("b")), (last, event("a", 2))]
+    assert (ask(log, "position"), ask(log, "last_position", "b")) == (last, 5_020)
+    assert [ask(log, "position", back) for back in (1, 2, 4)] == [5_020, 5_010, 0]
+    spans = [(5_000, 5_020), (5_020, EVERY_ROW)]
+    assert ask(log, "changes", spans, 5) == [Change(5_010, "a", 1), Change(last, "a", 2)]
+    assert ask(log, "changes", spans, 1) == [Change(5_010, "a", 1)]
 
 
 def test_runs_are_listed_newest_first_in_pages(log):
@@ -244,8 +281,8 @@ def test_tasks_are_listed_newest_first_in_pages(log):
     add_task(log, "m", workspace=2)
 
     def listed(*args, **window):
-        rows = ask(log, "tasks", window := Window(*args, **window))
-        assert ask(log, "plannings", window) == [event(row.id, task=row.id) for row in rows]
+        rows = ask(log, "tasks", Window(*args, **window))
+        assert set(ask(log, "plannings", rows)) == {event(row.id, task=row.id) for row in rows}
         return ids(rows)
 
     assert (listed(2), listed(2, before=UUID)) == (["m", UUID], ["z"])
@@ -340,10 +377,12 @@ def test_erasing_a_stream_takes_what_was_derived_from_it_and_nothing_else(log):
 
 def test_a_derived_row_without_its_event_is_misplaced(log):
     with log.write(synced=True) as writer:
-        writer.append([event("a", task="one")])
-        writer.project(Projection(head("a"), [task("another", "a")], ()))
+        writer.append([event("a"), event("sound"), old_event("old")])
+        for stream, sequence in (("a", ROW_SPAN + 1), ("sound", 2), ("old", 2)):
+            writer.project(Projection(head(stream), [task(f"in {stream}", stream, sequence)], ()))
 
-    assert ask(log, "misplaced_streams") == ["a"]
+    assert sorted(ask(log, "misplaced_streams")) == ["a", "old"]
+    assert len(ask(log, "tasks", Window(10))) == 3
 
 
 def test_a_retired_store_refuses_even_those_who_had_it_open(log, other):

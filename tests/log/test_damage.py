@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.log.stored import frame_holding, frames
 from tests.support.documents import definition, effect, node, typed
 
 RUN = "victim"
@@ -10,10 +11,11 @@ WHERE = f"WHERE stream = '{RUN}' AND sequence"
 
 @pytest.fixture
 def head(machine):
-    """The last sequence of a run that has made one change, and would make another."""
+    """The sequence of the last row of a run that has made one change, and would make another."""
     nodes = (node("a", effect("a")), node("b", effect("b"), "a"))
     machine.melra("workflow", "plan", machine.save(definition(*nodes)), "--id", RUN)
-    return machine.melra("workflow", "advance", RUN, "--yes")["run"]["stateVersion"]
+    machine.melra("workflow", "advance", RUN, "--yes")
+    return frames(machine, RUN)[-1]
 
 
 def flip(machine, column, sequence, bit=1):
@@ -22,13 +24,13 @@ def flip(machine, column, sequence, bit=1):
         flipped, slot = value ^ 1 << 20, "?"
     else:
         data = value.encode() if isinstance(value, str) else value
-        flipped = data[:-1] + bytes([data[-1] ^ bit])
+        flipped = data[:-1] + bytes([(data or b"\0")[-1] ^ bit])
         slot = "CAST(? AS TEXT)" if isinstance(value, str) else "?"
     machine.sql(f"UPDATE events SET {column} = {slot} {WHERE} = ?", flipped, sequence)
 
 
 def intent(machine):
-    return machine.event_types(RUN).index("task.started") + 1
+    return frame_holding(machine, RUN, "task.started")
 
 
 def assert_contained(machine):
@@ -63,8 +65,8 @@ def test_a_flipped_bit_in_any_column_of_an_intent_is_contained(machine, column):
 @pytest.mark.parametrize(
     "column",
     [
-        ("stream"),
-        ("sequence"),
+        "stream",
+        "sequence",
         "type",
         "at",
         "payload",
@@ -88,7 +90,7 @@ def test_a_flipped_bit_that_leaves_text_undecodable_is_contained(machine, head, 
     assert_contained(machine)
 
 
-@pytest.mark.parametrize("column", [("sequence"), "at", "payload", "hash"])
+@pytest.mark.parametrize("column", ["sequence", "at", "payload", "hash"])
 def test_a_value_of_the_wrong_type_is_contained(machine, head, column):
     machine.sql(f"UPDATE events SET {column} = 'text' {WHERE} = ?", head)
     assert_contained(machine)
@@ -98,10 +100,10 @@ def test_a_value_of_the_wrong_type_is_contained(machine, head, column):
 @pytest.mark.parametrize(
     "which",
     [
-        ("= 1"),
+        "= 1",
         "= {intent}",
         ">= {intent}",
-        ("> 0"),
+        "> 0",
     ],
     ids=["the first", "the intent", "all from the intent on", "all"],
 )
@@ -112,15 +114,15 @@ def test_the_loss_of_events_is_contained(machine, which):
 
 @pytest.mark.usefixtures("head")
 def test_two_events_that_changed_places_are_contained(machine):
-    first = intent(machine)
-    for old, new in ((first, -1), (first + 1, first), (-1, first + 1)):
+    first, second, *_ = (each for each in frames(machine, RUN) if each >= intent(machine))
+    for old, new in ((first, -1), (second, first), (-1, second)):
         machine.sql(f"UPDATE events SET sequence = ? {WHERE} = ?", new, old)
     assert_contained(machine)
 
 
 def test_an_event_that_was_appended_twice_is_contained(machine, head):
     copy = f"SELECT NULL, stream, ?, type, task, at, payload, hash FROM events {WHERE} = ?"
-    machine.sql(f"INSERT INTO events {copy}", head + 1, head)
+    machine.sql(f"INSERT INTO events {copy}", len(machine.event_types(RUN)) + 1, head)
     assert_contained(machine)
 
 
@@ -143,7 +145,7 @@ def test_damage_and_a_rebuild_do_not_hand_back_a_grant_that_was_used(machine):
     machine.policy(capabilities=[grant])
     path = machine.save(definition(node("a", effect("a"))))
     machine.melra("workflow", "run", path, "--id", RUN, "--yes")
-    flip(machine, "payload", 2)
+    flip(machine, "payload", 1)
     machine.call("log", "rebuild")
     machine.task(effect("b"), "--yes", exit=4)
     assert machine.ledger == ["a"]

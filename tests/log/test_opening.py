@@ -153,9 +153,9 @@ def test_an_open_engine_starts_nothing_once_a_newer_release_has_migrated_its_sto
 
 def test_an_event_with_a_field_that_this_release_lacks_is_refused_and_not_read_in_part():
     keys, kind = Keys(bytes(32)), "workflow.resumed"
-    payload = keys.seal(msgpack.encode(["cli:ada", "a newer field"]), "run", 2, (kind, None))
+    payload = keys.seal(msgpack.encode([(kind, ["cli:ada", "newer"])]), "run", 2, ("", None))
     with pytest.raises(melra.MelraError, match="store_too_new: event 2 of run"):
-        codec.decode_event(keys, EventRow("run", 2, kind, None, 0, payload, b""))
+        codec.decode_row(keys, EventRow("run", 2, "", None, 0, payload, b""))
 
 
 def test_a_wal_without_its_database_does_not_become_a_new_store(machine):

@@ -7,6 +7,8 @@ from tests.support.machine import until
 from tests.support.proxy import Proxy
 from tests.worker.crew import Crew
 
+# In a commit as it is sent: a frame's type, and then tags of tasks. The rest of it is sealed.
+ABOUT_A_TASK = b',"","'
 APP = """\
 import os, sys, time
 from pathlib import Path
@@ -49,6 +51,23 @@ def fleet_checked() -> list[str]:
 @melra.workflow
 def fleet_unchecked() -> list[str]:
     return [unchecked("one"), unchecked("two")]
+
+@melra.workflow
+def fleet_endless() -> None:
+    for number in range(90_000):
+        unchecked(str(number))
+
+@melra.workflow
+def fleet_pausing() -> list[str]:
+    first = unchecked("one")
+    hold("between")
+    return [first, unchecked("two")]
+
+@melra.workflow
+def fleet_ending() -> str:
+    first = unchecked("one")
+    hold("between")
+    return first
 
 @melra.workflow
 def fleet_writing() -> None:

@@ -8,18 +8,16 @@ import pytest
 from melra.errors import MelraError
 from melra.log.postgres import errors
 from tests.engine.harness import DONE, finish
-from tests.postgres.hosts import said_by
+from tests.postgres.hosts import ABOUT_A_TASK, said_by
 from tests.support.documents import effect, node
 from tests.support.machine import until
 from tests.support.proxy import Cut
 from tests.support.server import HttpServer
 
-INTENT, OUTCOME = b"task.started", b"task.settled"
-
 
 @pytest.mark.parametrize("how", Cut)
 def test_an_intent_that_may_not_have_landed_is_not_dispatched(fleet, machine, how):
-    machine.proxy.cut_next_commit(how, INTENT)
+    machine.proxy.cut_next_commit(how, ABOUT_A_TASK)
 
     assert machine.finish("fleet_checked") == "database_unreachable"
     assert (machine.proxy.cuts, fleet.ledger) == (1, [])
@@ -32,9 +30,12 @@ def test_an_intent_that_may_not_have_landed_is_not_dispatched(fleet, machine, ho
 
 @pytest.mark.parametrize("how", Cut)
 def test_an_outcome_is_recorded_once_however_its_commit_is_cut(fleet, machine, how):
-    machine.proxy.cut_next_commit(how, OUTCOME)
+    process = fleet.held_at("after-one", machine, "fleet_unchecked")
+    machine.proxy.cut_next_commit(how, ABOUT_A_TASK)
 
-    assert machine.finish("fleet_unchecked") == DONE
+    fleet.open_gate("after-one")
+
+    assert said_by(process) == DONE
     machine.proxy.deliver_held_commits()
 
     types = machine.event_types("run")

@@ -27,6 +27,7 @@ def cluster(own_cluster):
 def restored(cluster, fleet):
     yield
     cluster.configure(synchronous_standby_names=None, synchronous_commit=None)
+    cluster.configure(wal_writer_delay=None)
     cluster.sql("ALTER ROLE melra RESET ALL; ALTER DATABASE postgres RESET ALL")
 
 
@@ -106,6 +107,68 @@ def test_a_failover_after_cancelled_waits_repeats_nothing(fleet, machine, cluste
     said_by(first)
     assert machine.finish("fleet_unchecked") == DONE
     assert fleet.ledger == ["one", "two"]
+    assert machine.melra("log", "verify")["ok"]
+
+
+def crash_after_an_outcome(fleet, machine, cluster, workflow):
+    """Gives the owner, which is still held, and has not yet heard that its outcome was lost."""
+    cluster.configure(wal_writer_delay="10s")
+    process = fleet.held_at("after-one", machine, workflow)
+    fleet.close_gate("between")
+    fleet.open_gate("after-one")
+    until((fleet.root / "between.reached").exists)
+    assert "task.settled" in machine.event_types("run")
+    process.send_signal(signal.SIGSTOP)  # or it might meet the outage, and report that
+    cluster.stop(signal.SIGQUIT)
+    cluster.start()
+    assert "task.settled" not in machine.event_types("run")
+    process.send_signal(signal.SIGCONT)
+    return process
+
+
+def test_an_outcome_that_a_crash_lost_is_sent_again_and_the_lease_is_lost(fleet, machine, cluster):
+    process = crash_after_an_outcome(fleet, machine, cluster, "fleet_pausing")
+
+    fleet.open_gate("between")
+
+    assert (said_by(process), fleet.ledger) == (DONE, ["one", "two"])
+    step = ["owner.changed", "task.started", "task.settled"]
+    told = [each for each in machine.event_types("run") if each in (*step, "task.doubted")]
+    assert told == step * 2, "the next step starts only under a new claim"
+    assert machine.melra("log", "verify")["ok"]
+
+
+def test_an_outcome_that_is_not_yet_synced_waits_out_an_outage(fleet, machine, cluster):
+    process = crash_after_an_outcome(fleet, machine, cluster, "fleet_pausing")
+    machine.proxy.block()
+
+    fleet.open_gate("between")
+    assert "waiting for the database" in process.stderr.readline()
+    machine.proxy.unblock()
+
+    said_by(process)
+    assert (machine.finish("fleet_pausing"), fleet.ledger) == (DONE, ["one", "two"])
+    assert "task.doubted" not in machine.event_types("run")
+
+
+def test_a_run_ends_with_the_outcome_that_a_crash_lost(fleet, machine, cluster):
+    process = crash_after_an_outcome(fleet, machine, cluster, "fleet_ending")
+
+    fleet.open_gate("between")
+
+    assert (said_by(process), machine.status("run"), fleet.ledger) == (DONE, DONE, ["one"])
+    assert machine.event_types("run").count("task.settled") == 1
+    assert machine.melra("log", "verify")["ok"]
+
+
+def test_an_outcome_that_a_crash_lost_settles_another_hosts_doubt(fleet, machine, other, cluster):
+    process = crash_after_an_outcome(fleet, machine, cluster, "fleet_pausing")
+    assert other.finish("fleet_pausing") == "recovery_required"
+
+    fleet.open_gate("between")
+
+    said_by(process)
+    assert (other.finish("fleet_pausing"), fleet.ledger) == (DONE, ["one", "two"])
     assert machine.melra("log", "verify")["ok"]
 
 

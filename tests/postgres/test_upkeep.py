@@ -24,7 +24,7 @@ def test_the_log_is_the_truth(machine):
 
 def test_a_changed_event_stops_its_own_run_and_no_other(machine):
     damaged, sound = (machine.plan(node("a", effect(name))) for name in ("damaged", "sound"))
-    machine.sql("UPDATE events SET at = at + 1 WHERE stream = ? AND sequence = 2", damaged)
+    machine.sql("UPDATE events SET at = at + 1 WHERE stream = ? AND sequence = 1", damaged)
 
     report = machine.melra("log", "verify", exit=2)
 

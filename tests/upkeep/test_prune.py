@@ -25,6 +25,7 @@ def kinds(machine):
 
 def test_it_returns_the_space_while_an_engine_is_open_and_with_few_descriptors(machine):
     finish_runs(machine, *(f"run-{number}" for number in range(60)), padding=1500)
+    events = 60 * len(machine.event_types("run-0"))
     with engine_of(machine):
         before, rehearsed = machine.events(), machine.melra(*EVERYTHING, "--dry-run")
         assert machine.events() == before
@@ -34,8 +35,8 @@ def test_it_returns_the_space_while_an_engine_is_open_and_with_few_descriptors(m
         files = [machine.home / "melra.sqlite", machine.home / "melra.sqlite-wal"]
         assert sum(file.stat().st_size for file in files) == report["bytesAfter"]
     assert report["bytesAfter"] < report["bytesBefore"] / 3
-    assert (report["workflows"], report["events"]) == (60, len(before) - 1)
-    assert (rehearsed["workflows"], rehearsed["events"]) == (60, len(before) - 1)
+    assert (report["workflows"], report["events"]) == (60, events)
+    assert (rehearsed["workflows"], rehearsed["events"]) == (60, events)
     assert machine.melra(*EVERYTHING)["workflows"] == 0
 
 
@@ -88,7 +89,7 @@ def test_unfinished_work_doubt_and_damage_are_kept(machine):
     machine.task(timing_out, "--yes", exit=2)
     machine.task(judged, "--yes", exit=2)
     finish_runs(machine, "damaged")
-    machine.sql("UPDATE events SET payload = x'00' WHERE stream = 'damaged' AND sequence = 2")
+    machine.sql("UPDATE events SET payload = x'00' WHERE stream = 'damaged' AND sequence = 1")
     misfiled = machine.plan(node("a", effect("misfiled")))
     machine.sql("UPDATE streams SET status = 'failed' WHERE id = ?", misfiled)
     before = machine.events()
