@@ -1,10 +1,13 @@
-"""How many calls can execute at once without running out of open files."""
+"""Readying the process for many calls at once."""
 
+import gc
 import resource
 from contextlib import suppress
 
-# Each holds threads. Looking, planning and cancelling are never turned away.
+# Each holds two threads. Looking, planning and cancelling are never turned away.
 MAX_EXECUTING = 256
+# A running command holds five: its connection, its trace, its outcome and two pipes. The engine
+# waits out a shortage, but a server with no descriptor left could not accept a cancel.
 _FILES_FOR_A_CALL = 8
 _FILES_KEPT_BACK = 64
 _FILES_WANTED = 10_240  # the most that macOS allows
@@ -21,3 +24,8 @@ def make_room() -> int:
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
             soft = wanted
     return max(1, min(MAX_EXECUTING, (soft - _FILES_KEPT_BACK) // _FILES_FOR_A_CALL))
+
+
+def shorten_collections() -> None:
+    """A full collection stops every call, and most of what it would walk is imported code."""
+    gc.freeze()
