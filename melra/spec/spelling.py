@@ -11,7 +11,7 @@ from melra.spec import shapes, wording, written
 from melra.spec.shapes import join
 from melra.spec.suggestions import nearest, suggest
 
-_SNAKE_CASE_KEY = re.compile(rb'"([a-z0-9]++_\w++)":')
+_SNAKE_CASE_KEY = re.compile(rb'"([a-z0-9]++_\w*+)":')
 
 
 def as_it_stands(raw: Any) -> bytes | None:
