@@ -213,6 +213,7 @@ class StartCall(Command):
     brief: Brief
     assessment: Assessment
     baseline: Baseline | None = None
+    others: tuple[NodePlan, ...] = ()  # its undo, which is added with it or not at all
 
 
 class Review(Command):

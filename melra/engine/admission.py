@@ -92,8 +92,7 @@ def admit(
         current = prepared.assess(case, reader()) if assessment.decision.grant else assessment
         is_allowed = cleared and not needs_approval and current.decision.ruling is Ruling.ALLOW
         if is_allowed and prepared.called and nodes and type(own := nodes[0]) is plan.Call:
-            starting = cmd.StartCall(task_id, own, prepared.brief(), current, baseline)
-            return [starting, cmd.AddNodes(nodes[1:])] if nodes[1:] else [starting]
+            return [cmd.StartCall(task_id, own, prepared.brief(), current, baseline, nodes[1:])]
         steps: list[cmd.Command] = [cmd.AddNodes(nodes)] if nodes else []
         if start.task_id is None:
             resolved = None if prepared.stored == start.request else prepared.stored

@@ -51,7 +51,8 @@ def start_call(state: State, command: cmd.StartCall, now: int) -> list[ev.Event]
         return []
     node = (command.task_id, call.id, call.request, call.is_mutation)
     decided = (assessed.classification, assessed.decision, bytes.fromhex(assessed.digest))
-    return [CallStarted(*node, _with_client(state, command.brief), *decided, command.baseline)]
+    started = CallStarted(*node, _with_client(state, command.brief), *decided, command.baseline)
+    return [started, *map(ev.NodeAdded, command.others)]
 
 
 def _with_client(state: State, brief: Brief) -> Brief:
