@@ -99,7 +99,7 @@ class Feed:
             else:
                 rows = self._rows_of_run(reader, self._run_id, limit)
             is_news = False
-            for row in filter(None, rows):
+            for row in (each for each in rows if each and isinstance(each.sequence, int)):
                 records = self._records(reader, row)
                 after = after if row.stream in (self._run_id, self._first_stream) else 0
                 entries += self._entries(reader, row, [r for r in records if r.sequence > after])

@@ -96,14 +96,14 @@ class Stream:
 
     def records(self, reader: Reader, after: int = 0) -> Iterator[ev.Record]:
         """Refused if the stream has been pruned, even since it was loaded."""
-        first = reader.row_at(self.id, after + 1)
-        for row in self._chain(reader, 0, b""):
-            if first is None or row.sequence >= first.sequence:
-                for record in in_parts(self._decode(row)):
-                    if isinstance(record.event, ev.StreamPruned):
-                        State(self.id, tombstone=record.event).refuse_if_pruned()
-                    if record.sequence > after:
-                        yield record
+        first = reader.row_at(self.id, after + 1) if after else None
+        before = first and reader.row_at(self.id, first.sequence - 1)
+        for row in self._chain(reader, *((before.sequence, before.hash) if before else (0, b""))):
+            for record in in_parts(self._decode(row)):
+                if isinstance(record.event, ev.StreamPruned):
+                    State(self.id, tombstone=record.event).refuse_if_pruned()
+                if record.sequence > after:
+                    yield record
 
     def append(
         self, writer: Writer, records: Sequence[ev.Record], encoded: list[Raw] | None = None

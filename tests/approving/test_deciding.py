@@ -145,7 +145,7 @@ def test_a_long_list_says_that_it_is_cut(machine, open_approval_queue, monkeypat
 
 def test_a_damaged_task_hides_no_other(machine, open_approval_queue):
     damaged, sound = ask(machine, write("a")), ask(machine, write("b"))
-    machine.sql("UPDATE events SET payload = x'00' WHERE stream = ? AND sequence = 2", damaged)
+    machine.sql("UPDATE events SET payload = x'00' WHERE stream = ?", damaged)
     first, second = open_approval_queue.waiting()["tasks"]
     assert "is not what was written" in first["error"]
     assert (second["id"], second["targets"]) == (sound, ["b"])

@@ -44,10 +44,11 @@ def test_a_feed_gives_the_last_events_and_then_each_new_one_once(cli, feed):
 
 
 def test_a_feed_shows_no_secret_and_appends_nothing(cli, feed):
-    cli.resume(cli.plan(*TELLTALES, name=TOKEN), f"--input=ask={SECRET}", exit=2)
+    run = cli.resume(cli.plan(*TELLTALES, name=TOKEN), f"--input=ask={SECRET}", exit=2)
     before = cli.event_count
-    shown = drain(feed(last=before))
-    assert len(shown) == before - 1 == cli.event_count - 1
+    shown = drain(feed(last=1000))
+    assert [event["sequence"] for event in shown] == [*range(1, run["stateVersion"] + 1)]
+    assert cli.event_count == before
     assert SECRET not in json.dumps(shown)
     assert TOKEN not in json.dumps(shown)
 
@@ -56,13 +57,14 @@ def test_a_feed_shows_no_secret_and_appends_nothing(cli, feed):
 def test_a_feed_passes_over_damage(cli, feed, damage):
     broken, headless, sound = (cli.run(node("a", info())) for _ in range(3))
     expected = events_of(cli, sound)
-    for run, sequence in ((broken, 3), (headless, 1)):
+    (second,) = cli.sql("select sequence from events where stream=? order by 1", broken["id"])[1]
+    for run, sequence in ((broken, second), (headless, 1)):
         cli.sql(f"update events set {damage} where stream=? and sequence=?", run["id"], sequence)
     shown = drain(feed(last=1000))
     assert shown[-len(expected) :] == expected
     assert (headless["id"], 1) not in [(each["aggregateId"], each["sequence"]) for each in shown]
     sequences = [event["sequence"] for event in drain(feed(broken["id"], last=1000))]
-    assert 3 not in sequences
+    assert second not in sequences
     assert sequences[-1] == broken["stateVersion"]
 
 

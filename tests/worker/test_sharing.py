@@ -128,15 +128,16 @@ def test_a_step_whose_code_is_missing_costs_each_worker_one_claim(machine, impat
 
 def test_a_damaged_run_is_named_once_and_stops_no_other(machine, impatient):
     machine.answer(run_id := machine.asking(node("a", effect("a"), "go")))
-    machine.sql("UPDATE events SET payload = x'00' WHERE stream = ? AND sequence = 2", run_id)
-    before = machine.event_types(run_id)
+    machine.sql("UPDATE events SET payload = x'00' WHERE stream = ? AND sequence = 1", run_id)
+    before = machine.sql("SELECT hash FROM events WHERE stream = ?", run_id)
 
     machine.worker(concurrency=1)
     machine.let_workers_look()
 
     (said,) = machine.errors(run_id)
     assert said.startswith("log_damaged")
-    assert (machine.event_types(run_id), machine.ledger) == (before, [])
+    assert machine.sql("SELECT hash FROM events WHERE stream = ?", run_id) == before
+    assert machine.ledger == []
 
 
 def without_its_workspace(machine):
@@ -194,12 +195,12 @@ def test_an_unreadable_policy_is_named_once_and_work_goes_on_when_it_is_mended(m
 def test_an_idle_worker_does_not_list_the_runs_again(machine, monkeypatch):
     machine.begin(typed("nap", "sleep", durationMs=3_600_000))
     calls = []
-    for name in ("position", "streams_due"):
+    for name in ("changes", "streams_due"):
         monkeypatch.setattr(Queries, name, _noting(calls, getattr(Queries, name)))
 
     machine.worker()
 
-    until(lambda: calls.count("position") > 3)
+    until(lambda: calls.count("changes") > 3)
     # One as it starts, and one at the watcher's first look, which has nothing to compare with.
     assert calls.count("streams_due") == 2
 

@@ -14,7 +14,10 @@ from melra.log.sqlite.reads import EVENT_POSITION, ITS_TASKS, ROW_POSITION, Read
 from melra.log.store import ROW_SPAN, EventRow, Projection, SnapshotRow, StreamRow, TaskRow
 
 _INSERT = f"INSERT INTO events (position, {', '.join(EventRow._fields)}) VALUES ({{}}{', ?' * 7})"
-_APPEND = _INSERT.format(f"(SELECT coalesce(max(position), 0) FROM events) + {ROW_SPAN}")
+# If damage has taken the newest rows, the tasks that were born in them still have their places.
+_APPEND = _INSERT.format(f"""{ROW_SPAN} + max(
+    (SELECT coalesce(max(position), 0) FROM events),
+    (SELECT coalesce(max(born), 0) FROM tasks) / {ROW_SPAN} * {ROW_SPAN})""")
 _PLACE = _INSERT.format("?")
 _HEADS_KEPT = 20_000
 _MOVE_HEAD = """
