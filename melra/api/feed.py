@@ -92,6 +92,7 @@ class Feed:
         with self._journal.read() as reader:
             if self._run_id is None:
                 cursor = copy(self._cursor)
+                cursor.rejoin(reader)
                 changes = cursor.advance(reader, limit)
                 rows: Iterable[EventRow | None] = (
                     reader.row_at(each.stream, each.sequence) for each in changes

@@ -167,7 +167,15 @@ class Journal:
 
     def catch_up(self, stream: Stream) -> None:
         with self.read() as reader:
+            head_hash = stream.head_hash
             stream.catch_up(reader)
+            # A server's crash can leave it ahead of the log. An owner finds out as it commits.
+            is_unproven = self.is_shared and head_hash and head_hash == stream.head_hash
+            if is_unproven and not (stream.damage or self.leases.has(stream.id)):
+                last = reader.last_event(stream.id)
+                if last is None or last.hash != head_hash:
+                    stream.forget()
+                    stream.catch_up(reader)
 
     def news(self) -> int:
         """It changes soon after another process has appended, and each second in any case."""

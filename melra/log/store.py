@@ -201,6 +201,9 @@ class Reader(Protocol):
     def open_transactions(self) -> range:
         """Numbers that cover every writer who may yet add a row before the newest."""
 
+    def session(self) -> object:
+        """It is another once a server has been reached anew, which may have lost its last rows."""
+
     def events_after(self, position: int, limit: int) -> list[tuple[int, EventRow]]:
         """A page of the rows of all streams, in the order of their positions."""
 

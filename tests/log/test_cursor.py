@@ -4,6 +4,7 @@ from random import Random
 
 import pytest
 
+from melra.errors import StoreError
 from melra.log.cursor import Cursor
 from melra.log.store import EVERY_ROW, ROW_SPAN, Change
 
@@ -19,6 +20,7 @@ class Server:
 
     def __init__(self):
         self.visible, self.open, self.next_number, self._last_position = [], {}, 1, 0
+        self.life = object()
 
     def begin(self, stream=None):
         """One with no stream is another program's."""
@@ -47,6 +49,18 @@ class Server:
 
     def open_transactions(self):
         return range(min(self.open, default=self.next_number), self.next_number)
+
+    def session(self):
+        return self.life
+
+    def crash(self, rows_lost):
+        del self.visible[-rows_lost:]
+        self.open, self.life, self._last_position = {}, object(), self.position()
+
+    def commit(self, stream):
+        self.begin(stream)
+        self.insert(number := self.next_number - 1)
+        self.end(number)
 
     def position(self, rows_back=0):
         return self.visible[-1 - rows_back].position if rows_back < len(self.visible) else 0
@@ -96,3 +110,19 @@ def test_a_gap_is_forgotten_once_nobody_can_fill_it():
     cursor.advance(server)
 
     assert asked == [2, 1]
+
+
+@pytest.mark.parametrize("rows_lost", [1, 2, 3])
+def test_rows_that_take_the_positions_of_lost_ones_are_given(rows_lost):
+    server = Server()
+    for stream in "aba":
+        server.commit(stream)
+    cursor = Cursor.at_the_end(server)
+
+    server.crash(rows_lost)
+    server.commit("c")
+
+    with pytest.raises(StoreError):
+        cursor.advance(server)
+    cursor.rejoin(server)
+    assert cursor.advance(server) == server.visible[-1:]

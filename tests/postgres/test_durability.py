@@ -7,6 +7,7 @@ from urllib.parse import quote
 import pytest
 
 import melra
+from melra.api.feed import Feed
 from melra.core import commands
 from melra.engine.committer import Proposal
 from tests.engine.harness import DONE
@@ -269,6 +270,36 @@ def test_having_read_what_a_failover_lost_is_not_taken_for_damage(machine, clust
         journal.catch_up(ahead)
 
     assert ahead.state.run.status == DONE
+
+
+def test_catching_up_forgets_what_a_failover_lost_though_nothing_has_followed(machine, cluster):
+    run_id = machine.asking(node("a", effect("a"), "go"))
+
+    with machine.engine() as engine:
+        journal = engine._embedding.runtime.journal
+        with cluster.failing_over():
+            ending_waits(cluster, lambda: engine.pause(run_id))
+            ahead = journal.stream(run_id)
+            assert ahead.state.run.status == "paused"
+        journal.catch_up(ahead)
+
+    assert ahead.state.run.status == "awaiting_input"
+
+
+def test_a_feed_skips_nothing_after_a_failover_has_taken_the_log_back(machine, cluster):
+    run_id, other_id = (machine.asking(node("a", effect(name), "go")) for name in "ab")
+
+    with machine.engine() as engine:
+        journal = engine._embedding.runtime.journal
+        feed = Feed(journal)
+        with cluster.failing_over():
+            # As if many rows had come, so that the next position after the failover is lower.
+            machine.sql("SET synchronous_commit = off; SELECT setval('positions', 1000000)")
+            ending_waits(cluster, lambda: engine.pause(run_id))
+            assert feed.read()
+        machine.melra("workflow", "cancel", other_id)
+
+        assert "workflow.cancelled" in [entry.event["type"] for entry in feed.read()]
 
 
 @melra.workflow

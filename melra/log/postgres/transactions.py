@@ -49,6 +49,10 @@ class Reading(Reads):
         self._prepare()
         return self._link.run(sql, *values)
 
+    def session(self) -> object:
+        self._prepare()
+        return self._link.session
+
     def commit(self) -> None:
         if self._has_begun:
             # Alone, COMMIT would end a failed transaction as if all were well.

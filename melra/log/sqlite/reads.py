@@ -134,6 +134,9 @@ class Reads(CurrentRows):
     def open_transactions(self) -> range:
         return range(0)  # Writers take turns.
 
+    def session(self) -> object:
+        return None  # No reader outlives a power cut.
+
     def stored_stream(self, stream: str) -> StreamRow | None:
         return next(iter(self._streams("id = ?", packed(stream))), None)
 
