@@ -1,14 +1,16 @@
 """Power cuts and disk errors break no promise, and the campaigns notice when one is broken."""
 
 import os
+import tarfile
 from random import Random
 
 import apsw
 import pytest
 
 from crash_tests.power import campaign, disk_error_campaign
-from crash_tests.power.machine import first_moment, scratch_site
-from crash_tests.power.medium import ROOT, Chance, Medium, Slot, Write, everything, nothing
+from crash_tests.power.judge import journal_of
+from crash_tests.power.machine import Record, first_moment, powered, scratch_site
+from crash_tests.power.medium import ROOT, Chance, File, Medium, Slot, Write, everything, nothing
 from crash_tests.power.trial import Trial
 from crash_tests.power.workloads import WORKLOADS
 from crash_tests.tally import Breach
@@ -16,7 +18,9 @@ from melra import disk
 from melra.effects.attempt import Attempt
 from melra.engine.committer import Committer, Proposal
 from melra.errors import StoreError
-from melra.log.sqlite.writes import Queries
+from melra.log import upkeep
+from melra.log.sqlite.store import SqliteStore
+from tests.format.frozen import archive_of
 
 
 def workload(name):
@@ -39,8 +43,8 @@ def test_no_promise_is_broken(run_campaign, size):
 
 
 def test_intents_that_are_not_synced_are_caught(monkeypatch):
-    def unsynced(stream, commands, synced, epoch):
-        return Proposal(stream, commands, False, epoch)
+    def unsynced(stream, commands, synced, *owner):
+        return Proposal(stream, commands, False, *owner)
 
     monkeypatch.setattr("melra.engine.admission.Proposal", unsynced)
     assert finds(Breach.UNLOGGED_EFFECT, campaign, "a Python map")
@@ -74,22 +78,57 @@ def test_a_file_change_that_is_not_synced_is_caught(monkeypatch):
 
 
 def test_a_dispatch_after_a_failed_commit_is_caught(monkeypatch):
-    def run(queries, sql, *values, run=Queries.run):
+    def commit(store, commit=SqliteStore.commit):
+        # A commit that has failed is not counted, so the engine cannot see that the log went back.
         try:
-            return run(queries, sql, *values)
+            commit(store)
         except StoreError:
-            if sql != "COMMIT":
-                raise
+            store.roll_back()
 
-    monkeypatch.setattr(Queries, "run", run)
-    # Otherwise the engine would notice that the log has gone back, and stop.
-    monkeypatch.setattr(Queries, "note_commit", lambda queries: None)
+    monkeypatch.setattr(SqliteStore, "commit", commit)
     assert finds(Breach.UNLOGGED_EFFECT, disk_error_campaign, "a Python map")
 
 
 def test_a_disk_error_without_a_name_is_caught(monkeypatch):
-    monkeypatch.setattr("melra.log.sqlite.reads.translate", lambda error, path: error)
+    monkeypatch.setattr("melra.log.sqlite.store.translate", lambda error, path: error)
     assert finds(Breach.BROKEN_RULE, disk_error_campaign, "a Python map")
+
+
+def frozen_medium():
+    medium = Medium()
+    for name in ("home", "work"):
+        medium.names[Slot(ROOT, name)] = medium.create(is_directory=True)
+    with tarfile.open(archive_of(1)) as archive:
+        for name in ("melra.sqlite", "payload.key"):
+            inode = medium.create(is_directory=False)
+            medium.names[Slot(medium.names[Slot(ROOT, "home")], name)] = inode
+            medium.files[inode] = File(archive.extractfile(f"home/{name}").read())
+    return medium
+
+
+def test_a_cut_during_the_first_write_to_format_1_leaves_all_of_it_or_none():
+    def found_in(medium):
+        with powered(site, medium, Record(()), 1000) as machine:
+            journal = journal_of(machine)
+            assert upkeep.verify(journal).flaws == []
+            with journal.read() as reader:
+                ((version,),) = reader.run("PRAGMA user_version")
+            was_paused = machine.engine.get("waiting").status == "paused"
+            assert machine.engine.pause("waiting").status == "paused"
+        return version, was_paused
+
+    chance = Chance(Random(1))
+    fates = [(nothing, nothing), (everything, everything), *[(chance.writes, chance.changes)] * 3]
+    with scratch_site() as site:
+        with powered(site, frozen_medium(), Record(()), 1000) as machine:
+            machine.engine.pause("waiting")
+            acknowledged = machine.moments.index(machine.mark("paused"))
+        found = [
+            {found_in(each.medium.after_cut(*fate)) for fate in fates} for each in machine.moments
+        ]
+
+    assert set.union(*found[:acknowledged]) == {(1, False), (2, True)}
+    assert set.union(*found[acknowledged:]) == {(2, True)}
 
 
 def test_the_medium_sees_every_byte_and_the_wal_restarts():

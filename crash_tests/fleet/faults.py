@@ -5,13 +5,15 @@ import time
 from functools import partial
 
 from crash_tests.world.ledger import Entry
+from tests.postgres.hosts import ABOUT_A_TASK
 from tests.support.machine import until
 from tests.support.proxy import Cut
 
 # Long enough for another worker to try a run again, and to find its lock free.
 _ABSENCE_SECONDS = 0.8
 _AIMING_SECONDS = 1.0
-_COMMITS = (b"task.started", b"task.settled", b"owner.changed", b"owner.released", b"")
+# Intents and outcomes, claims and releases, and any at all.
+_COMMITS = (ABOUT_A_TASK, ABOUT_A_TASK, b',"owner",', b"")
 
 
 def _within(seconds, condition):

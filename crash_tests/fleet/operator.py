@@ -84,6 +84,12 @@ class Operator:
                     effect, result, reason = f"{undone}-undo", None, "an undo with no check"
                 case {"effect": effect}:
                     result, reason = effect, f"the step {wait.node_id.partition('#')[0]}"
+                case {"kind": "file", "path": path}:
+                    # A crash can lose the finding that it never began, once its trace has gone.
+                    self.parked.setdefault(run.id, "a file change that never began")
+                    if not any((host.work / path).exists() for host in self._fleet.hosts):
+                        insisting(self._engine.resolve, wait.task_id, melra.NotApplied())
+                    continue
                 case _:
                     continue
             self.parked.setdefault(run.id, reason)

@@ -132,9 +132,9 @@ class Racer:
     def _report_waits_to_write(self):
         begin, flags = SqliteStore.begin_writing, self._track.wants_to_write
 
-        def reporting(store, *, synced):
+        def reporting(store, **how):
             flags[self._number] = True
-            writer = begin(store, synced=synced)
+            writer = begin(store, **how)
             flags[self._number] = False
             return writer
 
