@@ -151,7 +151,9 @@ class Supervisor:
                         return True, LOOK_AGAIN_SECONDS
                     journal.catch_up(stream := run.stream or journal.unloaded(run.id))
                     if not run.asked_by and stream.state.owner not in (None, owner):
-                        return True, LOOK_AGAIN_SECONDS  # It has been claimed meanwhile.
+                        # It has been claimed meanwhile, or a crash has lost what was known of it.
+                        run.owner = 0, None
+                        return True, LOOK_AGAIN_SECONDS
                 stream = run.stream = run.stream or stream
                 assert stream
                 run.sequence = stream.state.sequence
