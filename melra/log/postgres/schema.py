@@ -126,26 +126,29 @@ CREATE FUNCTION melra_append(
     OUT now float8, OUT stale text[]
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    store record;
+    format integer;
+    is_retired boolean;
+    number xid8;
 BEGIN
     {LOCK_SHARED};
     -- A cursor counts on a writer's having its number before it has a position.
-    SELECT format, is_retired, pg_current_xact_id(), ARRAY(
+    SELECT s.format, s.is_retired, pg_current_xact_id(), {NOW}, ARRAY(
         SELECT h->>0 FROM jsonb_array_elements(changes->'heads') h
         WHERE decode(h->>1, 'base64') != coalesce(
             (SELECT hash FROM events WHERE stream = h->>0 ORDER BY sequence DESC LIMIT 1), ''
         ) OR (h->>1 != '' AND NOT EXISTS (
             SELECT FROM streams WHERE id = h->>0 FOR NO KEY UPDATE SKIP LOCKED
         ))
-    ) AS stale INTO store FROM melra_store;
-    stale := store.stale;
-    now := {NOW};
-    IF store.format != written_for THEN
-        RAISE EXCEPTION '%', store.format USING ERRCODE = '{OTHER_FORMAT}';
-    ELSIF stale != '{{}}' AND NOT may_split THEN
-        RETURN;
-    ELSIF store.is_retired AND changes @? 'strict $.events[*] ? (@[0] != "")' THEN
-        RAISE EXCEPTION 'the store has moved' USING ERRCODE = '{HAS_MOVED}';
+    ) INTO format, is_retired, number, now, stale FROM melra_store s;
+    -- Each test costs microseconds, so the usual commit makes few.
+    IF format != written_for OR is_retired OR stale != '{{}}' THEN
+        IF format != written_for THEN
+            RAISE EXCEPTION '%', format USING ERRCODE = '{OTHER_FORMAT}';
+        ELSIF stale != '{{}}' AND NOT may_split THEN
+            RETURN;
+        ELSIF is_retired AND changes @? 'strict $.events[*] ? (@[0] != "")' THEN
+            RAISE EXCEPTION 'the store has moved' USING ERRCODE = '{HAS_MOVED}';
+        END IF;
     END IF;
 
     INSERT INTO events
@@ -160,6 +163,9 @@ BEGIN
         PERFORM FROM melra_store FOR KEY SHARE;
     END IF;
 
+    IF NOT changes ?| ARRAY['streams', 'tasks', 'is_news'] THEN
+        RETURN;
+    END IF;
     IF changes ? 'streams' THEN
         INSERT INTO streams
         SELECT r->>0, r->>1, r->>2, (r->>3)::bigint, (r->>4)::bigint, (r->>5)::bigint,
