@@ -6,10 +6,10 @@ import melra
 from melra.api import runs
 from melra.api.lookup import open_run
 from melra.core.commands import Retry
-from melra.effects.attempt import Traces
 from melra.engine.options import Options
 from melra.log import pruning
 from melra.log.sqlite.ids import selected, unpacked
+from melra.log.stream import Stream
 from tests.engine.harness import DONE, clock_moved, missing_file
 from tests.support.documents import EXIT_0, definition, effect, info, node, typed, write
 from tests.support.machine import last_task, until
@@ -199,11 +199,12 @@ def test_a_run_that_is_retried_at_the_last_moment_is_kept(machine, monkeypatch):
 def test_a_run_that_is_pruned_as_its_owner_lets_go_still_gives_its_result(machine, monkeypatch):
     pruned = []
 
-    def prune_while_letting_go(traces, sweep=Traces.sweep, **options):
+    def prune_while_letting_go(stream, wants_snapshot=Stream.wants_snapshot):
         pruned.append(machine.melra(*EVERYTHING, cwd=machine.work)["workflows"])
-        sweep(traces, **options)
+        assert wants_snapshot(stream)
+        return True
 
-    monkeypatch.setattr(Traces, "sweep", prune_while_letting_go)
+    monkeypatch.setattr(Stream, "wants_snapshot", prune_while_letting_go)
     # A checkpoint that closely follows another leaves its snapshot until letting go.
     nodes = node("a", info()), typed("b", "checkpoint", "a"), typed("c", "checkpoint", "b")
 
