@@ -250,7 +250,10 @@ def _let_go(owner: Owner) -> Job[bool]:
             yield Call(partial(runtime.release, owner.tenant))
         if not is_over or stream.synced_sequence != state.sequence:
             releasing = () if is_over else (Release(owner.lease.name),)
+            head_hash = stream.head_hash
             yield Commit((Proposal(stream, releasing, synced=True),))
+            if stream.state.tombstone:  # Its caller is still to be given the result.
+                stream.state, stream.head_hash = state, head_hash
             if stream.state.sequence < state.sequence:
                 raise lease_lost(owner)
     except Exception as error:

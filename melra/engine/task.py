@@ -83,7 +83,7 @@ def run_task(
             steps.call(owner, callee, attempt) if callee else _perform(owner, admission, attempt)
         )
     except Exception as error:
-        outcome = error
+        outcome = error.with_traceback(None)  # which would hold this frame, and so itself
     if observer:
         owner.cross(Boundary.AFTER_DISPATCH, start.node_id)
 

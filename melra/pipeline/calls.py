@@ -295,7 +295,7 @@ class StepCall(TaskCall):
         if node.error is None or node.error.code != RAISED or failed.partial_result is None:
             return super().failure(state, node)
         described = json.decode(failed.partial_result)["exception"]
-        raised = self._callee.raised
+        raised, self._callee.raised = self._callee.raised, None
         if raised and raised.__cause__:
             self.replay.root_causes[self.id] = raised.__cause__
         error = exceptions.rebuild(described, self._step.module, self._step.fails_on)

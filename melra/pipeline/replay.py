@@ -141,6 +141,12 @@ class Replay:
             later = (node for node in state.nodes.values() if node.added_sequence > end.sequence)
             return None if any(map(_is_mutation, later)) else timer
 
+    def break_cycles(self) -> None:
+        """Once the pass is over, so that its results are freed without waiting for a collection."""
+        self.async_body = None
+        for held in (self._failures, self._bugs, self._calls_at_failure, self.root_causes):
+            held.clear()
+
     def come_to(self) -> set[str]:
         """The recorded mutations that the body has called, in this pass or the ones before."""
         return {*self.sure_to_come, *(self._recorded_mutations - self._not_come_to())}

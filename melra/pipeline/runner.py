@@ -85,6 +85,7 @@ class Runner:
             replay.is_over = True
             if replay.async_body:
                 yield from replay.async_body.close()
+            replay.break_cycles()
         if error:
             raise error
         return is_due
