@@ -9,6 +9,7 @@ needs no lock, and the rest belongs to the scheduler's thread.
 
 import asyncio
 import math
+import weakref
 from collections.abc import Callable, Coroutine
 from functools import partial
 from heapq import heappop, heappush
@@ -59,7 +60,9 @@ class AsyncBody:
         self.outcome: tuple[Any, BaseException | None] | None = None
         self.last_timer: str | None = None
         self._replay, self._main, state = replay, main, replay.state
-        self.loop = BodyLoop(self, state.created_at / 1000, crc32(state.id.encode()), source)
+        self.loop = BodyLoop(
+            weakref.proxy(self), state.created_at / 1000, crc32(state.id.encode()), source
+        )
         self._root = Scope(replay)  # for timers that are set outside any other
         self._heard_through = 0
         self._ends: dict[str, End] = {}
@@ -256,7 +259,7 @@ class AsyncBody:
             take_free_slots(scope)  # On replay, its item may have made no call since it had one.
 
     def cancel_timer(self, timer: asyncio.TimerHandle) -> None:
-        if self.loop.thread and (found := self._timers.pop(id(timer), None)):
+        if found := self._timers.pop(id(timer), None):
             for table in (self._listeners, self._new_timers, self._deadlines):
                 table.pop(found[0], None)
 

@@ -186,7 +186,8 @@ class BodyLoop(_Loop):  # type: ignore[misc]
         self._ready.append(timer)
 
     def _timer_handle_cancelled(self, timer: asyncio.TimerHandle) -> None:
-        self._host.cancel_timer(timer)
+        if self.thread:  # and not as a coroutine is collected, when its host may be gone
+            self._host.cancel_timer(timer)
 
     def create_task(self, coro: Coroutine[Any, Any, Any], **options: Any) -> asyncio.Task[Any]:
         position = self._position_in_as_completed(coro)
