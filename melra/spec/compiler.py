@@ -20,8 +20,8 @@ from melra.spec.references import Declared
 from melra.spec.request import Request, encode_request
 from melra.spec.shapes import find
 from melra.spec.stored import NodeExpressions, encode_expressions
-from melra.spec.validation import validate, without_schema
-from melra.spec.written import as_text_where_wanted
+from melra.spec.validation import validate
+from melra.spec.written import as_text_where_wanted, without_schema
 
 _IS_A_REQUEST = "is a request, not a definition; put it in a node, or use `melra run --request`"
 _WITH_INPUTS = ", with these inputs"

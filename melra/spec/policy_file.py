@@ -7,8 +7,9 @@ from melra.core.values import Mode
 from melra.errors import InvalidDocument
 from melra.policy import modes
 from melra.policy.model import Policy
+from melra.spec import plainly
 from melra.spec.source import load_file, located
-from melra.spec.validation import validate, without_schema
+from melra.spec.written import without_schema
 
 _INVALID = "policy_invalid"
 
@@ -20,10 +21,17 @@ def read_policy(path: Path, mode: Mode = Mode.DEVELOPER, *, interpreters: bool =
             raw = without_schema(load_file(path))
             defaults = modes.defaults(mode, interpreters=interpreters)
             raw = defaults | raw if isinstance(raw, dict) else raw
-            policy, problems = validate(Policy, raw, _INVALID)
-            if problems:
-                raise InvalidDocument(str(path), problems)
+            policy = plainly.read(Policy, raw) or _validated(raw, path)
     except InvalidDocument as invalid:
         problems = [problem._replace(code=_INVALID) for problem in invalid.problems]
         raise InvalidDocument(f"the policy {path}", problems) from None
-    return modes.in_force(cast(Policy, policy), mode)
+    return modes.in_force(policy, mode)
+
+
+def _validated(raw: object, path: Path) -> Policy:
+    from melra.spec.validation import validate
+
+    policy, problems = validate(Policy, raw, _INVALID)
+    if problems:
+        raise InvalidDocument(str(path), problems)
+    return cast(Policy, policy)

@@ -8,7 +8,8 @@ from melra.effects.operations import Operation
 from melra.errors import InvalidDocument
 from melra.evidence.predicates import Predicate, Semantic
 from melra.policy.model import EffectName
-from melra.spec.validation import adapter_for, encode, validate, without_schema
+from melra.spec.validation import adapter_for, encode, validate
+from melra.spec.written import without_schema
 from melra.values.digits import may_have_fractions, read_keeping_digits
 
 DEFAULT_DURATION_MS = 120_000

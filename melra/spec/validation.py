@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from melra.errors import Problem
-from melra.spec import wording, written
+from melra.spec import wording
 from melra.spec.shapes import ByShape, join
 from melra.spec.spelling import Spelling, as_it_stands
 
@@ -31,14 +31,6 @@ def encode(shape: Any, value: Any) -> bytes:
 def as_written(shape: Any, value: Any) -> Any:
     """A typed document as the JSON that a person would write for it."""
     return adapter_for(shape).dump_python(value, mode="json", by_alias=True, exclude_defaults=True)
-
-
-def without_schema(raw: Any) -> Any:
-    """Editors read `$schema`, and keys that begin `x-` hold anchors. They mean nothing to us."""
-    if not isinstance(raw, dict):
-        return raw
-    kept = {k: v for k, v in raw.items() if k != "$schema" and not k.startswith("x-")}
-    return written.with_spellings(kept, written.spellings_in(raw))
 
 
 def validate(shape: Any, raw: Any, code: str, path: str = "") -> tuple[Any, list[Problem]]:

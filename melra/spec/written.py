@@ -69,6 +69,14 @@ def spellings_in(holder: Any) -> Mapping[Any, str]:
     return holder.spellings if isinstance(holder, _Object | _List) else {}
 
 
+def without_schema(raw: Any) -> Any:
+    """Editors read `$schema`, and keys that begin `x-` hold anchors. They mean nothing to us."""
+    if not isinstance(raw, dict):
+        return raw
+    kept = {k: v for k, v in raw.items() if k != "$schema" and not k.startswith("x-")}
+    return with_spellings(kept, spellings_in(raw))
+
+
 def out_of_range(value: Any) -> str | None:
     """Why a number cannot be stored as one."""
     if isinstance(value, float) and not math.isfinite(value):
