@@ -24,10 +24,8 @@ from melra.engine.jobs import Commit, Job
 from melra.engine.options import Options
 from melra.engine.owner import Owner, owning
 from melra.engine.runtime import Runtime
-from melra.engine.staleness import left_stale_by_a_retry
 from melra.errors import LogDamaged, MelraError, OwnedElsewhere, Refused
 from melra.evidence.redaction import scrub
-from melra.log import upkeep
 from melra.log.stream import Stream
 
 if TYPE_CHECKING:
@@ -112,6 +110,8 @@ def resume(runtime: Runtime, stream: Stream, replies: Replies, options: Options)
 def retry(
     runtime: Runtime, stream: Stream, replies: Replies, options: Options, repeat: Sequence[str] = ()
 ) -> Job[Any]:
+    from melra.engine.staleness import left_stale_by_a_retry  # It loads JMESPath.
+
     _require_means(runtime, stream)
     again = cmd.Retry(replies.by, frozenset(repeat), left_stale_by_a_retry(stream.state))
     return drive(runtime, stream, options, [again, *replies.commands(runtime)])
@@ -202,6 +202,8 @@ def abandon(runtime: Runtime, run_id: str, reason: str, by: str) -> Stream:
 
 
 def _abandon_damaged(runtime: Runtime, run_id: str, event: RunAbandoned) -> Stream:
+    from melra.log import upkeep
+
     with runtime.journal.read() as reader:
         if reader.task(run_id) or not run_id:
             raise no_such_run(run_id)

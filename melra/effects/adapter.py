@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 from msgspec import Struct
 
@@ -11,8 +11,10 @@ from melra.core.commands import Finding
 from melra.core.values import Classification, Evidence, Fault
 from melra.effects.attempt import Attempt, Tenant
 from melra.evidence.lookup import Result
-from melra.evidence.predicates import Predicate
 from melra.workspace import Workspace
+
+if TYPE_CHECKING:
+    from melra.evidence.predicates import Predicate
 
 Op = TypeVar("Op")
 Notes = dict[str, Any]
@@ -110,7 +112,7 @@ class Adapter(ABC, Generic[Op]):
         workspace: Workspace,
         notes: Notes,
         result: Result | None,
-        declared: Sequence[Predicate],
+        declared: "Sequence[Predicate]",
     ) -> list[Evidence]:
         """Checks that the operation gets whether or not the request declares them."""
         return []

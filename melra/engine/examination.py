@@ -10,7 +10,7 @@ from melra.core import commands as cmd
 from melra.core.due import Check, Reconcile, examination
 from melra.disk import store_error
 from melra.effects.adapter import NoResult
-from melra.engine import steps
+from melra.engine import lazy, steps
 from melra.engine.checker import EvidenceChecker
 from melra.engine.jobs import (
     Job,
@@ -22,8 +22,6 @@ from melra.engine.prepared import PreparedRequest
 from melra.engine.reconciler import reconcile
 from melra.engine.verifying import objection_to, verify_result
 from melra.errors import Refused
-from melra.evidence.custom import missing_verifier
-from melra.spec.request import decode_predicates
 
 T = TypeVar("T")
 
@@ -80,8 +78,8 @@ def check(owner: Owner, work: Check) -> Job[None]:
     """Tests a node's own predicates."""
     checker = EvidenceChecker.of(owner.runtime, owner.workspace)
     result = None if work.result is None else json.decode(work.result)
-    predicates = decode_predicates(work.predicates)
-    if missing := next(filter(None, map(missing_verifier, predicates)), None):
+    predicates = lazy.decode_predicates(work.predicates)
+    if missing := next(filter(None, map(lazy.missing_verifier, predicates)), None):
         raise Refused(missing.code, missing.message)
     evidence = yield from _look(
         owner, work.node_id, lambda: tuple(checker.verify(each, result) for each in predicates)

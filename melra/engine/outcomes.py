@@ -12,6 +12,7 @@ from melra.core.events import Record
 from melra.core.values import Fault
 from melra.effects.adapter import NoResult, UnstorableResult
 from melra.effects.attempt import Attempt
+from melra.engine import lazy
 from melra.engine.admission import Admission
 from melra.engine.boundaries import Boundary
 from melra.engine.committer import Proposal
@@ -24,7 +25,6 @@ from melra.engine.verifying import verify_result
 from melra.errors import MelraError, StoreError
 from melra.evidence.lookup import Result
 from melra.evidence.redaction import scrub
-from melra.evidence.verifiers import observes_world
 from melra.log.stream import KeptOutcome
 
 T = TypeVar("T")
@@ -41,8 +41,10 @@ def verified_report(
     if not isinstance(report, cmd.ReportResult) or attempt.outcome_path is not None:
         return report
     # Looking at the world takes time, so the result goes into the log before that.
-    declared = prepared.request.required_evidence
-    if not (admission.classification.checks_end_state or (declared and observes_world(declared))):
+    declared = () if prepared.called else prepared.request.required_evidence
+    if not (
+        admission.classification.checks_end_state or (declared and lazy.observes_world(declared))
+    ):
         result = None if isinstance(outcome, Exception) else outcome
         verifying = partial(verify_result, prepared, attempt.task_id, result, admission.baseline)
         node_id, is_watched = admission.start.node_id, owner.runtime.observer

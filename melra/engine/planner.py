@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from uuid import UUID, uuid4, uuid5
 
 from melra.core import commands as cmd
 from melra.core.events import RunCreated
 from melra.core.values import Assessment, Caller, Origin, Program, Source
+from melra.engine import lazy
 from melra.engine.blocking import run_here
 from melra.engine.committer import Proposal
 from melra.engine.jobs import Commit, Job
@@ -17,9 +18,10 @@ from melra.engine.provenance import sources_of
 from melra.engine.repeats import Unfinished, unfinished_tasks
 from melra.engine.runtime import Runtime
 from melra.errors import Conflict, InvalidDocument, Problem, Refused
-from melra.evidence.custom import missing_verifier
 from melra.log.stream import Stream
-from melra.spec.request import Request, read_request
+
+if TYPE_CHECKING:
+    from melra.spec.request import Request
 
 _RUN_ID = re.compile(r"[^\s-]\S{0,199}")
 _DEFINITIONS = UUID("6f0c5a0e-3b1d-4a57-9a55-0d5c1e7b2f48")
@@ -50,7 +52,7 @@ def plan_program(
 
 
 def assess_request(runtime: Runtime, raw: Any, source: str) -> Assessment:
-    request, root = read_request(raw, source), runtime.policies.root_for_new_work()
+    request, root = lazy.read_request(raw, source), runtime.policies.root_for_new_work()
     prepared = _vetted(runtime, request, source, root)
     _refuse_misreadings(request, source)
     return prepared.assess(prepared.case())
@@ -59,13 +61,13 @@ def assess_request(runtime: Runtime, raw: Any, source: str) -> Assessment:
 def plan_task(
     runtime: Runtime, raw: Any, source: str, *, unless_unfinished: bool = False
 ) -> Stream:
-    request = read_request(raw, source)
+    request = lazy.read_request(raw, source)
     return plan_request(runtime, request, source, unless_unfinished=unless_unfinished)
 
 
 def plan_request(
     runtime: Runtime,
-    request: Request,
+    request: "Request",
     source: str,
     caller: Caller | None = None,
     *,
@@ -158,14 +160,14 @@ def _unless_it_exists(creating: Proposal) -> Job[None]:
             raise
 
 
-def _vetted(runtime: Runtime, request: Request, source: str, root: str) -> PreparedRequest:
+def _vetted(runtime: Runtime, request: "Request", source: str, root: str) -> PreparedRequest:
     prepared = PreparedRequest.of(runtime, request, root)
     if problems := refusals(prepared):
         raise InvalidDocument(source, problems)
     return prepared
 
 
-def _refuse_misreadings(request: Request, source: str) -> None:
+def _refuse_misreadings(request: "Request", source: str) -> None:
     from melra.spec.misreadings import in_evidence  # A Python run never needs it.
 
     if problems := [Problem("request_invalid", *each) for each in in_evidence(request)]:
@@ -185,7 +187,7 @@ def refusals(prepared: PreparedRequest, path: str = "") -> list[Problem]:
         f"{key}[{index}]"
         for key, predicates in lists.items()
         for index, predicate in enumerate(predicates)
-        if missing_verifier(predicate) == refusal
+        if lazy.missing_verifier(predicate) == refusal
     )
     where = ".".join(filter(None, (path, next(unverifiable, "operation"))))
     return [Problem(refusal.code, where, refusal.message)]

@@ -11,7 +11,6 @@ from melra.engine.settings import Settings, absolute, real_path
 from melra.errors import ConfigurationError
 from melra.policy.model import Policy
 from melra.policy.modes import without_a_file
-from melra.spec.policy_file import read_policy
 from melra.workspace import Openings, Workspace, links_on_the_way
 
 _Signature = tuple[int, int, int, int]
@@ -37,6 +36,8 @@ class Policies:
                 return self._policy
             signature = self._sign()
             if signature is None or signature != self._signature:
+                from melra.spec.policy_file import read_policy
+
                 self._must_exist = True
                 mode, interpreters = self._settings.mode, self._settings.interpreters
                 self._policy = read_policy(self.path, mode, interpreters=interpreters)

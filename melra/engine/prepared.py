@@ -13,24 +13,23 @@ from melra.effects.adapter import Adapter, Classified
 from melra.effects.python.adapter import PythonAdapter, PythonOperation, classified
 from melra.effects.python.context import Kind
 from melra.effects.python.declaration import MAX_SECONDS
+from melra.engine import lazy
 from melra.engine.checker import EvidenceChecker
 from melra.engine.runtime import Runtime
-from melra.evidence.custom import missing_verifier
-from melra.evidence.predicates import FilePredicate
 from melra.evidence.redaction import scrub
 from melra.log.journal import Journal
 from melra.log.projections import grant_label, spent_since
 from melra.log.sealing import Keys
 from melra.log.store import Reader
-from melra.policy.decision import Case, decision_on
+from melra.policy.decision import LOCAL_PRINCIPAL, Case, decision_on
 from melra.policy.grants import DAY_MS, Usage
 from melra.policy.model import Policy
-from melra.spec.request import LOCAL_AGENT, Request, decode_request, encode_request
 from melra.workspace import Workspace
 
 if TYPE_CHECKING:
     from melra.effects.python.callee import Callee
     from melra.engine.owner import Owner
+    from melra.spec.request import Request
 
 _NO_USAGE = Usage()
 _MAX_BACKOFF_MS = 60_000
@@ -38,7 +37,7 @@ _MOST_DECISIONS = 4096
 
 
 class PreparedRequest(Struct, frozen=True):
-    request: Request
+    request: "Request"
     stored: bytes
     adapter: Adapter[Any]
     checker: EvidenceChecker
@@ -48,10 +47,10 @@ class PreparedRequest(Struct, frozen=True):
 
     @classmethod
     def of(
-        cls, runtime: Runtime, request: Request | bytes, root: str, caller: Caller | None = None
+        cls, runtime: Runtime, request: "Request | bytes", root: str, caller: Caller | None = None
     ) -> "PreparedRequest":
-        stored = request if isinstance(request, bytes) else encode_request(request)
-        request = decode_request(request) if isinstance(request, bytes) else request
+        stored = request if isinstance(request, bytes) else lazy.encode_request(request)
+        request = lazy.decode_request(request) if isinstance(request, bytes) else request
         checker = EvidenceChecker.of(runtime, root, str(request.actor.principal))
         return cls.under(checker, runtime, request, stored, caller)
 
@@ -60,7 +59,7 @@ class PreparedRequest(Struct, frozen=True):
         cls,
         checker: EvidenceChecker,
         runtime: Runtime,
-        request: Request,
+        request: "Request",
         stored: bytes = b"",
         caller: Caller | None = None,
     ) -> "PreparedRequest":
@@ -101,13 +100,13 @@ class PreparedRequest(Struct, frozen=True):
     @property
     def is_local(self) -> bool:
         predicates = self.request.predicates
-        return self.adapter.is_local or any(map(isinstance, predicates, repeat(FilePredicate)))
+        return self.adapter.is_local or any(map(isinstance, predicates, repeat(lazy.FilePredicate)))
 
     def refusal(self) -> Fault | None:
         """Why this process could not see it through, whatever the policy."""
         if self.is_for_client and (withheld := self.adapter.withheld(self.request.operation)):
             return withheld
-        missing = next(filter(None, map(missing_verifier, self.request.predicates)), None)
+        missing = next(filter(None, map(lazy.missing_verifier, self.request.predicates)), None)
         return missing or self.adapter.refusal(self.request.operation)
 
     def obstacle(self) -> Fault | None:
@@ -174,8 +173,21 @@ class PreparedStep(PreparedRequest, frozen=True):
         """The arguments are in `stored` and with the callee, so they are not decoded again."""
         runtime = owner.runtime
         checker = _kept_checker(runtime, owner.workspace, runtime.policies.last_read())
-        request, adapter = request_naming(callee.step.name), PythonAdapter(callee)
-        return cls(request, stored, adapter, checker, runtime.journal, False, callee)
+        unmade: Any = None  # The property below takes that field's place.
+        return cls(unmade, stored, PythonAdapter(callee), checker, runtime.journal, False, callee)
+
+    @property  # type: ignore[misc]
+    def request(self) -> "Request":
+        """Made only if it is asked for, which it is not while the call goes well."""
+        assert self.called
+        return request_naming(self.called.step.name)
+
+    @property
+    def callee(self) -> "Callee | None":
+        return self.called
+
+    def refusal(self) -> None:
+        return None
 
     def brief(self) -> Brief:
         assert self.called
@@ -206,8 +218,8 @@ def _kept_checker(runtime: Runtime, root: str, policy: Policy) -> EvidenceChecke
 
 
 @lru_cache(maxsize=1024)
-def request_naming(step: str) -> Request:
-    return Request(
+def request_naming(step: str) -> "Request":
+    return lazy.Request(
         goal=step, operation=PythonOperation(kind="python", action="call", function=step)
     )
 
@@ -215,7 +227,7 @@ def request_naming(step: str) -> Request:
 @lru_cache(maxsize=1024)
 def _brief(name: str, retries: int, backoff_ms: int) -> Brief:
     backoff = (backoff_ms, max(backoff_ms, _MAX_BACKOFF_MS))
-    return Brief(name, LOCAL_AGENT.chain, MAX_SECONDS * 1000, retries, retries + 1, *backoff)
+    return Brief(name, LOCAL_PRINCIPAL, MAX_SECONDS * 1000, retries, retries + 1, *backoff)
 
 
 @lru_cache(maxsize=1024)

@@ -18,12 +18,12 @@ from msgspec.structs import replace
 from melra.core.state import State
 from melra.core.values import Source
 from melra.effects.python.functions import REGISTERED
+from melra.engine import lazy
 from melra.engine.runtime import Runtime
 from melra.errors import Conflict, Refused, UsageError
-from melra.evidence.custom import verifier_file
-from melra.evidence.predicates import Custom, Predicate
 
 if TYPE_CHECKING:
+    from melra.evidence.predicates import Predicate
     from melra.spec.request import Request
 
 _INSTALLED = ("site-packages", "dist-packages")
@@ -35,9 +35,9 @@ def located(source: Source, path: str) -> Source:
     return replace(source, path=path, project=project, digest=digest)
 
 
-def sources_of(predicates: Iterable[Predicate], request: "Request | None" = None) -> list[Source]:
+def sources_of(predicates: "Iterable[Predicate]", request: "Request | None" = None) -> list[Source]:
     """Of the step and the verifiers that these name."""
-    named = [Source("verifier", p.verifier, "") for p in predicates if isinstance(p, Custom)]
+    named = [Source("verifier", p.verifier, "") for p in predicates if isinstance(p, lazy.Custom)]
     if request and request.operation.kind == "python":
         named.append(Source("step", request.operation.function, ""))
     return [located(each, path) for each in named if (path := _loaded_file(each))]
@@ -116,7 +116,7 @@ def _if_moved(*arguments: str) -> str:
 
 def _loaded_file(source: Source) -> str | None:
     if source.kind == "verifier":
-        return verifier_file(source.name)
+        return lazy.verifier_file(source.name)
     files = REGISTERED.by_file(source.name) if source.kind == "step" else {}
     return next(iter(files)) if len(files) == 1 else None
 

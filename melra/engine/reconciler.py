@@ -5,13 +5,12 @@ from msgspec import json
 from melra.core.commands import Applied, Finding, NotApplied, Unknown
 from melra.core.due import Reconcile
 from melra.core.values import Baseline
+from melra.engine import lazy
 from melra.engine.owner import Owner
 from melra.engine.prepared import PreparedRequest
 from melra.engine.refusals import finding_on_refusal
 from melra.errors import MelraError, StoreError, is_shortage
-from melra.evidence.predicates import Semantic
 from melra.evidence.redaction import scrub
-from melra.evidence.verifiers import needs_result
 from melra.log.journal import Journal
 from melra.log.projections import resource_label
 
@@ -72,12 +71,12 @@ def shown_by_the_world(
 ) -> Applied | Unknown:
     """Applied if its evidence has come true since the baseline, through no other task."""
     predicates = prepared.request.settling_predicates
-    if any(isinstance(each, Semantic) for each in predicates):
+    if any(isinstance(each, lazy.Semantic) for each in predicates):
         return Unknown("only `reconciliation` evidence can stand in for a judge who has no result")
     evidence = tuple(prepared.checker.verify(predicate, None) for predicate in predicates)
     if not predicates:
         return Unknown("neither its end state nor any evidence shows whether it took effect")
-    if of_result := next((each for each in predicates if needs_result(each)), None):
+    if of_result := next((each for each in predicates if lazy.needs_result(each)), None):
         lack = "needs the lost result" if is_lost else "is not met by what came back"
         return Unknown(f"its {of_result.type} evidence {lack} ({_REMEDY})", evidence)
     if unmet := next((item for item in evidence if not item.passed), None):

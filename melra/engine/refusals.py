@@ -3,14 +3,19 @@
 A proxy may have sent the request twice, and handed on the reply to the second.
 """
 
+from typing import TYPE_CHECKING
+
 from melra.core.commands import NotApplied, Unknown
 from melra.core.values import Baseline, Evidence
+from melra.engine import lazy
 from melra.engine.prepared import PreparedRequest
 from melra.evidence.lookup import Result
-from melra.evidence.predicates import FilePredicate, Predicate, ResourceMatches
+
+if TYPE_CHECKING:
+    from melra.evidence.predicates import Predicate
 
 
-def probes_of(prepared: PreparedRequest, baseline: Baseline | None) -> list[Predicate]:
+def probes_of(prepared: PreparedRequest, baseline: Baseline | None) -> "list[Predicate]":
     """Those that could show the change. One that held before it was sent cannot."""
     if baseline is None:
         return []
@@ -18,7 +23,7 @@ def probes_of(prepared: PreparedRequest, baseline: Baseline | None) -> list[Pred
     return [
         predicate
         for predicate, held in pairs
-        if isinstance(predicate, ResourceMatches | FilePredicate) and not held
+        if isinstance(predicate, lazy.ResourceMatches | lazy.FilePredicate) and not held
     ]
 
 

@@ -5,8 +5,7 @@ from itertools import count
 from melra.core.values import Fault
 from melra.effects.adapter import NoResult
 from melra.effects.attempt import INTERRUPTED
-from melra.effects.http.model import HttpOperation
-from melra.effects.http.throttling import is_throttled, wait_out
+from melra.engine import lazy
 from melra.engine.admission import Admission
 from melra.engine.owner import Owner
 from melra.engine.refusals import dissent, probes_of
@@ -41,9 +40,11 @@ def outcome_of(owner: Owner, admission: Admission, result: Result) -> Result | N
     while objection := objection_to(prepared, result):
         is_probed = objection.no_effect and bool(probes_of(prepared, baseline))
         fault: Fault | None = objection.fault
-        if isinstance(operation, HttpOperation) and is_throttled(result):
+        if isinstance(operation, lazy.HttpOperation) and lazy.is_throttled(result):
             attempt.mark_refused()
-            fault = wait_out(result, next(sends), operation.timeout_ms, time_left, reason_to_stop)
+            fault = lazy.wait_out(
+                result, next(sends), operation.timeout_ms, time_left, reason_to_stop
+            )
             if fault is None:
                 is_disputed = dissent(prepared, baseline, result) is not None
                 fault = reason_to_stop() or (objection.fault if is_disputed else None)

@@ -6,13 +6,12 @@ from melra.core import commands as cmd
 from melra.core.compounds import HIDDEN_VALUE, RETURNED
 from melra.core.values import Baseline, Evidence, Observation, Strength
 from melra.effects.adapter import NoResult, Notes
+from melra.engine import lazy
 from melra.engine.prepared import PreparedRequest
 from melra.engine.refusals import dissent
 from melra.errors import MelraError, is_shortage
 from melra.evidence.lookup import Result
-from melra.evidence.predicates import Custom, ResultPredicate, Semantic
 from melra.evidence.redaction import redact, scrub
-from melra.evidence.verifiers import needs_result
 
 _COMPLETED = Evidence("operation_completed", True, "the read returned", Strength.EXECUTION)
 
@@ -25,26 +24,26 @@ def objection_to(prepared: PreparedRequest, result: Result) -> NoResult | None:
 
 def _is_expected(prepared: PreparedRequest, result: Result) -> bool:
     declared = prepared.request.required_evidence
-    tests = [each for each in declared if isinstance(each, ResultPredicate | Custom)]
+    tests = [each for each in declared if isinstance(each, lazy.ResultPredicate | lazy.Custom)]
     return bool(tests) and all(prepared.checker.verify(test, result).passed for test in tests)
 
 
 def verify_result(
     prepared: PreparedRequest, task_id: str, result: Result | None, baseline: Baseline | None
 ) -> cmd.ReportEvidence:
-    request, adapter = prepared.request, prepared.adapter
     if prepared.called:
         # A body declares no evidence, so that its step has returned is all that there is to say.
         is_hidden = result and result["value"] and result["value"] is not True
         return cmd.ReportEvidence(
             task_id, (RETURNED,), HIDDEN_VALUE if is_hidden else _observation(result)
         )
+    request, adapter = prepared.request, prepared.adapter
     declared = [
         predicate
         for predicate in request.required_evidence
         # With the result lost, reconciliation has stood in for the predicates that need it.
-        if not isinstance(predicate, Semantic)
-        and (result is not None or not needs_result(predicate))
+        if not isinstance(predicate, lazy.Semantic)
+        and (result is not None or not lazy.needs_result(predicate))
     ]
     evidence = [prepared.checker.verify(predicate, result) for predicate in declared]
     notes: Notes = json.decode(baseline.notes) if baseline else {}

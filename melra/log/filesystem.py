@@ -50,13 +50,15 @@ def refuse_unfit(home: Path, file: Path) -> None:
 
 def try_out(home: Path) -> None:
     """For a home that is about to be used for the first time."""
-    from tempfile import NamedTemporaryFile
-
-    with NamedTemporaryFile(dir=home, prefix=".trial-", buffering=0) as trial:
-        trial.write(b"\0")
-        refuse_unfit(home, Path(trial.name))
-        if not _mappings_agree(Path(trial.name)):
+    trial = home / f".trial-{os.urandom(8).hex()}"  # `tempfile` is slow to import
+    trial.touch(mode=0o600, exist_ok=False)
+    try:
+        trial.write_bytes(b"\0")
+        refuse_unfit(home, trial)
+        if not _mappings_agree(trial):
             raise _unfit(home, "a file system that cannot share a file's memory")
+    finally:
+        trial.unlink()
 
 
 def _flocks_exclude(file: Path) -> bool:

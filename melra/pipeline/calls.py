@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextvars import copy_context
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import json
 
@@ -31,9 +31,11 @@ from melra.pipeline import records
 from melra.pipeline.records import AsGiven, defaults_id, stored_request, with_defaults
 from melra.pipeline.replay import Waiting
 from melra.pipeline.scope import Scope
-from melra.spec.request import Request
 from melra.values import exceptions
 from melra.values.factories import Noting
+
+if TYPE_CHECKING:
+    from melra.spec.request import Request
 
 _FAILURES: dict[str, Callable[[str], Exception]] = {
     APPROVAL_REJECTED: Rejected,
@@ -305,7 +307,7 @@ class StepCall(TaskCall):
 
 
 class EffectCall(TaskCall):
-    def __init__(self, scope: Scope, node_id: str, request: Request) -> None:
+    def __init__(self, scope: Scope, node_id: str, request: "Request") -> None:
         owner = scope.replay.owner
         prepared = PreparedRequest.of(owner.runtime, request, owner.workspace)
         self.stored = prepared.stored

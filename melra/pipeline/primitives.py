@@ -13,11 +13,11 @@ from melra.effects.python.declaration import (
     invalid,
     milliseconds,
 )
+from melra.engine import lazy
 from melra.errors import UsageError
 from melra.pipeline.calls import Call, EffectCall, StepCall
 from melra.pipeline.scope import current_scope
 from melra.pipeline.waits import QuestionCall, WaitCall
-from melra.spec.request import read_request
 from melra.spec.source import as_json
 
 
@@ -74,7 +74,7 @@ def now() -> Any:
 def effect(request: Mapping[str, Any]) -> Any:
     """Runs a task request under the policy, as a definition's node would, and gives its result."""
     scope = current_scope("melra.effect")
-    checked = read_request(as_json(request, "the request"), "melra.effect")
+    checked = lazy.read_request(as_json(request, "the request"), "melra.effect")
     if checked.request_key is not None:
         raise invalid("melra.effect takes no requestKey; the run's id does that job")
     return _made(EffectCall(scope, scope.identify("melra.effect"), checked))

@@ -9,6 +9,7 @@ from melra.policy.model import Policy
 from melra.policy.patterns import covers
 
 COMMAND_PREFIX = "command:"
+LOCAL_PRINCIPAL = "agent:local"  # who acts, unless a request says
 SHELLS = (
     *("sh", "bash", "dash", "zsh", "ash", "busybox", "csh", "fish", "ksh", "mksh", "nu", "pwsh"),
     *("rbash", "tcsh", "cmd", "powershell"),
@@ -22,7 +23,7 @@ class Case(Value):
     """What policy is asked about."""
 
     operation: Classification
-    principal: str = "agent:local"
+    principal: str = LOCAL_PRINCIPAL
     has_evidence: bool = False
     has_only_questions: bool = False  # all of its declared evidence is `semantic`
     evidence_denial: Denial | None = None  # why one of its predicates may not be tested

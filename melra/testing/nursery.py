@@ -21,10 +21,12 @@ _PRELOADED = (
     "anyio._backends._asyncio",
     "melra.api.embedded.async_engine",
     "melra.effects.registry",
+    "melra.evidence.verifiers",
     "melra.pipeline.async_body",
     "melra.pipeline.maps",
     "melra.pipeline.runner",
     "melra.spec.compiler",
+    "melra.spec.policy_file",
 )
 _SERVE = "import sys; sys.path[:] = {!r}; from melra.testing.nursery import serve; serve()"
 

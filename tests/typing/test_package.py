@@ -1,5 +1,6 @@
 """What `import melra` offers, and what it costs."""
 
+import json
 import subprocess
 import sys
 from importlib.resources import files
@@ -26,6 +27,14 @@ def checkout(total: int) -> int:
 with melra.Engine("home") as engine:
     assert engine.run(checkout, 1).result == 2
 """
+GRANT = {"id": "all", "capability": "*", "effects": ["mutate"]}
+NOT_FOR_A_PLAIN_WORKFLOW = {
+    *("anyio", "asyncio", "click", "html", "jmespath", "pydantic", "pydantic_core", "shutil"),
+    *("socket", "structlog", "subprocess", "tempfile"),
+    *("melra.effects.http.model", "melra.effects.operations", "melra.effects.registry"),
+    *("melra.evidence.predicates", "melra.log.upkeep"),
+    *("melra.spec.request", "melra.spec.templates", "melra.spec.validation"),
+}
 
 
 def modules_loaded_by(code, folder):
@@ -38,13 +47,21 @@ def test_importing_melra_loads_no_dependency(tmp_path):
     assert loaded & {"melra", "apsw", "msgspec", "pydantic", "anyio", "click"} == {"melra"}
 
 
-def test_a_plain_workflow_loads_neither_pydantic_nor_anyio(tmp_path):
-    assert modules_loaded_by(PLAIN_WORKFLOW, tmp_path) & {"apsw", "pydantic", "anyio"} == {"apsw"}
+@pytest.mark.parametrize("has_policy", [False, True])
+def test_a_plain_workflow_loads_only_what_it_uses(tmp_path, has_policy):
+    if has_policy:
+        (tmp_path / "home").mkdir(mode=0o700)
+        policy = {"allowedCommands": ["git"], "capabilities": [GRANT]}
+        (tmp_path / "home/policy.json").write_text(json.dumps(policy))
+    loaded = modules_loaded_by(PLAIN_WORKFLOW, tmp_path)
+    assert "apsw" in loaded
+    assert ("melra.spec.policy_file" in loaded) == has_policy
+    assert loaded & NOT_FOR_A_PLAIN_WORKFLOW == set()
 
 
-def test_a_plain_workflow_loads_nothing_that_runs_commands_or_opens_sockets(tmp_path):
-    watched = {"melra.effects.operations", "melra.effects.registry", "socket", "subprocess"}
-    assert modules_loaded_by(PLAIN_WORKFLOW, tmp_path) & watched == {"melra.effects.operations"}
+def test_what_a_request_needs_is_loaded_together(tmp_path):
+    code = "from melra.engine import lazy; lazy.verify; assert set(lazy.__all__) < set(vars(lazy))"
+    assert "melra.effects.operations" in modules_loaded_by(code, tmp_path)
 
 
 def test_every_public_name_resolves_and_no_other_does():

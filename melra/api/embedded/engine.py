@@ -32,7 +32,6 @@ from melra.pipeline import programs
 from melra.pipeline.callables import Workflow
 from melra.pipeline.records import is_a_bodys_call, plain_result
 from melra.pipeline.waits import holds_a_secret, reply_of
-from melra.spec.source import as_json
 from melra.values import codec
 
 if TYPE_CHECKING:
@@ -255,6 +254,8 @@ class Engine:
             if not is_a_bodys_call(stream.state.request_of(task)):
                 result = plain_result(result)
         elif outcome.value is not None:
+            from melra.spec.source import as_json
+
             result = tasks.as_result(stream, task_id, as_json(outcome.value, what))
         tasks.resolve(runtime, stream, task_id, resolution, self._who(by), reason, result)
 

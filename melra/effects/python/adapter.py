@@ -19,11 +19,11 @@ from melra.effects.python.context import Kind
 from melra.effects.python.functions import REGISTERED, exposed_steps
 from melra.errors import UsageError
 from melra.evidence.lookup import Result
-from melra.evidence.predicates import Predicate
 from melra.workspace import Workspace
 
 if TYPE_CHECKING:
     from melra.effects.python.callee import Callee
+    from melra.evidence.predicates import Predicate
 
 
 @document
@@ -89,7 +89,7 @@ class PythonAdapter(Adapter[PythonOperation]):
         workspace: Workspace,
         notes: Notes,
         result: Result | None,
-        declared: Sequence[Predicate],
+        declared: "Sequence[Predicate]",
     ) -> list[Evidence]:
         return [RETURNED]
 
