@@ -5,10 +5,12 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from shlex import quote
 from typing import TYPE_CHECKING, Any, Literal
+
+from msgspec import Struct
 
 from melra.api.lookup import no_such_run, open_run
 from melra.api.troubles import warn_of_unused_answers
@@ -34,8 +36,7 @@ if TYPE_CHECKING:
 _CANCEL_WAIT_SECONDS = 10
 
 
-@dataclass(frozen=True)
-class Replies:
+class Replies(Struct, frozen=True):
     """The approvals and answers that come with a command."""
 
     by: str

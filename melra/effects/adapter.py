@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 from msgspec import Struct
@@ -52,11 +51,10 @@ class Classified(Struct, frozen=True):
     approval: bool | None = None  # None leaves it to the policy
 
 
-@dataclass(frozen=True, slots=True)
-class Survey:
+class Survey(Struct, frozen=True):
     """What an adapter saw just before dispatch. It is stored with the intent."""
 
-    notes: Notes = field(default_factory=dict)
+    notes: Notes = {}
     touches: tuple[str, ...] = ()
 
 

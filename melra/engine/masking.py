@@ -5,11 +5,10 @@ never change. So it is done here, once, and the exact words are kept beside the 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from msgspec import json
+from msgspec import Struct, json
 from msgspec.structs import replace
 
 from melra.core import events as ev
@@ -51,8 +50,7 @@ class Masker:
         return replace(event, **{name: _BY_FIELD[name](part, mask) for name, part in parts.items()})
 
 
-@dataclass(slots=True)
-class _Masks:
+class _Masks(Struct):
     secrets: Secrets
     latest: tuple[str, Mask] | None = None  # a task's events tend to come together
 

@@ -4,12 +4,11 @@ import re
 from base64 import b64decode
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from itertools import islice, repeat
 from typing import Any
 from urllib.parse import unquote
 
-from msgspec import json
+from msgspec import Struct, json
 
 from melra.core.machines.node import FINISHED
 from melra.core.plan import Call, Question
@@ -27,8 +26,7 @@ _UP_TO_A_PATH = re.compile(r"[^/?#]*//[^/?#]*/[^?#]*")
 _ROW_NUMBER = re.compile("[0-9]{0,3}")
 
 
-@dataclass(slots=True)
-class Mask:
+class Mask(Struct):
     """For the texts of one task, node or run."""
 
     secrets: "Secrets"
@@ -36,7 +34,7 @@ class Mask:
     node_id: str = ""
     written: str = ""  # what its author put into fields that are shown
     shown: str = ""  # those fields, once expressions have been resolved
-    _known: dict[str, str] = field(default_factory=dict)
+    _known: dict[str, str] = {}
 
     def __call__(self, text: str) -> str:
         if len(text) < MIN_SECRET_CHARS:

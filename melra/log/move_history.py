@@ -1,6 +1,6 @@
 """What the store's own stream says of the copies that it has been through."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct
 
 from melra import clock
 from melra.core import events as ev
@@ -14,13 +14,12 @@ from melra.log.store import EventRow, Projection, Reader, StreamKind, StreamRow,
 _MOST_EVENTS = 10_000
 
 
-@dataclass
-class MoveHistory:
+class MoveHistory(Struct):
     left_for: str | None = None
     leaving: EventRow | None = None  # the event that says so
     is_delivered: bool = False
     awaited_from: str | None = None
-    hosts: dict[str, str] = field(default_factory=dict)  # by fingerprint, where the two differ
+    hosts: dict[str, str] = {}  # by fingerprint, where the two differ
     last_host: str = FIRST_HOST  # on SQLite, the only one
     last_read: EventRow | None = None
 

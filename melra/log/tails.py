@@ -7,7 +7,8 @@ lead to, from nothing but the events.
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from melra.core import events as ev
 from melra.core.compounds import CallCompleted, CallStarted
@@ -57,12 +58,11 @@ def can_wait(state: State, records: Sequence[ev.Record]) -> bool:
     return True
 
 
-@dataclass
-class _Tails:
-    streams: dict[str, StreamRow] = field(default_factory=dict)
-    tasks: dict[str, Born] = field(default_factory=dict)
+class _Tails(Struct):
+    streams: dict[str, StreamRow] = {}
+    tasks: dict[str, Born] = {}
     events: int = 0
-    replaced: list[TaskRow] = field(default_factory=list)  # those of the tasks that are stored
+    replaced: list[TaskRow] = []  # those of the tasks that are stored
 
 
 class CurrentRows(ABC):

@@ -1,8 +1,9 @@
 """Running a workflow's body in a scope."""
 
 import threading
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from melra.effects.python.context import call_context
 from melra.effects.python.declaration import Declared
@@ -24,8 +25,7 @@ async def enter_async(
         return await resolved(body.function(*args, **kwargs))
 
 
-@dataclass(frozen=True, slots=True)
-class _Ending:
+class _Ending(Struct, frozen=True):
     """Checks how a body ends, and passes an unwinding on to the scope that called it."""
 
     scope: Scope

@@ -4,12 +4,15 @@ import base64
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta, timezone, tzinfo
 from decimal import Decimal
+from functools import cache
 from pathlib import PosixPath, PurePosixPath, PureWindowsPath
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from uuid import UUID
-from zoneinfo import ZoneInfo
 
 from melra.errors import UsageError
+
+if TYPE_CHECKING:
+    from zoneinfo import ZoneInfo
 
 T = TypeVar("T")
 
@@ -22,10 +25,17 @@ class Codec(NamedTuple):
     decode: Callable[[Any], Any]
 
 
+@cache
+def _named_zone() -> "type[ZoneInfo]":
+    from zoneinfo import ZoneInfo  # It is slow to import, and few values have a zone.
+
+    return ZoneInfo
+
+
 def zone_of(zone: tzinfo | None) -> Any:
     if zone is None:
         return None
-    if isinstance(zone, ZoneInfo) and zone.key:
+    if type(zone) is not timezone and isinstance(zone, _named_zone()) and zone.key:
         return zone.key
     if (offset := zone.utcoffset(None)) is None:
         raise ValueError(f"its zone is a {type(zone).__name__}; use zoneinfo.ZoneInfo")
@@ -34,7 +44,7 @@ def zone_of(zone: tzinfo | None) -> Any:
 
 
 def zone_from(stored: Any) -> Any:
-    return ZoneInfo(stored) if isinstance(stored, str) else stored and timezone(*stored)
+    return _named_zone()(stored) if isinstance(stored, str) else stored and timezone(*stored)
 
 
 def _clock(value: datetime | time) -> list[Any]:
