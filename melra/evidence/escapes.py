@@ -1,5 +1,6 @@
 """Reading a text as it was before it was escaped for a URL, a string literal, a shell or HTML."""
 
+import html
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -26,12 +27,6 @@ def _from_bytes(escape: str) -> str:
     return raw.decode("latin-1" if len(raw) == 1 else "utf-8", "replace")
 
 
-def _from_html(escape: str) -> str:
-    from html import unescape  # Its table is slow to load.
-
-    return unescape(escape)
-
-
 def _from_form(escape: str) -> str:
     return " " if escape == "+" else _from_bytes(escape)
 
@@ -56,7 +51,7 @@ _KINDS: tuple[tuple[str, Callable[[str], str]], ...] = (
     (_character_in_utf8("%"), _from_bytes),
     (_character_in_utf8("%") + r"|\+", _from_form),
     (_IN_A_LITERAL, _from_literal),
-    (r"&#?\w{2,8};", _from_html),
+    (r"&#?\w{2,8};", html.unescape),
     ("'\"'\"'", lambda escape: "'"),
 )
 

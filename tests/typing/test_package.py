@@ -29,7 +29,7 @@ with melra.Engine("home") as engine:
 """
 GRANT = {"id": "all", "capability": "*", "effects": ["mutate"]}
 NOT_FOR_A_PLAIN_WORKFLOW = {
-    *("anyio", "asyncio", "click", "html", "jmespath", "pydantic", "pydantic_core", "shutil"),
+    *("anyio", "asyncio", "click", "jmespath", "pydantic", "pydantic_core", "shutil"),
     *("socket", "structlog", "subprocess", "tempfile", "zoneinfo"),
     *("melra.effects.http.model", "melra.effects.operations", "melra.effects.registry"),
     *("melra.evidence.predicates", "melra.log.upkeep"),
