@@ -17,7 +17,7 @@ from melra.effects.adapter import NOTHING_SEEN
 from melra.effects.attempt import Attempt, Tenant
 from melra.engine.committer import OpenReader, Proposal
 from melra.engine.jobs import Call, Job
-from melra.engine.owner import Owner, lease_lost
+from melra.engine.owner import Owner
 from melra.engine.prepared import PreparedRequest
 from melra.errors import MelraError, Refused, is_shortage
 from melra.log.projections import target_label
@@ -86,8 +86,6 @@ def admit(
             return []
         if cleared and (owner.options.interruption.requested or owner.error):
             return []  # It came while the baseline was being taken, which can be slow.
-        if not owner.lease.lock.is_held:
-            raise lease_lost(owner)
         # Another process may have used up the grant since, so the commit asks again.
         current = prepared.assess(case, reader()) if assessment.decision.grant else assessment
         is_allowed = cleared and not needs_approval and current.decision.ruling is Ruling.ALLOW
@@ -109,7 +107,7 @@ def admit(
         return steps
 
     synced = (cleared and is_change) or (consent is not None and needs_approval)
-    proposal = Proposal(owner.stream, commands, synced, owner.epoch, owner.lease.name)
+    proposal = Proposal(owner.stream, commands, synced, owner.epoch, owner.lease)
     return Admission(start, prepared, proposal, attempt, baseline, case.operation)
 
 

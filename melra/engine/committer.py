@@ -17,7 +17,8 @@ from melra.errors import LogDamaged, MelraError, OwnedElsewhere, StoreError
 from melra.log import codec
 from melra.log.appender import Appender
 from melra.log.journal import Journal
-from melra.log.store import Overtaken, Reader
+from melra.log.owners import Lease
+from melra.log.store import Overtaken, Reader, Writer
 from melra.log.stream import Stream
 
 OpenReader = Callable[[], Reader]
@@ -37,7 +38,7 @@ class Proposal(Struct, eq=False):
     commands: Sequence[Command] | Callable[[OpenReader], Iterable[Command]]
     synced: bool
     epoch: int | None = None  # an owner's; None for what anyone may append
-    lease: str | None = None  # and its lease, since a crash of the database may lose a claim
+    lease: Lease | None = None  # and its lease, which ends if the database may have lost anything
     records: list[Record] = field(default_factory=list)
     state: State | None = None  # that its records were applied to
     error: BaseException | None = None
@@ -99,28 +100,26 @@ class Committer:
 
     def write_derived_rows(self) -> None:
         """Those that commits have left for later. If it fails, a later commit writes them."""
-        with self._journal.lock:
+        with self._journal.lock, suppress(MelraError):
             streams, self._behind = [each for each in self._behind if each.is_behind], {}
-            written: dict[Stream, list[str]] = {}
             if not streams:
                 return
-            try:
-                with self._journal.write(synced=False, alone=False) as writer:
-                    for stream in streams:
-                        # Anybody else who has appended has written them.
-                        is_last = writer.presumes(stream.id, stream.head_hash)
-                        if is_last or not writer.events(stream.id, stream.state.sequence, 1):
-                            written[stream] = stream.project(writer)
-            except MelraError:
-                for stream, task_ids in written.items():
-                    stream.unproject(task_ids)
+            with self._journal.write(synced=False, alone=False) as writer:
+                streams = [each for each in streams if _is_current(each, writer)]
+                for stream in streams:
+                    stream.project(writer)
+            for stream in streams:
+                stream.note_projected()
 
     def _write(self, batch: dict[Stream, list[Proposal]], synced: bool, *, holds: bool) -> None:
         journal = self._journal
         with journal.write(synced=synced, alone=False) as writer:
             if holds:
                 writer.hold({stream.id for stream in batch})
-            appender, now = Appender(writer), journal.now()
+            appender, now = (
+                Appender(writer, writer.session() if journal.is_shared else None),
+                journal.now(),
+            )
             for stream, proposals in batch.items():
                 mask = self._mask and partial(self._mask, stream)
                 if stream.kept:
@@ -159,6 +158,14 @@ class Committer:
         self._behind[stream] = None
         if len(self._behind) == 1 and self.on_behind:
             self.on_behind()
+
+
+def _is_current(stream: Stream, writer: Writer) -> bool:
+    """If anybody else has appended, they have written its derived rows."""
+    return stream.session is writer.session() and (
+        writer.presumes(stream.id, stream.head_hash)
+        or not writer.events(stream.id, stream.state.sequence, 1)
+    )
 
 
 def _among(
@@ -221,12 +228,23 @@ def _resend_lost_outcomes(
         kept.state = stream.state
 
 
-def refuse_unless_owner(stream: Stream, epoch: int, lease: str | None = None) -> None:
+def refuse_unless_owner(stream: Stream, epoch: int, lease: Lease | None = None) -> None:
     state = stream.state
     # A run that has ended needs no letting go, but one that has been retried since is nobody's.
     is_let_go = epoch and state.owner is None and not (state.run and state.run.has_ended)
-    if state.epoch != epoch or is_let_go or (lease and state.owner not in (None, lease)):
+    if state.epoch != epoch or is_let_go or (lease and state.owner not in (None, lease.name)):
         raise OwnedElsewhere(
             "workflow_lease_held",
             f"another process has taken over {stream.id}; leave it to that one",
         )
+    if lease and not lease.lock.is_held:
+        raise lease_lost(stream.id)
+
+
+def lease_lost(stream_id: str) -> OwnedElsewhere:
+    # Another host could take the run over at any moment, and find a new task in doubt.
+    return OwnedElsewhere(
+        "workflow_lease_lost",
+        f"the connection that held the lock on {stream_id} was lost, so nothing more was "
+        "started. Resume it, or leave it to a worker",
+    )

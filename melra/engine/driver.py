@@ -136,7 +136,7 @@ class Driver:
         owner, options, wake_at = self._owner, self._options, None
         chosen: dict[_Lane, Work] = {}
         with owner.locked as state:
-            refuse_unless_owner(owner.stream, owner.epoch, owner.lease.name)
+            refuse_unless_owner(owner.stream, owner.epoch)
             needs_a_person = state.run is not None and state.run.status in WAITING
             circumstances = self._circumstances()
             for work in due(state, owner.runtime.journal.now()):

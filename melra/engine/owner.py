@@ -16,14 +16,14 @@ from melra.core.state import State
 from melra.core.values import STEP_CAPABILITY, Fault, derive_id
 from melra.effects.attempt import CANCELLED, INTERRUPTED, Tenant, Traces
 from melra.engine.boundaries import Boundary, Crossing
-from melra.engine.committer import Proposal
+from melra.engine.committer import Proposal, lease_lost
 from melra.engine.interruption import STOP_GRACE_SECONDS
 from melra.engine.jobs import Call, Commit, Job, Signal, Wait
 from melra.engine.listeners import Listeners
 from melra.engine.options import Options
 from melra.engine.runtime import Runtime
 from melra.engine.scheduler import Then
-from melra.errors import MelraError, OwnedElsewhere, StoreError, is_shortage
+from melra.errors import MelraError, StoreError, is_shortage
 from melra.log.journal import Journal
 from melra.log.owners import Lease
 from melra.log.store import UNREACHABLE
@@ -58,7 +58,7 @@ class Owner:
 
     def commit(self, *commands: Command, synced: bool = False) -> Commit:
         """Unsynced, it survives a kill, and power loss with the next intent or on letting go."""
-        return Commit((Proposal(self.stream, commands, synced, self.epoch, self.lease.name),))
+        return Commit((Proposal(self.stream, commands, synced, self.epoch, self.lease),))
 
     def commit_kept_outcomes(self) -> Job[None]:
         """However long the database is away, until a little while after a request to stop."""
@@ -255,7 +255,7 @@ def _let_go(owner: Owner) -> Job[bool]:
             if stream.state.tombstone:  # Its caller is still to be given the result.
                 stream.state, stream.head_hash = state, head_hash
             if stream.state.sequence < state.sequence:
-                raise lease_lost(owner)
+                raise lease_lost(stream.id)
     except Exception as error:
         owner.error = owner.error or error
         with suppress(StoreError):
@@ -276,15 +276,6 @@ def _release_later(runtime: Runtime, stream_id: str, lease: Lease) -> Job[None]:
             yield Commit((Proposal(stream, [Release(lease.name)], synced=True),))
             return
         yield Wait(None, _COMMIT_AGAIN_SECONDS)
-
-
-def lease_lost(owner: Owner) -> OwnedElsewhere:
-    # Another host could take the run over at any moment, and find the new task in doubt.
-    return OwnedElsewhere(
-        "workflow_lease_lost",
-        f"the connection that held the lock on {owner.stream.id} was lost, so nothing more was "
-        "started. Resume it, or leave it to a worker",
-    )
 
 
 def may_pass(error: StoreError) -> bool:

@@ -11,6 +11,7 @@ from melra.log.stream import Stream
 
 class Appender(Struct):
     _writer: Writer
+    _session: object = None  # if the database can crash, and leave this process running
     _stream: Stream | None = None
     _held: list[Record] = []
     _encoded: list[Raw] = []
@@ -22,6 +23,11 @@ class Appender(Struct):
             if self._held:
                 self.flush()
             self._stream = None
+            if self._session is not stream.session:
+                # A crash may have lost its derived rows, even if it has lost none of its events.
+                if stream.state.sequence:
+                    stream.reload(self._writer)
+                stream.session = self._session
             if stream.damage or not (
                 self._writer.presumes(stream.id, stream.head_hash) or stream.is_new
             ):

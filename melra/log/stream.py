@@ -52,6 +52,7 @@ class Stream:
         self.synced_sequence = 0  # as far as this process has seen it synced
         self.size_bytes = 0  # of the events behind its state
         self.head_hash = b""
+        self.session: object = None  # of the database, in which it was loaded
         self.is_new = False  # its id has just been made up, so there is nothing to load
         self.is_behind = False  # its last append has left the derived rows for later
         self._unprojected: dict[str, None] = {}  # the tasks whose rows may be out of date
@@ -85,7 +86,10 @@ class Stream:
 
     def load(self, reader: Reader, *, use_snapshot: bool) -> None:
         """On damage it raises, and leaves the state at the last sound event."""
-        head = reader.stored_stream(self.id)  # first, as others may be appending
+        self.session, head = (
+            reader.session(),
+            reader.stored_stream(self.id),
+        )  # first, as others may be appending
         projected = head.sequence if head else 0
         is_sound = isinstance(projected, int)
         if use_snapshot and head:
@@ -129,15 +133,17 @@ class Stream:
             self.save_snapshot(writer)
         elif not self.is_behind:
             self.project(writer)
+        else:
+            return
+        self.note_projected()  # If the commit fails, the whole stream is forgotten.
 
-    def project(self, writer: Writer) -> list[str]:
-        """Writes the derived rows. If the commit fails, give what this returns to `unproject`."""
-        task_ids, self._unprojected, self.is_behind = [*self._unprojected], {}, False
-        writer.project(project(self.keys, self.state, map(self.state.tasks.__getitem__, task_ids)))
-        return task_ids
+    def project(self, writer: Writer) -> None:
+        """Writes the derived rows. Once they are committed, call `note_projected`."""
+        tasks = map(self.state.tasks.__getitem__, self._unprojected)
+        writer.project(project(self.keys, self.state, tasks))
 
-    def unproject(self, task_ids: list[str]) -> None:
-        self._unprojected |= dict.fromkeys(filter(self.state.tasks.__contains__, task_ids))
+    def note_projected(self) -> None:
+        self._unprojected, self.is_behind = {}, False
 
     def wants_snapshot(self) -> bool:
         """Whether a checkpoint has been passed that has not had its snapshot yet."""

@@ -51,8 +51,10 @@ class Runner:
         # A run that has stopped can wind down without its code, unless it has something to undo.
         find = programs.workflow_of if state.the_run().follows_body else programs.loaded_workflow
         workflow = find(owner.runtime, state)
-        if self._waiting and self._waiting.owner.epoch + 1 != owner.epoch:
-            yield from self.close()  # Somebody else has driven it since.
+        last = self._waiting and self._waiting.owner
+        if last and (last.epoch + 1 != owner.epoch or last.error or last.lease is not owner.lease):
+            # Somebody else has driven it since, or the log may have lost what the body has heard.
+            yield from self.close()
         replay = self._waiting or Replay(owner)
         replay.owner = owner
         while workflow and (yield from self._pass_through(replay, workflow)):

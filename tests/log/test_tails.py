@@ -1,15 +1,19 @@
 """Derived rows may be behind their events, and nobody can tell."""
 
 import sys
+import threading
 from itertools import product
 
 import pytest
 
+import melra
 from melra.api.listings import list_tasks
 from melra.core.machines.task import TaskStatus
 from melra.engine.runtime import Runtime
 from melra.engine.settings import Settings
+from melra.errors import StoreError
 from melra.log.projections import tenant_filter_of
+from melra.log.sqlite.writes import Queries
 from melra.log.store import StreamKind, TenantFilter, Window
 from tests.engine.harness import DONE
 from tests.log.stored import opened
@@ -253,3 +257,19 @@ def test_a_task_that_touches_a_file_or_counts_for_the_breaker_is_never_in_a_tail
     sql = "SELECT status, target IS NOT NULL FROM tasks JOIN touches ON id = task"
     assert set(machine.sql(sql)) == {("verified_success", True)}
     assert rows_in_tail(machine) == 1, "only the intent of the last step"
+
+
+def test_a_batch_of_rows_that_fails_is_written_with_a_later_commit(machine, monkeypatch):
+    project, failed = Queries.project, threading.Event()
+
+    def unless_in_a_batch(self, projection):
+        if projection.tasks and not failed.is_set():
+            failed.set()
+            raise StoreError("store_full", "no room")
+        project(self, projection)
+
+    step = melra.mutation(name="waits_for_the_batch")(lambda waits: waits and failed.wait(60))
+    monkeypatch.setattr(Queries, "project", unless_in_a_batch)
+    with melra.Engine(machine.home) as engine:
+        assert engine.run(melra.workflow(name="two")(lambda: step(False) or step(True))).result
+    assert machine.melra("log", "verify")["problems"] == []

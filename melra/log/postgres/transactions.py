@@ -43,14 +43,17 @@ class Reading(Reads):
         self, link: Link, clock: ServerClock, durability: Durability, decode: Decoder
     ) -> None:
         self._link, self._clock, self._durability = link, clock, durability
-        self.decode, self._has_begun = decode, False
+        self.decode, self._has_connected, self._has_begun = decode, False, False
 
     def run(self, sql: str, *values: Any) -> list[Any]:
         self._prepare()
         return self._link.run(sql, *values)
 
     def session(self) -> object:
-        self._prepare()
+        """It is the same for all of a transaction, which fails rather than connect again."""
+        if not self._has_connected:
+            self._link.connect()
+            self._has_connected = True
         return self._link.session
 
     def commit(self) -> None:
@@ -63,7 +66,7 @@ class Reading(Reads):
 
     def _prepare(self) -> None:
         if not self._has_begun:
-            self._link.connect()
+            self.session()
             self._has_begun, asked_at = True, self._clock.asking()
             self._durability.is_confirmed = False
             ((now,),) = self._link.script(f"{self._beginning()}; SELECT {schema.NOW}")
@@ -185,8 +188,7 @@ class Writing(Reading):
         """A synced one returns only once all that was read is durable, even with no write."""
         durability, stale = self._durability, None
         if self._changes != _NO_CHANGES or (self._is_synced and not durability.is_confirmed):
-            if not self._has_begun:
-                self._link.connect()
+            self.session()
             durability.is_confirmed = False
             stale = self._send(may_split=not self._has_begun)
         super().commit()
