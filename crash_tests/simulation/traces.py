@@ -63,7 +63,8 @@ class Traces:
     def open(self, task_id):
         if (attempt := self._lock(task_id)) is None:
             raise StoreError("store_unavailable", "another process has its trace")
-        attempt.mark_unbegun()
+        if attempt.has_lost_its_trace:
+            attempt.mark_unbegun()
         return attempt
 
     def hold(self, task_id):

@@ -161,7 +161,8 @@ class Traces:
         if attempt is None:
             raise disk.store_error(BlockingIOError("another process has it"), self._path(task_id))
         try:
-            attempt.mark_unbegun()
+            if attempt.has_lost_its_trace:  # An owner that was ousted must not undo another's mark.
+                attempt.mark_unbegun()
         except OSError as error:
             attempt.discard()
             raise disk.store_error(error, self._path(task_id)) from error

@@ -19,7 +19,7 @@ from melra.engine.committer import OpenReader, Proposal
 from melra.engine.jobs import Call, Job
 from melra.engine.owner import Owner
 from melra.engine.prepared import PreparedRequest
-from melra.errors import MelraError, Refused, is_shortage
+from melra.errors import MelraError, OwnedElsewhere, Refused, is_shortage
 from melra.log.projections import target_label
 from melra.policy.breaker import OpenCircuit, open_circuit
 from melra.policy.decision import Case
@@ -43,7 +43,10 @@ class Admission(Struct, frozen=True):
             if isinstance(deferred := record.event, TaskDeferred):
                 node_id, run_id = self.start.node_id, self.proposal.stream.id
                 notices.warn(f"{node_id} waits: {deferred.error}", run_id=run_id, node_id=node_id)
-        if self.attempt and self.proposal.records:
+        is_ousted = isinstance(self.proposal.error, OwnedElsewhere)
+        if self.attempt and (
+            self.proposal.records or (is_ousted and self.attempt.provably_unbegun)
+        ):
             self.attempt.discard()
         elif self.attempt:
             # A commit that failed may be on disk after all. The trace then proves that it is void.

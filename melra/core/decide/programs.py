@@ -2,7 +2,7 @@
 
 from melra.core import commands as cmd
 from melra.core import events as ev
-from melra.core.budget import wake_time
+from melra.core.budget import task_wake_time, wake_time
 from melra.core.decide.settling import settle
 from melra.core.machines.node import ACTIVE, WAITING, NodeStatus
 from melra.core.machines.task import UNSTARTED, TaskStatus
@@ -21,6 +21,8 @@ def report_waiting(state: State, command: cmd.ReportWaiting, now: int) -> list[e
         return []
     # Only these count: a changed body may have left other timers behind.
     times += (at for _, at in command.deadlines)
+    # A judgement lapses even if the body has cancelled its call.
+    times += (task_wake_time(state.tasks[each]) for each in state.to_judge)
     return [ev.BodyWaiting(min(filter(None, times), default=None), command.deadlines)]
 
 
