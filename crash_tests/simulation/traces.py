@@ -60,10 +60,10 @@ class Traces:
     def __init__(self, process):
         self._process, self._host = process, process.host
 
-    def open(self, task_id):
+    def open(self, task_id, *, repeats=False):
         if (attempt := self._lock(task_id)) is None:
             raise StoreError("store_unavailable", "another process has its trace")
-        if attempt.has_lost_its_trace:
+        if repeats or attempt.has_lost_its_trace:
             attempt.mark_unbegun()
         return attempt
 

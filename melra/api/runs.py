@@ -246,6 +246,8 @@ def drive(
         yield from own.close()
     if error:
         raise error
+    if stream.state.sequence == 0:  # A late outcome's commit has failed since it was let go.
+        runtime.journal.catch_up(stream)
     if own:
         warn_of_unused_answers(stream.state)
     # Whoever ended it may have died before its last sync.

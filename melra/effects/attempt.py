@@ -155,13 +155,14 @@ class Traces:
         self._directory = home / "attempts"
         self._prefix = f"{stream_label}."
 
-    def open(self, task_id: str) -> Attempt:
+    def open(self, task_id: str, *, repeats: bool = False) -> Attempt:
         """For a change whose intent is about to be committed."""
         attempt = self._lock(task_id, _RELEASE_WAIT_SECONDS)
         if attempt is None:
             raise disk.store_error(BlockingIOError("another process has it"), self._path(task_id))
         try:
-            if attempt.has_lost_its_trace:  # An owner that was ousted must not undo another's mark.
+            # An owner that has been ousted must not undo another's mark.
+            if repeats or attempt.has_lost_its_trace:
                 attempt.mark_unbegun()
         except OSError as error:
             attempt.discard()

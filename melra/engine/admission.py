@@ -78,7 +78,10 @@ def admit(
             looks = prepared.looks_at_the_world
             baseline = _take_baseline(prepared, owner.tenant) if looks else _NO_BASELINE
         leaves_trace = is_change and prepared.adapter.leaves_trace
-        attempt = owner.traces.open(task_id) if leaves_trace else Attempt(task_id, None, is_change)
+        if leaves_trace:
+            attempt = owner.traces.open(task_id, repeats=case.operation.idempotent)
+        else:
+            attempt = Attempt(task_id, None, is_change)
         attempt.keys, attempt.tenant = start.keys, owner.tenant
         attempt.principal = prepared.checker.principal
         if needs_approval and consent is None:

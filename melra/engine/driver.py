@@ -206,7 +206,9 @@ class Driver:
 
     def _start(self, start: Start, wave: "_Wave") -> Job[None]:
         owner = self._owner
-        if (run := owner.stream.state.run) and run.compensating:
+        with owner.locked as state:
+            is_undo = state.run and state.run.compensating
+        if is_undo:
             yield from despite_shortage(partial(_refuse_while_anything_runs, owner), blocks=True)
         if not is_template(start.request):
             prepared = self._prepare(start.request, _node_at(start.place))

@@ -42,7 +42,8 @@ def _ask_the_attempt(
     attempt.keys, attempt.tenant, attempt.loop = work.keys, owner.tenant, owner.options.loop
     try:
         # After `rehost`, a person has said that the host which has the trace is gone.
-        was_here = owner.stream.state.tasks[work.task_id].host == owner.runtime.journal.host
+        with owner.locked as state:
+            was_here = state.tasks[work.task_id].host == owner.runtime.journal.host
         if prepared.adapter.spawns and was_here and attempt.has_lost_its_trace:
             return Unknown("its trace is not in the home's attempts/, so it may still be running")
         if attempt.was_refused:
