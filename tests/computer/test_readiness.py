@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+import melra
 from melra import extras
 from melra.effects.computer import readiness
 from tests.computer.desk import HEIGHT, WIDTH, button, computer, frozen, prepare_driver
@@ -43,10 +44,11 @@ def test_with_no_display_only_capabilities_succeeds(machine, variables, code, re
     assert task["status"] == "failed"
     assert code in str(task["error"])
     assert remedy in str(task["error"])
-    intents = machine.sql(
-        "SELECT 1 FROM events WHERE type = 'task.started' AND task = ?", task["id"]
-    )
-    assert bool(intents) == (code == "display_unreachable")
+    with melra.Engine(machine.home) as engine:
+        attempts = (
+            engine._embedding.runtime.journal.stream(task["id"]).state.task(task["id"]).attempts
+        )
+    assert attempts == (code == "display_unreachable")
 
 
 def test_without_the_extra_the_install_command_is_given(machine, monkeypatch):
