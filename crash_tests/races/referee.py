@@ -56,7 +56,8 @@ def referee(order):
 def _clean_up(home):
     """As a sweep of stale locks would. The frozen owner must not then pass for dead."""
     for folder in filter(Path.is_dir, home.iterdir()):
-        shutil.rmtree(folder, ignore_errors=True)
+        if folder.name != "artifacts":  # A running command's /tmp is there, and it would fail.
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _thaw_once_rivals_have_tried(racers, rules, track):
