@@ -18,7 +18,10 @@ STAGES = {
         "melra.log.sqlite.writes.Queries._run_many",
     ],
     "The core's rules": ["melra.engine.committer.step"],
-    "Encoding, sealing and hashing": ["melra.log.codec.encode_events", "melra.log.codec.encode_rows"],
+    "Encoding, sealing and hashing": [
+        "melra.log.codec.encode_events",
+        "melra.log.codec.encode_rows",
+    ],
     "Deriving rows": ["melra.log.stream.project"],
     "Policy and baseline": ["melra.engine.task.admit"],
     "Evidence and redaction": ["melra.engine.outcomes.verify_result"],

@@ -176,7 +176,9 @@ def test_exclusive_trades_an_apps_own_tools_for_ours(person, client, text, keys,
 def test_help_loads_no_editor(person):
     program = [sys.executable, "-X", "importtime", "-m", "melra"]
     imports = person.run_process("setup", "--help", program=program).stderr
-    assert set(re.findall(r"melra\.agents\.\w+|tomlkit|(?<!\.)yaml", imports)) == {"melra.agents.apps"}
+    assert set(re.findall(r"melra\.agents\.\w+|tomlkit|(?<!\.)yaml", imports)) == {
+        "melra.agents.apps"
+    }
 
 
 def test_what_is_not_unicode_is_kept_in_files_and_escaped_in_the_report(person):
