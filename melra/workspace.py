@@ -5,6 +5,7 @@ import hashlib
 import os
 import stat
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -17,6 +18,10 @@ from melra.errors import MelraError
 
 _CHUNK_BYTES = 1024 * 1024
 _MAX_LINKS = 40
+_making = threading.Lock()
+os.register_at_fork(
+    before=_making.acquire, after_in_parent=_making.release, after_in_child=_making.release
+)
 
 
 class OutsideWorkspace(MelraError):
@@ -97,9 +102,7 @@ class Workspace:
         try:
             for part in parents:
                 if create:
-                    with suppress(FileExistsError):
-                        os.mkdir(part, dir_fd=directory)
-                        disk.sync(directory)
+                    _make_directory(part, directory)
                 inner = open_directory(part, directory)
                 os.close(directory)
                 directory = inner
@@ -165,6 +168,18 @@ def links_on_the_way(path: Path) -> list[Path]:
 
 def open_directory(name: str, parent: int) -> int:
     return os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+
+
+def _make_directory(name: str, parent: int) -> None:
+    """A thread that finds it made relies on it, so none may find it before it is synced."""
+    with _making, suppress(FileExistsError):
+        os.mkdir(name, dir_fd=parent)
+        try:
+            disk.sync(parent)
+        except OSError:
+            with suppress(OSError):
+                os.rmdir(name, dir_fd=parent)
+            raise
 
 
 def _real(joined: Path, path: str) -> Path:
