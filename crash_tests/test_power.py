@@ -22,6 +22,8 @@ from melra.log import upkeep
 from melra.log.sqlite.store import SqliteStore
 from tests.format.frozen import archive_of
 
+WAVE = "a wave of file changes"
+
 
 def workload(name):
     return next(each for each in WORKLOADS if each.name == name)
@@ -75,6 +77,19 @@ def test_a_file_change_that_is_not_synced_is_caught(monkeypatch):
 
     monkeypatch.setattr("melra.effects.file.changes.disk", Forgetful)
     assert finds(Breach.FALSE_SUCCESS, campaign, "file changes")
+
+
+@pytest.mark.parametrize(("run_campaign", "size"), [(campaign, 60), (disk_error_campaign, 20)])
+def test_a_wave_that_shares_its_syncs_breaks_no_promise(run_campaign, size):
+    assert run_campaign(size, 1, [workload(WAVE)]).violations == []
+
+
+@pytest.mark.parametrize(
+    ("module", "breach"), [("attempt", Breach.DUPLICATE), ("file.changes", Breach.FALSE_SUCCESS)]
+)
+def test_a_wave_that_lacks_a_shared_sync_is_caught(monkeypatch, module, breach):
+    monkeypatch.setattr(f"melra.effects.{module}.sync_directory", lambda descriptor: None)
+    assert finds(breach, campaign, WAVE)
 
 
 def test_a_dispatch_after_a_failed_commit_is_caught(monkeypatch):

@@ -120,6 +120,20 @@ class FileLock(_Lock):
         # The last holder may have unlinked the file between our open and our flock.
         return os.fstat(self.descriptor).st_nlink > 0
 
+    def replace(self, suffix: str, wait_seconds: float) -> "FileLock":
+        """Gives its name to a new file, which is locked first, so that the name is never free."""
+        staged = self.path.with_name(self.path.name + suffix)
+        if (successor := FileLock.acquire(staged, wait_seconds)) is None:
+            raise BlockingIOError(errno.EAGAIN, f"another process has {staged}")
+        try:
+            os.replace(staged, self.path)
+        except OSError:
+            successor.remove()
+            raise
+        successor.path = self.path
+        self.close()
+        return successor
+
     def remove(self) -> None:
         """Lets go for good. Only a holder may unlink, or a live holder would look dead."""
         try:

@@ -66,6 +66,15 @@ def _file_changes(site):
     )
 
 
+def _wave(site):
+    return (
+        *(node(name, write(f"{name}.txt")) for name in ("one", "two", "old")),
+        *(node(name, write(f"shared/{name}.txt")) for name in ("left", "right")),
+        node("move", file("move", "here.txt", destination="there.txt")),
+        node("delete", file("delete", "junk.txt")),
+    )
+
+
 def _review(site):
     return (
         node("look", info()),
@@ -145,6 +154,16 @@ WORKLOADS = [
         {"replace": "+old.txt", "make": "+box", "move": "+moved.txt", "delete": "-tree"},
         given={"old.txt": "old", "tree/leaf.txt": "leaf"},
         leaves={"old.txt": None, "box/moved.txt": "new", "tree": None},
+    ),
+    Workload(
+        "a wave of file changes",
+        _planning(_wave),
+        "",
+        {name: f"+{name}.txt" for name in ("one", "two", "old", "left", "right")}
+        | {"move": "+there.txt", "delete": "-junk.txt"},
+        given={"old.txt": "old", "here.txt": "moved", "junk.txt": "junk"},
+        leaves={f"{n}.txt": "text" for n in ("one", "two", "old", "shared/left", "shared/right")}
+        | {"here.txt": None, "there.txt": "moved", "junk.txt": None},
     ),
     Workload(
         "an answer and an approval",

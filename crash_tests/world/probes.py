@@ -58,6 +58,7 @@ class Probes:
         changes.rename_anew = partial(self._change_file, changes.rename_anew)
         changes._remove_tree = self._after(Moment.BEFORE_TIDYING, changes._remove_tree)
         Attempt.begin = self._after(Moment.BEFORE_BEGINNING, Attempt.begin)
+        Attempt.begin_with_others = self._after(Moment.BEFORE_BEGINNING, Attempt.begin_with_others)
         supervised.run = partial(self._supervise, supervised.run)
         supervised.spawn = partial(self._spawn, supervised.spawn)
         supervised.send = partial(self._give_orders, supervised.send)

@@ -3,7 +3,7 @@
 The trace is a file that answers two questions after a crash:
 
 - *Did it begin?* The file is written before the intent and says "not begun". That is replaced,
-  and synced, before the point of no return.
+  and synced, before the point of no return: either the words, or the whole file.
 - *May it still be running?* The file is locked, and a command's processes inherit the lock. It
   also names their process group.
 
@@ -24,12 +24,13 @@ from melra import disk
 from melra.core.values import Cause, Fault, StepKeys
 from melra.disk import FileLock, NamedLock
 from melra.effects import groups
+from melra.effects.syncs import sync_directory
 from melra.effects.terminal.outcome import NOT_BEGUN, is_written
 from melra.errors import StoreError
 from melra.loops import EventLoop
 
 _BEGUN, _REFUSED = b"begun\n", b"refused\n"
-_OUTCOME = ".outcome"
+_OUTCOME, _SUCCESSOR = ".outcome", ".next"
 # A process that is being spawned holds every descriptor of ours for a moment.
 _RELEASE_WAIT_SECONDS = 0.25
 _LOOK_AGAIN_SECONDS = 0.02
@@ -110,6 +111,22 @@ class Attempt:
             self._rewrite(self._trace, _BEGUN if leader is None else groups.describe(leader))
             disk.sync(self._trace.descriptor)
 
+    def begin_with_others(self) -> None:
+        """As `begin`, but changes can share its sync. Not for one whose child has the lock.
+
+        A file that has never said "not begun" takes the trace's name. A power cut may leave it
+        empty, which is no false proof, so only the directory needs a sync.
+        """
+        if (old := self._trace) is None:
+            return
+        directory = os.open(old.path.parent, os.O_RDONLY)
+        try:
+            self._trace = old.replace(_SUCCESSOR, _RELEASE_WAIT_SECONDS)
+            os.pwrite(self._trace.descriptor, _BEGUN, 0)
+            sync_directory(directory)
+        finally:
+            os.close(directory)
+
     def mark_unbegun(self) -> None:
         """Also keeps a proof that the attempt never landed, before tidying away its source."""
         if self._trace:
@@ -143,7 +160,9 @@ class Attempt:
 
     @staticmethod
     def _rewrite(trace: FileLock, words: bytes) -> None:
-        os.ftruncate(trace.descriptor, 0)
+        # ext4 writes out a file that has been truncated, even one that was empty already.
+        if os.fstat(trace.descriptor).st_size:
+            os.ftruncate(trace.descriptor, 0)
         os.pwrite(trace.descriptor, words, 0)
 
 

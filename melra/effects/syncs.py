@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
 from melra import disk
+from melra.effects.company import COMPANY
 
 
 @dataclass
@@ -30,6 +31,7 @@ def sync_directory(descriptor: int) -> None:
     found = os.fstat(descriptor)
     directory = _directories.setdefault((os.getpid(), found.st_dev, found.st_ino), _Directory())
     ours = directory.next_round
+    COMPANY.wait_for_the_rest()
     with directory.lock:
         if not ours.is_done:
             directory.next_round = _Round()

@@ -1,7 +1,7 @@
 """The `melra` command, killed at one system call: dying.py before|after CALL NAME ARGS...
 
 CALL is a function of `os`, and only a call that names NAME counts. `.melra-` names a temporary
-entry, and `begin` the call by which an attempt erases "not begun".
+entry, and `begin` the file that is to replace an attempt's trace.
 """
 
 import os
@@ -19,7 +19,7 @@ del sys.argv[1:4]
 
 def counts(args):
     if name == "begin":
-        return os.fstat(args[0]).st_size > 0
+        return str(args[0]).endswith(".next")
     return any(isinstance(arg, str) and arg.startswith(name) for arg in args)
 
 

@@ -1,3 +1,5 @@
+import errno
+import os
 import subprocess
 import sys
 
@@ -19,6 +21,28 @@ def test_a_trace_tells_the_next_owner_whether_its_attempt_began(bench, began):
     assert inherited.provably_unbegun is not began
     inherited.discard()
     assert tree(bench.home / "attempts") == {}
+
+
+def test_a_trace_that_is_replaced_as_it_begins_stays_locked(bench):
+    attempt = bench.traces.open("t")
+    attempt.begin_with_others()
+    assert bench.traces.reopen("t", wait_seconds=0) is None
+    assert tree(bench.home / "attempts") == {"stream.t": "begun\n"}
+    attempt.discard()
+    assert tree(bench.home / "attempts") == {}
+
+
+def test_a_trace_that_cannot_be_replaced_still_says_not_begun(bench, monkeypatch):
+    def fail(*paths):
+        raise OSError(errno.ENOSPC, "no room")
+
+    attempt = bench.traces.open("t")
+    monkeypatch.setattr(os, "replace", fail)
+    with pytest.raises(OSError, match="no room"):
+        attempt.begin_with_others()
+    assert attempt.provably_unbegun
+    assert tree(bench.home / "attempts") == {"stream.t": "not begun\n"}
+    attempt.close()
 
 
 def test_a_missing_trace_proves_nothing(bench):

@@ -41,11 +41,11 @@ def test_a_harmless_move_spares_a_file_that_appears_at_the_last_moment(
     bench, monkeypatch, has_the_flag
 ):
     def just_before_it_lands(attempt):
-        def begin(begin=attempt.begin):
+        def begin(begin=attempt.begin_with_others):
             begin()
             bench.make(b="precious")
 
-        attempt.begin = begin
+        attempt.begin_with_others = begin
 
     if not has_the_flag:
         monkeypatch.setattr(renaming, "_rename", None)

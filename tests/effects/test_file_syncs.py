@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from melra import disk
-from melra.effects.file import changes, syncs
+from melra.effects import syncs
+from melra.effects.file import changes
 from tests.effects.bench import tree
 from tests.support.documents import file, write
 from tests.support.machine import until
@@ -19,10 +20,10 @@ def calls_of(bench, monkeypatch, document):
 
     def label(descriptor):
         found = os.fstat(descriptor)
-        paths = [bench.work, *bench.work.rglob("*"), *bench.home.glob("attempts/*")]
+        paths = [bench.work, *bench.work.rglob("*"), bench.home / "attempts"]
         path = next(path for path in paths if os.path.samestat(found, path.lstat()))
         if path.is_relative_to(bench.home):
-            return path.read_text().strip()
+            return next(path.iterdir()).read_text().strip()
         return "staged" if path.suffix == ".tmp" else path.relative_to(bench.work).as_posix()
 
     def watch(module, name):
@@ -52,6 +53,7 @@ def calls_of(bench, monkeypatch, document):
         (write("a"), "sync staged, sync begun, rename, sync ."),
         (write("new/a"), "mkdir, sync ., sync staged, sync new, sync begun, rename, sync new"),
         (file("move", "d/b", destination="b"), "sync begun, rename_anew, sync ., sync d"),
+        (file("move", "a", destination="b"), "sync begun, rename_anew, sync ."),
         (file("mkdir", "d/e"), "sync begun, mkdir, sync d"),
         (file("delete", "d/b"), "sync begun, unlink, sync d"),
         (file("delete", "d", recursive=True), "sync begun, rename, sync ., unlink, rmdir, sync ."),

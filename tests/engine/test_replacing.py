@@ -56,12 +56,12 @@ def test_a_file_that_has_appeared_since_is_asked_about(machine, change):
 
 @CHANGES
 def test_a_file_that_appears_at_the_last_moment_is_spared(machine, monkeypatch, change):
-    def begin(attempt, begin=Attempt.begin):
+    def begin(attempt, begin=Attempt.begin_with_others):
         begin(attempt)
         appear(machine)
 
     task_id = approved(machine, change)
-    monkeypatch.setattr(Attempt, "begin", begin)
+    monkeypatch.setattr(Attempt, "begin_with_others", begin)
     assert execute(machine, task_id, exit=2)["error"].startswith("file_appeared: b ")
     assert (machine.work / "b").read_text() == "precious"
     assert list(machine.work.glob(".melra-*")) == []

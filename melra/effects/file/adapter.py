@@ -2,6 +2,7 @@ import errno
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import takewhile
 
 from msgspec import json
 
@@ -10,6 +11,7 @@ from melra.core.commands import Applied, Finding, NotApplied
 from melra.core.values import Classification, Effect, Evidence, Fault, Risk
 from melra.effects.adapter import Adapter, Classified, NoResult, Notes, Survey
 from melra.effects.attempt import Attempt, Tenant
+from melra.effects.company import COMPANY
 from melra.effects.file import reads
 from melra.effects.file.changes import CHANGES, Appeared, Change
 from melra.effects.file.model import READS, REPLACES, FileOperation
@@ -74,8 +76,9 @@ class FileAdapter(Adapter[FileOperation]):
 
     def survey(self, operation: FileOperation, workspace: Workspace, tenant: Tenant) -> Survey:
         change = _change(operation, workspace)
-        made = [parent for parent in change.paths[-1].parents if not parent.exists()]
+        made = takewhile(lambda parent: not parent.exists(), change.paths[-1].parents)
         notes = {"identity": change.telltale(), "paths": _names(change)}
+        COMPANY.expect(self)
         return Survey(notes, tuple(str(path) for path in (*change.paths, *made)))
 
     def perform(self, operation: FileOperation, workspace: Workspace, attempt: Attempt) -> Result:
@@ -87,7 +90,8 @@ class FileAdapter(Adapter[FileOperation]):
             is_cleared_anyway = operation.action == "write" and not self._is_approved
             change.may_replace = self._found_a_file or is_cleared_anyway
             try:
-                change.apply(attempt)
+                with COMPANY.joined(self):
+                    change.apply(attempt)
             finally:
                 if attempt.provably_unbegun:
                     change.tidy(attempt)

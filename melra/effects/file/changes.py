@@ -17,7 +17,7 @@ from melra.effects.attempt import Attempt
 from melra.effects.file.model import FileOperation
 from melra.effects.file.reads import too_large
 from melra.effects.file.renaming import rename_anew
-from melra.effects.file.syncs import sync_directory
+from melra.effects.syncs import sync_directory
 from melra.evidence.lookup import Result
 from melra.evidence.predicates import FileAbsent, FileHash
 from melra.evidence.redaction import scrub
@@ -86,7 +86,7 @@ class Change(ABC):
 @contextmanager
 def _landing(attempt: Attempt) -> Iterator[None]:
     """Wraps the one call that lands a change. If that call reports an error, it did nothing."""
-    attempt.begin()
+    attempt.begin_with_others()
     try:
         yield
     except OSError as error:
@@ -175,7 +175,8 @@ class Move(Change):
             with _landing(attempt):
                 self._rename(old_name, new_name, old_directory, new_directory)
             sync_directory(new_directory)
-            sync_directory(old_directory)
+            if self.subject.parent != destination.parent:
+                sync_directory(old_directory)
 
     def result(self) -> Result:
         destination = self.workspace.name_of(self.paths[1])
@@ -252,7 +253,7 @@ class Delete(Change):
         # Unlike a staged file, what is left here is the user's data: failing to remove it counts.
         if self.workspace.stat(self.subject.with_name(_temporary(attempt))):
             with self.workspace.parent_of(self.subject) as (directory, _):
-                sync_directory(directory)
+                disk.sync(directory)
                 _remove_tree(_temporary(attempt), directory)
 
 
