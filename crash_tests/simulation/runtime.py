@@ -1,6 +1,6 @@
 """The engine's own runtime, put together from a simulated process's parts."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from crash_tests.simulation.adapter import Adapter
 from crash_tests.simulation.loop import Loop

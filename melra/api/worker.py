@@ -5,9 +5,10 @@ many runs wait.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from melra.api.supervisor import LOOK_AGAIN_SECONDS, Slots, Supervised, Supervisor
 from melra.api.troubles import cause_of

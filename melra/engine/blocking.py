@@ -34,8 +34,7 @@ class WaitingThread:
         """Ctrl-C, or whatever else a signal handler raises, asks the job to stop, and is raised
         once it has. Without an `interruption`, or at the third, the job is left to end by itself.
         """
-        if threading.current_thread() is self._scheduler.thread:
-            raise UsageError("engine_in_step", "a logging handler cannot wait for its engine")
+        _refuse_unless_it_can_serve(self._scheduler)
         is_main = threading.current_thread() is threading.main_thread()
         self._scheduler.shared_thread.step_aside()
         try:
@@ -109,10 +108,26 @@ def run_here(scheduler: Scheduler, job: Job[T], go_on: Callable[[], T] | None = 
                 scheduler.commit(request.proposals)
                 for proposal in request.proposals:
                     value, error = proposal.records, error or proposal.error
+            elif type(request) is Commit:
+                value, error = _commit_with_others(scheduler, request)
             else:
                 value = WaitingThread(scheduler).wait_for(_only(request))
         except BaseException as raised:
             error = raised
+
+
+def _commit_with_others(scheduler: Scheduler, commit: Commit) -> _Outcome:
+    _refuse_unless_it_can_serve(scheduler)
+    answers: SimpleQueue[_Outcome] = SimpleQueue()
+    scheduler.propose(commit, lambda *outcome: answers.put(outcome))
+    return answers.get()
+
+
+def _refuse_unless_it_can_serve(scheduler: Scheduler) -> None:
+    if os.getpid() != scheduler.pid:
+        raise forked()
+    if threading.current_thread() is scheduler.thread:
+        raise UsageError("engine_in_step", "a logging handler cannot wait for its engine")
 
 
 def _only(request: Request) -> Job[Any]:

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 
+from msgspec import Struct
+
 from melra.engine.jobs import Signal
 
-Listener = Callable[[], object]
+Listener = Callable[..., object]
 
 
 class Listeners(dict[Listener, None]):
@@ -16,17 +18,15 @@ class Listeners(dict[Listener, None]):
     def signal(self) -> "_Listening":
         return _Listening(self)
 
-    def notify(self) -> None:
+    def notify(self, *news: object) -> None:
         for listener in tuple(self):
-            listener()
+            listener(*news)
 
 
 # These are classes, since a generator's context manager costs several times as much.
-class _Including:
-    __slots__ = ("_listener", "_listeners")
-
-    def __init__(self, listeners: Listeners, listener: Listener) -> None:
-        self._listeners, self._listener = listeners, listener
+class _Including(Struct):
+    _listeners: Listeners
+    _listener: Listener
 
     def __enter__(self) -> None:
         self._listeners[self._listener] = None

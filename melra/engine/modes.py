@@ -1,7 +1,8 @@
 """What a process's mode means for the streams that it drives."""
 
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from melra.core.decide.approvals import in_band_refusal
 from melra.core.values import Mode

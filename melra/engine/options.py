@@ -3,8 +3,9 @@
 import math
 from collections.abc import Callable
 from contextvars import Context
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
+
+from msgspec import Struct, field
 
 from melra.engine.interruption import Interruption
 
@@ -16,8 +17,7 @@ DEFAULT_CONCURRENCY = 8
 MAX_CONCURRENCY = 128
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(Struct, frozen=True):
     concurrency: int | None = None  # by default 8, or what a for_each asks for if that is more
     consent: str | None = None  # who gave `--yes`
     wave: frozenset[str] | None = None  # the only nodes to drive

@@ -118,10 +118,12 @@ class Owner:
         stops = interruption.grace_is_over if is_change else interruption.requested
         return INTERRUPTED if stops else None
 
-    def hear_news(self) -> None:
-        # Trouble with the store is no reason to put a running change in doubt.
-        with suppress(MelraError):
-            self.runtime.journal.catch_up(self.stream)
+    def hear_news(self, sequence: float = math.inf) -> None:
+        """The watcher sees this owner's own rows too, and those need not be read."""
+        if sequence > self.stream.state.sequence:
+            # Trouble with the store is no reason to put a running change in doubt.
+            with suppress(MelraError):
+                self.runtime.journal.catch_up(self.stream)
         self.news += 1
         self.listeners.notify()
 

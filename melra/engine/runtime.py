@@ -9,6 +9,8 @@ from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Self, TypeVar
 
+from msgspec import structs
+
 from melra.core.values import Mode
 from melra.effects.attempt import Tenant
 from melra.engine.blocking import WaitingThread
@@ -104,7 +106,7 @@ class Runtime:
         """The user's code is to see the context of whoever calls this."""
         context = context_for_a_thread()
         loop = options.loop or own_loop(context)
-        return replace(options, context=context, loop=loop, thread=thread)
+        return structs.replace(options, context=context, loop=loop, thread=thread)
 
     def wait_for(self, job: Callable[[Options], Job[T]], options: Options) -> T:
         """Runs the job, and lends it this thread for a plain body."""

@@ -8,6 +8,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from heapq import heapify, heappop, heappush
 from itertools import count
@@ -27,6 +28,8 @@ Then = Callable[[Any, BaseException | None], object]  # is given a job's value, 
 # It bounds a commit, and with that how long other writers and timers wait.
 _MOST_IN_A_ROUND = 1000
 _IDLE_SECONDS = 1
+# How long a commit waits for the next of the threads that it could be shared with.
+_LINGER_SECONDS = 0.0003
 
 
 class _Running(Struct, eq=False):
@@ -44,7 +47,7 @@ class Timer(Struct, order=True):
 
 
 class Scheduler:
-    """`spawn` and `post` are for any thread. The rest is for jobs, and what they call."""
+    """`spawn`, `propose` and `post` are for any thread, and the rest is for jobs."""
 
     def __init__(
         self,
@@ -61,7 +64,8 @@ class Scheduler:
         self.pid = os.getpid()
         self._starting = threading.Lock()
         self._jobs: set[_Running] = set()
-        self._commits: list[tuple[_Running, Commit]] = []
+        self._commits: list[tuple[Commit, Then]] = []
+        self._woken = 0  # threads that were given work since the last commit, and are still at it
         self._timers: list[Timer] = []
         self._numbers, self._cancelled = count(), 0
 
@@ -69,6 +73,11 @@ class Scheduler:
         self.post(partial(self._begin, _Running(job, then)))
         if threading.get_ident() != self._ident:
             self.ensure_thread()
+
+    def propose(self, commit: Commit, then: Then) -> None:
+        """For a job that runs on another thread, which waits for `then`."""
+        self.post(partial(self._take_proposal, commit, then))
+        self.ensure_thread()
 
     def ensure_thread(self) -> None:
         while True:
@@ -103,9 +112,9 @@ class Scheduler:
     def commit_proposed(self) -> None:
         commits, self._commits = self._commits, []
         if commits:
-            self.commit([each for _, commit in commits for each in commit.proposals])
-        for running, commit in commits:
-            self._resume(running, *answer_to(commit))
+            self.commit([each for commit, _ in commits for each in commit.proposals])
+        for commit, then in commits:
+            then(*answer_to(commit))
 
     def _serve(self) -> None:
         self._ident = threading.get_ident()
@@ -117,6 +126,7 @@ class Scheduler:
         try:
             self.run_ready()
             if self._commits:
+                self._linger()
                 self.commit_proposed()
             if not self._commits:
                 seconds = self._timers[0].when - self.monotonic() if self._timers else _IDLE_SECONDS
@@ -132,6 +142,27 @@ class Scheduler:
             notices.error("the scheduler met an error that it did not expect", exc_info=error)
         return True
 
+    def _linger(self) -> None:
+        """Lets the woken threads come back first. They would otherwise miss this commit, and slow
+        it by taking the GIL at each of its system calls.
+        """
+        with suppress(Empty):
+            while self._woken > 0 and len(self._commits) < _MOST_IN_A_ROUND:
+                self.ready.get(timeout=_LINGER_SECONDS)()
+        self._woken = 0
+
+    def _take_proposal(self, commit: Commit, then: Then) -> None:
+        self._woken -= self._woken > 0
+        self._commits.append((commit, partial(self._wake_thread, then)))
+
+    def _wake_thread(self, then: Then, value: Any, error: BaseException | None) -> None:
+        self._woken += 1
+        then(value, error)
+
+    def _take_return(self, running: _Running, value: Any, error: BaseException | None) -> None:
+        self._woken -= self._woken > 0
+        self._resume(running, value, error)
+
     def _begin(self, running: _Running) -> None:
         self._jobs.add(running)
         self._resume(running)
@@ -146,10 +177,11 @@ class Scheduler:
         except BaseException as raised:
             return self._end(running, None, raised)
         if type(request) is Commit:
-            self._commits.append((running, request))
+            self._commits.append((request, partial(self._resume, running)))
         elif type(request) is Wait:
             self._wait(running, request)
         elif type(request) is Call and request.kind is Kind.BRIEF:
+            self._woken += 1
             self.shared_thread.put(partial(self._run, running, request))
         elif type(request) is Call and running.thread:
             self._call(running, request, running.thread)
@@ -178,15 +210,16 @@ class Scheduler:
             thread.put(partial(complete, future, call.function))
             self._resume(running, future)
         else:
+            self._woken += 1
             thread.put(partial(self._run, running, call))
 
     def _run(self, running: _Running, call: Call) -> None:
         """On the call's thread."""
         assert call.function
         try:
-            self.post(partial(self._resume, running, call.function()))
+            self.post(partial(self._take_return, running, call.function(), None))
         except BaseException as error:
-            self.post(partial(self._resume, running, None, error))
+            self.post(partial(self._take_return, running, None, error))
         if os.getpid() != self.pid:
             raise SystemExit  # A child that the call forked has returned into its parent's work.
 

@@ -1,7 +1,9 @@
 """One look at the log, for all that wait on it. It runs only while something does."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from functools import partial
+
+from msgspec import Struct
 
 from melra.engine.jobs import Job, Wait
 from melra.engine.listeners import Listener, Listeners
@@ -20,24 +22,20 @@ class Watcher:
         self._listeners: dict[str | None, Listeners] = {}
         self._is_polling = False
 
-    @contextmanager
-    def watching(self, stream_id: str | None, listener: Listener) -> Iterator[None]:
-        """Calls `listener` when the stream, or with None any stream, may have moved."""
-        listeners = self._listeners.setdefault(stream_id, Listeners())
+    def watching(self, stream_id: str | None, listener: Listener) -> "_Watching":
+        """Calls `listener` when the stream, or with None any stream, may have moved.
+
+        If the log was looked at, it is given the sequence at which the newest row there begins.
+        """
         if not self._is_polling:
             self._is_polling = True
             self._scheduler.spawn(self._poll())
-        try:
-            with listeners.including(listener):
-                yield
-        finally:
-            if not listeners:
-                del self._listeners[stream_id]
+        return _Watching(self._listeners, stream_id, listener)
 
     def announce(self, stream_id: str) -> None:
         """For this process's own appends, from any thread."""
         if stream_id in self._listeners or None in self._listeners:
-            self._scheduler.post(lambda: self._tell([stream_id, None]))
+            self._scheduler.post(partial(self._tell, stream_id, None))
 
     def _poll(self) -> Job[None]:
         journal, seen, clock = self._journal, None, 0.0
@@ -55,16 +53,33 @@ class Watcher:
 
     def _look(self, cursor: Cursor | None) -> Cursor:
         """With no cursor, as after an outage, anything may have happened."""
-        moved = [] if cursor else list(self._listeners)
         with self._journal.read() as reader:
-            if cursor:
-                changed = {change.stream: None for change in cursor.advance(reader)}
-                moved = [*changed, None] if changed else []
+            changes = cursor.advance(reader) if cursor else None
             cursor = cursor or Cursor.at_the_end(reader)
-        self._tell(moved)
+        if changes is None:
+            self._tell(*self._listeners)
+        elif changes:
+            for stream_id, sequence in {each.stream: each.sequence for each in changes}.items():
+                if listeners := self._listeners.get(stream_id):
+                    listeners.notify(sequence)
+            self._tell(None)
         return cursor
 
-    def _tell(self, stream_ids: list[str | None]) -> None:
+    def _tell(self, *stream_ids: str | None) -> None:
         for stream_id in stream_ids:
             if listeners := self._listeners.get(stream_id):
                 listeners.notify()
+
+
+class _Watching(Struct):
+    _by_stream: dict[str | None, Listeners]
+    _stream_id: str | None
+    _listener: Listener
+
+    def __enter__(self) -> None:
+        self._by_stream.setdefault(self._stream_id, Listeners())[self._listener] = None
+
+    def __exit__(self, *error: object) -> None:
+        del (listeners := self._by_stream[self._stream_id])[self._listener]
+        if not listeners:
+            del self._by_stream[self._stream_id]

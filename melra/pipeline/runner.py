@@ -1,11 +1,11 @@
 """Driving a program: pass through its body, record how that ended, and wind the run down."""
 
 import sys
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from msgspec import json
+from msgspec.structs import replace
 
 from melra import notices
 from melra.core import commands as cmd

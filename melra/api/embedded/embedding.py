@@ -12,6 +12,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+from msgspec import structs
+
 from melra.api import runs
 from melra.api.embedded.run import Run
 from melra.api.lookup import open_run
@@ -89,18 +91,17 @@ class Embedding:
             message = "a body cannot use an engine, as replay would repeat that; use it in a step"
             raise UsageError("engine_in_body", message)
         options.context.run(_INSIDE.set, (*_INSIDE.get(), self))
+        return self._counted(work, options)
 
-        def counted() -> Job[T]:
-            self.runtime  # noqa: B018 (it may have been closed meanwhile)
-            self._calls += 1
-            try:
-                with self._closing.listeners.including(options.interruption.drain):
-                    return (yield from work(options))
-            finally:
-                self._calls -= 1
-                self._call_ended.set()
-
-        return counted()
+    def _counted(self, work: Work[T], options: Options) -> Job[T]:
+        self.runtime  # noqa: B018 (it may have been closed meanwhile)
+        self._calls += 1
+        try:
+            with self._closing.listeners.including(options.interruption.drain):
+                return (yield from work(options))
+        finally:
+            self._calls -= 1
+            self._call_ended.set()
 
     def planning(
         self, workflow: object, args: Any, kwargs: Mapping[str, Any], run_id: str | None
@@ -152,7 +153,7 @@ class Embedding:
         self, run_id: str, options: Options, stream: Stream | None = None, *, asked: bool = True
     ) -> Supervised:
         options.context.run(context.leave_runs)
-        options = replace(
+        options = structs.replace(
             options, longest_wait_ms=SHORT_WAIT_MS, interruption=self._closing, thread=None
         )
         if run := self._supervisor.runs.get(run_id):

@@ -7,6 +7,7 @@ cannot be lost. The bytes are those of SQLite's file format, which every SQLite 
 
 import os
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -34,6 +35,9 @@ _IN_USE = Range(128)  # while it is held, nobody empties the index
 
 _CLOSING_WAIT_SECONDS = 0.25
 
+_Stamp = tuple[int, int, int]
+_SECOND_NS, _FINE_TICK_NS = 10**9, 20 * 10**6
+
 
 class _Connection(apsw.Connection):
     """Unlike APSW's own, it lets `abandon` replace a method."""
@@ -47,6 +51,7 @@ class Database:
         self._pid = os.getpid()
         self._locks: list[RangeLocks] = []
         self._identities: list[tuple[str, int, int]] = []
+        self._folders: dict[str, _Stamp | None] = {}  # each as it was when they were last right
         self._is_open = False
         forks.register(self)
         try:
@@ -86,9 +91,24 @@ class Database:
         if not self._is_open:
             raise apsw.ConnectionClosedError
 
-    def refuse_if_replaced(self, how_many: int | None = None) -> None:
-        """What is committed to a file that has lost its name is lost. The newest is asked first."""
-        for name, inode, device in self._identities[:how_many]:
+    def refuse_if_replaced(self) -> None:
+        """What is committed to a file that has lost its name is lost.
+
+        The files are asked only once their folder has changed. On Linux, to ask one for its times
+        makes the next write to it record a new time, which costs more than the write.
+        """
+        for folder, stamp in self._folders.items():
+            try:
+                found = os.stat(folder)
+            except (FileNotFoundError, NotADirectoryError):
+                raise replaced(str(self.path), "deleted or moved") from None
+            if stamp != (new := (found.st_ino, found.st_dev, found.st_ctime_ns)):
+                is_settled = _is_past(found.st_ctime_ns)
+                self._refuse_unless_identical()
+                self._folders[folder] = new if is_settled else None
+
+    def _refuse_unless_identical(self) -> None:
+        for name, inode, device in self._identities:
             try:
                 found = os.stat(name)
             except (FileNotFoundError, NotADirectoryError):
@@ -140,6 +160,7 @@ class Database:
     def _remember(self, name: str) -> None:
         found = os.stat(name)
         self._identities.insert(0, (name, found.st_ino, found.st_dev))
+        self._folders |= {os.path.dirname(each): None for each in (name, os.path.realpath(name))}
 
     def _open_locks(self, name: str) -> RangeLocks:
         self._locks.append(RangeLocks(name, writable=not self.connection.readonly("main")))
@@ -192,7 +213,7 @@ class WalDatabase(ExclusiveDatabase):
             self._index.share(_FIRST_READER, BUSY_TIMEOUT_SECONDS)
             and self._index.share(_LAST_READER, BUSY_TIMEOUT_SECONDS)
         )
-        self.refuse_if_replaced(1)
+        self.refuse_if_replaced()
         forks.enter(self)
 
     def enter_to_write(self) -> None:
@@ -202,7 +223,7 @@ class WalDatabase(ExclusiveDatabase):
         if not self._index.take(_TURN, BUSY_TIMEOUT_SECONDS):
             raise _busy()
         # With another index, we would write over what others have put in the WAL.
-        self.refuse_if_replaced(1)
+        self.refuse_if_replaced()
         forks.enter(self)
 
     def pin_write_lock(self) -> None:
@@ -244,6 +265,11 @@ class WalDatabase(ExclusiveDatabase):
         # At the interpreter's exit, even this module's names may be gone.
         if not is_finalizing():
             self.close()
+
+
+def _is_past(time_ns: int) -> bool:
+    """Whether a change from now on would get another time. Some file systems count in seconds."""
+    return time.time_ns() - time_ns > (_FINE_TICK_NS if time_ns % _SECOND_NS else 3 * _SECOND_NS)
 
 
 def _or_busy(is_locked: bool) -> None:

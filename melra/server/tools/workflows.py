@@ -1,7 +1,8 @@
 """The tools for workflows."""
 
-from dataclasses import replace
 from typing import Any, Literal
+
+from msgspec.structs import replace
 
 from melra.api import callers, runs
 from melra.api.views.runs import run_view
