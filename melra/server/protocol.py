@@ -38,7 +38,7 @@ def mcp_server(service: Service) -> Server[Any]:
 
     async def call_tool(
         context: ServerRequestContext[Any], asked: types.CallToolRequestParams
-    ) -> types.CallToolResult:
+    ) -> Json:
         visitor: Visitor = context.request.scope[SCOPE_KEY] if context.request else Visitor()
         arguments, version = asked.arguments or {}, context.protocol_version
         try:
@@ -49,7 +49,7 @@ def mcp_server(service: Service) -> Server[Any]:
             return _result(str(error), error_view(error), is_error=True)
         return _result(json.encode(answer).decode(), answer, is_error=False)
 
-    return Server(
+    server = Server[Any](
         "melra",
         title="MELRA",
         version=__version__,
@@ -60,13 +60,19 @@ def mcp_server(service: Service) -> Server[Any]:
         # arguments twice in each call.
         get_tool_input_schema=lambda name: None,
         on_list_tools=list_tools,
-        on_call_tool=call_tool,
     )
+    server.add_request_handler("tools/call", types.CallToolRequestParams, call_tool)
+    return server
 
 
-def _result(text: str, structured: Json, *, is_error: bool) -> types.CallToolResult:
-    content = types.TextContent(type="text", text=text)
-    return types.CallToolResult(content=[content], structured_content=structured, is_error=is_error)
+def _result(text: str, structured: Json, *, is_error: bool) -> Json:
+    """As it is sent. The SDK would first copy a model into this, and checks it in either case."""
+    return {
+        "resultType": "complete",
+        "content": [{"type": "text", "text": text}],
+        "structuredContent": structured,
+        "isError": is_error,
+    }
 
 
 def _described(tool: Tool) -> types.Tool:

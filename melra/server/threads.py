@@ -6,13 +6,12 @@ executor's threads would hold up the exit.
 
 import asyncio
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import TypeVar
 
-from melra.loops import complete, context_for_a_thread, start_thread
+from melra.loops import context_for_a_thread, start_thread
 
 T = TypeVar("T")
 _Inbox = SimpleQueue[Callable[[], None]]
@@ -31,12 +30,19 @@ class CallThreads:
             inbox = self._idle.pop()
         except IndexError:
             start_thread(partial(self._serve, inbox := _Inbox()), "melra-call")
-        (ended := Future[T]()).set_running_or_notify_cancel()
+        ended = asyncio.Future[T]()
+        inbox.put(partial(context_for_a_thread().run, self._call, inbox, function, ended))
+        return ended
+
+    def _call(self, inbox: _Inbox, function: Callable[[], T], ended: asyncio.Future[T]) -> None:
+        try:
+            end = partial(ended.set_result, function())
+        except BaseException as error:
+            end = partial(ended.set_exception, error)
         # Idle before its caller hears, so that the caller's next call can have it.
-        ended.add_done_callback(lambda _: self._idle.append(inbox))
-        awaitable = asyncio.wrap_future(ended)
-        inbox.put(partial(context_for_a_thread().run, complete, ended, function))
-        return awaitable
+        self._idle.append(inbox)
+        with suppress(RuntimeError):  # The loop has closed.
+            ended.get_loop().call_soon_threadsafe(lambda: ended.cancelled() or end())
 
     def _serve(self, inbox: _Inbox) -> None:
         while True:

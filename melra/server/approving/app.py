@@ -9,6 +9,7 @@ import anyio
 import msgspec
 from starlette.applications import Starlette
 from starlette.datastructures import Headers
+from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.responses import FileResponse, Response
 from starlette.routing import Mount, Route
@@ -28,7 +29,7 @@ MAX_REASON_CHARS = 1000
 MAX_BODY_BYTES = 16 * 1024
 
 _PAGE = Path(__file__).with_name("page")
-_HEADERS = {"Referrer-Policy": "no-referrer", "Cross-Origin-Opener-Policy": "same-origin"}
+_HEADERS = Headers({"Referrer-Policy": "no-referrer", "Cross-Origin-Opener-Policy": "same-origin"})
 
 T = TypeVar("T")
 

@@ -11,6 +11,7 @@ from typing import Any
 from mcp import types
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from msgspec import DecodeError, Struct, json
+from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.types import Message, Receive, Scope, Send
 
@@ -70,7 +71,7 @@ class Endpoint:
 
         if envelope.method == "initialize":
             # It only tells one client's request ids from another's. Any server takes any.
-            send = adding_headers(send, {_SESSION: secrets.token_hex(16)})
+            send = adding_headers(send, Headers({_SESSION: secrets.token_hex(16)}))
         key = (caller, session, envelope.id)
         if session and envelope.method == "tools/call":
             self._under_way[key] = withdrawn

@@ -1,9 +1,7 @@
 """JSON responses, the status that an error has, and headers for every response."""
 
-from collections.abc import Mapping
-
 from msgspec import json
-from starlette.datastructures import MutableHeaders
+from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Message, Send
@@ -47,14 +45,14 @@ async def _handle(request: Request, error: Exception) -> Response:
 ERROR_HANDLERS = {MelraError: _handle}
 
 
-def adding_headers(send: Send, headers: Mapping[str, str]) -> Send:
+def adding_headers(send: Send, headers: Headers) -> Send:
     """One that the response has already stays as it is."""
 
     async def send_with_headers(message: Message) -> None:
         if message["type"] == "http.response.start":
-            its_own = MutableHeaders(scope=message)
-            for name, value in headers.items():
-                its_own.setdefault(name, value)
+            its_own = list(message.get("headers", ()))
+            names = {name for name, _ in its_own}
+            message["headers"] = its_own + [each for each in headers.raw if each[0] not in names]
         await send(message)
 
     return send_with_headers
