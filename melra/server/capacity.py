@@ -2,6 +2,7 @@
 
 import gc
 import resource
+import sys
 from contextlib import suppress
 
 # Each holds two threads. Looking, planning and cancelling are never turned away.
@@ -11,6 +12,9 @@ MAX_EXECUTING = 256
 _FILES_FOR_A_CALL = 8
 _FILES_KEPT_BACK = 64
 _FILES_WANTED = 10_240  # the most that macOS allows
+# More than many calls at once make, so that most of it is freed before a collection can walk it.
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000
+_SWITCH_SECONDS = 0.0005
 
 
 def make_room() -> int:
@@ -26,6 +30,9 @@ def make_room() -> int:
     return max(1, min(MAX_EXECUTING, (soft - _FILES_KEPT_BACK) // _FILES_FOR_A_CALL))
 
 
-def shorten_collections() -> None:
-    """A full collection stops every call, and most of what it would walk is imported code."""
-    gc.freeze()
+def shorten_pauses() -> None:
+    """Those that the interpreter imposes on every call."""
+    gc.freeze()  # Most of what a full collection would walk is imported code.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    # Beside a thread that only computes, a call waits this long after each of its system calls.
+    sys.setswitchinterval(_SWITCH_SECONDS)

@@ -19,7 +19,7 @@ from mcp.shared.message import SessionMessage
 from msgspec import DecodeError, json
 from pydantic import ValidationError
 
-from melra.server.capacity import shorten_collections
+from melra.server.capacity import shorten_pauses
 from melra.server.protocol import mcp_server
 from melra.server.service import MAX_MESSAGE_BYTES, STOP_POLL_SECONDS, TOO_LARGE, Service
 from melra.server.threads import CallThreads
@@ -57,7 +57,7 @@ async def serve(service: Service, source: BinaryIO, sink: int) -> None:
                 await anyio.sleep(STOP_POLL_SECONDS)
         group.cancel_scope.cancel()
 
-    shorten_collections()
+    shorten_pauses()
     with incoming, from_client, to_client, outgoing:
         async with anyio.create_task_group() as group:
             group.start_soon(stop_when_done)

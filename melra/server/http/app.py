@@ -8,7 +8,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from melra.errors import MelraError
-from melra.server.capacity import shorten_collections
+from melra.server.capacity import shorten_pauses
 from melra.server.clients import Clients
 from melra.server.http import pages
 from melra.server.http.endpoint import Endpoint
@@ -31,7 +31,7 @@ async def serve(service: Service, site: Site, *, oauth: bool) -> None:
         clients = Clients(service.looking)
         authority = Authority(site, clients, service.workspace, registers=not service.is_enforced)
     app = _app(site, endpoint, JsonApi(service), authority)
-    shorten_collections()
+    shorten_pauses()
     async with endpoint.manager.run():
         await site.serve(app, until=service.stopped)
 
