@@ -16,6 +16,7 @@ from melra.api.views.tasks import approval_view, callers_task_view, execution_vi
 from melra.core.commands import Judge
 from melra.core.machines.task import OPEN, UNSTARTED, TaskStatus
 from melra.engine.definitions import plan_run
+from melra.engine.jobs import Job
 from melra.engine.options import Options
 from melra.engine.planner import id_for_key
 from melra.engine.results import output_of
@@ -41,10 +42,15 @@ def plan(caller_scope: CallerScope, definition: Any, inputs: Json, key: str | No
 
 
 def advance(
-    caller_scope: CallerScope, stream: Stream, replies: runs.Replies, options: Options
+    caller_scope: CallerScope,
+    stream: Stream,
+    replies: runs.Replies,
+    options: Options,
+    paced: Callable[[Job[Any]], Job[Any]],
 ) -> Json:
     before, had_ended = stream.state.sequence, stream.state.the_run().has_ended
-    runs.advance(caller_scope.runtime, stream, replies, options)
+    advancing = runs.Action(lambda *given: paced(runs.advance.job(*given)))
+    advancing(caller_scope.runtime, stream, replies, options)
     planned_it = caller_scope.planned(stream)
     after = max(before, stream.state.sequence - MAX_WAVE_EVENTS)
     outputs = planned_it or not had_ended

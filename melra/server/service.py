@@ -53,6 +53,7 @@ class Service:
         self._brief_calls = asyncio.Semaphore(_BRIEF_CALLS_AT_ONCE)
         self._threads = CallThreads(_IDLE_THREAD_SECONDS)
         self._calls: dict[int, Call] = {}
+        self._admitted = 0
         self._executing, self._max_executing = 0, make_room()
 
     async def call(
@@ -66,8 +67,9 @@ class Service:
         """Cancelling it withdraws the call, and waits for its outcome to be logged."""
         tool = self._admit(name)
         caller_scope = CallerScope(self.runtime, self.workspace, caller)
-        streams, offered = Borrowed(self._recent), list(self.tools)
-        call = Call(name, caller_scope, self.read_only, streams, offered, protocol_version)
+        streams, offered, so_far = Borrowed(self._recent), list(self.tools), lambda: self._admitted
+        call = Call(name, caller_scope, self.read_only, streams, offered, protocol_version, so_far)
+        self._admitted += 1
         self._calls[id(call)] = call
         self._executing += tool.reach.executes
         if withdrawn:

@@ -48,6 +48,7 @@ class Call:
     streams: Borrowed
     tools_offered: Sequence[str]
     protocol_version: str
+    calls_so_far: Callable[[], int]  # that the server has admitted, from anyone
     options: Options = field(default_factory=Options)
     was_withdrawn: bool = False
 

@@ -1,6 +1,7 @@
 """The tools for workflows."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 from melra.api import callers, runs
@@ -9,6 +10,7 @@ from melra.core.machines.run import RunStatus
 from melra.document import about, document
 from melra.server.tools.tasks import MAX_ID_CHARS, Approval
 from melra.server.tools.tool import Call, Reach, Toolbox
+from melra.server.turns import making_way
 from melra.shown import Json
 from melra.spec.definition import MAX_NODES, Definition
 
@@ -77,7 +79,8 @@ def melra_workflow_advance(call: Call, given: Advance) -> Json:
     approvals = [(each.approval_id, each.phrase) for each in given.approvals]
     answers = [(each.node_id, each.value) for each in given.inputs]
     replies = runs.Replies(call.caller_scope.name, approvals, answers)
-    return callers.advance(call.caller_scope, stream, replies, call.options)
+    paced = partial(making_way, calls_so_far=call.calls_so_far)
+    return callers.advance(call.caller_scope, stream, replies, call.options, paced)
 
 
 @TOOLS.add("Read a workflow", Reach.LOOKS)
