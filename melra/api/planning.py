@@ -1,6 +1,8 @@
 """Planning a run from what a person names: a definition, its file, or `pipeline.py:name`."""
 
-from collections.abc import Mapping
+import gc
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import is_dataclass
 from os import PathLike
 from pathlib import Path
@@ -65,6 +67,18 @@ def plan_given(runtime: Runtime, definition: Any, inputs: Any, run_id: str | Non
 def _plan_file(
     runtime: Runtime, path: Path, given: Given, run_id: str | None, unless_unfinished: bool = False
 ) -> Stream:
-    with located(path):
+    with located(path), _without_collections():
         raw = load_file(path)
         return plan_run(runtime, raw, str(path), run_id, given, unless_unfinished=unless_unfinished)
+
+
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """A large definition is millions of objects in no cycle, which each would walk in vain."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -1,5 +1,6 @@
 """What planning does for each node, in Python calls, which do not depend on the machine."""
 
+import gc
 import json
 import sys
 
@@ -77,6 +78,24 @@ def test_planning_a_node_takes_few_calls(tmp_path, operation, suffix, most):
         engine.plan(definition(2))
         few, many = (calls_in(engine.plan, definition(each)) for each in (2, 2 + NODES))
     assert 0 < (many - few) / NODES <= most
+
+
+def test_no_collection_walks_a_file_while_it_is_planned(tmp_path):
+    (path := tmp_path / "chain.json").write_text(json.dumps(chain(step, 10 * NODES)))
+    (home := tmp_path / "home").mkdir(mode=0o700)
+    (home / "policy.json").write_text(json.dumps(PREAPPROVED))
+    phases = []
+    with melra.Engine(home) as engine:
+        engine.plan(chain(step, 2))
+        gc.callbacks.append(lambda phase, _: phases.append(phase))
+        try:
+            engine.plan(path)
+        finally:
+            gc.callbacks.pop()
+        with pytest.raises(melra.MelraError, match="cannot be read"):
+            engine.plan(tmp_path / "missing.json")
+    assert phases.count("start") <= 2
+    assert gc.isenabled()
 
 
 @pytest.mark.parametrize(
