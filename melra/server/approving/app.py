@@ -9,7 +9,6 @@ import anyio
 import msgspec
 from starlette.applications import Starlette
 from starlette.datastructures import Headers
-from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.responses import FileResponse, Response
 from starlette.routing import Mount, Route
