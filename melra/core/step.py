@@ -1,5 +1,7 @@
 """One atomic step of a stream: some commands, their events, and all that follows from them."""
 
+from __future__ import annotations
+
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
 

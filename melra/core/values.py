@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from melra.errors import MelraError
 
+_VARIANTS = dict(zip("0123456789abcdef", "89ab" * 4, strict=True))
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 # The host on which a store was made, if that was on SQLite. Any other has a name.
@@ -310,5 +311,4 @@ def is_text(value: object) -> bool:
 def derive_id(seed: str, label: str) -> str:
     """A UUID that follows from a random one, so that the core needs no random source."""
     raw = blake2b(f"{seed}/{label}".encode(), digest_size=16).hexdigest()
-    variant = "89ab"[int(raw[16], 16) % 4]
-    return f"{raw[:8]}-{raw[8:12]}-4{raw[13:16]}-{variant}{raw[17:20]}-{raw[20:]}"
+    return f"{raw[:8]}-{raw[8:12]}-4{raw[13:16]}-{_VARIANTS[raw[16]]}{raw[17:20]}-{raw[20:]}"

@@ -13,6 +13,7 @@ deleted under a process that lives on.
 Beside a command's trace is the file in which its supervisor leaves the outcome.
 """
 
+import math
 import os
 import time
 from collections.abc import Callable, Iterable
@@ -49,20 +50,20 @@ class Tenant(NamedTuple):
 
 
 class Attempt:
+    tenant = Tenant()
+    principal = ""  # as its request names it, so it parts only those who wish to be apart
+    outcome_path: Path | None = None  # if its outcome is kept until the log has it
+    loop: EventLoop | None = None  # for an async check
+    _deadline = math.inf
+    _stop: Fault | None = None
+    _ask: Callable[[], Fault | None] | None = None
+
     def __init__(
         self, task_id: str, trace: FileLock | None = None, is_change: bool = False
     ) -> None:
-        self.task_id = task_id
-        self.is_change = is_change or trace is not None
-        self.keys = StepKeys(task_id)
-        self.tenant = Tenant()
-        self.principal = ""  # as its request names it, so it parts only those who wish to be apart
-        self.outcome_path: Path | None = None  # if its outcome is kept until the log has it
-        self.loop: EventLoop | None = None  # for an async check
+        self.task_id, self.keys = task_id, StepKeys(task_id)
         self.has_trace, self._trace = trace is not None, trace
-        self._deadline = float("inf")
-        self._stop: Fault | None = None
-        self._ask: Callable[[], Fault | None] | None = None
+        self.is_change = is_change or self.has_trace
 
     @property
     def inheritable(self) -> tuple[int, ...]:

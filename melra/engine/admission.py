@@ -1,5 +1,7 @@
 """The first part of a task's life: policy, approval, the baseline, and the intent."""
 
+from __future__ import annotations
+
 from contextlib import suppress
 from itertools import chain
 

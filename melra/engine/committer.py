@@ -68,7 +68,8 @@ class Committer:
 
     def commit_together(self, batch: Sequence[Proposal]) -> None:
         """Leaves each proposal with its records or its error."""
-        by_stream, synced = dict[Stream, list[Proposal]](), False
+        by_stream: dict[Stream, list[Proposal]] = {}
+        synced = False
         for proposal in batch:
             by_stream.setdefault(proposal.stream, []).append(proposal)
             synced |= proposal.synced
@@ -116,10 +117,8 @@ class Committer:
         with journal.write(synced=synced, alone=False) as writer:
             if holds:
                 writer.hold({stream.id for stream in batch})
-            appender, now = (
-                Appender(writer, writer.session() if journal.is_shared else None),
-                journal.now(),
-            )
+            appender = Appender(writer, writer.session() if journal.is_shared else None)
+            now = journal.now()
             for stream, proposals in batch.items():
                 mask = self._mask and partial(self._mask, stream)
                 if stream.kept:

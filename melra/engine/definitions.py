@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 from functools import cache, lru_cache, partial
 from typing import Any
-from uuid import uuid4
 
 from msgspec import json
 
@@ -110,7 +109,7 @@ def plan_run(
         for state in unfinished_runs(runtime, lambda created: created.origin.digest == digest):
             if state.workspace == root:
                 raise Unfinished(state)
-    stream = runtime.journal.stream(run_id or str(uuid4()))
+    stream = runtime.journal.stream(run_id) if run_id else runtime.journal.new_stream()
     if not known:
         created = RunCreated(
             new_origin(runtime, root, digest, caller, needs.sources),

@@ -1,5 +1,7 @@
 """Driving a stream: ask the core what is due, and start a job for each thing."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
@@ -183,7 +185,7 @@ class Driver:
     def _circumstances(self) -> object:
         return self._owner.stream.state.sequence, id(self._owner.runtime.policies.last_read())
 
-    def _do(self, work: Work, wave: "_Wave") -> Job[None]:
+    def _do(self, work: Work, wave: _Wave) -> Job[None]:
         owner = self._owner
         match work:
             case Start():
@@ -204,7 +206,7 @@ class Driver:
                     commands = self._resolver.prepare(state, work.node_id)
                 yield owner.commit(*commands)
 
-    def _start(self, start: Start, wave: "_Wave") -> Job[None]:
+    def _start(self, start: Start, wave: _Wave) -> Job[None]:
         owner = self._owner
         with owner.locked as state:
             is_undo = state.run and state.run.compensating
@@ -234,7 +236,7 @@ class Driver:
         return prepared
 
     @cached_property
-    def _resolver(self) -> "Resolver":
+    def _resolver(self) -> Resolver:
         from melra.engine.resolver import Resolver
 
         return Resolver()

@@ -1,5 +1,7 @@
 """Owning a stream: the right to drive it, which one process has at a time."""
 
+from __future__ import annotations
+
 import math
 import os
 from collections.abc import Callable, Iterable, Sequence

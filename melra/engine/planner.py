@@ -1,5 +1,7 @@
 """Planning: checking a request or a program, and giving it a stream. Nothing executes."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable
 from functools import lru_cache
@@ -67,7 +69,7 @@ def plan_task(
 
 def plan_request(
     runtime: Runtime,
-    request: "Request",
+    request: Request,
     source: str,
     caller: Caller | None = None,
     *,
@@ -85,12 +87,12 @@ def plan_request(
         prepared = PreparedRequest.of(runtime, request, root)
     # Each OAuth client has keys of its own.
     key, client = request.request_key, caller.client if caller else None
-    task_id = id_for_key(runtime, "request key", key, client) if key else str(uuid4())
     digest = journal.keys.digest("task", prepared.stored, root).hex()
     if unless_unfinished and not key and (state := next(unfinished_tasks(runtime, digest), None)):
         raise Unfinished(state)
 
-    stream = journal.stream(task_id) if key else journal.unloaded(task_id)
+    key_id = key and id_for_key(runtime, "request key", key, client)
+    task_id = (stream := journal.stream(key_id) if key_id else journal.new_stream()).id
     assessment = prepared.assess(prepared.case())
     if stream.state.sequence == 0:
         _refuse_misreadings(request, source)
@@ -160,14 +162,14 @@ def _unless_it_exists(creating: Proposal) -> Job[None]:
             raise
 
 
-def _vetted(runtime: Runtime, request: "Request", source: str, root: str) -> PreparedRequest:
+def _vetted(runtime: Runtime, request: Request, source: str, root: str) -> PreparedRequest:
     prepared = PreparedRequest.of(runtime, request, root)
     if problems := refusals(prepared):
         raise InvalidDocument(source, problems)
     return prepared
 
 
-def _refuse_misreadings(request: "Request", source: str) -> None:
+def _refuse_misreadings(request: Request, source: str) -> None:
     from melra.spec.misreadings import in_evidence  # A Python run never needs it.
 
     if problems := [Problem("request_invalid", *each) for each in in_evidence(request)]:

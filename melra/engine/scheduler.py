@@ -7,8 +7,8 @@ happens to a caller, its run is held until its calls have ended.
 import os
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
 from heapq import heapify, heappop, heappush
 from itertools import count
@@ -64,8 +64,9 @@ class Scheduler:
         self.pid = os.getpid()
         self._starting = threading.Lock()
         self._jobs: set[_Running] = set()
-        self._commits: list[tuple[Commit, Then]] = []
-        self._woken = 0  # threads that were given work since the last commit, and are still at it
+        self._commits: deque[tuple[Commit, Then]] = deque()
+        # About how many threads were given work since the last commit, and are still at it.
+        self._woken, self._is_lingering = 0, False
         self._timers: list[Timer] = []
         self._numbers, self._cancelled = count(), 0
 
@@ -76,8 +77,12 @@ class Scheduler:
 
     def propose(self, commit: Commit, then: Then) -> None:
         """For a job that runs on another thread, which waits for `then`."""
-        self.post(partial(self._take_proposal, commit, then))
-        self.ensure_thread()
+        self._commits.append((commit, partial(self._wake_thread, then)))
+        self._woken -= 1
+        # Waking the scheduler costs as much as a step, so only the first and the last do.
+        if self._woken <= 0 or not self._is_lingering:
+            self.post(bool)
+            self.ensure_thread()
 
     def ensure_thread(self) -> None:
         while True:
@@ -110,7 +115,7 @@ class Scheduler:
             self.ready.get()()
 
     def commit_proposed(self) -> None:
-        commits, self._commits = self._commits, []
+        commits = [self._commits.popleft() for _ in range(len(self._commits))]
         if commits:
             self.commit([each for commit, _ in commits for each in commit.proposals])
         for commit, then in commits:
@@ -146,21 +151,23 @@ class Scheduler:
         """Lets the woken threads come back first. They would otherwise miss this commit, and slow
         it by taking the GIL at each of its system calls.
         """
-        with suppress(Empty):
-            while self._woken > 0 and len(self._commits) < _MOST_IN_A_ROUND:
-                self.ready.get(timeout=_LINGER_SECONDS)()
-        self._woken = 0
-
-    def _take_proposal(self, commit: Commit, then: Then) -> None:
-        self._woken -= self._woken > 0
-        self._commits.append((commit, partial(self._wake_thread, then)))
+        self._is_lingering = True
+        try:
+            while (woken := self._woken) > 0 and len(self._commits) < _MOST_IN_A_ROUND:
+                try:
+                    self.ready.get(timeout=_LINGER_SECONDS)()
+                except Empty:
+                    if self._woken == woken:
+                        return
+        finally:
+            self._woken, self._is_lingering = 0, False
 
     def _wake_thread(self, then: Then, value: Any, error: BaseException | None) -> None:
         self._woken += 1
         then(value, error)
 
     def _take_return(self, running: _Running, value: Any, error: BaseException | None) -> None:
-        self._woken -= self._woken > 0
+        self._woken -= 1
         self._resume(running, value, error)
 
     def _begin(self, running: _Running) -> None:

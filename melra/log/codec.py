@@ -55,22 +55,23 @@ def encode_rows(
     keys: Keys, stream: str, records: Sequence[Record], encoded: list[Raw], previous_hash: bytes
 ) -> list[EventRow]:
     """Usually one frame. `encoded` is what `encode_events` has made of the records."""
-    rows, start, size_bytes, kind, tags = [], 0, 0, FRAME, dict[str, None]()
+    rows, start, size_bytes, kind, tags = [], 0, 0, FRAME, ""
     for end, record in enumerate(records, 1):
-        event, size_bytes = record.event, size_bytes + len(encoded[end - 1])
-        if isinstance(event, TaskEvent):
-            tags[event.task_id[:TAG_CHARS]] = None
-        else:
+        if not isinstance(event := record.event, TaskEvent):
             kind = _ROW_TYPES.get(type(event), kind)
-        is_full = size_bytes >= _FRAME_BYTES or end - start == _FRAME_EVENTS
-        if is_full or end == len(records) or records[end].at != record.at:
-            sequence = records[start].sequence - records[start].event.size + 1
-            tasks = "".join(tags) or None
-            payload = keys.seal(_encode(encoded[start:end]), stream, sequence, (kind, tasks))
-            columns = (stream, sequence, kind, tasks, record.at, payload)
-            previous_hash = keys.link(previous_hash, columns)
-            rows.append(_new_row((*columns, previous_hash)))
-            start, size_bytes, kind, tags = end, 0, FRAME, {}
+        elif not tags.endswith(tag := event.task_id[:TAG_CHARS]):
+            tags += tag
+        if end < len(records) and records[end].at == record.at and end - start < _FRAME_EVENTS:
+            size_bytes += len(encoded[end - 1])
+            if size_bytes < _FRAME_BYTES:
+                continue
+        first, tasks = records[start], tags or None
+        sequence = first.sequence - first.event.size + 1
+        payload = keys.seal(_encode(encoded[start:end]), stream, sequence, (kind, tasks))
+        columns = (stream, sequence, kind, tasks, record.at, payload)
+        previous_hash = keys.link(previous_hash, columns)
+        rows.append(_new_row((*columns, previous_hash)))
+        start, size_bytes, kind, tags = end, 0, FRAME, ""
     return rows
 
 

@@ -161,7 +161,8 @@ class AsyncBody:
         return fired
 
     def _start_calls(self, signal: Signal, must_stop: bool) -> None:
-        begun, self._begun, free = self._begun, [], list[Awaited]()
+        begun, self._begun = self._begun, []
+        free: list[Awaited] = []
         for call in begun:
             # A call that is new in the code, or a timer that is not in the log, may be all that
             # keeps the body from the recorded mutation.

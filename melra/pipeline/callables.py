@@ -40,6 +40,14 @@ T = TypeVar("T")
 _ItemKey = Callable[[Any], Key] | None
 
 
+@functools.cache
+def _step_calls() -> "type[StepCall]":
+    """Declaring a step needs no engine, and an import in every call would be slow."""
+    from melra.pipeline.calls import StepCall
+
+    return StepCall
+
+
 async def _any_coroutine(*args: Any, **kwargs: Any) -> None:
     """Lends its attributes to a step or a workflow that is async."""
 
@@ -154,7 +162,7 @@ class Durable(ABC, Generic[P, R]):
         """
         if self._declared.needs_self:
             raise self._lacks_self()
-        from melra.pipeline import maps  # As with `calls`, declaring a step needs no engine.
+        from melra.pipeline import maps  # Declaring a step needs no engine.
 
         listed, place = maps.checked_items(self._declared.name, items, concurrency), context.here()
         if not isinstance(place, Scope):
@@ -227,11 +235,9 @@ class Step(Durable[P, R]):
     def _step_call(
         self, scope: Scope, call_id: str, args: Any, kwargs: Any, is_awaited: bool
     ) -> "StepCall":
-        from melra.pipeline.calls import StepCall
-
         step = self._declared
         arguments, shape = step.signature.encode(args, kwargs, call_id), step.shape_of(args, kwargs)
-        return StepCall(scope, call_id, step, arguments, shape, is_awaited=is_awaited)
+        return _step_calls()(scope, call_id, step, arguments, shape, is_awaited=is_awaited)
 
     def _call_plainly(self, place: InStep | None, args: Any, kwargs: Any) -> Any:
         inside = self._within(place)

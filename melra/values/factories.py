@@ -22,7 +22,8 @@ class Noting:
     __slots__ = ("_token",)
 
     def __enter__(self) -> Filled:
-        self._token = _FILLED.set(filled := Filled())
+        filled: Filled = set()
+        self._token = _FILLED.set(filled)
         return filled
 
     def __exit__(self, *error: object) -> None:

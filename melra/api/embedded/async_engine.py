@@ -3,6 +3,8 @@
 Async steps, checks and undos run on the caller's loop, so they can use clients that belong to it.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
 from functools import partial
@@ -128,7 +130,7 @@ class AsyncEngine:
 
     async def plan(
         self,
-        definition: "StrPath | Mapping[str, Any] | Model",
+        definition: StrPath | Mapping[str, Any] | Model,
         inputs: Mapping[str, Any] | None = None,
         run_id: str | None = None,
     ) -> Run[Any]:
@@ -216,7 +218,8 @@ async def _await(engine: Engine, work: Work[T]) -> T:
 
 async def _outcome(runtime: Runtime, job: Job[T], interruption: Interruption) -> T:
     """If the caller is cancelled, asks the job to stop, and waits until it has."""
-    ended, outcome, loop = anyio.Event(), list[Any](), callers_loop()
+    ended, loop = anyio.Event(), callers_loop()
+    outcome: list[Any] = []
 
     def note(value: Any, error: BaseException | None) -> None:
         outcome[:] = value, error

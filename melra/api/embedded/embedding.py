@@ -87,9 +87,7 @@ class Embedding:
 
     def call(self, work: Work[T], options: Options) -> Job[T]:
         """The job for one of the engine's methods. Closing waits for these."""
-        if isinstance(context.here(), context.InBody):
-            message = "a body cannot use an engine, as replay would repeat that; use it in a step"
-            raise UsageError("engine_in_body", message)
+        _refuse_in_a_body()
         options.context.run(_INSIDE.set, (*_INSIDE.get(), self))
         return self._counted(work, options)
 
@@ -164,6 +162,12 @@ class Embedding:
         if asked:
             run.asked_by, run.error = self.operator, None
         return run
+
+    def ended(self, run: Supervised) -> Run[Any] | None:
+        """What `wait` would give at once, if that can no longer change."""
+        self.runtime  # noqa: B018 (it may have been closed)
+        _refuse_in_a_body()
+        return run.ended if run.is_at_rest and not run.asked_by else None
 
     def wait(self, run: Supervised, seconds: float | None, options: Options) -> Job[Ending]:
         """Until there is something that `run` would return or raise."""
@@ -276,6 +280,12 @@ class Embedding:
             found = self.view(stream)
             # A failed run may be retried, so its handle looks each time.
             run.ended = found if found.status not in _RETRYABLE else None
+
+
+def _refuse_in_a_body() -> None:
+    if isinstance(context.here(), context.InBody):
+        message = "a body cannot use an engine, as replay would repeat that; use it in a step"
+        raise UsageError("engine_in_body", message)
 
 
 def _refuse_if_cut_short(stream: Stream, options: Options) -> None:

@@ -17,6 +17,7 @@ from melra.shown import timestamp
 from melra.workspace import Workspace, open_directory
 
 MAX_ENTRIES = 1_000_000
+_SMALL_BYTES = 64 * 1024
 _NOT_UTF8 = "has a name that is not UTF-8; rename that file"
 
 
@@ -45,7 +46,10 @@ def too_large(path: str, workspace: Workspace) -> NoResult:
 
 def _content(operation: FileOperation, workspace: Workspace, real: Path) -> Result:
     with workspace.open(real) as file:
-        data = file.read(workspace.max_file_bytes + 1)
+        # To ask for the limit at once would allocate that much, for every small file.
+        data = file.read(first := min(_SMALL_BYTES, workspace.max_file_bytes + 1))
+        if len(data) == first:
+            data += file.read(workspace.max_file_bytes + 1 - first)
     if len(data) > workspace.max_file_bytes:
         raise too_large(operation.path, workspace)
     try:
