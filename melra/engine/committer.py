@@ -39,10 +39,16 @@ class Proposal(Struct, eq=False):
     synced: bool
     epoch: int | None = None  # an owner's; None for what anyone may append
     lease: Lease | None = None  # and its lease, which ends if the database may have lost anything
+    is_quiet: bool = False  # as an owner's work is: nobody need be woken for it
     records: list[Record] = field(default_factory=list)
     state: State | None = None  # that its records were applied to
     error: BaseException | None = None
     tried: list[Record] | None = None  # even if its commit failed, since that may have landed
+
+    @property
+    def is_news(self) -> bool:
+        """Whether others may be waiting for what it has appended."""
+        return self.synced and not self.is_quiet and bool(self.records)
 
 
 class Committer:
@@ -129,8 +135,7 @@ class Committer:
                     elif journal.is_shared:  # A sync must not vouch for what a crash has lost.
                         with suppress(LogDamaged):
                             appender.turn_to(stream)
-                    # Others may be waiting for it. An owner's own work is no news.
-                    if proposal.epoch is None and proposal.synced and proposal.records:
+                    if proposal.epoch is None and proposal.is_news:
                         writer.announce()
             appender.flush()
             if self._observer:
@@ -150,7 +155,7 @@ class Committer:
             if stream.kept:
                 stream.kept[:] = [each for each in stream.kept if each.state is not stream.state]
             for each in proposals:
-                if each.epoch is None and each.synced and each.records and self.announce:
+                if each.epoch is None and each.is_news and self.announce:
                     self.announce(stream.id)
 
     def _note_behind(self, stream: Stream) -> None:

@@ -19,7 +19,7 @@ from melra.engine.prepared import PreparedRequest
 from melra.engine.provenance import sources_of
 from melra.engine.repeats import Unfinished, unfinished_tasks
 from melra.engine.runtime import Runtime
-from melra.errors import Conflict, InvalidDocument, Problem, Refused
+from melra.errors import Conflict, InvalidDocument, LogDamaged, Problem, Refused
 from melra.log.stream import Stream
 
 if TYPE_CHECKING:
@@ -38,7 +38,10 @@ def plan_program(
     """
     check_run_id(run_id)
     root = runtime.policies.root_for_new_work()
-    stream = runtime.journal.stream(run_id) if run_id else runtime.journal.new_stream()
+    journal = runtime.journal
+    # To look first would take several round trips to a server. The commit finds out for nothing.
+    find = journal.unloaded if journal.is_shared else journal.stream
+    stream = find(run_id) if run_id else journal.new_stream()
     if stream.state.sequence == 0:
         origin, name = new_origin(runtime, root, "", None, [source]), source.name
         definition_id = definition_id_of(name)
@@ -47,8 +50,12 @@ def plan_program(
         def unless_planned(reader: object) -> list[cmd.Command]:
             return [] if stream.state.sequence else [cmd.CreateRun(created)]
 
-        yield Commit((Proposal(stream, unless_planned, synced=True),))
-    runtime.journal.sync(stream)
+        try:
+            # Whoever plans a program drives it, and on PostgreSQL news takes a server-wide lock.
+            yield Commit((Proposal(stream, unless_planned, synced=True, is_quiet=True),))
+        except LogDamaged:
+            stream = journal.stream(stream.id)  # which shows it, if it has been abandoned
+    journal.sync(stream)
     stream.state.refuse_if_pruned()
     return stream
 

@@ -54,14 +54,15 @@ class Watcher:
     def _look(self, cursor: Cursor | None) -> Cursor:
         """With no cursor, as after an outage, anything may have happened."""
         with self._journal.read() as reader:
-            changes = cursor.advance(reader) if cursor else None
-            cursor = cursor or Cursor.at_the_end(reader)
-        if changes is None:
-            self._tell(*self._listeners)
-        elif changes:
-            for stream_id, sequence in {each.stream: each.sequence for each in changes}.items():
-                if listeners := self._listeners.get(stream_id):
-                    listeners.notify(sequence)
+            if had_cursor := cursor:
+                moved = {change.stream: change.sequence for change in cursor.advance(reader)}
+            else:
+                cursor = Cursor.at_the_end(reader)
+                moved = reader.last_rows([name for name in self._listeners if name is not None])
+        for stream_id, sequence in moved.items():
+            if listeners := self._listeners.get(stream_id):
+                listeners.notify(sequence)
+        if moved or not had_cursor:
             self._tell(None)
         return cursor
 

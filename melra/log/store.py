@@ -160,6 +160,9 @@ class Reader(Protocol):
 
     def last_event(self, stream: str) -> EventRow | None: ...
 
+    def last_rows(self, streams: Collection[str]) -> dict[str, int]:
+        """The sequence at which the last row of each begins, or 0."""
+
     def last_event_of(self, stream: str, types: Sequence[str], after: int) -> EventRow | None:
         """The last row that has one of these types, and begins after that sequence."""
 

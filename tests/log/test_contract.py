@@ -115,6 +115,14 @@ def test_events_come_back_exactly(log, other, name):
     assert ask(other, "task_events", task(name, name, last_sequence=2)) == rows[1:2]
 
 
+def test_last_rows(log):
+    with log.write(synced=True) as writer:
+        writer.append([event("a", 1), event(UUID, 1), event("a", 4), event("b", 1)])
+
+    assert ask(log, "last_rows", ["a", UUID, "missing"]) == {"a": 4, UUID: 1, "missing": 0}
+    assert ask(log, "last_rows", []) == {}
+
+
 def test_a_tasks_rows_are_found_in_both_formats(log):
     rows = [old_event("a", 1, UUID), old_event("a", 2, "another"), event("a", 3, "else")]
     rows += [event("a", 9)._replace(task=f"else{UUID[:TAG_CHARS]}"), event("a", 20, UUID)]

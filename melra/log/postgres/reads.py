@@ -79,6 +79,11 @@ class Reads(CurrentRows):
     def last_event(self, stream: str) -> EventRow | None:
         return self._last("stream = $1", stream)
 
+    def last_rows(self, streams: Collection[str]) -> dict[str, int]:
+        sql = """SELECT name, coalesce((SELECT max(sequence) FROM events WHERE stream = name), 0)
+                 FROM unnest($1::text[]) name"""
+        return dict(self.run(sql, [*streams]))
+
     def last_event_of(self, stream: str, types: Sequence[str], after: int) -> EventRow | None:
         return self._last(
             "stream = $1 AND sequence > $2 AND type = ANY($3)", stream, after, [*types]

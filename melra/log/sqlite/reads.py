@@ -89,6 +89,10 @@ class Reads(CurrentRows):
     def last_event(self, stream: str) -> EventRow | None:
         return self._last(stream, "typeof(sequence) = 'integer'")
 
+    def last_rows(self, streams: Collection[str]) -> dict[str, int]:
+        sql = "SELECT max(sequence) FROM events WHERE stream = ? AND typeof(sequence) = 'integer'"
+        return {each: self.run(sql, packed(each))[0][0] or 0 for each in streams}
+
     def last_event_of(self, stream: str, types: Sequence[str], after: int) -> EventRow | None:
         return self._last(stream, f"sequence > ? AND type IN ({_marks(types)})", after, *types)
 
