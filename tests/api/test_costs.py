@@ -1,13 +1,19 @@
 """What a plain step costs, in counts that do not depend on the machine. They may only go down."""
 
+import asyncio
+import os
 import sys
 import threading
+import time
 from collections import Counter
 
 import pytest
 
 import melra
+from melra.engine.watcher import Watcher
 from melra.log.postgres.link import Link
+from melra.log.postgres.transactions import Reading
+from tests.support.machine import until
 
 STEPS = 200
 step = melra.mutation(name="counted")(lambda number: number)
@@ -80,3 +86,56 @@ def test_bytes(machine):
     with machine.open_engine() as engine:
         engine.run(melra.workflow(name="stored")(lambda: len([step(n) for n in range(2000)])))
     assert (machine.home / "melra.sqlite").stat().st_size / 2000 <= 870
+
+
+def test_a_write_asks_about_the_folder_and_not_about_the_wal(machine, engine, monkeypatch):
+    asked, stat = [], os.stat
+    settled_at = machine.home.stat().st_ctime + 0.05
+    until(lambda: time.time() > settled_at)
+
+    def note(path, **options):
+        if threading.current_thread() is threading.main_thread():
+            asked.append(path)
+        return stat(path, **options)
+
+    chain_within(engine, lambda: monkeypatch.setattr(os, "stat", note), monkeypatch.undo)
+    assert Counter(asked) == {str(machine.home): 3 * STEPS}
+
+
+@pytest.mark.both_stores
+def test_concurrent_runs_read_nothing_by_themselves(machine, monkeypatch):
+    """On a server across a network, each read would hold up all the others."""
+    runs, read, events = 50, [], Reading.events
+
+    @melra.mutation
+    async def meet():
+        await everybody.wait()
+
+    @melra.workflow
+    async def flow():
+        await meet()
+
+    def note(reader, stream, *rest):
+        read.append(stream)
+        return events(reader, stream, *rest)
+
+    def look(watcher, cursor, look=Watcher._look):
+        cursor = look(watcher, cursor)
+        if everybody.n_waiting == runs:
+            loop.call_soon_threadsafe(was_looked_at.set)
+        return cursor
+
+    async def main():
+        nonlocal loop
+        loop = asyncio.get_running_loop()
+        async with machine.open_engine(melra.AsyncEngine) as engine:
+            monkeypatch.setattr(Reading, "events", note)
+            monkeypatch.setattr(Watcher, "_look", look)
+            ended = asyncio.gather(*(engine.run(flow, run_id=f"run-{n}") for n in range(runs)))
+            await was_looked_at.wait()
+            await everybody.wait()
+            await ended
+
+    everybody, was_looked_at, loop = asyncio.Barrier(runs + 1), asyncio.Event(), None
+    asyncio.run(main())
+    assert [name for name in read if name.startswith("run-")] == []

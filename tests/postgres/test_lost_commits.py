@@ -22,6 +22,18 @@ def crash(cluster):
     cluster.configure(wal_writer_delay=None)
 
 
+@pytest.fixture
+def prices(cluster):
+    """The server writes out each page of its log that is full, so each price begins a new one."""
+
+    def each():
+        for price in count(100, 100):
+            cluster.sql("SELECT pg_switch_wal()")
+            yield price
+
+    return each()
+
+
 def test_derived_rows_that_were_lost_are_written_again(machine, crash):
     quick = melra.mutation(name="quick")(lambda number: number)
 
@@ -39,8 +51,8 @@ def test_derived_rows_that_were_lost_are_written_again(machine, crash):
     assert machine.melra("log", "verify")["problems"] == []
 
 
-def test_a_body_does_not_go_on_with_a_read_that_was_lost(machine, crash):
-    prices, is_inside, has_read = count(100, 100), threading.Event(), threading.Event()
+def test_a_body_does_not_go_on_with_a_read_that_was_lost(machine, crash, prices):
+    is_inside, has_read = threading.Event(), threading.Event()
 
     @melra.read
     def price():
@@ -70,8 +82,8 @@ def test_a_body_does_not_go_on_with_a_read_that_was_lost(machine, crash):
     assert prompts == ["Pay 200?"] * 2
 
 
-def test_nor_does_an_async_body_that_was_kept_in_memory(machine, crash, monkeypatch):
-    prices, let_go, has_crashed = count(100, 100), owner._let_go, threading.Event()
+def test_nor_does_an_async_body_that_was_kept_in_memory(machine, crash, prices, monkeypatch):
+    let_go, has_crashed = owner._let_go, threading.Event()
 
     @melra.read
     async def price():
