@@ -24,11 +24,12 @@ class Scheduler(scheduler.Scheduler):
 
     @property
     def has_jobs(self):
-        return bool(self._jobs) or not self.ready.empty()
+        return bool(self._jobs or self._arrived) or not self.ready.empty()
 
     def can_move(self, now):
         timer = self.next_timer()
-        return bool(self._commits) or not self.ready.empty() or (timer is not None and timer <= now)
+        has_work = self._commits or self._arrived or not self.ready.empty()
+        return bool(has_work) or (timer is not None and timer <= now)
 
     def turn(self):
         """It ends between a proposal and its commit, which is where most can go wrong."""

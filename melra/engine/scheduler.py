@@ -27,6 +27,9 @@ from melra.loops import Promise, complete, start_thread
 Then = Callable[[Any, BaseException | None], object]  # is given a job's value, or its error
 # It bounds a commit, and with that how long other writers and timers wait.
 _MOST_IN_A_ROUND = 1000
+# Of a crowd that arrives at once, the first end before the last begin. So fewer are in memory, and
+# in the way of each garbage collection.
+_MOST_BEGUN_IN_A_ROUND = 64
 _IDLE_SECONDS = 1
 # How long a commit waits for the next of the threads that it could be shared with.
 _LINGER_SECONDS = 0.0003
@@ -67,12 +70,16 @@ class Scheduler:
         self._commits: deque[tuple[Commit, Then]] = deque()
         # About how many threads were given work since the last commit, and are still at it.
         self._woken, self._is_lingering = 0, False
+        self._arrived: deque[_Running] = deque()  # from other threads, and not yet begun
+        self._begun = 0  # of those, in this round
         self._timers: list[Timer] = []
         self._numbers, self._cancelled = count(), 0
 
     def spawn(self, job: Job[Any], then: Then | None = None) -> None:
-        self.post(partial(self._begin, _Running(job, then)))
-        if threading.get_ident() != self._ident:
+        if threading.get_ident() == self._ident:
+            self.post(partial(self._begin, _Running(job, then)))
+        else:
+            self.post(partial(self._arrive, _Running(job, then)))
             self.ensure_thread()
 
     def propose(self, commit: Commit, then: Then) -> None:
@@ -109,6 +116,8 @@ class Scheduler:
         while self._timers and self._timers[0].when <= now:
             if callback := heappop(self._timers).callback:
                 callback()
+        self._begun = 0
+        self._begin_arrived()
         for _ in range(_MOST_IN_A_ROUND):
             if self.ready.empty():
                 return
@@ -133,7 +142,7 @@ class Scheduler:
             if self._commits:
                 self._linger()
                 self.commit_proposed()
-            if not self._commits:
+            if not (self._commits or self._arrived):
                 seconds = self._timers[0].when - self.monotonic() if self._timers else _IDLE_SECONDS
                 self.ready.get(timeout=min(max(0, seconds), _IDLE_SECONDS))()
         except Empty:
@@ -169,6 +178,15 @@ class Scheduler:
     def _take_return(self, running: _Running, value: Any, error: BaseException | None) -> None:
         self._woken -= 1
         self._resume(running, value, error)
+
+    def _arrive(self, running: _Running) -> None:
+        self._arrived.append(running)
+        self._begin_arrived()
+
+    def _begin_arrived(self) -> None:
+        while self._arrived and self._begun < _MOST_BEGUN_IN_A_ROUND:
+            self._begun += 1
+            self._begin(self._arrived.popleft())
 
     def _begin(self, running: _Running) -> None:
         self._jobs.add(running)
