@@ -62,7 +62,7 @@ class CallStarted(Compound):
 
 
 class CallCompleted(Compound):
-    """A body's call that has returned, and whose evidence holds."""
+    """A body's call, or an operation node, that has returned, and whose evidence holds."""
 
     type = "end"
     size = 2

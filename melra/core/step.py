@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 
 from melra.core import events as ev
 from melra.core.commands import Command
+from melra.core.compounds import CallCompleted
 from melra.core.decide import decide
 from melra.core.evolve import evolve
 from melra.core.follow.nodes import follow_node
@@ -31,14 +32,14 @@ def step(
     if state.tombstone:
         state.refuse_if_pruned()
     records: list[ev.Record] = []
+    is_program = state.run and state.run.is_program  # whose compounds leave every node at rest
     disturbed: OrderedDict[str, None] = OrderedDict()
 
     def record(events: list[ev.Event]) -> None:
         for event in events:
             evolve(state, event, now)
             records.append(ev.Record(state.sequence, now, event))
-            # A compound leaves its node at rest.
-            for node_id in () if event.size > 1 else _nodes_disturbed_by(state, event):
+            for node_id in () if event.size > 1 and is_program else _disturbed_by(state, event):
                 disturbed[node_id] = None
 
     for command in commands:
@@ -58,8 +59,10 @@ def step(
     return records
 
 
-def _nodes_disturbed_by(state: State, event: ev.Event) -> Iterable[str]:
+def _disturbed_by(state: State, event: ev.Event) -> Iterable[str]:
     match event:
+        case CallCompleted():
+            return _waiting_dependents(state, event.node_id)
         case ev.TaskEvent():
             by_hand = isinstance(event, ev.TaskSettled) and event.resolved_by
             nodes = _nodes_of_task(state, event.task_id)
@@ -67,9 +70,7 @@ def _nodes_disturbed_by(state: State, event: ev.Event) -> Iterable[str]:
         case ev.NodeAdded():
             return ()
         case ev.NodeChanged() if state.nodes[event.node_id].lets_others_follow:
-            # One that has a task already, from its approval node, may be waiting on that task.
-            later = map(state.nodes.__getitem__, state.the_run().dependents.get(event.node_id, ()))
-            return [event.node_id, *[node.id for node in later if node.task_ids or node.doomed]]
+            return [event.node_id, *_waiting_dependents(state, event.node_id)]
         case ev.NodeEvent():
             return (event.node_id,)
         case ev.OwnerChanged():
@@ -81,6 +82,12 @@ def _nodes_disturbed_by(state: State, event: ev.Event) -> Iterable[str]:
             return [node.id for node in state.nodes.values() if node.status in ACTIVE]
         case _:
             return ()
+
+
+def _waiting_dependents(state: State, node_id: str) -> list[str]:
+    """One that has a task already, from its approval node, may be waiting on that task."""
+    later = map(state.nodes.__getitem__, state.the_run().dependents.get(node_id, ()))
+    return [node.id for node in later if node.task_ids or node.doomed]
 
 
 def _nodes_of_task(state: State, task_id: str) -> tuple[str, ...]:

@@ -163,6 +163,8 @@ class Driver:
     def _next_moment(self, wake_at: int | None, now: int) -> int | None:
         """The time limits of people are not waited for, but are kept to while something else is."""
         with self._owner.locked as state:
+            if not (state.to_judge or (state.run and state.run.timers)):
+                return wake_at
             limits = [task_wake_time(state.tasks[each]) for each in state.to_judge]
             limits += (
                 state.nodes[name].wake_at for name in (state.run.timers if state.run else ())

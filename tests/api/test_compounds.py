@@ -24,6 +24,15 @@ def evolved(records):
     return without_empty_tallies(state)
 
 
+def compounds_of(engine, run_id):
+    journal, stored = engine._embedding.runtime.journal, []
+    with journal.read() as reader:
+        for row in reader.events(run_id, 0, 1000):
+            stored += codec.decode_stored(journal.keys, row)
+            assert evolved(stored) == evolved(in_parts(stored))
+    return Counter(each.event.type for each in stored if isinstance(each.event, Compound))
+
+
 def test_after_each_commit_of_a_run_with_every_kind_of_call(engine):
     tries = Counter()
 
@@ -47,10 +56,27 @@ def test_after_each_commit_of_a_run_with_every_kind_of_call(engine):
     engine.approve(engine.run(flow, run_id="r").waiting[0].task_id)
     with suppress(melra.RunFailed):
         engine.run(flow, run_id="r")
-    journal, stored = engine._embedding.runtime.journal, []
-    with journal.read() as reader:
-        for row in reader.events("r", 0, 1000):
-            stored += codec.decode_stored(journal.keys, row)
-            assert evolved(stored) == evolved(in_parts(stored))
-    kinds = Counter(each.event.type for each in stored if isinstance(each.event, Compound))
-    assert kinds == {"start": 5, "end": 7}
+    assert compounds_of(engine, "r") == {"start": 5, "end": 7}
+
+
+def test_after_each_commit_of_a_definition_whose_nodes_wait_for_each_other(engine):
+    def node(name, *depends_on, **more):
+        request = {"goal": "g", "operation": {"kind": "system", "action": "info"}}
+        return {"id": name, "dependsOn": depends_on, "request": request, **more}
+
+    nodes = [
+        node("first"),
+        node("skipped", when="`false`"),
+        node("doomed", "first", "skipped"),
+        node("second", "first"),
+        {"id": "gate", "type": "approval", "forNodeId": "gated"},
+        node("gated", "gate", "second"),
+        node("last", "gated"),
+    ]
+    engine.plan({"name": "n", "nodes": nodes}, run_id="r")
+    engine.approve(engine.resume("r").waiting[0].task_id)
+    ended = engine.resume("r")
+
+    assert ended.status == "verified_complete"
+    assert ended.nodes["doomed"].status == "skipped"
+    assert compounds_of(engine, "r") == {"end": 3}

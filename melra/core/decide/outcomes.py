@@ -13,8 +13,8 @@ from melra.core.decide.judging import question
 from melra.core.decide.settling import end_without_effect, park, settle
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.task import TOOK_EFFECT, UNDER_REVIEW, TaskStatus
-from melra.core.plan import Call, ForEach
-from melra.core.state import State, Task
+from melra.core.plan import Call, ForEach, Operation
+from melra.core.state import Node, State, Task
 from melra.core.values import Cause, Evidence, Fault
 
 
@@ -33,12 +33,19 @@ def _with_result(
     state: State, task: Task, verdict: ev.TaskSettled, result: bytes | None
 ) -> ev.Event:
     node = state.nodes[task.place.node] if task.place else None
-    is_call = node and type(node.plan) is Call and node.status is NodeStatus.RUNNING
-    if not (node and is_call and result and verdict.status is TaskStatus.VERIFIED_SUCCESS):
+    has_succeeded = verdict.status is TaskStatus.VERIFIED_SUCCESS
+    if not (node and result and has_succeeded and _ends_with_its_task(node)):
         return replace(verdict, result=result)
     if (found := (verdict.evidence, verdict.observation)) == USUAL_FINDINGS:
         return CallCompleted(task.id, node.id, verdict.receipt_format, result)
     return CallCompleted(task.id, node.id, verdict.receipt_format, result, *found)
+
+
+def _ends_with_its_task(node: Node) -> bool:
+    """And with no other node that follows that task, as an approval node does."""
+    plan = node.plan
+    is_single = type(plan) is Call or (type(plan) is Operation and plan.gate is None)
+    return is_single and node.status is NodeStatus.RUNNING and not (node.fault or node.lacks)
 
 
 def report_failure(state: State, command: cmd.ReportFailure, now: int) -> list[ev.Event]:

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from melra.core import events as ev
 from melra.core.compounds import CallCompleted, CallStarted
+from melra.core.evolve.nodes import let_others_follow
 from melra.core.evolve.tasks import shared
 from melra.core.machines.node import NODE, UNBLOCKED, NodeStatus
 from melra.core.machines.task import TASK, TaskStatus
@@ -64,8 +65,11 @@ def complete_call(state: State, run: Run, event: CallCompleted, at: int) -> None
     node.lanes[0] = replace(
         lane, status=done, step=1, task_id=None, last_success=task.id, fresh_tasks=0
     )
-    node.tally, node.finished_sequence = {done: 1}, last
+    node.tally, node.finished_sequence, node.error = {done: 1}, last, None
     run.tally[was] -= 1
     run.tally[node.status] = run.tally.get(node.status, 0) + 1
-    run.incomplete, run.active, run.body_due = run.incomplete - 1, run.active - 1, True
-    run.ends[node.id] = End(last, at)
+    run.active, run.body_due = run.active - 1, True
+    if run.is_program:
+        run.incomplete, run.ends[node.id] = run.incomplete - 1, End(last, at)
+    else:
+        let_others_follow(state, run, node)

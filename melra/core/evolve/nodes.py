@@ -5,7 +5,7 @@ from melra.core.evolve import lanes
 from melra.core.machines.node import ACTIVE, FINISHED, NODE, UNBLOCKED, WAITING, NodeStatus
 from melra.core.machines.task import TaskStatus
 from melra.core.plan import NO_TERMS, Condition, NodePlan, Question, Sleep, Terms
-from melra.core.state import End, Node, State
+from melra.core.state import End, Node, Run, State
 from melra.errors import IllegalMove
 
 
@@ -102,10 +102,14 @@ def _change(state: State, node: Node, event: ev.NodeChanged) -> None:
     if node.status is NodeStatus.FAILED:
         node.tolerated = node.terms.continues and run.ending is None
     if node.lets_others_follow:
-        run.incomplete -= 1
-        for name in run.dependents.get(node.id, ()):
-            state.nodes[name].unmet -= 1
-            _unblock(state, state.nodes[name])
+        let_others_follow(state, run, node)
+
+
+def let_others_follow(state: State, run: Run, node: Node) -> None:
+    run.incomplete -= 1
+    for name in run.dependents.get(node.id, ()):
+        state.nodes[name].unmet -= 1
+        _unblock(state, state.nodes[name])
 
 
 def _hold_others_back(state: State, node: Node) -> None:
