@@ -18,9 +18,12 @@ from melra.errors import MelraError
 
 _CHUNK_BYTES = 1024 * 1024
 _MAX_LINKS = 40
-_making = threading.Lock()
+# Held until that is synced. A thread that finds it made relies on it.
+MAKING_A_DIRECTORY = threading.Lock()
 os.register_at_fork(
-    before=_making.acquire, after_in_parent=_making.release, after_in_child=_making.release
+    before=MAKING_A_DIRECTORY.acquire,
+    after_in_parent=MAKING_A_DIRECTORY.release,
+    after_in_child=MAKING_A_DIRECTORY.release,
 )
 
 
@@ -171,8 +174,7 @@ def open_directory(name: str, parent: int) -> int:
 
 
 def _make_directory(name: str, parent: int) -> None:
-    """A thread that finds it made relies on it, so none may find it before it is synced."""
-    with _making, suppress(FileExistsError):
+    with MAKING_A_DIRECTORY, suppress(FileExistsError):
         os.mkdir(name, dir_fd=parent)
         try:
             disk.sync(parent)

@@ -40,6 +40,7 @@ class Proposal(Struct, eq=False):
     epoch: int | None = None  # an owner's; None for what anyone may append
     lease: Lease | None = None  # and its lease, which ends if the database may have lost anything
     is_quiet: bool = False  # as an owner's work is: nobody need be woken for it
+    is_a_guess: bool = False  # if it is overtaken, it gets no records, and its stream is not loaded
     records: list[Record] = field(default_factory=list)
     state: State | None = None  # that its records were applied to
     error: BaseException | None = None
@@ -89,8 +90,9 @@ class Committer:
                     except Overtaken as overtaken:
                         if attempt == _ATTEMPTS:
                             raise
-                        pending = _among(pending, overtaken.streams)
-                        self._start_over(pending)
+                        pending = _without_guesses(_among(pending, overtaken.streams))
+                        if pending:
+                            self._start_over(pending)
             except BaseException as error:
                 # The commit may or may not be on disk. Nobody acts on it, and every state reloads.
                 for stream, proposals in pending.items():
@@ -176,6 +178,14 @@ def _among(
     batch: dict[Stream, list[Proposal]], stream_ids: Collection[str] | None
 ) -> dict[Stream, list[Proposal]]:
     return {s: its for s, its in batch.items() if stream_ids is None or s.id in stream_ids}
+
+
+def _without_guesses(batch: dict[Stream, list[Proposal]]) -> dict[Stream, list[Proposal]]:
+    for stream, (first, *_) in batch.items():
+        if first.is_a_guess:
+            stream.forget()
+            first.records, first.error, first.tried = [], None, None
+    return {stream: its for stream, its in batch.items() if not its[0].is_a_guess}
 
 
 def _cross(observer: Observer, boundary: Boundary, batch: Iterable[Proposal]) -> None:

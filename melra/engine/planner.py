@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 from uuid import UUID, uuid4, uuid5
@@ -39,25 +40,30 @@ def plan_program(
     check_run_id(run_id)
     root = runtime.policies.root_for_new_work()
     journal = runtime.journal
-    # To look first would take several round trips to a server. The commit finds out for nothing.
-    find = journal.unloaded if journal.is_shared else journal.stream
-    stream = find(run_id) if run_id else journal.new_stream()
+    origin, name = new_origin(runtime, root, "", None, [source]), source.name
+    created = RunCreated(
+        origin, name, definition_id_of(name), 1, None, program, unattended=unattended
+    )
+    stream = None
+    if run_id and journal.is_shared:
+        # To look first would take several round trips to a server, and most ids are new.
+        creating = _creating(journal.unloaded(run_id), created, is_a_guess=True)
+        with suppress(LogDamaged):
+            stream = creating.stream if (yield Commit((creating,))) else None
+    stream = stream or (journal.stream(run_id) if run_id else journal.new_stream())
     if stream.state.sequence == 0:
-        origin, name = new_origin(runtime, root, "", None, [source]), source.name
-        definition_id = definition_id_of(name)
-        created = RunCreated(origin, name, definition_id, 1, None, program, unattended=unattended)
-
-        def unless_planned(reader: object) -> list[cmd.Command]:
-            return [] if stream.state.sequence else [cmd.CreateRun(created)]
-
-        try:
-            # Whoever plans a program drives it, and on PostgreSQL news takes a server-wide lock.
-            yield Commit((Proposal(stream, unless_planned, synced=True, is_quiet=True),))
-        except LogDamaged:
-            stream = journal.stream(stream.id)  # which shows it, if it has been abandoned
+        yield Commit((_creating(stream, created),))
     journal.sync(stream)
     stream.state.refuse_if_pruned()
     return stream
+
+
+def _creating(stream: Stream, created: RunCreated, *, is_a_guess: bool = False) -> Proposal:
+    def unless_planned(reader: object) -> list[cmd.Command]:
+        return [] if stream.state.sequence else [cmd.CreateRun(created)]
+
+    # Whoever plans a program drives it, and on PostgreSQL news takes a server-wide lock.
+    return Proposal(stream, unless_planned, synced=True, is_quiet=True, is_a_guess=is_a_guess)
 
 
 def assess_request(runtime: Runtime, raw: Any, source: str) -> Assessment:

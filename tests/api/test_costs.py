@@ -102,7 +102,7 @@ def test_a_write_asks_about_the_folder_and_not_about_the_wal(machine, engine, mo
     assert Counter(asked) == {str(machine.home): 3 * STEPS}
 
 
-@pytest.mark.both_stores
+@pytest.mark.parametrize("database", ["postgres"], indirect=True)
 def test_concurrent_runs_read_nothing_by_themselves(machine, monkeypatch):
     """On a server across a network, each read would hold up all the others."""
     runs, read, events = 50, [], Reading.events

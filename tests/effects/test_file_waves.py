@@ -61,9 +61,10 @@ def test_in_a_wave_only_the_content_has_a_sync_of_its_own(
     assert tree(machine.home / "attempts") == {}
 
 
-def test_a_wave_of_directories_has_two_syncs(machine, monkeypatch, late):
+def test_a_wave_of_directories_shares_the_sync_of_its_traces(machine, monkeypatch, late):
+    """Each syncs its own name at once, since a write that finds it made relies on that."""
     nodes = [node(f"n{number}", file("mkdir", f"n{number}")) for number in range(WIDTH)]
-    assert (syncs_of(machine, monkeypatch, nodes), late) == ({"directory": 2}, [])
+    assert (syncs_of(machine, monkeypatch, nodes), late) == ({"directory": 1 + WIDTH}, [])
 
 
 def test_a_chain_waits_for_nobody(machine, monkeypatch, late):
@@ -111,7 +112,7 @@ def test_a_write_waits_for_the_sync_of_a_parent_that_another_is_making(bench, mo
             order.append("anything else")
 
     monkeypatch.setattr(disk, "sync", sync)
-    monkeypatch.setattr("melra.workspace._making", Noted())
+    monkeypatch.setattr("melra.workspace.MAKING_A_DIRECTORY", Noted())
     with ThreadPoolExecutor(2) as pool:
         first = pool.submit(bench.perform, write("new/a"))
         assert is_syncing.wait(60)

@@ -6,7 +6,7 @@ import shutil
 import stat
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 
@@ -22,7 +22,7 @@ from melra.evidence.lookup import Result
 from melra.evidence.predicates import FileAbsent, FileHash
 from melra.evidence.redaction import scrub
 from melra.evidence.verifiers import verify_file
-from melra.workspace import Workspace
+from melra.workspace import MAKING_A_DIRECTORY, Workspace
 
 
 class Appeared(OSError):
@@ -195,14 +195,18 @@ class Move(Change):
 class MakeDirectory(Change):
     def apply(self, attempt: Attempt) -> None:
         parents = self.operation.recursive
-        with self.workspace.parent_of(self.subject, create=parents) as (directory, name):
+        with (
+            self.workspace.parent_of(self.subject, create=parents) as (directory, name),
+            ExitStack() as until_synced,
+        ):
             try:
                 with _landing(attempt):
+                    until_synced.enter_context(MAKING_A_DIRECTORY)
                     os.mkdir(name, dir_fd=directory)
             except FileExistsError:
                 if not self._is_directory():
                     raise
-            sync_directory(directory)
+            disk.sync(directory)
 
     def result(self) -> Result:
         return {"path": self.name, "created": True}

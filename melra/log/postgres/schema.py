@@ -116,9 +116,9 @@ CREATE TABLE IF NOT EXISTS snapshots (
 # freezes cannot be holding a lock. `changes` has rows as arrays, in the order of their fields in
 # `melra.log.store`, with bytes as base64. A row's payload is a slice of `payloads`.
 #
-# `stale` are the streams whose last row was not the one presumed, or that another is writing to.
-# Nothing is stored for those, nor, unless `may_split`, for any. Behind that check stands the
-# uniqueness of (stream, sequence).
+# `stale` are the streams whose last row was not the one presumed, that another is writing to, or
+# that were presumed new and have a derived row. Nothing is stored for those, nor, unless
+# `may_split`, for any. Behind that check stands the uniqueness of (stream, sequence).
 APPEND = f"""
 CREATE SEQUENCE positions INCREMENT {ROW_SPAN};
 CREATE FUNCTION melra_append(
@@ -136,9 +136,10 @@ BEGIN
         SELECT h->>0 FROM jsonb_array_elements(changes->'heads') h
         WHERE decode(h->>1, 'base64') != coalesce(
             (SELECT hash FROM events WHERE stream = h->>0 ORDER BY sequence DESC LIMIT 1), ''
-        ) OR (h->>1 != '' AND NOT EXISTS (
-            SELECT FROM streams WHERE id = h->>0 FOR NO KEY UPDATE SKIP LOCKED
-        ))
+        ) OR CASE WHEN h->>1 = ''
+            THEN EXISTS (SELECT FROM streams WHERE id = h->>0)
+            ELSE NOT EXISTS (SELECT FROM streams WHERE id = h->>0 FOR NO KEY UPDATE SKIP LOCKED)
+        END
     ) INTO format, is_retired, number, now, stale FROM melra_store s;
     -- Each test costs microseconds, so the usual commit makes few.
     IF format != written_for OR is_retired OR stale != '{{}}' THEN
