@@ -17,7 +17,7 @@ import math
 import os
 import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -120,13 +120,15 @@ class Attempt:
         """
         if (old := self._trace) is None:
             return
-        directory = os.open(old.path.parent, os.O_RDONLY)
-        try:
-            self._trace = old.replace(_SUCCESSOR, _RELEASE_WAIT_SECONDS)
-            os.pwrite(self._trace.descriptor, _BEGUN, 0)
-            sync_directory(directory)
-        finally:
-            os.close(directory)
+        with suppress(FileNotFoundError), ExitStack() as stack:
+            stack.callback(os.close, directory := os.open(old.path.parent, os.O_RDONLY))
+            if os.fstat(old.descriptor).st_nlink:
+                self._trace = old.replace(_SUCCESSOR, _RELEASE_WAIT_SECONDS)
+                os.pwrite(self._trace.descriptor, _BEGUN, 0)
+                sync_directory(directory)
+                return
+        # A clean-up has deleted the trace. A power cut could bring it back, with its old words.
+        self.begin()
 
     def mark_unbegun(self) -> None:
         """Also keeps a proof that the attempt never landed, before tidying away its source."""

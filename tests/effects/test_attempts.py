@@ -1,5 +1,6 @@
 import errno
 import os
+import shutil
 import subprocess
 import sys
 
@@ -42,6 +43,18 @@ def test_a_trace_that_cannot_be_replaced_still_says_not_begun(bench, monkeypatch
         attempt.begin_with_others()
     assert attempt.provably_unbegun
     assert tree(bench.home / "attempts") == {"stream.t": "not begun\n"}
+    attempt.close()
+
+
+@pytest.mark.parametrize("is_made_again", [False, True])
+def test_a_change_begins_although_a_clean_up_has_deleted_its_trace(bench, is_made_again):
+    attempt = bench.traces.open("t")
+    with open(attempt.inheritable[0], "rb", closefd=False) as deleted:
+        shutil.rmtree(bench.home / "attempts")
+        if is_made_again:
+            (bench.home / "attempts").mkdir()
+        attempt.begin_with_others()
+        assert deleted.read() == b"begun\n"
     attempt.close()
 
 

@@ -115,6 +115,7 @@ def crash_after_an_outcome(fleet, machine, cluster, workflow):
     """Gives the owner, which is still held, and has not yet heard that its outcome was lost."""
     cluster.configure(wal_writer_delay="10s")
     process = fleet.held_at("after-one", machine, workflow)
+    cluster.sql("SELECT pg_switch_wal()")  # A page of its log that filled up would be written.
     fleet.close_gate("between")
     fleet.open_gate("after-one")
     until((fleet.root / "between.reached").exists)
