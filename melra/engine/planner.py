@@ -62,7 +62,7 @@ def _creating(stream: Stream, created: RunCreated, *, is_a_guess: bool = False) 
     def unless_planned(reader: object) -> list[cmd.Command]:
         return [] if stream.state.sequence else [cmd.CreateRun(created)]
 
-    # Whoever plans a program drives it, and on PostgreSQL news takes a server-wide lock.
+    # No worker is waiting for it, and on PostgreSQL news takes a server-wide lock.
     return Proposal(stream, unless_planned, synced=True, is_quiet=True, is_a_guess=is_a_guess)
 
 

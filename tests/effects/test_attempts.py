@@ -58,6 +58,21 @@ def test_a_change_begins_although_a_clean_up_has_deleted_its_trace(bench, is_mad
     attempt.close()
 
 
+def test_a_death_before_the_trace_is_replaced_leaves_its_proof_and_no_litter(bench):
+    if (child := os.fork()) == 0:
+        os.replace = lambda *paths: os._exit(9)
+        try:
+            bench.traces.open("t").begin_with_others()
+        finally:
+            os._exit(1)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 9
+    assert tree(bench.home / "attempts") == {"stream.t": "not begun\n", "stream.t.next": ""}
+
+    bench.traces.sweep(keep=["t"])
+
+    assert tree(bench.home / "attempts") == {"stream.t": "not begun\n"}
+
+
 def test_a_missing_trace_proves_nothing(bench):
     attempt = bench.traces.reopen("lost")
     assert not attempt.provably_unbegun

@@ -53,10 +53,8 @@ class Handle(Generic[R]):
 
     def wait(self, timeout: Duration | None = None) -> Run[R]:
         """Returns or raises as `Engine.run` does. After `timeout` it raises `TimedOut`."""
-        waiting = self._waiting(timeout)
-        return self._engine._embedding.ended(self._run) or finished(
-            *self._engine._wait_for(waiting)
-        )
+        engine, waiting = self._engine, self._waiting(timeout)
+        return engine._embedding.ended(self._run) or finished(*engine._wait_for(waiting))
 
     def _waiting(self, timeout: Duration | None) -> Work[Ending]:
         seconds = None if timeout is None else milliseconds(timeout, "timeout") / 1000
