@@ -36,6 +36,7 @@ __all__ = [
     "RecoveryRequired",
     "Refused",
     "Rejected",
+    "Retry",
     "Run",
     "RunFailed",
     "RunNode",
@@ -67,6 +68,7 @@ if TYPE_CHECKING:
     from melra.client.client import MelraClient
     from melra.effects.python.context import step_key
     from melra.effects.python.findings import Applied, NotApplied, Unknown
+    from melra.effects.python.retrying import Retry
     from melra.evidence.custom import verifier
     from melra.pipeline.callables import Step, Workflow
     from melra.pipeline.decorators import idempotent, mutation, read, workflow
@@ -83,6 +85,7 @@ else:
         "effects.python.context": ("step_key",),
         "pipeline.decorators": ("idempotent", "mutation", "read", "workflow"),
         "effects.python.findings": ("Applied", "NotApplied", "Unknown"),
+        "effects.python.retrying": ("Retry",),
         "pipeline.primitives": ("ask", "effect", "now", "sleep"),
         "values.scalars": ("register_codec",),
     }

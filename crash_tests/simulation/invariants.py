@@ -77,7 +77,7 @@ def _check_status(state, pending):
 def _check_next_drive(state, pending):
     run, due_at = state.run, next_drive(state)
     busy = state.running or pending or (run.follows_body and run.body_due)
-    needed_at = 0 if busy else min(_deadlines(state), default=inf)
+    needed_at = 0 if busy else min((*_deadlines(state), *state.to_ask_again.values()), default=inf)
     due_at = inf if due_at is None else due_at
     demand(due_at <= needed_at, Breach.NO_EXIT, "a worker would miss work")
     # A program's time is the one that its body last reported, which may have ceased to matter.

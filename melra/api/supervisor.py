@@ -201,7 +201,8 @@ class Supervisor:
             return None
         if state.running or driver.has_work(state, run.options, now := journal.now()):
             return 0
-        return max(0, (next_wake(state) or 0) - now) / 1000
+        times = filter(None, (next_wake(state), *state.to_ask_again.values()))
+        return max(0, min(times, default=0) - now) / 1000
 
     def _set_back(self, run: Supervised, stream: Stream, error: BaseException) -> float | None:
         code = error.code if isinstance(error, MelraError) else None

@@ -4,6 +4,7 @@ from melra.core.machines.task import TaskStatus
 from melra.core.state import Node, State, Task
 
 _MAX_DOUBLINGS = 32
+_FIRST_ASKED_AGAIN_MS, _LONGEST_UNASKED_MS = 1000, 600_000
 
 
 def time_left_ms(state: State, task: Task, now: int) -> int:
@@ -17,9 +18,15 @@ def time_left_ms(state: State, task: Task, now: int) -> int:
     return left
 
 
-def next_backoff_ms(task: Task) -> int:
-    doubled = task.brief.first_backoff_ms << min(task.failures, _MAX_DOUBLINGS)
+def next_backoff_ms(task: Task, failures: int) -> int:
+    doubled = task.brief.first_backoff_ms << min(failures, _MAX_DOUBLINGS)
     return min(doubled, task.brief.max_backoff_ms)
+
+
+def ask_again_at(task: Task, now: int) -> int:
+    """A parked task waits for as long as it has been parked, so each wait is twice the last."""
+    parked_ms = now - task.settlements[-1].at
+    return now + min(max(parked_ms, _FIRST_ASKED_AGAIN_MS), _LONGEST_UNASKED_MS)
 
 
 def backs_off_until(task: Task, now: int) -> int | None:

@@ -55,6 +55,13 @@ class Pin(Command):
     by: str | None = None
 
 
+class RetireHost(Command):
+    """A person's word that it is gone for good."""
+
+    host: str
+    by: str
+
+
 class Move(Command):
     workspace: str
     sources: tuple[Source, ...]
@@ -278,6 +285,8 @@ class ReportFailure(Command):
     no_effect: bool
     partial_result: bytes | None = None
     is_final: bool = False  # it is not retried, whatever its budget
+    is_transient: bool = False  # with `no_effect`, even a change is worth another attempt
+    retry_after_ms: int | None = None  # in place of its backoff
 
 
 class ReportEvidence(Command):
@@ -330,6 +339,7 @@ class Applied(Value):
 
 class NotApplied(Value):
     proof: str
+    is_fenced: bool = False  # nor can it be, even if the attempt is still on its way
 
 
 class Unknown(Value):
@@ -343,6 +353,7 @@ Finding = Applied | NotApplied | Unknown
 class ReportFinding(Command):
     task_id: str
     finding: Finding
+    can_ask_again: bool = False  # it has a check or a probe, which may know better later
 
 
 class Resolution(StrEnum):

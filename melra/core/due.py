@@ -148,6 +148,8 @@ def next_drive(state: State) -> int | None:
         return None
     if run and (state.running or state.to_examine or run.can_proceed or not state.epoch):
         return 0
+    if state.to_ask_again:
+        return min(filter(None, (next_wake(state), *state.to_ask_again.values())))
     return next_wake(state)
 
 

@@ -143,6 +143,14 @@ class RunPinned(Event):
     by: str | None = None
 
 
+class HostRetired(Event):
+    """Nothing that this host has dispatched so far can still take effect."""
+
+    type = "workflow.host_retired"
+    host: str
+    by: str
+
+
 class RunMoved(Event):
     """The workspace and the code of the run, or of the task that stands alone, are now here."""
 
@@ -396,6 +404,7 @@ class TaskReconciled(TaskEvent):
 class TaskStillInDoubt(TaskEvent):
     type = "task.still_in_doubt"
     error: Fault
+    asks_again: bool = False
 
 
 class TaskQuestioned(TaskEvent):
@@ -427,6 +436,7 @@ class TaskSettled(TaskEvent):
     resolved_by: str | None = None
     result: bytes | None = None  # unless `task.returned` has it: it came at once, or from a person
     partial_result: bytes | None = None
+    asks_again: bool = False  # it is parked, and a worker is to keep asking its check or its probe
 
 
 class TaskReopened(TaskEvent):
@@ -442,6 +452,7 @@ class TaskSuperseded(TaskEvent):
     type = "task.superseded"
     same_call: bool = False  # it keeps its approval and its step key; a retried one does not
     automatic: bool = False
+    is_retry: bool = False  # it counts against the call's retries
 
 
 class TaskConflicted(TaskEvent):

@@ -100,6 +100,7 @@ class Task(Struct, array_like=True, gc=False):
     questioned: TaskQuestioned | None = None
     judged: tuple[TaskJudged, ...] = ()
     host: str = FIRST_HOST  # where it was dispatched
+    is_host_retired: bool = False
 
     @property
     def result(self) -> bytes | None:
@@ -157,6 +158,7 @@ class Lane(Struct, array_like=True, gc=False):
     kept_approval: Approval | None = None
     fresh_tasks: int = 0
     repeats: int = 0  # by `workflow retry`
+    retries: int = 0  # of a change that was shown to have had no effect
 
 
 class Node(Struct, array_like=True, gc=False):
@@ -288,6 +290,7 @@ class State(Struct, array_like=True):
     running: OrderedSet[str] = field(default_factory=OrderedSet)
     to_examine: OrderedSet[str] = field(default_factory=OrderedSet)  # to verify or reconcile
     to_judge: OrderedSet[str] = field(default_factory=OrderedSet)
+    to_ask_again: dict[str, int] = field(default_factory=dict)  # parked tasks, each with when
     tombstone: StreamPruned | None = None
     cancelled_by: str | None = None  # for a task that stands alone
     workspace: str = ""  # these two are its origin's, until it is moved

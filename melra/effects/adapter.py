@@ -32,12 +32,16 @@ class NoResult(Exception):
         no_effect: bool,
         partial: Result | None = None,
         is_final: bool = False,
+        is_transient: bool = False,
+        retry_after_ms: int | None = None,
     ) -> None:
         super().__init__(str(fault))
         self.fault = fault
         self.no_effect = no_effect
         self.partial = partial
         self.is_final = is_final  # it is not retried
+        self.is_transient = is_transient  # it is, even if it is a change
+        self.retry_after_ms = retry_after_ms
 
 
 class UnstorableResult(Exception):

@@ -43,7 +43,7 @@ def examine(owner: Owner, task_id: str, prepared: PreparedRequest) -> Job[None]:
             finding = yield from _look(
                 owner, work.node_id, partial(reconcile, owner, prepared, work)
             )
-            yield owner.commit(cmd.ReportFinding(task_id, finding))
+            yield owner.commit(cmd.ReportFinding(task_id, finding, prepared.can_be_asked_again))
         else:
             result = None if work.result is None else json.decode(work.result)
             verifying = partial(verify_result, prepared, task_id, result, work.baseline)

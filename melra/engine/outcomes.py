@@ -102,8 +102,15 @@ def report_of(attempt: Attempt, outcome: Outcome) -> Report:
         case _:
             return cmd.ReportResult(attempt.task_id, json.encode(outcome))
     fault = Fault(fault.code, scrub(fault.message), fault.cause)
-    is_final = isinstance(outcome, NoResult) and outcome.is_final
-    return cmd.ReportFailure(attempt.task_id, fault, no_effect, partial_result, is_final)
+    report = cmd.ReportFailure(attempt.task_id, fault, no_effect, partial_result)
+    if not isinstance(outcome, NoResult):
+        return report
+    return replace(
+        report,
+        is_final=outcome.is_final,
+        is_transient=outcome.is_transient,
+        retry_after_ms=outcome.retry_after_ms,
+    )
 
 
 def _fault_of(error: Exception) -> Fault:

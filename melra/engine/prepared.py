@@ -1,5 +1,6 @@
 """A request made ready to act on: its adapter, its workspace, and the policy in force."""
 
+from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import repeat
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -12,10 +13,11 @@ from melra.core.values import Assessment, Brief, Caller, Classification, Decisio
 from melra.effects.adapter import Adapter, Classified
 from melra.effects.python.adapter import PythonAdapter, PythonOperation, classified
 from melra.effects.python.context import Kind
-from melra.effects.python.declaration import MAX_SECONDS
+from melra.effects.python.declaration import MAX_SECONDS, DeclaredStep
 from melra.engine import lazy
 from melra.engine.checker import EvidenceChecker
 from melra.engine.runtime import Runtime
+from melra.errors import UsageError
 from melra.evidence.redaction import scrub
 from melra.log.journal import Journal
 from melra.log.projections import grant_label, spent_since
@@ -85,6 +87,13 @@ class PreparedRequest(Struct, frozen=True):
         return self.adapter.callee(operation) if isinstance(self.adapter, PythonAdapter) else None
 
     @property
+    def step(self) -> DeclaredStep | None:
+        """The one that it calls, if this process has that."""
+        with suppress(UsageError):
+            return callee.step if (callee := self.callee) else None
+        return None
+
+    @property
     def looks_at_the_world(self) -> bool:
         """Whether judging it, or its result, may block."""
         return not isinstance(self.adapter, PythonAdapter) or bool(self.request.predicates)
@@ -101,6 +110,13 @@ class PreparedRequest(Struct, frozen=True):
     def is_local(self) -> bool:
         predicates = self.request.predicates
         return self.adapter.is_local or any(map(isinstance, predicates, repeat(lazy.FilePredicate)))
+
+    @property
+    def can_be_asked_again(self) -> bool:
+        """Whether it has a check or a probe, which may answer differently once an outage ends."""
+        if (step := self.step) and step.check:
+            return True
+        return any(isinstance(p, lazy.ResourceMatches) for p in self.request.settling_predicates)
 
     def refusal(self) -> Fault | None:
         """Why this process could not see it through, whatever the policy."""
@@ -121,6 +137,16 @@ class PreparedRequest(Struct, frozen=True):
     def brief(self) -> Brief:
         request, budget = self.request, self.request.budget
         goal, principal = scrub(request.goal), scrub(request.actor.chain)
+        if (step := self.step) and step.kind is Kind.MUTATION:
+            # Only its author knows when that is safe.
+            own = _brief(step.name, step.retries, step.backoff_ms)
+            return replace(
+                own,
+                goal=goal,
+                principal=principal,
+                max_duration_ms=request.max_duration_ms,
+                is_local=self.is_local,
+            )
         limits = (request.max_duration_ms, budget.max_retries, budget.max_steps)
         return Brief(goal, principal, *limits, is_local=self.is_local)
 

@@ -30,7 +30,9 @@ def reconcile(owner: Owner, prepared: PreparedRequest, work: Reconcile) -> Findi
         return Unknown(scrub(f"what it did could not be examined: {error}"))
     if isinstance(finding, Unknown):
         return Unknown(scrub(finding.why), finding.evidence)
-    return NotApplied(scrub(finding.proof)) if isinstance(finding, NotApplied) else finding
+    if isinstance(finding, NotApplied):
+        return NotApplied(scrub(finding.proof), finding.is_fenced)
+    return finding
 
 
 def _ask_the_attempt(

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Awaitable
-from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -11,11 +10,11 @@ from melra.core.values import Fault
 from melra.effects.adapter import NoResult
 from melra.effects.attempt import INTERRUPTED, Attempt
 from melra.effects.patience import TIMED_OUT
-from melra.effects.python import context
+from melra.effects.python import context, retrying
 from melra.engine.jobs import MOVE_TO_SCHEDULER, Call, Job, Kind, Wait, despite_shortage
 from melra.engine.owner import Owner
 from melra.engine.prepared import PreparedRequest
-from melra.errors import UsageError
+from melra.errors import UsageError, WaitTimedOut
 from melra.evidence.lookup import Result
 from melra.functions import is_coroutine, layers
 from melra.loops import Cancelled, Promise
@@ -31,8 +30,8 @@ _LOOK_AGAIN_SECONDS = 0.05
 class StillRunning(NoResult):
     """A thread cannot be stopped, so it runs on, and a mutation's outcome comes late."""
 
-    def __init__(self, fault: Fault, late: Promise[Result]) -> None:
-        super().__init__(fault, no_effect=False)
+    def __init__(self, fault: Fault, late: Promise[Result], *, is_final: bool) -> None:
+        super().__init__(fault, no_effect=False, is_final=is_final)
         self.late = late
 
 
@@ -43,10 +42,8 @@ def reserve_loop(owner: Owner) -> Job[None]:
 
 
 def has_async_check(prepared: PreparedRequest) -> bool:
-    with suppress(UsageError):
-        if (callee := prepared.callee) and callee.step.check:
-            return any(map(is_coroutine, layers(callee.step.check)))
-    return False
+    check = step.check if (step := prepared.step) else None
+    return check is not None and any(map(is_coroutine, layers(check)))
 
 
 def call(owner: Owner, callee: "Callee", attempt: Attempt) -> Job[Result]:
@@ -74,7 +71,7 @@ def _on_a_thread(
     if not (fault := (yield from _within_limits(owner, callee, attempt, running, deadline))):
         return running.result()
     if callee.step.kind is not context.Kind.IDEMPOTENT:
-        raise StillRunning(fault, running)
+        raise StillRunning(fault, running, is_final=_ends_its_retries(callee, fault))
     # No doubt holds the run back for this one, and it could overwrite what comes after it.
     _say_why_it_waits(owner, callee, fault)
     while not running.is_done:
@@ -112,7 +109,13 @@ def _on_the_loop(
             _say_why_it_waits(owner, callee, fault)
         while any(map(context.is_entered, copies)):
             yield Wait(None, _LOOK_AGAIN_SECONDS)
-    raise NoResult(fault, no_effect=callee.place is None and given is None)
+    no_effect = callee.place is None and given is None
+    raise NoResult(fault, no_effect=no_effect, is_final=_ends_its_retries(callee, fault))
+
+
+def _ends_its_retries(callee: "Callee", fault: Fault) -> bool:
+    """To `retry_on`, a timeout is both MELRA's `TimedOut` and Python's `TimeoutError`."""
+    return fault.code == TIMED_OUT and retrying.is_final(callee.step, WaitTimedOut())
 
 
 def _within_limits(

@@ -22,6 +22,7 @@ from typing import (
 from melra.effects.python import context, methods
 from melra.effects.python.context import InStep, Kind, call_context
 from melra.effects.python.declaration import Declared, DeclaredStep
+from melra.effects.python.retrying import Retry
 from melra.effects.python.signature import ArgumentsMismatch
 from melra.errors import UsageError
 from melra.loops import resolved
@@ -46,6 +47,16 @@ def _step_calls() -> "type[StepCall]":
     from melra.pipeline.calls import StepCall
 
     return StepCall
+
+
+class _as_inner_step:
+    # Not a @contextmanager, which assigns to a passing exception and so breaks a frozen one.
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, Retry):
+            error.is_from_inner_step = True
 
 
 async def _any_coroutine(*args: Any, **kwargs: Any) -> None:
@@ -243,10 +254,10 @@ class Step(Durable[P, R]):
         inside = self._within(place)
 
         async def awaited(call: Awaitable[Any]) -> Any:
-            with call_context(inside):
+            with call_context(inside), _as_inner_step():
                 return await call
 
-        with call_context(inside):
+        with call_context(inside), _as_inner_step():
             result = self.fn(*args, **kwargs)
         return awaited(result) if self._declared.is_async and isawaitable(result) else result
 
@@ -276,7 +287,9 @@ class Step(Durable[P, R]):
         step = self._declared
         allowed = place.kind if place else Kind.READ
         if step.kind <= allowed and not step.approval:
-            return InStep(step.kind, place.keys if place else None)
+            return (
+                InStep(step.kind, place.keys, place.task_id) if place else InStep(step.kind, None)
+            )
         if place is None:
             raise context.outside_workflow(f"the {step.kind} {step.name}")
         why = "needs approval" if step.approval else f"is stronger than the {allowed} calling it"

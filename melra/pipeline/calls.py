@@ -300,7 +300,8 @@ class StepCall(TaskCall):
         raised, self._callee.raised = self._callee.raised, None
         if raised and raised.__cause__:
             self.replay.root_causes[self.id] = raised.__cause__
-        error = exceptions.rebuild(described, self._step.module, self._step.fails_on)
+        expected = (*self._step.fails_on, *self._step.retry_on)
+        error = exceptions.rebuild(described, self._step.module, expected)
         return error.with_traceback(
             exceptions.users_frames(raised.__traceback__) if raised else None
         )

@@ -52,6 +52,7 @@ class _Repeatable:
         name: str | None = None,
         retries: int = 0,
         backoff: Duration = 0.1,
+        retry_on: _Exceptions = (),
         timeout: Duration | None = None,
         approval: bool = False,
         expose: bool = False,
@@ -64,20 +65,19 @@ class _Repeatable:
         name: str | None = None,
         retries: int = 0,
         backoff: Duration = 0.1,
+        retry_on: _Exceptions = (),
         timeout: Duration | None = None,
         approval: bool = False,
         expose: bool = False,
         **others: Any,
     ) -> Any:
-        known = "name, retries, backoff, timeout, approval and expose"
+        known = "name, retries, backoff, retry_on, timeout, approval and expose"
         _refuse_options(others, f"@{self._kind.name.lower()}", known)
-        if type(retries) is not int or not 0 <= retries <= MAX_RETRIES:
-            raise invalid(f"retries must be a whole number from 0 to {MAX_RETRIES}")
-        backoff_ms = milliseconds(backoff, "backoff")
+        retrying = _retrying(retries, backoff, retry_on)
 
         def decorate(function: Function) -> Step[Any, Any]:
             step = _declare(function, name, self._kind, timeout, approval, expose)
-            return _register(replace(step, retries=retries, backoff_ms=backoff_ms))
+            return _register(replace(step, **retrying))
 
         return decorate if function is None else decorate(function)
 
@@ -95,6 +95,9 @@ def mutation(
     check: Function | None = None,
     undo: Callable[..., object] | None = None,
     fails_on: _Exceptions = (),
+    retries: int = 0,
+    backoff: Duration = 0.1,
+    retry_on: _Exceptions = (),
     timeout: Duration | None = None,
     approval: bool = False,
     expose: bool = False,
@@ -107,6 +110,9 @@ def mutation(
     check: Function | None = None,
     undo: Callable[..., object] | None = None,
     fails_on: _Exceptions = (),
+    retries: int = 0,
+    backoff: Duration = 0.1,
+    retry_on: _Exceptions = (),
     timeout: Duration | None = None,
     approval: bool = False,
     expose: bool = False,
@@ -116,14 +122,11 @@ def mutation(
 
     `check` takes the same arguments, and is asked whenever the outcome is in doubt. `undo` takes
     the result, and runs if the run fails. `fails_on` lists the exceptions which mean that nothing
-    happened; any other exception is doubt.
+    happened, and `retry_on` those which also deserve another attempt. Any other is doubt.
     """
-    _refuse_options(
-        others, "@mutation", "name, check, undo, fails_on, timeout, approval and expose"
-    )
-    kinds = tuple(fails_on) if isinstance(fails_on, tuple | list) else (fails_on,)
-    if not all(isinstance(kind, type) and issubclass(kind, Exception) for kind in kinds):
-        raise invalid("fails_on must be an exception class, or a tuple of them")
+    known = "name, check, undo, fails_on, retries, backoff, retry_on, timeout, approval and expose"
+    _refuse_options(others, "@mutation", known)
+    kinds, retrying = _exceptions(fails_on, "fails_on"), _retrying(retries, backoff, retry_on)
 
     def decorate(function: Function) -> Step[Any, Any]:
         step = _declare(function, name, Kind.MUTATION, timeout, approval, expose)
@@ -131,7 +134,8 @@ def mutation(
             model = _as_called(step.function, step)
             what = f"the check of {step.name}"
             _require_takes(_as_called(check, step), model, what, "the step's arguments")
-        return _register(replace(step, check=check, undo=_undo(undo, step), fails_on=kinds))
+        step = replace(step, check=check, undo=_undo(undo, step), fails_on=kinds, **retrying)
+        return _register(step)
 
     return decorate if function is None else decorate(function)
 
@@ -196,6 +200,21 @@ def _declare(
         approval=approval,
         exposed=expose,
     )
+
+
+def _retrying(retries: int, backoff: Duration, retry_on: _Exceptions) -> dict[str, Any]:
+    if type(retries) is not int or not 0 <= retries <= MAX_RETRIES:
+        raise invalid(f"retries must be a whole number from 0 to {MAX_RETRIES}")
+    if (kinds := _exceptions(retry_on, "retry_on")) and not retries:
+        raise invalid("retry_on does nothing without retries; say how many, as in retries=5")
+    return {"retries": retries, "backoff_ms": milliseconds(backoff, "backoff"), "retry_on": kinds}
+
+
+def _exceptions(given: _Exceptions, option: str) -> tuple[type[Exception], ...]:
+    kinds = tuple(given) if isinstance(given, tuple | list) else (given,)
+    if not all(isinstance(kind, type) and issubclass(kind, Exception) for kind in kinds):
+        raise invalid(f"{option} must be an exception class, or a tuple of them")
+    return kinds
 
 
 def _register(step: DeclaredStep) -> Step[Any, Any]:

@@ -47,7 +47,7 @@ def test_several_workers_claim_each_run_once(machine):
 
 
 def test_a_read_that_backs_off_is_claimed_only_to_be_retried(machine, monkeypatch, impatient):
-    monkeypatch.setattr("melra.core.decide.outcomes.next_backoff_ms", lambda task: 100_000)
+    monkeypatch.setattr("melra.core.decide.outcomes.next_backoff_ms", lambda *_: 100_000)
     run_id = machine.asking(node("read", missing_file(maxRetries=1), "go"))
     machine.worker()
     machine.worker()

@@ -18,7 +18,7 @@ _WITHHELD = frozenset(
     {"origin", "value", "baseline", "brief", "observation", "receipt_format", "program", "plan"}
     | {"owner", "deadlines", "node_sequence"}
 )
-_SHOWN_IF_SET = frozenset({"host", "is_local"})
+_SHOWN_IF_SET = frozenset({"host", "is_local", "asks_again", "is_retry"})
 
 
 def event_view(state: State, record: ev.Record) -> Json:

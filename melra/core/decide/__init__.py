@@ -28,6 +28,7 @@ _RULES: dict[type[cmd.Command], Callable[[State, Any, int], list[Event]]] = {
     cmd.Release: recovery.release,
     cmd.CreateRun: runs.create,
     cmd.Pin: hosts.pin,
+    cmd.RetireHost: hosts.retire,
     cmd.Move: runs.move,
     cmd.AddNodes: runs.add_nodes,
     cmd.CloseGraph: runs.close_graph,

@@ -9,6 +9,7 @@ from shlex import quote
 from melra.core import commands as cmd
 from melra.core import events as ev
 from melra.core.machines.run import RunStatus
+from melra.core.machines.task import UNSETTLED
 from melra.core.state import State, Task
 from melra.core.values import describe_host
 from melra.errors import Refused
@@ -22,6 +23,12 @@ def pin(state: State, command: cmd.Pin, now: int) -> list[ev.Event]:
     return [] if state.is_local and state.host == host else [ev.RunPinned(host, command.by)]
 
 
+def retire(state: State, command: cmd.RetireHost, now: int) -> list[ev.Event]:
+    left = (task for task in state.tasks.values() if task.status in UNSETTLED)
+    has_left_any = any(task.host == command.host and not task.is_host_retired for task in left)
+    return [ev.HostRetired(command.host, command.by)] if has_left_any else []
+
+
 def refuse_if_complete(state: State) -> None:
     """One that has failed, even in part, may yet be retried, and a cancelled one be undone."""
     if state.run and state.run.status is RunStatus.VERIFIED_COMPLETE:
@@ -30,7 +37,9 @@ def refuse_if_complete(state: State) -> None:
 
 
 def distrust_remote_not_applied(state: State, task: Task, finding: cmd.Finding) -> cmd.Finding:
-    if not isinstance(finding, cmd.NotApplied) or task.host == state.owner_host:
+    if not isinstance(finding, cmd.NotApplied):
+        return finding
+    if finding.is_fenced or task.is_host_retired or task.host == state.owner_host:
         return finding
     may_return = not state.is_local or state.host == task.host
     return cmd.Unknown(

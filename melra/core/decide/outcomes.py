@@ -10,12 +10,12 @@ from melra.core import events as ev
 from melra.core.budget import next_backoff_ms
 from melra.core.compounds import USUAL_FINDINGS, CallCompleted
 from melra.core.decide.judging import question
-from melra.core.decide.settling import end_without_effect, park, settle
+from melra.core.decide.settling import end_without_effect, park, retry_or_end, settle
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.task import TOOK_EFFECT, UNDER_REVIEW, TaskStatus
 from melra.core.plan import Call, ForEach, Operation
 from melra.core.state import Node, State, Task
-from melra.core.values import Cause, Evidence, Fault
+from melra.core.values import Cause, Evidence, Fault, Strength
 
 
 def report_result(state: State, command: cmd.ReportResult, now: int) -> list[ev.Event]:
@@ -55,6 +55,9 @@ def report_failure(state: State, command: cmd.ReportFailure, now: int) -> list[e
         return [ev.TaskConflicted(task.id, error=error)]
     if task.is_repeatable:
         return _fail_repeatable(state, task, command, now)
+    if command.no_effect and command.is_transient:
+        after_ms, partial_result = command.retry_after_ms, command.partial_result
+        return retry_or_end(state, task, error, after_ms, partial_result=partial_result)
     if command.no_effect:
         return end_without_effect(state, task, error, partial_result=command.partial_result)
     # A new owner knew only that it was interrupted, and now learns how it ended.
@@ -88,18 +91,16 @@ def _verdict(state: State, task: Task, report: cmd.ReportEvidence, now: int) -> 
     elif report.refusal:
         status, error = TaskStatus.FAILED, report.refusal
     elif report.doubt and not task.is_read:
-        return park(
-            task,
-            replace(report.doubt, message=f"{report.doubt.message}; {summarise(unmet)}"),
-            evidence,
-        )
+        doubt = replace(report.doubt, message=f"{report.doubt.message}; {summarise(unmet)}")
+        return park(task, doubt, evidence, asks_again=_has_a_probe(unmet))
     elif task.is_read or not all(item.inconclusive for item in unmet):
         # An item that ran to its end and fell short says more of itself than of its target.
         is_item = (node := state.node_of(task)) is not None and isinstance(node.plan, ForEach)
         cause = Cause.DECLINED if is_item and not report.doubt else Cause.ERROR
         status, error = TaskStatus.PARTIAL, Fault("evidence_not_met", summarise(unmet), cause)
     else:
-        return park(task, Fault("evidence_inconclusive", summarise(unmet)), evidence)
+        doubt = Fault("evidence_inconclusive", summarise(unmet))
+        return park(task, doubt, evidence, asks_again=_has_a_probe(unmet))
     return settle(
         task,
         status,
@@ -108,6 +109,10 @@ def _verdict(state: State, task: Task, report: cmd.ReportEvidence, now: int) -> 
         observation=report.observation,
         reconciled=task.proof is not None,
     )
+
+
+def _has_a_probe(evidence: list[Evidence]) -> bool:
+    return any(item.strength is Strength.INDEPENDENT for item in evidence)
 
 
 def summarise(unmet: list[Evidence]) -> str:
@@ -122,7 +127,8 @@ def _fail_repeatable(
         return [ev.TaskAttemptFailed(task.id, error)]
     may_retry = error.cause in (Cause.ERROR, Cause.BUG) and not command.is_final
     if may_retry and failures <= task.brief.max_retries:
-        backoff_ms = next_backoff_ms(task)
+        asked_ms = command.retry_after_ms
+        backoff_ms = next_backoff_ms(task, task.failures) if asked_ms is None else asked_ms
         spent_ms = task.spent_ms + max(0, now - task.updated_at) + backoff_ms
         if failures < task.brief.max_steps and spent_ms < task.brief.max_duration_ms:
             return [ev.TaskAttemptFailed(task.id, error, backoff_ms)]

@@ -6,7 +6,7 @@ from melra.core import commands as cmd
 from melra.core import events as ev
 from melra.core.decide import hosts
 from melra.core.decide.runs import refuse_if_ended
-from melra.core.decide.settling import end_without_effect, park, settle
+from melra.core.decide.settling import end_without_effect, park, retry_or_end, settle
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import UNSUCCESSFUL, TaskStatus
@@ -58,9 +58,14 @@ def report_finding(state: State, command: cmd.ReportFinding, now: int) -> list[e
             return [ev.TaskReconciled(task.id, evidence, result)]
         case cmd.NotApplied(proof):
             error = doubt.reworded(lambda said: f"{said}; it was not applied: {proof}")
+            # An outage that kept its check from answering is likely to be why it failed, too.
+            is_after_outage = task.status is TaskStatus.RECOVERY_REQUIRED and task.is_step
+            if is_after_outage and error.cause is Cause.ERROR:
+                return retry_or_end(state, task, error, reconciled=True)
             return end_without_effect(state, task, error, reconciled=True)
         case cmd.Unknown(why, evidence):
-            return [park(task, doubt.reworded(lambda said: f"{said}; {why}"), evidence)]
+            error = doubt.reworded(lambda said: f"{said}; {why}")
+            return [park(task, error, evidence, asks_again=command.can_ask_again)]
 
 
 def resolve(state: State, command: cmd.Resolve, now: int) -> list[ev.Event]:

@@ -3,9 +3,10 @@
 from typing import Any
 
 from melra.core import events as ev
+from melra.core.budget import next_backoff_ms
 from melra.core.machines.task import TaskStatus
 from melra.core.state import State, Task
-from melra.core.values import Cause, Evidence, Fault
+from melra.core.values import Cause, Evidence, Fault, derive_id
 
 RECEIPT_FORMAT = 1
 MAX_FRESH_TASKS = 3
@@ -33,7 +34,29 @@ def end_without_effect(state: State, task: Task, error: Fault, **fields: Any) ->
     return [settled]
 
 
-def park(task: Task, error: Fault, evidence: tuple[Evidence, ...] = ()) -> ev.Event:
+def retry_or_end(
+    state: State, task: Task, error: Fault, after_ms: int | None = None, **fields: Any
+) -> list[ev.Event]:
+    """For a change that has had no effect. No task is dispatched twice, so a retry is a new one."""
+    node, lane = state.node_of(task), state.lane_of(task)
+    may_retry = node and lane and state.the_run().lets_proceed(node)
+    if not (may_retry and node and lane and lane.retries < task.brief.max_retries):
+        return end_without_effect(state, task, error, **fields)
+    again = derive_id(task.id, "retry")
+    call = (task.brief, task.assessment, task.place, task.request, task.gated, task.approval)
+    backoff_ms = next_backoff_ms(task, lane.retries) if after_ms is None else after_ms
+    return [
+        ev.TaskSuperseded(task.id, same_call=True, is_retry=True),
+        settle(task, TaskStatus.FAILED, error=error, **fields),
+        ev.TaskPlanned(again, *call, node.added_sequence),
+        ev.TaskDeferred(again, error, backoff_ms),
+    ]
+
+
+def park(
+    task: Task, error: Fault, evidence: tuple[Evidence, ...] = (), *, asks_again: bool = False
+) -> ev.Event:
     if task.status is TaskStatus.RECOVERY_REQUIRED:
-        return ev.TaskStillInDoubt(task.id, error)
-    return settle(task, TaskStatus.RECOVERY_REQUIRED, error=error, evidence=evidence)
+        return ev.TaskStillInDoubt(task.id, error, asks_again)
+    status = TaskStatus.RECOVERY_REQUIRED
+    return settle(task, status, error=error, evidence=evidence, asks_again=asks_again)

@@ -1,9 +1,10 @@
 """`evolve`: what each event does to the state. It follows facts and takes no decisions."""
 
 from melra.core import events as ev
+from melra.core.budget import ask_again_at
 from melra.core.compounds import CallCompleted, CallStarted
 from melra.core.evolve import calls, lanes, nodes, runs, tasks
-from melra.core.machines.task import UNDER_REVIEW, TaskStatus
+from melra.core.machines.task import UNDER_REVIEW, UNSETTLED, TaskStatus
 from melra.core.state import State, Task
 
 _LOOKED_INTO = frozenset({*UNDER_REVIEW, TaskStatus.WAITING_USER})
@@ -47,6 +48,8 @@ def _evolve_stream(state: State, event: ev.Event, at: int) -> None:
             state.tombstone = event
         case ev.RunPinned():
             state.host, state.is_local = event.host, True
+        case ev.HostRetired():
+            _retire_host(state, event.host, at)
         case ev.RunMoved():
             state.workspace, state.sources = event.workspace, event.sources
         case ev.StoreEvent():
@@ -69,6 +72,8 @@ def _evolve_task(state: State, event: ev.TaskEvent, at: int) -> None:
         state.is_local |= task.brief.is_local
     else:
         _requeue(state, task, source)
+    if state.to_ask_again or task.status is TaskStatus.RECOVERY_REQUIRED:
+        _note_when_to_ask_again(state, task, event, at)
     if is_intent := type(event) is ev.TaskStarted:
         task.host = state.owner_host
     if task.place:
@@ -89,11 +94,27 @@ def _requeue(state: State, task: Task, source: TaskStatus | None) -> None:
             _note_who_was_asked(state, task, source)
 
 
+def _note_when_to_ask_again(state: State, task: Task, event: ev.TaskEvent, at: int) -> None:
+    if isinstance(event, ev.TaskSettled | ev.TaskStillInDoubt) and event.asks_again:
+        state.to_ask_again[task.id] = ask_again_at(task, at)
+    elif not isinstance(event, ev.TaskConflicted):
+        state.to_ask_again.pop(task.id, None)
+
+
+def _retire_host(state: State, host: str, at: int) -> None:
+    for task in state.tasks.values():
+        if task.status in UNSETTLED and task.host == host:
+            task.is_host_retired = True
+            state.awaiting_host.include(task.id, False)
+            if task.status is TaskStatus.RECOVERY_REQUIRED and task.doubt:
+                state.to_ask_again[task.id] = at
+
+
 def _note_who_was_asked(state: State, task: Task, source: TaskStatus | None) -> None:
     """Each task calls for its own host once, or two hosts would pass a run to and fro."""
     is_unasked = source is not TaskStatus.RECOVERY_REQUIRED or task.id in state.awaiting_host
     is_foreign = task.doubt is not None and task.host != state.owner_host
-    state.awaiting_host.include(task.id, is_unasked and is_foreign)
+    state.awaiting_host.include(task.id, is_unasked and is_foreign and not task.is_host_retired)
 
 
 def _change_owner(state: State, event: ev.OwnerChanged, at: int) -> None:
@@ -108,6 +129,8 @@ def _change_owner(state: State, event: ev.OwnerChanged, at: int) -> None:
         state.run.body_due = True
         state.run.unattended |= not event.stepwise
     nodes.test_again(state)
+    # Each owner asks. The wait grows even if this one never comes to that, so nobody spins.
+    state.to_ask_again = {each: ask_again_at(state.tasks[each], at) for each in state.to_ask_again}
     for task in state.tasks.values():
         # A question that went unjudged is not put again and again until somebody says yes.
         if task.status is TaskStatus.RECOVERY_REQUIRED and task.questioned is None:

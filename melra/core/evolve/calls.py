@@ -63,7 +63,7 @@ def complete_call(state: State, run: Run, event: CallCompleted, at: int) -> None
 
     node.status = NODE.move(was, ev.NodeChanged.type, NodeStatus.VERIFIED_COMPLETE)
     node.lanes[0] = replace(
-        lane, status=done, step=1, task_id=None, last_success=task.id, fresh_tasks=0
+        lane, status=done, step=1, task_id=None, last_success=task.id, fresh_tasks=0, retries=0
     )
     node.tally, node.finished_sequence, node.error = {done: 1}, last, None
     run.tally[was] -= 1

@@ -35,8 +35,9 @@ def follow_task(state: State, task: Task, event: ev.TaskEvent) -> None:
         lane.kept_approval = task.approval if event.same_call and task.attempts else None
         lane.fresh_tasks = lane.fresh_tasks + 1 if event.automatic else 0
         lane.repeats += not event.same_call
+        lane.retries = lane.retries + event.is_retry if event.same_call else 0
     elif status is TaskStatus.VERIFIED_SUCCESS:
-        lane.task_id, lane.last_success, lane.fresh_tasks = None, task.id, 0
+        lane.task_id, lane.last_success, lane.fresh_tasks, lane.retries = None, task.id, 0, 0
         lane.step += 1
         if lane.step < len(node.plan.lane(index)):
             status = TaskStatus.PLANNED

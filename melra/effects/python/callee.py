@@ -13,7 +13,7 @@ from melra.core import commands as cmd
 from melra.core.values import CallShape, Cause, Evidence, Fault, Strength
 from melra.effects.adapter import NoResult, UnstorableResult
 from melra.effects.attempt import Attempt
-from melra.effects.python import bugs, findings
+from melra.effects.python import bugs, findings, retrying
 from melra.effects.python.checks import arguments_for
 from melra.effects.python.context import InStep, Kind, call_context, enter_step
 from melra.effects.python.declaration import DeclaredStep, a_generator
@@ -65,7 +65,7 @@ class Callee(Struct):
         An awaitable, as from `undo=lambda id: client.refund(id)`, is for that to go on with.
         """
         args, kwargs = self._arguments()
-        enter_step(InStep(self.step.kind, attempt.keys))
+        enter_step(InStep(self.step.kind, attempt.keys, attempt.task_id))
         try:
             with bugs.NoExit(self.label):
                 value = self.step.function(*args, **kwargs)
@@ -76,7 +76,7 @@ class Callee(Struct):
 
     async def perform_async(self, attempt: Attempt, given: Awaitable[Any] | None = None) -> Result:
         args, kwargs = ((), {}) if given else self._arguments()
-        self.place = InStep(self.step.kind, attempt.keys)
+        self.place = InStep(self.step.kind, attempt.keys, attempt.task_id)
         enter_step(self.place)
         try:
             with bugs.NoExit(self.label):
@@ -106,8 +106,8 @@ class Callee(Struct):
                 except UsageError as error:
                     self.unstorable = error
                     return cmd.Applied((_CHECKED,))
-            case findings.NotApplied():
-                return cmd.NotApplied("its check says so")
+            case findings.NotApplied(fenced=is_fenced):
+                return cmd.NotApplied("its check says so", is_fenced is True)
             case findings.Unknown(reason):
                 return cmd.Unknown(f"its check says: {reason}")
             case _:
@@ -121,7 +121,7 @@ class Callee(Struct):
             with bugs.NoExit(self.label):
                 return await answer
 
-        with call_context(InStep(Kind.READ, attempt.keys)):
+        with call_context(InStep(Kind.READ, attempt.keys, attempt.task_id)):
             with bugs.NoExit(self.label):
                 answer = check(*given[0], **given[1])
             if not inspect.isawaitable(answer):
@@ -158,10 +158,19 @@ class Callee(Struct):
     def _failed(self, error: Exception, *, has_not_run: bool = False) -> NoResult:
         self.raised = error
         described = {"exception": exceptions.describe(error, self.step.module)}
-        is_refusal = isinstance(error, self.step.fails_on) and not isinstance(error, bugs.Exited)
+        is_exit = isinstance(error, bugs.Exited)
+        is_transient = retrying.is_transient(self.step, error) and not is_exit
+        is_refusal = is_transient or (isinstance(error, self.step.fails_on) and not is_exit)
         no_effect = has_not_run or is_refusal or self.step.kind is not Kind.MUTATION
         cause = Cause.BUG if bugs.is_bug(error) else Cause.ERROR
         # A failure is raised in the body with its traceback. Doubt and bugs have only these words.
         is_plain = no_effect and cause is Cause.ERROR
         said = exceptions.summary(error) if is_plain else exceptions.located(error)
-        return NoResult(Fault(RAISED, said, cause), no_effect=no_effect, partial=described)
+        return NoResult(
+            Fault(RAISED, said, cause),
+            no_effect=no_effect,
+            partial=described,
+            is_final=retrying.is_final(self.step, error),
+            is_transient=is_transient,
+            retry_after_ms=error.after_ms if isinstance(error, retrying.Retry) else None,
+        )

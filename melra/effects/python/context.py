@@ -30,6 +30,7 @@ class InBody:
 class InStep(Value):
     kind: Kind
     keys: StepKeys | None
+    task_id: str | None = None  # each attempt at a mutation has its own, which its check is told
 
 
 _HERE: ContextVar[InBody | InStep | None] = ContextVar("melra", default=None)

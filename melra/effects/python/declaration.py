@@ -103,6 +103,7 @@ class DeclaredStep(Declared):
     check: Function | None = None
     undo: "DeclaredStep | None" = None
     fails_on: tuple[type[Exception], ...] = ()
+    retry_on: tuple[type[Exception], ...] = ()
     undoes: Function | None = None  # for a plain function that is another step's undo
 
     def shape_of(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> CallShape | None:

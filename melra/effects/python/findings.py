@@ -1,6 +1,6 @@
 """What a step's `check` may answer, and what a person may say in its place."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar, cast
 
 T = TypeVar("T", covariant=True)
@@ -15,7 +15,13 @@ class Applied(Generic[T]):
 
 @dataclass(frozen=True)
 class NotApplied:
-    """It did not take effect, and the attempt can no longer do so."""
+    """It did not take effect, and the attempt can no longer do so.
+
+    `fenced` says that the provider will refuse that attempt, even if it is still on its way. Any
+    host may then act on this, and not only the one that made the attempt.
+    """
+
+    fenced: bool = field(default=False, kw_only=True)
 
 
 @dataclass(frozen=True)
