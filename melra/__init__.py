@@ -29,6 +29,7 @@ __all__ = [
     "Engine",
     "Fail",
     "Handle",
+    "Limit",
     "MelraClient",
     "MelraError",
     "NotApplied",
@@ -47,6 +48,7 @@ __all__ = [
     "UsageError",
     "Wait",
     "Workflow",
+    "WorkflowName",
     "__version__",
     "ask",
     "effect",
@@ -68,10 +70,12 @@ if TYPE_CHECKING:
     from melra.client.client import MelraClient
     from melra.effects.python.context import step_key
     from melra.effects.python.findings import Applied, NotApplied, Unknown
+    from melra.effects.python.limits import Limit
     from melra.effects.python.retrying import Retry
     from melra.evidence.custom import verifier
     from melra.pipeline.callables import Step, Workflow
     from melra.pipeline.decorators import idempotent, mutation, read, workflow
+    from melra.pipeline.launching import WorkflowName
     from melra.pipeline.primitives import ask, effect, now, sleep
     from melra.values.scalars import register_codec
 else:
@@ -86,6 +90,8 @@ else:
         "pipeline.decorators": ("idempotent", "mutation", "read", "workflow"),
         "effects.python.findings": ("Applied", "NotApplied", "Unknown"),
         "effects.python.retrying": ("Retry",),
+        "effects.python.limits": ("Limit",),
+        "pipeline.launching": ("WorkflowName",),
         "pipeline.primitives": ("ask", "effect", "now", "sleep"),
         "values.scalars": ("register_codec",),
     }

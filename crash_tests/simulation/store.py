@@ -163,6 +163,10 @@ class Store:
         lock = self._log.locks[name] = Lock(self._process)
         return lock
 
+    def lock_again(self, name):
+        self.begin_reading()
+        self._log.locks[name].is_lost = False
+
     def is_locked(self, name, *, only_here):
         self._process.need_descriptor_in_home()
         lock = self._log.locks[name]

@@ -39,7 +39,9 @@ class Operator:
             self._stream = plan_run(runtime, workflow.source, workflow.name, RUN_ID, given)
         else:
             runtime.ensure_store()
-            planning = programs.plan(runtime, declaration_of(workflow.source), {}, RUN_ID)
+            planning = programs.plan(
+                runtime, programs.draft(declaration_of(workflow.source), {}, RUN_ID)
+            )
             self._stream = run_here(runtime.scheduler, planning)
         site.ledger.add(Entry.PLANNED, RUN_ID)
 

@@ -32,13 +32,15 @@ def open_run(runtime: Runtime, run_id: str, load: Loading | None = None) -> Stre
 
 def has_run(runtime: Runtime, run_id: str) -> bool:
     """It loads no run. An id that never can be one's, being a task's or pruned, is an error."""
+    if not is_text(run_id):
+        return False
     with runtime.journal.read() as reader:
         row, task = reader.stream(run_id), reader.task(run_id)
     if task:
         raise NotFound("workflow_not_found", f"that is a task; use `melra inspect {run_id}`")
     if row and row.kind == StreamKind.PRUNED:
         runtime.journal.stream(run_id).state.refuse_if_pruned()
-    return row is not None
+    return row is not None and row.kind == StreamKind.RUN
 
 
 def open_task(runtime: Runtime, task_id: str, load: Loading | None = None) -> Stream:

@@ -12,7 +12,6 @@ from melra.api import code
 from melra.core.values import CallShape
 from melra.engine.blocking import run_here
 from melra.engine.definitions import plan_run
-from melra.engine.planner import check_run_id
 from melra.engine.runtime import Runtime
 from melra.errors import UsageError
 from melra.log.stream import Stream
@@ -37,13 +36,10 @@ def plan_named(
         arguments = declared.signature.from_text(texts, declared.name)
         if unless_unfinished:
             programs.refuse_if_unfinished(runtime, declared, arguments)
-        check_run_id(run_id)
+        draft = programs.draft(declared, arguments, run_id, CallShape(0, tuple(texts)))
         runtime.policies.root_for_new_work()
         runtime.ensure_store()
-        shape = CallShape(0, tuple(texts))
-        return run_here(
-            runtime.scheduler, programs.plan(runtime, declared, arguments, run_id, shape=shape)
-        )
+        return run_here(runtime.scheduler, programs.plan(runtime, draft))
     return _plan_file(runtime, reference, Given(texts=texts), run_id, unless_unfinished)
 
 

@@ -17,6 +17,7 @@ from melra.api.troubles import warn_of_unused_answers
 from melra.core import commands as cmd
 from melra.core.decide.hosts import ON_OTHER_HOST, refuse_if_complete
 from melra.core.events import RunAbandoned
+from melra.core.launching import holdup
 from melra.core.machines.node import ACTIVE
 from melra.core.machines.run import RunStatus
 from melra.core.values import Reply
@@ -102,7 +103,7 @@ def resume(runtime: Runtime, stream: Stream, replies: Replies, options: Options)
     if stream.state.the_run().halt:
         # While it is halted, no worker can come between the replies and the claim.
         yield Commit((Proposal(stream, first, synced=True),))
-        _require_means(runtime, stream)
+        require_means(runtime, stream)
         first = [cmd.Resume(replies.by)]
     yield from drive(runtime, stream, options, first)
 
@@ -113,7 +114,7 @@ def retry(
 ) -> Job[Any]:
     from melra.engine.staleness import left_stale_by_a_retry  # It loads JMESPath.
 
-    _require_means(runtime, stream)
+    require_means(runtime, stream)
     again = cmd.Retry(replies.by, frozenset(repeat), left_stale_by_a_retry(stream.state))
     return drive(runtime, stream, options, [again, *replies.commands(runtime)])
 
@@ -226,7 +227,10 @@ def drive(
     stays in `runner`, if one is given.
     """
     run, own = stream.state.the_run(), runner
-    if first and not _has_means(runtime, stream):
+    may_be_held_back = run.launch and (
+        holdup(stream.state) or (run.has_ended and run.launch.demands)
+    )
+    if first and (may_be_held_back or not has_means(runtime, stream)):
         yield Commit((Proposal(stream, first, synced=True),))
         run, first = stream.state.the_run(), ()
     if run.is_program and (first or not run.has_ended):
@@ -236,6 +240,14 @@ def drive(
         own = own or Runner()
         if run.follows_body:
             programs.workflow_of(runtime, stream.state)
+    if may_be_held_back and holdup(stream.state):
+        from melra.api.launching import await_start
+
+        require_means(runtime, stream)
+        if not (yield from await_start(runtime, stream, options)):
+            runtime.journal.sync(stream)
+            return None
+        run = stream.state.the_run()
     error = None
     try:
         if first or not run.has_ended:
@@ -268,14 +280,14 @@ def _refuse_if_laxer(runtime: Runtime, stream: Stream) -> None:
         modes.refuse_if_laxer(runtime, stream)
 
 
-def _has_means(runtime: Runtime, stream: Stream) -> bool:
+def has_means(runtime: Runtime, stream: Stream) -> bool:
     with suppress(MelraError):
-        _require_means(runtime, stream)
+        require_means(runtime, stream)
         return True
     return False
 
 
-def _require_means(runtime: Runtime, stream: Stream) -> None:
+def require_means(runtime: Runtime, stream: Stream) -> None:
     """So that a run is not set going by a process that could not drive it."""
     modes.refuse_if_laxer(runtime, stream)
     provenance.refuse_other_code(runtime, stream.state)

@@ -10,9 +10,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from melra.api import runs
+from melra.api.launching import move_on
 from melra.core import commands as cmd
 from melra.core.decide.hosts import ON_OTHER_HOST
-from melra.core.due import next_drive, next_wake, recalling_host
+from melra.core.due import next_drive, next_timer, recalling_host
+from melra.core.launching import holdup, is_enqueued
 from melra.core.state import State
 from melra.engine import driver
 from melra.engine.interruption import Interruption
@@ -41,6 +43,7 @@ class Supervised:
     options: Options
     stream: Stream | None = None  # while it is driven, or there is room
     asked_by: str | None = None  # it is to be driven once whatever its state, as `run` would
+    is_picked: bool = False  # from the queue, and so likewise
     is_at_rest: bool = False
     sequence: int = 0  # as it was left
     error: BaseException | None = None
@@ -60,11 +63,11 @@ class Slots:
 
     def __init__(self, count: int, on_free: Callable[[], object]) -> None:
         self.queue: deque[Signal] = deque()
-        self._free, self._on_free = count, on_free
+        self.free, self._on_free = count, on_free
 
     def take(self) -> Job[None]:
-        if self._free:
-            self._free -= 1
+        if self.free:
+            self.free -= 1
         else:
             self.queue.append(signal := Signal())
             yield Wait(signal)
@@ -73,7 +76,7 @@ class Slots:
         if self.queue:
             self.queue.popleft().set()
         else:
-            self._free += 1
+            self.free += 1
         self._on_free()
 
 
@@ -139,7 +142,7 @@ class Supervisor:
         journal, stream = self._runtime.journal, None
         try:
             while not self._interruption.requested:
-                if run.asked_by is None or run.stream is None:
+                if not (run.asked_by or run.is_picked) or run.stream is None:
                     with journal.read() as reader:
                         row = reader.stream(run.id)
                         if row is None or not (run.asked_by or self._is_wanted(run, row)):
@@ -157,7 +160,8 @@ class Supervisor:
                 stream = run.stream = run.stream or stream
                 assert stream
                 run.sequence = stream.state.sequence
-                if not run.asked_by and (seconds := self._time_to_work(run, stream.state)) != 0:
+                is_asked = run.asked_by or run.is_picked
+                if not is_asked and (seconds := self._time_to_work(run, stream.state)) != 0:
                     return True, seconds
                 yield from self._drive(run, stream)
                 if (its := stream.state.run) and its.has_ended:
@@ -173,8 +177,11 @@ class Supervisor:
     def _drive(self, run: Supervised, stream: Stream) -> Job[None]:
         runtime, before = self._runtime, stream.state.progress
         by, run.asked_by, run.error, run.stuck = run.asked_by, None, None, None
+        is_picked, run.is_picked = run.is_picked, False
         if (its := stream.state.run) is None:
             yield from driver.drive(runtime, stream, run.options)
+        elif is_enqueued(stream.state) and not (by or is_picked):
+            yield from move_on(runtime, stream)  # It is to wait its turn in the queue.
         else:
             yield from proceed(
                 runtime, stream, run.options, by, run.runner if its.is_program else None
@@ -197,16 +204,17 @@ class Supervisor:
                 return until and left
         if recalling_host(state) == journal.host:
             return 0
-        if next_drive(state) is None or (state.is_local and state.host != journal.host):
+        if (due_at := next_drive(state)) is None or (state.is_local and state.host != journal.host):
             return None
+        if holdup(state):
+            return max(0, due_at - journal.now()) / 1000
         if state.running or driver.has_work(state, run.options, now := journal.now()):
             return 0
-        times = filter(None, (next_wake(state), *state.to_ask_again.values()))
-        return max(0, min(times, default=0) - now) / 1000
+        return max(0, (next_timer(state) or 0) - now) / 1000
 
     def _set_back(self, run: Supervised, stream: Stream, error: BaseException) -> float | None:
         code = error.code if isinstance(error, MelraError) else None
-        run.asked_by, run.sequence = None, stream.state.sequence
+        run.asked_by, run.is_picked, run.sequence = None, False, stream.state.sequence
         if is_shortage(error):
             return LOOK_AGAIN_SECONDS
         run.error = error

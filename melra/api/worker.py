@@ -1,20 +1,23 @@
-"""The worker: it finds every unattended run that is due, whoever began it, for a supervisor.
+"""The worker: it finds every unattended run that is due or is next in the queue, for a supervisor.
 
 When each run is next due is a derived column, so an idle worker asks one indexed question, however
 many runs wait.
 """
 
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from melra import notices
+from melra.api.queue import Queue
 from melra.api.supervisor import LOOK_AGAIN_SECONDS, Slots, Supervised, Supervisor
 from melra.api.troubles import cause_of
 from melra.core.decide.hosts import ON_OTHER_HOST
 from melra.core.machines.run import ENDED
 from melra.core.values import describe_host
+from melra.effects.python.functions import STEPS, WORKFLOWS
+from melra.effects.python.limits import terms_of
 from melra.engine.driver import BodyBug
 from melra.engine.interruption import Interruption
 from melra.engine.jobs import Job, Signal, Wait
@@ -31,6 +34,10 @@ from melra.log.stream import Stream
 _COURTESY_MS = 15
 # A longer timer gives its slot back, and so does any while other runs wait for one.
 _LONGEST_WAIT_MS = 200
+# While it drains a queue, it lists the other runs that are due no more often than this.
+_BUSY_FIND_SECONDS = 0.05
+# No event says that a reservation has lapsed, or that code has been imported.
+_QUEUE_AGAIN_SECONDS = 1
 
 
 class Drive(NamedTuple):
@@ -41,11 +48,24 @@ class Drive(NamedTuple):
     error: str | None = None
 
 
+def log_drive(drive: Drive) -> None:
+    """For a worker inside a program, which is told only of trouble."""
+    if drive.error:
+        what = f"run {drive.stream_id}" if drive.stream_id else "the worker"
+        notices.error(
+            f"{what} is {drive.status or 'held up'}: {drive.error}", run_id=drive.stream_id
+        )
+
+
 class Worker:
     def __init__(
-        self, runtime: Runtime, runs_at_once: int, report: Callable[[Drive], None]
+        self,
+        runtime: Runtime,
+        runs_at_once: int,
+        report: Callable[[Drive], None],
+        interruption: Interruption | None = None,
     ) -> None:
-        self.interruption = Interruption()
+        self.interruption = interruption or Interruption()
         self.drives = 0
         self._runtime, self._journal, self._report = runtime, runtime.journal, report
         self._runs_at_once, self._signal = runs_at_once, Signal()
@@ -53,28 +73,32 @@ class Worker:
         self._supervisor = Supervisor(
             runtime, self.interruption, self._is_wanted, self._tell, self._slots
         )
+        self._queue = Queue(runtime, self._tell_of_queued)
         self._is_full = False
+        self._finds_at = 0.0
+        self._told: set[str] = set()
 
     def run(self) -> None:
         """Returns once it has been interrupted, and all that it was driving has been let go."""
-        options = Options(
-            longest_wait_ms=_LONGEST_WAIT_MS,
-            is_in_the_way=partial(bool, self._slots.queue),
-            interruption=self.interruption,
-        )
-        self._runtime.wait_for(lambda its: self._work(replace(its, thread=None)), options)
+        self._runtime.wait_for(self.work, Options(interruption=self.interruption))
 
-    def _work(self, options: Options) -> Job[None]:
+    def work(self, options: Options) -> Job[None]:
+        options = replace(
+            options,
+            longest_wait_ms=_LONGEST_WAIT_MS,
+            is_in_the_way=self._has_runs_waiting,
+            interruption=self.interruption,
+            thread=None,
+        )
         trouble, signal = None, self._signal
+        self._runtime.granter.start()
         with (
             self.interruption.listeners.including(signal.set),
             self._runtime.watcher.watching(None, signal.set),
         ):
             while not self.interruption.requested:
                 try:
-                    # With runs still queued, listing them all again would find nothing sooner.
-                    self._is_full = len(self._slots.queue) >= self._runs_at_once
-                    seconds, trouble = None if self._is_full else self._find(options), None
+                    seconds, trouble = (yield from self._look(options)), None
                 except MelraError as error:
                     # One outage has many wordings: cut off, refused, starting up.
                     told, trouble = (
@@ -86,6 +110,62 @@ class Worker:
                     seconds = LOOK_AGAIN_SECONDS
                 yield Wait(signal, seconds)
         yield from self._supervisor.join()
+
+    def _look(self, options: Options) -> Job[float | None]:
+        """Gives how soon to look again, if there is no news. Runs that have begun go first."""
+        if not self._finds_at:
+            # A deploy that changes a limit does so for the runs that are waiting already.
+            declared = (*WORKFLOWS.all(), *STEPS.all())
+            yield from self._runtime.granter.declare(
+                t for d in declared for t in terms_of(d.limits)
+            )
+        times, now = list[float | None](), self._runtime.scheduler.monotonic()
+        # With runs still waiting for a slot, listing them all again would find nothing sooner.
+        self._is_full = len(self._slots.queue) >= self._runs_at_once
+        watched = len(self._supervisor.runs)
+        if self._queue.has_more and now < self._finds_at:
+            times.append(self._finds_at - now)
+        elif not self._is_full:
+            times.append(self._find(options))
+            self._finds_at = now + _BUSY_FIND_SECONDS
+        if len(self._supervisor.runs) > watched:
+            yield Wait(None, 0)  # They take their slots.
+        if not self.interruption.requested:
+            yield from self._pick(options)
+        times.append(None if self._queue.is_empty else _QUEUE_AGAIN_SECONDS)
+        return min((each for each in times if each is not None), default=None)
+
+    def _pick(self, options: Options) -> Job[None]:
+        unbound, picked = self._queue.pick(self._slots.free)
+        # Another worker may have bound one, or a damaged run have hidden what its route is.
+        unbound = [each for each in (*unbound, *picked) if each.state.the_run().is_unbound]
+        for stream in picked:
+            if stream in unbound:
+                continue
+            if known := self._supervisor.runs.get(stream.id):
+                known.is_picked = True
+                known.signal.set()
+            else:
+                self._supervisor.watch(Supervised(stream.id, options, stream, is_picked=True))
+        if unbound:
+            yield from self._bind(unbound)
+
+    def _bind(self, streams: list[Stream]) -> Job[None]:
+        from melra.pipeline import programs
+
+        yield from programs.bind(self._runtime, streams)
+        for stream in streams:
+            if bug := stream.state.the_run().bug:
+                self._report(Drive(stream.id, "suspended", str(bug)))
+        self._signal.set()
+
+    def _has_runs_waiting(self) -> bool:
+        return bool(self._slots.queue) or (self._queue.has_more and not self._slots.free)
+
+    def _tell_of_queued(self, run_id: str, error: MelraError) -> None:
+        if run_id not in self._told:
+            self._told.add(run_id)
+            self._report(Drive(run_id, None, str(error)))
 
     def _find(self, options: Options) -> float | None:
         """Gives how soon more will be due."""
@@ -105,7 +185,7 @@ class Worker:
         return min(((at - now) / 1000 for at in times if at), default=None)
 
     def _note_room(self) -> None:
-        if self._is_full:
+        if self._is_full or self._queue.has_more:
             self._signal.set()
 
     def _is_wanted(self, run: Supervised, row: StreamRow) -> bool:

@@ -3,7 +3,8 @@
 from enum import StrEnum
 from typing import Literal
 
-from melra.core.events import RunCreated
+from melra.core.events import RunBound, RunCreated
+from melra.core.limits import Demand, LimitTerms
 from melra.core.machines.run import RunStatus
 from melra.core.plan import Call, NodePlan, Terms
 from melra.core.values import (
@@ -46,6 +47,18 @@ class Release(Command):
 
 class CreateRun(Command):
     run: RunCreated
+
+
+class Bind(Command):
+    bound: RunBound
+
+
+class EndDelay(Command):
+    """If its time has come."""
+
+
+class Expire(Command):
+    """Fails the run, if it is past its timeout."""
 
 
 class Pin(Command):
@@ -142,6 +155,34 @@ class Retry(Command):
     by: str
     repeat: frozenset[str] = frozenset()
     stale: Fault | None = None
+
+
+# Limits
+
+
+class DeclareLimit(Command):
+    terms: LimitTerms
+
+
+class Turn(Value):
+    """What the permits of all streams leave for one holder, as seen in the same transaction."""
+
+    demands: tuple[Demand, ...]
+    granted: int
+    process: str | None = None  # that asks for a task
+
+
+class LineUp(Command):
+    """Puts a run in line, or moves on a holder that is in one."""
+
+    holder: str
+    turn: Turn
+    stepwise: bool = False
+
+
+class ReturnPermits(Command):
+    holder: str
+    taken_at: int | None = None
 
 
 # Nodes
@@ -272,6 +313,7 @@ class Dispatch(Command):
     baseline: Baseline | None = None
     obstacle: Fault | None = None
     lasts_ms: int = 0  # if the obstacle will pass, a run waits for that
+    turn: Turn | None = None  # if it has a limit
 
 
 # Tasks, after dispatch

@@ -7,11 +7,17 @@ from collections.abc import Iterator
 
 from melra.core.budget import backs_off_until, task_wake_time
 from melra.core.commands import Elapse, Lapse
+from melra.core.launching import is_launching, next_launch
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.task import TaskStatus
 from melra.core.plan import Condition, Delegation, Gate, Loop, Sleep
 from melra.core.state import OWN_STEP, Node, State, Task
 from melra.core.values import Approval, Baseline, Fault, Place, StepKeys, Value
+
+# Nobody knows when a line will move. At first that is taken to be soon, so that a run is not let go
+# and replayed for a short wait.
+_SOON_MS, _SOON_FOR_MS = 200, 1000
+LONG_WAIT_MS = 3_600_000
 
 
 class Start(Value):
@@ -75,7 +81,7 @@ class Fire(Value):
 class Wake(Value):
     node_id: str | None
     at: int
-    is_sleep: bool = False  # otherwise a read is to be retried
+    is_sleep: bool = False  # or a wait for a limit. Otherwise a task is to be retried
 
 
 Work = Start | Verify | Reconcile | Begin | Check | Prepare | Fire | Wake
@@ -93,6 +99,8 @@ def due(state: State, now: int) -> Iterator[Work]:
         planned = (task for task in state.tasks.values() if task.status is TaskStatus.PLANNED)
         yield from (_start_task(state, task, now) for task in planned)
     elif not run.halt and not run.has_ended and not run.follows_body:
+        if state.in_line:
+            yield wait_in_line(state, now)
         for node in map(state.nodes.__getitem__, run.timers):
             assert node.wake_at is not None
             if work := _timer(node, node.wake_at, now):
@@ -115,9 +123,19 @@ def due_at_call(state: State, node: Node, now: int) -> Work | None:
         return None
     if node.wake_at is not None:
         return _timer(node, node.wake_at, now)
+    if task_id in state.in_line:
+        return wait_in_line(state, now, task_id)
     if (node.id, OWN_STEP) in state.agenda or node.status is NodeStatus.CANCELLED:
         return Begin(node.id)
     return start_in_lane(state, node, 0, now) if (node.id, 0) in state.agenda else None
+
+
+def wait_in_line(state: State, now: int, task_id: str | None = None) -> Wake:
+    """By default, for the task that has waited least. A grant is news, and ends the wait early."""
+    task = state.tasks[task_id or next(reversed(state.in_line))]
+    is_new = 0 <= now - state.tickets[task.id].at < _SOON_FOR_MS
+    at = now + (_SOON_MS if is_new else LONG_WAIT_MS)
+    return Wake(task.place.node if task.place else None, at, is_sleep=True)
 
 
 def _timer(node: Node, wake_at: int, now: int) -> Fire | Wake | None:
@@ -146,11 +164,23 @@ def next_drive(state: State) -> int | None:
     run = state.run
     if run and (run.halt or run.has_ended):
         return None
-    if run and (state.running or state.to_examine or run.can_proceed or not state.epoch):
+    if run and run.launch and is_launching(state, run):
+        return next_launch(state, run)
+    if run and (state.running or state.to_examine or not state.epoch):
         return 0
-    if state.to_ask_again:
-        return min(filter(None, (next_wake(state), *state.to_ask_again.values())))
-    return next_wake(state)
+    # A node whose tasks are all in line still counts as one that can proceed.
+    if run and run.can_proceed and (run.follows_body or state.agenda or not state.in_line):
+        return 0
+    return next_timer(state)
+
+
+def next_timer(state: State) -> int | None:
+    """As `next_wake`, with the times that no caller waits for: a timeout, and asking again."""
+    run = state.run
+    deadline = run.deadline if run and not run.ending else None
+    if not (deadline or state.to_ask_again):
+        return next_wake(state)
+    return min(filter(None, (next_wake(state), deadline, *state.to_ask_again.values())))
 
 
 def recalling_host(state: State) -> str | None:
@@ -173,6 +203,8 @@ def examination(state: State, task: Task) -> Verify | Reconcile:
 
 def _start_task(state: State, task: Task, now: int) -> Start | Wake:
     node_id = task.place.node if task.place else None
+    if task.id in state.in_line:
+        return wait_in_line(state, now, task.id)
     if until := backs_off_until(task, now):
         return Wake(node_id, until)
     approved = _digest_if_live(task.approval, now)

@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+from melra.core.limits import Demand, Launch, LimitTerms
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import TaskStatus
@@ -48,7 +49,7 @@ class Record(Value):
 
 
 class StoreEvent(Event):
-    """In the store's own stream, which has no state."""
+    """In one of the store's own streams. All that those keep is their last event."""
 
 
 class StoreCreated(StoreEvent):
@@ -81,6 +82,11 @@ class StoreArrived(StoreEvent):
     type = "store.arrived"
     fingerprint: str
     host: str
+
+
+class LimitDeclared(StoreEvent):
+    type = "limit.declared"
+    terms: LimitTerms
 
 
 class StreamPruned(Event):
@@ -133,6 +139,21 @@ class RunCreated(Event):
     outputs: bytes | None = None  # their expressions
     unattended: bool = False  # it is meant to go on even if its creator dies before driving it
     is_local: bool = False  # a node of its definition is
+    launch: Launch | None = None
+
+
+class RunBound(Event):
+    """A run that was enqueued by name has met its code."""
+
+    type = "workflow.bound"
+    name: str
+    source: Source
+    program: Program
+    demands: tuple[Demand, ...] = ()
+
+
+class DelayEnded(Event):
+    type = "workflow.delay_ended"
 
 
 class RunPinned(Event):
@@ -265,6 +286,51 @@ class RunRetried(Event):
 
 class CompensationBegan(Event):
     type = "workflow.compensation_began"
+
+
+# Limits
+
+
+class PermitEvent(Event):
+    holder: str  # a task, or else the run
+
+
+class PermitsAwaited(PermitEvent):
+    """It has the first `granted` of its demands, and stands in line for the next."""
+
+    type = "limit.awaited"
+    demands: tuple[Demand, ...]
+    granted: int = 0
+    process: str | None = None  # that has asked for a task, and so has its run in memory
+
+
+class PermitsGranted(PermitEvent):
+    """They are kept for it until it starts, or for a task until they lapse."""
+
+    type = "limit.granted"
+    demands: tuple[Demand, ...]
+    lapses_at: int | None = None
+
+
+class PermitsTaken(PermitEvent):
+    """It starts, in the same commit."""
+
+    type = "limit.taken"
+    demands: tuple[Demand, ...]
+    process: str | None = None
+
+
+class PermitsReturned(PermitEvent):
+    """Those that it took at that sequence, but for a rate's. With none, it gives up its ticket."""
+
+    type = "limit.returned"
+    taken_at: int | None = None
+
+
+class RunLeftToWorkers(Event):
+    """It waits for a limit, whose permits it would otherwise keep if its creator died."""
+
+    type = "workflow.left_to_workers"
 
 
 # Nodes

@@ -14,11 +14,13 @@ from msgspec.structs import replace
 from melra.core.events import (
     RunCreated,
     RunFailing,
+    StoreEvent,
     StreamPruned,
     TaskJudged,
     TaskQuestioned,
     TaskSettled,
 )
+from melra.core.limits import Launch, Permit, Ticket
 from melra.core.machines.node import PROCEEDING, NodeStatus
 from melra.core.machines.run import ENDED, RunStatus
 from melra.core.machines.task import OPEN, TaskStatus
@@ -185,6 +187,8 @@ class Node(Struct, array_like=True, gc=False):
     wake_at: int | None = None
     error: Fault | None = None
     finished_sequence: int = 0
+    started_at: int | None = None
+    ended_at: int | None = None
 
     @property
     def is_compensation(self) -> bool:
@@ -238,6 +242,8 @@ class Run(Struct, array_like=True):
     to_undo: OrderedSet[str] = field(default_factory=OrderedSet)
     spent_ms: int = 0  # time during which an attempt was running, up to `clocked_at`
     clocked_at: int = 0
+    started_at: int | None = None
+    ended_at: int | None = None
     unattended: bool = False  # somebody has set it going for good, not a wave at a time
     timers: OrderedSet[str] = field(default_factory=OrderedSet)
     sleepers: int = 0
@@ -253,6 +259,13 @@ class Run(Struct, array_like=True):
     kept_answers: dict[str, Reply] = field(default_factory=dict)
     result: bytes | None = None
     stale: Fault | None = None  # why a retry cannot make it whole
+    # For one that has a launch
+    launch: Launch | None = None
+    not_before: int | None = None  # until its delay has ended
+    deadline: int | None = None
+    named_arguments: bytes | None = None  # as they were given, if it was enqueued by name
+    is_unbound: bool = False
+    has_permits: bool = False
 
     @property
     def follows_body(self) -> bool:
@@ -304,6 +317,11 @@ class State(Struct, array_like=True):
     ousted: dict[str, str] = field(default_factory=dict)
     # Parked by another host than the one that dispatched them, which has yet to be asked.
     awaiting_host: OrderedSet[str] = field(default_factory=OrderedSet)
+    tickets: dict[str, Ticket] = field(default_factory=dict)  # these two are by holder
+    permits: dict[str, tuple[Permit, ...]] = field(default_factory=dict)
+    in_line: dict[str, None] = field(default_factory=dict)  # the tasks that wait for a permit
+    unheeded_at: int | None = None  # when the first grant lapses that no owner has acted on
+    last_entry: StoreEvent | None = None  # of one of the store's own streams
 
     @property
     def is_cancelled(self) -> bool:
@@ -361,6 +379,9 @@ class State(Struct, array_like=True):
 
     def current_tasks(self, node: Node) -> list[Task]:
         return [self.tasks[lane.task_id] for lane in node.lanes.values() if lane.task_id]
+
+    def is_in_line(self, call: Node) -> bool:
+        return bool(call.task_ids) and call.task_ids[-1] in self.in_line
 
     def request_at(self, place: Place) -> bytes:
         return self.nodes[place.node].plan.lane(place.lane)[place.step]

@@ -10,6 +10,7 @@ from melra.core.commands import Command
 from melra.core.compounds import CallCompleted
 from melra.core.decide import decide
 from melra.core.evolve import evolve
+from melra.core.follow.limits import follow_holders
 from melra.core.follow.nodes import follow_node
 from melra.core.follow.runs import follow_run
 from melra.core.follow.tasks import follow_solo_task
@@ -56,6 +57,8 @@ def step(
         elif not (events := follow_run(state, state.run)):
             break
         record(events)
+    if state.tickets or state.permits:
+        record(follow_holders(state, records))
     return records
 
 

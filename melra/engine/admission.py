@@ -20,6 +20,7 @@ from melra.effects.attempt import Attempt, Tenant
 from melra.engine.committer import OpenReader, Proposal
 from melra.engine.jobs import Call, Job
 from melra.engine.owner import Owner
+from melra.engine.permits import Permits
 from melra.engine.prepared import PreparedRequest
 from melra.errors import MelraError, OwnedElsewhere, Refused, is_shortage
 from melra.log.projections import target_label
@@ -38,6 +39,7 @@ class Admission(Struct, frozen=True):
     attempt: Attempt | None  # None unless it is expected to start
     baseline: Baseline | None
     classification: Classification
+    permits: Permits | None = None
 
     def withdraw(self) -> None:
         """For one that did not start."""
@@ -56,7 +58,11 @@ class Admission(Struct, frozen=True):
 
 
 def admit(
-    owner: Owner, start: Start, prepared: PreparedRequest, nodes: tuple[NodePlan, ...] = ()
+    owner: Owner,
+    start: Start,
+    prepared: PreparedRequest,
+    nodes: tuple[NodePlan, ...] = (),
+    permits: Permits | None = None,
 ) -> Admission:
     """`nodes` are those of a body's call that have yet to be added, its own first."""
     if not prepared.called and (refusal := prepared.refusal()):
@@ -97,7 +103,8 @@ def admit(
         # Another process may have used up the grant since, so the commit asks again.
         current = prepared.assess(case, reader()) if assessment.decision.grant else assessment
         is_allowed = cleared and not needs_approval and current.decision.ruling is Ruling.ALLOW
-        if is_allowed and prepared.called and nodes and type(own := nodes[0]) is plan.Call:
+        is_plain_call = is_allowed and prepared.called and not permits
+        if is_plain_call and nodes and type(own := nodes[0]) is plan.Call:
             return [cmd.StartCall(task_id, own, prepared.brief(), current, baseline, nodes[1:])]
         steps: list[cmd.Command] = [cmd.AddNodes(nodes)] if nodes else []
         if start.task_id is None:
@@ -111,12 +118,16 @@ def admit(
             asks = current.classification.trips_breaker and not lacking
             circuit = _open_circuit(prepared, current.classification, reader) if asks else None
             obstacle, lasts_ms = circuit or (lacking, 0)
-            steps.append(cmd.Dispatch(task_id, baseline, obstacle, lasts_ms))
+            turn = permits.turn(reader(), task_id) if permits else None
+            steps.append(cmd.Dispatch(task_id, baseline, obstacle, lasts_ms, turn))
         return steps
 
     synced = (cleared and is_change) or (consent is not None and needs_approval)
     proposal = Proposal(owner.stream, commands, synced, owner.epoch, owner.lease)
-    return Admission(start, prepared, proposal, attempt, baseline, case.operation)
+    proposal.counts_permits = counts = cleared and permits is not None
+    # A server that crashes could otherwise forget the permits of a read that is still running.
+    proposal.synced |= counts and owner.runtime.journal.is_shared
+    return Admission(start, prepared, proposal, attempt, baseline, case.operation, permits)
 
 
 def review(owner: Owner, task_id: str, prepared: PreparedRequest) -> Job[None]:

@@ -41,6 +41,7 @@ class Proposal(Struct, eq=False):
     lease: Lease | None = None  # and its lease, which ends if the database may have lost anything
     is_quiet: bool = False  # as an owner's work is: nobody need be woken for it
     is_a_guess: bool = False  # if it is overtaken, it gets no records, and its stream is not loaded
+    counts_permits: bool = False  # so nobody else may change them until it has been committed
     records: list[Record] = field(default_factory=list)
     state: State | None = None  # that its records were applied to
     error: BaseException | None = None
@@ -62,6 +63,7 @@ class Committer:
         self._behind: dict[Stream, None] = {}
         self.announce: Callable[[str], None] | None = None
         self.on_behind: Callable[[], None] | None = None  # to have `write_derived_rows` called soon
+        self.on_permits: Callable[[], None] | None = None  # somebody's turn may have come
 
     def append(self, stream: Stream, *commands: Command) -> list[Record]:
         """Commits and syncs a command that anyone may give."""
@@ -76,16 +78,17 @@ class Committer:
     def commit_together(self, batch: Sequence[Proposal]) -> None:
         """Leaves each proposal with its records or its error."""
         by_stream: dict[Stream, list[Proposal]] = {}
-        synced = False
+        synced = counts = False
         for proposal in batch:
             by_stream.setdefault(proposal.stream, []).append(proposal)
             synced |= proposal.synced
+            counts |= proposal.counts_permits
         with self._journal.lock:
             pending = by_stream
             try:
                 for attempt in range(1, _ATTEMPTS + 1):
                     try:
-                        self._write(pending, synced, holds=attempt > 1)
+                        self._write(pending, synced, holds=attempt > 1, counts=counts)
                         break
                     except Overtaken as overtaken:
                         if attempt == _ATTEMPTS:
@@ -102,6 +105,9 @@ class Committer:
             for stream in by_stream:
                 if stream.is_behind and stream not in self._behind:
                     self._note_behind(stream)
+                if stream.has_moved_permits and self.on_permits:
+                    stream.has_moved_permits = False
+                    self.on_permits()
             if synced:
                 self._note_sync(by_stream)
             if self._observer:
@@ -120,11 +126,15 @@ class Committer:
             for stream in streams:
                 stream.note_projected()
 
-    def _write(self, batch: dict[Stream, list[Proposal]], synced: bool, *, holds: bool) -> None:
+    def _write(
+        self, batch: dict[Stream, list[Proposal]], synced: bool, *, holds: bool, counts: bool
+    ) -> None:
         journal = self._journal
         with journal.write(synced=synced, alone=False) as writer:
             if holds:
                 writer.hold({stream.id for stream in batch})
+            if counts:
+                writer.hold_limits()  # before the time is read, from which a rate is reckoned
             appender = Appender(writer, writer.session() if journal.is_shared else None)
             now = journal.now()
             for stream, proposals in batch.items():

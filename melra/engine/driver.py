@@ -221,7 +221,8 @@ class Driver:
             return
         else:
             prepared = resolved
-        yield from task.run_task(owner, start, prepared, ready=wave.wait(start))
+        run = task.run_limited_task if prepared.has_limits else task.run_task
+        yield from run(owner, start, prepared, ready=wave.wait(start))
 
     def _resolved(self, start: Start) -> PreparedRequest | list[cmd.Command]:
         """What is to be admitted, or else the commands that record why nothing is."""

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 DEFAULT_CONCURRENCY = 8
 MAX_CONCURRENCY = 128
+MAX_RUNS_AT_ONCE = 10_000  # in one worker
 
 
 class Options(Struct, frozen=True):

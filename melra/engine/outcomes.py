@@ -57,12 +57,14 @@ def verified_report(
     return report
 
 
-def commit_outcome(owner: Owner, report: cmd.Command, *, synced: bool = False) -> Job[list[Record]]:
+def commit_outcome(
+    owner: Owner, report: cmd.Command, *with_it: cmd.Command, synced: bool = False
+) -> Job[list[Record]]:
     """Nobody else knows it. So it is recorded even if the stream has a new owner, and is kept for
     as long as the log may lack it. The records are given only if the first commit goes well.
     """
     stream = owner.stream
-    proposal = Proposal(stream, (report,), synced)
+    proposal = Proposal(stream, (report, *with_it), synced)
     try:
         records: list[Record] = yield Commit((proposal,))
     except StoreError as error:

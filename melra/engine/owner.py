@@ -11,7 +11,7 @@ from itertools import count
 from typing import Any, TypeVar
 
 from melra import notices
-from melra.core.commands import Claim, Command, Release
+from melra.core.commands import Claim, Command, Expire, Release
 from melra.core.decide.recovery import owned_elsewhere
 from melra.core.machines.task import UNSETTLED
 from melra.core.state import State
@@ -48,6 +48,7 @@ class Owner:
         self.locked = _LockedState(runtime.journal, stream)
         self.news = 0  # how often others may have appended
         self.error: BaseException | None = None  # after one, nothing new starts
+        self.is_done = False  # it is about to let go
         # Derived, since asking the system for randomness would give the GIL away in mid-step.
         self.task_ids = map(partial(derive_id, os.urandom(16).hex()), map(str, count()))
         self.listeners = Listeners()  # for news in the stream, and for a request to stop
@@ -223,13 +224,31 @@ def _work_and_wait(owner: Owner, work: Callable[[Owner], Job[None]]) -> Job[None
         owner.options.interruption.listeners.including(owner.listeners.notify),
         owner.runtime.watcher.watching(owner.stream.id, owner.hear_news),
     ):
+        state, work_ended = owner.stream.state, None
+        if state.in_line:
+            owner.runtime.granter.start(owner.stream)
+        if state.run and state.run.deadline:
+            work_ended = Signal()
+            owner.runtime.scheduler.spawn(_expire(owner, state.run.deadline, work_ended))
         try:
             yield from work(owner)
         except GeneratorExit:
             raise
         except BaseException as error:
             owner.error = owner.error or error
+        if work_ended:
+            owner.is_done = True
+            work_ended.set()
         yield from owner.join()
+
+
+def _expire(owner: Owner, deadline: int, work_ended: Signal) -> Job[None]:
+    """If this fails, the next dispatch or the next claim does the same."""
+    while not owner.is_done and (left_ms := deadline - owner.runtime.journal.now()) > 0:
+        yield Wait(work_ended, left_ms / 1000)
+    with suppress(MelraError):
+        if not owner.is_done and (yield owner.commit(Expire())):
+            owner.hear_news(0)
 
 
 def _let_go(owner: Owner) -> Job[bool]:

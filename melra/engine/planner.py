@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 from uuid import UUID, uuid4, uuid5
 
 from melra.core import commands as cmd
 from melra.core.events import RunCreated
+from melra.core.limits import THE_RUN, Launch
 from melra.core.values import Assessment, Caller, Origin, Program, Source
 from melra.engine import lazy
 from melra.engine.blocking import run_here
@@ -30,40 +31,59 @@ _RUN_ID = re.compile(r"[^\s-]\S{0,199}")
 _DEFINITIONS = UUID("6f0c5a0e-3b1d-4a57-9a55-0d5c1e7b2f48")
 
 
-def plan_program(
-    runtime: Runtime, source: Source, program: Program, run_id: str | None, *, unattended: bool
-) -> Job[Stream]:
-    """A known `run_id` gives its stream, whatever that holds: the caller compares the two.
+class NewRun(NamedTuple):
+    source: Source
+    program: Program
+    id: str | None
+    launch: Launch | None = None
 
-    The store must exist.
+
+def plan_programs(
+    runtime: Runtime, wanted: Sequence[NewRun], *, unattended: bool
+) -> Job[list[Stream]]:
+    """In shared commits. A known id gives its stream, whatever that holds: the caller compares the
+    two. The store must exist.
     """
-    check_run_id(run_id)
-    root = runtime.policies.root_for_new_work()
-    journal = runtime.journal
-    origin, name = new_origin(runtime, root, "", None, [source]), source.name
-    created = RunCreated(
-        origin, name, definition_id_of(name), 1, None, program, unattended=unattended
-    )
-    stream = None
-    if run_id and journal.is_shared:
+    root, journal, events = runtime.policies.root_for_new_work(), runtime.journal, []
+    for source, program, run_id, launch in wanted:
+        check_run_id(run_id)
+        origin, name = new_origin(runtime, root, "", None, [source]), source.name
+        head = origin, name, definition_id_of(name), 1, None, program
+        events.append((run_id, RunCreated(*head, unattended=unattended, launch=launch)))
+    made: dict[int, Stream] = {}
+    if journal.is_shared and all(run.id for run in wanted):
         # To look first would take several round trips to a server, and most ids are new.
-        creating = _creating(journal.unloaded(run_id), created, is_a_guess=True)
+        guesses = [_creating(journal.unloaded(i or ""), its, is_a_guess=True) for i, its in events]
         with suppress(LogDamaged):
-            stream = creating.stream if (yield Commit((creating,))) else None
-    stream = stream or (journal.stream(run_id) if run_id else journal.new_stream())
-    if stream.state.sequence == 0:
-        yield Commit((_creating(stream, created),))
-    journal.sync(stream)
-    stream.state.refuse_if_pruned()
-    return stream
+            yield Commit(tuple(guesses))
+        made = {number: each.stream for number, each in enumerate(guesses) if each.records}
+    streams = [
+        made.get(number) or (journal.stream(run_id) if run_id else journal.new_stream())
+        for number, (run_id, _) in enumerate(events)
+    ]
+    pairs = zip(streams, events, strict=True)
+    if new := [_creating(stream, its) for stream, (_, its) in pairs if not stream.state.sequence]:
+        yield Commit(tuple(new))
+    for stream in streams:
+        journal.sync(stream)
+    return streams
+
+
+def creation_of(created: RunCreated) -> list[cmd.Command]:
+    """One that is to go on by itself gets in line at once, so that it keeps its order."""
+    launch = created.launch
+    if not (launch and launch.demands and created.unattended) or launch.delay_ms:
+        return [cmd.CreateRun(created)]
+    return [cmd.CreateRun(created), cmd.LineUp(THE_RUN, cmd.Turn(launch.demands, 0))]
 
 
 def _creating(stream: Stream, created: RunCreated, *, is_a_guess: bool = False) -> Proposal:
     def unless_planned(reader: object) -> list[cmd.Command]:
-        return [] if stream.state.sequence else [cmd.CreateRun(created)]
+        return [] if stream.state.sequence else creation_of(created)
 
-    # No worker is waiting for it, and on PostgreSQL news takes a server-wide lock.
-    return Proposal(stream, unless_planned, synced=True, is_quiet=True, is_a_guess=is_a_guess)
+    # On PostgreSQL news takes a server-wide lock, so it is only for what workers are waiting for.
+    is_quiet = not (created.launch and created.launch.is_queued)
+    return Proposal(stream, unless_planned, synced=True, is_quiet=is_quiet, is_a_guess=is_a_guess)
 
 
 def assess_request(runtime: Runtime, raw: Any, source: str) -> Assessment:

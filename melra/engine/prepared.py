@@ -9,11 +9,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from melra.core.commands import Review
+from melra.core.limits import LimitUse
 from melra.core.values import Assessment, Brief, Caller, Classification, Decision, Fault, Mode
 from melra.effects.adapter import Adapter, Classified
 from melra.effects.python.adapter import PythonAdapter, PythonOperation, classified
 from melra.effects.python.context import Kind
 from melra.effects.python.declaration import MAX_SECONDS, DeclaredStep
+from melra.effects.python.limits import uses_of
 from melra.engine import lazy
 from melra.engine.checker import EvidenceChecker
 from melra.engine.runtime import Runtime
@@ -110,6 +112,17 @@ class PreparedRequest(Struct, frozen=True):
     def is_local(self) -> bool:
         predicates = self.request.predicates
         return self.adapter.is_local or any(map(isinstance, predicates, repeat(lazy.FilePredicate)))
+
+    @property
+    def has_limits(self) -> bool:
+        return (step := self.step) is not None and bool(step.limits)
+
+    def limits(self) -> list[LimitUse]:
+        """It may call an author's `key`."""
+        callee = self.callee
+        if callee is None:
+            return []
+        return uses_of(callee.step.limits, partial(callee.arguments, callee.shape), callee.label)
 
     @property
     def can_be_asked_again(self) -> bool:

@@ -28,6 +28,7 @@ from melra.loops import context_for_a_thread, own_loop
 if TYPE_CHECKING:
     from melra.effects.registry import Adapters
     from melra.engine.checker import EvidenceChecker
+    from melra.engine.granter import Granter
     from melra.engine.policies import Policies
 
 T = TypeVar("T")
@@ -102,6 +103,16 @@ class Runtime:
             journal=lambda: self.journal,
         )
 
+    @cached_property
+    def granter(self) -> "Granter":
+        from melra.engine.granter import Granter
+
+        with self.journal.lock:  # Two threads may come here at once.
+            made: Granter = vars(self).get("granter") or vars(self).setdefault(
+                "granter", Granter(self)
+            )
+        return made
+
     def for_caller(self, options: Options, thread: WaitingThread | None = None) -> Options:
         """The user's code is to see the context of whoever calls this."""
         context = context_for_a_thread()
@@ -118,6 +129,8 @@ class Runtime:
             adapter.release(tenant)
 
     def close(self) -> None:
+        if granter := vars(self).get("granter"):
+            granter.close()
         for adapter in self._adapters_in_use().values():
             adapter.close()
         self.journal.close()

@@ -29,6 +29,7 @@ from melra.engine.jobs import (
 )
 from melra.engine.outcomes import Outcome, commit_outcome, is_doubt, verified_report
 from melra.engine.owner import Owner
+from melra.engine.permits import Permits
 from melra.engine.prepared import PreparedRequest
 from melra.engine.provenance import workspace_is_gone
 from melra.engine.resending import insist_on_baseline, outcome_of
@@ -43,16 +44,16 @@ def run_task(
     prepared: PreparedRequest,
     nodes: tuple[NodePlan, ...] = (),
     ready: Job[None] | None = None,
+    permits: Permits | None = None,
 ) -> Job[None]:
     """Takes a task as far as it can go. `nodes` are added with its intent, after `ready`."""
     if prepared.is_local:
         yield from _refuse_unless_at_home(owner)
-    looks = prepared.looks_at_the_world
-    if looks:
-        admitting = partial(admit, owner, start, prepared, nodes)
+    if prepared.looks_at_the_world:
+        admitting = partial(admit, owner, start, prepared, nodes, permits)
         admission = yield from despite_shortage(admitting, blocks=True)
     else:
-        admission = admit(owner, start, prepared, nodes)
+        admission = admit(owner, start, prepared, nodes, permits)
     is_started = False
     try:
         if ready:
@@ -77,7 +78,7 @@ def run_task(
     if observer := owner.runtime.observer:
         owner.cross(Boundary.BEFORE_DISPATCH, start.node_id)
     if not (callee and callee.called_by_body):
-        _limit(owner, admission, attempt)
+        _bound(owner, admission, attempt)
     try:
         outcome: Outcome = yield from (
             steps.call(owner, callee, attempt) if callee else _perform(owner, admission, attempt)
@@ -91,6 +92,19 @@ def run_task(
         yield from examine(owner, attempt.task_id, prepared)
 
 
+def run_limited_task(
+    owner: Owner,
+    start: Start,
+    prepared: PreparedRequest,
+    nodes: tuple[NodePlan, ...] = (),
+    ready: Job[None] | None = None,
+) -> Job[None]:
+    """As `run_task`, but the task gets in line, with no intent, if one of its limits is full."""
+    with (yield from Permits.wanted_by(owner, prepared)) as permits:
+        yield from run_task(owner, start, prepared, nodes, ready, permits)
+    permits.refuse_to_wait_for_ever(prepared.brief().goal)
+
+
 def _refuse_unless_at_home(owner: Owner) -> Job[None]:
     with owner.locked as state:
         is_away = state.host != owner.runtime.journal.host
@@ -102,8 +116,8 @@ def _refuse_unless_at_home(owner: Owner) -> Job[None]:
         raise workspace_is_gone(owner.runtime, state)
 
 
-def _limit(owner: Owner, admission: Admission, attempt: Attempt) -> None:
-    """A body's step has none but its timeout, since stopping it could only bring doubt."""
+def _bound(owner: Owner, admission: Admission, attempt: Attempt) -> None:
+    """A body's step has no bound but its timeout, since stopping it could only bring doubt."""
     state, node_id = admission.proposal.state, admission.start.node_id
     assert state is not None  # The one that the commit left, even if a later one has dropped it.
     attempt.allow(time_left_ms(state, state.tasks[attempt.task_id], owner.runtime.journal.now()))
@@ -137,7 +151,9 @@ def _record(
     owner: Owner, admission: Admission, attempt: Attempt, outcome: Outcome, *, is_late: bool = False
 ) -> Job[bool]:
     """Says whether that has settled the task."""
-    late = outcome.late if isinstance(outcome, steps.StillRunning) and attempt.is_change else None
+    runs_on = outcome.late if isinstance(outcome, steps.StillRunning) else None
+    late, permits = runs_on if attempt.is_change else None, admission.permits
+    returning = permits.returning(admission.proposal.records, runs_on) if permits else ()
     if late:
         # For as long as it runs on, it is held, and nobody can call it not applied.
         hold = yield from despite_shortage(partial(owner.traces.hold, attempt.task_id))
@@ -149,11 +165,11 @@ def _record(
         else:
             report = verified_report(owner, admission, attempt, outcome)
         if admission.classification.effect is Effect.READ:
-            records = yield owner.commit(report)
+            records = yield owner.commit(report, *returning)
         else:
             repeats = admission.classification.idempotent
             command = cmd.ReportRepeatable(report, owner.epoch) if repeats else report
-            records = yield from commit_outcome(owner, command, synced=is_late)
+            records = yield from commit_outcome(owner, command, *returning, synced=is_late)
         if attempt.has_trace:
             attempt.drop_outcome() if is_doubt(report) else attempt.discard()
         return bool(records) and type(records[0].event) in (CallCompleted, TaskSettled)

@@ -1,6 +1,7 @@
 """One look at the log, for all that wait on it. It runs only while something does."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from msgspec import Struct
@@ -21,6 +22,7 @@ class Watcher:
         self._journal, self._scheduler = journal, scheduler
         self._listeners: dict[str | None, Listeners] = {}
         self._is_polling = False
+        self._close_watches = 0
 
     def watching(self, stream_id: str | None, listener: Listener) -> "_Watching":
         """Calls `listener` when the stream, or with None any stream, may have moved.
@@ -31,6 +33,15 @@ class Watcher:
             self._is_polling = True
             self._scheduler.spawn(self._poll())
         return _Watching(self._listeners, stream_id, listener)
+
+    @contextmanager
+    def closely(self) -> Iterator[None]:
+        """For one who waits on another process's owner, whose work on PostgreSQL is not news."""
+        self._close_watches += 1
+        try:
+            yield
+        finally:
+            self._close_watches -= 1
 
     def announce(self, stream_id: str) -> None:
         """For this process's own appends, from any thread."""
@@ -43,7 +54,7 @@ class Watcher:
         yield Wait(None, POLL_SECONDS)
         while self._listeners:
             with suppress(Exception):  # Whatever it is, the next look may fare better.
-                if (news := journal.news()) != seen:
+                if (news := journal.news()) != seen or (self._close_watches and journal.is_shared):
                     # Timers count on the monotonic clock, which a step or a suspend leaves behind.
                     before, clock = clock, journal.now() - 1000 * self._scheduler.monotonic()
                     last, cursor = cursor if abs(clock - before) < _CLOCK_STEP_MS else None, None

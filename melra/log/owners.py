@@ -30,6 +30,22 @@ class Leases:
         self._store = store
         self._leases: dict[str, Lease] = {}
         self._current: Lease | None = None
+        self._presence: tuple[str, Lock] | None = None
+
+    @property
+    def process(self) -> str | None:
+        return self._presence[0] if self._presence else None
+
+    def show_presence(self) -> str:
+        """Names a lock that stands for the process. Unlike a lease, it outlives a connection."""
+        if self._presence is None:
+            name = os.urandom(12).hex()
+            self._presence = name, self._store.lock(name)
+        self._store.lock_again(self._presence[0])
+        return self._presence[0]
+
+    def is_present(self, process: str) -> bool:
+        return process == self.process or self._store.is_locked(process, only_here=False)
 
     def take(self, stream_id: str) -> Lease:
         lease = self._current
@@ -58,6 +74,9 @@ class Leases:
     def close(self) -> None:
         while self._leases:
             self._leases.popitem()[1].lock.remove()
+        if presence := self._presence:
+            self._presence = None
+            presence[1].remove()
 
 
 def lock(home: Path, name: str) -> disk.NamedLock:

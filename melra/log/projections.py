@@ -5,10 +5,13 @@ from functools import lru_cache
 
 from melra.core.due import next_drive, recalling_host
 from melra.core.events import StreamPruned
+from melra.core.launching import is_in_the_queue
+from melra.core.limits import Demand, Launch
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import OPEN, TOOK_EFFECT, TaskStatus
 from melra.core.state import State, Task
 from melra.core.values import FIRST_HOST, Cause, GrantUse
+from melra.log.lines import FOREVER, PermitRow, QueueRow
 from melra.log.sealing import Keys
 from melra.log.store import (
     Projection,
@@ -23,13 +26,17 @@ from melra.log.store import (
 
 # The stream that holds facts about the store itself. No run or task can have this id.
 STORE_STREAM = ""
+# Nor one that starts so: those are the store's own too, as for a limit.
+OWN_PREFIX = " "
 _MASK_BYTES = 16
 _NUMBER_BYTES = 8
 
 _Whose = tuple[int | None, int | None]
 
 
-def project(keys: Keys, state: State, tasks: Iterable[Task]) -> Projection:
+def project(
+    keys: Keys, state: State, tasks: Iterable[Task], holders: Iterable[str] = ()
+) -> Projection:
     if state.tombstone:
         return _project_tombstone(keys, state, state.tombstone)
     origin = state.origin
@@ -44,7 +51,25 @@ def project(keys: Keys, state: State, tasks: Iterable[Task]) -> Projection:
             touch_rows += (
                 TouchRow(resource_label(keys, r), task.id) for r in task.baseline.touches
             )
-    return Projection(_stream_row(keys, state, tenant_filter), task_rows, touch_rows)
+    head, run = _stream_row(keys, state, tenant_filter), state.run
+    name = name_label(keys, run.created.name) if run else None
+    if not (holders or (run and run.launch)):
+        return Projection(head, task_rows, touch_rows, (), name)
+    launch = (run and run.launch) or Launch()
+    return Projection(
+        head,
+        task_rows,
+        touch_rows,
+        name=name,
+        labels=[user_label(keys, *each) for each in launch.labels],
+        queue=_queue_rows(keys, state, launch) if launch.is_queued else None,
+        holders=(holders := [*holders]),
+        permits=[row for each in holders for row in _permit_rows(keys, state, each, launch)],
+    )
+
+
+def project_whole(keys: Keys, state: State) -> Projection:
+    return project(keys, state, state.tasks.values(), [*{**state.tickets, **state.permits}])
 
 
 def standing_of(state: State) -> object:
@@ -53,7 +78,8 @@ def standing_of(state: State) -> object:
         return None
     if not run.unattended:
         return run.status
-    due_at = 0 if state.running or (run.body_due and run.follows_body) else next_drive(state)
+    is_busy = state.running or (run.body_due and run.follows_body and not run.launch)
+    due_at = 0 if is_busy else next_drive(state)
     return (
         due_at,
         state.is_local,
@@ -85,6 +111,30 @@ def host_label(keys: Keys, host: str) -> int:
     return 0 if host == FIRST_HOST else _number(keys, "host", host)
 
 
+@lru_cache(maxsize=256)
+def name_label(keys: Keys, name: str) -> int:
+    return _number(keys, "name", name)
+
+
+def user_label(keys: Keys, name: str, value: str) -> int:
+    return _number(keys, "label", name, value)
+
+
+@lru_cache(maxsize=256)
+def limit_label(keys: Keys, name: str) -> int:
+    return _number(keys, "limit", name)
+
+
+@lru_cache(maxsize=1024)
+def allowance_label(keys: Keys, demand: Demand) -> int:
+    return _number(keys, "allowance", *demand.allowance)
+
+
+def own_stream(kind: str, name: str = "") -> str:
+    """The id of one of the store's own streams. With no name, what all of that kind start with."""
+    return f"{OWN_PREFIX}{kind} {name}"
+
+
 def target_label(keys: Keys, workspace: str, target: str) -> bytes:
     return keys.label("target", workspace, target)
 
@@ -103,15 +153,45 @@ def _project_tombstone(keys: Keys, state: State, tombstone: StreamPruned) -> Pro
     return Projection(StreamRow(*head, None, tombstone.last_position), (), (), uses)
 
 
-def _number(keys: Keys, purpose: str, name: str) -> int:
-    return int.from_bytes(keys.digest(purpose, name)[:_NUMBER_BYTES], signed=True)
+def _number(keys: Keys, purpose: str, *parts: object) -> int:
+    return int.from_bytes(keys.digest(purpose, *parts)[:_NUMBER_BYTES], signed=True)
+
+
+def _queue_rows(keys: Keys, state: State, launch: Launch) -> list[QueueRow]:
+    if not is_in_the_queue(state):
+        return []
+    code = (launch.reference, state.the_run().is_unbound, state.sources, state.the_origin().mode)
+    route = _number(keys, "route", *code, state.host if state.is_local else None)
+    return [QueueRow(state.id, route, -launch.priority)]
+
+
+def _permit_rows(keys: Keys, state: State, holder: str, launch: Launch) -> list[PermitRow]:
+    rows: list[PermitRow] = []
+
+    def add(
+        demand: Demand, until: int | None, sequence: int, process: str | None, host: int | None
+    ) -> None:
+        whose = state.id, holder, len(rows)
+        allowance = allowance_label(keys, demand), limit_label(keys, demand.limit)
+        is_rate, rank = int(bool(demand.per_ms)), -launch.priority
+        rows.append(PermitRow(*whose, *allowance, is_rate, until, rank, sequence, process, host))
+
+    if ticket := state.tickets.get(holder):
+        for number, demand in enumerate(ticket.demands[: ticket.granted + 1]):
+            until = (ticket.lapses_at or FOREVER) if number < ticket.granted else None
+            add(demand, until, ticket.sequence, ticket.process, None)
+    for permit in state.permits.get(holder, ()):
+        host = host_label(keys, permit.host) if permit.process else None
+        add(permit.demand, permit.until or FOREVER, permit.sequence, permit.process, host)
+    return rows
 
 
 def _stream_row(keys: Keys, state: State, tenant_filter: _Whose) -> StreamRow:
     if state.run:
         kind, status = StreamKind.RUN, str(state.run.status)
     else:
-        kind, status = StreamKind.STORE if state.id == STORE_STREAM else StreamKind.TASK, ""
+        is_own = state.id == STORE_STREAM or state.id.startswith(OWN_PREFIX)
+        kind, status = StreamKind.STORE if is_own else StreamKind.TASK, ""
     head = (state.id, kind, status, state.sequence, state.updated_at)
     if state.run and not state.run.unattended:
         return StreamRow(*head, None, None, *tenant_filter)

@@ -101,6 +101,10 @@ def _if_finished(journal: Journal, row: StreamRow) -> _Finished | None:
     # An abandoned run may hold doubt, and its events are all that is known about that.
     if any(task.status in (*OPEN, *UNSTARTED) for task in state.tasks.values()):
         return None
+    # A rate still counts it, or a call of its is still running.
+    permits = (permit for held in state.permits.values() for permit in held)
+    if any(each.until is None or each.until > journal.now() for each in permits):
+        return None
     status = state.run.status if state.run else state.task(state.id).status
     uses = tuple(filter(None, map(grant_use, state.tasks.values())))
     return _Finished(row, status.value, uses, tuple(state.tasks))

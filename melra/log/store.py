@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from melra.core.events import Record
 from melra.errors import StoreError
+from melra.log.lines import PermitRow, Queued, QueueRow, TurnRow
 from melra.policy.breaker import TaskEnding
 
 # The code of an error that passes by itself, once the server is back.
@@ -64,6 +65,10 @@ class Window(NamedTuple):
     status: str | None = None
     tenant_filter: TenantFilter | None = None
     before: str | None = None  # the id that ended the last page
+    # For runs. These two are keyed digests; one of format 1 passes for having any name.
+    name: int | None = None
+    labels: Sequence[int] = ()
+    since: int | None = None  # when it was created, at the earliest
 
 
 class StreamRow(NamedTuple):
@@ -119,6 +124,11 @@ class Projection(NamedTuple):
     tasks: Sequence[TaskRow]
     touches: Sequence[TouchRow]
     pruned_uses: Sequence[PrunedUseRow] = ()
+    name: int | None = None  # as in a `Window`
+    labels: Sequence[int] = ()
+    queue: Sequence[QueueRow] | None = None  # its row there, or none; None if it never has one
+    holders: Sequence[str] = ()  # whose rows are replaced with `permits`
+    permits: Sequence[PermitRow] = ()
 
 
 class SnapshotRow(NamedTuple):
@@ -246,6 +256,33 @@ class Reader(Protocol):
 
     def physical_faults(self) -> list[str]: ...
 
+    def own_streams(self, prefix: str) -> list[str]:
+        """Those of the store's own whose ids start so, in order."""
+
+    # `melra.log.lines` has the rest.
+
+    def queue_heads(self, now: int) -> dict[int, str | None]: ...
+
+    def next_queued(self, route: int, now: int, most: int) -> list[Queued]: ...
+
+    def count_queued(self) -> int: ...
+
+    def permits_taken(self, allowance: int, now: int) -> tuple[int, int | None]: ...
+
+    def waiters(self, allowance: int, most: int) -> list[PermitRow]: ...
+
+    def waiters_ahead(
+        self, allowance: int, rank: int, ticket: tuple[str, str] | None, most: int
+    ) -> int: ...
+
+    def next_turns(self, most: int) -> list[TurnRow]: ...
+
+    def permits_in_use(self) -> list[PermitRow]: ...
+
+    def count_permits(self, now: int) -> dict[tuple[int, bool], tuple[int, int]]: ...
+
+    def permits_of(self, limit_id: int, now: int, most: int) -> list[PermitRow]: ...
+
 
 class Writer(Reader, Protocol):
     def presumes(self, stream: str, last_hash: bytes) -> bool:
@@ -282,6 +319,14 @@ class Writer(Reader, Protocol):
     def tentatively(self) -> AbstractContextManager[None]:
         """For reads whose failure must not cost the transaction."""
 
+    def hold_limits(self) -> None: ...
+
+    def reserve_queued(self, route: int, now: int, most: int) -> list[Queued]: ...
+
+    def put_off_turn(self, allowance: int, until: int | None) -> None: ...
+
+    def call_turns(self, limit_id: int) -> None: ...
+
 
 class Lock(Protocol):
     @property
@@ -316,6 +361,9 @@ class Store(Protocol):
 
     def lock(self, name: str) -> Lock:
         """Takes a lock of a name that nobody has had, until it is removed or its holder dies."""
+
+    def lock_again(self, name: str) -> None:
+        """Shows other hosts that a lock's holder lives, if its connection has been lost."""
 
     def is_locked(self, name: str, *, only_here: bool) -> bool:
         """On this host only a death frees a lock. From another, so does a lost connection."""

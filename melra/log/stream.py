@@ -16,7 +16,7 @@ from melra.core.state import Run, State, Unloaded
 from melra.core.values import Cause, Fault, Mode, Origin, derive_id
 from melra.errors import IllegalMove, LogDamaged
 from melra.log import codec, tails
-from melra.log.projections import project, standing_of
+from melra.log.projections import limit_label, project, standing_of
 from melra.log.sealing import Keys
 from melra.log.store import PAGE_BYTES, EventRow, Reader, Writer
 
@@ -56,6 +56,8 @@ class Stream:
         self.is_new = False  # its id has just been made up, so there is nothing to load
         self.is_behind = False  # its last append has left the derived rows for later
         self._unprojected: dict[str, None] = {}  # the tasks whose rows may be out of date
+        self._holders: dict[str, None] = {}  # likewise, but never beyond a commit
+        self.has_moved_permits = False  # until whoever is to act on that has been told
         self._standing: object = None  # as in its row, if this stream was the last to write that
         self._snapshot_sequence = 0
         self._snapshot_owed = False
@@ -122,6 +124,12 @@ class Stream:
         for record in records:
             if isinstance(event := record.event, ev.TaskEvent):
                 self._unprojected[event.task_id] = None
+            elif isinstance(event, ev.PermitEvent):
+                self._holders[event.holder], self.has_moved_permits = None, True
+            elif type(event) is ev.LimitDeclared:
+                writer.hold_limits()
+                writer.call_turns(limit_label(self.keys, event.terms.name))
+                self.has_moved_permits = True
             elif type(event) is ev.CheckpointSaved:
                 self._snapshot_owed = self.size_bytes < BYTES_LOADED_WHOLE
         standing, self.is_new = standing_of(state), False
@@ -140,10 +148,10 @@ class Stream:
     def project(self, writer: Writer) -> None:
         """Writes the derived rows. Once they are committed, call `note_projected`."""
         tasks = map(self.state.tasks.__getitem__, self._unprojected)
-        writer.project(project(self.keys, self.state, tasks))
+        writer.project(project(self.keys, self.state, tasks, self._holders))
 
     def note_projected(self) -> None:
-        self._unprojected, self.is_behind = {}, False
+        self._unprojected, self._holders, self.is_behind = {}, {}, False
 
     def wants_snapshot(self) -> bool:
         """Whether a checkpoint has been passed that has not had its snapshot yet."""
@@ -172,6 +180,7 @@ class Stream:
             state.created_at = record.at
         state.run.status = state.run.ending = RunStatus.CANCELLED
         state.run.abandoned, state.run.halt = True, None
+        state.tickets, state.permits, state.in_line = {}, {}, {}
         state.run.error = Fault("workflow_abandoned", record.event.reason, Cause.CANCELLED)
         state.sequence, state.updated_at = record.sequence, record.at
         self.damage = damage

@@ -36,7 +36,8 @@ def can_wait(state: State, records: Sequence[ev.Record]) -> bool:
     for record in records:
         if not isinstance(event := record.event, ev.TaskEvent):
             # Nobody would write them later, and only they can show that last rows were lost.
-            if type(event) is ev.OwnerReleased:
+            # And every start under a limit counts the permits.
+            if type(event) is ev.OwnerReleased or isinstance(event, ev.PermitEvent):
                 return False
             continue
         task, kind = state.tasks[event.task_id], type(event)

@@ -7,7 +7,7 @@ from melra.core.events import Record, RunAbandoned
 from melra.errors import LogDamaged, MelraError, StoreError
 from melra.log import carried, codec
 from melra.log.journal import Journal
-from melra.log.projections import project
+from melra.log.projections import project, project_whole
 from melra.log.sealing import Keys
 from melra.log.store import Projection, Reader, Writer
 from melra.log.stream import Stream
@@ -72,7 +72,7 @@ def rebuild(journal: Journal) -> Report:
             if damage and not stream.damage:
                 report.flaws.append(_damage_flaw(stream, damage))
             if stream_id not in kept and (stream.state.sequence or damage):
-                writer.project(project(journal.keys, stream.state, stream.state.tasks.values()))
+                writer.project(project_whole(journal.keys, stream.state))
             report.streams += 1
             report.events += _stored_events(stream)
     return report
@@ -87,13 +87,15 @@ def abandon_damaged(journal: Journal, stream_id: str, event: RunAbandoned, now: 
         records = codec.decode_row(keys, last) if last else None
         end = records[-1].sequence if records else last.sequence if last else 0
         sequence = 1 + max(end, head.sequence if head else 0)
-        if head != writer.stored_stream(stream_id) and (rows := writer.projection(stream_id)):
+        rows = writer.projection(stream_id)
+        if rows and head != writer.stored_stream(stream_id):
             writer.project(rows)  # Only a running run's tail is read.
         record = Record(sequence, now, event)
         writer.append([codec.encode_row(keys, stream_id, record, last.hash if last else b"")])
         stream = Stream(keys, stream_id)
         stream.catch_up(writer)
-        writer.project(project(keys, stream.state, ()))
+        abandoned = project(keys, stream.state, (), rows.holders if rows else ())
+        writer.project(abandoned._replace(queue=()))
     return stream
 
 
@@ -128,7 +130,7 @@ def _drift(keys: Keys, reader: Reader, stream: Stream, misplaced: bool) -> str |
     if misplaced:
         return "a derived row does not point at its events"
     stored = reader.projection(stream.id)
-    replayed = project(keys, stream.state, stream.state.tasks.values())
+    replayed = project_whole(keys, stream.state)
     if stored is None or stored.stream != replayed.stream:
         return "its row in `streams` differs from its events"
     if set(stored.tasks) != set(replayed.tasks):
@@ -137,6 +139,12 @@ def _drift(keys: Keys, reader: Reader, stream: Stream, misplaced: bool) -> str |
         return "its rows in `touches` differ from its events"
     if set(stored.pruned_uses) != set(replayed.pruned_uses):
         return "its rows in `pruned_uses` differ from its events"
+    if stored.name not in (None, replayed.name) or set(stored.labels) != set(replayed.labels):
+        return "its name or its rows in `labels` differ from its events"
+    if set(stored.queue or ()) != set(replayed.queue or ()):
+        return "its row in `queue` differs from its events"
+    if set(stored.permits) != set(replayed.permits):
+        return "its rows in `permits` differ from its events"
     if reader.snapshot(stream.id):
         restored = Stream(keys, stream.id)
         restored.load(reader, use_snapshot=True)

@@ -104,7 +104,7 @@ class AsyncBody:
                     )
                 if news != owner.news:
                     news, replay.is_cut_short = owner.news, False
-                    self._begun += self._stopped.values()
+                    self._begun += self._stopped_unless_in_line(must_stop)
                 now = owner.runtime.journal.now()
                 is_timed = not must_stop and (self._times or self._new_timers)
                 fired = self._take_due(now) if is_timed else []
@@ -131,6 +131,13 @@ class AsyncBody:
         self._replay.is_over = self._replay.is_closed = True
         if self.loop.tasks:
             yield Call(self._cancel_all, Kind.BRIEF)
+
+    def _stopped_unless_in_line(self, must_stop: bool) -> list[Awaited]:
+        """Each grant is news, which must not cost a look by every other call in the line."""
+        with self._replay.owner.locked as state:
+            nodes = state.nodes if state.in_line and not must_stop else {}
+            stopped = self._stopped.items()
+            return [c for n, c in stopped if n not in nodes or not state.is_in_line(nodes[n])]
 
     def _read_ends(self) -> bool:
         """Says whether the run has been stopped."""

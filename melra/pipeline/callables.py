@@ -19,14 +19,16 @@ from typing import (
     overload,
 )
 
+from melra.core.limits import Launch
 from melra.effects.python import context, methods
 from melra.effects.python.context import InStep, Kind, call_context
-from melra.effects.python.declaration import Declared, DeclaredStep
+from melra.effects.python.declaration import Declared, DeclaredStep, Duration
 from melra.effects.python.retrying import Retry
 from melra.effects.python.signature import ArgumentsMismatch
 from melra.errors import UsageError
 from melra.loops import resolved
 from melra.pipeline.bodies import enter, enter_async
+from melra.pipeline.launching import Labels, with_options
 from melra.pipeline.scope import Key, Scope, key_text
 
 if TYPE_CHECKING:
@@ -69,11 +71,13 @@ class Durable(ABC, Generic[P, R]):
     __name__: str
     __qualname__: str
 
-    def __init__(self, declared: Declared, key: str | None = None) -> None:
+    def __init__(
+        self, declared: Declared, key: str | None = None, launch: Launch | None = None
+    ) -> None:
         functools.update_wrapper(self, declared.function, updated=())
         self.fn: Callable[P, R] = declared.function
         self._declared = declared
-        self._key = key
+        self._key, self._launch = key, launch
         if declared.is_coroutine:
             # By these, a decorator above this one sees that it should await.
             for name in ("__code__", "__defaults__", "__kwdefaults__", "__annotations__"):
@@ -98,11 +102,11 @@ class Durable(ABC, Generic[P, R]):
         declared = self._declared
         if instance is None or methods.class_of(declared.function) is None:
             return self
-        return type(self)(self._bound_to(instance), self._key)
+        return type(self)(self._bound_to(instance), self._key, self._launch)
 
     def named(self, key: Key) -> Self:
         """Identifies the next call by `key`, in place of its position among this name's calls."""
-        return type(self)(self._declared, key_text(key, self._declared.name))
+        return type(self)(self._declared, key_text(key, self._declared.name), self._launch)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         place, declared = context.here(), self._declared
@@ -286,6 +290,9 @@ class Step(Durable[P, R]):
         """Refuses unless the step is an ordinary function here."""
         step = self._declared
         allowed = place.kind if place else Kind.READ
+        if step.limits and place and place.keys:
+            message = f"{step.name} has a limit, which another step could not wait for"
+            raise UsageError("step_inside_step", f"{message}; call it from the body")
         if step.kind <= allowed and not step.approval:
             return (
                 InStep(step.kind, place.keys, place.task_id) if place else InStep(step.kind, None)
@@ -302,6 +309,29 @@ class Step(Durable[P, R]):
 class Workflow(Durable[P, R]):
     """A function whose calls to steps are recorded. Called from another, it joins that run."""
 
+    def options(
+        self,
+        *,
+        delay: Duration | None = None,
+        priority: int | None = None,
+        timeout: Duration | None = None,
+        labels: Labels | None = None,
+    ) -> Self:
+        """The same workflow, for a run that begins after `delay`, goes before those of a lower
+        `priority`, fails once it has gone on for `timeout`, and can be found by its `labels`.
+        """
+        launch = with_options(self._launch, delay, priority, timeout, labels)
+        return type(self)(self._declared, self._key, launch)
+
+    def _refuse_unless_it_can_join(self) -> None:
+        if self._declared.limits or self._launch:
+            what = "a limit" if self._declared.limits else "options"
+            raise UsageError(
+                "workflow_inside_workflow",
+                f"{self._declared.name} has {what}, which only a run of its own can have; enqueue "
+                "it from a step, or put the limit on its steps",
+            )
+
     @property
     def _must_be_awaited(self) -> bool:
         return self._declared.is_async
@@ -314,6 +344,7 @@ class Workflow(Durable[P, R]):
         return replace(bound, name=methods.name_with_class(method, instance))
 
     def _call(self, scope: Scope, call_id: str, args: Any, kwargs: Any) -> Any:
+        self._refuse_unless_it_can_join()
         inner = scope.inner(call_id)
         if not self._declared.is_async:
             return enter(self._declared, inner, args, kwargs, scope)
@@ -324,6 +355,7 @@ class Workflow(Durable[P, R]):
     def _map(self, items: "Items") -> Any:
         from melra.pipeline.maps import PlainWorkflowMap, map_async_workflow
 
+        self._refuse_unless_it_can_join()
         scope, workflow = items.scope, self._declared
         if not workflow.is_async:
             whole = PlainWorkflowMap(items, workflow)

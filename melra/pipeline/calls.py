@@ -225,7 +225,10 @@ class TaskCall(Call):
             if work.task_id:
                 self._refuse_to_repeat(work.task_id)
             self._reviewed_at = owner.epoch
-            return task.run_task(owner, work, self.prepared(work.request), nodes)
+            prepared = self.prepared(work.request)
+            is_limited = prepared.called.step.limits if prepared.called else prepared.has_limits
+            run = task.run_limited_task if is_limited else task.run_task
+            return run(owner, work, prepared, nodes)
         if isinstance(work, Verify | Reconcile):
             return examine(owner, work.task_id, self.prepared(work.request))
         assert isinstance(work, Begin | Fire)

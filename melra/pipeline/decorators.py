@@ -18,6 +18,7 @@ from melra.effects.python.declaration import (
     name_for,
 )
 from melra.effects.python.functions import REGISTERED, STEPS, WORKFLOWS
+from melra.effects.python.limits import Limits, checked_limits
 from melra.effects.python.methods import name_with_class, takes_self
 from melra.effects.python.signature import ArgumentsMismatch
 from melra.functions import Function, is_decorated, layers
@@ -53,6 +54,7 @@ class _Repeatable:
         retries: int = 0,
         backoff: Duration = 0.1,
         retry_on: _Exceptions = (),
+        limit: Limits = None,
         timeout: Duration | None = None,
         approval: bool = False,
         expose: bool = False,
@@ -66,17 +68,18 @@ class _Repeatable:
         retries: int = 0,
         backoff: Duration = 0.1,
         retry_on: _Exceptions = (),
+        limit: Limits = None,
         timeout: Duration | None = None,
         approval: bool = False,
         expose: bool = False,
         **others: Any,
     ) -> Any:
-        known = "name, retries, backoff, retry_on, timeout, approval and expose"
+        known = "name, retries, backoff, retry_on, limit, timeout, approval and expose"
         _refuse_options(others, f"@{self._kind.name.lower()}", known)
         retrying = _retrying(retries, backoff, retry_on)
 
         def decorate(function: Function) -> Step[Any, Any]:
-            step = _declare(function, name, self._kind, timeout, approval, expose)
+            step = _declare(function, name, self._kind, timeout, approval, expose, limit)
             return _register(replace(step, **retrying))
 
         return decorate if function is None else decorate(function)
@@ -98,6 +101,7 @@ def mutation(
     retries: int = 0,
     backoff: Duration = 0.1,
     retry_on: _Exceptions = (),
+    limit: Limits = None,
     timeout: Duration | None = None,
     approval: bool = False,
     expose: bool = False,
@@ -113,6 +117,7 @@ def mutation(
     retries: int = 0,
     backoff: Duration = 0.1,
     retry_on: _Exceptions = (),
+    limit: Limits = None,
     timeout: Duration | None = None,
     approval: bool = False,
     expose: bool = False,
@@ -124,12 +129,12 @@ def mutation(
     the result, and runs if the run fails. `fails_on` lists the exceptions which mean that nothing
     happened, and `retry_on` those which also deserve another attempt. Any other is doubt.
     """
-    known = "name, check, undo, fails_on, retries, backoff, retry_on, timeout, approval and expose"
-    _refuse_options(others, "@mutation", known)
+    known = "name, check, undo, fails_on, retries, backoff, retry_on, limit, timeout, approval"
+    _refuse_options(others, "@mutation", f"{known} and expose")
     kinds, retrying = _exceptions(fails_on, "fails_on"), _retrying(retries, backoff, retry_on)
 
     def decorate(function: Function) -> Step[Any, Any]:
-        step = _declare(function, name, Kind.MUTATION, timeout, approval, expose)
+        step = _declare(function, name, Kind.MUTATION, timeout, approval, expose, limit)
         if check is not None:
             model = _as_called(step.function, step)
             what = f"the check of {step.name}"
@@ -143,14 +148,16 @@ def mutation(
 @overload
 def workflow(function: Callable[P, R], /) -> Workflow[P, R]: ...
 @overload
-def workflow(*, name: str | None = None) -> _WorkflowDecorator: ...
-def workflow(function: Function | None = None, /, *, name: str | None = None) -> Any:
+def workflow(*, name: str | None = None, limit: Limits = None) -> _WorkflowDecorator: ...
+def workflow(
+    function: Function | None = None, /, *, name: str | None = None, limit: Limits = None
+) -> Any:
     """Plain Python that calls steps. On resume it runs again, and recorded calls return at once."""
 
     def decorate(function: Function) -> Workflow[Any, Any]:
-        declared = Declared(function, _name(function, name))
+        declared = Declared(function, _name(function, name), limits=checked_limits(limit))
         if declared.needs_self and name is None:
-            declared = Declared(function, name_with_class(function))
+            declared = replace(declared, name=name_with_class(function))
         WORKFLOWS.add(declared.name, declared.source, declared)
         namesakes.note(declared)
         return Workflow(declared)
@@ -188,6 +195,7 @@ def _declare(
     timeout: Duration | None,
     approval: bool,
     expose: bool,
+    limit: Limits,
 ) -> DeclaredStep:
     timeout_ms = None if timeout is None else milliseconds(timeout, "timeout")
     if timeout_ms == 0 or type(approval) is not bool or type(expose) is not bool:
@@ -199,6 +207,7 @@ def _declare(
         timeout_ms=timeout_ms,
         approval=approval,
         exposed=expose,
+        limits=checked_limits(limit),
     )
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from melra.core.budget import wake_time
 from melra.core.decide.programs import has_failed_by_a_bug
-from melra.core.due import Wake
+from melra.core.due import Wake, wait_in_line
 from melra.core.machines.node import WAITING
 from melra.core.plan import Call
 from melra.core.state import Node, State
@@ -34,6 +34,10 @@ class Waiting(NamedTuple):
     needs_a_person: bool
     until: int | None
     wake: Wake | None
+
+    @property
+    def is_in_line(self) -> bool:
+        return self.wake is not None and self.until is None
 
 
 class Replay:
@@ -114,6 +118,14 @@ class Replay:
         times += (at for at in deadlines if not needs_a_person and at - now <= longest_ms)
         return min(times, default=None)
 
+    def next_look_at_a_line(self, state: State, waits: Collection[Waiting]) -> int | None:
+        """Until when this drive would wait for a limit, if any call does."""
+        if not state.in_line:
+            return None
+        wake = wait_in_line(state, self.owner.runtime.journal.now())
+        people = [each for each in waits if each.needs_a_person]
+        return self.next_wake([*people, *(w._replace(wake=wake) for w in waits if w.is_in_line)])
+
     def linger(self, waiting: Waiting, news: int) -> Job[bool]:
         """Waits with the plain body left as it is, if that is worth it. Says whether it has."""
         owner, others = self.owner, self.waits.copy()
@@ -124,7 +136,10 @@ class Replay:
         with owner.locked as state:
             # Only a new pass can act on an answer to another call, so this makes way for one.
             nodes = map(state.nodes.__getitem__, others)
-            has_news = any(n.status not in WAITING and not wake_time(state, n) for n in nodes)
+            has_news = any(
+                n.status not in WAITING and not wake_time(state, n) and not state.is_in_line(n)
+                for n in nodes
+            )
         if has_news or not (owner.options.thread or (is_short and has_room)):
             return False
         with owner.listening() as signal:

@@ -13,7 +13,7 @@ from melra.core.machines.node import NodeStatus
 from melra.core.values import Fault
 from melra.effects.python.bugs import NoExit
 from melra.effects.python.callee import RAISED
-from melra.effects.python.context import enter_run
+from melra.effects.python.context import enter_run, hold
 from melra.effects.python.declaration import Declared
 from melra.effects.python.signature import Given
 from melra.engine.driver import BodyBug, Driver, has_work
@@ -47,6 +47,8 @@ class Runner:
     def drive(self, owner: Owner) -> Job[None]:
         state, context = owner.stream.state, owner.options.context.copy()
         context.run(enter_run, owner.origin.trace_id)
+        if launch := state.the_run().launch:
+            context.run(hold, launch.demands)
         owner.options = replace(owner.options, context=context)
         # A run that has stopped can wind down without its code, unless it has something to undo.
         find = programs.workflow_of if state.the_run().follows_body else programs.loaded_workflow
@@ -144,17 +146,19 @@ class Runner:
         with owner.listening() as signal:
             yield owner.commit(cmd.ReportWaiting(tuple(waits), tuple(deadlines.items())))
             self._waiting = None if is_unwound else replay
-            rests = replay.next_wake(waits.values(), deadlines.values()) is not None
+            timed = [each for each in waits.values() if not each.is_in_line]
+            rests = replay.next_wake(timed, deadlines.values()) is not None
             while not interruption.requested:
                 with owner.locked as state:
                     run = state.the_run()
                     if not run.follows_body or has_work(state, owner.options, now()):
                         return True
-                if not rests or run.halt or run.wake_at is None:
+                    turn_at = replay.next_look_at_a_line(state, waits.values())
+                if run.halt or not (turn_at or (rests and run.wake_at)):
                     break
-                if run.wake_at <= now():
+                if run.wake_at and run.wake_at <= now():
                     return True
-                yield from owner.rest(signal, run.wake_at)
+                yield from owner.rest(signal, min(filter(None, (turn_at, run.wake_at))))
         return False
 
     def _fail(self, error: Exception, replay: Replay, workflow: Declared) -> Job[None]:

@@ -133,7 +133,9 @@ def _plan(runtime: Runtime, target: Target) -> Stream:
         _module(named.module, named.file)
         declared = WORKFLOWS.find(named.name, named.file)
         runtime.ensure_store()
-        planning = programs.plan(runtime, declared, target.arguments, _RUN_ID, shape=target.shape)
+        planning = programs.plan(
+            runtime, programs.draft(declared, target.arguments, _RUN_ID, target.shape)
+        )
         return run_here(runtime.scheduler, planning)
     return plan_named(runtime, Path(named), target.arguments, _RUN_ID)
 

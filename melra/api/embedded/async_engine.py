@@ -5,8 +5,9 @@ Async steps, checks and undos run on the caller's loop, so they can use clients 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Iterable, Mapping
 from contextlib import suppress
+from datetime import datetime, timedelta
 from functools import partial
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
@@ -15,8 +16,9 @@ import anyio
 
 from melra.api import runs
 from melra.api.embedded.embedding import StrPath, Work
-from melra.api.embedded.engine import Engine, Handle
+from melra.api.embedded.engine import Engine, Handle, checked_runs_at_once
 from melra.api.embedded.run import Run, finished
+from melra.api.enqueuing import drafted, drafted_for_each
 from melra.effects.python.declaration import Duration
 from melra.effects.python.findings import Applied, NotApplied
 from melra.engine.driver import BodyBug
@@ -27,6 +29,7 @@ from melra.engine.runtime import Runtime
 from melra.errors import UsageError
 from melra.loops import callers_loop, off_loop
 from melra.pipeline.callables import Workflow
+from melra.pipeline.launching import Labels, WorkflowName
 
 if TYPE_CHECKING:
     from melra.api.embedded.engine import Model
@@ -36,7 +39,7 @@ T = TypeVar("T")
 
 
 class AsyncHandle(Generic[R]):
-    """A run that its engine drives in the background."""
+    """A run that goes on in the background, in this process or in a worker."""
 
     def __init__(self, handle: Handle[R]) -> None:
         self.id: str = handle.id
@@ -123,6 +126,84 @@ class AsyncEngine:
             Handle(engine, await _await(engine, partial(engine._embedding.start, plan)))
         )
 
+    @overload
+    async def enqueue(
+        self,
+        workflow: Workflow[..., Coroutine[Any, Any, R]],
+        /,
+        *args: Any,
+        run_id: str | None = None,
+        **kwargs: Any,
+    ) -> AsyncHandle[R]: ...
+
+    @overload
+    async def enqueue(
+        self, workflow: Workflow[..., R], /, *args: Any, run_id: str | None = None, **kwargs: Any
+    ) -> AsyncHandle[R]: ...
+
+    @overload
+    async def enqueue(
+        self, workflow: str | WorkflowName, /, *args: Any, run_id: str | None = None, **kwargs: Any
+    ) -> AsyncHandle[Any]: ...
+
+    async def enqueue(
+        self,
+        workflow: Workflow[..., Any] | str | WorkflowName,
+        /,
+        *args: Any,
+        run_id: str | None = None,
+        **kwargs: Any,
+    ) -> AsyncHandle[Any]:
+        engine, drafts = self._engine, [drafted(workflow, args, kwargs, run_id, is_queued=True)]
+        (queued,) = await _await(engine, partial(engine._embedding.enqueue, drafts))
+        return AsyncHandle(Handle(engine, queued))
+
+    @overload
+    async def enqueue_many(
+        self,
+        workflow: Workflow[..., Coroutine[Any, Any, R]],
+        /,
+        items: Iterable[Any],
+        run_id: Callable[[Any], str] | None = None,
+    ) -> list[AsyncHandle[R]]: ...
+
+    @overload
+    async def enqueue_many(
+        self,
+        workflow: Workflow[..., R],
+        /,
+        items: Iterable[Any],
+        run_id: Callable[[Any], str] | None = None,
+    ) -> list[AsyncHandle[R]]: ...
+
+    @overload
+    async def enqueue_many(
+        self,
+        workflow: str | WorkflowName,
+        /,
+        items: Iterable[Any],
+        run_id: Callable[[Any], str] | None = None,
+    ) -> list[AsyncHandle[Any]]: ...
+
+    async def enqueue_many(
+        self,
+        workflow: Workflow[..., Any] | str | WorkflowName,
+        /,
+        items: Iterable[Any],
+        run_id: Callable[[Any], str] | None = None,
+    ) -> list[AsyncHandle[Any]]:
+        engine, drafts = self._engine, drafted_for_each(workflow, items, run_id)
+        run_ids = await _await(engine, partial(engine._embedding.enqueue, drafts))
+        return [AsyncHandle(Handle(engine, each)) for each in run_ids]
+
+    async def handle(self, run_id: str) -> AsyncHandle[Any]:
+        return AsyncHandle(await off_loop(partial(self._engine.handle, run_id)))
+
+    async def work(self, *, concurrency: int = 8) -> None:
+        """Its async steps run on this loop."""
+        engine = self._engine
+        await _await(engine, partial(engine._embedding.work, checked_runs_at_once(concurrency)))
+
     async def recover(self) -> list[AsyncHandle[Any]]:
         engine = self._engine
         adopting = partial(engine._embedding.adopt, await off_loop(engine._recoverable))
@@ -157,8 +238,17 @@ class AsyncEngine:
     async def get(self, run_id: str) -> Run[Any]:
         return await off_loop(partial(self._engine.get, run_id))
 
-    async def runs(self, status: str | None = None) -> list[Run[Any]]:
-        return await off_loop(partial(self._engine.runs, status))
+    async def runs(
+        self,
+        status: str | None = None,
+        *,
+        name: str | None = None,
+        labels: Labels | None = None,
+        since: datetime | timedelta | None = None,
+        limit: int | None = None,
+    ) -> list[Run[Any]]:
+        finding = partial(self._engine.runs, status, name=name, labels=labels, since=since)
+        return await off_loop(partial(finding, limit=limit))
 
     async def events(self, run_id: str) -> list[dict[str, Any]]:
         return await off_loop(partial(self._engine.events, run_id))

@@ -14,8 +14,10 @@ from typing import Any, TypeVar
 
 from msgspec import structs
 
+from melra import notices
 from melra.api import runs
 from melra.api.embedded.run import Run
+from melra.api.enqueuing import drafted, enqueue
 from melra.api.lookup import open_run
 from melra.api.supervisor import LOOK_AGAIN_SECONDS, Supervised, Supervisor, proceed
 from melra.api.troubles import log_trouble, trouble_of
@@ -23,10 +25,10 @@ from melra.core.decide.hosts import ON_OTHER_HOST
 from melra.core.due import next_wake
 from melra.core.machines.run import ENDED, RunStatus
 from melra.effects.python import context
-from melra.effects.python.signature import shape_of
 from melra.engine.driver import BodyBug
 from melra.engine.interruption import Interruption
 from melra.engine.jobs import Job, Signal, Wait
+from melra.engine.modes import require_sandbox_if_enforced
 from melra.engine.options import Options
 from melra.engine.runtime import Runtime
 from melra.engine.settings import Settings, absolute
@@ -41,7 +43,7 @@ from melra.errors import (
 from melra.evidence.redaction import scrub
 from melra.log.stream import Stream
 from melra.pipeline import programs
-from melra.pipeline.decorators import declaration_of
+from melra.pipeline.programs import Draft
 from melra.pipeline.replay import SHORT_WAIT_MS
 from melra.values import exceptions
 
@@ -69,6 +71,7 @@ class Embedding:
         self._pid = os.getpid()
         self._closing, self._closed = Interruption(), threading.Lock()
         self._calls, self._call_ended = 0, Signal()
+        self._is_working = False
         self._supervisor = Supervisor(
             self._runtime, self._closing, lambda run, row: row.status not in ENDED, self._note
         )
@@ -80,9 +83,7 @@ class Embedding:
             message = "this engine was opened before a fork; open a new one in the child process"
             raise UsageError("engine_forked", message)
         if self._closing.requested:
-            raise UsageError(
-                "engine_closed", "this engine has been closed; its runs can be resumed"
-            )
+            raise _closed()
         return self._runtime
 
     def call(self, work: Work[T], options: Options) -> Job[T]:
@@ -104,12 +105,7 @@ class Embedding:
     def planning(
         self, workflow: object, args: Any, kwargs: Mapping[str, Any], run_id: str | None
     ) -> Callable[..., Job[Stream]]:
-        declared = declaration_of(workflow)
-        arguments, shape = (
-            declared.signature.encode(args, kwargs, declared.name),
-            shape_of(args, kwargs),
-        )
-        return partial(programs.plan, self.runtime, declared, arguments, run_id, shape=shape)
+        return partial(programs.plan, self.runtime, drafted(workflow, args, kwargs, run_id))
 
     def run(self, plan: Callable[..., Job[Stream]], options: Options) -> Job[Ending]:
         runtime, stream = self._runtime, (yield from plan())
@@ -142,6 +138,24 @@ class Embedding:
     def start(self, plan: Callable[..., Job[Stream]], options: Options) -> Job[Supervised]:
         stream = yield from plan(unattended=True)
         return self.supervise(stream.id, options, stream)
+
+    def enqueue(self, drafts: list[Draft], options: Options) -> Job[list[str]]:
+        return enqueue(self._runtime, drafts)
+
+    def work(self, runs_at_once: int, options: Options) -> Job[None]:
+        """Starts a worker, which closing waits for."""
+        from melra.api.worker import Worker, log_drive
+
+        yield from ()
+        if self._is_working:
+            raise UsageError("engine_working", "this engine has a worker already; call work() once")
+        require_sandbox_if_enforced(self._runtime)
+        options.context.run(context.leave_runs)
+        worker, self._is_working = (
+            Worker(self._runtime, runs_at_once, log_drive, self._closing),
+            True,
+        )
+        self._runtime.scheduler.spawn(self._counted(worker.work, options), _note_trouble)
 
     def adopt(self, run_ids: list[str], options: Options) -> Job[list[Supervised]]:
         yield from ()
@@ -178,8 +192,7 @@ class Embedding:
             if run.is_at_rest and not run.asked_by and (ending := self._ending(run)):
                 return ending
             if deadline is not None and deadline <= monotonic():
-                message = f"run {run.id} is still under way, and goes on"
-                raise WaitTimedOut(message, code="wait_timed_out")
+                raise _still_under_way(run.id)
             if run.id not in self._supervisor.runs:
                 run = self.supervise(run.id, run.options, asked=False)  # It has been retried.
             with (
@@ -188,7 +201,27 @@ class Embedding:
             ):
                 if not options.interruption.requested:
                     yield Wait(signal, deadline and deadline - monotonic())
-        raise UsageError("engine_closed", "this engine has been closed; its runs can be resumed")
+        raise _closed()
+
+    def look_on(self, run_id: str, seconds: float | None, options: Options) -> Job[Ending]:
+        """As `wait`, for a run that is driven by whoever may drive it."""
+        runtime, signal = self._runtime, Signal()
+        deadline = None if seconds is None else runtime.scheduler.monotonic() + seconds
+        with (
+            options.interruption.listeners.including(signal.set),
+            runtime.watcher.watching(run_id, signal.set),
+            runtime.watcher.closely(),
+        ):
+            while not options.interruption.requested:
+                with runtime.journal.read() as reader:
+                    head = reader.stored_stream(run_id)
+                if not (head and head.status in _UNDER_WAY) and (found := self._at_rest(run_id)):
+                    return found, None
+                left = None if deadline is None else deadline - runtime.scheduler.monotonic()
+                if left is not None and left <= 0:
+                    raise _still_under_way(run_id)
+                yield Wait(signal, left)
+        raise _closed()
 
     def stream(self, stream_id: str) -> Stream:
         """For a reply, which then costs the same however long its run is."""
@@ -255,12 +288,16 @@ class Embedding:
             raise error
         if head is None or head.status in _UNDER_WAY:
             return None
-        stream = open_run(self._runtime, run.id)
+        return (found, run.runner.failure) if (found := self._at_rest(run.id)) else None
+
+    def _at_rest(self, run_id: str) -> Run[Any] | None:
+        """The run, if it has ended or waits for a person."""
+        journal, stream = self._runtime.journal, open_run(self._runtime, run_id)
         wake_at, found = next_wake(stream.state), self.view(stream)
         if found.status in _UNDER_WAY or (wake_at is not None and wake_at <= journal.now()):
             return None
         journal.sync()
-        return found, run.runner.failure
+        return found
 
     def _note(self, run: Supervised, stream: Stream) -> None:
         """Nobody need ever wait for a started run, so nobody else would say that it has stopped."""
@@ -280,6 +317,19 @@ class Embedding:
             found = self.view(stream)
             # A failed run may be retried, so its handle looks each time.
             run.ended = found if found.status not in _RETRYABLE else None
+
+
+def _note_trouble(value: None, error: BaseException | None) -> None:
+    if error and getattr(error, "code", None) != "engine_closed":
+        notices.error("the worker has stopped on an error that it did not expect", exc_info=error)
+
+
+def _closed() -> UsageError:
+    return UsageError("engine_closed", "this engine has been closed; its runs can be resumed")
+
+
+def _still_under_way(run_id: str) -> WaitTimedOut:
+    return WaitTimedOut(f"run {run_id} is still under way, and goes on", code="wait_timed_out")
 
 
 def _refuse_in_a_body() -> None:

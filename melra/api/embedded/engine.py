@@ -1,7 +1,7 @@
 """`Engine`: the way in from Python."""
 
-from collections.abc import Callable, Coroutine, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Coroutine, Iterable, Mapping
+from datetime import datetime, timedelta
 from functools import partial
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar, overload
@@ -10,12 +10,15 @@ from melra import notices
 from melra.api import runs, tasks
 from melra.api.embedded.embedding import Embedding, Ending, StrPath, Work
 from melra.api.embedded.run import Run, finished
-from melra.api.lookup import open_run, open_task
+from melra.api.enqueuing import drafted, drafted_for_each
+from melra.api.finding import RunFilter, find_runs
+from melra.api.lookup import has_run, no_such_run, open_run, open_task
 from melra.api.supervisor import Supervised
 from melra.api.troubles import warn_of_unused_answers
 from melra.api.views.events import event_view
 from melra.core import commands as cmd
 from melra.core.events import AnswerKept
+from melra.core.launching import is_enqueued
 from melra.core.machines.run import ENDED, RunStatus
 from melra.core.values import is_text
 from melra.effects.python.declaration import Duration, invalid, milliseconds
@@ -24,12 +27,12 @@ from melra.engine import provenance
 from melra.engine.blocking import WaitingThread
 from melra.engine.driver import BodyBug
 from melra.engine.jobs import Job
-from melra.engine.options import Options
-from melra.errors import LogDamaged, UsageError
+from melra.engine.options import MAX_RUNS_AT_ONCE, Options
+from melra.errors import UsageError
 from melra.evidence.redaction import scrub
-from melra.log.store import EVERY_ROW, Window
 from melra.pipeline import programs
 from melra.pipeline.callables import Workflow
+from melra.pipeline.launching import Labels, WorkflowName, checked_labels
 from melra.pipeline.records import is_a_bodys_call, plain_result
 from melra.pipeline.waits import holds_a_secret, reply_of
 from melra.values import codec
@@ -45,20 +48,24 @@ T = TypeVar("T")
 
 
 class Handle(Generic[R]):
-    """A run that its engine drives in the background."""
+    """A run that goes on in the background, in this process or in a worker."""
 
-    def __init__(self, engine: "Engine", run: Supervised) -> None:
-        self.id: str = run.id
-        self._engine, self._run = engine, run
+    def __init__(self, engine: "Engine", run: Supervised | str) -> None:
+        self.id: str = run if isinstance(run, str) else run.id
+        self._engine, self._run = engine, None if isinstance(run, str) else run
 
     def wait(self, timeout: Duration | None = None) -> Run[R]:
         """Returns or raises as `Engine.run` does. After `timeout` it raises `TimedOut`."""
         engine, waiting = self._engine, self._waiting(timeout)
-        return engine._embedding.ended(self._run) or finished(*engine._wait_for(waiting))
+        ended = engine._embedding.ended(self._run) if self._run else None
+        return ended or finished(*engine._wait_for(waiting))
 
     def _waiting(self, timeout: Duration | None) -> Work[Ending]:
         seconds = None if timeout is None else milliseconds(timeout, "timeout") / 1000
-        return partial(self._engine._embedding.wait, self._run, seconds)
+        embedding = self._engine._embedding
+        if self._run is None:
+            return partial(embedding.look_on, self.id, seconds)
+        return partial(embedding.wait, self._run, seconds)
 
 
 class Engine:
@@ -137,8 +144,92 @@ class Engine:
         plan = self._embedding.planning(workflow, args, kwargs, run_id)
         return Handle(self, self._wait_for(partial(self._embedding.start, plan)))
 
+    @overload
+    def enqueue(
+        self,
+        workflow: Workflow[..., Coroutine[Any, Any, R]],
+        /,
+        *args: Any,
+        run_id: str | None = None,
+        **kwargs: Any,
+    ) -> Handle[R]: ...
+
+    @overload
+    def enqueue(
+        self, workflow: Workflow[..., R], /, *args: Any, run_id: str | None = None, **kwargs: Any
+    ) -> Handle[R]: ...
+
+    @overload
+    def enqueue(
+        self, workflow: str | WorkflowName, /, *args: Any, run_id: str | None = None, **kwargs: Any
+    ) -> Handle[Any]: ...
+
+    def enqueue(
+        self,
+        workflow: Workflow[..., Any] | str | WorkflowName,
+        /,
+        *args: Any,
+        run_id: str | None = None,
+        **kwargs: Any,
+    ) -> Handle[Any]:
+        """Records the run for a worker, and returns once that is durable. Nothing executes here.
+
+        `workflow` may be `"module:name"`, so that this process needs none of its code.
+        """
+        drafts = [drafted(workflow, args, kwargs, run_id, is_queued=True)]
+        return Handle(self, *self._wait_for(partial(self._embedding.enqueue, drafts)))
+
+    @overload
+    def enqueue_many(
+        self,
+        workflow: Workflow[..., Coroutine[Any, Any, R]],
+        /,
+        items: Iterable[Any],
+        run_id: Callable[[Any], str] | None = None,
+    ) -> list[Handle[R]]: ...
+
+    @overload
+    def enqueue_many(
+        self,
+        workflow: Workflow[..., R],
+        /,
+        items: Iterable[Any],
+        run_id: Callable[[Any], str] | None = None,
+    ) -> list[Handle[R]]: ...
+
+    @overload
+    def enqueue_many(
+        self,
+        workflow: str | WorkflowName,
+        /,
+        items: Iterable[Any],
+        run_id: Callable[[Any], str] | None = None,
+    ) -> list[Handle[Any]]: ...
+
+    def enqueue_many(
+        self,
+        workflow: Workflow[..., Any] | str | WorkflowName,
+        /,
+        items: Iterable[Any],
+        run_id: Callable[[Any], str] | None = None,
+    ) -> list[Handle[Any]]:
+        """One run for each item, in shared commits. `run_id` gives an item's id."""
+        drafts = drafted_for_each(workflow, items, run_id)
+        run_ids = self._wait_for(partial(self._embedding.enqueue, drafts))
+        return [Handle(self, each) for each in run_ids]
+
+    def handle(self, run_id: str) -> Handle[Any]:
+        """For waiting on any run. It drives nothing."""
+        if not has_run(self._embedding.runtime, run_id):
+            raise no_such_run(run_id)
+        return Handle(self, run_id)
+
+    def work(self, *, concurrency: int = 8) -> None:
+        """Starts a worker inside this process, and returns. It works until `close`."""
+        self._wait_for(partial(self._embedding.work, checked_runs_at_once(concurrency)))
+
     def recover(self) -> list[Handle[Any]]:
-        """Adopts, as `start` does, every unfinished run whose code is loaded."""
+        """Adopts, as `start` does, every unfinished run whose code is loaded, but for the queue."""
         adopted = self._wait_for(partial(self._embedding.adopt, self._recoverable()))
         return [Handle(self, run) for run in adopted]
 
@@ -180,19 +271,28 @@ class Engine:
     def get(self, run_id: str) -> Run[Any]:
         return self._embedding.view(open_run(self._embedding.runtime, run_id))
 
-    def runs(self, status: str | None = None) -> list[Run[Any]]:
-        """Newest first. One that is damaged is left out; `melra log verify` names it."""
+    def runs(
+        self,
+        status: str | None = None,
+        *,
+        name: str | None = None,
+        labels: Labels | None = None,
+        since: datetime | timedelta | None = None,
+        limit: int | None = None,
+    ) -> list[Run[Any]]:
+        """Newest first: those of that workflow, with all of those labels, created since then.
+
+        One that is damaged is left out; `melra log verify` names it.
+        """
         if status is not None and status not in set(RunStatus):
             raise invalid(f"{status!r} is not a status; use one of: {', '.join(RunStatus)}")
-        with self._embedding.runtime.journal.read() as reader:
-            rows = reader.runs(Window(EVERY_ROW, status and str(status)))
-        found = []
-        for row in rows:
-            with suppress(LogDamaged):
-                stream = self._embedding.runtime.journal.stream(row.id)
-                if not stream.state.tombstone:
-                    found.append(self._embedding.view(stream))
-        return found
+        if limit is not None and (type(limit) is not int or limit < 1):
+            raise invalid(f"limit must be a whole number from 1, not {limit!r:.80}")
+        _require_text(name=name)
+        journal = self._embedding.runtime.journal
+        moment = None if since is None else _moment(since, journal.now())
+        wanted = RunFilter(status and str(status), name, checked_labels(labels or {}), moment)
+        return [*map(self._embedding.view, find_runs(journal, wanted, limit))]
 
     def events(self, run_id: str) -> list[dict[str, Any]]:
         """Redacted, as `melra workflow events` prints them."""
@@ -297,7 +397,7 @@ class Engine:
     def _is_adoptable(self, run: Run[Any]) -> bool:
         """Raises if its code is not loaded."""
         state, runtime = run._state, self._embedding.runtime
-        if runtime.settings.mode.is_laxer_than(state.the_origin().mode):
+        if is_enqueued(state) or runtime.settings.mode.is_laxer_than(state.the_origin().mode):
             return False
         if state.the_run().is_program:
             programs.workflow_of(runtime, state)
@@ -310,6 +410,22 @@ class Engine:
         if by is not None and not (isinstance(by, str) and by and by.isprintable()):
             raise UsageError("option_invalid", "by= must be a name, as printable text")
         return by or self._embedding.operator
+
+
+def checked_runs_at_once(concurrency: int) -> int:
+    if type(concurrency) is not int or not 1 <= concurrency <= MAX_RUNS_AT_ONCE:
+        raise invalid(
+            f"concurrency must be from 1 to {MAX_RUNS_AT_ONCE:,}, not {concurrency!r:.80}"
+        )
+    return concurrency
+
+
+def _moment(since: datetime | timedelta, now: int) -> int:
+    if isinstance(since, timedelta):
+        return now - milliseconds(since, "since")
+    if not isinstance(since, datetime) or since.utcoffset() is None:
+        raise invalid(f"since must be a datetime with a zone, or a timedelta; not {since!r:.80}")
+    return round(since.timestamp() * 1000)
 
 
 def _require_text(**arguments: str | None) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any, Generic, TypeVar, cast
 
@@ -24,6 +25,7 @@ from melra.spec.stored import as_written
 from melra.values import codec
 
 R = TypeVar("R", covariant=True)
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class RunNode:
     status: NodeStatus
     task_ids: tuple[str, ...]
     error: str | None
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,8 @@ class Run(Generic[R]):
         self.name: str = run.created.name
         self.status: RunStatus = run.status
         self.error: str | None = _text(run.error or run.bug or run.warning or run.stale)
+        self.labels: Mapping[str, str] = dict(run.launch.labels) if run.launch else {}
+        self._times = state.created_at, run.started_at, run.ended_at
         self._state = state
         self._workflow = workflow
         is_partly_loaded = run.created.outputs and any(
@@ -65,6 +71,19 @@ class Run(Generic[R]):
 
     def __repr__(self) -> str:
         return f"<melra run {self.id} of {self.name}: {self.status}>"
+
+    @property
+    def created_at(self) -> datetime:
+        return _EPOCH + timedelta(milliseconds=self._times[0])
+
+    @property
+    def started_at(self) -> datetime | None:
+        """None while it waits for its delay, a limit or a worker."""
+        return _time(self._times[1])
+
+    @property
+    def ended_at(self) -> datetime | None:
+        return _time(self._times[2])
 
     @property
     def result(self) -> R:
@@ -89,7 +108,14 @@ class Run(Generic[R]):
     @cached_property
     def nodes(self) -> Mapping[str, RunNode]:
         return {
-            node.id: RunNode(node.id, node.status, tuple(node.task_ids), _text(node.error))
+            node.id: RunNode(
+                node.id,
+                node.status,
+                tuple(node.task_ids),
+                _text(node.error),
+                _time(node.started_at),
+                _time(node.ended_at),
+            )
             for node in self._state.nodes.values()
         }
 
@@ -187,6 +213,10 @@ def finished(run: Run[R], cause: Exception | None = None) -> Run[R]:
     """The run, unless it has failed or is parked."""
     run._raise_if_stopped(cause)
     return run
+
+
+def _time(at: int | None) -> datetime | None:
+    return None if at is None else _EPOCH + timedelta(milliseconds=at)
 
 
 def _text(fault: Fault | None) -> str | None:

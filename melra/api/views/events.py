@@ -16,9 +16,9 @@ from melra.shown import Json, present, timestamp
 # Besides these, every field of bytes is left out: that is how requests and results are held.
 _WITHHELD = frozenset(
     {"origin", "value", "baseline", "brief", "observation", "receipt_format", "program", "plan"}
-    | {"owner", "deadlines", "node_sequence"}
+    | {"owner", "deadlines", "node_sequence", "key", "process"}
 )
-_SHOWN_IF_SET = frozenset({"host", "is_local", "asks_again", "is_retry"})
+_SHOWN_IF_SET = frozenset({"host", "is_local", "asks_again", "is_retry", "holder"})
 
 
 def event_view(state: State, record: ev.Record) -> Json:

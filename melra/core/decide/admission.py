@@ -6,6 +6,7 @@ from melra.core import commands as cmd
 from melra.core import events as ev
 from melra.core.budget import time_left_ms
 from melra.core.compounds import CallStarted
+from melra.core.decide import launching, limits
 from melra.core.decide.settling import end_without_effect, settle
 from melra.core.machines.task import OPEN, UNSTARTED, TaskStatus
 from melra.core.plan import Operation
@@ -49,6 +50,8 @@ def start_call(state: State, command: cmd.StartCall, now: int) -> list[ev.Event]
     run, call, assessed = state.run, command.plan, command.assessment
     if run is None or run.halt or run.ending or run.graph_closed or call.id in state.nodes:
         return []
+    if run.deadline and (expired := launching.expire(state, cmd.Expire(), now)):
+        return expired
     node = (command.task_id, call.id, call.request, call.is_mutation)
     decided = (assessed.classification, assessed.decision, bytes.fromhex(assessed.digest))
     started = CallStarted(*node, _with_client(state, command.brief), *decided, command.baseline)
@@ -99,6 +102,8 @@ def dispatch(state: State, command: cmd.Dispatch, now: int) -> list[ev.Event]:
     task = state.tasks.get(command.task_id)
     if task is None or not _may_start(state, task, now):
         return []
+    if state.run and (expired := launching.expire(state, cmd.Expire(), now)):
+        return expired
     # The failures that open a circuit are often the very ones that call for the undoing.
     undoes = (node := state.node_of(task)) is not None and node.is_compensation
     if command.obstacle and not undoes:
@@ -108,7 +113,11 @@ def dispatch(state: State, command: cmd.Dispatch, now: int) -> list[ev.Event]:
     if time_left_ms(state, task, now) <= 0:
         spent = Fault("budget_exhausted", "no time was left in budget.maxDurationMs", Cause.BUDGET)
         return end_without_effect(state, task, spent)
-    return [ev.TaskStarted(task.id, command.baseline)]
+    if command.turn is None:
+        return [ev.TaskStarted(task.id, command.baseline)]
+    events = limits.take_or_wait(state, task, command.turn, now)
+    may_start = events and isinstance(events[-1], ev.PermitsTaken)
+    return [*events, ev.TaskStarted(task.id, command.baseline)] if may_start else events
 
 
 def _wants_task(state: State, place: Place) -> bool:

@@ -26,7 +26,13 @@ def pin(state: State, command: cmd.Pin, now: int) -> list[ev.Event]:
 def retire(state: State, command: cmd.RetireHost, now: int) -> list[ev.Event]:
     left = (task for task in state.tasks.values() if task.status in UNSETTLED)
     has_left_any = any(task.host == command.host and not task.is_host_retired for task in left)
-    return [ev.HostRetired(command.host, command.by)] if has_left_any else []
+    held = {
+        ev.PermitsReturned(holder, permit.sequence): None
+        for holder, permits in state.permits.items()
+        for permit in permits
+        if permit.process and permit.host == command.host
+    }
+    return [ev.HostRetired(command.host, command.by), *held] if has_left_any or held else []
 
 
 def refuse_if_complete(state: State) -> None:

@@ -16,7 +16,10 @@ def report_waiting(state: State, command: cmd.ReportWaiting, now: int) -> list[e
     """No event if one of the waits has ended since the body met it: the body is due again."""
     nodes = [state.nodes[name] for name in command.node_ids]
     times = [wake_time(state, node) for node in nodes]
-    still_waits = all(node.status in WAITING or at for node, at in zip(nodes, times, strict=True))
+    still_waits = all(
+        node.status in WAITING or at or state.is_in_line(node)
+        for node, at in zip(nodes, times, strict=True)
+    )
     if not still_waits or not state.the_run().follows_body:
         return []
     # Only these count: a changed body may have left other timers behind.

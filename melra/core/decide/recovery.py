@@ -4,9 +4,10 @@ from shlex import quote
 
 from melra.core import commands as cmd
 from melra.core import events as ev
-from melra.core.decide import hosts
+from melra.core.decide import hosts, launching
 from melra.core.decide.runs import refuse_if_ended
 from melra.core.decide.settling import end_without_effect, park, retry_or_end, settle
+from melra.core.launching import holdup
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import UNSUCCESSFUL, TaskStatus
@@ -22,6 +23,9 @@ def claim(state: State, command: cmd.Claim, now: int) -> list[ev.Event]:
         raise hosts.belongs_elsewhere(state)
     if command.after_epoch not in (None, state.epoch):
         raise owned_elsewhere(state)
+    is_launched = state.run and state.run.launch and not command.anywhere
+    if is_launched and holdup(state):
+        return []
     claimed = ev.OwnerChanged(state.epoch + 1, command.stepwise, command.host, command.owner)
     events: list[ev.Event] = [claimed]
     if state.run and state.running:
@@ -29,7 +33,7 @@ def claim(state: State, command: cmd.Claim, now: int) -> list[ev.Event]:
     for task_id in state.running:
         repeats = state.tasks[task_id].is_repeatable
         events.append((ev.TaskAttemptFailed if repeats else ev.TaskDoubted)(task_id, _INTERRUPTED))
-    return events
+    return [*events, *launching.begin(state, now)] if is_launched else events
 
 
 def release(state: State, command: cmd.Release, now: int) -> list[ev.Event]:

@@ -3,7 +3,7 @@
 from melra.core import events as ev
 from melra.core.budget import ask_again_at
 from melra.core.compounds import CallCompleted, CallStarted
-from melra.core.evolve import calls, lanes, nodes, runs, tasks
+from melra.core.evolve import calls, lanes, limits, nodes, runs, tasks
 from melra.core.machines.task import UNDER_REVIEW, UNSETTLED, TaskStatus
 from melra.core.state import State, Task
 
@@ -39,7 +39,9 @@ def _evolve_stream(state: State, event: ev.Event, at: int) -> None:
         case ev.OwnerReleased():
             state.owner, state.releases = None, state.releases + 1
         case ev.RunCreated():
-            runs.create_run(state, event)
+            runs.create_run(state, event, at)
+        case ev.PermitEvent():
+            limits.evolve_holder(state, event, at)
         case ev.SoloTaskCreated():
             runs.begin_at(state, event.origin)
         case ev.SoloTaskCancelled():
@@ -53,7 +55,7 @@ def _evolve_stream(state: State, event: ev.Event, at: int) -> None:
         case ev.RunMoved():
             state.workspace, state.sources = event.workspace, event.sources
         case ev.StoreEvent():
-            pass
+            state.last_entry = event
         case _:
             runs.evolve_run(state, event)
 
@@ -125,9 +127,11 @@ def _change_owner(state: State, event: ev.OwnerChanged, at: int) -> None:
     state.epoch, state.owner, state.owner_host = event.epoch, event.owner, event.host
     if state.run:
         # The time between two owners is not time spent executing.
-        state.run.clocked_at = at
+        state.run.clocked_at, state.run.started_at = at, state.run.started_at or at
         state.run.body_due = True
         state.run.unattended |= not event.stepwise
+        if (launch := state.run.launch) and launch.timeout_ms and state.run.deadline is None:
+            state.run.deadline = at + launch.timeout_ms
     nodes.test_again(state)
     # Each owner asks. The wait grows even if this one never comes to that, so nobody spins.
     state.to_ask_again = {each: ask_again_at(state.tasks[each], at) for each in state.to_ask_again}

@@ -44,6 +44,7 @@ def start_call(state: State, run: Run, event: CallStarted, at: int) -> None:
         lanes={0: Lane(_TASK_RUNNING, 0, task_id)},
         tally={_TASK_RUNNING: 1},
         task_ids=[task_id],
+        started_at=at,
     )
     state.running[task_id] = None
     state.is_local |= event.brief.is_local
@@ -65,7 +66,7 @@ def complete_call(state: State, run: Run, event: CallCompleted, at: int) -> None
     node.lanes[0] = replace(
         lane, status=done, step=1, task_id=None, last_success=task.id, fresh_tasks=0, retries=0
     )
-    node.tally, node.finished_sequence, node.error = {done: 1}, last, None
+    node.tally, node.finished_sequence, node.ended_at, node.error = {done: 1}, last, at, None
     run.tally[was] -= 1
     run.tally[node.status] = run.tally.get(node.status, 0) + 1
     run.active, run.body_due = run.active - 1, True

@@ -65,7 +65,7 @@ def open_lane(state: State, node: Node, index: int) -> None:
     lane = Lane(TaskStatus.PLANNED if node.plan.lane(index) else TaskStatus.VERIFIED_SUCCESS)
     node.lanes[index] = lane
     node.tally[lane.status] = node.tally.get(lane.status, 0) + 1
-    _queue_lane(state, node, index)
+    queue_lane(state, node, index)
 
 
 def open_next_items(state: State, node: Node) -> None:
@@ -78,7 +78,7 @@ def open_next_items(state: State, node: Node) -> None:
     for _ in range(node.plan.concurrency - under_way):
         if node.backlog:
             node.backlog.include(index := node.backlog.first(), False)
-            _queue_lane(state, node, index)
+            queue_lane(state, node, index)
         elif len(node.lanes) < len(node.plan.items):
             open_lane(state, node, len(node.lanes))
         else:
@@ -100,22 +100,22 @@ def set_lane(state: State, node: Node, index: int, status: TaskStatus) -> None:
     failed = TaskStatus.FAILED
     if node.tally.get(failed) and node.lanes.get(node.failed_lane, Lane()).status is not failed:
         node.failed_lane = next(at for at, each in node.lanes.items() if each.status is failed)
-    _queue_lane(state, node, index)
+    queue_lane(state, node, index)
 
 
 def queue_lanes(state: State, node: Node) -> None:
     for index in node.lanes:
-        _queue_lane(state, node, index)
+        queue_lane(state, node, index)
 
 
 def queue_own_step(state: State, node: Node) -> None:
     state.agenda.include((node.id, OWN_STEP), node.status in ACTIVE and _has_own_step(state, node))
 
 
-def _queue_lane(state: State, node: Node, index: int) -> None:
+def queue_lane(state: State, node: Node, index: int) -> None:
     may_start = node.status in ACTIVE and not node.unprepared and node.lacks is None
     wanted = may_start and node.lanes[index].status is TaskStatus.PLANNED
-    wanted &= index not in (node.backlog or ())
+    wanted &= index not in (node.backlog or ()) and node.lanes[index].task_id not in state.in_line
     state.agenda.include((node.id, index), wanted)
 
 

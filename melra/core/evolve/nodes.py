@@ -8,6 +8,15 @@ from melra.core.plan import NO_TERMS, Condition, NodePlan, Question, Sleep, Term
 from melra.core.state import End, Node, Run, State
 from melra.errors import IllegalMove
 
+# A node that waits for approval has not started, nor has one that will never run.
+_UNSTARTED = (
+    NodeStatus.PENDING,
+    NodeStatus.READY,
+    NodeStatus.AWAITING_APPROVAL,
+    NodeStatus.SKIPPED,
+    NodeStatus.CANCELLED,
+)
+
 
 def add_node(state: State, plan: NodePlan, terms: Terms) -> None:
     if plan.id in state.nodes:
@@ -155,6 +164,9 @@ def _unblock(state: State, node: Node) -> None:
 def _move(state: State, node: Node, event: str, target: NodeStatus) -> None:
     run, source = state.the_run(), node.status
     node.status = NODE.move(source, event, target)
+    node.ended_at = None if target in ACTIVE or target is NodeStatus.PENDING else state.updated_at
+    if node.started_at is None and target not in _UNSTARTED:
+        node.started_at = state.updated_at
     run.tally[source] -= 1
     run.tally[target] = run.tally.get(target, 0) + 1
     if gained := (target in ACTIVE) - (source in ACTIVE):

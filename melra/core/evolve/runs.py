@@ -16,8 +16,12 @@ def begin_at(state: State, origin: Origin) -> None:
     state.workspace, state.sources = origin.workspace, origin.sources
 
 
-def create_run(state: State, event: ev.RunCreated) -> None:
-    state.run = Run(event, event.program is not None, unattended=event.unattended)
+def create_run(state: State, event: ev.RunCreated, at: int) -> None:
+    run = state.run = Run(event, event.program is not None, unattended=event.unattended)
+    if launch := event.launch:
+        run.launch, run.not_before = launch, at + launch.delay_ms if launch.delay_ms else None
+        if launch.reference and event.program:
+            run.is_unbound, run.named_arguments = True, event.program.arguments
     state.is_local = event.is_local
     begin_at(state, event.origin)
     if event.program and (path := event.program.source):
@@ -31,11 +35,14 @@ def evolve_run(state: State, event: ev.Event) -> None:
     match event:
         case ev.RunStatusChanged():
             run.status = RUN.move(run.status, event.type, event.status)
-            state.owner = None if run.has_ended else state.owner
+            run.ended_at = state.updated_at if run.has_ended else None
+            state.owner = None if run.ended_at is not None else state.owner
         case ev.GraphClosed():
             run.graph_closed, run.result = True, event.result
         case ev.BodyWaiting() | ev.MapEnded() | ev.TimerFired() | ev.AnswerKept():
             _evolve_program(run, event, End(state.sequence, state.updated_at))
+        case ev.RunBound() | ev.DelayEnded() | ev.RunLeftToWorkers():
+            _evolve_launch(state, run, event)
         case ev.RunPaused():
             run.halt, run.bug = RunStatus.PAUSED, None
             run.warning = event.warning or run.warning
@@ -59,12 +66,25 @@ def evolve_run(state: State, event: ev.Event) -> None:
             run.ending, run.halt, run.abandoned = RunStatus.CANCELLED, None, True
             run.error = Fault("workflow_abandoned", event.reason, Cause.CANCELLED)
         case ev.RunRetried():
-            run.ending, run.error, run.spent_ms = None, None, 0
+            run.ending, run.error, run.spent_ms, run.deadline = None, None, 0, None
             run.compensate, run.compensating, run.body_due = False, False, True
             run.stale = event.stale or run.stale
             _reopen_maps(run)
         case ev.CompensationBegan():
             run.compensating, run.to_undo = True, _last_finished_first(state)
+
+
+def _evolve_launch(state: State, run: Run, event: ev.Event) -> None:
+    match event:
+        case ev.RunBound():
+            assert run.launch
+            run.created = replace(run.created, name=event.name, program=event.program)
+            run.launch, run.is_unbound = replace(run.launch, demands=event.demands), False
+            state.sources = (event.source,)
+        case ev.DelayEnded():
+            run.not_before = None
+        case ev.RunLeftToWorkers():
+            run.unattended = True
 
 
 def _evolve_program(run: Run, event: ev.Event, end: End) -> None:

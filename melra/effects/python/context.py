@@ -5,6 +5,7 @@ import os
 from contextvars import Context, ContextVar
 from enum import IntEnum
 
+from melra.core.limits import Demand
 from melra.core.values import StepKeys, Value
 from melra.errors import UsageError
 
@@ -37,6 +38,7 @@ _HERE: ContextVar[InBody | InStep | None] = ContextVar("melra", default=None)
 
 
 _RUNS: ContextVar[tuple[str, ...]] = ContextVar("melra runs", default=())
+_HELD: ContextVar[tuple[Demand, ...]] = ContextVar("melra permits", default=())
 enter_step = _HERE.set  # in a context that ends with the step
 
 
@@ -63,6 +65,16 @@ def enter_run(trace_id: str) -> None:
 def leave_runs() -> None:
     """For the context of a run that is started from another, which does not wait for it."""
     _RUNS.set(())
+    _HELD.set(())
+
+
+def enclosing_demands(context: Context) -> tuple[Demand, ...]:
+    """What the runs and steps hold that are waiting for the calling code."""
+    return context.get(_HELD, ())
+
+
+def hold(demands: tuple[Demand, ...]) -> None:
+    _HELD.set((*_HELD.get(), *demands))
 
 
 def here() -> InBody | InStep | None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cached_property
 from types import MethodType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from melra import functions
 from melra.core.values import CallShape
@@ -18,6 +18,9 @@ from melra.effects.python.context import Kind
 from melra.effects.python.signature import Signature, shape_of
 from melra.errors import UsageError
 from melra.functions import Function
+
+if TYPE_CHECKING:
+    from melra.effects.python.limits import Limit
 
 Duration = float | timedelta
 
@@ -36,6 +39,7 @@ class Declared:
     name: str
     # For a method that is bound to an instance, what its class declares.
     unbound: "Declared | None" = field(default=None, kw_only=True)
+    limits: "tuple[Limit, ...]" = field(default=(), kw_only=True)
 
     @cached_property
     def signature(self) -> Signature:

@@ -23,6 +23,9 @@ class Declarations(Generic[T]):
         found = list(self._by_name.items())
         return {name: next(iter(each.values())) for name, each in found if len(each) == 1}
 
+    def all(self) -> list[T]:
+        return [each for found in list(self._by_name.values()) for each in list(found.values())]
+
     def by_file(self, name: str) -> dict[str, T]:
         return dict(self._by_name.get(name, {}))
 

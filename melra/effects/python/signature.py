@@ -140,6 +140,10 @@ class Signature:
     def from_json(self, args: Sequence[Any], kwargs: Mapping[str, Any], label: str) -> Arguments:
         return self._convert(args, kwargs, outside.from_json, label)
 
+    def from_trees(self, args: Sequence[Any], kwargs: Mapping[str, Any], label: str) -> Arguments:
+        """For values that were stored by a caller who did not have the annotations."""
+        return self._convert(args, kwargs, outside.from_tree, label)
+
     def from_text(self, texts: Mapping[str, str], label: str) -> Arguments:
         named, args = dict(texts), []
         for name, parameter in self._signature.parameters.items():

@@ -33,12 +33,21 @@ class Locks:
     def __init__(self, address: Address) -> None:
         self._link = Link(address, "")
         self._mutex = threading.Lock()
+        self._taken_again: dict[str, object] = {}  # each in which session
 
     def take(self, name: str, local: Lock) -> AdvisoryLock:
         with self._mutex:
             self._link.connect()
             self._link.run("SELECT pg_advisory_lock($1)", key := self._key(name))
             return AdvisoryLock(self, key, self._link.session, local)
+
+    def take_again(self, name: str) -> None:
+        """It may fail while the server has yet to notice that the last session is dead."""
+        with self._mutex:
+            self._link.connect()
+            if self._taken_again.get(name) is not self._link.session:
+                ((is_taken,),) = self._link.run("SELECT pg_try_advisory_lock($1)", self._key(name))
+                self._taken_again[name] = self._link.session if is_taken else None
 
     def is_taken(self, name: str) -> bool:
         """By another session. Those who only ask share the lock, so they do not see each other."""

@@ -7,7 +7,15 @@ from typing import Any
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import UNSETTLED, TaskStatus
 from melra.core.values import is_text
-from melra.log.postgres.schema import EVENT_POSITION, HOLDING, IS_FRAME, NOT_SUCCEEDED, ROW_POSITION
+from melra.log.lines import Lines
+from melra.log.postgres.schema import (
+    EVENT_POSITION,
+    FORMAT_VERSION,
+    HOLDING,
+    IS_FRAME,
+    NOT_SUCCEEDED,
+    ROW_POSITION,
+)
 from melra.log.store import (
     PAGE_BYTES,
     ROW_SPAN,
@@ -43,6 +51,7 @@ _MISPLACED = f"""
     WHERE (born = {EVENT_POSITION.format("tasks.stream", "first_sequence")}) IS NOT TRUE
        OR position IS DISTINCT FROM {ROW_POSITION.format("tasks.stream", "last_sequence")}
 """
+_NAME_AND_LABELS = "SELECT name, label FROM streams LEFT JOIN labels USING (born) WHERE id = $1"
 _TAILS = f"""
     SELECT {", ".join(f"s.{name}" for name in StreamRow._fields)}, e.* FROM streams s, LATERAL (
         SELECT position, {_EVENT} FROM events WHERE stream = s.id AND sequence > s.sequence OFFSET 0
@@ -65,10 +74,19 @@ _OPEN_TRANSACTIONS = """
 """
 
 
-class Reads(CurrentRows):
+class Reads(CurrentRows, Lines):
+    was_outdated = False  # when this process last looked
+
     @abstractmethod
     def run(self, sql: str, *values: Any) -> list[Any]:
         """Within the transaction, which it begins if need be."""
+
+    def _in_format_2(self, sql: str, *values: Any) -> list[Any]:
+        return self._find(sql, *values) if self._is_migrated() else []
+
+    def _is_migrated(self) -> bool:
+        sql = f"SELECT FROM melra_store WHERE format >= {FORMAT_VERSION}"
+        return not self.was_outdated or bool(self.run(sql))
 
     def events(self, stream: str, after: int, limit: int) -> list[EventRow]:
         return [EventRow(*row[1:]) for row in self._find(_PAGE_OF_STREAM, stream, after, limit)]
@@ -137,6 +155,10 @@ class Reads(CurrentRows):
         return int(self._values("SELECT coalesce(sum(sequence), 0) FROM streams")[0])
 
     def _stored_runs(self, window: Window) -> list[StreamRow]:
+        if not self._is_migrated():
+            if window.labels:
+                return []
+            window = window._replace(name=None)
         born = None
         if window.before:
             born = next(
@@ -210,12 +232,23 @@ class Reads(CurrentRows):
             return None
         touches = self.run(f"SELECT resource, task FROM touches WHERE task IN {ITS_TASKS}", stream)
         uses = self.run("SELECT * FROM pruned_uses WHERE stream = $1", stream)
+        queued, permits = self._stored_lines(stream)
+        marks = self._in_format_2(_NAME_AND_LABELS, stream)
         return Projection(
             head,
             [row for _, row in self._tasks(f"id IN {ITS_TASKS}", stream)],
             [TouchRow(*row) for row in touches],
             [PrunedUseRow(*row) for row in uses],
+            marks[0][0] if marks else None,
+            [label for _, label in marks if label is not None],
+            queued or None,
+            [*{row.holder for row in permits}],
+            permits,
         )
+
+    def own_streams(self, prefix: str) -> list[str]:
+        sql = "SELECT id FROM streams WHERE id BETWEEN $1 AND $2 ORDER BY id"
+        return self._values(sql, prefix, prefix + chr(0x10FFFF))
 
     def all_streams(self) -> list[str]:
         return self._values("SELECT stream FROM events UNION SELECT id FROM streams")
@@ -269,7 +302,16 @@ def _within(window: Window, born_before: int | None) -> tuple[str, list[object]]
     )
     if status and status != TaskStatus.VERIFIED_SUCCESS:
         where += f" AND {NOT_SUCCEEDED}"
-    if born_before is not None:
-        values.append(born_before)
-        where += f" AND born < ${len(values)}"
+    for test, value in (
+        ("born < {}", born_before),
+        ("(name = {} OR name IS NULL)", window.name),
+        ("(SELECT at FROM events WHERE position = born) >= {}", window.since),
+        *(
+            ("born = ANY(ARRAY(SELECT born FROM labels WHERE label = {}))", x)
+            for x in window.labels
+        ),
+    ):
+        if value is not None:
+            values.append(value)
+            where += f" AND {test.format(f'${len(values)}')}"
     return f"{where} ORDER BY born DESC LIMIT ${len(values) + 1}", [*values, window.limit]

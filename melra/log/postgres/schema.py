@@ -1,5 +1,6 @@
 """The tables on PostgreSQL. `events` is the authority, as it is on SQLite."""
 
+from melra.log import lines
 from melra.log.store import FRAMES, ROW_SPAN
 
 FORMAT_VERSION = 2
@@ -10,7 +11,9 @@ NOW = "(extract(epoch FROM clock_timestamp()) * 1000)::float8"
 # Writers share the first, and so never wait for each other. Upkeep takes the second.
 LOCK_SHARED = "LOCK TABLE melra_store IN ROW SHARE MODE"
 LOCK_ALONE = "LOCK TABLE melra_store IN EXCLUSIVE MODE"
-DERIVED_TABLES = ("streams", "tasks", "pruned_uses", "touches", "snapshots")
+DERIVED_TABLES = ("streams", "tasks", "pruned_uses", "touches", "snapshots", *lines.TABLES)
+# Whoever counts or changes what a grant or a limit has left takes this, and only they.
+LOCK_COUNTS = "pg_advisory_xact_lock(hashtextextended('melra counts ' || current_schema, 0))"
 
 IS_FRAME = f"type IN {FRAMES}"
 HOLDING = f"""FROM events e
@@ -43,6 +46,12 @@ CREATE TABLE events (
 ALTER TABLE events ALTER payload SET STORAGE EXTERNAL;
 """
 
+# Their rows come and go at one end of an index, where a few dead ones slow every look.
+_VACUUMED_OFTEN = "SET (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000)"
+_LINES = lines.tables('text COLLATE "C"') + "".join(
+    f"ALTER TABLE {table} {_VACUUMED_OFTEN};" for table in ("queue", "permits", "turns")
+)
+
 DERIVED = f"""
 CREATE TABLE IF NOT EXISTS streams (
     id             text COLLATE "C" PRIMARY KEY,
@@ -56,7 +65,8 @@ CREATE TABLE IF NOT EXISTS streams (
     client         bigint,
     host           bigint,
     recalled_by    bigint,
-    born           bigint
+    born           bigint,
+    name           bigint
 ) WITH (fillfactor = 50);
 CREATE INDEX IF NOT EXISTS streams_by_due ON streams (due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX IF NOT EXISTS streams_by_recall ON streams (recalled_by) WHERE recalled_by IS NOT NULL;
@@ -110,6 +120,8 @@ CREATE TABLE IF NOT EXISTS snapshots (
     sequence bigint NOT NULL,
     payload  bytea  NOT NULL
 );
+
+{_LINES}
 """
 
 # A whole transaction in one call, so that it costs one round trip, and so that a client which
@@ -128,7 +140,11 @@ CREATE FUNCTION melra_append(
 DECLARE
     format integer;
     is_retired boolean;
-    number xid8;
+    own_number xid8;
+    its jsonb;
+    freed bigint[];
+    changed bigint[] := '{{}}';
+    one bigint;
 BEGIN
     {LOCK_SHARED};
     -- A cursor counts on a writer's having its number before it has a position.
@@ -140,7 +156,7 @@ BEGIN
             THEN EXISTS (SELECT FROM streams WHERE id = h->>0)
             ELSE NOT EXISTS (SELECT FROM streams WHERE id = h->>0 FOR NO KEY UPDATE SKIP LOCKED)
         END
-    ) INTO format, is_retired, number, now, stale FROM melra_store s;
+    ) INTO format, is_retired, own_number, now, stale FROM melra_store s;
     -- Each test costs microseconds, so the usual commit makes few.
     IF format != written_for OR is_retired OR stale != '{{}}' THEN
         IF format != written_for THEN
@@ -171,13 +187,13 @@ BEGIN
         INSERT INTO streams
         SELECT r->>0, r->>1, r->>2, (r->>3)::bigint, (r->>4)::bigint, (r->>5)::bigint,
                (r->>6)::bigint, (r->>7)::bigint, (r->>8)::bigint, (r->>9)::bigint,
-               (r->>10)::bigint, {EVENT_POSITION.format("r->>0", 1)}
+               (r->>10)::bigint, {EVENT_POSITION.format("r->>0", 1)}, (r->>11)::bigint
         FROM jsonb_array_elements(changes->'streams') r WHERE r->>0 != ALL (stale)
         ON CONFLICT (id) DO UPDATE
         SET kind = excluded.kind, status = excluded.status, sequence = excluded.sequence,
             updated_at = excluded.updated_at, due_at = excluded.due_at, host = excluded.host,
             pruned_through = excluded.pruned_through, workspace = excluded.workspace,
-            client = excluded.client, recalled_by = excluded.recalled_by
+            client = excluded.client, recalled_by = excluded.recalled_by, name = excluded.name
         WHERE streams.sequence <= excluded.sequence;
     END IF;
     IF changes ? 'tasks' THEN
@@ -206,6 +222,47 @@ BEGIN
         SELECT r->>0, r->>1, decode(r->>2, 'base64'), decode(r->>3, 'base64'), (r->>4)::bigint
         FROM jsonb_array_elements(changes->'uses') r ON CONFLICT DO NOTHING;
     END IF;
+    IF changes ? 'labels' THEN
+        INSERT INTO labels SELECT * FROM (
+            SELECT {EVENT_POSITION.format("r->>0", 1)} AS born, (r->>1)::bigint
+            FROM jsonb_array_elements(changes->'labels') r WHERE r->>0 != ALL (stale)
+        ) given WHERE born IS NOT NULL ON CONFLICT DO NOTHING;
+    END IF;
+    IF changes ? 'dequeued' THEN
+        DELETE FROM queue WHERE stream = ANY(ARRAY(
+            SELECT id FROM jsonb_array_elements_text(changes->'dequeued') id WHERE id != ALL (stale)
+        ));
+    END IF;
+    IF changes ? 'queue' THEN
+        INSERT INTO queue
+        SELECT r->>0, (r->>1)::bigint, (r->>2)::bigint, {EVENT_POSITION.format("r->>0", 1)}
+        FROM jsonb_array_elements(changes->'queue') r WHERE r->>0 != ALL (stale)
+        ON CONFLICT (stream) DO UPDATE SET route = excluded.route, reserved_until = 0;
+    END IF;
+    IF changes ? 'holders' THEN
+        PERFORM {LOCK_COUNTS};
+        FOR its IN SELECT r FROM jsonb_array_elements(changes->'holders') r
+                    WHERE r->>0 != ALL (stale) LOOP
+            WITH gone AS (
+                DELETE FROM permits WHERE stream = its->>0 AND holder = its->>1 RETURNING allowance
+            ) SELECT array_agg(allowance) INTO freed FROM gone;
+            changed := changed || freed;
+        END LOOP;
+        WITH made AS (
+            INSERT INTO permits
+            SELECT r->>0, r->>1, (r->>2)::bigint, (r->>3)::bigint, (r->>4)::bigint, (r->>5)::bigint,
+                   (r->>6)::bigint, (r->>7)::bigint, (r->>8)::bigint, r->>9, (r->>10)::bigint,
+                   {EVENT_POSITION.format("r->>0", "(r->>8)::bigint")}
+            FROM jsonb_array_elements(changes->'permits') r WHERE r->>0 != ALL (stale)
+            RETURNING allowance
+        ) SELECT changed || array_agg(allowance) INTO changed FROM made;
+        FOR one IN SELECT DISTINCT unnest(changed) LOOP
+            {lines.CALL_A_TURN.format(allowance="one", at="now")};
+            IF FOUND THEN
+                PERFORM pg_notify(current_schema, '');
+            END IF;
+        END LOOP;
+    END IF;
     IF changes ? 'is_news' THEN
         -- Any role may listen, so a notification names no stream.
         PERFORM pg_notify(current_schema, '');
@@ -215,4 +272,8 @@ $$;
 """
 
 # No row is rewritten, so it takes the same moment for a store of any size.
-MIGRATE = f"{APPEND}; {SKIP_USED_POSITIONS}; UPDATE melra_store SET format = {FORMAT_VERSION}"
+MIGRATE = f"""
+ALTER TABLE IF EXISTS streams ADD COLUMN IF NOT EXISTS name bigint;
+{_LINES} {APPEND} {SKIP_USED_POSITIONS};
+UPDATE melra_store SET format = {FORMAT_VERSION}
+"""

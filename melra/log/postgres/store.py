@@ -75,6 +75,7 @@ class PostgresStore:
         reading = self._transaction = Reading(
             self._link, self._clock, self._durability, self.decode
         )
+        reading.was_outdated = self._is_outdated
         return reading
 
     def begin_writing(self, *, synced: bool, alone: bool = True) -> Writing:
@@ -126,6 +127,10 @@ class PostgresStore:
         except BaseException:
             local.remove()
             raise
+
+    def lock_again(self, name: str) -> None:
+        self._refuse_after_fork()
+        self._locks.take_again(name)
 
     def is_locked(self, name: str, *, only_here: bool) -> bool:
         self._refuse_after_fork()

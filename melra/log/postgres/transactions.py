@@ -9,6 +9,7 @@ from typing import Any
 
 from msgspec import Struct, json
 
+from melra.log.lines import LineWriter, PermitRow, QueueRow
 from melra.log.postgres import schema
 from melra.log.postgres.clock import ServerClock
 from melra.log.postgres.durability import Durability
@@ -21,7 +22,6 @@ from melra.log.store import (
     Projection,
     PrunedUseRow,
     SnapshotRow,
-    StreamRow,
     TaskRow,
 )
 
@@ -29,10 +29,6 @@ from melra.log.store import (
 FROZEN_WRITER_MS = 10_000
 _MOST_BYTES_KEPT, _MOST_ROWS_KEPT = 16 * 1024 * 1024, 5_000
 _APPEND = f"SELECT * FROM melra_append({schema.FORMAT_VERSION}, $1, $2, $3::text::jsonb, $4)"
-_LOCK_GRANTS = (
-    "SELECT pg_advisory_xact_lock(hashtextextended('melra grants ' || current_schema, 0))"
-)
-
 # No row if the stream has none of that hash.
 _IS_LAST = """SELECT sequence = (SELECT max(sequence) FROM events WHERE stream = $1)
               FROM events WHERE stream = $1 AND hash = $2 ORDER BY sequence DESC LIMIT 1"""
@@ -78,23 +74,31 @@ class _Changes(Struct, omit_defaults=True):
 
     heads: list[tuple[str, bytes]] = []
     events: list[tuple[Any, ...]] = []
-    streams: list[StreamRow] = []
+    streams: list[tuple[Any, ...]] = []  # each with its name
     tasks: list[TaskRow] = []
     touches: list[tuple[str, bytes, str]] = []
     uses: list[PrunedUseRow] = []
+    labels: list[tuple[str, int]] = []
+    queue: list[QueueRow] = []
+    dequeued: list[str] = []
+    holders: list[tuple[str, str]] = []
+    permits: list[PermitRow] = []
     is_news: bool = False
 
 
 _NO_CHANGES = _Changes()
 
 
-class Writing(Reading):
+class Writing(Reading, LineWriter):
+    _AMONG = "= ANY(ARRAY({} FOR UPDATE SKIP LOCKED))"
+
     def __init__(self, *parts: Any, synced: bool, alone: bool) -> None:
         super().__init__(*parts)
         self._is_synced, self._is_alone = synced, alone
         self._changes, self._payloads = _Changes(), bytearray()
         self._projected: set[str] = set()
         self._seen: set[str] = set()  # the streams that may no longer be presumed
+        self._holds_limits = False
 
     def presumes(self, stream: str, last_hash: bytes) -> bool:
         if stream not in self._seen:
@@ -112,12 +116,17 @@ class Writing(Reading):
         self._seen.update(streams)
         self.run("SELECT FROM streams WHERE id = ANY($1) ORDER BY id FOR NO KEY UPDATE", [*streams])
 
+    def hold_limits(self) -> None:
+        if not self._holds_limits:
+            self.run(f"SELECT {schema.LOCK_COUNTS}")
+            self._holds_limits = True
+
     def grant_uses(self, grant: bytes) -> int:
-        self.run(_LOCK_GRANTS)
+        self.hold_limits()
         return super().grant_uses(grant)
 
     def grant_spends(self, grant: bytes, since: int) -> list[tuple[str, bytes]]:
-        self.run(_LOCK_GRANTS)
+        self.hold_limits()
         return super().grant_spends(grant, since)
 
     def announce(self) -> None:
@@ -138,7 +147,14 @@ class Writing(Reading):
             self._prepare()  # One statement cannot write a row twice.
         self._projected.add(stream)
         changes, self.all_tails = self._changes, None
-        changes.streams.append(projection.stream)
+        changes.streams.append((*projection.stream, projection.name))
+        changes.labels += ((stream, label) for label in projection.labels)
+        changes.holders += ((stream, holder) for holder in projection.holders)
+        changes.permits += projection.permits
+        if projection.queue:
+            changes.queue += projection.queue
+        elif projection.queue is not None:
+            changes.dequeued.append(stream)
         changes.touches += ((stream, *row) for row in projection.touches)
         changes.uses += projection.pruned_uses
         for task in projection.tasks:
@@ -154,6 +170,8 @@ class Writing(Reading):
         self.run(f"DELETE FROM touches WHERE task IN {ITS_TASKS}", stream)
         self.run(f"DELETE FROM tasks WHERE id IN {ITS_TASKS}", stream)
         self.run("DELETE FROM snapshots WHERE stream = $1", stream)
+        self.run("DELETE FROM permits WHERE stream = $1", stream)
+        self.run("DELETE FROM labels WHERE born = (SELECT born FROM streams WHERE id = $1)", stream)
         self.run("DELETE FROM streams WHERE id = $1", stream)
         self.run("DELETE FROM events WHERE stream = $1 AND sequence <= $2", stream, through)
 
@@ -205,6 +223,8 @@ class Writing(Reading):
 
     def _beginning(self) -> str:
         patience = f"SET LOCAL idle_in_transaction_session_timeout = {FROZEN_WRITER_MS}"
+        if not self._is_synced:
+            patience += "; SET LOCAL synchronous_commit = off"
         return f"BEGIN; {patience}; {schema.LOCK_ALONE if self._is_alone else schema.LOCK_SHARED}"
 
     def _prepare(self) -> None:

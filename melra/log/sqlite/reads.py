@@ -10,9 +10,10 @@ import apsw
 
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import UNSETTLED, TaskStatus
+from melra.log.lines import Lines
 from melra.log.sqlite.errors import translate
 from melra.log.sqlite.ids import packed, packed_range, selected, unpacked
-from melra.log.sqlite.schema import NOT_SUCCEEDED
+from melra.log.sqlite.schema import FORMAT_VERSION, NOT_SUCCEEDED
 from melra.log.store import (
     FRAMES,
     PAGE_BYTES,
@@ -60,6 +61,7 @@ _MISPLACED = f"""
     WHERE born IS NOT {EVENT_POSITION.format("tasks.stream", "first_sequence")}
        OR position IS NOT {ROW_POSITION.format("tasks.stream", "last_sequence")}
 """
+_NAME_AND_LABELS = "SELECT name, label FROM streams LEFT JOIN labels USING (born) WHERE id = $1"
 _TAILS = f"""
     SELECT {_ID}, streams.{", streams.".join(StreamRow._fields[1:])}, position, events.{_EVENT}
     FROM streams CROSS JOIN events ON stream = id AND events.sequence > streams.sequence
@@ -68,7 +70,9 @@ _TAILS = f"""
 """
 
 
-class Reads(CurrentRows):
+class Reads(CurrentRows, Lines):
+    was_outdated = False  # when it was opened
+
     def __init__(self, connection: apsw.Connection, path: Path) -> None:
         self._connection = connection
         self._path = path
@@ -78,6 +82,12 @@ class Reads(CurrentRows):
             return self._connection.execute(sql, values).fetchall()
         except (apsw.Error, UnicodeDecodeError) as error:
             raise translate(error, self._path) from error
+
+    def _in_format_2(self, sql: str, *values: Any) -> list[Any]:
+        return self.run(sql.replace("$", "?"), *values) if self._is_migrated() else []
+
+    def _is_migrated(self) -> bool:
+        return not self.was_outdated or self.run("PRAGMA user_version")[0][0] >= FORMAT_VERSION
 
     def events(self, stream: str, after: int, limit: int) -> list[EventRow]:
         rows = self._page(_EVENTS_AFTER, packed(stream), after, limit)
@@ -160,6 +170,10 @@ class Reads(CurrentRows):
         select = f"SELECT coalesce(born, 0), {_STREAM} FROM streams WHERE kind = 'run' AND"
         before = self.run("SELECT born FROM streams WHERE id = ?", packed(window.before or ""))
         born, rows = (before[0][0] or 0 if before else 0) if window.before else None, []
+        if not self._is_migrated():
+            if window.labels:
+                return []
+            window = window._replace(name=None)
         for status in [window.status] if window.status else [each.value for each in RunStatus]:
             where, values = _within(window._replace(status=status), born)
             rows += self.run(f"{select} {where}", *values)
@@ -237,12 +251,23 @@ class Reads(CurrentRows):
             f"SELECT resource, {_TASK_ID} FROM touches WHERE task IN {ITS_TASKS}", key
         )
         sql = f"SELECT {_TASK_ID}, grant_used, spend, spent_at FROM pruned_uses WHERE stream = ?"
+        queued, permits = self._stored_lines(stream)
+        marks = self._in_format_2(_NAME_AND_LABELS, key)
         return Projection(
             head,
             [row for _, row in self._tasks(f"id IN {ITS_TASKS}", key)],
             [TouchRow(resource, unpacked(task)) for resource, task in touches],
             [PrunedUseRow(stream, unpacked(task), *rest) for task, *rest in self.run(sql, key)],
+            marks[0][0] if marks else None,
+            [label for _, label in marks if label is not None],
+            queued or None,
+            [*{row.holder for row in permits}],
+            permits,
         )
+
+    def own_streams(self, prefix: str) -> list[str]:
+        sql = f"SELECT {_ID} FROM streams WHERE id BETWEEN ? AND ? ORDER BY id"
+        return self._ids(sql, prefix, prefix + chr(0x10FFFF))
 
     def all_streams(self) -> list[str]:
         each_once = "(SELECT stream FROM events UNION SELECT id FROM streams)"
@@ -302,7 +327,13 @@ def _in_tenant_filter(tenant_filter: TenantFilter | None) -> tuple[str, list[obj
 
 def _within(window: Window, born_before: int | None) -> tuple[str, list[object]]:
     where, values = _in_tenant_filter(window.tenant_filter)
-    for test, value in (("status = ?", window.status), ("born < ?", born_before)):
+    for test, value in (
+        ("status = ?", window.status),
+        ("born < ?", born_before),
+        ("(name = ? OR name IS NULL)", window.name),
+        ("(SELECT at FROM events WHERE position = born) >= ?", window.since),
+        *(("born IN (SELECT born FROM labels WHERE label = ?)", each) for each in window.labels),
+    ):
         if value is not None:
             where, values = f"{where} AND {test}", [*values, value]
     return f"{where} ORDER BY born DESC LIMIT ?", [*values, window.limit]

@@ -1,5 +1,7 @@
 """The tables on SQLite. `events` is the authority; every other table is derived from it."""
 
+from melra.log import lines
+
 APPLICATION_ID = int.from_bytes(b"MLRA", "big")
 FORMAT_VERSION = 2
 # Nearly every task succeeds, so only the others are worth an index.
@@ -43,7 +45,8 @@ CREATE TABLE streams (
     client     INTEGER,
     host       INTEGER,
     recalled_by INTEGER,
-    born       INTEGER
+    born       INTEGER,
+    name       INTEGER
 ) WITHOUT ROWID;
 CREATE INDEX streams_by_due ON streams (due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX streams_by_recall ON streams (recalled_by) WHERE recalled_by IS NOT NULL;
@@ -98,4 +101,11 @@ CREATE TABLE snapshots (
     sequence INTEGER NOT NULL,
     payload  BLOB    NOT NULL
 );
+
+{"".join(f"DROP TABLE IF EXISTS {table};" for table in lines.TABLES)}
+{lines.tables("TEXT")}
 """
+
+# From format 1. No row is rewritten, so it takes the same moment for a store of any size.
+MIGRATE = f"{lines.tables('TEXT')} PRAGMA user_version = {FORMAT_VERSION}"
+MIGRATE_STREAMS = "ALTER TABLE streams ADD COLUMN name INTEGER"

@@ -62,7 +62,7 @@ class SqliteStore:
         with translated(path):
             store = cls(database := WalDatabase(path))
         with store._opening():
-            store._refuse_if_newer()
+            store._queries.was_outdated = store._refuse_if_newer() < schema.FORMAT_VERSION
             store._queries.run("PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY")
             store._queries.run(f"PRAGMA journal_size_limit = {_WAL_BYTES_KEPT}")
             # A copy made by VACUUM INTO comes back in another mode.
@@ -108,11 +108,15 @@ class SqliteStore:
         return queries
 
     def _notice_others(self) -> None:
-        """They may have appended, or migrated the store. From format 1 there is only a mark."""
+        """They may have appended, or migrated the store."""
         self._queries.heads.clear()
         if self._refuse_if_newer() < schema.FORMAT_VERSION:
             owners.refuse_while_format_1_is_driven(self._path.parent)
-            self._queries.run(f"PRAGMA user_version = {schema.FORMAT_VERSION}")
+            self._queries.run(schema.MIGRATE)
+            # If the table is missing, a rebuild must still be able to begin.
+            columns = [row[1] for row in self._queries.run("PRAGMA table_info(streams)")]
+            if columns and "name" not in columns:
+                self._queries.run(schema.MIGRATE_STREAMS)
 
     def commit(self) -> None:
         is_write, queries = self._changes_before is not None, self._queries
@@ -182,6 +186,9 @@ class SqliteStore:
 
     def lock(self, name: str) -> Lock:
         return owners.lock(self._path.parent, name)
+
+    def lock_again(self, name: str) -> None:
+        """Here no lock is ever lost."""
 
     def is_locked(self, name: str, *, only_here: bool) -> bool:
         return owners.is_locked(self._path.parent, name)

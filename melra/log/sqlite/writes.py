@@ -7,6 +7,7 @@ from typing import Any
 
 import apsw
 
+from melra.log.lines import CALL_A_TURN, LineWriter, PermitRow
 from melra.log.sqlite import schema
 from melra.log.sqlite.errors import replaced, translate
 from melra.log.sqlite.ids import packed
@@ -24,13 +25,14 @@ _MOVE_HEAD = """
     UPDATE streams SET sequence = ?4, updated_at = ?5
     WHERE id = ?1 AND +kind = ?2 AND +status = ?3 AND +due_at IS ?6 AND +pruned_through IS ?7
       AND workspace IS ?8 AND client IS ?9 AND host IS ?10 AND +recalled_by IS ?11
+      AND name IS ?12
 """
 _PROJECT_STREAM = f"""
-    INSERT INTO streams ({", ".join(StreamRow._fields)}, born)
-    VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, {EVENT_POSITION.format("?1", 1)})
+    INSERT INTO streams ({", ".join(StreamRow._fields)}, name, born)
+    VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, {EVENT_POSITION.format("?1", 1)})
     ON CONFLICT (id) DO UPDATE
     SET kind = ?2, status = ?3, sequence = ?4, updated_at = ?5, due_at = ?6, pruned_through = ?7,
-        workspace = ?8, client = ?9, host = ?10, recalled_by = ?11
+        workspace = ?8, client = ?9, host = ?10, recalled_by = ?11, name = ?12
 """
 _PROJECT_TASK = f"""
     INSERT INTO tasks ({", ".join(TaskRow._fields)}, born, position)
@@ -40,9 +42,22 @@ _PROJECT_TASK = f"""
     SET status = ?3, last_sequence = ?6, updated_at = ?7, target = ?8, failed = ?9,
         grant_used = ?10, spend = ?11, spent_at = ?12, position = excluded.position
 """
+_BORN = EVENT_POSITION.format("?1", 1)
+_ENQUEUE = f"""
+    INSERT INTO queue (stream, route, rank, born) VALUES (?2, ?3, ?4, {_BORN})
+    ON CONFLICT DO UPDATE SET route = ?3, reserved_until = 0
+"""
+_ADD_PERMIT = f"""
+    INSERT INTO permits ({", ".join(PermitRow._fields)}, position)
+    VALUES (?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, {EVENT_POSITION.format("?1", "?10")})
+"""
+_REMOVE_PERMITS = "DELETE FROM permits WHERE stream = ? AND holder = ? RETURNING allowance"
+_CALL_A_TURN = CALL_A_TURN.format(allowance="?1", at="?2")
 
 
-class Queries(Reads):
+class Queries(Reads, LineWriter):
+    _AMONG = "IN ({})"
+
     def __init__(self, connection: apsw.Connection, path: Path) -> None:
         super().__init__(connection, path)
         # The positions of this connection's last row, and of its last that was committed.
@@ -83,7 +98,7 @@ class Queries(Reads):
 
     def project(self, projection: Projection) -> None:
         self.all_tails = None
-        head = (stream := packed(projection.stream.id), *projection.stream[1:])
+        head = (stream := packed(projection.stream.id), *projection.stream[1:], projection.name)
         self.run(_MOVE_HEAD, *head)
         if not self._connection.changes():
             self.run(_PROJECT_STREAM, *head)
@@ -95,6 +110,25 @@ class Queries(Reads):
         if uses := projection.pruned_uses:
             sql = "INSERT OR REPLACE INTO pruned_uses VALUES (?, ?, ?, ?, ?)"
             self._run_many(sql, [(stream, packed(row.task), *row[2:]) for row in uses])
+        if labels := projection.labels:
+            sql = f"INSERT OR IGNORE INTO labels VALUES ({_BORN}, ?2)"
+            self._run_many(sql, [(stream, label) for label in labels])
+        if projection.queue:
+            self.run(_ENQUEUE, stream, *projection.queue[0])
+        elif projection.queue is not None:
+            self.run("DELETE FROM queue WHERE stream = ?", projection.stream.id)
+        if projection.holders:
+            self._project_permits(projection)
+
+    def _project_permits(self, projection: Projection) -> None:
+        head, changed = projection.stream, {row.allowance for row in projection.permits}
+        for holder in projection.holders:
+            changed.update(each for (each,) in self.run(_REMOVE_PERMITS, head.id, holder))
+        self._run_many(_ADD_PERMIT, [(packed(head.id), *row) for row in projection.permits])
+        self._run_many(_CALL_A_TURN, [(each, head.updated_at) for each in changed])
+
+    def hold_limits(self) -> None:
+        """Here every writer is alone."""
 
     def save_snapshot(self, snapshot: SnapshotRow) -> None:
         sql = "INSERT OR REPLACE INTO snapshots VALUES (?, ?, ?)"
@@ -105,6 +139,8 @@ class Queries(Reads):
         self.run(f"DELETE FROM touches WHERE task IN {ITS_TASKS}", key)
         self.run(f"DELETE FROM tasks WHERE id IN {ITS_TASKS}", key)
         self.run("DELETE FROM snapshots WHERE stream = ?", key)
+        self.run("DELETE FROM permits WHERE stream = ?", stream)
+        self.run("DELETE FROM labels WHERE born = (SELECT born FROM streams WHERE id = ?)", key)
         self.run("DELETE FROM streams WHERE id = ?", key)
         self.run("DELETE FROM events WHERE stream = ? AND sequence <= ?", key, through)
 

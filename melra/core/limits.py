@@ -1,0 +1,104 @@
+"""Limits, and what a run or a task holds of them.
+
+A limit gives each key up to two *allowances*, one for concurrency and one for rate. A place in an
+allowance is a *permit*. A *holder*, which is a run or one of its tasks, has a *ticket* while it
+waits: it is granted its demands one by one, and stands in line for the first that it lacks.
+"""
+
+from collections.abc import Iterable
+
+from melra.core.values import Value
+
+# Stands where a task's id would, for the run itself.
+THE_RUN = ""
+# Each start counts the permits that are taken, which takes about 10 ms at this size.
+MAX_SIZE = 100_000
+MAX_LIMITS, MAX_KEY_CHARS = 16, 1000
+
+
+class LimitTerms(Value):
+    """One declaration of a limit. Of two that differ, the later stands."""
+
+    name: str
+    concurrency: int | None
+    rate: int | None
+    per_ms: int
+    declared_at: int
+
+    def size(self, *, is_rate: bool) -> int | None:
+        return self.rate if is_rate else self.concurrency
+
+    def agrees_with(self, other: "LimitTerms") -> bool:
+        numbers = (other.concurrency, other.rate, other.per_ms)
+        return (self.concurrency, self.rate, self.per_ms) == numbers
+
+
+class LimitUse(Value):
+    terms: LimitTerms
+    key: str | None = None
+
+
+class Demand(Value):
+    """For one permit."""
+
+    limit: str
+    key: str | None = None
+    per_ms: int = 0  # how long a rate's permit lasts. Any other is held until it is returned
+
+    @property
+    def allowance(self) -> tuple[str, str | None, bool]:
+        return self.limit, self.key, bool(self.per_ms)
+
+
+class Ticket(Value):
+    demands: tuple[Demand, ...]
+    granted: int  # how many of them
+    sequence: int  # at which it joined its line
+    at: int
+    process: str | None = None
+    lapses_at: int | None = None  # for a task that has been granted all, and has not started
+    lapses: int = 0
+
+    @property
+    def is_granted(self) -> bool:
+        return self.granted == len(self.demands)
+
+
+class Permit(Value):
+    demand: Demand
+    sequence: int  # at which it was taken, which tells one attempt's from another's
+    until: int | None  # a rate's
+    process: str | None  # where its task runs; it is held for no longer than that lives
+    host: str
+
+
+def demands_of(uses: Iterable[LimitUse]) -> tuple[Demand, ...]:
+    """All holders ask in one order, so none waits for another that waits for it.
+
+    Rates are last, since they count starts. Keys are first, so that a busy one has no more than
+    its own share standing in a common line.
+    """
+    demands: dict[object, Demand] = {}
+    for use in uses:
+        terms = use.terms
+        for size, per_ms in ((terms.concurrency, 0), (terms.rate, terms.per_ms)):
+            if size:
+                demand = Demand(terms.name, use.key, per_ms)
+                demands[demand.allowance] = demand
+    return tuple(sorted(demands.values(), key=_order))
+
+
+def _order(demand: Demand) -> tuple[bool, bool, str, str]:
+    return bool(demand.per_ms), demand.key is None, demand.limit, demand.key or ""
+
+
+class Launch(Value):
+    """How a run is to begin, if that is not at once and wherever it was planned."""
+
+    is_queued: bool = False
+    priority: int = 0
+    delay_ms: int = 0
+    timeout_ms: int | None = None  # from its start, waits included
+    labels: tuple[tuple[str, str], ...] = ()
+    demands: tuple[Demand, ...] = ()
+    reference: str | None = None  # `module:name`, from a caller that does not have the code

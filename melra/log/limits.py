@@ -1,0 +1,69 @@
+"""Reading what a limit has left. To act on it, read it with the limits held."""
+
+from msgspec.structs import replace
+
+from melra.core.commands import Turn
+from melra.core.events import LimitDeclared
+from melra.core.limits import MAX_SIZE, Demand, LimitTerms
+from melra.core.state import State
+from melra.errors import LogDamaged
+from melra.log import codec
+from melra.log.projections import allowance_label, limit_label, own_stream
+from melra.log.sealing import Keys
+from melra.log.store import Reader
+
+_KIND = "limit"
+
+
+def stream_of_limit(limit_id: int) -> str:
+    return own_stream(_KIND, str(limit_id))
+
+
+def declared_limits(keys: Keys, reader: Reader) -> list[LimitTerms]:
+    streams = reader.own_streams(own_stream(_KIND))
+    return [terms for each in streams if (terms := _terms_in(keys, reader, each))]
+
+
+def terms_in_force(keys: Keys, reader: Reader, limit_id: int) -> LimitTerms:
+    if (terms := _terms_in(keys, reader, stream_of_limit(limit_id))) is None:
+        raise LogDamaged("the declaration of a limit is missing or damaged; restore a backup")
+    return terms
+
+
+def room_in(reader: Reader, allowance: int, size: int | None, now: int) -> tuple[int, int | None]:
+    """How many more it can take, and when time alone will next free a permit."""
+    if size is None:  # Its latest declaration has dropped that part.
+        return MAX_SIZE, None
+    taken, first_end = reader.permits_taken(allowance, now)
+    return size - taken, first_end
+
+
+def turn_of(
+    keys: Keys, reader: Reader, state: State, holder: str, demands: tuple[Demand, ...], now: int
+) -> Turn:
+    """What it has been granted before is counted again, so no lapse can let one too many in."""
+    ticket, launch = state.tickets.get(holder), state.run and state.run.launch
+    if ticket and [d.allowance for d in ticket.demands] != [d.allowance for d in demands]:
+        ticket = None  # Its code has changed.
+    has_lapsed = ticket is not None and ticket.lapses_at is not None and ticket.lapses_at <= now
+    kept = ticket.granted if ticket and not has_lapsed else 0
+    in_force, rank = list(demands), -launch.priority if launch else 0
+    for number, demand in enumerate(demands):
+        terms = terms_in_force(keys, reader, limit_label(keys, demand.limit))
+        allowance, size = allowance_label(keys, demand), terms.size(is_rate=bool(demand.per_ms))
+        room = room_in(reader, allowance, size, now)[0] + (number < kept)
+        if room > 0 and number >= kept:
+            stands_here = ticket is not None and (has_lapsed or number == ticket.granted)
+            own = (state.id, holder) if stands_here else None
+            room -= reader.waiters_ahead(allowance, rank, own, room)
+        if room <= 0:
+            return Turn(tuple(in_force), number)
+        if demand.per_ms:
+            in_force[number] = replace(demand, per_ms=terms.per_ms)
+    return Turn(tuple(in_force), len(demands))
+
+
+def _terms_in(keys: Keys, reader: Reader, stream_id: str) -> LimitTerms | None:
+    records = codec.decode_stored(keys, row) if (row := reader.last_event(stream_id)) else None
+    event = records[-1].event if records else None
+    return event.terms if isinstance(event, LimitDeclared) else None
