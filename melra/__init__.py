@@ -55,10 +55,12 @@ __all__ = [
     "idempotent",
     "mutation",
     "now",
+    "prune_transactions",
     "read",
     "register_codec",
     "sleep",
     "step_key",
+    "transaction",
     "verifier",
     "workflow",
 ]
@@ -67,6 +69,7 @@ if TYPE_CHECKING:
     from melra.api.embedded.async_engine import AsyncEngine, AsyncHandle
     from melra.api.embedded.engine import Engine, Handle
     from melra.api.embedded.run import RecoveryRequired, Run, RunFailed, RunNode, Wait
+    from melra.api.embedded.transactions import prune_transactions
     from melra.client.client import MelraClient
     from melra.effects.python.context import step_key
     from melra.effects.python.findings import Applied, NotApplied, Unknown
@@ -77,12 +80,14 @@ if TYPE_CHECKING:
     from melra.pipeline.decorators import idempotent, mutation, read, workflow
     from melra.pipeline.launching import WorkflowName
     from melra.pipeline.primitives import ask, effect, now, sleep
+    from melra.pipeline.transactions import transaction
     from melra.values.scalars import register_codec
 else:
     _MODULES = {
         "api.embedded.async_engine": ("AsyncEngine", "AsyncHandle"),
         "api.embedded.engine": ("Engine", "Handle"),
         "api.embedded.run": ("RecoveryRequired", "Run", "RunFailed", "RunNode", "Wait"),
+        "api.embedded.transactions": ("prune_transactions",),
         "client.client": ("MelraClient",),
         "evidence.custom": ("verifier",),
         "pipeline.callables": ("Step", "Workflow"),
@@ -93,6 +98,7 @@ else:
         "effects.python.limits": ("Limit",),
         "pipeline.launching": ("WorkflowName",),
         "pipeline.primitives": ("ask", "effect", "now", "sleep"),
+        "pipeline.transactions": ("transaction",),
         "values.scalars": ("register_codec",),
     }
 

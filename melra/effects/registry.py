@@ -30,7 +30,7 @@ def make_adapters(
         "file": FileAdapter(long_lived=long_lived),
         "http": HttpAdapter(broker),
         "memory": MemoryAdapter(broker, journal),
-        "python": PythonAdapter(),
+        "python": PythonAdapter(keys=lambda: journal().keys),
         "system": SystemAdapter(long_lived=long_lived),
         "terminal": TerminalAdapter(lambda: journal().keys, long_lived=long_lived),
     }

@@ -49,7 +49,8 @@ def _callee(replay: Replay, state: State, node: Node) -> Callee:
     if (runs := step if call is node else step.undo) is None:
         raise UsageError("code_not_loaded", f"{call.id} was recorded with an undo; put that back")
     shape = given.shape if call is node and (given := as_given(stored)) else None
-    return Callee(runs, node.id, copies, True, shape, runs.is_coroutine)
+    keys = replay.owner.runtime.journal.keys
+    return Callee(runs, node.id, copies, True, shape, runs.is_coroutine, keys=keys)
 
 
 def _declared_step(replay: Replay, state: State, call_id: str, name: str) -> DeclaredStep:

@@ -268,7 +268,8 @@ class StepCall(TaskCall):
             partial(step.signature.decode, arguments, node_id),
             is_awaited or step.is_coroutine,
         )
-        self._callee = Callee(step, node_id, copies, True, shape, on_loop, copy_context())
+        keys = scope.replay.owner.runtime.journal.keys
+        self._callee = Callee(step, node_id, copies, True, shape, on_loop, copy_context(), keys)
         self.can_run_here = not on_loop and step.timeout_ms is None
         plans: list[plan.NodePlan] = [plan.Call(node_id, (), self.stored, self.is_mutation)]
         if self.is_mutation:

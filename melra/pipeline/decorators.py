@@ -239,7 +239,7 @@ def _register(step: DeclaredStep) -> Step[Any, Any]:
 def _undo(undo: Callable[..., object] | None, step: DeclaredStep) -> DeclaredStep | None:
     if undo is None:
         return None
-    called = _as_called(undo.fn if isinstance(undo, Step) else undo, step)
+    called = _as_called(undo._declared.function if isinstance(undo, Step) else undo, step)
     _require_takes(called, lambda result, /: None, f"the undo of {step.name}", "the step's result")
     if isinstance(undo, Step):
         return undo._declared

@@ -14,6 +14,7 @@ from typing import Any
 
 import apsw
 
+from melra.effects.python.transactions import table
 from melra.evidence.redaction import scrub
 from melra.testing.copies import Folder, entries
 
@@ -149,6 +150,7 @@ def _rows(database: Path) -> list[str]:
         return [
             f"{name}: {row}"
             for name in names
-            if not name.startswith("sqlite_")
+            # Which attempts a transaction took is no part of its effect.
+            if not name.startswith("sqlite_") and name != table.NAME
             for row in connection.execute(f'SELECT * FROM "{name}"')
         ]

@@ -1,5 +1,6 @@
 """A user's module. It is checked, never run. A line that ends in `# wrong` must be an error."""
 
+import sqlite3
 from collections.abc import Coroutine
 from dataclasses import dataclass
 from datetime import timedelta
@@ -79,6 +80,28 @@ async def gather(order: str) -> bytes:
     await fetch(1)  # wrong
     await gather(1)  # wrong
     return assert_type(await fetch(order), bytes)
+
+
+@melra.transaction(lambda: sqlite3.connect("shop.db"), retries=1)
+def reserve(db: sqlite3.Connection, sku: str) -> int:
+    return 1
+
+
+class Till:
+    def connect(self) -> sqlite3.Connection:
+        return sqlite3.connect("shop.db")
+
+    @melra.transaction(connect)
+    async def sell(self, db: sqlite3.Connection, sku: str) -> int:
+        return 1
+
+
+async def sell(till: Till, engine: melra.Engine) -> None:
+    assert_type(reserve("a"), int)
+    assert_type(await till.sell("a"), int)
+    assert_type(melra.prune_transactions(engine, till.connect), int)
+    reserve(1)  # wrong
+    await till.sell(1)  # wrong
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -24,6 +24,7 @@ from melra.workspace import Workspace
 if TYPE_CHECKING:
     from melra.effects.python.callee import Callee
     from melra.evidence.predicates import Predicate
+    from melra.log.sealing import Keys
 
 
 @document
@@ -43,11 +44,13 @@ class PythonAdapter(Adapter[PythonOperation]):
     is_local = False
     long_lived = True
 
-    def __init__(self, callee: "Callee | UsageError | None" = None) -> None:
-        self._callee = callee
+    def __init__(
+        self, callee: "Callee | UsageError | None" = None, keys: "Callable[[], Keys] | None" = None
+    ) -> None:
+        self._callee, self._keys = callee, keys
 
     def for_one_operation(self) -> "PythonAdapter":
-        return PythonAdapter()
+        return PythonAdapter(keys=self._keys)
 
     def callee(self, operation: PythonOperation) -> "Callee":
         if self._callee is None:
@@ -55,6 +58,7 @@ class PythonAdapter(Adapter[PythonOperation]):
 
             step = REGISTERED.find(operation.function)
             self._callee = Callee.from_json(step, operation.args, operation.kwargs or {})
+            self._callee.keys = self._keys() if self._keys else None
         if isinstance(self._callee, UsageError):
             raise self._callee
         return self._callee

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextvars import Context, copy_context
 from functools import partial
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct, json
 
@@ -15,7 +15,7 @@ from melra.effects.adapter import NoResult, UnstorableResult
 from melra.effects.attempt import Attempt
 from melra.effects.python import bugs, findings, retrying
 from melra.effects.python.checks import arguments_for
-from melra.effects.python.context import InStep, Kind, call_context, enter_step
+from melra.effects.python.context import InStep, Kind, Sealing, call_context, enter_step
 from melra.effects.python.declaration import DeclaredStep, a_generator
 from melra.effects.python.signature import Given
 from melra.errors import UsageError
@@ -24,6 +24,9 @@ from melra.functions import Function, is_generator, layers
 from melra.loops import is_stray_cancellation, resolved
 from melra.values import exceptions
 from melra.values.plain import as_plain
+
+if TYPE_CHECKING:
+    from melra.log.sealing import Keys
 
 RAISED = "step_raised"
 _GENERATORS = (GeneratorType, AsyncGeneratorType)
@@ -40,6 +43,7 @@ class Callee(Struct):
     shape: CallShape | None = None
     on_loop: bool = False  # it is called there, and not on a thread
     context: Context | None = None  # by default, that of its run
+    keys: "Keys | None" = None  # of its store
     place: InStep | None = None  # of its latest attempt
     # What cannot go into the log, kept for a body that is waiting on this very attempt.
     raised: BaseException | None = None
@@ -65,7 +69,7 @@ class Callee(Struct):
         An awaitable, as from `undo=lambda id: client.refund(id)`, is for that to go on with.
         """
         args, kwargs = self._arguments()
-        enter_step(InStep(self.step.kind, attempt.keys, attempt.task_id))
+        enter_step(self._place(self.step.kind, attempt))
         try:
             with bugs.NoExit(self.label):
                 value = self.step.function(*args, **kwargs)
@@ -76,7 +80,7 @@ class Callee(Struct):
 
     async def perform_async(self, attempt: Attempt, given: Awaitable[Any] | None = None) -> Result:
         args, kwargs = ((), {}) if given else self._arguments()
-        self.place = InStep(self.step.kind, attempt.keys, attempt.task_id)
+        self.place = self._place(self.step.kind, attempt)
         enter_step(self.place)
         try:
             with bugs.NoExit(self.label):
@@ -121,13 +125,18 @@ class Callee(Struct):
             with bugs.NoExit(self.label):
                 return await answer
 
-        with call_context(InStep(Kind.READ, attempt.keys, attempt.task_id)):
+        with call_context(self._place(Kind.READ, attempt)):
             with bugs.NoExit(self.label):
                 answer = check(*given[0], **given[1])
             if not inspect.isawaitable(answer):
                 return answer
             assert attempt.loop
             return attempt.loop.run(awaited)
+
+    def _place(self, kind: Kind, attempt: Attempt) -> InStep:
+        stream = attempt.tenant.run_id or attempt.task_id
+        sealing = Sealing(self.keys, stream) if self.keys else None
+        return InStep(kind, attempt.keys, attempt.task_id, sealing)
 
     def _arguments(self) -> Given:
         try:
@@ -156,11 +165,12 @@ class Callee(Struct):
         raise NoResult(Fault.of(self.unstorable, cause), no_effect=True)
 
     def _failed(self, error: Exception, *, has_not_run: bool = False) -> NoResult:
-        self.raised = error
+        is_doubt = isinstance(error, retrying.InDoubt)
+        self.raised = error = error.error if isinstance(error, retrying.InDoubt) else error
         described = {"exception": exceptions.describe(error, self.step.module)}
-        is_exit = isinstance(error, bugs.Exited)
-        is_transient = retrying.is_transient(self.step, error) and not is_exit
-        is_refusal = is_transient or (isinstance(error, self.step.fails_on) and not is_exit)
+        is_doubt |= isinstance(error, bugs.Exited)
+        is_transient = retrying.is_transient(self.step, error) and not is_doubt
+        is_refusal = is_transient or (isinstance(error, self.step.fails_on) and not is_doubt)
         no_effect = has_not_run or is_refusal or self.step.kind is not Kind.MUTATION
         cause = Cause.BUG if bugs.is_bug(error) else Cause.ERROR
         # A failure is raised in the body with its traceback. Doubt and bugs have only these words.

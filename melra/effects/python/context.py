@@ -4,10 +4,14 @@ import gc
 import os
 from contextvars import Context, ContextVar
 from enum import IntEnum
+from typing import TYPE_CHECKING, NamedTuple
 
 from melra.core.limits import Demand
 from melra.core.values import StepKeys, Value
 from melra.errors import UsageError
+
+if TYPE_CHECKING:
+    from melra.log.sealing import Keys
 
 
 class Kind(IntEnum):
@@ -28,10 +32,18 @@ class InBody:
         raise NotImplementedError
 
 
+class Sealing(NamedTuple):
+    """For a step that keeps its result outside the log."""
+
+    keys: "Keys"
+    stream: str
+
+
 class InStep(Value):
     kind: Kind
     keys: StepKeys | None
     task_id: str | None = None  # each attempt at a mutation has its own, which its check is told
+    sealing: Sealing | None = None
 
 
 _HERE: ContextVar[InBody | InStep | None] = ContextVar("melra", default=None)

@@ -14,6 +14,13 @@ class Retry(MelraError):
         super().__init__("retry", "the step asked to be tried again")
 
 
+class InDoubt(Exception):
+    """Carries an exception that proves nothing, whatever `fails_on` and `retry_on` say of it."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
 def asks_for_retry(error: Exception) -> bool:
     """A step that another has called cannot speak for what its caller had done before."""
     return isinstance(error, Retry) and not error.is_from_inner_step
