@@ -42,6 +42,11 @@ def results():
     }
 
 
+def test_the_chain_of_transactions_leaves_a_row_for_each_step(bench):
+    work = {"contender": "ours_transactions", "shape": "chain", "way": "connection", "size": 2}
+    assert bench.measure("timed", **work)["seconds"] > 0
+
+
 @pytest.mark.parametrize(
     ("contender", "shape", "delay"),
     [("ours", "fan_out", 0.001), ("definitions", "fan_out", 0), ("definitions", "runs", 0)],

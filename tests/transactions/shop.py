@@ -1,6 +1,7 @@
 """A user's database with one table of effects, and every kind of `connect` for it."""
 
 import sqlite3
+import sys
 from contextlib import AsyncExitStack, closing
 from functools import partial
 
@@ -134,3 +135,16 @@ ASYNC = {
     "postgres async engine": lambda shop: shop.async_engine("psycopg"),
     "postgres async sessions": lambda shop: async_sessionmaker(shop.async_engine("asyncpg")),
 }
+
+
+def _with_autocommit(mode):
+    """From Python 3.12, sqlite3 has these modes too."""
+    name, option = f"autocommit={mode}", {"autocommit": mode}
+    PLAIN[f"sqlite {name}"] = lambda shop: shop.shared(**option)
+    PLAIN[f"sqlite engine, {name}"] = lambda shop: shop.engine("pysqlite", connect_args=option)
+    ASYNC[f"sqlite async {name}"] = lambda shop: partial(aiosqlite.connect, shop.path, **option)
+
+
+if sys.version_info >= (3, 12):
+    _with_autocommit(True)
+    _with_autocommit(False)

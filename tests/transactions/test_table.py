@@ -93,5 +93,6 @@ def test_pruning_takes_only_old_rows_of_its_own_ended_runs(machine, world, shop,
 def test_pruning_takes_the_rows_of_a_run_that_has_been_pruned_from_the_log(machine, world, shop):
     sell = selling(shop.connect)
     world.run(lambda: sell(1))
-    assert machine.melra("log", "prune", "--older-than", "0s")["runs"] == 1
+    machine.melra("log", "prune", "--older-than", "0s")
+    assert world.engine.runs() == []
     assert melra.prune_transactions(world.engine, shop.connect, older_than=0) == 1

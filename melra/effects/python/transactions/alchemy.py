@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import lru_cache, partial
 from typing import Any
 
 from sqlalchemy import Connection, event
@@ -19,6 +20,7 @@ from melra.effects.python.transactions.link import (
 from melra.loops import resolved
 
 _DIALECTS = {"sqlite": table.SQLITE, "postgresql": table.POSTGRESQL}
+_GUARDED: dict[Connection, "AlchemyLink"] = {}
 
 
 def engine_of(source: Any) -> Any:
@@ -41,7 +43,7 @@ class AlchemyLink(Link):
         self._maker = None if source is self._engine else source
         self.is_async = hasattr(self._engine, "sync_engine")
         self.sql = _DIALECTS[self._engine.dialect.name]
-        self._is_guarded = self._was_rolled_back = False
+        self._was_rolled_back = False
 
     @property
     def shared_connection(self) -> object | None:
@@ -50,7 +52,7 @@ class AlchemyLink(Link):
         return self._engine.pool if is_single else None
 
     async def open(self, stack: AsyncExitStack) -> None:
-        self.db = self._connection = await resolved(self._engine.connect())
+        self.db = self._connection = await resolved(_watched(self._engine).connect())
         stack.push_async_callback(_close, self._connection)
         self._plain: Connection = self.db.sync_connection if self.is_async else self.db
         self._driver: Any = self._plain.connection.driver_connection
@@ -112,26 +114,22 @@ class AlchemyLink(Link):
 
     @asynccontextmanager
     async def guard(self) -> AsyncIterator[None]:
-        def commit(*_: object) -> None:
-            if self._is_guarded:
-                raise self.refuse(COMMITTED)
-
-        def rollback(*_: object) -> None:
-            if self._is_guarded and not self.has_ended():
-                self.meddled, self._was_rolled_back = self.meddled or ROLLED_BACK, True
-
-        def before_cursor_execute(*_: object) -> None:
-            if self._is_guarded and (self.meddled or self.has_ended()):
-                raise self.refuse(WENT_ON)
-
-        # They go with this `Connection`, which is ours alone.
-        for listener in (commit, rollback, before_cursor_execute):
-            event.listen(self._plain, listener.__name__, listener)
-        self._is_guarded = True
+        _GUARDED[self._plain] = self
         try:
             yield
         finally:
-            self._is_guarded = False
+            del _GUARDED[self._plain]
+
+    def on_commit(self) -> None:
+        raise self.refuse(COMMITTED)
+
+    def on_rollback(self) -> None:
+        if not self.has_ended():
+            self.meddled, self._was_rolled_back = self.meddled or ROLLED_BACK, True
+
+    def on_statement(self) -> None:
+        if self.meddled or self.has_ended():
+            raise self.refuse(WENT_ON)
 
     async def _end_by_hand(self, statement: str) -> None:
         """With sqlite3's `autocommit=True`, its own `commit` and `rollback` do nothing."""
@@ -152,3 +150,21 @@ class AlchemyLink(Link):
 
 async def _close(opened: Any) -> None:
     await resolved(opened.close())
+
+
+@lru_cache(maxsize=32)
+def _watched(engine: Any) -> Any:
+    """A view of it with the same pool, so that the user's own work meets no listener of ours."""
+
+    def tell(method: Callable[[AlchemyLink], None], connection: Connection, *_: object) -> None:
+        if link := _GUARDED.get(connection):
+            method(link)
+
+    view = engine.execution_options()
+    for name, method in (
+        ("commit", AlchemyLink.on_commit),
+        ("rollback", AlchemyLink.on_rollback),
+        ("before_cursor_execute", AlchemyLink.on_statement),
+    ):
+        event.listen(getattr(view, "sync_engine", view), name, partial(tell, method))
+    return view
