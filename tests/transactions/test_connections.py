@@ -12,7 +12,7 @@ import pytest
 from sqlalchemy import Integer, orm
 
 import melra
-from melra.effects.python.transactions import protocol
+from melra.effects.python.transactions import protocol, sqlite
 from melra.effects.python.transactions.link import at_once
 from melra.loops import resolved
 from tests.transactions.shop import ASYNC, PLAIN, execute, insert
@@ -23,14 +23,19 @@ class Sale:
     n: int
 
 
+async def end(db, how):
+    is_disabled = "sqlite" in type(db).__module__ and await sqlite.mode_of(db) is True
+    await resolved(db.execute(how) if is_disabled else getattr(db, how)())
+
+
 async def act(db, n, then):
     await resolved(insert(db, n))
     if "rollback" in then:
-        await resolved(db.rollback())
+        await end(db, "rollback")
     if "again" in then:
         await resolved(insert(db, n))
     if "commit" in then:
-        await resolved(db.commit())
+        await end(db, "commit")
     if "raise" in then:
         raise KeyError(n)
     return Sale(n)

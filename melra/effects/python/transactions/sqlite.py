@@ -84,6 +84,8 @@ class SqliteLink(Link):
             # It is put off until the step has ended, so that nothing can land after it.
             self.meddled = self.meddled or ROLLED_BACK
             return _IGNORE
+        if action == _TRANSACTION and what == "BEGIN" and self.meddled:
+            return _IGNORE  # With `autocommit=False`, one follows each rollback.
         if action == _TRANSACTION and what == "COMMIT":
             self.refuse(f"{COMMITTED}, as `with db:` and `executescript` also do")
             return _DENY
