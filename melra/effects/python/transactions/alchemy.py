@@ -1,11 +1,10 @@
-"""An SQLAlchemy engine or sessionmaker, plain or async. Imported only once one has been given."""
+"""An SQLAlchemy engine or sessionmaker, plain or async."""
 
+import sys
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import lru_cache, partial
 from typing import Any
-
-from sqlalchemy import Connection, event
 
 from melra.effects.python.transactions import postgres, sqlite, table
 from melra.effects.python.transactions.link import (
@@ -20,7 +19,7 @@ from melra.effects.python.transactions.link import (
 from melra.loops import resolved
 
 _DIALECTS = {"sqlite": table.SQLITE, "postgresql": table.POSTGRESQL}
-_GUARDED: dict[Connection, "AlchemyLink"] = {}
+_GUARDED: dict[object, "AlchemyLink"] = {}
 
 
 def engine_of(source: Any) -> Any:
@@ -54,7 +53,7 @@ class AlchemyLink(Link):
     async def open(self, stack: AsyncExitStack) -> None:
         self.db = self._connection = await resolved(_watched(self._engine).connect())
         stack.push_async_callback(_close, self._connection)
-        self._plain: Connection = self.db.sync_connection if self.is_async else self.db
+        self._plain: Any = self.db.sync_connection if self.is_async else self.db
         self._driver: Any = self._plain.connection.driver_connection
         self._library = library_of(self._driver)
         if self._maker:
@@ -156,11 +155,12 @@ async def _close(opened: Any) -> None:
 def _watched(engine: Any) -> Any:
     """A view of it with the same pool, so that the user's own work meets no listener of ours."""
 
-    def tell(method: Callable[[AlchemyLink], None], connection: Connection, *_: object) -> None:
+    def tell(method: Callable[[AlchemyLink], None], connection: object, *_: object) -> None:
         if link := _GUARDED.get(connection):
             method(link)
 
-    view = engine.execution_options()
+    # It is the user's library and no dependency of ours, and their engine has loaded it.
+    view, event = engine.execution_options(), sys.modules["sqlalchemy.event"]
     for name, method in (
         ("commit", AlchemyLink.on_commit),
         ("rollback", AlchemyLink.on_rollback),

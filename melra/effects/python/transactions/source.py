@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from weakref import WeakValueDictionary, finalize
 
 from melra.effects.python import methods
+from melra.effects.python.transactions.alchemy import AlchemyLink
 from melra.effects.python.transactions.link import Link, library_of, unfit
 from melra.effects.python.transactions.postgres import PsycopgLink
 from melra.effects.python.transactions.sqlite import SqliteLink
@@ -65,8 +66,6 @@ class Source:
     async def _open(self, connect: Any, stack: AsyncExitStack, is_async: bool) -> Link:
         given = await _call(connect, is_async) if self._is_function else connect
         if _is_from_alchemy(given):
-            from melra.effects.python.transactions.alchemy import AlchemyLink
-
             alchemy = AlchemyLink(given)
             _require_same_kind(alchemy.is_async, is_async)
             if shared := alchemy.shared_connection:
