@@ -6,6 +6,7 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from melra.effects.python.context import InStep
 from melra.effects.python.declaration import Declared, Duration, invalid
+from melra.effects.python.limits import Limits
 from melra.effects.python.transactions.source import Source
 from melra.effects.python.transactions.wrapping import Transactional
 from melra.errors import UsageError
@@ -25,8 +26,8 @@ class _TransactionDecorator(Protocol):
 class _Transaction(Step[P, R]):
     """Its `fn` is the function as it was written, which takes the connection."""
 
-    def __init__(self, declared: Declared, key: str | None = None) -> None:
-        super().__init__(declared, key)
+    def __init__(self, declared: Declared, *others: Any) -> None:
+        super().__init__(declared, *others)
         written = declared.function.__wrapped__  # type: ignore[attr-defined]
         step = declared.function
         self.fn = MethodType(written, step.__self__) if isinstance(step, MethodType) else written
@@ -52,6 +53,7 @@ def transaction(
     retries: int = 0,
     backoff: Duration = 0.1,
     retry_on: _Exceptions = (),
+    limit: Limits = None,
     timeout: Duration | None = None,
     approval: bool = False,
     expose: bool = False,
@@ -71,6 +73,7 @@ def transaction(
         "retries": retries,
         "backoff": backoff,
         "retry_on": retry_on,
+        "limit": limit,
         "timeout": timeout,
         "approval": approval,
         "expose": expose,

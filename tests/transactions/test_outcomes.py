@@ -259,6 +259,17 @@ def test_a_method_may_take_its_connection_from_self(world, shop):
     assert till.sell.fn(till.db, 4) == 4
 
 
+def test_a_limit_is_keyed_by_its_arguments_without_the_connection(world, shop):
+    limit = melra.Limit("till", concurrency=1, key=lambda n: world.do(f"key {n}"))
+
+    @melra.transaction(shop.connect, limit=limit)
+    def sell(db, n: int) -> None:
+        insert(db, n)
+
+    world.run(lambda: sell.map([1, 2]))
+    assert ({*world.effects}, shop.sold) == ({"key 1", "key 2"}, [1, 2])
+
+
 def test_it_cannot_run_inside_another_step(world, shop):
     @melra.transaction(shop.connect)
     def sell(db, n: int) -> None:

@@ -115,7 +115,7 @@ def main() -> None:
         engine.run(checkout, "a", run_id=1)  # wrong
     checkout(1)  # wrong
     melra.read(retries="3")  # wrong
-    melra.mutation(retries=3)  # wrong
+    melra.mutation(retries="3")  # wrong
     melra.mutation(fails_on=int)  # wrong
     melra.step(refund)  # wrong
 
