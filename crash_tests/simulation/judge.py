@@ -88,9 +88,10 @@ class Judge:
 
     def review_projections(self):
         stored = self._log.queries.projection(RUN_ID)
-        rebuilt = projections.project(KEYS, self.state, self.state.tasks.values())
-        same = stored.stream == rebuilt.stream and all(
-            set(ours) == set(theirs) for ours, theirs in zip(stored[1:], rebuilt[1:], strict=True)
+        rebuilt = projections.project_whole(KEYS, self.state)
+        same = (stored.stream, stored.name) == (rebuilt.stream, rebuilt.name) and all(
+            set(getattr(stored, rows) or ()) == set(getattr(rebuilt, rows) or ())
+            for rows in set(stored._fields) - {"stream", "name"}
         )
         demand(same, Breach.FAILED_REBUILD, "the derived rows differ from those of a replay")
 

@@ -83,9 +83,11 @@ def test_round_trips_and_synced_commits_on_postgres(engine, monkeypatch):
 
 
 def test_bytes(machine):
+    machine.open_engine().close()
+    empty = (machine.home / "melra.sqlite").stat().st_size
     with machine.open_engine() as engine:
         engine.run(melra.workflow(name="stored")(lambda: len([step(n) for n in range(2000)])))
-    assert (machine.home / "melra.sqlite").stat().st_size / 2000 <= 870
+    assert ((machine.home / "melra.sqlite").stat().st_size - empty) / 2000 <= 830
 
 
 def test_a_write_asks_about_the_folder_and_not_about_the_wal(machine, engine, monkeypatch):

@@ -44,7 +44,7 @@ async def test_runs_inside_an_async_step_hold_no_thread_or_descriptor(machine):
         during = held()
         gate.set()
         assert [run.result for run in await runs] == sorted(inside) == [*range(CROWD)]
-    assert max((during - before).values()) < 12
+    assert max((during - before).values(), default=0) < 12
 
 
 @pytest.mark.anyio

@@ -2,10 +2,11 @@
 
 import pytest
 
+from melra.log import lines
 from tests.engine.harness import DONE, clock_moved, finish, missing_file, witnessed
 from tests.support.documents import effect, info, node, typed, undo, write
 
-TABLES = ["streams", "pruned_uses", "tasks", "touches", "snapshots"]
+TABLES = ["streams", "pruned_uses", "tasks", "touches", "snapshots", *lines.TABLES]
 GRANTS = [
     {"id": "once", "capability": "file.write", "effects": ["mutate"], "maxOperations": 1},
     {"id": "commands", "capability": "terminal.*", "effects": ["mutate"]},

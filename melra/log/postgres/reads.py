@@ -240,10 +240,10 @@ class Reads(CurrentRows, Lines):
             [TouchRow(*row) for row in touches],
             [PrunedUseRow(*row) for row in uses],
             marks[0][0] if marks else None,
-            [label for _, label in marks if label is not None],
+            tuple(label for _, label in marks if label is not None),
             queued or None,
-            [*{row.holder for row in permits}],
-            permits,
+            tuple({row.holder for row in permits}),
+            tuple(permits),
         )
 
     def own_streams(self, prefix: str) -> list[str]:
