@@ -49,6 +49,8 @@ class Process:
     def is_done(self):
         """A job that its caller has given up on still goes on, as does a step that timed out."""
         scheduler = self._scheduler
+        if self.caller.dead and (granter := vars(self.runtime).get("granter")):
+            granter.close()  # as closing its runtime would
         return self.caller.dead and not (scheduler.has_jobs or scheduler.threads.busy)
 
     def run(self, function):

@@ -8,11 +8,19 @@ from msgspec import json
 
 from melra.core import commands as cmd
 from melra.core.events import RunCreated
+from melra.core.limits import Launch
 from melra.core.state import State
 from melra.core.values import Caller, Ruling, Source
 from melra.engine import provenance
 from melra.engine.checker import EvidenceChecker
-from melra.engine.planner import check_run_id, create, definition_id_of, new_origin, refusals
+from melra.engine.planner import (
+    check_run_id,
+    create,
+    creation_of,
+    definition_id_of,
+    new_origin,
+    refusals,
+)
 from melra.engine.prepared import PreparedRequest, decide
 from melra.engine.repeats import Unfinished, unfinished_runs
 from melra.engine.runtime import Runtime
@@ -81,6 +89,7 @@ def plan_run(
     caller: Caller | None = None,
     *,
     unless_unfinished: bool = False,
+    launch: Launch | None = None,
 ) -> Stream:
     """A known `run_id` with the same definition and inputs gives that run, as it now stands."""
     check_run_id(run_id)
@@ -119,12 +128,14 @@ def plan_run(
             header.budget.max_duration_ms,
             inputs=inputs,
             outputs=outputs,
+            unattended=launch is not None and launch.is_queued,
             is_local=needs.is_local,
+            launch=launch,
         )
         create(
             runtime,
             stream,
-            cmd.CreateRun(created),
+            *creation_of(created),
             cmd.AddNodes(compiled.plans, compiled.terms),
             cmd.CloseGraph(),
         )

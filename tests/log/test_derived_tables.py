@@ -6,7 +6,7 @@ from melra.log import lines
 from tests.engine.harness import DONE, clock_moved, finish, missing_file, witnessed
 from tests.support.documents import effect, info, node, typed, undo, write
 
-TABLES = ["streams", "pruned_uses", "tasks", "touches", "snapshots", *lines.TABLES]
+TABLES = ["streams", "pruned_uses", "tasks", "touches", "snapshots"]
 GRANTS = [
     {"id": "once", "capability": "file.write", "effects": ["mutate"], "maxOperations": 1},
     {"id": "commands", "capability": "terminal.*", "effects": ["mutate"]},
@@ -53,7 +53,7 @@ def test_the_log_is_the_truth_a_rebuild_gives_the_same_answers(machine, run_id, 
 @pytest.mark.usefixtures("run_id")
 def test_keys_grants_and_open_circuits_outlive_a_rebuild(machine):
     stored = machine.sql("SELECT name FROM sqlite_schema WHERE type = 'table' AND name != 'events'")
-    assert {name for (name,) in stored} == set(TABLES)
+    assert {name for (name,) in stored} == {*TABLES, *lines.TABLES}
     for table in TABLES:
         machine.sql(f"DROP TABLE {table}")
     machine.melra("log", "rebuild")

@@ -15,7 +15,7 @@ from melra.effects.adapter import NoResult, UnstorableResult
 from melra.effects.attempt import Attempt
 from melra.effects.python import bugs, findings, retrying
 from melra.effects.python.checks import arguments_for
-from melra.effects.python.context import InStep, Kind, Sealing, call_context, enter_step
+from melra.effects.python.context import InStep, Kind, call_context, enter_step
 from melra.effects.python.declaration import DeclaredStep, a_generator
 from melra.effects.python.signature import Given
 from melra.errors import UsageError
@@ -69,7 +69,9 @@ class Callee(Struct):
         An awaitable, as from `undo=lambda id: client.refund(id)`, is for that to go on with.
         """
         args, kwargs = self._arguments()
-        enter_step(self._place(self.step.kind, attempt))
+        enter_step(
+            InStep(self.step.kind, attempt.keys, attempt.task_id, attempt.tenant.run_id, self.keys)
+        )
         try:
             with bugs.NoExit(self.label):
                 value = self.step.function(*args, **kwargs)
@@ -134,9 +136,7 @@ class Callee(Struct):
             return attempt.loop.run(awaited)
 
     def _place(self, kind: Kind, attempt: Attempt) -> InStep:
-        stream = attempt.tenant.run_id or attempt.task_id
-        sealing = Sealing(self.keys, stream) if self.keys else None
-        return InStep(kind, attempt.keys, attempt.task_id, sealing)
+        return InStep(kind, attempt.keys, attempt.task_id, attempt.tenant.run_id, self.keys)
 
     def _arguments(self) -> Given:
         try:

@@ -4,7 +4,7 @@ import gc
 import os
 from contextvars import Context, ContextVar
 from enum import IntEnum
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from melra.core.limits import Demand
 from melra.core.values import StepKeys, Value
@@ -32,18 +32,12 @@ class InBody:
         raise NotImplementedError
 
 
-class Sealing(NamedTuple):
-    """For a step that keeps its result outside the log."""
-
-    keys: "Keys"
-    stream: str
-
-
 class InStep(Value):
     kind: Kind
     keys: StepKeys | None
     task_id: str | None = None  # each attempt at a mutation has its own, which its check is told
-    sealing: Sealing | None = None
+    run_id: str | None = None
+    store_keys: "Keys | None" = None  # for a step that keeps its result outside the log
 
 
 _HERE: ContextVar[InBody | InStep | None] = ContextVar("melra", default=None)

@@ -110,10 +110,10 @@ class Transactional:
     def _attempt(self) -> tuple[Entry, Keys]:
         place = context.here()
         assert isinstance(place, context.InStep), "only the engine calls it"
-        assert place.sealing
+        assert place.store_keys
         assert place.keys
         assert place.task_id
-        return Entry(place.task_id, place.keys.own, place.sealing.stream), place.sealing.keys
+        return Entry(place.task_id, place.keys.own, place.run_id or place.task_id), place.store_keys
 
 
 def _purpose(entry: Entry) -> tuple[str, str]:
