@@ -35,17 +35,19 @@ class Masker:
     def __call__(self, stream: Stream, events: list[ev.Event]) -> list[ev.Event]:
         for number, event in enumerate(events):
             if type(event) in _FIELDS and not _is_of_a_step_going_well(stream.state, event):
-                events[number] = self._masked(stream, event)
+                events[number] = self._masked(stream, event, events[number - 1])
         return events
 
-    def _masked(self, stream: Stream, event: ev.Event) -> ev.Event:
+    def _masked(self, stream: Stream, event: ev.Event, previous: ev.Event) -> ev.Event:
         parts = {name: part for name in _FIELDS[type(event)] if (part := getattr(event, name))}
         if not parts:
             return event
         masks = self._masks.get(stream)
         if masks is None or masks.secrets.state is not stream.state:
             masks = self._masks[stream] = _Masks(Secrets(stream.state))
-        if (mask := masks.of(event)).hides_nothing():
+        # A retry is planned and deferred at once, so the state does not have its task yet.
+        is_retry = type(event) is ev.TaskDeferred and type(previous) is ev.TaskPlanned
+        if (mask := masks.of(previous if is_retry else event)).hides_nothing():
             return event
         return replace(event, **{name: _BY_FIELD[name](part, mask) for name, part in parts.items()})
 
@@ -93,7 +95,8 @@ def _is_of_a_step_going_well(state: State, event: ev.Event) -> bool:
 def _brief(brief: Brief, mask: Mask) -> Brief:
     if not (quoted := mask.quoted_by_its_request()):
         return brief
-    return replace(brief, goal=mask(brief.goal), exact_goal=brief.goal, quoted=quoted)
+    exact = brief.exact_goal or brief.goal  # A retry's has been masked already.
+    return replace(brief, goal=mask(exact), exact_goal=exact, quoted=quoted)
 
 
 def _fault(fault: Fault, mask: Mask) -> Fault:
