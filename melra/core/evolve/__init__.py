@@ -115,6 +115,8 @@ def _retire_host(state: State, host: str, at: int) -> None:
 def _note_who_was_asked(state: State, task: Task, source: TaskStatus | None) -> None:
     """Each task calls for its own host once, or two hosts would pass a run to and fro."""
     is_unasked = source is not TaskStatus.RECOVERY_REQUIRED or task.id in state.awaiting_host
+    # It does so each time that it is asked again, since another host may always be the quicker.
+    is_unasked |= task.id in state.to_ask_again
     is_foreign = task.doubt is not None and task.host != state.owner_host
     state.awaiting_host.include(task.id, is_unasked and is_foreign and not task.is_host_retired)
 
