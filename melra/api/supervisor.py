@@ -15,6 +15,7 @@ from melra.core import commands as cmd
 from melra.core.decide.hosts import ON_OTHER_HOST
 from melra.core.due import next_drive, next_timer, recalling_host
 from melra.core.launching import holdup, is_enqueued
+from melra.core.machines.node import FINISHED
 from melra.core.state import State
 from melra.engine import driver
 from melra.engine.interruption import Interruption
@@ -176,6 +177,7 @@ class Supervisor:
 
     def _drive(self, run: Supervised, stream: Stream) -> Job[None]:
         runtime, before = self._runtime, stream.state.progress
+        doubts = _doubts(stream.state)
         by, run.asked_by, run.error, run.stuck = run.asked_by, None, None, None
         is_picked, run.is_picked = run.is_picked, False
         if (its := stream.state.run) is None:
@@ -187,7 +189,8 @@ class Supervisor:
                 runtime, stream, run.options, by, run.runner if its.is_program else None
             )
         run.sequence = stream.state.sequence
-        self._report(run, stream)
+        if by or not doubts or doubts != _doubts(stream.state):
+            self._report(run, stream)
         if stream.state.progress > before:
             run.setbacks = 0
         elif self._time_to_work(run, stream.state) == 0:
@@ -244,6 +247,14 @@ class Supervisor:
     def _come_to_rest(self, run: Supervised) -> None:
         run.is_at_rest = True
         run.waiters.notify()
+
+
+def _doubts(state: State) -> object:
+    """What stays the same over a drive that asks again and learns nothing. That is no news."""
+    if not state.to_ask_again:
+        return None
+    standing = state.run and (state.run.status, state.run.count(tuple(FINISHED)))
+    return set(state.to_ask_again), len(state.tasks), standing
 
 
 def proceed(
