@@ -50,7 +50,8 @@ def exits_of_run(state: State) -> list[Exit]:
         case RunStatus.PAUSED | RunStatus.SUSPENDED:
             exits.append(Exit(resume, "continue it"))
         case RunStatus.RECOVERY_REQUIRED:
-            exits.append(Exit(resume, "look at the evidence again, or go on after resolving"))
+            why = f"look at the evidence again{_as_a_worker_does(state)}, or go on after resolving"
+            exits.append(Exit(resume, why))
             exits.append(Exit(f"melra workflow abandon {name} --reason TEXT", "give the run up"))
         case _ if can_be_retried(state):
             retry = f"{_mode_prefix(state)}melra workflow retry {name}{app_flag(state)}"
@@ -67,7 +68,8 @@ def exits_of_task(state: State, task: Task) -> list[Exit]:
         parked_alone = task.status is TaskStatus.RECOVERY_REQUIRED and not (
             state.run or task.questioned
         )
-        return [*exits, _for(task, drive, "look at the evidence again")] if parked_alone else exits
+        why = f"look at the evidence again{_as_a_worker_does(state)}"
+        return [*exits, _for(task, drive, why)] if parked_alone else exits
     if has_lost_its_result(task):
         blocked = (each for node in state.nodes.values() for each in _wait_of(state, node))
         if supplying := next((each for each in blocked if each.task_id == task.id), None):
@@ -184,6 +186,11 @@ def _decisions(state: State, task: Task) -> list[Exit]:
             _for(task, f"{resolve} failed", "count it as failed"),
         ]
     return []
+
+
+def _as_a_worker_does(state: State) -> str:
+    is_looked_after = state.to_ask_again and (state.run is None or state.run.unattended)
+    return ", as a worker keeps doing" if is_looked_after else ""
 
 
 def _driving_command(state: State) -> str:
