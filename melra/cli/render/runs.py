@@ -8,11 +8,13 @@ from melra.api.lookup import short
 from melra.cli.render.screen import Piece, Screen, count, local, styled
 from melra.cli.render.tasks import show_complaint, show_exits, show_operation, show_what_it_does
 from melra.cli.render.values import show_value, spelled
+from melra.core.budget import task_wake_time
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import COMPLETE, RunStatus
 from melra.core.machines.task import TaskStatus
 from melra.core.plan import Compensation, Gate
 from melra.core.state import Node, State, Task
+from melra.shown import timestamp
 from melra.spec.stored import decode_expressions
 
 _MAX_ROWS = 50
@@ -187,6 +189,8 @@ def _detail(state: State, node: Node, view: dict[str, Any], *, exact: bool) -> s
         return ""
     task = state.tasks[node.task_ids[-1]]
     task = task.revealed() if exact else task
+    if task.status is TaskStatus.PLANNED and task.error and (again_at := task_wake_time(task)):
+        return f"tries again at {local(timestamp(again_at), '%Y-%m-%d %H:%M:%S')}; {task.error}"
     settled = task.settlements[-1].event if task.settlements else None
     # A step's goal is its name, which its node's id has already.
     goal = "" if state.the_run().is_program and task.brief.goal in node.id else task.brief.goal
