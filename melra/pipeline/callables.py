@@ -23,7 +23,7 @@ from melra.core.limits import Launch
 from melra.effects.python import context, methods
 from melra.effects.python.context import InStep, Kind, call_context
 from melra.effects.python.declaration import Declared, DeclaredStep, Duration
-from melra.effects.python.retrying import Retry
+from melra.effects.python.retrying import note_leaving_inner_step
 from melra.effects.python.signature import ArgumentsMismatch
 from melra.errors import UsageError
 from melra.loops import resolved
@@ -57,8 +57,7 @@ class _as_inner_step:
         pass
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if isinstance(error, Retry):
-            error.is_from_inner_step = True
+        note_leaving_inner_step(error)
 
 
 async def _any_coroutine(*args: Any, **kwargs: Any) -> None:

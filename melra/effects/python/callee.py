@@ -182,5 +182,5 @@ class Callee(Struct):
             partial=described,
             is_final=retrying.is_final(self.step, error),
             is_transient=is_transient,
-            retry_after_ms=error.after_ms if isinstance(error, retrying.Retry) else None,
+            retry_after_ms=retrying.after_ms(error),
         )

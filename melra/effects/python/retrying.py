@@ -1,5 +1,7 @@
 """Which of a step's exceptions are worth another attempt."""
 
+from datetime import timedelta
+
 from melra.effects.python.declaration import DeclaredStep, Duration, milliseconds
 from melra.errors import Fail, MelraError, exported
 
@@ -9,9 +11,29 @@ class Retry(MelraError):
     """Raise it in a step: nothing has happened, so try again, `after` that long or its backoff."""
 
     def __init__(self, after: Duration | None = None) -> None:
-        self.after_ms = None if after is None else milliseconds(after, "after")
-        self.is_from_inner_step = False
+        if _has_passed(after):
+            after = 0
+        self._after_ms = None if after is None else milliseconds(after, "after")
+        self._is_from_inner_step = False
         super().__init__("retry", "the step asked to be tried again")
+
+    def __str__(self) -> str:
+        return self.message  # Its code would only repeat its class's name.
+
+
+def _has_passed(after: object) -> bool:
+    """A wait that is worked out from a provider's date may come out below zero."""
+    seconds = after.total_seconds() if isinstance(after, timedelta) else after
+    return isinstance(seconds, int | float) and seconds < 0
+
+
+def after_ms(error: Exception) -> int | None:
+    return error._after_ms if isinstance(error, Retry) else None
+
+
+def note_leaving_inner_step(error: BaseException | None) -> None:
+    if isinstance(error, Retry):
+        error._is_from_inner_step = True
 
 
 class InDoubt(Exception):
@@ -23,7 +45,7 @@ class InDoubt(Exception):
 
 def asks_for_retry(error: Exception) -> bool:
     """A step that another has called cannot speak for what its caller had done before."""
-    return isinstance(error, Retry) and not error.is_from_inner_step
+    return isinstance(error, Retry) and not error._is_from_inner_step
 
 
 def is_transient(step: DeclaredStep, error: Exception) -> bool:
