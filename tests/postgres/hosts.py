@@ -40,6 +40,22 @@ checked = melra.mutation(name="checked", check=has_landed)(act)
 unchecked = melra.mutation(name="unchecked")(act)
 repeatable = melra.idempotent(name="repeatable")(act)
 
+def fence(name):
+    found = has_landed(name)
+    return melra.NotApplied(fenced=True) if found == melra.NotApplied() else found
+
+@melra.mutation(check=fence)
+def fenced(name: str) -> str:
+    hold(f"before-{{name}}")
+    if has_landed(name) != melra.NotApplied():
+        raise ConnectionError("the provider has refused a stale attempt")
+    land(name)
+    return name
+
+@melra.workflow
+def fleet_fenced() -> list[str]:
+    return [fenced("one"), fenced("two")]
+
 @melra.workflow
 def fleet_repeatable() -> str:
     return repeatable("one")
