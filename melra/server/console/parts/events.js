@@ -18,6 +18,7 @@ const TELLINGS = new Map(
     "owner.released": () => ["That process let go"],
     "workflow.created": () => ["The run was planned", "planned"],
     "workflow.pinned": () => ["From now on, only one host drives it"],
+    "workflow.host_retired": () => ["A host that it ran on is gone for good"],
     "workflow.graph_closed": () => ["No more nodes will be added"],
     "workflow.body_waiting": () => ["The workflow's code is waiting"],
     "workflow.map_ended": (d) => [`${d.callId} ended`],
