@@ -104,6 +104,19 @@ def crowd(name, **arguments):
     return {**found, "megabytes": _peak_megabytes()}
 
 
+def handoff(name, database_url=None, **arguments):
+    """One of handoff.py."""
+    from benchmarks import handoff
+
+    if database_url:
+        _use_postgres(database_url)
+    return getattr(handoff, name)(**arguments)
+
+
+def queue_ways(contender):
+    return list(_load(f"{contender}_queue").WAYS)
+
+
 def ways(contender, on_postgres=False):
     module = _load(contender)
     unfit = module.SQLITE_ONLY if on_postgres else ()
