@@ -1,4 +1,4 @@
-"""MELRA's queue, through the public API. A way is how runs are enqueued, and how many a worker has."""
+"""MELRA's queue, through the public API. A way is how runs are enqueued, and taken."""
 
 import threading
 import time
@@ -11,9 +11,10 @@ from benchmarks.work import CONCURRENCY, STEPS_IN_A_RUN
 POLL_SECONDS = 0.05
 _AT_ONCE = 10_000
 WAYS = {
-    "enqueue, 8 at a time": (False, 8),
-    f"enqueue, {CONCURRENCY} at a time": (False, CONCURRENCY),
-    f"enqueue_many, {CONCURRENCY} at a time": (True, CONCURRENCY),
+    "plain, 8 at a time": (False, 8, False),
+    f"plain, {CONCURRENCY} at a time": (False, CONCURRENCY, False),
+    f"async, {CONCURRENCY} at a time": (False, CONCURRENCY, True),
+    f"plain, {CONCURRENCY} at a time, enqueue_many": (True, CONCURRENCY, False),
 }
 _served, _has_served = [], threading.Condition()
 
@@ -22,6 +23,18 @@ _served, _has_served = [], threading.Condition()
 def queued(number: int) -> int:
     for _ in range(STEPS_IN_A_RUN):
         number = change(number)
+    return number
+
+
+@melra.mutation
+async def change_async(number: int) -> int:
+    return number + 1
+
+
+@melra.workflow
+async def queued_async(number: int) -> int:
+    for _ in range(STEPS_IN_A_RUN):
+        number = await change_async(number)
     return number
 
 
@@ -61,12 +74,13 @@ def worker(way):
 
 class Client:
     def __init__(self, engine, way):
-        self._engine, self._in_bulk = engine, WAYS[way][0]
+        self._engine, (self._in_bulk, _, is_async) = engine, WAYS[way]
+        self._workflow = queued_async if is_async else queued
 
     def enqueue(self, count):
         if self._in_bulk:
-            return self._engine.enqueue_many(queued, range(count))
-        return [self._engine.enqueue(queued, number) for number in range(count)]
+            return self._engine.enqueue_many(self._workflow, range(count))
+        return [self._engine.enqueue(self._workflow, number) for number in range(count)]
 
     def await_all(self):
         while any(self._engine.runs(status, limit=1) for status in ("planned", "running")):

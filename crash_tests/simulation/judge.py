@@ -89,9 +89,10 @@ class Judge:
     def review_projections(self):
         stored = self._log.queries.projection(RUN_ID)
         rebuilt = projections.project_whole(KEYS, self.state)
-        same = (stored.stream, stored.name) == (rebuilt.stream, rebuilt.name) and all(
+        single = {"stream", "name", "owner"}
+        same = all(getattr(stored, each) == getattr(rebuilt, each) for each in single) and all(
             set(getattr(stored, rows) or ()) == set(getattr(rebuilt, rows) or ())
-            for rows in set(stored._fields) - {"stream", "name"}
+            for rows in set(stored._fields) - single
         )
         demand(same, Breach.FAILED_REBUILD, "the derived rows differ from those of a replay")
 

@@ -172,8 +172,10 @@ class Worker:
         journal, now = self._journal, self._journal.now()
         with journal.read() as reader:
             journal.read_move_history(reader).refuse_unless_current(self._runtime.settings.location)
-            rows = reader.streams_due(now, host_label(journal.keys, journal.host))
-            times = [reader.next_due(now)]
+            alive = [*filter(journal.leases.is_anothers, reader.owners_of_due(now))]
+            rows = reader.streams_due(now, host_label(journal.keys, journal.host), alive)
+            # No event says that an owner has died.
+            times = [reader.next_due(now), now + int(1000 * LOOK_AGAIN_SECONDS) if alive else None]
         if rows := [row for row in rows if row.id not in self._supervisor.runs]:
             # Without a policy, each run would be claimed only to be let go.
             self._runtime.policies.current()

@@ -130,6 +130,10 @@ class Lines(ABC):
     def _in_format_2(self, sql: str, *values: Any) -> list[Any]:
         """A store that has yet to be migrated lacks these tables, and gives no rows."""
 
+    def owners_of_due(self, now: int) -> list[str]:
+        sql = "SELECT DISTINCT owner FROM streams WHERE due_at <= $1 AND owner IS NOT NULL"
+        return [owner for (owner,) in self._in_format_2(sql, now)]
+
     def queue_heads(self, now: int) -> dict[int, str | None]:
         """For each route that has any runs, the first that is not reserved."""
         return dict(self._in_format_2(_ROUTES, *_reservations(now)))

@@ -66,6 +66,10 @@ class Leases:
     def has(self, stream_id: str) -> bool:
         return any(stream_id in lease.streams for lease in list(self._leases.values()))
 
+    def is_anothers(self, owner: str) -> bool:
+        """Whether it is the lease of another process that lives."""
+        return owner not in self._leases and self._store.is_locked(owner, only_here=False)
+
     def is_alive(self, owner: str, stream_id: str, *, only_here: bool = False) -> bool:
         if own := self._leases.get(owner):
             return stream_id in own.streams

@@ -54,13 +54,14 @@ def project(
     head, run = _stream_row(keys, state, tenant_filter), state.run
     name = name_label(keys, run.created.name) if run else None
     if not (holders or (run and run.launch)):
-        return Projection(head, task_rows, touch_rows, (), name)
+        return Projection(head, task_rows, touch_rows, (), name, state.owner)
     launch = (run and run.launch) or Launch()
     return Projection(
         head,
         task_rows,
         touch_rows,
         name=name,
+        owner=state.owner,
         labels=[user_label(keys, *each) for each in launch.labels],
         queue=_queue_rows(keys, state, launch) if launch.is_queued else None,
         holders=(holders := [*holders]),
@@ -77,11 +78,12 @@ def standing_of(state: State) -> object:
     if not (run := state.run) or run.status is not RunStatus.RUNNING:
         return None
     if not run.unattended:
-        return run.status
+        return run.status, state.owner
     is_busy = state.running or (run.body_due and run.follows_body and not run.launch)
     due_at = 0 if is_busy else next_drive(state)
     return (
         due_at,
+        state.owner,
         state.is_local,
         state.host,
         (state.awaiting_host and recalling_host(state)) or None,

@@ -125,6 +125,7 @@ class Projection(NamedTuple):
     touches: Sequence[TouchRow]
     pruned_uses: Sequence[PrunedUseRow] = ()
     name: int | None = None  # as in a `Window`
+    owner: str | None = None  # format 1 has none, so only its events can say that there is none
     labels: Sequence[int] = ()
     queue: Sequence[QueueRow] | None = None  # its row there, or none; None if it never has one
     holders: Sequence[str] = ()  # whose rows are replaced with `permits`
@@ -220,8 +221,10 @@ class Reader(Protocol):
     def events_after(self, position: int, limit: int) -> list[tuple[int, EventRow]]:
         """A page of the rows of all streams, in the order of their positions."""
 
-    def streams_due(self, now: int, host: int) -> list[StreamRow]:
-        """For that host, longest due first."""
+    def streams_due(self, now: int, host: int, unless_of: Sequence[str] = ()) -> list[StreamRow]:
+        """For that host, longest due first, but for those of these owners."""
+
+    def owners_of_due(self, now: int) -> list[str]: ...
 
     def next_due(self, now: int) -> int | None:
         """The earliest time after `now` at which a stream becomes due."""

@@ -133,6 +133,8 @@ def _drift(keys: Keys, reader: Reader, stream: Stream, misplaced: bool) -> str |
     replayed = project_whole(keys, stream.state)
     if stored is None or stored.stream != replayed.stream:
         return "its row in `streams` differs from its events"
+    if stored.owner not in (None, replayed.owner):
+        return "its owner in `streams` differs from its events"
     if set(stored.tasks) != set(replayed.tasks):
         return "its rows in `tasks` differ from its events"
     if set(stored.touches) != set(replayed.touches):

@@ -51,7 +51,7 @@ _MISPLACED = f"""
     WHERE (born = {EVENT_POSITION.format("tasks.stream", "first_sequence")}) IS NOT TRUE
        OR position IS DISTINCT FROM {ROW_POSITION.format("tasks.stream", "last_sequence")}
 """
-_NAME_AND_LABELS = "SELECT name, label FROM streams LEFT JOIN labels USING (born) WHERE id = $1"
+_MARKS = "SELECT name, owner, label FROM streams LEFT JOIN labels USING (born) WHERE id = $1"
 _TAILS = f"""
     SELECT {", ".join(f"s.{name}" for name in StreamRow._fields)}, e.* FROM streams s, LATERAL (
         SELECT position, {_EVENT} FROM events WHERE stream = s.id AND sequence > s.sequence OFFSET 0
@@ -174,9 +174,11 @@ class Reads(CurrentRows, Lines):
                   ) newest ORDER BY born DESC NULLS LAST LIMIT ${len(values)}"""
         return [StreamRow(*row) for row in self._find(sql, *values, statuses)]
 
-    def streams_due(self, now: int, host: int) -> list[StreamRow]:
-        where = "(due_at <= $1 AND coalesce(host, $2) = $2) OR recalled_by = $2"
-        return self._streams(f"{where} ORDER BY greatest(due_at, updated_at)", now, host)
+    def streams_due(self, now: int, host: int, unless_of: Sequence[str] = ()) -> list[StreamRow]:
+        where = "((due_at <= $1 AND coalesce(host, $2) = $2) OR recalled_by = $2)"
+        where += " AND coalesce(owner, '') != ALL($3)" if unless_of else ""
+        owners = [[*unless_of]] if unless_of else []
+        return self._streams(f"{where} ORDER BY greatest(due_at, updated_at)", now, host, *owners)
 
     def next_due(self, now: int) -> int | None:
         (at,) = self._values("SELECT min(due_at) FROM streams WHERE due_at > $1", now)
@@ -233,14 +235,16 @@ class Reads(CurrentRows, Lines):
         touches = self.run(f"SELECT resource, task FROM touches WHERE task IN {ITS_TASKS}", stream)
         uses = self.run("SELECT * FROM pruned_uses WHERE stream = $1", stream)
         queued, permits = self._stored_lines(stream)
-        marks = self._in_format_2(_NAME_AND_LABELS, stream)
+        marks = self._in_format_2(_MARKS, stream)
+        name, owner, _ = marks[0] if marks else (None, None, None)
         return Projection(
             head,
             [row for _, row in self._tasks(f"id IN {ITS_TASKS}", stream)],
             [TouchRow(*row) for row in touches],
             [PrunedUseRow(*row) for row in uses],
-            marks[0][0] if marks else None,
-            tuple(label for _, label in marks if label is not None),
+            name,
+            owner,
+            tuple(label for *_, label in marks if label is not None),
             queued or None,
             tuple({row.holder for row in permits}),
             tuple(permits),

@@ -66,7 +66,8 @@ CREATE TABLE IF NOT EXISTS streams (
     host           bigint,
     recalled_by    bigint,
     born           bigint,
-    name           bigint
+    name           bigint,
+    owner          text
 ) WITH (fillfactor = 50);
 CREATE INDEX IF NOT EXISTS streams_by_due ON streams (due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX IF NOT EXISTS streams_by_recall ON streams (recalled_by) WHERE recalled_by IS NOT NULL;
@@ -187,13 +188,14 @@ BEGIN
         INSERT INTO streams
         SELECT r->>0, r->>1, r->>2, (r->>3)::bigint, (r->>4)::bigint, (r->>5)::bigint,
                (r->>6)::bigint, (r->>7)::bigint, (r->>8)::bigint, (r->>9)::bigint,
-               (r->>10)::bigint, {EVENT_POSITION.format("r->>0", 1)}, (r->>11)::bigint
+               (r->>10)::bigint, {EVENT_POSITION.format("r->>0", 1)}, (r->>11)::bigint, r->>12
         FROM jsonb_array_elements(changes->'streams') r WHERE r->>0 != ALL (stale)
         ON CONFLICT (id) DO UPDATE
         SET kind = excluded.kind, status = excluded.status, sequence = excluded.sequence,
             updated_at = excluded.updated_at, due_at = excluded.due_at, host = excluded.host,
             pruned_through = excluded.pruned_through, workspace = excluded.workspace,
-            client = excluded.client, recalled_by = excluded.recalled_by, name = excluded.name
+            client = excluded.client, recalled_by = excluded.recalled_by, name = excluded.name,
+            owner = excluded.owner
         WHERE streams.sequence <= excluded.sequence;
     END IF;
     IF changes ? 'tasks' THEN
@@ -273,7 +275,7 @@ $$;
 
 # No row is rewritten, so it takes the same moment for a store of any size.
 MIGRATE = f"""
-ALTER TABLE IF EXISTS streams ADD COLUMN IF NOT EXISTS name bigint;
+ALTER TABLE IF EXISTS streams ADD IF NOT EXISTS name bigint, ADD IF NOT EXISTS owner text;
 {_LINES} {APPEND} {SKIP_USED_POSITIONS};
 UPDATE melra_store SET format = {FORMAT_VERSION}
 """

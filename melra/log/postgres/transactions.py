@@ -74,7 +74,7 @@ class _Changes(Struct, omit_defaults=True):
 
     heads: list[tuple[str, bytes]] = []
     events: list[tuple[Any, ...]] = []
-    streams: list[tuple[Any, ...]] = []  # each with its name
+    streams: list[tuple[Any, ...]] = []  # each with its name and its owner
     tasks: list[TaskRow] = []
     touches: list[tuple[str, bytes, str]] = []
     uses: list[PrunedUseRow] = []
@@ -147,7 +147,7 @@ class Writing(Reading, LineWriter):
             self._prepare()  # One statement cannot write a row twice.
         self._projected.add(stream)
         changes, self.all_tails = self._changes, None
-        changes.streams.append((*projection.stream, projection.name))
+        changes.streams.append((*projection.stream, projection.name, projection.owner))
         changes.labels += ((stream, label) for label in projection.labels)
         changes.holders += ((stream, holder) for holder in projection.holders)
         changes.permits += projection.permits

@@ -61,7 +61,7 @@ _MISPLACED = f"""
     WHERE born IS NOT {EVENT_POSITION.format("tasks.stream", "first_sequence")}
        OR position IS NOT {ROW_POSITION.format("tasks.stream", "last_sequence")}
 """
-_NAME_AND_LABELS = "SELECT name, label FROM streams LEFT JOIN labels USING (born) WHERE id = $1"
+_MARKS = "SELECT name, owner, label FROM streams LEFT JOIN labels USING (born) WHERE id = $1"
 _TAILS = f"""
     SELECT {_ID}, streams.{", streams.".join(StreamRow._fields[1:])}, position, events.{_EVENT}
     FROM streams CROSS JOIN events ON stream = id AND events.sequence > streams.sequence
@@ -180,9 +180,11 @@ class Reads(CurrentRows, Lines):
         newest = nlargest(window.limit, rows, key=lambda row: row[0])
         return [StreamRow(unpacked(name), *rest) for _, name, *rest in newest]
 
-    def streams_due(self, now: int, host: int) -> list[StreamRow]:
-        where = "(due_at <= ?1 AND coalesce(host, ?2) = ?2) OR recalled_by = ?2"
-        return self._streams(f"{where} ORDER BY max(coalesce(due_at, 0), updated_at)", now, host)
+    def streams_due(self, now: int, host: int, unless_of: Sequence[str] = ()) -> list[StreamRow]:
+        where = "((due_at <= ?1 AND coalesce(host, ?2) = ?2) OR recalled_by = ?2)"
+        where += f" AND coalesce(owner, '') NOT IN ({_marks(unless_of)})" if unless_of else ""
+        order = "max(coalesce(due_at, 0), updated_at)"
+        return self._streams(f"{where} ORDER BY {order}", now, host, *unless_of)
 
     def next_due(self, now: int) -> int | None:
         ((at,),) = self.run("SELECT min(due_at) FROM streams WHERE due_at > ?", now)
@@ -252,14 +254,16 @@ class Reads(CurrentRows, Lines):
         )
         sql = f"SELECT {_TASK_ID}, grant_used, spend, spent_at FROM pruned_uses WHERE stream = ?"
         queued, permits = self._stored_lines(stream)
-        marks = self._in_format_2(_NAME_AND_LABELS, key)
+        marks = self._in_format_2(_MARKS, key)
+        name, owner, _ = marks[0] if marks else (None, None, None)
         return Projection(
             head,
             [row for _, row in self._tasks(f"id IN {ITS_TASKS}", key)],
             [TouchRow(resource, unpacked(task)) for resource, task in touches],
             [PrunedUseRow(stream, unpacked(task), *rest) for task, *rest in self.run(sql, key)],
-            marks[0][0] if marks else None,
-            tuple(label for _, label in marks if label is not None),
+            name,
+            owner,
+            tuple(label for *_, label in marks if label is not None),
             queued or None,
             tuple({row.holder for row in permits}),
             tuple(permits),

@@ -46,7 +46,8 @@ CREATE TABLE streams (
     host       INTEGER,
     recalled_by INTEGER,
     born       INTEGER,
-    name       INTEGER
+    name       INTEGER,
+    owner      TEXT
 ) WITHOUT ROWID;
 CREATE INDEX streams_by_due ON streams (due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX streams_by_recall ON streams (recalled_by) WHERE recalled_by IS NOT NULL;
@@ -108,4 +109,4 @@ CREATE TABLE snapshots (
 
 # From format 1. No row is rewritten, so it takes the same moment for a store of any size.
 MIGRATE = f"{lines.tables('TEXT')} PRAGMA user_version = {FORMAT_VERSION}"
-MIGRATE_STREAMS = "ALTER TABLE streams ADD COLUMN name INTEGER"
+MIGRATE_STREAMS = "ALTER TABLE streams ADD name INTEGER; ALTER TABLE streams ADD owner TEXT"

@@ -25,14 +25,15 @@ _MOVE_HEAD = """
     UPDATE streams SET sequence = ?4, updated_at = ?5
     WHERE id = ?1 AND +kind = ?2 AND +status = ?3 AND +due_at IS ?6 AND +pruned_through IS ?7
       AND workspace IS ?8 AND client IS ?9 AND host IS ?10 AND +recalled_by IS ?11
-      AND name IS ?12
+      AND name IS ?12 AND owner IS ?13
 """
 _PROJECT_STREAM = f"""
-    INSERT INTO streams ({", ".join(StreamRow._fields)}, name, born)
-    VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, {EVENT_POSITION.format("?1", 1)})
+    INSERT INTO streams ({", ".join(StreamRow._fields)}, name, owner, born)
+    VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13,
+            {EVENT_POSITION.format("?1", 1)})
     ON CONFLICT (id) DO UPDATE
     SET kind = ?2, status = ?3, sequence = ?4, updated_at = ?5, due_at = ?6, pruned_through = ?7,
-        workspace = ?8, client = ?9, host = ?10, recalled_by = ?11, name = ?12
+        workspace = ?8, client = ?9, host = ?10, recalled_by = ?11, name = ?12, owner = ?13
 """
 _PROJECT_TASK = f"""
     INSERT INTO tasks ({", ".join(TaskRow._fields)}, born, position)
@@ -98,7 +99,12 @@ class Queries(Reads, LineWriter):
 
     def project(self, projection: Projection) -> None:
         self.all_tails = None
-        head = (stream := packed(projection.stream.id), *projection.stream[1:], projection.name)
+        head = (
+            stream := packed(projection.stream.id),
+            *projection.stream[1:],
+            projection.name,
+            projection.owner,
+        )
         self.run(_MOVE_HEAD, *head)
         if not self._connection.changes():
             self.run(_PROJECT_STREAM, *head)
