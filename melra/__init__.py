@@ -58,6 +58,7 @@ __all__ = [
     "prune_transactions",
     "read",
     "register_codec",
+    "schedule",
     "sleep",
     "step_key",
     "transaction",
@@ -80,6 +81,7 @@ if TYPE_CHECKING:
     from melra.pipeline.decorators import idempotent, mutation, read, workflow
     from melra.pipeline.launching import WorkflowName
     from melra.pipeline.primitives import ask, effect, now, sleep
+    from melra.pipeline.schedules import schedule
     from melra.pipeline.transactions import transaction
     from melra.values.scalars import register_codec
 else:
@@ -98,6 +100,7 @@ else:
         "effects.python.limits": ("Limit",),
         "pipeline.launching": ("WorkflowName",),
         "pipeline.primitives": ("ask", "effect", "now", "sleep"),
+        "pipeline.schedules": ("schedule",),
         "pipeline.transactions": ("transaction",),
         "values.scalars": ("register_codec",),
     }

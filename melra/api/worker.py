@@ -4,13 +4,14 @@ When each run is next due is a derived column, so an idle worker asks one indexe
 many runs wait.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from melra import notices
 from melra.api.queue import Queue
+from melra.api.schedules.firing import Firing
 from melra.api.supervisor import LOOK_AGAIN_SECONDS, Slots, Supervised, Supervisor
 from melra.api.troubles import cause_of
 from melra.core.decide.hosts import ON_OTHER_HOST
@@ -23,6 +24,7 @@ from melra.engine.interruption import Interruption
 from melra.engine.jobs import Job, Signal, Wait
 from melra.engine.options import Options
 from melra.engine.runtime import Runtime
+from melra.engine.schedules import Scheduled
 from melra.engine.secrets import Secrets
 from melra.errors import MelraError
 from melra.evidence.redaction import scrub
@@ -64,6 +66,7 @@ class Worker:
         runs_at_once: int,
         report: Callable[[Drive], None],
         interruption: Interruption | None = None,
+        schedules: Mapping[str, Scheduled] | None = None,
     ) -> None:
         self.interruption = interruption or Interruption()
         self.drives = 0
@@ -74,6 +77,9 @@ class Worker:
             runtime, self.interruption, self._is_wanted, self._tell, self._slots
         )
         self._queue = Queue(runtime, self._tell_of_queued)
+        self._firing = Firing(
+            runtime, schedules or {}, lambda said: report(Drive(None, None, said))
+        )
         self._is_full = False
         self._finds_at = 0.0
         self._told: set[str] = set()
@@ -92,6 +98,7 @@ class Worker:
         )
         trouble, signal = None, self._signal
         self._runtime.granter.start()
+        self._firing.start(options)
         with (
             self.interruption.listeners.including(signal.set),
             self._runtime.watcher.watching(None, signal.set),
@@ -110,6 +117,7 @@ class Worker:
                     seconds = LOOK_AGAIN_SECONDS
                 yield Wait(signal, seconds)
         yield from self._supervisor.join()
+        yield from self._firing.join()
 
     def _look(self, options: Options) -> Job[float | None]:
         """Gives how soon to look again, if there is no news. Runs that have begun go first."""

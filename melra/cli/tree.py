@@ -15,6 +15,7 @@ from melra.cli import (
     log,
     policy,
     probe,
+    schedule,
     serve,
     setup,
     tasks,
@@ -41,7 +42,7 @@ def version(session: Session) -> None:
 
 @group(
     {
-        "Do work": (workflow.workflow, tasks.run, worker.worker),
+        "Do work": (workflow.workflow, tasks.run, worker.worker, schedule.schedule),
         "Serve agents": (
             setup.setup,
             alias("init", setup.setup),

@@ -7,6 +7,7 @@ import click
 
 from melra.cli.arguments import WholeNumber, app_option
 from melra.cli.declaring import command
+from melra.cli.schedule import Files, from_files, schedule_option
 from melra.cli.session import Session
 from melra.cli.stopping import stopping_gently
 from melra.cli.text import printable, stdout_to_stderr, to_stderr
@@ -22,6 +23,7 @@ _RETRY_SECONDS = 0.5
 
 @command()
 @app_option
+@schedule_option
 @click.option(
     "--concurrency",
     type=WholeNumber(1, 10_000),
@@ -29,20 +31,21 @@ _RETRY_SECONDS = 0.5
     show_default=True,
     help="The most runs at a time.",
 )
-def worker(session: Session, concurrency: int) -> None:
+def worker(session: Session, files: Files, concurrency: int) -> None:
     """Drive runs as they become due, until stopped.
 
-    It takes up interrupted runs, fires timers, and goes on after an answer or an approval. It
-    leaves alone runs that were only planned, stepped with `advance`, or halted. Several workers
-    may share a home, or from any number of hosts a PostgreSQL store. If that server is down, it
-    waits.
+    It takes up interrupted runs, fires timers and schedules, and goes on after an answer or an
+    approval. It leaves alone runs that were only planned, stepped with `advance`, or halted.
+    Several workers may share a home, or from any number of hosts a PostgreSQL store. If that
+    server is down, it waits.
 
     \b
     melra worker
     melra worker --app pipeline.py --concurrency 32
+    melra worker --schedule report.yaml
     """
     runtime = _open_once_reachable(session)
-    drives = _work(runtime, concurrency) if runtime else 0
+    drives = _work(runtime, files, concurrency) if runtime else 0
     session.show({"stopped": True, "drives": drives}, lambda screen: screen.say("Stopped."))
 
 
@@ -69,12 +72,12 @@ def _open_once_reachable(session: Session) -> "Runtime | None":
     return None if interruption.requested else runtime
 
 
-def _work(runtime: "Runtime", concurrency: int) -> int:
+def _work(runtime: "Runtime", files: Files, concurrency: int) -> int:
     from melra.api.worker import Worker
     from melra.core.values import describe_host
 
     runtime.policies.current()
-    working = Worker(runtime, concurrency, _log)
+    working = Worker(runtime, concurrency, _log, schedules=from_files(runtime, files))
     with stopping_gently(working.interruption, is_program=True), stdout_to_stderr():
         home, database = runtime.settings.home, runtime.settings.database
         where = f"{database}, as {describe_host(runtime.journal.host)}" if database else home

@@ -7,6 +7,7 @@ from melra.core.events import RunBound, RunCreated
 from melra.core.limits import Demand, LimitTerms
 from melra.core.machines.run import RunStatus
 from melra.core.plan import Call, NodePlan, Terms
+from melra.core.schedules import ScheduleTerms
 from melra.core.values import (
     FIRST_HOST,
     Assessment,
@@ -155,6 +156,28 @@ class Retry(Command):
     by: str
     repeat: frozenset[str] = frozenset()
     stale: Fault | None = None
+
+
+# Schedules
+
+
+class DeclareSchedule(Command):
+    terms: ScheduleTerms
+
+
+class PauseSchedule(Command):
+    by: str
+
+
+class ResumeSchedule(Command):
+    by: str
+
+
+class SettleSchedule(Command):
+    """Under these terms, each occurrence until then has been fired or passed over."""
+
+    terms: ScheduleTerms
+    through: int
 
 
 # Limits

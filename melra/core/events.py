@@ -7,6 +7,7 @@ from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import TaskStatus
 from melra.core.plan import NO_TERMS, NodePlan, Terms
+from melra.core.schedules import Schedule
 from melra.core.values import (
     FIRST_HOST,
     Approval,
@@ -87,6 +88,28 @@ class StoreArrived(StoreEvent):
 class LimitDeclared(StoreEvent):
     type = "limit.declared"
     terms: LimitTerms
+
+
+class ScheduleEvent(StoreEvent):
+    schedule: Schedule  # as it stands after this
+
+
+class ScheduleDeclared(ScheduleEvent):
+    type = "schedule.declared"
+
+
+class SchedulePaused(ScheduleEvent):
+    type = "schedule.paused"
+    by: str
+
+
+class ScheduleResumed(ScheduleEvent):
+    type = "schedule.resumed"
+    by: str
+
+
+class ScheduleSettled(ScheduleEvent):
+    type = "schedule.settled"
 
 
 class StreamPruned(Event):

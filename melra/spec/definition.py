@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from melra.document import MAX_DURATION_MS, MAX_TEXT_CHARS, BadFields, TaggedBy, about, document
 from melra.evidence.predicates import Predicate, Semantic
 from melra.spec.request import MAX_PREDICATES, NO_OPINIONS, Predicates, Request
+from melra.spec.schedules import Recurrence, faults_of_scheduled
 
 MAX_NODES = 100_000
 MAX_REQUESTS_IN_A_LIST = 10_000
@@ -214,3 +215,9 @@ class Definition:
     )
     outputs: dict[str, str] | None = about("Expressions, by name.", default=None)
     budget: RunBudget = about("Limits on the whole run.", default=RunBudget())
+    schedule: Recurrence | None = about("Only for `melra worker --schedule`.", default=None)
+
+    def __post_init__(self) -> None:
+        types = {name: each.type for name, each in (self.inputs or {}).items()}
+        if self.schedule and (faults := faults_of_scheduled(self.name, types)):
+            raise BadFields(faults)

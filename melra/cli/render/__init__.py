@@ -11,6 +11,7 @@ from melra.cli.render.lists import (
     show_tasks,
 )
 from melra.cli.render.runs import show_run
+from melra.cli.render.schedules import show_occurrences, show_schedules
 from melra.cli.render.screen import Screen
 from melra.cli.render.serving import show_clients, show_console, show_serving
 from melra.cli.render.setup import show_setup
@@ -39,10 +40,12 @@ class Pages(Screen):
     key_export = show_key_export
     log_report = show_log_report
     move = show_move
+    occurrences = show_occurrences
     probing = show_probing
     pruning = show_pruning
     run = show_run
     runs = show_runs
+    schedules = show_schedules
     serving = show_serving
     setup = show_setup
     summary = show_summary

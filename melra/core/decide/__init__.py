@@ -21,6 +21,7 @@ from melra.core.decide import (
     recovery,
     retry,
     runs,
+    schedules,
 )
 from melra.core.events import Event
 from melra.core.state import State
@@ -35,6 +36,10 @@ _RULES: dict[type[cmd.Command], Callable[[State, Any, int], list[Event]]] = {
     cmd.DeclareLimit: limits.declare,
     cmd.LineUp: limits.line_up,
     cmd.ReturnPermits: limits.return_permits,
+    cmd.DeclareSchedule: schedules.declare,
+    cmd.PauseSchedule: schedules.pause,
+    cmd.ResumeSchedule: schedules.resume,
+    cmd.SettleSchedule: schedules.settle,
     cmd.Pin: hosts.pin,
     cmd.RetireHost: hosts.retire,
     cmd.Move: runs.move,

@@ -1,0 +1,1 @@
+"""Schedules: firing their occurrences, and what a person can ask of one."""

@@ -1,0 +1,64 @@
+"""Loading the definitions that have a `schedule`."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from melra import clock
+from melra.api.schedules.occurrences import spelled
+from melra.core.limits import Launch
+from melra.engine import schedules
+from melra.engine.definitions import check_definition, plan_run
+from melra.engine.runtime import Runtime
+from melra.engine.schedules import Occurrence, Scheduled
+from melra.errors import InvalidDocument, Problem, UsageError
+from melra.spec.deferring import INVALID
+from melra.spec.inputs import Given, tidied
+from melra.spec.schedules import TIME_INPUT
+from melra.spec.source import load_file, located
+
+# Each is a commit of its own.
+_RUNS_AT_ONCE = 20
+
+
+def load_schedules(runtime: Runtime, paths: Iterable[Path]) -> dict[str, Scheduled]:
+    """By name. Each is checked as a run of it would be."""
+    found: dict[str, Scheduled] = {}
+    for path in dict.fromkeys(paths):
+        with located(path):
+            name = (scheduled := _load(runtime, path)).terms.name
+        if other := found.get(name) or schedules.loaded().get(name):
+            message = f"{path} and {other.source} each have a schedule named {name}; rename one"
+            raise UsageError("code_ambiguous", message)
+        found[name] = scheduled
+    return found
+
+
+def _load(runtime: Runtime, path: Path) -> Scheduled:
+    raw, source = load_file(path), str(path)
+    compiled, problems = check_definition(runtime, raw)
+    if compiled is None:
+        raise InvalidDocument(source, problems)
+    if (header := compiled.header).schedule is None:
+        message = "is missing; add one, as in `schedule: {cron: '0 2 * * *'}`"
+        raise InvalidDocument(source, [Problem(INVALID, "schedule", message)])
+    inputs = tidied(raw.get("inputs")) or {}
+    message = f"needs a default, since a schedule gives only `{TIME_INPUT}`, which is its time"
+    lacking = (name for name, its in inputs.items() if name != TIME_INPUT and "default" not in its)
+    problems = [Problem(INVALID, f"inputs.{name}", message) for name in lacking]
+    if problems := problems or check_definition(runtime, raw, _given(raw, clock.now()))[1]:
+        raise InvalidDocument(source, problems)
+    terms = header.schedule.terms(header.name)
+    return Scheduled(terms, source, partial(_enqueue, raw, source), _RUNS_AT_ONCE)
+
+
+def _given(raw: Any, at: int) -> Given:
+    return Given({TIME_INPUT: spelled(at)} if TIME_INPUT in (raw.get("inputs") or ()) else {})
+
+
+def _enqueue(
+    raw: Any, source: str, runtime: Runtime, some: Sequence[Occurrence], launch: Launch
+) -> None:
+    for run_id, at in some:
+        plan_run(runtime, raw, source, run_id, _given(raw, at), launch=launch)

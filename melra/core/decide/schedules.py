@@ -1,0 +1,57 @@
+"""Declaring, pausing and settling a schedule. Each event holds the whole of it."""
+
+from msgspec.structs import replace
+
+from melra.core import commands as cmd
+from melra.core import events as ev
+from melra.core.schedules import Schedule
+from melra.core.state import State
+
+
+def declare(state: State, command: cmd.DeclareSchedule, now: int) -> list[ev.Event]:
+    terms, known = command.terms, _schedule_in(state)
+    if known is None:
+        return [ev.ScheduleDeclared(Schedule(terms, now, now))]
+    if terms.agrees_with(known.terms) or terms.declared_at < known.terms.declared_at:
+        return []
+    if terms.timing != known.terms.timing:
+        # Only one former timing is kept, so the time of the one before it is given up.
+        settled = _settled(known, known.since)
+        known = replace(settled, since=max(now, known.since), former=known.terms.timing)
+    return [ev.ScheduleDeclared(replace(known, terms=terms))]
+
+
+def pause(state: State, command: cmd.PauseSchedule, now: int) -> list[ev.Event]:
+    if (known := _schedule_in(state)) is None or known.paused_at is not None:
+        return []
+    return [ev.SchedulePaused(replace(known, paused_at=now), command.by)]
+
+
+def resume(state: State, command: cmd.ResumeSchedule, now: int) -> list[ev.Event]:
+    if (known := _schedule_in(state)) is None or known.paused_at is None:
+        return []
+    pauses = (*known.pauses, (known.paused_at, max(now, known.paused_at)))
+    return [ev.ScheduleResumed(replace(known, pauses=pauses, paused_at=None), command.by)]
+
+
+def settle(state: State, command: cmd.SettleSchedule, now: int) -> list[ev.Event]:
+    known = _schedule_in(state)
+    if known is None or not command.terms.agrees_with(known.terms):
+        return []
+    settled = _settled(known, command.through)
+    return [] if settled == known else [ev.ScheduleSettled(settled)]
+
+
+def _settled(schedule: Schedule, through: int) -> Schedule:
+    through = max(through, schedule.settled_through)
+    return replace(
+        schedule,
+        settled_through=through,
+        former=schedule.former if through < schedule.since else None,
+        pauses=tuple(each for each in schedule.pauses if each[1] > through),
+    )
+
+
+def _schedule_in(state: State) -> Schedule | None:
+    last = state.last_entry
+    return last.schedule if isinstance(last, ev.ScheduleEvent) else None
