@@ -113,6 +113,6 @@ def _fault_of_zone(zone: object) -> str | None:
 
         names = {each.lower(): each for each in available_timezones() - {"localtime"}}
         near = get_close_matches(zone[:80].lower(), names, 1)
-        remedy = f"Did you mean {names[near[0]]!r}?" if near else "Write it as in 'Europe/Paris'"
+        remedy = f"The nearest is {names[near[0]]!r}" if near else "Write it as in 'Europe/Paris'"
         return f"{zone!r:.80} is not a time zone. {remedy}"
     return None

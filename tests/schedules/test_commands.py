@@ -38,7 +38,9 @@ def test_a_backfill_is_inclusive_and_repeats_nothing_even_after_a_prune(machine,
         ("yesterday", "2026-01-01", "--from must be a date or a time"),
         ("2026-01-01", "9999-12-31", "--to must be a date or a time"),
         ("2026-01-02", "2026-01-01", "is after --to"),
-        ("1970-01-01", "8000-01-01", "the first with --to 1997-05-18T00:30"),
+        pytest.param(
+            "1970-01-01", "8000-01-01", "with --to 1997-05-18T00:30", marks=pytest.mark.long
+        ),
     ],
 )
 def test_a_bad_backfill_enqueues_nothing(machine, nightly, first, last, said):

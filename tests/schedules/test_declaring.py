@@ -20,7 +20,7 @@ from tests.support.documents import definition, file, node
         ({"cron": "* * * * * *"}, "needs five fields"),
         ({"cron": ""}, "needs five fields"),
         ({"cron": 300}, "For an interval, use `every`"),
-        ({"cron": "@daily", "zone": "europe/pariss"}, "Did you mean 'Europe/Paris'"),
+        ({"cron": "@daily", "zone": "europe/pariss"}, "The nearest is 'Europe/Paris'"),
         ({"cron": "@daily", "zone": "Europe"}, "is not a time zone"),
         ({"cron": "@daily", "zone": "../zones"}, "is not a time zone"),
         ({"cron": "@daily", "zone": "localtime"}, "the same on every host"),

@@ -9,6 +9,11 @@ import pytest
 
 import melra
 from melra import clock
+from melra.core.commands import DeclareSchedule
+from melra.engine.runtime import Runtime
+from melra.engine.schedules import stream_of_schedule
+from melra.engine.settings import Settings
+from melra.spec.schedules import Recurrence
 from tests.support.documents import definition, file, node
 from tests.support.machine import until
 from tests.support.proxy import Cut, Proxy
@@ -66,6 +71,21 @@ def test_kills_neither_repeat_nor_lose_an_occurrence(machine):
     for worker in workers:
         worker.terminate()
     assert [worker.wait() for worker in workers] == [0, 0]
+
+
+@pytest.mark.long
+@pytest.mark.both_stores
+def test_workers_that_catch_up_together_keep_the_order(machine):
+    with Runtime(Settings.from_environment(machine.env)) as runtime:
+        runtime.ensure_store()
+        runtime.journal.now = lambda: clock.now() - 300_000
+        declaring = DeclareSchedule(Recurrence(every=1, missed="all").terms("tick"))
+        runtime.committer.append(runtime.journal.stream(stream_of_schedule("tick")), declaring)
+    flags = app(machine, "every=1, missed='all'")
+    for _ in range(3):
+        machine.spawn("worker", *flags)
+    goes_on(machine, 305)
+    assert_each_second_once_in_order(machine)
 
 
 @pytest.mark.long

@@ -45,6 +45,12 @@ def test_inputs_answers_and_outputs(server):
     }
 
 
+def test_a_client_cannot_create_a_schedule(server, shared):
+    scheduled = definition(node("a", file("stat", "a"))) | {"name": "n", "schedule": {"every": 1}}
+    assert server.plan_run(scheduled)["status"] == "planned"
+    assert shared.melra("schedule", "list") == {"schedules": []}
+
+
 def test_the_outputs_of_an_operators_finished_run_are_not_revealed(server, shared):
     (shared.work / "private").write_text("the contents")
     run = shared.run(node("a", file("read", "private")), outputs={"all": "nodes.a.result.content"})

@@ -9,7 +9,8 @@ from melra.cli.render.tasks import show_exits
 from melra.shown import Json
 
 _UNITS = (("d", 86_400), ("h", 3600), ("min", 60), ("s", 1))
-_TO_THE_SECOND = "%Y-%m-%d %H:%M:%S"
+# With the reader's zone, since the schedule's own is shown beside it.
+_TO_THE_SECOND = "%Y-%m-%d %H:%M:%S %Z"
 
 
 def show_schedules(screen: Screen, schedules: Sequence[Json]) -> None:
