@@ -49,7 +49,7 @@ def _one_schedule(function: Callable[..., Any]) -> Callable[..., Any]:
 @app_option
 @schedule_option
 def list_(session: Session, files: Files) -> None:
-    """List the schedules that workers have declared, with their last and next times.
+    """List schedules, with their last and next times.
 
     \b
     melra schedule list

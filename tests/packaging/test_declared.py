@@ -14,6 +14,8 @@ EXTRAS = PROJECT["optional-dependencies"]
 FOR_USERS = sorted(EXTRAS.keys() - {"all", "dev"})
 # The first comes with a type checker, and pydantic pins its own version of the second.
 PART_OF_ANOTHER = {"_typeshed", "pydantic_core"}
+# zoneinfo falls back on it where the system has no zones, as in a slim container.
+DATA_ONLY = {"tzdata"}
 
 
 def names(requirements):
@@ -32,7 +34,7 @@ def test_what_is_imported_is_what_is_declared():
     imported = {name for path in (ROOT / "melra").rglob("*.py") for name in imports(path)}
     imported -= {"melra", *sys.stdlib_module_names, *PART_OF_ANOTHER}
     providers = packages_distributions() | {"Xlib": ["python-xlib"]}  # which macOS goes without
-    used = {providers.get(name, [name])[0].lower() for name in imported}
+    used = {providers.get(name, [name])[0].lower() for name in imported} | DATA_ONLY
     assert used == names(PROJECT["dependencies"]).union(*(names(EXTRAS[e]) for e in FOR_USERS))
 
 
