@@ -17,7 +17,7 @@ from melra.engine.jobs import Call, Job, despite_shortage
 from melra.engine.owner import Owner
 from melra.engine.prepared import PreparedRequest
 from melra.errors import UsageError
-from melra.log.limits import turn_of
+from melra.log.limits import is_deadlocked, turn_of
 from melra.log.store import Reader
 from melra.loops import Promise
 
@@ -68,19 +68,34 @@ class Permits(Struct, eq=False):
         return [cmd.ReturnPermits(self._task_id, each.sequence) for each in taken]
 
     def refuse_to_wait_for_ever(self, label: str) -> None:
-        ticket = self._owner.stream.state.tickets.get(self._task_id)
-        refuse_to_wait_for_ever(ticket, self._owner.options.context, label)
+        state, journal = self._owner.stream.state, self._owner.runtime.journal
+        refuse_to_wait_for_ever(
+            ticket := state.tickets.get(self._task_id), self._owner.options.context, label
+        )
+        if not (state.run and state.run.has_permits and (wanted := _awaited_place(ticket))):
+            return
+        with journal.read() as reader:
+            if is_deadlocked(journal.keys, reader, wanted, journal.now()):
+                raise UsageError(
+                    "limit_deadlock",
+                    f"{label} would wait for the limit {wanted.limit}, which is full of runs that "
+                    "wait for each other. Cancel one, and keep each limit to workflows or to steps",
+                )
 
 
 def refuse_to_wait_for_ever(ticket: Ticket | None, its_context: Context, label: str) -> None:
-    if ticket is None or ticket.is_granted or (wanted := ticket.demands[ticket.granted]).per_ms:
-        return
-    if wanted in context.enclosing_demands(its_context):
+    if (wanted := _awaited_place(ticket)) and wanted in context.enclosing_demands(its_context):
         raise UsageError(
             "limit_deadlock",
             f"{label} would wait for the limit {wanted.limit}, which is full, inside a run or a "
             "step that holds a place in it. Give it another limit, or enqueue it and do not wait",
         )
+
+
+def _awaited_place(ticket: Ticket | None) -> Demand | None:
+    """A wait for a rate ends by itself."""
+    wanted = None if ticket is None or ticket.is_granted else ticket.demands[ticket.granted]
+    return wanted if wanted and not wanted.per_ms else None
 
 
 def _show_presence(owner: Owner) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from melra import disk
-from melra.core.commands import Halt
+from melra.core.commands import Halt, PauseSchedule
 from melra.core.events import StoreArrived
 from melra.core.machines.run import ENDED, RunStatus
 from melra.core.step import step
@@ -17,6 +17,7 @@ from melra.core.values import Fault
 from melra.errors import LogDamaged, Refused, StoreError
 from melra.log import carried, move_history, shelves
 from melra.log.journal import Journal
+from melra.log.projections import own_stream
 from melra.log.sealing import Keys
 from melra.log.sqlite.store import SqliteStore
 from melra.log.store import StreamKind, Writer
@@ -120,13 +121,17 @@ def _pause_unfinished(keys: Keys, writer: Writer, pause: Halt, now: int) -> int:
     # Not only those that are listed: a run whose derived row is lost comes back with a rebuild.
     for stream_id in writer.all_streams():
         row = writer.stream(stream_id)
-        if row and (row.kind != StreamKind.RUN or row.status in ENDED):
+        # A schedule would take what has fired since for missed, and fire it again.
+        is_schedule = stream_id.startswith(own_stream("schedule"))
+        if row and not is_schedule and (row.kind != StreamKind.RUN or row.status in ENDED):
             continue
         stream = Stream(keys, stream_id)
         try:
             stream.catch_up(writer)
         except LogDamaged:
             continue  # nothing in it can run, here or in the copy
+        if is_schedule and (records := step(stream.state, [PauseSchedule(pause.by)], now)):
+            stream.append(writer, records)
         if stream.state.run and not stream.state.run.has_ended:
             stream.append(writer, step(stream.state, [pause], now))
             paused += 1

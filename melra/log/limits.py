@@ -13,6 +13,7 @@ from melra.log.sealing import Keys
 from melra.log.store import Reader
 
 _KIND = "limit"
+_MOST_FOLLOWED = 1000
 
 
 def stream_of_limit(limit_id: int) -> str:
@@ -61,6 +62,28 @@ def turn_of(
         if demand.per_ms:
             in_force[number] = replace(demand, per_ms=terms.per_ms)
     return Turn(tuple(in_force), len(demands))
+
+
+def is_deadlocked(keys: Keys, reader: Reader, demand: Demand, now: int) -> bool:
+    """Whether its allowance is full of runs that each wait for one that is, and so on."""
+    left, seen = [(allowance_label(keys, demand), limit_label(keys, demand.limit))], set[int]()
+    while left and len(seen) < _MOST_FOLLOWED:
+        allowance, limit_id = left.pop()
+        if allowance in seen:
+            continue
+        seen.add(allowance)
+        # Nearly always a step holds one, and the first shows that.
+        if any(each.holder for each in reader.holders(allowance, now, 1)):
+            return False
+        holders = reader.holders(allowance, now, _MOST_FOLLOWED)
+        if len(holders) < (terms_in_force(keys, reader, limit_id).concurrency or MAX_SIZE):
+            return False
+        for holder in holders:
+            waits = [each for each in reader.waits_of(holder.stream, 1) if not each.is_rate]
+            if holder.holder or not waits:
+                return False
+            left.append((waits[0].allowance, waits[0].limit_id))
+    return not left
 
 
 def _terms_in(keys: Keys, reader: Reader, stream_id: str) -> LimitTerms | None:

@@ -155,6 +155,12 @@ class Lines(ABC):
         where = "allowance = $1 AND until IS NULL ORDER BY rank, position LIMIT $2"
         return self._permits(where, allowance, most)
 
+    def holders(self, allowance: int, now: int, most: int) -> list[PermitRow]:
+        return self._permits("allowance = $1 AND until > $2 LIMIT $3", allowance, now, most)
+
+    def waits_of(self, stream: str, most: int) -> list[PermitRow]:
+        return self._permits("stream = $1 AND until + 0 IS NULL LIMIT $2", stream, most)
+
     def waiters_ahead(
         self, allowance: int, rank: int, ticket: tuple[str, str] | None, most: int
     ) -> int:

@@ -325,6 +325,19 @@ def test_a_wait_that_could_never_end_is_an_error(machine, engine, world):
     assert world.calls == []
 
 
+def test_runs_that_would_wait_for_each_other_are_told(engine, world):
+    def crossing(held, wanted):
+        meet = melra.read(name="meet")(lambda: world.do("met") and until(lambda: world.calls[1:]))
+        step = melra.mutation(name="cross", limit=wanted)(lambda: world.do("crossed"))
+        return workflow(lambda: (meet(), step())[1], limit=held)
+
+    one, other = limit(concurrency=1), limit(concurrency=1)
+    engine.start(crossing(one, other)), engine.start(crossing(other, one))
+
+    (stuck, *_) = until(lambda: engine.runs("suspended"))
+    assert ("limit_deadlock" in stuck.error, world.calls) == (True, ["met", "met"])
+
+
 def test_a_limit_is_never_skipped_by_calling_inline(engine):
     step = melra.read(name="inner", limit=limit(concurrency=1))(lambda: 1)
     outer = melra.read(name="outer")(lambda: step())

@@ -1,5 +1,6 @@
 """What workers enqueue as time passes. The store's clock is the test's, and nothing is driven."""
 
+from contextlib import closing
 from datetime import UTC, datetime
 
 import pytest
@@ -13,6 +14,9 @@ from melra.core import schedules as rules
 from melra.engine import schedules
 from melra.engine.runtime import Runtime
 from melra.engine.settings import Settings
+from melra.log.backup import back_up
+from melra.log.journal import Journal
+from melra.log.sqlite.store import SqliteStore
 from melra.spec.cron import time_of
 
 START, MINUTE = time_of(datetime(2026, 1, 1, tzinfo=UTC)), 60_000
@@ -130,13 +134,32 @@ def test_what_falls_in_a_pause_is_not_missed_and_what_fell_around_it_is(world):
 
 
 @pytest.mark.both_stores
-def test_the_later_declaration_wins_and_the_other_stops(world):
+def test_the_later_declaration_wins_and_the_other_follows_it(world):
     stale = world.declared(every=120)
     world.work_until(2.5, old := world.worker(every=60))
     new, late = world.worker(every=180), Keeper(world.runtime, stale, world.said.append)
     world.work_until(9, old, late, new)
     assert world.fired == [1, 2, 3, 6, 9]
-    assert ["no longer fires it" in each for each in world.said] == [True, True]
+    assert ["follows that" in each for each in world.said] == [True, True]
+    world.work_until(12, old)
+    assert world.fired == [1, 2, 3, 6, 9, 12]
+
+
+@pytest.mark.both_stores
+def test_in_a_backup_it_is_paused(world, tmp_path):
+    world.work_until(1, world.worker(every=60))
+    back_up(
+        world.runtime.journal,
+        world.runtime.settings.home,
+        tmp_path / "copy.sqlite",
+        world.now,
+        "now",
+    )
+
+    with closing(SqliteStore.open(tmp_path / "copy.sqlite")) as store:
+        copy = Journal(store, world.runtime.journal.keys)
+        assert schedules.recorded(copy, "kept").paused_at is not None
+    assert schedules.recorded(world.runtime.journal, "kept").paused_at is None
 
 
 def test_a_new_timing_catches_up_only_on_what_the_old_one_had_too(world):

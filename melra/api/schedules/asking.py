@@ -75,7 +75,7 @@ def _enqueue(runtime: Runtime, scheduled: Scheduled, times: Sequence[int]) -> Js
     if new := unfired(runtime.journal, name, times):
         runtime.policies.root_for_new_work()
         runtime.ensure_store()
-        fire(runtime, scheduled, new)
+        fire(runtime, scheduled, scheduled.terms, new)
     now = runtime.journal.now()
     return {
         "schedule": name,

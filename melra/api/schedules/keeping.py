@@ -9,7 +9,14 @@ from shlex import quote
 
 from melra.api.schedules.occurrences import fire, owed_times, spelled, unfired
 from melra.core import commands as cmd
-from melra.core.schedules import GRACE_MS, MAX_OCCURRENCES, Missed, Schedule, can_forget
+from melra.core.schedules import (
+    GRACE_MS,
+    MAX_OCCURRENCES,
+    Missed,
+    Schedule,
+    ScheduleTerms,
+    can_forget,
+)
 from melra.engine.runtime import Runtime
 from melra.engine.schedules import Scheduled, recorded, stream_of_schedule
 from melra.spec.cron import next_time
@@ -25,7 +32,7 @@ class Keeper:
         self.scheduled = scheduled
         self._runtime, self._journal, self._terms = runtime, runtime.journal, scheduled.terms
         self._say = say
-        self._is_declared = self._is_outdated = False
+        self._is_declared = False
         self._present_since = self._looked_at = self._journal.now()
         self._done_through = 0
         self._backlog: list[int] = []  # what is left to fire of the time until `_backlog_through`
@@ -36,7 +43,8 @@ class Keeper:
         """Gives when to look again. It blocks, and may call the user's code."""
         # The time is read first, so that nothing after a pause is fired.
         now, schedule = self._journal.now(), self._schedule()
-        is_active = self._is_in_force(schedule) and schedule.paused_at is None
+        self._follow(schedule.terms)
+        is_active = schedule.paused_at is None
         if not is_active or now - self._looked_at > GRACE_MS:
             self._present_since, self._backlog = now, []
         if is_active:
@@ -50,28 +58,27 @@ class Keeper:
     def _schedule(self) -> Schedule:
         # A server's crash, or a restore, can take a declaration away again.
         while not (self._is_declared and (known := recorded(self._journal, self._terms.name))):
-            self._append(cmd.DeclareSchedule(self._terms))
+            self._append(cmd.DeclareSchedule(self.scheduled.terms))
             self._is_declared = True
         return known
 
-    def _is_in_force(self, schedule: Schedule) -> bool:
-        was_outdated, self._is_outdated = (
-            self._is_outdated,
-            not self._terms.agrees_with(schedule.terms),
-        )
-        if self._is_outdated and not was_outdated:
-            self._say(
-                "was declared otherwise by a later process, so this worker no longer fires it. To "
-                "put this worker's back in force, restart it"
-            )
-        return not self._is_outdated
+    def _follow(self, terms: ScheduleTerms) -> None:
+        """It goes on by whichever is in force, or a deploy could leave nobody firing."""
+        if not terms.agrees_with(self._terms):
+            self._backlog = []
+            if not terms.agrees_with(self.scheduled.terms):
+                self._say(
+                    "was declared otherwise by a later process, and this worker follows that. To "
+                    "put this worker's back in force, restart it"
+                )
+        self._terms = terms
 
     def _fire_some(self, schedule: Schedule, now: int) -> None:
         if not self._backlog:
             self._backlog, self._backlog_through = self._due(schedule, now), now
         if some := self._backlog[: self.scheduled.at_once]:
             try:
-                fire(self._runtime, self.scheduled, some)
+                fire(self._runtime, self.scheduled, self._terms, some)
             except BaseException:
                 self._backlog = []  # By the next look, others may have fired them.
                 raise

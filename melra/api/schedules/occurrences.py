@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from melra.core.limits import Launch, LimitTerms, LimitUse, demands_of
-from melra.core.schedules import Schedule, owed
+from melra.core.schedules import Schedule, ScheduleTerms, owed
 from melra.engine.blocking import run_here
 from melra.engine.runtime import Runtime
 from melra.engine.schedules import Occurrence, Scheduled
@@ -39,10 +39,12 @@ def unfired(journal: Journal, name: str, times: Sequence[int]) -> list[int]:
     return found
 
 
-def fire(runtime: Runtime, scheduled: Scheduled, times: Sequence[int]) -> None:
+def fire(
+    runtime: Runtime, scheduled: Scheduled, terms: ScheduleTerms, times: Sequence[int]
+) -> None:
     """In this order. It blocks, and may call the user's code."""
-    name, limits = scheduled.terms.name, []
-    if not scheduled.terms.overlap:
+    name, limits = terms.name, []
+    if not terms.overlap:
         # No limit of a user's has a space in its name.
         limits.append(LimitTerms(f"schedule {name}", 1, None, 1000, 0))
         run_here(runtime.scheduler, runtime.granter.declare(limits))
