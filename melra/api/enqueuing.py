@@ -64,4 +64,5 @@ def enqueue(runtime: Runtime, drafts: Sequence[Draft]) -> Job[list[str]]:
         some = drafts[start : start + _RUNS_IN_A_COMMIT]
         streams = yield from programs.plan_all(runtime, some, unattended=True)
         run_ids += (stream.id for stream in streams)
+        runtime.watcher.announce(run_ids[-1])
     return run_ids

@@ -74,7 +74,9 @@ def _time_to_wait(runtime: Runtime, stream: Stream, options: Options) -> Job[int
         yield from move_on(runtime, stream, stepwise=options.wave is not None)
     if holdup(stream.state) is not Holdup.LIMIT:
         return 0
-    runtime.granter.start(stream)
+    yield from runtime.granter.look_at(stream)
+    if holdup(stream.state) is not Holdup.LIMIT:
+        return 0
     try:
         refuse_to_wait_for_ever(stream.state.tickets[THE_RUN], options.context, f"run {stream.id}")
     except UsageError:

@@ -12,8 +12,10 @@ from melra.api.runs import require_means
 from melra.core.decide.hosts import ON_OTHER_HOST, belongs_elsewhere
 from melra.core.launching import is_in_the_queue
 from melra.engine.runtime import Runtime
+from melra.engine.watcher import POLL_SECONDS
 from melra.errors import LogDamaged, MelraError, Refused, UsageError
 from melra.log.lines import Queued
+from melra.log.store import EventRow
 from melra.log.stream import Stream
 
 # Code can be imported after a worker has started.
@@ -25,7 +27,7 @@ _BOUND_AT_ONCE = 64
 class Queue:
     def __init__(self, runtime: Runtime, report: Callable[[str, MelraError], object]) -> None:
         self.has_more = False  # that this worker could take, when it last looked
-        self.is_empty = True  # even of what it could not, or what others have reserved
+        self.looks_again_in: float | None = None  # seconds, if there is no news
         self._runtime, self._journal, self._report = runtime, runtime.journal, report
         self._unfit_until: dict[int, float | None] = {}  # by route; None if it is fit
         self._by_name: set[int] = set()  # the routes whose runs have yet to be bound
@@ -48,7 +50,10 @@ class Queue:
             # Without a policy, each run would be claimed only to be let go.
             self._runtime.policies.current()
             picked = self._reserve(routes, now, most)
-        self.has_more, self.is_empty = bool(routes) and len(picked) == most, not heads
+        self.has_more = bool(routes) and len(picked) == most
+        # A run that came just as the one before it was picked has not been announced. Nor is it
+        # when a reservation lapses, or when code is imported.
+        self.looks_again_in = POLL_SECONDS if picked or unbound else 1 if heads else None
         return self._load(unbound), self._load(picked)
 
     def _reserve(self, routes: list[int], now: int, most: int) -> list[Queued]:
@@ -65,10 +70,13 @@ class Queue:
         if not rows:
             return []
         streams = [self._journal.unloaded(run_id) for _, _, run_id in rows]
+        events: dict[str, list[EventRow]] = {stream.id: [] for stream in streams}
         with self._journal.read() as reader:
+            for row in reader.events_of(events):
+                events[row.stream].append(row)
             for stream in streams:
                 try:
-                    stream.catch_up(reader)
+                    stream.load_from(reader, events[stream.id])
                 except LogDamaged as damage:
                     self._report(stream.id, damage)
         return [stream for stream in streams if is_in_the_queue(stream.state)]

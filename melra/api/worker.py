@@ -38,8 +38,6 @@ _COURTESY_MS = 15
 _LONGEST_WAIT_MS = 200
 # While it drains a queue, it lists the other runs that are due no more often than this.
 _BUSY_FIND_SECONDS = 0.05
-# No event says that a reservation has lapsed, or that code has been imported.
-_QUEUE_AGAIN_SECONDS = 1
 
 
 class Drive(NamedTuple):
@@ -140,7 +138,7 @@ class Worker:
             yield Wait(None, 0)  # They take their slots.
         if not self.interruption.requested:
             yield from self._pick(options)
-        times.append(None if self._queue.is_empty else _QUEUE_AGAIN_SECONDS)
+        times.append(self._queue.looks_again_in)
         return min((each for each in times if each is not None), default=None)
 
     def _pick(self, options: Options) -> Job[None]:

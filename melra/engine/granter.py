@@ -63,6 +63,11 @@ class Granter:
         if self._started.acquire(blocking=False):
             self._runtime.scheduler.spawn(self._serve())
 
+    def look_at(self, stream: Stream) -> Job[None]:
+        """For one that is in line. Its turn may have come while no process was there to say so."""
+        self.start(stream)
+        yield Wait(None, 0)
+
     def close(self) -> None:
         self._is_closed = True
         self._signal.set()
@@ -72,7 +77,7 @@ class Granter:
         self._signal.set()
 
     def _serve(self) -> Job[None]:
-        monotonic, seen = self._runtime.scheduler.monotonic, None
+        monotonic, seen, has_told = self._runtime.scheduler.monotonic, None, False
         grants_at = reclaims_at = 0.0
         with self._runtime.watcher.watching(None, self._signal.set):
             while not self._is_closed:
@@ -84,8 +89,12 @@ class Granter:
                     if self._is_called or news != seen or grants_at <= monotonic():
                         self._is_called, seen = False, news
                         grants_at = monotonic() + self._grant()
-                except MelraError:
-                    # Whoever drives a run is told the same. Others may be cut off as we are.
+                except Exception as error:
+                    # Of the store's troubles, whoever drives a run is told.
+                    if not (isinstance(error, MelraError) or has_told):
+                        notices.error("the limits could not be looked at", exc_info=error)
+                        has_told = True
+                    # Others may be cut off as we are.
                     self._absent_since.clear()
                     grants_at = reclaims_at = monotonic() + _RECLAIM_SECONDS
                 yield Wait(self._signal, max(0, min(grants_at, reclaims_at) - monotonic()))

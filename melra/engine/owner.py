@@ -226,7 +226,7 @@ def _work_and_wait(owner: Owner, work: Callable[[Owner], Job[None]]) -> Job[None
     ):
         state, work_ended = owner.stream.state, None
         if state.in_line:
-            owner.runtime.granter.start(owner.stream)
+            yield from owner.runtime.granter.look_at(owner.stream)
         if state.run and state.run.deadline:
             work_ended = Signal()
             owner.runtime.scheduler.spawn(_expire(owner, state.run.deadline, work_ended))

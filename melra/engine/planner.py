@@ -81,9 +81,8 @@ def _creating(stream: Stream, created: RunCreated, *, is_a_guess: bool = False) 
     def unless_planned(reader: object) -> list[cmd.Command]:
         return [] if stream.state.sequence else creation_of(created)
 
-    # On PostgreSQL news takes a server-wide lock, so it is only for what workers are waiting for.
-    is_quiet = not (created.launch and created.launch.is_queued)
-    return Proposal(stream, unless_planned, synced=True, is_quiet=is_quiet, is_a_guess=is_a_guess)
+    # On PostgreSQL news takes a server-wide lock. The queue tells workers when they need it.
+    return Proposal(stream, unless_planned, synced=True, is_quiet=True, is_a_guess=is_a_guess)
 
 
 def assess_request(runtime: Runtime, raw: Any, source: str) -> Assessment:

@@ -166,6 +166,9 @@ class Reader(Protocol):
     def events(self, stream: str, after: int, limit: int) -> list[EventRow]:
         """A page of the rows that begin after that sequence."""
 
+    def events_of(self, streams: Collection[str]) -> list[EventRow]:
+        """All rows of each, in order. It is for streams that are known to be short."""
+
     def row_at(self, stream: str, sequence: int) -> EventRow | None:
         """The last that begins at that sequence or before."""
 

@@ -100,6 +100,15 @@ class Stream:
         if not is_sound or projected > self.state.sequence:
             raise self._damaged(self.state.sequence + 1, "is missing")
 
+    def load_from(self, reader: Reader, rows: list[EventRow]) -> None:
+        """For one that has no task yet, and so no derived row that could show a loss."""
+        self.session = reader.session()
+        try:
+            self._replay(reader, 0, rows)
+        except LogDamaged:
+            self.forget()
+            raise
+
     def records(self, reader: Reader, after: int = 0) -> Iterator[ev.Record]:
         """Refused if the stream has been pruned, even since it was loaded."""
         first = reader.row_at(self.id, after + 1) if after else None
@@ -203,9 +212,9 @@ class Stream:
             self.state, self.head_hash, self.size_bytes = state, head_hash, size_bytes
             self._snapshot_sequence = state.sequence
 
-    def _replay(self, reader: Reader, projected: int) -> None:
+    def _replay(self, reader: Reader, projected: int, rows: list[EventRow] | None = None) -> None:
         """The derived rows are known to show the events up to `projected`."""
-        for row in self._chain(reader, self.state.sequence, self.head_hash):
+        for row in self._chain(reader, self.state.sequence, self.head_hash, rows):
             if row.type == ev.StreamPruned.type:
                 self.state, self._unprojected = State(self.id, sequence=row.sequence - 1), {}
             state, is_heavy = self.state, self.size_bytes >= BYTES_LOADED_WHOLE
@@ -235,9 +244,12 @@ class Stream:
             load = partial(_result_at, self.keys, reading, self.id, sequence)
             task.stored_result = Unloaded(sequence, load)
 
-    def _chain(self, reader: Reader, after: int, previous_hash: bytes) -> Iterator[EventRow]:
+    def _chain(
+        self, reader: Reader, after: int, previous_hash: bytes, rows: list[EventRow] | None = None
+    ) -> Iterator[EventRow]:
+        """`rows` are its first page, if that has been read."""
         while True:
-            page, size_bytes = reader.events(self.id, after, _PAGE_ROWS), 0
+            page, size_bytes, rows = rows or reader.events(self.id, after, _PAGE_ROWS), 0, None
             for row in page:
                 if row.type == ev.StreamPruned.type:
                     previous_hash = b""  # It stands for all that was before it.

@@ -121,7 +121,7 @@ class AsyncBody:
                     continue
                 elif not must_stop and self._times and self._has_a_short_wait(now):
                     yield from owner.rest(signal, self._times[0][0])
-                elif not must_stop and self.has_slots and (stuck := self._queued.break_deadlock()):
+                elif not must_stop and (stuck := self._stuck_for_a_slot()):
                     self._follow(stuck, signal)
                 else:
                     return self._explain_rest(must_stop)
@@ -131,6 +131,11 @@ class AsyncBody:
         self._replay.is_over = self._replay.is_closed = True
         if self.loop.tasks:
             yield Call(self._cancel_all, Kind.BRIEF)
+
+    def _stuck_for_a_slot(self) -> list[Awaited]:
+        """An item that waits for a limit is not stuck, and will give its slot back."""
+        may_be_stuck = self.has_slots and not self._replay.owner.stream.state.in_line
+        return self._queued.break_deadlock() if may_be_stuck else []
 
     def _stopped_unless_in_line(self, must_stop: bool) -> list[Awaited]:
         """Each grant is news, which must not cost a look by every other call in the line."""
@@ -200,11 +205,8 @@ class AsyncBody:
                 heappush(self._times, (at, call.id))
             wait, owner = self._replay.waits.get(call.id), self._replay.owner
             longest_ms = max(SHORT_WAIT_MS, owner.options.longest_wait_ms)
-            if (
-                (wait and wait.needs_a_person)
-                or not at
-                or at > owner.runtime.journal.now() + longest_ms
-            ):
+            is_far = not at or at > owner.runtime.journal.now() + longest_ms
+            if (wait and wait.needs_a_person) or (is_far and not (wait and wait.is_in_line)):
                 give_up_slots(call.scope)
         signal.set()
 

@@ -86,6 +86,8 @@ class Map(ABC):
         self.id, self.scope, self.ended = items.id, items.scope, False
         self._items, self._replay = items, items.scope.replay
         self._lender: WaitingThread | None = None
+        # An item that waits for a limit keeps its lane, or a whole map would be in line at once.
+        self._lanes_in_line = 0
 
     @property
     def is_cancelled(self) -> bool:
@@ -139,7 +141,10 @@ class Map(ABC):
         self, lane: Callable[[Iterator[int], int], Job[None]], indices: list[int]
     ) -> Job[None]:
         """Each lane is given its number, and takes items until none is left."""
-        untaken, lanes = iter(indices), min(self._items.concurrency, len(indices))
+        untaken, lanes = (
+            iter(indices),
+            min(self._items.concurrency - self._lanes_in_line, len(indices)),
+        )
         signal, replay, left = Signal(), self._replay, len(indices)
 
         def taken() -> Iterator[int]:
@@ -190,7 +195,7 @@ class StepMap(Map):
         return self._items.collect()
 
     def _run_items(self) -> Job[None]:
-        calls = self._calls
+        calls, self._lanes_in_line = self._calls, 0
         for indices in self._items.rounds:
             left = [index for index in indices if index in calls and not calls[index].ended]
             yield from self._in_lanes(self._lane, left)
@@ -199,6 +204,9 @@ class StepMap(Map):
     def _lane(self, indices: Iterator[int], number: int) -> Job[None]:
         for index in indices:
             yield from self._calls[index].follow(lingers=True, blocks=not self._is_awaited)
+            if (wait := self._replay.waits.get(self._calls[index].id)) and wait.is_in_line:
+                self._lanes_in_line += 1
+                return
 
 
 class PlainWorkflowMap(Map):
@@ -217,8 +225,11 @@ class PlainWorkflowMap(Map):
         return self._items.collect()
 
     def _run_items(self) -> Job[None]:
-        items = self._items
-        for indices in [items.unwound()] if self._has_run else items.rounds:
+        items, self._lanes_in_line = self._items, 0
+        rounds = [items.unwound()] if self._has_run else items.rounds
+        # Until it has been run, each counts as waiting.
+        items.errors |= dict.fromkeys((index for each in rounds for index in each), Unwind())
+        for indices in rounds:
             yield from self._in_lanes(self._lane, indices)
         has_bug = any(
             self._replay.culprits(e) is None
@@ -232,8 +243,18 @@ class PlainWorkflowMap(Map):
         lender = self._lender if number == 0 else None
         if not lender:
             yield jobs.Call(None, jobs.Kind.BODY)
-        for item in map(self._item, indices):
+        for index in indices:
+            item = self._item(index)
             yield from lender.call(item) if lender else _called(item)
+            if self._is_in_line(self._items.scopes[index]):
+                self._lanes_in_line += 1
+                return
+
+    def _is_in_line(self, item: Scope) -> bool:
+        if not (item.closed and self._replay.owner.stream.state.in_line):
+            return False
+        waits = self._replay.waits.copy().items()
+        return any(wait.is_in_line and name.startswith(f"{item.path}/") for name, wait in waits)
 
     def _item(self, index: int) -> Callable[[], None]:
         scopes = self._items.scopes

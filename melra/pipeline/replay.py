@@ -39,6 +39,10 @@ class Waiting(NamedTuple):
     def is_in_line(self) -> bool:
         return self.wake is not None and self.until is None
 
+    @property
+    def is_for_a_task(self) -> bool:
+        return self.is_in_line or (self.wake is not None and not self.wake.is_sleep)
+
 
 class Replay:
     def __init__(self, owner: Owner, sure_to_come: Set[str] = frozenset()) -> None:
@@ -99,7 +103,7 @@ class Replay:
         return {
             node_id: wait
             for node_id, wait in self.waits.copy().items()
-            if not has_returned or wait.scope.is_wanted or (wait.wake and not wait.wake.is_sleep)
+            if not has_returned or wait.scope.is_wanted or wait.is_for_a_task
         }
 
     def next_wake(self, waits: Collection[Waiting], deadlines: Iterable[int] = ()) -> int | None:

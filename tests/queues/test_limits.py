@@ -118,6 +118,45 @@ def test_each_key_keeps_its_order_and_a_busy_one_starves_no_other(machine, engin
     assert_nothing_is_left(machine, engine)
 
 
+@pytest.mark.parametrize("of", ["steps", "workflows"])
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_map_has_no_more_in_line_than_its_concurrency(machine, engine, world, of, is_async):
+    gauge, one = Gauge(), limit(concurrency=1)
+
+    @melra.mutation(limit=one)
+    def plain(name):
+        gauge.order.append(waiters(machine))
+        return world.hold(name) if name == "held" else name
+
+    @melra.mutation(limit=one)
+    async def awaited(name):
+        return plain.fn(name)
+
+    async def item(name):
+        return await awaited(name)
+
+    step = awaited if is_async else plain
+    mapped = step if of == "steps" else workflow(item if is_async else lambda name: plain(name))
+
+    async def mapping():
+        return await mapped.map(range(12), concurrency=3)
+
+    engine.start(calling(plain), "held")
+    world.reached("held")
+    body = mapping if is_async else lambda: mapped.map(range(12), concurrency=3)
+    handle = engine.enqueue(workflow(body))
+    # With another run waiting for the only slot, it is let go and replayed at every wait.
+    engine.enqueue_many(workflow(lambda n: n), range(2))
+    engine.work(concurrency=1)
+    until(lambda: "owner.released" in events_of(engine, handle.id))
+    assert waiters(machine) == 3
+
+    world.release_all()
+
+    assert handle.wait().result == [*range(12)]
+    assert (len(gauge.order), max(gauge.order) <= 3) == (13, True)
+
+
 def test_runs_that_wait_for_a_step_give_their_slots_to_others(machine, engine, world):
     engine.enqueue_many(holding(world, concurrency=1), [f"held-{n}" for n in range(6)])
     free = engine.enqueue(workflow(lambda: 1))

@@ -25,6 +25,7 @@ from melra.core.decide.hosts import ON_OTHER_HOST
 from melra.core.due import next_wake
 from melra.core.machines.run import ENDED, RunStatus
 from melra.effects.python import context
+from melra.engine.blocking import run_here
 from melra.engine.driver import BodyBug
 from melra.engine.interruption import Interruption
 from melra.engine.jobs import Job, Signal, Wait
@@ -71,7 +72,7 @@ class Embedding:
         self._pid = os.getpid()
         self._closing, self._closed = Interruption(), threading.Lock()
         self._calls, self._call_ended = 0, Signal()
-        self._is_working = False
+        self._is_working, self._enqueuing = False, threading.Lock()
         self._supervisor = Supervisor(
             self._runtime, self._closing, lambda run, row: row.status not in ENDED, self._note
         )
@@ -141,6 +142,20 @@ class Embedding:
 
     def enqueue(self, drafts: list[Draft], options: Options) -> Job[list[str]]:
         return enqueue(self._runtime, drafts)
+
+    def enqueue_here(self, drafts: list[Draft]) -> list[str] | None:
+        """It spares two hops between threads. None if others are at it, who can share a sync."""
+        _refuse_in_a_body()
+        runtime = self.runtime
+        if not self._enqueuing.acquire(blocking=False):
+            return None
+        try:
+            return run_here(runtime.scheduler, enqueue(runtime, drafts))
+        except BaseException:
+            runtime.journal.tidy_after_interrupt()
+            raise
+        finally:
+            self._enqueuing.release()
 
     def work(self, runs_at_once: int, options: Options) -> Job[None]:
         """Starts a worker, which closing waits for."""

@@ -177,7 +177,7 @@ class Engine:
         `workflow` may be `"module:name"`, so that this process needs none of its code.
         """
         drafts = [drafted(workflow, args, kwargs, run_id, is_queued=True)]
-        return Handle(self, *self._wait_for(partial(self._embedding.enqueue, drafts)))
+        return Handle(self, *self._enqueue(drafts))
 
     @overload
     def enqueue_many(
@@ -215,8 +215,7 @@ class Engine:
     ) -> list[Handle[Any]]:
         """One run for each item, in shared commits. `run_id` gives an item's id."""
         drafts = drafted_for_each(workflow, items, run_id)
-        run_ids = self._wait_for(partial(self._embedding.enqueue, drafts))
-        return [Handle(self, each) for each in run_ids]
+        return [Handle(self, each) for each in self._enqueue(drafts)]
 
     def handle(self, run_id: str) -> Handle[Any]:
         """For waiting on any run. It drives nothing."""
@@ -367,6 +366,10 @@ class Engine:
             error = bug.error
         # Raised outside the handler, so that it reaches the caller just as it was.
         raise error
+
+    def _enqueue(self, drafts: list[programs.Draft]) -> list[str]:
+        embedding = self._embedding
+        return embedding.enqueue_here(drafts) or self._wait_for(partial(embedding.enqueue, drafts))
 
     def _act(self, action: Callable[..., Job[Any]], run_id: str) -> Run[Any]:
         return self._wait_for(partial(self._embedding.act, action, run_id))

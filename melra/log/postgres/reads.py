@@ -91,6 +91,9 @@ class Reads(CurrentRows, Lines):
     def events(self, stream: str, after: int, limit: int) -> list[EventRow]:
         return [EventRow(*row[1:]) for row in self._find(_PAGE_OF_STREAM, stream, after, limit)]
 
+    def events_of(self, streams: Collection[str]) -> list[EventRow]:
+        return self._events("stream = ANY($1) ORDER BY stream, sequence", [*streams])
+
     def row_at(self, stream: str, sequence: int) -> EventRow | None:
         return self._last("stream = $1 AND sequence <= $2", stream, sequence)
 

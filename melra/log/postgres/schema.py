@@ -236,6 +236,12 @@ BEGIN
         ));
     END IF;
     IF changes ? 'queue' THEN
+        -- Workers have been told of a route that has a run waiting, and will come back to it.
+        PERFORM pg_notify(current_schema, '') FROM jsonb_array_elements(changes->'queue') r
+        WHERE (
+            SELECT 1 FROM queue WHERE route = (r->>1)::bigint AND reserved_until = 0
+            ORDER BY rank, born LIMIT 1
+        ) IS NULL LIMIT 1;
         INSERT INTO queue
         SELECT r->>0, (r->>1)::bigint, (r->>2)::bigint, {EVENT_POSITION.format("r->>0", 1)}
         FROM jsonb_array_elements(changes->'queue') r WHERE r->>0 != ALL (stale)

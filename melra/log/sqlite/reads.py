@@ -93,6 +93,10 @@ class Reads(CurrentRows, Lines):
         rows = self._page(_EVENTS_AFTER, packed(stream), after, limit)
         return rows and [_event_row(stream, *row) for row in rows]
 
+    def events_of(self, streams: Collection[str]) -> list[EventRow]:
+        sql = f"{_EVENTS} ORDER BY sequence"
+        return [_event_row(each, *row) for each in streams for row in self.run(sql, packed(each))]
+
     def row_at(self, stream: str, sequence: int) -> EventRow | None:
         return self._last(stream, "sequence <= ?", sequence)
 
