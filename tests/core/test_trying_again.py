@@ -6,7 +6,7 @@ from melra.core import commands as cmd
 from melra.core.due import Start, next_drive, recalling_host
 from melra.core.machines.run import RunStatus
 from melra.core.values import Fault
-from tests.core.rig import Rig, op
+from tests.core.rig import READ, Rig, op
 
 BUSY = Fault("busy", "it is busy")
 UNKNOWN = cmd.Unknown("it is down")
@@ -93,3 +93,14 @@ def test_a_host_that_is_always_quicker_to_ask_cannot_keep_the_tasks_own_host_fro
         rig.do(cmd.Claim(host=own))
         ask(rig)
         assert recalling_host(rig.state) is None
+
+
+def test_retiring_a_host_does_not_cover_a_later_attempt_of_the_same_task():
+    rig = Rig(op("a", READ))
+    rig.start()
+    rig.do(cmd.RetireHost(rig.task("a").host, "someone"))
+    assert rig.task("a").is_host_retired
+    rig.crash()
+    rig.pass_time(60_000)
+    rig.start()
+    assert (rig.task("a").attempts, rig.task("a").is_host_retired) == (2, False)

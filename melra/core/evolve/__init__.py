@@ -77,7 +77,7 @@ def _evolve_task(state: State, event: ev.TaskEvent, at: int) -> None:
     if state.to_ask_again or task.status is TaskStatus.RECOVERY_REQUIRED:
         _note_when_to_ask_again(state, task, event, at)
     if is_intent := type(event) is ev.TaskStarted:
-        task.host = state.owner_host
+        task.host, task.is_host_retired = state.owner_host, False
     if task.place:
         lanes.follow_task(state, task, event)
         if is_intent:
