@@ -15,6 +15,7 @@ MAX_PATH_CHARS = 4096
 MAX_TEXT_CHARS = 10_000
 # Of every document's fields, those that are written otherwise in JSON.
 PYTHON_NAMES: set[str] = set()
+MAY_STAND_ALONE: list[type] = []
 
 
 def camel_case(name: str) -> str:
@@ -35,6 +36,12 @@ def document(cls: type[T]) -> type[T]:
     made: Any = dataclasses.dataclass(frozen=True, kw_only=True, slots=True)(cls)
     PYTHON_NAMES.update([name for name in made.__dataclass_fields__ if "_" in name])
     return cast(type[T], made)
+
+
+def may_stand_alone(cls: type[T]) -> type[T]:
+    """Where a list of these is wanted, one may be written without the brackets."""
+    MAY_STAND_ALONE.append(cls)
+    return cls
 
 
 @dataclasses.dataclass(frozen=True)

@@ -5,13 +5,15 @@ from functools import cache, lru_cache, partial
 from typing import Any
 
 from msgspec import json
+from msgspec.structs import replace
 
 from melra.core import commands as cmd
 from melra.core.events import RunCreated
-from melra.core.limits import Launch
+from melra.core.limits import Launch, demands_of
 from melra.core.state import State
 from melra.core.values import Caller, Ruling, Source
 from melra.engine import provenance
+from melra.engine.blocking import run_here
 from melra.engine.checker import EvidenceChecker
 from melra.engine.planner import (
     check_run_id,
@@ -45,7 +47,11 @@ class Needs:
 
 
 def check_definition(
-    runtime: Runtime, raw: Any, given: Given | None = None, needs: Needs | None = None
+    runtime: Runtime,
+    raw: Any,
+    given: Given | None = None,
+    needs: Needs | None = None,
+    caller: Caller | None = None,
 ) -> tuple[Compiled | None, list[Problem]]:
     """Compiles it, vets each part against the policy, and notes what they need in `needs`."""
     needs = needs or Needs()
@@ -77,7 +83,7 @@ def check_definition(
             return []
         return [Problem(_BLOCKED, path, f"{decision.reason}: {scrub(str(decision.detail))}")]
 
-    return compile_definition(raw, vet, given)
+    return compile_definition(raw, vet, given, is_a_clients=runtime.serves or caller is not None)
 
 
 def plan_run(
@@ -101,7 +107,7 @@ def plan_run(
             raw, lambda part, path: [], given or Given(), is_new=False
         )
     else:
-        compiled, problems = check_definition(runtime, raw, given or Given(), needs)
+        compiled, problems = check_definition(runtime, raw, given or Given(), needs, caller)
     if compiled is None:
         raise InvalidDocument(source, problems)
 
@@ -112,7 +118,15 @@ def plan_run(
         json.encode(each) if each else None for each in (compiled.inputs, header.outputs)
     )
     # The order of an object's keys is no part of an input's value.
-    data = (json.encode(compiled.inputs, order="sorted"), outputs, compiled.terms)
+    data: tuple[object, ...] = (
+        json.encode(compiled.inputs, order="sorted"),
+        outputs,
+        compiled.terms,
+    )
+    if uses := [each.use(0) for each in compiled.own_limits]:
+        data += (uses,)
+        launch = launch or Launch()  # A schedule's has a demand of its own.
+        launch = replace(launch, demands=(*launch.demands, *demands_of(uses)))
     digest = runtime.journal.keys.digest("run", identity, compiled.plans, data).hex()
     if unless_unfinished:
         for state in unfinished_runs(runtime, lambda created: created.origin.digest == digest):
@@ -120,6 +134,9 @@ def plan_run(
                 raise Unfinished(state)
     stream = runtime.journal.stream(run_id) if run_id else runtime.journal.new_stream()
     if not known:
+        if compiled.limits:
+            declared = [each.terms(runtime.journal.now()) for each in compiled.limits]
+            run_here(runtime.scheduler, runtime.granter.declare(declared))
         created = RunCreated(
             new_origin(runtime, root, digest, caller, needs.sources),
             scrub(header.name),

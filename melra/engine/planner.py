@@ -113,6 +113,10 @@ def plan_request(
 
     Unless it is `synced`, the caller must sync the stream before it tells anyone of the task.
     """
+    if request.limit and (caller or runtime.serves):
+        from melra.spec.limit import not_for_clients
+
+        raise InvalidDocument(source, [not_for_clients("limit")])
     root = runtime.policies.root_for_new_work()
     prepared = _vetted(runtime, request, source, root)
     runtime.ensure_store()

@@ -48,6 +48,7 @@ class PreparedRequest(Struct, frozen=True):
     journal: Journal
     is_for_client: bool = False
     called: "Callee | None" = None  # a body's step, which nothing can refuse or obstruct
+    limits_declared_at: int = 0
 
     @classmethod
     def of(
@@ -81,6 +82,11 @@ class PreparedRequest(Struct, frozen=True):
             reason_to_stop=partial(owner.reason_to_stop, node_id),
             decisions=_kept_checker(owner.runtime, owner.workspace, prepared.policy).decisions,
         )
+        if prepared.request.limit:
+            with owner.locked as state:
+                # A definition's were declared as it was planned, and so need never be again.
+                if state.run is None or state.run.is_program:
+                    prepared = replace(prepared, limits_declared_at=state.created_at)
         return replace(prepared, checker=checker)
 
     @property
@@ -115,14 +121,16 @@ class PreparedRequest(Struct, frozen=True):
 
     @property
     def has_limits(self) -> bool:
-        return (step := self.step) is not None and bool(step.limits)
+        return bool(self.request.limit or ((step := self.step) and step.limits))
 
     def limits(self) -> list[LimitUse]:
         """It may call an author's `key`."""
-        callee = self.callee
-        if callee is None:
-            return []
-        return uses_of(callee.step.limits, partial(callee.arguments, callee.shape), callee.label)
+        written = () if self.called else self.request.limit or ()
+        uses = [each.use(self.limits_declared_at) for each in written]
+        if self.step and (callee := self.callee):
+            arguments = partial(callee.arguments, callee.shape)
+            uses += uses_of(callee.step.limits, arguments, callee.label)
+        return uses
 
     @property
     def can_be_asked_again(self) -> bool:

@@ -74,10 +74,12 @@ def _hide(found: re.Match[str]) -> str:
 
 def shown_and_hidden(document: dict[str, Any]) -> tuple[list[str], list[Any]]:
     """The texts that `redact` shows of a request or a result, and the values that it leaves out."""
-    shown, hidden, left = [], [], list(document.items())
+    shown, hidden, left = list[str](), list[Any](), list(document.items())
     while left:
         key, value = left.pop()
-        if key not in _SHOWN_KEYS:
+        if key == "limit" and _are_limits(document, value):
+            hidden += (each["key"] for each in value)
+        elif key not in _SHOWN_KEYS:
             if key in _CONTENT_KEYS or isinstance(value, str | list | dict):
                 hidden.append(value)
         elif isinstance(value, str):
@@ -101,6 +103,8 @@ def redact(
             return value
         if key == "inexact" and isinstance(value, dict):
             return {field: scrub(mask(str(reason))) for field, reason in value.items()}
+        if key == "limit" and _are_limits(document, value):
+            return [each | {"key": show("key", each["key"])} for each in value]
         if key not in _SHOWN_KEYS:
             hidden[key] = None
             return HIDDEN
@@ -117,3 +121,10 @@ def redact(
         return scrubbed
 
     return {key: show(key, value) for key, value in document.items()}, list(hidden)
+
+
+def _are_limits(document: dict[str, Any], value: Any) -> bool:
+    """A request's own, as they are stored once it is resolved. Only their keys are hidden."""
+    if not ("operation" in document and value is document.get("limit") and type(value) is list):
+        return False
+    return all(isinstance(each, dict) and "key" in each for each in value)

@@ -12,9 +12,10 @@ from melra.core import plan
 from melra.errors import Problem
 from melra.evidence.predicates import Predicate
 from melra.spec import definition as d
-from melra.spec import inputs
+from melra.spec import inputs, limiting
 from melra.spec.deferring import INVALID, Deferral, Vet
 from melra.spec.graph import Graph, Vertex
+from melra.spec.limit import Limit, Limits, not_for_clients
 from melra.spec.plans import parts_of, plan_of
 from melra.spec.references import Declared
 from melra.spec.request import Request, encode_request
@@ -33,6 +34,8 @@ class Compiled:
     inputs: Mapping[str, Any]
     plans: tuple[plan.NodePlan, ...]
     terms: dict[str, plan.Terms]
+    own_limits: Limits = ()  # of the run itself, with their keys
+    limits: tuple[Limit, ...] = ()  # one for each name that any part of it has
 
 
 class _Draft(Struct):
@@ -41,7 +44,12 @@ class _Draft(Struct):
 
 
 def compile_definition(
-    raw: Any, vet: Vet, given: inputs.Given | None = None, *, is_new: bool = True
+    raw: Any,
+    vet: Vet,
+    given: inputs.Given | None = None,
+    *,
+    is_new: bool = True,
+    is_a_clients: bool = False,
 ) -> tuple[Compiled | None, list[Problem]]:
     """With nothing `given`, the inputs' values are taken to be unknown.
 
@@ -62,6 +70,9 @@ def compile_definition(
     graph, expands = Graph(raw_nodes), raw.get("schemaVersion") != "1.0.0"
     by_id = {name: vertex.raw for name, vertex in graph.vertices.items()}
     defer = partial(Deferral, Declared(inputs.types_of(raw.get("inputs")), by_id), vet, is_new)
+    of_the_run = defer(values)
+    own_limits = limiting.of_the_run(raw.get("limit"), of_the_run, expands=expands)
+    problems, limits = [*problems, *of_the_run.problems], of_the_run.limits
     drafts: dict[str, _Draft] = {}
     if_it_runs: dict[str, list[Problem]] = {}
     # Nodes are validated one at a time, so that only their compiled form stays in memory.
@@ -76,6 +87,7 @@ def compile_definition(
             if_it_runs[path] = [_naming_node(each, raw_node, _WITH_INPUTS) for each in found]
         if deferral.named:
             graph.note_reads(path, deferral.named)
+        limits += deferral.limits
         if draft:
             drafts[draft.id] = _Draft(draft, deferral.expressions)
         for fault in deferral.problems:
@@ -89,18 +101,24 @@ def compile_definition(
     # An input may well be empty for a node that is then skipped.
     optional = graph.optional_paths() if if_it_runs else set()
     problems += (each for path in if_it_runs if path not in optional for each in if_it_runs[path])
+    if limits and is_a_clients:
+        problems.append(not_for_clients(limits[0][0]))
+    elif limits:
+        problems += limiting.disagreements(limits)
     if problems:
         return None, problems
     linked = [_link(draft, graph.vertices[name], drafts) for name, draft in drafts.items()]
     terms = {each.id: its_terms for each, its_terms in linked if its_terms != plan.NO_TERMS}
-    return Compiled(header, values or {}, tuple([each for each, _ in linked]), terms), []
+    plans, by_name = tuple([each for each, _ in linked]), {each.name: each for _, each in limits}
+    return Compiled(header, values or {}, plans, terms, own_limits, (*by_name.values(),)), []
 
 
 def _read_header(
     raw: dict[str, Any], given: inputs.Given | None
 ) -> tuple[Any, dict[str, Any] | None, list[Problem]]:
     declared = inputs.tidied(raw.get("inputs"))
-    header, problems = validate(d.Definition, {**raw, "inputs": declared, "nodes": []}, INVALID)
+    rest = {**raw, "inputs": declared, "nodes": []} | ({"limit": None} if "limit" in raw else {})
+    header, problems = validate(d.Definition, rest, INVALID)
     problems = problems or list(inputs.faults_of_defaults(header.inputs or {}))
     if problems or given is None:
         return header, None, problems
@@ -113,6 +131,8 @@ def _compile_node(
     raw: Any, path: str, deferral: Deferral, *, expands: bool
 ) -> plan.NodePlan | None:
     if isinstance(raw, dict):
+        if "limit" in raw:
+            raw = limiting.handed_down(raw, path, deferral, expands=expands)
         raw = deferral.of_node(raw, path, expands=expands)
     node, faults = validate(d.Node, raw, INVALID, path)
     if faults:

@@ -6,7 +6,7 @@ A request with expressions is stored as a template, and is judged again once it 
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import repeat
 from typing import Any, Literal, get_args, get_origin
 
@@ -16,6 +16,7 @@ from melra.spec import definition as d
 from melra.spec import layouts, misreadings, references, samples, shapes, stored, templates
 from melra.spec.expressions import BadExpression, Expression
 from melra.spec.layouts import Layout
+from melra.spec.limit import Limit, Limits
 from melra.spec.paths import Misleading
 from melra.spec.references import Locals
 from melra.spec.request import Request
@@ -36,6 +37,7 @@ _STAND_INS: dict[Any, dict[str, Any]] = {
 _NO_REQUEST_KEY = "is for a lone task; leave it out. On the command line, --id starts a run once"
 _NO_FIXED_LIST = "must be an expression; write \"['a', 'b']\", or make the list an input's default"
 _NO_DOLLAR = "has {{ ... }} with no $; write ${{ ... }}, or to keep it as text, ${{ '{{' }} ... }}"
+_ONLY_THE_KEY = "takes no ${{ }}; write its value out. In a limit, only the key may have one"
 _NAMING_FIELDS = (".path", ".destination", ".cwd", ".url")
 _NODE_TYPES = shapes.members(d.Node)
 _TAGS = (".kind", ".action", ".type")
@@ -56,6 +58,7 @@ class Deferral:
     expressions: stored.NodeExpressions = stored.NO_EXPRESSIONS
     used_inputs: bool = False
     node: dict[str, Any] = field(default_factory=dict)  # as it is written
+    limits: list[tuple[str, Limit]] = field(default_factory=list)  # each with where it is
 
     def of_node(self, raw: dict[str, Any], path: str, *, expands: bool) -> dict[str, Any]:
         """The node with no expression left in it."""
@@ -104,9 +107,39 @@ class Deferral:
         self._note(expression, path, {})
         return expression
 
+    def check_limits(self, raw: Any, path: str, local: Locals, *, expands: bool) -> bool:
+        """For those of a node or of the run. Says whether they are sound."""
+        before = len(self.problems)
+
+        def sample_at(site: Site) -> Any:
+            if self._is_a_key(site):
+                self._known_value(site, local)
+            return samples.sample_for(site)
+
+        filled = templates.transform(Limits, raw, path, sample_at) if expands else raw
+        limits, faults = validate(Limits, filled, INVALID, path)
+        reported = {problem.path for problem in self.problems}
+        self.problems += (fault for fault in faults if fault.path not in reported)
+        if is_sound := len(self.problems) == before:
+            self._note_limits(limits, raw, path)
+        return is_sound
+
+    def _is_a_key(self, site: Site) -> bool:
+        """Each name is kept for good, and its numbers must not change from item to item."""
+        if not (is_key := site.path.endswith(".key")):
+            self._report(site.path, _ONLY_THE_KEY)
+        return is_key
+
+    def _note_limits(self, limits: Limits, raw: Any, path: str) -> None:
+        """With their keys as written, since two samples can be equal by chance."""
+        for limit, written in zip(limits, raw if isinstance(raw, list) else [raw], strict=True):
+            self.limits.append((path, replace(limit, key=limit.key and str(written["key"]))))
+
     def judge(self, part: Request | Predicate, path: str, sampled: Sequence[Site] = ()) -> None:
         if isinstance(part, Request) and part.request_key is not None:
             self.problems.append(Problem(INVALID, f"{path}.requestKey", _NO_REQUEST_KEY))
+        if isinstance(part, Request) and part.limit and path not in self.deferred:
+            self.limits += ((f"{path}.limit", each) for each in part.limit)
         if self.is_new and (not isinstance(part, Request) or part.predicates):
             self._check_fields(part, path, sampled)
         if sampled and samples.leave_nothing_to_judge(part, sampled):
@@ -146,7 +179,8 @@ class Deferral:
         sampled: list[Site] = []
 
         def value_at(site: Site) -> Any:
-            if (value := self._known_value(site, local)) is not None:
+            is_refused = site.path.startswith(f"{where}.limit") and not self._is_a_key(site)
+            if not is_refused and (value := self._known_value(site, local)) is not None:
                 return value
             sampled.append(site)
             return samples.sample_for(site)
@@ -155,9 +189,12 @@ class Deferral:
         part, faults = validate(shape, filled, INVALID, where)
         unknown = {site.path for site in sampled}
         self.problems += (fault for fault in faults if fault.path not in unknown)
-        if part:
-            self.judge(part, where, sampled)
         self.deferred[where] = stored.encode_template(raw)
+        if isinstance(part, Request) and part.limit and not self.problems:
+            self._note_limits(part.limit, raw["limit"], f"{where}.limit")
+        if part:
+            # A key has no bearing on the policy, so its sample excuses no denial.
+            self.judge(part, where, [s for s in sampled if not s.path.startswith(f"{where}.limit")])
 
     def _field(self, site: Site, node_path: str) -> Any:
         """For one of the node's own."""

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from melra.document import MAX_DURATION_MS, MAX_TEXT_CHARS, BadFields, TaggedBy, about, document
 from melra.evidence.predicates import Predicate, Semantic
+from melra.spec.limit import Limits, limits_on
 from melra.spec.request import MAX_PREDICATES, NO_OPINIONS, Predicates, Request
 from melra.spec.schedules import Recurrence, faults_of_scheduled
 
@@ -43,6 +44,7 @@ class OperationNode(_Node):
 
     type: Literal["operation"] = "operation"
     request: Request
+    limit: Limits | None = limits_on("each of its requests")
 
 
 @document
@@ -62,6 +64,7 @@ class ConditionNode(_Node):
     predicate: Predicate
     when_true: Requests = about("Run in order.", default=(), max_length=MAX_REQUESTS_IN_A_LIST)
     when_false: Requests = about("Run in order.", default=(), max_length=MAX_REQUESTS_IN_A_LIST)
+    limit: Limits | None = limits_on("each of its requests")
 
     def __post_init__(self) -> None:
         _refuse_opinions("predicate", self.predicate)
@@ -75,6 +78,7 @@ class ParallelNode(_Node):
     branches: tuple[Requests, ...] = about(
         "Lists of requests.", min_length=1, max_length=MAX_REQUESTS_IN_A_LIST
     )
+    limit: Limits | None = limits_on("each of its requests")
 
 
 @document
@@ -85,6 +89,7 @@ class LoopNode(_Node):
     body: Requests = about("Run in order.", min_length=1, max_length=MAX_REQUESTS_IN_A_LIST)
     max_iterations: int = about("The most times that the body runs.", ge=1, le=MAX_ITERATIONS)
     until: Predicate | None = about("Tests the last result of each iteration.", default=None)
+    limit: Limits | None = limits_on("each of its requests")
 
     def __post_init__(self) -> None:
         _refuse_opinions("until", self.until)
@@ -99,6 +104,7 @@ class ForEachNode(_Node):
     body: Requests = about("Run in order.", min_length=1, max_length=MAX_REQUESTS_IN_A_LIST)
     max_items: int = about("A longer list fails the node.", default=10_000, ge=0, le=MAX_ITEMS)
     concurrency: int = about("Items at a time.", default=8, ge=1, le=MAX_CONCURRENCY)
+    limit: Limits | None = limits_on("each of its requests")
 
 
 @document
@@ -135,6 +141,7 @@ class CompensationNode(_Node):
     for_node_id: str = about("The node to undo.")
     request: Request
     include_partial: bool = about("Also undo it if it only partly took effect.", default=False)
+    limit: Limits | None = limits_on("each of its requests")
 
 
 @document
@@ -216,6 +223,7 @@ class Definition:
     outputs: dict[str, str] | None = about("Expressions, by name.", default=None)
     budget: RunBudget = about("Limits on the whole run.", default=RunBudget())
     schedule: Recurrence | None = about("Only for `melra worker --schedule`.", default=None)
+    limit: Limits | None = limits_on("each run, from its start to its end")
 
     def __post_init__(self) -> None:
         types = {name: each.type for name, each in (self.inputs or {}).items()}

@@ -8,6 +8,7 @@ from melra.effects.operations import Operation
 from melra.errors import InvalidDocument
 from melra.evidence.predicates import Predicate, Semantic
 from melra.policy.model import EffectName
+from melra.spec.limit import Limits, limits_on
 from melra.spec.validation import adapter_for, encode, validate
 from melra.spec.written import without_schema
 from melra.values.digits import may_have_fractions, read_keeping_digits
@@ -17,6 +18,9 @@ MAX_PREDICATES = 100
 NO_OPINIONS = "`semantic` goes only in a request's requiredEvidence"
 # Lets an operation's own timeout fire first, since its message says more.
 _TIMEOUT_MARGIN_MS = 5_000
+
+# Format 1 has no such key, and an approval is for the exact bytes.
+_ONLY_IF_SET = {"limit"}
 
 Predicates = tuple[Predicate, ...]
 
@@ -76,6 +80,7 @@ class Request:
     request_key: str | None = about(
         "The same key and request give the same task.", default=None, min_length=1, max_length=500
     )
+    limit: Limits | None = limits_on("its task, which waits before it starts")
 
     def __post_init__(self) -> None:
         if Semantic in map(type, self.reconciliation):
@@ -117,7 +122,7 @@ def read_request(raw: Any, source: str) -> Request:
 
 
 def encode_request(request: Request) -> bytes:
-    return encode(Request, request)
+    return encode(Request, request, None if request.limit else _ONLY_IF_SET)
 
 
 def decode_request(stored: bytes) -> Request:

@@ -30,6 +30,7 @@ def generate() -> dict[str, str]:
             # A bare name declares a string.
             schema["$defs"]["Input"]["type"] = ["object", "null"]
         if shape is not Policy:
+            _allow_a_lone_limit(schema)
             _allow_unquoted_text(schema["$defs"])
         schemas[f"{name}.schema.json"] = (
             json.dumps({"$schema": _DIALECT, **schema}, indent=2) + "\n"
@@ -41,7 +42,7 @@ def _allow_expressions(definitions: dict[str, Any]) -> None:
     """Or an editor would flag `timeoutMs: ${{ inputs.wait }}` for not being a number."""
     for name, definition in definitions.items():
         for key, field in definition["properties"].items():
-            is_fixed = name in ("Input", "RunBudget") or key in ("kind", "action", "type")
+            is_fixed = name in ("Input", "RunBudget", "Limit") or key in ("kind", "action", "type")
             is_settable = not name.endswith("Node") or key in NODE_FIELDS
             text = field.get("anyOf", [field])[0]
             is_free_text = text.get("type") == "string" and not _RESTRICTIONS & set(text)
@@ -52,6 +53,13 @@ def _allow_expressions(definitions: dict[str, Any]) -> None:
                     each: field.pop(each) for each in ("description", "default") if each in field
                 }
                 definition["properties"][key] = {"anyOf": [field, _EXPRESSION], **notes}
+
+
+def _allow_a_lone_limit(schema: dict[str, Any]) -> None:
+    for each in (schema, *schema["$defs"].values()):
+        options = each["properties"].get("limit", {}).get("anyOf", [{}])
+        if one := options[0].get("items"):
+            options.insert(0, one)
 
 
 def _allow_unquoted_text(part: Any) -> None:

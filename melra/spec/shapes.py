@@ -6,7 +6,7 @@ from functools import cache, reduce
 from types import NoneType, UnionType
 from typing import Annotated, Any, Generic, NamedTuple, TypeVar, Union, get_args, get_origin
 
-from melra.document import TaggedBy, camel_case
+from melra.document import MAY_STAND_ALONE, TaggedBy, camel_case
 
 T = TypeVar("T")
 
@@ -26,6 +26,7 @@ class Outline(NamedTuple):
     of_items: Any  # that of a list's items
     union: Tagged | None
     is_text: bool
+    lone: Any  # the shape of an object that stands for a list of one
 
 
 class ByShape(Generic[T]):
@@ -54,6 +55,7 @@ def _outline(shape: Any) -> Outline:
         arguments[0] if origin is tuple else of_values,
         _tagged(*arguments[:2]) if origin is Annotated else None,
         (arguments[0] if origin is Annotated else shape) is str,
+        arguments[0] if origin is tuple and arguments[0] in MAY_STAND_ALONE else None,
     )
 
 
@@ -90,9 +92,12 @@ def find(
 
 def narrowed(shape: Any, raw: Any) -> Any:
     """Of a tagged union, the member that an object's tag names, or None. Any other shape stays."""
-    if isinstance(raw, dict) and (union := outline(shape).union):
+    if not isinstance(raw, dict):
+        return shape
+    found = outline(shape)
+    if union := found.union:
         return union.members.get(str(raw.get(union.key)))
-    return shape
+    return found.lone or shape
 
 
 def inside(shape: Any, key: str | int) -> Any:

@@ -39,8 +39,12 @@ class Spelling:
     def __init__(self) -> None:
         self.faults: dict[str, str] = {}
         self.meant: set[str] = set()  # keys that are absent only because of those faults
+        self._made_lists: list[str] = []
 
     def mend(self, shape: Any, raw: Any, path: str, outer: _Object | None = None) -> Any:
+        if isinstance(raw, dict) and (lone := shapes.outline(shape).lone):
+            self._made_lists.append(path)
+            return [self._mend_object(lone, raw, path, outer)]
         if isinstance(raw, dict):
             return self._mend_object(shape, raw, path, outer)
         if isinstance(raw, list):
@@ -52,6 +56,13 @@ class Spelling:
                 self.faults[path] = fault
                 return 0
         return raw
+
+    def as_written(self, path: str) -> str:
+        """Where a part of the mended copy is in the original."""
+        for each in self._made_lists:
+            if path.startswith(first := join(each, 0)):
+                return each + path.removeprefix(first)
+        return path
 
     def _mend_object(
         self, shape: Any, raw: dict[str, Any], path: str, outer: _Object | None

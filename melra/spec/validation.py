@@ -23,9 +23,9 @@ def _adapter(shape: Any) -> "TypeAdapter[Any]":
 adapter_for = ByShape(_adapter).of
 
 
-def encode(shape: Any, value: Any) -> bytes:
+def encode(shape: Any, value: Any, without: set[str] | None = None) -> bytes:
     """The stored form, with every default spelled out so that no upgrade can change it."""
-    return adapter_for(shape).serializer.to_json(value, by_alias=True)
+    return adapter_for(shape).serializer.to_json(value, by_alias=True, exclude=without)
 
 
 def as_written(shape: Any, value: Any) -> Any:
@@ -49,8 +49,8 @@ def validate(shape: Any, raw: Any, code: str, path: str = "") -> tuple[Any, list
 
     faults = spelling.faults
     for error in [*errors, *_rules_behind(shape, mended, errors)]:
-        for where, message in wording.describe(shape, error, path):
-            is_rule = error["type"] == "value_error"
+        for mended_at, message in wording.describe(shape, error, path):
+            where, is_rule = spelling.as_written(mended_at), error["type"] == "value_error"
             if where not in spelling.meant and not (is_rule and _follows(where, message, spelling)):
                 faults.setdefault(where, message)
     return None, [Problem(code, where, message) for where, message in faults.items()]

@@ -63,6 +63,8 @@ def describe(shape: Any, error: "ErrorDetails", path: str) -> list[tuple[str, st
         return [(path, f"is required. Use one of: {', '.join(get_args(shape))}")]
     if kind == "missing":
         return [(path, "is required; add it")]
+    if kind == "tuple_type" and shapes.outline(shape).lone:
+        return [(path, f"must be an object, in braces, or a list of them, not {_type_name(found)}")]
     if kind in _EXPECTED:
         return [(path, f"must be {_EXPECTED[kind]}, not {_type_name(found)}")]
     if kind in _LIMITS:

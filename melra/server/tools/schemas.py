@@ -47,9 +47,16 @@ def _plain(shape: Any, in_brief: dict[str, Json]) -> Json:
             case "oneOf":
                 return "anyOf", [simplified(each) for each in value]
             case "properties":
-                return key, {name: simplified(each) for name, each in value.items()}
+                return key, {
+                    name: simplified(each) for name, each in value.items() if _is_offered(each)
+                }
             case "items" | "additionalProperties" if isinstance(value, dict):
                 return key, simplified(value)
         return key, value
 
     return simplified(whole)
+
+
+def _is_offered(field: Json) -> bool:
+    """A client may not declare a limit."""
+    return all(each.get("items") != {"$ref": "#/$defs/Limit"} for each in field.get("anyOf", ()))
