@@ -9,12 +9,14 @@ from melra import clock
 from melra.core.decide.judging import open_judgements
 from melra.core.decide.recovery import has_lost_its_result, holds_up_compensation
 from melra.core.decide.retry import can_be_retried, partial_changes
+from melra.core.launching import Holdup, holdup, is_enqueued
+from melra.core.limits import THE_RUN
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import COMPLETE, RunStatus
 from melra.core.machines.task import TaskStatus
 from melra.core.plan import Condition, Delegation, Question
 from melra.core.state import Node, State, Task
-from melra.core.values import Mode
+from melra.core.values import Mode, describe_host
 from melra.engine.secrets import Secrets
 from melra.evidence.redaction import scrub
 
@@ -41,6 +43,11 @@ def exits_of_run(state: State) -> list[Exit]:
     resume = _driving_command(state)
     exits = [each for wait in islice(_waits(state), MAX_WAITS_SHOWN) for each in wait]
     match run.status:
+        case RunStatus.PLANNED | RunStatus.RUNNING if is_enqueued(state) or _is_held_back(state):
+            exits += _ways_to_begin(state)
+        case RunStatus.RUNNING if state.in_line:
+            exits += _lines(state, *islice(state.in_line, MAX_WAITS_SHOWN))
+            exits.append(Exit(resume, "wait for its turn here, unless another process is to go on"))
         case RunStatus.PLANNED:
             exits.append(Exit(resume, "start it"))
         case RunStatus.RUNNING if not run.can_proceed:
@@ -48,7 +55,7 @@ def exits_of_run(state: State) -> list[Exit]:
         case RunStatus.RUNNING:
             exits.append(Exit(resume, "continue it, unless another process is driving it"))
         case RunStatus.PAUSED | RunStatus.SUSPENDED:
-            exits.append(Exit(resume, "continue it"))
+            exits.append(Exit(resume, f"continue it{_what_file_is(state)}"))
         case RunStatus.RECOVERY_REQUIRED:
             why = f"look at the evidence again{_as_a_worker_does(state)}, or go on after resolving"
             exits.append(Exit(resume, why))
@@ -74,6 +81,9 @@ def exits_of_task(state: State, task: Task) -> list[Exit]:
         blocked = (each for node in state.nodes.values() for each in _wait_of(state, node))
         if supplying := next((each for each in blocked if each.task_id == task.id), None):
             return [supplying]
+    if task.id in state.in_line:
+        waiting = Exit(drive, "wait for its turn here, unless another process is to go on")
+        return [_for(task, *each[:2]) for each in (*_lines(state, task.id), waiting)]
     unfinished = task.status in (TaskStatus.PLANNED, TaskStatus.RUNNING, TaskStatus.VERIFYING)
     if not state.run.has_ended if state.run else unfinished:
         return [_for(task, drive, "go on, unless another process is driving it")]
@@ -92,8 +102,41 @@ def exit_from_interruption(state: State) -> Exit:
 
 def app_flag(state: State) -> str:
     """What a command needs in order to find its code, if one file has all of that."""
+    if state.run and state.run.is_unbound:
+        return " --app FILE"  # Its caller named a module, which may be anywhere.
     files = {source.path for source in state.sources}
     return f" --app {quote(files.pop())}" if len(files) == 1 else ""
+
+
+def _is_held_back(state: State) -> bool:
+    """One that has yet to get in line does so when it is started."""
+    return holdup(state) not in (None, Holdup.TICKET)
+
+
+def _ways_to_begin(state: State) -> list[Exit]:
+    reason = holdup(state)
+    exits = _lines(state, THE_RUN) if reason is Holdup.LIMIT else []
+    when = {Holdup.DELAY: " after its delay", Holdup.LIMIT: " in its turn"}.get(
+        reason or Holdup.CODE, ""
+    )
+    if not state.the_run().unattended:
+        return [*exits, Exit(_driving_command(state), f"start it here{when}; no worker will")]
+    where = f" on {describe_host(state.host)}" if state.is_local and state.host else ""
+    why = f"have a worker{where} start it{when}, unless one is running{_what_file_is(state)}"
+    worker = Exit(f"{_mode_prefix(state)}melra worker{app_flag(state)}", why)
+    return [*exits, worker, Exit(_driving_command(state), f"or start it yourself{when}")]
+
+
+def _lines(state: State, *holders: str) -> list[Exit]:
+    tickets = map(state.tickets.__getitem__, holders)
+    names = dict.fromkeys(ticket.demands[ticket.granted].limit for ticket in tickets)
+    why = "see who holds the limit, and who is ahead"
+    return [Exit(f"melra limits {quote(name)}", why) for name in names]
+
+
+def _what_file_is(state: State) -> str:
+    run = state.the_run()
+    return f"; FILE has {run.launch.reference}" if run.launch and run.is_unbound else ""
 
 
 def _waits(state: State) -> Iterator[list[Exit]]:

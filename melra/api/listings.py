@@ -1,16 +1,23 @@
-"""Lists and summaries. They read the derived tables, and load no stream."""
+"""Lists and summaries. They read the derived tables, and load no stream that has begun."""
 
 from collections.abc import Callable
-from functools import partial
+from contextlib import suppress
+from functools import cache, partial
 from typing import TypeVar
 
+from msgspec.structs import replace
+
+from melra.api.views.holdups import holdup_of_run
 from melra.api.views.runs import run_head
 from melra.api.views.tasks import listed_task
-from melra.core.events import TaskPlanned
+from melra.core.events import RunBound, RunCreated, TaskPlanned
+from melra.core.machines.run import RunStatus
 from melra.engine.runtime import Runtime
 from melra.errors import LogDamaged, NotFound
 from melra.log import codec
 from melra.log.journal import Journal
+from melra.log.limits import declared_limits
+from melra.log.projections import limit_label
 from melra.log.store import Reader, StreamKind, StreamRow, TaskRow, TenantFilter, Window
 from melra.shown import Json, present, timestamp
 
@@ -24,12 +31,17 @@ _Texts = Callable[[Journal, Reader, Window], list[tuple[str, str]]]
 _Found = tuple[list[str], str | None]
 
 
-def list_runs(runtime: Runtime, window: Window, search: str = "") -> Json:
+def list_runs(
+    runtime: Runtime, window: Window, search: str = "", *, name: str | None = None
+) -> Json:
+    """`name` is the one whose digest the window has."""
     journal = runtime.journal
     found = _search(journal, window, search, _texts_of_runs, _run_row)
     with journal.read() as reader:
-        rows, more = _page(window, found, reader.runs, partial(_run_row, reader))
-        runs = [_listed_run(journal, reader, row) for row in rows]
+        newest = reader.runs if name is None else partial(_runs_named, journal, reader, name)
+        rows, more = _page(window, found, newest, partial(_run_row, reader))
+        limits = cache(partial(_limits_by_label, journal, reader))
+        runs = [_listed_run(journal, reader, row, limits) for row in rows]
     return present(workflows=runs, truncated=more is not None, before=more)
 
 
@@ -50,6 +62,7 @@ def summary(runtime: Runtime) -> Json:
             "mode": runtime.settings.mode,
             "events": reader.count_events() if runtime.journal.is_stored else 0,
             **counts(reader, None),
+            **present(queued=reader.count_queued() or None),
         }
 
 
@@ -124,7 +137,7 @@ def _task_row(reader: Reader, task_id: str) -> TaskRow | None:
 def _texts_of_runs(journal: Journal, reader: Reader, window: Window) -> list[tuple[str, str]]:
     def name_of(row: StreamRow) -> str:
         try:
-            return journal.run_created(reader, row)[0].name
+            return _created(journal, reader, row)[0].name
         except LogDamaged:
             return ""
 
@@ -146,12 +159,50 @@ def _texts_of_tasks(journal: Journal, reader: Reader, window: Window) -> list[tu
     return list(texts.items())
 
 
-def _listed_run(journal: Journal, reader: Reader, row: StreamRow) -> Json:
+def _runs_named(journal: Journal, reader: Reader, name: str, window: Window) -> list[StreamRow]:
+    """The store passes a run of format 1 for having any name."""
+    found, rest = list[StreamRow](), window._replace(limit=max(window.limit, _SEARCHED_AT_ONCE))
+    while rows := reader.runs(rest):
+        for row in rows:
+            with suppress(LogDamaged):
+                found += [row] * (_created(journal, reader, row)[0].name == name)
+            if len(found) == window.limit:
+                return found
+        rest = rest._replace(before=rows[-1].id)
+    return found
+
+
+def _created(journal: Journal, reader: Reader, row: StreamRow) -> tuple[RunCreated, int]:
+    """One that was enqueued by name takes its workflow's own name, once it has met its code."""
+    created, at = journal.run_created(reader, row)
+    if created.launch and created.launch.reference:
+        for record in journal.unloaded(row.id).records(reader):
+            if isinstance(record.event, RunBound):
+                return replace(created, name=record.event.name), at
+    return created, at
+
+
+def _limits_by_label(journal: Journal, reader: Reader) -> dict[int, str]:
+    names = (terms.name for terms in declared_limits(journal.keys, reader))
+    return {limit_label(journal.keys, name): name for name in names}
+
+
+def _listed_run(
+    journal: Journal, reader: Reader, row: StreamRow, limits: Callable[[], dict[int, str]]
+) -> Json:
+    holdup = None
     try:
-        created, at = journal.run_created(reader, row)
+        created, at = _created(journal, reader, row)
+        if row.status == RunStatus.PLANNED and created.launch:
+            (stream := journal.unloaded(row.id)).catch_up(reader)
+            holdup = holdup_of_run(stream.state)
     except LogDamaged as damage:
         return _unreadable(row, damage)
-    return run_head(row.id, created, row.status, row.sequence, at, row.updated_at)
+    if row.status == RunStatus.RUNNING and limits():
+        name = limits().get(reader.awaited_limit(row.id) or 0)
+        holdup = {"kind": "limit", "limit": name} if name else None
+    head = run_head(row.id, created, row.status, row.sequence, at, row.updated_at)
+    return head | present(waitsFor=holdup)
 
 
 def _listed_task(journal: Journal, reader: Reader, row: TaskRow) -> Json:

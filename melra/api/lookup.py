@@ -30,6 +30,11 @@ def open_run(runtime: Runtime, run_id: str, load: Loading | None = None) -> Stre
     return stream
 
 
+def is_known(runtime: Runtime, stream_id: str) -> bool:
+    with runtime.journal.read() as reader:
+        return is_text(stream_id) and reader.stored_stream(stream_id) is not None
+
+
 def has_run(runtime: Runtime, run_id: str) -> bool:
     """It loads no run. An id that never can be one's, being a task's or pruned, is an error."""
     if not is_text(run_id):

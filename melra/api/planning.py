@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from melra.api import code
+from melra.core.limits import Launch
 from melra.core.values import CallShape
 from melra.engine.blocking import run_here
 from melra.engine.definitions import plan_run
@@ -25,22 +26,27 @@ def plan_named(
     reference: Path,
     texts: Mapping[str, str],
     run_id: str | None,
+    launch: Launch | None = None,
     *,
     unless_unfinished: bool = False,
 ) -> Stream:
     """`texts` are the values of `--set`."""
     if code.is_program(reference):
-        from melra.pipeline import programs
+        from melra.pipeline import namesakes, programs
 
         declared = code.named_workflow(reference)
+        if is_queued := launch is not None and launch.is_queued:
+            # No worker could ever take it up.
+            declared.refuse_unless_callable_by_name()
+            namesakes.refuse_if_one_of_several(declared)
         arguments = declared.signature.from_text(texts, declared.name)
         if unless_unfinished:
             programs.refuse_if_unfinished(runtime, declared, arguments)
-        draft = programs.draft(declared, arguments, run_id, CallShape(0, tuple(texts)))
+        draft = programs.draft(declared, arguments, run_id, CallShape(0, tuple(texts)), launch)
         runtime.policies.root_for_new_work()
         runtime.ensure_store()
-        return run_here(runtime.scheduler, programs.plan(runtime, draft))
-    return _plan_file(runtime, reference, Given(texts=texts), run_id, unless_unfinished)
+        return run_here(runtime.scheduler, programs.plan(runtime, draft, unattended=is_queued))
+    return _plan_file(runtime, reference, Given(texts=texts), run_id, unless_unfinished, launch)
 
 
 def plan_given(runtime: Runtime, definition: Any, inputs: Any, run_id: str | None) -> Stream:
@@ -61,11 +67,24 @@ def plan_given(runtime: Runtime, definition: Any, inputs: Any, run_id: str | Non
 
 
 def _plan_file(
-    runtime: Runtime, path: Path, given: Given, run_id: str | None, unless_unfinished: bool = False
+    runtime: Runtime,
+    path: Path,
+    given: Given,
+    run_id: str | None,
+    unless_unfinished: bool = False,
+    launch: Launch | None = None,
 ) -> Stream:
     with located(path), _without_collections():
         raw = load_file(path)
-        return plan_run(runtime, raw, str(path), run_id, given, unless_unfinished=unless_unfinished)
+        return plan_run(
+            runtime,
+            raw,
+            str(path),
+            run_id,
+            given,
+            unless_unfinished=unless_unfinished,
+            launch=launch,
+        )
 
 
 @contextmanager

@@ -23,6 +23,7 @@ from melra.engine.driver import BodyBug
 from melra.engine.interruption import Interruption
 from melra.engine.jobs import Job, Signal, Wait
 from melra.engine.options import Options
+from melra.engine.presence import record_worker
 from melra.engine.runtime import Runtime
 from melra.engine.schedules import Scheduled
 from melra.engine.secrets import Secrets
@@ -80,7 +81,7 @@ class Worker:
         self._firing = Firing(
             runtime, schedules or {}, lambda said: report(Drive(None, None, said))
         )
-        self._is_full = False
+        self._is_full = self._is_recorded = False
         self._finds_at = 0.0
         self._told: set[str] = set()
 
@@ -136,6 +137,9 @@ class Worker:
         elif not self._is_full:
             times.append(self._find(options))
             self._finds_at = now + _BUSY_FIND_SECONDS
+        if not self._is_recorded:
+            yield from record_worker(self._journal)
+            self._is_recorded = True
         if len(self._supervisor.runs) > watched:
             yield Wait(None, 0)  # They take their slots.
         if not self.interruption.requested:

@@ -123,6 +123,7 @@ def _load_app(context: click.Context, parameter: click.Parameter, app: str | Non
     if app and not context.resilient_parsing:
         from melra.api.code import load
 
+        refuse_placeholder(app, "FILE")
         with stdout_to_stderr():
             load(app)
 

@@ -76,6 +76,12 @@ class RetireHost(Command):
     by: str
 
 
+class NoteWorker(Command):
+    host: str
+    process: str
+    gone: frozenset[str]  # of those that were noted before
+
+
 class Move(Command):
     workspace: str
     sources: tuple[Source, ...]

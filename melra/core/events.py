@@ -112,6 +112,14 @@ class ScheduleSettled(ScheduleEvent):
     type = "schedule.settled"
 
 
+class HostSeen(StoreEvent):
+    """A worker has started there."""
+
+    type = "host.seen"
+    host: str
+    processes: tuple[str, ...]  # the locks that show its workers to be alive
+
+
 class StreamPruned(Event):
     """All that is left of a stream: its id stays taken, and what it used stays used."""
 

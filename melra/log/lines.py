@@ -119,6 +119,7 @@ _ROUTES = """
 """
 _NEXT_IN_QUEUE = """FROM queue WHERE route = $3 AND reserved_until NOT BETWEEN $1 AND $2
                     ORDER BY rank, born LIMIT $4"""
+_ITS_FIRST_WAITER = "stream = $1 AND until IS NULL ORDER BY sequence LIMIT 1"
 # For so long, no other worker tries to claim a run that one has picked.
 RESERVED_MS = 2000
 
@@ -176,6 +177,10 @@ class Lines(ABC):
         sql = f"SELECT {', '.join(TurnRow._fields)} FROM turns ORDER BY at LIMIT $1"
         return [TurnRow(*row) for row in self._in_format_2(sql, most)]
 
+    def awaited_limit(self, stream: str) -> int | None:
+        """One for which that run, or a task of its, stands in line."""
+        return next((row.limit_id for row in self._permits(_ITS_FIRST_WAITER, stream)), None)
+
     def permits_in_use(self) -> list[PermitRow]:
         """Those that end with a process."""
         return self._permits("host IS NOT NULL")
@@ -188,10 +193,10 @@ class Lines(ABC):
         return {(limit, bool(is_rate)): (held, waiting) for limit, is_rate, held, waiting in rows}
 
     def permits_of(self, limit_id: int, now: int, most: int) -> list[PermitRow]:
-        """The first that are taken, and the first that are awaited."""
-        first = "limit_id = $1 AND {} ORDER BY rank, position LIMIT $2"
-        taken = self._permits(first.format("until > $3"), limit_id, most, now)
-        return taken + self._permits(first.format("until IS NULL"), limit_id, most)
+        """The first that are taken, with a rate's last, and the first that are awaited."""
+        first = "limit_id = $1 AND {} rank, position LIMIT $2"
+        taken = self._permits(first.format("until > $3 ORDER BY is_rate,"), limit_id, most, now)
+        return taken + self._permits(first.format("until IS NULL ORDER BY"), limit_id, most)
 
     def _stored_lines(self, stream: str) -> tuple[list[QueueRow], list[PermitRow]]:
         queued = self._in_format_2(

@@ -11,6 +11,7 @@ from melra.core.events import StoreArrived, StoreAwaited, StoreDelivered, StoreL
 from melra.core.machines.task import TaskStatus
 from melra.errors import LogDamaged, Refused, StoreError
 from melra.log import carried, home, keyfile, move_history, shelves, upkeep
+from melra.log.hosts import HOST_STREAMS
 from melra.log.journal import Journal
 from melra.log.move_history import MoveHistory
 from melra.log.opening import Location, create_store, open_journal
@@ -119,7 +120,9 @@ def _findings(report: upkeep.Report) -> tuple[int, int, list[str | None]]:
 def _refuse_unless_vacant(new: Journal, writer: Writer, source: Reader, target: Location) -> None:
     """It may be empty, or an earlier copy of this very store."""
     past = MoveHistory.read(new.keys, writer)
-    if not _holds(source, past.leaving) and set(writer.all_streams()) - {STORE_STREAM}:
+    # A worker that was started too soon has left its name, and no work.
+    no_work = {STORE_STREAM, *writer.own_streams(HOST_STREAMS)}
+    if not _holds(source, past.leaving) and set(writer.all_streams()) - no_work:
         message = f"{target} holds another store's runs, and is never overwritten"
         raise Refused("copy_target_taken", f"{message}. Name an empty schema or directory")
 

@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 from msgspec import Struct
 
 from melra.core.events import Record
+from melra.core.machines.run import ENDED, RunStatus
 from melra.errors import StoreError
 from melra.log.lines import PermitRow, Queued, QueueRow, TurnRow
 from melra.policy.breaker import TaskEnding
@@ -24,6 +25,8 @@ class StreamKind(StrEnum):
     PRUNED = "pruned"
 
 
+IS_PINNED = f"""kind = 'run' AND host IS NOT NULL
+    AND status IN {tuple(each.value for each in RunStatus if each not in ENDED)}"""
 # The types of a frame. The second has a claim or a release among its events.
 FRAME, OWNER_FRAME = FRAMES = ("", "owner")
 # Rows stand this far apart, so that each event in one has a position of its own.
@@ -232,6 +235,9 @@ class Reader(Protocol):
     def streams_unchanged_since(self, at: int) -> list[StreamRow]:
         """Runs and tasks only."""
 
+    def pinned_runs(self) -> list[StreamRow]:
+        """Those that are unfinished, and that only one host's workers may drive."""
+
     def last_position(self, stream: str) -> int: ...
 
     def grant_uses(self, grant: bytes) -> int: ...
@@ -283,6 +289,8 @@ class Reader(Protocol):
     ) -> int: ...
 
     def next_turns(self, most: int) -> list[TurnRow]: ...
+
+    def awaited_limit(self, stream: str) -> int | None: ...
 
     def permits_in_use(self) -> list[PermitRow]: ...
 

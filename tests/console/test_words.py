@@ -14,7 +14,10 @@ def named_in(script, pattern):
 
 
 def test_every_event_of_a_run_or_a_task_has_its_words():
-    shown = {name for name in BY_TYPE if name.startswith(("workflow.", "task.", "owner."))}
+    shown = {
+        name for name in BY_TYPE if name.startswith(("workflow.", "task.", "owner.", "limit."))
+    }
+    shown.remove("limit.declared")  # It is in a stream of the store's own.
     assert named_in("events.js", r'^ +"(\w+\.\w+)":') == shown
 
 

@@ -218,7 +218,7 @@ def test_hosts_that_start_together_make_one_store(fleet):
     starting = [fleet.host().spawn("worker") for _ in range(4)]
 
     assert ["working on" in each.stderr.readline() for each in starting] == [True] * 4
-    assert fleet.database.sql("SELECT stream, sequence FROM events") == [("", 1)]
+    assert fleet.database.sql("SELECT sequence FROM events WHERE stream = ?", "") == [(1,)]
 
 
 def test_commands_and_output_never_see_the_url(machine):

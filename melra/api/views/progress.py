@@ -3,10 +3,12 @@
 from itertools import islice
 from typing import NamedTuple
 
+from melra.api.views.holdups import holdup_of_holder, holdup_of_run
 from melra.core.machines.node import ACTIVE, PROCEEDING, NodeStatus
 from melra.core.machines.task import TaskStatus
 from melra.core.plan import ForEach, Parallel, Sleep
 from melra.core.state import Node, Run, State, Task
+from melra.shown import Json
 
 # Of each queue, only this many are looked at.
 _MAX_SEEN = 20
@@ -29,6 +31,10 @@ class Activity(NamedTuple):
     since: int
     failures: int
 
+    @property
+    def place(self) -> str:
+        return self.node_id if self.lane is None else f"{self.node_id}[{self.lane}]"
+
 
 class Progress(NamedTuple):
     name: str
@@ -37,8 +43,10 @@ class Progress(NamedTuple):
     fans: list[Fan]
     activities: list[Activity]
     wakes: list[tuple[str, int]]  # each sleeping node, and when it wakes
-    unlisted: int  # running tasks and sleeping nodes beyond those above
+    unlisted: int  # tasks that run or are in line, and sleeping nodes, beyond those above
     busy_since: int | None  # when the oldest running task began
+    holdup: Json | None = None  # what keeps the run from beginning
+    in_line: tuple[tuple[str, Json | None], ...] = ()  # where a task waits for a limit, and which
 
 
 class ProgressWatcher:
@@ -60,7 +68,14 @@ class ProgressWatcher:
             *filter(None, (_to_be_retried(state, *place) for place in queued)),
         ]
         activities = [_activity(state, task) for task in tasks]
-        seen = [*self._fans, *(each.node_id for each in activities), *(name for name, _ in queued)]
+        in_line = [_activity(state, state.tasks[t]) for t in islice(state.in_line, _MAX_SEEN)]
+        holdups = (holdup_of_holder(state, each) for each in state.in_line)
+        seen = [
+            *self._fans,
+            *(each.node_id for each in in_line),
+            *(each.node_id for each in activities),
+            *(name for name, _ in queued),
+        ]
         nodes = (state.nodes[name] for name in dict.fromkeys(seen) if name in state.nodes)
         fans = [_fan(node) for node in nodes if _is_fan(node) and node.status in PROCEEDING]
         self._fans = [fan.node_id for fan in fans[:_MAX_SEEN]]
@@ -73,8 +88,14 @@ class ProgressWatcher:
             fans,
             activities,
             wakes,
-            len(state.running) - len(running) + max(0, run.sleepers - len(wakes)),
+            len(state.running)
+            + len(state.in_line)
+            - len(running)
+            - len(in_line)
+            + max(0, run.sleepers - len(wakes)),
             running[0].started_at if running else None,
+            None if state.in_line else holdup_of_run(state),
+            tuple((each.place, next(holdups)) for each in in_line),
         )
 
 
@@ -89,7 +110,14 @@ def _counts(run: Run) -> dict[NodeStatus, int]:
 def _to_be_retried(state: State, node_id: str, lane_number: int) -> Task | None:
     lane = state.nodes[node_id].lanes.get(lane_number)
     task = state.tasks[lane.task_id] if lane and lane.task_id else None
-    return task if task and task.failures and task.status is TaskStatus.PLANNED else None
+    return (
+        task
+        if task
+        and task.id not in state.in_line
+        and task.failures
+        and task.status is TaskStatus.PLANNED
+        else None
+    )
 
 
 def _activity(state: State, task: Task) -> Activity:

@@ -5,6 +5,7 @@ from msgspec import json
 from melra.api.exits import exits_of_run
 from melra.api.views import SCHEMA_VERSION
 from melra.api.views.events import event_view
+from melra.api.views.holdups import holdup_of_run, holdups_by_node, launch_view
 from melra.api.views.tasks import (
     approval_view,
     exit_view,
@@ -53,15 +54,22 @@ def run_view(
     """`outputs`, and `exact` errors and prompts, are for the caller who drives the run."""
     run, secrets = state.the_run(), None if reveal or exact else Secrets(state)
     wake_at, error = next_wake(state), run.error or run.bug or run.warning or run.stale
+    if run.not_before and not (run.halt or run.has_ended):
+        wake_at = run.not_before
+    holdups = {name: {"waitsFor": each} for name, each in holdups_by_node(state).items()}
     values, faults = outputs_of(state) if outputs else (None, None)
     head = run_head(
         state.id, run.created, run.status, state.sequence, state.created_at, state.updated_at
     )
     return head | present(
+        startedAt=run.started_at and timestamp(run.started_at),
+        endedAt=run.ended_at and timestamp(run.ended_at),
+        timesOutAt=timestamp(run.deadline) if run.deadline and not run.has_ended else None,
+        waitsFor=holdup_of_run(state, reveal=reveal),
         workspace=state.workspace,
         host=(state.host or None) if state.is_local else None,
         nodes={
-            node.id: _node_view(state, node, secrets, reveal, phrases)
+            node.id: _node_view(state, node, secrets, reveal, phrases) | holdups.get(node.id, {})
             for node in state.nodes.values()
         },
         error=_told(error, secrets),
@@ -98,6 +106,7 @@ def run_head(
         "traceId": created.origin.trace_id,
         "createdAt": timestamp(created_at),
         "updatedAt": timestamp(updated_at),
+        **launch_view(created.launch),
     }
 
 

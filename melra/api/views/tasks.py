@@ -3,6 +3,7 @@ from typing import Any
 from msgspec import json
 
 from melra.api.exits import Exit, exits_of_task
+from melra.api.views.holdups import holdup_of_holder
 from melra.core.decide.judging import open_judgements
 from melra.core.machines.task import TaskStatus
 from melra.core.state import State, Task
@@ -21,6 +22,7 @@ def task_view(state: State, task: Task, *, reveal: bool = False, phrases: bool =
     return {
         **listed_task(task, state.id, state.request_of(task), reveal=reveal),
         **present(approval=approval_view(task, phrases=phrases), stepKey=state.step_key_of(task)),
+        **present(waitsFor=holdup_of_holder(state, task.id, reveal=reveal)),
         "next": [exit_view(each, phrases=phrases) for each in exits_of_task(state, task)],
     }
 

@@ -3,6 +3,8 @@
 from melra.cli.render.checkup import show_diagnosis, show_probing
 from melra.cli.render.conformance import show_conformance
 from melra.cli.render.crashes import show_crash_report
+from melra.cli.render.hosts import show_host_at_stake, show_hosts, show_retirement
+from melra.cli.render.limits import show_limit, show_limits
 from melra.cli.render.lists import (
     show_events,
     show_feed_entry,
@@ -37,12 +39,17 @@ class Pages(Screen):
     diagnosis = show_diagnosis
     events = show_events
     feed_entry = show_feed_entry
+    host_at_stake = show_host_at_stake
+    hosts = show_hosts
     key_export = show_key_export
+    limit = show_limit
+    limits = show_limits
     log_report = show_log_report
     move = show_move
     occurrences = show_occurrences
     probing = show_probing
     pruning = show_pruning
+    retirement = show_retirement
     run = show_run
     runs = show_runs
     schedules = show_schedules

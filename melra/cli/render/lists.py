@@ -3,6 +3,7 @@
 from melra.api.exits import Exit
 from melra.api.feed import Entry
 from melra.api.lookup import short
+from melra.cli.render.holdups import options_of, waiting
 from melra.cli.render.screen import Piece, Screen, count, local, styled
 from melra.cli.render.tasks import show_exits
 from melra.core.state import State
@@ -28,7 +29,7 @@ _TELLING = {
 
 def show_runs(screen: Screen, listing: Json) -> None:
     rows = [
-        (short(run["id"]), styled(run["status"]), local(run["updatedAt"]), run.get("name", "?"))
+        (short(run["id"]), styled(run["status"]), local(run["updatedAt"]), _about(run))
         for run in listing["workflows"]
     ]
     if rows:
@@ -61,7 +62,7 @@ def show_events(screen: Screen, events: list[Json], state: State | None = None) 
         data = event["data"]
         if "place" in data:
             nodes_by_task[data["taskId"]] = data["place"]["node"]
-        about = data.get("nodeId") or nodes_by_task.get(data.get("taskId", ""), "")
+        about = data.get("nodeId") or nodes_by_task.get(data.get("taskId", data.get("holder")), "")
         facts = [data.get("status"), *_facts(data)]
         when = f"{event['sequence']:>4} {local(event['occurredAt'], '%H:%M:%S')}"
         rows.append(((when, "dim"), event["type"], "  ".join(filter(None, (about, *facts)))))
@@ -93,7 +94,9 @@ def show_summary(screen: Screen, summary: Json) -> None:
         screen.say()
         screen.say((count(sum(summary[key].values()), noun), "bold"))
         for status, number in summary[key].items():
-            screen.say(f"{number:>7,} ", styled(status))
+            queued = summary.get("queued") if (noun, status) == ("run", "planned") else None
+            note = f"  {queued:,} in the queue for a worker" if queued else ""
+            screen.say(f"{number:>7,} ", styled(status), (note, "dim"))
     exits = [
         Exit(f"melra {listing} --status {status}", f"see the {noun} that need a person")
         for listing, key, noun in (
@@ -107,6 +110,13 @@ def show_summary(screen: Screen, summary: Json) -> None:
         why = "see the runs under way; one whose process has died needs `workflow resume`"
         exits.append(Exit("melra workflow list --status running", why))
     show_exits(screen, exits)
+
+
+def _about(run: Json) -> str:
+    holdup = waiting(run.get("waitsFor"))
+    return "  ".join(
+        filter(None, (run.get("name", "?"), holdup and f"({holdup})", *options_of(run)))
+    )
 
 
 def _purpose(task: Json) -> str:
@@ -123,6 +133,9 @@ def _facts(data: Json) -> list[str]:
     facts = [form.format(data[key]) for key, form in _TELLING.items() if key in data]
     if operation := data.get("assessment"):
         facts.append(f"{operation['capability']} on {operation['target']}")
+    if demands := data.get("demands"):
+        wanted = [demands[data["granted"]]] if "granted" in data else demands
+        facts.append(", ".join(dict.fromkeys(each["limit"] for each in wanted)))
     if approval := data.get("approval"):
         facts.append(f"by {approval['by']}")
     if verdict := data.get("verdict"):

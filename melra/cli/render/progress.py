@@ -10,6 +10,7 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from melra.api.views.progress import Activity, Fan, Progress
+from melra.cli.render.holdups import waiting
 from melra.cli.render.screen import Piece, as_text, styled
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.task import TaskStatus
@@ -59,8 +60,9 @@ class Painter:
             # Rounded up, so that it never says that there is nothing left while it still sleeps.
             yield node_id, [("sleeping, ", "dim"), f"{duration(wake_at - now + 999)} left"]
         for activity in progress.activities:
-            lane = "" if activity.lane is None else f"[{activity.lane}]"
-            yield activity.node_id + lane, _doing(activity, now)
+            yield activity.place, _doing(activity, now)
+        for place, holdup in progress.in_line:
+            yield place, [(waiting(holdup), "yellow")]
 
     def _bar(self, fan: Fan) -> list[Piece]:
         full, empty = "#-" if self._is_plain else "━─"
@@ -92,6 +94,8 @@ def duration(milliseconds: int) -> str:
 
 
 def _counts(progress: Progress) -> Text:
+    if progress.holdup:
+        return as_text(["  ", (waiting(progress.holdup), "yellow")])
     pieces: list[Piece] = []
     for status, number in progress.counts.items():
         word = "done" if status is NodeStatus.VERIFIED_COMPLETE else status.value

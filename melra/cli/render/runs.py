@@ -5,6 +5,7 @@ from typing import Any
 
 from melra.api.exits import MAX_WAITS_SHOWN, Exit, exits_of_run
 from melra.api.lookup import short
+from melra.cli.render.holdups import options_of, times_of, waiting
 from melra.cli.render.screen import Piece, Screen, count, local, styled
 from melra.cli.render.tasks import show_complaint, show_exits, show_operation, show_what_it_does
 from melra.cli.render.values import show_value, spelled
@@ -31,7 +32,9 @@ def show_run(
     screen.say(
         ("run ", "dim"), state.id, (f"  on host {view['host']}" if "host" in view else "", "dim")
     )
-    screen.say()
+    _show_launch(screen, view, with_times=task_ids)
+    if state.nodes:
+        screen.say()
     _show_nodes(screen, state, view["nodes"], exact=exact, task_ids=task_ids)
 
     _show_troubles(screen, state, view, exact=exact)
@@ -39,8 +42,8 @@ def show_run(
     if early := view.get("earlyAnswers"):
         screen.say()
         screen.prose(("Answered, but not asked: ", "yellow"), ", ".join(early))
-    waiting = [task for task in state.tasks.values() if task.status is TaskStatus.AWAITING_APPROVAL]
-    for task in waiting[:MAX_WAITS_SHOWN]:
+    asking = [task for task in state.tasks.values() if task.status is TaskStatus.AWAITING_APPROVAL]
+    for task in asking[:MAX_WAITS_SHOWN]:
         if task.id not in screen.asked_about:
             show_operation(screen, state, task, exact=exact)
     for name, node_view in view["nodes"].items():
@@ -54,6 +57,16 @@ def show_run(
         screen.say()
         screen.say(("--reveal adds the requests, results and outputs.", "dim"))
     show_exits(screen, _with_all_at_once(exits_of_run(state)), state)
+
+
+def _show_launch(screen: Screen, view: dict[str, Any], *, with_times: bool) -> None:
+    for facts in (options_of(view), times_of(view) if with_times else []):
+        if facts:
+            screen.prose(("  ".join(facts), "dim"))
+    # A task's wait is shown at its node.
+    if (holdup := view.get("waitsFor")) and "tasks" not in holdup:
+        screen.say()
+        screen.prose((waiting(holdup), "yellow"))
 
 
 def _with_all_at_once(exits: list[Exit]) -> list[Exit]:
@@ -176,7 +189,10 @@ def _detail(state: State, node: Node, view: dict[str, Any], *, exact: bool) -> s
     if isinstance(node.plan, Gate) or (isinstance(node.plan, Compensation) and not node.task_ids):
         return f"for {node.plan.target}"
     if "items" in view:
-        return f"{view['iterations']:,} of {count(view['items'], 'item')} done"
+        done = f"{view['iterations']:,} of {count(view['items'], 'item')} done"
+        return "; ".join(filter(None, (done, waiting(view.get("waitsFor")))))
+    if "waitsFor" in view:
+        return waiting(view["waitsFor"])
     if "iterations" in view:
         return f"iterations: {view['iterations']}"
     if "choice" in view:

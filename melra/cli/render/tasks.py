@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from melra.api.abridging import abridged
 from melra.api.exits import Exit, exits_of_task
 from melra.api.lookup import short
+from melra.api.views.holdups import holdup_of_holder
 from melra.api.views.operation import operation_view
 from melra.api.views.tasks import judgement_views, result_view
+from melra.cli.render import holdups
 from melra.cli.render.screen import Piece, Screen, as_text, local, styled
 from melra.cli.render.values import show_fields
 from melra.core.machines.task import TaskStatus
@@ -42,7 +44,9 @@ def show_task(
     elif waiting and not asked:
         _show_hint(screen, task, "the exact operation")
     _show_step_key(screen, state, task)
-    if task.status is TaskStatus.PLANNED and task.approval:
+    if holdup := holdup_of_holder(state, task.id, reveal=request):
+        screen.prose((holdups.waiting(holdup), "yellow"))
+    elif task.status is TaskStatus.PLANNED and task.approval:
         then = "It runs when it is next driven, by whoever asked for it or by you."
         screen.prose((f"Approved by {task.approval.by}. ", "green"), then)
     if task.error:

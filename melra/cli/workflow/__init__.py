@@ -6,7 +6,7 @@ from melra.cli.workflow import continuing, looking, starting, stopping
 
 @group(
     {
-        "Start": (starting.run, starting.plan, starting.validate),
+        "Start": (starting.run, starting.enqueue, starting.plan, starting.validate),
         "Continue": (
             continuing.resume,
             continuing.advance,

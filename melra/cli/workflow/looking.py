@@ -7,22 +7,39 @@ from melra.cli.completion import runs_or_files
 from melra.cli.declaring import command
 from melra.cli.session import Session
 from melra.cli.workflow.common import run_argument
+from melra.cli.workflow.launching import label_option, since_option
 from melra.core.machines.run import RunStatus
 
 
 @command("list")
 @status_option(RunStatus)
+@click.option("--name", metavar="NAME", help="Only those of this workflow or definition.")
+@label_option("Only those with this label. Repeatable.")
+@since_option
 @limit_option
-def list_(session: Session, status: str | None, limit: int | None) -> None:
+def list_(
+    session: Session,
+    status: str | None,
+    name: str | None,
+    labels: tuple[tuple[str, str], ...],
+    since: int | None,
+    limit: int | None,
+) -> None:
     """List runs, newest first.
 
     \b
     melra workflow list --status failed --limit 5
+    melra workflow list --name checkout --label shop=paris --since 12h
     """
+    from melra.api.finding import RunFilter
     from melra.api.listings import list_runs
-    from melra.log.store import Window
+    from melra.core.values import is_text
 
-    listing = list_runs(session.runtime, Window(page_size(session, limit), status))
+    if name is not None and not is_text(name):
+        raise click.BadParameter("it is not valid text.", param_hint="'--name'")
+    runtime, wanted = session.runtime, RunFilter(status, name, labels, since)
+    window = wanted.window(runtime.journal.keys, page_size(session, limit))
+    listing = list_runs(runtime, window, name=name)
     session.show(listing, lambda screen: screen.runs(listing))
 
 

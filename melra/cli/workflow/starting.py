@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+from msgspec.structs import replace
 
 from melra.cli.arguments import Texts, app_option, definition_argument, new_option, set_option
 from melra.cli.declaring import command
@@ -13,6 +14,8 @@ from melra.cli.driving import Driving, drives, offering_to_continue
 from melra.cli.session import Session
 from melra.cli.text import remark, stdout_to_stderr
 from melra.cli.workflow.common import finish, show_run
+from melra.cli.workflow.launching import launches
+from melra.core.limits import Launch
 from melra.errors import InvalidDocument, Problem, Refused
 
 if TYPE_CHECKING:
@@ -83,6 +86,7 @@ def plan(session: Session, definition: Path, run_id: str | None, texts: Texts) -
 @_id_option
 @new_option
 @set_option
+@launches
 @drives(whole_run=True)
 def run(
     session: Session,
@@ -91,6 +95,7 @@ def run(
     run_id: str | None,
     is_new: bool,
     texts: Texts,
+    launch: Launch | None,
 ) -> int:
     """Plan a run, and drive it until it ends or waits.
 
@@ -104,8 +109,10 @@ def run(
 
     if is_new and run_id:
         raise click.UsageError("Give --new or --id, not both: a known id continues its run.")
+    if launch and launch.delay_ms > driving.options.longest_wait_ms:
+        launch = replace(launch, is_queued=True)  # As after a timer, a worker is to go on with it.
     with offering_to_continue():
-        stream = _plan(session, definition, run_id, texts, not (run_id or is_new))
+        stream = _plan(session, definition, run_id, texts, launch, not (run_id or is_new))
     had_ended = stream.state.the_run().has_ended
     proceed = partial(runs.proceed, session.runtime, stream)
     try:
@@ -120,16 +127,47 @@ def run(
     return finish(session, driving, stream)
 
 
+@command()
+@definition_argument
+@_id_option
+@set_option
+@launches
+@app_option
+def enqueue(
+    session: Session, definition: Path, run_id: str | None, texts: Texts, launch: Launch | None
+) -> None:
+    """Record a run for `melra worker` to drive.
+
+    FILE is a definition in YAML or JSON, or pipeline.py:name. Nothing executes here. With a known
+    --id it shows that run, and changes nothing.
+
+    \b
+    melra workflow enqueue release.yaml --set version=1.4.0 --delay 2h
+    melra workflow enqueue pipeline.py:checkout --id o-42 --set order_id=o-42
+    """
+    from melra.api.lookup import is_known
+
+    was_known = run_id is not None and is_known(session.runtime, run_id)
+    queued = replace(launch or Launch(), is_queued=True)
+    stream = _plan(session, definition, run_id, texts, queued)
+    if was_known and session.for_people:
+        remark(
+            f"run {stream.id} was there already, so nothing changed. A new one needs another --id"
+        )
+    show_run(session, stream)
+
+
 def _plan(
     session: Session,
     definition: Path,
     run_id: str | None,
     texts: Texts,
+    launch: Launch | None = None,
     unless_unfinished: bool = False,
 ) -> "Stream":
     from melra.api.planning import plan_named
 
     with stdout_to_stderr():
         return plan_named(
-            session.runtime, definition, texts, run_id, unless_unfinished=unless_unfinished
+            session.runtime, definition, texts, run_id, launch, unless_unfinished=unless_unfinished
         )

@@ -42,6 +42,7 @@ _RULES: dict[type[cmd.Command], Callable[[State, Any, int], list[Event]]] = {
     cmd.SettleSchedule: schedules.settle,
     cmd.Pin: hosts.pin,
     cmd.RetireHost: hosts.retire,
+    cmd.NoteWorker: hosts.note_worker,
     cmd.Move: runs.move,
     cmd.AddNodes: runs.add_nodes,
     cmd.CloseGraph: runs.close_graph,

@@ -35,6 +35,14 @@ def retire(state: State, command: cmd.RetireHost, now: int) -> list[ev.Event]:
     return [ev.HostRetired(command.host, command.by), *held] if has_left_any or held else []
 
 
+def note_worker(state: State, command: cmd.NoteWorker, now: int) -> list[ev.Event]:
+    earlier = last.processes if isinstance(last := state.last_entry, ev.HostSeen) else ()
+    if command.process in earlier:
+        return []
+    others = (each for each in earlier if each not in command.gone)
+    return [ev.HostSeen(command.host, (*others, command.process))]
+
+
 def refuse_if_complete(state: State) -> None:
     """One that has failed, even in part, may yet be retried, and a cancelled one be undone."""
     if state.run and state.run.status is RunStatus.VERIFIED_COMPLETE:

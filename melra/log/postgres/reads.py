@@ -17,6 +17,7 @@ from melra.log.postgres.schema import (
     ROW_POSITION,
 )
 from melra.log.store import (
+    IS_PINNED,
     PAGE_BYTES,
     ROW_SPAN,
     TAG_CHARS,
@@ -186,6 +187,9 @@ class Reads(CurrentRows, Lines):
 
     def streams_unchanged_since(self, at: int) -> list[StreamRow]:
         return self._streams("kind IN ('run', 'task') AND updated_at <= $1", at)
+
+    def pinned_runs(self) -> list[StreamRow]:
+        return self._streams(IS_PINNED)
 
     def _stored_tasks_named(self, task_ids: Collection[str]) -> list[Born]:
         return self._tasks("id = ANY($1)", [each for each in task_ids if _can_be_sent(each)])

@@ -16,6 +16,7 @@ from melra.log.sqlite.ids import packed, packed_range, selected, unpacked
 from melra.log.sqlite.schema import FORMAT_VERSION, NOT_SUCCEEDED
 from melra.log.store import (
     FRAMES,
+    IS_PINNED,
     PAGE_BYTES,
     ROW_SPAN,
     TAG_CHARS,
@@ -192,6 +193,9 @@ class Reads(CurrentRows, Lines):
 
     def streams_unchanged_since(self, at: int) -> list[StreamRow]:
         return self._streams("kind IN ('run', 'task') AND updated_at <= ?", at)
+
+    def pinned_runs(self) -> list[StreamRow]:
+        return self._streams(IS_PINNED)
 
     def _stored_tasks_named(self, task_ids: Collection[str]) -> list[Born]:
         return [found for each in task_ids for found in self._tasks("id = ?", packed(each))]

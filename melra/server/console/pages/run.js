@@ -10,6 +10,7 @@ import {
   callout, card, code, failure, link, loading, meta, notice, searchField, setTitle, when,
 } from "../parts/blocks.js";
 import { commands } from "../parts/commands.js";
+import { optionsOf, waiting } from "../parts/holdups.js";
 import { nodeDetails, nodesOf } from "../parts/nodes.js";
 import { badge, byGravity, chip, lookOf } from "../parts/status.js";
 import { runTimeline } from "../parts/timeline.js";
@@ -54,6 +55,7 @@ export function runPage(root, { id, query }, signal) {
       head,
       heading(graph.interruption ? { ...run, status: "interrupted" } : run, nodes),
       callout(lookOf(run.status).tone, run.error),
+      !run.error && callout(lookOf(run.status).tone, waiting(run.waitsFor)),
       interruptionCard(graph.interruption),
     );
     render(aside, !nodes.size && noNodes(), waysOn(run));
@@ -123,7 +125,8 @@ export function runPage(root, { id, query }, signal) {
   const watchFrom = watchRun(signal, id, keepFresh({ signal, load, refused, everyMs: EVERY_MS }));
 }
 
-function heading({ id, name, status, createdAt, updatedAt, wakeAt }, nodes) {
+function heading(run, nodes) {
+  const { id, name, status, createdAt, startedAt, endedAt, updatedAt, timesOutAt, wakeAt } = run;
   return h(
     "header",
     { class: "heading" },
@@ -132,8 +135,11 @@ function heading({ id, name, status, createdAt, updatedAt, wakeAt }, nodes) {
     meta(
       count(nodes.size, "node"),
       ["Planned ", when(createdAt)],
-      ["Updated ", when(updatedAt)],
+      startedAt && ["Started ", when(startedAt)],
+      endedAt ? ["Ended ", when(endedAt)] : ["Updated ", when(updatedAt)],
       wakeAt && ["Next timer ", when(wakeAt)],
+      timesOutAt && ["Times out ", when(timesOutAt)],
+      ...optionsOf(run),
     ),
   );
 }

@@ -11,6 +11,7 @@ import {
 import { commands } from "../parts/commands.js";
 import { eventList } from "../parts/events.js";
 import { declaredList, evidenceList } from "../parts/evidence.js";
+import { waiting } from "../parts/holdups.js";
 import { icon } from "../parts/icons.js";
 import { effectOf, outcomeOf, reasonOf } from "../parts/policy.js";
 import { badge, lookOf } from "../parts/status.js";
@@ -65,13 +66,13 @@ function heading({ id, request, status, interruption, workflowId, nodeId, princi
   );
 }
 
-function situation({ status, error, next, receiptIds }) {
+function situation({ status, error, next, receiptIds, waitsFor }) {
   const { tone, shape } = lookOf(status);
   // A settled task also carries the command that drives its run, which is no concern of its own.
   const needsResolving = next.some(({ command }) => command.startsWith("melra resolve "));
   const isOver = receiptIds.length > 0 && !WAITS[status] && !needsResolving;
   if (isOver || !next.length) return callout(tone, error);
-  const [title, advice] = WAITS[status] ?? ["What you can do"];
+  const [title, advice] = WAITS[status] ?? [waiting(waitsFor) ?? "What you can do"];
   return h(
     "section",
     { class: `card situation tone-${tone}`, "aria-label": "What to do" },

@@ -10,6 +10,7 @@ import { lookOf } from "./status.js";
 const status = (data) => lookOf(data.status).label.toLowerCase();
 const decision = ({ assessment: { capability, target, policyDecision } }) =>
   `${capability} on ${target}, ${outcomeOf(policyDecision).toLowerCase()}`;
+const limits = ({ demands }) => [...new Set(demands.map(({ limit }) => limit))].join(", ");
 
 // For each type: its words, and the status whose look it borrows. One with no look is routine.
 const TELLINGS = new Map(
@@ -17,6 +18,13 @@ const TELLINGS = new Map(
     "owner.changed": () => ["A process took charge"],
     "owner.released": () => ["That process let go"],
     "workflow.created": () => ["The run was planned", "planned"],
+    "workflow.bound": (d) => [`A worker found its code, ${d.name}`],
+    "workflow.delay_ended": () => ["Its delay ended"],
+    "workflow.left_to_workers": () => ["From now on, a worker may start it"],
+    "limit.awaited": (d) => [`Got in line for the limit ${d.demands[d.granted].limit}`, "planned"],
+    "limit.granted": (d) => [`Its turn came at ${limits(d)}`],
+    "limit.taken": (d) => [`Took a place in ${limits(d)}`],
+    "limit.returned": (d) => [d.takenAt ? "Gave its place back" : "Left the line"],
     "workflow.pinned": () => ["From now on, only one host drives it"],
     "workflow.host_retired": () => ["A host that it ran on is gone for good"],
     "workflow.graph_closed": () => ["No more nodes will be added"],

@@ -5,6 +5,7 @@ import { listLink } from "../lib/routes.js";
 import { count, inWords, number } from "../lib/text.js";
 import { callout, facts, link, when } from "./blocks.js";
 import { commands } from "./commands.js";
+import { waiting } from "./holdups.js";
 import { rows, taskRow } from "./rows.js";
 import { badge, lookOf } from "./status.js";
 
@@ -65,6 +66,7 @@ export function nodeDetails({ run, edges, id, node, tasks = [], next = [], selec
       ["Asks", node.prompt],
       ["Choices", node.choices?.join(", ")],
       ["Progress", progressOf(node)],
+      ["Held up", waiting(node.waitsFor)],
       ["Branch", "choice" in node && String(node.choice)],
       [node.status === "awaiting_input" ? "Times out" : "Wakes", when(node.wakeAt)],
       ...relations(edges, id).map(([name, ids]) => [name, neighbours(ids, select)]),

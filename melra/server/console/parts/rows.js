@@ -4,6 +4,7 @@ import { h } from "../lib/dom.js";
 import { runLink, taskLink } from "../lib/routes.js";
 import { shortId } from "../lib/text.js";
 import { code, meta, when } from "./blocks.js";
+import { optionsOf, waiting } from "./holdups.js";
 import { badge } from "./status.js";
 
 export function rows(items) {
@@ -12,7 +13,8 @@ export function rows(items) {
 
 // The row of a damaged stream has only an id, a status, a time and an error.
 export function runRow(run) {
-  return row(run, runLink(run.id), run.name ?? "Unreadable run", code(shortId(run.id)), run.error);
+  const details = [code(shortId(run.id)), run.error, waiting(run.waitsFor), ...optionsOf(run)];
+  return row(run, runLink(run.id), run.name ?? "Unreadable run", ...details);
 }
 
 export function taskRow(task) {

@@ -1,0 +1,27 @@
+"""A run or a task that waits for a limit."""
+
+from playwright.sync_api import expect
+
+from tests.support.documents import definition, info, node
+from tests.support.server import HttpServer
+
+
+def test_the_list_the_run_and_the_task_name_the_limit_and_not_its_key(visit, machine):
+    limited = info(limit={"name": "hourly", "rate": 1, "perMs": 3_600_000, "key": "hidden-key"})
+    path = machine.save(definition(node("first", limited), node("second", limited, "first")))
+    flags = ("--id", "run", "--no-wait", "--label", "shop=<b>paris", "--priority", "3")
+    run = machine.melra("workflow", "run", path, *flags)
+    server, (task_id,) = HttpServer(machine), run["nodes"]["second"]["taskIds"]
+    try:
+        assert server.get("waits")["waits"] == []
+        for route, words in {
+            "/runs": ["shop=<b>paris"],
+            "/runs/run": ["Priority 3", "Started", "Got in line for the limit hourly"],
+            f"/tasks/{task_id}": ["melra limits hourly"],
+        }.items():
+            page = visit(server, route)
+            for each in ("Waits for the limit hourly", *words):
+                expect(page.locator("main")).to_contain_text(each)
+            assert "hidden-key" not in page.content()
+    finally:
+        server.stop()
