@@ -200,9 +200,10 @@ def test_an_idle_worker_does_not_list_the_runs_again(machine, monkeypatch):
 
     machine.worker()
 
-    until(lambda: calls.count("changes") > 3)
+    until(lambda: calls.count("changes") > 6)
     # One as it starts, and one at the watcher's first look, which has nothing to compare with.
-    assert calls.count("streams_due") == 2
+    # The record of its host is news too, if that comes after.
+    assert calls.count("streams_due") in (2, 3)
 
 
 def _noting(calls, function):
