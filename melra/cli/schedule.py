@@ -117,7 +117,7 @@ def backfill(session: Session, name: str, files: Files, first: str, last: str) -
     and a date stands for the whole day.
 
     \b
-    melra schedule backfill nightly --from 2026-03-01 --to 2026-03-31 --app jobs.py
+    melra schedule backfill nightly --from 2026-03-01 --to 2026-03-31 --app app.py
     """
     from melra.api.schedules import asking
 

@@ -28,7 +28,7 @@ def test_every_command_has_help_that_fits_80_columns_uncut(cli, path):
         ("", "name a command"),
         ("workflow", "name a command"),
         ("workflw", "workflw"),
-        ("resume r", "Did you mean `melra workflow resume`?"),
+        ("resume r", "Did you mean `melra workflow resume` or"),
         ("workflow approve t", "Did you mean `melra approve`?"),
         ("workflow status r", "Did you mean `melra workflow inspect`?"),
         ("run release.yaml", "`melra workflow run FILE`. See `melra run --help`"),
