@@ -75,8 +75,8 @@ class Permit(Value):
 def demands_of(uses: Iterable[LimitUse]) -> tuple[Demand, ...]:
     """All holders ask in one order, so none waits for another that waits for it.
 
-    Rates are last, since they count starts. Keys are first, so that a busy one has no more than
-    its own share standing in a common line.
+    Keys are first, so that a busy one has no more than its own share of a common line, and holds
+    nothing of that while it waits. Then rates are last, since they count starts.
     """
     demands: dict[object, Demand] = {}
     for use in uses:
@@ -89,7 +89,7 @@ def demands_of(uses: Iterable[LimitUse]) -> tuple[Demand, ...]:
 
 
 def _order(demand: Demand) -> tuple[bool, bool, str, str]:
-    return bool(demand.per_ms), demand.key is None, demand.limit, demand.key or ""
+    return demand.key is None, bool(demand.per_ms), demand.limit, demand.key or ""
 
 
 class Launch(Value):

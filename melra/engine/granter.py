@@ -40,7 +40,7 @@ class Granter:
         self.calls: dict[object, str] = {}  # this process's that may hold permits, with their tasks
         self._runtime, self._journal = runtime, runtime.journal
         self._streams: WeakValueDictionary[str, Stream] = WeakValueDictionary()
-        self._declared: set[LimitTerms] = set()
+        self._declared: dict[str, LimitTerms] = {}  # the latest of each name
         self._absent_since: dict[str, float] = {}  # by process
         self._damaged: set[str] = set()
         self._signal, self._started = Signal(), threading.Lock()
@@ -51,10 +51,11 @@ class Granter:
         """It must come before any ticket that names them."""
         journal = self._journal
         for terms in limits:
-            if terms not in self._declared:
+            known = self._declared.get(terms.name)
+            if known is None or (terms != known and terms.declared_at >= known.declared_at):
                 stream = journal.stream(stream_of_limit(limit_label(journal.keys, terms.name)))
                 yield Commit((Proposal(stream, [cmd.DeclareLimit(terms)], synced=True),))
-                self._declared.add(terms)
+                self._declared[terms.name] = terms
 
     def start(self, stream: Stream | None = None) -> None:
         """It goes on until its runtime is closed. `stream` then need not be loaded for a grant."""

@@ -20,6 +20,7 @@ from melra.api.views.runs import outputs_of
 from melra.core import commands as cmd
 from melra.core.due import next_wake
 from melra.core.events import GraphClosed
+from melra.core.launching import holdup
 from melra.core.machines.node import WAITING
 from melra.core.machines.task import TaskStatus
 from melra.core.state import State, Task
@@ -155,7 +156,16 @@ def _drive_through_timers(runtime: Runtime, stream: Stream, target: Target) -> N
     while wake_at is not None:
         clock.skip_to(wake_at)
         runs.proceed(runtime, stream, runs.Replies(_BY), options)
-        wake_at = next_wake(stream.state)
+        wake_at = next_wake(stream.state) or _next_turn(runtime, stream)
+
+
+def _next_turn(runtime: Runtime, stream: Stream) -> int | None:
+    """A trial has its store to itself, so it waits only for a rate, or for a dead process."""
+    if not (stream.state.in_line or holdup(stream.state)) or stream.state.the_run().halt:
+        return None
+    with runtime.journal.read() as reader:
+        turns = reader.next_turns(1)
+    return turns[0].at if turns and turns[0].at > runtime.journal.now() else runtime.journal.now()
 
 
 def _note_result(folder: Folder, crossing: Crossing) -> None:

@@ -157,6 +157,15 @@ def test_a_map_has_no_more_in_line_than_its_concurrency(machine, engine, world, 
     assert (len(gauge.order), max(gauge.order) <= 3) == (13, True)
 
 
+def test_a_key_that_has_used_up_its_rate_holds_nothing_of_a_common_limit(machine, engine):
+    limits = [limit(concurrency=1), limit(rate=1, per=3600, key=str)]
+    flow = calling(melra.read(name="keyed", limit=limits)(lambda key: key))
+    engine.run(flow, "busy")
+    engine.start(flow, "busy")
+    until(lambda: waiters(machine) == 1)
+    assert engine.run(flow, "other").result == "other"
+
+
 def test_runs_that_wait_for_a_step_give_their_slots_to_others(machine, engine, world):
     engine.enqueue_many(holding(world, concurrency=1), [f"held-{n}" for n in range(6)])
     free = engine.enqueue(workflow(lambda: 1))
