@@ -67,6 +67,7 @@ class Granter:
     def look_at(self, stream: Stream) -> Job[None]:
         """For one that is in line. Its turn may have come while no process was there to say so."""
         self.start(stream)
+        self._call()
         yield Wait(None, 0)
 
     def close(self) -> None:

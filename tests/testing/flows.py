@@ -161,3 +161,13 @@ def install_remote():
 
 def broken_setup():
     raise OSError("no fakes today")
+
+
+@melra.mutation(check=by_key, limit=melra.Limit("crash-step", concurrency=1, rate=1, per=3600))
+def hourly(name: str) -> str:
+    return keyed.fn(name)
+
+
+@melra.workflow(limit=melra.Limit("crash-run", concurrency=1))
+def limited() -> list[str]:
+    return [hourly("a"), hourly("b")]

@@ -147,3 +147,10 @@ def test_a_huge_workspace_is_refused_but_an_environment_in_it_does_not_count(wor
         crash_test(flows.fans_out, real_effects=True)
     (workspace / "env" / "pyvenv.cfg").touch()
     assert crash_test(flows.fans_out, real_effects=True, max_points=2).crash_points == 2
+
+
+@pytest.mark.long
+def test_a_trial_takes_back_the_permits_of_its_dead_process_and_skips_a_rates_wait():
+    report = crash_test(flows.limited, real_effects=True)
+    assert report.completed == report.crash_points >= 30
+    assert (report.findings, report.parks, report.untried) == ([], [], 0)
