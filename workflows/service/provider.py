@@ -1,10 +1,11 @@
-"""A stand-in for a payment provider, on loopback. It counts its calls.
+"""A stand-in for a payment provider. It counts its calls.
 
 It answers every fourth charge with a 429, and declines cards that start with `bad`. It has no
 idempotency key: the same request twice is two charges.
 """
 
 import json
+import sys
 import threading
 from collections import Counter
 from contextlib import suppress
@@ -17,9 +18,9 @@ Reply = tuple[int, dict[str, Any]]
 class Provider(ThreadingHTTPServer):
     request_queue_size = 64
 
-    def __init__(self, port: int = 0) -> None:
-        super().__init__(("127.0.0.1", port), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+    def __init__(self, host: str = "127.0.0.1", port: int = 0) -> None:
+        super().__init__((host, port), Handler)
+        self.url = f"http://{host}:{self.server_port}"
         self.lock = threading.Lock()
         self.charges: list[dict[str, Any]] = []
         self.void: set[str] = set()
@@ -62,3 +63,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def log_message(self, format: str, *args: object) -> None:
         pass
+
+
+if __name__ == "__main__":
+    Provider(sys.argv[1], int(sys.argv[2])).serve_forever()
