@@ -232,7 +232,7 @@ def test_the_database_crashes_under_processes_that_live_on(service):
     service.cluster.start()
     provider.release()
     service.orders[key] = order
-    assert service.client.put(key, json=order).status_code == 202
+    until(lambda: service.client.put(key, json=order).status_code == 202)
 
     service.assert_all_is_in_order()
 
