@@ -227,8 +227,8 @@ def test_the_database_crashes_under_processes_that_live_on(service):
     until(lambda: len(service.reserved()) >= len(CUSTOMERS))
 
     service.cluster.stop(signal.SIGQUIT)
-    order = {"customer": "flo", "card": "good", "sku": "tea", "count": 1}
-    assert service.client.put(key := str(uuid4()), json=order).status_code == 503
+    key, order = str(uuid4()), {"customer": "flo", "card": "good", "sku": "tea", "count": 1}
+    assert service.client.put(key, json=order).status_code == 503
     service.cluster.start()
     provider.release()
     service.orders[key] = order
