@@ -177,7 +177,7 @@ class Supervisor:
 
     def _drive(self, run: Supervised, stream: Stream) -> Job[None]:
         runtime, before = self._runtime, stream.state.progress
-        doubts = _doubts(stream.state)
+        doubts, epoch = _doubts(stream.state), stream.state.epoch
         by, run.asked_by, run.error, run.stuck = run.asked_by, None, None, None
         is_picked, run.is_picked = run.is_picked, False
         if (its := stream.state.run) is None:
@@ -189,7 +189,9 @@ class Supervisor:
                 runtime, stream, run.options, by, run.runner if its.is_program else None
             )
         run.sequence = stream.state.sequence
-        if by or not doubts or doubts != _doubts(stream.state):
+        # Another process may have ended it just before our claim, and has said so itself.
+        was_moot = stream.state.epoch == epoch and stream.state.run and stream.state.run.has_ended
+        if by or not (was_moot or (doubts and doubts == _doubts(stream.state))):
             self._report(run, stream)
         if stream.state.progress > before:
             run.setbacks = 0

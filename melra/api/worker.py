@@ -14,6 +14,7 @@ from melra.api.queue import Queue
 from melra.api.schedules.firing import Firing
 from melra.api.supervisor import LOOK_AGAIN_SECONDS, Slots, Supervised, Supervisor
 from melra.api.troubles import cause_of
+from melra.api.views.holdups import holdup_of_run
 from melra.core.decide.hosts import ON_OTHER_HOST
 from melra.core.machines.run import ENDED
 from melra.core.values import describe_host
@@ -39,6 +40,14 @@ _COURTESY_MS = 15
 _LONGEST_WAIT_MS = 200
 # While it drains a queue, it lists the other runs that are due no more often than this.
 _BUSY_FIND_SECONDS = 0.05
+
+
+_AWAITED = {
+    "delay": "its delay",
+    "code": "its code",
+    "worker": "a worker",
+    "limit": "the limit {limit}",
+}
 
 
 class Drive(NamedTuple):
@@ -211,7 +220,9 @@ class Worker:
         state, error = stream.state, run.error
         code = error.code if isinstance(error, MelraError) else None
         if error is None:
-            status = state.run.status if state.run else state.task(state.id).status
+            status: str = state.run.status if state.run else state.task(state.id).status
+            if state.run and (waits := holdup_of_run(state)):
+                status = f"{status}, and waits for {_AWAITED[waits['kind']]}".format(**waits)
             drive = Drive(run.id, status, cause_of(state) if state.run else None)
         elif isinstance(error, BodyBug):
             drive = Drive(run.id, "suspended", Secrets(state).for_run()(str(error.fault)))

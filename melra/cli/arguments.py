@@ -119,8 +119,12 @@ request_option = click.option(
 )
 
 
-def _load_app(context: click.Context, parameter: click.Parameter, app: str | None) -> None:
-    if app and not context.resilient_parsing:
+class _App(click.types.StringParamType):
+    envvar_list_splitter = "\0"  # The variable names one, whose path may have spaces.
+
+
+def _load_app(context: click.Context, parameter: click.Parameter, apps: tuple[str, ...]) -> None:
+    for app in () if context.resilient_parsing else filter(None, apps):
         from melra.api.code import load
 
         refuse_placeholder(app, "FILE")
@@ -132,6 +136,8 @@ app_option = click.option(
     "--app",
     metavar="FILE",
     envvar="MELRA_APP",
+    type=_App(),
+    multiple=True,
     expose_value=False,
     callback=_load_app,
     help=APP_HELP,

@@ -49,8 +49,9 @@ def find(reference: str) -> Declared:
         files = ", ".join(each.source for each in found)
         raise UsageError("code_ambiguous", f"{reference} could be a workflow of any of {files}")
     if not found:
-        message = f"no workflow {reference} is loaded; import it, or add --app {app}"
-        raise UsageError("code_not_loaded", message)
+        beside = ", ".join(each.name for each in WORKFLOWS.all() if _is_meant(each, app, each.name))
+        remedy = f"{app} has {beside}" if beside else f"import it, or add --app {app}"
+        raise UsageError("code_not_loaded", f"no workflow {reference} is loaded; {remedy}")
     found[0].refuse_unless_callable_by_name()
     namesakes.refuse_if_one_of_several(found[0])
     return found[0]

@@ -116,6 +116,15 @@ def test_resume_without_the_code_says_how_to_load_it_and_melra_app_does_that(eng
     assert machine.ledger == ["first", "small"]
 
 
+def test_every_app_that_is_given_is_loaded(engine, machine):
+    engine.run(shop.asked, run_id="r")
+    (machine.work / "other.py").touch()
+    resumed = machine.melra(
+        "workflow", "resume", "r", "--input", "size=small", *APP, "--app", "other.py"
+    )
+    assert resumed["status"] == "verified_complete"
+
+
 def test_retry_without_the_code_changes_nothing_and_the_printed_command_works(cli, machine):
     failed = cli.melra(*start("shipped"), exit=2)
     assert "--app" in machine.error("workflow", "retry", "r")

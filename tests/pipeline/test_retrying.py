@@ -308,3 +308,45 @@ def test_kills_in_a_backoff_and_then_in_the_retry_repeat_nothing(world, machine,
 
     assert machine.call("last", program=script).stdout.strip() == DONE
     assert machine.ledger == ["refused", "paid"]
+
+
+def test_each_attempt_has_a_key_of_its_own_which_its_check_is_given(world):
+    keys = []
+
+    def check():
+        keys.append(melra.step_key(attempt=True))
+        return melra.Applied()
+
+    @melra.mutation(check=check, retry_on=Busy, retries=1, backoff=0)
+    def pay():
+        keys.append(melra.step_key(attempt=True))
+        raise ConnectionError if keys[1:] else Busy
+
+    assert world.engine.run(melra.workflow(name="attempts")(lambda: pay())).status == DONE
+    assert keys[0] != keys[1] == keys[2]
+
+
+KILLER = """
+import os, sys, melra
+
+@melra.mutation(check=lambda: melra.NotApplied(), retries=int(sys.argv[1]), backoff=0)
+def pay():
+    with open("ledger", "a") as ledger:
+        print("try", file=ledger)
+    if len(open("ledger").readlines()) <= 4:
+        os._exit(9)
+
+with melra.Engine() as engine:
+    try:
+        print(engine.run(melra.workflow(name="killed")(lambda: pay()), run_id="run").status)
+    except melra.RunFailed as failure:
+        print(failure)
+"""
+
+
+@pytest.mark.parametrize(("retries", "said"), [(0, "interrupted 4 times in a row"), (1, DONE)])
+def test_a_step_that_keeps_killing_its_process_goes_on_only_with_retries(machine, retries, said):
+    (machine.work / "killer.py").write_text(KILLER)
+    runs = [machine.call("killer.py", str(retries), program=[sys.executable]) for _ in range(5)]
+    assert [each.returncode for each in runs] == [9, 9, 9, 9, 0]
+    assert said in runs[-1].stdout

@@ -35,10 +35,6 @@ class Busy(Exception):
     pass
 
 
-class Voided(Exception):
-    pass
-
-
 @melra.transaction(database, retry_on=OperationalError, retries=20)
 def release(db: Connection, order: Order) -> None:
     db.execute(reservations.delete().where(reservations.c.order_id == order.id))
@@ -58,7 +54,7 @@ def reserve(db: Connection, order: Order) -> Order:
 
 def find_or_void(order: Order) -> melra.Applied[str] | melra.NotApplied:
     """Unless the provider has this charge, it promises to refuse it, however late it comes."""
-    reply = payments.post("/find-or-void", json={"reference": melra.step_key()})
+    reply = payments.post("/find-or-void", json={"reference": melra.step_key(attempt=True)})
     found = reply.raise_for_status().json()["charge"]
     return melra.Applied(found) if found else melra.NotApplied(fenced=True)
 
@@ -66,14 +62,14 @@ def find_or_void(order: Order) -> melra.Applied[str] | melra.NotApplied:
 @melra.mutation(
     check=find_or_void,
     limit=provider,
-    fails_on=(Declined, Voided),
+    fails_on=Declined,
     retry_on=(Busy, httpx.ConnectError),
     retries=10,
 )
 def charge(order: Order) -> str:
-    body = {"reference": melra.step_key(), "order": order.id, "card": order.card}
+    body = {"reference": melra.step_key(attempt=True), "order": order.id, "card": order.card}
     reply = payments.post("/charges", json={**body, "cents": 450 * order.count})
-    if refusal := {402: Declined, 409: Voided, 429: Busy}.get(reply.status_code):
+    if refusal := {402: Declined, 429: Busy}.get(reply.status_code):
         raise refusal(reply.json()["error"])
     return reply.raise_for_status().json()["charge"]
 
@@ -81,14 +77,7 @@ def charge(order: Order) -> str:
 @melra.workflow(limit=per_customer)
 def fulfil(order: Order) -> str:
     reserve(order)
-    for _ in range(5):
-        try:
-            return charge(order)
-        except (Voided, httpx.HTTPError):
-            # The body sees these only once it is certain that nothing was charged. A voided
-            # reference stays void, and a new call has a new one.
-            melra.sleep(0.5)
-    raise melra.Fail("the provider did not take the payment")
+    return charge(order)
 
 
 @melra.transaction(database, retry_on=OperationalError, retries=20)

@@ -6,7 +6,13 @@ from melra.core import commands as cmd
 from melra.core import events as ev
 from melra.core.decide import hosts, launching
 from melra.core.decide.runs import refuse_if_ended
-from melra.core.decide.settling import end_without_effect, park, retry_or_end, settle
+from melra.core.decide.settling import (
+    end_without_effect,
+    has_fresh_tasks,
+    park,
+    retry_or_end,
+    settle,
+)
 from melra.core.launching import holdup
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import RunStatus
@@ -64,7 +70,12 @@ def report_finding(state: State, command: cmd.ReportFinding, now: int) -> list[e
             error = doubt.reworded(lambda said: f"{said}; it was not applied: {proof}")
             # An outage that kept its check from answering is likely to be why it failed, too.
             is_after_outage = task.status is TaskStatus.RECOVERY_REQUIRED and task.is_step
-            if is_after_outage and error.cause is Cause.ERROR:
+            is_often_cut = (
+                task.is_step
+                and error.cause is Cause.INTERRUPTED
+                and not has_fresh_tasks(state, task)
+            )
+            if is_often_cut or (is_after_outage and error.cause is Cause.ERROR):
                 return retry_or_end(state, task, error, reconciled=True)
             return end_without_effect(state, task, error, reconciled=True)
         case cmd.Unknown(why, evidence):

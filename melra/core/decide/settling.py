@@ -27,11 +27,19 @@ def settle(task: Task, status: TaskStatus, **fields: Any) -> ev.TaskSettled:
 
 def end_without_effect(state: State, task: Task, error: Fault, **fields: Any) -> list[ev.Event]:
     """Ends a task that is known not to have taken effect."""
-    settled = settle(task, _STATUS_WITHOUT_EFFECT[error.cause], error=error, **fields)
-    lane = state.lane_of(task)
-    if lane and error.cause is Cause.INTERRUPTED and lane.fresh_tasks < MAX_FRESH_TASKS:
-        return [ev.TaskSuperseded(task.id, same_call=True, automatic=True), settled]
-    return [settled]
+    status = _STATUS_WITHOUT_EFFECT[error.cause]
+    if error.cause is Cause.INTERRUPTED and has_fresh_tasks(state, task):
+        again = ev.TaskSuperseded(task.id, same_call=True, automatic=True)
+        return [again, settle(task, status, error=error, **fields)]
+    if error.cause is Cause.INTERRUPTED and state.lane_of(task):
+        why = f"it has been interrupted {MAX_FRESH_TASKS + 1} times in a row, and may be the cause"
+        error = error.reworded(lambda said: f"{said}; {why}")
+    return [settle(task, status, error=error, **fields)]
+
+
+def has_fresh_tasks(state: State, task: Task) -> bool:
+    """A change that keeps killing its process must not do so for ever."""
+    return (lane := state.lane_of(task)) is not None and lane.fresh_tasks < MAX_FRESH_TASKS
 
 
 def retry_or_end(

@@ -122,15 +122,21 @@ class call_context:
         _HERE.reset(self._token)
 
 
-def step_key(*, original: bool = False) -> str:
+def step_key(*, original: bool = False, attempt: bool = False) -> str:
     """A UUID for this call of this run, the same for every attempt and in its `check`.
 
     Give it to a provider as a reference, and a check can ask for it. In an undo, `original`
-    gives the key of the call that is being undone.
+    gives the key of the call that is being undone. In a mutation or its check, `attempt` gives one
+    for this attempt alone, which a check can void without voiding the next.
     """
     place = here()
     if not isinstance(place, InStep) or place.keys is None:
         raise UsageError("outside_step", "step_key() works only in a run's step, or in its check")
+    if attempt:
+        if original or place.task_id is None or place.kind is Kind.IDEMPOTENT:
+            message = "step_key(attempt=True) is for a mutation and its check, without original="
+            raise UsageError("outside_step", message)
+        return place.task_id
     if original and place.keys.undone is None:
         raise UsageError("outside_undo", "step_key(original=True) works only in an undo")
     return (original and place.keys.undone) or place.keys.own
