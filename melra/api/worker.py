@@ -4,6 +4,7 @@ When each run is next due is a derived column, so an idle worker asks one indexe
 many runs wait.
 """
 
+import math
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
@@ -89,7 +90,7 @@ class Worker:
             runtime, schedules or {}, lambda said: report(Drive(None, None, said))
         )
         self._is_full = self._is_recorded = False
-        self._finds_at = 0.0
+        self._finds_at, self._picked_at = 0.0, -math.inf
         self._told: set[str] = set()
 
     def run(self) -> None:
@@ -139,7 +140,7 @@ class Worker:
         # With runs still waiting for a slot, listing them all again would find nothing sooner.
         self._is_full = len(self._slots.queue) >= self._runs_at_once
         watched = len(self._supervisor.runs)
-        if self._queue.has_more and now < self._finds_at:
+        if now < min(self._finds_at, self._picked_at + _BUSY_FIND_SECONDS):
             times.append(self._finds_at - now)
         elif not self._is_full:
             times.append(self._find(options))
@@ -159,6 +160,7 @@ class Worker:
         # Another worker may have bound one, or a damaged run have hidden what its route is.
         unbound = [each for each in (*unbound, *picked) if each.state.the_run().is_unbound]
         for stream in picked:
+            self._picked_at = self._runtime.scheduler.monotonic()
             if stream in unbound:
                 continue
             if known := self._supervisor.runs.get(stream.id):

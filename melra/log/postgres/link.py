@@ -44,6 +44,8 @@ _SETTINGS = {
     "tcp_user_timeout": "25000",
     # A plan is kept, and one that was made while the tables were small must suit them when large.
     "enable_seqscan": "off",
+    # A bitmap scan cannot stop early, and never marks the dead rows that it meets.
+    "enable_bitmapscan": "off",
     "jit": "off",
     "plan_cache_mode": "force_generic_plan",
 }

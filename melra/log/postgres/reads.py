@@ -179,8 +179,10 @@ class Reads(CurrentRows, Lines):
         return [StreamRow(*row) for row in self._find(sql, *values, statuses)]
 
     def streams_due(self, now: int, host: int, unless_of: Sequence[str] = ()) -> list[StreamRow]:
-        where = "((due_at <= $1 AND coalesce(host, $2) = $2) OR recalled_by = $2)"
-        where += " AND coalesce(owner, '') != ALL($3)" if unless_of else ""
+        due = "SELECT id FROM streams WHERE due_at <= $1 AND coalesce(host, $2) = $2"
+        recalled = "SELECT id FROM streams WHERE recalled_by = $2"
+        others = " AND coalesce(owner, '') != ALL($3)" if unless_of else ""
+        where = f"id = ANY(ARRAY({due}{others} UNION ALL {recalled}{others}))"
         owners = [[*unless_of]] if unless_of else []
         return self._streams(f"{where} ORDER BY greatest(due_at, updated_at)", now, host, *owners)
 

@@ -154,7 +154,8 @@ BEGIN
         WHERE decode(h->>1, 'base64') != coalesce(
             (SELECT hash FROM events WHERE stream = h->>0 ORDER BY sequence DESC LIMIT 1), ''
         ) OR CASE WHEN h->>1 = ''
-            THEN EXISTS (SELECT FROM streams WHERE id = h->>0)
+            -- An EXISTS that was planned while the table was small would hash all of it.
+            THEN (SELECT 1 FROM streams WHERE id = h->>0) IS NOT NULL
             ELSE NOT EXISTS (SELECT FROM streams WHERE id = h->>0 FOR NO KEY UPDATE SKIP LOCKED)
         END
     ) INTO format, is_retired, own_number, now, stale FROM melra_store s;
@@ -239,7 +240,7 @@ BEGIN
         -- Workers have been told of a route that has a run waiting, and will come back to it.
         PERFORM pg_notify(current_schema, '') FROM jsonb_array_elements(changes->'queue') r
         WHERE (
-            SELECT 1 FROM queue WHERE route = (r->>1)::bigint AND reserved_until = 0
+            SELECT 1 FROM queue WHERE route = (r->>1)::bigint AND reserved_until < 1
             ORDER BY rank, born LIMIT 1
         ) IS NULL LIMIT 1;
         INSERT INTO queue
