@@ -1,11 +1,12 @@
 """Whole histories from a seed: the production engine, on a simulated host and in a simulated world.
 
-- What happens: `history`, `faults`, `person` and `commands`, by `choices`.
-- What a run holds: `graphs`, `requests` and `expressions`, or `body` and `steps`.
+- What happens: `history`, `planning`, `faults`, `person` and `commands`, by `choices`.
+- What a run holds: `graphs`, `requests` and `expressions`, or `body`, `steps` and
+  `limits`. Beside it are `rivals`.
 - What the engine runs on: `host`, `process`, `runtime` and `seams`, with `threads`, `loop`,
   `clocks`, `store`, `traces` and `policies`.
 - What it acts on: `world`, through `adapter` and `calls`.
-- The promises: `judge`, `custody`, `ordering` and `invariants`.
+- The promises: `judge`, `custody`, `ordering`, `places`, `again` and `invariants`.
 """
 
 import re

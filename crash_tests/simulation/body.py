@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 import melra
-from crash_tests.simulation import graphs, requests, steps
+from crash_tests.simulation import graphs, limits, requests, rivals, steps
 from crash_tests.simulation.requests import IDEMPOTENT, READ
 from crash_tests.simulation.threads import this_process
 
@@ -38,6 +38,10 @@ class Program:
         self.workflow = async_body if self.is_async else plain_body
         self.edit = None
         self.stages = []
+        self.can_be_shared = True  # among hosts, as it has no local effect
+        # Few, so that calls meet in them.
+        self.mixes = [choices.pick(limits.MIXES) for _ in range(choices.pick((0, 0, 1, 1, 2)))]
+        self.rivals = rivals.draw(choices, self.mixes) if self.mixes else {}
         for name in graphs.names(choices):
             call = self._call(choices, name)
             if self.stages and choices.chance(0.4):
@@ -57,37 +61,45 @@ class Program:
 
     def _call(self, choices, name):
         kind = choices.weighted(_CALLS)
-        make = kind(choices, name, self.is_async)
+        make = kind(choices, name, self)
+        self.can_be_shared &= kind is not _effect
         return Call(name, make, kind is _ask, choices.chance(0.3), choices.chance(0.2))
 
 
-def _step(choices, name, is_async):
-    return partial(_any_step(choices, is_async), name)
+def _step(choices, name, program):
+    return partial(_any_step(choices, program), name)
 
 
-def _map(choices, name, is_async):
+def _map(choices, name, program):
     items = [f"{name}.{number}" for number in range(choices.pick((2, 3)))]
-    return partial(_any_step(choices, is_async).map, items, concurrency=choices.pick((1, 2)))
+    return partial(_any_step(choices, program).map, items, concurrency=choices.pick((1, 2, 3)))
 
 
-def _effect(choices, name, is_async):
+def _effect(choices, name, program):
     kind, questions = choices.weighted(requests.KINDS), choices.weighted(requests.QUESTIONS)
     return partial(melra.effect, requests.written(kind, name, questions))
 
 
-def _ask(choices, name, is_async):
+def _ask(choices, name, program):
     return partial(melra.ask, "?", name=name, timeout=choices.pick((None, *_WAIT_SECONDS)))
 
 
-def _sleep(choices, name, is_async):
+def _sleep(choices, name, program):
     return partial(melra.sleep, choices.pick(_WAIT_SECONDS))
 
 
-def _any_step(choices, is_async):
+def _any_step(choices, program):
     kind, undo = choices.weighted(steps.KINDS), None
     if kind not in (READ, IDEMPOTENT) and choices.chance(0.5):
         undo = choices.weighted(steps.KINDS)
-    return steps.step(kind, is_async=is_async, has_timeout=choices.chance(0.3), undo=undo)
+    return steps.step(
+        kind,
+        is_async=program.is_async,
+        has_timeout=choices.chance(0.3),
+        undo=undo,
+        mix=choices.pick(program.mixes) if program.mixes and choices.chance(0.85) else "",
+        is_retried=choices.chance(0.25),
+    )
 
 
 _CALLS = {_step: 4, _map: 1.5, _effect: 1, _ask: 1, _sleep: 1}

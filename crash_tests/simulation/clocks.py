@@ -9,10 +9,16 @@ class Clock:
     def __init__(self):
         self.elapsed_ms = 0
         self.lost_ms = 0  # by all its steps back
+        self._gained_ms = 0
         self._offset_ms = START
 
     def now(self):
         return self.elapsed_ms + self._offset_ms
+
+    @property
+    def fastest_ms(self):
+        """It takes every step forward and none back, so no clock shows more time as passed."""
+        return self.elapsed_ms + self._gained_ms
 
     def monotonic(self):
         return self.elapsed_ms / 1000
@@ -23,3 +29,4 @@ class Clock:
     def jump(self, ms):
         self._offset_ms += ms
         self.lost_ms += max(0, -ms)
+        self._gained_ms += max(0, ms)

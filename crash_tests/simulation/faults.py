@@ -22,12 +22,14 @@ class Faults:
             self._run_out_of_descriptors: 2,
             self._lose_the_database: 0.7,
             self._fail_a_commit: 2,
+            self._drop_out_of_sight: 1,
             self._signal: 1,
             self._press_ctrl_c: 1.5,
         }
         return {self._on_a_process(fault): weight for fault, weight in of_a_process.items()} | {
             self._cut_power: 1.5,
             self._lose_lock: 1,
+            self._cut_off: 8,
             self._jump_clock: 2,
             self._change_policy: 1,
             self._edit_body: 1,
@@ -69,6 +71,11 @@ class Faults:
     def _lose_the_database(self, process):
         process.run_short("database", self._choices.pick(_SHORTAGE_SECONDS))
 
+    def _drop_out_of_sight(self, process):
+        if process.presence and len(self._host.sites) > 1:
+            self._host.note(process.name, "looks dead to other hosts")
+            process.drop_out_of_sight()
+
     def _fail_a_commit(self, process):
         code = self._choices.pick(("store_unavailable", UNREACHABLE))
         process.runtime.store.next_failure = Failure(code, lands=self._choices.chance(0.5))
@@ -97,6 +104,7 @@ class Faults:
         host.note("", f"the power is cut; events lost: {before - len(host.log.records)}")
         self._person.stream.forget()
         host.judge.review_power_cut()
+        host.places.review_power_cut()
         host.judge.review_projections()
 
     def _lose_lock(self):
@@ -106,6 +114,15 @@ class Faults:
             lock.is_lost, lock.is_held = True, not self._choices.chance(0.5)
             lock.process.suffer("loses its lock" + ", and knows it" * (not lock.is_held))
             self._person.resume()
+
+    def _cut_off(self):
+        """To another host it looks dead, and yet its calls go on once it thaws."""
+        lock = self._host.log.locks.get(self._host.judge.state.owner)
+        if len(self._host.sites) > 1 and lock and lock.process in self._host.processes:
+            if not lock.process.is_frozen:
+                self._freeze_or_thaw(lock.process)
+            self._drop_out_of_sight(lock.process)
+            self._lose_lock()
 
     def _jump_clock(self):
         self._host.clock.jump(ms := self._choices.pick(_JUMPS_MS))

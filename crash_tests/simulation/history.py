@@ -3,19 +3,13 @@
 from contextlib import closing
 from math import inf
 
-from crash_tests.simulation import custody, graphs, invariants, seams
-from crash_tests.simulation.body import Program
+from crash_tests.simulation import again, commands, custody, planning, seams
 from crash_tests.simulation.faults import Faults
 from crash_tests.simulation.host import Host
 from crash_tests.simulation.invariants import Broken, demand, unmeant
 from crash_tests.simulation.person import Person
-from crash_tests.simulation.policies import ROOT
 from crash_tests.tally import Breach
-from melra.core import commands as cmd
-from melra.core import values
-from melra.core.events import RunCreated
 from melra.core.machines.run import RunStatus
-from melra.pipeline.decorators import declaration_of
 
 MAX_STEPS = 300
 MAX_HEALING_STEPS = 5_000
@@ -38,7 +32,7 @@ class History:
     def play(self):
         with seams.simulated(self.host), closing(self.host):
             try:
-                self._step(self._plan)
+                self._step(lambda: planning.plan(self.host, self.person))
                 self._wander()
                 self._heal()
             except Broken as broken:
@@ -47,26 +41,13 @@ class History:
                 self.broken = unmeant(error)
         return self
 
-    def _plan(self):
-        host, choices = self.host, self.choices
-        if choices.chance(0.35):
-            host.program = Program(choices)
-            declared = declaration_of(host.program.workflow)
-            sources = (values.Source("workflow", declared.name, declared.source),)
-            limit_ms, program, nodes = None, values.Program(b"{}"), []
-        else:
-            sources, limit_ms, program = (), choices.pick((None, None, None, 100)), None
-            nodes = [graphs.definition(choices), cmd.CloseGraph()]
-        origin = values.Origin("trace", str(ROOT), values.Mode.DEVELOPER, "", sources=sources)
-        created = RunCreated(origin, "simulated", "", 1, limit_ms, program, unattended=True)
-        self.person.give(cmd.CreateRun(created), *nodes)
-
     def _wander(self):
         host, choices, person = self.host, self.choices, self.person
         meddling = {
             person.follow_an_exit: 3,
             person.resume: 2,
             person.start_a_worker: 1.5,
+            person.retire_a_host: 0.5,
             person.halt: 2,
             person.back_up: 0.2,
             person.cancel: 0.3,
@@ -81,15 +62,19 @@ class History:
         # Most moments are busy ones, but a run that waits must meet its share of upsets too.
         busy, idle = ({self._go_on: weight, None: 1.5, **upsets} for weight in (450, 20))
         in_flight = busy | {person.cancel: 12 * upsets[person.cancel]}
+        just_ended = busy | {person.retry: 60}  # before its owner has let go
         busy[person.halt] *= 4  # to come between a task's admission and its intent
         idle |= {act: 3 * upsets[act] for act in (person.decide, person.resolve)}
-        busy, idle, in_flight = map(choices.chooser, (busy, idle, in_flight))
+        busy, idle, in_flight, just_ended = map(
+            choices.chooser, (busy, idle, in_flight, just_ended)
+        )
         for _ in range(MAX_STEPS):
             choices.next_frame("step")
             state, is_busy = host.judge.state, host.is_busy
             if state.run.has_ended and state.run.status not in _MAY_BE_RETRIED and not is_busy:
                 return
-            act = idle() if not is_busy else in_flight() if state.running else busy()
+            working = in_flight if state.running else just_ended if state.run.has_ended else busy
+            act = working() if is_busy else idle()
             if act is None or self._quiet_ms > _PATIENCE_MS:
                 return
             self._step(act)
@@ -103,13 +88,18 @@ class History:
         looked, exits = False, 0
         for _ in range(MAX_HEALING_STEPS):
             self.choices.next_frame("step")
-            if host.is_busy:
+            if self._needs_a_worker:
+                self._step(lambda: commands.start_worker(host))
+            elif self._awaits_a_host and self.choices.chance(0.2):
+                self._step(self.person.retire_a_host)
+            elif host.is_busy:
                 self._step(self._go_on)
             elif host.judge.state.run.has_ended:
-                host.judge.review_projections()
-                invariants.check_log(host.judge.state, host.log.records)
+                host.judge.review_end()
                 return
             elif host.judge.state.run.status is RunStatus.RECOVERY_REQUIRED and not looked:
+                if host.has_a_worker:
+                    again.check_nothing_is_left_to_ask(host.judge.state, host.world)
                 looked = True
                 self._step(self.person.resume)
             elif (exits := exits + 1) <= MAX_EXITS:
@@ -118,6 +108,19 @@ class History:
                 break
         raise Broken(Breach.NO_EXIT, f"its exits never end the run: {host.judge.state.run.status}")
 
+    @property
+    def _needs_a_worker(self):
+        """Nobody else drives a rival, or takes back the places that an ended run's dead had."""
+        host = self.host
+        if host.program is None or host.has_a_worker:
+            return False
+        return bool(host.program.rivals or host.judge.state.run.has_ended) and host.log.has_work
+
+    @property
+    def _awaits_a_host(self):
+        state = self.host.judge.state
+        return any(state.tasks[each].host in self.host.sites for each in state.awaiting_host)
+
     def _step(self, act):
         host = self.host
         host.clock.elapsed_ms += _TICK_MS
@@ -125,6 +128,7 @@ class History:
         if host.broken:
             raise host.broken
         host.judge.review(host.clock.now())
+        host.places.review()
         custody.check_leases(host.world.attempts)
         host.reap()
         if len(host.transcript) != self._told:

@@ -1,4 +1,7 @@
-"""The simulated computer: its clocks, its log, and all that is under way on it."""
+"""The simulated computer: its clocks, its log, and all that is under way on it.
+
+A *site* is what the product calls a host. Most histories have one.
+"""
 
 from functools import partial
 from itertools import count
@@ -6,11 +9,10 @@ from itertools import count
 from greenlet import getcurrent
 
 from crash_tests.simulation.clocks import Clock
-from crash_tests.simulation.invariants import Broken
 from crash_tests.simulation.judge import Judge
+from crash_tests.simulation.places import Places
 from crash_tests.simulation.process import Process
 from crash_tests.simulation.store import RUN_ID, Log
-from crash_tests.simulation.threads import pause
 from crash_tests.simulation.transcript import Transcript
 from crash_tests.simulation.world import World
 
@@ -21,9 +23,11 @@ class Host:
         self.clock = Clock()
         self.transcript = Transcript()
         self.note = self.transcript.note
-        self.log = Log(self.note)
+        self.log = Log(self.note, self.clock)
         self.world = World(choices)
         self.judge = Judge(self.log, self.world)
+        self.places = Places(self.clock, self.log)
+        self.sites = [""]
         self.program = None
         self.main_thread = getcurrent()
         self.processes = []  # that are alive
@@ -40,13 +44,32 @@ class Host:
 
     def new_shell(self):
         """A process that moves only when it is told to."""
-        self._ever_started.append(process := Process(self, "person"))
+        self._ever_started.append(process := Process(self, "person", self.sites[0]))
         return process
 
     def new_process(self):
-        self._ever_started.append(process := Process(self, f"p{len(self._ever_started)}"))
+        name, site = f"p{len(self._ever_started)}", self.choices.pick(self.sites)
+        self._ever_started.append(process := Process(self, name, site))
+        if len(self.sites) > 1:
+            self.note(name, f"is on {site or 'the first host'}")
         self.processes.append(process)
         return process
+
+    def add_site(self):
+        self.sites.append(f"host-{len(self.sites) + len(self.world.retired_sites)}")
+
+    def destroy_site(self, site):
+        """Another takes its place, as with containers."""
+        for process in [each for each in self.processes if each.site == site]:
+            process.suffer("goes with its host")
+            self.remove(process)
+        self.sites.remove(site)
+        self.world.retired_sites.add(site)
+        self.add_site()
+
+    @property
+    def has_a_worker(self):
+        return any(each.is_worker and not each.interruption.requested for each in self.processes)
 
     def moves(self):
         moves = [move for process in self.processes for move in process.moves()]
@@ -74,13 +97,11 @@ class Host:
                     attempt.over = True
 
     def send(self, process, key):
-        try:
-            attempt = self.judge.witness(process, key)
-        except Broken as broken:
-            self.report(broken)
-            pause()  # which it never comes back from
+        attempt = self.judge.witness(process, key)
         self.note("world", f"{attempt.task_id} is sent, for {attempt.identity}")
         attempt.sent = True
+        if attempt.task_id in self.judge.state.running:  # and has not been left behind by its run
+            self.places.note_call_of(RUN_ID)
         return attempt
 
     def land(self, attempt):
@@ -104,7 +125,7 @@ class Host:
         if not process.is_worker or process.interruption.requested:
             return True
         calls = any(each.process is process and each.is_running for each in self.world.attempts)
-        return calls or process.runtime.journal.leases.has(RUN_ID) or self.log.due_at is not None
+        return calls or process.runtime.journal.leases.has(RUN_ID) or self.log.has_work
 
     def _end_orphan(self, attempt):
         self.orphans.remove(attempt)

@@ -7,6 +7,7 @@ from crash_tests.tally import Breach
 from melra.api import exits
 from melra.core import events as ev
 from melra.core.due import Fire, Wake, due, next_drive
+from melra.core.launching import holdup
 from melra.core.machines.node import ACTIVE, NodeStatus
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import OPEN, UNSTARTED, TaskStatus
@@ -54,7 +55,7 @@ def check_state(state, now):
     if run.has_ended or run.halt:
         demand(next_drive(state) is None, _RULE, f"a {run.status} run is due")
         demand(run.has_ended or run.status is run.halt, _RULE, f"a halted run is {run.status}")
-    elif state.epoch:
+    elif state.epoch and not holdup(state):
         pending = [work for work in due(state, now) if not _is_timer(work)]
         _check_status(state, pending)
         _check_next_drive(state, pending)
@@ -82,11 +83,17 @@ def _check_next_drive(state, pending):
     demand(due_at <= needed_at, Breach.NO_EXIT, "a worker would miss work")
     # A program's time is the one that its body last reported, which may have ceased to matter.
     demand(due_at == needed_at or run.follows_body, _RULE, "a worker would come for nothing")
-    stuck = run.status is RunStatus.RUNNING and needed_at == inf
+    # A retry that is due at once has no time of its own, and keeps the one that has passed.
+    is_kept = due_at < inf and any(
+        task.status is TaskStatus.PLANNED for task in state.tasks.values()
+    )
+    stuck = run.status is RunStatus.RUNNING and needed_at == inf and not (state.in_line or is_kept)
     demand(not stuck, Breach.NO_EXIT, "the run is running, with nothing to do")
 
 
 def _deadlines(state):
+    if state.run.deadline and not state.run.ending:
+        yield state.run.deadline
     yield from (node.wake_at for node in state.nodes.values() if node.wake_at)
     for task in state.tasks.values():
         if task.status is TaskStatus.WAITING_USER:

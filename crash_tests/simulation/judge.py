@@ -1,19 +1,22 @@
 """The promises, checked against the world and against what people were told."""
 
-from crash_tests.simulation import custody, invariants, ordering, policies, requests
+from math import inf
+
+from crash_tests.simulation import again, custody, invariants, ordering, policies, requests
 from crash_tests.simulation.invariants import Broken, demand
 from crash_tests.simulation.store import KEYS, RUN_ID
 from crash_tests.simulation.wishes import Wishes
 from crash_tests.simulation.world import Identity
 from crash_tests.tally import Breach
 from melra.core import events as ev
+from melra.core.decide import launching
 from melra.core.evolve import evolve
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import ENDED, RunStatus
 from melra.core.machines.task import TOOK_EFFECT, UNSUCCESSFUL, TaskStatus
 from melra.core.plan import ForEach
 from melra.core.state import State
-from melra.core.values import Ruling
+from melra.core.values import Fault, Ruling
 from melra.log import projections
 
 _RULE = Breach.BROKEN_RULE
@@ -48,7 +51,7 @@ class Judge:
         demand(logged, Breach.UNLOGGED_EFFECT, f"{task_id} was sent with no intent on disk")
         demand(not attempt.sent, Breach.DUPLICATE, f"{attempt.identity} was sent twice")
         demand(not attempt.over, _RULE, f"{task_id} was sent after it had been given up")
-        for other in self._world.attempts if attempt.is_mutation else ():
+        for other in self._world.attempts if attempt.is_mutation and not attempt.is_fenced else ():
             if other is not attempt and other.identity == attempt.identity:
                 again = other.sent and other.task_id == task_id
                 once = not again and (other.is_void or other.written_off)
@@ -66,6 +69,7 @@ class Judge:
                 lock = self._log.locks.get(self.state.owner)
                 custody.check_event(record.event, append.author, self._world.attempts, lock)
                 self._judge_event(record, append)
+                again.check_event(record, self.state, self._world)
                 ordering.check_event(self.state, record, self._log.records)
                 evolve(self.state, record.event, record.at)
             _replay(self._loaded, append.stored)
@@ -87,14 +91,32 @@ class Judge:
         self._reviewed = len(self._log.appends)
 
     def review_projections(self):
-        stored = self._log.queries.projection(RUN_ID)
-        rebuilt = projections.project_whole(KEYS, self.state)
-        single = {"stream", "name", "owner"}
-        same = all(getattr(stored, each) == getattr(rebuilt, each) for each in single) and all(
-            set(getattr(stored, rows) or ()) == set(getattr(rebuilt, rows) or ())
-            for rows in set(stored._fields) - single
-        )
-        demand(same, Breach.FAILED_REBUILD, "the derived rows differ from those of a replay")
+        for state in self._replays():
+            stored = self._log.queries.projection(state.id)
+            rebuilt = projections.project_whole(KEYS, state)
+            single = {"stream", "name", "owner"}
+            same = all(getattr(stored, each) == getattr(rebuilt, each) for each in single) and all(
+                set(getattr(stored, rows) or ()) == set(getattr(rebuilt, rows) or ())
+                for rows in set(stored._fields) - single
+            )
+            demand(same, Breach.FAILED_REBUILD, "the derived rows differ from those of a replay")
+
+    def review_end(self):
+        """Once the run has ended, and no worker has anything left to do."""
+        self.review_projections()
+        invariants.check_log(self.state, self._log.records)
+        left = self._log.places_left()
+        demand(not left, _RULE, f"a place is left in a limit: {left}")
+        for state in self._replays():
+            demand(state.run.has_ended, Breach.NO_EXIT, f"{state.id} never ends")
+            demand(not state.tickets, _RULE, f"{state.id} has ended with a ticket")
+
+    def _replays(self):
+        yield self.state
+        for stream_id, records in self._log.streams.items():
+            if stream_id != RUN_ID and records and isinstance(records[0].event, ev.RunCreated):
+                _replay(state := State(stream_id), records)
+                yield state
 
     def _judge_event(self, record, append):
         """The state is still that before the event."""
@@ -103,6 +125,11 @@ class Judge:
                 attempt = self._open(task := self.state.tasks[event.task_id], append)
                 self._judge_start(task, append.author)
                 self._judge_permission(task, attempt, record.at)
+                self._judge_launch(task, record.at)
+            case ev.RunFailing(error=Fault(code=launching.TIMED_OUT)):
+                began_at = min(r.at for r in self._log.records if type(r.event) is ev.OwnerChanged)
+                in_full = record.at - began_at >= self.state.run.launch.timeout_ms
+                demand(in_full, _RULE, "the run timed out early")
             case ev.TaskApproved() if append.author.consents:
                 self.wishes.approve(*self.subject_of(self.state.tasks[event.task_id]))
             case ev.TaskSettled():
@@ -118,7 +145,10 @@ class Judge:
         identity, request = Identity.at(state, task.place), requests.summary(state.request_of(task))
         key = state.step_keys(task.place).own
         attempt = self._world.open(task.id, identity, request, append.author, key)
-        attempt.over = not append.is_confirmed
+        attempt.over, attempt.intended_at = (
+            not append.is_confirmed,
+            append.author.host.clock.fastest_ms,
+        )
         if request.can_outlive_its_timeout:
             attempt.runs_on_after = append.author.host.clock.monotonic() + requests.TIMEOUT_SECONDS
         return attempt
@@ -132,6 +162,14 @@ class Judge:
         demand(not halted and not stopped, _RULE, f"{task.id} started after its run was stopped")
         if node.is_compensation:
             self._demand_quiet(f"{node.id} began", but=task.id)
+
+    def _judge_launch(self, task, now):
+        run = self.state.run
+        if run.launch and not self.state.node_of(task).is_compensation:
+            is_late = now >= (run.deadline or inf)
+            demand(not is_late, _RULE, f"{task.id} started after its run's timeout")
+            has_its_place = run.has_permits or not run.launch.demands
+            demand(has_its_place, _RULE, f"{task.id} started while its run had no place")
 
     def _judge_permission(self, task, attempt, now):
         stance, (identity, target) = self._world.stance, self.subject_of(task)

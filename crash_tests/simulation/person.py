@@ -48,6 +48,10 @@ class Person:
         self._host.judge.acknowledge(self.stream.state.sequence)
         self._wishes.record(given[0])
 
+    def give_to(self, stream_id, *given):
+        runtime = self._process.runtime
+        runtime.committer.append(runtime.journal.stream(stream_id), *given)
+
     def follow_an_exit(self):
         """Giving up would end any run, so it does not count as a way out."""
         printed = [each.command for each in exits.exits_of_run(self._state)]
@@ -67,6 +71,20 @@ class Person:
     def start_a_worker(self):
         if sum(each.is_worker for each in self._host.processes) < _MAX_WORKERS:
             commands.start_worker(self._host)
+
+    def retire_a_host(self):
+        """The one that a parked task waits for, if there is one."""
+        host, state = self._host, self._state
+        if len(host.sites) > 1:
+            awaited = [state.tasks[each].host for each in state.awaiting_host]
+            site = self._choices.pick(
+                [each for each in awaited if each in host.sites] or host.sites
+            )
+            host.note("person", f"retires {site or 'the first host'}")
+            host.destroy_site(site)
+            self.give(cmd.RetireHost(site, _BY))
+            for run_id in host.program.rivals:
+                self.give_to(run_id, cmd.RetireHost(site, _BY))
 
     def halt(self):
         self._type(f"melra workflow {self._choices.pick(('pause', 'suspend'))} {RUN_ID}")

@@ -10,6 +10,7 @@ from crash_tests.simulation.policies import ROOT
 from crash_tests.simulation.runtime import Runtime
 from crash_tests.simulation.threads import Killed, Thread
 from melra.disk import store_error
+from melra.engine.granter import ABSENCE_SECONDS
 from melra.engine.interruption import Interruption
 from melra.loops import complete
 
@@ -17,8 +18,8 @@ SHORTAGES = ("threads", "descriptors", "database")
 
 
 class Process:
-    def __init__(self, host, name):
-        self.host, self.name = host, name
+    def __init__(self, host, name, site):
+        self.host, self.name, self.site = host, name, site
         self.interruption = Interruption()
         self.caller = None  # its main thread
         self.consents = False  # it was given --yes
@@ -26,6 +27,7 @@ class Process:
         self.is_worker = self.is_frozen = self.is_dead = False
         self.has_suffered = False  # from more than a shortage, so that it may leave doubt behind
         self.body_loops = []
+        self._absent_since, self._was_given_up = inf, False
         self._threads = []
         self._lacks_until = {}
         self.runtime = Runtime(self)
@@ -78,6 +80,25 @@ class Process:
     def suffer(self, what):
         self.host.note(self.name, what)
         self.has_suffered = True
+
+    @property
+    def presence(self):
+        """The name of the lock that stands for it, once it has met a limit."""
+        return self.runtime.journal.leases.process
+
+    @property
+    def is_given_up(self):
+        """It has been out of sight for so long that other hosts may take its places."""
+        absence = self.host.clock.monotonic() - self._absent_since
+        return self._was_given_up or absence >= ABSENCE_SECONDS
+
+    def drop_out_of_sight(self):
+        if self.presence:
+            self.host.log.locks[self.presence].is_lost = True
+            self._absent_since = min(self._absent_since, self.host.clock.monotonic())
+
+    def come_back(self):
+        self._was_given_up, self._absent_since = self.is_given_up, inf
 
     def run_short(self, what, seconds):
         self.host.note(self.name, f"has no {what} for {seconds} s")

@@ -14,6 +14,7 @@ IDEMPOTENT = "idempotent"
 CHECKED = "checked"  # a check that tells either way
 WITNESSED = "witnessed"  # evidence, which may have held beforehand
 GUARDED = "guarded"  # the same, or for a step a check, and it needs approval
+FENCED = "fenced"  # a step's check that makes the world refuse what has not landed
 BLIND = "blind"  # nothing
 
 KINDS = {CHECKED: 3, WITNESSED: 3, BLIND: 1, GUARDED: 4, READ: 2, IDEMPOTENT: 1}
@@ -21,7 +22,9 @@ QUESTIONS = {0: 10, 1: 2, 2: 1}  # how many a judge must answer
 
 # In a step's name.
 PLAIN, ASYNC, TIMED, UNTIMED = "plain", "async", "timed", "untimed"
+RETRIED, LIMITED = "retried", "limit-"
 TIMEOUT_SECONDS = 0.1
+RETRIES = 2
 
 COIN = "coin"  # a file that is there or not at random, for a node's own predicates
 COIN_PREDICATES = json.encode([{"type": "file_exists", "path": COIN}])
@@ -41,6 +44,18 @@ class Summary(NamedTuple):
     @property
     def has_timeout(self):
         return f".{TIMED}." in self.goal
+
+    @property
+    def has_check(self):
+        return self.is_step and self.kind in (CHECKED, GUARDED, FENCED)
+
+    @property
+    def is_retried(self):
+        return f".{RETRIED}." in self.goal
+
+    @property
+    def limits(self):
+        return self.goal.partition(f".{LIMITED}")[2].partition(".")[0]
 
     @property
     def can_outlive_its_timeout(self):

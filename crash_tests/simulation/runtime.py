@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from crash_tests.simulation.adapter import Adapter
 from crash_tests.simulation.loop import Loop
 from crash_tests.simulation.policies import ROOT, Policies
-from crash_tests.simulation.store import KEYS, Store
+from crash_tests.simulation.store import KEYS, RUN_ID, Store
 from crash_tests.simulation.threads import pause
 from crash_tests.simulation.traces import Traces
 from melra.effects.python.adapter import PythonAdapter
@@ -53,6 +53,7 @@ class Runtime(runtime.Runtime):
 
     def _open(self):
         self.journal = Journal(self.store, KEYS)
+        self.journal.host = self.process.site
         self.committer = Committer(self.journal)
         self.scheduler = Scheduler(self._commit, self.process.host.clock.monotonic)
         self.watcher = Watcher(self.journal, self.scheduler)
@@ -65,5 +66,7 @@ class Runtime(runtime.Runtime):
         """A plain body that is alone commits on its own thread, which may be interrupted."""
         pause()
         self.committer.commit_together(proposals)
-        self.process.last_stream = proposals[-1].stream
+        for each in proposals:
+            if each.stream.id == RUN_ID:
+                self.process.last_stream = each.stream
         pause()

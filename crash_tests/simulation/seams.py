@@ -9,6 +9,7 @@ from crash_tests.simulation.invariants import Broken
 from crash_tests.simulation.threads import Queue
 from crash_tests.tally import Breach
 from melra import clock, notices
+from melra.api import worker
 from melra.effects import attempt
 from melra.effects.python import callee, context
 from melra.engine import blocking, interruption, owner, resolver, threads
@@ -18,6 +19,8 @@ _THREADING = SimpleNamespace(
     get_ident=lambda: id(getcurrent()),
     main_thread=lambda: None,  # which polls for signals, and here they wake it
 )
+# A worker declares every limit that has been imported, which earlier histories add to.
+_NOTHING_DECLARED = SimpleNamespace(all=list)
 
 
 @contextmanager
@@ -40,6 +43,8 @@ def simulated(host):
         (owner, "traces_of", lambda runtime, stream: runtime.traces),
         (owner, "derive_id", lambda *parts: next(host.task_ids)),
         (resolver, "uuid4", lambda: next(host.task_ids)),
+        (worker, "STEPS", _NOTHING_DECLARED),
+        (worker, "WORKFLOWS", _NOTHING_DECLARED),
         (notices, "warn", lambda message, **fields: host.note("notice", message)),
         (notices, "error", unexpected),
     ]

@@ -1,5 +1,6 @@
 """A store in memory that knows what has been synced. Its tables and queries are SQLite's own."""
 
+from collections import defaultdict
 from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
@@ -7,9 +8,13 @@ from typing import NamedTuple
 import apsw
 
 from crash_tests.simulation.threads import Killed
+from melra.core import events as ev
 from melra.core.compounds import in_parts
+from melra.core.limits import THE_RUN
+from melra.core.machines.run import ENDED
 from melra.errors import StoreError
 from melra.log import codec
+from melra.log.lines import FOREVER
 from melra.log.sealing import KEY_BYTES, Keys
 from melra.log.sqlite import schema
 from melra.log.sqlite.writes import Queries
@@ -17,6 +22,13 @@ from melra.log.store import EVERY_ROW, UNREACHABLE
 
 RUN_ID = "run"
 KEYS = Keys(bytes(KEY_BYTES))
+# A step's place always comes free, but a run's may be held by one that waits for a person.
+_WORK = """
+    SELECT EXISTS (SELECT 1 FROM streams WHERE due_at IS NOT NULL) OR EXISTS (SELECT 1 FROM queue)
+        OR EXISTS (SELECT 1 FROM permits WHERE host IS NOT NULL OR until IS NULL AND (
+            holder != ?1 OR NOT EXISTS (SELECT 1 FROM permits WHERE holder = ?1 AND until = ?2)))
+"""
+_PLACES_LEFT = "SELECT stream, holder FROM permits WHERE until IS NULL OR until = ?"
 
 
 class Append(NamedTuple):
@@ -45,17 +57,41 @@ def _database():
 class Log:
     """A history is one transaction. Each unsynced commit in it stays a savepoint, to go back to."""
 
-    def __init__(self, note):
-        self.records = []
-        self.appends = []
-        self.synced = 0  # how many records a power cut must spare
+    def __init__(self, note, clock):
+        self.streams = defaultdict(list)  # each one's records
+        self.records = self.streams[RUN_ID]
+        self.appends = []  # to the run, as are the records that the next counts
+        self.synced = 0  # how many a power cut must spare
+        self.commits = 0
+        self.intended_at = {}  # by process and run: its last intent, on the clock's `fastest_ms`
         self.locks = {}  # by name
         self.queries = Queries(_database(), Path(":memory:"))
         self.queries.decode = partial(codec.decode_row, KEYS)
-        self.due_at = None  # as the run's row has it
-        self._note = note
-        self._unsynced = 0  # appends
+        self._note, self._clock = note, clock
+        self._unsynced = []  # for each commit, how many records it gave each stream
+        self._has_work = None
         self.queries.run("BEGIN")
+
+    @property
+    def is_synced(self):
+        return not self._unsynced
+
+    @property
+    def has_work(self):
+        """For a worker, now or in time."""
+        if self._has_work is None:
+            self._has_work = bool(self.queries.run(_WORK, THE_RUN, FOREVER)[0][0])
+        return self._has_work
+
+    def has_begun(self, run_id):
+        return any(type(each.event) is ev.OwnerChanged for each in self.streams[run_id])
+
+    def has_ended(self, run_id):
+        return self.queries.stored_stream(run_id).status in ENDED
+
+    def places_left(self):
+        """Rows that time alone will not free."""
+        return self.queries.run(_PLACES_LEFT, FOREVER)
 
     def begin(self):
         # As if another process had always written last.
@@ -63,14 +99,10 @@ class Log:
         self.queries.run("SAVEPOINT writing")
 
     def commit(self, author, *, synced, is_confirmed):
-        rows = self.queries.events(RUN_ID, len(self.records), EVERY_ROW)
-        stored = [record for row in rows for record in codec.decode_stored(KEYS, row)]
-        if records := list(in_parts(stored)):
-            self.records += records
-            self.appends.append(Append(author, records, stored, is_confirmed))
-            self.due_at = self.queries.stored_stream(RUN_ID).due_at
-            self._unsynced += 1
-            self._note(author.name, records)
+        self._has_work = None
+        if heads := self.queries.heads:
+            self.commits += 1
+            self._unsynced.append({each: self._read(each, author, is_confirmed) for each in heads})
         else:
             self.queries.run("RELEASE writing")  # into the commit before, with any derived rows
         if synced:
@@ -78,23 +110,36 @@ class Log:
 
     def roll_back(self):
         self.queries.run("ROLLBACK TO writing; RELEASE writing")
-        self.queries.all_tails = None
+        self.queries.all_tails = self._has_work = None
 
     def lose_tail(self, choices):
-        for _ in range(choices.pick(range(self._unsynced, -1, -1))):
+        for _ in range(choices.pick(range(len(self._unsynced), -1, -1))):
             self.roll_back()
-            self._unsynced -= 1
-            del self.records[-len(self.appends.pop().records) :]
-        self.due_at = (row := self.queries.stored_stream(RUN_ID)) and row.due_at
+            for stream_id, count in self._unsynced.pop().items():
+                del self.streams[stream_id][-count:]
+                if stream_id == RUN_ID:
+                    self.appends.pop()
         self._sync()
 
     def close(self):
         self.queries.run("ROLLBACK")
 
+    def _read(self, stream_id, author, is_confirmed):
+        rows = self.queries.events(stream_id, len(self.streams[stream_id]), EVERY_ROW)
+        stored = [record for row in rows for record in codec.decode_stored(KEYS, row)]
+        records = list(in_parts(stored))
+        self.streams[stream_id] += records
+        if stream_id == RUN_ID:
+            self.appends.append(Append(author, records, stored, is_confirmed))
+        elif any(type(each.event) is ev.TaskStarted for each in records):
+            self.intended_at[author, stream_id] = self._clock.fastest_ms
+        self._note(author.name, records, None if stream_id == RUN_ID else stream_id)
+        return len(records)
+
     def _sync(self):
-        for _ in range(self._unsynced):
+        for _ in self._unsynced:
             self.queries.run("RELEASE writing")
-        self.synced, self._unsynced = len(self.records), 0
+        self.synced, self._unsynced = len(self.records), []
 
 
 class Lock:
@@ -152,11 +197,11 @@ class Store:
             self._log.roll_back()
 
     def is_synced(self):
-        return self._log.synced == len(self._log.records)
+        return self._log.is_synced
 
     def news(self):
         self.begin_reading()
-        return len(self._log.records) + int(self._process.host.clock.monotonic())
+        return self._log.commits + int(self._process.host.clock.monotonic())
 
     def lock(self, name):
         self._process.need_descriptor_in_home()
@@ -166,8 +211,13 @@ class Store:
     def lock_again(self, name):
         self.begin_reading()
         self._log.locks[name].is_lost = False
+        if name == self._process.presence:
+            self._process.come_back()
 
     def is_locked(self, name, *, only_here):
         self._process.need_descriptor_in_home()
         lock = self._log.locks[name]
-        return lock.has_a_live_holder and (only_here or not lock.is_lost)
+        if lock.process.site != self._process.site:
+            return lock.has_a_live_holder and not (only_here or lock.is_lost)
+        is_seen = only_here or name == lock.process.presence or not lock.is_lost
+        return lock.has_a_live_holder and is_seen

@@ -73,7 +73,7 @@ class Traces:
         return hold
 
     def reopen(self, task_id):
-        return None if _is_held(self._host.holds.get(task_id)) else self._lock(task_id)
+        return None if self._is_held(self._host.holds.get(task_id)) else self._lock(task_id)
 
     def describe_holder(self, task_id):
         return "it may still be running"
@@ -94,11 +94,11 @@ class Traces:
     def _lock(self, task_id):
         self._process.need_descriptor_in_home()
         trace = self._host.traces.setdefault(task_id, Trace())
-        if _is_held(trace) or any(each.task_id == task_id for each in self._host.orphans):
+        if self._is_held(trace) or any(each.task_id == task_id for each in self._host.orphans):
             return None
         trace.holder = self._process
         return TracedAttempt(task_id, trace, self._host.traces)
 
-
-def _is_held(lock):
-    return bool(lock and lock.holder and not lock.holder.is_dead)
+    def _is_held(self, lock):
+        holder = lock and lock.holder
+        return bool(holder) and not holder.is_dead and holder.site == self._process.site

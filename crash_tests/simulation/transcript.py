@@ -12,10 +12,10 @@ class Transcript:
         self._entries = []
         self._is_closed = False
 
-    def note(self, who, what):
-        """`what` is a sentence, or the records of a commit."""
+    def note(self, who, what, stream_id=None):
+        """`what` is a sentence, or the records of a commit, to the run or to `stream_id`."""
         if not self._is_closed:
-            self._entries.append((who, what))
+            self._entries.append((who, what, stream_id))
 
     def close(self):
         self._is_closed = True
@@ -25,7 +25,9 @@ class Transcript:
 
     def __str__(self):
         return "\n".join(
-            f"{who:>7}  {line}" for who, what in self._entries for line in _lines(what)
+            f"{who:>7}  {f'[{stream_id}] ' if stream_id else ''}{line}"
+            for who, what, stream_id in self._entries
+            for line in _lines(what)
         )
 
 
@@ -54,7 +56,7 @@ def _brief(value):
 
 def _event(event):
     words = [event.type.partition(".")[2]]
-    words += (getattr(event, name, None) for name in ("task_id", "node_id", "status"))
+    words += (getattr(event, name, None) for name in ("task_id", "holder", "node_id", "status"))
     if isinstance(event, ev.OwnerChanged):
         words = ["claim", str(event.epoch)]
     if isinstance(event, ev.TaskPlanned):

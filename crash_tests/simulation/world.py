@@ -45,6 +45,10 @@ class Attempt:
     flawed: bool = False  # it landed, but not as its evidence demands
     runs_on_after: float = inf  # its timeout, if it is on a thread that cannot be stopped
     written_off: bool = False  # a person knows that it landed, and allows another
+    is_fenced: bool = False  # the world will refuse it
+    intended_at: int = 0  # on the clock's `fastest_ms`
+    retried_at: int | None = None
+    asked_to_wait_ms: int = 0
 
     @property
     def is_mutation(self):
@@ -61,17 +65,18 @@ class Attempt:
 
     @property
     def is_void(self):
-        return self.over and not self.landed
+        return (self.over or self.is_fenced) and not self.landed
 
     @property
     def may_yet_land(self):
-        return not self.over and not self.landed
+        return not (self.over or self.is_fenced or self.landed)
 
 
 class World:
     def __init__(self, choices):
         self.attempts = []
         self.surveyed = []  # for each survey before a change, the task that it turned out to be for
+        self.retired_sites = set()
         self._choices = choices
         self._held_at_first = {}
         self.take_stance(USUAL)
@@ -104,8 +109,24 @@ class World:
         landed = (each.request.goal for each in self.attempts if each.landed)
         return self._held_at_first[name] or name in landed
 
-    def check(self, attempts):
-        """Whether one of them landed. None if there is no telling."""
-        if not all(each.over for each in attempts) or self._choices.fault(0.25):
+    def check(self, attempts, site=None):
+        """Whether one of them has landed. None if there is no telling.
+
+        A step's check gives its `site`, and knows nothing of what is on its way from another.
+        """
+        pending = (each for each in attempts if not (each.over or each.is_fenced))
+        if any(site in (None, each.process.site) for each in pending) or self._choices.fault(0.25):
             return None
-        return any(each.landed and not each.written_off for each in attempts)
+        return _has_landed(attempts)
+
+    def fence(self, attempts):
+        """As `check`, but what has not landed no longer can."""
+        if self._choices.fault(0.25):
+            return None
+        for each in attempts:
+            each.is_fenced = not each.landed
+        return _has_landed(attempts)
+
+
+def _has_landed(attempts):
+    return any(each.landed and not each.written_off for each in attempts)

@@ -1,0 +1,42 @@
+"""The limits that steps and runs are held to, as an author declares them and as the judge knows them."""
+
+from typing import NamedTuple
+
+import melra
+
+
+class Terms(NamedTuple):
+    concurrency: int | None = None
+    rate: int | None = None
+    per: float = 1
+    is_keyed: bool = False
+
+
+TERMS = {
+    "one": Terms(concurrency=1),
+    "two": Terms(concurrency=2),
+    "keyed": Terms(concurrency=1, is_keyed=True),
+    "rate": Terms(rate=2, per=0.7),
+    "both": Terms(concurrency=2, rate=1, per=0.3, is_keyed=True),
+}
+# Some name the same limits in opposite orders, as a deadlock needs.
+MIXES = (*TERMS, "one_two", "two_one", "rate_one", "rate_two_keyed", "keyed_both")
+OF_RUNS = melra.Limit("runs", concurrency=1)
+
+
+def key_of(argument):
+    return ord(str(argument)[-1]) % 2
+
+
+_DECLARED = {
+    name: melra.Limit(name, its.concurrency, its.rate, its.per, key_of if its.is_keyed else None)
+    for name, its in TERMS.items()
+}
+
+
+def names_in(mix):
+    return mix.split("_") if mix else []
+
+
+def declared(mix):
+    return [_DECLARED[name] for name in names_in(mix)]
