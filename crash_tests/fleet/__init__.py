@@ -23,7 +23,8 @@ def campaign(size, seed, *, faults=FAULTS, planted=None):
     with ExitStack() as stack:
         root = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="melra-fleet-")))
         cluster = stack.enter_context(postgres.Cluster())
-        fleet = stack.enter_context(Fleet(root.resolve(), cluster, planted))
+        books = stack.enter_context(postgres.Cluster())
+        fleet = stack.enter_context(Fleet(root.resolve(), cluster, books, planted))
         operator = Operator(fleet, chance, size)
         while len(operator.started) < size:
             operator.start_runs(_RUNS_BETWEEN_FAULTS)

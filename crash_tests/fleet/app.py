@@ -2,17 +2,26 @@
 
 import os
 import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
+
+import psycopg
 
 import melra
 from crash_tests.world import faults
 from crash_tests.world.ledger import Entry, Ledger
+from melra.engine import granter
 
 HOST, LEDGER, PLANTED = "FLEET_HOST", "FLEET_LEDGER", "FLEET_PLANTED"
+PROCESS, BOOKS = "FLEET_PROCESS", "FLEET_BOOKS"
+PLACES, RATE, PER_SECONDS = 3, 3, 0.5
 # On each side of its landing, so that most faults strike while some effect is under way.
 _SECONDS_IN_FLIGHT = 0.03
 
+if HOST in os.environ:
+    # Several times as long as any cut, and yet a lost host's places come back within a campaign.
+    granter.ABSENCE_SECONDS = 5
 if planted := os.environ.get(PLANTED):
     getattr(faults, planted)()
 
@@ -21,8 +30,16 @@ class Declined(Exception):
     pass
 
 
+class Busy(Exception):
+    pass
+
+
+def _ledger():
+    return Ledger(Path(os.environ[LEDGER]))
+
+
 def _land(effect):
-    ledger = Ledger(Path(os.environ[LEDGER]))
+    ledger = _ledger()
     ledger.add(Entry.BEGUN, effect, os.environ[HOST])
     time.sleep(_SECONDS_IN_FLIGHT)
     ledger.add(Entry.LANDED, effect, os.environ[HOST])
@@ -31,7 +48,7 @@ def _land(effect):
 
 
 def _has_landed(effect):
-    landed = Ledger(Path(os.environ[LEDGER])).count(Entry.LANDED)[effect]
+    landed = _ledger().count(Entry.LANDED)[effect]
     return melra.Applied(effect) if landed else melra.NotApplied()
 
 
@@ -57,6 +74,59 @@ def reserve(effect: str) -> str:
 @melra.mutation(check=_has_landed, fails_on=Declined)
 def decline(effect: str) -> str:
     raise Declined
+
+
+_asked_at = {}
+
+
+def _note_asking(effect):
+    """A key is worked out just before each try for a place, which the world cannot see."""
+    _asked_at[effect] = time.time()
+
+
+def customer_of(run):
+    return int(run.rpartition("-")[2]) % 2
+
+
+_PROVIDER = melra.Limit("provider", concurrency=PLACES)
+_METER = melra.Limit("meter", rate=RATE, per=PER_SECONDS, key=_note_asking)
+
+
+@contextmanager
+def _at_the_provider(effect):
+    _ledger().add(Entry.ENTERED, effect, os.environ[PROCESS])
+    try:
+        yield
+    finally:
+        _ledger().add(Entry.LEFT, effect, os.environ[PROCESS])
+
+
+@melra.mutation(check=_has_landed, limit=_PROVIDER)
+def limited(effect: str) -> str:
+    with _at_the_provider(effect):
+        return _land(effect)
+
+
+@melra.mutation(check=_has_landed, limit=[_METER, _PROVIDER])
+def metered(effect: str) -> str:
+    _ledger().add(Entry.METERED, effect, str(_asked_at[effect]), str(time.time()))
+    return limited.fn(effect)
+
+
+@melra.mutation(check=_has_landed, limit=_PROVIDER, retry_on=Busy, retries=2, backoff=0.05)
+def flaky(effect: str) -> str:
+    if (refusals := _ledger().count(Entry.REFUSED)[effect]) < 2:
+        _ledger().add(Entry.REFUSED, effect)
+        raise melra.Retry(after=0.3) if refusals else Busy
+    return limited.fn(effect)
+
+
+@melra.transaction(lambda: psycopg.connect(os.environ[BOOKS]))
+def book(db: psycopg.Connection, entry: str) -> None:
+    _ledger().add(Entry.BEGUN, entry, os.environ[HOST])
+    time.sleep(_SECONDS_IN_FLIGHT)
+    db.execute("INSERT INTO entries VALUES (%s, %s)", [entry, os.environ[HOST]])
+    time.sleep(_SECONDS_IN_FLIGHT)
 
 
 @melra.workflow
@@ -103,6 +173,38 @@ def fleet_local(run: str) -> None:
     with_check(f"{run}/at-home")
 
 
+@melra.workflow
+def fleet_limited(run: str) -> None:
+    limited.map([f"{run}/{name}" for name in "abc"])
+    flaky(f"{run}/d")
+
+
+@melra.workflow
+def fleet_metered(run: str) -> None:
+    metered.map([f"{run}/{name}" for name in "abcd"])
+
+
+@melra.workflow(limit=melra.Limit("customer", concurrency=1, key=customer_of))
+def fleet_ordered(run: str) -> None:
+    with_check(f"{run}/a")
+    limited(f"{run}/b")
+
+
+@melra.workflow
+def fleet_books(run: str) -> None:
+    """It believes a failure, so one that is false makes a duplicate."""
+    for name in "abc":
+        while not _is_booked(f"{run}/{name}"):
+            melra.sleep(0.2)
+
+
+def _is_booked(entry):
+    with suppress(psycopg.OperationalError):
+        book(entry)
+        return True
+    return False
+
+
 class Shape(NamedTuple):
     workflow: melra.Workflow
     effects: str
@@ -113,8 +215,14 @@ SHAPES = (
     Shape(fleet_chain, "a b c"),
     Shape(fleet_blind, "a b"),
     Shape(fleet_fan, "a b c"),
+    Shape(fleet_books, "a b c"),
     Shape(fleet_saga, "a a-undo", "failed"),
     Shape(fleet_timer, "a b"),
+    Shape(fleet_limited, "a b c d"),
+    Shape(fleet_metered, "a b c d"),
+    *3 * [Shape(fleet_ordered, "a b")],
+    Shape(fleet_books, "a b c"),
+    Shape(fleet_limited, "a b c d"),
     Shape(fleet_question, "a answered"),
     Shape(fleet_local, "a at-home"),
 )

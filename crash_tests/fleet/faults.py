@@ -22,12 +22,14 @@ def _within(seconds, condition):
     return bool(condition())
 
 
-def _next_to_begin_an_effect(fleet, chance):
+def _next_to_begin_an_effect(fleet, chance, hosts=None):
+    by_name = {host.name: host for host in hosts or fleet.hosts}
     seen = len(fleet.ledger.rows(Entry.BEGUN))
-    if not _within(_AIMING_SECONDS, lambda: fleet.ledger.rows(Entry.BEGUN)[seen:]):
-        return chance.choice(fleet.hosts)
-    name = fleet.ledger.rows(Entry.BEGUN)[-1][1]
-    return next(host for host in fleet.hosts if host.name == name)
+
+    def begun():
+        return [name for _, name in fleet.ledger.rows(Entry.BEGUN)[seen:] if name in by_name]
+
+    return by_name[begun()[-1] if _within(_AIMING_SECONDS, begun) else chance.choice([*by_name])]
 
 
 def kill(fleet, chance):
@@ -38,11 +40,16 @@ def kill(fleet, chance):
     return until(host.is_up)
 
 
+def lose_host(fleet, chance):
+    passing = [host for host in fleet.hosts if host not in fleet.lasting]
+    return until(fleet.replace(_next_to_begin_an_effect(fleet, chance, passing)).is_up)
+
+
 def freeze(fleet, chance, *, cut_off=False):
     host = _next_to_begin_an_effect(fleet, chance)
     host.worker.send_signal(signal.SIGSTOP)
     if cut_off:
-        host.proxy.cut_all()
+        host.proxy.cut_all()  # A transaction that it has open stays so.
     time.sleep(_ABSENCE_SECONDS)
     host.worker.send_signal(signal.SIGCONT)
     return True
@@ -55,24 +62,29 @@ def freeze_and_cut_off(fleet, chance):
 
 def cut_connections(fleet, chance):
     host = _next_to_begin_an_effect(fleet, chance)
-    host.proxy.block()
+    for proxy in host.proxies:
+        proxy.block()
     time.sleep(chance.uniform(0, _ABSENCE_SECONDS))
-    host.proxy.unblock()
+    for proxy in host.proxies:
+        proxy.unblock()
     return True
 
 
 def cut_commit(how, fleet, chance):
+    """Of the store, and of the application's database."""
+
     def cuts():
         return sum(each.proxy.cuts for each in fleet.hosts)
 
     before, holding = cuts(), chance.choice(_COMMITS)
     for each in fleet.hosts:
         each.proxy.cut_next_commit(how, holding)
+        each.books_proxy.cut_next_commit(how)
     has_struck = _within(_AIMING_SECONDS, lambda: cuts() > before)
     time.sleep(chance.uniform(0, _ABSENCE_SECONDS))
-    for each in fleet.hosts:
-        each.proxy.cut_next_commit(None)
-        each.proxy.deliver_held_commits()
+    for proxy in (proxy for each in fleet.hosts for proxy in each.proxies):
+        proxy.cut_next_commit(None)
+        proxy.deliver_held_commits()
     return has_struck
 
 
@@ -125,6 +137,7 @@ def fill_lock_table(fleet, chance):
 
 FAULTS = (
     kill,
+    lose_host,
     freeze,
     freeze_and_cut_off,
     cut_connections,

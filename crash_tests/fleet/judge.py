@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 import melra
+from crash_tests.fleet.limits import judge_limits
 from crash_tests.fleet.operator import insisting
 from crash_tests.tally import Breach, Violation
 from crash_tests.world.ledger import Entry
@@ -13,17 +14,22 @@ _ENDED = ("verified_complete", "failed")
 
 def judge(fleet, operator):
     landings = defaultdict(lambda: defaultdict(list))
-    for effect, host in fleet.ledger.rows(Entry.LANDED):
+    for effect, host in (*fleet.ledger.rows(Entry.LANDED), *fleet.books.sql("TABLE entries")):
         run_id, name = effect.split("/")
         landings[run_id][name].append(host)
     engine = fleet.hosts[0].engine
     for run_id, (shape, home) in operator.started.items():
         for breach, detail in _judge_run(engine, run_id, shape, home, landings[run_id]):
             yield Violation(breach, f"{run_id} of {shape.workflow.__name__}: {detail}")
+    yield from judge_limits(fleet.ledger, operator.started)
+    left = fleet.database.sql("SELECT stream FROM permits WHERE until IS NULL OR is_rate = 0")
+    for run_id in sorted({*operator.leaks, *(run_id for (run_id,) in left)}):
+        yield Violation(Breach.BROKEN_RULE, f"{run_id} has kept a place in a limit")
     for flaw in insisting(upkeep.verify, engine._embedding.runtime.journal).flaws:
         yield Violation(Breach.FAILED_REBUILD, f"{flaw.stream}: {flaw.message}")
-    for host in fleet.hosts:
-        if host.worker.poll() is not None or "Traceback" in host.log.read_text():
+    for host in (*fleet.hosts, *fleet.lost):
+        has_quit = host.worker.poll() is not None and host not in fleet.lost
+        if has_quit or "Traceback" in host.log.read_text():
             yield Violation(Breach.BROKEN_RULE, f"{host.name}: {host.log.read_text()[-1000:]}")
 
 

@@ -6,13 +6,23 @@ from contextlib import suppress
 import melra
 from crash_tests.fleet.app import SHAPES
 from crash_tests.world.ledger import Entry
+from melra.core.commands import RetireHost
 from melra.log.store import UNREACHABLE
 from tests.support.machine import until
 
 _MOST_RUNS_DUE = 60
 _PATIENCE_SECONDS = 60
 _MOST_ROUNDS = 3
-_DUE = "SELECT count(*) FROM streams WHERE due_at IS NOT NULL OR recalled_by IS NOT NULL"
+_PLACES_IN_USE = "SELECT stream FROM permits WHERE host IS NOT NULL"
+# A run that is in line is not due, but a worker has to move it once its place is free.
+_WORK = f"""
+    SELECT id FROM streams WHERE (due_at IS NOT NULL OR recalled_by IS NOT NULL) AND status != ?
+    UNION SELECT stream FROM queue UNION {_PLACES_IN_USE}
+    UNION SELECT stream FROM permits waiter WHERE until IS NULL AND NOT EXISTS (
+        SELECT FROM permits WHERE allowance = waiter.allowance AND holder = '' AND until > 0
+    )
+"""
+_PARKED = "recovery_required"
 
 
 def insisting(call, *args, **options):
@@ -27,24 +37,19 @@ def insisting(call, *args, **options):
         time.sleep(0.05)
 
 
-def _plan_for_workers(engine, workflow, run_id):
-    """As `start` does, but this process is not to drive it."""
-    plan = engine._embedding.planning(workflow, (run_id,), {}, run_id)
-    engine._wait_for(lambda options: plan(unattended=True))
-
-
 class Operator:
     def __init__(self, fleet, chance, size):
         self._fleet, self._chance, self._size = fleet, chance, size
         self._engine = fleet.hosts[0].engine
         self.started = {}  # each run's shape and host, once its start has been acknowledged
         self.parked = {}  # and why
+        self.leaks = []  # the runs whose places only a person could free
 
     def start_runs(self, count):
         for _ in range(min(count, self._size - len(self.started))):
-            run_id, host = f"run-{len(self.started)}", self._chance.choice(self._fleet.hosts)
+            run_id, host = f"run-{len(self.started)}", self._chance.choice(self._fleet.lasting)
             shape = SHAPES[len(self.started) % len(SHAPES)]
-            insisting(_plan_for_workers, host.engine, shape.workflow, run_id)
+            insisting(host.engine.enqueue, shape.workflow, run_id, run_id=run_id)
             self.started[run_id] = shape, host
 
     def keep_up(self):
@@ -53,20 +58,33 @@ class Operator:
         self._wait_until_due(_MOST_RUNS_DUE)
 
     def finish(self):
+        """Lost hosts are retired last, since their places must come back without that."""
+        if self._fleet.lost:
+            if not self._wait_until_due(0, but=_PARKED):
+                self.leaks = self._ask(_PLACES_IN_USE)
+            self._retire_lost_hosts()
         for _ in range(_MOST_ROUNDS):
             while self._wait_until_due(0) and self._answer():
                 pass
-            if not self._with_status("recovery_required"):
+            if not self._with_status(_PARKED):
                 return
             # While a worker lives, a step that has not landed yet still could.
             self._fleet.stop_workers()
-            for run_id in self._with_status("recovery_required"):
+            for run_id in self._with_status(_PARKED):
                 self._resolve(insisting(self._engine.get, run_id))
             self._fleet.start_workers()
 
-    def _wait_until_due(self, at_most):
+    def _wait_until_due(self, at_most, but=""):
         with suppress(AssertionError):
-            return until(lambda: self._ask(_DUE)[0] <= at_most, _PATIENCE_SECONDS)
+            return until(lambda: len(self._ask(_WORK, but)) <= at_most, _PATIENCE_SECONDS)
+
+    def _retire_lost_hosts(self):
+        runtime = self._engine._embedding.runtime
+        for host in self._fleet.lost:
+            name = insisting(getattr, host.engine._embedding.runtime.journal, "host")
+            for run_id in self._with_status(_PARKED):
+                stream = insisting(runtime.journal.stream, run_id)
+                insisting(runtime.committer.append, stream, RetireHost(name, "the operator"))
 
     def _answer(self):
         asking = self._with_status("awaiting_input")
@@ -82,15 +100,15 @@ class Operator:
             match dict(wait.arguments):
                 case {"result": undone}:
                     effect, result, reason = f"{undone}-undo", None, "an undo with no check"
-                case {"effect": effect}:
-                    result, reason = effect, f"the step {wait.node_id.partition('#')[0]}"
+                case {"effect": effect} if wait.node_id.startswith("without_check"):
+                    result, reason = effect, "a step with no check"
                 case {"kind": "file", "path": path}:
                     # A crash can lose the finding that it never began, once its trace has gone.
                     self.parked.setdefault(run.id, "a file change that never began")
                     if not any((host.work / path).exists() for host in self._fleet.hosts):
                         insisting(self._engine.resolve, wait.task_id, melra.NotApplied())
                     continue
-                case _:
+                case _:  # A check or a transaction must need nobody.
                     continue
             self.parked.setdefault(run.id, reason)
             outcome = melra.Applied(result) if landed[effect] else melra.NotApplied()

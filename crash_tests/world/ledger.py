@@ -14,6 +14,11 @@ class Entry(StrEnum):
     RESOLVED = "resolved"  # task
     CANCELLED = "cancelled"  # run
     PARKED = "parked"  # task, reason
+    REFUSED = "refused"  # effect
+    ENTERED = "entered"  # effect, process
+    LEFT = "left"  # effect, process
+    KILLED = "killed"  # process
+    METERED = "metered"  # effect, when it asked for a place, when it was called
 
 
 class Ledger:
@@ -26,9 +31,11 @@ class Ledger:
         with self.path.open("ab", buffering=0) as file:
             file.write("\t".join([entry, *fields]).encode() + b"\n")
 
+    def lines(self):
+        return [line.split("\t") for line in self.path.read_text().splitlines()]
+
     def rows(self, entry):
-        lines = (line.split("\t") for line in self.path.read_text().splitlines())
-        return [fields for kind, *fields in lines if kind == entry]
+        return [fields for kind, *fields in self.lines() if kind == entry]
 
     def count(self, entry):
         return Counter(subject for subject, *_ in self.rows(entry))
