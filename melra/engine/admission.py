@@ -127,6 +127,8 @@ def admit(
     proposal.counts_permits = counts = cleared and permits is not None
     # A server that crashes could otherwise forget the permits of a read that is still running.
     proposal.synced |= counts and owner.runtime.journal.is_shared
+    # A power cut ends every call, but a rate must still count those that began.
+    proposal.synced |= counts and permits is not None and any(d.per_ms for d in permits.demands)
     return Admission(start, prepared, proposal, attempt, baseline, case.operation, permits)
 
 
