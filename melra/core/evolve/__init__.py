@@ -62,8 +62,9 @@ def _evolve_stream(state: State, event: ev.Event, at: int) -> None:
 
 def _evolve_task(state: State, event: ev.TaskEvent, at: int) -> None:
     if run := state.run:
-        # Only a program's body reports deadlines, and a late outcome may bring a new one.
-        run.body_due |= type(event) is ev.TaskQuestioned
+        # Only a program's body reports deadlines. A late outcome may bring a new one, and an
+        # approval moves that of a backoff.
+        run.body_due |= type(event) in (ev.TaskQuestioned, ev.TaskApproved)
 
     known = state.tasks.get(event.task_id)
     source = known.status if known else None
