@@ -92,7 +92,7 @@ def _check_next_drive(state, pending):
 
 
 def _deadlines(state):
-    if state.run.deadline and not state.run.ending:
+    if state.run.deadline and not (state.run.ending or state.run.graph_closed):
         yield state.run.deadline
     yield from (node.wake_at for node in state.nodes.values() if node.wake_at)
     for task in state.tasks.values():

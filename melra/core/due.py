@@ -177,7 +177,9 @@ def next_drive(state: State) -> int | None:
 def next_timer(state: State) -> int | None:
     """As `next_wake`, with the times that no caller waits for: a timeout, and asking again."""
     run = state.run
-    deadline = run.deadline if run and not run.ending else None
+    # A body that has returned cannot time out, though a call that it left may still be in doubt.
+    may_expire = run and not (run.ending or (run.is_program and run.graph_closed))
+    deadline = run.deadline if run and may_expire else None
     if not (deadline or state.to_ask_again):
         return next_wake(state)
     return min(filter(None, (next_wake(state), deadline, *state.to_ask_again.values())))

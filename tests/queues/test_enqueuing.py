@@ -1,5 +1,6 @@
 """Handing runs to workers, in one process. test_workers.py has several."""
 
+import asyncio
 import time
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -210,6 +211,28 @@ def test_a_timeout_counts_from_the_start_and_through_a_wait(engine):
     assert WORLD.calls == ["first", "undo first"]
     with pytest.raises(melra.RunFailed):
         handle.wait()
+
+
+def test_a_timeout_makes_no_run_due_whose_body_has_returned(machine, engine):
+    @melra.mutation
+    async def lose_the_reply():
+        raise ConnectionError
+
+    @melra.read
+    async def look():
+        pass
+
+    @melra.workflow
+    async def impatient():
+        in_doubt = asyncio.ensure_future(lose_the_reply())
+        await look()
+        in_doubt.cancel()
+
+    with pytest.raises(melra.RecoveryRequired):
+        engine.run(impatient.options(timeout=3600), run_id="run")
+
+    assert "workflow.graph_closed" in events_of(engine, "run")
+    assert machine.sql("SELECT due_at FROM streams WHERE due_at IS NOT NULL") == []
 
 
 def test_runs_are_found_by_name_labels_and_age(engine):
