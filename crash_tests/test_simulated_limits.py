@@ -13,7 +13,8 @@ from melra.core import decide, limits, step
 from melra.core import events as ev
 from melra.core.decide import admission, hosts, launching, outcomes, recovery, settling
 from melra.core.state import State
-from melra.engine import granter, permits
+from melra.engine import granter, permits, task
+from melra.engine.admission import admit
 from melra.engine.prepared import PreparedRequest
 from melra.log import limits as counting
 from melra.log import lines, projections
@@ -46,6 +47,15 @@ def one_start_too_many(patch):
 def a_timeout_frees_the_place(patch):
     returning = permits.Permits.returning
     patch.setattr(permits.Permits, "returning", lambda self, intent, _: returning(self, intent, None))
+
+
+def a_read_does_not_sync_its_start(patch):
+    def unsynced(*arguments):
+        admitted = admit(*arguments)
+        admitted.proposal.synced &= admitted.attempt is None or admitted.attempt.is_change
+        return admitted
+
+    patch.setattr(task, "admit", unsynced)
 
 
 def the_absent_pass_for_dead(patch):
@@ -160,6 +170,7 @@ PLANTED = {
     one_call_too_many: (RULE, "calls are in flight"),
     one_run_too_many: (RULE, "had the only place"),
     one_start_too_many: (RULE, "began in one window"),
+    a_read_does_not_sync_its_start: (RULE, "began in one window"),
     a_timeout_frees_the_place: (RULE, "calls are in flight"),
     the_absent_pass_for_dead: (RULE, "calls are in flight"),
     the_dead_keep_their_places: (Breach.NO_EXIT, "nothing will wake it"),

@@ -92,12 +92,13 @@ def _any_step(choices, program):
     kind, undo = choices.weighted(steps.KINDS), None
     if kind not in (READ, IDEMPOTENT) and choices.chance(0.5):
         undo = choices.weighted(steps.KINDS)
+    is_limited = program.mixes and choices.chance(0.85)
     return steps.step(
         kind,
         is_async=program.is_async,
         has_timeout=choices.chance(0.3),
         undo=undo,
-        mix=choices.pick(program.mixes) if program.mixes and choices.chance(0.85) else "",
+        mix=limits.either_way(choices, choices.pick(program.mixes)) if is_limited else "",
         is_retried=choices.chance(0.25),
     )
 

@@ -35,11 +35,11 @@ def start_driver(host, *first):
     _start(process, main, may_be_refused=bool(first))
 
 
-def start_worker(host):
+def start_worker(host, site=None):
     def tell(drive):
         host.note(process.name, f"reports: {drive.error or drive.status}")
 
-    process = host.new_process()
+    process = host.new_process(site)
     host.note(process.name, "is a worker")
     worker = Worker(process.runtime, 1, tell)
     process.is_worker, process.interruption = True, worker.interruption

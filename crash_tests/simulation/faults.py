@@ -1,5 +1,6 @@
 """What may strike a history from outside. How a call goes wrong is in `calls`."""
 
+from crash_tests.simulation import commands
 from crash_tests.simulation.body import BUG, RETURN, Edit
 from crash_tests.simulation.policies import STANCES, TTL_MS
 from crash_tests.simulation.store import Failure
@@ -29,11 +30,16 @@ class Faults:
         return {self._on_a_process(fault): weight for fault, weight in of_a_process.items()} | {
             self._cut_power: 1.5,
             self._lose_lock: 1,
-            self._cut_off: 8,
             self._jump_clock: 2,
             self._change_policy: 1,
             self._edit_body: 1,
         }
+
+    def of_hosts(self):
+        """Their weights while a call is in flight, which is when it matters where it is."""
+        if len(self._host.sites) == 1:
+            return {}
+        return {self._cut_off: 12, self._hand_over: 8}
 
     def stop(self):
         self._host.note("", "the faults stop")
@@ -116,13 +122,27 @@ class Faults:
             self._person.resume()
 
     def _cut_off(self):
-        """To another host it looks dead, and yet its calls go on once it thaws."""
-        lock = self._host.log.locks.get(self._host.judge.state.owner)
-        if len(self._host.sites) > 1 and lock and lock.process in self._host.processes:
-            if not lock.process.is_frozen:
-                self._freeze_or_thaw(lock.process)
-            self._drop_out_of_sight(lock.process)
+        """To another host the owner looks dead, and yet its calls go on once it thaws."""
+        if owner := self._owner_with_a_rival():
+            if not owner.is_frozen:
+                self._freeze_or_thaw(owner)
+            self._drop_out_of_sight(owner)
             self._lose_lock()
+
+    def _hand_over(self):
+        if owner := self._owner_with_a_rival():
+            self._kill(owner)
+
+    def _owner_with_a_rival(self):
+        """It is seen to that another host has a worker."""
+        host = self._host
+        lock = host.log.locks.get(host.judge.state.owner)
+        if not (lock and lock.process in host.processes):
+            return None
+        site = next(each for each in host.sites if each != lock.process.site)
+        if not any(each.is_worker and each.site == site for each in host.processes):
+            commands.start_worker(host, site)
+        return lock.process
 
     def _jump_clock(self):
         self._host.clock.jump(ms := self._choices.pick(_JUMPS_MS))

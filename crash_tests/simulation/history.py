@@ -61,7 +61,7 @@ class History:
         upsets = choices.skewed(self.faults.weights() | meddling)
         # Most moments are busy ones, but a run that waits must meet its share of upsets too.
         busy, idle = ({self._go_on: weight, None: 1.5, **upsets} for weight in (450, 20))
-        in_flight = busy | {person.cancel: 12 * upsets[person.cancel]}
+        in_flight = busy | {person.cancel: 12 * upsets[person.cancel]} | self.faults.of_hosts()
         just_ended = busy | {person.retry: 60}  # before its owner has let go
         busy[person.halt] *= 4  # to come between a task's admission and its intent
         idle |= {act: 3 * upsets[act] for act in (person.decide, person.resolve)}

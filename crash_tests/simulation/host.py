@@ -47,8 +47,9 @@ class Host:
         self._ever_started.append(process := Process(self, "person", self.sites[0]))
         return process
 
-    def new_process(self):
-        name, site = f"p{len(self._ever_started)}", self.choices.pick(self.sites)
+    def new_process(self, site=None):
+        name = f"p{len(self._ever_started)}"
+        site = self.choices.pick(self.sites) if site is None else site
         self._ever_started.append(process := Process(self, name, site))
         if len(self.sites) > 1:
             self.note(name, f"is on {site or 'the first host'}")

@@ -19,8 +19,7 @@ TERMS = {
     "rate": Terms(rate=2, per=0.7),
     "both": Terms(concurrency=2, rate=1, per=0.3, is_keyed=True),
 }
-# Some name the same limits in opposite orders, as a deadlock needs.
-MIXES = (*TERMS, "one_two", "two_one", "rate_one", "rate_two_keyed", "keyed_both")
+MIXES = (*TERMS, "one_two", "one_keyed", "rate_one", "rate_two_keyed", "keyed_both")
 OF_RUNS = melra.Limit("runs", concurrency=1)
 
 
@@ -36,6 +35,11 @@ _DECLARED = {
 
 def names_in(mix):
     return mix.split("_") if mix else []
+
+
+def either_way(choices, mix):
+    """Two steps that name the same limits in opposite orders must not deadlock."""
+    return choices.pick((mix, "_".join(reversed(names_in(mix)))))
 
 
 def declared(mix):

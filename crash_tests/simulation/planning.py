@@ -20,14 +20,19 @@ from melra.pipeline.decorators import declaration_of
 _A_PLACE = demands_of([LimitUse(_OF_RUNS)])
 
 
+def draw_program(choices):
+    """None if the run is of a definition. It is a history's first choice."""
+    return Program(choices) if choices.chance(0.45) else None
+
+
 def plan(host, person):
     choices = host.choices
-    if not choices.chance(0.45):
+    program = host.program = draw_program(choices)
+    if program is None:
         limit_ms = choices.pick((None, None, None, 100))
         created = _created((), limit_ms, None, None)
         person.give(cmd.CreateRun(created), graphs.definition(choices), cmd.CloseGraph())
         return
-    program = host.program = Program(choices)
     if program.can_be_shared and choices.chance(0.5):
         host.add_site()
     demands = _A_PLACE if choices.chance(0.6 if program.rivals else 0.1) else ()

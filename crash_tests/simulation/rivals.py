@@ -32,4 +32,5 @@ def rival(run_id):
 def draw(choices, mixes):
     """The step that each is to call, by its id."""
     count = choices.weighted({0: 5, 1: 3, 2: 2})
-    return {f"rival-{number}": _visit(choices.pick(mixes)) for number in range(count)}
+    theirs = [limits.either_way(choices, choices.pick(mixes)) for _ in range(count)]
+    return {f"rival-{number}": _visit(mix) for number, mix in enumerate(theirs)}
