@@ -34,7 +34,7 @@ CAMPAIGNS = {
     "power cuts": Campaign(power.campaign, 400, 10_000),
     "histories": Campaign(simulation.campaign, 3_000, 100_000),
     "races": Campaign(races.campaign, 10, 200),
-    "fleet": Campaign(fleet.campaign, 104, 1_000, divisible=False),
+    "fleet": Campaign(fleet.campaign, 112, 1_000, divisible=False),
     "browser": _killing(browser, 6, 100),
     "computer": _killing(computer, 6, 100),
     "memory": _killing(memory, 20, 300),

@@ -1,15 +1,18 @@
+from functools import partial
+
 import pytest
 
-from crash_tests.fleet import campaign, faults
+from crash_tests.fleet import campaign, faults, operator
 from crash_tests.tally import Breach
 from tests.support import postgres
+from tests.support.proxy import Cut
 
 pytestmark = pytest.mark.skipif(not postgres.programs(), reason=postgres.INSTALL)
 LONG = pytest.mark.long
 
 
 def test_a_fleet_breaks_no_promise():
-    tally = campaign(104, seed=1)
+    tally = campaign(112, seed=1)
 
     assert tally.violations == []
     assert tally.crash_points >= len(faults.FAULTS) - 3
@@ -27,3 +30,22 @@ def test_a_planted_fault_is_caught(planted, fault):
     tally = campaign(32, seed=1, faults=[fault], planted=planted)
 
     assert tally.count(Breach.DUPLICATE)
+
+
+@LONG
+@pytest.mark.parametrize(
+    ("planted", "fault", "signs"),
+    [
+        ("permits_are_not_counted", faults.freeze, ["in flight", "one window", "out of order"]),
+        ("the_dead_keep_their_places", faults.lose_host, ["has kept a place"]),
+        ("transaction_is_not_found", partial(faults.cut_commit, Cut.REPLY), ["landed on"]),
+        ("occurrences_are_skipped", faults.freeze, ["never fired"]),
+        ("occurrences_have_two_ids", faults.freeze, ["fired 2 times"]),
+    ],
+)
+def test_a_fault_in_limits_transactions_or_schedules_is_caught(planted, fault, signs, monkeypatch):
+    monkeypatch.setattr(operator, "_PATIENCE_SECONDS", 10)
+
+    said = str(campaign(56, seed=1, faults=[fault], planted=planted).violations)
+
+    assert [sign for sign in signs if sign not in said] == []

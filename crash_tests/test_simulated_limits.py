@@ -1,22 +1,18 @@
 """The simulation catches each fault that is planted in limits, launches, retries and fencing."""
 
-from functools import cache
-
-import pytest
 from msgspec.structs import replace
 
+import pytest
 from crash_tests.simulation import play
 from crash_tests.simulation.choices import Choices
+from crash_tests.simulation.planning import draw_program
 from crash_tests.tally import Breach
 from melra.core import commands as cmd
 from melra.core import decide, limits, step
-from melra.core import events as ev
-from melra.core.decide import admission, hosts, launching, outcomes, recovery, settling
-from melra.core.state import State
+from melra.core.decide import hosts, launching, outcomes, settling
 from melra.engine import granter, permits, task
 from melra.engine.admission import admit
 from melra.engine.prepared import PreparedRequest
-from melra.log import limits as counting
 from melra.log import lines, projections
 
 SEEDS = range(6_000)
@@ -46,7 +42,9 @@ def one_start_too_many(patch):
 
 def a_timeout_frees_the_place(patch):
     returning = permits.Permits.returning
-    patch.setattr(permits.Permits, "returning", lambda self, intent, _: returning(self, intent, None))
+    patch.setattr(
+        permits.Permits, "returning", lambda self, intent, _: returning(self, intent, None)
+    )
 
 
 def a_read_does_not_sync_its_start(patch):
@@ -191,3 +189,29 @@ PLANTED = {
     a_fence_is_ignored: (RULE, "though fenced"),
     retiring_is_ignored: (RULE, "waits for a retired host"),
 }
+
+# These take hundreds of histories to show.
+RARE = set()
+
+
+def _histories_with_limits():
+    for seed in SEEDS:
+        if (program := draw_program(Choices(seed=seed))) and program.mixes:
+            yield seed, play(seed)
+
+
+@pytest.mark.parametrize(
+    "plant",
+    [pytest.param(each, marks=[pytest.mark.long] * (each in RARE)) for each in PLANTED],
+    ids=lambda plant: plant.__name__,
+)
+def test_a_planted_fault_is_caught_in_a_history_that_is_sound_without_it(plant):
+    breach, words = PLANTED[plant]
+    with pytest.MonkeyPatch.context() as patch:
+        plant(patch)
+        failures = ((seed, its.broken) for seed, its in _histories_with_limits() if its.broken)
+        seed = next(
+            (seed for seed, it in failures if it.breach is breach and words in str(it)), None
+        )
+    assert seed is not None, "no history shows it"
+    assert play(seed).broken is None

@@ -3,6 +3,7 @@
 import os
 import time
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from melra.engine import granter
 HOST, LEDGER, PLANTED = "FLEET_HOST", "FLEET_LEDGER", "FLEET_PLANTED"
 PROCESS, BOOKS = "FLEET_PROCESS", "FLEET_BOOKS"
 PLACES, RATE, PER_SECONDS = 3, 3, 0.5
+TICK = "fleet_tick"
 # On each side of its landing, so that most faults strike while some effect is under way.
 _SECONDS_IN_FLIGHT = 0.03
 
@@ -203,6 +205,15 @@ def _is_booked(entry):
         book(entry)
         return True
     return False
+
+
+@melra.workflow
+def fleet_tick(at: datetime) -> None:
+    with_check(f"{TICK}/{at.timestamp():.0f}")
+
+
+if HOST in os.environ:  # Any worker in a process that has declared it would fire it.
+    melra.schedule(every=1, missed="all")(fleet_tick)
 
 
 class Shape(NamedTuple):

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 import melra
 from crash_tests.fleet.limits import judge_limits
+from crash_tests.fleet.occurrences import judge_occurrences
 from crash_tests.fleet.operator import insisting
 from crash_tests.tally import Breach, Violation
 from crash_tests.world.ledger import Entry
@@ -22,6 +23,7 @@ def judge(fleet, operator):
         for breach, detail in _judge_run(engine, run_id, shape, home, landings[run_id]):
             yield Violation(breach, f"{run_id} of {shape.workflow.__name__}: {detail}")
     yield from judge_limits(fleet.ledger, operator.started)
+    yield from judge_occurrences(fleet.ledger, operator.owed_seconds)
     left = fleet.database.sql("SELECT stream FROM permits WHERE until IS NULL OR is_rate = 0")
     for run_id in sorted({*operator.leaks, *(run_id for (run_id,) in left)}):
         yield Violation(Breach.BROKEN_RULE, f"{run_id} has kept a place in a limit")

@@ -4,9 +4,12 @@ import time
 from contextlib import suppress
 
 import melra
-from crash_tests.fleet.app import SHAPES
+from crash_tests.fleet.app import SHAPES, TICK
 from crash_tests.world.ledger import Entry
+from melra.api.schedules.asking import set_paused
+from melra.api.schedules.occurrences import run_id_of
 from melra.core.commands import RetireHost
+from melra.engine.schedules import recorded
 from melra.log.store import UNREACHABLE
 from tests.support.machine import until
 
@@ -22,7 +25,8 @@ _WORK = f"""
         SELECT FROM permits WHERE allowance = waiter.allowance AND holder = '' AND until > 0
     )
 """
-_PARKED = "recovery_required"
+_FIRED_SINCE = f"SELECT id FROM streams WHERE id >= ? AND starts_with(id, '{TICK}@')"
+_PARKED, _BY = "recovery_required", "the operator"
 
 
 def insisting(call, *args, **options):
@@ -44,6 +48,10 @@ class Operator:
         self.started = {}  # each run's shape and host, once its start has been acknowledged
         self.parked = {}  # and why
         self.leaks = []  # the runs whose places only a person could free
+        self._runtime = self._engine._embedding.runtime
+        until(lambda: recorded(self._runtime.journal, TICK))
+        self._first_second = int(time.time()) + 1
+        self.owed_seconds = ()  # each of which must have its occurrence
 
     def start_runs(self, count):
         for _ in range(min(count, self._size - len(self.started))):
@@ -59,6 +67,7 @@ class Operator:
 
     def finish(self):
         """Lost hosts are retired last, since their places must come back without that."""
+        self._stop_the_schedule()
         if self._fleet.lost:
             if not self._wait_until_due(0, but=_PARKED):
                 self.leaks = self._ask(_PLACES_IN_USE)
@@ -78,13 +87,21 @@ class Operator:
         with suppress(AssertionError):
             return until(lambda: len(self._ask(_WORK, but)) <= at_most, _PATIENCE_SECONDS)
 
+    def _stop_the_schedule(self):
+        """Once workers have caught up, since a pause also holds back what they still owe."""
+        last = max(int(time.time()), self._first_second)
+        self.owed_seconds = range(self._first_second, last + 1)
+        with suppress(AssertionError):
+            until(lambda: self._ask(_FIRED_SINCE, run_id_of(TICK, 1000 * last)), _PATIENCE_SECONDS)
+        insisting(set_paused, self._runtime, {}, TICK, _BY, paused=True)
+
     def _retire_lost_hosts(self):
-        runtime = self._engine._embedding.runtime
+        runtime = self._runtime
         for host in self._fleet.lost:
             name = insisting(getattr, host.engine._embedding.runtime.journal, "host")
             for run_id in self._with_status(_PARKED):
                 stream = insisting(runtime.journal.stream, run_id)
-                insisting(runtime.committer.append, stream, RetireHost(name, "the operator"))
+                insisting(runtime.committer.append, stream, RetireHost(name, _BY))
 
     def _answer(self):
         asking = self._with_status("awaiting_input")

@@ -31,14 +31,13 @@ def check_event(record, state, world):
                 demand(not is_retired, _RULE, f"{event.task_id} waits for a retired host")
 
 
-def check_nothing_is_left_to_ask(state, world):
-    """For when a worker has run out of work, and every check would answer."""
-    if state.run.halt or state.run.has_ended:
-        return
+def check_state(state, world):
+    """`invariants` sees to it that a worker comes when the time for asking does."""
     for task in state.tasks.values():
         if task.status is TaskStatus.RECOVERY_REQUIRED and task.doubt:
             has_check = any(each.request.has_check for each in world.attempts_of(task.id))
-            demand(not has_check, Breach.NO_EXIT, f"the check of {task.id} is not asked again")
+            is_asked = task.id in state.to_ask_again or not has_check
+            demand(is_asked, Breach.NO_EXIT, f"the check of {task.id} is not asked again")
 
 
 def _check_start(world, attempt, now):

@@ -60,7 +60,7 @@ class Program:
             raise NameError("the body has a bug")
 
     def _call(self, choices, name):
-        kind = choices.weighted(_CALLS)
+        kind = choices.weighted(_CALLS_THAT_MEET if self.mixes else _CALLS)
         make = kind(choices, name, self)
         self.can_be_shared &= kind is not _effect
         return Call(name, make, kind is _ask, choices.chance(0.3), choices.chance(0.2))
@@ -104,6 +104,7 @@ def _any_step(choices, program):
 
 
 _CALLS = {_step: 4, _map: 1.5, _effect: 1, _ask: 1, _sleep: 1}
+_CALLS_THAT_MEET = _CALLS | {_map: 4}
 
 
 @melra.workflow(name="simulated.plain")

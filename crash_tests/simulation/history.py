@@ -3,7 +3,7 @@
 from contextlib import closing
 from math import inf
 
-from crash_tests.simulation import again, commands, custody, planning, seams
+from crash_tests.simulation import commands, custody, planning, seams
 from crash_tests.simulation.faults import Faults
 from crash_tests.simulation.host import Host
 from crash_tests.simulation.invariants import Broken, demand, unmeant
@@ -98,8 +98,6 @@ class History:
                 host.judge.review_end()
                 return
             elif host.judge.state.run.status is RunStatus.RECOVERY_REQUIRED and not looked:
-                if host.has_a_worker:
-                    again.check_nothing_is_left_to_ask(host.judge.state, host.world)
                 looked = True
                 self._step(self.person.resume)
             elif (exits := exits + 1) <= MAX_EXITS:

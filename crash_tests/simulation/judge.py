@@ -78,6 +78,7 @@ class Judge:
         demand(agrees, Breach.FAILED_REBUILD, "a live state differs from its replay")
         invariants.check_state(self.state, now)
         ordering.check_state(self.state)
+        again.check_state(self.state, self._world)
         warned = self.state.run.warning == self.wishes.warning
         demand(warned, _RULE, "a pause's warning does not last until the run is resumed")
 

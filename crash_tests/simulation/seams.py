@@ -12,7 +12,7 @@ from melra import clock, notices
 from melra.api import worker
 from melra.effects import attempt
 from melra.effects.python import callee, context
-from melra.engine import blocking, interruption, owner, resolver, threads
+from melra.engine import blocking, interruption, owner, resolver, schedules, threads
 
 _THREADING = SimpleNamespace(
     current_thread=getcurrent,
@@ -43,6 +43,7 @@ def simulated(host):
         (owner, "traces_of", lambda runtime, stream: runtime.traces),
         (owner, "derive_id", lambda *parts: next(host.task_ids)),
         (resolver, "uuid4", lambda: next(host.task_ids)),
+        (schedules, "loaded", dict),
         (worker, "STEPS", _NOTHING_DECLARED),
         (worker, "WORKFLOWS", _NOTHING_DECLARED),
         (notices, "warn", lambda message, **fields: host.note("notice", message)),

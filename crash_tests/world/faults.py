@@ -78,6 +78,49 @@ def commit_setting_not_pinned():
     durability.PIN = ""
 
 
+def permits_are_not_counted():
+    from melra.log.lines import Lines
+
+    Lines.permits_taken = lambda *args: (0, None)
+
+
+def the_dead_keep_their_places():
+    from melra.engine.granter import Granter
+
+    Granter._reclaim = lambda self: None
+
+
+def transaction_is_not_found():
+    from melra.effects.python.transactions import protocol
+
+    async def find_nothing(*args):
+        return protocol._Found(None, is_fenced=True, is_unfinished=False)
+
+    protocol._find = find_nothing
+
+
+def occurrences_are_skipped():
+    from melra.api.schedules import keeping
+
+    fire = keeping.fire
+    keeping.fire = lambda runtime, its, times: fire(runtime, its, [t for t in times if t % 3000])
+
+
+def occurrences_have_two_ids():
+    from melra.api.schedules import keeping
+
+    fire = keeping.fire
+
+    def fire_twice(runtime, scheduled, times):
+        def enqueue(runtime, some, launch):
+            twins = [each._replace(run_id=f"{each.run_id}-again") for each in some]
+            scheduled.enqueue(runtime, [*some, *twins], launch)
+
+        fire(runtime, scheduled._replace(enqueue=enqueue), times)
+
+    keeping.fire = fire_twice
+
+
 def drifting_projection():
     """A task's row misses its last move."""
     project = stream.project
