@@ -49,3 +49,8 @@ def test_a_fault_in_limits_transactions_or_schedules_is_caught(planted, fault, s
     said = str(campaign(56, seed=1, faults=[fault], planted=planted).violations)
 
     assert [sign for sign in signs if sign not in said] == []
+
+
+@LONG
+def test_a_failover_loses_no_occurrence_that_a_worker_had_seen():
+    assert campaign(64, seed=1, faults=[faults.cancel_waits_and_fail_over]).violations == []

@@ -102,7 +102,15 @@ class Keeper:
             self._has_passed_over = True
         due = [*owed_times(schedule, max(self._done_through, arrived), now), *missed[:most]]
         self._unsettled += len(due)
-        return unfired(self._journal, name, due[::-1])
+        return self._unless_durable(due[::-1])
+
+    def _unless_durable(self, times: list[int]) -> list[int]:
+        """One that is only seen to have fired could yet be lost in a failover, and left as a gap."""
+        journal, name = self._journal, self._terms.name
+        if (left := unfired(journal, name, times)) == times:
+            return left
+        journal.sync()
+        return sorted({*left, *unfired(journal, name, times)})
 
     def _settle(self, schedule: Schedule) -> None:
         """The last minute is left open: what this worker missed, another may be about to fire."""
