@@ -190,8 +190,15 @@ PLANTED = {
     retiring_is_ignored: (RULE, "waits for a retired host"),
 }
 
-# These take hundreds of histories to show.
-RARE = set()
+# These take a second or more to show.
+RARE = {
+    a_read_does_not_sync_its_start,
+    limits_are_asked_for_as_written,
+    a_timeout_comes_early,
+    retries_never_run_out,
+    a_retry_does_not_wait,
+    a_fence_is_ignored,
+}
 
 
 def _histories_with_limits():
