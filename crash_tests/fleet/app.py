@@ -16,7 +16,7 @@ from melra.engine import granter
 
 HOST, LEDGER, PLANTED = "FLEET_HOST", "FLEET_LEDGER", "FLEET_PLANTED"
 PROCESS, BOOKS = "FLEET_PROCESS", "FLEET_BOOKS"
-PLACES, RATE, PER_SECONDS = 3, 3, 0.5
+PLACES, RATE, PER_SECONDS = 3, 3, 0.3
 TICK = "fleet_tick"
 # On each side of its landing, so that most faults strike while some effect is under way.
 _SECONDS_IN_FLIGHT = 0.03
