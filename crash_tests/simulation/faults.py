@@ -1,5 +1,6 @@
 """What may strike a history from outside. How a call goes wrong is in `calls`."""
 
+from crash_tests.simulation import commands
 from crash_tests.simulation.body import BUG, RETURN, Edit
 from crash_tests.simulation.policies import STANCES, TTL_MS
 from crash_tests.simulation.store import Failure
@@ -22,6 +23,7 @@ class Faults:
             self._run_out_of_descriptors: 2,
             self._lose_the_database: 0.7,
             self._fail_a_commit: 2,
+            self._drop_out_of_sight: 1,
             self._signal: 1,
             self._press_ctrl_c: 1.5,
         }
@@ -32,6 +34,12 @@ class Faults:
             self._change_policy: 1,
             self._edit_body: 1,
         }
+
+    def of_hosts(self):
+        """Their weights while a call is in flight, which is when it matters where it is."""
+        if len(self._host.sites) == 1:
+            return {}
+        return {self._cut_off: 12, self._hand_over: 8}
 
     def stop(self):
         self._host.note("", "the faults stop")
@@ -69,6 +77,11 @@ class Faults:
     def _lose_the_database(self, process):
         process.run_short("database", self._choices.pick(_SHORTAGE_SECONDS))
 
+    def _drop_out_of_sight(self, process):
+        if process.presence and len(self._host.sites) > 1:
+            self._host.note(process.name, "looks dead to other hosts")
+            process.drop_out_of_sight()
+
     def _fail_a_commit(self, process):
         code = self._choices.pick(("store_unavailable", UNREACHABLE))
         process.runtime.store.next_failure = Failure(code, lands=self._choices.chance(0.5))
@@ -97,6 +110,7 @@ class Faults:
         host.note("", f"the power is cut; events lost: {before - len(host.log.records)}")
         self._person.stream.forget()
         host.judge.review_power_cut()
+        host.places.review_power_cut()
         host.judge.review_projections()
 
     def _lose_lock(self):
@@ -106,6 +120,29 @@ class Faults:
             lock.is_lost, lock.is_held = True, not self._choices.chance(0.5)
             lock.process.suffer("loses its lock" + ", and knows it" * (not lock.is_held))
             self._person.resume()
+
+    def _cut_off(self):
+        """To another host the owner looks dead, and yet its calls go on once it thaws."""
+        if owner := self._owner_with_a_rival():
+            if not owner.is_frozen:
+                self._freeze_or_thaw(owner)
+            self._drop_out_of_sight(owner)
+            self._lose_lock()
+
+    def _hand_over(self):
+        if owner := self._owner_with_a_rival():
+            self._kill(owner)
+
+    def _owner_with_a_rival(self):
+        """It is seen to that another host has a worker."""
+        host = self._host
+        lock = host.log.locks.get(host.judge.state.owner)
+        if not (lock and lock.process in host.processes):
+            return None
+        site = next(each for each in host.sites if each != lock.process.site)
+        if not any(each.is_worker and each.site == site for each in host.processes):
+            commands.start_worker(host, site)
+        return lock.process
 
     def _jump_clock(self):
         self._host.clock.jump(ms := self._choices.pick(_JUMPS_MS))
