@@ -3,7 +3,7 @@
 from melra import notices
 from melra.core import commands as cmd
 from melra.core.due import LONG_WAIT_MS
-from melra.core.launching import Holdup, holdup
+from melra.core.launching import Holdup, holdup, must_renew
 from melra.core.limits import THE_RUN
 from melra.engine.committer import OpenReader, Proposal
 from melra.engine.jobs import Commit, Job, Signal, Wait
@@ -19,20 +19,17 @@ _SILENT_SECONDS = 10
 
 
 def move_on(runtime: Runtime, stream: Stream, *, stepwise: bool = False) -> Job[None]:
-    """As far as that takes no waiting, and no code."""
-    journal = runtime.journal
+    """As far as that takes no waiting, and no code. It is one commit, so runs keep their order."""
+    journal, run = runtime.journal, stream.state.the_run()
+    demands = run.launch.demands if run.launch else ()
 
-    def lining_up(reader: OpenReader) -> list[cmd.Command]:
-        launch = stream.state.the_run().launch
-        if launch is None or holdup(stream.state) is not Holdup.TICKET:
-            return []
-        counted = journal.keys, reader(), stream.state, THE_RUN, launch.demands, journal.now()
-        return [cmd.LineUp(THE_RUN, turn_of(*counted), stepwise)]
+    def commands(reader: OpenReader) -> list[cmd.Command]:
+        if not demands:
+            return [cmd.EndDelay()]
+        turn = turn_of(journal, reader(), stream.state, THE_RUN, demands)
+        return [cmd.EndDelay(), cmd.LineUp(THE_RUN, turn, stepwise)]
 
-    if holdup(stream.state) is Holdup.DELAY:
-        yield Commit((Proposal(stream, [cmd.EndDelay()], synced=journal.is_shared),))
-    if holdup(stream.state) is Holdup.TICKET:
-        yield Commit((Proposal(stream, lining_up, journal.is_shared, counts_permits=True),))
+    yield Commit((Proposal(stream, commands, journal.is_shared, counts_permits=bool(demands)),))
     runtime.watcher.announce(stream.id)
 
 
@@ -46,6 +43,8 @@ def await_start(runtime: Runtime, stream: Stream, options: Options) -> Job[bool]
     ):
         while True:
             runtime.journal.catch_up(stream)
+            if options.interruption.requested and not stream.state.the_run().created.unattended:
+                yield from _leave_the_line(stream)  # There may be no worker to take its turn.
             if stream.state.the_run().halt or options.interruption.requested:
                 return False
             wait_ms = yield from _time_to_wait(runtime, stream, options)
@@ -70,7 +69,9 @@ def _time_to_wait(runtime: Runtime, stream: Stream, options: Options) -> Job[int
         from melra.pipeline import programs
 
         yield from programs.bind(runtime, [stream])
-    elif holdup(stream.state) is not Holdup.LIMIT:
+    elif holdup(stream.state) in (Holdup.DELAY, Holdup.TICKET) or must_renew(
+        stream.state, runtime.journal.now()
+    ):
         yield from move_on(runtime, stream, stepwise=options.wave is not None)
     if holdup(stream.state) is not Holdup.LIMIT:
         return 0
@@ -80,6 +81,10 @@ def _time_to_wait(runtime: Runtime, stream: Stream, options: Options) -> Job[int
     try:
         refuse_to_wait_for_ever(stream.state.tickets[THE_RUN], options.context, f"run {stream.id}")
     except UsageError:
-        yield Commit((Proposal(stream, [cmd.ReturnPermits(THE_RUN)], synced=True),))
+        yield from _leave_the_line(stream)
         raise
     return LONG_WAIT_MS
+
+
+def _leave_the_line(stream: Stream) -> Job[None]:
+    yield Commit((Proposal(stream, [cmd.ReturnPermits(THE_RUN)], synced=True),))

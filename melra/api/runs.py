@@ -17,7 +17,7 @@ from melra.api.troubles import warn_of_unused_answers
 from melra.core import commands as cmd
 from melra.core.decide.hosts import ON_OTHER_HOST, refuse_if_complete
 from melra.core.events import RunAbandoned
-from melra.core.launching import holdup
+from melra.core.launching import holdup, must_renew
 from melra.core.machines.node import ACTIVE
 from melra.core.machines.run import RunStatus
 from melra.core.values import Reply
@@ -228,7 +228,7 @@ def drive(
     """
     run, own = stream.state.the_run(), runner
     may_be_held_back = run.launch and (
-        holdup(stream.state) or (run.has_ended and run.launch.demands)
+        holdup(stream.state) or (run.launch.demands and not run.has_permits)
     )
     if first and (may_be_held_back or not has_means(runtime, stream)):
         yield Commit((Proposal(stream, first, synced=True),))
@@ -240,7 +240,9 @@ def drive(
         own = own or Runner()
         if run.follows_body:
             programs.workflow_of(runtime, stream.state)
-    if may_be_held_back and holdup(stream.state):
+    if may_be_held_back and (
+        holdup(stream.state) or must_renew(stream.state, runtime.journal.now())
+    ):
         from melra.api.launching import await_start
 
         require_means(runtime, stream)

@@ -7,6 +7,7 @@ from melra.core.state import Run, State
 
 # Whoever asked for a run's permits is waiting to drive it. A worker steps in if they do not.
 _LEFT_TO_ITS_CALLER_MS = 2000
+_CLAIMED_BEFORE_MS, _RENEWED_BEFORE_MS = 500, 2500
 
 
 class Holdup(StrEnum):
@@ -31,6 +32,20 @@ def holdup(state: State) -> Holdup | None:
     if (ticket := state.tickets.get(THE_RUN)) is None:
         return Holdup.TICKET
     return None if ticket.is_granted else Holdup.LIMIT
+
+
+def must_renew(state: State, now: int, *, to_claim: bool = False) -> bool:
+    """Whether the run's grant of a rate is about to lapse, or has, and is to be counted again.
+
+    A claim counts nothing, so it keeps clear of that time by more than two clocks can differ.
+    """
+    ticket, margin_ms = (
+        state.tickets.get(THE_RUN),
+        _CLAIMED_BEFORE_MS if to_claim else _RENEWED_BEFORE_MS,
+    )
+    return (
+        ticket is not None and ticket.lapses_at is not None and ticket.lapses_at - margin_ms <= now
+    )
 
 
 def is_enqueued(state: State) -> bool:

@@ -25,8 +25,15 @@ class LimitTerms(Value):
     per_ms: int
     declared_at: int
 
-    def size(self, *, is_rate: bool) -> int | None:
-        return self.rate if is_rate else self.concurrency
+    def size(self, *, is_rate: bool) -> int:
+        return (self.rate if is_rate else self.concurrency) or 0
+
+    def with_also(self, other: "LimitTerms") -> "LimitTerms":
+        """The later of the two. It keeps a part that it dropped, since old code may ask for it."""
+        old, new = (other, self) if other.declared_at < self.declared_at else (self, other)
+        rate, per_ms = (new.rate, new.per_ms) if new.rate else (old.rate, old.per_ms)
+        concurrency = new.concurrency or old.concurrency
+        return LimitTerms(self.name, concurrency, rate, per_ms, new.declared_at)
 
     def agrees_with(self, other: "LimitTerms") -> bool:
         numbers = (other.concurrency, other.rate, other.per_ms)
@@ -56,12 +63,16 @@ class Ticket(Value):
     sequence: int  # at which it joined its line
     at: int
     process: str | None = None
-    lapses_at: int | None = None  # for a task that has been granted all, and has not started
+    lapses_at: int | None = None  # once it has been granted all. A run's lapses only for rates
     lapses: int = 0
 
     @property
     def is_granted(self) -> bool:
         return self.granted == len(self.demands)
+
+    def kept_until(self, holder: str, demand: Demand) -> int | None:
+        """A run keeps its place in an order however long it waits for a worker."""
+        return self.lapses_at if holder != THE_RUN or demand.per_ms else None
 
 
 class Permit(Value):

@@ -5,7 +5,7 @@ its own commit. Every worker has a granter, and so has any process once it has m
 """
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
@@ -15,10 +15,11 @@ from melra.core.limits import LimitTerms
 from melra.engine.committer import OpenReader, Proposal
 from melra.engine.jobs import Commit, Job, Signal, Wait
 from melra.engine.owner import traces_of
+from melra.engine.reclaiming import Reclaimer
 from melra.errors import LogDamaged, MelraError
-from melra.log.limits import room_in, stream_of_limit, terms_in_force, turn_of
+from melra.log.limits import stream_of_limit, terms_in_force, turn_of
 from melra.log.lines import PermitRow, TurnRow
-from melra.log.projections import host_label, limit_label
+from melra.log.projections import limit_label
 from melra.log.store import Reader
 from melra.log.stream import Stream
 
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 ABSENCE_SECONDS = 15.0
 _RECLAIM_SECONDS = 0.5
 _MOST_AT_ONCE = 64
+_NEW_FOR_MS, _BACKLOGS_SHARE = 300, 0.25
 # A task's grant is first left to the process that asked, which has its run in memory.
 _LEFT_TO_THE_ASKER_MS = 250
 _AFTER_A_RACE_MS, _AFTER_DAMAGE_MS = 25, 5000
@@ -37,25 +39,26 @@ _AFTER_A_RACE_MS, _AFTER_DAMAGE_MS = 25, 5000
 
 class Granter:
     def __init__(self, runtime: "Runtime") -> None:
-        self.calls: dict[object, str] = {}  # this process's that may hold permits, with their tasks
         self._runtime, self._journal = runtime, runtime.journal
+        self._monotonic = runtime.scheduler.monotonic
+        self.reclaimer = Reclaimer(runtime.journal, self._monotonic)
         self._streams: WeakValueDictionary[str, Stream] = WeakValueDictionary()
-        self._declared: dict[str, LimitTerms] = {}  # the latest of each name
-        self._absent_since: dict[str, float] = {}  # by process
+        self._declared: dict[str, LimitTerms] = {}  # the latest for each limit's stream
+        self._declarations: dict[str, int] = {}  # how far those had come when last looked at
         self._damaged: set[str] = set()
         self._signal, self._started = Signal(), threading.Lock()
         self._is_called = self._is_closed = False
+        self._backlog_at = 0.0
         runtime.committer.on_permits = self._call
 
     def declare(self, limits: Iterable[LimitTerms]) -> Job[None]:
         """It must come before any ticket that names them."""
-        journal = self._journal
         for terms in limits:
-            known = self._declared.get(terms.name)
-            if known is None or (terms != known and terms.declared_at >= known.declared_at):
-                stream = journal.stream(stream_of_limit(limit_label(journal.keys, terms.name)))
-                yield Commit((Proposal(stream, [cmd.DeclareLimit(terms)], synced=True),))
-                self._declared[terms.name] = terms
+            stream_id = stream_of_limit(limit_label(self._journal.keys, terms.name))
+            known = self._declared.get(stream_id)
+            if (latest := known.with_also(terms) if known else terms) != known:
+                yield Commit((self._declaring(stream_id, latest),))
+                self._declared[stream_id] = latest
 
     def start(self, stream: Stream | None = None) -> None:
         """It goes on until its runtime is closed. `stream` then need not be loaded for a grant."""
@@ -72,6 +75,7 @@ class Granter:
 
     def close(self) -> None:
         self._is_closed = True
+        self.reclaimer.close()
         self._signal.set()
 
     def _call(self) -> None:
@@ -79,7 +83,7 @@ class Granter:
         self._signal.set()
 
     def _serve(self) -> Job[None]:
-        monotonic, seen, has_told = self._runtime.scheduler.monotonic, None, False
+        monotonic, seen, has_told = self._monotonic, None, False
         grants_at = reclaims_at = 0.0
         with self._runtime.watcher.watching(None, self._signal.set):
             while not self._is_closed:
@@ -87,89 +91,114 @@ class Granter:
                     if reclaims_at <= monotonic():
                         reclaims_at = monotonic() + _RECLAIM_SECONDS
                         self._reclaim()
+                        self._declare_again()
                     news = self._journal.news()
                     if self._is_called or news != seen or grants_at <= monotonic():
                         self._is_called, seen = False, news
-                        grants_at = monotonic() + self._grant()
+                        grants_at = self._grant()
                 except Exception as error:
                     # Of the store's troubles, whoever drives a run is told.
                     if not (isinstance(error, MelraError) or has_told):
                         notices.error("the limits could not be looked at", exc_info=error)
                         has_told = True
-                    # Others may be cut off as we are.
-                    self._absent_since.clear()
+                    self.reclaimer.forget_absences()
                     grants_at = reclaims_at = monotonic() + _RECLAIM_SECONDS
                 yield Wait(self._signal, max(0, min(grants_at, reclaims_at) - monotonic()))
 
+    def _declaring(self, stream_id: str, terms: LimitTerms) -> Proposal:
+        return Proposal(self._journal.stream(stream_id), [cmd.DeclareLimit(terms)], synced=True)
+
+    def _declare_again(self) -> None:
+        """One that agreed was not recorded, so an earlier process may have replaced it since."""
+        if declared := self._declared.copy():
+            with self._journal.read() as reader:
+                found = reader.last_rows(declared)
+            moved = (each for each in found if found[each] != self._declarations.get(each, 1))
+            self._commit([self._declaring(each, declared[each]) for each in moved])
+            self._declarations = found
+
     def _grant(self) -> float:
-        """Gives how soon to look again, if nothing is appended meanwhile."""
-        journal, now = self._journal, self._journal.now()
-        chosen: list[tuple[TurnRow, PermitRow]] = []
-        idle, times = [], [now + _AFTER_DAMAGE_MS]
-        with journal.read() as reader:
-            for turn in reader.next_turns(_MOST_AT_ONCE):
-                if turn.at > now:
-                    times.append(turn.at)
-                    break
-                if not (waiters := self._next_in_line(reader, turn, now)[0]):
-                    idle.append(turn)
-                for waiter in waiters:
-                    is_left = now - turn.at < _LEFT_TO_THE_ASKER_MS and self._is_anothers(waiter)
-                    times.append(turn.at + _LEFT_TO_THE_ASKER_MS if is_left else now)
-                    chosen += [] if is_left else [(turn, waiter)]
-                if len(chosen) >= _MOST_AT_ONCE:
-                    break
-        if stuck := self._move_up(chosen):
-            idle += stuck
-        if idle:
-            self._put_off(idle, stuck)
-        return 0 if idle else (min(times) - now) / 1000
+        """Gives when to look again, if nothing is appended meanwhile.
+
+        Turns that have just come are taken at once. Older ones, as after 100,000 keys have been
+        enqueued, get a share of the time, and so hold up neither those nor the runs themselves.
+        """
+        began, now = self._monotonic(), self._journal.now()
+        with self._journal.read() as reader:
+            first = reader.next_turns(_MOST_AT_ONCE if self._backlog_at <= began else 1)
+            turns = [turn for turn in first if turn.at <= now]
+            is_backlog = len(turns) == _MOST_AT_ONCE
+            if is_backlog or began < self._backlog_at:
+                latest = reader.latest_turns(now - _NEW_FOR_MS, now, _MOST_AT_ONCE)
+                turns = [*dict.fromkeys(latest + turns if is_backlog else latest)]
+            waiters, left = self._to_move_up(reader, turns, now)
+        moved = self._move_up(waiters)
+        if looked_at := [turn for turn in turns if turn not in left]:
+            self._put_off(looked_at, moved)
+        if is_backlog:
+            self._backlog_at = began + (self._monotonic() - began) / _BACKLOGS_SHARE
+        times = [turn.at + _LEFT_TO_THE_ASKER_MS for turn in left]
+        times += (now if looked_at else turn.at for turn in first if looked_at or turn.at > now)
+        at = began + (min(times, default=now + _AFTER_DAMAGE_MS) - now) / 1000
+        return min(at, self._backlog_at) if began < self._backlog_at else at
+
+    def _to_move_up(
+        self, reader: Reader, turns: list[TurnRow], now: int
+    ) -> tuple[list[PermitRow], list[TurnRow]]:
+        """And the turns that are left, for now, to another process or to the next look."""
+        chosen: list[PermitRow] = []
+        left = []
+        for turn in turns:
+            waiters = self._next_in_line(reader, turn, now)[0]
+            is_new = now - turn.at < _LEFT_TO_THE_ASKER_MS
+            ours = [each for each in waiters if not (is_new and self._is_anothers(each))]
+            # Each turn has its share, or a few with much room would make one commit very long.
+            chosen += ours[: max(1, _MOST_AT_ONCE // len(turns))]
+            if len(ours) < len(waiters):
+                left.append(turn)
+        return chosen, left
 
     def _next_in_line(
         self, reader: Reader, turn: TurnRow, now: int
     ) -> tuple[list[PermitRow], int | None]:
         """Those that there is room for. If there are none, when there may be."""
+        if not (waiters := reader.waiters(turn.allowance, 1)):
+            return [], None
         try:
             terms = terms_in_force(self._journal.keys, reader, turn.limit_id)
         except LogDamaged:
             return [], now + _AFTER_DAMAGE_MS
-        size = terms.size(is_rate=bool(turn.is_rate))
-        room, first_end = room_in(reader, turn.allowance, size, now)
-        if room <= 0:
-            return [], first_end
+        taken, first_end = reader.permits_taken(turn.allowance, now)
+        if (room := terms.size(is_rate=bool(turn.is_rate)) - taken) <= 1:
+            return (waiters, None) if room == 1 else ([], first_end)
         return reader.waiters(turn.allowance, min(room, _MOST_AT_ONCE)), None
 
     def _is_anothers(self, waiter: PermitRow) -> bool:
-        leases = self._journal.leases
-        return waiter.process not in (None, leases.process) and leases.is_present(
-            waiter.process or ""
-        )
+        leases, process = self._journal.leases, waiter.process
+        return process is not None and process != leases.process and leases.is_present(process)
 
-    def _move_up(self, chosen: list[tuple[TurnRow, PermitRow]]) -> list[TurnRow]:
-        """Gives the turns at which nobody could be moved."""
-        streams = self._loaded({waiter.stream: None for _, waiter in chosen})
-        proposals = [
-            (turn, self._proposal(stream, waiter.holder))
-            for turn, waiter in chosen
-            if (stream := streams.get(waiter.stream))
-        ]
-        self._commit([proposal for _, proposal in proposals])
-        moved = {turn for turn, proposal in proposals if proposal.records}
-        return [*{turn: None for turn, _ in chosen if turn not in moved}]
+    def _move_up(self, waiters: list[PermitRow]) -> set[int]:
+        """Gives the allowances in which somebody was moved."""
+        streams = self._loaded({waiter.stream: None for waiter in waiters})
+        found = [waiter for waiter in waiters if waiter.stream in streams]
+        proposals = [self._moving_up(streams[each.stream], each.holder) for each in found]
+        self._commit(proposals)
+        return {each.allowance for each, made in zip(found, proposals, strict=True) if made.records}
 
-    def _proposal(self, stream: Stream, holder: str) -> Proposal:
+    def _moving_up(self, stream: Stream, holder: str) -> Proposal:
         journal = self._journal
 
         def commands(reader: OpenReader) -> list[cmd.Command]:
             if (ticket := stream.state.tickets.get(holder)) is None or ticket.is_granted:
                 return []
-            counted = journal.keys, reader(), stream.state, holder, ticket.demands, journal.now()
-            return [cmd.LineUp(holder, turn_of(*counted))]
+            return [
+                cmd.LineUp(holder, turn_of(journal, reader(), stream.state, holder, ticket.demands))
+            ]
 
         # Only what is synced is news on PostgreSQL. SQLite loses a grant only with all after it.
         return Proposal(stream, commands, journal.is_shared, counts_permits=True)
 
-    def _put_off(self, turns: list[TurnRow], stuck: list[TurnRow]) -> None:
+    def _put_off(self, turns: list[TurnRow], moved: set[int]) -> None:
         """They are looked at again with the limits held, so that no call for a turn is lost."""
         with self._journal.write(synced=False, alone=False) as writer:
             writer.hold_limits()
@@ -178,40 +207,22 @@ class Granter:
                 waiters, first_end = self._next_in_line(writer, turn, now)
                 if not waiters:
                     writer.put_off_turn(turn.allowance, first_end)
-                elif turn in stuck:
+                elif turn.allowance not in moved:
                     is_damaged = all(waiter.stream in self._damaged for waiter in waiters)
                     wait_ms = _AFTER_DAMAGE_MS if is_damaged else _AFTER_A_RACE_MS
                     writer.put_off_turn(turn.allowance, now + wait_ms)
 
     def _reclaim(self) -> None:
-        journal, now = self._journal, self._runtime.scheduler.monotonic()
-        with journal.lock:
-            own = journal.leases.process and journal.leases.show_presence()
-        with journal.read() as reader:
-            permits = reader.permits_in_use()
-        running, here = set(self.calls.copy().values()), host_label(journal.keys, journal.host)
-        absent = (
-            p for p in {row.process for row in permits} if p and not journal.leases.is_present(p)
+        rows = self.reclaimer.abandoned(ABSENCE_SECONDS)
+        streams = self._loaded({row.stream: None for row in rows})
+        is_synced = self._journal.is_shared
+        self._commit(
+            [
+                Proposal(stream, [cmd.ReturnPermits(row.holder, row.sequence)], is_synced)
+                for row in rows
+                if (stream := streams.get(row.stream)) and not self._runs_on(stream, row.holder)
+            ]
         )
-        self._absent_since = {process: self._absent_since.get(process, now) for process in absent}
-
-        def is_over(row: PermitRow) -> bool:
-            if row.process == own:
-                return row.holder not in running
-            since = self._absent_since.get(row.process or "")
-            return since is not None and (row.host == here or now - since >= ABSENCE_SECONDS)
-
-        if over := {
-            (row.stream, row.holder, row.sequence): None for row in permits if is_over(row)
-        }:
-            streams = self._loaded({stream_id: None for stream_id, _, _ in over})
-            self._commit(
-                [
-                    Proposal(stream, [cmd.ReturnPermits(task_id, taken_at)], journal.is_shared)
-                    for stream_id, task_id, taken_at in over
-                    if (stream := streams.get(stream_id)) and not self._runs_on(stream, task_id)
-                ]
-            )
 
     def _runs_on(self, stream: Stream, task_id: str) -> bool:
         """A command can outlive its engine."""
@@ -222,7 +233,9 @@ class Granter:
             attempt.close()
         return attempt is None
 
-    def _loaded(self, stream_ids: Iterable[str]) -> dict[str, Stream]:
+    def _loaded(self, stream_ids: Collection[str]) -> dict[str, Stream]:
+        if not stream_ids:
+            return {}
         streams = {}
         with self._journal.read() as reader:
             for stream_id in stream_ids:

@@ -48,18 +48,18 @@ class Permits(Struct, eq=False):
 
     def __exit__(self, *error: object) -> None:
         """The granter takes back what was not returned, once the call is no longer running."""
-        calls = self._owner.runtime.granter.calls
+        reclaimer = self._owner.runtime.granter.reclaimer
         if self._runs_on:
-            self._runs_on.add_done_callback(lambda _: calls.pop(self, None))
+            self._runs_on.add_done_callback(lambda _: reclaimer.end(self))
         else:
-            calls.pop(self, None)
+            reclaimer.end(self)
 
     def turn(self, reader: Reader, task_id: str) -> cmd.Turn:
         """In the intent's transaction."""
-        owner, journal = self._owner, self._owner.runtime.journal
-        self._task_id = owner.runtime.granter.calls[self] = task_id
-        counted = journal.keys, reader, owner.stream.state, task_id, self.demands, journal.now()
-        return replace(turn_of(*counted), process=self._process)
+        runtime, self._task_id = self._owner.runtime, task_id
+        runtime.granter.reclaimer.begin(self, task_id)
+        turn = turn_of(runtime.journal, reader, self._owner.stream.state, task_id, self.demands)
+        return replace(turn, process=self._process)
 
     def returning(self, intent: list[Record], runs_on: Promise[Any] | None) -> list[cmd.Command]:
         """To go with its outcome, unless it has timed out on a thread that `runs_on`."""
@@ -67,11 +67,11 @@ class Permits(Struct, eq=False):
         taken = (each for each in intent if type(each.event) is PermitsTaken and not runs_on)
         return [cmd.ReturnPermits(self._task_id, each.sequence) for each in taken]
 
-    def refuse_to_wait_for_ever(self, label: str) -> None:
+    def refuse_deadlock(self, label: str) -> None:
+        """If its task has got in line."""
         state, journal = self._owner.stream.state, self._owner.runtime.journal
-        refuse_to_wait_for_ever(
-            ticket := state.tickets.get(self._task_id), self._owner.options.context, label
-        )
+        ticket = state.tickets.get(self._task_id)
+        refuse_to_wait_for_ever(ticket, self._owner.options.context, label)
         if not (state.run and state.run.has_permits and (wanted := _awaited_place(ticket))):
             return
         with journal.read() as reader:

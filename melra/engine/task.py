@@ -102,7 +102,7 @@ def run_limited_task(
     """As `run_task`, but the task gets in line, with no intent, if one of its limits is full."""
     with (yield from Permits.wanted_by(owner, prepared)) as permits:
         yield from run_task(owner, start, prepared, nodes, ready, permits)
-    permits.refuse_to_wait_for_ever(prepared.brief().goal)
+    permits.refuse_deadlock(prepared.brief().goal)
 
 
 def _refuse_unless_at_home(owner: Owner) -> Job[None]:

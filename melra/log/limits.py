@@ -4,10 +4,12 @@ from msgspec.structs import replace
 
 from melra.core.commands import Turn
 from melra.core.events import LimitDeclared
-from melra.core.limits import MAX_SIZE, Demand, LimitTerms
+from melra.core.limits import Demand, LimitTerms
 from melra.core.state import State
 from melra.errors import LogDamaged
 from melra.log import codec
+from melra.log.journal import Journal
+from melra.log.lines import FOREVER
 from melra.log.projections import allowance_label, limit_label, own_stream
 from melra.log.sealing import Keys
 from melra.log.store import Reader
@@ -31,31 +33,27 @@ def terms_in_force(keys: Keys, reader: Reader, limit_id: int) -> LimitTerms:
     return terms
 
 
-def room_in(reader: Reader, allowance: int, size: int | None, now: int) -> tuple[int, int | None]:
-    """How many more it can take, and when time alone will next free a permit."""
-    if size is None:  # Its latest declaration has dropped that part.
-        return MAX_SIZE, None
-    taken, first_end = reader.permits_taken(allowance, now)
-    return size - taken, first_end
-
-
 def turn_of(
-    keys: Keys, reader: Reader, state: State, holder: str, demands: tuple[Demand, ...], now: int
+    journal: Journal, reader: Reader, state: State, holder: str, demands: tuple[Demand, ...]
 ) -> Turn:
     """What it has been granted before is counted again, so no lapse can let one too many in."""
+    keys, now = journal.keys, journal.now()
     ticket, launch = state.tickets.get(holder), state.run and state.run.launch
     if ticket and [d.allowance for d in ticket.demands] != [d.allowance for d in demands]:
         ticket = None  # Its code has changed.
-    has_lapsed = ticket is not None and ticket.lapses_at is not None and ticket.lapses_at <= now
-    kept = ticket.granted if ticket and not has_lapsed else 0
     in_force, rank = list(demands), -launch.priority if launch else 0
     for number, demand in enumerate(demands):
         terms = terms_in_force(keys, reader, limit_label(keys, demand.limit))
-        allowance, size = allowance_label(keys, demand), terms.size(is_rate=bool(demand.per_ms))
-        room = room_in(reader, allowance, size, now)[0] + (number < kept)
-        if room > 0 and number >= kept:
-            stands_here = ticket is not None and (has_lapsed or number == ticket.granted)
-            own = (state.id, holder) if stands_here else None
+        allowance = allowance_label(keys, demand)
+        room = terms.size(is_rate=bool(demand.per_ms)) - reader.permits_taken(allowance, now)[0]
+        if (
+            ticket
+            and number < ticket.granted
+            and (ticket.kept_until(holder, demand) or FOREVER) > now
+        ):
+            room += 1  # One of those is its own.
+        elif room > 0:
+            own = (state.id, holder) if ticket and number <= ticket.granted else None
             room -= reader.waiters_ahead(allowance, rank, own, room)
         if room <= 0:
             return Turn(tuple(in_force), number)
@@ -76,7 +74,7 @@ def is_deadlocked(keys: Keys, reader: Reader, demand: Demand, now: int) -> bool:
         if any(each.holder for each in reader.holders(allowance, now, 1)):
             return False
         holders = reader.holders(allowance, now, _MOST_FOLLOWED)
-        if len(holders) < (terms_in_force(keys, reader, limit_id).concurrency or MAX_SIZE):
+        if len(holders) < terms_in_force(keys, reader, limit_id).size(is_rate=False):
             return False
         for holder in holders:
             waits = [each for each in reader.waits_of(holder.stream, 1) if not each.is_rate]

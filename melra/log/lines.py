@@ -96,9 +96,12 @@ CREATE INDEX IF NOT EXISTS labels_by_label ON labels (label, born);
 
 
 TABLES = ("queue", "permits", "turns", "labels")
-# For an allowance whose permits have changed, and the time of that.
+# For an allowance whose permits have changed, and the time of that. A run that has a priority is
+# given a time before all others.
 CALL_A_TURN = """
-    INSERT INTO turns SELECT allowance, limit_id, is_rate, {at} FROM (
+    INSERT INTO turns
+    SELECT allowance, limit_id, is_rate, CASE WHEN holder = '' AND rank < 0 THEN rank ELSE {at} END
+    FROM (
         SELECT * FROM permits WHERE allowance = {allowance} AND until IS NULL
         ORDER BY rank, position LIMIT 1
     ) waiter WHERE true
@@ -160,6 +163,7 @@ class Lines(ABC):
         return self._permits("allowance = $1 AND until > $2 LIMIT $3", allowance, now, most)
 
     def waits_of(self, stream: str, most: int) -> list[PermitRow]:
+        # The sum keeps it off the index of all who wait.
         return self._permits("stream = $1 AND until + 0 IS NULL LIMIT $2", stream, most)
 
     def waiters_ahead(
@@ -180,6 +184,11 @@ class Lines(ABC):
     def awaited_limit(self, stream: str) -> int | None:
         """One for which that run, or a task of its, stands in line."""
         return next((row.limit_id for row in self._permits(_ITS_FIRST_WAITER, stream)), None)
+
+    def latest_turns(self, after: int, now: int, most: int) -> list[TurnRow]:
+        where = "at > $1 AND at <= $2 ORDER BY at DESC LIMIT $3"
+        sql = f"SELECT {', '.join(TurnRow._fields)} FROM turns WHERE {where}"
+        return [TurnRow(*row) for row in self._in_format_2(sql, after, now, most)]
 
     def permits_in_use(self) -> list[PermitRow]:
         """Those that end with a process."""

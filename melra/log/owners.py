@@ -44,6 +44,11 @@ class Leases:
         self._store.lock_again(self._presence[0])
         return self._presence[0]
 
+    def hand_over_presence(self) -> Lock | None:
+        """It then outlasts `close`."""
+        presence, self._presence = self._presence, None
+        return presence[1] if presence else None
+
     def is_present(self, process: str) -> bool:
         return process == self.process or self._store.is_locked(process, only_here=False)
 
@@ -78,9 +83,8 @@ class Leases:
     def close(self) -> None:
         while self._leases:
             self._leases.popitem()[1].lock.remove()
-        if presence := self._presence:
-            self._presence = None
-            presence[1].remove()
+        if presence := self.hand_over_presence():
+            presence.remove()
 
 
 def lock(home: Path, name: str) -> disk.NamedLock:

@@ -180,7 +180,9 @@ def _permit_rows(keys: Keys, state: State, holder: str, launch: Launch) -> list[
 
     if ticket := state.tickets.get(holder):
         for number, demand in enumerate(ticket.demands[: ticket.granted + 1]):
-            until = (ticket.lapses_at or FOREVER) if number < ticket.granted else None
+            until = (
+                (ticket.kept_until(holder, demand) or FOREVER) if number < ticket.granted else None
+            )
             add(demand, until, ticket.sequence, ticket.process, None)
     for permit in state.permits.get(holder, ()):
         host = host_label(keys, permit.host) if permit.process else None

@@ -12,6 +12,7 @@ from melra.effects.python.declaration import Declared, invalid
 from melra.engine import jobs
 from melra.engine.blocking import WaitingThread
 from melra.engine.jobs import Job, Signal, Wait
+from melra.engine.listeners import Listeners
 from melra.errors import UsageError
 from melra.pipeline.bodies import enter, enter_async
 from melra.pipeline.calls import StepCall
@@ -87,7 +88,8 @@ class Map(ABC):
         self._items, self._replay = items, items.scope.replay
         self._lender: WaitingThread | None = None
         # An item that waits for a limit keeps its lane, or a whole map would be in line at once.
-        self._lanes_in_line = 0
+        self._lanes_in_line = self._lanes_at_work = 0
+        self._lane_stopped = Listeners()
 
     @property
     def is_cancelled(self) -> bool:
@@ -156,8 +158,11 @@ class Map(ABC):
         def note(value: None, error: BaseException | None) -> None:
             nonlocal lanes
             lanes, replay.error = lanes - 1, replay.error or error
+            self._lanes_at_work -= 1
+            self._lane_stopped.notify()
             signal.set()
 
+        self._lanes_at_work = lanes
         if lanes == 1:
             return (yield from lane(untaken, 0))
         for number in range(lanes):
@@ -165,6 +170,32 @@ class Map(ABC):
         while lanes and left:  # A lane that has yet to get a thread is not waited for.
             yield Wait(signal)
         return None
+
+    def _await_turn(self, item: Scope) -> Job[bool]:
+        """Says whether the item is to go on. It is left in line once no other lane is at work."""
+        replay, owner = self._replay, self._replay.owner
+        waits = replay.waits.copy().items()
+        nodes = [n for n, w in waits if w.is_in_line and f"{n}/".startswith(f"{item.path}/")]
+        self._lanes_at_work -= 1
+        self._lane_stopped.notify()
+        try:
+            with owner.listening() as signal, self._lane_stopped.including(signal.set):
+                while True:
+                    with owner.locked as state:
+                        has_come = not all(state.is_in_line(state.nodes[each]) for each in nodes)
+                        must_stop = replay.must_stop(state)
+                    if must_stop or not (has_come or self._lanes_at_work):
+                        self._lanes_in_line += 1
+                        return False
+                    if has_come:
+                        return True
+                    yield Wait(signal)
+        finally:
+            self._lanes_at_work += 1  # until it ends
+
+    def _is_in_line(self, item: Scope) -> bool:
+        waits = self._replay.waits.copy().items() if self._replay.owner.stream.state.tickets else ()
+        return any(w.is_in_line and f"{n}/".startswith(f"{item.path}/") for n, w in waits)
 
 
 class StepMap(Map):
@@ -203,10 +234,12 @@ class StepMap(Map):
 
     def _lane(self, indices: Iterator[int], number: int) -> Job[None]:
         for index in indices:
-            yield from self._calls[index].follow(lingers=True, blocks=not self._is_awaited)
-            if (wait := self._replay.waits.get(self._calls[index].id)) and wait.is_in_line:
-                self._lanes_in_line += 1
-                return
+            call = self._calls[index]
+            yield from call.follow(lingers=True, blocks=not self._is_awaited)
+            while not call.ended and self._is_in_line(call.scope):
+                if not (yield from self._await_turn(call.scope)):
+                    return
+                yield from call.follow(lingers=True, blocks=not self._is_awaited)
 
 
 class PlainWorkflowMap(Map):
@@ -244,17 +277,13 @@ class PlainWorkflowMap(Map):
         if not lender:
             yield jobs.Call(None, jobs.Kind.BODY)
         for index in indices:
-            item = self._item(index)
-            yield from lender.call(item) if lender else _called(item)
-            if self._is_in_line(self._items.scopes[index]):
-                self._lanes_in_line += 1
-                return
-
-    def _is_in_line(self, item: Scope) -> bool:
-        if not (item.closed and self._replay.owner.stream.state.in_line):
-            return False
-        waits = self._replay.waits.copy().items()
-        return any(wait.is_in_line and name.startswith(f"{item.path}/") for name, wait in waits)
+            while True:
+                item = self._item(index)
+                yield from lender.call(item) if lender else _called(item)
+                if not ((scope := self._items.scopes[index]).closed and self._is_in_line(scope)):
+                    break
+                if not (yield from self._await_turn(scope)):
+                    return
 
     def _item(self, index: int) -> Callable[[], None]:
         scopes = self._items.scopes

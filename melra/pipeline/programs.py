@@ -128,6 +128,9 @@ def _binding(state: State, workflow: Declared) -> list[cmd.Command]:
         return [cmd.Bind(RunBound(workflow.name, source, program, demands))]
     except UsageError as unfit:
         return [cmd.ReportBug(Fault(unfit.code, scrub(unfit.message)))]
+    except (Exception, SystemExit) as error:  # from a validator, which must not stop the worker
+        message = f"the arguments of {workflow.name} raised {exceptions.located(error)}"
+        return [cmd.ReportBug(Fault("value_invalid", scrub(message)))]
 
 
 def refuse_if_unfinished(runtime: Runtime, workflow: Declared, arguments: Arguments) -> None:

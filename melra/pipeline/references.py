@@ -76,8 +76,11 @@ def refuse_another_run(state: State, workflow: Declared | None, new: NewRun) -> 
             arguments_for(workflow, state)[0], json.decode(new.program.arguments)
         )
     elif reference:
-        wanted = new.launch and new.launch.reference, new.program.arguments
-        is_same = (reference, run.named_arguments) == wanted
+        # The order of a dict's keys is no part of its value.
+        ours, theirs = (
+            json.decode(each or b"") for each in (new.program.arguments, run.named_arguments)
+        )
+        is_same = reference == (new.launch and new.launch.reference) and ours == theirs
     else:
         is_same = run.created.name == new.source.name  # Only its code could compare the arguments.
     if not is_same:

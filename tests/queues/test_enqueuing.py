@@ -30,6 +30,9 @@ class Parcel:
     to: str
     price: Decimal
 
+    def __post_init__(self):
+        self.to = {"Oslo": "Oslo"}[self.to]
+
 
 @melra.mutation(undo=lambda name: WORLD.do(f"undo {name}"))
 def post(name: str) -> str:
@@ -124,7 +127,7 @@ def test_a_bad_item_records_none_of_them(engine):
 def test_a_caller_with_no_code_names_the_workflow(machine, engine, name):
     reference, parcel = f"{__name__}:{name}", {"to": "Oslo", "price": "1.10"}
     handle = engine.enqueue(reference, parcel, express=True, run_id="run")
-    engine.enqueue(reference, parcel, express=True, run_id="run")
+    engine.enqueue(reference, dict(reversed(parcel.items())), express=True, run_id="run")
     engine.enqueue(shipping, Parcel("Oslo", Decimal("1.10")), True, run_id="run")
     with pytest.raises(melra.Conflict):
         engine.enqueue(reference, parcel, run_id="run")
@@ -139,12 +142,14 @@ def test_a_caller_with_no_code_names_the_workflow(machine, engine, name):
 
 def test_arguments_that_do_not_fit_suspend_that_run_alone(engine):
     unfit = engine.enqueue(f"{__name__}:shipping", {"to": "Oslo"})
+    raising = engine.enqueue(f"{__name__}:shipping", {"to": "Atlantis", "price": "1"})
     fit = engine.enqueue(melra.WorkflowName(f"{__name__}:posting").options(priority=-1), "a")
 
     engine.work()
 
     assert (unfit.wait().status, fit.wait().result) == ("suspended", "a")
     assert "price" in unfit.wait().error
+    assert "KeyError" in raising.wait().error
 
 
 def test_runs_whose_code_is_missing_hold_up_no_other(engine, caplog):

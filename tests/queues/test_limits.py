@@ -9,7 +9,9 @@ import pytest
 
 import melra
 from melra.log import pruning
-from tests.api.world import meanwhile, task_of
+from melra.log.limits import terms_in_force
+from melra.log.projections import limit_label
+from tests.api.world import eventually, meanwhile, task_of
 from tests.queues.gauge import DONE, Gauge, assert_nothing_is_left, events_of, waiters
 from tests.support.machine import until
 
@@ -191,6 +193,60 @@ def test_no_window_has_more_starts_than_the_rate(engine, on):
     assert min(later - earlier for earlier, later in zip(times, times[3:], strict=False)) > 0.1499
 
 
+def test_a_run_that_nobody_begins_gives_its_rate_back(engine, monkeypatch):
+    monkeypatch.setattr("melra.core.decide.limits._RUNS_GRANT_MS", 200)
+    monkeypatch.setattr("melra.core.launching._CLAIMED_BEFORE_MS", -1000)
+    flow = workflow(lambda name: name, limit=limit(rate=1, per=0.01))
+    engine.enqueue(flow, "paused", run_id="paused"), engine.pause("paused")
+
+    assert engine.run(flow, "next").result == "next"
+
+    assert engine.resume("paused").result == "paused"
+    assert events_of(engine, "paused").count("limit.granted") >= 2
+
+
+@pytest.mark.anyio
+async def test_a_caller_that_stops_waiting_leaves_the_line(machine, engine, world):
+    flow = holding(world, "workflow", concurrency=1)
+    engine.start(flow, "first")
+    world.reached("first")
+    async with machine.open_engine(melra.AsyncEngine) as awaited:
+        waiting = asyncio.ensure_future(awaited.run(flow, "second"))
+        await eventually(lambda: waiters(machine) == 1)
+        waiting.cancel()
+        await asyncio.wait([waiting])
+
+    world.release_all()
+
+    assert engine.run(flow, "third").status == DONE
+    assert world.calls == ["first", "third"]
+
+
+def test_runs_that_were_delayed_together_keep_their_order(engine, world):
+    flow = workflow(
+        lambda n: melra.read(name="note")(world.do)(n), limit=limit(concurrency=1, key=lambda n: 0)
+    )
+    handles = engine.enqueue_many(flow.options(delay=0.05), range(12))
+    engine.work()
+    assert [handle.wait().result for handle in handles] == world.calls == [*range(12)]
+
+
+@pytest.mark.parametrize("of", ["steps", "workflows"])
+def test_an_item_takes_its_turn_while_another_is_still_running(machine, engine, world, of):
+    step = melra.mutation(name="hold", limit=limit(concurrency=2))(lambda name: world.hold(name))
+    mapped = step if of == "steps" else calling(step)
+    engine.start(calling(step), "other")
+    world.reached("other")
+    engine.enqueue(workflow(lambda: mapped.map(["a", "b"])))
+    engine.enqueue(workflow(lambda: None))  # It waits for the slot, so nothing lingers for long.
+    engine.work(concurrency=1)
+    until(lambda: len(world.calls) == 2 and waiters(machine) == 1)
+
+    world.release("other")
+
+    world.reached("a", "b")
+
+
 def test_a_run_that_a_rate_still_counts_is_not_pruned(engine):
     engine.run(workflow(lambda: None, limit=limit(rate=1, per=3600)))
     journal = engine._embedding.runtime.journal
@@ -297,13 +353,16 @@ def test_a_step_waits_for_its_approval_and_its_backoff_with_no_permit(engine, wo
     assert engine.run(flow, run_id="asked").result == "asked"
 
 
-def test_a_thread_that_has_timed_out_keeps_its_permit_until_it_ends(machine, engine, world):
+@pytest.mark.parametrize("is_closed", [False, True])
+def test_a_thread_that_has_timed_out_keeps_its_permit_until_it_ends(
+    machine, engine, world, is_closed
+):
     slow = melra.read(name="slow", timeout=0.05, limit=limit(concurrency=1))(
         lambda n: world.hold(n)
     )
     flow = workflow(lambda name: slow(name))
-    with pytest.raises(melra.RunFailed):
-        engine.run(flow, "first")
+    with machine.open_engine() as other, pytest.raises(melra.RunFailed):
+        (other if is_closed else engine).run(flow, "first")
     world.release("second")
     second = engine.start(flow, "second")
     until(lambda: waiters(machine) == 1)
@@ -334,9 +393,7 @@ def test_an_undo_has_its_own_limit(machine, engine):
 def test_the_later_of_two_declarations_holds_for_both(machine, engine, world, monkeypatch):
     name, flows = f"limit-{next(_numbers)}", {}
     for at, size in [(1, 1), (2, 3)]:
-        with monkeypatch.context() as patch:
-            patch.setattr("melra.clock.now", lambda at=at: at)
-            declared = melra.Limit(name, concurrency=size)
+        declared = declared_at(monkeypatch, at, name, concurrency=size)
         step = melra.mutation(name="hold", limit=declared)(lambda name: world.hold(name))
         flows[size] = calling(step)
     for each in "ab":
@@ -352,6 +409,38 @@ def test_the_later_of_two_declarations_holds_for_both(machine, engine, world, mo
         world.release("a")
         world.reached("d")
         world.release_all()
+
+
+def declared_at(monkeypatch, at, name, **terms):
+    with monkeypatch.context() as patch:
+        patch.setattr("melra.clock.now", lambda: at)
+        return melra.Limit(name, **terms)
+
+
+def in_force(engine, name):
+    journal = engine._embedding.runtime.journal
+    with journal.read() as reader:
+        terms = terms_in_force(journal.keys, reader, limit_label(journal.keys, name))
+    return terms.concurrency, terms.rate
+
+
+def test_a_rollback_wins_over_a_release_that_first_uses_the_limit_after_it(
+    machine, engine, monkeypatch
+):
+    name = f"limit-{next(_numbers)}"
+
+    def use(engine, at, **terms):
+        its = declared_at(monkeypatch, at, name, **terms)
+        engine.run(calling(melra.read(name="any", limit=its)(lambda: None)))
+
+    with machine.open_engine() as first, machine.open_engine() as second:
+        use(first, 1, concurrency=2), use(engine, 3, concurrency=2)
+        use(second, 2, concurrency=10)
+        until(lambda: in_force(engine, name) == (2, None))
+
+        use(first, 4, rate=5)
+
+        assert in_force(engine, name) == (2, 5)
 
 
 def test_a_wait_that_could_never_end_is_an_error(machine, engine, world):
@@ -371,6 +460,14 @@ def test_a_wait_that_could_never_end_is_an_error(machine, engine, world):
         for run in engine.runs("suspended"):
             engine.cancel(run.id)
     assert world.calls == []
+
+
+@pytest.mark.parametrize("way", ["start", "enqueue"])
+def test_nor_can_a_step_wait_for_a_run_that_it_has_handed_on(engine, way):
+    child = workflow(lambda: None, limit=(one := limit(concurrency=1)))
+    step = melra.read(name="parent")(lambda: getattr(engine, way)(child).wait().id)
+    with pytest.raises(melra.UsageError, match="limit_deadlock"):
+        engine.run(calling(step, limit=one))
 
 
 def test_runs_that_would_wait_for_each_other_are_told(engine, world):

@@ -31,6 +31,7 @@ from melra.engine.interruption import Interruption
 from melra.engine.jobs import Job, Signal, Wait
 from melra.engine.modes import require_sandbox_if_enforced
 from melra.engine.options import Options
+from melra.engine.permits import refuse_to_wait_for_ever
 from melra.engine.runtime import Runtime
 from melra.engine.settings import Settings, absolute
 from melra.errors import (
@@ -151,8 +152,10 @@ class Embedding:
             return None
         try:
             return run_here(runtime.scheduler, enqueue(runtime, drafts))
-        except BaseException:
+        except BaseException as error:
             runtime.journal.tidy_after_interrupt()
+            if isinstance(error, StoreError) and self._closing.requested:
+                raise _closed() from None
             raise
         finally:
             self._enqueuing.release()
@@ -206,6 +209,7 @@ class Embedding:
             run = self._supervisor.runs.get(run.id, run)
             if run.is_at_rest and not run.asked_by and (ending := self._ending(run)):
                 return ending
+            self._refuse_to_wait_for_ever(run.id, options)
             if deadline is not None and deadline <= monotonic():
                 raise _still_under_way(run.id)
             if run.id not in self._supervisor.runs:
@@ -232,6 +236,7 @@ class Embedding:
                     head = reader.stored_stream(run_id)
                 if not (head and head.status in _UNDER_WAY) and (found := self._at_rest(run_id)):
                     return found, None
+                self._refuse_to_wait_for_ever(run_id, options)
                 left = None if deadline is None else deadline - runtime.scheduler.monotonic()
                 if left is not None and left <= 0:
                     raise _still_under_way(run_id)
@@ -285,6 +290,12 @@ class Embedding:
                 ):
                     break
         _refuse_if_cut_short(stream, options)
+
+    def _refuse_to_wait_for_ever(self, run_id: str, options: Options) -> None:
+        """For a step that waits for another run, while it or its own holds a permit."""
+        if context.enclosing_demands(options.context):
+            for ticket in self._runtime.journal.stream(run_id).state.tickets.values():
+                refuse_to_wait_for_ever(ticket, options.context, f"run {run_id}")
 
     def _ending(self, run: Supervised) -> Ending | None:
         error, journal = run.error, self._runtime.journal

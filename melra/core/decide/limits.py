@@ -3,28 +3,28 @@
 from melra.core import commands as cmd
 from melra.core import events as ev
 from melra.core.decide.settling import end_without_effect
-from melra.core.launching import Holdup, holdup
+from melra.core.launching import Holdup, holdup, must_renew
 from melra.core.limits import THE_RUN
 from melra.core.state import State, Task
 from melra.core.values import Cause, Fault
 
-# A task's grant lapses, since there may be nobody left to start it. Each lapse doubles the next.
+# A grant lapses, since there may be nobody left to start its holder. Each lapse doubles the next.
 _FIRST_GRANT_MS, _LONGEST_GRANT_MS = 500, 32_000
+_RUNS_GRANT_MS = 5000
 
 
 def declare(state: State, command: cmd.DeclareLimit, now: int) -> list[ev.Event]:
-    terms, last = command.terms, state.last_entry
-    if isinstance(last, ev.LimitDeclared) and (
-        terms.agrees_with(last.terms) or terms.declared_at < last.terms.declared_at
-    ):
-        return []
-    return [ev.LimitDeclared(terms)]
+    if not isinstance(last := state.last_entry, ev.LimitDeclared):
+        return [ev.LimitDeclared(command.terms)]
+    terms = last.terms.with_also(command.terms)
+    # One that agrees is not recorded, or each start of a process would be.
+    return [] if terms.agrees_with(last.terms) else [ev.LimitDeclared(terms)]
 
 
 def line_up(state: State, command: cmd.LineUp, now: int) -> list[ev.Event]:
     holder, turn = command.holder, command.turn
     is_asking = holder == THE_RUN and holdup(state) in (Holdup.TICKET, Holdup.LIMIT)
-    if not (is_asking or holder in state.in_line):
+    if not (is_asking or holder in state.in_line or (holder == THE_RUN and must_renew(state, now))):
         return []
     events = _move_up(state, holder, turn, now)
     if is_asking and not (state.the_run().unattended or command.stepwise):
@@ -52,18 +52,19 @@ def return_permits(state: State, command: cmd.ReturnPermits, now: int) -> list[e
 def _move_up(state: State, holder: str, turn: cmd.Turn, now: int) -> list[ev.Event]:
     ticket = state.tickets.get(holder)
     if turn.granted == len(turn.demands):
-        return [ev.PermitsGranted(holder, turn.demands, _lapse_time(state, holder, now))]
+        return [ev.PermitsGranted(holder, turn.demands, _lapse_time(state, holder, turn, now))]
     if ticket and (ticket.demands, ticket.granted) == (turn.demands, turn.granted):
         return []
     return [ev.PermitsAwaited(holder, turn.demands, turn.granted, turn.process)]
 
 
-def _lapse_time(state: State, holder: str, now: int) -> int | None:
+def _lapse_time(state: State, holder: str, turn: cmd.Turn, now: int) -> int | None:
+    lapses = ticket.lapses if (ticket := state.tickets.get(holder)) else 0
     if holder == THE_RUN:
-        return None
+        return now + (_RUNS_GRANT_MS << lapses) if any(d.per_ms for d in turn.demands) else None
     if state.unheeded_at is not None and state.unheeded_at <= now:
         return now  # Otherwise each waiting task of a dead run would hold the line up in turn.
-    return now + min(_FIRST_GRANT_MS << state.tickets[holder].lapses, _LONGEST_GRANT_MS)
+    return now + min(_FIRST_GRANT_MS << lapses, _LONGEST_GRANT_MS)
 
 
 def _deadlock(state: State, turn: cmd.Turn) -> Fault | None:

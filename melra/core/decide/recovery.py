@@ -13,7 +13,7 @@ from melra.core.decide.settling import (
     retry_or_end,
     settle,
 )
-from melra.core.launching import holdup
+from melra.core.launching import holdup, must_renew
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import UNSUCCESSFUL, TaskStatus
@@ -32,6 +32,10 @@ def claim(state: State, command: cmd.Claim, now: int) -> list[ev.Event]:
     is_launched = state.run and state.run.launch and not command.anywhere
     if is_launched and holdup(state):
         return []
+    if is_launched and must_renew(state, now, to_claim=True):
+        raise OwnedElsewhere(
+            "workflow_lease_held", f"run {state.id} has missed its turn; resume it"
+        )
     claimed = ev.OwnerChanged(state.epoch + 1, command.stepwise, command.host, command.owner)
     events: list[ev.Event] = [claimed]
     if state.run and state.running:

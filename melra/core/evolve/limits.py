@@ -17,7 +17,6 @@ def evolve_holder(state: State, event: ev.PermitEvent, at: int) -> None:
             sequence, lapses = (old.sequence, old.lapses) if old else (state.sequence, 0)
             granted = (event.demands, len(event.demands), sequence, at)
             state.tickets[holder] = Ticket(*granted, None, event.lapses_at, lapses)
-            state.unheeded_at = state.unheeded_at or event.lapses_at
         case ev.PermitsTaken():
             _take(state, event, at)
         case ev.PermitsReturned(taken_at=None):
@@ -61,6 +60,8 @@ def _follow_ticket(state: State, task_id: str, event: ev.PermitEvent) -> None:
         state.in_line[task_id], task.backoff_ms = None, 0
     else:
         state.in_line.pop(task_id, None)
+    if isinstance(event, ev.PermitsGranted):
+        state.unheeded_at = state.unheeded_at or event.lapses_at
     is_by_its_owner = isinstance(event, ev.PermitsAwaited | ev.PermitsTaken) and event.process
     if is_by_its_owner:
         state.unheeded_at = None

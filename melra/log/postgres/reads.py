@@ -184,7 +184,9 @@ class Reads(CurrentRows, Lines):
         others = " AND coalesce(owner, '') != ALL($3)" if unless_of else ""
         where = f"id = ANY(ARRAY({due}{others} UNION ALL {recalled}{others}))"
         owners = [[*unless_of]] if unless_of else []
-        return self._streams(f"{where} ORDER BY greatest(due_at, updated_at)", now, host, *owners)
+        return self._streams(
+            f"{where} ORDER BY greatest(due_at, updated_at), born", now, host, *owners
+        )
 
     def next_due(self, now: int) -> int | None:
         (at,) = self._values("SELECT min(due_at) FROM streams WHERE due_at > $1", now)

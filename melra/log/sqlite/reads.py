@@ -188,7 +188,7 @@ class Reads(CurrentRows, Lines):
     def streams_due(self, now: int, host: int, unless_of: Sequence[str] = ()) -> list[StreamRow]:
         where = "((due_at <= ?1 AND coalesce(host, ?2) = ?2) OR recalled_by = ?2)"
         where += f" AND coalesce(owner, '') NOT IN ({_marks(unless_of)})" if unless_of else ""
-        order = "max(coalesce(due_at, 0), updated_at)"
+        order = "max(coalesce(due_at, 0), updated_at), born"
         return self._streams(f"{where} ORDER BY {order}", now, host, *unless_of)
 
     def next_due(self, now: int) -> int | None:
