@@ -132,9 +132,6 @@ def test_a_postgres_connection_that_is_lost_in_the_step_is_a_plain_failure(world
     [
         ("postgres new", "COMMIT", [1]),
         ("postgres new", "COMMIT AND CHAIN; SELECT 1 / 0", [1]),
-        ("postgres new", "ROLLBACK; INSERT INTO sold VALUES (2)", [2]),
-        ("postgres new", "ROLLBACK", []),
-        ("postgres engine", "ROLLBACK", []),
         ("sqlite engine", "COMMIT", [1]),
     ],
 )
@@ -156,6 +153,22 @@ def test_sql_that_ends_the_transaction_parks_it_for_a_person(world, shop, kind, 
     world.engine.resolve(wait.task_id, melra.NotApplied())
     world.run(lambda: sell())
     assert shop.sold == [1, 3]
+
+
+@pytest.mark.parametrize("kind", ["postgres new", "postgres engine"])
+def test_rollback_as_sql_is_not_sent(world, shop, kind):
+    @melra.transaction(PLAIN[kind](shop))
+    def sell(db, statement: str) -> None:
+        insert(db, 1)
+        execute(db, f"{statement}; INSERT INTO sold VALUES (2)")
+
+    for n, refused in enumerate(["ROLLBACK", "SELECT ';'; /* so */ abort", "rollback and chain"]):
+        with pytest.raises(melra.UsageError, match="sent ROLLBACK as SQL"):
+            world.run(lambda refused=refused: sell(refused), run_id=f"refused-{n}")
+    assert shop.sold == []
+    harmless = r"SELECT '; abort', E'\'; abort', $a$; abort$a$ -- ; abort" + "\n"
+    world.run(lambda: sell(f"SAVEPOINT a; ROLLBACK WORK TO a; {harmless}"))
+    assert shop.sold == [1, 2]
 
 
 def test_nothing_lands_after_sqlite_has_rolled_back_by_itself(world, shop):

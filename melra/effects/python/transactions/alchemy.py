@@ -126,9 +126,10 @@ class AlchemyLink(Link):
         if not self.has_ended():
             self.meddled, self._was_rolled_back = self.meddled or ROLLED_BACK, True
 
-    def on_statement(self) -> None:
+    def on_statement(self, cursor: object, sql: str, *_: object) -> None:
         if self.meddled or self.has_ended():
             raise self.refuse(WENT_ON)
+        self.screen(sql)
 
     async def _end_by_hand(self, statement: str) -> None:
         """With sqlite3's `autocommit=True`, its own `commit` and `rollback` do nothing."""
@@ -155,9 +156,9 @@ async def _close(opened: Any) -> None:
 def _watched(engine: Any) -> Any:
     """A view of it with the same pool, so that the user's own work meets no listener of ours."""
 
-    def tell(method: Callable[[AlchemyLink], None], connection: object, *_: object) -> None:
+    def tell(method: Callable[..., None], connection: object, *details: object) -> None:
         if link := _GUARDED.get(connection):
-            method(link)
+            method(link, *details)
 
     # It is the user's library and no dependency of ours, and their engine has loaded it.
     view, event = engine.execution_options(), sys.modules["sqlalchemy.event"]

@@ -9,6 +9,7 @@ from collections.abc import Coroutine, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, TypeVar
 
+from melra.effects.python.transactions.screening import rolls_back
 from melra.effects.python.transactions.table import Statements
 from melra.errors import UsageError
 
@@ -50,6 +51,10 @@ class Link(ABC):
 
     async def flush(self) -> None:
         """Sends whatever the step has left for its library to write."""
+
+    def screen(self, sql: str) -> None:
+        if rolls_back(sql):
+            raise self.refuse("sent ROLLBACK as SQL")
 
     def refuse(self, what: str) -> UsageError:
         if self.meddled is None or self.meddled == ROLLED_BACK:

@@ -75,11 +75,12 @@ class PsycopgLink(Link):
             # It is put off until the step has ended, so that nothing can land after it.
             self.meddled = self.meddled or ROLLED_BACK
 
-        def wait(*args: Any, **kwargs: Any) -> Any:
+        def wait(work: Any, *args: Any, **kwargs: Any) -> Any:
             """Whatever is sent goes through this."""
             if self.has_ended():
                 raise self.refuse(WENT_ON)
-            return own_wait(*args, **kwargs)
+            self.screen(self._sql_of(work))
+            return own_wait(work, *args, **kwargs)
 
         rollback = note_rollback if self.is_async else lambda: at_once(note_rollback())
         ours = {"commit": commit, "rollback": rollback, "wait": wait}
@@ -91,6 +92,14 @@ class PsycopgLink(Link):
             for name in ours:
                 del attributes[name]
             attributes.update(theirs)
+
+    def _sql_of(self, work: Any) -> str:
+        """Cursors of every kind hand `wait` a generator that has their query as an argument."""
+        given = inspect.getgeneratorlocals(work) if inspect.isgenerator(work) else {}
+        query = given.get("query", "")
+        if hasattr(query, "as_string"):
+            query = query.as_string(self.db)
+        return query.decode(errors="replace") if isinstance(query, bytes) else str(query)
 
     async def _restore(self) -> None:
         with suppress(Exception):  # A connection that is lost has no mode.
