@@ -186,6 +186,19 @@ def test_nothing_lands_after_sqlite_has_rolled_back_by_itself(world, shop):
     assert shop.sold == []
 
 
+def test_nor_does_a_statement_that_sqlite_has_cached(world, shop):
+    shop.sql("CREATE UNIQUE INDEX once ON sold (n)")
+
+    @melra.transaction(shop.shared(isolation_level=None))
+    def sell(db) -> None:
+        for n in (1, 1, 2):
+            with suppress(sqlite3.IntegrityError):
+                db.execute("INSERT OR ROLLBACK INTO sold VALUES (?)", [n])
+
+    world.raises(melra.UsageError, lambda: sell(), match="went on after")
+    assert shop.sold == []
+
+
 @on_both
 def test_a_savepoint_undoes_a_part(world, shop, on):
     @melra.transaction(shop.connect)

@@ -68,6 +68,10 @@ class SqliteLink(Link):
     async def guard(self) -> AsyncIterator[None]:
         await resolved(self.db.set_authorizer(self._authorize))
         try:
+            # An authorizer is not asked about a cached statement. SQLite expires those when it
+            # rolls back by itself, but only if the transaction has changed a schema.
+            await self.execute("CREATE TEMP VIEW melra_guard AS SELECT 1")
+            await self.execute("DROP VIEW temp.melra_guard")
             yield
         finally:
             with suppress(Exception):
