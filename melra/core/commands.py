@@ -411,6 +411,7 @@ class Applied(Value):
 class NotApplied(Value):
     proof: str
     is_fenced: bool = False  # nor can it be, even if the attempt is still on its way
+    is_transient: bool = False  # its author has called what the attempt raised worth a retry
 
 
 class Unknown(Value):

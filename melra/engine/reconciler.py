@@ -1,6 +1,7 @@
 """Finding out what became of a change whose outcome is unknown. It never guesses."""
 
 from msgspec import json
+from msgspec.structs import replace
 
 from melra.core.commands import Applied, Finding, NotApplied, Unknown
 from melra.core.due import Reconcile
@@ -31,7 +32,7 @@ def reconcile(owner: Owner, prepared: PreparedRequest, work: Reconcile) -> Findi
     if isinstance(finding, Unknown):
         return Unknown(scrub(finding.why), finding.evidence)
     if isinstance(finding, NotApplied):
-        return NotApplied(scrub(finding.proof), finding.is_fenced)
+        return replace(finding, proof=scrub(finding.proof))
     return finding
 
 

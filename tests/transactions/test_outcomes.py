@@ -117,6 +117,30 @@ def test_retry_on_does_not_make_a_lost_reply_a_failure(world, shop):
     assert (world.run(lambda: sell()).result, shop.sold) == (1, [1])
 
 
+@pytest.mark.parametrize(("retry_on", "sold"), [(OSError, [1]), (KeyError, [])])
+def test_retry_on_applies_to_a_commit_that_was_lost_on_its_way(world, shop, retry_on, sold):
+    class Lossy(sqlite3.Connection):
+        def commit(self):
+            if world.effects == ["tried"]:
+                world.do("lost")
+                raise ConnectionError
+            super().commit()
+
+    @melra.transaction(
+        lambda: shop.connect(factory=Lossy), retry_on=retry_on, retries=1, backoff=0.01
+    )
+    def sell(db) -> None:
+        world.do("tried")
+        insert(db, 1)
+
+    def body():
+        with suppress(ConnectionError):
+            sell()
+
+    world.run(body)
+    assert shop.sold == sold
+
+
 def test_a_postgres_connection_that_is_lost_in_the_step_is_a_plain_failure(world, shop):
     @melra.transaction(shop.connect)
     def sell(db) -> None:

@@ -66,7 +66,7 @@ def report_finding(state: State, command: cmd.ReportFinding, now: int) -> list[e
     match hosts.distrust_remote_not_applied(state, task, command.finding):
         case cmd.Applied(evidence, result):
             return [ev.TaskReconciled(task.id, evidence, result)]
-        case cmd.NotApplied(proof):
+        case cmd.NotApplied(proof, is_transient=is_transient):
             error = doubt.reworded(lambda said: f"{said}; it was not applied: {proof}")
             # An outage that kept its check from answering is likely to be why it failed, too.
             is_after_outage = task.status is TaskStatus.RECOVERY_REQUIRED and task.is_step
@@ -75,7 +75,7 @@ def report_finding(state: State, command: cmd.ReportFinding, now: int) -> list[e
                 and error.cause is Cause.INTERRUPTED
                 and not has_fresh_tasks(state, task)
             )
-            if is_often_cut or (is_after_outage and error.cause is Cause.ERROR):
+            if is_often_cut or ((is_after_outage or is_transient) and error.cause is Cause.ERROR):
                 return retry_or_end(state, task, error, reconciled=True)
             return end_without_effect(state, task, error, reconciled=True)
         case cmd.Unknown(why, evidence):

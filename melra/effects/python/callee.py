@@ -48,6 +48,7 @@ class Callee(Struct):
     # What cannot go into the log, kept for a body that is waiting on this very attempt.
     raised: BaseException | None = None
     unstorable: UsageError | None = None
+    awaits_retry: bool = False  # it is in doubt, over an exception that is in `retry_on`
 
     @classmethod
     def from_json(
@@ -99,6 +100,7 @@ class Callee(Struct):
     def check(self, attempt: Attempt) -> cmd.Finding | None:
         if self.step.check is None:
             return cmd.Unknown(f"{self.step.name} has no `check` to tell whether it took effect")
+        is_transient, self.awaits_retry = self.awaits_retry, False
         call = arguments_for(self.step.check, self.step.signature, self.arguments, self.shape)
         try:
             context = self.context.copy() if self.context else copy_context()
@@ -113,7 +115,7 @@ class Callee(Struct):
                     self.unstorable = error
                     return cmd.Applied((_CHECKED,))
             case findings.NotApplied(fenced=is_fenced):
-                return cmd.NotApplied("its check says so", is_fenced is True)
+                return cmd.NotApplied("its check says so", is_fenced is True, is_transient)
             case findings.Unknown(reason):
                 return cmd.Unknown(f"its check says: {reason}")
             case _:
@@ -165,11 +167,12 @@ class Callee(Struct):
         raise NoResult(Fault.of(self.unstorable, cause), no_effect=True)
 
     def _failed(self, error: Exception, *, has_not_run: bool = False) -> NoResult:
-        is_doubt = isinstance(error, retrying.InDoubt)
+        is_carried = isinstance(error, retrying.InDoubt)
         self.raised = error = error.error if isinstance(error, retrying.InDoubt) else error
         described = {"exception": exceptions.describe(error, self.step.module)}
-        is_doubt |= isinstance(error, bugs.Exited)
-        is_transient = retrying.is_transient(self.step, error) and not is_doubt
+        is_doubt = is_carried or isinstance(error, bugs.Exited)
+        is_listed = retrying.is_transient(self.step, error)
+        is_transient, self.awaits_retry = is_listed and not is_doubt, is_listed and is_carried
         is_refusal = is_transient or (isinstance(error, self.step.fails_on) and not is_doubt)
         no_effect = has_not_run or is_refusal or self.step.kind is not Kind.MUTATION
         cause = Cause.BUG if bugs.is_bug(error) else Cause.ERROR
