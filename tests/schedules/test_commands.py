@@ -69,3 +69,9 @@ def test_a_schedule_is_paused_before_its_first_worker_and_can_be_triggered(machi
     machine.melra("log", "rebuild")
     machine.melra("log", "verify")
     assert machine.melra("schedule", "list") == {"schedules": [resumed]}
+
+
+def test_a_file_that_is_named_twice_is_one_schedule(machine, nightly):
+    (machine.work / "alias").symlink_to(nightly[2])
+    listed = machine.melra("schedule", "list", *nightly[1:], "--schedule", machine.work / "alias")
+    assert [each["name"] for each in listed["schedules"]] == ["nightly"]

@@ -1,5 +1,6 @@
 """Loading the definitions that have a `schedule`."""
 
+import os
 from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
@@ -25,7 +26,7 @@ _RUNS_AT_ONCE = 20
 def load_schedules(runtime: Runtime, paths: Iterable[Path]) -> dict[str, Scheduled]:
     """By name. Each is checked as a run of it would be."""
     found: dict[str, Scheduled] = {}
-    for path in dict.fromkeys(paths):
+    for path in {os.path.realpath(each): each for each in paths}.values():
         with located(path):
             name = (scheduled := _load(runtime, path)).terms.name
         if other := found.get(name) or schedules.loaded().get(name):
