@@ -126,7 +126,24 @@ def backfill(session: Session, name: str, files: Files, first: str, last: str) -
     session.show(fired, lambda screen: screen.occurrences(fired))
 
 
-@group({"Commands": (list_, pause, resume, trigger, backfill)})
+@command()
+@click.argument("name")
+def remove(session: Session, name: str) -> None:
+    """Stop a schedule and forget it. Runs that it has enqueued go on.
+
+    A worker that is started later with its code declares it anew, and it has then missed nothing.
+
+    \b
+    melra schedule remove nightly
+    """
+    from melra.api.schedules import asking
+
+    view = asking.remove(session.runtime, name, session.operator)
+    said = f"Removed {name}. A worker that is started later with its code declares it anew."
+    session.show(view, lambda screen: screen.prose(said))
+
+
+@group({"Commands": (list_, pause, resume, trigger, backfill, remove)})
 def schedule() -> None:
     """See and steer the schedules that workers fire.
 

@@ -179,6 +179,10 @@ class ResumeSchedule(Command):
     by: str
 
 
+class RemoveSchedule(Command):
+    by: str
+
+
 class SettleSchedule(Command):
     """Under these terms, each occurrence until then has been fired or passed over."""
 

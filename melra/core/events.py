@@ -108,6 +108,11 @@ class ScheduleResumed(ScheduleEvent):
     by: str
 
 
+class ScheduleRemoved(ScheduleEvent):
+    type = "schedule.removed"
+    by: str
+
+
 class ScheduleSettled(ScheduleEvent):
     type = "schedule.settled"
 

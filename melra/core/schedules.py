@@ -56,6 +56,7 @@ class Schedule(Value):
     former: Timing | None = None  # the one before, while some of its time is unsettled
     pauses: tuple[Span, ...] = ()  # that have ended, in unsettled time
     paused_at: int | None = None
+    removed_at: int | None = None  # it is then paused too, until later code declares it anew
 
 
 def owed(schedule: Schedule, after: int, through: int) -> list[tuple[Span, tuple[Timing, ...]]]:

@@ -75,3 +75,14 @@ def test_a_file_that_is_named_twice_is_one_schedule(machine, nightly):
     (machine.work / "alias").symlink_to(nightly[2])
     listed = machine.melra("schedule", "list", *nightly[1:], "--schedule", machine.work / "alias")
     assert [each["name"] for each in listed["schedules"]] == ["nightly"]
+
+
+@pytest.mark.both_stores
+def test_a_schedule_is_removed_without_its_code(machine, nightly):
+    machine.melra("schedule", "pause", *nightly)
+    assert "only nightly" in machine.error("schedule", "remove", "nighty")
+    for _ in range(2):
+        assert machine.melra("schedule", "remove", "nightly")["status"] == "removed"
+    assert machine.melra("schedule", "list") == {"schedules": []}
+    assert "no worker has declared" in machine.error("schedule", "resume", "nightly")
+    machine.melra("log", "verify")

@@ -4,6 +4,7 @@ from contextlib import closing
 from datetime import UTC, datetime
 
 import pytest
+from msgspec.structs import replace
 
 import melra
 from melra import clock
@@ -208,3 +209,18 @@ def test_an_id_that_another_release_takes_first_has_fired(world, machine):
 
     world.work_until(2, world.worker(every=60, limit=melra.Limit("raced", 1, key=key)))
     assert world.fired == [2]
+
+
+def test_a_removed_schedule_fires_only_for_later_code_and_has_missed_nothing(world):
+    def worker():
+        scheduled = world.declared(every=60, missed="all")
+        terms = replace(scheduled.terms, declared_at=world.now)
+        return Keeper(world.runtime, scheduled._replace(terms=terms), world.said.append)
+
+    first, slow_to_start = worker(), worker()
+    world.work_until(2.5, first)
+    asking.remove(world.runtime, "kept", "ada")
+    world.work_until(5.5, first, slow_to_start)
+    assert world.fired == [1, 2]
+    world.work_until(7.5, worker(), first)
+    assert world.fired == [1, 2, 6, 7]

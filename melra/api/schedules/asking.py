@@ -1,4 +1,4 @@
-"""What a person can ask of schedules: to list, pause, resume, trigger and backfill them."""
+"""What a person can ask of schedules: to list, pause, resume, trigger, backfill or remove them."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -26,24 +26,31 @@ _LOAD_IT = "--app FILE for a Python workflow, or --schedule FILE for a definitio
 
 def listing(journal: Journal, loaded: Loaded) -> Json:
     """With those that are loaded here, and that no worker has declared."""
-    names = sorted({*recorded_names(journal), *loaded})
+    names = sorted({*_names(journal), *loaded})
     return {"schedules": [_view(journal, name, loaded) for name in names]}
 
 
 def set_paused(runtime: Runtime, loaded: Loaded, name: str, by: str, *, paused: bool) -> Json:
     commands: list[cmd.Command] = [cmd.PauseSchedule(by) if paused else cmd.ResumeSchedule(by)]
-    if not (is_text(name) and recorded(runtime.journal, name)):
+    if not _in_force(runtime.journal, name):
         if name not in loaded:
-            known = _among(recorded_names(runtime.journal))
             remedy = f"To pause one before any has, give {_LOAD_IT}"
-            message = f"no worker has declared a schedule named {name!r:.200}{known}. {remedy}"
-            raise NotFound("schedule_not_found", message)
+            raise _undeclared(runtime.journal, name, remedy)
         if not paused:
             return _view(runtime.journal, name, loaded)
         runtime.ensure_store()
         commands.insert(0, cmd.DeclareSchedule(loaded[name].terms))
     runtime.committer.append(runtime.journal.stream(stream_of_schedule(name)), *commands)
     return _view(runtime.journal, name, loaded)
+
+
+def remove(runtime: Runtime, name: str, by: str) -> Json:
+    """It is safe to repeat."""
+    if not (is_text(name) and recorded(runtime.journal, name)):
+        raise _undeclared(runtime.journal, name, "Nothing was removed")
+    stream = runtime.journal.stream(stream_of_schedule(name))
+    runtime.committer.append(stream, cmd.RemoveSchedule(by))
+    return {"name": name, "status": "removed"}
 
 
 def trigger(runtime: Runtime, loaded: Loaded, name: str) -> Json:
@@ -85,6 +92,20 @@ def _enqueue(runtime: Runtime, scheduled: Scheduled, times: Sequence[int]) -> Js
     }
 
 
+def _in_force(journal: Journal, name: str) -> Schedule | None:
+    schedule = recorded(journal, name) if is_text(name) else None
+    return schedule if schedule and schedule.removed_at is None else None
+
+
+def _names(journal: Journal) -> list[str]:
+    return [name for name in recorded_names(journal) if _in_force(journal, name)]
+
+
+def _undeclared(journal: Journal, name: str, remedy: str) -> NotFound:
+    message = f"no worker has declared a schedule named {name!r:.200}{_among(_names(journal))}"
+    return NotFound("schedule_not_found", f"{message}. {remedy}")
+
+
 def _find(loaded: Loaded, name: str) -> Scheduled:
     if name not in loaded:
         message = f"no schedule named {name!r:.200} is loaded{_among(sorted(loaded))}"
@@ -115,7 +136,7 @@ def _stretch(text: str, option: str, zone: str) -> tuple[int, int]:
 
 
 def _view(journal: Journal, name: str, loaded: Loaded) -> Json:
-    if (schedule := recorded(journal, name)) is None:
+    if (schedule := _in_force(journal, name)) is None:
         return _terms_view(loaded[name].terms, "undeclared")
     now, paused_at = journal.now(), schedule.paused_at
     next_at = cron.next_time(schedule.terms.timing, now) if paused_at is None else None

@@ -39,6 +39,7 @@ _RULES: dict[type[cmd.Command], Callable[[State, Any, int], list[Event]]] = {
     cmd.DeclareSchedule: schedules.declare,
     cmd.PauseSchedule: schedules.pause,
     cmd.ResumeSchedule: schedules.resume,
+    cmd.RemoveSchedule: schedules.remove,
     cmd.SettleSchedule: schedules.settle,
     cmd.Pin: hosts.pin,
     cmd.RetireHost: hosts.retire,

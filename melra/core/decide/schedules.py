@@ -1,4 +1,4 @@
-"""Declaring, pausing and settling a schedule. Each event holds the whole of it."""
+"""Declaring, pausing, settling and removing a schedule. Each event holds the whole of it."""
 
 from msgspec.structs import replace
 
@@ -10,8 +10,10 @@ from melra.core.state import State
 
 def declare(state: State, command: cmd.DeclareSchedule, now: int) -> list[ev.Event]:
     terms, known = command.terms, _schedule_in(state)
-    if known is None:
+    if known is None or (known.removed_at is not None and known.removed_at < terms.declared_at):
         return [ev.ScheduleDeclared(Schedule(terms, now, now))]
+    if known.removed_at is not None:
+        return []
     if terms.agrees_with(known.terms) or terms.declared_at < known.terms.declared_at:
         return []
     if terms.timing != known.terms.timing:
@@ -28,10 +30,17 @@ def pause(state: State, command: cmd.PauseSchedule, now: int) -> list[ev.Event]:
 
 
 def resume(state: State, command: cmd.ResumeSchedule, now: int) -> list[ev.Event]:
-    if (known := _schedule_in(state)) is None or known.paused_at is None:
+    if (known := _schedule_in(state)) is None or known.paused_at is None or known.removed_at:
         return []
     pauses = (*known.pauses, (known.paused_at, max(now, known.paused_at)))
     return [ev.ScheduleResumed(replace(known, pauses=pauses, paused_at=None), command.by)]
+
+
+def remove(state: State, command: cmd.RemoveSchedule, now: int) -> list[ev.Event]:
+    if (known := _schedule_in(state)) is None or known.removed_at is not None:
+        return []
+    removed = replace(known, paused_at=known.paused_at or now, removed_at=now)
+    return [ev.ScheduleRemoved(removed, command.by)]
 
 
 def settle(state: State, command: cmd.SettleSchedule, now: int) -> list[ev.Event]:
