@@ -210,7 +210,22 @@ def test_nothing_lands_after_sqlite_has_rolled_back_by_itself(world, shop):
     assert shop.sold == []
 
 
-def test_nor_does_a_statement_that_sqlite_has_cached(world, shop):
+@pytest.mark.parametrize("kind", ["sqlite new", "sqlite engine"])
+def test_an_error_on_which_sqlite_rolls_back_may_be_raised_as_another(world, shop, kind):
+    shop.sql("CREATE TRIGGER no BEFORE INSERT ON sold BEGIN SELECT RAISE(ROLLBACK, 'no'); END")
+
+    @melra.transaction(PLAIN[kind](shop))
+    def sell(db) -> None:
+        try:
+            insert(db, 1)
+        except Exception:
+            raise KeyError("sold out") from None
+
+    assert isinstance(world.failure(lambda: sell()), KeyError)
+    assert rows_of(shop) == []
+
+
+def test_a_cached_statement_does_not_land_after_sqlite_has_rolled_back(world, shop):
     shop.sql("CREATE UNIQUE INDEX once ON sold (n)")
 
     @melra.transaction(shop.shared(isolation_level=None))

@@ -23,6 +23,14 @@ def sqlite_code(error: BaseException) -> int:
     return int(getattr(_own(error), "sqlite_errorcode", 0)) & 0xFF
 
 
+def began_in_sqlite(error: BaseException) -> bool:
+    """A step may catch the database's error, and raise one of its own."""
+    chain: list[BaseException] = [error]
+    while (earlier := chain[-1].__context__) is not None and earlier not in chain:
+        chain.append(earlier)
+    return any(map(sqlite_code, chain))
+
+
 def lacks_table(error: BaseException) -> bool:
     return _state(error) == _NO_TABLE or bool(sqlite_code(error) and "no such table" in str(error))
 

@@ -46,7 +46,7 @@ async def land(link: Link, entry: Entry, step: Callable[[], Awaitable[bytes]]) -
         is_whole = not link.has_ended() and await link.execute(link.sql.finish(entry, sealed))
     except Exception as error:
         # SQLite itself rolls back on some of its errors.
-        if link.has_ended() and not faults.sqlite_code(error):
+        if link.has_ended() and not faults.began_in_sqlite(error):
             raise await _spoil(link, entry) from error
         if await _has_committed_a_part(link, entry):
             raise InDoubt(meddling(_ENDED)) from error
