@@ -179,6 +179,10 @@ class ResumeSchedule(Command):
     by: str
 
 
+class RemoveSchedule(Command):
+    by: str
+
+
 class SettleSchedule(Command):
     """Under these terms, each occurrence until then has been fired or passed over."""
 
@@ -411,6 +415,7 @@ class Applied(Value):
 class NotApplied(Value):
     proof: str
     is_fenced: bool = False  # nor can it be, even if the attempt is still on its way
+    is_transient: bool = False  # its author has called what the attempt raised worth a retry
 
 
 class Unknown(Value):

@@ -117,6 +117,30 @@ def test_retry_on_does_not_make_a_lost_reply_a_failure(world, shop):
     assert (world.run(lambda: sell()).result, shop.sold) == (1, [1])
 
 
+@pytest.mark.parametrize(("retry_on", "sold"), [(OSError, [1]), (KeyError, [])])
+def test_retry_on_applies_to_a_commit_that_was_lost_on_its_way(world, shop, retry_on, sold):
+    class Lossy(sqlite3.Connection):
+        def commit(self):
+            if world.effects == ["tried"]:
+                world.do("lost")
+                raise ConnectionError
+            super().commit()
+
+    @melra.transaction(
+        lambda: shop.connect(factory=Lossy), retry_on=retry_on, retries=1, backoff=0.01
+    )
+    def sell(db) -> None:
+        world.do("tried")
+        insert(db, 1)
+
+    def body():
+        with suppress(ConnectionError):
+            sell()
+
+    world.run(body)
+    assert shop.sold == sold
+
+
 def test_a_postgres_connection_that_is_lost_in_the_step_is_a_plain_failure(world, shop):
     @melra.transaction(shop.connect)
     def sell(db) -> None:
@@ -132,9 +156,6 @@ def test_a_postgres_connection_that_is_lost_in_the_step_is_a_plain_failure(world
     [
         ("postgres new", "COMMIT", [1]),
         ("postgres new", "COMMIT AND CHAIN; SELECT 1 / 0", [1]),
-        ("postgres new", "ROLLBACK; INSERT INTO sold VALUES (2)", [2]),
-        ("postgres new", "ROLLBACK", []),
-        ("postgres engine", "ROLLBACK", []),
         ("sqlite engine", "COMMIT", [1]),
     ],
 )
@@ -158,6 +179,22 @@ def test_sql_that_ends_the_transaction_parks_it_for_a_person(world, shop, kind, 
     assert shop.sold == [1, 3]
 
 
+@pytest.mark.parametrize("kind", ["postgres new", "postgres engine"])
+def test_rollback_as_sql_is_not_sent(world, shop, kind):
+    @melra.transaction(PLAIN[kind](shop))
+    def sell(db, statement: str) -> None:
+        insert(db, 1)
+        execute(db, f"{statement}; INSERT INTO sold VALUES (2)")
+
+    for n, refused in enumerate(["ROLLBACK", "SELECT ';'; /* so */ abort", "rollback and chain"]):
+        with pytest.raises(melra.UsageError, match="sent ROLLBACK as SQL"):
+            world.run(lambda refused=refused: sell(refused), run_id=f"refused-{n}")
+    assert shop.sold == []
+    harmless = r"SELECT '; abort', E'\'; abort', $a$; abort$a$ -- ; abort" + "\n"
+    world.run(lambda: sell(f"SAVEPOINT a; ROLLBACK WORK TO a; {harmless}"))
+    assert shop.sold == [1, 2]
+
+
 def test_nothing_lands_after_sqlite_has_rolled_back_by_itself(world, shop):
     shop.sql("CREATE TABLE strict (n NOT NULL ON CONFLICT ROLLBACK)")
 
@@ -170,6 +207,34 @@ def test_nothing_lands_after_sqlite_has_rolled_back_by_itself(world, shop):
     assert isinstance(world.failure(lambda: sell(False)), sqlite3.IntegrityError)
     with pytest.raises(melra.UsageError, match="went on after"):
         world.run(lambda: sell(True), run_id="next")
+    assert shop.sold == []
+
+
+@pytest.mark.parametrize("kind", ["sqlite new", "sqlite engine"])
+def test_an_error_on_which_sqlite_rolls_back_may_be_raised_as_another(world, shop, kind):
+    shop.sql("CREATE TRIGGER no BEFORE INSERT ON sold BEGIN SELECT RAISE(ROLLBACK, 'no'); END")
+
+    @melra.transaction(PLAIN[kind](shop))
+    def sell(db) -> None:
+        try:
+            insert(db, 1)
+        except Exception:
+            raise KeyError("sold out") from None
+
+    assert isinstance(world.failure(lambda: sell()), KeyError)
+    assert rows_of(shop) == []
+
+
+def test_a_cached_statement_does_not_land_after_sqlite_has_rolled_back(world, shop):
+    shop.sql("CREATE UNIQUE INDEX once ON sold (n)")
+
+    @melra.transaction(shop.shared(isolation_level=None))
+    def sell(db) -> None:
+        for n in (1, 1, 2):
+            with suppress(sqlite3.IntegrityError):
+                db.execute("INSERT OR ROLLBACK INTO sold VALUES (?)", [n])
+
+    world.raises(melra.UsageError, lambda: sell(), match="went on after")
     assert shop.sold == []
 
 
