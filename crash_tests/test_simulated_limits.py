@@ -1,8 +1,8 @@
 """The simulation catches each fault that is planted in limits, launches, retries and fencing."""
 
+import pytest
 from msgspec.structs import replace
 
-import pytest
 from crash_tests.simulation import play
 from crash_tests.simulation.choices import Choices
 from crash_tests.simulation.planning import draw_program

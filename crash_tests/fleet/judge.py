@@ -27,6 +27,8 @@ def judge(fleet, operator):
     left = fleet.database.sql("SELECT stream FROM permits WHERE until IS NULL OR is_rate = 0")
     for run_id in sorted({*operator.leaks, *(run_id for (run_id,) in left)}):
         yield Violation(Breach.BROKEN_RULE, f"{run_id} has kept a place in a limit")
+    for run_id in sorted(operator.stalled):
+        yield Violation(Breach.NO_EXIT, f"{run_id} was still due when the operator gave up waiting")
     for flaw in insisting(upkeep.verify, engine._embedding.runtime.journal).flaws:
         yield Violation(Breach.FAILED_REBUILD, f"{flaw.stream}: {flaw.message}")
     for host in (*fleet.hosts, *fleet.lost):

@@ -6,9 +6,9 @@ from contextlib import suppress
 import melra
 from crash_tests.fleet.app import SHAPES, TICK
 from crash_tests.world.ledger import Entry
+from melra.api import hosts
 from melra.api.schedules.asking import set_paused
 from melra.api.schedules.occurrences import run_id_of
-from melra.core.commands import RetireHost
 from melra.engine.schedules import recorded
 from melra.log.store import UNREACHABLE
 from tests.support.machine import until
@@ -41,6 +41,10 @@ def insisting(call, *args, **options):
         time.sleep(0.05)
 
 
+def _identity_of(host):
+    return host.engine._embedding.runtime.journal.host
+
+
 class Operator:
     def __init__(self, fleet, chance, size):
         self._fleet, self._chance, self._size = fleet, chance, size
@@ -48,6 +52,7 @@ class Operator:
         self.started = {}  # each run's shape and host, once its start has been acknowledged
         self.parked = {}  # and why
         self.leaks = []  # the runs whose places only a person could free
+        self.stalled = set()  # those that were due, and that no worker saw to
         self._runtime = self._engine._embedding.runtime
         until(lambda: recorded(self._runtime.journal, TICK))
         self._first_second = int(time.time()) + 1
@@ -86,6 +91,9 @@ class Operator:
     def _wait_until_due(self, at_most, but=""):
         with suppress(AssertionError):
             return until(lambda: len(self._ask(_WORK, but)) <= at_most, _PATIENCE_SECONDS)
+        if not at_most:  # Starting the workers anew would hide it.
+            self.stalled.update(self._ask(_WORK, but))
+        return False
 
     def _stop_the_schedule(self):
         """Once workers have caught up, since a pause also holds back what they still owe."""
@@ -96,12 +104,10 @@ class Operator:
         insisting(set_paused, self._runtime, {}, TICK, _BY, paused=True)
 
     def _retire_lost_hosts(self):
-        runtime = self._runtime
-        for host in self._fleet.lost:
-            name = insisting(getattr, host.engine._embedding.runtime.journal, "host")
-            for run_id in self._with_status(_PARKED):
-                stream = insisting(runtime.journal.stream, run_id)
-                insisting(runtime.committer.append, stream, RetireHost(name, _BY))
+        lost = {insisting(_identity_of, host) for host in self._fleet.lost}
+        for shown in insisting(hosts.survey, self._runtime.journal):
+            if shown.id in lost:
+                insisting(hosts.retire, self._runtime, shown, _BY)
 
     def _answer(self):
         asking = self._with_status("awaiting_input")
