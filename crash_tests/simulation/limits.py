@@ -1,4 +1,4 @@
-"""The limits that steps and runs are held to, as an author declares them and as the judge knows them."""
+"""The limits of steps and runs, as an author declares them and as the judge knows them."""
 
 from typing import NamedTuple
 

@@ -53,7 +53,7 @@ class Person:
         runtime.committer.append(runtime.journal.stream(stream_id), *given)
 
     def follow_an_exit(self):
-        """Giving up would end any run, so it does not count as a way out."""
+        """Giving up would end any run, and looking ends none, so neither is a way out."""
         printed = [each.command for each in exits.exits_of_run(self._state)]
         usable = [line for line in printed if " abandon " not in line and self._may_say(line)]
         if not usable:
@@ -137,7 +137,7 @@ class Person:
 
     def _may_say(self, line):
         if not line.startswith("melra resolve"):
-            return True
+            return not line.startswith("melra limits")
         _, _, task_id, _, word, *_ = line.split()
         attempts = self._host.world.attempts_of(task_id)
         landed = [each for each in attempts if each.landed]
@@ -189,6 +189,9 @@ class Person:
         if self._state.run.halt:
             self.give(cmd.Resume(_BY))
         self._drive()
+
+    def _worker(self, *_):
+        self.start_a_worker()
 
     def _pause(self, *_):
         self.give(cmd.Halt(RunStatus.PAUSED, _BY))

@@ -105,7 +105,7 @@ class Keeper:
         return self._unless_durable(due[::-1])
 
     def _unless_durable(self, times: list[int]) -> list[int]:
-        """One that is only seen to have fired could yet be lost in a failover, and left as a gap."""
+        """One that is only seen to have fired could yet be lost in a failover, leaving a gap."""
         journal, name = self._journal, self._terms.name
         if (left := unfired(journal, name, times)) == times:
             return left
