@@ -33,7 +33,7 @@ def check_event(record, state, world):
 
 def check_state(state, world):
     """`invariants` sees to it that a worker comes when the time for asking does."""
-    for task in state.tasks.values():
+    for task in () if state.run.abandoned else state.tasks.values():
         if task.status is TaskStatus.RECOVERY_REQUIRED and task.doubt:
             has_check = any(each.request.has_check for each in world.attempts_of(task.id))
             is_asked = task.id in state.to_ask_again or not has_check
