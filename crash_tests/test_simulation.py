@@ -37,8 +37,8 @@ SEEDS = range(1_000)
 
 
 def dispatch_before_commit(patch):
-    def hasty(its_owner, start, prepared, first):
-        admitted = admitting.admit(its_owner, start, prepared, first)
+    def hasty(its_owner, start, prepared, *rest):
+        admitted = admitting.admit(its_owner, start, prepared, *rest)
         if admitted.attempt and prepared.looks_at_the_world:
             prepared.adapter.perform(prepared.request.operation, None, admitted.attempt)
         return admitted
