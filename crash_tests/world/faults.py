@@ -103,7 +103,11 @@ def occurrences_are_skipped():
     from melra.api.schedules import keeping
 
     fire = keeping.fire
-    keeping.fire = lambda runtime, its, times: fire(runtime, its, [t for t in times if t % 3000])
+
+    def fire_some(runtime, scheduled, times, *rest):
+        fire(runtime, scheduled, [each for each in times if each % 3000], *rest)
+
+    keeping.fire = fire_some
 
 
 def occurrences_have_two_ids():
@@ -111,12 +115,12 @@ def occurrences_have_two_ids():
 
     fire = keeping.fire
 
-    def fire_twice(runtime, scheduled, times):
+    def fire_twice(runtime, scheduled, *rest):
         def enqueue(runtime, some, launch):
             twins = [each._replace(run_id=f"{each.run_id}-again") for each in some]
             scheduled.enqueue(runtime, [*some, *twins], launch)
 
-        fire(runtime, scheduled._replace(enqueue=enqueue), times)
+        fire(runtime, scheduled._replace(enqueue=enqueue), *rest)
 
     keeping.fire = fire_twice
 
