@@ -14,7 +14,8 @@ def declare(state: State, command: cmd.DeclareSchedule, now: int) -> list[ev.Eve
         return [ev.ScheduleDeclared(Schedule(terms, now, now))]
     if known.removed_at is not None:
         return []
-    if terms.agrees_with(known.terms) or terms.declared_at < known.terms.declared_at:
+    # Even the same terms are noted again, so that they win over others that were loaded between.
+    if terms == known.terms or terms.declared_at < known.terms.declared_at:
         return []
     if terms.timing != known.terms.timing:
         # Only one former timing is kept, so the time of the one before it is given up.
