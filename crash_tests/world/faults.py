@@ -104,8 +104,8 @@ def occurrences_are_skipped():
 
     fire = keeping.fire
 
-    def fire_some(runtime, scheduled, times, *rest):
-        fire(runtime, scheduled, [each for each in times if each % 3000], *rest)
+    def fire_some(runtime, scheduled, terms, times):
+        fire(runtime, scheduled, terms, [each for each in times if each % 3000])
 
     keeping.fire = fire_some
 
