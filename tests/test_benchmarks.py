@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from benchmarks import crashes, peers, serving
+from benchmarks import crashes, peers, queues, serving
 from benchmarks.bench import Bench, parser_for, stored_bytes
 from benchmarks.comparison import FORMS, LIMIT, OURS, Entry, compare, fastest_ways, rows_of
 from benchmarks.crowd import table as crowd
@@ -45,6 +45,14 @@ def results():
 def test_the_chain_of_transactions_leaves_a_row_for_each_step(bench):
     work = {"contender": "ours_transactions", "shape": "chain", "way": "connection", "size": 2}
     assert bench.measure("timed", **work)["seconds"] > 0
+
+
+def test_a_queue_is_drained_by_a_worker_in_another_process(bench):
+    assert queues.with_workers(bench, None, 1, "drain", "ours", next(iter(queues.WAYS)), 2) > 0
+
+
+def test_a_backlog_of_one_key_lets_another_key_in(bench):
+    assert bench.measure("handoff", name="backlog", size=3, keys=1, sample=2)["stranger"] > 0
 
 
 @pytest.mark.parametrize(

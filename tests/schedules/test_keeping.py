@@ -146,6 +146,14 @@ def test_the_later_declaration_wins_and_the_other_follows_it(world):
     assert world.fired == [1, 2, 3, 6, 9, 12]
 
 
+def test_a_rollback_wins_over_a_release_that_declares_after_it(world):
+    world.work_until(1, world.worker(every=60))
+    release = world.declared(every=180)
+    rollback, late = world.worker(every=60), Keeper(world.runtime, release, world.said.append)
+    world.work_until(3, late, rollback)
+    assert world.fired == [1, 2, 3]
+
+
 @pytest.mark.both_stores
 def test_in_a_backup_it_is_paused(world, tmp_path):
     world.work_until(1, world.worker(every=60))
