@@ -106,6 +106,7 @@ class Worker:
             thread=None,
         )
         trouble, signal = None, self._signal
+        self._runtime.granter.has_runs_queued = lambda: self._queue.has_more
         self._runtime.granter.start()
         self._firing.start(options)
         with (

@@ -5,7 +5,7 @@ its own commit. Every worker has a granter, and so has any process once it has m
 """
 
 import threading
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
@@ -31,7 +31,9 @@ if TYPE_CHECKING:
 ABSENCE_SECONDS = 15.0
 _RECLAIM_SECONDS = 0.5
 _MOST_AT_ONCE = 64
-_NEW_FOR_MS, _BACKLOGS_SHARE = 300, 0.25
+_NEW_FOR_MS = 300
+# Of the time, for a backlog of turns. More runs are no use to a worker that has enough.
+_BACKLOGS_SHARE, _SHARE_BESIDE_A_QUEUE = 0.5, 0.05
 # A task's grant is first left to the process that asked, which has its run in memory.
 _LEFT_TO_THE_ASKER_MS = 250
 _AFTER_A_RACE_MS, _AFTER_DAMAGE_MS = 25, 5000
@@ -42,13 +44,14 @@ class Granter:
         self._runtime, self._journal = runtime, runtime.journal
         self._monotonic = runtime.scheduler.monotonic
         self.reclaimer = Reclaimer(runtime.journal, self._monotonic)
+        self.has_runs_queued: Callable[[], bool] = bool  # for this process's worker
         self._streams: WeakValueDictionary[str, Stream] = WeakValueDictionary()
         self._declared: dict[str, LimitTerms] = {}  # the latest for each limit's stream
         self._declarations: dict[str, int] = {}  # how far those had come when last looked at
         self._damaged: set[str] = set()
         self._signal, self._started = Signal(), threading.Lock()
         self._is_called = self._is_closed = False
-        self._backlog_at = 0.0
+        self._backlog_began = self._backlog_took = 0.0
         runtime.committer.on_permits = self._call
 
     def declare(self, limits: Iterable[LimitTerms]) -> Job[None]:
@@ -124,11 +127,12 @@ class Granter:
         enqueued, get a share of the time, and so hold up neither those nor the runs themselves.
         """
         began, now = self._monotonic(), self._journal.now()
+        is_resting = began < self._backlog_at()
         with self._journal.read() as reader:
-            first = reader.next_turns(_MOST_AT_ONCE if self._backlog_at <= began else 1)
+            first = reader.next_turns(1 if is_resting else _MOST_AT_ONCE)
             turns = [turn for turn in first if turn.at <= now]
             is_backlog = len(turns) == _MOST_AT_ONCE
-            if is_backlog or began < self._backlog_at:
+            if is_backlog or is_resting:
                 latest = reader.latest_turns(now - _NEW_FOR_MS, now, _MOST_AT_ONCE)
                 turns = [*dict.fromkeys(latest + turns if is_backlog else latest)]
             waiters, left = self._to_move_up(reader, turns, now)
@@ -136,11 +140,15 @@ class Granter:
         if looked_at := [turn for turn in turns if turn not in left]:
             self._put_off(looked_at, moved)
         if is_backlog:
-            self._backlog_at = began + (self._monotonic() - began) / _BACKLOGS_SHARE
+            self._backlog_began, self._backlog_took = began, self._monotonic() - began
         times = [turn.at + _LEFT_TO_THE_ASKER_MS for turn in left]
         times += (now if looked_at else turn.at for turn in first if looked_at or turn.at > now)
         at = began + (min(times, default=now + _AFTER_DAMAGE_MS) - now) / 1000
-        return min(at, self._backlog_at) if began < self._backlog_at else at
+        return min(at, self._backlog_at()) if is_backlog or is_resting else at
+
+    def _backlog_at(self) -> float:
+        share = _SHARE_BESIDE_A_QUEUE if self.has_runs_queued() else _BACKLOGS_SHARE
+        return self._backlog_began + self._backlog_took / share
 
     def _to_move_up(
         self, reader: Reader, turns: list[TurnRow], now: int

@@ -171,10 +171,11 @@ class Lines(ABC):
     ) -> int:
         """Of the ticket of that stream and holder, or else of a newcomer."""
         own = "(SELECT position FROM permits WHERE stream = $4 AND holder = $5 AND number = 0)"
-        is_ahead = f"(rank, position) < ($2, {own})" if ticket else "rank <= $2"
-        sql = f"""SELECT count(*) FROM (
-            SELECT 1 FROM permits WHERE allowance = $1 AND until IS NULL AND {is_ahead} LIMIT $3
-        ) ahead"""
+        # Given the two as one row, SQLite would read all of that rank.
+        ranges = ["rank < $2", f"rank = $2 AND position < {own}"] if ticket else ["rank <= $2"]
+        in_line = "SELECT 1 FROM permits WHERE allowance = $1 AND until IS NULL AND "
+        ahead = " UNION ALL ".join(in_line + each for each in ranges)
+        sql = f"SELECT count(*) FROM ({ahead} LIMIT $3) ahead"
         return int(self._in_format_2(sql, allowance, rank, most, *(ticket or ()))[0][0])
 
     def next_turns(self, most: int) -> list[TurnRow]:
