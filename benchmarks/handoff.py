@@ -40,8 +40,13 @@ def first_steps(contender, way, size):
     return {"seconds": seconds[1:]}
 
 
-def backlog(**arguments):
-    return _load("ours").backlog(**arguments)
+def fill(**arguments):
+    _load("ours").fill(**arguments)
+    return {}
+
+
+def take(**arguments):
+    return _load("ours").take(**arguments)
 
 
 def _load(contender):

@@ -86,25 +86,43 @@ def first_step(ours, theirs, cluster):
     return [at_most("ms to the first step", median(milliseconds[cases[0]]), MAX_MEDIAN_MS)]
 
 
+@contextmanager
+def filled(bench, cluster, size, keys):
+    """Gives a way to have a new worker take some of a new store's runs."""
+    with new_store(cluster) as store, bench.folder() as folder:
+        in_it = partial(bench.measure_in, folder, "handoff", **store)
+        in_it(name="fill", size=size, keys=keys)
+        yield lambda sample: in_it(name="take", sample=sample, has_stranger=keys == 1)
+
+
+def beside_few(bench, cluster, few, size, keys):
+    """The samples from a new store of few runs, and those from one store of many."""
+    with filled(bench, cluster, size, keys) as take_of_many:
+
+        def sample(case):
+            if case == "many":
+                return take_of_many(few)
+            with filled(bench, cluster, few, min(keys, few)) as take:
+                return take(few)
+
+        samples = bench.interleaved(["few", "many"], sample)
+    return samples["few"], samples["many"]
+
+
 def backlog(ours, theirs, cluster):
-    few, runs, keys = (ours.scaled(each) for each in (FEW, MANY_RUNS, MANY_KEYS))
-
-    def measure(size, keys):
-        with new_store(cluster) as store:
-            return ours.measure(
-                "handoff", name="backlog", size=size, keys=keys, sample=few, **store
-            )
-
+    few, runs, many_keys = (ours.scaled(each) for each in (FEW, MANY_RUNS, MANY_KEYS))
     rows, limits = [], []
-    for what, small, large in (
-        ("runs", (few, 0), (runs, 0)),
-        ("keys", (few, few), (keys, keys)),
-        ("runs of one key", (few, 1), (keys, 1)),
+    for what, size, keys in (
+        ("runs", runs, 0),
+        ("keys", many_keys, many_keys),
+        ("runs of one key", many_keys, 1),
     ):
-        base, found = median(measure(*small)["each"] for _ in range(3)), measure(*large)
-        stranger = found["stranger"] and 1000 * found["stranger"]
-        rows.append([f"{large[0]:,} {what}", 1000 * base, 1000 * found["each"], stranger or ""])
-        limits.append(at_most(f"{rows[-1][0]} against {few:,}", found["each"] / base, MAX_GROWTH))
+        both = beside_few(ours, cluster, few, size, keys)
+        base, found = ([1000 * sample["each"] for sample in side] for side in both)
+        stranger = median(1000 * sample["stranger"] for sample in both[1]) if keys == 1 else ""
+        rows.append([f"{size:,} {what}", spread(base), spread(found), stranger])
+        growth = median(found) / median(base)
+        limits.append(at_most(f"{rows[-1][0]} against {few:,}", growth, MAX_GROWTH))
     header = ["Queued", f"ms a run, with {few:,}", "ms a run", "ms until another key's run starts"]
     print_table(f"One worker takes the first {few:,} runs of one step", header, rows)
     return limits

@@ -52,7 +52,8 @@ def test_a_queue_is_drained_by_a_worker_in_another_process(bench):
 
 
 def test_a_backlog_of_one_key_lets_another_key_in(bench):
-    assert bench.measure("handoff", name="backlog", size=3, keys=1, sample=2)["stranger"] > 0
+    with queues.filled(bench, None, size=3, keys=1) as take:
+        assert take(2)["stranger"] > 0
 
 
 @pytest.mark.parametrize(

@@ -99,22 +99,24 @@ def client(way):
         yield Client(engine, way)
 
 
-def backlog(size, keys, sample):
-    """Seconds for each of the first runs to be taken, and until one with a key of its own is.
-
-    With `keys`, there is one run at a time for each of that many.
-    """
-    workflow = served_by_key if keys else served
+def fill(size, keys):
+    """With `keys`, there is one run at a time for each of that many."""
     with open_engine() as engine:
         for start in range(0, size, _AT_ONCE):
             numbers = range(start, min(size, start + _AT_ONCE))
-            engine.enqueue_many(workflow, [number % (keys or size) for number in numbers])
+            items = [number % (keys or size) for number in numbers]
+            engine.enqueue_many(served_by_key if keys else served, items)
+
+
+def take(sample, has_stranger):
+    """Seconds for each of the first runs to be taken, and until one with a key of its own is."""
+    with open_engine() as engine:
         engine.work()
         with _has_served:
             _has_served.wait_for(lambda: len(_served) >= sample)
         each = (_served[sample - 1][0] - _served[0][0]) / (sample - 1)
         began, seen = time.perf_counter(), len(_served)
-        if keys == 1:
-            engine.enqueue(workflow, -1).wait()
+        if has_stranger:
+            engine.enqueue(served_by_key, -1).wait()
     stranger = next((at - began for at, key in _served[seen:] if key == -1), None)
     return {"each": each, "stranger": stranger}
