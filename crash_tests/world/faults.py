@@ -129,8 +129,9 @@ def drifting_projection():
     """A task's row misses its last move."""
     project = stream.project
 
-    def skip_successes(keys, state, tasks):
-        return project(keys, state, (t for t in tasks if t.status != TaskStatus.VERIFIED_SUCCESS))
+    def skip_successes(keys, state, tasks, holders):
+        others = (task for task in tasks if task.status != TaskStatus.VERIFIED_SUCCESS)
+        return project(keys, state, others, holders)
 
     stream.project = skip_successes
 

@@ -11,16 +11,17 @@ from melra.core.events import StoreArrived, StoreAwaited, StoreDelivered, StoreL
 from melra.core.machines.task import TaskStatus
 from melra.errors import LogDamaged, Refused, StoreError
 from melra.log import carried, home, keyfile, move_history, shelves, upkeep
-from melra.log.hosts import HOST_STREAMS
 from melra.log.journal import Journal
 from melra.log.move_history import MoveHistory
 from melra.log.opening import Location, create_store, open_journal
-from melra.log.projections import STORE_STREAM
+from melra.log.projections import STORE_STREAM, own_stream
 from melra.log.sqlite.errors import translated
 from melra.log.store import EventRow, Reader, Window, Writer, has_moved
 from melra.log.transfer import transfer
 
 _RUNNING_TASKS_ASKED = 10_000
+# All that a worker leaves in an empty store, if it is started too soon.
+_NO_WORK = tuple(map(own_stream, ("host", "limit", "schedule")))
 
 
 def move(source: Location, target: Location) -> upkeep.Report:
@@ -120,9 +121,8 @@ def _findings(report: upkeep.Report) -> tuple[int, int, list[str | None]]:
 def _refuse_unless_vacant(new: Journal, writer: Writer, source: Reader, target: Location) -> None:
     """It may be empty, or an earlier copy of this very store."""
     past = MoveHistory.read(new.keys, writer)
-    # A worker that was started too soon has left its name, and no work.
-    no_work = {STORE_STREAM, *writer.own_streams(HOST_STREAMS)}
-    if not _holds(source, past.leaving) and set(writer.all_streams()) - no_work:
+    work = (s for s in writer.all_streams() if s != STORE_STREAM and not s.startswith(_NO_WORK))
+    if not _holds(source, past.leaving) and any(work):
         message = f"{target} holds another store's runs, and is never overwritten"
         raise Refused("copy_target_taken", f"{message}. Name an empty schema or directory")
 

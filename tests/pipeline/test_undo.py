@@ -118,7 +118,7 @@ def test_an_undo_that_needs_approval_waits_for_it(world):
 
 
 def test_whoever_approves_an_undo_sees_what_it_will_be_given(world):
-    body = failing_after(world.step("pay", undo=world.step("refund", approval=True)))
+    body = failing_after(world.step("pay", undo=world.step("approved_refund", approval=True)))
     assert world.run(body).waiting[0].arguments == {"item": "pay"}
 
 

@@ -111,6 +111,25 @@ def test_workers_that_were_left_running_notice_the_move(machine, database):
     until(lambda: any("store_moved" in each for each in machine.errors(None)))
 
 
+def test_what_a_worker_has_declared_in_the_target_is_no_obstacle(local, machine, database):
+    local.env["MELRA_PAYLOAD_KEY"] = (machine.home / "payload.key").read_text()
+    run_id = waiting_run(local)
+    (app := machine.home / "declaring.py").write_text(
+        "import melra\n"
+        "@melra.schedule('0 0 29 2 *')\n"
+        "@melra.workflow(limit=melra.Limit('one', concurrency=1))\n"
+        "def seldom(at): ...\n"
+    )
+    machine.worker_process("--app", str(app))
+    until(
+        lambda: machine.melra("limits")["limits"] and machine.melra("schedule", "list")["schedules"]
+    )
+
+    assert local.melra("log", "copy", "--to", database.url())["ok"]
+
+    assert machine.inspect(run_id)["status"] == "awaiting_input"
+
+
 def test_a_mistyped_command_does_not_echo_the_password(local, database):
     assert PASSWORD not in local.error("log", "copy", "--to", "sqlite:", database.url())
 

@@ -39,4 +39,5 @@ def test_no_statement_goes_through_the_backlog(tmp_path, monkeypatch, flow):
         handles[5].wait()
 
     assert any("FROM queue" in sql for sql in longest)
-    assert {sql: steps for sql, steps in longest.items() if steps >= RUNS} == {}
+    # A limit's declaration does, once, and a worker declares all that other tests have made.
+    assert [sql for sql in longest if longest[sql] >= RUNS and "limit_id = ?" not in sql] == []
