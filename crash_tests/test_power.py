@@ -16,7 +16,8 @@ from crash_tests.power.workloads import WORKLOADS
 from crash_tests.tally import Breach
 from melra import disk
 from melra.effects.attempt import Attempt
-from melra.engine.committer import Committer, Proposal
+from melra.engine.committer import Committer
+from melra.engine.proposals import Proposal
 from melra.errors import StoreError
 from melra.log import upkeep
 from melra.log.sqlite.store import SqliteStore

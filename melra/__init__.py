@@ -24,7 +24,9 @@ __all__ = [
     "Applied",
     "AsyncEngine",
     "AsyncHandle",
+    "Child",
     "Conflict",
+    "Current",
     "Diverged",
     "Engine",
     "Fail",
@@ -32,6 +34,7 @@ __all__ = [
     "Limit",
     "MelraClient",
     "MelraError",
+    "Message",
     "NotApplied",
     "NotFound",
     "RecoveryRequired",
@@ -45,21 +48,29 @@ __all__ = [
     "StepFailed",
     "TimedOut",
     "Unknown",
+    "Update",
     "UsageError",
     "Wait",
     "Workflow",
     "WorkflowName",
     "__version__",
     "ask",
+    "continue_as_new",
+    "current",
     "effect",
+    "emit",
     "idempotent",
     "mutation",
     "now",
+    "patched",
     "prune_transactions",
     "read",
+    "receive",
     "register_codec",
     "schedule",
+    "send",
     "sleep",
+    "spawn",
     "step_key",
     "transaction",
     "verifier",
@@ -69,8 +80,8 @@ __all__ = [
 if TYPE_CHECKING:
     from melra.api.embedded.async_engine import AsyncEngine, AsyncHandle
     from melra.api.embedded.engine import Engine, Handle
-    from melra.api.embedded.run import RecoveryRequired, Run, RunFailed, RunNode, Wait
     from melra.api.embedded.transactions import prune_transactions
+    from melra.api.following import Update
     from melra.client.client import MelraClient
     from melra.effects.python.context import step_key
     from melra.effects.python.findings import Applied, NotApplied, Unknown
@@ -78,9 +89,15 @@ if TYPE_CHECKING:
     from melra.effects.python.retrying import Retry
     from melra.evidence.custom import verifier
     from melra.pipeline.callables import Step, Workflow
+    from melra.pipeline.children import Child, spawn
     from melra.pipeline.decorators import idempotent, mutation, read, workflow
+    from melra.pipeline.histories import continue_as_new
     from melra.pipeline.launching import WorkflowName
+    from melra.pipeline.messages import Message, receive, send
+    from melra.pipeline.patches import patched
     from melra.pipeline.primitives import ask, effect, now, sleep
+    from melra.pipeline.progress import Current, current, emit
+    from melra.pipeline.run import RecoveryRequired, Run, RunFailed, RunNode, Wait
     from melra.pipeline.schedules import schedule
     from melra.pipeline.transactions import transaction
     from melra.values.scalars import register_codec
@@ -88,8 +105,14 @@ else:
     _MODULES = {
         "api.embedded.async_engine": ("AsyncEngine", "AsyncHandle"),
         "api.embedded.engine": ("Engine", "Handle"),
-        "api.embedded.run": ("RecoveryRequired", "Run", "RunFailed", "RunNode", "Wait"),
+        "pipeline.run": ("RecoveryRequired", "Run", "RunFailed", "RunNode", "Wait"),
         "api.embedded.transactions": ("prune_transactions",),
+        "api.following": ("Update",),
+        "pipeline.children": ("Child", "spawn"),
+        "pipeline.histories": ("continue_as_new",),
+        "pipeline.messages": ("Message", "receive", "send"),
+        "pipeline.patches": ("patched",),
+        "pipeline.progress": ("Current", "current", "emit"),
         "client.client": ("MelraClient",),
         "evidence.custom": ("verifier",),
         "pipeline.callables": ("Step", "Workflow"),

@@ -8,10 +8,10 @@ from crash_tests.simulation.policies import ROOT
 from crash_tests.simulation.store import KEYS, RUN_ID
 from melra.core import commands as cmd
 from melra.core import values
+from melra.core.decide.launching import creation_of
 from melra.core.events import RunCreated
 from melra.core.limits import Launch, LimitUse, demands_of
 from melra.effects.python.limits import terms_of
-from melra.engine.planner import creation_of
 from melra.log.limits import stream_of_limit
 from melra.log.projections import limit_label
 from melra.pipeline.decorators import declaration_of

@@ -11,7 +11,7 @@ from melra.core.machines.run import ENDED
 from melra.core.machines.task import TaskStatus
 from melra.core.state import Task
 from melra.core.values import Origin
-from melra.engine.committer import OpenReader, Proposal
+from melra.engine.proposals import OpenReader, Proposal
 from melra.engine.runtime import Runtime
 from melra.errors import Conflict, LogDamaged
 from melra.evidence.redaction import scrub

@@ -9,7 +9,7 @@ from melra.core import commands as cmd
 from melra.core.machines.task import UNSETTLED, TaskStatus
 from melra.core.state import State
 from melra.core.values import FIRST_HOST
-from melra.engine.committer import Proposal
+from melra.engine.proposals import Proposal
 from melra.engine.runtime import Runtime
 from melra.errors import LogDamaged, NotFound, Refused
 from melra.log.hosts import HOST_STREAMS, last_sighting

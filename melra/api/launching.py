@@ -5,10 +5,10 @@ from melra.core import commands as cmd
 from melra.core.due import LONG_WAIT_MS
 from melra.core.launching import Holdup, holdup, must_renew
 from melra.core.limits import THE_RUN
-from melra.engine.committer import OpenReader, Proposal
 from melra.engine.jobs import Commit, Job, Signal, Wait
 from melra.engine.options import Options
 from melra.engine.permits import refuse_to_wait_for_ever
+from melra.engine.proposals import OpenReader, Proposal
 from melra.engine.runtime import Runtime
 from melra.errors import UsageError
 from melra.log.limits import turn_of

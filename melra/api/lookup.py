@@ -7,6 +7,8 @@ from shlex import quote
 from melra.core.values import is_text
 from melra.engine.runtime import Runtime
 from melra.errors import NotFound
+from melra.log.histories import history_with
+from melra.log.paging import paged
 from melra.log.store import Reader, StreamKind, StreamRow, TaskRow, Window
 from melra.log.stream import Stream
 
@@ -55,6 +57,11 @@ def open_task(runtime: Runtime, task_id: str, load: Loading | None = None) -> St
     with runtime.journal.read() as reader:
         row = reader.task(task_id)
     stream = (load or runtime.journal.stream)(row.stream if row else task_id)
+    if row and task_id not in stream.state.tasks and stream.state.run:
+        ended = history_with(stream.keys, paged(runtime.journal.read), stream.state, task_id)
+        if ended is not stream.state:
+            stream = runtime.journal.unloaded(stream.id)
+            stream.state = ended  # It can only be looked at: a commit loads the current one.
     if task_id not in stream.state.tasks:
         stream.state.refuse_if_pruned()
         if stream.damage:

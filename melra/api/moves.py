@@ -10,7 +10,7 @@ from melra.core.machines.task import OPEN, UNSTARTED
 from melra.core.state import State
 from melra.core.values import Source
 from melra.effects.memory.moving import Mover
-from melra.engine.committer import Proposal
+from melra.engine.proposals import Proposal
 from melra.engine.provenance import located
 from melra.engine.runtime import Runtime
 from melra.engine.settings import real_path

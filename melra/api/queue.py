@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable
 from heapq import nsmallest
 
-from melra.api.runs import require_means
+from melra.api.driving import require_means
 from melra.core.decide.hosts import ON_OTHER_HOST, belongs_elsewhere
 from melra.core.launching import is_in_the_queue
 from melra.engine.runtime import Runtime

@@ -16,8 +16,9 @@ from melra.api.views.waits import UNDER_WAY, interruption_view
 from melra.core.machines.task import TaskStatus
 from melra.core.state import State
 from melra.errors import NotFound
+from melra.log.histories import history_with
 from melra.log.journal import Journal
-from melra.log.paging import load_in_pages
+from melra.log.paging import load_in_pages, paged
 from melra.log.stream import Stream
 from melra.shown import Json, present
 
@@ -79,13 +80,13 @@ class ReadOnlyViews:
         }
 
     def task(self, caller_scope: CallerScope, task_id: str, *, phrases: bool = False) -> Json:
-        with self.state(caller_scope.task_row(task_id).stream) as state:
+        with self._history_of(caller_scope, task_id) as state:
             task = state.task(task_id)
             interruption = self._interruption(state) if task.status in UNDER_WAY else None
             return task_view(state, task, phrases=phrases) | present(interruption=interruption)
 
     def receipts(self, caller_scope: CallerScope, task_id: str) -> Json:
-        with self.state(caller_scope.task_row(task_id).stream) as state:
+        with self._history_of(caller_scope, task_id) as state:
             return receipts_view(state, state.task(task_id))
 
     def task_events(self, caller_scope: CallerScope, task_id: str) -> Json:
@@ -106,6 +107,11 @@ class ReadOnlyViews:
     def _interruption(self, state: State) -> Json | None:
         view = interruption_view(state)
         return view if view and self.has_lost_its_owner(state.id, state.sequence) else None
+
+    @contextmanager
+    def _history_of(self, caller_scope: CallerScope, task_id: str) -> Iterator[State]:
+        with self.state(caller_scope.task_row(task_id).stream) as state:
+            yield history_with(self._journal.keys, paged(self._journal.read), state, task_id)
 
     @contextmanager
     def state(self, stream_id: str) -> Iterator[State]:

@@ -9,31 +9,35 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from melra.api import runs
+from msgspec.structs import replace
+
+from melra.api.driving import drive_alone, lifting
 from melra.api.launching import move_on
-from melra.core import commands as cmd
+from melra.api.troubles import log_trouble, trouble_of
 from melra.core.decide.hosts import ON_OTHER_HOST
 from melra.core.due import next_drive, next_timer, recalling_host
-from melra.core.launching import holdup, is_enqueued
+from melra.core.launching import holdup, is_enqueued, is_in_the_queue
 from melra.core.machines.node import FINISHED
 from melra.core.state import State
 from melra.engine import driver
 from melra.engine.interruption import Interruption
 from melra.engine.jobs import Job, Signal, Wait
 from melra.engine.listeners import Listeners
-from melra.engine.modes import refuse_if_laxer
 from melra.engine.options import Options
 from melra.engine.runtime import Runtime
 from melra.errors import MelraError, OwnedElsewhere, is_shortage
+from melra.evidence.redaction import scrub
 from melra.log.store import UNREACHABLE, StreamRow
 from melra.log.stream import Stream
 from melra.pipeline.runner import Runner
+from melra.values import exceptions
 
 # Neither an owner's death nor a server's return appends an event to wake us.
 LOOK_AGAIN_SECONDS = 0.25
+_PARENT = "its parent"
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 1, 300
 # Code and mode are fixed, so trying again cannot help until somebody else has moved the run on.
-_LACKS_CODE = ("code_not_loaded", "code_ambiguous", "verifier_not_registered", "mode_too_lax")
+LACKS_CODE = ("code_not_loaded", "code_ambiguous", "verifier_not_registered", "mode_too_lax")
 # Waiting runs stay in memory up to this weight. Each counts for its events, and a bit more.
 _ROOM_BYTES, _BODY_BYTES = 256 << 20, 20_000
 
@@ -45,7 +49,9 @@ class Supervised:
     stream: Stream | None = None  # while it is driven, or there is room
     asked_by: str | None = None  # it is to be driven once whatever its state, as `run` would
     is_picked: bool = False  # from the queue, and so likewise
+    is_adopted: bool = False  # a child, which begins here without waiting for a worker
     is_at_rest: bool = False
+    looks_again_in: float | None = None  # seconds, if there is no news
     sequence: int = 0  # as it was left
     error: BaseException | None = None
     ended: Any = None  # what its handle is to give from now on
@@ -104,6 +110,16 @@ class Supervisor:
         self.runs[run.id] = run
         self._runtime.scheduler.spawn(self._supervise(run))
 
+    def adopt(self, child_id: str, options: Options) -> Supervised | None:
+        """For any thread. None if it is being looked after already."""
+        with self._runtime.journal.lock:
+            if child_id in self.runs:
+                return None
+            stream = self._runtime.journal.shared.take(child_id)
+            child = Supervised(child_id, options, stream, _PARENT, is_adopted=True)
+            self.watch(child)
+        return child
+
     def join(self) -> Job[None]:
         """Returns once it has been interrupted, and has let go of every run."""
         while self.runs:
@@ -124,6 +140,7 @@ class Supervisor:
                 if not (is_wanted or run.asked_by):
                     break
                 yield from self._keep_or_unwind(run)
+                run.looks_again_in = seconds
                 self._come_to_rest(run)
                 yield Wait(run.signal, seconds)
         self._weight -= run.weight
@@ -182,11 +199,12 @@ class Supervisor:
         is_picked, run.is_picked = run.is_picked, False
         if (its := stream.state.run) is None:
             yield from driver.drive(runtime, stream, run.options)
-        elif is_enqueued(stream.state) and not (by or is_picked):
+        elif is_enqueued(stream.state) and not (by or is_picked or run.is_adopted):
             yield from move_on(runtime, stream)  # It is to wait its turn in the queue.
-        else:
-            yield from proceed(
-                runtime, stream, run.options, by, run.runner if its.is_program else None
+        elif (first := lifting(runtime, stream, by)) is not None:
+            options, runner = replace(run.options, is_supervised=True), run.runner
+            yield from drive_alone(
+                runtime, stream, options, first, runner if its.is_program else None
             )
         run.sequence = stream.state.sequence
         # Another process may have ended it just before our claim, and has said so itself.
@@ -207,7 +225,7 @@ class Supervisor:
             until = run.stuck[1]
             if until is None or (left := until - self._runtime.scheduler.monotonic()) > 0:
                 return until and left
-        if recalling_host(state) == journal.host:
+        if recalling_host(state) == journal.host or (run.is_adopted and is_in_the_queue(state)):
             return 0
         if (due_at := next_drive(state)) is None or (state.is_local and state.host != journal.host):
             return None
@@ -226,7 +244,7 @@ class Supervisor:
         self._report(run, stream)
         if code == UNREACHABLE:
             return LOOK_AGAIN_SECONDS
-        if code in (*_LACKS_CODE, ON_OTHER_HOST) or isinstance(error, driver.BodyBug):
+        if code in (*LACKS_CODE, ON_OTHER_HOST) or isinstance(error, driver.BodyBug):
             run.stuck = stream.state.progress, None
             run.signal.set()
             return None
@@ -259,14 +277,14 @@ def _doubts(state: State) -> object:
     return set(state.to_ask_again), len(state.tasks), standing
 
 
-def proceed(
-    runtime: Runtime, stream: Stream, options: Options, by: str | None, runner: Runner | None = None
-) -> Job[Exception | None]:
-    """Drives a run, unless an operator has halted it. `by` lifts a bug's suspension."""
-    run = stream.state.the_run()
-    if run.halt and not (run.bug and by):
-        return None
-    if run.bug:
-        refuse_if_laxer(runtime, stream)
-    first = [cmd.Resume(by, only_after_bug=True)] if run.bug and by else []
-    return (yield from runs.drive(runtime, stream, options, first, runner))
+def log_new_trouble(run: Supervised, state: State) -> None:
+    """Nobody need ever wait for the run, so nobody else would say that it has stopped."""
+    error = run.error.error if isinstance(run.error, driver.BodyBug) else run.error
+    trouble = trouble_of(state) if state.run else None
+    if trouble is None and error and getattr(error, "code", None) != ON_OTHER_HOST:
+        trouble = f"cannot go on for now: {scrub(exceptions.summary(error))}"
+    if trouble and trouble != run.told:
+        cause = error or run.runner.failure
+        # Our own errors say all that there is in their words.
+        log_trouble(state, trouble, None if isinstance(cause, MelraError) else cause)
+    run.told = trouble

@@ -12,12 +12,12 @@ from melra.api.runs import Action, Replies, as_owner, once_let_go
 from melra.core import commands as cmd
 from melra.core.events import TaskJudged
 from melra.core.machines.task import OPEN, UNSETTLED, UNSTARTED, TaskStatus
-from melra.engine.committer import Proposal
 from melra.engine.driver import drive
 from melra.engine.jobs import Commit, Job
 from melra.engine.modes import is_enforced_on_client
 from melra.engine.options import Options
 from melra.engine.owner import traces_of
+from melra.engine.proposals import Proposal
 from melra.engine.runtime import Runtime
 from melra.errors import OwnedElsewhere, Refused, StoreError
 from melra.evidence.redaction import scrub

@@ -1,13 +1,16 @@
 """What is wrong with a run, in words for a log."""
 
+from itertools import islice
 from traceback import format_exception
 
 from melra import notices
 from melra.core.machines.node import NodeStatus
-from melra.core.machines.run import WAITING, RunStatus
+from melra.core.machines.run import COMPLETE, WAITING, RunStatus
 from melra.core.state import State
 from melra.engine.secrets import Secrets
 from melra.evidence.redaction import scrub
+
+_MAX_TOPICS_SHOWN = 5
 
 
 def cause_of(state: State) -> str | None:
@@ -43,6 +46,10 @@ def warn_of_unused_answers(state: State) -> None:
     It shows once the run has ended, or waits for something else.
     """
     run = state.the_run()
+    if run.status in COMPLETE and (count := len(run.inbox.letters)):
+        topics = scrub(", ".join(islice(run.inbox.by_topic, _MAX_TOPICS_SHOWN)))
+        message = f"{state.id} has ended with {count} of its messages not received, on: {topics}"
+        notices.warn(message, run_id=state.id)
     for name in map(scrub, run.kept_answers):
         if run.has_ended:
             message = f"{state.id} ended without asking {name!r}, so that answer is unused"

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from melra import notices
 from melra.api.queue import Queue
+from melra.api.revival import Revival
 from melra.api.schedules.firing import Firing
 from melra.api.supervisor import LOOK_AGAIN_SECONDS, Slots, Supervised, Supervisor
 from melra.api.troubles import cause_of
@@ -89,6 +90,7 @@ class Worker:
         self._firing = Firing(
             runtime, schedules or {}, lambda said: report(Drive(None, None, said))
         )
+        self._revival = Revival(runtime)
         self._is_full = self._is_recorded = False
         self._finds_at, self._picked_at = 0.0, -math.inf
         self._told: set[str] = set()
@@ -104,6 +106,7 @@ class Worker:
             is_in_the_way=self._has_runs_waiting,
             interruption=self.interruption,
             thread=None,
+            adopt=None,
         )
         trouble, signal = None, self._signal
         self._runtime.granter.has_runs_queued = lambda: self._queue.has_more
@@ -144,6 +147,7 @@ class Worker:
         if now < min(self._finds_at, self._picked_at + _BUSY_FIND_SECONDS):
             times.append(self._finds_at - now)
         elif not self._is_full:
+            times.append((yield from self._revival.look()))
             times.append(self._find(options))
             self._finds_at = now + _BUSY_FIND_SECONDS
         if not self._is_recorded:

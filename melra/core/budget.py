@@ -1,7 +1,9 @@
 """Time and retry budgets. Waiting for a person, or for a new owner, costs nothing."""
 
+from melra.core.machines.node import WAITING
 from melra.core.machines.task import TaskStatus
 from melra.core.state import Node, State, Task
+from melra.core.talking import awaits_a_run, letter_for
 
 _MAX_DOUBLINGS = 32
 _FIRST_ASKED_AGAIN_MS, _LONGEST_UNASKED_MS = 1000, 600_000
@@ -34,6 +36,13 @@ def backs_off_until(task: Task, now: int) -> int | None:
     until = task.updated_at + task.backoff_ms
     # If the clock has stepped back, going early beats waiting for it to catch up.
     return until if task.updated_at <= now < until else None
+
+
+def still_waits(state: State, node: Node) -> bool:
+    """For a call that its body has left waiting."""
+    if awaits_a_run(node):
+        return letter_for(state.the_run(), node) is None
+    return node.status in WAITING or bool(wake_time(state, node)) or state.is_in_line(node)
 
 
 def wake_time(state: State, node: Node) -> int | None:

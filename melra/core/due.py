@@ -12,6 +12,7 @@ from melra.core.machines.node import NodeStatus
 from melra.core.machines.task import TaskStatus
 from melra.core.plan import Condition, Delegation, Gate, Loop, Sleep
 from melra.core.state import OWN_STEP, Node, State, Task
+from melra.core.talking import letter_for
 from melra.core.values import Approval, Baseline, Fault, Place, StepKeys, Value
 
 # Nobody knows when a line will move. At first that is taken to be soon, so that a run is not let go
@@ -121,6 +122,8 @@ def due_at_call(state: State, node: Node, now: int) -> Work | None:
         return Fire(node.id, Lapse(task_id))
     if run.halt or not run.follows_body:
         return None
+    if node.id in run.receivers and letter_for(run, node):
+        return Begin(node.id)
     if node.wake_at is not None:
         return _timer(node, node.wake_at, now)
     if task_id in state.in_line:

@@ -113,3 +113,4 @@ class Launch(Value):
     labels: tuple[tuple[str, str], ...] = ()
     demands: tuple[Demand, ...] = ()
     reference: str | None = None  # `module:name`, from a caller that does not have the code
+    is_detached: bool = False  # a child that its parent's cancel does not reach

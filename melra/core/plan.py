@@ -5,7 +5,8 @@ A node's requests stand in *lanes*. Lanes run side by side; within one, requests
 
 from typing import ClassVar
 
-from melra.core.values import Value
+from melra.core.limits import Launch
+from melra.core.values import Program, Reply, Source, Value
 
 Lanes = tuple[tuple[bytes, ...], ...]
 
@@ -163,6 +164,36 @@ class Delegation(_Plan, tag="delegation"):
         return f"{self.assignee}: {self.goal}"
 
 
+class Spawn(_Plan, tag="spawn"):
+    kind = "spawn"
+    child_id: str
+    source: Source
+    definition_id: str
+    program: Program
+    launch: Launch
+
+
+class Join(_Plan, tag="join"):
+    """A wait for a child's end."""
+
+    kind = "child_result"
+    child_id: str
+
+
+class Send(_Plan, tag="send"):
+    kind = "send"
+    to: str
+    topic: str
+    value: Reply
+    key: str | None = None
+
+
+class Receive(_Plan, tag="receive"):
+    kind = "receive"
+    topics: tuple[str, ...]
+    timeout_ms: int | None = None
+
+
 NodePlan = (
     Operation
     | Call
@@ -176,4 +207,8 @@ NodePlan = (
     | Compensation
     | Question
     | Delegation
+    | Spawn
+    | Join
+    | Send
+    | Receive
 )

@@ -12,6 +12,7 @@ from msgspec import Raw, Struct, field, json
 from msgspec.structs import replace
 
 from melra.core.events import (
+    Precedent,
     RunCreated,
     RunFailing,
     StoreEvent,
@@ -20,12 +21,14 @@ from melra.core.events import (
     TaskQuestioned,
     TaskSettled,
 )
+from melra.core.inbox import Inbox, Letter
 from melra.core.limits import Launch, Permit, Ticket
 from melra.core.machines.node import PROCEEDING, NodeStatus
 from melra.core.machines.run import ENDED, RunStatus
 from melra.core.machines.task import OPEN, TaskStatus
 from melra.core.ordered import OrderedSet
 from melra.core.plan import Compensation, Condition, Gate, Loop, NodePlan, Terms
+from melra.core.ties import Child, Standing
 from melra.core.values import (
     FIRST_HOST,
     STEP_CAPABILITY,
@@ -39,6 +42,7 @@ from melra.core.values import (
     Fault,
     Origin,
     Place,
+    Program,
     Reply,
     Ruling,
     Source,
@@ -189,6 +193,9 @@ class Node(Struct, array_like=True, gc=False):
     finished_sequence: int = 0
     started_at: int | None = None
     ended_at: int | None = None
+    letter: Letter | None = None  # that it has received
+    standing: Standing | None = None  # of the child whose end it has seen
+    inherited_from: str | None = None
 
     @property
     def is_compensation(self) -> bool:
@@ -266,6 +273,31 @@ class Run(Struct, array_like=True):
     named_arguments: bytes | None = None  # as they were given, if it was enqueued by name
     is_unbound: bool = False
     has_permits: bool = False
+    # For a program's current history
+    program: Program | None = None
+    history: int = 0  # how many have ended before it
+    began_at: int = 0
+    successor: Program | None = None  # once its body has asked to begin again
+    # By item and by name: each answer, and its sequence.
+    patches: dict[str, dict[str, tuple[bool, int]]] = field(default_factory=dict)
+    # For each point in its body, how many updates it has emitted there, and as of which sequence.
+    emitted: dict[str, tuple[int, int]] = field(default_factory=dict)
+    buggy_code: tuple[bytes, ...] = ()  # the digests that have suspended it where it now stands
+    bug_met_at: int = 0  # where that is, as a count of completed nodes
+    inbox: Inbox = field(default_factory=Inbox)
+    message_keys: OrderedSet[str] = field(default_factory=OrderedSet)
+    receivers: OrderedSet[str] = field(default_factory=OrderedSet)  # the nodes that wait
+    # For one that has to do with other runs
+    is_tied: bool = False
+    children: dict[str, Child] = field(default_factory=dict)
+    own_children: OrderedSet[str] = field(default_factory=OrderedSet)  # and not inherited
+    live_children: OrderedSet[str] = field(default_factory=OrderedSet)  # of those
+    told_parent: RunStatus = RunStatus.RUNNING
+    told_parent_at: int = 0
+    forks: tuple[str, ...] = ()
+    precedents: dict[str, Precedent] = field(default_factory=dict)  # by call
+    precedents_by_request: dict[bytes, list[str]] = field(default_factory=dict)
+    inherited: OrderedSet[str] = field(default_factory=OrderedSet)  # of those calls
 
     @property
     def follows_body(self) -> bool:
@@ -277,7 +309,17 @@ class Run(Struct, array_like=True):
         return self.status in ENDED
 
     @property
+    def depth(self) -> int:
+        return self.created.parent.depth if self.created.parent else 0
+
+    @property
+    def is_to_continue(self) -> bool:
+        return self.successor is not None and not (self.active or self.ending or self.halt)
+
+    @property
     def can_proceed(self) -> bool:
+        if self.successor and self.is_to_continue:
+            return True
         return self.body_due if self.follows_body else self.count(PROCEEDING) > self.sleepers
 
     def count(self, statuses: tuple[NodeStatus, ...]) -> int:
@@ -322,6 +364,7 @@ class State(Struct, array_like=True):
     in_line: dict[str, None] = field(default_factory=dict)  # the tasks that wait for a permit
     unheeded_at: int | None = None  # when the first grant lapses that no owner has acted on
     last_entry: StoreEvent | None = None  # of one of the store's own streams
+    ended_history: "State | None" = None  # until its derived rows have been written
 
     @property
     def is_cancelled(self) -> bool:
@@ -398,6 +441,8 @@ class State(Struct, array_like=True):
         call = "task" if place is None else f"{place.node} {place.lane} {place.step}"
         if place and node and (node.iteration > 1 or node.lanes[place.lane].repeats):
             call += f" {node.iteration} {node.lanes[place.lane].repeats}"
+        if self.run and self.run.history:
+            call += f" in {self.run.history}"
         own = derive_id(self.the_origin().trace_id, call)
         if node and isinstance(node.plan, Compensation) and 0 in self.nodes[node.plan.target].lanes:
             return StepKeys(own, self.step_keys(Place(node.plan.target)).own)

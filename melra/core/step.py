@@ -76,6 +76,8 @@ def _disturbed_by(state: State, event: ev.Event) -> Iterable[str]:
             return [event.node_id, *_waiting_dependents(state, event.node_id)]
         case ev.NodeEvent():
             return (event.node_id,)
+        case ev.ChildChanged():
+            return state.the_run().children[event.child_id].joins
         case ev.OwnerChanged():
             return _parked_nodes(state)
         case ev.RunFailing() | ev.RunCancelled() | ev.RunAbandoned() | ev.RunRetried():

@@ -17,11 +17,11 @@ from melra.core.plan import NodePlan
 from melra.core.values import Baseline, Classification, Effect, Ruling
 from melra.effects.adapter import NOTHING_SEEN
 from melra.effects.attempt import Attempt, Tenant
-from melra.engine.committer import OpenReader, Proposal
 from melra.engine.jobs import Call, Job
 from melra.engine.owner import Owner
 from melra.engine.permits import Permits
 from melra.engine.prepared import PreparedRequest
+from melra.engine.proposals import OpenReader, Proposal
 from melra.errors import MelraError, OwnedElsewhere, Refused, is_shortage
 from melra.log.projections import target_label
 from melra.policy.breaker import OpenCircuit, open_circuit

@@ -8,6 +8,7 @@ from msgspec import json
 from msgspec.structs import replace
 
 from melra.core import commands as cmd
+from melra.core.decide.launching import creation_of
 from melra.core.events import RunCreated
 from melra.core.limits import Launch, demands_of
 from melra.core.state import State
@@ -18,7 +19,6 @@ from melra.engine.checker import EvidenceChecker
 from melra.engine.planner import (
     check_run_id,
     create,
-    creation_of,
     definition_id_of,
     new_origin,
     refusals,

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from melra.core import commands as cmd
 from melra.core.budget import task_wake_time
 from melra.core.due import Begin, Check, Fire, Prepare, Reconcile, Start, Verify, Wake, Work, due
+from melra.core.forks import match_for
 from melra.core.machines.run import WAITING
 from melra.core.machines.task import TaskStatus
 from melra.core.plan import ForEach
@@ -16,13 +17,13 @@ from melra.core.state import OWN_STEP, State
 from melra.core.values import Fault, Place
 from melra.engine import provenance, task
 from melra.engine.admission import review
-from melra.engine.committer import refuse_unless_owner
 from melra.engine.examination import check, examine
 from melra.engine.jobs import Job, Signal, Wait, despite_shortage
 from melra.engine.modes import options_for
 from melra.engine.options import DEFAULT_CONCURRENCY, Options
 from melra.engine.owner import Owner, owning
 from melra.engine.prepared import PreparedRequest
+from melra.engine.proposals import refuse_unless_owner
 from melra.engine.runtime import Runtime
 from melra.engine.threads import Callback
 from melra.errors import OwnedElsewhere, Refused
@@ -92,6 +93,8 @@ def has_work(state: State, options: Options, now: int) -> bool:
     """Whether driving it now would do anything, timers aside."""
     if (run := state.run) and run.follows_body and not run.halt:
         return run.body_due and options.wave is None
+    if run and run.is_to_continue:
+        return True
     pending = due(state, now)
     return any(options.covers(work.node_id) and not isinstance(work, Wake) for work in pending)
 
@@ -221,8 +224,21 @@ class Driver:
             return
         else:
             prepared = resolved
+        if state.run and state.run.precedents and (yield from self._inherit(start, prepared)):
+            return
         run = task.run_limited_task if prepared.has_limits else task.run_task
         yield from run(owner, start, prepared, ready=wave.wait(start))
+
+    def _inherit(self, start: Start, prepared: PreparedRequest) -> Job[bool]:
+        """Says whether a fork's task is not to be dispatched. An undo is always the fork's own."""
+        owner, place = self._owner, start.place
+        with owner.locked as state:
+            is_open = place and start.dispatch and not state.nodes[place.node].is_compensation
+            if not (place and is_open and match_for(state, place, prepared.stored)):
+                return False
+        task_id = start.task_id or next(owner.task_ids)
+        yield owner.commit(cmd.Inherit(place, task_id, prepared.stored))
+        return True
 
     def _resolved(self, start: Start) -> PreparedRequest | list[cmd.Command]:
         """What is to be admitted, or else the commands that record why nothing is."""

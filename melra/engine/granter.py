@@ -12,9 +12,9 @@ from weakref import WeakValueDictionary
 from melra import notices
 from melra.core import commands as cmd
 from melra.core.limits import LimitTerms
-from melra.engine.committer import OpenReader, Proposal
 from melra.engine.jobs import Commit, Job, Signal, Wait
 from melra.engine.owner import traces_of
+from melra.engine.proposals import OpenReader, Proposal
 from melra.engine.reclaiming import Reclaimer
 from melra.errors import LogDamaged, MelraError
 from melra.log.limits import stream_of_limit, terms_in_force, turn_of

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from melra.engine.committer import Proposal
+from melra.engine.proposals import Proposal
 from melra.errors import is_shortage
 
 T = TypeVar("T")

@@ -34,6 +34,8 @@ class Masker:
 
     def __call__(self, stream: Stream, events: list[ev.Event]) -> list[ev.Event]:
         for number, event in enumerate(events):
+            if type(event) is ev.NodeInherited:
+                break  # The rest was masked in the run that it comes from.
             if type(event) in _FIELDS and not _is_of_a_step_going_well(stream.state, event):
                 events[number] = self._masked(stream, event, events[number - 1])
         return events
@@ -43,7 +45,7 @@ class Masker:
         if not parts:
             return event
         masks = self._masks.get(stream)
-        if masks is None or masks.secrets.state is not stream.state:
+        if masks is None or not masks.secrets.is_of(stream.state):
             masks = self._masks[stream] = _Masks(Secrets(stream.state))
         # A retry is planned and deferred at once, so the state does not have its task yet.
         is_retry = type(event) is ev.TaskDeferred and type(previous) is ev.TaskPlanned

@@ -25,6 +25,8 @@ class Options(Struct, frozen=True):
     longest_wait_ms: float = math.inf  # a timer or a retry that is further off ends the drive
     yields_to_people: bool = False  # no timer is waited for while a person is needed
     is_in_the_way: Callable[[], bool] = bool  # of other runs, so that no timer is waited for
+    is_supervised: bool = False  # its run is looked after once the drive has ended
+    adopt: Callable[[str, bool], object] | None = None  # a child, and whether it is detached
     interruption: Interruption = field(default_factory=Interruption)
     # Where the user's code runs. `Runtime.for_caller` and `Runtime.wait_for` fill these in.
     context: Context = field(default_factory=Context)

@@ -15,12 +15,13 @@ from melra.effects.attempt import Attempt
 from melra.engine import lazy
 from melra.engine.admission import Admission
 from melra.engine.boundaries import Boundary
-from melra.engine.committer import Proposal
 from melra.engine.jobs import (
     Commit,
     Job,
 )
 from melra.engine.owner import Owner, may_pass
+from melra.engine.proposals import Proposal
+from melra.engine.secrets import ARGUMENTS, Secrets
 from melra.engine.verifying import verify_result
 from melra.errors import MelraError, StoreError
 from melra.evidence.lookup import Result
@@ -37,6 +38,8 @@ def verified_report(
 ) -> Report:
     """Its report, with the verdict too if that takes no look at the world."""
     prepared, report = admission.prepared, report_of(attempt, outcome)
+    if type(report) is cmd.ReportFailure and prepared.called and prepared.called.unrecorded:
+        return _with_arguments(owner, report, prepared.called.unrecorded)
     # An outcome on disk is removed between the two commits: after the last, nobody would sweep it.
     if not isinstance(report, cmd.ReportResult) or attempt.outcome_path is not None:
         return report
@@ -55,6 +58,15 @@ def verified_report(
     if attempt.has_trace:
         attempt.discard()
     return report
+
+
+def _with_arguments(owner: Owner, report: cmd.ReportFailure, arguments: object) -> Report:
+    """An error may quote arguments that its request has only by digest, so it keeps them."""
+    with owner.locked as state:
+        said = Secrets(state).for_values(arguments)(exact := report.error.message)
+    error = replace(report.error, message=said, exact=exact) if said != exact else report.error
+    kept = json.decode(report.partial_result or b"{}") | {ARGUMENTS: arguments}
+    return replace(report, error=error, partial_result=json.encode(kept))
 
 
 def commit_outcome(

@@ -10,6 +10,8 @@ from functools import cached_property, partial
 from itertools import count
 from typing import Any, TypeVar
 
+from msgspec.structs import replace
+
 from melra import notices
 from melra.core.commands import Claim, Command, Expire, Release
 from melra.core.decide.recovery import owned_elsewhere
@@ -18,11 +20,12 @@ from melra.core.state import State
 from melra.core.values import STEP_CAPABILITY, Fault, derive_id
 from melra.effects.attempt import CANCELLED, INTERRUPTED, Tenant, Traces
 from melra.engine.boundaries import Boundary, Crossing
-from melra.engine.committer import Proposal, lease_lost
 from melra.engine.interruption import STOP_GRACE_SECONDS
 from melra.engine.jobs import Call, Commit, Job, Signal, Wait
 from melra.engine.listeners import Listeners
 from melra.engine.options import Options
+from melra.engine.outlet import OUTLET, Outlet
+from melra.engine.proposals import Proposal, lease_lost
 from melra.engine.runtime import Runtime
 from melra.engine.scheduler import Then
 from melra.errors import MelraError, StoreError, is_shortage
@@ -42,7 +45,9 @@ class Owner:
     def __init__(
         self, runtime: Runtime, state: State, stream: Stream, lease: Lease, options: Options
     ) -> None:
-        self.runtime, self.stream, self.lease, self.options = runtime, stream, lease, options
+        self.runtime, self.stream, self.lease = runtime, stream, lease
+        self.options = replace(options, context=options.context.copy())
+        self.options.context.run(OUTLET.set, Outlet(runtime, stream))
         self.epoch, self.origin, self.workspace = state.epoch, state.the_origin(), state.workspace
         self.tenant = Tenant(stream.id if state.run else None, self.origin.client)
         self.locked = _LockedState(runtime.journal, stream)
@@ -106,9 +111,9 @@ class Owner:
 
         self.runtime.scheduler.spawn(job, ended)
 
-    def rest(self, signal: Signal, until: int) -> Job[None]:
+    def rest(self, signal: Signal, until: int, *, syncs: bool = True) -> Job[None]:
         """With nothing running. No later intent may come soon enough to sync what has been done."""
-        if self.stream.synced_sequence != self.stream.state.sequence:
+        if syncs and self.stream.synced_sequence != self.stream.state.sequence:
             yield self.commit(synced=True)
         yield Wait(signal, (until - self.runtime.journal.now()) / 1000)
 
@@ -190,6 +195,8 @@ def owning(
     try:
         if (yield Commit((*before, claiming))):
             assert claiming.state
+            with runtime.journal.lock:
+                runtime.journal.shared.offer(stream)
             owner = Owner(runtime, claiming.state, stream, lease, options)
             yield from _work_and_wait(owner, work)
             is_released = yield from _let_go(owner)

@@ -13,6 +13,7 @@ from melra.core.events import PermitsTaken, Record
 from melra.core.limits import Demand, LimitUse, Ticket, demands_of
 from melra.effects.python import context
 from melra.effects.python.limits import has_keys
+from melra.engine.deadlocks import awaited_place, refuse_endless_wait
 from melra.engine.jobs import Call, Job, despite_shortage
 from melra.engine.owner import Owner
 from melra.engine.prepared import PreparedRequest
@@ -72,7 +73,9 @@ class Permits(Struct, eq=False):
         state, journal = self._owner.stream.state, self._owner.runtime.journal
         ticket = state.tickets.get(self._task_id)
         refuse_to_wait_for_ever(ticket, self._owner.options.context, label)
-        if not (state.run and state.run.has_permits and (wanted := _awaited_place(ticket))):
+        if state.run and state.run.depth and awaited_place(ticket):
+            refuse_endless_wait(journal, state.id, label)
+        if not (state.run and state.run.has_permits and (wanted := awaited_place(ticket))):
             return
         with journal.read() as reader:
             if is_deadlocked(journal.keys, reader, wanted, journal.now()):
@@ -84,18 +87,12 @@ class Permits(Struct, eq=False):
 
 
 def refuse_to_wait_for_ever(ticket: Ticket | None, its_context: Context, label: str) -> None:
-    if (wanted := _awaited_place(ticket)) and wanted in context.enclosing_demands(its_context):
+    if (wanted := awaited_place(ticket)) and wanted in context.enclosing_demands(its_context):
         raise UsageError(
             "limit_deadlock",
             f"{label} would wait for the limit {wanted.limit}, which is full, inside a run or a "
             "step that holds a place in it. Give it another limit, or enqueue it and do not wait",
         )
-
-
-def _awaited_place(ticket: Ticket | None) -> Demand | None:
-    """A wait for a rate ends by itself."""
-    wanted = None if ticket is None or ticket.is_granted else ticket.demands[ticket.granted]
-    return wanted if wanted and not wanted.per_ms else None
 
 
 def _show_presence(owner: Owner) -> str:

@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from uuid import UUID, uuid4, uuid5
 
 from melra.core import commands as cmd
+from melra.core.decide.launching import creation_of
 from melra.core.events import RunCreated
-from melra.core.limits import THE_RUN, Launch
+from melra.core.limits import Launch
 from melra.core.values import Assessment, Caller, Origin, Program, Source
 from melra.engine import lazy
 from melra.engine.blocking import run_here
-from melra.engine.committer import Proposal
 from melra.engine.jobs import Commit, Job
 from melra.engine.prepared import PreparedRequest
+from melra.engine.proposals import Proposal
 from melra.engine.provenance import sources_of
 from melra.engine.repeats import Unfinished, unfinished_tasks
 from melra.engine.runtime import Runtime
@@ -67,14 +68,6 @@ def plan_programs(
     for stream in streams:
         journal.sync(stream)
     return streams
-
-
-def creation_of(created: RunCreated) -> list[cmd.Command]:
-    """One that is to go on by itself gets in line at once, so that it keeps its order."""
-    launch = created.launch
-    if not (launch and launch.demands and created.unattended) or launch.delay_ms:
-        return [cmd.CreateRun(created)]
-    return [cmd.CreateRun(created), cmd.LineUp(THE_RUN, cmd.Turn(launch.demands, 0))]
 
 
 def _creating(stream: Stream, created: RunCreated, *, is_a_guess: bool = False) -> Proposal:

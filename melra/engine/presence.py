@@ -2,8 +2,8 @@
 
 from melra.core import commands as cmd
 from melra.core.events import HostSeen
-from melra.engine.committer import Proposal
 from melra.engine.jobs import Commit, Job
+from melra.engine.proposals import Proposal
 from melra.log.hosts import stream_of_host
 from melra.log.journal import Journal
 

@@ -5,11 +5,13 @@ from collections.abc import Callable
 from msgspec import json
 
 from melra.core.machines.node import NodeStatus
+from melra.core.machines.run import COMPLETE
 from melra.core.machines.task import TaskStatus
 from melra.core.plan import ForEach, Parallel
 from melra.core.state import Lane, Node, State, Task
 from melra.evidence.inexact import guarded
 from melra.shown import Json
+from melra.values.plain import as_plain
 
 
 def output_of(task: Task) -> Json | None:
@@ -51,3 +53,13 @@ def is_lost(task: Task) -> bool:
 def _last_task(state: State, lane: Lane) -> Task | None:
     task_id = lane.task_id or lane.last_success
     return state.tasks[task_id] if task_id else None
+
+
+def outputs_of(state: State) -> tuple[Json | None, dict[str, str]]:
+    """A complete run's outputs, and why any of them has no value."""
+    run = state.the_run()
+    if run.created.outputs and run.status in COMPLETE:
+        from melra.engine.resolver import Resolver
+
+        return Resolver().outputs(state)
+    return {"result": as_plain(json.decode(run.result))} if run.result else None, {}

@@ -18,8 +18,8 @@ from typing import Any
 from msgspec import Struct
 
 from melra import notices
-from melra.engine.committer import Proposal
 from melra.engine.jobs import SHORTAGE_WAIT_SECONDS, Call, Commit, Job, Kind, Wait
+from melra.engine.proposals import Proposal
 from melra.engine.threads import Callback, SharedThread, Thread, Threads
 from melra.errors import is_shortage
 from melra.loops import Promise, complete, start_thread

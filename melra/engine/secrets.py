@@ -11,12 +11,13 @@ from urllib.parse import unquote
 from msgspec import Struct, json
 
 from melra.core.machines.node import FINISHED
-from melra.core.plan import Call, Question
+from melra.core.plan import Call, Question, Send, Spawn
 from melra.core.state import Node, State
 from melra.evidence.quotations import Span, Values, masked, placed
 from melra.evidence.redaction import MIN_SECRET_CHARS, shown_and_hidden
 from melra.spec.stored import as_written, decode_expressions
 
+ARGUMENTS = "arguments"
 # What an expression takes from these is shown in any case.
 _SHOWN_ROOTS = ("run", "index")
 _ASKING = ("prompt", "assignee", "goal")
@@ -67,17 +68,21 @@ class Secrets:
 
     def __init__(self, state: State) -> None:
         self.state = state
+        self._run = state.run
         self._values: Values | None = None
         self._nodes_seen = 0
         self._unfinished: list[Node] = []
+
+    def is_of(self, state: State) -> bool:
+        """Each history has values of its own."""
+        return state is self.state and state.run is self._run
 
     @property
     def of_the_run(self) -> Values:
         """A definition's inputs. For a program, all that its body has had in its hands."""
         run = self.state.run
         if self._values is None:
-            created = run.created if run else None
-            given = created and (created.program.arguments if created.program else created.inputs)
+            given = run and (run.program.arguments if run.program else run.created.inputs)
             self._values = self._as_values(_texts_in(json.decode(given or b"{}")))
         if run and run.is_program:
             self._values.add(self._news_of_the_body())
@@ -93,6 +98,9 @@ class Secrets:
             own += _carried(template, document)
             written = shown_and_hidden(template)[0]
         return Mask(self, self._as_values(own), node_id, "\0".join(written), "\0".join(shown))
+
+    def for_values(self, values: Any) -> Mask:
+        return Mask(self, self._as_values(_texts_in(values)))
 
     def for_node(self, node: Node) -> Mask:
         expressions, plan = node.terms.expressions, node.plan
@@ -116,7 +124,7 @@ class Secrets:
     def _news_of_the_body(self) -> Iterator[str]:
         state = self.state
         added = islice(reversed(state.nodes.values()), len(state.nodes) - self._nodes_seen)
-        nodes = [*self._unfinished, *(n for n in added if isinstance(n.plan, Call | Question))]
+        nodes = [*self._unfinished, *(n for n in added if not n.is_compensation)]
         self._nodes_seen = len(state.nodes)
         self._unfinished = [node for node in nodes if node.status not in FINISHED]
         for node in nodes:
@@ -125,12 +133,22 @@ class Secrets:
 
 
 def _handled_at(state: State, node: Node) -> list[Any]:
-    """A step's arguments, and a result or an answer. One of the choices is no secret."""
+    """A call's arguments, and a result, an answer or a message. One of the choices is no secret."""
     if isinstance(node.plan, Question) and node.plan.choices:
         return []
     hidden = shown_and_hidden(json.decode(state.result_of(node) or b"{}"))[1]
-    if isinstance(node.plan, Call):
-        hidden.append(json.decode(node.plan.request)["operation"].get("kwargs"))
+    match node.plan:
+        case Call(request=request):
+            hidden.append(json.decode(request)["operation"].get("kwargs"))
+            # A read that has failed keeps there the arguments that its request has by digest.
+            kept = state.tasks[node.task_ids[-1]].partial_result if node.task_ids else None
+            hidden.append(json.decode(kept or b"{}").get(ARGUMENTS))
+        case Spawn(program=program):
+            hidden.append(json.decode(program.arguments))
+        case Send(value=value):
+            hidden.append(json.decode(value.text) if value.is_json else value.text)
+    if node.standing and node.standing.result:
+        hidden.append(json.decode(node.standing.result))
     return hidden
 
 

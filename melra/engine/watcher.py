@@ -43,10 +43,10 @@ class Watcher:
         finally:
             self._close_watches -= 1
 
-    def announce(self, stream_id: str) -> None:
+    def announce(self, stream_id: str, *sequence: int) -> None:
         """For this process's own appends, from any thread."""
         if stream_id in self._listeners or None in self._listeners:
-            self._scheduler.post(partial(self._tell, stream_id, None))
+            self._scheduler.post(partial(self._tell, stream_id, *sequence))
 
     def _poll(self) -> Job[None]:
         journal, seen, clock = self._journal, None, 0.0
@@ -77,10 +77,11 @@ class Watcher:
             self._tell(None)
         return cursor
 
-    def _tell(self, *stream_ids: str | None) -> None:
-        for stream_id in stream_ids:
-            if listeners := self._listeners.get(stream_id):
-                listeners.notify()
+    def _tell(self, stream_id: str | None, *sequence: int) -> None:
+        if stream_id is not None and (listeners := self._listeners.get(stream_id)):
+            listeners.notify(*sequence)
+        if listeners := self._listeners.get(None):
+            listeners.notify()
 
 
 class _Watching(Struct):

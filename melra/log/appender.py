@@ -10,11 +10,12 @@ from melra.log.stream import Stream
 
 
 class Appender(Struct):
-    _writer: Writer
+    writer: Writer
     _session: object = None  # if the database can crash, and leave this process running
     _stream: Stream | None = None
     _held: list[Record] = []
     _encoded: list[Raw] = []
+    _current: dict[str, Stream] = {}  # by id, the last that it was turned to
     is_torn: bool = False  # an append failed part of the way, so nothing may be committed
 
     def turn_to(self, stream: Stream) -> None:
@@ -23,16 +24,26 @@ class Appender(Struct):
             if self._held:
                 self.flush()
             self._stream = None
+            if self._current.get(stream.id) is stream and stream.state.sequence:
+                self._stream = stream
+                return
             if self._session is not stream.session:
                 # A crash may have lost its derived rows, even if it has lost none of its events.
                 if stream.state.sequence:
-                    stream.reload(self._writer)
+                    stream.reload(self.writer)
                 stream.session = self._session
             if stream.damage or not (
-                self._writer.presumes(stream.id, stream.head_hash) or stream.is_new
+                self.writer.presumes(stream.id, stream.head_hash) or stream.is_new
             ):
-                stream.catch_up(self._writer)
-            self._stream = stream
+                stream.catch_up(self.writer)
+                if stream.contention:
+                    stream.note_contention()
+            elif stream.contention:
+                stream.contention -= 1
+            self._stream = self._current[stream.id] = stream
+
+    def has_turned_to(self, stream: Stream) -> bool:
+        return self._current.get(stream.id) is stream
 
     def add(self, records: list[Record]) -> None:
         """Encodes them now, so that one which cannot be stored fails its own caller alone."""
@@ -42,14 +53,14 @@ class Appender(Struct):
     def reader(self) -> Reader:
         """It sees all that has been added."""
         self.flush()
-        return self._writer
+        return self.writer
 
     def rewind(self) -> None:
         """Rids the stream's state of events that were applied to it and never added."""
         stream = self._stream
         assert stream is not None
         stream.forget()
-        stream.catch_up(self._writer)
+        stream.catch_up(self.writer)
         if stream.damage and self._held:
             raise stream.damage
         for record in self._held:
@@ -58,5 +69,5 @@ class Appender(Struct):
     def flush(self) -> None:
         if self._held and self._stream:
             self.is_torn = True
-            self._stream.append(self._writer, self._held, self._encoded)
+            self._stream.append(self.writer, self._held, self._encoded)
             self._held, self._encoded, self.is_torn = [], [], False

@@ -19,6 +19,7 @@ from melra.log.owners import Leases
 from melra.log.paging import is_long, load_in_pages
 from melra.log.projections import STORE_STREAM
 from melra.log.sealing import Keys
+from melra.log.sharing import SharedStreams
 from melra.log.store import OWNER_FRAME, EventRow, Reader, Store, StreamRow, TaskRow, Writer
 from melra.log.stream import Stream
 
@@ -79,6 +80,7 @@ class Journal:
         self.lock = threading.RLock()
         self.now = store.now
         self.leases = Leases(store)
+        self.shared = SharedStreams(self.unloaded)
         self._store = store
         self._fingerprint = fingerprint
         self._move_history = MoveHistory()

@@ -107,6 +107,7 @@ CALL_A_TURN = """
     ) waiter WHERE true
     ON CONFLICT (allowance) DO UPDATE SET at = excluded.at WHERE excluded.at < turns.at
 """
+HAS_LABEL = "SELECT 1 FROM streams JOIN labels USING (born) WHERE id = $1 AND label = $2"
 _PERMIT = ", ".join(PermitRow._fields)
 # It steps from one route to the next, and so costs the same however many runs there are.
 _ROUTES = """

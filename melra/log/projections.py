@@ -31,6 +31,7 @@ OWN_PREFIX = " "
 _MASK_BYTES = 16
 _NUMBER_BYTES = 8
 
+Ended = tuple[State, Iterable[Task]]
 _Whose = tuple[int | None, int | None]
 
 
@@ -71,6 +72,17 @@ def project(
 
 def project_whole(keys: Keys, state: State) -> Projection:
     return project(keys, state, state.tasks.values(), [*{**state.tickets, **state.permits}])
+
+
+def with_ended(keys: Keys, current: Projection, ended: Iterable[Ended]) -> Projection:
+    """Adds the rows of histories that have ended: those tasks, and the keys of their messages."""
+    tasks, touches, labels = [*current.tasks], [*current.touches], [*current.labels]
+    for state, its_tasks in ended:
+        its = project(keys, state, its_tasks)
+        tasks += its.tasks
+        touches += its.touches
+        labels += (message_key_label(keys, key) for key in state.the_run().message_keys)
+    return current._replace(tasks=tasks, touches=touches, labels=labels)
 
 
 def standing_of(state: State) -> object:
@@ -122,6 +134,10 @@ def user_label(keys: Keys, name: str, value: str) -> int:
     return _number(keys, "label", name, value)
 
 
+def message_key_label(keys: Keys, key: str) -> int:
+    return _number(keys, "message key", key)
+
+
 @lru_cache(maxsize=256)
 def limit_label(keys: Keys, name: str) -> int:
     return _number(keys, "limit", name)
@@ -135,6 +151,11 @@ def allowance_label(keys: Keys, demand: Demand) -> int:
 def own_stream(kind: str, name: str = "") -> str:
     """The id of one of the store's own streams. With no name, what all of that kind start with."""
     return f"{OWN_PREFIX}{kind} {name}"
+
+
+def updates_of(run_id: str) -> str:
+    """The id of the stream of its updates. With no id, what all of those start with."""
+    return own_stream("updates", run_id)
 
 
 def target_label(keys: Keys, workspace: str, target: str) -> bytes:

@@ -2,16 +2,20 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 from melra.core.events import Record, StreamPruned
 from melra.core.machines.run import ENDED
 from melra.core.machines.task import OPEN, UNSTARTED
+from melra.core.state import Run, State
 from melra.core.values import GrantUse
-from melra.errors import LogDamaged, StoreError
+from melra.errors import Conflict, LogDamaged, StoreError
 from melra.log import codec
+from melra.log.histories import ended_histories
 from melra.log.journal import Journal
-from melra.log.projections import grant_use, project
-from melra.log.store import StreamKind, StreamRow, Writer
+from melra.log.paging import paged
+from melra.log.projections import grant_use, project, updates_of
+from melra.log.store import EVERY_ROW, StreamKind, StreamRow, Writer
 from melra.log.stream import Stream
 
 # One transaction's worth: enough to be quick, and never so much that other writers feel it.
@@ -23,7 +27,7 @@ class Pruned:
     runs: int = 0
     tasks: int = 0
     events: int = 0
-    kept: int = 0  # old enough, but unfinished, in doubt, damaged or in use
+    kept: int = 0  # old enough, but unfinished, in doubt, damaged, in use, or needed by another run
     bytes_before: int = 0
     bytes_after: int = 0
 
@@ -75,9 +79,9 @@ def prune(
 
 def _finished_in_batches(journal: Journal, rows: list[StreamRow]) -> Iterator[list[_Finished]]:
     batch: list[_Finished] = []
-    events = 0
+    events, is_needed = 0, _Needs(journal)
     for row in rows:
-        if finished := _if_finished(journal, row):
+        if finished := _if_finished(journal, row, is_needed):
             batch.append(finished)
             events += row.sequence
         if events >= _BATCH_EVENTS:
@@ -87,7 +91,33 @@ def _finished_in_batches(journal: Journal, rows: list[StreamRow]) -> Iterator[li
         yield batch
 
 
-def _if_finished(journal: Journal, row: StreamRow) -> _Finished | None:
+class _Needs:
+    """Whether a run that has ended is tied to one that has not."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._children: dict[str, set[str]] = {}  # of each parent that goes on
+
+    def __call__(self, state: State, run: Run) -> bool:
+        if run.live_children or any(map(self._is_live, run.forks)):
+            return True
+        if (parent := run.created.parent) is None or not self._is_live(parent.run_id):
+            return False
+        if parent.run_id not in self._children:
+            try:
+                its = self._journal.stream(parent.run_id).state.run
+            except LogDamaged:
+                return True
+            self._children[parent.run_id] = set(its.children if its else ())
+        return state.id in self._children[parent.run_id]
+
+    def _is_live(self, run_id: str) -> bool:
+        with self._journal.read() as reader:
+            row = reader.stored_stream(run_id)
+        return row is not None and row.kind == StreamKind.RUN and row.status not in ENDED
+
+
+def _if_finished(journal: Journal, row: StreamRow, is_needed: _Needs) -> _Finished | None:
     if row.kind == StreamKind.RUN and row.status not in ENDED:
         return None
     try:
@@ -105,9 +135,16 @@ def _if_finished(journal: Journal, row: StreamRow) -> _Finished | None:
     permits = (permit for held in state.permits.values() for permit in held)
     if any(each.until is None or each.until > journal.now() for each in permits):
         return None
+    if state.run and is_needed(state, state.run):
+        return None
+    try:
+        ended = ended_histories(journal.keys, paged(journal.read), state)
+        tasks = [task for each in chain(ended, [state]) for task in each.tasks.values()]
+    except (LogDamaged, Conflict):
+        return None
     status = state.run.status if state.run else state.task(state.id).status
-    uses = tuple(filter(None, map(grant_use, state.tasks.values())))
-    return _Finished(row, status.value, uses, tuple(state.tasks))
+    uses = tuple(filter(None, map(grant_use, tasks)))
+    return _Finished(row, status.value, uses, tuple(task.id for task in tasks))
 
 
 def _bury_if_unused(journal: Journal, writer: Writer, finished: _Finished, now: int) -> bool:
@@ -120,6 +157,8 @@ def _bury_if_unused(journal: Journal, writer: Writer, finished: _Finished, now: 
     record = Record(row.sequence + 1, now, event)
     writer.append([codec.encode_row(journal.keys, row.id, record, b"")])
     writer.erase(row.id, row.sequence)
+    if row.kind == StreamKind.RUN:
+        writer.erase(updates_of(row.id), EVERY_ROW)
     buried = Stream(journal.keys, row.id)
     buried.catch_up(writer)
     writer.project(project(journal.keys, buried.state, ()))

@@ -147,9 +147,9 @@ class Overtaken(StoreError):
     If they are named, all that was for other streams has been committed. Otherwise nothing has.
     """
 
-    def __init__(self, streams: Collection[str] | None = None) -> None:
+    def __init__(self, streams: Collection[str] | None = None, moved: Collection[str] = ()) -> None:
         super().__init__("store_busy", "another process appended first; try again")
-        self.streams = streams
+        self.streams, self.moved = streams, streams or moved  # those that are known to have
 
 
 class Change(Struct, frozen=True):
@@ -273,6 +273,8 @@ class Reader(Protocol):
 
     # `melra.log.lines` has the rest.
 
+    def has_label(self, stream: str, label: int) -> bool: ...
+
     def queue_heads(self, now: int) -> dict[int, str | None]: ...
 
     def next_queued(self, route: int, now: int, most: int) -> list[Queued]: ...
@@ -310,6 +312,9 @@ class Writer(Reader, Protocol):
 
     def hold(self, streams: Collection[str]) -> None:
         """Keeps other writers from these, so that this one cannot be overtaken again."""
+
+    def keep_whole(self) -> None:
+        """If one of its streams is overtaken, nothing is committed for any."""
 
     def announce(self) -> None:
         """Makes the commit news to other processes at once."""

@@ -16,7 +16,7 @@ from melra.core.state import Run, State, Unloaded
 from melra.core.values import Cause, Fault, Mode, Origin, derive_id
 from melra.errors import IllegalMove, LogDamaged
 from melra.log import codec, tails
-from melra.log.projections import limit_label, project, standing_of
+from melra.log.projections import limit_label, project, standing_of, updates_of, with_ended
 from melra.log.sealing import Keys
 from melra.log.store import PAGE_BYTES, EventRow, Reader, Writer
 
@@ -26,6 +26,10 @@ _PAGE_ROWS = 500
 _SNAPSHOT_GROWTH = 1.25
 # Beyond this much of a stream, a large result is left in the log, and no snapshot is taken.
 BYTES_LOADED_WHOLE, _LARGE_BYTES = 48 << 20, 4096
+# A run that has begun anew is loaded from its snapshot, once this much lies beyond the last.
+_UNSNAPSHOTTED_BYTES = 16 << 10
+_WORTH_HOLDING_EVENTS, _HELD_COMMITS = 100, 64
+_UPDATES = updates_of("")
 Reading = Callable[[], AbstractContextManager[Reader]]
 
 
@@ -42,6 +46,11 @@ class Stream:
         """Without `reading`, a result that was left in the log lasts only for its transaction."""
         self.id = stream_id
         self.kept: list[KeptOutcome] = []
+        self.unsent: list[Command] = []  # what its code has left for its next commit to take along
+        self.is_flushing = False  # a job is seeing to that
+        self.contention = (
+            0  # for so many commits it is held first, since others have been appending
+        )
         self.keys, self._reading = keys, reading
         self.forget()
 
@@ -61,13 +70,20 @@ class Stream:
         self._standing: object = None  # as in its row, if this stream was the last to write that
         self._snapshot_sequence = 0
         self._snapshot_owed = False
+        self._snapshot_bytes = self._ended_bytes = 0  # of the last, and of histories ended since
 
     def reload(self, reader: Reader) -> None:
         """As `forget` and `catch_up`, but another thread never sees a half-loaded state."""
         fresh = Stream(self.keys, self.id, self._reading)
         with suppress(LogDamaged):
             fresh.catch_up(reader)
-        vars(self).update(vars(fresh), kept=self.kept)
+        for name in ("kept", "unsent", "is_flushing", "contention"):
+            del vars(fresh)[name]
+        vars(self).update(vars(fresh))
+
+    def note_contention(self) -> None:
+        """To be overtaken costs a stream its whole state, so a long one is held for a while."""
+        self.contention = _HELD_COMMITS if self.state.sequence > _WORTH_HOLDING_EVENTS else 0
 
     def catch_up(self, reader: Reader) -> None:
         if self.damage:
@@ -94,7 +110,9 @@ class Stream:
         )  # first, as others may be appending
         projected = head.sequence if head else 0
         is_sound = isinstance(projected, int)
-        if use_snapshot and head:
+        if use_snapshot and head and self.id.startswith(_UPDATES):
+            self._skip_to_last_row(reader)
+        elif use_snapshot and head:
             self._restore_snapshot(reader)
         self._replay(reader, projected if is_sound else 0)
         if not is_sound or projected > self.state.sequence:
@@ -142,6 +160,9 @@ class Stream:
             elif type(event) is ev.CheckpointSaved:
                 self._snapshot_owed = self.size_bytes < BYTES_LOADED_WHOLE
         standing, self.is_new = standing_of(state), False
+        if state.ended_history:
+            self._end_history(writer, state.ended_history)
+            return
         self.is_behind = (
             bool(standing) and standing == self._standing and tails.can_wait(state, records)
         )
@@ -195,20 +216,57 @@ class Stream:
         self.damage = damage
         return True
 
+    def _end_history(self, writer: Writer, ended: State) -> None:
+        """No later state has its tasks, so their rows cannot wait."""
+        state, moved = self.state, self._unprojected
+        holders = {**self._holders, **ended.permits}
+        current = project(self.keys, state, state.tasks.values(), holders)
+        tasks = (ended.tasks[each] for each in moved if each in ended.tasks)
+        writer.project(with_ended(self.keys, current, [(ended, tasks)]))
+        self._leave_history()
+        self.note_projected()
+        # A snapshot holds the inbox, so taking one less often than that keeps their cost linear.
+        if self._ended_bytes >= max(_UNSNAPSHOTTED_BYTES, self._snapshot_bytes):
+            writer.save_snapshot(
+                snapshot := codec.encode_snapshot(self.keys, state, self.head_hash)
+            )
+            self._snapshot_bytes, self._ended_bytes = len(snapshot.payload), 0
+
+    def _leave_history(self) -> None:
+        self._ended_bytes, self.size_bytes = self._ended_bytes + self.size_bytes, 0
+        self.state.ended_history, self._unprojected, self._standing = None, {}, None
+
+    def _skip_to_last_row(self, reader: Reader) -> None:
+        """For a stream whose state is its last event."""
+        if (last := reader.last_event(self.id)) and (
+            before := reader.row_at(self.id, last.sequence - 1)
+        ):
+            self.state.sequence, self.head_hash = last.sequence - 1, before.hash
+
     def _has_outgrown_snapshot(self) -> bool:
         return self.state.sequence >= self._snapshot_sequence * _SNAPSHOT_GROWTH
 
     def _restore_snapshot(self, reader: Reader) -> None:
         if (snapshot := reader.snapshot(self.id)) is None:
             return
-        # The rows behind a snapshot are still checked, or it would hide their damage.
+        last = reader.row_at(self.id, snapshot.sequence)
+        if not (last and (state := codec.decode_snapshot(self.keys, snapshot, last.hash))):
+            return
+        if state.run and state.run.history:  # Nothing rests on the histories that have ended.
+            self.state, self.head_hash, self._snapshot_bytes = (
+                state,
+                last.hash,
+                len(snapshot.payload),
+            )
+            return
+        # The rows behind any other snapshot are still checked, or it would hide their damage.
         head_hash, size_bytes = b"", 0
         with suppress(LogDamaged):  # The replay will say where.
             for row in self._chain(reader, 0, b""):
                 if row.sequence > snapshot.sequence:
                     break
                 head_hash, size_bytes = row.hash, size_bytes + len(row.payload)
-        if state := codec.decode_snapshot(self.keys, snapshot, head_hash):
+        if head_hash == last.hash:
             self.state, self.head_hash, self.size_bytes = state, head_hash, size_bytes
             self._snapshot_sequence = state.sequence
 
@@ -228,6 +286,8 @@ class Stream:
                     raise self._damaged(record.sequence, how) from None
                 if (is_heavy or record.sequence > projected) and isinstance(event, ev.TaskEvent):
                     self._note_task(reader, record, event, projected)
+                elif state.ended_history:
+                    self._leave_history()
             self.head_hash, self._standing = row.hash, None
             self.size_bytes += len(row.payload)
 

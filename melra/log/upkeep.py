@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from melra.core.events import Record, RunAbandoned
 from melra.errors import LogDamaged, MelraError, StoreError
 from melra.log import carried, codec
+from melra.log.histories import project_all_histories
 from melra.log.journal import Journal
-from melra.log.projections import project, project_whole
+from melra.log.projections import project
 from melra.log.sealing import Keys
 from melra.log.store import Projection, Reader, Writer
 from melra.log.stream import Stream
@@ -72,7 +73,7 @@ def rebuild(journal: Journal) -> Report:
             if damage and not stream.damage:
                 report.flaws.append(_damage_flaw(stream, damage))
             if stream_id not in kept and (stream.state.sequence or damage):
-                writer.project(project_whole(journal.keys, stream.state))
+                writer.project(project_all_histories(journal.keys, writer, stream.state))
             report.streams += 1
             report.events += _stored_events(stream)
     return report
@@ -130,7 +131,7 @@ def _drift(keys: Keys, reader: Reader, stream: Stream, misplaced: bool) -> str |
     if misplaced:
         return "a derived row does not point at its events"
     stored = reader.projection(stream.id)
-    replayed = project_whole(keys, stream.state)
+    replayed = project_all_histories(keys, reader, stream.state)
     if stored is None or stored.stream != replayed.stream:
         return "its row in `streams` differs from its events"
     if stored.owner not in (None, replayed.owner):

@@ -17,7 +17,9 @@ from typing import Any, Protocol
 from zlib import crc32
 
 from melra.core.commands import FireTimer
-from melra.core.state import End
+from melra.core.plan import Join
+from melra.core.state import End, Node, State
+from melra.core.talking import awaits_a_run
 from melra.effects.python.context import here
 from melra.engine.jobs import Call, Job, Kind, Signal, Wait
 from melra.pipeline.body_loop import BodyLoop
@@ -45,6 +47,8 @@ class Awaited(Protocol):
 
     def find_end(self) -> bool:
         """For one that the log shows an end of. False if it is to go on nevertheless."""
+
+    def give_up(self) -> None: ...
 
     def overtaken(self) -> str | None: ...
 
@@ -121,6 +125,8 @@ class AsyncBody:
                     continue
                 elif not must_stop and self._times and self._has_a_short_wait(now):
                     yield from owner.rest(signal, self._times[0][0])
+                elif not must_stop and (until := self._expects_news_until()):
+                    yield from owner.rest(signal, until, syncs=False)
                 elif not must_stop and (stuck := self._stuck_for_a_slot()):
                     self._follow(stuck, signal)
                 else:
@@ -138,11 +144,16 @@ class AsyncBody:
         return self._queued.break_deadlock() if may_be_stuck else []
 
     def _stopped_unless_in_line(self, must_stop: bool) -> list[Awaited]:
-        """Each grant is news, which must not cost a look by every other call in the line."""
+        """Each grant or child's end is news, which must not cost a look by every other call."""
         with self._replay.owner.locked as state:
-            nodes = state.nodes if state.in_line and not must_stop else {}
-            stopped = self._stopped.items()
-            return [c for n, c in stopped if n not in nodes or not state.is_in_line(nodes[n])]
+            nodes = {} if must_stop else state.nodes
+            return [
+                call
+                for name, call in self._stopped.items()
+                if not (
+                    (node := nodes.get(name)) and _is_unmoved(state, node) and call.scope.is_wanted
+                )
+            ]
 
     def _read_ends(self) -> bool:
         """Says whether the run has been stopped."""
@@ -214,15 +225,19 @@ class AsyncBody:
         at = self._replay.next_wake(self._replay.wanted_waits().values(), self.deadlines.values())
         return at is not None and at - now <= SHORT_WAIT_MS
 
+    def _expects_news_until(self) -> int:
+        until = self._replay.expects_news_until(self._replay.wanted_waits().values())
+        return until and min(until, self._times[0][0] if self._times else until)
+
     def _explain_rest(self, must_stop: bool) -> None:
         replay = self._replay
         if self.has_returned and replay.unawaited:
             self.outcome = None, not_awaited(next(iter(replay.unawaited)))
-        elif must_stop:
+        elif must_stop and not (replay.is_dry and self._begun and not replay.is_cut_short):
             replay.is_cut_short |= self.outcome is None
         elif self._begun and (mutation := self._begun[0].overtaken()):
             self.abort(diverged(f"{self._begun[0].id} is a new mutation", mutation))
-        elif not (self.outcome or replay.waits or self._deadlines):
+        elif not (must_stop or self.outcome or replay.waits or self._deadlines):
             self.abort(self.loop.misuse("awaits something that only the outside world can end"))
 
     # In the body
@@ -238,6 +253,8 @@ class AsyncBody:
             await future
         except asyncio.CancelledError:
             self._listeners.pop(call.id, None)
+            if not (self._replay.is_closed or call.scope.has_unwound):
+                call.give_up()
             if not (call.ended or call.scope.has_unwound):
                 call.is_cancelled = True
                 self._begun.append(call)
@@ -302,6 +319,10 @@ class AsyncBody:
             self.loop.run_until_idle(self.loop.cancel_tasks)
             if not self.loop.tasks:
                 return
+
+
+def _is_unmoved(state: State, node: Node) -> bool:
+    return state.is_in_line(node) or (type(node.plan) is Join and awaits_a_run(node))
 
 
 def _resolve(future: asyncio.Future[None]) -> None:

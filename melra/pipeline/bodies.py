@@ -8,13 +8,16 @@ from msgspec import Struct
 from melra.effects.python.context import call_context
 from melra.effects.python.declaration import Declared
 from melra.loops import resolved
-from melra.pipeline.scope import Scope, Unwind
+from melra.pipeline.scope import Continuing, Scope, Unwind
 
 
 def enter(body: Declared, scope: Scope, args: Any, kwargs: Any, caller: Scope | None = None) -> Any:
     scope.thread = threading.get_ident()
     with _Ending(scope, caller), call_context(scope):
-        return body.function(*args, **kwargs)
+        try:
+            return body.function(*args, **kwargs)
+        except Continuing as continuing:
+            return continuing.with_traceback(None)
 
 
 async def enter_async(
@@ -22,7 +25,14 @@ async def enter_async(
 ) -> Any:
     scope.is_async = True
     with _Ending(scope, caller), call_context(scope):
-        return await resolved(body.function(*args, **kwargs))
+        try:
+            return await resolved(body.function(*args, **kwargs))
+        except Continuing as continuing:
+            return continuing.with_traceback(None)
+        except BaseExceptionGroup as group:  # as from a task group
+            if len(group.exceptions) > 1 or not isinstance(group.exceptions[0], Continuing):
+                raise
+            return group.exceptions[0]
 
 
 class _Ending(Struct, frozen=True):

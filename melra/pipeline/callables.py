@@ -315,11 +315,13 @@ class Workflow(Durable[P, R]):
         priority: int | None = None,
         timeout: Duration | None = None,
         labels: Labels | None = None,
+        detached: bool | None = None,
     ) -> Self:
         """The same workflow, for a run that begins after `delay`, goes before those of a lower
         `priority`, fails once it has gone on for `timeout`, and can be found by its `labels`.
+        A `detached` child is not cancelled with its parent.
         """
-        launch = with_options(self._launch, delay, priority, timeout, labels)
+        launch = with_options(self._launch, delay, priority, timeout, labels, detached)
         return type(self)(self._declared, self._key, launch)
 
     def _refuse_unless_it_can_join(self) -> None:
@@ -327,8 +329,8 @@ class Workflow(Durable[P, R]):
             what = "a limit" if self._declared.limits else "options"
             raise UsageError(
                 "workflow_inside_workflow",
-                f"{self._declared.name} has {what}, which only a run of its own can have; enqueue "
-                "it from a step, or put the limit on its steps",
+                f"{self._declared.name} has {what}, which only a run of its own can have; use "
+                "melra.spawn, or put the limit on its steps",
             )
 
     @property

@@ -11,9 +11,12 @@ from msgspec import json
 from melra.core import commands as cmd
 from melra.core import plan
 from melra.core.budget import wake_time
+from melra.core.defaults import defaults_id, with_defaults
 from melra.core.due import Begin, Fire, Reconcile, Start, Verify, Wake, Work, due_at_call
+from melra.core.forks import match_for, request_of
 from melra.core.machines.node import FINISHED, WAITING, NodeStatus
 from melra.core.state import Node, State
+from melra.core.talking import awaits_a_run
 from melra.core.values import APPROVAL_REJECTED, CallShape, Effect, Place
 from melra.effects.patience import TIMED_OUT
 from melra.effects.python.callee import RAISED, Callee
@@ -28,8 +31,8 @@ from melra.engine.prepared import PreparedRequest, PreparedStep
 from melra.errors import Diverged, Refused, Rejected, StepFailed, TimedOut
 from melra.evidence.inexact import guarded
 from melra.pipeline import records
-from melra.pipeline.records import AsGiven, defaults_id, stored_request, with_defaults
-from melra.pipeline.replay import Waiting
+from melra.pipeline.records import LARGE_BYTES, AsGiven, stored_request
+from melra.pipeline.replay import SHORT_WAIT_MS, Waiting
 from melra.pipeline.scope import Scope
 from melra.values import exceptions
 from melra.values.factories import Noting
@@ -41,6 +44,8 @@ _FAILURES: dict[str, Callable[[str], Exception]] = {
     APPROVAL_REJECTED: Rejected,
     TIMED_OUT: TimedOut,
 }
+# Long enough for another process to see a message and answer it.
+_PATIENCE_MS, _CALLS_IN_A_MS = 100, 20
 _ASKED = (NodeStatus.AWAITING_APPROVAL, NodeStatus.AWAITING_INPUT, NodeStatus.CANCELLED)
 
 
@@ -58,6 +63,7 @@ class Call(ABC):
             if difference := self.difference(node.plan):
                 remedy = "Make the body call it as before, taking anything that varies from a step"
                 raise scope.abort(Diverged(f"{node_id} was recorded with {difference}. {remedy}"))
+            self.replay.met.add(node_id)
             if node_id in self.replay.finished:
                 self.ended = self.replay.state, node
 
@@ -75,6 +81,10 @@ class Call(ABC):
     def _first_work(self, state: State) -> Work:
         """What is due once its node has been added."""
 
+    def made(self) -> Any:
+        """Its value, or in an async body something to await for that."""
+        return self.scope.awaitable(self) if self.scope.is_async else self.run()
+
     def run(self) -> Any:
         """For plain code."""
         if self.ended is None:
@@ -88,6 +98,14 @@ class Call(ABC):
     @property
     def wake_at(self) -> int | None:
         return (waiting := self.replay.waits.get(self.id)) and waiting.until
+
+    def give_up(self) -> None:
+        """An async body has cancelled it, and will never hear of its end."""
+
+    def expects_news_until(self, state: State, node: Node) -> int | None:
+        """For one that waits for another run. Staying is worth about as long as a replay takes."""
+        patience_ms = min(_PATIENCE_MS + len(state.nodes) // _CALLS_IN_A_MS, SHORT_WAIT_MS)
+        return (node.started_at or 0) + patience_ms
 
     def find_end(self) -> bool:
         if self.ended is None:
@@ -124,9 +142,11 @@ class Call(ABC):
                     tuple(p for p in self.plans if p.id not in state.nodes) if node else self.plans
                 )
             try:
-                if must_stop and not isinstance(work, Verify | Reconcile):
+                if must_stop and (replay.is_dry or not isinstance(work, Verify | Reconcile)):
                     replay.is_cut_short = True
                     return
+                if replay.has_precedents and not node and (yield from self._inherit()):
+                    continue
                 if node and not blocks and self._is_unwanted(node, work):
                     if node.status is NodeStatus.CANCELLED:
                         self.ended = state, node
@@ -138,9 +158,7 @@ class Call(ABC):
                     yield from self._review(node)
                 elif node:
                     assert work is None or isinstance(work, Wake)
-                    waiting = Waiting(
-                        self.scope, node.status in WAITING, wake_time(state, node), work
-                    )
+                    waiting = self._waiting(state, node, work)
                     if not (lingers and (yield from replay.linger(waiting, news))):
                         replay.waits[self.id] = waiting
                         return
@@ -176,8 +194,26 @@ class Call(ABC):
             raise CancelledError
 
     def _do(self, work: Work, nodes: tuple[plan.NodePlan, ...]) -> Job[None]:
+        yield self.replay.owner.commit(*self._commands(work, nodes))
+
+    def _commands(self, work: Work, nodes: tuple[plan.NodePlan, ...]) -> list[cmd.Command]:
         command = work.command if isinstance(work, Fire) else cmd.BeginNode(self.id)
-        yield self.replay.owner.commit(*([cmd.AddNodes(nodes)] if nodes else []), command)
+        return [cmd.AddNodes(nodes), command] if nodes else [command]
+
+    def _waiting(self, state: State, node: Node, wake: Wake | None) -> Waiting:
+        expected = self.expects_news_until(state, node) if awaits_a_run(node) else None
+        return Waiting(self.scope, node.status in WAITING, wake_time(state, node), wake, expected)
+
+    def _inherit(self) -> Job[bool]:
+        """Says whether a fork's call has had a precedent, and so is not to be made."""
+        owner, own, place = self.replay.owner, self.plans[0], Place(self.id)
+        with owner.locked as state:
+            before = state.the_run().precedents.get(self.id)
+            is_as_before = bool(before and before.plan and not self.difference(before.plan))
+            if not match_for(state, place, request := request_of(own), is_as_before=is_as_before):
+                return False
+        yield owner.commit(cmd.Inherit(place, next(owner.task_ids), request, own, is_as_before))
+        return True
 
     def _is_unwanted(self, node: Node, work: Work | None) -> bool:
         """A cancelled call still gets its first attempt, so that no crash decides if it does."""
@@ -261,7 +297,12 @@ class StepCall(TaskCall):
         is_awaited: bool = False,
     ) -> None:
         as_given = AsGiven(shape, step.signature.unsure_defaults(shape)) if shape else None
-        self.stored = stored_request(step.name, arguments, as_given)
+        self.stored, unrecorded = stored_request(step.name, arguments, as_given), None
+        # Whoever approves a read must see what it is given.
+        if len(self.stored) > LARGE_BYTES and step.kind is Kind.READ and not step.approval:
+            digests = records.digests_of_large(arguments)
+            self.stored = stored_request(step.name, arguments | digests, as_given)
+            unrecorded = {name: arguments[name] for name in digests}
         self.is_mutation = step.kind is Kind.MUTATION
         self._step, self._arguments = step, arguments
         copies, on_loop = (
@@ -269,7 +310,9 @@ class StepCall(TaskCall):
             is_awaited or step.is_coroutine,
         )
         keys = scope.replay.owner.runtime.journal.keys
-        self._callee = Callee(step, node_id, copies, True, shape, on_loop, copy_context(), keys)
+        self._callee = Callee(
+            step, node_id, copies, True, shape, on_loop, copy_context(), keys, unrecorded
+        )
         self.can_run_here = not on_loop and step.timeout_ms is None
         plans: list[plan.NodePlan] = [plan.Call(node_id, (), self.stored, self.is_mutation)]
         if self.is_mutation:
@@ -290,7 +333,7 @@ class StepCall(TaskCall):
         call = records.recorded_call(recorded.request) if isinstance(recorded, plan.Call) else None
         if call is None:
             return "something other than a step under that name"
-        argument = self._step.signature.difference(call[1], self._arguments)
+        argument = self._step.signature.difference(*records.comparable(call[1], self._arguments))
         return argument and f"a different argument `{argument}`"
 
     def value(self, state: State, node: Node) -> Any:

@@ -6,13 +6,14 @@ is first rebuilt is recorded by a read of its own, which stands for it from then
 
 from typing import Any
 
+from melra.core.defaults import defaults_id, with_defaults
 from melra.core.state import Node, State
 from melra.effects.python.context import Kind
 from melra.effects.python.declaration import Declared, DeclaredStep
 from melra.effects.python.signature import Arguments
 from melra.errors import UsageError
 from melra.pipeline.calls import StepCall
-from melra.pipeline.records import defaults_id, recorded_value, with_defaults
+from melra.pipeline.records import recorded_value
 from melra.pipeline.scope import Scope
 from melra.values import codec
 from melra.values.factories import Noting
@@ -31,7 +32,7 @@ def keep(scope: Scope, node_id: str, value: Any) -> codec.Tree | None:
     """Gives the tree that it has recorded, if it has."""
     with scope.replay.owner.locked as state:
         # A run that has stopped records nothing more. It is replayed only to meet its steps.
-        if not state.the_run().follows_body:
+        if scope.replay.is_dry or not state.the_run().follows_body:
             return None
     try:
         tree = codec.encode(value, codec.ANY_CLASS, node_id)

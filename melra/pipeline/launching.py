@@ -37,10 +37,11 @@ class WorkflowName:
         priority: int | None = None,
         timeout: Duration | None = None,
         labels: Labels | None = None,
+        detached: bool | None = None,
     ) -> Self:
         """As `Workflow.options`."""
         other = type(self)(self._launch.reference or "")
-        other._launch = with_options(self._launch, delay, priority, timeout, labels)
+        other._launch = with_options(self._launch, delay, priority, timeout, labels, detached)
         return other
 
 
@@ -50,6 +51,7 @@ def with_options(
     priority: int | None,
     timeout: Duration | None,
     labels: Labels | None,
+    detached: bool | None = None,
 ) -> Launch:
     """What is not given stays as it was."""
     launch = launch or Launch()
@@ -68,6 +70,10 @@ def with_options(
         launch = replace(
             launch, labels=checked_labels(dict(launch.labels) | dict(checked_labels(labels)))
         )
+    if detached is not None:
+        if type(detached) is not bool:
+            raise invalid(f"detached must be True or False, not {detached!r:.80}")
+        launch = replace(launch, is_detached=detached)
     return launch
 
 

@@ -124,8 +124,11 @@ class Map(ABC):
         self._is_awaited = True
         if not self.ended:
             yield from self._run_items()
-        if self.ended:
+        if self.ended and not self._replay.is_dry:
             yield self._replay.owner.commit(EndMap(self.id))
+
+    def give_up(self) -> None:
+        """Its items go on."""
 
     def overtaken(self, *, is_plain: bool = False) -> str | None:
         return None

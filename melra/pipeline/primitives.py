@@ -15,7 +15,7 @@ from melra.effects.python.declaration import (
 )
 from melra.engine import lazy
 from melra.errors import UsageError
-from melra.pipeline.calls import Call, EffectCall, StepCall
+from melra.pipeline.calls import EffectCall, StepCall
 from melra.pipeline.scope import current_scope
 from melra.pipeline.waits import QuestionCall, WaitCall
 from melra.spec.source import as_json
@@ -52,7 +52,7 @@ def ask(
         raise invalid("the choices of melra.ask must be a list or a tuple")
     timeout_ms = None if timeout is None else milliseconds(timeout, "the timeout of melra.ask")
     node_id = scope.identify(checked_name(name), is_question=True)
-    return _made(QuestionCall(scope, node_id, prompt, choices or (), timeout_ms, returns))
+    return QuestionCall(scope, node_id, prompt, choices or (), timeout_ms, returns).made()
 
 
 def sleep(duration: Duration) -> Any:
@@ -62,13 +62,13 @@ def sleep(duration: Duration) -> Any:
     if not scope.is_async and scope.replay.is_in_async_body():
         message = "this would block the event loop; make the workflow that sleeps async"
         raise UsageError("sleep_blocks_loop", f"melra.sleep in {scope.path}: {message}")
-    return _made(WaitCall(scope, plan.Sleep(scope.identify("melra.sleep"), (), duration_ms)))
+    return WaitCall(scope, plan.Sleep(scope.identify("melra.sleep"), (), duration_ms)).made()
 
 
 def now() -> Any:
     """The time, as a datetime in UTC that is the same on every replay."""
     scope = current_scope("melra.now")
-    return _made(StepCall(scope, scope.identify(_NOW.name), _NOW, {}, is_awaited=scope.is_async))
+    return StepCall(scope, scope.identify(_NOW.name), _NOW, {}, is_awaited=scope.is_async).made()
 
 
 def effect(request: Mapping[str, Any]) -> Any:
@@ -77,8 +77,4 @@ def effect(request: Mapping[str, Any]) -> Any:
     checked = lazy.read_request(as_json(request, "the request"), "melra.effect")
     if checked.request_key is not None:
         raise invalid("melra.effect takes no requestKey; the run's id does that job")
-    return _made(EffectCall(scope, scope.identify("melra.effect"), checked))
-
-
-def _made(call: Call) -> Any:
-    return call.scope.awaitable(call) if call.scope.is_async else call.run()
+    return EffectCall(scope, scope.identify("melra.effect"), checked).made()

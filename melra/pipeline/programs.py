@@ -23,9 +23,9 @@ from melra.effects.python.functions import WORKFLOWS
 from melra.effects.python.limits import terms_of, uses_of
 from melra.effects.python.signature import Arguments
 from melra.engine import provenance
-from melra.engine.committer import Proposal
 from melra.engine.jobs import Call, Commit, Job
 from melra.engine.planner import NewRun, check_run_id, plan_programs
+from melra.engine.proposals import Proposal
 from melra.engine.repeats import Unfinished, unfinished_runs
 from melra.engine.runtime import Runtime
 from melra.errors import Conflict, StepFailed, TimedOut, UsageError
@@ -199,6 +199,10 @@ def forget(runtime: Runtime, state: State) -> None:
 def result_of(state: State, workflow: Declared | None) -> Any:
     stored = state.the_run().result
     tree, label = None if stored is None else json.decode(stored), state.the_run().created.name
+    return decoded_result(tree, label, workflow)
+
+
+def decoded_result(tree: codec.Tree, label: str, workflow: Declared | None) -> Any:
     if workflow:
         return workflow.signature.decode_result(tree, label)
     return codec.decode(tree, codec.NO_CLASSES, f"the result of {label}, whose code is not loaded,")

@@ -1,20 +1,25 @@
 """How a body's call and its result are kept in the log, and shown to those outside Python."""
 
+from hashlib import sha256
 from typing import Any
 
 from msgspec import convert, json
 
+from melra.core.defaults import with_defaults
 from melra.core.state import Node, State, Task
 from melra.core.values import CallShape, Value
 from melra.effects.python.declaration import DeclaredStep
 from melra.effects.python.signature import Arguments
 from melra.errors import Unusable, UsageError
 from melra.spec.stored import is_template
+from melra.values import codec
 from melra.values.codec import Tree
 from melra.values.digits import read_keeping_digits
 from melra.values.plain import as_plain
 
-AS_GIVEN = "asGiven"
+AS_GIVEN, _DIGEST = "asGiven", "digest"
+# A read's argument beyond this is recorded by its digest.
+LARGE_BYTES = 2048
 
 
 class AsGiven(Value):
@@ -28,6 +33,39 @@ def stored_request(name: str, arguments: Arguments, as_given: AsGiven | None = N
     operation = {"kind": "python", "action": "call", "function": name, "kwargs": arguments}
     request = {"goal": name, "operation": operation}
     return json.encode({**request, AS_GIVEN: as_given} if as_given else request)
+
+
+def digests_of_large(arguments: Arguments) -> Arguments:
+    """So that a loop which passes on its whole history does not store all of that at each turn."""
+    spelled = ((name, codec.canonical(tree)) for name, tree in arguments.items())
+    return {
+        name: _digest(arguments[name], text) for name, text in spelled if len(text) > LARGE_BYTES
+    }
+
+
+def comparable(recorded: Arguments, current: Arguments) -> tuple[Arguments, Arguments]:
+    """Without those that were recorded by digest, and still have that digest."""
+    same = {
+        name
+        for name, tree in recorded.items()
+        if name in current and _is_digest(tree)
+        if tree == _digest(current[name], codec.canonical(current[name]))
+    }
+    return _without(recorded, same), _without(current, same)
+
+
+def _without(arguments: Arguments, names: set[str]) -> Arguments:
+    return {name: tree for name, tree in arguments.items() if name not in names}
+
+
+def _is_digest(tree: Tree) -> bool:
+    return type(tree) is dict and tree.get(codec.TAG) == _DIGEST
+
+
+def _digest(tree: Tree, canonical: bytes) -> Tree:
+    if b'"$":"dict"' in canonical:  # The order of its pairs is no part of its value.
+        canonical = codec.canonical(codec.comparable(tree, set()))
+    return {codec.TAG: _DIGEST, "sha256": sha256(canonical).hexdigest(), "bytes": len(canonical)}
 
 
 def as_given(stored: bytes) -> AsGiven | None:
@@ -46,19 +84,6 @@ def recorded_call(stored: bytes) -> tuple[str, Arguments] | None:
 
 def is_a_bodys_call(stored: bytes) -> bool:
     return not is_template(stored) and recorded_call(stored) is not None
-
-
-def defaults_id(node: Node) -> str:
-    """Of the read that keeps its value with the defaults that were added to it."""
-    # `retry` may give a call a new task, and so a new value.
-    return f"{node.id}:defaults{len(node.task_ids)}"
-
-
-def with_defaults(state: State, node: Node) -> Node:
-    """The node whose value stands for this one's, which is usually itself."""
-    while (later := state.nodes.get(defaults_id(node))) and state.result_of(later):
-        node = later
-    return node
 
 
 def recorded_value(state: State, node: Node) -> Tree:

@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterable, Set
 from threading import get_ident
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from melra.core.budget import wake_time
+from melra.core.budget import still_waits
+from melra.core.commands import Command, Emit
 from melra.core.decide.programs import has_failed_by_a_bug
 from melra.core.due import Wake, wait_in_line
-from melra.core.machines.node import WAITING
-from melra.core.plan import Call
+from melra.core.plan import Call, Send, Spawn
 from melra.core.state import Node, State
 from melra.effects.python.declaration import Declared, DeclaredStep
 from melra.engine.blocking import WaitingThread, run_here
@@ -20,6 +20,7 @@ from melra.pipeline.scope import Scope
 
 if TYPE_CHECKING:
     from melra.pipeline.async_body import AsyncBody
+    from melra.pipeline.patches import Patches
 
 
 # A shorter wait keeps a plain body on its thread, if few are in use. A longer one costs a replay.
@@ -34,6 +35,7 @@ class Waiting(NamedTuple):
     needs_a_person: bool
     until: int | None
     wake: Wake | None
+    expected_until: int | None = None  # for so long, a message or a child's end is waited for
 
     @property
     def is_in_line(self) -> bool:
@@ -48,6 +50,7 @@ class Replay:
     def __init__(self, owner: Owner, sure_to_come: Set[str] = frozenset()) -> None:
         self.owner = owner  # a later one, if an async body has stayed in memory since
         self.async_body: AsyncBody | None = None
+        self.workflow: Declared | None = None
         self.waits: dict[str, Waiting] = {}  # by node
         self.error: BaseException | None = None
         self.sure_to_come = sure_to_come  # recorded mutations that earlier passes came to
@@ -55,6 +58,9 @@ class Replay:
         self.is_over = False  # nothing more starts
         self.is_closed = False  # and no more calls are made
         self.is_cut_short = False  # a call was not let go on, so `waits` may not be all there is
+        self.is_dry = False  # it only shows whether the body still matches its record
+        self.met: set[str] = set()  # of the recorded calls
+        self.patches: Patches | None = None
         self.mutations: dict[str, DeclaredStep] = {}  # by call, as each may have its own undo
         self.root_causes: dict[str, BaseException] = {}
         self.unawaited: dict[str, None] = {}
@@ -67,6 +73,8 @@ class Replay:
             # What has finished never changes, so replaying it needs no lock.
             self.state, self.recorded = state, dict(state.nodes)
             self.finished = set(state.the_run().ends)
+            self.has_precedents = bool(state.the_run().precedents)
+            self.emitted = _emitted(state, owner.stream.unsent)
             self.unmatched = _mutations_by_scope(state)
         self._recorded_mutations = self._not_come_to()
 
@@ -130,25 +138,30 @@ class Replay:
         people = [each for each in waits if each.needs_a_person]
         return self.next_wake([*people, *(w._replace(wake=wake) for w in waits if w.is_in_line)])
 
+    def expects_news_until(self, waits: Iterable[Waiting]) -> int:
+        """Until when this drive would stay for a message or a child's end, or else 0."""
+        options, now = self.owner.options, self.owner.runtime.journal.now()
+        until = max((each.expected_until or 0 for each in waits), default=0)
+        is_worth_it = 0 < until - now <= SHORT_WAIT_MS and options.wave is None
+        return until if is_worth_it and not options.is_in_the_way() else 0
+
     def linger(self, waiting: Waiting, news: int) -> Job[bool]:
         """Waits with the plain body left as it is, if that is worth it. Says whether it has."""
         owner, others = self.owner, self.waits.copy()
-        if waiting.wake is None or self.next_wake([waiting, *others.values()]) is None:
+        if waiting.wake and self.next_wake([waiting, *others.values()]) is not None:
+            until = waiting.wake.at
+        elif not (until := self.expects_news_until([waiting])):
             return False
-        is_short = waiting.wake.at - owner.runtime.journal.now() <= SHORT_WAIT_MS
+        is_short = until - owner.runtime.journal.now() <= SHORT_WAIT_MS
         has_room = owner.runtime.scheduler.threads.busy <= _FEW_THREADS
         with owner.locked as state:
             # Only a new pass can act on an answer to another call, so this makes way for one.
-            nodes = map(state.nodes.__getitem__, others)
-            has_news = any(
-                n.status not in WAITING and not wake_time(state, n) and not state.is_in_line(n)
-                for n in nodes
-            )
+            has_news = not all(still_waits(state, state.nodes[each]) for each in others)
         if has_news or not (owner.options.thread or (is_short and has_room)):
             return False
         with owner.listening() as signal:
             if news == owner.news and not owner.options.interruption.requested:
-                yield from owner.rest(signal, waiting.wake.at)
+                yield from owner.rest(signal, until, syncs=bool(waiting.wake))
         return True
 
     def timer_to_set_anew(self) -> str | None:
@@ -178,7 +191,11 @@ class Replay:
         run = state.the_run()
         owner = self.owner
         is_stopped = (
-            self.is_over or self.error or owner.error or owner.options.interruption.requested
+            self.is_over
+            or self.is_dry
+            or self.error
+            or owner.error
+            or owner.options.interruption.requested
         )
         return bool(is_stopped or self.overtaken or run.halt or not run.follows_body)
 
@@ -272,7 +289,13 @@ def _mutations_by_scope(state: State) -> dict[str, dict[str, str]]:
 
 
 def _is_mutation(node: Node) -> bool:
-    return isinstance(node.plan, Call) and node.plan.is_mutation
+    plan = node.plan
+    return plan.is_mutation if isinstance(plan, Call) else isinstance(plan, Spawn | Send)
+
+
+def _emitted(state: State, unsent: list[Command]) -> dict[str, int]:
+    counts = {point: count for point, (count, _) in state.the_run().emitted.items()}
+    return counts | dict(each.point for each in unsent if isinstance(each, Emit) and each.point)
 
 
 def _code(declared: Declared) -> Any:

@@ -25,7 +25,8 @@ from melra.pipeline import binding, programs
 from melra.pipeline.bodies import enter, enter_async
 from melra.pipeline.defaults import settled_arguments
 from melra.pipeline.replay import Replay
-from melra.pipeline.scope import Scope, Unwind
+from melra.pipeline.scope import Continuing, Scope, Unwind
+from melra.pipeline.versions import code_digest
 from melra.values import exceptions
 from melra.values.copies import is_for_copies
 
@@ -45,11 +46,20 @@ class Runner:
         return self._waiting is not None
 
     def drive(self, owner: Owner) -> Job[None]:
-        state, context = owner.stream.state, owner.options.context.copy()
+        run, context = owner.stream.state.the_run(), owner.options.context
         context.run(enter_run, owner.origin.trace_id)
-        if launch := state.the_run().launch:
-            context.run(hold, launch.demands)
-        owner.options = replace(owner.options, context=context)
+        if run.launch:
+            context.run(hold, run.launch.demands)
+        if run.live_children and owner.options.adopt and not run.ending:
+            for name in [*run.live_children]:
+                owner.options.adopt(name, run.children[name].is_detached)
+        while (yield from self._drive_history(owner)):
+            yield from self.close()
+
+    def _drive_history(self, owner: Owner) -> Job[bool]:
+        """Says whether the body is to begin again now."""
+        with owner.locked as state:
+            history = state.the_run().history
         # A run that has stopped can wind down without its code, unless it has something to undo.
         find = programs.workflow_of if state.the_run().follows_body else programs.loaded_workflow
         workflow = find(owner.runtime, state)
@@ -68,6 +78,11 @@ class Runner:
         if winding_down and unsettled:
             options = replace(owner.options, wave=None)
             yield from Driver(owner, options, partial(binding.prepare, replay)).run()
+        if run.successor and not run.has_ended:
+            yield owner.commit(cmd.Continue())
+        with owner.locked as state:
+            is_anew = state.the_run().history > history
+        return is_anew and owner.options.wave is None and not owner.options.interruption.requested
 
     def close(self) -> Job[None]:
         replay, self._waiting = self._waiting, None
@@ -78,7 +93,7 @@ class Runner:
         """Says whether the body is due again."""
         self._waiting, error, is_due = None, None, False
         try:
-            outcome = yield from (_run_async if workflow.is_async else _run_plain)(replay, workflow)
+            outcome = yield from run_body(replay, workflow)
             yield from replay.owner.join()
             is_due = yield from self._conclude(replay, workflow, *outcome)
         except GeneratorExit:
@@ -128,11 +143,7 @@ class Runner:
         elif replay.wanted_waits() or (replay.async_body and replay.async_body.deadlines):
             return (yield from self._wait(replay, is_unwound=bool(raised or replay.is_closed)))
         elif raised is None:
-            try:
-                result = workflow.signature.encode_result(value, workflow.name)
-            except UsageError as unstorable:
-                raise (yield from _suspend(replay, unstorable)) from None
-            yield owner.commit(cmd.CloseGraph(json.encode(result)), synced=True)
+            yield from _close(replay, workflow, value)
         return False
 
     def _wait(self, replay: Replay, *, is_unwound: bool) -> Job[bool]:
@@ -170,7 +181,7 @@ class Runner:
             bug = state.nodes[to_repeat[0]].error if to_repeat else None
         if bug:
             fault = Fault("workflow_bug", f"{to_repeat[0]}: {bug.revealed().message}")
-            yield owner.commit(cmd.ReportBug(fault, to_repeat=to_repeat))
+            yield owner.commit(cmd.ReportBug(fault, to_repeat=to_repeat, code=code_digest()))
             raise BodyBug(error, fault)
         described = json.encode(exceptions.describe(error, workflow.module))
         fault, acted_on = _fault(error, RAISED), replay.has_acted_on(culprits)
@@ -179,6 +190,10 @@ class Runner:
             # Kept from the body, which would not see it on replay, but worth having in a traceback.
             object.__setattr__(error, "__cause__", replay.root_causes[culprits[0]])
         self.failure = error
+
+
+def run_body(replay: Replay, workflow: Declared) -> Job[_Outcome]:
+    return (_run_async if workflow.is_async else _run_plain)(replay, workflow)
 
 
 def _run_plain(replay: Replay, workflow: Declared) -> Job[_Outcome]:
@@ -212,7 +227,7 @@ def _run_async(replay: Replay, workflow: Declared) -> Job[_Outcome]:
 
 
 def _arguments(replay: Replay, workflow: Declared) -> Given:
-    program = replay.state.the_run().created.program
+    program, replay.workflow = replay.state.the_run().program, workflow
     assert program is not None
     arguments = settled_arguments(Scope(replay), workflow, json.decode(program.arguments))
     shape = program.shape if workflow.signature.is_decorated else None
@@ -221,12 +236,23 @@ def _arguments(replay: Replay, workflow: Declared) -> Given:
     return given
 
 
+def _close(replay: Replay, workflow: Declared, value: Any) -> Job[None]:
+    if isinstance(value, Continuing):
+        yield replay.owner.commit(cmd.CloseGraph(None, value.program), cmd.Continue())
+        return
+    try:
+        result = workflow.signature.encode_result(value, workflow.name)
+    except UsageError as unstorable:
+        raise (yield from _suspend(replay, unstorable)) from None
+    yield replay.owner.commit(cmd.CloseGraph(json.encode(result)), synced=True)
+
+
 def _suspend(replay: Replay, error: Exception) -> Job[BodyBug]:
     fault = _fault(error, "workflow_bug")
     unusable = error.node_id if isinstance(error, Unusable) else None
     # Replayed as it was, a timeout that nothing catches would suspend the run for ever.
     timer = replay.timer_to_set_anew() if isinstance(error, TimeoutError) else None
-    yield replay.owner.commit(cmd.ReportBug(fault, unusable, timer=timer))
+    yield replay.owner.commit(cmd.ReportBug(fault, unusable, timer=timer, code=code_digest()))
     return BodyBug(error, fault)
 
 

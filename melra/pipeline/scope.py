@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote
 from uuid import UUID
 
+from melra.core.values import Program
 from melra.effects.python.context import InBody, here, outside_workflow
 from melra.errors import Diverged, UsageError
 from melra.pipeline.pending import Pending, Work, not_awaited
@@ -28,12 +29,20 @@ class Unwind(BaseException):
     """Leaves a body that can go no further for now. `except Exception` does not catch it."""
 
 
+class Continuing(BaseException):
+    """Leaves a body that is to begin again, with these arguments."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+
+
 class Scope(InBody):
     __slots__ = (
         "_counts",
         "_dropped",
         "_ended",
         "_keyed",
+        "_last_call",
         "calls",
         "closed",
         "is_abandoned",
@@ -57,7 +66,7 @@ class Scope(InBody):
         self.slots: ItemSlots | None = None  # of the map that it is an item of, if it needs one
         self.siblings: list[str] | None = None  # that map's items with mutations yet to be met
         self.calls = 0
-        self._ended = False
+        self._ended, self._last_call = False, ""
         self._counts: dict[tuple[str, bool], int] = {}
         self._keyed: set[str] = set()
         self._dropped: list[str] = []  # calls that can no longer be awaited
@@ -96,7 +105,7 @@ class Scope(InBody):
             raise UsageError("key_duplicate", message)
         else:
             self._keyed.add(own)
-        call_id = f"{self.path}/{own}" if self.path else own
+        call_id, self._last_call = f"{self.path}/{own}" if self.path else own, own
         if self.replay.unmatched:
             self.match(call_id)
         return call_id
@@ -114,6 +123,20 @@ class Scope(InBody):
     def next_timer(self) -> str:
         count = self._counts["", False] = self._counts.get(("", False), 0) + 1
         return f"{self.path}/(timer {count})".removeprefix("/")
+
+    def next_update(self, topic: str) -> tuple[str, int] | None:
+        """Where in the body it is, and how many that makes there. None if it is not to be emitted.
+
+        That is so if it has been before, or if the body is only being unwound.
+        """
+        replay, point = self.replay, f"{self.path} {self._last_call} {topic}"
+        if self.has_unwound or replay.is_closed or replay.is_dry or replay.error:
+            return None
+        count = self._counts[point, False] = self._counts.get((point, False), 0) + 1
+        if count <= replay.emitted.get(point, 0) or not replay.state.the_run().follows_body:
+            return None
+        replay.emitted[point] = count
+        return point, count
 
     def match(self, call_id: str) -> bool:
         """Says whether the call is, or holds, a recorded mutation."""

@@ -40,6 +40,9 @@ class SlotWait:
         self.ended = True
         return True
 
+    def give_up(self) -> None:
+        pass
+
     def overtaken(self) -> None:
         pass
 

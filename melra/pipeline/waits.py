@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from msgspec import json
+from msgspec.structs import replace
 
 from melra.core import plan
+from melra.core.defaults import with_defaults
 from melra.core.due import Begin
 from melra.core.state import Node, State
 from melra.core.values import Reply
 from melra.errors import TimedOut, Unusable, UsageError
 from melra.pipeline.calls import Call
-from melra.pipeline.records import recorded_value, with_defaults
+from melra.pipeline.records import recorded_value
 from melra.pipeline.scope import Scope
 from melra.values import codec, outside
 from melra.values.classes import Classes
@@ -23,7 +25,24 @@ def reply_of(value: Any, what: str) -> Reply:
     return Reply(tree) if isinstance(tree, str) else Reply(json.encode(tree).decode(), True)
 
 
-class WaitCall(Call):
+def value_of(state: State, node: Node, reply: Reply, annotation: Any, what: str) -> Any:
+    """Of an answer or a message, whose sender may not have had the annotation."""
+    if (kept := with_defaults(state, node)) is not node:
+        return codec.decode(recorded_value(state, kept), Classes(annotation), what)
+    if not reply.is_json:
+        return outside.from_text(reply.text, annotation, what)
+    tree = read_keeping_digits(reply.text)
+    if type(tree) is int and annotation in (float, Any):
+        return tree  # as in any annotated code, an int is a float already
+    return outside.from_tree(tree, annotation, what)
+
+
+class TasklessCall(Call):
+    def _first_work(self, state: State) -> Begin:
+        return Begin(self.id)
+
+
+class WaitCall(TasklessCall):
     def __init__(self, scope: Scope, its_plan: plan.Question | plan.Sleep) -> None:
         self._plan = its_plan
         super().__init__(scope, its_plan.id, its_plan)
@@ -34,15 +53,12 @@ class WaitCall(Call):
         if not isinstance(recorded, type(self._plan)):
             return "something else under that name"
         if isinstance(recorded, plan.Question) and isinstance(self._plan, plan.Question):
-            if recorded.prompt != self._plan.prompt:
-                return f"a different prompt, {recorded.prompt!r:.200}"
+            if replace(recorded, prompt=self._plan.prompt) == self._plan:
+                return None  # It may be reworded, and stays as it was first asked.
             if recorded.timeout_ms == self._plan.timeout_ms:
                 return f"different choices, {list(choices_of(recorded))!r:.200}"
             return "a different timeout"
         return "a different duration"
-
-    def _first_work(self, state: State) -> Begin:
-        return Begin(self.id)
 
     def value(self, state: State, node: Node) -> Any:
         return None
@@ -76,20 +92,13 @@ class QuestionCall(WaitCall):
     def value(self, state: State, node: Node) -> Any:
         assert node.answer is not None
         answer, what = node.answer, f"the answer to {self.id}"
-        if (kept := with_defaults(state, node)) is not node:
-            return codec.decode(recorded_value(state, kept), Classes(self._annotation), what)
         if self._choices:
             # From the command line every choice comes as text.
             answer = answer if answer in self._choices else Reply(answer.text, not answer.is_json)
             if self._annotation is Any:
                 return self._choices[answer]
         try:
-            if not answer.is_json:
-                return outside.from_text(answer.text, self._annotation, what)
-            tree = read_keeping_digits(answer.text)
-            if type(tree) is int and self._annotation is float:
-                return tree  # as in any annotated code, an int is a float already
-            return outside.from_tree(tree, self._annotation, what)
+            return value_of(state, node, answer, self._annotation, what)
         except UsageError as error:
             message = f"{error.message}. Answer it again, or mend its `returns`"
             raise Unusable("answer_unusable", message, self.id) from None

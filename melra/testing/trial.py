@@ -16,7 +16,6 @@ from msgspec.structs import replace
 from melra import clock
 from melra.api import code, runs
 from melra.api.planning import plan_named
-from melra.api.views.runs import outputs_of
 from melra.core import commands as cmd
 from melra.core.due import next_wake
 from melra.core.events import GraphClosed
@@ -30,6 +29,7 @@ from melra.engine.boundaries import Crossing
 from melra.engine.driver import BodyBug
 from melra.engine.options import Options
 from melra.engine.owner import traces_of
+from melra.engine.results import outputs_of
 from melra.engine.runtime import Runtime
 from melra.errors import MelraError, UsageError
 from melra.log.stream import Stream

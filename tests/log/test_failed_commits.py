@@ -11,7 +11,7 @@ import pytest
 from melra.core import commands as cmd
 from melra.core.machines.run import RunStatus
 from melra.core.values import Reply
-from melra.engine.committer import Proposal
+from melra.engine.proposals import Proposal
 from melra.engine.runtime import Runtime
 from melra.engine.settings import Settings
 from tests.engine.harness import DONE, witnessed

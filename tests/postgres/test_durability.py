@@ -9,7 +9,7 @@ import pytest
 import melra
 from melra.api.feed import Feed
 from melra.core import commands
-from melra.engine.committer import Proposal
+from melra.engine.proposals import Proposal
 from tests.engine.harness import DONE
 from tests.postgres.hosts import said_by
 from tests.support.documents import definition, effect, node

@@ -10,7 +10,7 @@ import melra
 from melra.api.feed import Feed
 from melra.core import commands as cmd
 from melra.core.machines.run import RunStatus
-from melra.engine.committer import Proposal
+from melra.engine.proposals import Proposal
 from melra.engine.runtime import Runtime
 from melra.engine.settings import Settings
 from melra.log import moving

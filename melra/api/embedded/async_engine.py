@@ -5,7 +5,7 @@ Async steps, checks and undos run on the caller's loop, so they can use clients 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Coroutine, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
@@ -14,11 +14,10 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
 
 import anyio
 
-from melra.api import runs
+from melra.api import following, messages, runs
 from melra.api.embedded.embedding import StrPath, Work
 from melra.api.embedded.engine import Engine, Handle, checked_runs_at_once
-from melra.api.embedded.run import Run, finished
-from melra.api.enqueuing import drafted, drafted_for_each
+from melra.api.enqueuing import enqueue
 from melra.effects.python.declaration import Duration
 from melra.effects.python.findings import Applied, NotApplied
 from melra.engine.driver import BodyBug
@@ -29,7 +28,9 @@ from melra.engine.runtime import Runtime
 from melra.errors import UsageError
 from melra.loops import callers_loop, off_loop
 from melra.pipeline.callables import Workflow
+from melra.pipeline.drafts import drafted, drafted_for_each
 from melra.pipeline.launching import Labels, WorkflowName
+from melra.pipeline.run import Run, finished
 
 if TYPE_CHECKING:
     from melra.api.embedded.engine import Model
@@ -155,7 +156,7 @@ class AsyncEngine:
         **kwargs: Any,
     ) -> AsyncHandle[Any]:
         engine, drafts = self._engine, [drafted(workflow, args, kwargs, run_id, is_queued=True)]
-        (queued,) = await _await(engine, partial(engine._embedding.enqueue, drafts))
+        (queued,) = await _await(engine, lambda options: enqueue(engine._embedding.runtime, drafts))
         return AsyncHandle(Handle(engine, queued))
 
     @overload
@@ -193,7 +194,7 @@ class AsyncEngine:
         run_id: Callable[[Any], str] | None = None,
     ) -> list[AsyncHandle[Any]]:
         engine, drafts = self._engine, drafted_for_each(workflow, items, run_id)
-        run_ids = await _await(engine, partial(engine._embedding.enqueue, drafts))
+        run_ids = await _await(engine, lambda options: enqueue(engine._embedding.runtime, drafts))
         return [AsyncHandle(Handle(engine, each)) for each in run_ids]
 
     async def handle(self, run_id: str) -> AsyncHandle[Any]:
@@ -225,6 +226,11 @@ class AsyncEngine:
 
     async def retry(self, run_id: str) -> Run[Any]:
         return await self._act(runs.retry.job, run_id)
+
+    async def fork(
+        self, run_id: str, at: str, *, new_id: str | None = None, repeat: Iterable[str] = ()
+    ) -> Run[Any]:
+        return await off_loop(partial(self._engine.fork, run_id, at, new_id=new_id, repeat=repeat))
 
     async def cancel(self, run_id: str, *, compensate: bool = False) -> Run[Any]:
         return await self._act(partial(runs.cancel.job, compensate=compensate), run_id)
@@ -273,6 +279,30 @@ class AsyncEngine:
         reason: str | None = None,
     ) -> None:
         await off_loop(partial(self._engine.answer, run_id, name, value, by=by, reason=reason))
+
+    async def send(
+        self,
+        run_id: str,
+        topic: str,
+        value: Any = None,
+        key: str | None = None,
+        *,
+        by: str | None = None,
+    ) -> None:
+        engine = self._engine
+        message = messages.delivery(topic, value, key, engine._who(by))
+        await _await(
+            engine, lambda options: messages.send(engine._embedding.runtime, run_id, message)
+        )
+
+    async def follow(self, run_id: str, after: int = 0) -> AsyncIterator[following.Update]:
+        """For `async for`."""
+        engine, runtime = self._engine, self._engine._embedding.runtime
+        await off_loop(partial(following.check_following, runtime, run_id, after))
+        while page := await _await(engine, partial(following.next_page, runtime, run_id, after)):
+            for each in page:
+                yield following.as_update(*each)
+            after = page[-1][0]
 
     async def resolve(
         self,

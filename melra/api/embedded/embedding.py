@@ -16,14 +16,14 @@ from msgspec import structs
 
 from melra import notices
 from melra.api import runs
-from melra.api.embedded.run import Run
-from melra.api.enqueuing import drafted, enqueue
+from melra.api.driving import lifting
 from melra.api.lookup import open_run
-from melra.api.supervisor import LOOK_AGAIN_SECONDS, Supervised, Supervisor, proceed
-from melra.api.troubles import log_trouble, trouble_of
+from melra.api.supervisor import LOOK_AGAIN_SECONDS, Supervised, Supervisor, log_new_trouble
 from melra.core.decide.hosts import ON_OTHER_HOST
 from melra.core.due import next_wake
+from melra.core.machines.node import WAITING
 from melra.core.machines.run import ENDED, RunStatus
+from melra.core.talking import awaited_children
 from melra.effects.python import context
 from melra.engine.blocking import run_here
 from melra.engine.driver import BodyBug
@@ -42,12 +42,11 @@ from melra.errors import (
     WaitTimedOut,
     is_shortage,
 )
-from melra.evidence.redaction import scrub
 from melra.log.stream import Stream
 from melra.pipeline import programs
-from melra.pipeline.programs import Draft
+from melra.pipeline.drafts import drafted
 from melra.pipeline.replay import SHORT_WAIT_MS
-from melra.values import exceptions
+from melra.pipeline.run import Run
 
 StrPath = str | os.PathLike[str]
 T = TypeVar("T")
@@ -73,7 +72,7 @@ class Embedding:
         self._pid = os.getpid()
         self._closing, self._closed = Interruption(), threading.Lock()
         self._calls, self._call_ended = 0, Signal()
-        self._is_working, self._enqueuing = False, threading.Lock()
+        self._is_working, self._recording = False, threading.Lock()
         self._supervisor = Supervisor(
             self._runtime, self._closing, lambda run, row: row.status not in ENDED, self._note
         )
@@ -110,10 +109,11 @@ class Embedding:
         return partial(programs.plan, self.runtime, drafted(workflow, args, kwargs, run_id))
 
     def run(self, plan: Callable[..., Job[Stream]], options: Options) -> Job[Ending]:
-        runtime, stream = self._runtime, (yield from plan())
+        runtime, stream, cause = self._runtime, (yield from plan()), None
         while True:
             try:
-                cause = yield from proceed(runtime, stream, options, self.operator)
+                if (first := lifting(runtime, stream, self.operator)) is not None:
+                    cause = yield from runs.drive(runtime, stream, self._adopting(options), first)
                 break
             except OwnedElsewhere:
                 if stream.state.the_origin().trace_id in context.enclosing_runs(options.context):
@@ -132,7 +132,9 @@ class Embedding:
         """Does to a run what the command of the same name does."""
         stream = open_run(self._runtime, run_id)
         was_failed = stream.state.the_run().status is RunStatus.FAILED
-        yield from action(self._runtime, stream, runs.Replies(self.operator), options)
+        yield from action(
+            self._runtime, stream, runs.Replies(self.operator), self._adopting(options)
+        )
         if was_failed and (run := stream.state.the_run()).created.unattended and not run.has_ended:
             self.supervise(run_id, options, asked=False)  # It was started, and is to go on.
         return self.view(stream)
@@ -141,24 +143,21 @@ class Embedding:
         stream = yield from plan(unattended=True)
         return self.supervise(stream.id, options, stream)
 
-    def enqueue(self, drafts: list[Draft], options: Options) -> Job[list[str]]:
-        return enqueue(self._runtime, drafts)
-
-    def enqueue_here(self, drafts: list[Draft]) -> list[str] | None:
+    def record_here(self, job: Job[T]) -> T | None:
         """It spares two hops between threads. None if others are at it, who can share a sync."""
         _refuse_in_a_body()
         runtime = self.runtime
-        if not self._enqueuing.acquire(blocking=False):
+        if not self._recording.acquire(blocking=False):
             return None
         try:
-            return run_here(runtime.scheduler, enqueue(runtime, drafts))
+            return run_here(runtime.scheduler, job)
         except BaseException as error:
             runtime.journal.tidy_after_interrupt()
             if isinstance(error, StoreError) and self._closing.requested:
                 raise _closed() from None
             raise
         finally:
-            self._enqueuing.release()
+            self._recording.release()
 
     def work(self, runs_at_once: int, options: Options) -> Job[None]:
         """Starts a worker, which closing waits for."""
@@ -182,10 +181,7 @@ class Embedding:
     def supervise(
         self, run_id: str, options: Options, stream: Stream | None = None, *, asked: bool = True
     ) -> Supervised:
-        options.context.run(context.leave_runs)
-        options = structs.replace(
-            options, longest_wait_ms=SHORT_WAIT_MS, interruption=self._closing, thread=None
-        )
+        options = self._adopting(self._in_the_background(options))
         if run := self._supervisor.runs.get(run_id):
             run.options = options
             run.signal.set()
@@ -194,6 +190,24 @@ class Embedding:
         if asked:
             run.asked_by, run.error = self.operator, None
         return run
+
+    def _in_the_background(self, options: Options) -> Options:
+        (its_context := options.context.copy()).run(context.leave_runs)
+        return structs.replace(
+            options,
+            longest_wait_ms=SHORT_WAIT_MS,
+            interruption=self._closing,
+            thread=None,
+            context=its_context,
+        )
+
+    def _adopting(self, options: Options) -> Options:
+        """Children go on in the background, unless whoever drives their parent waits for them."""
+
+        def adopt(child_id: str, is_detached: bool) -> None:
+            self._supervisor.adopt(child_id, self._adopting(self._in_the_background(options)))
+
+        return structs.replace(options, adopt=adopt)
 
     def ended(self, run: Supervised) -> Run[Any] | None:
         """What `wait` would give at once, if that can no longer change."""
@@ -250,7 +264,11 @@ class Embedding:
         return stream or self._runtime.journal.stream(stream_id)
 
     def view(self, stream: Stream) -> Run[Any]:
-        run: Run[Any] = Run(stream.state, programs.loaded_workflow(self._runtime, stream.state))
+        runtime, state = self._runtime, stream.state
+        joins = awaited_children(state) if state.the_run().live_children else {}
+        waiting = (runtime.journal.stream(c) for c, node in joins.items() if node.status in WAITING)
+        awaited = {child.id: self.view(child) for child in waiting if child.state.run}
+        run: Run[Any] = Run(state, programs.loaded_workflow(runtime, state), awaited)
         if run.status in ENDED:
             programs.forget(self._runtime, stream.state)
         return run
@@ -326,20 +344,8 @@ class Embedding:
         return found
 
     def _note(self, run: Supervised, stream: Stream) -> None:
-        """Nobody need ever wait for a started run, so nobody else would say that it has stopped."""
-        state, error = (
-            stream.state,
-            run.error.error if isinstance(run.error, BodyBug) else run.error,
-        )
-        trouble = trouble_of(state) if state.run else None
-        if trouble is None and error and getattr(error, "code", None) != ON_OTHER_HOST:
-            trouble = f"cannot go on for now: {scrub(exceptions.summary(error))}"
-        if trouble and trouble != run.told:
-            cause = error or run.runner.failure
-            # Our own errors say all that there is in their words.
-            log_trouble(state, trouble, None if isinstance(cause, MelraError) else cause)
-        run.told = trouble
-        if state.run and state.run.has_ended and error is None:
+        log_new_trouble(run, state := stream.state)
+        if state.run and state.run.has_ended and run.error is None:
             found = self.view(stream)
             # A failed run may be retried, so its handle looks each time.
             run.ended = found if found.status not in _RETRYABLE else None

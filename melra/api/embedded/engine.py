@@ -1,16 +1,16 @@
 """`Engine`: the way in from Python."""
 
-from collections.abc import Callable, Coroutine, Iterable, Mapping
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 from functools import partial
+from itertools import starmap
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar, overload
 
 from melra import notices
-from melra.api import runs, tasks
+from melra.api import following, messages, runs, tasks
 from melra.api.embedded.embedding import Embedding, Ending, StrPath, Work
-from melra.api.embedded.run import Run, finished
-from melra.api.enqueuing import drafted, drafted_for_each
+from melra.api.enqueuing import enqueue
 from melra.api.finding import RunFilter, find_runs
 from melra.api.lookup import has_run, no_such_run, open_run, open_task
 from melra.api.supervisor import Supervised
@@ -32,8 +32,10 @@ from melra.errors import UsageError
 from melra.evidence.redaction import scrub
 from melra.pipeline import programs
 from melra.pipeline.callables import Workflow
+from melra.pipeline.drafts import drafted, drafted_for_each
 from melra.pipeline.launching import Labels, WorkflowName, checked_labels
 from melra.pipeline.records import is_a_bodys_call, plain_result
+from melra.pipeline.run import Run, finished
 from melra.pipeline.waits import holds_a_secret, reply_of
 from melra.values import codec
 
@@ -255,6 +257,17 @@ class Engine:
         """Lets a failed run go on. A failure that the body caught is not repeated."""
         return self._act(runs.retry.job, run_id)
 
+    def fork(
+        self, run_id: str, at: str, *, new_id: str | None = None, repeat: Iterable[str] = ()
+    ) -> Run[Any]:
+        """Plans a new run with every result that an ended one had before the node `at`.
+
+        From there reads run again, and no change that took effect does, unless it is in `repeat`.
+        """
+        from melra.api.forking import fork
+
+        return self._embedding.view(fork(self._embedding.runtime, run_id, at, new_id, repeat))
+
     def cancel(self, run_id: str, *, compensate: bool = False) -> Run[Any]:
         """Stops new work and settles what is running. With `compensate` it also undoes."""
         return self._act(partial(runs.cancel.job, compensate=compensate), run_id)
@@ -333,6 +346,30 @@ class Engine:
             with runtime.journal.lock:
                 warn_of_unused_answers(stream.state)
 
+    def send(
+        self,
+        run_id: str,
+        topic: str,
+        value: Any = None,
+        key: str | None = None,
+        *,
+        by: str | None = None,
+    ) -> None:
+        """Returns once it is in the run's inbox. A `key` that was sent before does nothing."""
+        message = messages.delivery(topic, value, key, self._who(by))
+        self._record(messages.send(self._embedding.runtime, run_id, message))
+
+    def follow(self, run_id: str, after: int = 0) -> Iterator[following.Update]:
+        """What the run emits, from the update after that offset until the run ends."""
+        following.check_following(runtime := self._embedding.runtime, run_id, after)
+
+        def updates(after: int) -> Iterator[following.Update]:
+            while page := self._wait_for(partial(following.next_page, runtime, run_id, after)):
+                yield from starmap(following.as_update, page)
+                after = page[-1][0]
+
+        return updates(after)
+
     def resolve(
         self,
         task_id: str,
@@ -368,8 +405,11 @@ class Engine:
         raise error
 
     def _enqueue(self, drafts: list[programs.Draft]) -> list[str]:
-        embedding = self._embedding
-        return embedding.enqueue_here(drafts) or self._wait_for(partial(embedding.enqueue, drafts))
+        return self._record(enqueue(self._embedding.runtime, drafts))
+
+    def _record(self, job: Job[T]) -> T:
+        done = self._embedding.record_here(job)
+        return self._wait_for(lambda options: job) if done is None else done
 
     def _act(self, action: Callable[..., Job[Any]], run_id: str) -> Run[Any]:
         return self._wait_for(partial(self._embedding.act, action, run_id))

@@ -17,6 +17,7 @@ from melra.shown import Json, present, timestamp
 _WITHHELD = frozenset(
     {"origin", "value", "baseline", "brief", "observation", "receipt_format", "program", "plan"}
     | {"owner", "deadlines", "node_sequence", "key", "process"}
+    | {"successor", "precedent", "counts"}
 )
 _SHOWN_IF_SET = frozenset({"host", "is_local", "asks_again", "is_retry", "holder"})
 

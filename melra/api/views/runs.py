@@ -1,7 +1,5 @@
 from itertools import islice
 
-from msgspec import json
-
 from melra.api.exits import exits_of_run
 from melra.api.views import SCHEMA_VERSION
 from melra.api.views.events import event_view
@@ -18,7 +16,6 @@ from melra.core.budget import task_wake_time
 from melra.core.due import next_wake
 from melra.core.events import RunCreated, TaskEvent
 from melra.core.machines.node import NodeStatus
-from melra.core.machines.run import COMPLETE
 from melra.core.machines.task import TaskStatus
 from melra.core.plan import (
     Call,
@@ -32,7 +29,7 @@ from melra.core.plan import (
 )
 from melra.core.state import Node, State
 from melra.core.values import Fault
-from melra.engine.results import result_of
+from melra.engine.results import outputs_of, result_of
 from melra.engine.secrets import Secrets
 from melra.evidence.redaction import scrub
 from melra.log.journal import Journal
@@ -40,7 +37,6 @@ from melra.log.paging import paged
 from melra.log.stream import Stream
 from melra.shown import Json, present, timestamp
 from melra.values.codec import masked
-from melra.values.plain import as_plain
 
 
 def run_view(
@@ -79,16 +75,6 @@ def run_view(
         wakeAt=wake_at and timestamp(wake_at),
         next=[exit_view(each, phrases=phrases) for each in exits_of_run(state)],
     )
-
-
-def outputs_of(state: State) -> tuple[Json | None, dict[str, str]]:
-    """A complete run's outputs, and why any of them has no value."""
-    run = state.the_run()
-    if run.created.outputs and run.status in COMPLETE:
-        from melra.engine.resolver import Resolver
-
-        return Resolver().outputs(state)
-    return {"result": as_plain(json.decode(run.result))} if run.result else None, {}
 
 
 def run_head(

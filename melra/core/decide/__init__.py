@@ -13,6 +13,7 @@ from melra.core.decide import (
     approvals,
     hosts,
     judging,
+    lasting,
     launching,
     limits,
     nodes,
@@ -22,6 +23,7 @@ from melra.core.decide import (
     retry,
     runs,
     schedules,
+    talking,
 )
 from melra.core.events import Event
 from melra.core.state import State
@@ -58,6 +60,17 @@ _RULES: dict[type[cmd.Command], Callable[[State, Any, int], list[Event]]] = {
     cmd.Withdraw: programs.withdraw,
     cmd.ReportBug: programs.report_bug,
     cmd.FailRun: programs.fail,
+    cmd.ReportChild: talking.report_child,
+    cmd.Post: talking.post,
+    cmd.Deliver: talking.deliver,
+    cmd.PutBack: talking.put_back,
+    cmd.NoteEmitted: talking.note_emitted,
+    cmd.StoreUpdates: talking.store_updates,
+    cmd.Continue: lasting.continue_run,
+    cmd.DecidePatch: lasting.decide_patch,
+    cmd.NoteFork: lasting.note_fork,
+    cmd.NotePrecedent: lasting.note_precedent,
+    cmd.Inherit: lasting.inherit,
     cmd.Elapse: nodes.elapse,
     cmd.BeginNode: nodes.begin,
     cmd.PrepareNode: nodes.prepare,

@@ -4,10 +4,12 @@ from msgspec import json
 
 from melra.core import commands as cmd
 from melra.core import events as ev
+from melra.core.decide import talking
 from melra.core.machines.node import ACTIVE, NodeStatus
 from melra.core.machines.run import COMPLETE
-from melra.core.plan import Checkpoint, Delegation, Question, Sleep
+from melra.core.plan import Checkpoint, Delegation, Join, Question, Receive, Sleep, Spawn
 from melra.core.state import OWN_STEP, Node, State
+from melra.core.talking import letter_for
 from melra.core.values import Fault, Reply
 from melra.errors import Conflict, NotFound, Refused
 
@@ -20,12 +22,16 @@ def begin(state: State, command: cmd.BeginNode, now: int) -> list[ev.Event]:
     if node.status is NodeStatus.CANCELLED and run.follows_body and not run.halt:
         # It was withdrawn, and a changed body wants it after all.
         return [ev.NodeChanged(node.id, NodeStatus.READY)]
+    if isinstance(node.plan, Receive) and not run.halt:
+        return talking.receive(run, node)
     if (node.id, OWN_STEP) not in state.agenda or run.halt:
         return []
+    if isinstance(node.plan, Spawn):
+        return talking.spawn(run, node, node.plan)
     if isinstance(node.plan, Checkpoint):
         return [ev.CheckpointSaved(node.id), ev.NodeChanged(node.id, NodeStatus.VERIFIED_COMPLETE)]
-    sleeps = isinstance(node.plan, Sleep)
-    return [ev.NodeChanged(node.id, NodeStatus.RUNNING if sleeps else NodeStatus.AWAITING_INPUT)]
+    runs = isinstance(node.plan, Sleep | Join)
+    return [ev.NodeChanged(node.id, NodeStatus.RUNNING if runs else NodeStatus.AWAITING_INPUT)]
 
 
 def prepare(
@@ -53,7 +59,7 @@ def block(state: State, command: cmd.BlockNode, now: int) -> list[ev.Event]:
 
 def elapse(state: State, command: cmd.Elapse, now: int) -> list[ev.Event]:
     node = state.nodes[command.node_id]
-    if node.wake_at is None or now < node.wake_at:
+    if node.wake_at is None or now < node.wake_at or letter_for(state.the_run(), node):
         return []
     if isinstance(node.plan, Sleep):
         return [ev.NodeChanged(node.id, NodeStatus.VERIFIED_COMPLETE)]
@@ -70,7 +76,7 @@ def answer(state: State, command: cmd.Answer, now: int) -> list[ev.Event]:
     run, reply = state.the_run(), command.value
     node = _question_named(state, command.node_id)
     earlier = node.answer if node else run.kept_answers.get(command.node_id)
-    if earlier and _is_same(earlier, reply):
+    if earlier and is_same_reply(earlier, reply):
         return []
     if node:
         _refuse_unfit(node, reply.text)
@@ -96,7 +102,7 @@ def answer(state: State, command: cmd.Answer, now: int) -> list[ev.Event]:
     return [ev.NodeAnswered(node.id, reply, command.by, command.reason)]
 
 
-def _is_same(one: Reply, other: Reply) -> bool:
+def is_same_reply(one: Reply, other: Reply) -> bool:
     if not (one.is_json and other.is_json):
         return one == other
     # The order of an object's keys is no part of its value.

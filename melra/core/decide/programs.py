@@ -2,9 +2,9 @@
 
 from melra.core import commands as cmd
 from melra.core import events as ev
-from melra.core.budget import task_wake_time, wake_time
+from melra.core.budget import still_waits, task_wake_time, wake_time
 from melra.core.decide.settling import settle
-from melra.core.machines.node import ACTIVE, WAITING, NodeStatus
+from melra.core.machines.node import ACTIVE, NodeStatus
 from melra.core.machines.task import UNSTARTED, TaskStatus
 from melra.core.state import Node, State
 from melra.core.values import Cause, Fault
@@ -16,11 +16,7 @@ def report_waiting(state: State, command: cmd.ReportWaiting, now: int) -> list[e
     """No event if one of the waits has ended since the body met it: the body is due again."""
     nodes = [state.nodes[name] for name in command.node_ids]
     times = [wake_time(state, node) for node in nodes]
-    still_waits = all(
-        node.status in WAITING or at or state.is_in_line(node)
-        for node, at in zip(nodes, times, strict=True)
-    )
-    if not still_waits or not state.the_run().follows_body:
+    if not (state.the_run().follows_body and all(still_waits(state, each) for each in nodes)):
         return []
     # Only these count: a changed body may have left other timers behind.
     times += (at for _, at in command.deadlines)
@@ -62,7 +58,9 @@ def report_bug(state: State, command: cmd.ReportBug, now: int) -> list[ev.Event]
             events.append(ev.NodeChanged(node.id, NodeStatus.READY))
     if not run.halt:
         events.append(
-            ev.RunSuspended("melra", command.error, False, command.unusable, command.timer)
+            ev.RunSuspended(
+                "melra", command.error, False, command.unusable, command.timer, command.code
+            )
         )
     return events
 

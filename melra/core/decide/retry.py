@@ -94,6 +94,9 @@ def _behind_failed_items(state: State) -> set[str]:
 
 
 def obstacle_to_retry(state: State) -> str | None:
+    if forks := state.the_run().forks:
+        # Whatever the fork has done, or will do, a retry would do again.
+        return f"has been forked as {forks[-1]}"
     if (failure := state.the_run().failure) and failure.acted_on:
         # Its handler may have released a lock, and its calls would pass for the next ones.
         return "called further steps after the failure that ended it"

@@ -35,7 +35,8 @@ def add_nodes(state: State, command: cmd.AddNodes, now: int) -> list[ev.Event]:
 
 def close_graph(state: State, command: cmd.CloseGraph, now: int) -> list[ev.Event]:
     run = state.the_run()
-    return [] if run.graph_closed or run.ending else [ev.GraphClosed(command.result)]
+    is_closed = run.graph_closed or run.ending
+    return [] if is_closed else [ev.GraphClosed(command.result, command.successor)]
 
 
 def halt(state: State, command: cmd.Halt, now: int) -> list[ev.Event]:
@@ -53,7 +54,9 @@ def resume(state: State, command: cmd.Resume, now: int) -> list[ev.Event]:
     run = state.the_run()
     if command.spares_operators_halt:
         _refuse_if_operator_halted(state)
-    return [ev.RunResumed(command.by)] if (run.bug if command.only_after_bug else run.halt) else []
+    if not (run.bug if command.only_after_bug else run.halt) or command.code in run.buggy_code:
+        return []
+    return [ev.RunResumed(command.by, command.code)]
 
 
 def cancel(state: State, command: cmd.Cancel, now: int) -> list[ev.Event]:

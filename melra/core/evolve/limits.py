@@ -23,9 +23,9 @@ def evolve_holder(state: State, event: ev.PermitEvent, at: int) -> None:
             del state.tickets[holder]
         case ev.PermitsReturned():
             _give_back(state, event)
-    if holder != THE_RUN:
+    if holder in state.tasks:  # One of an earlier history may still give its permits back.
         _follow_ticket(state, holder, event)
-    elif isinstance(event, ev.PermitsTaken | ev.PermitsReturned):
+    elif holder == THE_RUN and isinstance(event, ev.PermitsTaken | ev.PermitsReturned):
         state.the_run().has_permits = isinstance(event, ev.PermitsTaken)
 
 

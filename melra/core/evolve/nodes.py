@@ -1,10 +1,20 @@
 """Nodes: their statuses, their timers, and what they wait for."""
 
 from melra.core import events as ev
-from melra.core.evolve import lanes
+from melra.core.evolve import lanes, lasting, talking
 from melra.core.machines.node import ACTIVE, FINISHED, NODE, UNBLOCKED, WAITING, NodeStatus
 from melra.core.machines.task import TaskStatus
-from melra.core.plan import NO_TERMS, Condition, NodePlan, Question, Sleep, Terms
+from melra.core.plan import (
+    NO_TERMS,
+    Condition,
+    Join,
+    NodePlan,
+    Question,
+    Receive,
+    Sleep,
+    Spawn,
+    Terms,
+)
 from melra.core.state import End, Node, Run, State
 from melra.errors import IllegalMove
 
@@ -34,6 +44,8 @@ def add_node(state: State, plan: NodePlan, terms: Terms) -> None:
         return
     if isinstance(plan, Question):
         _take_kept_answer(state, node, plan)
+    elif isinstance(plan, Join):
+        talking.add_join(run, plan)
     run.incomplete += 1
     for name in (*plan.depends_on, *terms.after):
         if name not in state.nodes or not state.nodes[name].lets_others_follow:
@@ -46,8 +58,7 @@ def evolve_node(state: State, node: Node, event: ev.NodeEvent, at: int) -> None:
     match event:
         case ev.NodeChanged():
             _change(state, node, event)
-            if isinstance(node.plan, (Sleep, Question)):
-                _set_timer(state, node, at)
+            _follow_change(state, node, at)
         case ev.NodePrepared():
             node.plan, node.unprepared = event.plan or node.plan, False
             lanes.queue_lanes(state, node)
@@ -68,7 +79,31 @@ def evolve_node(state: State, node: Node, event: ev.NodeEvent, at: int) -> None:
             node.checked = None
             node.lanes[0].step = 0
             lanes.set_lane(state, node, 0, TaskStatus.PLANNED)
+        case _:
+            _evolve_tie(state.the_run(), node, event)
     lanes.queue_own_step(state, node)
+
+
+def _evolve_tie(run: Run, node: Node, event: ev.NodeEvent) -> None:
+    match event, node.plan:
+        case ev.MessageTaken(topic=topic), _:
+            talking.take(run, node, topic)
+        case ev.MessageSent(), _:
+            run.is_tied = True
+        case ev.ChildSpawned(), Spawn() as plan:
+            run.is_tied = True
+            talking.add_child(run, plan)
+        case ev.NodeInherited(call=call), _:
+            lasting.inherit(run, node, call)
+
+
+def _follow_change(state: State, node: Node, at: int) -> None:
+    if isinstance(node.plan, (Sleep, Question, Receive)):
+        _set_timer(state, node, at)
+    if isinstance(node.plan, Receive):
+        talking.follow_receive(state.the_run(), node)
+    elif isinstance(node.plan, Join):
+        talking.follow_join(state.the_run(), node)
 
 
 def mark_running(state: State, node: Node) -> None:
@@ -135,7 +170,10 @@ def _set_timer(state: State, node: Node, at: int) -> None:
     match node.plan, node.status:
         case Sleep(duration_ms=wait_ms, until=until), NodeStatus.RUNNING:
             node.wake_at = at + wait_ms if until is None else max(at, until)
-        case Question(timeout_ms=int(wait_ms)), NodeStatus.AWAITING_INPUT:
+        case (
+            Question(timeout_ms=int(wait_ms)) | Receive(timeout_ms=int(wait_ms)),
+            NodeStatus.AWAITING_INPUT,
+        ):
             node.wake_at = at + wait_ms
         case _:
             node.wake_at = None

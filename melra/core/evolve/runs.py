@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from melra.core import events as ev
+from melra.core.evolve import lasting, talking
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import RUN, RunStatus
 from melra.core.ordered import OrderedSet
@@ -18,6 +19,7 @@ def begin_at(state: State, origin: Origin) -> None:
 
 def create_run(state: State, event: ev.RunCreated, at: int) -> None:
     run = state.run = Run(event, event.program is not None, unattended=event.unattended)
+    run.program, run.began_at, run.is_tied = event.program, at, bool(event.parent or event.fork)
     if launch := event.launch:
         run.launch, run.not_before = launch, at + launch.delay_ms if launch.delay_ms else None
         if launch.reference and event.program:
@@ -37,8 +39,10 @@ def evolve_run(state: State, event: ev.Event) -> None:
             run.status = RUN.move(run.status, event.type, event.status)
             run.ended_at = state.updated_at if run.has_ended else None
             state.owner = None if run.ended_at is not None else state.owner
+            if run.created.parent:
+                talking.note_status_for_parent(state, run)
         case ev.GraphClosed():
-            run.graph_closed, run.result = True, event.result
+            run.graph_closed, run.result, run.successor = True, event.result, event.successor
         case ev.BodyWaiting() | ev.MapEnded() | ev.TimerFired() | ev.AnswerKept():
             _evolve_program(run, event, End(state.sequence, state.updated_at))
         case ev.RunBound() | ev.DelayEnded() | ev.RunLeftToWorkers():
@@ -51,7 +55,9 @@ def evolve_run(state: State, event: ev.Event) -> None:
             run.halt, run.bug, run.unusable = RunStatus.SUSPENDED, event.error, event.unusable
             run.ends.pop(event.timer or "", None)
             run.operator_halted |= not event.by_client
+            _note_buggy_code(run, event.code)
         case ev.RunResumed():
+            _note_buggy_code(run, event.code)
             run.halt, run.bug, run.warning = None, None, None
             run.operator_halted = False
         case ev.RunFailing():
@@ -70,8 +76,44 @@ def evolve_run(state: State, event: ev.Event) -> None:
             run.compensate, run.compensating, run.body_due = False, False, True
             run.stale = event.stale or run.stale
             _reopen_maps(run)
+            _forget_what_the_failure_emitted(state, run)
         case ev.CompensationBegan():
             run.compensating, run.to_undo = True, _last_finished_first(state)
+        case _:
+            _evolve_ties(state, run, event)
+
+
+def _evolve_ties(state: State, run: Run, event: ev.Event) -> None:
+    match event:
+        case ev.MessageDelivered():
+            talking.deliver(state, run, event)
+        case ev.ChildChanged():
+            talking.change_child(run, event)
+        case ev.BodyEmitted():
+            run.emitted |= {point: (count, state.sequence) for point, count in event.counts}
+        case ev.RunContinued():
+            lasting.begin_again(state, run)
+        case ev.PatchDecided():
+            run.patches.setdefault(event.item, {})[event.name] = event.is_patched, state.sequence
+        case ev.RunForked():
+            run.forks += (event.fork_id,)
+        case ev.PrecedentNoted():
+            lasting.note_precedent(run, event.precedent)
+
+
+def _note_buggy_code(run: Run, code: bytes) -> None:
+    """A worker's is noted as it tries, so that it tries once whatever comes of that."""
+    if (completed := run.tally.get(NodeStatus.VERIFIED_COMPLETE, 0)) != run.bug_met_at:
+        run.buggy_code, run.bug_met_at = (), completed
+    if code and code not in run.buggy_code:
+        run.buggy_code += (code,)
+
+
+def _forget_what_the_failure_emitted(state: State, run: Run) -> None:
+    """If the call now goes well, what the body emits after it is new."""
+    culprits = run.failure.culprits if run.failure else ()
+    if ends := [state.nodes[each].finished_sequence for each in culprits]:
+        run.emitted = {at: mark for at, mark in run.emitted.items() if mark[1] < min(ends)}
 
 
 def _evolve_launch(state: State, run: Run, event: ev.Event) -> None:
@@ -79,6 +121,7 @@ def _evolve_launch(state: State, run: Run, event: ev.Event) -> None:
         case ev.RunBound():
             assert run.launch
             run.created = replace(run.created, name=event.name, program=event.program)
+            run.program = event.program
             run.launch, run.is_unbound = replace(run.launch, demands=event.demands), False
             state.sources = (event.source,)
         case ev.DelayEnded():

@@ -21,6 +21,7 @@ _TARGETS: dict[type[ev.Event], TaskStatus] = {
     ev.TaskReturned: TaskStatus.VERIFYING,
     ev.TaskDoubted: TaskStatus.VERIFYING,
     ev.TaskReconciled: TaskStatus.VERIFYING,
+    ev.TaskInherited: TaskStatus.VERIFYING,
     ev.TaskReopened: TaskStatus.VERIFYING,
     ev.TaskQuestioned: TaskStatus.WAITING_USER,
     ev.TaskStillInDoubt: TaskStatus.RECOVERY_REQUIRED,

@@ -3,10 +3,11 @@
 from melra.core import events as ev
 from melra.core.decide.outcomes import summarise
 from melra.core.decide.settling import end_without_effect
+from melra.core.follow.children import follow_join
 from melra.core.machines.node import ACTIVE, NodeStatus
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import UNSTARTED, UNSUCCESSFUL, TaskStatus
-from melra.core.plan import Delegation, ForEach, Gate, Loop, Operation, Question
+from melra.core.plan import Delegation, ForEach, Gate, Join, Loop, Operation, Question
 from melra.core.state import Node, State
 from melra.core.values import Cause, Fault
 
@@ -27,6 +28,8 @@ def follow_node(state: State, node: Node) -> list[ev.Event]:
         return withdrawn
     if node.status not in ACTIVE:
         return _follow_pending(state, node) if node.status is NodeStatus.PENDING else []
+    if proceeds and isinstance(node.plan, Join):
+        return follow_join(run, node, node.plan)
     error = _failure(state, node)
     if error and _fails_the_run(state, node):
         if error.cause is Cause.BUG:

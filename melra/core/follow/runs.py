@@ -37,7 +37,7 @@ def _work_is_over(state: State, run: Run) -> bool:
         return run.active == 0
     # A program that has returned has dealt with whichever of its nodes failed.
     left = run.active if run.is_program else run.incomplete
-    return left == 0 and run.graph_closed and state.epoch > 0
+    return left == 0 and run.graph_closed and not run.successor and state.epoch > 0
 
 
 def _status(state: State, run: Run) -> RunStatus:

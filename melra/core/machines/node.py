@@ -7,7 +7,8 @@ while any of them can proceed, and otherwise shows what it waits for.
 A compensation stays `pending` until the run winds down. It then ends `compensated` or `skipped`.
 
 `workflow retry` is the only way out of an ending, but for a call that a body has cancelled, and
-makes again once its code has changed.
+makes again once its code has changed; and for a receive that a body cancelled before it had heard
+of its message, which goes back into the inbox.
 """
 
 from enum import StrEnum
@@ -61,6 +62,7 @@ NODE = Machine("node", _S.PENDING, [
     Move(_CHANGED,  [_S.PENDING, *ACTIVE],                   _S.CANCELLED,         "run stops"),
     Move(_CHANGED,  [_RUNNING, _VERIFYING, _PARKED, _INPUT], _S.COMPENSATED,       "undone"),
     Move(_CHANGED,  [_S.PENDING, _READY],                    _S.SKIPPED,           "not wanted"),
+    Move(_CHANGED,  [_S.VERIFIED_COMPLETE],                  _S.CANCELLED,         "put back"),
 
     Move(_CHANGED,  [_S.FAILED, _S.CANCELLED],               _READY,               "run retried"),
     Move(_CHANGED,  [_S.SKIPPED, _S.FAILED, _S.CANCELLED],   _S.PENDING,           "run retried"),

@@ -42,7 +42,7 @@ _CHANGED = "workflow.status_changed"
 RUN = Machine("run", _PLANNED, [
     Move(_CHANGED, [_PLANNED, *WAITING, *HALTED],           _RUNNING,  "can proceed"),
     Move(_CHANGED, [_RUNNING, _APPROVAL, _INPUT, *HALTED],  _PARKED,   "needs a person"),
-    Move(_CHANGED, [_RUNNING, _PARKED, *HALTED],            _APPROVAL, "needs approval"),
+    Move(_CHANGED, [_RUNNING, _PARKED, _INPUT, *HALTED],    _APPROVAL, "needs approval"),
     Move(_CHANGED, [_RUNNING, _PARKED, _APPROVAL, *HALTED], _INPUT,    "needs an answer"),
 
     Move(_CHANGED, [_PLANNED, *_LIVE, _S.SUSPENDED], _S.PAUSED,             "pause"),

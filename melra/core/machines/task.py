@@ -52,6 +52,7 @@ TASK = Machine("task", _S.PLANNED, [
     Move("task.doubted",        [_S.RUNNING],            _S.VERIFYING,         "outcome unknown"),
     Move("task.doubted",        [_S.VERIFYING],          _S.VERIFYING,         "seen to stop"),
     Move("task.reconciled",     UNDER_REVIEW,            _S.VERIFYING,         "shown applied"),
+    Move("task.inherited",      [_S.PLANNED],            _S.VERIFYING,         "done before fork"),
     Move("task.reopened",       [_S.PARTIAL],            _S.VERIFYING,         "run retried"),
     Move("task.still_in_doubt", [_S.RECOVERY_REQUIRED],  _S.RECOVERY_REQUIRED, "asked again"),
 

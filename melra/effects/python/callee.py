@@ -44,6 +44,7 @@ class Callee(Struct):
     on_loop: bool = False  # it is called there, and not on a thread
     context: Context | None = None  # by default, that of its run
     keys: "Keys | None" = None  # of its store
+    unrecorded: Mapping[str, Any] | None = None  # the arguments that its request has by digest
     place: InStep | None = None  # of its latest attempt
     # What cannot go into the log, kept for a body that is waiting on this very attempt.
     raised: BaseException | None = None

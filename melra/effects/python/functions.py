@@ -1,5 +1,6 @@
 """What this process has declared, by name. Declaring a step or a workflow registers it."""
 
+import time
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
@@ -7,6 +8,8 @@ from melra.effects.python.declaration import Declared, DeclaredStep
 from melra.errors import UsageError
 
 T = TypeVar("T")
+# A file that has changed since may not be what this process runs.
+LOADED_AT_NS = time.time_ns()
 
 
 class Declarations(Generic[T]):

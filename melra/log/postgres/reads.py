@@ -7,7 +7,7 @@ from typing import Any
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import UNSETTLED, TaskStatus
 from melra.core.values import is_text
-from melra.log.lines import Lines
+from melra.log.lines import HAS_LABEL, Lines
 from melra.log.postgres.schema import (
     EVENT_POSITION,
     FORMAT_VERSION,
@@ -260,6 +260,9 @@ class Reads(CurrentRows, Lines):
             tuple({row.holder for row in permits}),
             tuple(permits),
         )
+
+    def has_label(self, stream: str, label: int) -> bool:
+        return bool(self._in_format_2(HAS_LABEL, stream, label))
 
     def own_streams(self, prefix: str) -> list[str]:
         sql = "SELECT id FROM streams WHERE id BETWEEN $1 AND $2 ORDER BY id"

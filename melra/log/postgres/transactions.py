@@ -98,7 +98,7 @@ class Writing(Reading, LineWriter):
         self._changes, self._payloads = _Changes(), bytearray()
         self._projected: set[str] = set()
         self._seen: set[str] = set()  # the streams that may no longer be presumed
-        self._holds_limits = False
+        self._holds_limits = self._is_whole = False
 
     def presumes(self, stream: str, last_hash: bytes) -> bool:
         if stream not in self._seen:
@@ -128,6 +128,9 @@ class Writing(Reading, LineWriter):
     def grant_spends(self, grant: bytes, since: int) -> list[tuple[str, bytes]]:
         self.hold_limits()
         return super().grant_spends(grant, since)
+
+    def keep_whole(self) -> None:
+        self._is_whole = True
 
     def announce(self) -> None:
         self._changes.is_news = True
@@ -208,7 +211,7 @@ class Writing(Reading, LineWriter):
         if self._changes != _NO_CHANGES or (self._is_synced and not durability.is_confirmed):
             self.session()
             durability.is_confirmed = False
-            stale = self._send(may_split=not self._has_begun)
+            stale = self._send(may_split=not (self._has_begun or self._is_whole))
         super().commit()
         durability.is_confirmed |= self._is_synced
         if stale:
@@ -239,5 +242,5 @@ class Writing(Reading, LineWriter):
         ((now, stale),) = self._link.run(_APPEND, self._is_synced, may_split, changes, payloads)
         self._clock.heard(now, asked_at)
         if stale and not may_split:
-            raise Overtaken
+            raise Overtaken(None, stale)
         return list(stale)

@@ -10,7 +10,7 @@ import apsw
 
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import UNSETTLED, TaskStatus
-from melra.log.lines import Lines
+from melra.log.lines import HAS_LABEL, Lines
 from melra.log.sqlite.errors import translate
 from melra.log.sqlite.ids import packed, packed_range, selected, unpacked
 from melra.log.sqlite.schema import FORMAT_VERSION, NOT_SUCCEEDED
@@ -276,6 +276,9 @@ class Reads(CurrentRows, Lines):
             tuple({row.holder for row in permits}),
             tuple(permits),
         )
+
+    def has_label(self, stream: str, label: int) -> bool:
+        return bool(self._in_format_2(HAS_LABEL, packed(stream), label))
 
     def own_streams(self, prefix: str) -> list[str]:
         sql = f"SELECT {_ID} FROM streams WHERE id BETWEEN ? AND ? ORDER BY id"

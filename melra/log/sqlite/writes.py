@@ -72,6 +72,9 @@ class Queries(Reads, LineWriter):
     def hold(self, streams: Collection[str]) -> None:
         """Here every writer is alone."""
 
+    def keep_whole(self) -> None:
+        """Here no commit is ever split."""
+
     def announce(self) -> None:
         """Looking is so cheap here that other processes simply poll."""
 

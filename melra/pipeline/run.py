@@ -8,15 +8,15 @@ from typing import Any, Generic, TypeVar, cast
 
 from msgspec import json
 
-from melra.api.views.runs import outputs_of
 from melra.core.decide.judging import open_judgements
 from melra.core.machines.node import WAITING, NodeStatus
 from melra.core.machines.run import COMPLETE, RunStatus
-from melra.core.plan import Delegation, Question
+from melra.core.plan import Delegation, Join, Question, Receive
 from melra.core.state import Node, State, Task, Unloaded
 from melra.core.values import Fault
 from melra.effects.python.declaration import Declared
 from melra.effects.python.functions import STEPS
+from melra.engine.results import outputs_of
 from melra.errors import MelraError, UsageError, exported
 from melra.pipeline import programs
 from melra.pipeline.records import as_given, recorded_call
@@ -40,7 +40,7 @@ class RunNode:
 
 @dataclass(frozen=True)
 class Wait:
-    """Something that needs a person. `reason` is the status that it gives its node."""
+    """Something that needs a person or a message. `reason` is the status that its node has."""
 
     node_id: str
     task_id: str | None
@@ -50,16 +50,28 @@ class Wait:
     arguments: Mapping[str, Any] | None = None  # a step's by name, or an operation's fields
     error: str | None = None
     step_key: str | None = None  # of a step in doubt
+    topics: tuple[str, ...] = ()  # on which a message is awaited
+    run_id: str = ""  # that it is in, which may be a child
 
 
 class Run(Generic[R]):
-    def __init__(self, state: State, workflow: Declared | None) -> None:
+    def __init__(
+        self,
+        state: State,
+        workflow: Declared | None,
+        awaited: "Mapping[str, Run[Any]] | None" = None,
+    ) -> None:
+        """`awaited` are the children that it waits for, and that need a person."""
         run = state.the_run()
         self.id: str = state.id
         self.name: str = run.created.name
         self.status: RunStatus = run.status
         self.error: str | None = _text(run.error or run.bug or run.warning or run.stale)
         self.labels: Mapping[str, str] = dict(run.launch.labels) if run.launch else {}
+        self.parent: str | None = run.created.parent.run_id if run.created.parent else None
+        self.children: tuple[str, ...] = tuple(run.children)
+        self.forked_from: str | None = run.created.fork.run_id if run.created.fork else None
+        self._awaited = awaited or {}
         self._times = state.created_at, run.started_at, run.ended_at
         self._state = state
         self._workflow = workflow
@@ -129,13 +141,23 @@ class Run(Generic[R]):
             task_id = next(reversed(node.task_ids), None)
             again = replace(self._waits(node)[0], task_id=task_id, reason=reason, error=self.error)
             waits.append(again)
-        return waits
+        return [each if each.run_id else replace(each, run_id=self.id) for each in waits]
 
     def _waits(self, node: Node) -> list[Wait]:
         plan, state = node.plan, self._state
         if isinstance(plan, Question | Delegation) and not node.lacks:
             choices = choices_of(plan) if isinstance(plan, Question) else ()
             return [Wait(node.id, None, node.status, plan.prompt, choices)]
+        if isinstance(plan, Receive):
+            return [Wait(node.id, None, node.status, topics=plan.topics)]
+        if isinstance(plan, Join):
+            standing, child = (
+                state.the_run().children[plan.child_id].standing,
+                self._awaited.get(plan.child_id),
+            )
+            why = f"its child {plan.child_id} is {standing.status}"
+            why += f": {_text(standing.error)}" if standing.error else ""
+            return (child.waiting if child else []) or [Wait(node.id, None, node.status, error=why)]
         tasks = state.current_tasks(state.holder_of(node))
         waits = [
             Wait(
@@ -188,7 +210,8 @@ class RunFailed(MelraError):
 
     def __init__(self, run: Run[Any]) -> None:
         why = str(run.error).removeprefix("workflow_failed: ")
-        super().__init__("workflow_failed", f"run {run.id} failed: {why}")
+        how = "was cancelled" if run.status is RunStatus.CANCELLED else "failed"  # a child may be
+        super().__init__("workflow_failed", f"run {run.id} {how}: {why}")
         self.run = run
 
 
@@ -197,14 +220,15 @@ class RecoveryRequired(MelraError):
     """Nobody knows yet whether a change took effect. `run.waiting` says which."""
 
     def __init__(self, run: Run[Any]) -> None:
-        first = next(wait for wait in run.waiting if wait.reason is NodeStatus.RECOVERY_REQUIRED)
+        waits = (wait for wait in run.waiting if wait.reason is NodeStatus.RECOVERY_REQUIRED)
+        first = next(waits, run.waiting[0])  # A child may have moved on since.
         resolve = f"melra resolve {first.task_id} --as OUTCOME"
         key = f" (its step key is {first.step_key})" if first.step_key else ""
         remedy = (
             f". Find out what happened{key}, then use Engine.resolve or `{resolve}`, where that "
             "is not-applied, or applied with any --result"
         )
-        message = f"run {run.id} is parked at {first.node_id}: {first.error}"
+        message = f"run {first.run_id} is parked at {first.node_id}: {first.error}"
         super().__init__("recovery_required", message + remedy * (first.task_id is not None))
         self.run = run
 

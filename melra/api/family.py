@@ -1,0 +1,160 @@
+"""Driving a run together with its children, for a caller who waits until all are at rest."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from melra.api.driving import drive_alone
+from melra.api.supervisor import (
+    LACKS_CODE,
+    LOOK_AGAIN_SECONDS,
+    Supervised,
+    Supervisor,
+    log_new_trouble,
+)
+from melra.core.commands import Command
+from melra.core.due import LONG_WAIT_MS, next_timer, next_wake
+from melra.core.launching import Holdup, holdup
+from melra.core.machines.run import ENDED, WAITING, RunStatus
+from melra.core.state import State
+from melra.core.talking import awaited_children
+from melra.engine.driver import has_work
+from melra.engine.jobs import Job, Signal, Wait
+from melra.engine.options import Options
+from melra.engine.runtime import Runtime
+from melra.errors import OwnedElsewhere
+from melra.log.store import StreamRow
+from melra.log.stream import Stream
+from melra.pipeline.replay import SHORT_WAIT_MS
+from melra.pipeline.runner import Runner
+
+
+def drive(
+    runtime: Runtime, stream: Stream, options: Options, first: Sequence[Command]
+) -> Job[Exception | None]:
+    """Gives the exception that failed the run, if that happened just now."""
+    family, error = _Family(runtime, stream, options), None
+    try:
+        yield from family.drive(first)
+    except Exception as raised:
+        error = raised
+    yield from family.close()
+    if error:
+        raise error
+    return family.runner.failure
+
+
+class _Family:
+    def __init__(self, runtime: Runtime, head: Stream, options: Options) -> None:
+        self.runner = Runner()
+        self._runtime, self._head, self._options = runtime, head, options
+        self._supervisor: Supervisor | None = None
+        self._signal, self._is_closing = Signal(), False
+        self._detached: set[str] = set()
+
+    def drive(self, first: Sequence[Command]) -> Job[None]:
+        runtime, head = self._runtime, self._head
+        options = replace(self._options, adopt=self._adopt)
+        yield from drive_alone(runtime, head, options, first, self.runner)
+        self._adopt_those_left(head.state)
+        while self._supervisor and (yield from self._until_head_is_due(self._supervisor)):
+            try:
+                yield from drive_alone(runtime, head, options, (), self.runner)
+            except OwnedElsewhere:  # A worker was the quicker.
+                yield Wait(None, LOOK_AGAIN_SECONDS)
+            if head.state.is_cancelled:
+                self._adopt_those_left(head.state)
+
+    def close(self) -> Job[None]:
+        yield from self.runner.close()
+        self._is_closing = True
+        if self._supervisor:
+            for member in self._supervisor.runs.values():
+                member.signal.set()
+            yield from self._supervisor.join()
+            self._runtime.journal.sync()
+        with self._runtime.journal.lock:
+            self._runtime.journal.shared.withdraw(self._head)
+
+    def _adopt_those_left(self, state: State) -> None:
+        """A cancel ends a child that was only waiting, whose own children may have more to do."""
+        for name, child in [*state.run.children.items()] if state.run else ():
+            if child.is_detached or name not in state.the_run().own_children:
+                continue
+            if not child.standing.has_ended:
+                self._adopt(name, False)
+            elif state.is_cancelled and child.standing.status is RunStatus.CANCELLED:
+                self._adopt_those_left(self._runtime.journal.stream(name).state)
+
+    def _adopt(self, child_id: str, is_detached: bool) -> None:
+        if is_detached and self._options.adopt:
+            self._options.adopt(child_id, True)  # Its engine outlasts this call.
+            return
+        if is_detached:
+            self._detached.add(child_id)
+        with self._runtime.journal.lock:  # The threads of a map may come here at once.
+            if self._supervisor is None:
+                interruption, report = self._options.interruption, self._report
+                self._supervisor = Supervisor(self._runtime, interruption, self._is_wanted, report)
+        options = replace(
+            self._options, longest_wait_ms=SHORT_WAIT_MS, thread=None, adopt=self._adopt
+        )
+        if member := self._supervisor.adopt(child_id, options):
+            member.waiters[self._signal.set] = None
+
+    def _is_wanted(self, member: Supervised, row: StreamRow) -> bool:
+        return not self._is_closing and row.status not in ENDED
+
+    def _report(self, member: Supervised, stream: Stream) -> None:
+        """A failure is its parent's to deal with."""
+        if member.error or member.id in self._detached:
+            log_new_trouble(member, stream.state)
+
+    def _until_head_is_due(self, supervisor: Supervisor) -> Job[bool]:
+        """False once nothing more can happen without a person, a message or a long wait."""
+        runtime, head, signal = self._runtime, self._head, self._signal
+        interruption = self._options.interruption
+        with (
+            interruption.listeners.including(signal.set),
+            runtime.watcher.watching(head.id, signal.set),
+            runtime.watcher.closely(),
+        ):
+            while not interruption.requested:
+                runtime.journal.catch_up(head)
+                state, now = head.state, runtime.journal.now()
+                run, wake_at = state.the_run(), next_timer(state)
+                if not (run.halt or run.has_ended or holdup(state)) and (
+                    has_work(state, self._options, now) or (wake_at and wake_at <= now)
+                ):
+                    return True
+                if not any(self._is_busy(each, state) for each in [*supervisor.runs.values()]):
+                    self._raise_what_holds_it_up(supervisor, state)
+                    return False
+                yield Wait(signal, (wake_at - now) / 1000 if wake_at and wake_at > now else None)
+        return False
+
+    def _is_busy(self, member: Supervised, head: State) -> bool:
+        if not member.is_at_rest or member.signal.is_set or member.asked_by:
+            return True
+        if member.error:
+            # One that was spawned by name is for a worker that has its code.
+            lacks_code = getattr(member.error, "code", None) in LACKS_CODE
+            return lacks_code and member.id in awaited_children(head)
+        if member.owner[1] and member.looks_again_in is not None:
+            return True
+        state = member.stream.state if member.stream else None
+        if member.id in self._detached or not (state and state.run) or state.run.halt:
+            return False
+        options, seconds = self._options, member.looks_again_in
+        if not options.sleeps(needs_a_person=head.the_run().status in WAITING):
+            return False
+        if state.in_line or holdup(state) is Holdup.LIMIT:
+            return options.longest_wait_ms >= LONG_WAIT_MS
+        has_a_timer = state.run.status not in WAITING and (next_wake(state) or holdup(state))
+        return bool(has_a_timer) and (seconds or 0) * 1000 <= options.longest_wait_ms
+
+    def _raise_what_holds_it_up(self, supervisor: Supervisor, head: State) -> None:
+        """As a bug in the run's own code would be."""
+        for member in supervisor.runs.values():
+            if member.error and member.id not in self._detached and not head.the_run().has_ended:
+                raise member.error

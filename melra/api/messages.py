@@ -1,0 +1,39 @@
+"""Sending a run a message from outside."""
+
+from functools import partial
+from typing import Any
+
+from melra.api.lookup import open_run
+from melra.core.commands import Command, Deliver
+from melra.core.events import MessageDelivered
+from melra.engine.jobs import Commit, Job
+from melra.engine.proposals import OpenReader, Proposal
+from melra.engine.runtime import Runtime
+from melra.log.stream import Stream
+from melra.pipeline.messages import checked_message, delivering
+
+
+def delivery(topic: str, value: Any, key: str | None, by: str) -> Deliver:
+    """It encodes the value, so it is not for the scheduler's thread."""
+    topic, reply, key = checked_message(topic, value, key, "send")
+    return Deliver(MessageDelivered(topic, reply, by, key))
+
+
+def send(runtime: Runtime, run_id: str, message: Deliver) -> Job[bool]:
+    """Returns once it is durable. False if its key had been delivered before."""
+    stream = open_run(runtime, run_id, partial(_addressee, runtime))
+
+    def commands(reader: OpenReader) -> list[Command]:
+        return delivering(runtime.journal.keys, reader, stream.state, message)
+
+    return bool((yield Commit((Proposal(stream, commands, synced=True),))))
+
+
+def _addressee(runtime: Runtime, run_id: str) -> Stream:
+    """It stays in memory, so that the next message costs the same however long the run is."""
+    journal = runtime.journal
+    with journal.lock:
+        stream = journal.shared[run_id]
+        if not (stream.state.run and journal.leases.has(run_id)):
+            journal.catch_up(stream)
+    return stream

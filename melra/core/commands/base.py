@@ -1,0 +1,9 @@
+"""What every command is."""
+
+from melra.core.values import (
+    Value,
+)
+
+
+class Command(Value):
+    pass

@@ -1,0 +1,101 @@
+"""How a run's code reaches its stream, to leave it updates that no call waits for."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import ContextVar
+from itertools import count
+
+from msgspec import Struct
+
+from melra.core.commands import Command, Emit
+from melra.core.events import Emitted
+from melra.core.state import State
+from melra.engine.jobs import Commit, Job, Wait
+from melra.engine.proposals import Proposal
+from melra.engine.runtime import Runtime
+from melra.errors import MelraError, UsageError
+from melra.log.projections import updates_of
+from melra.log.stream import Stream
+
+MAX_UPDATE_BYTES, MAX_UPDATES_BYTES = 4 << 20, 1 << 30  # for each, and for all of one history
+_FLUSH_SECONDS = 0.01
+# Code that emits in a tight loop keeps the scheduler from the GIL, so it commits for itself.
+_MOST_UNSENT = 256
+_next_serial: Callable[[], int] = count().__next__
+
+
+class Outlet(Struct, frozen=True):
+    """It outlasts an owner, as an async body that stays in memory does."""
+
+    runtime: Runtime
+    stream: Stream
+
+    @property
+    def state(self) -> State:
+        """After a failed commit it has to be loaded again."""
+        if not self.stream.state.sequence:
+            self.runtime.journal.catch_up(self.stream)
+        return self.stream.state
+
+    def leave(self, command: Command) -> None:
+        """It goes with the stream's next commit, whoever makes that."""
+        self.stream.unsent.append(command)
+
+    def emit(
+        self, topic: str, value: bytes, task_id: str | None, point: tuple[str, int] | None = None
+    ) -> None:
+        stream, journal = self.stream, self.runtime.journal
+        # Under the lock, so that the threads of a map leave theirs in the order of their serials.
+        with journal.lock:
+            if (run := (state := self.state).run) is None or state.owner is None:
+                return
+            self._refuse_too_much(topic, len(value), run.history)
+            place = call_of(state, task_id) if task_id else (None, None)
+            self.leave(
+                Emit(Emitted(state.epoch, _next_serial(), topic, value, *place, run.history), point)
+            )
+            if len(stream.unsent) % _MOST_UNSENT == 0:
+                self.runtime.committer.commit_together([Proposal(stream, (), synced=False)])
+            elif not stream.is_flushing:
+                stream.is_flushing = True
+                self.runtime.scheduler.spawn(self._flush())
+
+    def _refuse_too_much(self, topic: str, size_bytes: int, history: int) -> None:
+        if size_bytes > MAX_UPDATE_BYTES:
+            limit = f"{MAX_UPDATE_BYTES >> 20} MiB"
+            message = f"an update on {topic!r} is over {limit}; emit it in parts, or emit a path"
+            raise UsageError("update_too_large", message)
+        last = self.runtime.journal.shared[updates_of(self.stream.id)].state.last_entry
+        is_current = isinstance(last, Emitted) and last.history == history
+        if is_current and isinstance(last, Emitted) and last.total_bytes > MAX_UPDATES_BYTES:
+            message = f"run {self.stream.id} has emitted over {MAX_UPDATES_BYTES >> 30} GiB"
+            raise UsageError("updates_too_many", f"{message}; emit less, or melra.continue_as_new")
+
+    def _flush(self) -> Job[None]:
+        """If it fails, they go with a later commit."""
+        stream = self.stream
+        with suppress(MelraError):
+            while True:
+                with self.runtime.journal.lock:
+                    if not stream.unsent:
+                        stream.is_flushing = False
+                        return
+                yield Commit((Proposal(stream, (), synced=False),))
+                yield Wait(None, _FLUSH_SECONDS)
+        stream.is_flushing = False
+
+
+OUTLET: ContextVar[Outlet | None] = ContextVar("melra outlet", default=None)
+
+
+def call_of(state: State, task_id: str) -> tuple[str | None, int | None]:
+    """A task's node, and the number of its attempt. Each retry of a mutation is a task."""
+    if (task := state.tasks.get(task_id)) is None:
+        return None, None
+    if task.place is None:
+        return None, task.attempts
+    node = state.nodes[task.place.node]
+    if not state.the_run().is_program:
+        return node.id, task.attempts + node.lanes[task.place.lane].retries
+    so_far = node.task_ids[: node.task_ids.index(task_id) + 1]
+    return node.id, sum(state.tasks[each].attempts for each in so_far)
