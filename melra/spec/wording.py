@@ -65,6 +65,9 @@ def describe(shape: Any, error: "ErrorDetails", path: str) -> list[tuple[str, st
         return [(path, "is required; add it")]
     if kind == "tuple_type" and shapes.outline(shape).lone:
         return [(path, f"must be an object, in braces, or a list of them, not {_type_name(found)}")]
+    if kind in _EXPECTED and keys == ["schedule"] and type(found) in (str, int):
+        example = f"{{{'cron' if isinstance(found, str) else 'every'}: {_quoted(found)}}}"
+        return [(path, f"must be an object, not {_type_name(found)}; write {example}")]
     if kind in _EXPECTED:
         return [(path, f"must be {_EXPECTED[kind]}, not {_type_name(found)}")]
     if kind in _LIMITS:

@@ -86,3 +86,11 @@ def test_a_schedule_is_removed_without_its_code(machine, nightly):
     assert machine.melra("schedule", "list") == {"schedules": []}
     assert "no worker has declared" in machine.error("schedule", "resume", "nightly")
     machine.melra("log", "verify")
+
+
+@pytest.mark.parametrize(
+    ("bare", "hint"), [("0 2 * * *", "write {cron: '0 2 * * *'}"), (60, "write {every: 60}")]
+)
+def test_a_bare_schedule_is_shown_how_to_be_written(machine, bare, hint):
+    path = machine.save(definition(node("look", file("stat", "a")), schedule=bare))
+    assert hint in machine.error("workflow", "plan", path)
