@@ -40,6 +40,8 @@ def list_runs(
     with journal.read() as reader:
         newest = reader.runs if name is None else partial(_runs_named, journal, reader, name)
         rows, more = _page(window, found, newest, partial(_run_row, reader))
+        if found and name is not None:
+            rows = [row for row in rows if _is_named(journal, reader, row, name)]
         limits = cache(partial(_limits_by_label, journal, reader))
         runs = [_listed_run(journal, reader, row, limits) for row in rows]
     return present(workflows=runs, truncated=more is not None, before=more)
@@ -164,12 +166,17 @@ def _runs_named(journal: Journal, reader: Reader, name: str, window: Window) -> 
     found, rest = list[StreamRow](), window._replace(limit=max(window.limit, _SEARCHED_AT_ONCE))
     while rows := reader.runs(rest):
         for row in rows:
-            with suppress(LogDamaged):
-                found += [row] * (_created(journal, reader, row)[0].name == name)
+            found += [row] * _is_named(journal, reader, row, name)
             if len(found) == window.limit:
                 return found
         rest = rest._replace(before=rows[-1].id)
     return found
+
+
+def _is_named(journal: Journal, reader: Reader, row: StreamRow, name: str) -> bool:
+    with suppress(LogDamaged):
+        return _created(journal, reader, row)[0].name == name
+    return False
 
 
 def _created(journal: Journal, reader: Reader, row: StreamRow) -> tuple[RunCreated, int]:

@@ -89,6 +89,10 @@ def test_anything_but_get_is_refused(server, method):
         ("tasks?limt=1", 400, "Did you mean 'limit'?"),
         ("tasks?before=gone", 404, "no task"),
         (f"tasks?search={'a' * 201}", 400, "at most 200"),
+        ("tasks?label=a=b", 400, "no parameter 'label'"),
+        ("workflows?label=a", 400, "NAME=VALUE"),
+        ("workflows?label=a=b&label=a=c", 400, "each name once"),
+        ("workflows?since=2030-01-31T09:00", 400, "with a zone"),
         ("tasks/%ff%00", 404, "no task"),
         ("workflows/a?reveal=1", 400, "no parameter 'reveal'"),
         ("workflows/a/events?after=-1", 400, "whole number"),
@@ -100,6 +104,21 @@ def test_anything_but_get_is_refused(server, method):
 def test_a_bad_query_is_named(server, path, status, words):
     reply = server.http.get(f"/api/{path}")
     assert (reply.status_code, words in reply.json()["error"]["message"]) == (status, True)
+
+
+def test_runs_are_listed_by_name_label_and_time(server, shared):
+    path = shared.save(definition(node("a", info()), name="sought"))
+    for name, size in (("small", "s"), ("large", "l")):
+        labels = "--label", "shop=paris", "--label", f"size={size}"
+        last = shared.melra("workflow", "run", path, "--id", name, *labels)
+
+    def found(**query):
+        return [name for page in pages(server, "workflows", limit=1, **query) for name in page]
+
+    assert found(name="sought") == found(label="shop=paris") == ["large", "small"]
+    assert found(label=["size=s", "shop=paris"]) == found(name="sought", search="sma") == ["small"]
+    assert found(since=last["createdAt"]) == ["large"]
+    assert found(name="sough") == found(since="2999-01-01T00:00+01:00") == []
 
 
 def test_any_id_that_a_person_chose_can_be_asked_for(server, shared):

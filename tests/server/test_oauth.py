@@ -116,6 +116,8 @@ def test_a_client_sees_only_its_own_work_and_has_its_own_request_keys(server):
     for query in ({}, {"search": "test"}):
         assert [task["id"] for task in other.get("tasks", **query)["tasks"]] == tasks[2:]
         assert [run["id"] for run in other.get("workflows", **query)["workflows"]] == runs[2:]
+    named = other.get("workflows", name="test", since="2000-01-01T00:00Z")["workflows"]
+    assert [run["id"] for run in named] == runs[2:]
     assert other.get("summary")["tasks"] == {"verified_success": 1}
     for task, run, theirs in zip(tasks[:2], runs, done, strict=False):
         for tool in ("execute", "task_status", "task_cancel", "receipt"):

@@ -1,9 +1,11 @@
 """`/api`: the JSON that the console reads, and a run's events as they happen. It only looks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import datetime
 from enum import StrEnum
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 from urllib.parse import unquote
 
 import anyio
@@ -16,18 +18,20 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from melra.api.caller_scope import CallerScope
 from melra.api.capabilities import capabilities
 from melra.api.feed import Feed
+from melra.api.finding import RunFilter
 from melra.api.listings import list_runs, list_tasks
 from melra.api.views.waits import KINDS_OF_WAIT
 from melra.api.waits import Waits
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import TaskStatus
-from melra.errors import NotFound, Refused
+from melra.errors import NotFound, Refused, UsageError
 from melra.log.store import Window
+from melra.pipeline.launching import MAX_LABEL_CHARS, MAX_LABELS, checked_labels
 from melra.server.http.event_stream import EventStreams
 from melra.server.http.guard import admitted
 from melra.server.http.responses import json_response, refusal
 from melra.server.service import Service
-from melra.shown import Json
+from melra.shown import Json, present
 from melra.spec.suggestions import suggest
 
 T = TypeVar("T")
@@ -51,7 +55,7 @@ class JsonApi:
             self._route("capabilities", self._capabilities),
             self._route("summary", looks.summary),
             self._route("waits", self._waiting, "kind"),
-            self._route("workflows", self._runs, *_LISTING),
+            self._route("workflows", self._runs, *_LISTING, "name", "label", "since"),
             self._route("workflows/{id}", looks.run),
             self._route("workflows/{id}/graph", looks.graph),
             self._route("workflows/{id}/nodes/{node}", looks.node),
@@ -98,10 +102,22 @@ class JsonApi:
             raise _invalid(f"there is no kind {kind!r}. {suggest(kind, KINDS_OF_WAIT)}")
         return self._waits.list_for(caller_scope, kind)
 
-    def _runs(self, caller_scope: CallerScope, search: str = "", **query: str) -> Json:
+    def _runs(
+        self,
+        caller_scope: CallerScope,
+        search: str = "",
+        name: str | None = None,
+        label: Sequence[str] = (),
+        since: str | None = None,
+        **query: str,
+    ) -> Json:
         if query.get("before"):
             caller_scope.run_row(query["before"])
-        return list_runs(self._runtime, _window(caller_scope, RunStatus, **query), search)
+        page = _window(caller_scope, RunStatus, **query)
+        wanted = RunFilter(page.status, name, _labels(label), _moment(since) if since else None)
+        window = wanted.window(self._runtime.journal.keys, page.limit)
+        window = window._replace(tenant_filter=page.tenant_filter, before=page.before)
+        return list_runs(self._runtime, window, search, name=name)
 
     def _tasks(self, caller_scope: CallerScope, search: str = "", **query: str) -> Json:
         if query.get("before"):
@@ -131,13 +147,35 @@ class JsonApi:
         return await anyio.to_thread.run_sync(look, limiter=self._threads)
 
 
-def _query(request: Request, *known: str) -> dict[str, str]:
-    for name, value in request.query_params.items():
+def _query(request: Request, *known: str) -> dict[str, Any]:
+    """`label` may be repeated, and so is a list."""
+    for name, value in request.query_params.multi_items():
         if name not in known:
             raise _invalid(f"there is no parameter {name!r:.80}. {suggest(name, known)}")
-        if len(value) > MAX_SEARCH_CHARS:
+        if len(value) > MAX_SEARCH_CHARS and name != "label":
             raise _invalid(f"{name} takes at most {MAX_SEARCH_CHARS} characters")
-    return {name: value for name, value in request.query_params.items() if value}
+    query = {name: value for name, value in request.query_params.items() if value}
+    labels = list(filter(None, request.query_params.getlist("label")))
+    return query | present(label=labels or None)
+
+
+def _labels(texts: Sequence[str]) -> tuple[tuple[str, str], ...]:
+    labels = dict(text.partition("=")[::2] for text in texts)
+    if len(labels) < len(texts):
+        raise _invalid("a label has one value; give each name once")
+    try:
+        return checked_labels(labels)
+    except UsageError:
+        wanted = f"each of 1 to {MAX_LABEL_CHARS} printable characters"
+        raise _invalid(f"label takes NAME=VALUE, {wanted}, up to {MAX_LABELS} times") from None
+
+
+def _moment(text: str) -> int:
+    with suppress(ValueError, OverflowError):
+        # The server's own zone would mean nothing to a client.
+        if (moment := datetime.fromisoformat(text)).tzinfo:
+            return round(moment.timestamp() * 1000)
+    raise _invalid("since must be a time with a zone, as in 2030-01-31T09:00Z; write + as %2B")
 
 
 def _window(
