@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 from melra.api import tasks
 from melra.api.runs import Replies
+from melra.api.selecting import undoable_nodes
 from melra.cli.prompts import confirm, read_line
 from melra.cli.render.screen import count
 from melra.cli.render.tasks import show_operation
 from melra.cli.session import Session
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.task import TaskStatus
-from melra.core.plan import Compensation, Delegation, Question
+from melra.core.plan import Delegation, Question
 from melra.core.state import Node, Task
 from melra.errors import Conflict, Refused
 from melra.log.stream import Stream
@@ -41,12 +42,7 @@ def ask_about_waits(session: Session, stream: Stream) -> bool:
 
 def wants_undoing(session: Session, stream: Stream) -> bool:
     """Asked before a cancel, since once the run has ended it is too late."""
-    state = stream.state
-    targets = (
-        each.plan.target for each in state.nodes.values() if isinstance(each.plan, Compensation)
-    )
-    done = [name for name in targets if state.nodes[name].status is NodeStatus.VERIFIED_COMPLETE]
-    if not done or state.the_run().ending or state.the_run().has_ended:
+    if not (done := undoable_nodes(stream.state)):
         return False
     session.screen.prose(
         f"{count(len(done), 'completed node')} can be undone, but not after the cancel."

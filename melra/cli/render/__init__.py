@@ -1,5 +1,6 @@
 """Output for people, on rich. It is imported only when there is a terminal."""
 
+from melra.cli.render.batches import show_batch, show_batch_entry
 from melra.cli.render.checkup import show_diagnosis, show_probing
 from melra.cli.render.conformance import show_conformance
 from melra.cli.render.crashes import show_crash_report
@@ -32,6 +33,8 @@ class Pages(Screen):
 
     assessment = show_assessment
     backup = show_backup
+    batch = show_batch
+    batch_entry = show_batch_entry
     clients = show_clients
     conformance = show_conformance
     console = show_console

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from typing import IO
 
 from rich.console import Console
 from rich.text import Text
@@ -50,8 +51,8 @@ def local(timestamp: str, pattern: str = "%Y-%m-%d %H:%M") -> str:
 
 
 class Screen:
-    def __init__(self) -> None:
-        self._console = Console(markup=False, highlight=False, emoji=False)
+    def __init__(self, file: IO[str] | None = None) -> None:
+        self._console = Console(file=file, markup=False, highlight=False, emoji=False)
         # Tasks whose operation a prompt has just shown, so that the summary does not repeat it.
         self.asked_about: set[str] = set()
 

@@ -13,7 +13,7 @@ from melra.core.machines.run import ENDED, RunStatus
 if TYPE_CHECKING:
     from melra.log.stream import Stream
 
-_EXIT_CODES = {
+EXIT_CODES = {
     RunStatus.AWAITING_APPROVAL: 3,
     RunStatus.AWAITING_INPUT: 4,
     RunStatus.PAUSED: 5,
@@ -45,4 +45,4 @@ def finish(session: Session, driving: Driving, stream: "Stream") -> int:
 
 
 def exit_code_of(stream: "Stream") -> int:
-    return _EXIT_CODES.get(stream.state.the_run().status, 0)
+    return EXIT_CODES.get(stream.state.the_run().status, 0)

@@ -10,6 +10,7 @@ from melra.cli.completion import task_ids
 from melra.cli.declaring import command
 from melra.cli.driving import Driving, drives
 from melra.cli.session import Session
+from melra.cli.workflow.choosing import Many, run_or_filters
 from melra.cli.workflow.common import UNFINISHED, exit_code_of, finish, run_argument, show_run
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import TaskStatus
@@ -17,18 +18,25 @@ from melra.errors import NotFound
 
 
 @command()
-@run_argument(*UNFINISHED)
 @drives(whole_run=True)
-def resume(session: Session, driving: Driving, run: str) -> int:
+@run_or_filters(*UNFINISHED)
+def resume(session: Session, driving: Driving, run: str | Many) -> int:
     """Continue a run after a wait, a pause or a crash.
 
-    It settles what was interrupted, and drives until the run ends or waits.
+    It settles what was interrupted, and drives until the run ends or waits. With filters in place
+    of RUN, it takes all that match, and leaves the queue to the workers.
 
     \b
     melra workflow resume release-42 --input channel=stable
     melra workflow resume o-42 --app pipeline.py
+    melra workflow resume --status suspended --name checkout --app pipeline.py
     """
     from melra.api import runs
+
+    if isinstance(run, Many):
+        from melra.cli.workflow.many import act_on_many
+
+        return act_on_many(session, driving, "resume", run)
 
     runtime, stream = session.runtime, session.open_run(run)
     driving.run(
@@ -61,7 +69,6 @@ def advance(session: Session, driving: Driving, run: str) -> int:
 
 
 @command()
-@run_argument(RunStatus.FAILED, RunStatus.PARTIALLY_COMPLETE)
 @click.option(
     "--repeat",
     metavar="TASK",
@@ -70,16 +77,24 @@ def advance(session: Session, driving: Driving, run: str) -> int:
     help="Run this partial change again. Repeatable.",
 )
 @drives(whole_run=True)
-def retry(session: Session, driving: Driving, run: str, repeat: tuple[str, ...]) -> int:
+@run_or_filters(RunStatus.FAILED, RunStatus.PARTIALLY_COMPLETE)
+def retry(session: Session, driving: Driving, run: str | Many, repeat: tuple[str, ...]) -> int:
     """Let a failed run go on, or take up a for_each's failed items.
 
-    Only what did not take effect gets a new task.
+    Only what did not take effect gets a new task. With filters in place of RUN, it takes all that
+    match and can be retried.
 
     \b
     melra workflow retry release-42
     melra workflow retry release-42 --repeat 3f2a9c1e
+    melra workflow retry --name release --since 2h
     """
     from melra.api import runs
+
+    if isinstance(run, Many):
+        from melra.cli.workflow.many import act_on_many
+
+        return act_on_many(session, driving, "retry", run)
 
     runtime, stream = session.runtime, session.open_run(run)
     first = partial(runs.retry, runtime, stream, repeat=[session.task_id(each) for each in repeat])

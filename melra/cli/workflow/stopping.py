@@ -8,6 +8,7 @@ from melra.cli.arguments import reason_option
 from melra.cli.declaring import command
 from melra.cli.driving import Driving, drives
 from melra.cli.session import Session
+from melra.cli.workflow.choosing import Many, run_or_filters
 from melra.cli.workflow.common import UNFINISHED, run_argument, show_run
 from melra.core.machines.run import RunStatus
 from melra.errors import Refused
@@ -46,20 +47,27 @@ def suspend(session: Session, run: str) -> None:
 
 
 @command()
-@run_argument(*UNFINISHED)
 @click.option(
     "--compensate", is_flag=True, help="Also undo what has completed. It cannot be done later."
 )
 @drives(whole_run=False)
-def cancel(session: Session, driving: Driving, run: str, compensate: bool) -> int:
+@run_or_filters(*UNFINISHED)
+def cancel(session: Session, driving: Driving, run: str | Many, compensate: bool) -> int:
     """Stop new work, and stop and settle what is running.
 
-    Exits 1 unless the run is now cancelled.
+    Exits 1 unless the run is now cancelled. With filters in place of RUN, it takes all that match
+    and have not ended.
 
     \b
     melra workflow cancel release-42 --compensate
+    melra workflow cancel --name release --label build=417
     """
     from melra.api import runs
+
+    if isinstance(run, Many):
+        from melra.cli.workflow.many import act_on_many
+
+        return act_on_many(session, driving, "cancel", run, compensate=compensate)
 
     runtime, stream = session.runtime, session.open_run(run)
     if session.can_ask and not compensate:
