@@ -21,11 +21,11 @@ from melra.core.due import next_drive
 from melra.core.launching import Holdup, holdup, is_enqueued
 from melra.core.machines.run import RunStatus
 from melra.effects.python.bugs import NoExit
-from melra.engine.committer import Proposal
 from melra.engine.driver import BodyBug
 from melra.engine.jobs import Commit, Job, Signal, Wait
 from melra.engine.modes import refuse_if_laxer
 from melra.engine.options import Options
+from melra.engine.proposals import Proposal
 from melra.engine.runtime import Runtime
 from melra.engine.secrets import Secrets
 from melra.errors import MelraError, NotFound, OwnedElsewhere, Refused

@@ -41,6 +41,7 @@ def drive(
     yield from family.close()
     if error:
         raise error
+    runtime.journal.sync(stream)  # A grant or a child's end may have come since it was let go.
     return family.runner.failure
 
 

@@ -188,5 +188,6 @@ def test_at_most_once_no_event_takes_a_started_change_back_to_planned():
             evolve(rig.replayed(), event, rig.now)
 
 
-def test_a_completed_node_never_moves_again():
-    assert not [row for row in NODE.legal if row[0] is NodeStatus.VERIFIED_COMPLETE]
+def test_a_completed_node_moves_again_only_to_put_a_message_back():
+    ways_out = [row[1] for row in NODE.legal if row[0] is NodeStatus.VERIFIED_COMPLETE]
+    assert ways_out == ["workflow.message_put_back"]

@@ -76,9 +76,11 @@ def receive(run: Run, node: Node) -> list[ev.Event]:
 
 def put_back(state: State, command: cmd.PutBack, now: int) -> list[ev.Event]:
     node = state.nodes.get(command.node_id)
-    if node and (node.letter or node.status in ACTIVE) and state.the_run().follows_body:
-        return [ev.NodeChanged(node.id, NodeStatus.CANCELLED)]
-    return []
+    if node is None or not state.the_run().follows_body:
+        return []
+    if node.letter:
+        return [ev.MessagePutBack(node.id)]
+    return [ev.NodeChanged(node.id, NodeStatus.CANCELLED)] if node.status in ACTIVE else []
 
 
 def note_emitted(state: State, command: cmd.NoteEmitted, now: int) -> list[ev.Event]:

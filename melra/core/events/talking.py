@@ -47,6 +47,12 @@ class MessageTaken(NodeEvent):
     topic: str
 
 
+class MessagePutBack(NodeEvent):
+    """Its body had cancelled the receive before it heard of the message."""
+
+    type = "workflow.message_put_back"
+
+
 class BodyEmitted(Event):
     """How many updates the body has emitted at each of these points, for a replay to skip."""
 

@@ -16,6 +16,7 @@ from melra.core.plan import (
     Terms,
 )
 from melra.core.state import End, Node, Run, State
+from melra.core.values import Fault
 from melra.errors import IllegalMove
 
 # A node that waits for approval has not started, nor has one that will never run.
@@ -57,8 +58,11 @@ def add_node(state: State, plan: NodePlan, terms: Terms) -> None:
 def evolve_node(state: State, node: Node, event: ev.NodeEvent, at: int) -> None:
     match event:
         case ev.NodeChanged():
-            _change(state, node, event)
+            _change(state, node, event.type, event.status, event.error)
             _follow_change(state, node, at)
+        case ev.MessagePutBack():
+            _change(state, node, event.type, NodeStatus.CANCELLED)
+            talking.put_back(state.the_run(), node)
         case ev.NodePrepared():
             node.plan, node.unprepared = event.plan or node.plan, False
             lanes.queue_lanes(state, node)
@@ -101,7 +105,7 @@ def _follow_change(state: State, node: Node, at: int) -> None:
     if isinstance(node.plan, (Sleep, Question, Receive)):
         _set_timer(state, node, at)
     if isinstance(node.plan, Receive):
-        talking.follow_receive(state.the_run(), node)
+        state.the_run().receivers.include(node.id, node.status is NodeStatus.AWAITING_INPUT)
     elif isinstance(node.plan, Join):
         talking.follow_join(state.the_run(), node)
 
@@ -125,7 +129,9 @@ def _forget_doubt(node: Node) -> None:
     node.lacks = None
 
 
-def _change(state: State, node: Node, event: ev.NodeChanged) -> None:
+def _change(
+    state: State, node: Node, event: str, status: NodeStatus, error: Fault | None = None
+) -> None:
     run = state.the_run()
     if node.status is NodeStatus.FAILED and not (isinstance(node.plan, Condition) and node.lanes):
         # A retry tests again, except that a condition keeps a choice that it has made.
@@ -134,8 +140,8 @@ def _change(state: State, node: Node, event: ev.NodeChanged) -> None:
         _forget_doubt(node)
     if node.lets_others_follow:
         _hold_others_back(state, node)
-    _move(state, node, event.type, event.status)
-    node.error = event.error
+    _move(state, node, event, status)
+    node.error = error
     run.body_due |= node.status not in WAITING
     if node.status not in ACTIVE:
         node.finished_sequence = state.sequence

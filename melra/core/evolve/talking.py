@@ -2,8 +2,8 @@
 
 from melra.core import events as ev
 from melra.core.inbox import Letter
-from melra.core.machines.node import FINISHED, NodeStatus
-from melra.core.plan import Join, Receive, Spawn
+from melra.core.machines.node import FINISHED
+from melra.core.plan import Join, Spawn
 from melra.core.state import Node, Run, State
 from melra.core.talking import letter_for, status_for_parent
 from melra.core.ties import Child, Standing
@@ -21,13 +21,10 @@ def take(run: Run, node: Node, topic: str) -> None:
     node.answer = node.letter.value
 
 
-def follow_receive(run: Run, node: Node) -> None:
-    """Once its status has changed."""
-    assert isinstance(node.plan, Receive)
-    run.receivers.include(node.id, node.status is NodeStatus.AWAITING_INPUT)
-    if node.letter and node.status is NodeStatus.CANCELLED:
-        run.inbox.put(node.letter)
-        node.letter = node.answer = None
+def put_back(run: Run, node: Node) -> None:
+    assert node.letter is not None
+    run.inbox.put(node.letter)
+    node.letter = node.answer = None
 
 
 def add_child(run: Run, plan: Spawn, inherited: Standing | None = None) -> None:

@@ -43,7 +43,7 @@ FINISHED = (_S.VERIFIED_COMPLETE, _S.FAILED)  # a call has a result or a failure
 # These two moves follow from other events, and are not stored as events of their own.
 UNBLOCKED = "dependencies complete"
 _STARTED = "task.started"
-_CHANGED = "workflow.node_changed"
+_CHANGED, _PUT_BACK = "workflow.node_changed", "workflow.message_put_back"
 
 # fmt: off
 NODE = Machine("node", _S.PENDING, [
@@ -62,7 +62,7 @@ NODE = Machine("node", _S.PENDING, [
     Move(_CHANGED,  [_S.PENDING, *ACTIVE],                   _S.CANCELLED,         "run stops"),
     Move(_CHANGED,  [_RUNNING, _VERIFYING, _PARKED, _INPUT], _S.COMPENSATED,       "undone"),
     Move(_CHANGED,  [_S.PENDING, _READY],                    _S.SKIPPED,           "not wanted"),
-    Move(_CHANGED,  [_S.VERIFIED_COMPLETE],                  _S.CANCELLED,         "put back"),
+    Move(_PUT_BACK, [_S.VERIFIED_COMPLETE],                  _S.CANCELLED,         "put back"),
 
     Move(_CHANGED,  [_S.FAILED, _S.CANCELLED],               _READY,               "run retried"),
     Move(_CHANGED,  [_S.SKIPPED, _S.FAILED, _S.CANCELLED],   _S.PENDING,           "run retried"),
