@@ -87,14 +87,15 @@ class Reach(Struct):
 
     def _touch(self, stream_id: str, commands: Sequence[Command]) -> Stream:
         journal, writer = self._journal, self._appender.writer
-        stream, kind = journal.shared[stream_id], type(commands[0]) if commands else None
+        stream = self._appender.turned_to(stream_id) or journal.shared[stream_id]
+        kind = type(commands[0]) if commands else None
         if stream in self.others:
             return stream
         self.others[stream] = []
         writer.keep_whole()
         if kind is CreateRun:
             stream.is_new = not stream.state.sequence
-        elif journal.is_shared and not self._appender.has_turned_to(stream):
+        elif journal.is_shared and not self._appender.turned_to(stream_id):
             is_ours = kind is StoreUpdates or journal.leases.has(stream_id)
             if stream.contention or not (is_ours and stream.state.sequence):
                 writer.hold([stream_id])

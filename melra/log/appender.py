@@ -42,8 +42,8 @@ class Appender(Struct):
                 stream.contention -= 1
             self._stream = self._current[stream.id] = stream
 
-    def has_turned_to(self, stream: Stream) -> bool:
-        return self._current.get(stream.id) is stream
+    def turned_to(self, stream_id: str) -> Stream | None:
+        return self._current.get(stream_id)
 
     def add(self, records: list[Record]) -> None:
         """Encodes them now, so that one which cannot be stored fails its own caller alone."""

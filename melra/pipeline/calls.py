@@ -53,7 +53,6 @@ class Call(ABC):
     is_mutation = False
     is_cancelled = False  # by an async body. It is then withdrawn rather than left to wait
     can_run_here = True  # on a plain body's own thread
-    _reviewed_at = 0  # the epoch in which the policy last saw its task
 
     def __init__(self, scope: Scope, node_id: str, *plans: plan.NodePlan) -> None:
         """`plans` begin with that of its own node."""
@@ -231,7 +230,7 @@ class Call(ABC):
         return False
 
     def _is_unreviewed(self) -> bool:
-        return self._reviewed_at != self.replay.owner.epoch
+        return False
 
     def _review(self, node: Node) -> Job[None]:
         raise NotImplementedError
@@ -241,6 +240,7 @@ class TaskCall(Call):
     """One that runs a task."""
 
     stored: bytes
+    _reviewed_at = 0  # the epoch in which the policy last saw its task
 
     @abstractmethod
     def prepared(self, stored: bytes) -> PreparedRequest: ...
@@ -269,6 +269,9 @@ class TaskCall(Call):
             return examine(owner, work.task_id, self.prepared(work.request))
         assert isinstance(work, Begin | Fire)
         return super()._do(work, nodes)
+
+    def _is_unreviewed(self) -> bool:
+        return self._reviewed_at != self.replay.owner.epoch
 
     def _review(self, node: Node) -> Job[None]:
         owner = self.replay.owner

@@ -7,7 +7,7 @@ from functools import cache
 from hashlib import blake2b
 from pathlib import Path
 
-from melra.effects.python.functions import LOADED_AT_NS, STEPS, WORKFLOWS
+from melra.effects.python.functions import STEPS, WORKFLOWS
 
 _LIBRARIES = (
     *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib", "scripts")),
@@ -20,14 +20,14 @@ def code_digest() -> bytes:
     """Of the user's modules. It is empty if a file is no longer what this process has loaded."""
     declared = (*WORKFLOWS.all(), *STEPS.all())
     packages = {each.module.partition(".")[0] for each in declared} - {"__main__", "melra"}
-    digests = set()
+    digests, loaded_at_ns = set(), min(WORKFLOWS.first_added_ns, STEPS.first_added_ns)
     for name, module in list(sys.modules.items()):
         file = getattr(module, "__dict__", {}).get("__file__")
         if not isinstance(file, str) or not file.endswith(".py"):
             continue
         if name.partition(".")[0] in packages or not file.startswith(_LIBRARIES):
             try:
-                if os.stat(file).st_ctime_ns > LOADED_AT_NS:
+                if os.stat(file).st_ctime_ns > loaded_at_ns:
                     return b""
                 digests.add(blake2b(Path(file).read_bytes()).digest())
             except OSError:

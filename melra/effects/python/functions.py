@@ -1,5 +1,6 @@
 """What this process has declared, by name. Declaring a step or a workflow registers it."""
 
+import math
 import time
 from collections.abc import Callable
 from typing import Generic, TypeVar
@@ -8,18 +9,18 @@ from melra.effects.python.declaration import Declared, DeclaredStep
 from melra.errors import UsageError
 
 T = TypeVar("T")
-# A file that has changed since may not be what this process runs.
-LOADED_AT_NS = time.time_ns()
 
 
 class Declarations(Generic[T]):
     """A later declaration replaces one of the same name from the same file, as in a notebook."""
 
     def __init__(self, noun: str) -> None:
+        self.first_added_ns = math.inf
         self._noun = noun
         self._by_name: dict[str, dict[str, T]] = {}
 
     def add(self, name: str, source: str, declared: T) -> None:
+        self.first_added_ns = min(self.first_added_ns, time.time_ns())
         self._by_name.setdefault(name, {})[source] = declared
 
     def unambiguous(self) -> dict[str, T]:

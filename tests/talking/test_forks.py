@@ -1,0 +1,238 @@
+"""A fork reads again, and repeats no change."""
+
+import asyncio
+from functools import cache
+from itertools import count
+
+import pytest
+
+import melra
+from melra.api import runs
+from tests.pipeline.world import RUN, Declined
+from tests.support import documents as doc
+from tests.talking.kit import flow, prune
+
+
+@pytest.fixture
+def world(world):
+    """A fork finds its code by name."""
+    named, run = cache(flow), world.run
+    world.run = lambda body: run(named(body))
+    return world
+
+
+def rising(name="rate"):
+    numbers = count(1)
+    return melra.read(name=name)(lambda: next(numbers))
+
+
+def forked(engine, at, run_id=RUN, **options):
+    fork = engine.fork(run_id, at, **options)
+    assert (fork.status, fork.forked_from) == ("planned", run_id)
+    return engine.resume(fork.id)
+
+
+@pytest.mark.both_stores
+def test_what_came_before_is_inherited_and_a_change_after_is_not_made_again(world, engine):
+    first, second, charge = rising("first"), rising("second"), world.step("charge", approval=True)
+
+    def body():
+        return [first(), melra.ask("Go on?"), second(), charge(5)]
+
+    world.run(body)
+    world.answer()
+    engine.approve(world.run(body).waiting[0].task_id)
+    assert world.run(body).result == [1, "yes", 1, "charge:5"]
+    assert forked(engine, "second#1").result == [1, "yes", 2, "charge:5"]
+    assert world.effects == ["charge:5"]
+
+
+@pytest.mark.parametrize("kind", [melra.mutation, melra.idempotent])
+def test_a_change_with_other_arguments_suspends_the_fork_unless_it_is_to_be_repeated(
+    world, engine, kind
+):
+    rate, keys = rising(), []
+
+    @kind
+    def charge(amount: int) -> int:
+        keys.append(melra.step_key())
+        return world.do(amount)
+
+    world.run(lambda: charge(rate()))
+    fork = forked(engine, "rate#1")
+    assert (fork.status, engine.resume(fork.id).status) == ("suspended", "suspended")
+    assert "--at 'rate#1' --repeat 'charge#1'" in fork.error
+    assert forked(engine, "rate#1", repeat=["charge#1"]).result == 3
+    assert world.effects == [1, 3]
+    assert len(set(keys)) == 2
+
+
+def test_items_that_have_shifted_are_not_charged_again(world, engine):
+    lists, charge = iter([["a", "b"], ["b", "a", "c"]]), world.step("charge")
+    customers = melra.read(name="customers")(lambda: next(lists))
+    world.run(lambda: charge.map(customers()))
+    assert forked(engine, "customers#1").result == ["charge:b", "charge:a", "charge:c"]
+    assert sorted(world.effects) == ["charge:a", "charge:b", "charge:c"]
+
+
+def test_a_second_fork_and_a_fork_of_a_fork_inherit_what_the_first_has_done(world, engine):
+    rate, charge, ship = rising(), world.step("charge"), world.step("ship")
+    world.run(lambda: charge() and rate() > 1 and ship())
+    first = forked(engine, "rate#1")
+    assert forked(engine, "rate#1").result == forked(engine, "charge#1", first.id).result == "ship"
+    assert world.effects == ["charge", "ship"]
+
+
+def test_a_change_that_was_undone_or_refused_is_made_again(world, engine):
+    book = world.step("book", undo=world.undo)
+    charge = world.step("charge", fails_on=Declined, raises={"charge": Declined()})
+    world.failure(lambda: (book(), charge())[1])
+    with pytest.raises(melra.Refused, match="book#1 has been undone"):
+        engine.fork(RUN, "charge#1")
+    assert forked(engine, "book#1").result == "charge"
+    assert world.effects == ["book", "charge", "undo book", "book", "charge"]
+
+
+def test_a_source_that_has_been_forked_cannot_be_retried(world, engine):
+    charge = world.step("charge", fails_on=Declined, raises={"charge": Declined()})
+    world.failure(lambda: charge())
+    forked(engine, "charge#1", new_id="again")
+    with pytest.raises(melra.Refused, match="has been forked as again"):
+        engine.retry(RUN)
+    assert world.effects == ["charge", "charge"]
+
+
+def test_a_fork_that_fails_undoes_only_what_it_did_itself(world, engine):
+    rate, book = rising(), world.step("book", undo=world.undo)
+
+    def body():
+        book("old")
+        if rate() > 1:
+            book("new")
+            raise melra.Fail("too dear")
+
+    world.run(body)
+    assert forked(engine, "rate#1").status == "failed"
+    assert world.effects == ["book:old", "book:new", "undo book:new"]
+
+
+def test_a_failure_that_was_caught_and_the_winner_of_a_race_stay_as_they_were(world, engine):
+    rate = rising()
+    charge = world.step("charge", fails_on=Declined, raises={"charge": Declined("no funds")})
+
+    @melra.read
+    async def slow(seconds: float) -> float:
+        return await asyncio.sleep(seconds, seconds)
+
+    async def body():
+        try:
+            charge()
+        except Declined as declined:
+            said = str(declined)
+        await asyncio.sleep(0.001)
+        order = [await each for each in asyncio.as_completed([slow(0.05), slow(0)])]
+        return [said, order, await slow.map([0, 0]), rate()]
+
+    world.run(body)
+    assert forked(engine, "rate#1").result == ["no funds", [0, 0.05], [0, 0], 2]
+    assert world.effects == ["charge"]
+
+
+@pytest.mark.parametrize("at", ["rate#1", "rate#2"])
+def test_no_child_is_spawned_and_no_message_is_sent_twice(world, engine, at):
+    rate, charge, note = rising(), world.step("charge"), world.step("note")
+
+    @flow
+    def pay() -> str:
+        return charge()
+
+    @flow
+    def listener() -> None:
+        while True:
+            note(melra.receive("note").value)
+
+    def body():
+        rate()
+        melra.send("listener", "note", "once")
+        return [melra.spawn(pay).result(), melra.receive("go").value, rate()]
+
+    engine.run(listener, run_id="listener")
+    world.run(body)
+    engine.send(RUN, "go", "went")
+    world.run(body)
+    assert forked(engine, at).result[:2] == ["charge", "went"]
+    engine.resume("listener")
+    assert world.effects == ["charge", "note:once"]
+
+
+def test_only_a_run_that_has_ended_with_no_doubt_can_be_forked(world, engine):
+    charge = world.step("charge", raises={"charge": ConnectionError()})
+    wait = world.parked(lambda: charge())
+    with pytest.raises(melra.Refused, match="melra workflow cancel"):
+        engine.fork(RUN, "charge#1")
+    runs.abandon(engine._embedding.runtime, RUN, "given up", "me")
+    with pytest.raises(melra.Refused, match=f"task {wait.task_id} .* Settle it first"):
+        engine.fork(RUN, "charge#1")
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ({"at": "charge"}, "has no node 'charge'. It has: rate#1, charge#1"),
+        ({"at": "rate#1", "repeat": ["rate#1"]}, "Those are: charge#1"),
+        ({"at": "rate#1", "repeat": "charge#1"}, "must be a list"),
+        ({"at": "rate#1", "new_id": RUN}, "something other than this fork"),
+    ],
+)
+def test_a_fork_that_is_wrong_says_how_and_records_nothing(world, engine, options, said):
+    rate, charge = rising(), world.step("charge")
+    world.run(lambda: charge(rate()))
+    with pytest.raises(melra.MelraError, match=said):
+        engine.fork(RUN, **options)
+    assert len(engine.runs()) == 1
+
+
+@pytest.mark.both_stores
+def test_the_source_of_a_live_fork_is_not_pruned_and_a_known_id_gives_that_fork(world, engine):
+    rate = rising()
+    world.run(lambda: rate())
+    engine.fork(RUN, "rate#1", new_id="again")
+    assert prune(engine).runs == 0
+    engine.resume("again")
+    assert engine.fork(RUN, "rate#1", new_id="again").result == 2
+    assert prune(engine).runs == 2
+
+
+def test_a_definition_is_forked_at_a_node(machine, engine):
+    def counted(name, kind, function):
+        kind(name=f"forked_{name}")(function)
+        return {"kind": "python", "action": "call", "function": f"forked_{name}"}
+
+    effects, numbers = [], count(1)
+    early = counted("early", melra.read, lambda: next(numbers))
+    charge = counted("charge", melra.mutation, lambda: effects.append("charge"))
+    bill = counted("bill", melra.mutation, lambda amount: effects.append(amount))
+    amount = {"kwargs": {"amount": "${{ nodes.rate.result.value }}"}}
+    nodes = [
+        doc.node("early", doc.request(early)),
+        {"id": "ok", "type": "human_input", "prompt": "Go on?", "dependsOn": ["early"]},
+        doc.node("rate", doc.request(early), "ok"),
+        {"id": "gate", "type": "approval", "forNodeId": "charge", "dependsOn": ["rate"]},
+        doc.node("charge", doc.request(charge), "gate"),
+        doc.node("bill", doc.request(bill | amount), "charge", "rate"),
+    ]
+    outputs = {name: f"${{{{ nodes.{name}.result.value }}}}" for name in ("early", "rate")}
+    engine.plan({"name": "billing", "nodes": nodes, "outputs": outputs}, run_id=RUN)
+    engine.answer(RUN, "ok", "yes")
+
+    def approved(run):
+        while run.status == "awaiting_approval":
+            engine.approve(run.waiting[0].task_id)
+            run = engine.resume(run.id)
+        return run
+
+    assert approved(engine.resume(RUN)).result == {"early": 1, "rate": 2}
+    assert approved(forked(engine, "rate")).status == "suspended"
+    assert approved(forked(engine, "rate", repeat=["bill"])).result == {"early": 1, "rate": 4}
+    assert forked(engine, "bill").result == {"early": 1, "rate": 2}
+    assert effects == ["charge", 2, 4]
