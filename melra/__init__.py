@@ -60,6 +60,7 @@ __all__ = [
     "effect",
     "emit",
     "idempotent",
+    "lifespan",
     "mutation",
     "now",
     "patched",
@@ -85,6 +86,7 @@ if TYPE_CHECKING:
     from melra.client.client import MelraClient
     from melra.effects.python.context import step_key
     from melra.effects.python.findings import Applied, NotApplied, Unknown
+    from melra.effects.python.lifespans import lifespan
     from melra.effects.python.limits import Limit
     from melra.effects.python.retrying import Retry
     from melra.evidence.custom import verifier
@@ -120,6 +122,7 @@ else:
         "pipeline.decorators": ("idempotent", "mutation", "read", "workflow"),
         "effects.python.findings": ("Applied", "NotApplied", "Unknown"),
         "effects.python.retrying": ("Retry",),
+        "effects.python.lifespans": ("lifespan",),
         "effects.python.limits": ("Limit",),
         "pipeline.launching": ("WorkflowName",),
         "pipeline.primitives": ("ask", "effect", "now", "sleep"),

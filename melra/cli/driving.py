@@ -11,6 +11,7 @@ import click
 
 from melra.cli.arguments import Pair, WholeNumber, app_option, input_option, yes_option
 from melra.cli.footer import Footer, can_be_shown
+from melra.cli.lifespans import lifespans_of_apps
 from melra.cli.session import Session
 from melra.cli.stopping import stopping_gently
 from melra.cli.text import stdout_to_stderr
@@ -48,6 +49,10 @@ class Driving:
 
     def run(self, stream: "Stream", first: Drive, again: Drive) -> None:
         """Drives once. Then, on a terminal, asks about what waits and goes on."""
+        with lifespans_of_apps():
+            self._run(stream, first, again)
+
+    def _run(self, stream: "Stream", first: Drive, again: Drive) -> None:
         from melra.api.runs import Replies
 
         footer = Footer()

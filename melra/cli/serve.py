@@ -11,6 +11,7 @@ import click
 
 from melra.cli.arguments import PORT, app_option
 from melra.cli.declaring import command
+from melra.cli.lifespans import lifespans_of_apps
 from melra.cli.session import Session
 from melra.cli.stopping import stopping_gently
 from melra.cli.text import remark, stdout_to_stderr
@@ -70,7 +71,7 @@ def _serve_stdio(session: Session) -> None:
     if sys.stdin.isatty():
         remark("waiting for MCP on stdin. For the console, use `melra serve --http --open`")
     source, sink = stdio.take_over()
-    with _stopping(service), stdout_to_stderr():
+    with _stopping(service), lifespans_of_apps(), stdout_to_stderr():
         anyio.run(stdio.serve, service, source, sink)
 
 
@@ -84,7 +85,7 @@ def _serve_http(session: Session, port: int | None, socket: Path | None, *, open
     oauth = switch(os.environ, "MELRA_HTTP_OAUTH", default=True) and socket is None
     service = _service(session)
     listening = site.on_socket(socket, token) if socket else site.on_port(_port(port), token)
-    with listening as at, _stopping(service):
+    with listening as at, _stopping(service), lifespans_of_apps():
         _announce(session, service, at, socket, opens=opens)
         with stdout_to_stderr():
             anyio.run(partial(app.serve, service, at, oauth=oauth))

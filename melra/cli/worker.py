@@ -73,12 +73,13 @@ def _open_once_reachable(session: Session) -> "Runtime | None":
 
 
 def _work(runtime: "Runtime", files: Files, concurrency: int) -> int:
+    from melra.api.lifespans import in_lifespans
     from melra.api.worker import Worker
     from melra.core.values import describe_host
 
     runtime.policies.current()
     working = Worker(runtime, concurrency, _log, schedules=from_files(runtime, files))
-    with stopping_gently(working.interruption, is_program=True), stdout_to_stderr():
+    with stopping_gently(working.interruption, is_program=True), stdout_to_stderr(), in_lifespans():
         home, database = runtime.settings.home, runtime.settings.database
         where = f"{database}, as {describe_host(runtime.journal.host)}" if database else home
         _say(f"working on {where}")

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from melra import clock
 from melra.api import code, runs
+from melra.api.lifespans import in_lifespans
 from melra.api.planning import plan_named
 from melra.core import commands as cmd
 from melra.core.due import next_wake
@@ -71,7 +72,8 @@ def _drive(order: Order, folder: Folder) -> Ending:
         were_running = list(stream.state.running)
         _outlast_orphans(runtime, stream)
         try:
-            _drive_through_timers(runtime, stream, target)
+            with in_lifespans():
+                _drive_through_timers(runtime, stream, target)
         except BodyBug as raised:
             bug = raised.fault
         state = stream.state

@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec import structs
 
@@ -24,7 +24,7 @@ from melra.core.due import next_wake
 from melra.core.machines.node import WAITING
 from melra.core.machines.run import ENDED, RunStatus
 from melra.core.talking import awaited_children
-from melra.effects.python import context
+from melra.effects.python import context, lifespans
 from melra.engine.blocking import run_here
 from melra.engine.driver import BodyBug
 from melra.engine.interruption import Interruption
@@ -47,6 +47,9 @@ from melra.pipeline import programs
 from melra.pipeline.drafts import drafted
 from melra.pipeline.replay import SHORT_WAIT_MS
 from melra.pipeline.run import Run
+
+if TYPE_CHECKING:
+    from melra.api.lifespans import HeldLifespans
 
 StrPath = str | os.PathLike[str]
 T = TypeVar("T")
@@ -73,6 +76,7 @@ class Embedding:
         self._closing, self._closed = Interruption(), threading.Lock()
         self._calls, self._call_ended = 0, Signal()
         self._is_working, self._recording = False, threading.Lock()
+        self._lifespans: HeldLifespans | None = None
         self._supervisor = Supervisor(
             self._runtime, self._closing, lambda run, row: row.status not in ENDED, self._note
         )
@@ -161,17 +165,21 @@ class Embedding:
 
     def work(self, runs_at_once: int, options: Options) -> Job[None]:
         """Starts a worker, which closing waits for."""
+        from melra.api.lifespans import HeldLifespans
         from melra.api.worker import Worker, log_drive
 
-        yield from ()
         if self._is_working:
             raise UsageError("engine_working", "this engine has a worker already; call work() once")
         require_sandbox_if_enforced(self._runtime)
         options.context.run(context.leave_runs)
-        worker, self._is_working = (
-            Worker(self._runtime, runs_at_once, log_drive, self._closing),
-            True,
-        )
+        self._is_working = True
+        if lifespans.declared():
+            try:
+                yield from (held := HeldLifespans()).enter(options)
+                self._lifespans = held
+            finally:
+                self._is_working = self._lifespans is not None
+        worker = Worker(self._runtime, runs_at_once, log_drive, self._closing)
         self._runtime.scheduler.spawn(self._counted(worker.work, options), _note_trouble)
 
     def adopt(self, run_ids: list[str], options: Options) -> Job[list[Supervised]]:
@@ -281,7 +289,7 @@ class Embedding:
         if os.getpid() != self._pid or not self._closed.acquire(blocking=False):
             return None
         self._closing.drain()
-        if self._runtime.scheduler.thread:
+        if self._runtime.scheduler.thread or self._lifespans:
             return self._close()
         # Nothing is running, and at the interpreter's exit no thread can be started.
         self._runtime.close()
@@ -292,6 +300,8 @@ class Embedding:
         while self._calls:
             yield Wait(self._call_ended)
         yield from self._supervisor.join()
+        if self._lifespans:
+            yield from self._lifespans.leave()
         self._runtime.close()
 
     def _wait_for_owner(self, stream: Stream, options: Options) -> Job[None]:

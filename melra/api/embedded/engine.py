@@ -226,7 +226,10 @@ class Engine:
         return Handle(self, run_id)
 
     def work(self, *, concurrency: int = 8) -> None:
-        """Starts a worker inside this process, and returns. It works until `close`."""
+        """Starts a worker inside this process, and returns once its lifespans are entered.
+
+        It works until `close`.
+        """
         self._wait_for(partial(self._embedding.work, checked_runs_at_once(concurrency)))
 
     def recover(self) -> list[Handle[Any]]:
