@@ -79,6 +79,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from melra import testing as testing
     from melra.api.embedded.async_engine import AsyncEngine, AsyncHandle
     from melra.api.embedded.engine import Engine, Handle
     from melra.api.embedded.transactions import prune_transactions
@@ -136,6 +137,8 @@ else:
             if name in names:
                 found = globals()[name] = getattr(import_module(f"melra.{module}"), name)
                 return found
+        if name == "testing":
+            return import_module("melra.testing")
         kinds = "; say how it may be repeated, with read, idempotent or mutation"
         raise AttributeError(
             f"module 'melra' has no attribute {name!r}" + kinds * (name in ("step", "task"))

@@ -13,6 +13,7 @@ from msgspec import structs
 
 from melra.core.values import Mode
 from melra.effects.attempt import Tenant
+from melra.effects.python.context import STAND_IN, StandIn
 from melra.engine.blocking import WaitingThread
 from melra.engine.boundaries import Observer
 from melra.engine.committer import Committer
@@ -65,6 +66,7 @@ class Runtime:
         self.checker: tuple[str, EvidenceChecker] | None = None  # for steps, by its workspace
         self._long_lived = long_lived
         self.observer = observer
+        self.stand_in: StandIn | None = None
         if settings.mode is Mode.UNSAFE_LOCAL:
             _warn_once()
         self._open()
@@ -116,6 +118,7 @@ class Runtime:
     def for_caller(self, options: Options, thread: WaitingThread | None = None) -> Options:
         """The user's code is to see the context of whoever calls this."""
         context = context_for_a_thread()
+        context.run(STAND_IN.set, self.stand_in)
         loop = options.loop or own_loop(context)
         return structs.replace(options, context=context, loop=loop, thread=thread)
 
@@ -152,10 +155,13 @@ class Runtime:
     def _open(self) -> None:
         self.journal = open_journal(self.settings.location)
         self.committer = Committer(self.journal, self.observer, Masker())
-        self.scheduler = Scheduler(self.committer.commit_together)
+        self.scheduler = self._new_scheduler()
         self.watcher = Watcher(self.journal, self.scheduler)
         self.committer.announce = self.watcher.announce
         self.committer.on_behind = lambda: self.scheduler.spawn(_write_derived_rows(self.committer))
+
+    def _new_scheduler(self) -> Scheduler:
+        return Scheduler(self.committer.commit_together)
 
 
 def _write_derived_rows(committer: Committer) -> Job[None]:

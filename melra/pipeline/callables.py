@@ -260,8 +260,11 @@ class Step(Durable[P, R]):
             with call_context(inside), _as_inner_step():
                 return await call
 
+        function = self.fn
+        if stand_in := context.STAND_IN.get():
+            function = stand_in(function, self._declared.name)
         with call_context(inside), _as_inner_step():
-            result = self.fn(*args, **kwargs)
+            result = function(*args, **kwargs)
         return awaited(result) if self._declared.is_async and isawaitable(result) else result
 
     def _map_plainly(self, place: InStep | None, items: list[Any], return_exceptions: bool) -> Any:

@@ -21,11 +21,11 @@ from melra.pipeline.waits import QuestionCall, WaitCall
 from melra.spec.source import as_json
 
 
-def _read_clock() -> datetime:
+def read_clock() -> datetime:
     return datetime.now(UTC)
 
 
-_NOW = DeclaredStep(_read_clock, "melra.now", Kind.READ)
+_NOW = DeclaredStep(read_clock, "melra.now", Kind.READ)
 
 
 def ask(

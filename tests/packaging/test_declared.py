@@ -12,8 +12,9 @@ from tests.support.machine import ROOT
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 EXTRAS = PROJECT["optional-dependencies"]
 FOR_USERS = sorted(EXTRAS.keys() - {"all", "dev"})
-# The first comes with a type checker, and pydantic pins its own version of the second.
-PART_OF_ANOTHER = {"_typeshed", "pydantic_core"}
+# The first comes with a type checker, and pydantic pins its own version of the second. Only pytest
+# itself imports the plugin.
+PART_OF_ANOTHER = {"_typeshed", "pydantic_core", "pytest"}
 # zoneinfo falls back on it where the system has no zones, as in a slim container.
 DATA_ONLY = {"tzdata"}
 

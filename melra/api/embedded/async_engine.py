@@ -62,7 +62,7 @@ class AsyncEngine:
         policy: StrPath | None = None,
         database_url: str | None = None,
     ) -> None:
-        self._open = partial(
+        self._open: Callable[[], Engine] = partial(
             Engine, home, workspace=workspace, policy=policy, database_url=database_url
         )
         self._opened: Engine | None = None

@@ -69,7 +69,7 @@ class Embedding:
         policy: StrPath | None,
         database_url: str | None,
     ) -> None:
-        self._runtime = Runtime(_settings(home, workspace, policy, database_url), long_lived=True)
+        self._runtime = self._open_runtime(_settings(home, workspace, policy, database_url))
         self._runtime.ensure_store()
         self.operator = f"python:{runs.user_name()}"
         self._pid = os.getpid()
@@ -292,7 +292,7 @@ class Embedding:
         if self._runtime.scheduler.thread or self._lifespans:
             return self._close()
         # Nothing is running, and at the interpreter's exit no thread can be started.
-        self._runtime.close()
+        self._release()
         return None
 
     def _close(self) -> Job[None]:
@@ -302,6 +302,12 @@ class Embedding:
         yield from self._supervisor.join()
         if self._lifespans:
             yield from self._lifespans.leave()
+        self._release()
+
+    def _open_runtime(self, settings: Settings) -> Runtime:
+        return Runtime(settings, long_lived=True)
+
+    def _release(self) -> None:
         self._runtime.close()
 
     def _wait_for_owner(self, stream: Stream, options: Options) -> Job[None]:

@@ -15,7 +15,7 @@ from melra.effects.adapter import NoResult, UnstorableResult
 from melra.effects.attempt import Attempt
 from melra.effects.python import bugs, findings, retrying
 from melra.effects.python.checks import arguments_for
-from melra.effects.python.context import InStep, Kind, call_context, enter_step
+from melra.effects.python.context import STAND_IN, InStep, Kind, call_context, enter_step
 from melra.effects.python.declaration import DeclaredStep, a_generator
 from melra.effects.python.signature import Given
 from melra.errors import UsageError
@@ -74,9 +74,12 @@ class Callee(Struct):
         enter_step(
             InStep(self.step.kind, attempt.keys, attempt.task_id, attempt.tenant.run_id, self.keys)
         )
+        function = self.step.function
+        if stand_in := STAND_IN.get():
+            function = stand_in(function, self.step.name)
         try:
             with bugs.NoExit(self.label):
-                value = self.step.function(*args, **kwargs)
+                value = function(*args, **kwargs)
         except Exception as error:
             raise self._failed(error) from None
         is_awaitable = hasattr(type(value), "__await__") or type(value) is GeneratorType
@@ -86,9 +89,12 @@ class Callee(Struct):
         args, kwargs = ((), {}) if given else self._arguments()
         self.place = self._place(self.step.kind, attempt)
         enter_step(self.place)
+        function = self.step.function
+        if stand_in := STAND_IN.get():
+            function = stand_in(function, self.step.name)
         try:
             with bugs.NoExit(self.label):
-                value = given or self.step.function(*args, **kwargs)
+                value = given or function(*args, **kwargs)
                 value = await (value if type(value) is CoroutineType else resolved(value))
         except Exception as error:
             raise self._failed(error) from None
@@ -130,6 +136,8 @@ class Callee(Struct):
             with bugs.NoExit(self.label):
                 return await answer
 
+        if stand_in := STAND_IN.get():
+            check = stand_in(check, None)
         with call_context(self._place(Kind.READ, attempt)):
             with bugs.NoExit(self.label):
                 answer = check(*given[0], **given[1])

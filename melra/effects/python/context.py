@@ -2,9 +2,10 @@
 
 import gc
 import os
+from collections.abc import Callable
 from contextvars import Context, ContextVar
 from enum import IntEnum
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from melra.core.limits import Demand
 from melra.core.values import StepKeys, Value
@@ -46,6 +47,12 @@ _HERE: ContextVar[InBody | InStep | None] = ContextVar("melra", default=None)
 _RUNS: ContextVar[tuple[str, ...]] = ContextVar("melra runs", default=())
 _HELD: ContextVar[tuple[Demand, ...]] = ContextVar("melra permits", default=())
 enter_step = _HERE.set  # in a context that ends with the step
+
+# Gives what a test engine calls in place of a function, which is that named step's or a check.
+StandIn = Callable[[Callable[..., Any], str | None], Callable[..., Any]]
+STAND_IN: ContextVar[StandIn | None] = ContextVar("melra stand-in", default=None)
+# One for each open test engine. A fixture, its test and the test's threads share no context.
+AMBIENT: list[InStep] = []
 
 
 def _leave_the_body() -> None:
@@ -130,6 +137,8 @@ def step_key(*, original: bool = False, attempt: bool = False) -> str:
     for this attempt alone, which a check can void without voiding the next.
     """
     place = here()
+    if not (isinstance(place, InBody) or (place and place.keys) or _RUNS.get()):
+        place = next(reversed(AMBIENT), None)
     if not isinstance(place, InStep) or place.keys is None:
         raise UsageError("outside_step", "step_key() works only in a run's step, or in its check")
     if attempt:
