@@ -10,6 +10,7 @@ from typing import Any
 
 from melra import notices
 from melra.effects.python.lifespans import Lifespan, declared
+from melra.engine.interruption import Interruption
 from melra.engine.jobs import Job, Signal, Wait
 from melra.engine.options import Options
 from melra.errors import ConfigurationError
@@ -30,15 +31,16 @@ _WAKE_SECONDS = 0.1
 
 
 @contextmanager
-def in_lifespans(loop: EventLoop | None = None) -> Iterator[None]:
+def in_lifespans(stop: Interruption | None = None, loop: EventLoop | None = None) -> Iterator[None]:
     """Plain ones are entered and left on this thread, and async ones on the loop of async steps.
 
-    None is told of an exception, so what follows its `yield` runs with no `finally`.
+    None is told of an exception, so what follows its `yield` runs with no `finally`. `stop`
+    cancels an async one that is still being entered, as while its database does not answer.
     """
     with ExitStack() as stack:
         for each in declared():
             try:
-                leave = _enter_async(each, loop) if each.is_async else _enter(each)
+                leave = _enter_async(each, stop, loop) if each.is_async else _enter(each)
             except (Exception, SystemExit) as error:
                 raise ConfigurationError(
                     "lifespan_failed",
@@ -59,7 +61,7 @@ class HeldLifespans:
         self._ended.add_done_callback(self._signal.set)
 
     def enter(self, options: Options) -> Job[None]:
-        holding = partial(options.context.copy().run, self._hold, options.loop)
+        holding = partial(options.context.copy().run, self._hold, options)
         start_thread(partial(complete, self._ended, holding), "melra-lifespans")
         while not (self._is_entered or self._ended.is_done):
             yield Wait(self._signal)
@@ -71,8 +73,8 @@ class HeldLifespans:
         while not self._ended.is_done:
             yield Wait(self._signal)
 
-    def _hold(self, loop: EventLoop | None) -> None:
-        with in_lifespans(loop):
+    def _hold(self, options: Options) -> None:
+        with in_lifespans(options.interruption, options.loop):
             self._is_entered = True
             self._signal.set()
             self._may_leave.wait()
@@ -84,10 +86,12 @@ def _enter(lifespan: Lifespan) -> Callable[[], object]:
     return partial(manager.__exit__, None, None, None)
 
 
-def _enter_async(lifespan: Lifespan, loop: EventLoop | None) -> Callable[[], object]:
+def _enter_async(
+    lifespan: Lifespan, stop: Interruption | None, loop: EventLoop | None
+) -> Callable[[], object]:
     context = context_for_a_thread()
     task = _Task(lifespan, loop or own_loop(context), context)
-    task.enter()
+    task.enter(stop)
     return task.leave
 
 
@@ -103,11 +107,13 @@ class _Task:
         self._running = loop.start(self._hold, context)
         self._running.add_done_callback(self._end)
 
-    def enter(self) -> None:
+    def enter(self, stop: Interruption | None) -> None:
         try:
             while not self._has_moved.wait(_WAKE_SECONDS):
-                pass
-        except BaseException:  # Ctrl-C
+                if stop and stop.requested:
+                    raise Cancelled
+        except BaseException:  # or Ctrl-C
+            self._is_held = False
             self._ask(lambda: self._running.interrupt())
             raise
         if not self._let_go:
@@ -153,7 +159,7 @@ def _worded(error: BaseException) -> str:
     if isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
         return _worded(error.exceptions[0])
     if isinstance(error, Cancelled):
-        return "its task was cancelled"
+        return "it was cancelled, as by a request to stop"
     # The line that helps is the user's, and not one deep in their database's driver.
     frames = walk_tb(exceptions.users_frames(error.__traceback__))
     lines = (

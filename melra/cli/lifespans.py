@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from melra.cli.text import stdout_to_stderr
+from melra.engine.interruption import Interruption
 
 
 @contextmanager
-def lifespans_of_apps() -> Iterator[None]:
+def lifespans_of_apps(stop: Interruption | None = None) -> Iterator[None]:
     """What they print goes to stderr. In between, stdout is the command's own."""
     stack = ExitStack()
     # Otherwise there are none, and a command with no Python code is spared the imports.
@@ -16,7 +17,7 @@ def lifespans_of_apps() -> Iterator[None]:
         from melra.api.lifespans import in_lifespans
 
         with stdout_to_stderr():
-            stack.enter_context(in_lifespans())
+            stack.enter_context(in_lifespans(stop))
     try:
         yield
     finally:

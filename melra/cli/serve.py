@@ -71,7 +71,7 @@ def _serve_stdio(session: Session) -> None:
     if sys.stdin.isatty():
         remark("waiting for MCP on stdin. For the console, use `melra serve --http --open`")
     source, sink = stdio.take_over()
-    with _stopping(service), lifespans_of_apps(), stdout_to_stderr():
+    with _stopping(service), lifespans_of_apps(service.stopping), stdout_to_stderr():
         anyio.run(stdio.serve, service, source, sink)
 
 
@@ -85,7 +85,7 @@ def _serve_http(session: Session, port: int | None, socket: Path | None, *, open
     oauth = switch(os.environ, "MELRA_HTTP_OAUTH", default=True) and socket is None
     service = _service(session)
     listening = site.on_socket(socket, token) if socket else site.on_port(_port(port), token)
-    with listening as at, _stopping(service), lifespans_of_apps():
+    with listening as at, _stopping(service), lifespans_of_apps(service.stopping):
         _announce(session, service, at, socket, opens=opens)
         with stdout_to_stderr():
             anyio.run(partial(app.serve, service, at, oauth=oauth))

@@ -79,7 +79,11 @@ def _work(runtime: "Runtime", files: Files, concurrency: int) -> int:
 
     runtime.policies.current()
     working = Worker(runtime, concurrency, _log, schedules=from_files(runtime, files))
-    with stopping_gently(working.interruption, is_program=True), stdout_to_stderr(), in_lifespans():
+    with (
+        stopping_gently(working.interruption, is_program=True),
+        stdout_to_stderr(),
+        in_lifespans(working.interruption),
+    ):
         home, database = runtime.settings.home, runtime.settings.database
         where = f"{database}, as {describe_host(runtime.journal.host)}" if database else home
         _say(f"working on {where}")

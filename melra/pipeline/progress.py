@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import json
 
-from melra.effects.python.context import InStep, here
+from melra.effects.python.context import InStep, ambient, here
 from melra.engine.outlet import OUTLET, call_of
 from melra.errors import UsageError
 from melra.pipeline.messages import checked_topic
@@ -61,7 +61,7 @@ def current() -> Current:
 
 
 def _place(what: str) -> Scope | InStep:
-    if not isinstance(place := here(), Scope | InStep):
+    if not isinstance(place := here() or ambient(), Scope | InStep):
         raise UsageError(
             "outside_workflow",
             f"{what} was called outside a run; call it from a body or a step. A thread that a step "

@@ -20,6 +20,7 @@ from melra.api.embedded.embedding import (
     _note_trouble,
     _still_under_way,
 )
+from melra.api.revival import Revival
 from melra.api.schedules.firing import Firing
 from melra.api.supervisor import Supervised
 from melra.api.worker import Drive, Worker, log_drive
@@ -54,7 +55,7 @@ class SkippingEmbedding(Embedding):
         self._firing: list[Callable[[], list[Scheduled]]] = []
         self._runtime.skipping.schedules = self._schedules_being_fired
         keys = StepKeys(str(uuid4()), str(uuid4()))
-        self._ambient = context.InStep(context.Kind.MUTATION, keys, str(uuid4()))
+        self._ambient = context.InStep(context.Kind.MUTATION, keys, str(uuid4()), str(uuid4()))
         context.AMBIENT.append(self._ambient)
 
     def call(self, work: Work[T], options: Options) -> Job[T]:
@@ -119,7 +120,15 @@ class _PassingWorker(Worker):
     def __init__(self, runtime: Runtime, wanted: Callable[[], list[Scheduled]]) -> None:
         self.stop = Interruption()
         super().__init__(runtime, MAX_RUNS_AT_ONCE, log_drive, self.stop)
-        self._firing = _FiringOfSome(runtime, wanted)
+        self._firing, self._revival = _FiringOfSome(runtime, wanted), _NoRevival(runtime)
+
+
+class _NoRevival(Revival):
+    """A test that declares a function has not deployed a fix, so a suspended run stays so."""
+
+    def look(self) -> Job[float | None]:
+        yield from ()
+        return None
 
 
 class _FiringOfSome(Firing):

@@ -13,8 +13,8 @@ from functools import partial
 from typing import Any, TypeVar
 
 from melra.engine.blocking import WaitingThread
-from melra.engine.committer import Proposal
 from melra.engine.jobs import Job, Wait
+from melra.engine.proposals import Proposal
 from melra.engine.scheduler import Scheduler, Then
 from melra.engine.threads import Callback, SharedThread, Thread, Threads
 from melra.loops import EventLoop, Function, Running
@@ -58,6 +58,9 @@ class IdlingScheduler(Scheduler):
     def commit_proposed(self) -> None:
         super().commit_proposed()
         self.post(bool)  # Those jobs may all have come to wait, which only another round would see.
+
+    def has_this_thread(self) -> bool:
+        return threading.get_ident() == self._ident  # `thread` is set only after it has begun.
 
     def next_alarm(self) -> float:
         """When the next job wakes that is not merely polling."""
@@ -127,7 +130,7 @@ class CountedLoop(EventLoop):
     def start(self, function: Function[T], context: Context) -> Running[T]:
         scheduler = self._scheduler
         # From any other thread, it is a check, whose thread is busy meanwhile, or a lifespan.
-        if threading.current_thread() is not scheduler.thread:
+        if not scheduler.has_this_thread():
             return self._loop.start(function, context)
         scheduler.coroutines.add(mark := object())
         context.run(_COROUTINE.set, mark)

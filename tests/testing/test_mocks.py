@@ -251,6 +251,7 @@ def test_a_bad_mock_is_refused(engine, target, how, words):
 def test_a_bare_function_has_a_step_key_only_while_the_engine_is_open():
     with TestEngine() as engine:
         assert kit_charge.fn(1) == kit_charge.fn(2) == melra.step_key()
+        melra.emit("progress", melra.current().run_id)
         keys = {melra.step_key(), melra.step_key(original=True), melra.step_key(attempt=True)}
         assert len({*keys, engine.run(kit_pay, 5).result}) == 4
         with pytest.raises(melra.UsageError, match="kit_charge was called outside a run"):

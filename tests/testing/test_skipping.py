@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
@@ -252,6 +253,68 @@ def test_only_the_schedules_that_are_named_fire(engine):
     engine.run(kit_nap, DAY)
     engine.skip(3 * HOUR, schedules=hourly[:1])
     assert [len(engine.runs(DONE, name=name)) for name in "ab"] == [3, 0]
+
+
+@melra.workflow
+def kit_parent(asks: bool) -> float:
+    child = melra.spawn(kit_question, DAY) if asks else melra.spawn(kit_nap, 3 * DAY)
+    return 0 if child.result() == "nobody" else child.result()
+
+
+@every_way
+def test_a_childs_sleep_is_skipped_with_its_steps_mocked(engine, drive):
+    engine.mock(kit_mark)
+    began, run = engine.now(), drive(engine, kit_parent, False)
+    assert (hours(run.result), hours(engine.now() - began)) == (72, 72)
+    assert (marks, len(engine.calls(kit_mark))) == ([], 1)
+
+
+@every_way
+def test_time_stands_for_a_childs_question(engine, drive):
+    began, run = engine.now(), drive(engine, kit_parent, True)
+    assert (run.status, hours(engine.now() - began)) == ("awaiting_input", 0)
+    engine.skip(DAY)
+    assert (engine.get(run.id).result, marks) == (0, ["timed out"])
+
+
+@every_way
+def test_a_receive_takes_what_is_sent_and_times_out_only_on_a_skip(engine, drive):
+    @melra.workflow
+    def kit_inbox() -> None:
+        with suppress(melra.TimedOut):
+            while True:
+                kit_mark(melra.receive("news", timeout=DAY).value)
+
+    began, run = engine.now(), drive(engine, kit_inbox)
+    assert (run.status, hours(engine.now() - began)) == ("awaiting_input", 0)
+    engine.send(run.id, "news", "one")
+    engine.skip(23 * HOUR)
+    assert (engine.get(run.id).status, marks) == ("awaiting_input", ["one"])
+    engine.skip(2 * HOUR)
+    assert hours(engine.get(run.id).ended_at - began) == 24
+
+
+def test_following_a_run_skips_its_sleeps_across_its_histories(engine):
+    @melra.workflow
+    def kit_daily(day: int) -> None:
+        melra.emit("day", day)
+        melra.sleep(DAY)
+        if day < 3:
+            melra.continue_as_new(day + 1)
+
+    began, handle = engine.now(), engine.start(kit_daily, 1)
+    assert [update.value for update in engine.follow(handle.id)] == [1, 2, 3]
+    assert hours(engine.now() - began) == 72
+    assert engine.run(kit_daily, 1).status == DONE
+
+
+def test_a_skip_leaves_a_suspended_run_as_it_is(engine):
+    engine.mock(kit_mark, raises=NameError("typo"))
+    with pytest.raises(NameError):
+        engine.run(kit_nap, 0)
+    melra.workflow(name="kit_declared_since")(lambda: None)
+    engine.skip(HOUR)
+    assert (len(engine.runs("suspended")), len(engine.calls(kit_mark))) == (1, 1)
 
 
 def test_time_is_each_engines_own(engine):

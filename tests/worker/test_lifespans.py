@@ -32,6 +32,8 @@ async def pool():
     global loop
     if os.path.exists("down"):
         raise ConnectionError("no route to the database")
+    if os.path.exists("slow"):
+        await asyncio.Event().wait()
     loop = asyncio.get_running_loop()
     note("pool-in")
     yield
@@ -100,11 +102,27 @@ def test_one_that_fails_stops_the_worker_before_any_claim(app):
     assert (app.ledger, app.claims(run_id)) == (["plain-in", "plain-out"], 0)
 
 
+def test_a_signal_cancels_one_that_is_still_being_entered(app):
+    (app.work / "slow").touch()
+    worker = app.spawn("worker", "--app", "pooled.py")
+    until(lambda: app.ledger)
+    worker.terminate()
+    assert "nothing was run: it was cancelled" in worker.communicate()[1]
+    assert (worker.returncode, app.ledger) == (1, ["plain-in", "plain-out"])
+
+
 def test_a_command_that_drives_enters_them_and_one_that_does_not_leaves_them_be(app):
     for command in ("plan", "run"):
         process = app.spawn("workflow", command, "pooled.py:pooled", "--id", "one")
         assert (process.communicate()[0][0], process.returncode) == ("{", 0)
     assert app.ledger == [*IN, "query", *OUT]
+
+
+def test_a_command_on_many_runs_enters_them_once(app):
+    for run_id in ("one", "two"):
+        app.spawn("workflow", "plan", "pooled.py:pooled", "--id", run_id).communicate()
+    app.spawn("workflow", "resume", "--status", "planned", "--app", "pooled.py").communicate()
+    assert app.ledger == [*IN, "query", "query", *OUT]
 
 
 def test_a_server_enters_them(app):

@@ -10,6 +10,7 @@ from melra.api.lookup import short
 from melra.api.selecting import Selection, Verb, select
 from melra.api.views.batches import Outcome, batch_view, selection_view
 from melra.cli.driving import Driving
+from melra.cli.lifespans import lifespans_of_apps
 from melra.cli.prompts import confirm
 from melra.cli.session import Session
 from melra.cli.stopping import Interrupted, stopping_gently
@@ -43,7 +44,11 @@ def act_on_many(
         raise Interrupted("nothing was changed") from None
     # It lasts until the summary is out, so that a late Ctrl-C cannot lose that.
     with stopping_gently(driving.options.interruption, is_program=selection.has_programs):
-        with _lines(session, selection) as tell, stdout_to_stderr():
+        with (
+            lifespans_of_apps(driving.options.interruption),
+            _lines(session, selection) as tell,
+            stdout_to_stderr(),
+        ):
             batch = Batch(session.runtime, selection, session.operator, tell, compensate=compensate)
             view = batch_view(selection, batch.run(driving.options))
         session.show(view, lambda screen: screen.batch(view) if selection.matches else None)

@@ -96,6 +96,11 @@ def here() -> InBody | InStep | None:
     return None if isinstance(place, InBody) and not place.is_on_its_thread() else place
 
 
+def ambient() -> InStep | None:
+    """For a bare function that a test calls, outside any run."""
+    return None if _RUNS.get() else next(reversed(AMBIENT), None)
+
+
 def contexts_within(step: InStep) -> list[Context]:
     """The copies of its context that a step has made, for tasks and threads. It is slow."""
     return [each for each in gc.get_objects() if type(each) is Context and each.get(_HERE) is step]
@@ -137,8 +142,8 @@ def step_key(*, original: bool = False, attempt: bool = False) -> str:
     for this attempt alone, which a check can void without voiding the next.
     """
     place = here()
-    if not (isinstance(place, InBody) or (place and place.keys) or _RUNS.get()):
-        place = next(reversed(AMBIENT), None)
+    if not (isinstance(place, InBody) or (place and place.keys)):
+        place = ambient()
     if not isinstance(place, InStep) or place.keys is None:
         raise UsageError("outside_step", "step_key() works only in a run's step, or in its check")
     if attempt:
