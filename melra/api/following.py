@@ -77,5 +77,6 @@ def next_page(runtime: Runtime, run_id: str, after: int, options: Options) -> Jo
                 continue
             if page or has_ended:
                 return page
+            watcher.expect_news()
             yield Wait(signal)
     raise UsageError("engine_closed", f"this engine has been closed; follow again, after={after}")

@@ -1,15 +1,15 @@
 """A worker's second try at runs that a bug has suspended, once the code has changed."""
 
-import math
 from contextlib import suppress
 
 from melra.api.driving import has_means
 from melra.core.commands import Resume
 from melra.core.machines.run import RunStatus
-from melra.engine.jobs import Commit, Job
+from melra.engine.interruption import Interruption
+from melra.engine.jobs import Commit, Job, Signal, Wait
 from melra.engine.proposals import Proposal
 from melra.engine.runtime import Runtime
-from melra.errors import Conflict, LogDamaged
+from melra.errors import Conflict, LogDamaged, MelraError
 from melra.log.store import EVERY_ROW, StreamRow, Window
 from melra.pipeline.versions import code_digest
 
@@ -19,26 +19,44 @@ _LOOK_SECONDS = 2
 
 
 class Revival:
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime, self._code = runtime, code_digest()
-        self._started_at, self._looks_at = runtime.journal.now(), -math.inf
+    def __init__(self, runtime: Runtime, interruption: Interruption) -> None:
+        self._runtime, self._interruption = runtime, interruption
+        self._code, self._started_at = code_digest(), runtime.journal.now()
+        self._ended = Signal()
         self._seen: dict[str, int] = {}  # each suspended run, with the sequence at which it was
 
-    def look(self) -> Job[float | None]:
-        """Gives how soon to call it again, if it has put the look off."""
-        now = self._runtime.scheduler.monotonic()
-        if not self._code:
-            return None
-        if now < self._looks_at:
-            return self._looks_at - now
+    def start(self) -> None:
+        self._runtime.scheduler.spawn(self._serve(), self._ended.set)
+
+    def join(self) -> Job[None]:
+        """Once it has been interrupted."""
+        yield Wait(self._ended)
+
+    def _serve(self) -> Job[None]:
+        """It looks as the worker starts, and then only after news."""
+        news, stop, listeners = Signal(), Signal(), self._interruption.listeners
+        with (
+            listeners.including(news.set),
+            listeners.including(stop.set),
+            self._runtime.watcher.watching(None, news.set),
+        ):
+            while self._code and not self._interruption.requested:
+                try:
+                    yield from self._look()
+                except MelraError:  # The worker's own look reports it.
+                    news.set()
+                yield Wait(stop, _LOOK_SECONDS)
+                yield Wait(news)
+
+    def _look(self) -> Job[None]:
         with self._runtime.journal.read() as reader:
             rows = reader.runs(Window(EVERY_ROW, RunStatus.SUSPENDED))
         for row in reversed(rows):
-            if self._seen.get(row.id) != row.sequence:
+            if self._seen.get(row.id) != row.sequence and not self._interruption.requested:
                 with suppress(LogDamaged, Conflict):
                     yield from self._try_again(row)
-        self._seen, self._looks_at = {row.id: row.sequence for row in rows}, now + _LOOK_SECONDS
-        return None
+                yield Wait(None, 0)  # Loading thousands must not hold up the worker's runs.
+        self._seen = {row.id: row.sequence for row in rows}
 
     def _try_again(self, row: StreamRow) -> Job[None]:
         """If nobody knows which code had the bug, a worker that was already running may be it."""

@@ -4,6 +4,7 @@ import getpass
 import os
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from shlex import quote
 from typing import Any, Literal
@@ -18,6 +19,7 @@ from melra.core.decide.hosts import ON_OTHER_HOST, refuse_if_complete
 from melra.core.events import RunAbandoned
 from melra.core.machines.node import ACTIVE
 from melra.core.machines.run import RunStatus
+from melra.core.outgoing import after_abandoning
 from melra.core.values import Reply
 from melra.engine import modes
 from melra.engine.jobs import Commit, Job
@@ -25,7 +27,7 @@ from melra.engine.options import Options
 from melra.engine.owner import Owner, owning
 from melra.engine.proposals import Proposal
 from melra.engine.runtime import Runtime
-from melra.errors import LogDamaged, OwnedElsewhere, Refused
+from melra.errors import LogDamaged, MelraError, OwnedElsewhere, Refused
 from melra.evidence.redaction import scrub
 from melra.log.stream import Stream
 
@@ -206,7 +208,12 @@ def _abandon_damaged(runtime: Runtime, run_id: str, event: RunAbandoned) -> Stre
             raise no_such_run(run_id)
     if runtime.journal.is_owned(run_id):
         raise OwnedElsewhere("workflow_lease_held", f"end the process that drives {run_id} first")
-    return upkeep.abandon_damaged(runtime.journal, run_id, event, runtime.journal.now())
+    stream = upkeep.abandon_damaged(runtime.journal, run_id, event, runtime.journal.now())
+    # Its own commit could not depend on its state, so those that it is tied to are told afterwards.
+    for other, command in after_abandoning(stream.state, event):
+        with suppress(MelraError):
+            runtime.committer.append(runtime.journal.stream(other), command)
+    return stream
 
 
 def drive(

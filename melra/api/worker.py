@@ -90,7 +90,7 @@ class Worker:
         self._firing = Firing(
             runtime, schedules or {}, lambda said: report(Drive(None, None, said))
         )
-        self._revival = Revival(runtime)
+        self._revival = Revival(runtime, self.interruption)
         self._is_full = self._is_recorded = False
         self._finds_at, self._picked_at = 0.0, -math.inf
         self._told: set[str] = set()
@@ -112,6 +112,7 @@ class Worker:
         self._runtime.granter.has_runs_queued = lambda: self._queue.has_more
         self._runtime.granter.start()
         self._firing.start(options)
+        self._revival.start()
         with (
             self.interruption.listeners.including(signal.set),
             self._runtime.watcher.watching(None, signal.set),
@@ -131,6 +132,7 @@ class Worker:
                 yield Wait(signal, seconds)
         yield from self._supervisor.join()
         yield from self._firing.join()
+        yield from self._revival.join()
 
     def _look(self, options: Options) -> Job[float | None]:
         """Gives how soon to look again, if there is no news. Runs that have begun go first."""
@@ -147,7 +149,6 @@ class Worker:
         if now < min(self._finds_at, self._picked_at + _BUSY_FIND_SECONDS):
             times.append(self._finds_at - now)
         elif not self._is_full:
-            times.append((yield from self._revival.look()))
             times.append(self._find(options))
             self._finds_at = now + _BUSY_FIND_SECONDS
         if not self._is_recorded:

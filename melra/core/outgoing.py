@@ -28,6 +28,14 @@ def outgoing(state: State, records: Sequence[ev.Record]) -> list[Addressed]:
     return commands
 
 
+def after_abandoning(state: State, event: ev.RunAbandoned) -> Iterator[Addressed]:
+    """For a damaged run, as far as its state could be read."""
+    run = state.the_run()
+    yield from _caused_by(state, run, event)
+    if parent := run.created.parent:
+        yield parent.run_id, cmd.ReportChild(ev.ChildChanged(state.id, run.status, error=run.error))
+
+
 def delivery_of(sender_id: str, plan: Send) -> cmd.Deliver:
     return cmd.Deliver(ev.MessageDelivered(plan.topic, plan.value, f"run:{sender_id}", plan.key))
 

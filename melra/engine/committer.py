@@ -20,7 +20,7 @@ from melra.log.store import Overtaken, Writer
 from melra.log.stream import Stream
 
 # After the first, its streams are held, so only a deadlock or a race to create one is left.
-_ATTEMPTS = 4
+_FURTHER_ATTEMPTS = 3
 
 
 class _Commit(Struct):
@@ -62,7 +62,14 @@ class Committer:
             commit.counts_permits |= proposal.counts_permits
         with self._journal.lock:
             by_stream = commit.pending
-            if self._write_despite_rivals(commit) and (commit.others or commit.taken):
+            try:
+                try:
+                    self._write(commit, holds=False)
+                except Overtaken as overtaken:
+                    self._write_again(commit, overtaken)
+            except BaseException as error:
+                _give_up(commit, error)
+            if commit.others or commit.taken:
                 self._note_reach(commit)
                 batch = [*batch, *chain(*commit.others.values())]
                 by_stream = commit.others | by_stream
@@ -90,26 +97,16 @@ class Committer:
             for stream in streams:
                 stream.note_projected()
 
-    def _write_despite_rivals(self, commit: _Commit) -> bool:
-        try:
-            for attempt in range(1, _ATTEMPTS + 1):
-                try:
-                    self._write(commit, holds=attempt > 1)
-                    break
-                except Overtaken as overtaken:
-                    if attempt == _ATTEMPTS:
-                        raise
-                    commit.pending = _without_guesses(_among(commit.pending, overtaken.streams))
-                    if commit.pending:
-                        self._start_over(commit.others | commit.pending, overtaken.moved)
-        except BaseException as error:
-            # The commit may or may not be on disk. Nobody acts on it, and every state reloads.
-            for stream, proposals in (commit.others | commit.pending).items():
-                stream.forget()
-                for proposal in proposals:
-                    proposal.records, proposal.error = [], error
-            return False
-        return True
+    def _write_again(self, commit: _Commit, overtaken: Overtaken) -> None:
+        for _ in range(_FURTHER_ATTEMPTS):
+            commit.pending = _without_guesses(_among(commit.pending, overtaken.streams))
+            if commit.pending:
+                self._start_over(commit.others | commit.pending, overtaken.moved)
+            try:
+                return self._write(commit, holds=True)
+            except Overtaken as again:
+                overtaken = again
+        raise overtaken
 
     def _write(self, commit: _Commit, *, holds: bool) -> None:
         journal, batch = self._journal, commit.pending
@@ -138,7 +135,8 @@ class Committer:
     ) -> None:
         mask = self._mask and partial(self._mask, stream)
         if stream.kept:
-            resend_lost_outcomes(appender, stream, now, mask)
+            for again in resend_lost_outcomes(appender, stream, now, mask):
+                reach.pass_on(again)
         if stream.unsent:
             reach.take_unsent(stream)
         for proposal in proposals:
@@ -184,6 +182,15 @@ class Committer:
         self._behind[stream] = None
         if len(self._behind) == 1 and self.on_behind:
             self.on_behind()
+
+
+def _give_up(commit: _Commit, error: BaseException) -> None:
+    """It may or may not be on disk. Nobody acts on it, and every state reloads."""
+    for stream, proposals in (commit.others | commit.pending).items():
+        stream.forget()
+        for proposal in proposals:
+            proposal.records, proposal.error = [], error
+    commit.others, commit.taken = {}, {}
 
 
 def _is_current(stream: Stream, writer: Writer) -> bool:

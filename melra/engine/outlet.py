@@ -1,26 +1,26 @@
 """How a run's code reaches its stream, to leave it updates that no call waits for."""
 
+import threading
 from collections.abc import Callable
-from contextlib import suppress
 from contextvars import ContextVar
 from itertools import count
 
 from msgspec import Struct
 
-from melra.core.commands import Command, Emit
+from melra.core.commands import Emit
 from melra.core.events import Emitted
 from melra.core.state import State
 from melra.engine.jobs import Commit, Job, Wait
 from melra.engine.proposals import Proposal
 from melra.engine.runtime import Runtime
 from melra.errors import MelraError, UsageError
-from melra.log.projections import updates_of
 from melra.log.stream import Stream
 
 MAX_UPDATE_BYTES, MAX_UPDATES_BYTES = 4 << 20, 1 << 30  # for each, and for all of one history
-_FLUSH_SECONDS = 0.01
+_FLUSH_SECONDS = 0.005
 # Code that emits in a tight loop keeps the scheduler from the GIL, so it commits for itself.
 _MOST_UNSENT = 256
+_ORDER = threading.Lock()  # so that updates are left in the order of their serials
 _next_serial: Callable[[], int] = count().__next__
 
 
@@ -37,52 +37,52 @@ class Outlet(Struct, frozen=True):
             self.runtime.journal.catch_up(self.stream)
         return self.stream.state
 
-    def leave(self, command: Command) -> None:
-        """It goes with the stream's next commit, whoever makes that."""
-        self.stream.unsent.append(command)
-
     def emit(
         self, topic: str, value: bytes, task_id: str | None, point: tuple[str, int] | None = None
     ) -> None:
-        stream, journal = self.stream, self.runtime.journal
-        # Under the lock, so that the threads of a map leave theirs in the order of their serials.
-        with journal.lock:
-            if (run := (state := self.state).run) is None or state.owner is None:
-                return
-            self._refuse_too_much(topic, len(value), run.history)
-            place = call_of(state, task_id) if task_id else (None, None)
-            self.leave(
-                Emit(Emitted(state.epoch, _next_serial(), topic, value, *place, run.history), point)
-            )
-            if len(stream.unsent) % _MOST_UNSENT == 0:
-                self.runtime.committer.commit_together([Proposal(stream, (), synced=False)])
-            elif not stream.is_flushing:
-                stream.is_flushing = True
-                self.runtime.scheduler.spawn(self._flush())
+        """It takes no lock that a commit holds, since it may be on somebody's event loop."""
+        unsent = self.stream.unsent
+        if (run := (state := self.state).run) is None or state.owner is None:
+            return
+        self._refuse_too_much(topic, len(value), run.history)
+        place = call_of(state, task_id) if task_id else (None, None)
+        with _ORDER:
+            update = Emitted(state.epoch, _next_serial(), topic, value, *place, run.history)
+            unsent.append(Emit(update, point))
+            is_full, was_flushing = len(unsent) % _MOST_UNSENT == 0, unsent.is_flushing
+            unsent.is_flushing = True
+        if not was_flushing:
+            self.runtime.scheduler.spawn(self._flush())
+        if is_full:
+            self.runtime.committer.commit_together([Proposal(self.stream, (), synced=False)])
 
     def _refuse_too_much(self, topic: str, size_bytes: int, history: int) -> None:
         if size_bytes > MAX_UPDATE_BYTES:
             limit = f"{MAX_UPDATE_BYTES >> 20} MiB"
             message = f"an update on {topic!r} is over {limit}; emit it in parts, or emit a path"
             raise UsageError("update_too_large", message)
-        last = self.runtime.journal.shared[updates_of(self.stream.id)].state.last_entry
-        is_current = isinstance(last, Emitted) and last.history == history
-        if is_current and isinstance(last, Emitted) and last.total_bytes > MAX_UPDATES_BYTES:
+        last = updates.state.last_entry if (updates := self.stream.unsent.updates) else None
+        if (
+            type(last) is Emitted
+            and last.history == history
+            and last.total_bytes > MAX_UPDATES_BYTES
+        ):
             message = f"run {self.stream.id} has emitted over {MAX_UPDATES_BYTES >> 30} GiB"
             raise UsageError("updates_too_many", f"{message}; emit less, or melra.continue_as_new")
 
     def _flush(self) -> Job[None]:
-        """If it fails, they go with a later commit."""
-        stream = self.stream
-        with suppress(MelraError):
-            while True:
-                with self.runtime.journal.lock:
-                    if not stream.unsent:
-                        stream.is_flushing = False
-                        return
-                yield Commit((Proposal(stream, (), synced=False),))
-                yield Wait(None, _FLUSH_SECONDS)
-        stream.is_flushing = False
+        unsent = self.stream.unsent
+        while True:
+            with _ORDER:
+                if not unsent:
+                    unsent.is_flushing = False
+                    return
+            try:
+                yield Commit((Proposal(self.stream, (), synced=False),))
+            except MelraError:  # They go with a later commit.
+                unsent.is_flushing = False
+                return
+            yield Wait(None, _FLUSH_SECONDS)
 
 
 OUTLET: ContextVar[Outlet | None] = ContextVar("melra outlet", default=None)

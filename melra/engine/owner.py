@@ -111,10 +111,15 @@ class Owner:
 
         self.runtime.scheduler.spawn(job, ended)
 
-    def rest(self, signal: Signal, until: int, *, syncs: bool = True) -> Job[None]:
+    def rest(self, signal: Signal, until: int) -> Job[None]:
         """With nothing running. No later intent may come soon enough to sync what has been done."""
-        if syncs and self.stream.synced_sequence != self.stream.state.sequence:
+        if self.stream.synced_sequence != self.stream.state.sequence:
             yield self.commit(synced=True)
+        yield Wait(signal, (until - self.runtime.journal.now()) / 1000)
+
+    def await_news(self, signal: Signal, until: int) -> Job[None]:
+        """From another run, and for so short a time that the sync can wait."""
+        self.runtime.watcher.expect_news()
         yield Wait(signal, (until - self.runtime.journal.now()) / 1000)
 
     def reason_to_stop(self, node_id: str | None, *, is_change: bool = False) -> Fault | None:
@@ -273,10 +278,7 @@ def _let_go(owner: Owner) -> Job[bool]:
                     if (row := writer.last_event(stream.id)) and row.hash == stream.head_hash:
                         stream.save_snapshot(writer)
                 stream.synced_sequence = 0
-        if (
-            is_over
-            and {t.assessment.classification.capability for t in state.tasks.values()} - _STEPS
-        ):
+        if is_over and _may_have_used_an_adapter(state):
             yield Call(partial(runtime.release, owner.tenant))
         if not is_over or stream.synced_sequence != state.sequence:
             releasing = () if is_over else (Release(owner.lease.name),)
@@ -292,6 +294,11 @@ def _let_go(owner: Owner) -> Job[bool]:
             yield from owner.commit_kept_outcomes()
         return False
     return is_ours
+
+
+def _may_have_used_an_adapter(state: State) -> bool:
+    used = {task.assessment.classification.capability for task in state.tasks.values()}
+    return bool(used - _STEPS or state.the_run().history)
 
 
 def _unsettled(state: State) -> Iterable[str]:

@@ -1,6 +1,6 @@
 """What is proposed for one stream, and applying that within a transaction."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -88,7 +88,7 @@ def apply(
 
 def resend_lost_outcomes(
     appender: Appender, stream: Stream, now: int, mask: Callable[[list[Event]], list[Event]] | None
-) -> None:
+) -> Iterator[Proposal]:
     """A state that has been loaded anew may lack them. A second report would be a conflict."""
     with suppress(LogDamaged):
         appender.turn_to(stream)
@@ -97,6 +97,7 @@ def resend_lost_outcomes(
         if not any(found(each.sequence) == each for each in in_parts(kept.tried)):
             apply(appender, again := Proposal(stream, [kept.command], False), now, mask)
             kept.tried += again.records[:1]
+            yield again
         kept.state = stream.state
 
 

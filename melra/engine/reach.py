@@ -43,6 +43,8 @@ class Reach(Struct):
         if own:
             apply(self._appender, Proposal(stream, own, False), self._now, None)
         if updates:
+            stream.unsent.updates = self._journal.shared[updates_of(stream.id)]
+            self._journal.shared.offer(stream.unsent.updates)
             self.waiting.setdefault(updates_of(stream.id), []).extend(updates)
 
     def consult(self, proposal: Proposal) -> None:
@@ -58,6 +60,8 @@ class Reach(Struct):
             proposal.consulted = None
 
     def pass_on(self, proposal: Proposal) -> None:
+        if not (proposal.records and proposal.stream.state.run):
+            return
         for stream_id, command in outgoing(proposal.stream.state, proposal.records):
             if stream_id == proposal.consults:
                 self._give(stream_id, [command])  # before it can change

@@ -1,12 +1,13 @@
 """One look at the log, for all that wait on it. It runs only while something does."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 
 from msgspec import Struct
 
-from melra.engine.jobs import Job, Wait
+from melra.engine.jobs import Job, Signal, Wait
 from melra.engine.listeners import Listener, Listeners
 from melra.engine.scheduler import Scheduler
 from melra.log.cursor import Cursor
@@ -14,6 +15,9 @@ from melra.log.journal import Journal
 
 # How soon another process's append is noticed.
 POLL_SECONDS = 0.025
+# Just after somebody has come to expect news, it looks this often, and then less and less.
+_EAGER_SECONDS, _SHARE_OF_THE_WAIT = 0.0005, 1 / 8
+_ASKING_SECONDS = 0.005  # A server that has told of nothing is asked no more often.
 _CLOCK_STEP_MS = 1000
 
 
@@ -23,6 +27,7 @@ class Watcher:
         self._listeners: dict[str | None, Listeners] = {}
         self._is_polling = False
         self._close_watches = 0
+        self._expected_at, self._expecting = -math.inf, Signal()
 
     def watching(self, stream_id: str | None, listener: Listener) -> "_Watching":
         """Calls `listener` when the stream, or with None any stream, may have moved.
@@ -43,24 +48,40 @@ class Watcher:
         finally:
             self._close_watches -= 1
 
+    def expect_news(self) -> None:
+        """For a message, a child's end or an update, which may well come at once."""
+        was_eager = self._interval() < 2 * _EAGER_SECONDS
+        self._expected_at = self._scheduler.monotonic()
+        if not was_eager:
+            self._expecting.set()
+
     def announce(self, stream_id: str, *sequence: int) -> None:
         """For this process's own appends, from any thread."""
         if stream_id in self._listeners or None in self._listeners:
             self._scheduler.post(partial(self._tell, stream_id, *sequence))
 
     def _poll(self) -> Job[None]:
-        journal, seen, clock = self._journal, None, 0.0
+        journal, seen, clock, asks_at = self._journal, None, 0.0, 0.0
         cursor: Cursor | None = None
-        yield Wait(None, POLL_SECONDS)
+        yield Wait(self._expecting, self._interval())
         while self._listeners:
             with suppress(Exception):  # Whatever it is, the next look may fare better.
-                if (news := journal.news()) != seen or (self._close_watches and journal.is_shared):
+                now, is_close = (
+                    self._scheduler.monotonic(),
+                    self._close_watches and journal.is_shared,
+                )
+                if (news := journal.news()) != seen or (is_close and now >= asks_at):
+                    asks_at = now + _ASKING_SECONDS
                     # Timers count on the monotonic clock, which a step or a suspend leaves behind.
-                    before, clock = clock, journal.now() - 1000 * self._scheduler.monotonic()
+                    before, clock = clock, journal.now() - 1000 * now
                     last, cursor = cursor if abs(clock - before) < _CLOCK_STEP_MS else None, None
                     cursor, seen = self._look(last), news
-            yield Wait(None, POLL_SECONDS)
+            yield Wait(self._expecting, self._interval())
         self._is_polling = False
+
+    def _interval(self) -> float:
+        waited = self._scheduler.monotonic() - self._expected_at
+        return min(POLL_SECONDS, _EAGER_SECONDS + waited * _SHARE_OF_THE_WAIT)
 
     def _look(self, cursor: Cursor | None) -> Cursor:
         """With no cursor, as after an outage, anything may have happened."""

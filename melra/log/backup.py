@@ -9,12 +9,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from melra import disk
-from melra.core.commands import Halt, PauseSchedule
+from melra.core.commands import Command, Halt, PauseSchedule
 from melra.core.events import StoreArrived
 from melra.core.machines.run import ENDED, RunStatus
+from melra.core.outgoing import outgoing
 from melra.core.step import step
 from melra.core.values import Fault
-from melra.errors import LogDamaged, Refused, StoreError
+from melra.errors import LogDamaged, NotFound, Refused, StoreError
 from melra.log import carried, move_history, shelves
 from melra.log.journal import Journal
 from melra.log.projections import own_stream
@@ -133,6 +134,17 @@ def _pause_unfinished(keys: Keys, writer: Writer, pause: Halt, now: int) -> int:
         if is_schedule and (records := step(stream.state, [PauseSchedule(pause.by)], now)):
             stream.append(writer, records)
         if stream.state.run and not stream.state.run.has_ended:
-            stream.append(writer, step(stream.state, [pause], now))
+            _append(keys, writer, stream, pause, now)
             paused += 1
     return paused
+
+
+def _append(keys: Keys, writer: Writer, stream: Stream, command: Command, now: int) -> None:
+    """With what follows from it, as a parent is told that its child is paused."""
+    if not (records := step(stream.state, [command], now)):
+        return
+    stream.append(writer, records)
+    for other_id, next_command in outgoing(stream.state, records):
+        with suppress(LogDamaged, NotFound, Refused):
+            (other := Stream(keys, other_id)).catch_up(writer)
+            _append(keys, writer, other, next_command, now)

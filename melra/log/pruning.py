@@ -7,7 +7,6 @@ from itertools import chain
 from melra.core.events import Record, StreamPruned
 from melra.core.machines.run import ENDED
 from melra.core.machines.task import OPEN, UNSTARTED
-from melra.core.state import Run, State
 from melra.core.values import GrantUse
 from melra.errors import Conflict, LogDamaged, StoreError
 from melra.log import codec
@@ -38,6 +37,8 @@ class _Finished:
     status: str
     uses: tuple[GrantUse, ...]
     task_ids: tuple[str, ...]
+    parent: str | None
+    later: tuple[str, ...]  # its children that go on, and its forks
 
 
 def prune(
@@ -81,7 +82,7 @@ def _finished_in_batches(journal: Journal, rows: list[StreamRow]) -> Iterator[li
     batch: list[_Finished] = []
     events, is_needed = 0, _Needs(journal)
     for row in rows:
-        if finished := _if_finished(journal, row, is_needed):
+        if (finished := _if_finished(journal, row)) and not is_needed(finished):
             batch.append(finished)
             events += row.sequence
         if events >= _BATCH_EVENTS:
@@ -98,18 +99,18 @@ class _Needs:
         self._journal = journal
         self._children: dict[str, set[str]] = {}  # of each parent that goes on
 
-    def __call__(self, state: State, run: Run) -> bool:
-        if run.live_children or any(map(self._is_live, run.forks)):
+    def __call__(self, finished: _Finished) -> bool:
+        if any(map(self._is_live, finished.later)):
             return True
-        if (parent := run.created.parent) is None or not self._is_live(parent.run_id):
+        if (parent := finished.parent) is None or not self._is_live(parent):
             return False
-        if parent.run_id not in self._children:
+        if parent not in self._children:
             try:
-                its = self._journal.stream(parent.run_id).state.run
+                its = self._journal.stream(parent).state.run
             except LogDamaged:
                 return True
-            self._children[parent.run_id] = set(its.children if its else ())
-        return state.id in self._children[parent.run_id]
+            self._children[parent] = set(its.children if its else ())
+        return finished.row.id in self._children[parent]
 
     def _is_live(self, run_id: str) -> bool:
         with self._journal.read() as reader:
@@ -117,7 +118,7 @@ class _Needs:
         return row is not None and row.kind == StreamKind.RUN and row.status not in ENDED
 
 
-def _if_finished(journal: Journal, row: StreamRow, is_needed: _Needs) -> _Finished | None:
+def _if_finished(journal: Journal, row: StreamRow) -> _Finished | None:
     if row.kind == StreamKind.RUN and row.status not in ENDED:
         return None
     try:
@@ -135,8 +136,6 @@ def _if_finished(journal: Journal, row: StreamRow, is_needed: _Needs) -> _Finish
     permits = (permit for held in state.permits.values() for permit in held)
     if any(each.until is None or each.until > journal.now() for each in permits):
         return None
-    if state.run and is_needed(state, state.run):
-        return None
     try:
         ended = ended_histories(journal.keys, paged(journal.read), state)
         tasks = [task for each in chain(ended, [state]) for task in each.tasks.values()]
@@ -144,7 +143,10 @@ def _if_finished(journal: Journal, row: StreamRow, is_needed: _Needs) -> _Finish
         return None
     status = state.run.status if state.run else state.task(state.id).status
     uses = tuple(filter(None, map(grant_use, tasks)))
-    return _Finished(row, status.value, uses, tuple(task.id for task in tasks))
+    parent = state.run.created.parent if state.run else None
+    later = (*state.run.live_children, *state.run.forks) if state.run else ()
+    task_ids = tuple(task.id for task in tasks)
+    return _Finished(row, status.value, uses, task_ids, parent.run_id if parent else None, later)
 
 
 def _bury_if_unused(journal: Journal, writer: Writer, finished: _Finished, now: int) -> bool:
@@ -157,7 +159,7 @@ def _bury_if_unused(journal: Journal, writer: Writer, finished: _Finished, now: 
     record = Record(row.sequence + 1, now, event)
     writer.append([codec.encode_row(journal.keys, row.id, record, b"")])
     writer.erase(row.id, row.sequence)
-    if row.kind == StreamKind.RUN:
+    if writer.stored_stream(updates_of(row.id)):
         writer.erase(updates_of(row.id), EVERY_ROW)
     buried = Stream(journal.keys, row.id)
     buried.catch_up(writer)

@@ -41,13 +41,19 @@ class KeptOutcome(Struct):
     state: State | None  # the last that was known to have it
 
 
+class Unsent(list[Command]):
+    """What a run's code has left for the stream's next commit to take along."""
+
+    is_flushing = False  # a job is seeing to that
+    updates: "Stream | None" = None  # where its updates have gone
+
+
 class Stream:
     def __init__(self, keys: Keys, stream_id: str, reading: Reading | None = None) -> None:
         """Without `reading`, a result that was left in the log lasts only for its transaction."""
         self.id = stream_id
         self.kept: list[KeptOutcome] = []
-        self.unsent: list[Command] = []  # what its code has left for its next commit to take along
-        self.is_flushing = False  # a job is seeing to that
+        self.unsent = Unsent()
         self.contention = (
             0  # for so many commits it is held first, since others have been appending
         )
@@ -77,7 +83,7 @@ class Stream:
         fresh = Stream(self.keys, self.id, self._reading)
         with suppress(LogDamaged):
             fresh.catch_up(reader)
-        for name in ("kept", "unsent", "is_flushing", "contention"):
+        for name in ("kept", "unsent", "contention"):
             del vars(fresh)[name]
         vars(self).update(vars(fresh))
 

@@ -126,7 +126,7 @@ class AsyncBody:
                 elif not must_stop and self._times and self._has_a_short_wait(now):
                     yield from owner.rest(signal, self._times[0][0])
                 elif not must_stop and (until := self._expects_news_until()):
-                    yield from owner.rest(signal, until, syncs=False)
+                    yield from owner.await_news(signal, until)
                 elif not must_stop and (stuck := self._stuck_for_a_slot()):
                     self._follow(stuck, signal)
                 else:

@@ -79,7 +79,7 @@ class Durable(ABC, Generic[P, R]):
         self._key, self._launch = key, launch
         if declared.is_coroutine:
             # By these, a decorator above this one sees that it should await.
-            for name in ("__code__", "__defaults__", "__kwdefaults__", "__annotations__"):
+            for name in ("__code__", "__defaults__", "__kwdefaults__"):
                 setattr(self, name, getattr(_any_coroutine, name))
 
     def __repr__(self) -> str:

@@ -161,7 +161,7 @@ class Replay:
             return False
         with owner.listening() as signal:
             if news == owner.news and not owner.options.interruption.requested:
-                yield from owner.rest(signal, until, syncs=bool(waiting.wake))
+                yield from (owner.rest if waiting.wake else owner.await_news)(signal, until)
         return True
 
     def timer_to_set_anew(self) -> str | None:
@@ -212,6 +212,13 @@ class Replay:
         known = self._declared.setdefault(declared.name, declared)
         are_methods = known.needs_self and declared.needs_self  # as when one overrides the other
         if known is not declared and _code(known) is not _code(declared) and not are_methods:
+            if _where(known) == _where(declared):
+                raise UsageError(
+                    "name_duplicate",
+                    f"two different functions are named {declared.name!r} in this run, both made "
+                    f"at {_where(known)} with values of their own. Declare it once, and pass it "
+                    "those or keep them in `self`; or give each a name=",
+                )
             raise UsageError(
                 "name_duplicate",
                 f"two different functions are named {declared.name!r} in this run "

@@ -65,11 +65,12 @@ class SkippingEmbedding(Embedding):
     def wait(self, run: Supervised, seconds: float | None, options: Options) -> Job[Ending]:
         return _within_real(seconds, run.id, super().wait(run, None, options))
 
-    def look_on(self, run_id: str, seconds: float | None, options: Options) -> Job[Ending]:
+    def look_on(
+        self, run_id: str, seconds: float | None, options: Options, *, until_ended: bool = False
+    ) -> Job[Ending]:
+        looking = super().look_on(run_id, None, options, until_ended=until_ended)
         with self._a_worker(options, ()):
-            return (
-                yield from _within_real(seconds, run_id, super().look_on(run_id, None, options))
-            )
+            return (yield from _within_real(seconds, run_id, looking))
 
     def skip(self, seconds: float, names: Collection[str] | None, options: Options) -> Job[None]:
         if context.enclosing_runs(options.context):
@@ -120,15 +121,14 @@ class _PassingWorker(Worker):
     def __init__(self, runtime: Runtime, wanted: Callable[[], list[Scheduled]]) -> None:
         self.stop = Interruption()
         super().__init__(runtime, MAX_RUNS_AT_ONCE, log_drive, self.stop)
-        self._firing, self._revival = _FiringOfSome(runtime, wanted), _NoRevival(runtime)
+        self._firing, self._revival = _FiringOfSome(runtime, wanted), _NoRevival(runtime, self.stop)
 
 
 class _NoRevival(Revival):
     """A test that declares a function has not deployed a fix, so a suspended run stays so."""
 
-    def look(self) -> Job[float | None]:
+    def _serve(self) -> Job[None]:
         yield from ()
-        return None
 
 
 class _FiringOfSome(Firing):

@@ -14,7 +14,7 @@ from tests.talking.kit import flow, prune, state_of
 def counter(total: int) -> int:
     if (message := melra.receive("add", "stop")).topic == "stop":
         return total
-    melra.continue_as_new(total + message.value)
+    return melra.continue_as_new(total + message.value)
 
 
 @pytest.mark.both_stores

@@ -9,7 +9,6 @@ import pytest
 import melra
 from melra.core.decide import talking
 from tests.pipeline.world import RUN
-from tests.support.machine import until
 from tests.talking.kit import flow, state_of
 
 
@@ -26,8 +25,7 @@ def chat():
 
 
 def result_of(engine, run_id):
-    until(lambda: engine.get(run_id).status == "verified_complete")
-    return engine.get(run_id).result
+    return engine.handle(run_id).wait(60, until_ended=True).result
 
 
 @pytest.mark.both_stores

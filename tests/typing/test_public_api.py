@@ -10,7 +10,7 @@ import melra.testing
 
 FROZEN = Path(__file__).with_name("public_api.txt")
 # Users are given these, and do not make them.
-MADE_BY_MELRA = {"AsyncHandle", "Handle", "Run", "Step", "Workflow", "RunNode", "Wait"}
+MADE_BY_MELRA = {"AsyncHandle", "Handle", "Run", "Step", "Workflow", "RunNode", "Wait", "Child"}
 MADE_BY_MELRA |= {"CrashReport", "Finding", "RunFailed", "RecoveryRequired"}
 
 

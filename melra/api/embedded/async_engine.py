@@ -46,9 +46,11 @@ class AsyncHandle(Generic[R]):
         self.id: str = handle.id
         self._handle = handle
 
-    async def wait(self, timeout: Duration | None = None) -> Run[R]:
+    async def wait(self, timeout: Duration | None = None, *, until_ended: bool = False) -> Run[R]:
         """Returns or raises as `AsyncEngine.run` does. After `timeout` it raises `TimedOut`."""
-        return finished(*await _await(self._handle._engine, self._handle._waiting(timeout)))
+        return finished(
+            *await _await(self._handle._engine, self._handle._waiting(timeout, until_ended))
+        )
 
 
 class AsyncEngine:

@@ -244,7 +244,9 @@ class Embedding:
                     yield Wait(signal, deadline and deadline - monotonic())
         raise _closed()
 
-    def look_on(self, run_id: str, seconds: float | None, options: Options) -> Job[Ending]:
+    def look_on(
+        self, run_id: str, seconds: float | None, options: Options, *, until_ended: bool = False
+    ) -> Job[Ending]:
         """As `wait`, for a run that is driven by whoever may drive it."""
         runtime, signal = self._runtime, Signal()
         deadline = None if seconds is None else runtime.scheduler.monotonic() + seconds
@@ -256,7 +258,11 @@ class Embedding:
             while not options.interruption.requested:
                 with runtime.journal.read() as reader:
                     head = reader.stored_stream(run_id)
-                if not (head and head.status in _UNDER_WAY) and (found := self._at_rest(run_id)):
+                goes_on = head and (
+                    head.status not in ENDED if until_ended else head.status in _UNDER_WAY
+                )
+                found = None if goes_on else self._at_rest(run_id)
+                if found and (found.status in ENDED or not until_ended):
                     return found, None
                 self._refuse_to_wait_for_ever(run_id, options)
                 left = None if deadline is None else deadline - runtime.scheduler.monotonic()

@@ -56,17 +56,20 @@ class Handle(Generic[R]):
         self.id: str = run if isinstance(run, str) else run.id
         self._engine, self._run = engine, None if isinstance(run, str) else run
 
-    def wait(self, timeout: Duration | None = None) -> Run[R]:
-        """Returns or raises as `Engine.run` does. After `timeout` it raises `TimedOut`."""
-        engine, waiting = self._engine, self._waiting(timeout)
+    def wait(self, timeout: Duration | None = None, *, until_ended: bool = False) -> Run[R]:
+        """Returns or raises as `Engine.run` does. After `timeout` it raises `TimedOut`.
+
+        With `until_ended` it goes on waiting while the run waits for a person or a message.
+        """
+        engine, waiting = self._engine, self._waiting(timeout, until_ended)
         ended = engine._embedding.ended(self._run) if self._run else None
         return ended or finished(*engine._wait_for(waiting))
 
-    def _waiting(self, timeout: Duration | None) -> Work[Ending]:
+    def _waiting(self, timeout: Duration | None, until_ended: bool) -> Work[Ending]:
         seconds = None if timeout is None else milliseconds(timeout, "timeout") / 1000
         embedding = self._engine._embedding
-        if self._run is None:
-            return partial(embedding.look_on, self.id, seconds)
+        if self._run is None or until_ended:
+            return partial(embedding.look_on, self.id, seconds, until_ended=until_ended)
         return partial(embedding.wait, self._run, seconds)
 
 
