@@ -7,7 +7,7 @@ CONTAINED := PYTHONDONTWRITEBYTECODE= exec $(BIN)/python -P tests/support/contai
 PYTEST := $(BIN)/python -m pytest -q
 BENCHMARKS := $(addprefix bench-, \
 	browser console crashes crowd governance growth memory peers postgres queues serving size \
-	syncs transactions upkeep writes)
+	syncs talking transactions upkeep writes)
 
 .PHONY: demo test test-long wheel-check lint format generate crash crash-long clean
 .PHONY: bench $(BENCHMARKS)

@@ -138,8 +138,8 @@ def parser_for(description, rounds, parts=()):
         description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     add = parser.add_argument
-    add("--scale", type=_above_zero(float), default=1, help="multiplies sizes, for a quick check")
-    add("--rounds", type=_above_zero(int), default=rounds, help="default: %(default)s")
+    add("--scale", type=above_zero(float), default=1, help="multiplies sizes, for a quick check")
+    add("--rounds", type=above_zero(int), default=rounds, help="default: %(default)s")
     add("--dir", type=_directory, help="where stores go; default: the temporary directory")
     if parts:
         about = f"what to measure, of: {', '.join(parts)}; default: all"
@@ -166,7 +166,7 @@ def by_name(*functions):
     return {function.__name__: function for function in functions}
 
 
-def _above_zero(kind):
+def above_zero(kind):
     def number(text):
         if not 0 < kind(text) < float("inf"):
             raise argparse.ArgumentTypeError("give a number above 0")

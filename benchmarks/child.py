@@ -113,6 +113,15 @@ def handoff(name, database_url=None, **arguments):
     return getattr(handoff, name)(**arguments)
 
 
+def talk(name, database_url=None, **arguments):
+    """One of talk.py."""
+    from benchmarks import talk
+
+    if database_url:
+        _use_postgres(database_url)
+    return getattr(talk, name)(**arguments)
+
+
 def queue_ways(contender):
     return list(_load(f"{contender}_queue").WAYS)
 

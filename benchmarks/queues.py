@@ -132,13 +132,13 @@ def _name(case):
     return f"{'MELRA' if case[1] == 'ours' else 'DBOS'}: {case[2]}"
 
 
-def main():
-    parts = tools.by_name(drain, first_step, backlog)
-    parser = tools.parser_for(__doc__, rounds=3, parts=parts)
+def add_stores(parser):
     stores = ["sqlite", "postgres"]
     parser.add_argument("--on", nargs="+", choices=stores, default=stores, help="default: both")
-    environment.add_options(parser)
-    options = parser.parse_args()
+
+
+def on_each_store(options, limits_of):
+    """Measures, and exits with the verdict."""
     if "postgres" in options.on and not postgres.programs():
         sys.exit(f"this {postgres.INSTALL}")
     ours, theirs = environment.prepare(options)
@@ -153,9 +153,19 @@ def main():
                 "On",
                 cluster.sql("SELECT version()")[0][0].split(" on ")[0] if cluster else "SQLite",
             )
-            limits = [each for name in options.only for each in parts[name](ours, theirs, cluster)]
-            verdicts.append(print_limits(limits))
+            verdicts.append(print_limits(limits_of(ours, theirs, cluster)))
     sys.exit(0 if all(verdicts) else 1)
+
+
+def main():
+    parts = tools.by_name(drain, first_step, backlog)
+    parser = tools.parser_for(__doc__, rounds=3, parts=parts)
+    add_stores(parser)
+    environment.add_options(parser)
+    options = parser.parse_args()
+    on_each_store(
+        options, lambda *sides: [each for name in options.only for each in parts[name](*sides)]
+    )
 
 
 if __name__ == "__main__":

@@ -9,7 +9,6 @@ twice as long at the median, and never over 100 ms.
 """
 
 import json
-import os
 import subprocess
 import sys
 import time
@@ -20,7 +19,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import takewhile
 from multiprocessing import get_context
-from pathlib import Path
 from statistics import median, quantiles
 
 import anyio
@@ -28,6 +26,7 @@ import anyio
 from benchmarks import documents, waiting
 from benchmarks.bench import melra, run, run_parts, start
 from benchmarks.report import at_least, at_most, print_table, spread
+from benchmarks.talk import resident_megabytes
 from melra import MelraClient, MelraError
 
 CLIENTS, TASKS, SAMPLES, CALLS_IN_A_ROUND = 50, 10_000, 10, 200
@@ -62,12 +61,6 @@ def serving(argv, folder):
             yield server.pid, partial(MelraClient, url=shown["url"], token=shown.get("token"))
         finally:
             server.kill()  # What it has answered must be in the log without a tidy stop.
-
-
-def resident_megabytes(pid):
-    if sys.platform != "linux":
-        return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(pid)])) * 1024 / 1e6
-    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
 
 
 def expect(holds, code):

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from benchmarks import crashes, peers, queues, serving
+from benchmarks import crashes, peers, queues, serving, talking
 from benchmarks.bench import Bench, parser_for, stored_bytes
 from benchmarks.comparison import FORMS, LIMIT, OURS, Entry, compare, fastest_ways, rows_of
 from benchmarks.crowd import table as crowd
@@ -49,6 +49,19 @@ def test_the_chain_of_transactions_leaves_a_row_for_each_step(bench):
 
 def test_a_queue_is_drained_by_a_worker_in_another_process(bench):
     assert queues.with_workers(bench, None, 1, "drain", "ours", next(iter(queues.WAYS)), 2) > 0
+
+
+@pytest.mark.parametrize("way", ["plain", pytest.param("async", marks=pytest.mark.long)])
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("children", "trips_apart", "tokens", "loop", "history"),
+        *(pytest.param(name, marks=pytest.mark.long) for name in ("trips", "paced")),
+    ],
+)
+def test_runs_that_talk_give_right_results_and_the_figure_that_is_judged(bench, name, way):
+    row = talking.rows_for(talking.parser().parse_args(["--per-history=2"]))[name]
+    assert talking.sampled(row, 3, None, (bench, "ours", way))[row.judged or "ms to load"] > 0
 
 
 def test_a_backlog_of_one_key_lets_another_key_in(bench):
