@@ -11,7 +11,7 @@ from melra.core.commands import Command
 from melra.core.compounds import in_parts
 from melra.core.events import Record
 from melra.engine.boundaries import Boundary, Observer, commit_crossing
-from melra.engine.proposals import Batch, Masking, Proposal, apply, resend_lost_outcomes
+from melra.engine.proposals import Batch, Masking, Proposal, apply
 from melra.engine.reach import Reach
 from melra.errors import LogDamaged, MelraError
 from melra.log.appender import Appender
@@ -109,48 +109,35 @@ class Committer:
         raise overtaken
 
     def _write(self, commit: _Commit, *, holds: bool) -> None:
-        journal, batch = self._journal, commit.pending
+        journal = self._journal
         with journal.write(synced=commit.synced, alone=False) as writer:
-            if holds:
-                writer.hold({stream.id for stream in (*batch, *commit.others)})
-                commit.others.clear()
-            elif journal.is_shared and (held := [each.id for each in batch if each.contention]):
-                writer.hold(held)
-            if commit.counts_permits:
-                writer.hold_limits()  # before the time is read, from which a rate is reckoned
+            if holds or journal.is_shared or commit.counts_permits:
+                _hold(writer, commit, all_streams=holds)
             appender = Appender(writer, writer.session() if journal.is_shared else None)
             now = journal.now()
             reach = Reach(journal, appender, now, self._mask, commit.others, commit.taken)
-            for stream, proposals in batch.items():
-                self._apply(appender, reach, stream, proposals, now)
+            for stream, proposals in commit.pending.items():
+                mask = self._mask and partial(self._mask, stream)
+                if stream.kept or stream.unsent:
+                    reach.apply_leftovers(stream)
+                for proposal in proposals:
+                    if proposal.consults:
+                        reach.consult(proposal)
+                    if proposal.commands:
+                        apply(appender, proposal, now, mask)
+                        if (run := stream.state.run) and run.is_tied:
+                            reach.pass_on(proposal)
+                    elif journal.is_shared:  # A sync must not vouch for what a crash has lost.
+                        with suppress(LogDamaged):
+                            appender.turn_to(stream)
+                    if proposal.epoch is None and proposal.is_news:
+                        writer.announce()
             if reach.waiting:
                 reach.finish()
             appender.flush()
             if self._observer:
-                proposals = [*chain(*batch.values(), *commit.others.values())]
+                proposals = [*chain(*commit.pending.values(), *commit.others.values())]
                 _cross(self._observer, Boundary.BEFORE_COMMIT, proposals)
-
-    def _apply(
-        self, appender: Appender, reach: Reach, stream: Stream, proposals: list[Proposal], now: int
-    ) -> None:
-        mask = self._mask and partial(self._mask, stream)
-        if stream.kept:
-            for again in resend_lost_outcomes(appender, stream, now, mask):
-                reach.pass_on(again)
-        if stream.unsent:
-            reach.take_unsent(stream)
-        for proposal in proposals:
-            if proposal.consults:
-                reach.consult(proposal)
-            if proposal.commands:
-                apply(appender, proposal, now, mask)
-                if proposal.records and (run := stream.state.run) and run.is_tied:
-                    reach.pass_on(proposal)
-            elif self._journal.is_shared:  # A sync must not vouch for what a crash has lost.
-                with suppress(LogDamaged):
-                    appender.turn_to(stream)
-            if proposal.epoch is None and proposal.is_news:
-                appender.writer.announce()
 
     def _start_over(self, batch: Batch, moved: Collection[str]) -> None:
         """Loading takes time, so it is done while other writers can still go on."""
@@ -182,6 +169,17 @@ class Committer:
         self._behind[stream] = None
         if len(self._behind) == 1 and self.on_behind:
             self.on_behind()
+
+
+def _hold(writer: Writer, commit: _Commit, *, all_streams: bool) -> None:
+    """Before the time is read, from which a rate is reckoned."""
+    if all_streams:
+        writer.hold({stream.id for stream in (*commit.pending, *commit.others)})
+        commit.others.clear()
+    elif contended := [stream.id for stream in commit.pending if stream.contention]:
+        writer.hold(contended)
+    if commit.counts_permits:
+        writer.hold_limits()
 
 
 def _give_up(commit: _Commit, error: BaseException) -> None:

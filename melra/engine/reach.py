@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from melra.core.commands import Command, CreateRun, Deliver, StoreUpdates
 from melra.core.outgoing import outgoing, sorted_out
-from melra.engine.proposals import Batch, Masking, Proposal, apply
+from melra.engine.proposals import Batch, Masking, Proposal, apply, resend_lost_outcomes
 from melra.errors import LogDamaged
 from melra.log.appender import Appender
 from melra.log.journal import Journal
@@ -29,8 +29,16 @@ class Reach(Struct):
     taken: dict[Stream, int]  # how much of what was unsent
     waiting: dict[str, list[Command]] = {}  # by stream, so that each is turned to once
 
-    def take_unsent(self, stream: Stream) -> None:
+    def apply_leftovers(self, stream: Stream) -> None:
         """Ahead of its proposals, so that no outcome is in the log before its step's updates."""
+        if stream.unsent:
+            self._take_unsent(stream)
+        if stream.kept:
+            mask = self._mask and partial(self._mask, stream)
+            for again in resend_lost_outcomes(self._appender, stream, self._now, mask):
+                self.pass_on(again)
+
+    def _take_unsent(self, stream: Stream) -> None:
         unsent = stream.unsent[:]
         self.taken[stream] = len(unsent)
         try:
