@@ -135,7 +135,7 @@ class SendCall(TasklessCall):
 class ReceiveCall(TasklessCall):
     def __init__(self, scope: Scope, its_plan: plan.Receive, annotation: Any) -> None:
         self._plan, self._annotation = its_plan, annotation
-        self._is_given_up = False
+        self._is_given_up = self._is_put_back = False
         super().__init__(scope, its_plan.id, its_plan)
 
     def difference(self, recorded: plan.NodePlan) -> str | None:
@@ -153,12 +153,13 @@ class ReceiveCall(TasklessCall):
     def follow(self, *, lingers: bool = False, blocks: bool = False) -> Job[None]:
         if not self._is_given_up:
             yield from super().follow(lingers=lingers, blocks=blocks)
-        if self._is_given_up and not self.replay.is_dry:
+        # Only once, since the news has every stopped call followed again, and this is one.
+        if self._is_given_up and not (self._is_put_back or self.replay.is_dry):
+            self._is_put_back = True
             self.replay.waits.pop(self.id, None)
             yield self.replay.owner.commit()
-            self.replay.owner.hear_news(
-                0
-            )  # Another receive may be waiting for what it has put back.
+            # Another receive may be waiting for what it has put back.
+            self.replay.owner.hear_news(0)
 
     def result(self) -> Message[Any]:
         value = super().result()

@@ -198,6 +198,18 @@ def test_a_receive_that_is_cancelled_loses_no_message(world, engine):
     assert "workflow.message_put_back" in [event["type"] for event in engine.events(RUN)]
 
 
+def test_a_body_ends_though_it_has_cancelled_a_receive_that_was_waiting(engine):
+    @flow
+    async def impatient() -> str:
+        try:
+            return (await asyncio.wait_for(melra.receive("say"), 0.05)).value
+        except TimeoutError:
+            return "nothing came"
+
+    engine.start(impatient, run_id=RUN)
+    assert result_of(engine, RUN) == "nothing came"
+
+
 def test_polling_with_wait_for_loses_and_repeats_nothing(world, engine):
     @flow
     async def poll() -> list[int]:
