@@ -6,7 +6,7 @@ from msgspec import msgpack
 
 from melra.core.events import Precedent
 from melra.core.plan import Call, NodePlan, Send, Spawn
-from melra.core.state import State
+from melra.core.state import Node, State
 from melra.core.values import Place
 
 
@@ -31,6 +31,12 @@ def request_of(plan: NodePlan) -> bytes | None:
             return msgpack.encode((plan.to, plan.topic, plan.value, plan.key))
         case _:
             return None
+
+
+def is_from_before(state: State, node: Node, called: NodePlan) -> bool:
+    """Its result then stands whatever its arguments, which may hold the id of the run."""
+    precedent = state.the_run().precedents.get(node.id)
+    return precedent is not None and precedent.request is None and type(called) is type(node.plan)
 
 
 def match_for(

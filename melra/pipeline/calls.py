@@ -13,7 +13,7 @@ from melra.core import plan
 from melra.core.budget import wake_time
 from melra.core.defaults import defaults_id, with_defaults
 from melra.core.due import Begin, Fire, Reconcile, Start, Verify, Wake, Work, due_at_call
-from melra.core.forks import match_for, request_of
+from melra.core.forks import is_from_before, match_for, request_of
 from melra.core.machines.node import FINISHED, WAITING, NodeStatus
 from melra.core.state import Node, State
 from melra.core.talking import awaits_a_run
@@ -59,7 +59,8 @@ class Call(ABC):
         self.scope, self.id, self.plans, self.replay = scope, node_id, plans, scope.replay
         self.ended: tuple[State, Node] | None = None
         if node := self.replay.recorded.get(node_id):
-            if difference := self.difference(node.plan):
+            is_settled = node.inherited_from and is_from_before(self.replay.state, node, plans[0])
+            if not is_settled and (difference := self.difference(node.plan)):
                 remedy = "Make the body call it as before, taking anything that varies from a step"
                 raise scope.abort(Diverged(f"{node_id} was recorded with {difference}. {remedy}"))
             self.replay.met.add(node_id)

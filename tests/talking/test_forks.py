@@ -67,6 +67,13 @@ def test_a_change_with_other_arguments_suspends_the_fork_unless_it_is_to_be_repe
     assert len(set(keys)) == 2
 
 
+def test_a_call_before_the_fork_is_inherited_though_it_was_given_the_runs_id(world, engine):
+    rate, charge = rising(), world.step("charge")
+    world.run(lambda: [charge(melra.current().run_id), rate()])
+    assert forked(engine, "rate#1").result == [f"charge:{RUN}", 2]
+    assert world.effects == [f"charge:{RUN}"]
+
+
 def test_items_that_have_shifted_are_not_charged_again(world, engine):
     lists, charge = iter([["a", "b"], ["b", "a", "c"]]), world.step("charge")
     customers = melra.read(name="customers")(lambda: next(lists))
