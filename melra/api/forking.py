@@ -1,6 +1,6 @@
 """Forking a run that has ended: a new one, which does again only what is safe to."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from shlex import quote
 from uuid import uuid4
 
@@ -8,10 +8,10 @@ from melra.api.lookup import open_run
 from melra.core import commands as cmd
 from melra.core import events as ev
 from melra.core import forking
-from melra.core.state import State
 from melra.core.ties import Fork
 from melra.core.values import is_text
 from melra.effects.python.declaration import invalid
+from melra.engine.forks import relatives_of
 from melra.engine.planner import check_run_id
 from melra.engine.proposals import OpenReader, Proposal
 from melra.engine.runtime import Runtime
@@ -50,7 +50,9 @@ def _create(runtime: Runtime, source: Stream, stream: Stream, wanted: Fork) -> N
     state = source.state
     if source.damage:
         raise source.damage
-    forking.refuse_unless_forkable(state, wanted, relatives := [*_relatives(runtime, state)])
+    forking.refuse_unless_forkable(
+        state, wanted, relatives := [*relatives_of(runtime.journal, state)]
+    )
     # A definition's nodes are taken as they were planned, before any expression was evaluated.
     records = () if state.the_run().is_program else source.records(paged(runtime.journal.read))
     added = [each.event for each in records if isinstance(each.event, ev.NodeAdded)]
@@ -64,18 +66,3 @@ def _create(runtime: Runtime, source: Stream, stream: Stream, wanted: Fork) -> N
 
     creating = Proposal(stream, commands, synced=True, consults=source.id)
     runtime.committer.commit(creating)
-
-
-def _relatives(runtime: Runtime, source: State) -> Iterator[State]:
-    """Its earlier forks, the run that it was forked from, and theirs. They have had effects too."""
-    seen, left = {source.id}, [source]
-    while left:
-        run = left.pop().the_run()
-        for name in (
-            *reversed(run.forks),
-            *([run.created.fork.run_id] if run.created.fork else ()),
-        ):
-            if name not in seen and (state := runtime.journal.stream(name).state).run:
-                seen.add(name)
-                left.append(state)
-                yield state

@@ -33,13 +33,12 @@ def refuse_unless_forkable(source: State, fork: Fork, relatives: Iterable[State]
     if fork.at not in nodes:
         some = ", ".join(nodes[:_MAX_NAMES_SHOWN]) or "none"
         raise NotFound("node_not_found", f"run {source.id} has no node {fork.at!r}. It has: {some}")
-    for state in (source, *relatives):
-        if doubt := next((t for t in state.tasks.values() if _is_unsettled(t)), None):
-            raise Refused(
-                "workflow_not_forkable",
-                f"task {doubt.id} of run {state.id} is {doubt.status}, so nobody knows whether a "
-                f"fork would repeat it. Settle it first; see `melra inspect {doubt.id}`",
-            )
+    if doubt := unsettled_change(source):
+        raise Refused(
+            "workflow_not_forkable",
+            f"task {doubt.id} of run {source.id} is {doubt.status}, so nobody knows whether a "
+            f"fork would repeat it. Settle it first; see `melra inspect {doubt.id}`",
+        )
     before = _before(source, fork)
     if undone := next((each for each in _undone(source) if each in before), None):
         raise Refused(
@@ -149,20 +148,39 @@ def _without_waiting(its_plan: plan.NodePlan, before: dict[str, Node]) -> plan.N
             return its_plan
 
 
+def new_precedents(fork: State, relatives: Iterable[State]) -> list[ev.Precedent]:
+    """The changes that they have made, at calls which the fork has yet to make."""
+    known, found = fork.the_run().precedents, dict[str, ev.Precedent]()
+    made = {each.call for each in _standing_changes(fork)}
+    for state in relatives:
+        for each in _standing_changes(state):
+            if each.run_id == state.id and each.call not in known and each.call not in made:
+                found.setdefault(each.call, each)
+    return [*found.values()]
+
+
+def unsettled_change(state: State) -> Task | None:
+    return next((t for t in state.tasks.values() if t.status in OPEN and not t.is_read), None)
+
+
 def _later_precedents(
     source: State, before: dict[str, Node], relatives: Iterable[State]
-) -> Iterable[ev.Precedent]:
-    """Every change that still stands. For one call, the source's own comes first."""
+) -> list[ev.Precedent]:
+    """With those that it has from others, since they may be pruned."""
+    run = source.the_run()
+    unused = (each for call, each in run.precedents.items() if call not in run.inherited)
     found: dict[str, ev.Precedent] = {}
-    history = source.the_run().history
-    for state in (source, *(each for each in relatives if not (history or each.the_run().history))):
-        run, undone = state.the_run(), _undone(state)
-        unused = (each for call, each in run.precedents.items() if call not in run.inherited)
-        nodes = (n for n in state.nodes.values() if not (n.is_compensation or n.id in undone))
-        for each in (*(p for node in nodes for p in _changes_of(state, node)), *unused):
-            if each.node_id not in before and each.request is not None:
-                found.setdefault(each.call, each)
-    return found.values()
+    for each in (*_standing_changes(source), *unused, *new_precedents(source, relatives)):
+        if each.node_id not in before and each.request is not None:
+            found.setdefault(each.call, each)
+    return [*found.values()]
+
+
+def _standing_changes(state: State) -> Iterator[ev.Precedent]:
+    undone = _undone(state)
+    for node in state.nodes.values():
+        if not (node.is_compensation or node.id in undone):
+            yield from _changes_of(state, node)
 
 
 def _changes_of(state: State, node: Node) -> list[ev.Precedent]:
@@ -199,7 +217,8 @@ def _of_tasks(state: State, node: Node) -> Iterator[ev.Precedent]:
         is_last = task.status is TaskStatus.PARTIAL and state.lane_of(task)
         if task.place and (task.status is TaskStatus.VERIFIED_SUCCESS or is_last):
             rounds[task.place] = iteration = rounds.get(task.place, 0) + 1
-            head = call_at(task.place, iteration), node.inherited_from or state.id, node.id
+            maker = state.id if task.attempts else node.inherited_from or state.id
+            head = call_at(task.place, iteration), maker, node.id
             yield ev.Precedent(
                 *head, state.request_of(task), None, _settled(state, task, task.result)
             )
@@ -221,7 +240,3 @@ def _undone(state: State) -> dict[str, None]:
     """In the order in which they were done."""
     undos = (node for node in state.nodes.values() if node.status is NodeStatus.COMPENSATED)
     return {node.plan.target: None for node in undos if isinstance(node.plan, plan.Compensation)}
-
-
-def _is_unsettled(task: Task) -> bool:
-    return task.status in OPEN and not task.is_read

@@ -1,8 +1,11 @@
 """Finding that a child waits for a limit which is full of runs that wait for it."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 
+from melra.core.launching import holdup
 from melra.core.limits import THE_RUN, Demand, Ticket
+from melra.core.state import State
 from melra.core.talking import awaited_children
 from melra.errors import LogDamaged, UsageError
 from melra.log.journal import Journal
@@ -35,7 +38,7 @@ def _limit_in_the_way(journal: Journal, run_id: str, seen: dict[str, str | None]
     with journal.lock:
         journal.catch_up(stream := journal.shared[run_id])
         state = stream.state
-        demands = {each: None for each in map(awaited_place, state.tickets.values()) if each}
+        demands = {each: None for each in _places_to_come(state) if each and not each.per_ms}
         children = [*awaited_children(state)] if state.run else []
     for demand in demands:
         seen[run_id] = demand.limit
@@ -46,6 +49,14 @@ def _limit_in_the_way(journal: Journal, run_id: str, seen: dict[str, str | None]
     seen[run_id] = None
     seen[run_id] = next(filter(None, (_limit_in_the_way(journal, c, seen) for c in children)), None)
     return seen[run_id]
+
+
+def _places_to_come(state: State) -> Iterator[Demand | None]:
+    """Those of a run that has yet to begin count, even while it is not in line for them."""
+    yield from map(awaited_place, state.tickets.values())
+    if (run := state.run) and run.launch and holdup(state):
+        ticket = state.tickets.get(THE_RUN)
+        yield from run.launch.demands[ticket.granted if ticket else 0 :]
 
 
 def _runs_that_fill(journal: Journal, demand: Demand) -> list[str]:

@@ -70,6 +70,10 @@ def drive(
 
     def work_and_note(owner: Owner) -> Job[None]:
         nonlocal progress
+        if (run := stream.state.run) and run.created.fork:
+            from melra.engine.forks import catch_up_with_relatives
+
+            yield from catch_up_with_relatives(owner)
         yield from work(owner) if work else Driver(owner).run()
         progress = stream.state.progress
 

@@ -145,7 +145,7 @@ class Call(ABC):
                 if must_stop and (replay.is_dry or not isinstance(work, Verify | Reconcile)):
                     replay.is_cut_short = True
                     return
-                if replay.has_precedents and not node and (yield from self._inherit()):
+                if replay.is_fork and (yield from self._inherit(node, work)):
                     continue
                 if node and not blocks and self._is_unwanted(node, work):
                     if node.status is NodeStatus.CANCELLED:
@@ -204,15 +204,24 @@ class Call(ABC):
         expected = self.expects_news_until(state, node) if awaits_a_run(node) else None
         return Waiting(self.scope, node.status in WAITING, wake_time(state, node), wake, expected)
 
-    def _inherit(self) -> Job[bool]:
+    def _inherit(self, node: Node | None, work: Work | None) -> Job[bool]:
         """Says whether a fork's call has had a precedent, and so is not to be made."""
         owner, own, place = self.replay.owner, self.plans[0], Place(self.id)
+        if (
+            node
+            and not isinstance(work, Start | Begin)
+            and node.status is not NodeStatus.AWAITING_APPROVAL
+        ):
+            return False
         with owner.locked as state:
+            task_id = node.lanes[0].task_id if node and node.lanes else None
             before = state.the_run().precedents.get(self.id)
             is_as_before = bool(before and before.plan and not self.difference(before.plan))
             if not match_for(state, place, request := request_of(own), is_as_before=is_as_before):
                 return False
-        yield owner.commit(cmd.Inherit(place, next(owner.task_ids), request, own, is_as_before))
+        yield owner.commit(
+            cmd.Inherit(place, task_id or next(owner.task_ids), request, own, is_as_before)
+        )
         return True
 
     def _is_unwanted(self, node: Node, work: Work | None) -> bool:

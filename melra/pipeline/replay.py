@@ -73,7 +73,7 @@ class Replay:
             # What has finished never changes, so replaying it needs no lock.
             self.state, self.recorded = state, dict(state.nodes)
             self.finished = set(state.the_run().ends)
-            self.has_precedents = bool(state.the_run().precedents)
+            self.is_fork = state.the_run().created.fork is not None
             self.emitted = _emitted(state, owner.stream.unsent)
             self.unmatched = _mutations_by_scope(state)
         self._recorded_mutations = self._not_come_to()

@@ -258,7 +258,7 @@ def test_children_keep_to_their_limit(world):
     assert max(most) <= 2
 
 
-@pytest.mark.parametrize("where", ["workflow", "step"])
+@pytest.mark.parametrize("where", ["workflow", "step", "delayed"])
 def test_to_wait_for_a_child_under_the_parents_full_limit_is_an_error(world, where):
     limit = melra.Limit(f"parent_and_its_childs_{where}", concurrency=1)
     charge = world.step("charge", limit=limit if where == "step" else ())
@@ -267,9 +267,9 @@ def test_to_wait_for_a_child_under_the_parents_full_limit_is_an_error(world, whe
         charge()
 
     def parent() -> None:
-        melra.spawn(child).result()
+        melra.spawn(child.options(delay=60 * (where == "delayed"))).result()
 
-    child = flow(pay, limit=limit if where == "workflow" else ())
+    child = flow(pay, limit=() if where == "step" else limit)
     world.raises(melra.UsageError, flow(parent, limit=limit), match="limit_deadlock")
     assert world.effects == []
 

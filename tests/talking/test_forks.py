@@ -90,6 +90,38 @@ def test_a_second_fork_and_a_fork_of_a_fork_inherit_what_the_first_has_done(worl
     assert world.effects == ["charge", "ship"]
 
 
+@pytest.mark.parametrize("first_then", ["ends", "continues as new"])
+def test_forks_that_are_made_side_by_side_make_a_new_change_once(world, engine, first_then):
+    rate, ship = rising(), world.step("ship", approval=True, undo=world.undo)
+
+    def body(is_later=False):
+        if is_later or (its_rate := rate()) == 1:
+            return
+        ship()
+        if its_rate == 3:
+            raise melra.Fail("too dear")
+        if first_then == "continues as new":
+            melra.continue_as_new(True)
+
+    world.run(body)
+    forks = [forked(engine, "rate#1") for _ in range(2)]
+    for fork in forks:
+        engine.approve(fork.waiting[0].task_id)
+    assert [engine.resume(fork.id).status for fork in forks] == ["verified_complete", "failed"]
+    assert world.effects == ["ship"]
+
+
+def test_a_fork_does_not_go_on_while_another_has_a_change_in_doubt(world, engine):
+    rate, ship = rising(), world.step("ship", raises={"ship": ConnectionError()})
+    world.run(lambda: rate() > 1 and ship())
+    (doubt,) = forked(engine, "rate#1").waiting
+    with pytest.raises(melra.Refused, match="fork_in_use"):
+        forked(engine, "rate#1", new_id="second")
+    engine.resolve(doubt.task_id, melra.Applied("by hand"))
+    assert engine.resume("second").result == "by hand"
+    assert world.effects == ["ship"]
+
+
 def test_a_change_that_was_undone_or_refused_is_made_again(world, engine):
     book = world.step("book", undo=world.undo)
     charge = world.step("charge", fails_on=Declined, raises={"charge": Declined()})

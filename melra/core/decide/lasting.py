@@ -61,7 +61,7 @@ def _inherited_task(
 ) -> list[ev.Event]:
     place, task_id = command.place, command.task_id
     settled = [ev.TaskInherited(task_id), replace(task.settlement, task_id=task_id)]
-    if task_id in state.tasks:  # Its approval node has planned it.
+    if task_id in state.tasks:  # It has been waiting to start.
         return [ev.TaskAssessed(task_id, task.assessment), *settled]
     request = None if command.plan else command.request
     planned = (task_id, task.brief, task.assessment, place, request)

@@ -74,7 +74,7 @@ def _wind_down(state: State, run: Run) -> list[ev.Event]:
 def _has_work_to_undo(state: State, node: Node) -> bool:
     assert isinstance(node.plan, Compensation)
     target = state.nodes[node.plan.target]
-    if target.status is NodeStatus.VERIFIED_COMPLETE:
+    if target.status is NodeStatus.VERIFIED_COMPLETE and not target.inherited_from:
         return True
     # One with several requests may have stopped halfway through them, even in its first.
     partial_counts = node.plan.include_partial or not isinstance(target.plan, Operation | Call)
@@ -82,5 +82,5 @@ def _has_work_to_undo(state: State, node: Node) -> bool:
         task.status is TaskStatus.VERIFIED_SUCCESS
         or (task.status in TOOK_EFFECT and partial_counts)
         for task in map(state.task, target.task_ids)
-        if not task.is_read
+        if not task.is_read and (task.attempts or not target.inherited_from)
     )
