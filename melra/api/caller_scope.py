@@ -58,6 +58,11 @@ class CallerScope:
     def planned(self, stream: Stream) -> bool:
         return stream.state.the_origin().caller == self.caller
 
+    def has_planned(self, run: StreamRow) -> bool:
+        """The same, without loading the run."""
+        with self.runtime.journal.read() as reader:
+            return self.runtime.journal.run_created(reader, run)[0].origin.caller == self.caller
+
 
 def _not_found(noun: str, name: str) -> NotFound:
     message = f"no {noun} of yours in this workspace is {name!r:.220}; give its whole id"

@@ -1,6 +1,6 @@
 """The command that ends each wait. No state waits without one."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, islice
 from shlex import quote
 from typing import NamedTuple
@@ -11,11 +11,12 @@ from melra.core.decide.recovery import has_lost_its_result, holds_up_compensatio
 from melra.core.decide.retry import can_be_retried, partial_changes
 from melra.core.launching import Holdup, holdup, is_enqueued
 from melra.core.limits import THE_RUN
-from melra.core.machines.node import NodeStatus
-from melra.core.machines.run import COMPLETE, RunStatus
+from melra.core.machines.node import WAITING, NodeStatus
+from melra.core.machines.run import COMPLETE, HALTED, RunStatus
 from melra.core.machines.task import TaskStatus
-from melra.core.plan import Condition, Delegation, Question
+from melra.core.plan import Condition, Delegation, Join, Question, Receive
 from melra.core.state import Node, State, Task
+from melra.core.talking import awaited_children, letter_for
 from melra.core.values import Mode, describe_host
 from melra.engine.secrets import Secrets
 from melra.evidence.redaction import scrub
@@ -23,6 +24,7 @@ from melra.evidence.redaction import scrub
 # Whatever is left out is shown once these have been dealt with.
 MAX_WAITS_SHOWN = 20
 _MAX_CHOICES_SPELLED_OUT = 5
+_REPEATS = "fork_would_repeat"
 
 
 class Exit(NamedTuple):
@@ -31,17 +33,22 @@ class Exit(NamedTuple):
     node_id: str | None = None
     task_id: str | None = None
     without_phrase: str | None = None  # for one that holds an approval's phrase
+    run_id: str | None = None  # for one that is about a child
 
     def for_onlookers(self) -> "Exit":
         if self.without_phrase is None:
             return self
-        return Exit(self.without_phrase, "see it on a terminal, decide, and go on", *self[2:4])
+        why = "see it on a terminal, decide, and go on"
+        return self._replace(command=self.without_phrase, why=why, without_phrase=None)
 
 
-def exits_of_run(state: State) -> list[Exit]:
+def exits_of_run(state: State, children: Sequence[State] = ()) -> list[Exit]:
+    """Of `children`, what they wait for is spelled out. Any other child is only named."""
     run, name = state.the_run(), quote(state.id)
     resume = _driving_command(state)
-    exits = [each for wait in islice(_waits(state), MAX_WAITS_SHOWN) for each in wait]
+    loaded = {each.id for each in children}
+    waits = chain(_waits(state, loaded), *(_waits_of_child(each, loaded) for each in children))
+    exits = [each for wait in islice(waits, MAX_WAITS_SHOWN) for each in wait]
     match run.status:
         case RunStatus.PLANNED | RunStatus.RUNNING if is_enqueued(state) or _is_held_back(state):
             exits += _ways_to_begin(state)
@@ -50,10 +57,22 @@ def exits_of_run(state: State) -> list[Exit]:
             exits.append(Exit(resume, "wait for its turn here, unless another process is to go on"))
         case RunStatus.PLANNED:
             exits.append(Exit(resume, "start it"))
+        case RunStatus.RUNNING if not run.can_proceed and awaited_children(state):
+            why = "drive it and its children here, unless `melra worker` is running"
+            exits.append(Exit(resume, f"then {why}" if exits else why))
+        case RunStatus.AWAITING_INPUT | RunStatus.AWAITING_APPROVAL if (
+            run.receivers or awaited_children(state)
+        ):
+            exits.append(Exit(resume, "then go on, unless `melra worker` is running"))
         case RunStatus.RUNNING if not run.can_proceed:
             exits.append(Exit(resume, "wait for its timer here, unless `melra worker` is running"))
         case RunStatus.RUNNING:
             exits.append(Exit(resume, "continue it, unless another process is driving it"))
+        case RunStatus.SUSPENDED if (fault := run.bug or run.warning) and fault.code == _REPEATS:
+            again = fault.message[fault.message.rfind("melra workflow fork ") :]
+            why = "if the change is to be made a second time"
+            exits += [Exit(f"melra workflow cancel {name}", why), Exit(again, why)]
+            exits.append(Exit(resume, "or continue it, once it asks for the change as before"))
         case RunStatus.PAUSED | RunStatus.SUSPENDED:
             exits.append(Exit(resume, f"continue it{_what_file_is(state)}"))
         case RunStatus.RECOVERY_REQUIRED:
@@ -94,6 +113,15 @@ def exits_of_node(state: State, node: Node) -> list[Exit]:
     tasks = map(state.task, state.holder_of(node).task_ids)
     decisions = filter(None, (_decisions(state, task) for task in tasks))
     return [*chain.from_iterable(islice(decisions, MAX_WAITS_SHOWN)), *_wait_of(state, node)]
+
+
+def exits_after_a_message(state: State) -> list[Exit]:
+    run = state.the_run()
+    if run.halt or run.status is RunStatus.PLANNED:
+        return exits_of_run(state)[-1:]
+    if not any(letter_for(run, state.nodes[each]) for each in run.receivers):
+        return []
+    return [Exit(_driving_command(state), "go on, unless another process is driving it")]
 
 
 def exit_from_interruption(state: State) -> Exit:
@@ -139,13 +167,42 @@ def _what_file_is(state: State) -> str:
     return f"; FILE has {run.launch.reference}" if run.launch and run.is_unbound else ""
 
 
-def _waits(state: State) -> Iterator[list[Exit]]:
+def _waits(state: State, loaded_children: Collection[str]) -> Iterator[list[Exit]]:
     if state.the_run().status not in COMPLETE:
         yield from filter(None, (_decisions(state, task) for task in state.tasks.values()))
-    yield from filter(None, (_wait_of(state, node) for node in state.nodes.values()))
+    for node in state.nodes.values():
+        is_told = isinstance(node.plan, Join) and node.plan.child_id in loaded_children
+        if not is_told and (wait := _wait_of(state, node)):
+            yield wait
+
+
+def _waits_of_child(child: State, loaded: Collection[str]) -> Iterator[list[Exit]]:
+    is_halted = child.the_run().status in HALTED
+    lifting = [Exit(_driving_command(child), f"it is {child.the_run().status}; continue it")]
+    for wait in [lifting] if is_halted else _waits(child, loaded):
+        yield [each._replace(run_id=child.id) for each in wait]
+
+
+def _messages(state: State, node: Node, plan: Receive) -> list[Exit]:
+    if letter_for(state.the_run(), node):
+        return []
+    if node.wake_at is not None and node.wake_at <= clock.now():
+        return [Exit(_driving_command(state), "its time is up; go on without a message", node.id)]
+    topics = dict.fromkeys(each if scrub(each) == each else "TOPIC" for each in plan.topics)
+    why = "send it a message"
+    if len(topics) > _MAX_CHOICES_SPELLED_OUT:
+        topics, why = {"TOPIC": None}, f"{why} on one of: {', '.join(map(scrub, plan.topics))}"
+    # Or a topic would be taken for a flag.
+    send = "melra workflow send" + " --" * any(each.startswith("-") for each in topics)
+    return [Exit(f"{send} {quote(state.id)} {quote(each)} VALUE", why, node.id) for each in topics]
 
 
 def _wait_of(state: State, node: Node) -> list[Exit]:
+    if node.status is NodeStatus.AWAITING_INPUT and isinstance(node.plan, Receive):
+        return _messages(state, node, node.plan)
+    if node.status in WAITING and isinstance(node.plan, Join):
+        why = "see what its child needs"
+        return [Exit(f"melra workflow inspect {node.plan.child_id}", why, node.id)]
     if node.status is NodeStatus.AWAITING_INPUT and isinstance(node.plan, Question | Delegation):
         return _answers(state, node)
     if node.cannot_tell and node.status is NodeStatus.RECOVERY_REQUIRED:

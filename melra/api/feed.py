@@ -14,12 +14,14 @@ from melra.errors import StoreError
 from melra.log import codec
 from melra.log.cursor import Cursor
 from melra.log.journal import Journal
+from melra.log.projections import updates_of
 from melra.log.store import EVERY_ROW, UNREACHABLE, EventRow, Reader
 from melra.shown import Json
 
 T = TypeVar("T")
 _PAGE_ROWS = 500
 _MOST_REMEMBERED = 4096
+_UPDATES, _MOST_UPDATES_PASSED = updates_of(""), 10_000
 
 
 class Entry(NamedTuple):
@@ -76,9 +78,11 @@ class Feed:
     def _going_back(self, reader: Reader, events: int) -> Cursor:
         if not events:
             return Cursor.at_the_end(reader)
-        # No row has less than one.
-        start = reader.position(min(events, EVERY_ROW))
+        # No row has less than one, but for those of updates.
+        start = reader.position(min(events + _MOST_UPDATES_PASSED, EVERY_ROW))
         for change in reversed(reader.changes([(start, EVERY_ROW)], EVERY_ROW)):
+            if change.stream.startswith(_UPDATES):
+                continue
             row = reader.row_at(change.stream, change.sequence)
             count = len((row and codec.decode_row(self._journal.keys, row)) or [row])
             if (events := events - count) <= 0:
@@ -95,7 +99,9 @@ class Feed:
                 cursor.rejoin(reader)
                 changes = cursor.advance(reader, limit)
                 rows: Iterable[EventRow | None] = (
-                    reader.row_at(each.stream, each.sequence) for each in changes
+                    reader.row_at(each.stream, each.sequence)
+                    for each in changes
+                    if not each.stream.startswith(_UPDATES)
                 )
             else:
                 rows = self._rows_of_run(reader, self._run_id, limit)

@@ -3,14 +3,33 @@
 from functools import partial
 from typing import Any
 
+from msgspec import DecodeError, json
+
 from melra.api.lookup import open_run
 from melra.core.commands import Command, Deliver
 from melra.core.events import MessageDelivered
+from melra.core.values import Reply
 from melra.engine.jobs import Commit, Job
 from melra.engine.proposals import OpenReader, Proposal
 from melra.engine.runtime import Runtime
+from melra.errors import UsageError
 from melra.log.stream import Stream
 from melra.pipeline.messages import checked_message, delivering
+from melra.pipeline.waits import reply_of
+from melra.values import codec
+
+
+def typed(text: str, *, is_json: bool) -> Reply:
+    """A value from a command line. Plain JSON is kept as written, for a `Decimal`'s digits."""
+    if not is_json:
+        return Reply(text)
+    try:
+        value = json.decode(text)
+    except (DecodeError, RecursionError) as error:
+        remedy = "Put it in single quotes, or leave out --as-json to send text"
+        raise UsageError("value_invalid", f"VALUE is not JSON: {error}. {remedy}") from None
+    stored = reply_of(value, "VALUE")
+    return Reply(text, True) if codec.is_plain(value) else stored
 
 
 def delivery(topic: str, value: Any, key: str | None, by: str) -> Deliver:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from melra.api.caller_scope import CallerScope
+from melra.api.children import look_at_children
 from melra.api.exits import exits_of_node
 from melra.api.feed import Feed
 from melra.api.listings import counts
@@ -49,12 +50,12 @@ class ReadOnlyViews:
 
     def run(self, caller_scope: CallerScope, run_id: str, *, phrases: bool = False) -> Json:
         with self.state(caller_scope.run_row(run_id).id) as state:
-            return run_view(state, phrases=phrases)
+            return run_view(state, phrases=phrases, children=look_at_children(self._journal, state))
 
     def graph(self, caller_scope: CallerScope, run_id: str) -> Json:
         with self.state(caller_scope.run_row(run_id).id) as state:
             return present(
-                run=run_view(state, phrases=False),
+                run=run_view(state, phrases=False, children=look_at_children(self._journal, state)),
                 edges=list(edges_of_run(state)),
                 interruption=self._interruption(state),
             )

@@ -61,13 +61,15 @@ class Waits:
 
         with self._journal.read() as reader:
             running = reader.runs(newest(RunStatus.RUNNING, MAX_RUNNING_EXAMINED))
+            # Any number of these may wait for a message or a child, and hide one that asks.
+            asking = reader.runs(newest(RunStatus.AWAITING_INPUT, MAX_RUNNING_EXAMINED))
             runs = [row for status in (*WAITING, *HALTED) for row in reader.runs(newest(status))]
             tasks = [row for status in WAITING_TASKS for row in reader.tasks(newest(status))]
             for status in UNDER_WAY:
                 tasks += reader.tasks(newest(status, MAX_RUNNING_EXAMINED))
             others = map(reader.stream, dict.fromkeys(row.stream for row in tasks))
-            rows = {row.id: row for row in (*running, *runs, *others) if row}
-        return list(rows.values()), len(running) > MAX_RUNNING_EXAMINED
+            rows = {row.id: row for row in (*running, *asking, *runs, *others) if row}
+        return list(rows.values()), max(len(running), len(asking)) > MAX_RUNNING_EXAMINED
 
     def _waits_in(self, row: StreamRow) -> list[Json]:
         found = self._found.get(row.id)

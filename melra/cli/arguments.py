@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from enum import StrEnum
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import click
@@ -124,12 +125,19 @@ class _App(click.types.StringParamType):
 
 
 def _load_app(context: click.Context, parameter: click.Parameter, apps: tuple[str, ...]) -> None:
-    for app in () if context.resilient_parsing else filter(None, apps):
+    if not context.resilient_parsing:
+        load_apps(apps)
+
+
+def load_apps(apps: tuple[str, ...]) -> list[ModuleType]:
+    modules = []
+    for app in filter(None, apps):
         from melra.api.code import load
 
         refuse_placeholder(app, "FILE")
         with stdout_to_stderr():
-            load(app)
+            modules.append(load(app))
+    return modules
 
 
 app_option = click.option(
@@ -141,6 +149,10 @@ app_option = click.option(
     expose_value=False,
     callback=_load_app,
     help=APP_HELP,
+)
+# For a command that loads them itself.
+apps_option = click.option(
+    "--app", "apps", metavar="FILE", envvar="MELRA_APP", type=_App(), multiple=True, help=APP_HELP
 )
 
 

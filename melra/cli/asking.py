@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from melra.api import tasks
+from melra.api.children import look_at_children
 from melra.api.runs import Replies
 from melra.api.selecting import undoable_nodes
 from melra.cli.prompts import confirm, read_line
@@ -12,7 +13,7 @@ from melra.cli.session import Session
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.task import TaskStatus
 from melra.core.plan import Delegation, Question
-from melra.core.state import Node, Task
+from melra.core.state import Node, State, Task
 from melra.errors import Conflict, Refused
 from melra.log.stream import Stream
 
@@ -24,17 +25,19 @@ def ask_about_waits(session: Session, stream: Stream) -> bool:
     state = stream.state
     if state.run and (state.run.halt or state.run.has_ended):
         return False
-    waits: list[Task | Node] = [
-        *(task for task in state.tasks.values() if task.status is TaskStatus.AWAITING_APPROVAL),
-        *(node for node in state.nodes.values() if _awaits_an_answer(node)),
-    ]
+    children = look_at_children(session.runtime.journal, state).loaded if state.run else []
+    waits = [(its, wait) for its in (stream, *children) for wait in _waits_of(its.state)]
     # The first wait that is left for later ends the questions; the summary lists the rest.
-    decided = False
-    for wait in waits:
+    decided, last = False, stream
+    for its, wait in waits:
         if wait.status not in (TaskStatus.AWAITING_APPROVAL, NodeStatus.AWAITING_INPUT):
             continue
+        if its is not last:
+            last, name = its, its.state.the_run().created.name
+            session.screen.say()
+            session.screen.prose(("In the child ", "dim"), (name, "bold"), (f" {its.id}", "dim"))
         ask = _ask_approval if isinstance(wait, Task) else _ask_answer
-        if not ask(session, stream, wait.id):
+        if not ask(session, its, wait.id):
             break
         decided = True
     return decided
@@ -53,6 +56,16 @@ def wants_undoing(session: Session, stream: Stream) -> bool:
 def show_for_decision(session: Session, stream: Stream, task_id: str) -> None:
     show_operation(session.screen, stream.state, stream.state.task(task_id))
     session.screen.asked_about.add(task_id)
+
+
+def _waits_of(state: State) -> list[Task | Node]:
+    """A wait for a message or a child has a question's status, but nothing to ask."""
+    if state.run and (state.run.halt or state.run.has_ended):
+        return []
+    return [
+        *(task for task in state.tasks.values() if task.status is TaskStatus.AWAITING_APPROVAL),
+        *(node for node in state.nodes.values() if _awaits_an_answer(node)),
+    ]
 
 
 def _awaits_an_answer(node: Node) -> bool:

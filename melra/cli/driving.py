@@ -83,6 +83,7 @@ class Driving:
 
     @contextmanager
     def _executing(self, stream: "Stream", footer: Footer) -> Iterator[None]:
+        from melra.api.children import look_at_children
         from melra.api.exits import exits_of_run
         from melra.effects.python.bugs import NoExit
         from melra.engine.driver import BodyBug
@@ -98,8 +99,11 @@ class Driving:
             ):
                 yield
         except BodyBug as bug:
-            exits = "".join(f"\n  {each.command}" for each in exits_of_run(stream.state))
-            message = f"{bug.fault.message}\nThe run is suspended. Once that is mended:{exits}"
+            state = stream.state
+            children = look_at_children(self.session.runtime.journal, state).states
+            exits = "".join(f"\n  {each.command}" for each in exits_of_run(state, children))
+            who = "The run" if state.the_run().halt or not children else "A child of the run"
+            message = f"{bug.fault.message}\n{who} is suspended. Once that is mended:{exits}"
             raise MelraError(bug.fault.code, message) from None
 
     @property

@@ -39,8 +39,16 @@ DEFAULT_PORT = 7457
     metavar="PATH",
     help="Speak HTTP on a Unix socket that only you can use.",
 )
+@click.option(
+    "--reveal-updates",
+    "reveals",
+    is_flag=True,
+    help="Over HTTP: let the token see what every run emits, and not only its own.",
+)
 @app_option
-def serve(session: Session, http: bool, port: int | None, opens: bool, socket: Path | None) -> None:
+def serve(
+    session: Session, http: bool, port: int | None, opens: bool, socket: Path | None, reveals: bool
+) -> None:
     """Serve this workspace to agents, over MCP.
 
     By default it speaks on stdin and stdout, for an agent's app to start. Over HTTP every request
@@ -53,9 +61,11 @@ def serve(session: Session, http: bool, port: int | None, opens: bool, socket: P
     """
     if (port is not None or opens) and (socket or not http):
         raise click.UsageError("--port and --open go with --http, and not with --socket.")
+    if reveals and not (http or socket):
+        raise click.UsageError("--reveal-updates goes with --http or --socket.")
     require("server", "melra serve")
     if http or socket:
-        _serve_http(session, port, socket, opens=opens)
+        _serve_http(session, port, socket, opens=opens, reveals=reveals)
     else:
         _serve_stdio(session)
 
@@ -75,7 +85,9 @@ def _serve_stdio(session: Session) -> None:
         anyio.run(stdio.serve, service, source, sink)
 
 
-def _serve_http(session: Session, port: int | None, socket: Path | None, *, opens: bool) -> None:
+def _serve_http(
+    session: Session, port: int | None, socket: Path | None, *, opens: bool, reveals: bool
+) -> None:
     import anyio
 
     from melra.engine.settings import switch
@@ -83,7 +95,7 @@ def _serve_http(session: Session, port: int | None, socket: Path | None, *, open
 
     token = site.token_from(os.environ.get("MELRA_HTTP_TOKEN"))
     oauth = switch(os.environ, "MELRA_HTTP_OAUTH", default=True) and socket is None
-    service = _service(session)
+    service = _service(session, reveals_updates=reveals)
     listening = site.on_socket(socket, token) if socket else site.on_port(_port(port), token)
     with listening as at, _stopping(service), lifespans_of_apps(service.stopping):
         _announce(session, service, at, socket, opens=opens)
@@ -91,7 +103,7 @@ def _serve_http(session: Session, port: int | None, socket: Path | None, *, open
             anyio.run(partial(app.serve, service, at, oauth=oauth))
 
 
-def _service(session: Session) -> "Service":
+def _service(session: Session, *, reveals_updates: bool = False) -> "Service":
     from melra.engine.modes import require_sandbox_if_enforced
     from melra.engine.settings import switch
     from melra.server.service import Service
@@ -101,7 +113,12 @@ def _service(session: Session) -> "Service":
     runtime.policies.root_for_new_work()  # A workspace that is refused should leave no store.
     require_sandbox_if_enforced(runtime)
     runtime.ensure_store()
-    return Service(runtime, session.open_runtime(long_lived=False), ordinary_names=ordinary_names)
+    return Service(
+        runtime,
+        session.open_runtime(long_lived=False),
+        ordinary_names=ordinary_names,
+        reveals_updates=reveals_updates,
+    )
 
 
 def _stopping(service: "Service") -> AbstractContextManager[None]:

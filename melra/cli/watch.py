@@ -1,7 +1,6 @@
 """`melra watch`: events from every process, as they are appended."""
 
 import json
-import select
 import signal
 import sys
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ from melra.cli.completion import run_ids
 from melra.cli.declaring import command
 from melra.cli.session import Session
 from melra.cli.text import remark, silence
+from melra.cli.waiting import pause
 
 if TYPE_CHECKING:
     from melra.api.feed import Entry, Feed
@@ -57,7 +57,7 @@ def _open_feed(session: Session, run: str | None, last: int) -> "Feed":
     if runtime.journal.is_stored:
         return Feed(runtime.journal, run_id or None, last)
     while not runtime.notice_store():
-        _pause()
+        pause(_POLL_MS)
     # All that a new store holds has happened since the watching began.
     return Feed(runtime.journal, run_id or None, sys.maxsize)
 
@@ -81,7 +81,7 @@ def _follow(session: Session, feed: "Feed") -> NoReturn:
             while entries := feed.read():
                 for entry in entries:
                     _show(session, entry)
-        _pause()
+        pause(_POLL_MS)
 
 
 def _show(session: Session, entry: "Entry") -> None:
@@ -90,18 +90,6 @@ def _show(session: Session, entry: "Entry") -> None:
     else:
         # Escaping all that is not ASCII keeps each event on one line, for any reader.
         click.echo(json.dumps(entry.event, separators=(",", ":")))
-
-
-def _pause() -> None:
-    """Also notices a reader that has gone, which otherwise only the next event would."""
-    poller = select.poll()
-    if not sys.stdout.isatty():
-        poller.register(sys.stdout, select.POLLERR | select.POLLHUP)
-    for _, happened in poller.poll(_POLL_MS):
-        if happened & select.POLLNVAL:  # macOS cannot poll a device
-            select.poll().poll(_POLL_MS)
-        else:
-            raise BrokenPipeError
 
 
 @contextmanager

@@ -40,13 +40,21 @@ _log = logging.getLogger(__name__)
 class Service:
     """`looking` has a connection of its own, so that a long look never holds up a commit."""
 
-    def __init__(self, runtime: Runtime, looking: Runtime, *, ordinary_names: bool) -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        looking: Runtime,
+        *,
+        ordinary_names: bool,
+        reveals_updates: bool = False,
+    ) -> None:
         self.runtime, self.looking = runtime, looking
         self.read_only = ReadOnlyViews(looking.journal)
         self.workspace = runtime.policies.root_for_new_work()
         self.tools: dict[str, Tool] = tasks.TOOLS | workflows.TOOLS
         self.tools |= ordinary.TOOLS if ordinary_names else {}
         self.has_ordinary_names = ordinary_names
+        self.reveals_updates = reveals_updates  # of runs that their viewer has not planned
         self.is_enforced = runtime.settings.mode is Mode.ENFORCED
         self.stopping = Interruption()
         self._recent = RecentStreams(runtime.journal)

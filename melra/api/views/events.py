@@ -7,10 +7,12 @@ from msgspec.structs import asdict
 
 from melra.api.views import SCHEMA_VERSION
 from melra.core import events as ev
+from melra.core.plan import Join, NodePlan, Receive, Send, Spawn
 from melra.core.state import State
 from melra.core.values import Approval, Assessment, Challenge, Fault, Source, derive_id
 from melra.document import camel_case
 from melra.evidence.receipts import policy_decision
+from melra.evidence.redaction import scrub
 from melra.shown import Json, present, timestamp
 
 # Besides these, every field of bytes is left out: that is how requests and results are held.
@@ -43,8 +45,21 @@ def event_data(event: ev.Event) -> Json:
             "nodeId": plan.id,
             "nodeType": plan.kind,
             "dependsOn": list(plan.depends_on),
-        } | present(after=list(event.terms.after) or None)
+        } | present(after=list(event.terms.after) or None, **_ties(plan))
+    if isinstance(event, ev.MessageDelivered | ev.MessageTaken):
+        return _fields(event) | {"topic": scrub(event.topic)}
     return _fields(event)
+
+
+def _ties(plan: NodePlan) -> Json:
+    match plan:
+        case Spawn() | Join():
+            return {"childId": plan.child_id}
+        case Send():
+            return {"to": plan.to, "topic": scrub(plan.topic)}
+        case Receive():
+            return {"topics": list(map(scrub, plan.topics))}
+    return {}
 
 
 def _fields(value: Struct) -> Json:

@@ -13,6 +13,7 @@ from melra.evidence.redaction import scrub
 from melra.spec.stored import decode_expressions
 
 _MAX_GUARD_CHARS = 80
+_SHORT_ID_CHARS = 8
 
 _SHAPES: dict[type[plan.NodePlan], str] = {
     plan.Gate: "{{%s}}",
@@ -72,6 +73,7 @@ class _Box(NamedTuple):
     terms: plan.Terms
     status: NodeStatus | None = None
     progress: str | None = None
+    is_inherited: bool = False
 
 
 def definition_graph(plans: Sequence[plan.NodePlan], terms: Mapping[str, plan.Terms]) -> str:
@@ -87,7 +89,10 @@ def edges_of_run(state: State) -> Iterator[Edge]:
 
 
 def _boxes(state: State) -> list[_Box]:
-    return [_Box(n.plan, n.terms, n.status, _progress(n)) for n in state.nodes.values()]
+    return [
+        _Box(n.plan, n.terms, n.status, _progress(n), bool(n.inherited_from))
+        for n in state.nodes.values()
+    ]
 
 
 def _chart(boxes: Sequence[_Box], *, in_call_order: bool = False) -> str:
@@ -118,8 +123,22 @@ def _label(box: _Box) -> Iterator[str | None]:
         yield f"when {guard[:_MAX_GUARD_CHARS]}{'...' * (len(guard) > _MAX_GUARD_CHARS)}"
     if box.terms.continues:
         yield "continues on failure"
+    yield _tie(box.plan)
+    yield "inherited" if box.is_inherited else None
     yield box.progress
     yield box.status
+
+
+def _tie(its_plan: plan.NodePlan) -> str | None:
+    match its_plan:
+        case plan.Spawn(child_id=child_id) | plan.Join(child_id=child_id):
+            return f"run {child_id[:_SHORT_ID_CHARS]}"
+        case plan.Send(to=to, topic=topic):
+            return f"{scrub(topic)[:_MAX_GUARD_CHARS]} to {to}"
+        case plan.Receive(topics=topics):
+            listed = scrub(", ".join(topics))
+            return f"on {listed[:_MAX_GUARD_CHARS]}{'...' * (len(listed) > _MAX_GUARD_CHARS)}"
+    return None
 
 
 def _progress(node: Node) -> str | None:

@@ -4,6 +4,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from melra.api.views.holdups import holdup_of_holder, holdup_of_run
+from melra.api.views.ties import awaited_by_node
 from melra.core.machines.node import ACTIVE, PROCEEDING, NodeStatus
 from melra.core.machines.task import TaskStatus
 from melra.core.plan import ForEach, Parallel, Sleep
@@ -47,6 +48,8 @@ class Progress(NamedTuple):
     busy_since: int | None  # when the oldest running task began
     holdup: Json | None = None  # what keeps the run from beginning
     in_line: tuple[tuple[str, Json | None], ...] = ()  # where a task waits for a limit, and which
+    awaited: tuple[tuple[str, Json | None], ...] = ()  # where it waits for a message
+    children: tuple[tuple[str, str, str], ...] = ()  # the name, id and status of live ones
 
 
 class ProgressWatcher:
@@ -81,6 +84,8 @@ class ProgressWatcher:
         self._fans = [fan.node_id for fan in fans[:_MAX_SEEN]]
         timed = (state.nodes[each] for each in islice(run.timers, _MAX_SEEN))
         wakes = [(n.id, n.wake_at) for n in timed if isinstance(n.plan, Sleep) and n.wake_at]
+        receivers = [state.nodes[each] for each in islice(run.receivers, _MAX_SEEN)]
+        children = [(each, run.children[each]) for each in islice(run.live_children, _MAX_SEEN)]
         return Progress(
             run.created.name,
             run.status.value,
@@ -92,10 +97,16 @@ class ProgressWatcher:
             + len(state.in_line)
             - len(running)
             - len(in_line)
-            + max(0, run.sleepers - len(wakes)),
+            + max(0, run.sleepers - len(wakes))
+            + len(run.receivers)
+            - len(receivers)
+            + len(run.live_children)
+            - len(children),
             running[0].started_at if running else None,
             None if state.in_line else holdup_of_run(state),
             tuple((each.place, next(holdups)) for each in in_line),
+            tuple((node.id, awaited_by_node(run, node, {})) for node in receivers),
+            tuple((child.name, name, child.standing.status.value) for name, child in children),
         )
 
 

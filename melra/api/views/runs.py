@@ -1,5 +1,7 @@
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
+from melra.api.children import Children
 from melra.api.exits import exits_of_run
 from melra.api.views import SCHEMA_VERSION
 from melra.api.views.events import event_view
@@ -8,9 +10,19 @@ from melra.api.views.tasks import (
     approval_view,
     exit_view,
     judgement_views,
+    listed_task,
     request_view,
     result_view,
     task_view,
+    with_kept_arguments,
+)
+from melra.api.views.ties import (
+    awaited_by_node,
+    awaited_by_run,
+    lineage_view,
+    revealed_ties,
+    ties_of_node,
+    ties_view,
 )
 from melra.core.budget import task_wake_time
 from melra.core.due import next_wake
@@ -23,9 +35,13 @@ from melra.core.plan import (
     Condition,
     Delegation,
     ForEach,
+    Join,
     Loop,
     Operation,
     Question,
+    Receive,
+    Send,
+    Spawn,
 )
 from melra.core.state import Node, State
 from melra.core.values import Fault
@@ -46,6 +62,7 @@ def run_view(
     outputs: bool = False,
     exact: bool = False,
     phrases: bool = True,
+    children: Children | None = None,
 ) -> Json:
     """`outputs`, and `exact` errors and prompts, are for the caller who drives the run."""
     run, secrets = state.the_run(), None if reveal or exact else Secrets(state)
@@ -53,6 +70,9 @@ def run_view(
     if run.not_before and not (run.halt or run.has_ended):
         wake_at = run.not_before
     holdups = {name: {"waitsFor": each} for name, each in holdups_by_node(state).items()}
+    children = children or Children({}, [])
+    for name in (*run.receivers, *(n for c in run.live_children for n in run.children[c].joins)):
+        holdups[name] = present(waitsFor=awaited_by_node(run, state.nodes[name], children.statuses))
     values, faults = outputs_of(state) if outputs else (None, None)
     head = run_head(
         state.id, run.created, run.status, state.sequence, state.created_at, state.updated_at
@@ -61,7 +81,8 @@ def run_view(
         startedAt=run.started_at and timestamp(run.started_at),
         endedAt=run.ended_at and timestamp(run.ended_at),
         timesOutAt=timestamp(run.deadline) if run.deadline and not run.has_ended else None,
-        waitsFor=holdup_of_run(state, reveal=reveal),
+        waitsFor=holdup_of_run(state, reveal=reveal) or awaited_by_run(state, children.statuses),
+        **ties_view(state, children.statuses, reveal=reveal),
         workspace=state.workspace,
         host=(state.host or None) if state.is_local else None,
         nodes={
@@ -73,7 +94,7 @@ def run_view(
         outputs=values,
         outputErrors=faults or None,
         wakeAt=wake_at and timestamp(wake_at),
-        next=[exit_view(each, phrases=phrases) for each in exits_of_run(state)],
+        next=[exit_view(each, phrases=phrases) for each in exits_of_run(state, children.states)],
     )
 
 
@@ -93,6 +114,7 @@ def run_head(
         "createdAt": timestamp(created_at),
         "updatedAt": timestamp(updated_at),
         **launch_view(created.launch),
+        **lineage_view(created),
     }
 
 
@@ -105,9 +127,21 @@ def wave_view(
     moved = {r.event.task_id: None for r in records if isinstance(r.event, TaskEvent)}
     return {
         "run": run_view(state, outputs=outputs, exact=exact),
-        "tasks": [task_view(state, state.tasks[task_id]) for task_id in moved],
+        "tasks": list(_task_views(journal, state, moved)),
         "events": [event_view(state, record) for record in records],
     }
+
+
+def _task_views(journal: Journal, state: State, task_ids: Iterable[str]) -> Iterator[Json]:
+    """The run may have continued as new since, and so have forgotten them."""
+    for task_id in task_ids:
+        if task_id in state.tasks:
+            yield task_view(state, state.tasks[task_id])
+            continue
+        with journal.read() as reader:
+            task = (row := reader.task(task_id)) and journal.task_alone(reader, row)
+        if task and task.request:
+            yield listed_task(task, state.id, task.request) | {"next": []}
 
 
 def _node_view(
@@ -126,6 +160,7 @@ def _node_view(
     if node.status is NodeStatus.AWAITING_APPROVAL or holder is node:
         approvals = (approval_view(task, phrases=phrases) for task in state.current_tasks(holder))
         view |= present(approval=next(filter(None, approvals), None))
+    view |= ties_of_node(node)
     if isinstance(plan, Loop):
         view["iterations"] = node.iteration - (not node.lanes_done)
     if isinstance(plan, ForEach) and not node.unprepared:
@@ -165,7 +200,12 @@ def _revealed(state: State, node: Node) -> Json:
         last = state.tasks[node.task_ids[-1]] if node.task_ids else None
         stored = state.request_of(last) if last else plan.request
         result = result_view(stored, result_of(state, node))
-        return present(request=request_view(stored), result=result)
+        request = request_view(stored)
+        return present(
+            request=with_kept_arguments(request, last) if last else request, result=result
+        )
+    if isinstance(plan, Spawn | Join | Send | Receive):
+        return revealed_ties(node)
     if isinstance(plan, Question) and (answer := result_of(state, node)):
         return {"result": masked(answer)}
     lanes = (plan.body,) if isinstance(plan, ForEach) else plan.lanes

@@ -9,6 +9,7 @@ from melra.core.machines.task import TaskStatus
 from melra.core.state import State, Task
 from melra.core.values import Assessment
 from melra.engine.results import output_of
+from melra.engine.secrets import ARGUMENTS
 from melra.evidence import receipts
 from melra.evidence.quotations import Values, masked
 from melra.evidence.redaction import redact
@@ -31,7 +32,11 @@ def listed_task(task: Task, stream_id: str, request: bytes, *, reveal: bool = Fa
     """As lists show a task: with neither the phrase nor the digest of its approval."""
     exact, result = request_view(request), result_view(request, output_of(task))
     # Its brief was redacted by a process that knew the policy's credentials, as this one may not.
-    shown = exact if reveal else _redacted(task, exact | {"goal": task.brief.goal})
+    shown = (
+        with_kept_arguments(exact, task)
+        if reveal
+        else _redacted(task, exact | {"goal": task.brief.goal})
+    )
     task = task.revealed() if reveal else task
     return present(
         id=task.id,
@@ -125,7 +130,11 @@ def approval_view(task: Task, *, phrases: bool = True) -> Json | None:
 def exit_view(way_out: Exit, *, phrases: bool) -> Json:
     way_out = way_out if phrases else way_out.for_onlookers()
     return present(
-        command=way_out.command, why=way_out.why, nodeId=way_out.node_id, taskId=way_out.task_id
+        command=way_out.command,
+        why=way_out.why,
+        workflowId=way_out.run_id,
+        nodeId=way_out.node_id,
+        taskId=way_out.task_id,
     )
 
 
@@ -150,6 +159,14 @@ def request_view(stored: bytes) -> Json:
         request.pop(AS_GIVEN, None)
         request["operation"]["kwargs"] = as_plain(request["operation"]["kwargs"])
     return present(**{"goal": None, "operation": None} | request)
+
+
+def with_kept_arguments(request: Json, task: Task) -> Json:
+    """A read's large arguments are recorded by digest. One that has failed keeps them whole."""
+    is_kept = task.is_step and task.is_read and task.partial_result
+    if kept := is_kept and json.decode(task.partial_result or b"").get(ARGUMENTS):
+        request["operation"]["kwargs"] |= {name: as_plain(tree) for name, tree in kept.items()}
+    return request
 
 
 def result_view(request: bytes, result: Json | None) -> Json | None:

@@ -8,7 +8,7 @@ from melra.api.views.tasks import exit_view, judgement_views
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import HALTED
 from melra.core.machines.task import TaskStatus
-from melra.core.plan import Delegation, Question
+from melra.core.plan import Delegation, Question, Receive
 from melra.core.state import State, Task
 from melra.engine.secrets import Secrets
 from melra.errors import LogDamaged
@@ -19,6 +19,8 @@ from melra.shown import Json, present, timestamp
 
 # Gravest first.
 KINDS_OF_WAIT = ("damage", "doubt", "interruption", "approval", "judgement", "question", "halt")
+# A program may well be what sends it, so these are listed only when they are asked for.
+MESSAGE = "message"
 UNDER_WAY = (TaskStatus.RUNNING, TaskStatus.VERIFYING)
 WAITING_TASKS = {
     TaskStatus.RECOVERY_REQUIRED: "doubt",
@@ -31,9 +33,11 @@ def wait_views(state: State, most: int) -> Iterator[Json]:
     exits: dict[tuple[str | None, str | None], list[Exit]] = {}
     for each in exits_of_run(state) if state.run else ():
         exits.setdefault((each.node_id, each.task_id), []).append(each)
-    asking = (node for node in state.nodes.values() if node.status is NodeStatus.AWAITING_INPUT)
+    asking = [node for node in state.nodes.values() if node.status is NodeStatus.AWAITING_INPUT]
     # A run's own exits stop at its first few waits, which need not be the gravest.
-    exits |= {(node.id, None): exits_of_node(state, node) for node in islice(asking, most)}
+    for kinds in ((Question, Delegation), (Receive,)):
+        some = islice((node for node in asking if isinstance(node.plan, kinds)), most)
+        exits |= {(node.id, None): exits_of_node(state, node) for node in some}
     for status in WAITING_TASKS:
         waiting = (task for task in state.tasks.values() if task.status is status)
         for task in islice(waiting, most):
@@ -71,6 +75,7 @@ def _view(
     return present(
         workflowId=state.id if state.run else None,
         workflowName=state.run.created.name if state.run else None,
+        parentId=state.run and state.run.created.parent and state.run.created.parent.run_id,
         nodeId=node_id,
         taskId=task_id,
         updatedAt=timestamp((state.tasks[task_id] if task_id else state).updated_at),
@@ -91,6 +96,12 @@ def _facts_of_wait(secrets: Secrets, node_id: str | None, task_id: str | None) -
             "kind": "question",
             "what": scrub(secrets.for_node(state.nodes[node_id])(plan.prompt)),
         }
+    if node_id:
+        # What a child needs is a wait of its own.
+        if not isinstance(plan := state.nodes[node_id].plan, Receive):
+            return None
+        topics = list(map(scrub, plan.topics))
+        return {"kind": MESSAGE, "what": ", ".join(topics), "topics": topics}
     if run and run.status in HALTED:
         error = run.bug or run.warning
         facts = {"what": run.created.name, "status": run.status.value}

@@ -1,6 +1,7 @@
 """Output for people, on rich. It is imported only when there is a terminal."""
 
 from melra.cli.render.batches import show_batch, show_batch_entry
+from melra.cli.render.changing import show_fork, show_rehearsal
 from melra.cli.render.checkup import show_diagnosis, show_probing
 from melra.cli.render.conformance import show_conformance
 from melra.cli.render.crashes import show_crash_report
@@ -18,6 +19,7 @@ from melra.cli.render.schedules import show_occurrences, show_schedules
 from melra.cli.render.screen import Screen
 from melra.cli.render.serving import show_clients, show_console, show_serving
 from melra.cli.render.setup import show_setup
+from melra.cli.render.talking import show_delivery
 from melra.cli.render.tasks import show_assessment, show_task
 from melra.cli.render.upkeep import (
     show_backup,
@@ -39,9 +41,11 @@ class Pages(Screen):
     conformance = show_conformance
     console = show_console
     crash_report = show_crash_report
+    delivery = show_delivery
     diagnosis = show_diagnosis
     events = show_events
     feed_entry = show_feed_entry
+    fork = show_fork
     host_at_stake = show_host_at_stake
     hosts = show_hosts
     key_export = show_key_export
@@ -52,6 +56,7 @@ class Pages(Screen):
     occurrences = show_occurrences
     probing = show_probing
     pruning = show_pruning
+    rehearsal = show_rehearsal
     retirement = show_retirement
     run = show_run
     runs = show_runs

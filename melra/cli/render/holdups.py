@@ -1,5 +1,6 @@
 """In words: what a run or a task waits for, and how a run was launched."""
 
+from melra.api.lookup import short
 from melra.cli.render.screen import count, local
 from melra.shown import Json
 
@@ -20,6 +21,12 @@ def waiting(holdup: Json | None) -> str:
             return f"delayed until {local(until, _TO_THE_SECOND)}"
         case {"kind": "code", "reference": reference}:
             return f"waits for a worker that has {reference}"
+        case {"kind": "message", "topics": topics}:
+            return f"waits for a message on {' or '.join(topics)}"
+        case {"kind": "child", "children": number} if number > 1:
+            return f"waits for {number:,} children"
+        case {"kind": "child", "childId": child_id, "status": status}:
+            return f"waits for its child {short(child_id)}, which is {status}"
         case {"kind": "worker"}:
             return "waits for a worker"
         case {"kind": "limit", "limit": name, "tasks": tasks} if tasks > 1:

@@ -20,6 +20,11 @@ _TELLING = {
     "nodeType": "{}",
     "error": "{}",
     "name": "{}",
+    "topic": "on {}",
+    "to": "to {}",
+    "childId": "child {}",
+    "forkId": "as {}",
+    "runId": "from {}",
     "by": "by {}",
     "resolvedBy": "by {}",
     "reason": "({})",
@@ -114,8 +119,12 @@ def show_summary(screen: Screen, summary: Json) -> None:
 
 def _about(run: Json) -> str:
     holdup = waiting(run.get("waitsFor"))
+    parent = f"child of {short(run['parentId'])}" if "parentId" in run else ""
+    source = f"fork of {short(run['forkedFrom']['id'])}" if "forkedFrom" in run else ""
     return "  ".join(
-        filter(None, (run.get("name", "?"), holdup and f"({holdup})", *options_of(run)))
+        filter(
+            None, (run.get("name", "?"), parent, source, holdup and f"({holdup})", *options_of(run))
+        )
     )
 
 
@@ -131,6 +140,14 @@ def _purpose(task: Json) -> str:
 def _facts(data: Json) -> list[str]:
     """What is worth a person's reading in an event, beside its status."""
     facts = [form.format(data[key]) for key, form in _TELLING.items() if key in data]
+    if topics := data.get("topics"):
+        facts.append(f"on {' or '.join(topics)}")
+    if parent := data.get("parent"):
+        facts.append(f"child of {parent['runId']}")
+    if fork := data.get("fork"):
+        facts.append(f"forked from {fork['runId']} at {fork['at']}")
+    if "isPatched" in data:
+        facts.append("patched" if data["isPatched"] else "not patched")
     if operation := data.get("assessment"):
         facts.append(f"{operation['capability']} on {operation['target']}")
     if demands := data.get("demands"):

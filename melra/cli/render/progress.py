@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.spinner import Spinner
 from rich.text import Text
 
+from melra.api.lookup import short
 from melra.api.views.progress import Activity, Fan, Progress
 from melra.cli.render.holdups import waiting
 from melra.cli.render.screen import Piece, as_text, styled
@@ -61,8 +62,10 @@ class Painter:
             yield node_id, [("sleeping, ", "dim"), f"{duration(wake_at - now + 999)} left"]
         for activity in progress.activities:
             yield activity.place, _doing(activity, now)
-        for place, holdup in progress.in_line:
+        for place, holdup in (*progress.in_line, *progress.awaited):
             yield place, [(waiting(holdup), "yellow")]
+        for name, child_id, status in progress.children:
+            yield name, [(f"child {short(child_id)}  ", "dim"), styled(status)]
 
     def _bar(self, fan: Fan) -> list[Piece]:
         full, empty = "#-" if self._is_plain else "━─"

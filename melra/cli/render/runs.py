@@ -1,6 +1,7 @@
 """One run: its nodes, what stopped it, and what to type next."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from melra.api.exits import MAX_WAITS_SHOWN, Exit, exits_of_run
@@ -8,6 +9,7 @@ from melra.api.lookup import short
 from melra.cli.render.holdups import options_of, times_of, waiting
 from melra.cli.render.screen import Piece, Screen, count, local, styled
 from melra.cli.render.tasks import show_complaint, show_exits, show_operation, show_what_it_does
+from melra.cli.render.ties import show_children, show_inbox, show_lineage, tie_of_node
 from melra.cli.render.values import show_value, spelled
 from melra.core.budget import task_wake_time
 from melra.core.machines.node import NodeStatus
@@ -24,7 +26,13 @@ _IN_TROUBLE = (NodeStatus.FAILED, NodeStatus.RECOVERY_REQUIRED)
 
 
 def show_run(
-    screen: Screen, state: State, view: dict[str, Any], *, exact: bool, task_ids: bool = False
+    screen: Screen,
+    state: State,
+    view: dict[str, Any],
+    *,
+    exact: bool,
+    task_ids: bool = False,
+    children: Sequence[State] = (),
 ) -> None:
     """`exact` adds waiting operations and stderr: for whoever drives the run, or reveals it."""
     screen.say()
@@ -32,46 +40,59 @@ def show_run(
     screen.say(
         ("run ", "dim"), state.id, (f"  on host {view['host']}" if "host" in view else "", "dim")
     )
+    show_lineage(screen, view)
     _show_launch(screen, view, with_times=task_ids)
     if state.nodes:
         screen.say()
     _show_nodes(screen, state, view["nodes"], exact=exact, task_ids=task_ids)
+    show_children(screen, view)
+    show_inbox(screen, view)
 
     _show_troubles(screen, state, view, exact=exact)
     _show_what_stands(screen, state)
     if early := view.get("earlyAnswers"):
         screen.say()
         screen.prose(("Answered, but not asked: ", "yellow"), ", ".join(early))
-    asking = [task for task in state.tasks.values() if task.status is TaskStatus.AWAITING_APPROVAL]
-    for task in asking[:MAX_WAITS_SHOWN]:
+    tasks = ((its, task) for its in (state, *children) for task in its.tasks.values())
+    asking = [each for each in tasks if each[1].status is TaskStatus.AWAITING_APPROVAL]
+    for its, task in asking[:MAX_WAITS_SHOWN]:
         if task.id not in screen.asked_about:
-            show_operation(screen, state, task, exact=exact)
+            show_operation(screen, its, task, exact=exact)
     for name, node_view in view["nodes"].items():
         revealed = {k: node_view[k] for k in ("request", "requests", "result") if k in node_view}
         if revealed:
             screen.say()
             screen.say((name, "bold"))
             screen.block(spelled(revealed))
+            _show_digests(screen, revealed)
     _show_outputs(screen, view, is_program=state.the_run().is_program)
     if task_ids and not exact and state.the_run().status in COMPLETE:
         screen.say()
         screen.say(("--reveal adds the requests, results and outputs.", "dim"))
-    show_exits(screen, _with_all_at_once(exits_of_run(state)), state)
+    show_exits(screen, _with_all_at_once(exits_of_run(state, children)), state)
+
+
+def _show_digests(screen: Screen, revealed: dict[str, Any]) -> None:
+    arguments = revealed.get("request", {}).get("operation", {}).get("kwargs")
+    for name, value in arguments.items() if isinstance(arguments, dict) else ():
+        if isinstance(value, dict) and value.get("$") == "digest" and "sha256" in value:
+            screen.prose((f"  {name} was large, so only its digest was recorded.", "dim"))
 
 
 def _show_launch(screen: Screen, view: dict[str, Any], *, with_times: bool) -> None:
     for facts in (options_of(view), times_of(view) if with_times else []):
         if facts:
             screen.prose(("  ".join(facts), "dim"))
-    # A task's wait is shown at its node.
-    if (holdup := view.get("waitsFor")) and "tasks" not in holdup:
+    # A wait of a task, or for another run, is shown at its node.
+    holdup = view.get("waitsFor")
+    if holdup and "tasks" not in holdup and holdup["kind"] not in ("message", "child"):
         screen.say()
         screen.prose((waiting(holdup), "yellow"))
 
 
 def _with_all_at_once(exits: list[Exit]) -> list[Exit]:
     """When several approvals wait, one command that asks about each comes first."""
-    approving = [each for each in exits if each.without_phrase]
+    approving = [each for each in exits if each.without_phrase and not each.run_id]
     if len(approving) < 2:
         return exits
     return [Exit(approving[0].for_onlookers().command, "decide on each in turn, and go on"), *exits]
@@ -82,6 +103,7 @@ def _show_troubles(screen: Screen, state: State, view: dict[str, Any], *, exact:
     for node in troubled[:MAX_WAITS_SHOWN]:
         screen.say()
         error, note = view["nodes"][node.id].get("error", ""), " (the run went on)" * node.tolerated
+        error = error or waiting(view["nodes"][node.id].get("waitsFor"))
         screen.prose((f"{node.id}  ", "bold"), (error, "red"), (note, "dim"))
         tasks = state.current_tasks(node)
         parked = [task for task in tasks if task.status is TaskStatus.RECOVERY_REQUIRED]
@@ -150,7 +172,7 @@ def _show_nodes(
             (node.plan.kind, "dim"),
             styled(node.status),
             *([(_last_task(node), "dim")] if task_ids else []),
-            _detail(state, node, views[node.id], exact=exact),
+            _with_origin(_detail(state, node, views[node.id], exact=exact), node),
         ]
         for node in nodes
     ]
@@ -160,6 +182,11 @@ def _show_nodes(
         tally = Counter(node.status for node in state.nodes.values())
         counts = ", ".join(f"{number:,} {status}" for status, number in tally.most_common())
         screen.prose((f"{len(state.nodes):,} nodes: {counts}. --json shows them all.", "dim"))
+
+
+def _with_origin(detail: str, node: Node) -> str:
+    origin = f"(inherited from {short(node.inherited_from)})" if node.inherited_from else ""
+    return " ".join(filter(None, (detail, origin)))
 
 
 def _last_task(node: Node) -> str:
@@ -180,8 +207,8 @@ def _detail(state: State, node: Node, view: dict[str, Any], *, exact: bool) -> s
     wake_at = "wakeAt" in view and local(view["wakeAt"], "%Y-%m-%d %H:%M:%S")
     if node.status is NodeStatus.SKIPPED and not node.is_compensation:
         return _why_skipped(state, node)
-    if "prompt" in view:
-        return f"{view['prompt']} (until {wake_at})" if wake_at else str(view["prompt"])
+    if about := str(view.get("prompt") or tie_of_node(view)):
+        return f"{about} (until {wake_at})" if wake_at else about
     if "judgements" in view:
         return str(view["judgements"][0]["question"])
     if wake_at:

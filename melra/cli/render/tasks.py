@@ -152,16 +152,22 @@ def show_exits(screen: Screen, exits: Sequence[Exit], state: State | None = None
         screen.say(("Next", "bold"))
     previous = Exit("", "")
     for way_out in exits:
-        is_new = (way_out.node_id, way_out.task_id) != (previous.node_id, previous.task_id)
+        is_new = _subject(way_out) != _subject(previous)
         if is_new and previous.command:
             screen.say()
         if is_new or way_out.why != previous.why:
             task = state.tasks.get(way_out.task_id or "") if state else None
             place = place_of(state, task) if state and task else way_out.node_id
+            if way_out.run_id:
+                place = " of ".join(filter(None, (place, f"child {short(way_out.run_id)}")))
             about = f"{place}: " if place and is_new else ""
             screen.say((f"  # {about}{way_out.why}", "dim"))
         screen.say((f"  {way_out.command}", "cyan"))
         previous = way_out
+
+
+def _subject(way_out: Exit) -> tuple[str | None, ...]:
+    return way_out.run_id, way_out.node_id, way_out.task_id
 
 
 def show_assessment(screen: Screen, assessment: Assessment) -> None:

@@ -1,7 +1,7 @@
 """`melra workflow`: planning, driving and looking at runs."""
 
 from melra.cli.declaring import group
-from melra.cli.workflow import continuing, looking, starting, stopping
+from melra.cli.workflow import changing, continuing, looking, starting, stopping, talking
 
 
 @group(
@@ -14,6 +14,8 @@ from melra.cli.workflow import continuing, looking, starting, stopping
             continuing.move,
             continuing.rehost,
         ),
+        "Talk": (talking.send, talking.follow),
+        "Change": (changing.replay, changing.fork),
         "Stop": (stopping.pause, stopping.suspend, stopping.cancel, stopping.abandon),
         "Look": (looking.list_, looking.inspect, looking.events, looking.graph),
     }

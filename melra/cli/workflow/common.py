@@ -33,16 +33,27 @@ def run_argument(*statuses: RunStatus) -> Callable[[Any], Any]:
 
 
 def show_run(session: Session, stream: "Stream", *, driven: bool = False) -> None:
+    from melra.api.children import look_at_children
     from melra.api.views.runs import run_view
 
-    view = run_view(stream.state, outputs=driven, exact=driven)
-    session.show(view, lambda screen: screen.run(stream.state, view, exact=driven))
+    state = stream.state
+    children = look_at_children(session.runtime.journal, state)
+    view = run_view(state, outputs=driven, exact=driven, children=children)
+    session.show(
+        view, lambda screen: screen.run(state, view, exact=driven, children=children.states)
+    )
 
 
 def finish(session: Session, driving: Driving, stream: "Stream") -> int:
     show_run(session, stream, driven=True)
-    return driving.exit_code(exit_code_of(stream))
+    return driving.exit_code(exit_code_of(session, stream))
 
 
-def exit_code_of(stream: "Stream") -> int:
-    return EXIT_CODES.get(stream.state.the_run().status, 0)
+def exit_code_of(session: Session, stream: "Stream") -> int:
+    """A run that waits for children has the lowest code of theirs, and of its own waits."""
+    from melra.api.children import look_at_children, statuses_awaited
+
+    statuses = statuses_awaited(
+        stream.state, look_at_children(session.runtime.journal, stream.state)
+    )
+    return min((EXIT_CODES[each] for each in statuses if each in EXIT_CODES), default=0)

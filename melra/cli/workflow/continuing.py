@@ -65,7 +65,7 @@ def advance(session: Session, driving: Driving, run: str) -> int:
     replace(driving, options=runs.next_wave(stream, driving.options)).run(stream, proceed, proceed)
     view = wave_view(session.runtime.journal, stream, before)
     session.show(view, lambda screen: screen.run(stream.state, view["run"], exact=True))
-    return driving.exit_code(exit_code_of(stream))
+    return driving.exit_code(exit_code_of(session, stream))
 
 
 @command()

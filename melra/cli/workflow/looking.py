@@ -55,11 +55,18 @@ def inspect(session: Session, run: str, reveal: bool) -> None:
     melra workflow inspect release-42
     melra workflow inspect release-42 --reveal | jq .outputs
     """
+    from melra.api.children import look_at_children
     from melra.api.views.runs import run_view
 
     state = session.open_run(run).state
-    view = run_view(state, reveal=reveal, outputs=reveal)
-    session.show(view, lambda screen: screen.run(state, view, exact=reveal, task_ids=True))
+    children = look_at_children(session.runtime.journal, state)
+    view = run_view(state, reveal=reveal, outputs=reveal, children=children)
+    session.show(
+        view,
+        lambda screen: screen.run(
+            state, view, exact=reveal, task_ids=True, children=children.states
+        ),
+    )
 
 
 @command()

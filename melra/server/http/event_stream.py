@@ -12,6 +12,7 @@ from starlette.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from melra.api.feed import Feed, despite_outage
+from melra.api.update_feed import Item, UpdateFeed
 from melra.core.values import Caller
 from melra.engine.interruption import Interruption
 from melra.errors import MelraError
@@ -37,8 +38,10 @@ class EventStreams:
         self._cursor: Cursor | None = None
         self._appends, self._looked_at = 0, -math.inf
 
-    async def send(self, feed: Feed, scope: Scope, receive: Receive, send: Send) -> None:
-        caller, still_holds = admitted(scope)
+    async def send(
+        self, feed: Feed | UpdateFeed, scope: Scope, receive: Receive, send: Send
+    ) -> None:
+        caller, still_holds, _ = admitted(scope)
         if self._open[caller] >= MAX_STREAMS:
             raise MelraError("server_busy", f"you have {MAX_STREAMS} streams open; close one")
         response = StreamingResponse(
@@ -50,20 +53,22 @@ class EventStreams:
         finally:
             self._open[caller] -= 1
 
-    async def _frames(self, feed: Feed, may_look: Callable[[], bool]) -> AsyncIterator[bytes]:
+    async def _frames(
+        self, feed: Feed | UpdateFeed, may_look: Callable[[], bool]
+    ) -> AsyncIterator[bytes]:
         """It outlasts the run's end, since a failed run can be retried."""
         yield b"retry: 1000\n\n"
         sent_at, read_up_to = time.monotonic(), None
         while not self._stopping.requested:
-            entries = []
+            entries: list[bytes] = []
             with despite_outage():
                 if (appends := await self._recent_appends()) != read_up_to:
-                    entries = await self._off_loop(feed.read)
+                    entries = await self._off_loop(lambda: _next_frames(feed))
                     read_up_to = None if entries else appends
             if not may_look():
                 return
             if entries or time.monotonic() - sent_at > _KEEP_ALIVE_SECONDS:
-                yield b"".join(_frame(each.event) for each in entries) or b": still here\n\n"
+                yield b"".join(entries) or b": still here\n\n"
                 sent_at = time.monotonic()
             else:
                 await anyio.sleep(_POLL_SECONDS)
@@ -85,6 +90,18 @@ class EventStreams:
 
     async def _off_loop(self, look: Callable[[], T]) -> T:
         return await anyio.to_thread.run_sync(look, limiter=self._threads)
+
+
+def _next_frames(feed: Feed | UpdateFeed) -> list[bytes]:
+    if isinstance(feed, UpdateFeed):
+        return list(map(_frame_of_item, feed.read()))
+    return [_frame(each.event) for each in feed.read()]
+
+
+def _frame_of_item(item: Item) -> bytes:
+    name = b"" if item.kind == "event" else b"event: %s\n" % item.kind.encode()
+    place = item.sequence, item.offset
+    return b"%sid: %d:%d\ndata: %s\n\n" % (name, *place, json.encode(item.data))
 
 
 def _frame(event: Json) -> bytes:

@@ -19,6 +19,7 @@ _ADMITTED = "melra.admitted"
 class Admitted(NamedTuple):
     caller: Caller
     still_holds: Callable[[], bool]  # for a stream, which may outlast its token
+    is_console: bool = False  # whose key is for what is redacted
 
 
 def admitted(scope: Scope) -> Admitted:
@@ -43,7 +44,9 @@ class TokenRequired:
         if (caller := self._identify(request)) is None:
             await self._challenge(request)(scope, receive, send)
             return
-        scope[_ADMITTED] = Admitted(caller, lambda: self._identify(request) == caller)
+        token = request.headers.get("authorization", "").partition(" ")[2].strip()
+        is_console = is_same(token, self._site.console_key)
+        scope[_ADMITTED] = Admitted(caller, lambda: self._identify(request) == caller, is_console)
         await self._app(scope, receive, send)
 
     def _identify(self, request: HTTPConnection) -> Caller | None:

@@ -20,7 +20,8 @@ from melra.api.capabilities import capabilities
 from melra.api.feed import Feed
 from melra.api.finding import RunFilter
 from melra.api.listings import list_runs, list_tasks
-from melra.api.views.waits import KINDS_OF_WAIT
+from melra.api.update_feed import UpdateFeed
+from melra.api.views.waits import KINDS_OF_WAIT, MESSAGE
 from melra.api.waits import Waits
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import TaskStatus
@@ -98,8 +99,8 @@ class JsonApi:
         return capabilities(self._service.runtime, caller_scope.workspace) | offered
 
     def _waiting(self, caller_scope: CallerScope, kind: str | None = None) -> Json:
-        if kind is not None and kind not in KINDS_OF_WAIT:
-            raise _invalid(f"there is no kind {kind!r}. {suggest(kind, KINDS_OF_WAIT)}")
+        if kind is not None and kind not in (kinds := (*KINDS_OF_WAIT, MESSAGE)):
+            raise _invalid(f"there is no kind {kind!r}. {suggest(kind, kinds)}")
         return self._waits.list_for(caller_scope, kind)
 
     def _runs(
@@ -131,14 +132,19 @@ class JsonApi:
         return self._read_only.events(caller_scope, run_id, sequence, rows)
 
     async def _stream(self, request: Request) -> ASGIApp:
-        after = _number("after", _query(request, "after").get("after", "0"), 0, _MAX_SEQUENCE)
-        if last_seen := request.headers.get("last-event-id"):
-            after = _number("Last-Event-ID", last_seen, 0, _MAX_SEQUENCE)
+        after, offset = _place_in_stream(request)
         caller_scope, run_id = self._caller_scope(request), unquote(request.path_params["id"])
-        feed = await self._off_loop(
-            lambda: Feed(self._runtime.journal, caller_scope.run_row(run_id).id, after=after)
-        )
-        return partial(self._streams.send, feed)
+        journal, is_console = self._runtime.journal, admitted(request.scope).is_console
+
+        def open_feed() -> Feed | UpdateFeed:
+            row = caller_scope.run_row(run_id)
+            if offset is None:
+                return Feed(journal, row.id, after=after)
+            # They are the run's output, and so are for whoever planned it.
+            is_entitled = self._service.reveals_updates or caller_scope.has_planned(row)
+            return UpdateFeed(journal, row.id, after, offset, reveal=is_entitled and not is_console)
+
+        return partial(self._streams.send, await self._off_loop(open_feed))
 
     def _caller_scope(self, request: Request) -> CallerScope:
         return CallerScope(self._runtime, self._service.workspace, admitted(request.scope).caller)
@@ -157,6 +163,19 @@ def _query(request: Request, *known: str) -> dict[str, Any]:
     query = {name: value for name, value in request.query_params.items() if value}
     labels = list(filter(None, request.query_params.getlist("label")))
     return query | present(label=labels or None)
+
+
+def _place_in_stream(request: Request) -> tuple[int, int | None]:
+    """The last sequence that the client has, and the last offset if it wants updates."""
+    query = _query(request, "after", "updatesAfter")
+    place = {name: _number(name, text, 0, _MAX_SEQUENCE) for name, text in query.items()}
+    after, offset = place.get("after", 0), place.get("updatesAfter")
+    if last_seen := request.headers.get("last-event-id"):
+        if offset is not None and ":" in last_seen:
+            last_seen, _, last_offset = last_seen.partition(":")
+            offset = _number("The offset in Last-Event-ID", last_offset, 0, _MAX_SEQUENCE)
+        after = _number("Last-Event-ID", last_seen, 0, _MAX_SEQUENCE)
+    return after, offset
 
 
 def _labels(texts: Sequence[str]) -> tuple[tuple[str, str], ...]:

@@ -8,6 +8,9 @@ export function waiting(holdup) {
   if (kind === "delay") return `Delayed until ${moment(until)}`;
   if (kind === "code") return `Waits for a worker that has ${reference}`;
   if (kind === "worker") return "Waits for a worker";
+  if (kind === "message") return `Waits for a message on ${holdup.topics.join(" or ")}`;
+  if (kind === "child" && holdup.children > 1) return `Waits for ${holdup.children} children`;
+  if (kind === "child") return `Waits for its child ${holdup.name}, which is ${holdup.status}`;
   const who = tasks > 1 ? `${count(tasks, "task")} wait, the first` : "Waits";
   return `${who} for the limit ${limit}`;
 }

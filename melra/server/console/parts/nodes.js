@@ -23,6 +23,10 @@ const KINDS = {
   compensation: ["Compensation", "undo"],
   human_input: ["Question", "speech"],
   delegation: ["Delegation", "person"],
+  spawn: ["Starts a child", "branch"],
+  child_result: ["Child's result", "branch"],
+  send: ["Sends a message", "speech"],
+  receive: ["Receives a message", "speech"],
 };
 // For each kind of edge: what its source is to its target, and its target to its source.
 const RELATIONS = {
@@ -65,6 +69,9 @@ export function nodeDetails({ run, edges, id, node, tasks = [], next = [], selec
       ["Kind", kindOf(node).label],
       ["Asks", node.prompt],
       ["Choices", node.choices?.join(", ")],
+      ["Child", node.childId],
+      ["Topic", node.topic ?? node.topics?.join(", ")],
+      ["Inherited from", node.inheritedFrom],
       ["Progress", progressOf(node)],
       ["Held up", waiting(node.waitsFor)],
       ["Branch", "choice" in node && String(node.choice)],
