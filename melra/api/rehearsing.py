@@ -8,10 +8,13 @@ from functools import partial
 from pathlib import Path
 from types import ModuleType
 
+from msgspec.structs import replace
+
 from melra.api.lookup import has_run, no_such_run
 from melra.api.releases import Release
 from melra.core.machines.run import ENDED, RunStatus
 from melra.core.state import State
+from melra.core.values import Source
 from melra.effects.python.declaration import Declared
 from melra.effects.python.functions import WORKFLOWS
 from melra.engine.options import Options
@@ -49,6 +52,7 @@ def rehearse_runs(
     rehearsal = _Rehearsal(runtime, apps, name, tells_of_skips=bool(run_ids))
     for row in _named_rows(runtime, run_ids) if run_ids else _unfinished_rows(runtime):
         rehearsal.visit(row)
+    rehearsal.settle_strangers()
     return rehearsal.report()
 
 
@@ -80,6 +84,7 @@ class _Rehearsal:
         self._release, self._tells_of_skips = Release(apps), tells_of_skips
         self._counts, self._other_apps = Counter[Outcome](), Counter[str]()
         self._found: list[Json] = []
+        self._strangers: list[tuple[StreamRow, Source]] = []
         self._moves: dict[str, None] = {}
 
     def visit(self, row: StreamRow) -> None:
@@ -97,9 +102,25 @@ class _Rehearsal:
         if run.has_ended or not run.is_program:
             why = "it has ended" if run.has_ended else "it is a definition's, and has no body"
             verdict: tuple[Outcome, str, str | None] = Outcome.SKIPPED, why, None
+        elif (checked := self._check(stream)) is None:
+            reference = run.launch.reference if run.launch and run.is_unbound else None
+            source = stream.state.sources[0]
+            self._strangers.append((row, replace(source, path=reference or source.path)))
+            return
         else:
-            verdict = self._check(stream)
+            verdict = checked
         self._note(row.id, run.status, run.created.name, *verdict)
+
+    def settle_strangers(self) -> None:
+        """A later run may have shown that their file is this app's after all."""
+        strangers, self._strangers = self._strangers, []
+        for row, source in strangers:
+            if self._release.has_taken(source):
+                self.visit(row)
+            else:
+                self._other_apps[source.path] += 1
+                why = f"it is another app's: {source.path}"
+                self._note(row.id, row.status, source.name, Outcome.SKIPPED, why, None)
 
     def report(self) -> Json:
         order = list(Outcome)
@@ -126,7 +147,8 @@ class _Rehearsal:
             facts = present(id=run_id, name=name, status=str(status), outcome=outcome.value)
             self._found.append(facts | present(code=code, reason=why))
 
-    def _check(self, stream: Stream) -> tuple[Outcome, str, str | None]:
+    def _check(self, stream: Stream) -> tuple[Outcome, str, str | None] | None:
+        """None if it seems to be another app's."""
         state, run = stream.state, stream.state.the_run()
         reference = run.launch.reference if run.launch and run.is_unbound else None
         try:
@@ -134,8 +156,7 @@ class _Rehearsal:
         except UsageError as lost:
             return Outcome.FAILED, lost.message, lost.code
         if found is None:
-            self._other_apps[source := reference or state.sources[0].path] += 1
-            return Outcome.SKIPPED, f"it is another app's: {source}", None
+            return None
         try:
             workflow = self._callable(found)
         except UsageError as unfit:
@@ -153,9 +174,11 @@ class _Rehearsal:
         recorded = state.sources[0]
         loaded = WORKFLOWS.by_file(recorded.name)
         if file := programs.own_file(self._runtime, state, loaded):
+            self._release.take(recorded)
             return loaded[file]
         if not self._release.has(state):
             return None
+        self._release.take(recorded)
         if not loaded:
             raise UsageError(
                 "code_not_loaded",

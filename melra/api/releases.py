@@ -40,6 +40,13 @@ class Release:
             self._known[key] = any(self._succeeds(each, recorded) for each in self._files)
         return self._known[key] or self._looks_like_ours(state, recorded)
 
+    def take(self, recorded: Source) -> None:
+        """One run of this file has turned out to be ours, and so all are."""
+        self._known[recorded.path, recorded.project] = True
+
+    def has_taken(self, recorded: Source) -> bool:
+        return self._known.get((recorded.path, recorded.project), False)
+
     def _succeeds(self, ours: Source, recorded: Source) -> bool:
         """A file that is still there, and that this app does not import, is another app's."""
         path = _place_now(ours, recorded)

@@ -102,12 +102,19 @@ class ProgressWatcher:
             - len(receivers)
             + len(run.live_children)
             - len(children),
-            running[0].started_at if running else None,
+            _busy_since(state, run, running),
             None if state.in_line else holdup_of_run(state),
             tuple((each.place, next(holdups)) for each in in_line),
             tuple((node.id, awaited_by_node(run, node, {})) for node in receivers),
             tuple((child.name, name, child.standing.status.value) for name, child in children),
         )
+
+
+def _busy_since(state: State, run: Run, running: list[Task]) -> int | None:
+    """A child's step may be of any age."""
+    if run.live_children:
+        return state.created_at
+    return running[0].started_at if running else None
 
 
 def _counts(run: Run) -> dict[NodeStatus, int]:
