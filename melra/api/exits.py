@@ -89,6 +89,8 @@ def exits_of_run(state: State, children: Sequence[State] = ()) -> list[Exit]:
 
 
 def exits_of_task(state: State, task: Task) -> list[Exit]:
+    if state.run and state.run.is_to_continue:
+        return []  # Its history is over, and says nothing of how the run stands now.
     drive = _driving_command(state)
     if exits := _decisions(state, task):
         parked_alone = task.status is TaskStatus.RECOVERY_REQUIRED and not (
@@ -118,7 +120,7 @@ def exits_of_node(state: State, node: Node) -> list[Exit]:
 def exits_after_a_message(state: State) -> list[Exit]:
     run = state.the_run()
     if run.halt or run.status is RunStatus.PLANNED:
-        return exits_of_run(state)[-1:]
+        return [each for each in exits_of_run(state) if not each.node_id]
     if not any(letter_for(run, state.nodes[each]) for each in run.receivers):
         return []
     return [Exit(_driving_command(state), "go on, unless another process is driving it")]

@@ -198,7 +198,8 @@ def test_a_run_that_has_continued_as_new_can_be_looked_at_in_every_way(cli, app,
     waves = [app("advance", "f") for _ in range(2)]
     first = waves[0]["tasks"][0]["id"]
     assert app("resume", "f", exit=4)["history"] == 2
-    assert cli.melra("inspect", first, "--reveal")["receipts"]
+    earlier = cli.melra("inspect", first, "--reveal")
+    assert (len(earlier["receipts"]), earlier["task"]["next"]) == (1, [])
     events = cli.melra("workflow", "events", "f")["events"]
     assert [each["type"] for each in events].count("workflow.continued") == 2
     assert cli.melra("limits", "ticks", "--reveal")["held"] == 0
