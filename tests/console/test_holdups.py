@@ -1,8 +1,9 @@
-"""A run or a task that waits for a limit."""
+"""A run or a task that waits for a limit, a child or a message."""
 
 from playwright.sync_api import expect
 
 from tests.support.documents import definition, info, node
+from tests.support.machine import Machine
 from tests.support.server import HttpServer
 
 
@@ -23,5 +24,33 @@ def test_the_list_the_run_and_the_task_name_the_limit_and_not_its_key(visit, mac
             for each in ("Waits for the limit hourly", *words):
                 expect(page.locator("main")).to_contain_text(each)
             assert "hidden-key" not in page.content()
+    finally:
+        server.stop()
+
+
+FAMILY = """
+import melra
+
+@melra.workflow
+def clerk() -> None:
+    melra.receive("<b>word")
+
+@melra.workflow
+def boss() -> None:
+    melra.spawn(clerk).result()
+"""
+
+
+def test_a_child_names_its_topic_and_leads_to_its_parent(visit, machine):
+    (machine.work / "family.py").write_text(FAMILY)
+    assert Machine.call(machine, "workflow", "run", "family.py:boss", "--id", "b").returncode == 4
+    server = HttpServer(machine)
+    try:
+        page = visit(server, f"/runs/{server.get('workflows/b')['children'][0]['id']}")
+        for words in ("Waits for a message on <b>word", "melra workflow send"):
+            expect(page.locator("main")).to_contain_text(words)
+        page.get_by_role("link", name="Its parent").click()
+        for words in ("Waits for its child clerk", "Started the child"):
+            expect(page.locator("main")).to_contain_text(words)
     finally:
         server.stop()

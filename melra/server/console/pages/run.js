@@ -139,6 +139,9 @@ function heading(run, nodes) {
       endedAt ? ["Ended ", when(endedAt)] : ["Updated ", when(updatedAt)],
       wakeAt && ["Next timer ", when(wakeAt)],
       timesOutAt && ["Times out ", when(timesOutAt)],
+      run.parentId && link(runLink(run.parentId), "Its parent"),
+      run.forkedFrom && link(runLink(run.forkedFrom.id), `Forked at ${run.forkedFrom.at}`),
+      run.history && `Continued as new ${count(run.history, "time")}`,
       ...optionsOf(run),
     ),
   );

@@ -1,7 +1,7 @@
 // A node of a run, in words.
 
 import { h } from "../lib/dom.js";
-import { listLink } from "../lib/routes.js";
+import { listLink, runLink } from "../lib/routes.js";
 import { count, inWords, number } from "../lib/text.js";
 import { callout, facts, link, when } from "./blocks.js";
 import { commands } from "./commands.js";
@@ -69,7 +69,7 @@ export function nodeDetails({ run, edges, id, node, tasks = [], next = [], selec
       ["Kind", kindOf(node).label],
       ["Asks", node.prompt],
       ["Choices", node.choices?.join(", ")],
-      ["Child", node.childId],
+      ["Child", node.childId && link(runLink(node.childId), node.childId)],
       ["Topic", node.topic ?? node.topics?.join(", ")],
       ["Inherited from", node.inheritedFrom],
       ["Progress", progressOf(node)],
