@@ -8,7 +8,7 @@ import pytest
 
 import melra
 from melra.api import runs
-from tests.pipeline.world import RUN, Declined
+from tests.pipeline.world import RUN, Declined, World
 from tests.support import documents as doc
 from tests.talking.kit import flow, prune
 
@@ -275,3 +275,17 @@ def test_a_definition_is_forked_at_a_node(machine, engine):
     assert approved(forked(engine, "rate", repeat=["bill"])).result == {"early": 1, "rate": 4}
     assert forked(engine, "bill").result == {"early": 1, "rate": 2}
     assert effects == ["charge", 2, 4]
+
+
+def test_a_call_that_the_policy_denied_is_inherited_as_denied(machine):
+    with machine.open_engine(policy=machine.policy(mutations="deny")) as engine:
+        charge, rate = World(engine).step("charge"), rising()
+
+        @flow
+        def body():
+            with pytest.raises(melra.StepFailed) as denied:
+                charge(5)
+            return [denied.value.code, rate()]
+
+        engine.run(body, run_id=RUN)
+        assert forked(engine, "rate#1").result == ["mutations_disabled", 2]

@@ -60,7 +60,9 @@ def _inherited_task(
     state: State, command: cmd.Inherit, task: ev.SettledTask, node_sequence: int
 ) -> list[ev.Event]:
     place, task_id = command.place, command.task_id
-    settled = [ev.TaskInherited(task_id), replace(task.settlement, task_id=task_id)]
+    settled: list[ev.Event] = [replace(task.settlement, task_id=task_id)]
+    if task.settlement.status is not TaskStatus.POLICY_BLOCKED:  # which never left `planned`
+        settled.insert(0, ev.TaskInherited(task_id))
     if task_id in state.tasks:  # It has been waiting to start.
         return [ev.TaskAssessed(task_id, task.assessment), *settled]
     request = None if command.plan else command.request
