@@ -6,7 +6,12 @@ import pytest
 
 import melra
 from melra.api.lookup import open_task
+from melra.core import commands as cmd
+from melra.core import plan
+from melra.core.due import due_at_call
+from melra.core.values import Fault, Program
 from melra.log import codec, upkeep
+from tests.core.rig import CHANGE, HOLDS, Rig
 from tests.pipeline.world import RUN, Declined
 from tests.talking.kit import flow, prune, state_of
 
@@ -203,3 +208,17 @@ def test_a_read_that_needs_approval_shows_its_large_arguments(world):
     look = melra.read(name="look", approval=True)(lambda text: None)
     (wait,) = world.run(lambda: look("x" * 5000)).waiting
     assert wait.arguments == {"text": "x" * 5000}
+
+
+def test_a_late_outcome_of_an_ended_history_is_no_error():
+    rig = Rig(plan.Call("pay#1", (), CHANGE, True), closed=False, program=Program(b"{}"))
+    rig.admit(due_at_call(rig.state, rig.state.nodes["pay#1"], rig.now))
+    task_id = rig.task("pay#1").id
+    rig.crash()
+    rig.find("pay#1", cmd.Applied((HOLDS,), b"{}"))
+    rig.do(cmd.ReportEvidence(task_id, (HOLDS,)))
+    rig.do(cmd.CloseGraph(None, Program(b"{}")), cmd.Continue())
+    assert rig.state.run.history == 1
+    result = cmd.ReportResult(task_id, b"{}")
+    failure = cmd.ReportFailure(task_id, Fault("broken", "it broke"), False)
+    assert rig.do(result, failure, cmd.ReportRepeatable(report=result, epoch=1)) == []
