@@ -18,7 +18,7 @@ from melra.core.launching import Holdup, holdup
 from melra.core.machines.run import ENDED, WAITING, RunStatus
 from melra.core.state import State
 from melra.core.talking import awaited_children
-from melra.engine.driver import has_work
+from melra.engine.driver import BodyBug, has_work
 from melra.engine.jobs import Job, Signal, Wait
 from melra.engine.options import Options
 from melra.engine.runtime import Runtime
@@ -107,8 +107,8 @@ class _Family:
         return not self._is_closing and row.status not in ENDED
 
     def _report(self, member: Supervised, stream: Stream) -> None:
-        """A failure is its parent's to deal with."""
-        if member.error or member.id in self._detached:
+        """A failure is its parent's to deal with, and a bug is for the caller, at the end."""
+        if member.id in self._detached or (member.error and not isinstance(member.error, BodyBug)):
             log_new_trouble(member, stream.state)
 
     def _until_head_is_due(self, supervisor: Supervisor) -> Job[bool]:
@@ -155,7 +155,11 @@ class _Family:
         return bool(has_a_timer) and (seconds or 0) * 1000 <= options.longest_wait_ms
 
     def _raise_what_holds_it_up(self, supervisor: Supervisor, head: State) -> None:
-        """As a bug in the run's own code would be."""
-        for member in supervisor.runs.values():
-            if member.error and member.id not in self._detached and not head.the_run().has_ended:
-                raise member.error
+        """As a bug in the run's own code would be. Any other is logged."""
+        stuck = [m for m in supervisor.runs.values() if m.error and m.id not in self._detached]
+        raised = None if head.the_run().has_ended else next(iter(stuck), None)
+        for member in stuck:
+            if member is not raised and member.stream:
+                log_new_trouble(member, member.stream.state)
+        if raised and raised.error:
+            raise raised.error

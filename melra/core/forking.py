@@ -8,13 +8,20 @@ from msgspec.structs import replace
 from melra.core import commands as cmd
 from melra.core import events as ev
 from melra.core import plan
-from melra.core.defaults import is_for_defaults, with_defaults
-from melra.core.forks import call_at, request_of
+from melra.core.defaults import is_for_defaults
 from melra.core.machines.node import FINISHED, NodeStatus
-from melra.core.machines.task import OPEN, TOOK_EFFECT, TaskStatus
-from melra.core.state import Node, State, Task
+from melra.core.machines.run import RunStatus
+from melra.core.precedents import (
+    new_precedents,
+    of_call,
+    of_tasks,
+    standing_changes,
+    undone,
+    unsettled_change,
+)
+from melra.core.state import Node, State
 from melra.core.ties import Fork
-from melra.core.values import Effect, Evidence, Place, Strength, derive_id
+from melra.core.values import Place, derive_id
 from melra.errors import NotFound, Refused
 
 _BY = "fork"
@@ -39,12 +46,13 @@ def refuse_unless_forkable(source: State, fork: Fork, relatives: Iterable[State]
             f"task {doubt.id} of run {source.id} is {doubt.status}, so nobody knows whether a "
             f"fork would repeat it. Settle it first; see `melra inspect {doubt.id}`",
         )
-    before = _before(source, fork)
-    if undone := next((each for each in _undone(source) if each in before), None):
+    before = before_fork(source, fork)
+    if gone := next((each for each in undone(source) if each in before), None):
         raise Refused(
             "workflow_not_forkable",
-            f"{undone} has been undone, so its result no longer stands. Fork at it, or before it",
+            f"{gone} has been undone, so its result no longer stands. Fork at it, or before it",
         )
+    _refuse_to_inherit_a_failure(source, fork)
     later = {each.node_id for each in _later_precedents(source, before, relatives)}
     if strays := [each for each in fork.repeat if each not in later]:
         raise Refused(
@@ -62,7 +70,7 @@ def creation(
     relatives: Iterable[State],
 ) -> list[cmd.Command]:
     """`added` are a definition's nodes. A new `trace_id` gives it step keys of its own."""
-    run, before = source.the_run(), _before(source, fork)
+    run, before = source.the_run(), before_fork(source, fork)
     place = {"workspace": source.workspace, "sources": source.sources, "host": source.host}
     launch = run.launch and replace(run.launch, is_queued=False, delay_ms=0, reference=None)
     created = replace(
@@ -80,7 +88,31 @@ def creation(
     return [cmd.CreateRun(created), *earlier, *later]
 
 
-def _before(source: State, fork: Fork) -> dict[str, Node]:
+def _refuse_to_inherit_a_failure(source: State, fork: Fork) -> None:
+    """The fork would fail just as its source did, and that could then no longer be retried."""
+    run = source.the_run()
+    culprits = map(source.nodes.__getitem__, run.failure.culprits if run.failure else ())
+    failed = {each.plan.child_id for each in culprits if isinstance(each.plan, plan.Join)}
+    for node in source.nodes.values():
+        if not isinstance(node.plan, plan.Spawn) or node.id in fork.repeat or node.error:
+            continue
+        child_id = node.plan.child_id
+        status = run.children[child_id].standing.status if child_id in run.children else None
+        if child_id in failed or (source.is_cancelled and status is RunStatus.CANCELLED):
+            remedy = (
+                f"Retry {source.id}, which retries its child"
+                if child_id in failed
+                else "Fork the child"
+            )
+            raise Refused(
+                "workflow_not_forkable",
+                f"the child {child_id} has ended as {status}, which a fork would only inherit. "
+                f"{remedy}; or, to make all of the child's changes again, fork at {node.id} or "
+                "before, and name that in repeat",
+            )
+
+
+def before_fork(source: State, fork: Fork) -> dict[str, Node]:
     """What had ended when a body came to that call; in a definition, all that does not need it."""
     run, ended = source.the_run(), (n for n in source.nodes.values() if n.status in FINISHED)
     if run.is_program:
@@ -103,7 +135,7 @@ def _calls(source: State, fork: Fork, trace_id: str) -> Iterator[cmd.Command]:
         if (node := source.nodes.get(name)) is None:
             yield cmd.FireTimer(name) if name.endswith(")") else cmd.EndMap(name)
         elif not (is_for_defaults(node) and _is_of_a_step(source, node)):
-            yield cmd.NotePrecedent(replace(_of_call(source, node), request=None))
+            yield cmd.NotePrecedent(replace(of_call(source, node), is_before=True))
             yield cmd.Inherit(Place(name), derive_id(trace_id, f"task {name}"), None, node.plan)
     for item, by_name in run.patches.items():
         decided = (
@@ -112,8 +144,15 @@ def _calls(source: State, fork: Fork, trace_id: str) -> Iterator[cmd.Command]:
             if at < cut
         )
         yield from map(cmd.DecidePatch, decided)
-    taken = (n.letter for n in source.nodes.values() if n.letter and n.finished_sequence >= cut)
-    for letter in sorted((*taken, *run.inbox.letters.values()), key=lambda each: each.sequence):
+    taken = [n for n in source.nodes.values() if n.letter and n.finished_sequence >= cut]
+    # One that was inherited came before all of its own, and has its place in another log.
+    taken.sort(key=lambda node: node.finished_sequence)
+    own = [
+        *(n.letter for n in taken if n.letter and not n.inherited_from),
+        *run.inbox.letters.values(),
+    ]
+    inherited = (n.letter for n in taken if n.letter and n.inherited_from)
+    for letter in (*inherited, *sorted(own, key=lambda each: each.sequence)):
         yield cmd.Deliver(ev.MessageDelivered(letter.topic, letter.value, _BY))
 
 
@@ -131,7 +170,9 @@ def _nodes(
     yield cmd.AddNodes(plans, {each.plan.id: each.terms for each in added})
     yield cmd.CloseGraph()
     for node in before.values():
-        yield from (cmd.NotePrecedent(replace(p, request=None)) for p in _of_tasks(source, node))
+        yield from (
+            cmd.NotePrecedent(replace(p, is_before=True)) for p in of_tasks(source, node) if p.task
+        )
         if node.answer:
             yield cmd.Answer(node.id, node.answer, _BY)
 
@@ -148,95 +189,15 @@ def _without_waiting(its_plan: plan.NodePlan, before: dict[str, Node]) -> plan.N
             return its_plan
 
 
-def new_precedents(fork: State, relatives: Iterable[State]) -> list[ev.Precedent]:
-    """The changes that they have made, at calls which the fork has yet to make."""
-    known, found = fork.the_run().precedents, dict[str, ev.Precedent]()
-    made = {each.call for each in _standing_changes(fork)}
-    for state in relatives:
-        for each in _standing_changes(state):
-            if each.run_id == state.id and each.call not in known and each.call not in made:
-                found.setdefault(each.call, each)
-    return [*found.values()]
-
-
-def unsettled_change(state: State) -> Task | None:
-    return next((t for t in state.tasks.values() if t.status in OPEN and not t.is_read), None)
-
-
 def _later_precedents(
     source: State, before: dict[str, Node], relatives: Iterable[State]
 ) -> list[ev.Precedent]:
-    """With those that it has from others, since they may be pruned."""
-    run = source.the_run()
-    unused = (each for call, each in run.precedents.items() if call not in run.inherited)
-    found: dict[str, ev.Precedent] = {}
-    for each in (*_standing_changes(source), *unused, *new_precedents(source, relatives)):
-        if each.node_id not in before and each.request is not None:
-            found.setdefault(each.call, each)
-    return [*found.values()]
-
-
-def _standing_changes(state: State) -> Iterator[ev.Precedent]:
-    undone = _undone(state)
-    for node in state.nodes.values():
-        if not (node.is_compensation or node.id in undone):
-            yield from _changes_of(state, node)
-
-
-def _changes_of(state: State, node: Node) -> list[ev.Precedent]:
-    if not state.the_run().is_program:
-        return [each for each in _of_tasks(state, node) if _has_changed(each.task)]
-    if isinstance(node.plan, plan.Spawn | plan.Send):
-        return [_of_call(state, node)] if node.status is NodeStatus.VERIFIED_COMPLETE else []
-    own = _of_call(state, node) if node.task_ids and node.status in FINISHED else None
-    return [own] if own and _has_changed(own.task) else []
-
-
-def _has_changed(task: ev.SettledTask | None) -> bool:
-    if task is None or task.assessment.classification.effect is Effect.READ:
-        return False
-    return task.settlement.status in TOOK_EFFECT
-
-
-def _of_call(state: State, node: Node) -> ev.Precedent:
-    children, task = state.the_run().children, None
-    if node.task_ids:
-        task = _settled(
-            state, state.tasks[node.task_ids[-1]], state.result_of(with_defaults(state, node))
-        )
-    child = children.get(node.plan.child_id) if isinstance(node.plan, plan.Spawn) else None
-    standing = child.standing if child else node.standing
-    head = node.id, node.inherited_from or state.id, node.id, request_of(node.plan), node.plan
-    return ev.Precedent(*head, task, node.answer, node.letter, standing, node.error)
-
-
-def _of_tasks(state: State, node: Node) -> Iterator[ev.Precedent]:
-    """A loop has a task at one place for each time round."""
-    rounds: dict[Place, int] = {}
-    for task in map(state.task, node.task_ids):
-        is_last = task.status is TaskStatus.PARTIAL and state.lane_of(task)
-        if task.place and (task.status is TaskStatus.VERIFIED_SUCCESS or is_last):
-            rounds[task.place] = iteration = rounds.get(task.place, 0) + 1
-            maker = state.id if task.attempts else node.inherited_from or state.id
-            head = call_at(task.place, iteration), maker, node.id
-            yield ev.Precedent(
-                *head, state.request_of(task), None, _settled(state, task, task.result)
-            )
-
-
-def _settled(state: State, task: Task, result: bytes | None) -> ev.SettledTask:
-    """It uses no grant, since it does nothing."""
-    last, assessed = task.settlements[-1].event, task.assessment
-    whence = f"inherited from task {task.id} of run {state.id}"
-    evidence = (Evidence("inherited", True, whence, Strength.EXECUTION), *last.evidence)
-    settlement = replace(
-        last, evidence=evidence, result=result or task.result, partial_result=task.partial_result
+    """With those that it has from others and has not used, since they may be pruned."""
+    inheritance = source.the_run().inheritance
+    unused = (
+        each
+        for each in inheritance.precedents.values()
+        if each.id not in inheritance.used and not each.is_before
     )
-    ungranted = replace(assessed, decision=replace(assessed.decision, grant=None))
-    return ev.SettledTask(task.brief, ungranted, settlement)
-
-
-def _undone(state: State) -> dict[str, None]:
-    """In the order in which they were done."""
-    undos = (node for node in state.nodes.values() if node.status is NodeStatus.COMPENSATED)
-    return {node.plan.target: None for node in undos if isinstance(node.plan, plan.Compensation)}
+    later = (each for each in standing_changes(source) if each.node_id not in before)
+    return [*later, *unused, *new_precedents(source, relatives)]

@@ -22,6 +22,7 @@ from melra.core.events import (
     TaskSettled,
 )
 from melra.core.inbox import Inbox, Letter
+from melra.core.inheritance import Inheritance, call_at
 from melra.core.limits import Launch, Permit, Ticket
 from melra.core.machines.node import PROCEEDING, NodeStatus
 from melra.core.machines.run import ENDED, RunStatus
@@ -295,9 +296,7 @@ class Run(Struct, array_like=True):
     told_parent: RunStatus = RunStatus.RUNNING
     told_parent_at: int = 0
     forks: tuple[str, ...] = ()
-    precedents: dict[str, Precedent] = field(default_factory=dict)  # by call
-    precedents_by_request: dict[bytes, list[str]] = field(default_factory=dict)
-    inherited: OrderedSet[str] = field(default_factory=OrderedSet)  # of those calls
+    inheritance: Inheritance = field(default_factory=Inheritance)
 
     @property
     def follows_body(self) -> bool:
@@ -444,9 +443,23 @@ class State(Struct, array_like=True):
         if self.run and self.run.history:
             call += f" in {self.run.history}"
         own = derive_id(self.the_origin().trace_id, call)
+        if place and node and self.run and self.run.created.fork:
+            had = self.run.inheritance.had_by(call_at(place, node.iteration))
+            own = (
+                had.step_key if had and had.step_key and not node.lanes[place.lane].repeats else own
+            )
         if node and isinstance(node.plan, Compensation) and 0 in self.nodes[node.plan.target].lanes:
             return StepKeys(own, self.step_keys(Place(node.plan.target)).own)
         return StepKeys(own)
+
+    def precedent_for(
+        self, place: Place, request: bytes | None, alike: frozenset[str] = frozenset()
+    ) -> tuple[Precedent, bool] | None:
+        """As `Inheritance.match`. None if the call is to be made."""
+        run, node = self.the_run(), self.nodes.get(place.node)
+        if run.created.fork is None or place.node in run.created.fork.repeat:
+            return None
+        return run.inheritance.match(call_at(place, node.iteration if node else 1), request, alike)
 
     def step_key_of(self, task: Task) -> str | None:
         """What a step that is under way, or in doubt, was given to tell its provider."""

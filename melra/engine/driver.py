@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from melra.core import commands as cmd
 from melra.core.budget import task_wake_time
 from melra.core.due import Begin, Check, Fire, Prepare, Reconcile, Start, Verify, Wake, Work, due
-from melra.core.forks import match_for
 from melra.core.machines.run import WAITING
 from melra.core.machines.task import TaskStatus
 from melra.core.plan import ForEach
@@ -228,7 +227,7 @@ class Driver:
             return
         else:
             prepared = resolved
-        if state.run and state.run.precedents and (yield from self._inherit(start, prepared)):
+        if state.run and state.run.created.fork and (yield from self._inherit(start, prepared)):
             return
         run = task.run_limited_task if prepared.has_limits else task.run_task
         yield from run(owner, start, prepared, ready=wave.wait(start))
@@ -238,7 +237,7 @@ class Driver:
         owner, place = self._owner, start.place
         with owner.locked as state:
             is_open = place and start.dispatch and not state.nodes[place.node].is_compensation
-            if not (place and is_open and match_for(state, place, prepared.stored)):
+            if not (place and is_open and state.precedent_for(place, prepared.stored)):
                 return False
         task_id = start.task_id or next(owner.task_ids)
         yield owner.commit(cmd.Inherit(place, task_id, prepared.stored))

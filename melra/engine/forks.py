@@ -7,7 +7,7 @@ each begins a drive by taking in what the others have done since its last.
 from collections.abc import Iterator
 from shlex import quote
 
-from melra.core import forking
+from melra.core import precedents
 from melra.core.commands import NotePrecedent
 from melra.core.state import State
 from melra.engine.jobs import Job
@@ -43,7 +43,7 @@ def catch_up_with_relatives(owner: Owner) -> Job[None]:
     for other in relatives:
         # An owner on another host may only be cut off, but its next intent would be refused.
         is_driven = other.owner and journal.leases.is_alive(other.owner, other.id)
-        if (is_driven and not other.the_run().successor) or forking.unsettled_change(other):
+        if (is_driven and not other.the_run().successor) or precedents.unsettled_change(other):
             raise Refused(
                 "fork_in_use",
                 f"run {other.id} shares the past of {state.id}, and may be making the same change. "
@@ -51,6 +51,6 @@ def catch_up_with_relatives(owner: Owner) -> Job[None]:
                 f"`melra workflow inspect {quote(other.id)}`",
             )
     with owner.locked as state:
-        news = forking.new_precedents(state, relatives)
+        news = precedents.new_precedents(state, relatives)
     if news:
         yield owner.commit(*map(NotePrecedent, news))

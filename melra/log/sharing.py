@@ -30,8 +30,8 @@ class SharedStreams:
         return stream
 
     def take(self, stream_id: str) -> Stream | None:
-        """For whoever is about to drive it, if it is in memory and is nobody else's."""
-        return self._kept.pop(stream_id, None)
+        """For whoever is about to drive it, if it is in memory."""
+        return self._kept.pop(stream_id, None) or self._driven.get(stream_id)
 
     def offer(self, stream: Stream) -> None:
         self._driven[stream.id] = stream

@@ -13,7 +13,7 @@ from melra.core import plan
 from melra.core.budget import wake_time
 from melra.core.defaults import defaults_id, with_defaults
 from melra.core.due import Begin, Fire, Reconcile, Start, Verify, Wake, Work, due_at_call
-from melra.core.forks import is_from_before, match_for, request_of
+from melra.core.inheritance import request_of
 from melra.core.machines.node import FINISHED, WAITING, NodeStatus
 from melra.core.state import Node, State
 from melra.core.talking import awaits_a_run
@@ -59,7 +59,7 @@ class Call(ABC):
         self.scope, self.id, self.plans, self.replay = scope, node_id, plans, scope.replay
         self.ended: tuple[State, Node] | None = None
         if node := self.replay.recorded.get(node_id):
-            is_settled = node.inherited_from and is_from_before(self.replay.state, node, plans[0])
+            is_settled = node.inherited_from and self._is_from_before_the_fork(node)
             if not is_settled and (difference := self.difference(node.plan)):
                 remedy = "Make the body call it as before, taking anything that varies from a step"
                 raise scope.abort(Diverged(f"{node_id} was recorded with {difference}. {remedy}"))
@@ -204,24 +204,27 @@ class Call(ABC):
         expected = self.expects_news_until(state, node) if awaits_a_run(node) else None
         return Waiting(self.scope, node.status in WAITING, wake_time(state, node), wake, expected)
 
+    def _is_from_before_the_fork(self, node: Node) -> bool:
+        """Its result then stands whatever its arguments, which may hold the id of the run."""
+        had = self.replay.state.the_run().inheritance.had_by(node.id)
+        return had is not None and had.is_before and type(self.plans[0]) is type(node.plan)
+
     def _inherit(self, node: Node | None, work: Work | None) -> Job[bool]:
         """Says whether a fork's call has had a precedent, and so is not to be made."""
         owner, own, place = self.replay.owner, self.plans[0], Place(self.id)
-        if (
-            node
-            and not isinstance(work, Start | Begin)
-            and node.status is not NodeStatus.AWAITING_APPROVAL
-        ):
+        is_asking = node is not None and node.status is NodeStatus.AWAITING_APPROVAL
+        if not (isinstance(work, Start | Begin) or is_asking):
             return False
         with owner.locked as state:
-            task_id = node.lanes[0].task_id if node and node.lanes else None
-            before = state.the_run().precedents.get(self.id)
-            is_as_before = bool(before and before.plan and not self.difference(before.plan))
-            if not match_for(state, place, request := request_of(own), is_as_before=is_as_before):
+            task_id, request = (
+                node.lanes[0].task_id if node and node.lanes else None,
+                request_of(own),
+            )
+            known = state.the_run().inheritance.at(self.id)
+            alike = frozenset(p.id for p in known if p.plan and not self.difference(p.plan))
+            if not state.precedent_for(place, request, alike):
                 return False
-        yield owner.commit(
-            cmd.Inherit(place, task_id or next(owner.task_ids), request, own, is_as_before)
-        )
+        yield owner.commit(cmd.Inherit(place, task_id or next(owner.task_ids), request, own, alike))
         return True
 
     def _is_unwanted(self, node: Node, work: Work | None) -> bool:

@@ -65,7 +65,7 @@ class SpawnCall(TasklessCall):
         child_id = derive_id(
             state.the_origin().trace_id, f"child {state.the_run().history} {node_id}"
         )
-        self._wanted = wanted
+        self._wanted, self._child_id = wanted, child_id
         head = node_id, (), child_id, source, definition_id_of(source.name)
         super().__init__(scope, node_id, plan.Spawn(*head, program, launch))
 
@@ -92,9 +92,13 @@ class SpawnCall(TasklessCall):
         owner, launch = self.replay.owner, self._wanted.new.launch
         if self._wanted.limits:
             yield from owner.runtime.granter.declare(self._wanted.limits)
-        for record in (yield owner.commit(*self._commands(work, nodes))):
-            if isinstance(record.event, ev.ChildSpawned) and owner.options.adopt:
-                owner.options.adopt(record.event.child_id, bool(launch and launch.is_detached))
+        with owner.runtime.journal.lock:
+            # It is held here until it is adopted, so that nobody has to load it.
+            journal = owner.runtime.journal
+            journal.shared.offer(child := journal.unloaded(self._child_id))
+        records = yield owner.commit(*self._commands(work, nodes))
+        if owner.options.adopt and any(type(each.event) is ev.ChildSpawned for each in records):
+            self.replay.newborns.add(owner, child, bool(launch and launch.is_detached))
 
 
 class JoinCall(TasklessCall):
@@ -150,4 +154,5 @@ class JoinCall(TasklessCall):
                     f"{self.id} waits for {name}, which had not ended when this run was forked. "
                     "Fork again once it has"
                 )
+        self.replay.newborns.hand_over()
         yield from super()._do(work, nodes)

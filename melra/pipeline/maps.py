@@ -8,6 +8,7 @@ from threading import current_thread, main_thread
 from typing import Any
 
 from melra.core.commands import EndMap
+from melra.effects.python.bugs import NoExit
 from melra.effects.python.declaration import Declared, invalid
 from melra.engine import jobs
 from melra.engine.blocking import WaitingThread
@@ -295,7 +296,11 @@ class PlainWorkflowMap(Map):
         if was.closed:
             for name in [n for n in self._replay.waits.copy() if n.startswith(f"{scope.path}/")]:
                 del self._replay.waits[name]
-        body = partial(enter, self._workflow, scope, (self._items.values[index],), {})
+
+        def body() -> Any:
+            with NoExit(scope.path):
+                return enter(self._workflow, scope, (self._items.values[index],), {})
+
         return partial(self._context.copy().run, self._items.keep, index, body)
 
 
@@ -319,7 +324,8 @@ async def map_async_workflow(items: Items, workflow: Declared) -> list[Any]:
             if len(items.values) > items.concurrency:
                 scope.slots, body.has_slots = slots, True
                 await body.result_of(SlotWait(scope))
-            items.results[index] = await enter_async(workflow, scope, given, {})
+            with NoExit(scope.path):
+                items.results[index] = await enter_async(workflow, scope, given, {})
         except asyncio.CancelledError:
             raise
         except BaseException as error:

@@ -190,6 +190,7 @@ class ReceiveCall(TasklessCall):
 
     def _do(self, work: Work, nodes: tuple[plan.NodePlan, ...]) -> Job[None]:
         owner, commands = self.replay.owner, self._commands(work, nodes)
+        self.replay.newborns.hand_over()
 
         def unless_given_up(reader: OpenReader) -> list[cmd.Command]:
             return [] if self._is_given_up else commands

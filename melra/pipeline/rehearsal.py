@@ -22,7 +22,7 @@ from melra.errors import Diverged
 from melra.log.stream import Stream
 from melra.pipeline import references
 from melra.pipeline.replay import Replay
-from melra.pipeline.runner import _fault, run_body
+from melra.pipeline.runner import fault_of, run_body
 from melra.pipeline.scope import Continuing, Unwind
 
 
@@ -99,7 +99,7 @@ def _error_of(function: Callable[[], None]) -> Job[Exception | None]:
 def _failed(error: BaseException) -> Rehearsed:
     if isinstance(error, KeyboardInterrupt):
         raise error
-    return Rehearsed(_fault(error, "workflow_bug"))
+    return Rehearsed(fault_of(error, "workflow_bug"))
 
 
 def _unreached(replay: Replay) -> str | None:

@@ -16,6 +16,7 @@ from melra.engine.blocking import WaitingThread, run_here
 from melra.engine.jobs import Job
 from melra.engine.owner import Owner
 from melra.errors import Diverged, Fail, Rejected, TimedOut, UsageError
+from melra.pipeline.newborns import Newborns
 from melra.pipeline.scope import Scope
 
 if TYPE_CHECKING:
@@ -51,6 +52,7 @@ class Replay:
         self.owner = owner  # a later one, if an async body has stayed in memory since
         self.async_body: AsyncBody | None = None
         self.workflow: Declared | None = None
+        self.newborns = Newborns()
         self.waits: dict[str, Waiting] = {}  # by node
         self.error: BaseException | None = None
         self.sure_to_come = sure_to_come  # recorded mutations that earlier passes came to

@@ -100,6 +100,7 @@ class Runner:
             raise
         except BaseException as raised:
             self._waiting, error = None, raised
+        replay.newborns.hand_over()
         if self._waiting is None:
             replay.is_over = True
             if replay.async_body:
@@ -184,7 +185,7 @@ class Runner:
             yield owner.commit(cmd.ReportBug(fault, to_repeat=to_repeat, code=code_digest()))
             raise BodyBug(error, fault)
         described = json.encode(exceptions.describe(error, workflow.module))
-        fault, acted_on = _fault(error, RAISED), replay.has_acted_on(culprits)
+        fault, acted_on = fault_of(error, RAISED), replay.has_acted_on(culprits)
         yield owner.commit(cmd.FailRun(fault, culprits, described, acted_on))
         if error.__cause__ is None and culprits and culprits[0] in replay.root_causes:
             # Kept from the body, which would not see it on replay, but worth having in a traceback.
@@ -248,7 +249,7 @@ def _close(replay: Replay, workflow: Declared, value: Any) -> Job[None]:
 
 
 def _suspend(replay: Replay, error: Exception) -> Job[BodyBug]:
-    fault = _fault(error, "workflow_bug")
+    fault = fault_of(error, "workflow_bug")
     unusable = error.node_id if isinstance(error, Unusable) else None
     # Replayed as it was, a timeout that nothing catches would suspend the run for ever.
     timer = replay.timer_to_set_anew() if isinstance(error, TimeoutError) else None
@@ -256,10 +257,10 @@ def _suspend(replay: Replay, error: Exception) -> Job[BodyBug]:
     return BodyBug(error, fault)
 
 
-def _fault(error: BaseException, code: str) -> Fault:
+def fault_of(error: BaseException, code: str) -> Fault:
     if isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
         # A task group's own words say nothing of what went wrong in it.
-        return _fault(error.exceptions[0], code)
+        return fault_of(error.exceptions[0], code)
     # A copy of a step's exception may be a `StepFailed` with the original's `code`.
     if isinstance(error, MelraError) and not is_for_copies(type(error)):
         return Fault(error.code, scrub(error.message.encode(errors="replace").decode()))

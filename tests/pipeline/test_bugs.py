@@ -173,6 +173,7 @@ async def awaiting_an_exit():
         lambda: melra.read(name="look")(lambda: exiting())(),
         awaiting_an_exit,
         lambda: sys.exit(0),
+        lambda: melra.workflow(name="item")(lambda n: sys.exit(0)).map([1, 2]),
         exiting,
     ],
 )

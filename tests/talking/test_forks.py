@@ -122,6 +122,78 @@ def test_a_fork_does_not_go_on_while_another_has_a_change_in_doubt(world, engine
     assert world.effects == ["ship"]
 
 
+def test_an_idempotent_change_that_failed_is_made_again_under_its_key(world, engine):
+    keys = []
+
+    @melra.idempotent
+    def charge() -> None:
+        keys.append(melra.step_key())
+        if len(keys) < 3:
+            raise ConnectionError
+
+    world.failure(lambda: charge())
+    again = forked(engine, "charge#1")
+    assert forked(engine, "charge#1", again.id).status == "verified_complete"
+    assert (len(keys), len(set(keys))) == (3, 1)
+
+
+def test_each_change_that_any_fork_has_made_under_one_id_is_inherited(world, engine):
+    lists, pay = iter([["ann"], ["bob"], ["ann", "bob"], ["cy", "ann"]]), world.step("pay")
+    payees = melra.read(name="payees")(lambda: next(lists))
+    world.run(lambda: [pay(each) for each in payees()])
+    forked(engine, "payees#1", repeat=["pay#1"])
+    assert forked(engine, "payees#1").result == ["pay:ann", "pay:bob"]
+    assert forked(engine, "payees#1", repeat=["pay#1"]).result == ["pay:cy", "pay:ann"]
+    assert world.effects == ["pay:ann", "pay:bob", "pay:cy"]
+
+
+def test_a_failed_fork_that_is_retried_inherits_what_a_later_one_has_done(world, engine):
+    refusals = iter([Declined(), Declined(), None])
+
+    @melra.mutation(fails_on=Declined)
+    def charge() -> str:
+        if refusal := next(refusals):
+            raise refusal
+        return world.do("charge")
+
+    def body(is_later=False):
+        return charge() if is_later else melra.continue_as_new(True)
+
+    world.failure(body)
+    first, second = forked(engine, "charge#1"), forked(engine, "charge#1")
+    assert engine.retry(first.id).result == second.result == "charge"
+    assert world.effects == ["charge"]
+
+
+def test_the_order_of_a_dicts_keys_does_not_make_another_change(world, engine):
+    rate, charge = rising(), melra.mutation(name="charge")(lambda order: world.do("charge"))
+    orders = {1: {"a": 1, "b": 2}, 2: {"b": 2, "a": 1}}
+    world.run(lambda: charge.named(n := rate())(orders[n]))
+    assert forked(engine, "rate#1").result == "charge"
+    assert world.effects == ["charge"]
+
+
+def test_a_fork_of_a_fork_gets_the_messages_in_their_order(world, engine):
+    def body():
+        return [melra.receive("n").value for _ in range(4)]
+
+    world.run(body)
+    for n in range(4):
+        engine.send(RUN, "n", n)
+    world.run(body)
+    first = forked(engine, "melra.receive#4")
+    assert forked(engine, "melra.receive#1", first.id).result == [0, 1, 2, 3]
+
+
+def test_a_run_that_its_child_has_failed_is_to_be_retried_and_not_forked(world, engine):
+    charge = world.step("charge", fails_on=Declined, raises={"charge": Declined()})
+    child = flow(lambda: charge())
+    run = world.raises(melra.RunFailed, lambda: melra.spawn(child).result()).run
+    with pytest.raises(melra.Refused, match="which retries its child"):
+        engine.fork(RUN, next(iter(run.nodes)))
+    assert engine.retry(RUN).result == "charge"
+
+
 def test_a_change_that_was_undone_or_refused_is_made_again(world, engine):
     book = world.step("book", undo=world.undo)
     charge = world.step("charge", fails_on=Declined, raises={"charge": Declined()})

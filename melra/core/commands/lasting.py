@@ -29,4 +29,4 @@ class Inherit(Command):
     task_id: str
     request: bytes | None
     plan: NodePlan | None = None  # a body's call, whose node is added with it
-    is_as_before: bool = False  # it means the same as its own precedent, however it is spelled
+    alike: frozenset[str] = frozenset()  # its own precedents that mean the same

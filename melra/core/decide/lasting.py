@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from melra.core import commands as cmd
 from melra.core import events as ev
-from melra.core.forks import match_for
+from melra.core.inheritance import call_at
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.task import TaskStatus
 from melra.core.plan import Call
@@ -34,11 +34,11 @@ def note_precedent(state: State, command: cmd.NotePrecedent, now: int) -> list[e
 
 def inherit(state: State, command: cmd.Inherit, now: int) -> list[ev.Event]:
     run, place = state.the_run(), command.place
-    found = match_for(state, place, command.request, is_as_before=command.is_as_before)
+    found = state.precedent_for(place, command.request, command.alike)
     if found is None or run.halt or run.ending:
         return []
-    precedent = found.precedent
-    if not found.is_same:
+    precedent, is_same = found
+    if not is_same:
         return [ev.RunSuspended("melra", _differs(state, precedent))]
     events: list[ev.Event] = []
     if command.plan and place.node not in state.nodes:
@@ -47,7 +47,10 @@ def inherit(state: State, command: cmd.Inherit, now: int) -> list[ev.Event]:
         plan = command.plan if is_own else replace(precedent.plan or command.plan, id=place.node)
         events.append(ev.NodeAdded(plan))
     added = state.sequence + 1 if events else state.nodes[place.node].added_sequence
-    events.append(ev.NodeInherited(place.node, precedent.run_id, precedent.call))
+    call = call_at(place, 1 if events else state.nodes[place.node].iteration)
+    events.append(ev.NodeInherited(place.node, precedent.run_id, call, precedent.id))
+    if precedent.step_key:
+        return events
     if precedent.task:
         events += _inherited_task(state, command, precedent.task, added)
     if run.is_program:
@@ -82,10 +85,11 @@ def _end_of(node_id: str, precedent: ev.Precedent) -> ev.NodeChanged:
 def _differs(state: State, precedent: ev.Precedent) -> Fault:
     fork, node_id = state.the_run().created.fork, precedent.node_id
     assert fork is not None
+    took = "may have taken" if precedent.step_key else "took"
     repeats = "".join(f" --repeat {quote(each)}" for each in (*fork.repeat, node_id))
     return Fault(
         "fork_would_repeat",
-        f"{node_id} took effect in run {precedent.run_id}, and this fork would do it again in "
+        f"{node_id} {took} effect in run {precedent.run_id}, and this fork would do it again in "
         f"another way. If it should, cancel this one, and: melra workflow fork "
         f"{quote(fork.run_id)} --at {quote(fork.at)}{repeats}",
     )

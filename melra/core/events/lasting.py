@@ -39,16 +39,19 @@ class SettledTask(Value):
 class Precedent(Value):
     """What came of one call in another run."""
 
+    id: str
+    run_id: str  # that made it
     call: str
-    run_id: str
     node_id: str
-    request: bytes | None  # what a call must ask for to inherit it; None if it may ask for anything
+    request: bytes | None
     plan: NodePlan | None = None  # a program's
     task: SettledTask | None = None
     answer: Reply | None = None
     letter: Letter | None = None
     standing: Standing | None = None  # of the child that it spawned or waited for
     error: Fault | None = None  # of a node that failed with no task
+    step_key: str | None = None  # all that there is of a change that is to be made again under it
+    is_before: bool = False  # the fork, and so it stands whatever the call now asks for
 
     @property
     def is_whole(self) -> bool:
@@ -62,11 +65,12 @@ class PrecedentNoted(Event):
 
 
 class NodeInherited(NodeEvent):
-    """It has what came of that call in that run, and nothing is done again."""
+    """One of its calls has that precedent, and is not made again, or only under the same key."""
 
     type = "workflow.node_inherited"
     run_id: str
     call: str
+    precedent: str
 
 
 class TaskInherited(TaskEvent):

@@ -34,15 +34,10 @@ def begin_again(state: State, old: Run) -> None:
     }
 
 
-def note_precedent(run: Run, precedent: ev.Precedent) -> None:
-    run.precedents[precedent.call] = precedent
-    if precedent.request and precedent.is_whole:
-        run.precedents_by_request.setdefault(precedent.request, []).append(precedent.call)
-
-
-def inherit(run: Run, node: Node, call: str) -> None:
-    precedent = run.precedents[call]
-    run.inherited.include(call)
+def inherit(run: Run, node: Node, event: ev.NodeInherited) -> None:
+    precedent = run.inheritance.use(event.precedent, event.call)
+    if precedent.step_key:
+        return
     node.inherited_from, node.answer = precedent.run_id, precedent.answer
     if isinstance(node.plan, Spawn) and not precedent.error:
         talking.add_child(run, node.plan, precedent.standing)

@@ -97,8 +97,8 @@ def _evolve_tie(run: Run, node: Node, event: ev.NodeEvent) -> None:
         case ev.ChildSpawned(), Spawn() as plan:
             run.is_tied = True
             talking.add_child(run, plan)
-        case ev.NodeInherited(call=call), _:
-            lasting.inherit(run, node, call)
+        case ev.NodeInherited() as inherited, _:
+            lasting.inherit(run, node, inherited)
 
 
 def _follow_change(state: State, node: Node, at: int) -> None:

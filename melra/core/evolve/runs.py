@@ -98,7 +98,7 @@ def _evolve_ties(state: State, run: Run, event: ev.Event) -> None:
         case ev.RunForked():
             run.forks += (event.fork_id,)
         case ev.PrecedentNoted():
-            lasting.note_precedent(run, event.precedent)
+            run.inheritance.add(event.precedent)
 
 
 def _note_buggy_code(run: Run, code: bytes) -> None:
