@@ -9,6 +9,7 @@ from melra.core import commands as cmd
 from melra.core import events as ev
 from melra.core import plan
 from melra.core.defaults import is_for_defaults
+from melra.core.inbox import sender_name
 from melra.core.machines.node import FINISHED, NodeStatus
 from melra.core.machines.run import RunStatus
 from melra.core.precedents import (
@@ -137,23 +138,25 @@ def _calls(source: State, fork: Fork, trace_id: str) -> Iterator[cmd.Command]:
         elif not (is_for_defaults(node) and _is_of_a_step(source, node)):
             yield cmd.NotePrecedent(replace(of_call(source, node), is_before=True))
             yield cmd.Inherit(Place(name), derive_id(trace_id, f"task {name}"), None, node.plan)
+    # All of them, or the new way would make a change that the old way has made.
     for item, by_name in run.patches.items():
-        decided = (
-            ev.PatchDecided(name, item, answer)
-            for name, (answer, at) in by_name.items()
-            if at < cut
-        )
-        yield from map(cmd.DecidePatch, decided)
+        yield from (cmd.DecidePatch(ev.PatchDecided(n, item, was)) for n, was in by_name.items())
+    yield from map(cmd.Deliver, _messages(source, fork, cut))
+
+
+def _messages(source: State, fork: Fork, cut: int) -> Iterator[ev.MessageDelivered]:
+    """Those that it took from there on, or never took. A child that is repeated sends its own."""
     taken = [n for n in source.nodes.values() if n.letter and n.finished_sequence >= cut]
-    # One that was inherited came before all of its own, and has its place in another log.
     taken.sort(key=lambda node: node.finished_sequence)
-    own = [
-        *(n.letter for n in taken if n.letter and not n.inherited_from),
-        *run.inbox.letters.values(),
-    ]
+    # One that was inherited came before all of its own, and has its place in another log.
     inherited = (n.letter for n in taken if n.letter and n.inherited_from)
+    own = [n.letter for n in taken if n.letter and not n.inherited_from]
+    own += source.the_run().inbox.letters.values()
+    plans = (source.nodes[each].plan for each in fork.repeat if each in source.nodes)
+    repeated = {sender_name(each.child_id) for each in plans if isinstance(each, plan.Spawn)}
     for letter in (*inherited, *sorted(own, key=lambda each: each.sequence)):
-        yield cmd.Deliver(ev.MessageDelivered(letter.topic, letter.value, _BY))
+        if letter.by not in repeated:
+            yield ev.MessageDelivered(letter.topic, letter.value, letter.by, letter.key)
 
 
 def _is_of_a_step(source: State, defaults: Node) -> bool:
@@ -166,9 +169,10 @@ def _nodes(
     source: State, before: dict[str, Node], added: Sequence[ev.NodeAdded]
 ) -> Iterator[cmd.Command]:
     """A definition's. Those before the fork go through again, at once, with their results."""
-    plans = tuple(_without_waiting(each.plan, before) for each in added)
-    yield cmd.AddNodes(plans, {each.plan.id: each.terms for each in added})
+    yield cmd.AddNodes(tuple(each.plan for each in added), {e.plan.id: e.terms for e in added})
     yield cmd.CloseGraph()
+    # Only afterwards, since a fork of this one needs them as they were.
+    yield from map(cmd.ReplacePlan, filter(None, (_without_waiting(e.plan, before) for e in added)))
     for node in before.values():
         yield from (
             cmd.NotePrecedent(replace(p, is_before=True)) for p in of_tasks(source, node) if p.task
@@ -177,27 +181,22 @@ def _nodes(
             yield cmd.Answer(node.id, node.answer, _BY)
 
 
-def _without_waiting(its_plan: plan.NodePlan, before: dict[str, Node]) -> plan.NodePlan:
+def _without_waiting(its_plan: plan.NodePlan, before: dict[str, Node]) -> plan.NodePlan | None:
     match its_plan:
         case plan.Gate(target=target) if target in before:
             return plan.Checkpoint(its_plan.id, its_plan.depends_on)
         case plan.Sleep() if its_plan.id in before:
-            return replace(its_plan, duration_ms=0)
-        case plan.Operation() if its_plan.id in before:
+            return replace(its_plan, duration_ms=0, until=None)
+        case plan.Operation(gate=str()) if its_plan.id in before:
             return replace(its_plan, gate=None)
         case _:
-            return its_plan
+            return None
 
 
 def _later_precedents(
     source: State, before: dict[str, Node], relatives: Iterable[State]
 ) -> list[ev.Precedent]:
     """With those that it has from others and has not used, since they may be pruned."""
-    inheritance = source.the_run().inheritance
-    unused = (
-        each
-        for each in inheritance.precedents.values()
-        if each.id not in inheritance.used and not each.is_before
-    )
+    unused = source.the_run().inheritance.unused()
     later = (each for each in standing_changes(source) if each.node_id not in before)
     return [*later, *unused, *new_precedents(source, relatives)]

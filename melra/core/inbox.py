@@ -17,6 +17,12 @@ class Letter(Value):
     at: int
     topic: str
     value: Reply
+    by: str
+    key: str | None
+
+
+def sender_name(run_id: str) -> str:
+    return f"run:{run_id}"
 
 
 class Inbox(Struct, array_like=True):

@@ -1,5 +1,6 @@
 """What a fork has to inherit, and which of that a call is to get."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
 
@@ -31,6 +32,18 @@ class Inheritance(Struct, array_like=True):
 
     def at(self, call: str) -> list[Precedent]:
         return [self.precedents[each] for each in self.by_call.get(call, ())]
+
+    def unused(self) -> Iterator[Precedent]:
+        """The changes that no call has inherited yet."""
+        return (p for p in self.precedents.values() if not (p.is_before or p.id in self.used))
+
+    def for_the_next_history(self) -> "Inheritance":
+        """There a call's id means nothing, so they are found only by what they asked for."""
+        left = Inheritance()
+        for each in self.unused():
+            left.add(each)
+        left.by_call.clear()
+        return left
 
     def had_by(self, call: str) -> Precedent | None:
         return self.precedents[self.used_at[call]] if call in self.used_at else None

@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from melra.core import commands as cmd
 from melra.core import events as ev
 from melra.core.decide.launching import creation_of
+from melra.core.inbox import sender_name
+from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import RunStatus
-from melra.core.plan import Join, Send, Spawn
+from melra.core.plan import Send, Spawn
 from melra.core.state import Run, State
 from melra.core.ties import Parent
 from melra.core.values import Origin, derive_id
@@ -37,7 +39,9 @@ def after_abandoning(state: State, event: ev.RunAbandoned) -> Iterator[Addressed
 
 
 def delivery_of(sender_id: str, plan: Send) -> cmd.Deliver:
-    return cmd.Deliver(ev.MessageDelivered(plan.topic, plan.value, f"run:{sender_id}", plan.key))
+    return cmd.Deliver(
+        ev.MessageDelivered(plan.topic, plan.value, sender_name(sender_id), plan.key)
+    )
 
 
 def sorted_out(
@@ -79,9 +83,13 @@ def _caused_by(state: State, run: Run, event: ev.Event) -> Iterator[Addressed]:
 
 
 def _children_to_retry(state: State, run: Run) -> Iterator[str]:
-    for node in map(state.nodes.__getitem__, run.failure.culprits if run.failure else ()):
-        if isinstance(node.plan, Join) and node.plan.child_id in run.own_children:
-            yield node.plan.child_id
+    """Each that has failed, unless the body has dealt with that."""
+    for name in run.own_children:
+        child = run.children[name]
+        is_handled = any(state.nodes[each].status is NodeStatus.FAILED for each in child.joins)
+        is_wanted = child.joins or not child.is_detached
+        if child.standing.status is RunStatus.FAILED and is_wanted and not is_handled:
+            yield name
 
 
 def _child_of(state: State, run: Run, plan: Spawn) -> ev.RunCreated:

@@ -28,7 +28,7 @@ from melra.core.machines.node import PROCEEDING, NodeStatus
 from melra.core.machines.run import ENDED, RunStatus
 from melra.core.machines.task import OPEN, TaskStatus
 from melra.core.ordered import OrderedSet
-from melra.core.plan import Compensation, Condition, Gate, Loop, NodePlan, Terms
+from melra.core.plan import Compensation, Condition, Gate, Loop, NodePlan, Operation, Terms
 from melra.core.ties import Child, Standing
 from melra.core.values import (
     FIRST_HOST,
@@ -279,8 +279,7 @@ class Run(Struct, array_like=True):
     history: int = 0  # how many have ended before it
     began_at: int = 0
     successor: Program | None = None  # once its body has asked to begin again
-    # By item and by name: each answer, and its sequence.
-    patches: dict[str, dict[str, tuple[bool, int]]] = field(default_factory=dict)
+    patches: dict[str, dict[str, bool]] = field(default_factory=dict)  # by item, and by name
     # For each point in its body, how many updates it has emitted there, and as of which sequence.
     emitted: dict[str, tuple[int, int]] = field(default_factory=dict)
     buggy_code: tuple[bytes, ...] = ()  # the digests that have suspended it where it now stands
@@ -457,9 +456,14 @@ class State(Struct, array_like=True):
     ) -> tuple[Precedent, bool] | None:
         """As `Inheritance.match`. None if the call is to be made."""
         run, node = self.the_run(), self.nodes.get(place.node)
-        if run.created.fork is None or place.node in run.created.fork.repeat:
+        if run.created.fork is None:
             return None
-        return run.inheritance.match(call_at(place, node.iteration if node else 1), request, alike)
+        found = run.inheritance.match(call_at(place, node.iteration if node else 1), request, alike)
+        if place.node not in run.created.fork.repeat:
+            return found
+        # Of a node with many changes, only those that differ are made again.
+        has_many = node is not None and not (run.is_program or isinstance(node.plan, Operation))
+        return found if has_many and found and found[1] else None
 
     def step_key_of(self, task: Task) -> str | None:
         """What a step that is under way, or in doubt, was given to tell its provider."""

@@ -12,7 +12,7 @@ from melra.core.compounds import in_parts
 from melra.core.events import Record
 from melra.engine.boundaries import Boundary, Observer, commit_crossing
 from melra.engine.proposals import Batch, Masking, Proposal, apply
-from melra.engine.reach import Reach
+from melra.engine.reach import Reach, needs_holding
 from melra.errors import LogDamaged, MelraError
 from melra.log.appender import Appender
 from melra.log.journal import Journal
@@ -112,7 +112,7 @@ class Committer:
         journal = self._journal
         with journal.write(synced=commit.synced, alone=False) as writer:
             if holds or journal.is_shared or commit.counts_permits:
-                _hold(writer, commit, all_streams=holds)
+                _hold(journal, writer, commit, all_streams=holds)
             appender = Appender(writer, writer.session() if journal.is_shared else None)
             now = journal.now()
             reach = Reach(journal, appender, now, self._mask, commit.others, commit.taken)
@@ -171,13 +171,18 @@ class Committer:
             self.on_behind()
 
 
-def _hold(writer: Writer, commit: _Commit, *, all_streams: bool) -> None:
+def _hold(journal: Journal, writer: Writer, commit: _Commit, *, all_streams: bool) -> None:
     """Before the time is read, from which a rate is reckoned."""
     if all_streams:
         writer.hold({stream.id for stream in (*commit.pending, *commit.others)})
         commit.others.clear()
-    elif contended := [stream.id for stream in commit.pending if stream.contention]:
-        writer.hold(contended)
+    elif journal.is_shared:
+        # In one statement, and so in one order, or two runs that send to each other would deadlock.
+        consulted = (each.consults for each in chain(*commit.pending.values()) if each.consults)
+        wanted = {stream.id for stream in commit.pending if stream.contention}
+        wanted.update(filter(partial(needs_holding, journal), consulted))
+        if wanted:
+            writer.hold(wanted)
     if commit.counts_permits:
         writer.hold_limits()
 

@@ -108,7 +108,12 @@ class Reach(Struct):
         if kind is CreateRun:
             stream.is_new = not stream.state.sequence
         elif journal.is_shared and not self._appender.turned_to(stream_id):
-            is_ours = kind is StoreUpdates or journal.leases.has(stream_id)
-            if stream.contention or not (is_ours and stream.state.sequence):
+            is_own = kind is StoreUpdates and stream.state.sequence
+            if not is_own and needs_holding(journal, stream_id):
                 writer.hold([stream_id])
         return stream
+
+
+def needs_holding(journal: Journal, stream_id: str) -> bool:
+    """Unless this process drives it undisturbed, it is likely to have moved."""
+    return not journal.leases.has(stream_id) or bool(journal.shared[stream_id].contention)

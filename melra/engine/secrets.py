@@ -13,8 +13,9 @@ from msgspec import Struct, json
 from melra.core.machines.node import FINISHED
 from melra.core.plan import Call, Question, Send, Spawn
 from melra.core.state import Node, State
+from melra.core.values import Fault
 from melra.evidence.quotations import Span, Values, masked, placed
-from melra.evidence.redaction import MIN_SECRET_CHARS, shown_and_hidden
+from melra.evidence.redaction import HIDDEN, MIN_SECRET_CHARS, shown_and_hidden
 from melra.spec.stored import as_written, decode_expressions
 
 ARGUMENTS = "arguments"
@@ -149,7 +150,20 @@ def _handled_at(state: State, node: Node) -> list[Any]:
             hidden.append(json.decode(value.text) if value.is_json else value.text)
     if node.standing and node.standing.result:
         hidden.append(json.decode(node.standing.result))
+    if node.standing and node.standing.error:
+        hidden += _masked_in(node.standing.error)
     return hidden
+
+
+def _masked_in(fault: Fault) -> list[str]:
+    """What another run has hidden in its error."""
+    first, *pieces = fault.message.split(HIDDEN)
+    exact, at, found = fault.exact or "", len(first), []
+    for number, piece in enumerate(pieces, 1):
+        end = len(exact) - len(piece) if number == len(pieces) else exact.find(piece, at)
+        found.append(exact[at:end])
+        at = end + len(piece)
+    return found if exact else []
 
 
 def _texts_in(document: Any) -> list[str]:

@@ -55,10 +55,10 @@ class Watcher:
         if not was_eager:
             self._expecting.set()
 
-    def announce(self, stream_id: str, *sequence: int) -> None:
+    def announce(self, stream_id: str, sequence: float = math.inf) -> None:
         """For this process's own appends, from any thread."""
         if stream_id in self._listeners or None in self._listeners:
-            self._scheduler.post(partial(self._tell, stream_id, *sequence))
+            self._scheduler.post(partial(self._tell, stream_id, sequence))
 
     def _poll(self) -> Job[None]:
         journal, seen, clock, asks_at = self._journal, None, 0.0, 0.0
@@ -98,9 +98,9 @@ class Watcher:
             self._tell(None)
         return cursor
 
-    def _tell(self, stream_id: str | None, *sequence: int) -> None:
+    def _tell(self, stream_id: str | None, sequence: float = math.inf) -> None:
         if stream_id is not None and (listeners := self._listeners.get(stream_id)):
-            listeners.notify(*sequence)
+            listeners.notify(sequence)
         if listeners := self._listeners.get(None):
             listeners.notify()
 

@@ -54,9 +54,7 @@ class Stream:
         self.id = stream_id
         self.kept: list[KeptOutcome] = []
         self.unsent = Unsent()
-        self.contention = (
-            0  # for so many commits it is held first, since others have been appending
-        )
+        self.contention = 0  # for so many commits it is held first, as others append to it
         self.keys, self._reading = keys, reading
         self.forget()
 

@@ -38,6 +38,7 @@ class Awaited(Protocol):
     id: str
     scope: Scope
     is_cancelled: bool
+    ends_with_its_body: bool
 
     @property
     def ended(self) -> object: ...
@@ -76,6 +77,7 @@ class AsyncBody:
         self._new_timers: dict[str, float] = {}  # each with its delay
         self._deadlines: dict[str, int] = {}
         self._begun: list[Awaited] = []
+        self._open: dict[asyncio.Future[None], None] = {}  # of calls that end with the body
         self._queued, self.has_slots = SlotQueues(), False
         self._running: dict[str, Awaited] = {}
         self._stopped: dict[str, Awaited] = {}  # they wait for a person or a time
@@ -245,6 +247,9 @@ class AsyncBody:
     async def result_of(self, call: Awaited) -> Any:
         future = self.loop.create_future()
         self._listeners[call.id] = partial(_resolve, future)
+        if call.ends_with_its_body and call.scope.parent is None:
+            self._open[future] = None
+            future.add_done_callback(self._open.pop)
         if call.id in self._ends and call.find_end():
             heappush(self._to_hear, (self._ends[call.id], call.id))
         else:
@@ -310,6 +315,8 @@ class AsyncBody:
     async def _run_main(self) -> None:
         try:
             self.outcome = await self._main(), None
+            for future in [*self._open]:
+                future.cancel()
         except BaseException as error:
             self.outcome = None, error if self._replay.is_closed else self.loop.explained(error)
             self._replay.is_over |= not isinstance(error, Unwind)

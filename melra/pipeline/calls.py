@@ -52,6 +52,7 @@ _ASKED = (NodeStatus.AWAITING_APPROVAL, NodeStatus.AWAITING_INPUT, NodeStatus.CA
 class Call(ABC):
     is_mutation = False
     is_cancelled = False  # by an async body. It is then withdrawn rather than left to wait
+    ends_with_its_body = False  # since nothing could be done with what it gives after that
     can_run_here = True  # on a plain body's own thread
 
     def __init__(self, scope: Scope, node_id: str, *plans: plan.NodePlan) -> None:

@@ -102,6 +102,8 @@ class SpawnCall(TasklessCall):
 
 
 class JoinCall(TasklessCall):
+    ends_with_its_body = True
+
     def __init__(self, scope: Scope, node_id: str, child: Child) -> None:
         self._child = child
         super().__init__(scope, node_id, plan.Join(node_id, (), child.id))

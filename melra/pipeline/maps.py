@@ -82,7 +82,7 @@ class Map(ABC):
     """One whose items run on the scheduler. They end in no fixed order, so an async body hears
     only of the whole, whose end is logged."""
 
-    can_run_here, _is_awaited = True, False
+    can_run_here, ends_with_its_body, _is_awaited = True, False, False
 
     def __init__(self, items: Items) -> None:
         self.id, self.scope, self.ended = items.id, items.scope, False

@@ -25,6 +25,7 @@ from melra.pipeline.waits import TasklessCall, reply_of, value_of
 
 T = TypeVar("T", covariant=True)
 MAX_TOPICS, MAX_NAME_CHARS = 100, 200
+_PASS_OVER = "It counts as received, so mend `returns`, or catch this and receive the next"
 
 
 @dataclass(frozen=True)
@@ -133,6 +134,8 @@ class SendCall(TasklessCall):
 
 
 class ReceiveCall(TasklessCall):
+    ends_with_its_body = True
+
     def __init__(self, scope: Scope, its_plan: plan.Receive, annotation: Any) -> None:
         self._plan, self._annotation = its_plan, annotation
         self._is_given_up = self._is_put_back = False
@@ -165,7 +168,7 @@ class ReceiveCall(TasklessCall):
         value = super().result()
         if isinstance(value, _Unfit):
             # Anybody can send anything, so a body must be able to catch this and go on.
-            raise UsageError("message_unusable", value.why)
+            raise UsageError("message_unusable", f"{value.why}. {_PASS_OVER}")
         assert self.ended
         letter = self.ended[1].letter
         assert letter

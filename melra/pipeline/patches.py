@@ -35,11 +35,9 @@ class Patches:
     def __init__(self, replay: Replay) -> None:
         self._met, self._unsent = replay.met, replay.owner.stream.unsent
         self._is_dry = replay.is_dry
-        recorded = replay.state.the_run().patches
-        self._decided = {
-            item: {name: answer for name, (answer, _) in its.items()}
-            for item, its in recorded.items()
-        }
+        run = replay.state.the_run()
+        self._decided = {item: dict(by_name) for item, by_name in run.patches.items()}
+        self._inheritance = run.inheritance
         # For each item, the last recorded call of each map in it, and under "" of the rest of it.
         self._last: dict[str, dict[str, tuple[int, str]]] = {}
         for node in replay.recorded.values():
@@ -60,6 +58,8 @@ class Patches:
 
     def _has_passed(self, levels: list[tuple[str, str]]) -> bool:
         """Whether the record goes on beyond here. What other items have done says nothing."""
+        if any(self._inheritance.unused()):
+            return True  # The source of this fork went on, and made a change.
         lasts = (
             last
             for item, our_map in levels

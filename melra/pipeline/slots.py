@@ -33,6 +33,8 @@ class SlotWait:
 
     is_cancelled, wake_at = False, None
 
+    ends_with_its_body = False
+
     def __init__(self, item: "Scope") -> None:
         self.id, self.scope, self.ended = f"{item.path}/(wait for a slot)", item, False
 

@@ -178,6 +178,27 @@ def test_a_cancel_reaches_and_undoes_all_but_a_detached_child(world, engine):
     assert sorted(world.effects) == ["book:deep", "book:free", "undo book:deep"]
 
 
+def test_one_retry_takes_up_every_failed_child(world, engine):
+    charge = world.step(
+        "charge", fails_on=Declined, raises={f"charge:{n}": Declined() for n in "ab"}
+    )
+    pay = flow(lambda name: charge(name))
+    world.failure(lambda: [each.result() for each in [melra.spawn(pay, name) for name in "ab"]])
+    assert engine.retry(RUN).result == ["charge:a", "charge:b"]
+
+
+def test_what_a_child_hides_in_its_error_is_hidden_in_its_parents(world, engine):
+    secret = "tok_91c2e77ab0f3d4"
+    token = melra.read(name="token")(lambda: secret)
+
+    @flow
+    def login() -> None:
+        raise melra.Fail(f"{token()} is refused")
+
+    assert secret in str(world.failure(lambda: melra.spawn(login).result()))
+    assert secret not in str(engine.events(RUN))
+
+
 def test_a_cancelled_child_fails_its_parent(world, engine):
     @flow
     def waits() -> None:

@@ -21,6 +21,18 @@ def world(world):
     return world
 
 
+def call_of(kind, name, function):
+    kind(name=f"forked_{name}")(function)
+    return {"kind": "python", "action": "call", "function": f"forked_{name}"}
+
+
+def approved(engine, run):
+    while run.status == "awaiting_approval":
+        engine.approve(run.waiting[0].task_id)
+        run = engine.resume(run.id)
+    return run
+
+
 def rising(name="rate"):
     numbers = count(1)
     return melra.read(name=name)(lambda: next(numbers))
@@ -194,6 +206,71 @@ def test_a_run_that_its_child_has_failed_is_to_be_retried_and_not_forked(world, 
     assert engine.retry(RUN).result == "charge"
 
 
+@pytest.mark.parametrize("source_had_the_patch", [False, True])
+def test_a_fork_and_a_fork_of_that_keep_to_their_sources_side_of_a_patch(
+    world, engine, source_had_the_patch
+):
+    rate, old, new = rising(), world.step("old"), world.step("new")
+    has_the_patch = [source_had_the_patch]
+
+    def body():
+        rate()
+        (new if has_the_patch[0] and melra.patched("charging") else old)()
+        return rate()
+
+    world.run(body)
+    has_the_patch[0] = True
+    for at in ("rate#1", "rate#2"):
+        assert forked(engine, "rate#1", forked(engine, at).id).status == "verified_complete"
+    assert world.effects == ["new" if source_had_the_patch else "old"]
+
+
+def test_a_change_is_still_inherited_in_the_forks_next_history(world, engine):
+    rate, charge = rising(), world.step("charge")
+    world.run(lambda: melra.continue_as_new() if rate() == 2 else charge())
+    assert forked(engine, "rate#1").result == "charge"
+    assert world.effects == ["charge"]
+
+
+@pytest.mark.parametrize("at", ["melra.receive#1", "melra.receive#2"])
+def test_a_fork_knows_the_keys_of_its_sources_messages(world, engine, at):
+    def body():
+        heard = [melra.receive("say").value, melra.receive("say").value]
+        return [*heard, melra.receive("say").value] if melra.current().run_id != RUN else heard
+
+    world.run(body)
+    for key in "ab":
+        engine.send(RUN, "say", key, key=key)
+    world.run(body)
+    fork = engine.fork(RUN, at)
+    for key in "abc":
+        engine.send(fork.id, "say", key, key=key)
+    assert engine.resume(fork.id).result == ["a", "b", "c"]
+
+
+def test_to_repeat_a_for_each_makes_only_the_changes_that_differ(engine):
+    lists, paid = iter([["a", "b", "typo"], ["a", "b", "c"]]), []
+    payees = call_of(melra.read, "payees", lambda: next(lists))
+    pay = call_of(melra.mutation, "pay", lambda who: paid.append(who))
+    body = [doc.request(pay | {"kwargs": {"who": "${{ item }}"}})]
+    each = {"id": "each", "type": "for_each", "items": "nodes.payees.result.value", "body": body}
+    nodes = [doc.node("payees", doc.request(payees)), each | {"dependsOn": ["payees"]}]
+    engine.plan({"name": "paying", "nodes": nodes}, run_id=RUN)
+    approved(engine, engine.resume(RUN))
+    assert approved(engine, forked(engine, "payees", repeat=["each"])).status == "verified_complete"
+    assert sorted(paid) == ["a", "b", "c", "typo"]
+
+
+def test_a_fork_of_a_fork_still_has_its_approval_node(engine):
+    look = doc.request(call_of(melra.read, "look", lambda: 1))
+    gate = {"id": "gate", "type": "approval", "forNodeId": "gated", "dependsOn": ["first"]}
+    nodes = [doc.node("first", look), gate, doc.node("gated", look, "gate")]
+    engine.plan({"name": "gated", "nodes": [*nodes, doc.node("last", look, "gated")]}, run_id=RUN)
+    approved(engine, engine.resume(RUN))
+    assert (fork := forked(engine, "last")).status == "verified_complete"
+    assert forked(engine, "first", fork.id).status == "awaiting_approval"
+
+
 def test_a_change_that_was_undone_or_refused_is_made_again(world, engine):
     book = world.step("book", undo=world.undo)
     charge = world.step("charge", fails_on=Declined, raises={"charge": Declined()})
@@ -315,14 +392,10 @@ def test_the_source_of_a_live_fork_is_not_pruned_and_a_known_id_gives_that_fork(
 
 
 def test_a_definition_is_forked_at_a_node(machine, engine):
-    def counted(name, kind, function):
-        kind(name=f"forked_{name}")(function)
-        return {"kind": "python", "action": "call", "function": f"forked_{name}"}
-
     effects, numbers = [], count(1)
-    early = counted("early", melra.read, lambda: next(numbers))
-    charge = counted("charge", melra.mutation, lambda: effects.append("charge"))
-    bill = counted("bill", melra.mutation, lambda amount: effects.append(amount))
+    early = call_of(melra.read, "early", lambda: next(numbers))
+    charge = call_of(melra.mutation, "charge", lambda: effects.append("charge"))
+    bill = call_of(melra.mutation, "bill", lambda amount: effects.append(amount))
     amount = {"kwargs": {"amount": "${{ nodes.rate.result.value }}"}}
     nodes = [
         doc.node("early", doc.request(early)),
@@ -336,15 +409,12 @@ def test_a_definition_is_forked_at_a_node(machine, engine):
     engine.plan({"name": "billing", "nodes": nodes, "outputs": outputs}, run_id=RUN)
     engine.answer(RUN, "ok", "yes")
 
-    def approved(run):
-        while run.status == "awaiting_approval":
-            engine.approve(run.waiting[0].task_id)
-            run = engine.resume(run.id)
-        return run
-
-    assert approved(engine.resume(RUN)).result == {"early": 1, "rate": 2}
-    assert approved(forked(engine, "rate")).status == "suspended"
-    assert approved(forked(engine, "rate", repeat=["bill"])).result == {"early": 1, "rate": 4}
+    assert approved(engine, engine.resume(RUN)).result == {"early": 1, "rate": 2}
+    assert approved(engine, forked(engine, "rate")).status == "suspended"
+    assert approved(engine, forked(engine, "rate", repeat=["bill"])).result == {
+        "early": 1,
+        "rate": 4,
+    }
     assert forked(engine, "bill").result == {"early": 1, "rate": 2}
     assert effects == ["charge", 2, 4]
 

@@ -80,6 +80,20 @@ def test_each_history_has_step_keys_of_its_own_and_keeps_its_receipts(world, eng
     assert prune(engine).runs == 1
 
 
+def test_a_receive_that_is_left_waiting_takes_nothing_from_the_next_history(world, engine):
+    async def body(ticks: int) -> int:
+        stop, tick = (asyncio.ensure_future(melra.receive(each)) for each in ("stop", "tick"))
+        await asyncio.wait([stop, tick], return_when=asyncio.FIRST_COMPLETED)
+        return ticks if stop.done() else melra.continue_as_new(ticks + 1)
+
+    for _ in range(3):
+        world.run(body, 0)
+        engine.send(RUN, "tick")
+    world.run(body, 0)
+    engine.send(RUN, "stop")
+    assert world.run(body, 0).result == 3
+
+
 def test_a_failure_undoes_only_its_own_history(world):
     book = world.step("book", undo=world.undo)
 

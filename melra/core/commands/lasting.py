@@ -22,6 +22,12 @@ class NotePrecedent(Command):
     precedent: Precedent
 
 
+class ReplacePlan(Command):
+    """Of a fork's node that has yet to begin."""
+
+    plan: NodePlan
+
+
 class Inherit(Command):
     """Gives a call its precedent if it has one, or suspends the fork if that asked for another."""
 

@@ -70,6 +70,7 @@ _RULES: dict[type[cmd.Command], Callable[[State, Any, int], list[Event]]] = {
     cmd.DecidePatch: lasting.decide_patch,
     cmd.NoteFork: lasting.note_fork,
     cmd.NotePrecedent: lasting.note_precedent,
+    cmd.ReplacePlan: lasting.replace_plan,
     cmd.Inherit: lasting.inherit,
     cmd.Elapse: nodes.elapse,
     cmd.BeginNode: nodes.begin,

@@ -32,6 +32,10 @@ def note_precedent(state: State, command: cmd.NotePrecedent, now: int) -> list[e
     return [ev.PrecedentNoted(command.precedent)]
 
 
+def replace_plan(state: State, command: cmd.ReplacePlan, now: int) -> list[ev.Event]:
+    return [ev.NodePrepared(command.plan.id, command.plan)]
+
+
 def inherit(state: State, command: cmd.Inherit, now: int) -> list[ev.Event]:
     run, place = state.the_run(), command.place
     found = state.precedent_for(place, command.request, command.alike)

@@ -8,21 +8,33 @@ from melra.core.ordered import OrderedSet
 from melra.core.plan import Spawn
 from melra.core.state import Node, Run, State
 
-# What outlasts a history. The rest of a run begins anew.
-_CARRIED = (
-    *("status", "started_at", "clocked_at", "unattended", "operator_halted", "kept_answers"),
-    *("launch", "deadline", "named_arguments", "has_permits"),
-    *("inbox", "live_children", "is_tied", "told_parent", "told_parent_at"),
-)
-
 
 def begin_again(state: State, old: Run) -> None:
-    state.ended_history = None
+    state.ended_history = None  # so that they make no chain
     state.ended_history, now = copy(state), state.updated_at
-    run = state.run = Run(old.created, True, body_due=True, history=old.history + 1)
-    run.program, run.began_at = old.successor, now
-    for name in _CARRIED:
-        setattr(run, name, getattr(old, name))
+    run = state.run = Run(
+        old.created,
+        is_program=True,
+        body_due=True,
+        program=old.successor,
+        history=old.history + 1,
+        began_at=now,
+        status=old.status,
+        started_at=old.started_at,
+        clocked_at=old.clocked_at,
+        unattended=old.unattended,
+        kept_answers=old.kept_answers,
+        launch=old.launch,
+        deadline=old.deadline,
+        named_arguments=old.named_arguments,
+        has_permits=old.has_permits,
+        inbox=old.inbox,
+        is_tied=old.is_tied,
+        live_children=old.live_children,
+        told_parent=old.told_parent,
+        told_parent_at=old.told_parent_at,
+        inheritance=old.inheritance.for_the_next_history(),
+    )
     for name in old.live_children:
         run.children[name] = child = copy(old.children[name])
         run.own_children[name], child.joins = None, ()
@@ -43,3 +55,5 @@ def inherit(run: Run, node: Node, event: ev.NodeInherited) -> None:
         talking.add_child(run, node.plan, precedent.standing)
     else:
         node.letter, node.standing = precedent.letter, precedent.standing
+    if node.letter and node.letter.key is not None:
+        run.message_keys.include(node.letter.key)

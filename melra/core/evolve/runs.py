@@ -94,7 +94,7 @@ def _evolve_ties(state: State, run: Run, event: ev.Event) -> None:
         case ev.RunContinued():
             lasting.begin_again(state, run)
         case ev.PatchDecided():
-            run.patches.setdefault(event.item, {})[event.name] = event.is_patched, state.sequence
+            run.patches.setdefault(event.item, {})[event.name] = event.is_patched
         case ev.RunForked():
             run.forks += (event.fork_id,)
         case ev.PrecedentNoted():

@@ -10,7 +10,9 @@ from melra.core.ties import Child, Standing
 
 
 def deliver(state: State, run: Run, event: ev.MessageDelivered) -> None:
-    run.inbox.put(Letter(state.sequence, state.updated_at, event.topic, event.value))
+    run.inbox.put(
+        Letter(state.sequence, state.updated_at, event.topic, event.value, event.by, event.key)
+    )
     if event.key is not None:
         run.message_keys.include(event.key)
     run.body_due |= any(letter_for(run, state.nodes[each]) for each in run.receivers)

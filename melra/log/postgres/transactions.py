@@ -98,6 +98,7 @@ class Writing(Reading, LineWriter):
         self._changes, self._payloads = _Changes(), bytearray()
         self._projected: set[str] = set()
         self._seen: set[str] = set()  # the streams that may no longer be presumed
+        self._held: set[str] = set()
         self._holds_limits = self._is_whole = False
 
     def presumes(self, stream: str, last_hash: bytes) -> bool:
@@ -113,7 +114,10 @@ class Writing(Reading, LineWriter):
         return bool(found[0][0])
 
     def hold(self, streams: Collection[str]) -> None:
+        if self._held.issuperset(streams):
+            return
         self._seen.update(streams)
+        self._held.update(streams)
         self.run("SELECT FROM streams WHERE id = ANY($1) ORDER BY id FOR NO KEY UPDATE", [*streams])
 
     def hold_limits(self) -> None:
