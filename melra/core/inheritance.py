@@ -3,12 +3,16 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
+from operator import attrgetter
 
 from msgspec import DecodeError, Struct, field, json
 
 from melra.core.events import Precedent
 from melra.core.plan import Call, NodePlan, Send, Spawn
 from melra.core.values import Place
+
+# Stands for all that a run has done in later histories, which no call can inherit.
+CONTINUATION = "melra.continue_as_new"
 
 
 class Inheritance(Struct, array_like=True):
@@ -40,7 +44,7 @@ class Inheritance(Struct, array_like=True):
     def for_the_next_history(self) -> "Inheritance":
         """There a call's id means nothing, so they are found only by what they asked for."""
         left = Inheritance()
-        for each in self.unused():
+        for each in filter(attrgetter("request"), self.unused()):
             left.add(each)
         left.by_call.clear()
         return left
@@ -96,10 +100,10 @@ def request_of(plan: NodePlan) -> bytes | None:
 
 
 def _in_order(request: bytes) -> bytes:
-    """Neither the order of a dict's keys nor how a call gave its arguments is part of it."""
+    """Its operation alone, and with no order among a dict's keys."""
     with suppress(DecodeError):
         tree = json.decode(request)
-        if isinstance(tree, dict):
-            tree.pop("asGiven", None)
-        return json.encode(tree, order="sorted")
+        return json.encode(
+            tree.get("operation") if isinstance(tree, dict) else tree, order="sorted"
+        )
     return request

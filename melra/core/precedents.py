@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from melra.core import events as ev
 from melra.core import plan
 from melra.core.defaults import with_defaults
-from melra.core.inheritance import call_at, request_of
+from melra.core.inheritance import CONTINUATION, call_at, request_of
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.task import OPEN, TaskStatus
 from melra.core.state import Node, State, Task
@@ -16,7 +16,9 @@ from melra.core.values import Effect, Evidence, Place, Strength
 
 def standing_changes(state: State) -> Iterator[ev.Precedent]:
     """Each that it has made or inherited, or may have made under a step key, and has not undone."""
-    gone = undone(state)
+    gone, run = undone(state), state.the_run()
+    if run.successor and not run.ending:
+        yield ev.Precedent(f"{state.id} {CONTINUATION}", state.id, CONTINUATION, CONTINUATION, None)
     for node in state.nodes.values():
         if node.is_compensation or node.id in gone:
             continue

@@ -37,7 +37,7 @@ class Patches:
         self._is_dry = replay.is_dry
         run = replay.state.the_run()
         self._decided = {item: dict(by_name) for item, by_name in run.patches.items()}
-        self._inheritance = run.inheritance
+        self._inheritance = None if run.history else run.inheritance
         # For each item, the last recorded call of each map in it, and under "" of the rest of it.
         self._last: dict[str, dict[str, tuple[int, str]]] = {}
         for node in replay.recorded.values():
@@ -58,7 +58,7 @@ class Patches:
 
     def _has_passed(self, levels: list[tuple[str, str]]) -> bool:
         """Whether the record goes on beyond here. What other items have done says nothing."""
-        if any(self._inheritance.unused()):
+        if self._inheritance and any(self._inheritance.unused()):
             return True  # The source of this fork went on, and made a change.
         lasts = (
             last

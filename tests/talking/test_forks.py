@@ -225,6 +225,18 @@ def test_a_fork_and_a_fork_of_that_keep_to_their_sources_side_of_a_patch(
     assert world.effects == ["new" if source_had_the_patch else "old"]
 
 
+def test_only_one_fork_goes_on_into_later_histories(world, engine):
+    rate, charge = rising(), world.step("charge")
+
+    def body(is_later=False):
+        return charge() if is_later else rate() > 1 and melra.continue_as_new(True)
+
+    world.run(body)
+    assert [forked(engine, "rate#1").status for _ in range(2)] == ["verified_complete", "suspended"]
+    assert world.effects == ["charge"]
+    assert forked(engine, "rate#1", repeat=["melra.continue_as_new"]).result == "charge"
+
+
 def test_a_change_is_still_inherited_in_the_forks_next_history(world, engine):
     rate, charge = rising(), world.step("charge")
     world.run(lambda: melra.continue_as_new() if rate() == 2 else charge())
@@ -249,10 +261,10 @@ def test_a_fork_knows_the_keys_of_its_sources_messages(world, engine, at):
 
 
 def test_to_repeat_a_for_each_makes_only_the_changes_that_differ(engine):
-    lists, paid = iter([["a", "b", "typo"], ["a", "b", "c"]]), []
+    lists, paid = iter([["a", "b", "typo"], ["c", "a", "b"]]), []
     payees = call_of(melra.read, "payees", lambda: next(lists))
     pay = call_of(melra.mutation, "pay", lambda who: paid.append(who))
-    body = [doc.request(pay | {"kwargs": {"who": "${{ item }}"}})]
+    body = [doc.request(pay | {"kwargs": {"who": "${{ item }}"}}) | {"goal": "pay ${{ index }}"}]
     each = {"id": "each", "type": "for_each", "items": "nodes.payees.result.value", "body": body}
     nodes = [doc.node("payees", doc.request(payees)), each | {"dependsOn": ["payees"]}]
     engine.plan({"name": "paying", "nodes": nodes}, run_id=RUN)

@@ -11,7 +11,11 @@ def fork_view(source: State, fork: State) -> Json:
     run = fork.the_run()
     assert run.created.fork is not None
     before, repeat = before_fork(source, run.created.fork), run.created.fork.repeat
-    later = (p for p in run.inheritance.precedents.values() if not (p.is_before or p.step_key))
+    later = (
+        p
+        for p in run.inheritance.precedents.values()
+        if p.request and not (p.is_before or p.step_key)
+    )
     changes = [each for each in later if each.node_id not in repeat]
     partial = {each.node_id: None for each in changes if not each.is_whole}
     whole = {each.node_id: None for each in changes if each.node_id not in partial}

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from melra.core import commands as cmd
 from melra.core import events as ev
-from melra.core.inheritance import call_at
+from melra.core.inheritance import CONTINUATION, call_at
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.task import TaskStatus
 from melra.core.plan import Call
@@ -15,7 +15,13 @@ from melra.core.values import Fault
 
 
 def continue_run(state: State, command: cmd.Continue, now: int) -> list[ev.Event]:
-    return [ev.RunContinued()] if state.the_run().is_to_continue else []
+    run = state.the_run()
+    if not run.is_to_continue:
+        return []
+    if (fork := run.created.fork) and CONTINUATION not in fork.repeat:
+        for precedent in run.inheritance.at(CONTINUATION):
+            return [ev.RunSuspended("melra", _differs(state, precedent))]
+    return [ev.RunContinued()]
 
 
 def decide_patch(state: State, command: cmd.DecidePatch, now: int) -> list[ev.Event]:
