@@ -17,7 +17,9 @@ from benchmarks.report import at_least, at_most, figure, median_of, print_table,
 
 # DBOS's ways are tried on this share of the work, to find its fastest.
 TRIAL_SHARE = 0.2
-MIN_RATIO, MAX_GROWTH = 1, 1.2
+MIN_RATIOS = {"children": 3, "trips": 3, "trips_apart": 2, "tokens": 3}
+MAX_GROWTH = 1.2
+CEILINGS = {"worst ms": 100, "MB stored": 10}
 SIZES = {
     "--children": (1000, "children of the parent"),
     "--trips": (1000, "round trips"),
@@ -158,10 +160,15 @@ def report(name, row, ours, theirs, cluster):
     if not row.judged:
         return [limit for case in mine for limit in _flatness(f"{name}, {case[2]}", samples[case])]
     speeds = {case: _speed(row, median_of(samples[case], row.judged)) for case in cases}
-    return [
-        at_least(f"{name}, {case[2]}, against DBOS", speeds[case] / speeds[cases[-1]], MIN_RATIO)
-        for case in (mine if theirs else ())
+    limits = [
+        at_most(f"{name}, {case[2]}, {unit}", max(each[unit] for each in samples[case]), most)
+        for unit, most in CEILINGS.items()
+        for case in (mine if unit in columns else ())
     ]
+    for case in mine if theirs and name in MIN_RATIOS else ():
+        ratio = speeds[case] / speeds[cases[-1]]
+        limits.append(at_least(f"{name}, {case[2]}, against DBOS", ratio, MIN_RATIOS[name]))
+    return limits
 
 
 def _speed(row, measured):
