@@ -51,13 +51,16 @@ class _Family:
         self._runtime, self._head, self._options = runtime, head, options
         self._supervisor: Supervisor | None = None
         self._signal, self._is_closing = Signal(), False
-        self._detached: set[str] = set()
+        self._adopted: set[str] = set()
+        self._detached: set[str] = set()  # of those
 
     def drive(self, first: Sequence[Command]) -> Job[None]:
         runtime, head = self._runtime, self._head
         options = replace(self._options, adopt=self._adopt)
         yield from drive_alone(runtime, head, options, first, self.runner)
         self._adopt_those_left(head.state)
+        for name in awaited_children(head.state) if head.state.run else ():
+            self._adopt(name, False)
         while self._supervisor and (yield from self._until_head_is_due(self._supervisor)):
             try:
                 yield from drive_alone(runtime, head, options, (), self.runner)
@@ -70,7 +73,7 @@ class _Family:
         yield from self.runner.close()
         self._is_closing = True
         if self._supervisor:
-            for member in self._supervisor.runs.values():
+            for member in [*self._supervisor.runs.values()]:
                 member.signal.set()
             yield from self._supervisor.join()
             self._runtime.journal.sync()
@@ -91,8 +94,8 @@ class _Family:
         if is_detached and self._options.adopt:
             self._options.adopt(child_id, True)  # Its engine outlasts this call.
             return
-        if is_detached:
-            self._detached.add(child_id)
+        self._adopted.add(child_id)
+        (self._detached.add if is_detached else self._detached.discard)(child_id)
         with self._runtime.journal.lock:  # The threads of a map may come here at once.
             if self._supervisor is None:
                 interruption, report = self._options.interruption, self._report
@@ -128,30 +131,49 @@ class _Family:
                     has_work(state, self._options, now) or (wake_at and wake_at <= now)
                 ):
                     return True
-                if not any(self._is_busy(each, state) for each in [*supervisor.runs.values()]):
+                seconds = (wake_at - now) / 1000 if wake_at and wake_at > now else None
+                if state.owner:  # A worker has taken it, and its death would be no news.
+                    seconds = LOOK_AGAIN_SECONDS
+                    if not runtime.journal.leases.is_alive(state.owner, head.id):
+                        return True
+                elif not (
+                    any(self._is_busy(each, state) for each in [*supervisor.runs.values()])
+                    or self._goes_on_by_itself(state, state, seconds)
+                ):
                     self._raise_what_holds_it_up(supervisor, state)
                     return False
-                yield Wait(signal, (wake_at - now) / 1000 if wake_at and wake_at > now else None)
+                yield Wait(signal, seconds)
         return False
 
     def _is_busy(self, member: Supervised, head: State) -> bool:
-        if not member.is_at_rest or member.signal.is_set or member.asked_by:
+        if not member.is_at_rest or member.signal.is_set or member.asked_by or member.is_elsewhere:
             return True
         if member.error:
             # One that was spawned by name is for a worker that has its code.
             lacks_code = getattr(member.error, "code", None) in LACKS_CODE
             return lacks_code and member.id in awaited_children(head)
-        if member.owner[1] and member.looks_again_in is not None:
-            return True
-        state = member.stream.state if member.stream else None
-        if member.id in self._detached or not (state and state.run) or state.run.halt:
+        if member.id in self._detached or member.stream is None:
             return False
-        options, seconds = self._options, member.looks_again_in
+        state, seconds = member.stream.state, member.looks_again_in
+        return self._goes_on_by_itself(state, head, seconds)
+
+    def _goes_on_by_itself(self, state: State, head: State, seconds: float | None) -> bool:
+        """For one that nobody is driving, and whose next timer is in so many `seconds`."""
+        if (run := state.run) is None or run.halt or run.has_ended:
+            return False
+        # A worker may have spawned them, and one that is waited for is no longer left to itself.
+        awaited = awaited_children(state)
+        self._detached -= awaited.keys()
+        if unknown := [name for name in awaited if name not in self._adopted]:
+            for name in unknown:
+                self._adopt(name, False)
+            return True
+        options = self._options
         if not options.sleeps(needs_a_person=head.the_run().status in WAITING):
             return False
         if state.in_line or holdup(state) is Holdup.LIMIT:
             return options.longest_wait_ms >= LONG_WAIT_MS
-        has_a_timer = state.run.status not in WAITING and (next_wake(state) or holdup(state))
+        has_a_timer = run.status not in WAITING and (next_wake(state) or holdup(state))
         return bool(has_a_timer) and (seconds or 0) * 1000 <= options.longest_wait_ms
 
     def _raise_what_holds_it_up(self, supervisor: Supervisor, head: State) -> None:

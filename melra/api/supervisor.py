@@ -51,6 +51,7 @@ class Supervised:
     is_picked: bool = False  # from the queue, and so likewise
     is_adopted: bool = False  # a child, which begins here without waiting for a worker
     is_at_rest: bool = False
+    is_elsewhere: bool = False  # another process had it at the last look
     looks_again_in: float | None = None  # seconds, if there is no news
     sequence: int = 0  # as it was left
     error: BaseException | None = None
@@ -131,7 +132,7 @@ class Supervisor:
             self._runtime.watcher.watching(run.id, run.signal.set),
         ):
             while not self._interruption.requested:
-                run.is_at_rest = False
+                run.is_at_rest = run.is_elsewhere = False
                 if self._slots:
                     yield from self._slots.take()
                 is_wanted, seconds = yield from self._look(run)
@@ -169,12 +170,12 @@ class Supervisor:
                     # Loading a long run is costly, so one that has an owner is left as it is.
                     if (owner := run.owner[1]) and journal.leases.is_alive(owner, run.id):
                         run.asked_by = None
-                        return True, LOOK_AGAIN_SECONDS
+                        return True, _left_to_another(run)
                     journal.catch_up(stream := run.stream or journal.unloaded(run.id))
                     if not run.asked_by and stream.state.owner not in (None, owner):
                         # It has been claimed meanwhile, or a crash has lost what was known of it.
                         run.owner = 0, None
-                        return True, LOOK_AGAIN_SECONDS
+                        return True, _left_to_another(run)
                 stream = run.stream = run.stream or stream
                 assert stream
                 run.sequence = stream.state.sequence
@@ -185,7 +186,7 @@ class Supervisor:
                 if (its := stream.state.run) and its.has_ended:
                     break
         except OwnedElsewhere:
-            return True, LOOK_AGAIN_SECONDS
+            return True, _left_to_another(run)
         except GeneratorExit:
             raise
         except BaseException as error:
@@ -267,6 +268,11 @@ class Supervisor:
     def _come_to_rest(self, run: Supervised) -> None:
         run.is_at_rest = True
         run.waiters.notify()
+
+
+def _left_to_another(run: Supervised) -> float:
+    run.is_elsewhere = True
+    return LOOK_AGAIN_SECONDS
 
 
 def _doubts(state: State) -> object:

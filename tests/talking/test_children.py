@@ -239,6 +239,29 @@ def test_run_does_not_wait_for_a_detached_child_which_its_engine_goes_on_with(wo
     assert engine.handle(child).wait(30).result is True
 
 
+def test_run_waits_for_a_detached_child_whose_result_is_wanted(world):
+    @flow
+    def slow() -> int:
+        melra.sleep(0.25)
+        return 5
+
+    assert world.run(lambda: melra.spawn(slow.options(detached=True)).result()).result == 5
+
+
+@pytest.mark.both_stores
+def test_run_waits_for_what_a_worker_has_taken_and_spawned(machine, world):
+    @flow
+    def tree(depth: int) -> int:
+        melra.sleep(0.03)
+        children = [melra.spawn(tree, depth - 1) for _ in range(2 * (depth > 0))]
+        melra.sleep(0.25 * (not depth))
+        return 1 + sum(each.result() for each in children)
+
+    with machine.open_engine(workspace=machine.work) as other:
+        other.work()
+        assert world.run(tree, 3).result == 15
+
+
 @pytest.mark.both_stores
 @pytest.mark.parametrize("how", ["start", "enqueue"])
 def test_more_parents_than_there_are_slots_do_not_keep_their_children_waiting(world, engine, how):
