@@ -32,8 +32,8 @@ from melra.pipeline.launching import Labels, with_options
 from melra.pipeline.scope import Key, Scope, key_text
 
 if TYPE_CHECKING:
-    from melra.pipeline.calls import StepCall
     from melra.pipeline.maps import Items
+    from melra.pipeline.task_calls import StepCall
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
@@ -46,7 +46,7 @@ _ItemKey = Callable[[Any], Key] | None
 @functools.cache
 def _step_calls() -> "type[StepCall]":
     """Declaring a step needs no engine, and an import in every call would be slow."""
-    from melra.pipeline.calls import StepCall
+    from melra.pipeline.task_calls import StepCall
 
     return StepCall
 

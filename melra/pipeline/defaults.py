@@ -12,9 +12,9 @@ from melra.effects.python.context import Kind
 from melra.effects.python.declaration import Declared, DeclaredStep
 from melra.effects.python.signature import Arguments
 from melra.errors import UsageError
-from melra.pipeline.calls import StepCall
 from melra.pipeline.records import recorded_value
 from melra.pipeline.scope import Scope
+from melra.pipeline.task_calls import StepCall
 from melra.values import codec
 from melra.values.factories import Noting
 

@@ -16,9 +16,9 @@ from melra.engine.jobs import Job, Signal, Wait
 from melra.engine.listeners import Listeners
 from melra.errors import UsageError
 from melra.pipeline.bodies import enter, enter_async
-from melra.pipeline.calls import StepCall
 from melra.pipeline.scope import Scope, Unwind, key_text
 from melra.pipeline.slots import ItemSlots, SlotWait
+from melra.pipeline.task_calls import StepCall
 
 MAX_CONCURRENCY = 1024
 

@@ -15,8 +15,8 @@ from melra.effects.python.declaration import (
 )
 from melra.engine import lazy
 from melra.errors import UsageError
-from melra.pipeline.calls import EffectCall, StepCall
 from melra.pipeline.scope import current_scope
+from melra.pipeline.task_calls import EffectCall, StepCall
 from melra.pipeline.waits import QuestionCall, WaitCall
 from melra.spec.source import as_json
 

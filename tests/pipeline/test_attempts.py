@@ -162,6 +162,12 @@ def test_a_check_and_a_fresh_attempt_see_the_first_attempts_key(world):
     assert world.effects == [world.effects[0]] * 3
 
 
+def test_retry_keeps_the_key_of_an_idempotent_step_which_may_have_landed(world):
+    world.failure(flaky(world, melra.idempotent, 1))
+    assert world.engine.retry(RUN).result == "fetched"
+    assert (len(world.effects), len(set(world.effects))) == (2, 1)
+
+
 def test_the_key_changes_when_retry_repeats_a_call_that_failed(world):
     world.failure(flaky(world, melra.mutation, 1, fails_on=OSError))
     assert world.engine.retry(RUN).result == "fetched"

@@ -15,8 +15,9 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
 import anyio
 
 from melra.api import following, messages, runs
+from melra.api.embedded.arguments import checked_runs_at_once
 from melra.api.embedded.embedding import StrPath, Work
-from melra.api.embedded.engine import Engine, Handle, checked_runs_at_once
+from melra.api.embedded.engine import Engine, Handle
 from melra.api.enqueuing import enqueue
 from melra.effects.python.declaration import Duration
 from melra.effects.python.findings import Applied, NotApplied

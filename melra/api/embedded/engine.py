@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar, overload
 
 from melra import notices
 from melra.api import following, messages, runs, tasks
+from melra.api.embedded.arguments import checked_runs_at_once, moment_of, require_text
 from melra.api.embedded.embedding import Embedding, Ending, StrPath, Work
 from melra.api.enqueuing import enqueue
 from melra.api.finding import RunFilter, find_runs
@@ -20,14 +21,13 @@ from melra.core import commands as cmd
 from melra.core.events import AnswerKept
 from melra.core.launching import is_enqueued
 from melra.core.machines.run import ENDED, RunStatus
-from melra.core.values import is_text
 from melra.effects.python.declaration import Duration, invalid, milliseconds
 from melra.effects.python.findings import Applied, NotApplied
 from melra.engine import provenance
 from melra.engine.blocking import WaitingThread
 from melra.engine.driver import BodyBug
 from melra.engine.jobs import Job
-from melra.engine.options import MAX_RUNS_AT_ONCE, Options
+from melra.engine.options import Options
 from melra.errors import UsageError
 from melra.evidence.redaction import scrub
 from melra.pipeline import programs
@@ -306,9 +306,9 @@ class Engine:
             raise invalid(f"{status!r} is not a status; use one of: {', '.join(RunStatus)}")
         if limit is not None and (type(limit) is not int or limit < 1):
             raise invalid(f"limit must be a whole number from 1, not {limit!r:.80}")
-        _require_text(name=name)
+        require_text(name=name)
         journal = self._embedding.runtime.journal
-        moment = None if since is None else _moment(since, journal.now())
+        moment = None if since is None else moment_of(since, journal.now())
         wanted = RunFilter(status and str(status), name, checked_labels(labels or {}), moment)
         return [*map(self._embedding.view, find_runs(journal, wanted, limit))]
 
@@ -319,14 +319,14 @@ class Engine:
             return [event_view(stream.state, record) for record in stream.records(reader)]
 
     def approve(self, task_id: str, *, by: str | None = None, reason: str | None = None) -> None:
-        _require_text(reason=reason)
+        require_text(reason=reason)
         runtime = self._embedding.runtime
         stream = open_task(runtime, task_id, self._embedding.stream)
         tasks.approve(runtime, stream, task_id, self._who(by), reason)
 
     def reject(self, task_id: str, *, by: str | None = None, reason: str | None = None) -> None:
         """The body gets `Rejected` from that call."""
-        _require_text(reason=reason)
+        require_text(reason=reason)
         runtime = self._embedding.runtime
         stream = open_task(runtime, task_id, self._embedding.stream)
         tasks.reject(runtime, stream, task_id, self._who(by), reason)
@@ -341,7 +341,7 @@ class Engine:
         reason: str | None = None,
     ) -> None:
         """An early answer is kept, an equal repeat does nothing, and another is a `Conflict`."""
-        _require_text(name=name, reason=reason)
+        require_text(name=name, reason=reason)
         runtime, what = self._embedding.runtime, f"the answer to {name}"
         stream, reply = open_run(runtime, run_id, self._embedding.stream), reply_of(value, what)
         if holds_a_secret(reply) and not stream.state.the_run().is_program:
@@ -387,7 +387,7 @@ class Engine:
         """Settles doubt on your word."""
         if not isinstance(outcome, Applied | NotApplied):
             raise invalid("the outcome must be melra.Applied(value) or melra.NotApplied()")
-        _require_text(reason=reason)
+        require_text(reason=reason)
         runtime, what = self._embedding.runtime, f"the result for task {task_id}"
         stream, resolution, result = open_task(runtime, task_id), cmd.Resolution.APPLIED, None
         if isinstance(outcome, NotApplied):
@@ -459,25 +459,3 @@ class Engine:
         if by is not None and not (isinstance(by, str) and by and by.isprintable()):
             raise UsageError("option_invalid", "by= must be a name, as printable text")
         return by or self._embedding.operator
-
-
-def checked_runs_at_once(concurrency: int) -> int:
-    if type(concurrency) is not int or not 1 <= concurrency <= MAX_RUNS_AT_ONCE:
-        raise invalid(
-            f"concurrency must be from 1 to {MAX_RUNS_AT_ONCE:,}, not {concurrency!r:.80}"
-        )
-    return concurrency
-
-
-def _moment(since: datetime | timedelta, now: int) -> int:
-    if isinstance(since, timedelta):
-        return now - milliseconds(since, "since")
-    if not isinstance(since, datetime) or since.utcoffset() is None:
-        raise invalid(f"since must be a datetime with a zone, or a timedelta; not {since!r:.80}")
-    return round(since.timestamp() * 1000)
-
-
-def _require_text(**arguments: str | None) -> None:
-    for name, value in arguments.items():
-        if value is not None and not is_text(value):
-            raise invalid(f"{name}= must be Unicode text, not {value!a:.80}")

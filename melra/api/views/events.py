@@ -21,7 +21,7 @@ _WITHHELD = frozenset(
     | {"owner", "deadlines", "node_sequence", "key", "process"}
     | {"successor", "precedent", "counts"}
 )
-_SHOWN_IF_SET = frozenset({"host", "is_local", "asks_again", "is_retry", "holder"})
+_SHOWN_IF_SET = frozenset({"host", "is_local", "asks_again", "is_retry", "keeps_key", "holder"})
 
 
 def event_view(state: State, record: ev.Record) -> Json:

@@ -31,11 +31,17 @@ def retry(state: State, command: cmd.Retry, now: int) -> list[ev.Event]:
                 events.append(ev.TaskReopened(task.id))
                 waits_again = False  # A change that is being verified keeps its node active.
             elif task.status in UNSUCCESSFUL and not _is_tolerated(state, task):
-                events.append(ev.TaskSuperseded(task.id))
+                events.append(ev.TaskSuperseded(task.id, keeps_key=_may_have_landed(task)))
         status = NodeStatus.PENDING if waits_again else _status_on_retry(node)
         if status is not node.status:
             events.append(ev.NodeChanged(node.id, status))
     return events
+
+
+def _may_have_landed(task: Task) -> bool:
+    """An idempotent step's failure proves nothing, and only its key makes it safe to repeat."""
+    is_unproven = task.attempts > 0 and task.status not in TOOK_EFFECT
+    return is_unproven and task.is_step and task.is_repeatable and not task.is_read
 
 
 def can_be_retried(state: State) -> bool:

@@ -136,6 +136,7 @@ class TaskSuperseded(TaskEvent):
     same_call: bool = False  # it keeps its approval and its step key; a retried one does not
     automatic: bool = False
     is_retry: bool = False  # it counts against the call's retries
+    keeps_key: bool = False  # though it is not the same call, since its change may have landed
 
 
 class TaskConflicted(TaskEvent):

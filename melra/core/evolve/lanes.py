@@ -34,7 +34,7 @@ def follow_task(state: State, task: Task, event: ev.TaskEvent) -> None:
         # The approval of a task that never started may have been taken back.
         lane.kept_approval = task.approval if event.same_call and task.attempts else None
         lane.fresh_tasks = lane.fresh_tasks + 1 if event.automatic else 0
-        lane.repeats += not event.same_call
+        lane.repeats += not (event.same_call or event.keeps_key)
         lane.retries = lane.retries + event.is_retry if event.same_call else 0
     elif status is TaskStatus.VERIFIED_SUCCESS:
         lane.task_id, lane.last_success, lane.fresh_tasks, lane.retries = None, task.id, 0, 0
