@@ -11,6 +11,7 @@ import click
 
 from melra.cli.arguments import (
     APP_HELP,
+    Pair,
     Texts,
     WholeNumber,
     definition_argument,
@@ -32,6 +33,22 @@ _WARNING = "This runs the workflow many times over, and its effects are real eac
 @set_option
 @yes_option
 @input_option
+@click.option(
+    "--message",
+    "messages",
+    type=Pair("=", "topic=value"),
+    multiple=True,
+    help="Send this to the first run that waits on its topic. Repeatable.",
+)
+@click.option(
+    "--fork-at", metavar="NODE", help="Complete the run, fork it here, and kill the fork."
+)
+@click.option(
+    "--repeat",
+    metavar="NODE",
+    multiple=True,
+    help="A change for the fork to make again. Repeatable.",
+)
 @click.option("--app", metavar="FILE", envvar="MELRA_APP", help=APP_HELP)
 @click.option(
     "--setup",
@@ -50,6 +67,9 @@ def crashtest(
     texts: Texts,
     yes: bool,
     answers: tuple[tuple[str, str], ...],
+    messages: tuple[tuple[str, str], ...],
+    fork_at: str | None,
+    repeat: tuple[str, ...],
     app: str | None,
     setup: str | None,
     real_effects: bool,
@@ -67,6 +87,7 @@ def crashtest(
     from melra.api import code
     from melra.core.values import Reply
     from melra.engine.modes import refuse_in_band_approval
+    from melra.pipeline.messages import checked_topic
     from melra.testing.harness import DEFAULT_MAX_POINTS, run_trials
     from melra.testing.orders import Code, Target
 
@@ -75,13 +96,17 @@ def crashtest(
     module, _, function = (setup or "").rpartition(":")
     if setup is not None and not (module and function):
         raise click.UsageError("Write --setup as module:function.")
+    if repeat and fork_at is None:
+        raise click.UsageError("--repeat is for a fork. Say where to make one with --fork-at.")
+    letters = tuple((checked_topic(topic, "--message"), Reply(text)) for topic, text in messages)
     workflow = os.path.abspath(definition)
     if code.is_program(definition):
         source, name = code.split(definition)
         workflow = f"{_anchored(source)}:{name}"
     fakes = Code(function, _anchored(module)) if setup else None
     replies = {name: Reply(text) for name, text in answers}
-    target = Target(workflow, texts, replies, yes, fakes, app and _anchored(app))
+    app = app and _anchored(app)
+    target = Target(workflow, texts, replies, yes, fakes, app, None, letters, fork_at, repeat)
     if not real_effects:
         _ask(session, has_fakes=fakes is not None)
     # So that the trials' processes and copies are tidied away, however it is stopped.

@@ -41,7 +41,7 @@ class Folder:
 
     @property
     def unrecorded_result(self) -> Path:
-        """What the body had returned, if it was killed just before that was logged."""
+        """A run's name and its body's result, if it was killed just before that was logged."""
         return self.root / "unrecorded.json"
 
     @property

@@ -20,7 +20,7 @@ from melra.testing import report as explain
 from melra.testing import trial, worlds
 from melra.testing.copies import Folder, Original
 from melra.testing.nursery import Nursery
-from melra.testing.orders import Ending, Order, Target
+from melra.testing.orders import CONTINUED, Ending, Order, Target
 from melra.testing.points import CrashPoint
 from melra.testing.report import CrashReport, note
 
@@ -28,6 +28,7 @@ DEFAULT_MAX_POINTS = 200
 # These would lead a trial to the caller's own store.
 _WITHHELD = ("MELRA_DATABASE_URL", "MELRA_PAYLOAD_KEY")
 _OUTPUT_CHARS_SHOWN = 1000
+_OVER = (*ENDED, CONTINUED)
 
 Observe = Callable[[], object]
 Track = Callable[[Sequence[CrashPoint]], Iterable[CrashPoint]]
@@ -77,7 +78,7 @@ def _compare(lab: "_Lab", max_points: int, track: Track) -> CrashReport:
             report.parked += 1
             for park in explain.explain_parks(point, ending):
                 note(report.parks, park)
-        elif ending.status not in ENDED:
+        elif ending.status not in _OVER:
             note(report.findings, explain.explain_stop(point, ending))
         else:
             report.completed += 1
@@ -105,13 +106,19 @@ def _choose(points: Sequence[CrashPoint], most: int) -> list[CrashPoint]:
 
 
 def _refuse_unless_ended(ending: Ending) -> None:
-    if ending.status in ENDED:
+    if ending.status in _OVER:
+        if ending.unsent:
+            message = f"no run waited for a message on {ending.unsent[0]!r}"
+            raise UsageError("crashtest_message_unused", f"{message}; mend its topic, or drop it")
         return
     if ending.error and ending.status != RunStatus.RECOVERY_REQUIRED:
         raise MelraError(ending.error[0], f"with no crash at all: {ending.error[1]}")
     remedies = {
         RunStatus.AWAITING_APPROVAL.value: "Add --yes",
-        RunStatus.AWAITING_INPUT.value: "Answer with --input name=value, or with answers=",
+        RunStatus.AWAITING_INPUT.value: (
+            "Answer with --input name=value or answers=, or send with --message topic=value or "
+            "messages="
+        ),
     }
     why = "".join(f": {each.why}" for each in ending.interrupted[:1])
     raise UsageError(
@@ -139,11 +146,12 @@ class _Lab:
             code = self._call(folder, None)
         ending = _ending(folder, code)
         facts: dict[str, Any] = {worlds.STATUS: ending.status, worlds.RESULT: ending.result}
+        for name, child in ending.children.items():
+            facts |= {f"the status of {name}": child.status, f"the result of {name}": child.result}
         if self.observe:
             with chdir(folder.work):
                 facts[worlds.OBSERVED] = self.observe()
-        earlier = folder.unrecorded_result
-        changed = earlier.exists() and msgspec.json.decode(earlier.read_bytes()) != ending.result
+        changed = _has_changed_its_result(folder, ending)
         world = worlds.survey(folder, facts)
         shutil.rmtree(folder.root, ignore_errors=True)
         return _Trial(ending, world, was_killed, changed)
@@ -151,6 +159,13 @@ class _Lab:
     def _call(self, folder: Folder, fatal: CrashPoint | None) -> int:
         order = Order(self.target, str(self.original.workspace), str(folder.root), fatal)
         return self.nursery.call(msgspec.to_builtins(order), folder.output)
+
+
+def _has_changed_its_result(folder: Folder, ending: Ending) -> bool:
+    if not folder.unrecorded_result.exists():
+        return False
+    name, earlier = msgspec.json.decode(folder.unrecorded_result.read_bytes())
+    return bool(earlier != ending.children.get(name, ending).result)
 
 
 def _ending(folder: Folder, code: int) -> Ending:

@@ -8,6 +8,8 @@ from msgspec import Struct
 from melra.core.values import CallShape, Reply
 from melra.testing.points import CrashPoint
 
+CONTINUED = "continued"  # in place of a status, for a run that went on continuing as new
+
 
 class Code(Struct, frozen=True):
     """A function that a new process can find: by its module's name, or else by its file."""
@@ -27,6 +29,9 @@ class Target(Struct, frozen=True):
     setup: Code | None = None
     app: str | None = None
     shape: CallShape | None = None  # for a `Code`
+    messages: tuple[tuple[str, Reply], ...] = ()  # each with its topic
+    fork_at: str | None = None  # if it is a fork of the run that is under test
+    repeat: tuple[str, ...] = ()
 
 
 class Order(Struct, frozen=True):
@@ -53,6 +58,11 @@ class Interrupted(Struct, frozen=True):
     why: str | None = None
 
 
+class Outcome(Struct, frozen=True):
+    status: str
+    result: Any  # or the arguments of the next history, if it was left to continue
+
+
 class Ending(Struct, frozen=True):
     """How a process that was not killed left the run."""
 
@@ -62,3 +72,6 @@ class Ending(Struct, frozen=True):
     waits: tuple[str, ...] = ()
     interrupted: tuple[Interrupted, ...] = ()
     passed: tuple[CrashPoint, ...] = ()
+    children: dict[str, Outcome] = {}  # by name
+    last_driven: str = ""  # whose body has the bug, if there is one
+    unsent: tuple[str, ...] = ()  # the topics of messages that no run waited for

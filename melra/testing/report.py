@@ -49,11 +49,11 @@ def note(findings: list[Finding], finding: Finding) -> None:
 
 def explain_difference(point: CrashPoint, ending: Ending, difference: str) -> Finding:
     # Where several were interrupted, the one at the crash point is the likeliest cause.
-    suspects = sorted(ending.interrupted, key=lambda each: (each.node != point.node, each.is_read))
+    suspects = sorted(ending.interrupted, key=lambda each: (each.node != point.place, each.is_read))
     if not suspects:
         remedy = "Move anything in the body that changes or reads the world into a step"
         detail = f"no step was interrupted, yet after the resume {difference}. {remedy}"
-        return Finding("outcome_differs", point.node or _BODY, str(point), detail)
+        return Finding("outcome_differs", _suspect(point), str(point), detail)
     kind, what, remedy = _diagnosis(suspects[0])
     if others := ", ".join(each.node for each in suspects[1:]):
         remedy += f". Also interrupted, and so also suspect: {others}"
@@ -65,17 +65,17 @@ def explain_stop(point: CrashPoint, ending: Ending) -> Finding:
     code, message = ending.error or ("", f"it is {ending.status} at {', '.join(ending.waits)}")
     if code == "workflow_diverged":
         detail = f"on resume the body did not make the same calls: {message}"
-        return Finding("body_not_deterministic", _BODY, str(point), detail)
+        return Finding("body_not_deterministic", _body(ending.last_driven), str(point), detail)
     if code == "result_lost":
         remedy = "Have its `check` return Applied with the value that the step returns"
-        return Finding("check_lies", point.node or _BODY, str(point), f"{message}. {remedy}")
+        return Finding("check_lies", _suspect(point), str(point), f"{message}. {remedy}")
     remedy = "A resume is a new process, so nothing may rest on what a step left in memory"
-    return Finding("resume_fails", point.node or _BODY, str(point), f"{message}. {remedy}")
+    return Finding("resume_fails", _suspect(point), str(point), f"{message}. {remedy}")
 
 
 def explain_changed_result(point: CrashPoint) -> Finding:
     detail = f"replayed over the same steps, it returned something else. {_TAKE_FROM_A_STEP}"
-    return Finding("body_not_deterministic", _BODY, str(point), detail)
+    return Finding("body_not_deterministic", _body(point.run), str(point), detail)
 
 
 def explain_parks(point: CrashPoint, ending: Ending) -> list[Finding]:
@@ -85,6 +85,14 @@ def explain_parks(point: CrashPoint, ending: Ending) -> list[Finding]:
         Finding("parks", each.node, str(point), f"{each.why}. {_against_parking(each)}")
         for each in parked
     ] or [Finding("parks", node, str(point), lost) for node in ending.waits[:1]]
+
+
+def _body(run: str) -> str:
+    return f"the body of {run}" if run else _BODY
+
+
+def _suspect(point: CrashPoint) -> str:
+    return point.place if point.node else _body(point.run)
 
 
 def _against_parking(task: Interrupted) -> str:

@@ -4,7 +4,6 @@ import importlib.util
 import os
 import sys
 import time
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -13,39 +12,34 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from melra import clock
-from melra.api import code, runs
+from melra.api import code, forking
 from melra.api.lifespans import in_lifespans
 from melra.api.planning import plan_named
 from melra.core import commands as cmd
-from melra.core.due import next_wake
-from melra.core.events import GraphClosed
-from melra.core.launching import holdup
-from melra.core.machines.node import WAITING
-from melra.core.machines.task import TaskStatus
-from melra.core.state import State, Task
+from melra.core import events as ev
+from melra.core.machines.run import ENDED, RunStatus
 from melra.effects.python.functions import WORKFLOWS
 from melra.engine.blocking import run_here
 from melra.engine.boundaries import Crossing
 from melra.engine.driver import BodyBug
-from melra.engine.options import Options
 from melra.engine.owner import traces_of
-from melra.engine.results import outputs_of
 from melra.engine.runtime import Runtime
 from melra.errors import MelraError, UsageError
 from melra.log.stream import Stream
 from melra.pipeline import programs
+from melra.testing import endings
 from melra.testing.copies import Folder
-from melra.testing.orders import Code, Ending, Interrupted, Order, Recovery, Target
-from melra.testing.points import Tripwire
+from melra.testing.orders import Code, Ending, Order, Target
+from melra.testing.points import CrashPoint, Tripwire
+from melra.testing.roster import BY, Roster
+from melra.testing.turns import Turns
 from melra.values import exceptions
 
 # Set in a trial's processes, so that a module which starts a crash test is not obeyed again there.
 IN_TRIAL = "MELRA_IN_CRASH_TRIAL"
-LONGEST_REAL_WAIT_MS = 1000
 _ORPHAN_WAIT_SECONDS = 120
-_RUN_ID = "crashtest"
-_BY = "crashtest"
+_RUN_ID, _FORK_ID = "crashtest", "crashtest-fork"
+_ECHOES = (ev.RunCreated, ev.ChildChanged, ev.MessageDelivered, ev.Emitted)
 
 
 def perform(raw_order: Any) -> None:
@@ -60,32 +54,62 @@ def perform(raw_order: Any) -> None:
 
 def _drive(order: Order, folder: Folder) -> Ending:
     target = _move_in(order, folder)
-    tripwire, bug = Tripwire(order.fatal, partial(_note_result, folder)), None
     # Planning is over before any effect, so it has no crash points worth a trial.
     with Runtime(folder.settings, long_lived=True) as planning:
         stream = _plan(planning, target)
         if stream.state.epoch == 0:
-            answers = (cmd.Answer(name, reply, _BY) for name, reply in target.answers.items())
+            answers = (cmd.Answer(name, reply, BY) for name, reply in target.answers.items())
             planning.committer.append(stream, *answers)
-    with Runtime(folder.settings, long_lived=True, observer=tripwire) as runtime:
-        stream = runtime.journal.stream(_RUN_ID)
-        were_running = list(stream.state.running)
-        _outlast_orphans(runtime, stream)
+    if target.fork_at is None:
+        return _take_turns(folder, target, Roster(_RUN_ID), order.fatal)
+    ending = _take_turns(folder, target, source := Roster(_RUN_ID), None)
+    if ending.status not in ENDED:
+        return ending
+    with Runtime(folder.settings, long_lived=True) as planning:
+        forking.fork(planning, _RUN_ID, target.fork_at, _FORK_ID, target.repeat)
+    roster = Roster(_FORK_ID)
+    roster.message_keys = source.message_keys  # The fork has been given those with its inbox.
+    return _take_turns(folder, target, roster, order.fatal)
+
+
+def _take_turns(folder: Folder, target: Target, roster: Roster, fatal: CrashPoint | None) -> Ending:
+    turns, bug = Turns(target, roster), None
+    tripwire = Tripwire(fatal, partial(_note_result, folder, roster), roster.place)
+
+    def observe(crossing: Crossing) -> None:
+        if not _is_an_echo(crossing):
+            tripwire(crossing)
+        turns.observe(crossing)
+
+    with Runtime(folder.settings, long_lived=True, observer=observe) as runtime:
+        roster.read(runtime.journal)
+        streams = [*turns.streams(runtime)]
+        were_running = endings.running_in(roster, [each.state for each in streams])
+        for stream in streams:
+            _outlast_orphans(runtime, stream)
         try:
             with in_lifespans():
-                _drive_through_timers(runtime, stream, target)
+                turns.take_all(runtime)
         except BodyBug as raised:
             bug = raised.fault
-        state = stream.state
-        fault = bug or state.the_run().error
+        head, *children = states = [each.state for each in turns.streams(runtime)]
+        fault = bug or head.the_run().error or head.the_run().bug
         return Ending(
-            state.the_run().status,
-            _result(state),
+            RunStatus.SUSPENDED if bug else endings.status_of(states),
+            endings.outcome_of(head).result,
             (fault.code, fault.message) if fault else None,
-            tuple(node.id for node in state.nodes.values() if node.status in WAITING),
-            tuple(_interruptions(state, were_running)),
+            tuple(endings.waits_of(roster, states)),
+            tuple(endings.interruptions(runtime.journal, roster, states, were_running)),
             tuple(tripwire.passed),
+            {roster.names[each.id]: endings.outcome_of(each) for each in children},
+            roster.place(turns.driven),
+            tuple(each.message.topic for each in turns.unsent().values()),
         )
+
+
+def _is_an_echo(crossing: Crossing) -> bool:
+    """The part of a commit that has reached another stream is no point of its own."""
+    return bool(crossing.records) and isinstance(crossing.records[0].event, _ECHOES)
 
 
 def _move_in(order: Order, folder: Folder) -> Target:
@@ -150,53 +174,8 @@ def _outlast_orphans(runtime: Runtime, stream: Stream) -> None:
         pass
 
 
-def _drive_through_timers(runtime: Runtime, stream: Stream, target: Target) -> None:
-    options = Options(
-        consent=_BY if target.approves else None, longest_wait_ms=LONGEST_REAL_WAIT_MS
-    )
-    wake_at: int | None = stream.state.updated_at
-    while wake_at is not None:
-        clock.skip_to(wake_at)
-        runs.proceed(runtime, stream, runs.Replies(_BY), options)
-        wake_at = next_wake(stream.state) or _next_turn(runtime, stream)
-
-
-def _next_turn(runtime: Runtime, stream: Stream) -> int | None:
-    """A trial has its store to itself, so it waits only for a rate, or for a dead process."""
-    if not (stream.state.in_line or holdup(stream.state)) or stream.state.the_run().halt:
-        return None
-    with runtime.journal.read() as reader:
-        turns = reader.next_turns(1)
-    return turns[0].at if turns and turns[0].at > runtime.journal.now() else runtime.journal.now()
-
-
-def _note_result(folder: Folder, crossing: Crossing) -> None:
+def _note_result(folder: Folder, roster: Roster, crossing: Crossing) -> None:
     for record in crossing.records:
-        if isinstance(record.event, GraphClosed) and record.event.result:
-            folder.unrecorded_result.write_bytes(record.event.result)
-
-
-def _result(state: State) -> Any:
-    run = state.the_run()
-    if run.is_program:
-        return run.result and msgspec.json.decode(run.result)
-    return {
-        "nodes": {node.id: node.status for node in state.nodes.values()},
-        "outputs": outputs_of(state)[0],
-    }
-
-
-def _interruptions(state: State, were_running: list[str]) -> Iterator[Interrupted]:
-    parked = (t.id for t in state.tasks.values() if t.status is TaskStatus.RECOVERY_REQUIRED)
-    for task in map(state.task, dict.fromkeys((*were_running, *parked))):
-        assert task.place is not None
-        why = task.error.message if task.error else None
-        yield Interrupted(task.place.node, _recovery_of(task), task.is_step, task.is_read, why)
-
-
-def _recovery_of(task: Task) -> Recovery:
-    if task.is_repeatable:
-        return Recovery.REPEATED
-    if task.status is TaskStatus.RECOVERY_REQUIRED:
-        return Recovery.PARKED
-    return Recovery.FOUND_NOT_APPLIED if task.proof is None else Recovery.FOUND_APPLIED
+        if isinstance(record.event, ev.GraphClosed) and record.event.result:
+            noted = roster.names[crossing.stream_id], msgspec.Raw(record.event.result)
+            folder.unrecorded_result.write_bytes(msgspec.json.encode(noted))

@@ -126,3 +126,15 @@ def test_sigterm_leaves_no_copy_behind(machine, app):
     testing.terminate()
     assert "Traceback" not in testing.communicate()[1]
     assert (testing.returncode, os.listdir(scratch)) == (130, [])
+
+
+def test_the_command_sends_messages_and_forks(machine):
+    (machine.work / "app.py").write_text(
+        "import melra\n"
+        "@melra.workflow\n"
+        "def listens(): return melra.receive('paid', returns=int).value + 1\n"
+    )
+    command = ("crashtest", "app.py:listens", "--real-effects", "--max-points", 2)
+    report = machine.melra(*command, "--message", "paid=41", "--fork-at", "melra.receive#1")
+    assert (report["status"], report["completed"]) == ("verified_complete", 2)
+    assert "--fork-at" in machine.error(*command, "--repeat", "x")

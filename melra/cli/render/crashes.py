@@ -42,6 +42,10 @@ def show_crash_report(screen: Screen, report: "CrashReport") -> None:
             f"Even with no crash, the run ends {report.status}, so only that path was tested: "
         )
         screen.prose((warning + report.error, "yellow"))
+    if report.status == "continued":
+        screen.prose(
+            ("It goes on continuing as new, so only its first histories were tested.", "dim")
+        )
     if report.not_compared:
         names = ", ".join(report.not_compared[:_MAX_SHOWN])
         screen.prose(
