@@ -36,8 +36,12 @@ def drive(
     family, error = _Family(runtime, stream, options), None
     try:
         yield from family.drive(first)
-    except Exception as raised:
+    except GeneratorExit:
+        raise
+    except BaseException as raised:
         error = raised
+        if not isinstance(error, Exception):  # Ctrl-C in a step is meant for the children too.
+            options.interruption.drain()
     yield from family.close()
     if error:
         raise error

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import pytest
 
 import melra
+from melra.api.supervisor import Supervisor
 from melra.core.decide import talking
 from tests.pipeline.world import RUN, Declined
 from tests.support.machine import until
@@ -386,3 +387,12 @@ def test_what_cannot_be_spawned_is_refused_before_anything_is_recorded(world, en
     with pytest.raises(melra.UsageError, match="outside a run"):
         melra.spawn(print)
     assert len(engine.runs()) == 1
+
+
+def test_ctrl_c_in_a_parents_step_leaves_no_child_watched(world, engine, monkeypatch):
+    supervisors, watch = [], Supervisor.watch
+    monkeypatch.setattr(Supervisor, "watch", lambda *its: (supervisors.append(its[0]), watch(*its)))
+    child = flow(lambda: melra.receive("go").value)
+    stop = world.step("stop", raises={"stop": KeyboardInterrupt()})
+    world.raises(KeyboardInterrupt, lambda: (melra.spawn(child), stop()))
+    assert [each.runs for each in supervisors] == [{}]
