@@ -48,6 +48,8 @@ def await_start(runtime: Runtime, stream: Stream, options: Options) -> Job[bool]
             if stream.state.the_run().halt or options.interruption.requested:
                 return False
             wait_ms = yield from _time_to_wait(runtime, stream, options)
+            if not stream.state.sequence:  # The granter's commit has failed meanwhile.
+                continue
             if holdup(stream.state) is None:
                 return True
             if wait_ms and (options.wave is not None or wait_ms > options.longest_wait_ms):
