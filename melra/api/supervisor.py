@@ -240,6 +240,9 @@ class Supervisor:
         code = error.code if isinstance(error, MelraError) else None
         run.asked_by, run.is_picked, run.sequence = None, False, stream.state.sequence
         if is_shortage(error):
+            # Its own claim is news, and would have it claimed again at once.
+            until = self._runtime.scheduler.monotonic() + LOOK_AGAIN_SECONDS
+            run.stuck = stream.state.progress, until
             return LOOK_AGAIN_SECONDS
         run.error = error
         self._report(run, stream)
