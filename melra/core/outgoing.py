@@ -86,7 +86,7 @@ def _children_to_retry(state: State, run: Run) -> Iterator[str]:
     """Each that has failed, unless the body has dealt with that."""
     for name in run.own_children:
         child = run.children[name]
-        is_handled = any(state.nodes[each].status is NodeStatus.FAILED for each in child.joins)
+        is_handled = {state.nodes[each].status for each in child.joins} == {NodeStatus.FAILED}
         is_wanted = child.joins or not child.is_detached
         if child.standing.status is RunStatus.FAILED and is_wanted and not is_handled:
             yield name

@@ -396,3 +396,18 @@ def test_ctrl_c_in_a_parents_step_leaves_no_child_watched(world, engine, monkeyp
     stop = world.step("stop", raises={"stop": KeyboardInterrupt()})
     world.raises(KeyboardInterrupt, lambda: (melra.spawn(child), stop()))
     assert [each.runs for each in supervisors] == [{}]
+
+
+def test_a_retry_reaches_a_child_whose_failure_was_caught_once_and_then_let_go(world, engine):
+    charge = world.step("charge", raises={"charge": Declined()}, fails_on=Declined)
+    pay = flow(lambda: charge())
+
+    @flow
+    def parent():
+        child = melra.spawn(pay)
+        with pytest.raises(melra.RunFailed):
+            child.result()
+        return child.result()
+
+    world.raises(melra.RunFailed, parent)
+    assert engine.retry(RUN).result == "charge"
