@@ -208,6 +208,28 @@ def _is_booked(entry):
 
 
 @melra.workflow
+def fleet_child(run: str, name: str) -> str:
+    """Any host may take it. It hears from its parent what to do, and reports back."""
+    melra.send(run, "done", with_check(f"{run}/{name}-{melra.receive('do').value}"))
+    return name
+
+
+@melra.workflow
+def fleet_family(run: str, done: list[str] | None = None) -> None:
+    """Its last effect is named for all that it has heard, and for anything more in its inbox."""
+    if done is None:
+        children = [melra.spawn(fleet_child, run, name) for name in "ab"]
+        for child in children:
+            melra.send(child.id, "do", "it")
+        melra.continue_as_new(run, [child.result() for child in children])
+    heard = 0
+    with suppress(melra.TimedOut):
+        while melra.receive("done", timeout=0):
+            heard += 1
+    with_check(f"{run}/{''.join(done)}-{heard}")
+
+
+@melra.workflow
 def fleet_tick(at: datetime) -> None:
     with_check(f"{TICK}/{at.timestamp():.0f}")
 
@@ -220,6 +242,7 @@ class Shape(NamedTuple):
     workflow: melra.Workflow
     effects: str
     status: str = "verified_complete"
+    asks: bool = False
 
 
 SHAPES = (
@@ -234,6 +257,7 @@ SHAPES = (
     *3 * [Shape(fleet_ordered, "a b")],
     Shape(fleet_books, "a b c"),
     Shape(fleet_limited, "a b c d"),
-    Shape(fleet_question, "a answered"),
+    Shape(fleet_question, "a answered", asks=True),
+    Shape(fleet_family, "a-it b-it ab-2"),
     Shape(fleet_local, "a at-home"),
 )

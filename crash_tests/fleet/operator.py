@@ -110,7 +110,9 @@ class Operator:
                 insisting(hosts.retire, self._runtime, shown, _BY)
 
     def _answer(self):
-        asking = self._with_status("awaiting_input")
+        # Any other is waiting for a message, which another run is to send.
+        questions = {name for name, (shape, _) in self.started.items() if shape.asks}
+        asking = questions.intersection(self._with_status("awaiting_input"))
         unanswered = set(asking) - set(self._fleet.ledger.count(Entry.ANSWERED))
         for run_id in unanswered:
             insisting(self._engine.answer, run_id, "which", "answered")
