@@ -161,7 +161,9 @@ class Supervisor:
         journal, stream = self._runtime.journal, None
         try:
             while not self._interruption.requested:
-                if not (run.asked_by or run.is_picked) or run.stream is None:
+                # A commit that has failed leaves its streams empty.
+                is_loaded = run.stream is not None and run.stream.state.sequence
+                if not ((run.asked_by or run.is_picked) and is_loaded):
                     with journal.read() as reader:
                         row = reader.stream(run.id)
                         if row is None or not (run.asked_by or self._is_wanted(run, row)):

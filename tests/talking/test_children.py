@@ -9,6 +9,7 @@ import pytest
 import melra
 from melra.api.supervisor import Supervisor
 from melra.core.decide import talking
+from melra.log.sharing import SharedStreams
 from tests.pipeline.world import RUN, Declined
 from tests.support.machine import until
 from tests.talking.kit import flow, prune
@@ -411,3 +412,15 @@ def test_a_retry_reaches_a_child_whose_failure_was_caught_once_and_then_let_go(w
 
     world.raises(melra.RunFailed, parent)
     assert engine.retry(RUN).result == "charge"
+
+
+def test_a_child_that_a_failed_commit_has_left_unloaded_is_loaded_again(world, monkeypatch, caplog):
+    take, child = SharedStreams.take, flow(lambda: 1)
+
+    def forgotten(self, stream_id):
+        (stream := take(self, stream_id)).forget()
+        return stream
+
+    monkeypatch.setattr(SharedStreams, "take", forgotten)
+    assert world.run(lambda: melra.spawn(child).result()).result == 1
+    assert "cannot go on" not in caplog.text
