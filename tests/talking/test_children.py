@@ -424,3 +424,16 @@ def test_a_child_that_a_failed_commit_has_left_unloaded_is_loaded_again(world, m
     monkeypatch.setattr(SharedStreams, "take", forgotten)
     assert world.run(lambda: melra.spawn(child).result()).result == 1
     assert "cannot go on" not in caplog.text
+
+
+def test_a_parent_is_told_when_a_child_that_awaits_a_message_comes_to_need_a_person(world, engine):
+    leaf = flow(lambda: (melra.receive("go"), melra.sleep(3600)))
+
+    @flow
+    async def middle() -> None:
+        await asyncio.gather(melra.receive("stop"), (await melra.spawn(leaf)).result())
+
+    (middle_id,) = world.run(lambda: melra.spawn(middle).result()).children
+    assert (world.now.status, engine.get(middle_id).status) == ("running", "awaiting_input")
+    engine.pause(engine.get(middle_id).children[0])
+    assert world.now.status == "awaiting_input"

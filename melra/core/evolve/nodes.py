@@ -4,6 +4,7 @@ from melra.core import events as ev
 from melra.core.evolve import lanes, lasting, talking
 from melra.core.machines.node import ACTIVE, FINISHED, NODE, UNBLOCKED, WAITING, NodeStatus
 from melra.core.machines.task import TaskStatus
+from melra.core.machines.run import RunStatus
 from melra.core.plan import (
     NO_TERMS,
     Condition,
@@ -108,6 +109,9 @@ def _follow_change(state: State, node: Node, at: int) -> None:
         state.the_run().receivers.include(node.id, node.status is NodeStatus.AWAITING_INPUT)
     elif isinstance(node.plan, Join):
         talking.follow_join(state.the_run(), node)
+    # What it waits for may change from a message to a person, while its status stays the same.
+    if (run := state.the_run()).created.parent and run.status is RunStatus.AWAITING_INPUT:
+        talking.note_status_for_parent(state, run)
 
 
 def mark_running(state: State, node: Node) -> None:
