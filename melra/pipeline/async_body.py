@@ -239,6 +239,8 @@ class AsyncBody:
             replay.is_cut_short |= self.outcome is None
         elif self._begun and (mutation := self._begun[0].overtaken()):
             self.abort(diverged(f"{self._begun[0].id} is a new mutation", mutation))
+        elif replay.is_cut_short:
+            return  # by a pause that was lifted with no news of it yet, so there is another pass
         elif not (must_stop or self.outcome or replay.waits or self._deadlines):
             self.abort(self.loop.misuse("awaits something that only the outside world can end"))
 
