@@ -5,12 +5,14 @@ from functools import cache
 from itertools import count
 
 import pytest
+from msgspec.structs import replace
 
 import melra
 from melra.api import runs
+from melra.core import commands as cmd
 from tests.pipeline.world import RUN, Declined, World
 from tests.support import documents as doc
-from tests.talking.kit import flow, prune
+from tests.talking.kit import flow, prune, state_of
 
 
 @pytest.fixture
@@ -443,3 +445,13 @@ def test_a_call_that_the_policy_denied_is_inherited_as_denied(machine):
 
         engine.run(body, run_id=RUN)
         assert forked(engine, "rate#1").result == ["mutations_disabled", 2]
+
+
+def test_a_spawn_that_a_pause_had_held_back_inherits_the_child_of_another_fork(world, engine):
+    rate, child = rising(), flow(lambda: "done")
+    world.run(lambda: melra.spawn(child).id if rate() > 1 else None)
+    held_back, first = engine.fork(RUN, "rate#1"), forked(engine, "rate#1")
+    (_, spawn) = state_of(engine, first.id).nodes.values()
+    runtime, own = engine._embedding.runtime, replace(spawn.plan, child_id="never-made")
+    runtime.committer.append(runtime.journal.stream(held_back.id), cmd.AddNodes((own,)))
+    assert engine.resume(held_back.id).result == first.result

@@ -9,7 +9,7 @@ from melra.core import events as ev
 from melra.core.inheritance import CONTINUATION, call_at
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.task import TaskStatus
-from melra.core.plan import Call
+from melra.core.plan import Call, Spawn
 from melra.core.state import State
 from melra.core.values import Fault
 
@@ -58,6 +58,8 @@ def inherit(state: State, command: cmd.Inherit, now: int) -> list[ev.Event]:
         events.append(ev.NodeAdded(plan))
     added = state.sequence + 1 if events else state.nodes[place.node].added_sequence
     call = call_at(place, 1 if events else state.nodes[place.node].iteration)
+    if not events and isinstance(precedent.plan, Spawn):  # A pause has kept it from its own child.
+        events.append(ev.NodePrepared(place.node, replace(precedent.plan, id=place.node)))
     events.append(ev.NodeInherited(place.node, precedent.run_id, call, precedent.id))
     if precedent.step_key:
         return events
