@@ -47,7 +47,7 @@ class Outlet(Struct, frozen=True):
         self._refuse_too_much(topic, len(value), run.history)
         place = call_of(state, task_id) if task_id else (None, None)
         with _ORDER:
-            update = Emitted(state.epoch, _next_serial(), topic, value, *place, run.history)
+            update = Emitted(unsent.epoch, _next_serial(), topic, value, *place, run.history)
             unsent.append(Emit(update, point))
             is_full, was_flushing = len(unsent) % _MOST_UNSENT == 0, unsent.is_flushing
             unsent.is_flushing = True

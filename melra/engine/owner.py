@@ -47,6 +47,7 @@ class Owner:
     ) -> None:
         self.runtime, self.stream, self.lease = runtime, stream, lease
         self.options = replace(options, context=options.context.copy())
+        stream.unsent.epoch = state.epoch
         self.options.context.run(OUTLET.set, Outlet(runtime, stream))
         self.epoch, self.origin, self.workspace = state.epoch, state.the_origin(), state.workspace
         self.tenant = Tenant(stream.id if state.run else None, self.origin.client)

@@ -45,6 +45,7 @@ class Unsent(list[Command]):
     """What a run's code has left for the stream's next commit to take along."""
 
     is_flushing = False  # a job is seeing to that
+    epoch = 0  # of this process's last claim, since the state may show another's
     updates: "Stream | None" = None  # where its updates have gone
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import pytest
 
 import melra
+from melra.core import commands as cmd
 from melra.engine import outlet
 from tests.pipeline.world import RUN, Declined
 from tests.talking.kit import flow, prune
@@ -164,3 +165,15 @@ def test_closing_the_engine_ends_a_follower_with_an_error(machine):
 def waits():
     melra.emit("phase", "waiting")
     melra.receive("never")
+
+
+def test_what_an_ousted_owner_emits_is_dropped_though_it_has_seen_the_new_claim(world, engine):
+    def body():
+        its = outlet.OUTLET.get()
+        if (epoch := its.state.epoch) == 1:
+            claim = cmd.Claim(False, its.runtime.journal.host, False, "another", epoch)
+            its.runtime.committer.append(its.stream, claim)
+        melra.emit("by", "the ousted" if epoch == 1 else "the next")
+
+    world.run(body)
+    assert [each.value for each in engine.follow(RUN)] == ["the next"]
