@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from crash_tests import fleet, kills, power, races, simulation
 from crash_tests.adapters import BY_NAME, browser, computer, home, memory
+from crash_tests.simulation.family.history import FamilyHistory
 from crash_tests.tally import Tally
 
 
@@ -33,6 +34,7 @@ CAMPAIGNS = {
     "disk errors": Campaign(power.disk_error_campaign, 200, 14_000, divisible=False),
     "power cuts": Campaign(power.campaign, 400, 10_000),
     "histories": Campaign(simulation.campaign, 3_000, 100_000),
+    "families": Campaign(partial(simulation.campaign, kind=FamilyHistory), 400, 20_000),
     "races": Campaign(races.campaign, 10, 200),
     "fleet": Campaign(fleet.campaign, 112, 1_000, divisible=False),
     "browser": _killing(browser, 6, 100),

@@ -27,7 +27,7 @@ def as_json(tallies, seed):
 
 
 def show_table(tallies, file):
-    console = Console(file=file, markup=False, highlight=False, width=120)
+    console = Console(file=file, markup=False, highlight=False, width=135)
     table = Table("", box=box.SIMPLE_HEAD)
     for name in tallies:
         table.add_column(name, justify="right")

@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ from msgspec.structs import replace
 
 from crash_tests.simulation import campaign, play
 from crash_tests.simulation.__main__ import main
+from crash_tests.simulation.family.history import FamilyHistory
 from crash_tests.tally import Breach
 from melra import clock
 from melra.api import exits
@@ -29,11 +31,12 @@ from melra.core.follow import nodes as following_nodes
 from melra.core.follow import runs
 from melra.core.state import Task
 from melra.engine import admission as admitting
-from melra.engine import committer, driver, owner, task, threads, verifying, watcher
+from melra.engine import committer, driver, owner, proposals, task, threads, verifying, watcher
 from melra.errors import StoreError
 from melra.log import journal, owners, projections
 
 SEEDS = range(1_000)
+_OF_FAMILIES = {plan.Spawn, plan.Join, plan.Send, plan.Receive}
 
 
 def dispatch_before_commit(patch):
@@ -74,7 +77,7 @@ def decisions_not_synced(patch):
 
 
 def no_epoch_check(patch):
-    for module in (committer, driver):
+    for module in (proposals, driver):
         patch.setattr(module, "refuse_unless_owner", lambda *arguments: None)
 
 
@@ -371,6 +374,11 @@ def test_every_kind_of_node_is_generated_and_every_fault_strikes():
         transcript = str(host.transcript)
         kinds -= {type(node.plan) for node in host.judge.state.nodes.values()}
         signs = {sign for sign in signs if sign not in transcript}
-        if not kinds and not signs:
+        if kinds <= _OF_FAMILIES and not signs:
+            break
+    for seed in SEEDS:
+        records = chain(*play(seed, FamilyHistory).host.log.streams.values())
+        kinds -= {type(each.event.plan) for each in records if type(each.event) is ev.NodeAdded}
+        if not kinds:
             break
     assert (kinds, signs) == (set(), set())

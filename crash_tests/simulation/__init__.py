@@ -7,6 +7,8 @@
   `clocks`, `store`, `traces` and `policies`.
 - What it acts on: `world`, through `adapter` and `calls`.
 - The promises: `judge`, `custody`, `ordering`, `places`, `again` and `invariants`.
+
+`family` has a second kind of history, of many runs that are tied to each other.
 """
 
 import re
@@ -19,10 +21,10 @@ from crash_tests.tally import Tally, Violation
 MAX_SHRUNK = 5
 
 
-def campaign(size, seed):
+def campaign(size, seed, kind=History):
     tally, symptoms = Tally(), set()
     for each in range(seed, seed + size):
-        history = play(each)
+        history = play(each, kind)
         tally.trials += 1
         tally.crash_points += history.faults.crashes
         if history.broken:
@@ -37,15 +39,15 @@ def campaign(size, seed):
     return tally
 
 
-def play(seed):
-    return History(Choices(seed=seed)).play()
+def play(seed, kind=History):
+    return kind(Choices(seed=seed)).play()
 
 
 def shrunk(history):
     """A short history that breaks the same promise in the same way."""
 
     def replay(frames):
-        return History(Choices(frames=frames)).play()
+        return type(history)(Choices(frames=frames)).play()
 
     wanted = _symptom(history)
     return replay(shrink(history.choices.frames, lambda frames: _symptom(replay(frames)) == wanted))
@@ -53,9 +55,12 @@ def shrunk(history):
 
 def _symptom(history):
     """Nodes and tasks are numbered afresh as a history shrinks."""
-    return history.broken and (history.broken.breach, re.sub(r"\d+", "", str(history.broken)))
+    return history.broken and (
+        history.broken.breach,
+        re.sub(r"[\da-f-]{36}|\d+", "", str(history.broken)),
+    )
 
 
 def _detail(seed, history, short):
-    headline = f"{history.broken}. To see it: python -m crash_tests.simulation {seed}"
+    headline = f"{history.broken}. To see it: python -m crash_tests.simulation {seed}{history.FLAG}"
     return f"{headline}\n{short.host.transcript}\nThen: {short.broken}" if short else headline

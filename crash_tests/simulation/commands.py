@@ -4,7 +4,6 @@ from math import inf
 
 from crash_tests.simulation.invariants import unmeant
 from crash_tests.simulation.process import SHORTAGES
-from crash_tests.simulation.store import RUN_ID
 from melra.api import runs
 from melra.api.worker import Worker
 from melra.engine.driver import BodyBug
@@ -12,7 +11,7 @@ from melra.engine.options import Options
 from melra.errors import LogDamaged, MelraError, NotFound, OwnedElsewhere, Refused, StoreError
 
 
-def start_driver(host, *first):
+def start_driver(host, run_id, *first):
     """`first` shares the commit of its claim."""
     choices, process = host.choices, host.new_process()
     process.consents = choices.fault(0.2)
@@ -26,13 +25,13 @@ def start_driver(host, *first):
 
     def drive(stream, options):
         yield from runs.drive(process.runtime, stream, options, first)
-        host.judge.acknowledge(stream.state.sequence)
+        host.judge.of(run_id).acknowledge(stream.state.sequence)
 
     def main():
-        stream = process.runtime.journal.stream(RUN_ID)
+        stream = process.runtime.journal.stream(run_id)
         process.runtime.wait_for(lambda its: drive(stream, its), options)
 
-    _start(process, main, may_be_refused=bool(first))
+    start(process, main, may_be_refused=bool(first))
 
 
 def start_worker(host, site=None):
@@ -43,10 +42,10 @@ def start_worker(host, site=None):
     host.note(process.name, "is a worker")
     worker = Worker(process.runtime, 1, tell)
     process.is_worker, process.interruption = True, worker.interruption
-    _start(process, worker.run)
+    start(process, worker.run)
 
 
-def _start(process, main, *, may_be_refused=False):
+def start(process, main, *, may_be_refused=False):
     host = process.host
 
     def run():
@@ -56,7 +55,7 @@ def _start(process, main, *, may_be_refused=False):
             if process.is_dead:
                 return
             host.note(process.name, f"ends with {getattr(error, 'code', type(error).__name__)}")
-            if not (_is_meant(error) or (may_be_refused and isinstance(error, Refused | NotFound))):
+            if not (is_meant(error) or (may_be_refused and isinstance(error, Refused | NotFound))):
                 host.report(unmeant(error))
 
     process.caller = process.run(run)
@@ -67,8 +66,8 @@ def _start(process, main, *, may_be_refused=False):
         process.run_short(host.choices.pick(SHORTAGES[:2]), 0.1)
 
 
-def _is_meant(error):
-    if isinstance(error, MelraError) and error.code == "task_still_in_flight":
+def is_meant(error):
+    if isinstance(error, MelraError) and error.code in ("task_still_in_flight", "fork_in_use"):
         return True
     is_trouble = isinstance(error, OwnedElsewhere | StoreError | BodyBug | KeyboardInterrupt)
     return is_trouble and not isinstance(error, LogDamaged)

@@ -1,7 +1,6 @@
 """What an owner owes its calls: to hold the run while they run, and to lose none to a shortage."""
 
 from crash_tests.simulation.invariants import demand
-from crash_tests.simulation.store import RUN_ID
 from crash_tests.tally import Breach
 from melra.core import events as ev
 from melra.core.machines.task import UNSUCCESSFUL
@@ -32,7 +31,7 @@ def check_leases(attempts):
     """A process that gives its lease back has let go, even if it could not log that."""
     for each in attempts:
         if each.is_running and not (each.process.is_dead or each.may_be_left):
-            is_held = each.process.runtime.journal.leases.has(RUN_ID)
+            is_held = each.process.runtime.journal.leases.has(each.run_id)
             demand(is_held, _RULE, f"the lease was given back while {each.task_id} was running")
 
 

@@ -15,7 +15,7 @@ class Faults:
         self.crashes = 0
         self._host, self._choices, self._person = host, host.choices, person
 
-    def weights(self):
+    def weights(self, *, edits=True):
         of_a_process = {
             self._kill: 3,
             self._freeze_or_thaw: 1,
@@ -32,7 +32,7 @@ class Faults:
             self._lose_lock: 1,
             self._jump_clock: 2,
             self._change_policy: 1,
-            self._edit_body: 1,
+            **({self._edit_body: 1} if edits else {}),
         }
 
     def of_hosts(self):
@@ -98,7 +98,7 @@ class Faults:
             process.caller.interrupt = KeyboardInterrupt()
 
     def _cut_power(self):
-        host, before = self._host, len(self._host.log.records)
+        host, before = self._host, len(self._host.log.transactions)
         self.crashes += 1
         for process in list(host.processes):
             process.has_suffered = True
@@ -107,8 +107,8 @@ class Faults:
         for trace in host.traces.values():
             if not trace.is_synced and self._choices.chance(0.5):
                 trace.words = b""
-        host.note("", f"the power is cut; events lost: {before - len(host.log.records)}")
-        self._person.stream.forget()
+        host.note("", f"the power is cut; commits lost: {before - len(host.log.transactions)}")
+        self._person.forget()
         host.judge.review_power_cut()
         host.places.review_power_cut()
         host.judge.review_projections()

@@ -7,6 +7,7 @@ from crash_tests.simulation import commands, custody, planning, seams
 from crash_tests.simulation.faults import Faults
 from crash_tests.simulation.host import Host
 from crash_tests.simulation.invariants import Broken, demand, unmeant
+from crash_tests.simulation.judge import Judge
 from crash_tests.simulation.person import Person
 from crash_tests.tally import Breach
 from melra.core.machines.run import RunStatus
@@ -21,10 +22,12 @@ _PATIENCE_MS, _WORKERS_PATIENCE_MS = 30_000, 600_000
 
 
 class History:
-    def __init__(self, choices):
+    FLAG = ""  # that asks the command for this kind
+
+    def __init__(self, choices, judge=Judge, person=Person):
         self.choices = choices
-        self.host = Host(choices)
-        self.person = Person(self.host)
+        self.host = Host(choices, judge)
+        self.person = person(self.host)
         self.faults = Faults(self.host, self.person)
         self.broken = None
         self._told, self._told_at = 0, 0  # how long the transcript is, and since when
@@ -32,7 +35,7 @@ class History:
     def play(self):
         with seams.simulated(self.host), closing(self.host):
             try:
-                self._step(lambda: planning.plan(self.host, self.person))
+                self._step(self._plan)
                 self._wander()
                 self._heal()
             except Broken as broken:
@@ -40,6 +43,9 @@ class History:
             except Exception as error:
                 self.broken = unmeant(error)
         return self
+
+    def _plan(self):
+        planning.plan(self.host, self.person)
 
     def _wander(self):
         host, choices, person = self.host, self.choices, self.person

@@ -12,20 +12,20 @@ from crash_tests.simulation.clocks import Clock
 from crash_tests.simulation.judge import Judge
 from crash_tests.simulation.places import Places
 from crash_tests.simulation.process import Process
-from crash_tests.simulation.store import RUN_ID, Log
+from crash_tests.simulation.store import Log
 from crash_tests.simulation.transcript import Transcript
 from crash_tests.simulation.world import World
 
 
 class Host:
-    def __init__(self, choices):
+    def __init__(self, choices, judge=Judge):
         self.choices = choices
         self.clock = Clock()
         self.transcript = Transcript()
         self.note = self.transcript.note
         self.log = Log(self.note, self.clock)
         self.world = World(choices)
-        self.judge = Judge(self.log, self.world)
+        self.judge = judge(self.log, self.world)
         self.places = Places(self.clock, self.log)
         self.sites = [""]
         self.program = None
@@ -101,8 +101,9 @@ class Host:
         attempt = self.judge.witness(process, key)
         self.note("world", f"{attempt.task_id} is sent, for {attempt.identity}")
         attempt.sent = True
-        if attempt.task_id in self.judge.state.running:  # and has not been left behind by its run
-            self.places.note_call_of(RUN_ID)
+        # Or else its run has left it behind.
+        if attempt.task_id in self.judge.of(attempt.run_id).state.running:
+            self.places.note_call_of(attempt.run_id)
         return attempt
 
     def land(self, attempt):
@@ -126,7 +127,8 @@ class Host:
         if not process.is_worker or process.interruption.requested:
             return True
         calls = any(each.process is process and each.is_running for each in self.world.attempts)
-        return calls or process.runtime.journal.leases.has(RUN_ID) or self.log.has_work
+        owns = any(map(process.runtime.journal.leases.has, self.judge.run_ids))
+        return calls or owns or self.log.has_work
 
     def _end_orphan(self, attempt):
         self.orphans.remove(attempt)

@@ -11,6 +11,7 @@ from melra.core.launching import holdup
 from melra.core.machines.node import ACTIVE, NodeStatus
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import OPEN, UNSTARTED, TaskStatus
+from melra.core.plan import Join
 
 _RULE = Breach.BROKEN_RULE
 _WAITS_GRAVEST_FIRST = ("recovery_required", "awaiting_approval", "awaiting_input")
@@ -57,6 +58,10 @@ def check_state(state, now):
         demand(run.has_ended or run.status is run.halt, _RULE, f"a halted run is {run.status}")
     elif state.epoch and not holdup(state):
         pending = [work for work in due(state, now) if not _is_timer(work)]
+        # A body that has asked for a new history gets it once its last calls have ended.
+        pending += (
+            [run.successor] if run.successor and not (run.count(ACTIVE) or run.ending) else []
+        )
         _check_status(state, pending)
         _check_next_drive(state, pending)
 
@@ -87,7 +92,12 @@ def _check_next_drive(state, pending):
     is_kept = due_at < inf and any(
         task.status is TaskStatus.PLANNED for task in state.tasks.values()
     )
-    stuck = run.status is RunStatus.RUNNING and needed_at == inf and not (state.in_line or is_kept)
+    # A child's end is news, and `family` sees to it that the child is still under way.
+    joins = any(
+        type(n.plan) is Join and n.status is NodeStatus.RUNNING for n in state.nodes.values()
+    )
+    waits = state.in_line or is_kept or joins
+    stuck = run.status is RunStatus.RUNNING and needed_at == inf and not waits
     demand(not stuck, Breach.NO_EXIT, "the run is running, with nothing to do")
 
 
@@ -107,7 +117,8 @@ def _deadlines(state):
 def check_log(state, records):
     """A mutation's request starts again only after an event that permits it."""
     started = set()
-    for record in records:
+    continued = (each.sequence for each in records if type(each.event) is ev.RunContinued)
+    for record in records[max(continued, default=0) :]:
         match event := record.event:
             case ev.TaskStarted() if not (task := state.tasks[event.task_id]).is_repeatable:
                 demand(task.place not in started, Breach.DUPLICATE, f"{task.id} is a second start")

@@ -2,6 +2,8 @@
 
 from math import inf
 
+from msgspec.structs import replace
+
 from crash_tests.simulation import again, custody, invariants, ordering, policies, requests
 from crash_tests.simulation.invariants import Broken, demand
 from crash_tests.simulation.store import KEYS, RUN_ID
@@ -17,20 +19,36 @@ from melra.core.machines.task import TOOK_EFFECT, UNSUCCESSFUL, TaskStatus
 from melra.core.plan import ForEach
 from melra.core.state import State
 from melra.core.values import Fault, Ruling
-from melra.log import projections
+from melra.log import histories
 
 _RULE = Breach.BROKEN_RULE
 
 
 class Judge:
-    def __init__(self, log, world):
+    """Of one run."""
+
+    def __init__(self, log, world, run_id=RUN_ID):
+        self.run_ids = (run_id,)
         self.wishes = Wishes()
-        self.state = State(RUN_ID)  # a replay, which no command has touched
-        self._loaded = State(RUN_ID)  # and one of the records as they are stored
-        self._log = log
+        self.state = State(run_id)  # a replay, which no command has touched
+        self._loaded = State(run_id)  # and one of the records as they are stored
+        self._log, self._records, self._appends = log, log.streams[run_id], log.appends[run_id]
         self._world = world
         self._reviewed = 0
         self._acknowledged = 0
+        self._inherited = set()  # tasks that are never sent
+
+    def of(self, run_id):
+        return self
+
+    def others_than(self, run_id):
+        return [each for each in _run_ids(self._log) if each != run_id]
+
+    @property
+    def _attempts(self):
+        """Those of this history of the run."""
+        here = self.state.id, self.state.run.history if self.state.run else 0
+        return [each for each in self._world.attempts if (each.run_id, each.history) == here]
 
     def acknowledge(self, sequence):
         self._acknowledged = max(self._acknowledged, sequence)
@@ -44,14 +62,14 @@ class Judge:
         its_own = (each for each in reversed(self._world.attempts) if each.process is process)
         attempt = next((each for each in its_own if each.key == key), None)
         demand(attempt, Breach.UNLOGGED_EFFECT, "a call was sent with no intent on disk")
-        task_id, log = attempt.task_id, self._log
-        safe = log.records if attempt.request.kind == requests.READ else log.records[: log.synced]
+        task_id, synced = attempt.task_id, self._log.synced.get(self.state.id, 0)
+        safe = self._records if attempt.request.kind == requests.READ else self._records[:synced]
         events = (record.event for record in reversed(safe))
         logged = any(isinstance(e, ev.TaskStarted) and e.task_id == task_id for e in events)
         demand(logged, Breach.UNLOGGED_EFFECT, f"{task_id} was sent with no intent on disk")
         demand(not attempt.sent, Breach.DUPLICATE, f"{attempt.identity} was sent twice")
         demand(not attempt.over, _RULE, f"{task_id} was sent after it had been given up")
-        for other in self._world.attempts if attempt.is_mutation and not attempt.is_fenced else ():
+        for other in self._attempts if attempt.is_mutation and not attempt.is_fenced else ():
             if other is not attempt and other.identity == attempt.identity:
                 again = other.sent and other.task_id == task_id
                 once = not again and (other.is_void or other.written_off)
@@ -60,22 +78,22 @@ class Judge:
 
     def review(self, now):
         """Judges whatever has been logged since the last time."""
-        appends = self._log.appends[self._reviewed :]
+        appends = self._appends[self._reviewed :]
         if not appends:
             return
         self._reviewed += len(appends)
         for append in appends:
             for record in append.records:
                 lock = self._log.locks.get(self.state.owner)
-                custody.check_event(record.event, append.author, self._world.attempts, lock)
+                custody.check_event(record.event, append.author, self._attempts, lock)
                 self._judge_event(record, append)
                 again.check_event(record, self.state, self._world)
-                ordering.check_event(self.state, record, self._log.records)
+                ordering.check_event(self.state, record, self._records)
                 evolve(self.state, record.event, record.at)
             _replay(self._loaded, append.stored)
-        live = appends[-1].author.last_stream.state
-        agrees = live.sequence != self.state.sequence or live == self._loaded
-        demand(agrees, Breach.FAILED_REBUILD, "a live state differs from its replay")
+        if live := appends[-1].author.last_streams.get(self.state.id):
+            agrees = live.state.sequence != self.state.sequence or _same(live.state, self._loaded)
+            demand(agrees, Breach.FAILED_REBUILD, "a live state differs from its replay")
         invariants.check_state(self.state, now)
         ordering.check_state(self.state)
         again.check_state(self.state, self._world)
@@ -83,18 +101,18 @@ class Judge:
         demand(warned, _RULE, "a pause's warning does not last until the run is resumed")
 
     def review_power_cut(self):
-        survived = len(self._log.records) >= self._acknowledged
+        survived = len(self._records) >= self._acknowledged
         demand(survived, Breach.LOST_ACKNOWLEDGEMENT, "a power cut took what was reported as done")
-        self.state, self._loaded = State(RUN_ID), State(RUN_ID)
-        for append in self._log.appends:
+        self.state, self._loaded = State(self.state.id), State(self.state.id)
+        for append in self._appends:
             _replay(self.state, append.records)
             _replay(self._loaded, append.stored)
-        self._reviewed = len(self._log.appends)
+        self._reviewed = len(self._appends)
 
     def review_projections(self):
         for state in self._replays():
             stored = self._log.queries.projection(state.id)
-            rebuilt = projections.project_whole(KEYS, state)
+            rebuilt = histories.project_all_histories(KEYS, self._log.queries, state)
             single = {"stream", "name", "owner"}
             same = all(getattr(stored, each) == getattr(rebuilt, each) for each in single) and all(
                 set(getattr(stored, rows) or ()) == set(getattr(rebuilt, rows) or ())
@@ -105,7 +123,7 @@ class Judge:
     def review_end(self):
         """Once the run has ended, and no worker has anything left to do."""
         self.review_projections()
-        invariants.check_log(self.state, self._log.records)
+        invariants.check_log(self.state, self._records)
         left = self._log.places_left()
         demand(not left, _RULE, f"a place is left in a limit: {left}")
         for state in self._replays():
@@ -114,10 +132,9 @@ class Judge:
 
     def _replays(self):
         yield self.state
-        for stream_id, records in self._log.streams.items():
-            if stream_id != RUN_ID and records and isinstance(records[0].event, ev.RunCreated):
-                _replay(state := State(stream_id), records)
-                yield state
+        for run_id in self.others_than(self.state.id):
+            _replay(state := State(run_id), self._log.streams[run_id])
+            yield state
 
     def _judge_event(self, record, append):
         """The state is still that before the event."""
@@ -128,24 +145,30 @@ class Judge:
                 self._judge_permission(task, attempt, record.at)
                 self._judge_launch(task, record.at)
             case ev.RunFailing(error=Fault(code=launching.TIMED_OUT)):
-                began_at = min(r.at for r in self._log.records if type(r.event) is ev.OwnerChanged)
+                began_at = min(r.at for r in self._records if type(r.event) is ev.OwnerChanged)
                 in_full = record.at - began_at >= self.state.run.launch.timeout_ms
                 demand(in_full, _RULE, "the run timed out early")
             case ev.TaskApproved() if append.author.consents:
                 self.wishes.approve(*self.subject_of(self.state.tasks[event.task_id]))
-            case ev.TaskSettled():
+            case ev.TaskInherited():
+                self._inherited.add(event.task_id)
+            case ev.TaskSettled() if event.task_id not in self._inherited:
                 self._judge_settlement(event)
                 self._judge_verdicts(self.state.tasks[event.task_id], record)
             case ev.NodeChanged(status=NodeStatus.VERIFIED_COMPLETE | NodeStatus.COMPENSATED):
                 self._judge_completion(self.state.nodes[event.node_id])
             case ev.RunStatusChanged() if event.status in ENDED:
                 self._judge_ending(event.status)
+            case ev.RunContinued():
+                self._demand_quiet("a new history began")
+                self.wishes.withdraw_all()
 
     def _open(self, task, append):
         state = self.state
         identity, request = Identity.at(state, task.place), requests.summary(state.request_of(task))
         key = state.step_keys(task.place).own
         attempt = self._world.open(task.id, identity, request, append.author, key)
+        attempt.run_id, attempt.history = state.id, state.run.history
         attempt.over, attempt.intended_at = (
             not append.is_confirmed,
             append.author.host.clock.fastest_ms,
@@ -205,11 +228,13 @@ class Judge:
             demand(record.at >= task.questioned.expires_at, _RULE, f"{task.id} lapsed early")
 
     def _judge_completion(self, node):
+        if node.inherited_from:
+            return
         for lane in range(node.plan.max_items) if isinstance(node.plan, ForEach) else node.lanes:
             for step in range(len(node.plan.lane(lane))):
                 for iteration in range(1, node.iteration + 1):
                     effect = Identity(node.id, lane, step, iteration)
-                    landed = self._world.has_landed(effect)
+                    landed = any(each.landed and each.identity == effect for each in self._attempts)
                     demand(landed, Breach.FALSE_SUCCESS, f"{node.id} is done without {effect}")
 
     def _judge_ending(self, status):
@@ -219,9 +244,19 @@ class Judge:
             demand(status is RunStatus.CANCELLED, _RULE, f"a cancelled run ended as {status}")
 
     def _demand_quiet(self, what, but=None):
-        for each in self._world.attempts:
+        for each in self._attempts:
             if each.is_mutation and each.may_yet_land and each.task_id != but:
                 raise Broken(_RULE, f"{what} while {each.task_id} could still land")
+
+
+def _run_ids(log):
+    firsts = ((name, records[0].event) for name, records in log.streams.items() if records)
+    return [name for name, first in firsts if isinstance(first, ev.RunCreated)]
+
+
+def _same(one, other):
+    """An ended history is kept only until its derived rows have been written."""
+    return replace(one, ended_history=None) == replace(other, ended_history=None)
 
 
 def _replay(state, records):

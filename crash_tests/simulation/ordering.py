@@ -61,7 +61,7 @@ def _check_change(state, node, record, records):
         _check_turn(state, node)
     if status in (_DONE, NodeStatus.COMPENSATED, NodeStatus.AWAITING_INPUT):
         _check_wanted(node)
-    if status is _DONE and isinstance(node.plan, plan.Sleep):
+    if status is _DONE and isinstance(node.plan, plan.Sleep) and not node.inherited_from:
         until = node.plan.until or _last_change(records, record).at + node.plan.duration_ms
         demand(record.at >= until, _RULE, f"{node.id} woke early")
     if status is NodeStatus.FAILED and node.terms.continues and not state.run.ending:
@@ -108,7 +108,9 @@ def _check_every_item_ran(state, node):
 
 def _check_nothing_is_left_half_done(state):
     for undo in (node for node in state.nodes.values() if node.is_compensation):
-        tasks = map(state.task, state.nodes[undo.plan.target].task_ids)
+        target = state.nodes[undo.plan.target]
+        # A fork undoes only what it did itself.
+        tasks = map(state.task, () if target.inherited_from else target.task_ids)
         if any(task.status is TaskStatus.VERIFIED_SUCCESS and not task.is_read for task in tasks):
             skipped = (
                 undo.status is NodeStatus.SKIPPED and outcome_of(undo.terms.expressions) != UNWANTED

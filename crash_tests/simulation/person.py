@@ -19,23 +19,29 @@ from melra.errors import NotFound, OwnedElsewhere, Refused
 _BY = "someone"
 _RESULT = b'{"value":null}'
 _MAX_WORKERS = 2
-_RESUME = f"melra workflow resume {RUN_ID}"
+# Looking ends no wait, and `family` has its own ways to send and to fork.
+_NOT_THEIRS = ("melra limits", *(f"melra workflow {each}" for each in ("inspect", "send", "fork")))
 _RESTORED = Fault("restored_backup", "it may have gone further since")
 
 
 class Person:
-    def __init__(self, host):
+    def __init__(self, host, run_id=RUN_ID):
         self.park = None  # why they first had to settle doubt
-        self._host = host
+        self._host, self._run_id, self._judged = host, run_id, host.judge.of(run_id)
         self._process = host.new_shell()  # which no fault strikes
-        self.stream = self._process.last_stream = self._process.runtime.journal.unloaded(RUN_ID)
+        self.stream = self._process.runtime.journal.unloaded(run_id)
+        self._process.last_streams[run_id] = self.stream
         self._choices = host.choices
-        self._wishes = host.judge.wishes
+        self._wishes = self._judged.wishes
 
     @property
     def _state(self):
         self._process.runtime.journal.catch_up(self.stream)
         return self.stream.state
+
+    def forget(self):
+        """What a power cut may have taken."""
+        self.stream.forget()
 
     def give(self, *given):
         before = self._state
@@ -45,7 +51,7 @@ class Person:
             # The committer replaces a state that has run ahead of the log.
             demand(self.stream.state is before, Breach.BROKEN_RULE, "a refusal changed the state")
             raise
-        self._host.judge.acknowledge(self.stream.state.sequence)
+        self._judged.acknowledge(self.stream.state.sequence)
         self._wishes.record(given[0])
 
     def give_to(self, stream_id, *given):
@@ -66,7 +72,7 @@ class Person:
     # What they may do unprompted, whether or not it applies.
 
     def resume(self):
-        self._type(_RESUME)
+        self._type(f"melra workflow resume {self._run_id}")
 
     def start_a_worker(self):
         if sum(each.is_worker for each in self._host.processes) < _MAX_WORKERS:
@@ -83,30 +89,33 @@ class Person:
             host.note("person", f"retires {site or 'the first host'}")
             host.destroy_site(site)
             self.give(cmd.RetireHost(site, _BY))
-            for run_id in host.program.rivals:
+            for run_id in host.judge.others_than(self._run_id):
                 self.give_to(run_id, cmd.RetireHost(site, _BY))
 
     def halt(self):
-        self._type(f"melra workflow {self._choices.pick(('pause', 'suspend'))} {RUN_ID}")
+        self._type(f"melra workflow {self._choices.pick(('pause', 'suspend'))} {self._run_id}")
 
     def back_up(self):
         self._type("melra log backup PATH")
 
     def cancel(self):
-        self._type(f"melra workflow cancel {RUN_ID}" + self._choices.pick(("", " --compensate")))
+        self._type(
+            f"melra workflow cancel {self._run_id}" + self._choices.pick(("", " --compensate"))
+        )
 
     def abandon(self):
-        self._type(f"melra workflow abandon {RUN_ID} --reason TEXT")
+        self._type(f"melra workflow abandon {self._run_id} --reason TEXT")
 
     def retry(self):
-        self._type(f"melra workflow retry {RUN_ID}")
+        self._type(f"melra workflow retry {self._run_id}")
 
     def answer(self):
         plans = [node.plan for node in self._state.nodes.values()]
         names = [each.id for each in plans if isinstance(each, plan.Question | plan.Delegation)]
         if names := self._host.program.questions if self._host.program else names:
             pick = self._choices.pick
-            self._type(f"{_RESUME} --input {pick(names)}={pick(('yes', 'no'))}")
+            answer = f"{pick(names)}={pick(('yes', 'no'))}"
+            self._type(f"melra workflow resume {self._run_id} --input {answer}")
 
     def decide(self):
         if task_ids := self._likely_tasks(UNSTARTED):
@@ -137,7 +146,7 @@ class Person:
 
     def _may_say(self, line):
         if not line.startswith("melra resolve"):
-            return not line.startswith("melra limits")
+            return not line.startswith(_NOT_THEIRS)
         _, _, task_id, _, word, *_ = line.split()
         attempts = self._host.world.attempts_of(task_id)
         landed = [each for each in attempts if each.landed]
@@ -162,7 +171,7 @@ class Person:
 
     def _drive(self):
         if not self._state.run.has_ended:
-            commands.start_driver(self._host)
+            commands.start_driver(self._host, self._run_id)
 
     def _claim(self):
         self._process.run_alone(partial(runs.as_owner, self._process.runtime, self.stream))
@@ -178,12 +187,12 @@ class Person:
             tasks = self._state.tasks.values()
             task = next(t for t in tasks if t.challenge and t.challenge.id == challenge_id)
             self.give(cmd.Redeem(challenge_id, phrase, _BY))
-            self._wishes.approve(*self._host.judge.subject_of(task), task.challenge.expires_at)
+            self._wishes.approve(*self._judged.subject_of(task), task.challenge.expires_at)
         if pair := options.get("--input"):
             name, text = pair.split("=")
             answer = cmd.Answer(name, Reply(text), _BY)
             if not self._state.run.halt and self._choices.fault(0.5):
-                commands.start_driver(self._host, answer)
+                commands.start_driver(self._host, self._run_id, answer)
                 return
             self.give(answer)
         if self._state.run.halt:
@@ -227,7 +236,7 @@ class Person:
     def _approve(self, task_id, _):
         task = self._state.tasks[task_id]
         self.give(cmd.Approve(task_id, task.assessment.digest, _BY))
-        self._wishes.approve(*self._host.judge.subject_of(task))
+        self._wishes.approve(*self._judged.subject_of(task))
 
     def _reject(self, task_id, _):
         self.give(cmd.Reject(task_id, _BY))
@@ -259,6 +268,7 @@ class Person:
         else:
             by_hand = world.open(task_id, identity, requests.summary(state.request_of(task)))
             by_hand.key = state.step_keys(task.place).own
+            by_hand.run_id, by_hand.history = state.id, state.run.history
             by_hand.landed = by_hand.over = True
 
     def _mend(self, attempts):

@@ -17,7 +17,7 @@ from melra.log.projections import limit_label
 from melra.pipeline.decorators import declaration_of
 
 (_OF_RUNS,) = terms_of([limits.OF_RUNS])
-_A_PLACE = demands_of([LimitUse(_OF_RUNS)])
+A_PLACE = demands_of([LimitUse(_OF_RUNS)])
 
 
 def draw_program(choices):
@@ -35,16 +35,19 @@ def plan(host, person):
         return
     if program.can_be_shared and choices.chance(0.5):
         host.add_site()
-    demands = _A_PLACE if choices.chance(0.6 if program.rivals else 0.1) else ()
+    demands = A_PLACE if choices.chance(0.6 if program.rivals else 0.1) else ()
     if demands:
-        stream_id = stream_of_limit(limit_label(KEYS, _OF_RUNS.name))
-        person.give_to(stream_id, cmd.DeclareLimit(_OF_RUNS))
+        declare_the_limit_of_runs(person)
     run_ids = [*program.rivals]
     run_ids.insert(choices.pick(range(len(run_ids) + 1)), RUN_ID)
     for run_id in run_ids:
         (_plan_own if run_id == RUN_ID else _plan_rival)(host, person, run_id, demands)
     if program.rivals:
         person.start_a_worker()
+
+
+def declare_the_limit_of_runs(person):
+    person.give_to(stream_of_limit(limit_label(KEYS, _OF_RUNS.name)), cmd.DeclareLimit(_OF_RUNS))
 
 
 def _plan_own(host, person, run_id, demands):
@@ -56,17 +59,17 @@ def _plan_own(host, person, run_id, demands):
         timeout_ms=choices.weighted({None: 12, 50: 1, 1500: 1}),
         demands=demands,
     )
-    person.give(*_creation(host.program.workflow, {}, None if launch == Launch() else launch))
+    person.give(*creation(host.program.workflow, {}, None if launch == Launch() else launch))
     host.places.expect_run(run_id, launch, keeps_order=False)
 
 
 def _plan_rival(host, person, run_id, demands):
     launch = Launch(is_queued=True, delay_ms=host.choices.weighted({0: 5, 300: 1}), demands=demands)
-    person.give_to(run_id, *_creation(rivals.rival, {"run_id": run_id}, launch))
+    person.give_to(run_id, *creation(rivals.rival, {"run_id": run_id}, launch))
     host.places.expect_run(run_id, launch, keeps_order=True)
 
 
-def _creation(workflow, arguments, launch):
+def creation(workflow, arguments, launch):
     declared = declaration_of(workflow)
     sources = (values.Source("workflow", declared.name, declared.source),)
     return creation_of(_created(sources, None, values.Program(json.encode(arguments)), launch))

@@ -23,7 +23,7 @@ class Process:
         self.interruption = Interruption()
         self.caller = None  # its main thread
         self.consents = False  # it was given --yes
-        self.last_stream = None  # as its last commit left it
+        self.last_streams = {}  # by id, as its last commit to each left it
         self.is_worker = self.is_frozen = self.is_dead = False
         self.has_suffered = False  # from more than a shortage, so that it may leave doubt behind
         self.body_loops = []

@@ -5,11 +5,11 @@ from msgspec.structs import replace
 from crash_tests.simulation.adapter import Adapter
 from crash_tests.simulation.loop import Loop
 from crash_tests.simulation.policies import ROOT, Policies
-from crash_tests.simulation.store import KEYS, RUN_ID, Store
+from crash_tests.simulation.store import KEYS, Store
 from crash_tests.simulation.threads import pause
 from crash_tests.simulation.traces import Traces
 from melra.effects.python.adapter import PythonAdapter
-from melra.engine import runtime, scheduler
+from melra.engine import blocking, runtime, scheduler
 from melra.engine.committer import Committer
 from melra.engine.settings import Settings
 from melra.engine.watcher import Watcher
@@ -24,7 +24,9 @@ class Scheduler(scheduler.Scheduler):
 
     @property
     def has_jobs(self):
-        return bool(self._jobs or self._arrived) or not self.ready.empty()
+        """Not counting a wait that Ctrl-C has left behind, which does nothing when it ends."""
+        jobs = any(each.job.gi_code is not blocking._only.__code__ for each in self._jobs)
+        return jobs or bool(self._arrived) or not self.ready.empty()
 
     def can_move(self, now):
         timer = self.next_timer()
@@ -66,7 +68,5 @@ class Runtime(runtime.Runtime):
         """A plain body that is alone commits on its own thread, which may be interrupted."""
         pause()
         self.committer.commit_together(proposals)
-        for each in proposals:
-            if each.stream.id == RUN_ID:
-                self.process.last_stream = each.stream
+        self.process.last_streams |= {each.stream.id: each.stream for each in proposals}
         pause()

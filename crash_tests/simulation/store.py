@@ -59,16 +59,16 @@ class Log:
 
     def __init__(self, note, clock):
         self.streams = defaultdict(list)  # each one's records
-        self.records = self.streams[RUN_ID]
-        self.appends = []  # to the run, as are the records that the next counts
-        self.synced = 0  # how many a power cut must spare
-        self.commits = 0
+        self.appends = defaultdict(list)  # the same, as they were committed
+        self.synced = {}  # how many of each one's records a power cut must spare
+        self.transactions = []  # each has an append for every stream that it reached
+        self.commits = 0  # even those that were lost
         self.intended_at = {}  # by process and run: its last intent, on the clock's `fastest_ms`
         self.locks = {}  # by name
         self.queries = Queries(_database(), Path(":memory:"))
         self.queries.decode = partial(codec.decode_row, KEYS)
         self._note, self._clock = note, clock
-        self._unsynced = []  # for each commit, how many records it gave each stream
+        self._unsynced = 0  # of the transactions
         self._has_work = None
         self.queries.run("BEGIN")
 
@@ -102,7 +102,8 @@ class Log:
         self._has_work = None
         if heads := self.queries.heads:
             self.commits += 1
-            self._unsynced.append({each: self._read(each, author, is_confirmed) for each in heads})
+            self._unsynced += 1
+            self.transactions.append({e: self._read(e, author, is_confirmed) for e in heads})
         else:
             self.queries.run("RELEASE writing")  # into the commit before, with any derived rows
         if synced:
@@ -113,12 +114,12 @@ class Log:
         self.queries.all_tails = self._has_work = None
 
     def lose_tail(self, choices):
-        for _ in range(choices.pick(range(len(self._unsynced), -1, -1))):
+        for _ in range(choices.pick(range(self._unsynced, -1, -1))):
             self.roll_back()
-            for stream_id, count in self._unsynced.pop().items():
-                del self.streams[stream_id][-count:]
-                if stream_id == RUN_ID:
-                    self.appends.pop()
+            self._unsynced -= 1
+            for stream_id, append in self.transactions.pop().items():
+                del self.streams[stream_id][-len(append.records) :]
+                self.appends[stream_id].pop()
         self._sync()
 
     def close(self):
@@ -129,17 +130,17 @@ class Log:
         stored = [record for row in rows for record in codec.decode_stored(KEYS, row)]
         records = list(in_parts(stored))
         self.streams[stream_id] += records
-        if stream_id == RUN_ID:
-            self.appends.append(Append(author, records, stored, is_confirmed))
-        elif any(type(each.event) is ev.TaskStarted for each in records):
+        self.appends[stream_id].append(append := Append(author, records, stored, is_confirmed))
+        if any(type(each.event) is ev.TaskStarted for each in records):
             self.intended_at[author, stream_id] = self._clock.fastest_ms
         self._note(author.name, records, None if stream_id == RUN_ID else stream_id)
-        return len(records)
+        return append
 
     def _sync(self):
-        for _ in self._unsynced:
+        for _ in range(self._unsynced):
             self.queries.run("RELEASE writing")
-        self.synced, self._unsynced = len(self.records), []
+        self.synced = {stream_id: len(records) for stream_id, records in self.streams.items()}
+        self._unsynced = 0
 
 
 class Lock:

@@ -34,5 +34,8 @@ class Wishes:
     def withdraw(self, identity):
         self._approvals.pop(identity, None)
 
+    def withdraw_all(self):
+        self._approvals.clear()
+
     def approves(self, identity, target, now):
         return now < self._approvals.get(identity, {}).get(target, -inf)

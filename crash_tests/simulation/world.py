@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from crash_tests.simulation.policies import STANCES, USUAL
 from crash_tests.simulation.requests import COIN, Summary
+from crash_tests.simulation.store import RUN_ID
 
 
 class Identity(NamedTuple):
@@ -39,6 +40,8 @@ class Attempt:
     request: Summary
     process: object = None  # None if a person made it by hand
     key: str | None = None  # its step key, which is all that a step knows of its task
+    run_id: str = RUN_ID
+    history: int = 0
     sent: bool = False
     landed: bool = False
     over: bool = False
@@ -91,9 +94,6 @@ class World:
 
     def attempts_of(self, task_id):
         return [each for each in self.attempts if each.task_id == task_id]
-
-    def has_landed(self, identity):
-        return any(each.landed and each.identity == identity for each in self.attempts)
 
     def is_whole(self, task_id):
         return any(each.landed and not each.flawed for each in self.attempts_of(task_id))

@@ -8,14 +8,18 @@ from msgspec.structs import replace
 from crash_tests import simulation
 from melra.core import commands as cmd
 from melra.core import events as ev
-from melra.core import plan
-from melra.core.due import start_in_lane
+from melra.core import forking, plan
+from melra.core.due import due_at_call, start_in_lane
 from melra.core.evolve import evolve
+from melra.core.limits import Launch
 from melra.core.machines.node import NODE, NodeStatus
 from melra.core.machines.run import RUN, RunStatus
 from melra.core.machines.table import Machine
 from melra.core.machines.task import TASK
-from melra.core.values import Cause, Fault
+from melra.core.state import State
+from melra.core.step import step
+from melra.core.ties import Fork
+from melra.core.values import Cause, Fault, Place, Program, Reply, Source
 from melra.errors import IllegalMove
 from tests.core.rig import (
     ASK,
@@ -133,6 +137,71 @@ def consent_in_the_commit_of_the_intent():
     assert rig.admit(start_in_lane(rig.state, rig.state.nodes["pay"], 0, rig.now), consent=True)
 
 
+def program(*plans):
+    return Rig(*plans, closed=False, program=Program(b"{}"))
+
+
+def put_back_a_message_that_was_taken():
+    rig = program(plan.Receive("hear", (), ("say",)))
+    rig.do(cmd.Deliver(ev.MessageDelivered("say", Reply("hi"), "someone")), cmd.BeginNode("hear"))
+    rig.do(cmd.PutBack("hear"))
+    assert (rig.nodes["hear"], len(rig.state.run.inbox.letters)) == ("cancelled", 1)
+
+
+def hear_that_a_child_needs_approval_while_waiting_for_a_message():
+    source = Source("workflow", "child", "")
+    spawn = plan.Spawn("spawn", (), "child", source, "", Program(b"{}"), Launch())
+    rig = program(spawn, plan.Receive("hear", (), ("say",)))
+    rig.do(cmd.BeginNode("spawn"), cmd.AddNodes((plan.Join("join", (), "child"),)))
+    rig.do(cmd.BeginNode("join"), cmd.BeginNode("hear"))
+    rig.do(cmd.ReportWaiting(("hear", "join"), ()))
+    assert rig.status == "awaiting_input"
+    rig.do(cmd.ReportChild(ev.ChildChanged("child", RunStatus.AWAITING_APPROVAL)))
+    assert rig.status == "awaiting_approval"
+    for status in (RunStatus.PAUSED, RunStatus.RUNNING):
+        rig.do(cmd.ReportChild(ev.ChildChanged("child", status)))
+    assert rig.nodes["join"] == "running"
+
+
+def return_while_a_call_awaits_approval():
+    rig = program(plan.Call("pay", (), ASK, True))
+    rig.admit(due_at_call(rig.state, rig.state.nodes["pay"], rig.now))
+    rig.do(cmd.ReportWaiting(("pay",), ()))
+    rig.do(cmd.CloseGraph())
+    assert rig.status == "verified_complete"
+
+
+def resolve_one_branch_while_another_awaits_approval():
+    rig = Rig(plan.Parallel("both", (), ((ASK,), (CHANGE,))))
+    rig.start()
+    rig.park("both")
+    rig.resolve("both", "applied")
+    assert rig.status == "awaiting_approval"
+
+
+def give_up_an_undo_that_was_rejected_and_retry():
+    rig = Rig(op("book"), op("pay", CHANGE, "book"), undo("book", ASK))
+    rig.complete("book")
+    rig.start()
+    rig.fail("pay")
+    rig.start()
+    rig.reject("undo-book")
+    rig.resolve("undo-book", "failed")
+    rig.do(cmd.Retry("someone"))
+    assert rig.nodes["undo-book"] == "pending"
+
+
+def inherit_a_change_in_a_fork():
+    source = Rig(op("pay"))
+    source.complete("pay")
+    added = [each.event for each in source.log if isinstance(each.event, ev.NodeAdded)]
+    fork = State("fork")
+    step(fork, forking.creation(source.state, Fork("run", "pay"), "another", added, ()), 0)
+    step(fork, [cmd.Claim()], 0)
+    step(fork, [cmd.Inherit(Place("pay"), "inherited", CHANGE)], 0)
+    assert fork.run.status == "verified_complete"
+
+
 def test_random_histories_keep_every_promise_and_take_every_row(monkeypatch):
     taken, move = set(), Machine.move
 
@@ -156,6 +225,12 @@ def test_random_histories_keep_every_promise_and_take_every_row(monkeypatch):
     hear_after_a_crash_how_a_change_stopped()
     cancel_a_read_that_waits_for_its_judge()
     consent_in_the_commit_of_the_intent()
+    put_back_a_message_that_was_taken()
+    hear_that_a_child_needs_approval_while_waiting_for_a_message()
+    inherit_a_change_in_a_fork()
+    return_while_a_call_awaits_approval()
+    resolve_one_branch_while_another_awaits_approval()
+    give_up_an_undo_that_was_rejected_and_retry()
     for seed in SEEDS:
         for violation in simulation.campaign(1, seed).violations:
             pytest.fail(violation.detail)

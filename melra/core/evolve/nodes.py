@@ -3,8 +3,8 @@
 from melra.core import events as ev
 from melra.core.evolve import lanes, lasting, talking
 from melra.core.machines.node import ACTIVE, FINISHED, NODE, UNBLOCKED, WAITING, NodeStatus
-from melra.core.machines.task import TaskStatus
 from melra.core.machines.run import RunStatus
+from melra.core.machines.task import TaskStatus
 from melra.core.plan import (
     NO_TERMS,
     Condition,
