@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
+from msgspec.structs import replace
+
 from melra.core import commands as cmd
 from melra.core import plan
 from melra.core.budget import wake_time
@@ -27,6 +29,7 @@ _ASKED = (NodeStatus.AWAITING_APPROVAL, NodeStatus.AWAITING_INPUT, NodeStatus.CA
 class Call(ABC):
     is_mutation = False
     is_cancelled = False  # by an async body. It is then withdrawn rather than left to wait
+    may_end_ahead = False  # of its record, which then goes with the next commit
     ends_with_its_body = False  # since nothing could be done with what it gives after that
     can_run_here = True  # on a plain body's own thread
 
@@ -113,6 +116,8 @@ class Call(ABC):
                 now = owner.runtime.journal.now
                 work = due_at_call(state, node, now()) if node else self._first_work(state)
                 must_stop = replay.must_stop(state)
+                if self.may_end_ahead and not must_stop and self._end_ahead(state, node):
+                    return
                 # Besides a new call's own node, that may be an undo that was added while it waited.
                 nodes = (
                     tuple(p for p in self.plans if p.id not in state.nodes) if node else self.plans
@@ -124,9 +129,7 @@ class Call(ABC):
                 if replay.is_fork and (yield from self._inherit(node, work)):
                     continue
                 if node and not blocks and self._is_unwanted(node, work):
-                    if node.status is NodeStatus.CANCELLED:
-                        self.ended = state, node
-                    if not (yield from self._withdraw()):
+                    if not (yield from self._withdraw(state, node)):
                         return
                 elif work and not isinstance(work, Wake):
                     yield from self._do(work, nodes)
@@ -176,6 +179,25 @@ class Call(ABC):
         command = work.command if isinstance(work, Fire) else cmd.BeginNode(self.id)
         return [cmd.AddNodes(nodes), command] if nodes else [command]
 
+    def _ended(self, state: State, node: Node) -> Node | None:
+        """For one that `may_end_ahead`: its node as it will be, if that is already certain."""
+        raise NotImplementedError
+
+    def _end_ahead(self, state: State, node: Node | None) -> bool:
+        """It spares a commit. Nothing can have an effect before the next, which records this first.
+
+        An async body must hear of its calls in the order of the log, so it cannot.
+        """
+        replay, owner = self.replay, self.replay.owner
+        if replay.async_body or owner.options.wave is not None:
+            return False
+        ended = self._ended(state, node or Node(self.id, self.plans[0], plan.NO_TERMS, 0))
+        if ended is None or not isinstance(its_plan := ended.plan, plan.Receive | plan.Join):
+            return False
+        owner.stream.unsent.append(cmd.NoteEnd(its_plan))
+        self.ended = state, replace(ended, status=NodeStatus.VERIFIED_COMPLETE)
+        return True
+
     def _waiting(self, state: State, node: Node, wake: Wake | None) -> Waiting:
         expected = self.expects_news_until(state, node) if awaits_a_run(node) else None
         return Waiting(self.scope, node.status in WAITING, wake_time(state, node), wake, expected)
@@ -210,8 +232,10 @@ class Call(ABC):
         is_again = isinstance(work, Start) and work.task_id is not None
         return not work or type(work) is Wake or is_again or node.status is NodeStatus.CANCELLED
 
-    def _withdraw(self) -> Job[bool]:
+    def _withdraw(self, state: State, node: Node) -> Job[bool]:
         """Says whether there is more to do."""
+        if node.status is NodeStatus.CANCELLED:
+            self.ended = state, node
         if not self.ended:
             return bool((yield self.replay.owner.commit(cmd.Withdraw(self.id))))
         if not self.is_cancelled:

@@ -3,11 +3,13 @@
 from typing import Any, ParamSpec, overload
 
 from msgspec import json
+from msgspec.structs import replace
 
 from melra.core import events as ev
 from melra.core import plan
 from melra.core.defaults import with_defaults
 from melra.core.due import Work
+from melra.core.machines.run import COMPLETE
 from melra.core.state import Node, Run, State
 from melra.core.ties import Parent
 from melra.core.values import derive_id
@@ -102,7 +104,7 @@ class SpawnCall(TasklessCall):
 
 
 class JoinCall(TasklessCall):
-    ends_with_its_body = True
+    ends_with_its_body = may_end_ahead = True
 
     def __init__(self, scope: Scope, node_id: str, child: Child) -> None:
         self._child = child
@@ -140,6 +142,11 @@ class JoinCall(TasklessCall):
         error = shown.RunFailed(shown.Run(ended, child._workflow))
         error.__cause__ = programs.failure_of(ended, child._workflow)
         return error
+
+    def _ended(self, state: State, node: Node) -> Node | None:
+        child = state.the_run().children.get(self._child.id)
+        is_final = child and child.standing.status in COMPLETE and node.id not in state.nodes
+        return replace(node, standing=child.standing) if child and is_final else None
 
     def _may_wait_for_a_limit(self) -> bool:
         run, workflow = self.replay.state.the_run(), self._child._workflow

@@ -10,8 +10,10 @@ from melra.core import plan
 from melra.core.decide import decide
 from melra.core.decide.nodes import is_same_reply
 from melra.core.due import Work
+from melra.core.machines.node import NodeStatus
 from melra.core.outgoing import delivery_of
 from melra.core.state import Node, State
+from melra.core.talking import letter_for
 from melra.core.values import Fault, Reply, is_text
 from melra.effects.python.declaration import Duration, invalid, milliseconds
 from melra.engine.jobs import Commit, Job
@@ -134,7 +136,7 @@ class SendCall(TasklessCall):
 
 
 class ReceiveCall(TasklessCall):
-    ends_with_its_body = True
+    ends_with_its_body = may_end_ahead = True
 
     def __init__(self, scope: Scope, its_plan: plan.Receive, annotation: Any) -> None:
         self._plan, self._annotation = its_plan, annotation
@@ -184,6 +186,13 @@ class ReceiveCall(TasklessCall):
 
     def failure(self, state: State, node: Node) -> Exception:
         return TimedOut(f"{self.id}: no message came in time")
+
+    def _ended(self, state: State, node: Node) -> Node | None:
+        # The inbox still has any message that has been taken ahead of its record.
+        if self.replay.owner.stream.unsent or node.status is NodeStatus.CANCELLED:
+            return None
+        letter = letter_for(state.the_run(), node)
+        return replace(node, letter=letter, answer=letter.value) if letter else None
 
     def expects_news_until(self, state: State, node: Node) -> int | None:
         if node.wake_at and (self._plan.timeout_ms or 0) <= SHORT_WAIT_MS:

@@ -227,6 +227,25 @@ def test_polling_with_wait_for_loses_and_repeats_nothing(world, engine):
     assert result_of(engine, RUN) == [*range(60)]
 
 
+def test_the_threads_of_a_map_never_take_one_message_twice(world, engine):
+    item = melra.workflow(name="takes")(lambda _: [melra.receive("n").value for _ in range(10)])
+
+    def body():
+        melra.ask("Go on?")
+        taken = item.map(range(8))
+        melra.ask("And on?")
+        return taken
+
+    world.run(body)
+    for n in range(80):
+        engine.send(RUN, "n", n)
+    for name in ("ask", "ask#2"):
+        world.answer(name=name)
+        run = world.run(body)
+    assert sorted(n for its in run.result for n in its) == [*range(80)]
+    assert all(its == sorted(its) for its in run.result)
+
+
 def test_a_receive_that_new_code_has_dropped_takes_nothing(world, engine):
     world.run(lambda: melra.receive("say").value)
     engine.send(RUN, "say", "kept")

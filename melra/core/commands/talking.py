@@ -2,6 +2,7 @@
 
 from melra.core.commands.base import Command
 from melra.core.events import ChildChanged, Emitted, MessageDelivered
+from melra.core.plan import Join, Receive
 from melra.core.values import Fault
 
 
@@ -19,6 +20,12 @@ class Post(Command):
     node_id: str
     refusal: Fault | None = None
     is_repeat: bool = False  # of a key
+
+
+class NoteEnd(Command):
+    """A plain body has gone on with the oldest message, or with a complete child's result."""
+
+    plan: Receive | Join
 
 
 class PutBack(Command):

@@ -63,6 +63,7 @@ _RULES: dict[type[cmd.Command], Callable[[State, Any, int], list[Event]]] = {
     cmd.ReportChild: talking.report_child,
     cmd.Post: talking.post,
     cmd.Deliver: talking.deliver,
+    cmd.NoteEnd: talking.note_end,
     cmd.PutBack: talking.put_back,
     cmd.NoteEmitted: talking.note_emitted,
     cmd.StoreUpdates: talking.store_updates,

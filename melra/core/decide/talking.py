@@ -6,7 +6,7 @@ from melra.core import commands as cmd
 from melra.core import events as ev
 from melra.core.inbox import MAX_INBOX_CHARS, MAX_MESSAGES
 from melra.core.machines.node import ACTIVE, NodeStatus
-from melra.core.plan import Send, Spawn
+from melra.core.plan import Receive, Send, Spawn
 from melra.core.state import Node, Run, State
 from melra.core.talking import letter_for
 from melra.core.ties import MAX_CHILDREN, MAX_DEPTH
@@ -72,6 +72,19 @@ def receive(run: Run, node: Node) -> list[ev.Event]:
         is_new = node.status is NodeStatus.READY
         return [ev.NodeChanged(node.id, NodeStatus.AWAITING_INPUT)] if is_new else []
     return [ev.MessageTaken(node.id, letter.topic), ev.NodeChanged(node.id, _DONE)]
+
+
+def note_end(state: State, command: cmd.NoteEnd, now: int) -> list[ev.Event]:
+    """Even in a run that has been paused since: the body has it already."""
+    run, plan, node = state.the_run(), command.plan, state.nodes.get(command.plan.id)
+    if not run.follows_body or (node and node.status not in ACTIVE):
+        return []
+    events: list[ev.Event] = [] if node else [ev.NodeAdded(plan)]
+    if isinstance(plan, Receive):
+        if (letter := run.inbox.oldest(plan.topics)) is None:
+            return []  # Another owner has taken over, and with it the message.
+        events.append(ev.MessageTaken(plan.id, letter.topic))
+    return [*events, ev.NodeChanged(plan.id, _DONE)]
 
 
 def put_back(state: State, command: cmd.PutBack, now: int) -> list[ev.Event]:
