@@ -9,7 +9,7 @@ from melra.evidence.lookup import type_of
 from melra.spec.definition import Input
 from melra.spec.source import parse
 from melra.spec.suggestions import suggest
-from melra.spec.written import as_text_where_wanted
+from melra.spec.written import as_text_where_wanted, as_whole
 
 _TYPES: dict[str, tuple[tuple[type, ...], str]] = {
     "string": ((str,), "text"),
@@ -40,6 +40,8 @@ def tidied(raw: Any) -> Any:
         is_text = isinstance(each, dict) and each.get("type", "string") == "string"
         if is_text and not isinstance(each.get("default", False), bool):
             declared[name] = {**each, "default": as_text_where_wanted(str, each["default"])}
+        elif isinstance(each, dict) and each.get("type") == "integer" and "default" in each:
+            declared[name] = {**each, "default": as_whole(each["default"])}
     return declared
 
 
@@ -79,6 +81,8 @@ def bind(
             message = f"is required; give it (on the command line, --set {name}=VALUE) or a default"
             problems.append(Problem(_INVALID, f"inputs.{name}", message))
             continue
+        if each.type == "integer":
+            value = as_whole(value)
         if not _fits(value, each.type) and not (value is each.default is None and name in optional):
             message = f"the value given must be {_TYPES[each.type][1]}"
             problems.append(Problem(_INVALID, f"inputs.{name}", message))

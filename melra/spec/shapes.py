@@ -26,6 +26,7 @@ class Outline(NamedTuple):
     of_items: Any  # that of a list's items
     union: Tagged | None
     is_text: bool
+    is_whole: bool
     lone: Any  # the shape of an object that stands for a list of one
 
 
@@ -49,12 +50,14 @@ class ByShape(Generic[T]):
 def _outline(shape: Any) -> Outline:
     origin, arguments = get_origin(shape), get_args(shape)
     of_values = arguments[1] if origin is dict else None
+    bare = arguments[0] if origin is Annotated else shape
     return Outline(
         fields(shape) if is_document(shape) else {},
         of_values,
         arguments[0] if origin is tuple else of_values,
         _tagged(*arguments[:2]) if origin is Annotated else None,
-        (arguments[0] if origin is Annotated else shape) is str,
+        bare is str,
+        bare is int,
         arguments[0] if origin is tuple and arguments[0] in MAY_STAND_ALONE else None,
     )
 

@@ -52,6 +52,8 @@ class Spelling:
             return [self.mend(inner, item, join(path, index)) for index, inner, item in items]
         if isinstance(raw, int | float):
             raw = written.as_text_where_wanted(shape, raw)
+            if shapes.outline(shape).is_whole:
+                raw = written.as_whole(raw)
             if fault := written.out_of_range(raw):
                 self.faults[path] = fault
                 return 0

@@ -14,6 +14,7 @@ import msgspec
 from melra.spec import shapes
 
 _MAX_INTEGER = 2**63
+_MAX_EXACT_REAL = 2**53
 # Far beyond any number that is accepted, and short enough for Python to convert and print.
 _MAX_DIGITS = 400
 _HOLDERS = (dict, list)
@@ -75,6 +76,12 @@ def without_schema(raw: Any) -> Any:
         return raw
     kept = {k: v for k, v in raw.items() if k != "$schema" and not k.startswith("x-")}
     return with_spellings(kept, spellings_in(raw))
+
+
+def as_whole(raw: Any) -> Any:
+    """`5000.0` as `5000`, unless it is so large that it may have lost digits."""
+    is_whole = isinstance(raw, float) and raw.is_integer() and abs(raw) < _MAX_EXACT_REAL
+    return int(raw) if is_whole else raw
 
 
 def out_of_range(value: Any) -> str | None:

@@ -4,7 +4,8 @@ from copy import deepcopy
 import pytest
 
 from melra.errors import InvalidDocument
-from melra.spec.definition import Node
+from melra.spec import inputs
+from melra.spec.definition import Input, Node
 from melra.spec.request import Request, read_request
 from melra.spec.written import as_text_where_wanted
 from tests.spec.samples import load
@@ -31,6 +32,23 @@ def request(word, name, more=""):
 def test_a_number_or_boolean_becomes_its_text_where_a_string_is_wanted(word, name):
     found = request(word, name)
     assert (found.goal, found.operation.args, found.operation.env) == (word, (word,), {"A": word})
+
+
+@pytest.mark.parametrize("name", ["f.json", "f.yaml"])
+def test_a_whole_number_may_have_a_point_or_an_exponent(name):
+    def duration(word):
+        return request("1", name, f', "budget": {{"maxDurationMs": {word}}}').budget.max_duration_ms
+
+    assert [repr(duration(word)) for word in ("5000.0", "5e3", "5000.00")] == ["5000"] * 3
+    for word in ("5000.5", "1e17", "true"):
+        with pytest.raises(InvalidDocument, match="maxDurationMs: must be a whole number"):
+            duration(word)
+
+
+def test_so_may_an_integer_input():
+    assert repr(inputs.tidied({"n": {"type": "integer", "default": 5.0}})["n"]["default"]) == "5"
+    given = inputs.Given(texts={"n": "5.0"})
+    assert repr(inputs.bind({"n": Input(type="integer")}, set(), given)) == "({'n': 5}, [])"
 
 
 def expecting(word):
