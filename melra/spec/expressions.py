@@ -1,4 +1,4 @@
-"""Expressions: JMESPath with `from_json()`, and its traps turned into messages."""
+"""Expressions: JMESPath with a few more functions, and its traps turned into messages."""
 
 import math
 from collections.abc import Mapping

@@ -1,5 +1,6 @@
-"""The functions that an expression may call: JMESPath's, and `from_json()`."""
+"""The functions that an expression may call: JMESPath's, and a few of our own for text."""
 
+import re
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -14,6 +15,7 @@ from melra.spec.shapes import children
 from melra.spec.source.limits import MAX_DEPTH
 
 Joins = dict[str, set[tuple[int, int]]]  # where each part of a joined text starts and ends
+_LINE_END = re.compile(r"[\r\n]+")
 
 
 class _Functions(functions.Functions):
@@ -29,6 +31,19 @@ class _Functions(functions.Functions):
     @functions.signature({"types": ["string"]})
     def _func_from_json(self, text: str) -> Any:
         return _from_json(text)
+
+    @functions.signature({"types": ["string"]})
+    def _func_trim(self, text: str) -> str:
+        return text.removeprefix("\ufeff").strip()
+
+    @functions.signature({"types": ["string"]}, {"types": ["string"]})
+    def _func_split(self, text: str, separator: str) -> list[str]:
+        return text.split(separator) if text and separator else list(text)
+
+    @functions.signature({"types": ["string"]})
+    def _func_lines(self, text: str) -> list[str]:
+        # Not splitlines(), which also breaks at a form feed or U+2028 inside a line.
+        return [line for line in _LINE_END.split(text.removeprefix("\ufeff")) if line]
 
 
 class JoinRecorder(_Functions):

@@ -16,7 +16,8 @@ _FUNCTIONS = {
     "always": f"To run however a node ended, {_AFTER}",
     "failure": f"To run after a node failed, test nodes.ID.status == 'failed', {_AFTER}",
     "tojson": "Use to_string()",
-    "split": "Have the command print a JSON list, and read that with from_json()",
+    "strip": "Use trim()",
+    "splitlines": "Use lines()",
     "format": "Put ${{ }} in the text itself, or use join()",
 }
 _AS_INPUT = "Declare it under `inputs`, and give it when the run is planned"

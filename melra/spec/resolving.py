@@ -75,7 +75,7 @@ def _conversion(value: Any, kind: type) -> str:
     if kind is bool:
         return "compare it with == or !="
     if isinstance(value, str):
-        return "if it is JSON, parse it with from_json()"
+        return "if it is JSON, parse it with from_json(); otherwise use lines() or split()"
     return (
         "use values() or keys(), or name a list in it"
         if isinstance(value, dict)

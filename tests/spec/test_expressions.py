@@ -189,3 +189,18 @@ def test_a_cycle_through_an_expression_points_at_the_expression():
 
 def test_a_cycle_through_after_points_at_after():
     assert list(problems(definition(typed("a", "checkpoint", after=["a"])))) == ["nodes[0].after"]
+
+
+@pytest.mark.parametrize(
+    ("text", "item", "value"),
+    [
+        ("trim(item)", "\ufeff a b\r\n", "a b"),
+        ("split(item, ', ')", "a, , b,c", ["a", "", "b,c"]),
+        ("split(item, ',')", "", []),
+        ("split(item, '')", "ab", ["a", "b"]),
+        ("lines(item)", "\ufeffa\r\n\r\n b\u2028c\rd\n", ["a", " b\u2028c", "d"]),
+        ("lines(item)", "", []),
+    ],
+)
+def test_text_is_trimmed_and_split(text, item, value):
+    assert parse(text).evaluate({"item": item}) == value

@@ -60,8 +60,9 @@ class Control(OneRun):
 def melra_workflow_plan(call: Call, given: Planning) -> Json:
     """Checks a graph of nodes against the policy and records a durable run of it. Nothing executes.
     A string in a request may hold `${{ expression }}`, and `when`, `items` and `outputs` are
-    expressions: JMESPath, plus `from_json(text)`, over `inputs.NAME`, `nodes.ID.result`,
-    `nodes.ID.status`, `item` and `index`. A result is what melra_execute gives as `output`: a
+    expressions: JMESPath, plus `from_json`, `trim`, `split` and `lines`, over `inputs.NAME`,
+    `nodes.ID.result`, `nodes.ID.status`, `item` and `index`.
+    A result is what melra_execute gives as `output`: a
     command's `stdout` and `exitCode`, a file's `content`; an answer is its `value`. Results are
     redacted, so name in `outputs` what you want back."""
     stream = callers.plan(
