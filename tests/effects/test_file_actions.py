@@ -2,10 +2,12 @@ import base64
 import os
 import stat
 from hashlib import sha256
+from typing import get_args
 
 import pytest
 
 from melra.effects.file import reads
+from melra.effects.file.model import Encoding
 from melra.errors import InvalidDocument
 from tests.effects.bench import parse, tree
 from tests.support.documents import file, info, write
@@ -29,6 +31,17 @@ def test_any_bytes_survive_a_round_trip_as_base64(bench):
 def test_reading_binary_as_text_fails_and_suggests_base64(bench):
     (bench.work / "a").write_bytes(b"\xff")
     assert "base64" in bench.failure(file("read", "a")).fault.message
+
+
+def test_read_decodes_the_encoding_that_is_named(bench):
+    for encoding in set(get_args(Encoding)) - {"base64"}:
+        (bench.work / "a").write_bytes(data := "5°\r\n".encode(encoding))
+        found = bench.perform(file("read", "a", encoding=encoding))
+        assert (found["content"], found["size"]) == ("5°\r\n", len(data))
+    (bench.work / "a").write_bytes(b"\x81")
+    assert "not cp1252 text" in bench.failure(file("read", "a", encoding="cp1252")).fault.message
+    with pytest.raises(InvalidDocument, match="encoding: cp1252 is only for `read`"):
+        parse(file("write", "a", content="é", encoding="cp1252"))
 
 
 def test_stat_describes_a_file_a_directory_and_nothing(bench):

@@ -5,6 +5,11 @@ from melra.document import MAX_PATH_CHARS, BadFields, about, document
 
 READS = ("list", "read", "stat", "hash")
 REPLACES = "replaces-existing-file"  # a trait
+# But for base64, each is the name of one of Python's codecs.
+Encoding = Literal[
+    "utf8", "base64", "utf16", "utf-16-le", "utf-16-be", "utf32",
+    "latin1", "cp1250", "cp1251", "cp1252", "cp932", "gb18030",
+]  # fmt: skip
 
 
 @document
@@ -16,7 +21,10 @@ class FileOperation:
         "For `move`: the new path.", default=None, min_length=1, max_length=MAX_PATH_CHARS
     )
     content: str | None = about("For `write`: the whole file.", default=None)
-    encoding: Literal["utf8", "base64"] = about("Of `content`, both ways.", default="utf8")
+    encoding: Encoding = about(
+        "`utf8` or `base64`, of `content`. For `read`, also the file's own text encoding.",
+        default="utf8",
+    )
     recursive: bool = about("For `list`, `mkdir` and `delete`.", default=False)
 
     def __post_init__(self) -> None:
@@ -37,6 +45,8 @@ class FileOperation:
                 self.data()
             except ValueError:
                 faults["content"] = 'is not base64; for text, use "encoding": "utf8"'
+        elif self.encoding != "utf8" and self.action != "read":
+            faults["encoding"] = f"{self.encoding} is only for `read`; use utf8 or base64"
         if faults:
             raise BadFields(faults)
 

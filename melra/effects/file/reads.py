@@ -52,13 +52,17 @@ def _content(operation: FileOperation, workspace: Workspace, real: Path) -> Resu
             data += file.read(workspace.max_file_bytes + 1 - first)
     if len(data) > workspace.max_file_bytes:
         raise too_large(operation.path, workspace)
+    encoding = operation.encoding
     try:
-        content = (base64.b64encode(data) if operation.encoding == "base64" else data).decode()
+        content = base64.b64encode(data).decode() if encoding == "base64" else data.decode(encoding)
     except UnicodeDecodeError:
-        message = f'{operation.path} is not UTF-8 text; read it with "encoding": "base64"'
+        message = (
+            f"{operation.path} is not {'UTF-8' if encoding == 'utf8' else encoding} text; name its "
+            'encoding, such as cp1252 or utf16, or read its bytes with "encoding": "base64"'
+        )
         raise NoResult(Fault("file_not_text", message), no_effect=True) from None
     digest = sha256(data).hexdigest()
-    return {"content": content, "encoding": operation.encoding, "size": len(data), "sha256": digest}
+    return {"content": content, "encoding": encoding, "size": len(data), "sha256": digest}
 
 
 def _status(found: os.stat_result | None) -> Result:
