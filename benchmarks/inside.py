@@ -17,7 +17,7 @@ STAGES = {
         "melra.log.sqlite.reads.Reads.run",
         "melra.log.sqlite.writes.Queries._run_many",
     ],
-    "The core's rules": ["melra.engine.committer.step"],
+    "The core's rules": ["melra.engine.proposals.step"],
     "Encoding, sealing and hashing": [
         "melra.log.codec.encode_events",
         "melra.log.codec.encode_rows",

@@ -56,7 +56,9 @@ def test_the_public_names_are_these_and_no_others():
     )
     assert {name for name in dir(MelraClient()) if name[0] != "_"} == set(methods.split())
     assert types.__all__ == results.split()
-    assert {name for name in vars(types) if name[0] != "_"} - set(dir(typing)) == {*types.__all__}
+    # pytest adds names such as `@py_builtins` to the modules of a package that has a plugin.
+    public = {name for name in vars(types) if name[0].isalpha()}
+    assert public - set(dir(typing)) == {*types.__all__}
 
 
 def test_the_types_name_every_status_and_strength():

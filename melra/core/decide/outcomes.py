@@ -19,7 +19,7 @@ from melra.core.values import Cause, Evidence, Fault, Strength
 
 
 def report_result(state: State, command: cmd.ReportResult, now: int) -> list[ev.Event]:
-    if _is_forgotten(state, command.task_id):
+    if command.task_id not in state.tasks and _has_forgotten(state):
         return []
     task = state.task(command.task_id)
     if task.status is TaskStatus.RUNNING and command.weighed:
@@ -51,7 +51,7 @@ def _ends_with_its_task(node: Node) -> bool:
 
 
 def report_failure(state: State, command: cmd.ReportFailure, now: int) -> list[ev.Event]:
-    if _is_forgotten(state, command.task_id):
+    if command.task_id not in state.tasks and _has_forgotten(state):
         return []
     task, error = state.task(command.task_id), command.error
     running = task.status is TaskStatus.RUNNING
@@ -72,7 +72,7 @@ def report_failure(state: State, command: cmd.ReportFailure, now: int) -> list[e
 
 def report_repeatable(state: State, command: cmd.ReportRepeatable, now: int) -> list[ev.Event]:
     report, is_late = command.report, command.epoch != state.epoch
-    if _is_forgotten(state, report.task_id):
+    if report.task_id not in state.tasks and _has_forgotten(state):
         return []
     if isinstance(report, cmd.ReportResult):
         late = ev.TaskConflicted(report.task_id, result=report.result)
@@ -81,9 +81,9 @@ def report_repeatable(state: State, command: cmd.ReportRepeatable, now: int) -> 
     return [late] if is_late else report_failure(state, report, now)
 
 
-def _is_forgotten(state: State, task_id: str) -> bool:
+def _has_forgotten(state: State) -> bool:
     """An ousted owner's call may end after the history in which its task was settled."""
-    return task_id not in state.tasks and bool(state.run and state.run.history)
+    return bool(state.run and state.run.history)
 
 
 def report_evidence(state: State, command: cmd.ReportEvidence, now: int) -> list[ev.Event]:
