@@ -14,13 +14,14 @@ from melra.core.machines.node import NodeStatus
 from melra.core.machines.task import TaskStatus
 from melra.core.plan import Delegation, Question
 from melra.core.state import Node, State, Task
+from melra.engine.options import Options
 from melra.errors import Conflict, Refused
 from melra.log.stream import Stream
 
 _SPELLED_OUT = {"y": "yes", "n": "no"}
 
 
-def ask_about_waits(session: Session, stream: Stream) -> bool:
+def ask_about_waits(session: Session, stream: Stream, options: Options) -> bool:
     """Whether something was decided, so that driving again is worthwhile."""
     state = stream.state
     if state.run and (state.run.halt or state.run.has_ended):

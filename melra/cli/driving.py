@@ -63,7 +63,7 @@ class Driving:
             from melra.cli.asking import ask_about_waits
 
             try:
-                if not ask_about_waits(self.session, stream):
+                if not ask_about_waits(self.session, stream, self.options):
                     return
             except KeyboardInterrupt:
                 # The summary is still shown, since it says how to come back.

@@ -111,6 +111,13 @@ class Origin(Value):
         return self.caller.client if self.caller else None
 
 
+class Secret(Value):
+    """A value that a run's requests only refer to, until the moment of use."""
+
+    name: str  # `secrets.NAME`, which is in the environment, or `inputs.NAME`
+    value: str | None = None  # of an input
+
+
 class CallShape(Value):
     """How a call gave its arguments, which a decorator can see."""
 

@@ -52,6 +52,9 @@ class Tenant(NamedTuple):
 class Attempt:
     tenant = Tenant()
     principal = ""  # as its request names it, so it parts only those who wish to be apart
+    number = 1  # among its task's attempts
+    repeats = False  # its author says that the change is idempotent
+    secrets: tuple[str, ...] = ()  # values that nothing may store or show
     outcome_path: Path | None = None  # if its outcome is kept until the log has it
     loop: EventLoop | None = None  # for an async check
     _deadline = math.inf

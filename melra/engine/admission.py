@@ -96,7 +96,7 @@ def admit(
             prepared.adapter.note_approval()
 
     def commands(reader: OpenReader) -> list[cmd.Command]:
-        if owner.runtime.policies.current() is not policy:
+        if owner.widen(owner.runtime.policies.current()) is not policy:
             return []
         if cleared and (owner.options.interruption.requested or owner.error):
             return []  # It came while the baseline was being taken, which can be slow.

@@ -127,6 +127,8 @@ def plan_run(
         data += (uses,)
         launch = launch or Launch()  # A schedule's has a demand of its own.
         launch = replace(launch, demands=(*launch.demands, *demands_of(uses)))
+    if compiled.secrets:
+        data += (compiled.secrets,)
     digest = runtime.journal.keys.digest("run", identity, compiled.plans, data).hex()
     if unless_unfinished:
         for state in unfinished_runs(runtime, lambda created: created.origin.digest == digest):
@@ -148,6 +150,7 @@ def plan_run(
             unattended=launch is not None and launch.is_queued,
             is_local=needs.is_local,
             launch=launch,
+            secrets=compiled.secrets,
         )
         create(
             runtime,

@@ -76,7 +76,8 @@ def _collect(owner: Owner, prepared: PreparedRequest, work: Reconcile) -> Job[No
 
 def check(owner: Owner, work: Check) -> Job[None]:
     """Tests a node's own predicates."""
-    checker = EvidenceChecker.of(owner.runtime, owner.workspace)
+    policy = owner.widen(owner.runtime.policies.current())
+    checker = EvidenceChecker.of(owner.runtime, owner.workspace, policy=policy)
     result = None if work.result is None else json.decode(work.result)
     predicates = lazy.decode_predicates(work.predicates)
     if missing := next(filter(None, map(lazy.missing_verifier, predicates)), None):

@@ -33,6 +33,7 @@ from melra.log.journal import Journal
 from melra.log.owners import Lease
 from melra.log.store import UNREACHABLE
 from melra.log.stream import Stream
+from melra.policy.model import Policy
 
 T = TypeVar("T")
 # A killed owner's lock comes free within a moment, and PostgreSQL's within a longer one.
@@ -64,6 +65,10 @@ class Owner:
     @cached_property
     def traces(self) -> Traces:
         return traces_of(self.runtime, self.stream)
+
+    def widen(self, policy: Policy) -> Policy:
+        """The policy as it stands for this run."""
+        return policy
 
     def commit(self, *commands: Command, synced: bool = False) -> Commit:
         """Unsynced, it survives a kill, and power loss with the next intent or on letting go."""

@@ -52,11 +52,16 @@ class PreparedRequest(Struct, frozen=True):
 
     @classmethod
     def of(
-        cls, runtime: Runtime, request: "Request | bytes", root: str, caller: Caller | None = None
+        cls,
+        runtime: Runtime,
+        request: "Request | bytes",
+        root: str,
+        caller: Caller | None = None,
+        policy: Policy | None = None,
     ) -> "PreparedRequest":
         stored = request if isinstance(request, bytes) else lazy.encode_request(request)
         request = lazy.decode_request(request) if isinstance(request, bytes) else request
-        checker = EvidenceChecker.of(runtime, root, str(request.actor.principal))
+        checker = EvidenceChecker.of(runtime, root, str(request.actor.principal), policy)
         return cls.under(checker, runtime, request, stored, caller)
 
     @classmethod
@@ -75,7 +80,8 @@ class PreparedRequest(Struct, frozen=True):
 
     @classmethod
     def at_node(cls, owner: "Owner", stored: bytes, node_id: str | None) -> "PreparedRequest":
-        prepared = cls.of(owner.runtime, stored, owner.workspace, owner.origin.caller)
+        policy = owner.widen(owner.runtime.policies.current())
+        prepared = cls.of(owner.runtime, stored, owner.workspace, owner.origin.caller, policy)
         checker = replace(
             prepared.checker,
             budget_ms=prepared.request.max_duration_ms,

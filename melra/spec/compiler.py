@@ -1,6 +1,6 @@
 """From a definition's JSON to the plan graph, with every problem that it has."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from melra.core import plan
+from melra.core.values import Secret
 from melra.errors import Problem
 from melra.evidence.predicates import Predicate
 from melra.spec import definition as d
@@ -36,6 +37,7 @@ class Compiled:
     terms: dict[str, plan.Terms]
     own_limits: Limits = ()  # of the run itself, with their keys
     limits: tuple[Limit, ...] = ()  # one for each name that any part of it has
+    secrets: tuple[Secret, ...] = ()
 
 
 class _Draft(Struct):
@@ -50,6 +52,7 @@ def compile_definition(
     *,
     is_new: bool = True,
     is_a_clients: bool = False,
+    on_header: Callable[[d.Definition], list[Problem]] = lambda header: [],
 ) -> tuple[Compiled | None, list[Problem]]:
     """With nothing `given`, the inputs' values are taken to be unknown.
 
@@ -62,6 +65,7 @@ def compile_definition(
         return None, validate(d.Definition, raw, INVALID)[1]
     raw = as_text_where_wanted(d.Definition, raw)
     header, values, problems = _read_header(raw, given)
+    problems += on_header(header) if header else ()
     if not 1 <= len(raw["nodes"]) <= d.MAX_NODES:
         message = f"has {len(raw['nodes']):,} nodes; a definition takes from 1 to {d.MAX_NODES:,}"
         return None, [*problems, Problem(INVALID, "nodes", message)]

@@ -15,6 +15,7 @@ from melra.core.values import (
     Origin,
     Place,
     Value,
+    Via,
 )
 
 
@@ -79,10 +80,11 @@ class Redeem(Command):
 
 
 class Consent(Command):
-    """`--yes`: approves the task if it turns out to need it."""
+    """Given beforehand, as with `--yes`: approves the task if it turns out to need it."""
 
     task_id: str
     by: str
+    via: Via = Via.YES_FLAG
 
 
 class FailUnstarted(Command):

@@ -65,9 +65,11 @@ def consent(state: State, command: cmd.Consent, now: int) -> list[ev.Event]:
     task = state.tasks.get(command.task_id)
     if task is None or task.status is not TaskStatus.AWAITING_APPROVAL or task.challenge is None:
         return []
-    if task.challenge.for_operator:
+    is_operators = command.via is Via.OPERATOR
+    if task.challenge.for_operator and not is_operators:
         raise in_band_refusal()
-    approval = Approval(task.challenge.digest, command.by, Via.YES_FLAG, task.challenge.expires_at)
+    expires_at = None if is_operators else task.challenge.expires_at
+    approval = Approval(task.challenge.digest, command.by, command.via, expires_at)
     return [ev.TaskApproved(task.id, approval)]
 
 

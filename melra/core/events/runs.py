@@ -12,6 +12,7 @@ from melra.core.values import (
     Origin,
     Program,
     Reply,
+    Secret,
     Source,
 )
 
@@ -66,6 +67,8 @@ class RunCreated(Event):
     launch: Launch | None = None
     parent: Parent | None = None
     fork: Fork | None = None
+    needs: bytes | None = None  # what an operator has allowed it beyond the policy
+    secrets: tuple[Secret, ...] = ()
 
 
 class RunBound(Event):
