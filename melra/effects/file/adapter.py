@@ -13,7 +13,7 @@ from melra.effects.adapter import Adapter, Classified, NoResult, Notes, Survey
 from melra.effects.attempt import Attempt, Tenant
 from melra.effects.company import COMPANY
 from melra.effects.file import reads
-from melra.effects.file.changes import CHANGES, Appeared, Change
+from melra.effects.file.changes import CHANGES, Appeared, Change, change_for
 from melra.effects.file.model import READS, REPLACES, FileOperation
 from melra.evidence.lookup import Result
 from melra.evidence.predicates import Predicate
@@ -48,7 +48,7 @@ class FileAdapter(Adapter[FileOperation]):
             real = (
                 [workspace.resolve(operation.path)]
                 if is_read
-                else _change(operation, workspace).paths
+                else change_for(operation, workspace).paths
             )
             target, *others = (workspace.name_of(path) for path in real)
             if not is_read and CHANGES[operation.action].can_replace:
@@ -61,7 +61,7 @@ class FileAdapter(Adapter[FileOperation]):
             effect, risk = Effect.DESTRUCTIVE, Risk.HIGH
         else:
             effect, risk = Effect.MUTATE, Risk.MEDIUM
-        capability, traits = f"file.{operation.action}", (REPLACES,) if replaces else ()
+        capability, traits = operation.capability, (REPLACES,) if replaces else ()
         classification = Classification(
             capability,
             target,
@@ -75,7 +75,7 @@ class FileAdapter(Adapter[FileOperation]):
         return Classified(classification, escape)
 
     def survey(self, operation: FileOperation, workspace: Workspace, tenant: Tenant) -> Survey:
-        change = _change(operation, workspace)
+        change = change_for(operation, workspace)
         made = takewhile(lambda parent: not parent.exists(), change.paths[-1].parents)
         notes = {"identity": change.telltale(), "paths": _names(change)}
         COMPANY.expect(self)
@@ -85,9 +85,9 @@ class FileAdapter(Adapter[FileOperation]):
         try:
             if operation.action in READS:
                 return reads.read(operation, workspace, attempt)
-            change = _change(operation, workspace)
+            change = change_for(operation, workspace)
             # A write that nobody was shown is cleared either way, and two may race for one name.
-            is_cleared_anyway = operation.action == "write" and not self._is_approved
+            is_cleared_anyway = operation.capability == "file.write" and not self._is_approved
             change.may_replace = self._found_a_file or is_cleared_anyway
             try:
                 with COMPANY.joined(self):
@@ -118,12 +118,14 @@ class FileAdapter(Adapter[FileOperation]):
         result: Result | None,
         declared: Sequence[Predicate],
     ) -> list[Evidence]:
-        return [] if operation.action in READS else [_change(operation, workspace).end_state(notes)]
+        return (
+            [] if operation.action in READS else [change_for(operation, workspace).end_state(notes)]
+        )
 
     def reconcile(
         self, operation: FileOperation, workspace: Workspace, notes: Notes, attempt: Attempt
     ) -> Finding | None:
-        change = _change(operation, workspace)
+        change = change_for(operation, workspace)
         if _names(change) != notes.get("paths"):
             # A symlink now leads elsewhere, so what is found there says nothing.
             return None
@@ -144,10 +146,6 @@ class FileAdapter(Adapter[FileOperation]):
         if notes.get("identity") and notes["identity"] == change.telltale():
             return NotApplied(f"{change.name} is exactly as it was before")
         return None
-
-
-def _change(operation: FileOperation, workspace: Workspace) -> Change:
-    return CHANGES[operation.action](operation, workspace)
 
 
 def _names(change: Change) -> list[str]:

@@ -1,4 +1,4 @@
-"""The four changes. Each has one system call that is its point of no return."""
+"""The changes. Each has one system call that is its point of no return."""
 
 import errno
 import os
@@ -7,16 +7,18 @@ import stat
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 
 from melra import disk
-from melra.core.values import Evidence, Strength
-from melra.effects.adapter import Notes
+from melra.core.values import Evidence, Fault, Strength
+from melra.effects.adapter import NoResult, Notes
 from melra.effects.attempt import Attempt
 from melra.effects.file.model import FileOperation
 from melra.effects.file.reads import too_large
 from melra.effects.file.renaming import rename_anew
+from melra.effects.file.saved import ABSENT, Saved
 from melra.effects.syncs import sync_directory
 from melra.evidence.lookup import Result
 from melra.evidence.predicates import FileAbsent, FileHash
@@ -70,6 +72,12 @@ class Change(ABC):
         found = self.workspace.stat(real)
         return [found.st_ino, found.st_ctime_ns] if found else None
 
+    def _regular_file(self) -> os.stat_result | None:
+        found = self.workspace.stat(self.subject)
+        if found and not stat.S_ISREG(found.st_mode):
+            raise IsADirectoryError(errno.EISDIR, "Not a regular file")
+        return found
+
     def _rename(self, old: str, new: str, old_directory: int, new_directory: int) -> None:
         rename = os.rename if self.may_replace else rename_anew
         try:
@@ -109,23 +117,30 @@ def _remove_tree(name: str, directory: int) -> None:
 class Write(Change):
     can_replace = True
 
+    def data(self) -> bytes:
+        return self.operation.data()
+
+    def mode(self, replaced: os.stat_result | None) -> int | None:
+        """None leaves it to the umask."""
+        return replaced.st_mode & 0o777 if replaced else None
+
     def apply(self, attempt: Attempt) -> None:
-        data = self.operation.data()
+        data = self.data()
         if len(data) > self.workspace.max_file_bytes:
             raise too_large(f"the content for {self.name}", self.workspace)
-        replaced, staged = self.workspace.stat(self.subject), _temporary(attempt)
-        if replaced and not stat.S_ISREG(replaced.st_mode):
-            raise IsADirectoryError(errno.EISDIR, "Not a regular file")
+        replaced, staged = self._regular_file(), _temporary(attempt)
+        mode = self.mode(replaced)
         with self.workspace.parent_of(self.subject, create=True) as (directory, name):
             flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-            mode = 0o600 if replaced else 0o666
-            with os.fdopen(os.open(staged, flags, mode, dir_fd=directory), "wb") as file:
+            at_first = 0o666 if mode is None else 0o600
+            with os.fdopen(os.open(staged, flags, at_first, dir_fd=directory), "wb") as file:
                 file.write(data)
                 file.flush()
                 if replaced:
                     with suppress(PermissionError):
                         os.fchown(file.fileno(), replaced.st_uid, replaced.st_gid)
-                    os.fchmod(file.fileno(), replaced.st_mode & 0o777)
+                if mode is not None:
+                    os.fchmod(file.fileno(), mode)
                 disk.sync(file.fileno())
             if not replaced:
                 # With no old file to find unchanged, only the staged name can prove "not landed".
@@ -135,12 +150,14 @@ class Write(Change):
             sync_directory(directory)
 
     def result(self) -> Result:
-        data = self.operation.data()
+        data = self.data()
         digest = sha256(data).hexdigest()
         return {"path": self.name, "written": True, "size": len(data), "sha256": digest}
 
     def end_state(self, notes: Notes) -> Evidence:
-        expected = FileHash(type="file_hash", path=self.name, sha256=self.result()["sha256"])
+        expected = FileHash(
+            type="file_hash", path=self.name, sha256=sha256(self.data()).hexdigest()
+        )
         return verify_file(expected, self.workspace)
 
     def left_unrenamed(self, attempt: Attempt) -> bool:
@@ -261,9 +278,56 @@ class Delete(Change):
                 _remove_tree(_temporary(attempt), directory)
 
 
+class RestoreFile(Write):
+    @cached_property
+    def _saved(self) -> Saved:
+        try:
+            return Saved.parse(self.operation.content or "")
+        except ValueError:
+            message = f"the content for {self.name} is not the `saved` of a snapshot; give it whole"
+            raise NoResult(Fault("file_error", message), no_effect=True) from None
+
+    def data(self) -> bytes:
+        return self._saved.data
+
+    def mode(self, replaced: os.stat_result | None) -> int:
+        return self._saved.mode
+
+    def result(self) -> Result:
+        return {"path": self.name, "restored": True, "exists": True}
+
+
+class RestoreAbsence(Delete):
+    can_replace = True
+
+    def resolve(self) -> tuple[Path, ...]:
+        # A write goes through a symlink, so what it made is at the far end.
+        return Change.resolve(self)
+
+    def apply(self, attempt: Attempt) -> None:
+        if not self._regular_file():
+            # Whoever removed it may not have synced that.
+            with suppress(FileNotFoundError, NotADirectoryError):
+                disk.sync_path(self.subject.parent)
+        elif self.may_replace:
+            super().apply(attempt)
+        else:
+            raise Appeared(errno.EEXIST, self.name)
+
+    def result(self) -> Result:
+        return {"path": self.name, "restored": True, "exists": False}
+
+
+def change_for(operation: FileOperation, workspace: Workspace) -> Change:
+    if operation.action == "restore" and operation.content == ABSENT:
+        return RestoreAbsence(operation, workspace)
+    return CHANGES[operation.action](operation, workspace)
+
+
 CHANGES: dict[str, type[Change]] = {
     "write": Write,
     "move": Move,
     "mkdir": MakeDirectory,
     "delete": Delete,
+    "restore": RestoreFile,
 }

@@ -6,11 +6,13 @@ from collections.abc import Callable
 from hashlib import sha256
 from itertools import islice
 from pathlib import Path
+from typing import BinaryIO
 
 from melra.core.values import Fault
 from melra.effects.adapter import NoResult
 from melra.effects.attempt import Attempt
 from melra.effects.file.model import FileOperation
+from melra.effects.file.saved import ABSENT, Saved
 from melra.evidence.inexact import INEXACT
 from melra.evidence.lookup import Result
 from melra.shown import timestamp
@@ -29,6 +31,8 @@ def read(operation: FileOperation, workspace: Workspace, attempt: Attempt) -> Re
     real = workspace.resolve(operation.path)
     if operation.action == "read":
         result = _content(operation, workspace, real)
+    elif operation.action == "snapshot":
+        result = _snapshot(operation, workspace, real)
     elif operation.action == "list":
         result = _listing(workspace, real, operation.recursive, stop_if_asked)
     elif operation.action == "stat":
@@ -44,14 +48,28 @@ def too_large(path: str, workspace: Workspace) -> NoResult:
     return NoResult(Fault("file_too_large", message), no_effect=True)
 
 
+def _whole(file: BinaryIO, path: str, workspace: Workspace) -> bytes:
+    # To ask for the limit at once would allocate that much, for every small file.
+    data = file.read(first := min(_SMALL_BYTES, workspace.max_file_bytes + 1))
+    if len(data) == first:
+        data += file.read(workspace.max_file_bytes + 1 - first)
+    if len(data) > workspace.max_file_bytes:
+        raise too_large(path, workspace)
+    return data
+
+
+def _snapshot(operation: FileOperation, workspace: Workspace, real: Path) -> Result:
+    try:
+        with workspace.open(real) as file:
+            saved = Saved(_whole(file, operation.path, workspace), os.fstat(file.fileno()).st_mode)
+    except (FileNotFoundError, NotADirectoryError):
+        return {"exists": False, "saved": ABSENT}
+    return {"exists": True, "saved": saved.text()}
+
+
 def _content(operation: FileOperation, workspace: Workspace, real: Path) -> Result:
     with workspace.open(real) as file:
-        # To ask for the limit at once would allocate that much, for every small file.
-        data = file.read(first := min(_SMALL_BYTES, workspace.max_file_bytes + 1))
-        if len(data) == first:
-            data += file.read(workspace.max_file_bytes + 1 - first)
-    if len(data) > workspace.max_file_bytes:
-        raise too_large(operation.path, workspace)
+        data = _whole(file, operation.path, workspace)
     encoding = operation.encoding
     try:
         content = base64.b64encode(data).decode() if encoding == "base64" else data.decode(encoding)
@@ -80,7 +98,7 @@ def _listing(
     while waiting and len(entries) <= MAX_ENTRIES:
         stop_if_asked()
         directory, prefix = waiting.popleft()
-        for name, kind in _children(workspace, directory, MAX_ENTRIES + 1 - len(entries)):
+        for name, kind in children(workspace, directory, MAX_ENTRIES + 1 - len(entries)):
             # A name that is not UTF-8 cannot be put in JSON as it is.
             shown = os.fsencode(prefix + name).decode(errors="replace")
             flaw = flaw if shown == prefix + name else _NOT_UTF8
@@ -94,7 +112,7 @@ def _listing(
     return listing | {INEXACT: {"entries": flaw}} if flaw else listing
 
 
-def _children(workspace: Workspace, real: Path, limit: int) -> list[tuple[str, str]]:
+def children(workspace: Workspace, real: Path, limit: int | None = None) -> list[tuple[str, str]]:
     with workspace.parent_of(real) as (parent, name):
         directory = open_directory(name, parent)
     try:

@@ -2,7 +2,7 @@ import re
 from json import dumps
 from typing import Any, Literal
 
-from melra.document import MAX_DURATION_MS, BadFields, about, document
+from melra.document import MAX_DURATION_MS, MAX_PATH_CHARS, BadFields, about, document
 from melra.policy.model import HTTP_TOKEN, MAX_AMOUNT
 from melra.urls import MAX_URL_CHARS, fault_in
 
@@ -54,6 +54,13 @@ class HttpOperation:
         default="text",
         exclude_if=lambda encoding: encoding == "text",  # so that stored bytes stay the same
     )
+    file: str | None = about(
+        "The body, as the bytes of a file in the workspace.",
+        default=None,
+        min_length=1,
+        max_length=MAX_PATH_CHARS,
+        exclude_if=lambda file: file is None,
+    )
 
     def __post_init__(self) -> None:
         faults = {}
@@ -61,6 +68,11 @@ class HttpOperation:
             faults["url"] = fault
         if self.content is not None and self.json is not None:
             faults["json"] = "there is a `content` too; keep one of them"
+        if self.file is not None and (self.content is not None or self.json is not None):
+            other = "json" if self.content is None else "content"
+            faults["file"] = f"there is a `{other}` too; keep one of them"
+        elif "\0" in (self.file or ""):
+            faults["file"] = "may not contain a NUL character"
         if _CONTROL.search(self.idempotency_key or ""):
             faults["idempotencyKey"] = "may not contain a line break or a control character"
         for name, value in (self.headers or {}).items():
@@ -97,7 +109,7 @@ class HttpOperation:
 
     @property
     def is_read(self) -> bool:
-        has_body = bool(self.content) or self.json is not None
+        has_body = bool(self.content) or self.json is not None or self.file is not None
         return self.method in ("GET", "HEAD") and not (
             has_body or self.method_overrides or self.spend
         )
