@@ -12,6 +12,7 @@ from melra.core.ties import Fork
 from melra.core.values import is_text
 from melra.effects.python.declaration import invalid
 from melra.engine.forks import relatives_of
+from melra.engine.needs import Leave, decode_needs, withhold_leave
 from melra.engine.planner import check_run_id
 from melra.engine.proposals import OpenReader, Proposal
 from melra.engine.runtime import Runtime
@@ -21,9 +22,17 @@ from melra.log.stream import Stream
 
 
 def fork(
-    runtime: Runtime, run_id: str, at: str, new_id: str | None = None, repeat: Iterable[str] = ()
+    runtime: Runtime,
+    run_id: str,
+    at: str,
+    new_id: str | None = None,
+    repeat: Iterable[str] = (),
+    leave: Leave = withhold_leave,
 ) -> Stream:
-    """Nothing executes. A known `new_id` gives that fork, as it now stands."""
+    """Nothing executes. A known `new_id` gives that fork, as it now stands.
+
+    Its source's needs were allowed for that run alone, so `leave` is asked for them again.
+    """
     check_run_id(new_id)
     if not is_text(at):
         raise invalid(f"at must be the id of a node, as in 'charge#1'; not {at!r:.80}")
@@ -37,7 +46,7 @@ def fork(
     wanted = Fork(source.id, at, tuple(sorted(set(repeat))))
     stream = journal.stream(new_id) if new_id else journal.new_stream()
     if not stream.state.sequence:
-        _create(runtime, source, stream, wanted)
+        _create(runtime, source, stream, wanted, leave)
     stream.state.refuse_if_pruned()
     if not (stream.state.run and stream.state.run.created.fork == wanted):
         message = f"{stream.id} is the id of something other than this fork; choose another"
@@ -46,13 +55,15 @@ def fork(
     return stream
 
 
-def _create(runtime: Runtime, source: Stream, stream: Stream, wanted: Fork) -> None:
+def _create(runtime: Runtime, source: Stream, stream: Stream, wanted: Fork, leave: Leave) -> None:
     state = source.state
     if source.damage:
         raise source.damage
     forking.refuse_unless_forkable(
         state, wanted, relatives := [*relatives_of(runtime.journal, state)]
     )
+    if needs := state.the_run().created.needs:
+        leave(f"a fork of {state.id}", decode_needs(needs))
     # A definition's nodes are taken as they were planned, before any expression was evaluated.
     records = () if state.the_run().is_program else source.records(paged(runtime.journal.read))
     added = [each.event for each in records if isinstance(each.event, ev.NodeAdded)]

@@ -12,50 +12,57 @@ from melra.api import code
 from melra.core.limits import Launch
 from melra.core.values import CallShape
 from melra.engine.blocking import run_here
-from melra.engine.definitions import plan_run
+from melra.engine.definitions import Draft, draft_run, plan_run, store_run
+from melra.engine.needs import Weighing, leave_from_python
+from melra.engine.policies import Policies
 from melra.engine.runtime import Runtime
-from melra.errors import UsageError
+from melra.engine.settings import Settings
+from melra.errors import InvalidDocument, UsageError
 from melra.log.stream import Stream
+from melra.policy.needs import Needs
+from melra.spec.compiler import compile_definition
 from melra.spec.inputs import Given
 from melra.spec.source import as_json, load_file, located
 from melra.values.objects import is_model
 
 
-def plan_named(
+def plan_program(
     runtime: Runtime,
     reference: Path,
     texts: Mapping[str, str],
     run_id: str | None,
     launch: Launch | None = None,
-    *,
     unless_unfinished: bool = False,
 ) -> Stream:
     """`texts` are the values of `--set`."""
-    if code.is_program(reference):
-        from melra.pipeline import namesakes, programs
+    from melra.pipeline import namesakes, programs
 
-        declared = code.named_workflow(reference)
-        if is_queued := launch is not None and launch.is_queued:
-            # No worker could ever take it up.
-            declared.refuse_unless_callable_by_name()
-            namesakes.refuse_if_one_of_several(declared)
-        arguments = declared.signature.from_text(texts, declared.name)
-        if unless_unfinished:
-            programs.refuse_if_unfinished(runtime, declared, arguments)
-        draft = programs.draft(declared, arguments, run_id, CallShape(0, tuple(texts)), launch)
-        runtime.policies.root_for_new_work()
-        runtime.ensure_store()
-        return run_here(runtime.scheduler, programs.plan(runtime, draft, unattended=is_queued))
-    return _plan_file(runtime, reference, Given(texts=texts), run_id, unless_unfinished, launch)
+    declared = code.named_workflow(reference)
+    if is_queued := launch is not None and launch.is_queued:
+        # No worker could ever take it up.
+        declared.refuse_unless_callable_by_name()
+        namesakes.refuse_if_one_of_several(declared)
+    arguments = declared.signature.from_text(texts, declared.name)
+    if unless_unfinished:
+        programs.refuse_if_unfinished(runtime, declared, arguments)
+    draft = programs.draft(declared, arguments, run_id, CallShape(0, tuple(texts)), launch)
+    runtime.policies.root_for_new_work()
+    runtime.ensure_store()
+    return run_here(runtime.scheduler, programs.plan(runtime, draft, unattended=is_queued))
 
 
-def plan_given(runtime: Runtime, definition: Any, inputs: Any, run_id: str | None) -> Stream:
+def plan_given(
+    runtime: Runtime, definition: Any, inputs: Any, run_id: str | None, *, allow_needs: bool = False
+) -> Stream:
     """A definition from Python: a path, a dict or a typed model."""
     if not isinstance(inputs or {}, Mapping):
         raise UsageError("option_invalid", "inputs must be a dict of values by name")
     given = Given(as_json(inputs or {}, "the inputs"))
     if isinstance(definition, str | PathLike):
-        return _plan_file(runtime, Path(definition), given, run_id)
+        draft = draft_file(runtime, Path(definition), given, run_id)
+        if needs := draft.findings.needs:
+            leave_from_python(allow_needs, draft.source, needs)
+        return store(runtime, draft, allow_needs=allow_needs)
     source = "the definition"
     if is_dataclass(definition) or is_model(type(definition)):
         from pydantic import TypeAdapter
@@ -66,25 +73,31 @@ def plan_given(runtime: Runtime, definition: Any, inputs: Any, run_id: str | Non
     return plan_run(runtime, raw, source, run_id, given)
 
 
-def _plan_file(
-    runtime: Runtime,
-    path: Path,
-    given: Given,
-    run_id: str | None,
-    unless_unfinished: bool = False,
-    launch: Launch | None = None,
-) -> Stream:
+def draft_file(
+    runtime: Runtime, path: Path, given: Given, run_id: str | None, beside: str | None = None
+) -> Draft:
     with located(path), _without_collections():
-        raw = load_file(path)
-        return plan_run(
-            runtime,
-            raw,
-            str(path),
-            run_id,
-            given,
-            unless_unfinished=unless_unfinished,
-            launch=launch,
-        )
+        return draft_run(runtime, load_file(path), str(path), run_id, given, beside=beside)
+
+
+def store(
+    runtime: Runtime, draft: Draft, launch: Launch | None = None, *, allow_needs: bool = False
+) -> Stream:
+    with _without_collections():
+        return store_run(runtime, draft, launch, allow_needs=allow_needs)
+
+
+def needs_of_file(settings: Settings, path: Path) -> Needs | None:
+    """Those that the policy does not meet. Its requests are not vetted, so it needs no code."""
+    policies = Policies(settings)
+    weighing = Weighing(policies, policies.current(), policies.root_for_new_work())
+    with located(path):
+        compiled, _ = compile_definition(load_file(path), lambda part, where: [])
+        needs = compiled and getattr(compiled.header, "needs", None)
+        unmet = weighing.unmet(needs, must_exist=True) if needs else None
+        if weighing.problems:
+            raise InvalidDocument(str(path), weighing.problems)
+    return unmet
 
 
 @contextmanager

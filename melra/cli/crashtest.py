@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import click
 
+from melra.cli.allowing import allow_needs_option, require_leave
 from melra.cli.arguments import (
     APP_HELP,
     Pair,
@@ -32,6 +33,7 @@ _WARNING = "This runs the workflow many times over, and its effects are real eac
 @definition_argument
 @set_option
 @yes_option
+@allow_needs_option
 @input_option
 @click.option(
     "--message",
@@ -66,6 +68,7 @@ def crashtest(
     definition: Path,
     texts: Texts,
     yes: bool,
+    allow_needs: bool,
     answers: tuple[tuple[str, str], ...],
     messages: tuple[tuple[str, str], ...],
     fork_at: str | None,
@@ -85,6 +88,7 @@ def crashtest(
     melra crashtest release.json --yes --real-effects
     """
     from melra.api import code
+    from melra.api.planning import needs_of_file
     from melra.core.values import Reply
     from melra.engine.modes import refuse_in_band_approval
     from melra.pipeline.messages import checked_topic
@@ -106,7 +110,11 @@ def crashtest(
     fakes = Code(function, _anchored(module)) if setup else None
     replies = {name: Reply(text) for name, text in answers}
     app = app and _anchored(app)
-    target = Target(workflow, texts, replies, yes, fakes, app, None, letters, fork_at, repeat)
+    needs = None if code.is_program(definition) else needs_of_file(session.settings, definition)
+    require_leave(session, allow_needs, str(definition), needs)
+    target = Target(
+        workflow, texts, replies, yes, fakes, app, None, letters, fork_at, repeat, bool(needs)
+    )
     if not real_effects:
         _ask(session, has_fakes=fakes is not None)
     # So that the trials' processes and copies are tidied away, however it is stopped.

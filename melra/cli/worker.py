@@ -1,13 +1,15 @@
 """`melra worker`: driving runs with nobody there."""
 
 import time
+from functools import partial
 from typing import TYPE_CHECKING
 
 import click
 
+from melra.cli.allowing import allow_needs_option, require_leave
 from melra.cli.arguments import WholeNumber, app_option
 from melra.cli.declaring import command
-from melra.cli.schedule import Files, from_files, schedule_option
+from melra.cli.schedule import Files, schedule_option
 from melra.cli.session import Session
 from melra.cli.stopping import stopping_gently
 from melra.cli.text import printable, stdout_to_stderr, to_stderr
@@ -16,6 +18,7 @@ from melra.errors import StoreError
 
 if TYPE_CHECKING:
     from melra.api.worker import Drive
+    from melra.engine.needs import Leave
     from melra.engine.runtime import Runtime
 
 _RETRY_SECONDS = 0.5
@@ -24,6 +27,7 @@ _RETRY_SECONDS = 0.5
 @command()
 @app_option
 @schedule_option
+@allow_needs_option
 @click.option(
     "--concurrency",
     type=WholeNumber(1, 10_000),
@@ -31,7 +35,7 @@ _RETRY_SECONDS = 0.5
     show_default=True,
     help="The most runs at a time.",
 )
-def worker(session: Session, files: Files, concurrency: int) -> None:
+def worker(session: Session, files: Files, allow_needs: bool, concurrency: int) -> None:
     """Drive runs as they become due, until stopped.
 
     It takes up interrupted runs, fires timers and schedules, and goes on after an answer or an
@@ -45,7 +49,8 @@ def worker(session: Session, files: Files, concurrency: int) -> None:
     melra worker --schedule report.yaml
     """
     runtime = _open_once_reachable(session)
-    drives = _work(runtime, files, concurrency) if runtime else 0
+    leave = partial(require_leave, session, allow_needs)
+    drives = _work(runtime, files, leave, concurrency) if runtime else 0
     session.show({"stopped": True, "drives": drives}, lambda screen: screen.say("Stopped."))
 
 
@@ -72,13 +77,18 @@ def _open_once_reachable(session: Session) -> "Runtime | None":
     return None if interruption.requested else runtime
 
 
-def _work(runtime: "Runtime", files: Files, concurrency: int) -> int:
+def _work(runtime: "Runtime", files: Files, leave: "Leave", concurrency: int) -> int:
     from melra.api.lifespans import in_lifespans
     from melra.api.worker import Worker
     from melra.core.values import describe_host
 
     runtime.policies.current()
-    working = Worker(runtime, concurrency, _log, schedules=from_files(runtime, files))
+    schedules = {}
+    if files:
+        from melra.api.schedules.files import load_schedules  # It loads the compiler.
+
+        schedules = load_schedules(runtime, files, leave)
+    working = Worker(runtime, concurrency, _log, schedules=schedules)
     with (
         stopping_gently(working.interruption, is_program=True),
         stdout_to_stderr(),

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from itertools import count
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -34,6 +34,9 @@ from melra.log.owners import Lease
 from melra.log.store import UNREACHABLE
 from melra.log.stream import Stream
 from melra.policy.model import Policy
+
+if TYPE_CHECKING:
+    from melra.engine.needs import Widening
 
 T = TypeVar("T")
 # A killed owner's lock comes free within a moment, and PostgreSQL's within a longer one.
@@ -61,6 +64,7 @@ class Owner:
         self.listeners = Listeners()  # for news in the stream, and for a request to stop
         self.listening = self.listeners.signal
         self._jobs, self._job_ended = 0, Signal()
+        self._widening = widening_of(runtime, state)
 
     @cached_property
     def traces(self) -> Traces:
@@ -68,7 +72,7 @@ class Owner:
 
     def widen(self, policy: Policy) -> Policy:
         """The policy as it stands for this run."""
-        return policy
+        return self._widening.of(policy) if self._widening else policy
 
     def commit(self, *commands: Command, synced: bool = False) -> Commit:
         """Unsynced, it survives a kill, and power loss with the next intent or on letting go."""
@@ -323,6 +327,14 @@ def _release_later(runtime: Runtime, stream_id: str, lease: Lease) -> Job[None]:
 
 def may_pass(error: StoreError) -> bool:
     return error.code in (UNREACHABLE, "store_busy") or is_shortage(error)
+
+
+def widening_of(runtime: Runtime, state: State) -> Widening | None:
+    if not (state.run and state.run.created.needs):
+        return None
+    from melra.engine.needs import Widening  # Few runs have any.
+
+    return Widening(runtime.policies, state.workspace, state.run.created.needs)
 
 
 def traces_of(runtime: Runtime, stream: Stream) -> Traces:

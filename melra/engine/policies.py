@@ -18,7 +18,7 @@ _Signature = tuple[int, int, int, int]
 
 class Policies:
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        self._settings, self.mode = settings, settings.mode
         self.path = absolute(settings.policy or settings.home / "policy.json")
         self._folder, self._name = self.path.parent, str(self.path)
         self._policy = without_a_file(settings.mode, interpreters=settings.interpreters)

@@ -56,6 +56,10 @@ def decision_on(policy: Policy, case: Case, now: int, usage: Usage) -> Decision:
     return Decision(Ruling.CONFIRM, "explicit_approval_required", policy.version, grant=grant)
 
 
+def is_never_allowed(command: str) -> bool:
+    return command.rpartition("/")[2].lower().removesuffix(".exe") in NEVER_ALLOWED
+
+
 def _wave_through(policy: Policy, case: Case) -> Decision:
     """What the request itself rules out still counts, and the home stays out of reach."""
     escape = ("path_outside_workspace", case.escape) if case.escape else None
@@ -114,13 +118,19 @@ def _deny_command(policy: Policy, case: Case) -> Denial | None:
     if not case.operation.target.startswith(COMMAND_PREFIX):
         return None
     name = case.operation.target.removeprefix(COMMAND_PREFIX)
-    if name.rpartition("/")[2].lower().removesuffix(".exe") in NEVER_ALLOWED:
+    if is_never_allowed(name):
         remedy = "name the program itself, with its arguments in `args`"
         return "command_not_allowlisted", f"{name!r} is never allowed, even if listed; {remedy}"
     if name not in policy.allowed_commands:
-        remedy = "put its arguments in `args`" if " " in name else _HOW_TO_ALLOW
+        remedy = "put its arguments in `args`" if " " in name else _how_to_allow(policy, name)
         return "command_not_allowlisted", f"{name!r} is not in allowedCommands; {remedy}"
     if policy.sandbox == "required" and case.operation.sandbox is None:
         remedy = '`melra doctor` says how to get one; or set "sandbox": "off" in the policy'
         return "sandbox_unavailable", f"a sandbox is required, and none works here. {remedy}"
     return None
+
+
+def _how_to_allow(policy: Policy, name: str) -> str:
+    if not policy.has_default_commands or policy.capabilities or policy.mutations == "deny":
+        return _HOW_TO_ALLOW
+    return f"in a definition's file write `needs: {{commands: [{name}]}}`, or {_HOW_TO_ALLOW}"

@@ -6,10 +6,14 @@ from typing import Literal
 from melra.document import MAX_DURATION_MS, BadFields, about, document
 from melra.policy.patterns import misplaced_host
 
+
+class DefaultCommands(tuple[str, ...]):
+    """A list that nobody has written out, so a run's `needs` may add to it."""
+
+
 PLAIN_COMMANDS = ("cat", "echo", "git", "head", "ls", "pwd", "rg", "tail", "wc")
-DEFAULT_COMMANDS = (
-    *PLAIN_COMMANDS,
-    *("node", "npm", "npx", "pnpm", "python", "python3", "pytest", "uv"),
+DEFAULT_COMMANDS = DefaultCommands(
+    (*PLAIN_COMMANDS, "node", "npm", "npx", "pnpm", "python", "python3", "pytest", "uv")
 )
 HTTP_TOKEN = r"^[A-Za-z0-9!#$%&'*+.^_`|~-]+$"
 MAX_AMOUNT = 10**18
@@ -148,3 +152,7 @@ class Policy:
         names = [grant.id for grant in self.capabilities]
         if twice := sorted({name for name in names if names.count(name) > 1}):
             raise BadFields({"capabilities": f"two grants have the id {twice[0]!r}; rename one"})
+
+    @property
+    def has_default_commands(self) -> bool:
+        return isinstance(self.allowed_commands, DefaultCommands)

@@ -25,8 +25,10 @@ def without_a_file(mode: Mode, *, interpreters: bool = True) -> Policy:
 
 
 def in_force(written: Policy, mode: Mode) -> Policy:
-    if mode is Mode.ENFORCED and written.sandbox == "auto":
-        return replace(written, sandbox="required")
+    if mode is Mode.ENFORCED:
+        sandbox = "required" if written.sandbox == "auto" else written.sandbox
+        # Nothing is added to the commands here, even if they are the default ones.
+        return replace(written, sandbox=sandbox, allowed_commands=(*written.allowed_commands,))
     if mode is Mode.UNSAFE_LOCAL:
         # Only what restricts nothing is kept: without its retention, memories would be erased.
         return Policy(

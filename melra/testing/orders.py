@@ -32,6 +32,7 @@ class Target(Struct, frozen=True):
     messages: tuple[tuple[str, Reply], ...] = ()  # each with its topic
     fork_at: str | None = None  # if it is a fork of the run that is under test
     repeat: tuple[str, ...] = ()
+    allows_needs: bool = False
 
 
 class Order(Struct, frozen=True):

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from melra.api import code, forking
 from melra.api.lifespans import in_lifespans
-from melra.api.planning import plan_named
+from melra.api.planning import draft_file, plan_program, store
 from melra.core import commands as cmd
 from melra.core import events as ev
 from melra.core.machines.run import ENDED, RunStatus
@@ -27,6 +27,7 @@ from melra.engine.runtime import Runtime
 from melra.errors import MelraError, UsageError
 from melra.log.stream import Stream
 from melra.pipeline import programs
+from melra.spec.inputs import Given
 from melra.testing import endings
 from melra.testing.copies import Folder
 from melra.testing.orders import Code, Ending, Order, Target
@@ -56,7 +57,7 @@ def _drive(order: Order, folder: Folder) -> Ending:
     target = _move_in(order, folder)
     # Planning is over before any effect, so it has no crash points worth a trial.
     with Runtime(folder.settings, long_lived=True) as planning:
-        stream = _plan(planning, target)
+        stream = _plan(planning, target, order.workspace)
         if stream.state.epoch == 0:
             answers = (cmd.Answer(name, reply, BY) for name, reply in target.answers.items())
             planning.committer.append(stream, *answers)
@@ -66,10 +67,14 @@ def _drive(order: Order, folder: Folder) -> Ending:
     if ending.status not in ENDED:
         return ending
     with Runtime(folder.settings, long_lived=True) as planning:
-        forking.fork(planning, _RUN_ID, target.fork_at, _FORK_ID, target.repeat)
+        forking.fork(planning, _RUN_ID, target.fork_at, _FORK_ID, target.repeat, _as_its_source)
     roster = Roster(_FORK_ID)
     roster.message_keys = source.message_keys  # The fork has been given those with its inbox.
     return _take_turns(folder, target, roster, order.fatal)
+
+
+def _as_its_source(subject: str, needs: object) -> None:
+    """The leave for the crash test is for its forks too."""
 
 
 def _take_turns(folder: Folder, target: Target, roster: Roster, fatal: CrashPoint | None) -> Ending:
@@ -154,7 +159,7 @@ def _module(name: str, file: str | None) -> Any:
     return code.load(file or name)
 
 
-def _plan(runtime: Runtime, target: Target) -> Stream:
+def _plan(runtime: Runtime, target: Target, original: str) -> Stream:
     """The same run in every process of a trial, as with a user's `--id`."""
     if isinstance(named := target.workflow, Code):
         _module(named.module, named.file)
@@ -164,7 +169,11 @@ def _plan(runtime: Runtime, target: Target) -> Stream:
             runtime, programs.draft(declared, target.arguments, _RUN_ID, target.shape)
         )
         return run_here(runtime.scheduler, planning)
-    return plan_named(runtime, Path(named), target.arguments, _RUN_ID)
+    if code.is_program(path := Path(named)):
+        return plan_program(runtime, path, target.arguments, _RUN_ID)
+    # What it needs outside the workspace is beside the original, and has no copy.
+    draft = draft_file(runtime, path, Given(texts=target.arguments), _RUN_ID, beside=original)
+    return store(runtime, draft, allow_needs=target.allows_needs)
 
 
 def _outlast_orphans(runtime: Runtime, stream: Stream) -> None:

@@ -218,8 +218,11 @@ class AsyncEngine:
         definition: StrPath | Mapping[str, Any] | Model,
         inputs: Mapping[str, Any] | None = None,
         run_id: str | None = None,
+        *,
+        allow_needs: bool = False,
     ) -> Run[Any]:
-        return await off_loop(partial(self._engine.plan, definition, inputs, run_id))
+        planning = partial(self._engine.plan, definition, inputs, run_id, allow_needs=allow_needs)
+        return await off_loop(planning)
 
     async def advance(self, run_id: str) -> Run[Any]:
         return await self._act(runs.advance.job, run_id)
@@ -231,9 +234,16 @@ class AsyncEngine:
         return await self._act(runs.retry.job, run_id)
 
     async def fork(
-        self, run_id: str, at: str, *, new_id: str | None = None, repeat: Iterable[str] = ()
+        self,
+        run_id: str,
+        at: str,
+        *,
+        new_id: str | None = None,
+        repeat: Iterable[str] = (),
+        allow_needs: bool = False,
     ) -> Run[Any]:
-        return await off_loop(partial(self._engine.fork, run_id, at, new_id=new_id, repeat=repeat))
+        fork = partial(self._engine.fork, new_id=new_id, repeat=repeat, allow_needs=allow_needs)
+        return await off_loop(partial(fork, run_id, at))
 
     async def cancel(self, run_id: str, *, compensate: bool = False) -> Run[Any]:
         return await self._act(partial(runs.cancel.job, compensate=compensate), run_id)

@@ -245,11 +245,18 @@ class Engine:
         definition: "StrPath | Mapping[str, Any] | Model",
         inputs: Mapping[str, Any] | None = None,
         run_id: str | None = None,
+        *,
+        allow_needs: bool = False,
     ) -> Run[Any]:
-        """Records a run of a definition. Nothing executes until `advance` or `resume`."""
+        """Records a run of a definition. Nothing executes until `advance` or `resume`.
+
+        With `allow_needs`, the `needs` of a file widen the policy for this run.
+        """
         from melra.api.planning import plan_given
 
-        return self._embedding.view(plan_given(self._embedding.runtime, definition, inputs, run_id))
+        runtime = self._embedding.runtime
+        planned = plan_given(runtime, definition, inputs, run_id, allow_needs=allow_needs)
+        return self._embedding.view(planned)
 
     def advance(self, run_id: str) -> Run[Any]:
         """Drives one wave; of a Python workflow, one call."""
@@ -264,15 +271,24 @@ class Engine:
         return self._act(runs.retry.job, run_id)
 
     def fork(
-        self, run_id: str, at: str, *, new_id: str | None = None, repeat: Iterable[str] = ()
+        self,
+        run_id: str,
+        at: str,
+        *,
+        new_id: str | None = None,
+        repeat: Iterable[str] = (),
+        allow_needs: bool = False,
     ) -> Run[Any]:
         """Plans a new run with every result that an ended one had before the node `at`.
 
         From there reads run again, and no change that took effect does, unless it is in `repeat`.
+        If its source was allowed `needs`, it takes `allow_needs` too.
         """
         from melra.api.forking import fork
+        from melra.engine.needs import leave_from_python
 
-        return self._embedding.view(fork(self._embedding.runtime, run_id, at, new_id, repeat))
+        runtime, leave = self._embedding.runtime, partial(leave_from_python, allow_needs)
+        return self._embedding.view(fork(runtime, run_id, at, new_id, repeat, leave))
 
     def cancel(self, run_id: str, *, compensate: bool = False) -> Run[Any]:
         """Stops new work and settles what is running. With `compensate` it also undoes."""

@@ -10,10 +10,12 @@ from melra import clock
 from melra.api.schedules.occurrences import spelled
 from melra.core.limits import Launch
 from melra.engine import schedules
-from melra.engine.definitions import check_definition, plan_run
+from melra.engine.definitions import Findings, check_definition, draft_run, store_run
+from melra.engine.needs import Leave
 from melra.engine.runtime import Runtime
 from melra.engine.schedules import Occurrence, Scheduled
 from melra.errors import InvalidDocument, Problem, UsageError
+from melra.policy.needs import Needs
 from melra.spec.deferring import INVALID
 from melra.spec.inputs import Given, tidied
 from melra.spec.schedules import TIME_INPUT
@@ -23,12 +25,17 @@ from melra.spec.source import load_file, located
 _RUNS_AT_ONCE = 20
 
 
-def load_schedules(runtime: Runtime, paths: Iterable[Path]) -> dict[str, Scheduled]:
-    """By name. Each is checked as a run of it would be."""
+def load_schedules(
+    runtime: Runtime, paths: Iterable[Path], leave: Leave | None = None
+) -> dict[str, Scheduled]:
+    """By name. Each is checked as a run of it would be.
+
+    Without a `leave` to ask, one that needs more than the policy gives can only be looked at.
+    """
     found: dict[str, Scheduled] = {}
     for path in {os.path.realpath(each): each for each in paths}.values():
         with located(path):
-            name = (scheduled := _load(runtime, path)).terms.name
+            name = (scheduled := _load(runtime, path, leave)).terms.name
         if other := found.get(name) or schedules.loaded().get(name):
             message = f"{path} and {other.source} each have a schedule named {name}; rename one"
             raise UsageError("code_ambiguous", message)
@@ -36,7 +43,7 @@ def load_schedules(runtime: Runtime, paths: Iterable[Path]) -> dict[str, Schedul
     return found
 
 
-def _load(runtime: Runtime, path: Path) -> Scheduled:
+def _load(runtime: Runtime, path: Path, leave: Leave | None) -> Scheduled:
     raw, source = load_file(path), str(path)
     compiled, problems = check_definition(runtime, raw)
     if compiled is None:
@@ -48,10 +55,14 @@ def _load(runtime: Runtime, path: Path) -> Scheduled:
     message = f"needs a default, since a schedule gives only `{TIME_INPUT}`, which is its time"
     lacking = (name for name, its in inputs.items() if name != TIME_INPUT and "default" not in its)
     problems = [Problem(INVALID, f"inputs.{name}", message) for name in lacking]
-    if problems := problems or check_definition(runtime, raw, _given(raw, clock.now()))[1]:
+    found = Findings()
+    if problems := problems or check_definition(runtime, raw, _given(raw, clock.now()), found)[1]:
         raise InvalidDocument(source, problems)
+    if leave and found.needs:
+        leave(source, found.needs)
+    allowed = found.needs if leave else None
     terms = header.schedule.terms(header.name)
-    return Scheduled(terms, source, partial(_enqueue, raw, source), _RUNS_AT_ONCE)
+    return Scheduled(terms, source, partial(_enqueue, raw, source, allowed), _RUNS_AT_ONCE)
 
 
 def _given(raw: Any, at: int) -> Given:
@@ -59,7 +70,15 @@ def _given(raw: Any, at: int) -> Given:
 
 
 def _enqueue(
-    raw: Any, source: str, runtime: Runtime, some: Sequence[Occurrence], launch: Launch
+    raw: Any,
+    source: str,
+    allowed: Needs | None,
+    runtime: Runtime,
+    some: Sequence[Occurrence],
+    launch: Launch,
 ) -> None:
     for run_id, at in some:
-        plan_run(runtime, raw, source, run_id, _given(raw, at), launch=launch)
+        draft = draft_run(runtime, raw, source, run_id, _given(raw, at))
+        # The policy or a symlink may have changed since, so that it would be given more.
+        is_allowed = bool(allowed and (needs := draft.findings.needs) and allowed.covers(needs))
+        store_run(runtime, draft, launch, allow_needs=is_allowed)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 from msgspec.structs import replace
 
+from melra.cli.allowing import allow_needs_option, require_leave
 from melra.cli.arguments import Texts, app_option, definition_argument, new_option, set_option
 from melra.cli.declaring import command
 from melra.cli.driving import Driving, drives, offering_to_continue
@@ -19,7 +20,10 @@ from melra.core.limits import Launch
 from melra.errors import InvalidDocument, Problem, Refused
 
 if TYPE_CHECKING:
+    from melra.cli.render.screen import Screen
+    from melra.engine.definitions import Draft
     from melra.log.stream import Stream
+    from melra.policy.needs import Needs
 
 _id_option = click.option(
     "--id",
@@ -35,13 +39,13 @@ _id_option = click.option(
 def validate(session: Session, definition: Path) -> None:
     """Check a definition. Nothing is stored.
 
-    Its requests are checked against the policy too.
+    Its requests are checked against the policy too, as if its `needs` were allowed.
 
     \b
     melra workflow validate release.yaml
     """
     from melra.api.code import is_program
-    from melra.engine.definitions import check_definition
+    from melra.engine.definitions import Findings, check_definition
     from melra.spec.source import load_file, located
 
     if is_program(definition):
@@ -50,17 +54,20 @@ def validate(session: Session, definition: Path) -> None:
             "use `melra workflow plan`."
         )
     problems: Sequence[Problem] = ()
+    findings = Findings()
     try:
         with located(definition):
-            if found := check_definition(session.runtime, load_file(definition))[1]:
+            if found := check_definition(session.runtime, load_file(definition), None, findings)[1]:
                 raise InvalidDocument(str(definition), found)
     except InvalidDocument as invalid:
         if invalid.code == "policy_invalid":
             raise
         problems = invalid.problems
     report = {"valid": not problems, "problems": [problem._asdict() for problem in problems]}
+    if needs := findings.needs:
+        report["needs"] = needs.as_written()
     if not (problems and session.for_people):
-        session.show(report, lambda screen: screen.say(f"{definition} is valid."))
+        session.show(report, partial(_show_valid, str(definition), needs))
     if problems:
         raise InvalidDocument(str(definition), problems)
 
@@ -69,8 +76,11 @@ def validate(session: Session, definition: Path) -> None:
 @definition_argument
 @_id_option
 @set_option
+@allow_needs_option
 @app_option
-def plan(session: Session, definition: Path, run_id: str | None, texts: Texts) -> None:
+def plan(
+    session: Session, definition: Path, run_id: str | None, texts: Texts, allow_needs: bool
+) -> None:
     """Record a run, and execute nothing.
 
     FILE is a definition in YAML or JSON, or pipeline.py:name.
@@ -78,7 +88,7 @@ def plan(session: Session, definition: Path, run_id: str | None, texts: Texts) -
     \b
     melra workflow plan release.yaml --id release-42 --set version=1.4.0
     """
-    show_run(session, _plan(session, definition, run_id, texts))
+    show_run(session, _plan(session, definition, run_id, texts, allow_needs))
 
 
 @command()
@@ -87,6 +97,7 @@ def plan(session: Session, definition: Path, run_id: str | None, texts: Texts) -
 @new_option
 @set_option
 @launches
+@allow_needs_option
 @drives(whole_run=True)
 def run(
     session: Session,
@@ -96,6 +107,7 @@ def run(
     is_new: bool,
     texts: Texts,
     launch: Launch | None,
+    allow_needs: bool,
 ) -> int:
     """Plan a run, and drive it until it ends or waits.
 
@@ -112,7 +124,8 @@ def run(
     if launch and launch.delay_ms > driving.options.longest_wait_ms:
         launch = replace(launch, is_queued=True)  # As after a timer, a worker is to go on with it.
     with offering_to_continue():
-        stream = _plan(session, definition, run_id, texts, launch, not (run_id or is_new))
+        is_once = not (run_id or is_new)
+        stream = _plan(session, definition, run_id, texts, allow_needs, launch, is_once)
     had_ended = stream.state.the_run().has_ended
     proceed = partial(runs.proceed, session.runtime, stream)
     try:
@@ -132,9 +145,15 @@ def run(
 @_id_option
 @set_option
 @launches
+@allow_needs_option
 @app_option
 def enqueue(
-    session: Session, definition: Path, run_id: str | None, texts: Texts, launch: Launch | None
+    session: Session,
+    definition: Path,
+    run_id: str | None,
+    texts: Texts,
+    launch: Launch | None,
+    allow_needs: bool,
 ) -> None:
     """Record a run for `melra worker` to drive.
 
@@ -149,7 +168,7 @@ def enqueue(
 
     was_known = run_id is not None and is_known(session.runtime, run_id)
     queued = replace(launch or Launch(), is_queued=True)
-    stream = _plan(session, definition, run_id, texts, queued)
+    stream = _plan(session, definition, run_id, texts, allow_needs, queued)
     if was_known and session.for_people:
         remark(
             f"run {stream.id} was there already, so nothing changed. A new one needs another --id"
@@ -162,12 +181,39 @@ def _plan(
     definition: Path,
     run_id: str | None,
     texts: Texts,
+    allow_needs: bool,
     launch: Launch | None = None,
     unless_unfinished: bool = False,
 ) -> "Stream":
-    from melra.api.planning import plan_named
+    from melra.api import code, planning
+
+    if code.is_program(definition):
+        with stdout_to_stderr():
+            return planning.plan_program(
+                session.runtime, definition, texts, run_id, launch, unless_unfinished
+            )
+    draft = _draft(session, definition, run_id, texts, unless_unfinished)
+    require_leave(session, allow_needs, draft.source, draft.findings.needs)
+    return planning.store(session.runtime, draft, launch, allow_needs=True)
+
+
+def _draft(
+    session: Session, definition: Path, run_id: str | None, texts: Texts, unless_unfinished: bool
+) -> "Draft":
+    from melra.api.planning import draft_file
+    from melra.engine.definitions import refuse_if_unfinished
+    from melra.spec.inputs import Given
 
     with stdout_to_stderr():
-        return plan_named(
-            session.runtime, definition, texts, run_id, launch, unless_unfinished=unless_unfinished
-        )
+        draft = draft_file(session.runtime, definition, Given(texts=texts), run_id)
+    if unless_unfinished:
+        refuse_if_unfinished(session.runtime, draft)
+    return draft
+
+
+def _show_valid(source: str, needs: "Needs | None", screen: "Screen") -> None:
+    from melra.cli.render.needs import show_needs
+
+    screen.say(f"{source} is valid", ", if its needs are allowed." if needs else ".")
+    if needs:
+        show_needs(screen, source, needs)

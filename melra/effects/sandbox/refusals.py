@@ -9,18 +9,20 @@ from pathlib import Path
 from melra.effects.sandbox.bounds import Bounds
 
 _OR_OFF = 'in the policy, or set "sandbox": "off"'
+_OR_NEEDS = "; a definition may ask for it with needs."
 _LOGIN = (
     "the sandbox hides logins and MELRA's own files; to show a login, add its path to "
-    f"sandboxAllows.read {_OR_OFF}"
+    f"sandboxAllows.read {_OR_OFF}{_OR_NEEDS}read"
 )
 _WRITE = (
     "the sandbox lets a change write only to the workspace and TMPDIR; add an existing path to "
-    f"sandboxAllows.write {_OR_OFF}"
+    f"sandboxAllows.write {_OR_OFF}{_OR_NEEDS}write"
 )
 _SIGNING = f"gpg must write to its folder; add ~/.gnupg to sandboxAllows.write {_OR_OFF}"
 _OFFLINE = (
     "the sandbox has no network, not even this machine's, and no sockets outside the workspace; "
     f"add the command to sandboxAllows.network, or a socket to sandboxAllows.write, {_OR_OFF}"
+    f"{_OR_NEEDS}network"
 )
 _TEMPORARY = f"the sandbox has a /tmp of its own; add the path to sandboxAllows.read {_OR_OFF}"
 _POWERLESS = (
