@@ -18,6 +18,11 @@ PYTHON_NAMES: set[str] = set()
 MAY_STAND_ALONE: list[type] = []
 
 
+def is_unset(value: object) -> bool:
+    """For `exclude_if`: a stored request is known by its bytes, so a later field is left out."""
+    return not value
+
+
 def camel_case(name: str) -> str:
     first, *rest = name.split("_")
     return first + "".join(word.capitalize() for word in rest)

@@ -8,7 +8,7 @@ from melra.api.troubles import warn_of_unused_answers
 from melra.core import commands as cmd
 from melra.core.launching import holdup, must_renew
 from melra.core.machines.run import RunStatus
-from melra.engine import driver, modes, provenance
+from melra.engine import driver, lazy, modes, provenance
 from melra.engine.jobs import Commit, Job
 from melra.engine.options import Options
 from melra.engine.proposals import Proposal
@@ -87,6 +87,8 @@ def require_means(runtime: Runtime, stream: Stream) -> None:
     modes.refuse_if_laxer(runtime, stream)
     provenance.refuse_other_code(runtime, stream.state)
     run = stream.state.the_run()
+    if run.created.secrets:
+        lazy.values_of(run.created.secrets)
     if run.is_program and (run.follows_body or run.status is RunStatus.FAILED):
         from melra.pipeline.programs import workflow_of
 

@@ -84,7 +84,7 @@ def creation(
         parent=None,
         fork=fork,
     )
-    earlier = _calls(source, fork, trace_id) if run.is_program else _nodes(source, before, added)
+    earlier = _calls(source, fork, trace_id) if run.is_program else _nodes(source, fork, added)
     later = map(cmd.NotePrecedent, _later_precedents(source, before, relatives))
     return [cmd.CreateRun(created), *earlier, *later]
 
@@ -165,11 +165,10 @@ def _is_of_a_step(source: State, defaults: Node) -> bool:
     return bool(kept and kept.task_ids)
 
 
-def _nodes(
-    source: State, before: dict[str, Node], added: Sequence[ev.NodeAdded]
-) -> Iterator[cmd.Command]:
+def _nodes(source: State, fork: Fork, added: Sequence[ev.NodeAdded]) -> Iterator[cmd.Command]:
     """A definition's. Those before the fork go through again, at once, with their results."""
-    yield cmd.AddNodes(tuple(each.plan for each in added), {e.plan.id: e.terms for e in added})
+    before, plans = before_fork(source, fork), [_with_its_table(source, e.plan) for e in added]
+    yield cmd.AddNodes(tuple(plans), {each.plan.id: each.terms for each in added})
     yield cmd.CloseGraph()
     # Only afterwards, since a fork of this one needs them as they were.
     yield from map(cmd.ReplacePlan, filter(None, (_without_waiting(e.plan, before) for e in added)))
@@ -177,8 +176,15 @@ def _nodes(
         yield from (
             cmd.NotePrecedent(replace(p, is_before=True)) for p in of_tasks(source, node) if p.task
         )
-        if node.answer:
+        if node.answer and not node.letter:
             yield cmd.Answer(node.id, node.answer, _BY)
+    yield from map(cmd.Deliver, _messages(source, fork, 0))
+
+
+def _with_its_table(source: State, its_plan: plan.NodePlan) -> plan.NodePlan:
+    """An item is matched with its precedent by position, which the file may no longer give."""
+    has_table = isinstance(its_plan, plan.ForEach) and its_plan.has_table
+    return source.nodes[its_plan.id].plan if has_table else its_plan
 
 
 def _without_waiting(its_plan: plan.NodePlan, before: dict[str, Node]) -> plan.NodePlan | None:

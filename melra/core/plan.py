@@ -120,6 +120,11 @@ class ForEach(_Plan, tag="for_each"):
     max_items: int
     concurrency: int
     items: tuple[bytes, ...] = ()
+    finishes: bool = False  # an item fails alone, and the node once all have ended
+    has_table: bool = False  # which a retry reads again
+    keys: tuple[str, ...] = ()  # these two are of each item, if it has one
+    lines: tuple[int, ...] = ()
+    dropped: tuple[int, ...] = ()  # in order, the items that have left the table
 
     def lane(self, index: int) -> tuple[bytes, ...]:
         return self.body
@@ -134,10 +139,15 @@ class Compensation(_Plan, tag="compensation"):
     target: str
     request: bytes
     include_partial: bool = False
+    spares_existing: bool = False
+    step: int | None = None  # of a for_each's body, to be undone in a lane for each item
 
     @property
     def lanes(self) -> Lanes:
-        return ((self.request,),)
+        return ((self.request,),) if self.step is None else ()
+
+    def lane(self, index: int) -> tuple[bytes, ...]:
+        return (self.request,)
 
 
 class Question(_Plan, tag="human_input"):

@@ -26,7 +26,7 @@ from melra.core.inheritance import Inheritance, call_at
 from melra.core.limits import Launch, Permit, Ticket
 from melra.core.machines.node import PROCEEDING, NodeStatus
 from melra.core.machines.run import ENDED, RunStatus
-from melra.core.machines.task import OPEN, TaskStatus
+from melra.core.machines.task import OPEN, TOOK_EFFECT, TaskStatus
 from melra.core.ordered import OrderedSet
 from melra.core.plan import Compensation, Condition, Gate, Loop, NodePlan, Operation, Terms
 from melra.core.ties import Child, Standing
@@ -121,6 +121,12 @@ class Task(Struct, array_like=True, gc=False):
     @property
     def is_repeatable(self) -> bool:
         return self.is_read or self.assessment.classification.idempotent
+
+    @property
+    def may_have_acted(self) -> bool:
+        """For a change. That a repeatable request has failed does not show that it did nothing."""
+        was_tried = self.attempts > 0 and self.is_repeatable and not self.is_step
+        return was_tried or self.status in TOOK_EFFECT
 
     @property
     def is_step(self) -> bool:
@@ -447,8 +453,10 @@ class State(Struct, array_like=True):
             own = (
                 had.step_key if had and had.step_key and not node.lanes[place.lane].repeats else own
             )
-        if node and isinstance(node.plan, Compensation) and 0 in self.nodes[node.plan.target].lanes:
-            return StepKeys(own, self.step_keys(Place(node.plan.target)).own)
+        if place and node and isinstance(node.plan, Compensation):
+            undone = Place(node.plan.target, place.lane, node.plan.step or 0)
+            if undone.lane in self.nodes[undone.node].lanes:
+                return StepKeys(own, self.step_keys(undone).own)
         return StepKeys(own)
 
     def precedent_for(

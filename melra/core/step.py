@@ -78,6 +78,8 @@ def _disturbed_by(state: State, event: ev.Event) -> Iterable[str]:
             return (event.node_id,)
         case ev.ChildChanged():
             return state.the_run().children[event.child_id].joins
+        case ev.MessageDelivered() if not state.the_run().is_program:
+            return state.the_run().receivers
         case ev.OwnerChanged():
             return _parked_nodes(state)
         case ev.RunFailing() | ev.RunCancelled() | ev.RunAbandoned() | ev.RunRetried():

@@ -114,8 +114,8 @@ class Origin(Value):
 class Secret(Value):
     """A value that a run's requests only refer to, until the moment of use."""
 
-    name: str  # `secrets.NAME`, which is in the environment, or `inputs.NAME`
-    value: str | None = None  # of an input
+    name: str
+    value: str | None = None  # of a secret input. Any other is in the environment
 
 
 class CallShape(Value):

@@ -14,7 +14,7 @@ from melra.core.machines.task import TaskStatus
 from melra.core.plan import ForEach
 from melra.core.state import OWN_STEP, State
 from melra.core.values import Fault, Place
-from melra.engine import provenance, task
+from melra.engine import lazy, provenance, task
 from melra.engine.admission import review
 from melra.engine.examination import check, examine
 from melra.engine.jobs import Job, Signal, Wait, despite_shortage
@@ -65,6 +65,7 @@ def drive(
     """Owns the stream until it ends or waits. By default, the work is whatever is due."""
     options = options_for(runtime, stream, options)
     provenance.refuse_other_code(runtime, stream.state)
+    require_secrets(stream.state)
     progress = -1
 
     def work_and_note(owner: Owner) -> Job[None]:
@@ -90,6 +91,12 @@ def drive(
             if is_first:
                 raise
         is_first, first = False, ()
+
+
+def require_secrets(state: State) -> None:
+    """Before anything runs. A run that is only to be stopped may do without."""
+    if (run := state.run) and run.created.secrets and not (run.has_ended or state.is_cancelled):
+        lazy.values_of(run.created.secrets)
 
 
 def has_work(state: State, options: Options, now: int) -> bool:
@@ -210,17 +217,29 @@ class Driver:
             case Fire():
                 yield owner.commit(work.command)
             case Prepare():
-                with owner.locked as state:
-                    commands = self._resolver.prepare(state, work.node_id)
-                yield owner.commit(*commands)
+                yield owner.commit(*(yield from self._preparation(work.node_id)))
+
+    def _preparation(self, node_id: str) -> Job[list[cmd.Command]]:
+        from melra.engine import batches
+
+        owner, runtime = self._owner, self._owner.runtime
+        with owner.locked as state:
+            if isinstance(found := self._resolver.prepare(state, node_id), list):
+                return found
+        yield from task.refuse_unless_at_home(owner)
+        policy = owner.widen(runtime.policies.current())
+        read = partial(batches.items_of, runtime, owner.workspace, policy, *found)
+        preparing = partial(batches.preparation, state.nodes[node_id], read)
+        return (yield from despite_shortage(preparing, blocks=True))
 
     def _start(self, start: Start, wave: _Wave) -> Job[None]:
         owner = self._owner
         with owner.locked as state:
             is_undo = state.run and state.run.compensating
+            is_item = start.place and type(state.nodes[start.place.node].plan) is ForEach
         if is_undo:
             yield from despite_shortage(partial(_refuse_while_anything_runs, owner), blocks=True)
-        if not is_template(start.request):
+        if not (is_item or is_template(start.request)):
             prepared = self._prepare(start.request, _node_at(start.place))
         elif isinstance(resolved := self._resolved(start), list):
             yield owner.commit(*resolved)
@@ -251,6 +270,8 @@ class Driver:
             request = self._resolver.request(state, start)
         if isinstance(request, list):
             return request
+        if request == start.request:
+            return self._prepare(request, _node_at(start.place))
         prepared = self._prepare(request, None)
         refusal = prepared.refusal()
         if refusal and refusal.code not in _LACKS_OF_THIS_PROCESS:

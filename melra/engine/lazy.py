@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 __all__ = [
     "ASK_THE_ORIGIN",
+    "CommandSucceeds",
     "Custom",
     "FilePredicate",
     "HttpOperation",
@@ -17,6 +18,7 @@ __all__ = [
     "ResultPredicate",
     "Semantic",
     "classify",
+    "concealed",
     "decode_predicates",
     "decode_request",
     "encode_request",
@@ -26,6 +28,7 @@ __all__ = [
     "observes_world",
     "path_of",
     "read_request",
+    "values_of",
     "verifier_file",
     "verify",
     "wait_out",
@@ -35,9 +38,11 @@ if TYPE_CHECKING:
     from melra.effects.http.adapter import classify
     from melra.effects.http.model import HttpOperation
     from melra.effects.http.throttling import is_throttled, wait_out
+    from melra.engine.secrecy import concealed, values_of
     from melra.evidence.caches import ASK_THE_ORIGIN
     from melra.evidence.custom import missing_verifier, verifier_file
     from melra.evidence.predicates import (
+        CommandSucceeds,
         Custom,
         FilePredicate,
         ResourceMatches,
@@ -57,9 +62,11 @@ else:
         "effects.http.adapter": ("classify",),
         "effects.http.model": ("HttpOperation",),
         "effects.http.throttling": ("is_throttled", "wait_out"),
+        "engine.secrecy": ("concealed", "values_of"),
         "evidence.caches": ("ASK_THE_ORIGIN",),
         "evidence.custom": ("missing_verifier", "verifier_file"),
         "evidence.predicates": (
+            "CommandSucceeds",
             "Custom",
             "FilePredicate",
             "ResourceMatches",

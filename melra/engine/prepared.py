@@ -10,7 +10,16 @@ from msgspec.structs import replace
 
 from melra.core.commands import Review
 from melra.core.limits import LimitUse
-from melra.core.values import Assessment, Brief, Caller, Classification, Decision, Fault, Mode
+from melra.core.values import (
+    Assessment,
+    Brief,
+    Caller,
+    Classification,
+    Decision,
+    Effect,
+    Fault,
+    Mode,
+)
 from melra.effects.adapter import Adapter, Classified
 from melra.effects.python.adapter import PythonAdapter, PythonOperation, classified
 from melra.effects.python.context import Kind
@@ -28,6 +37,7 @@ from melra.log.store import Reader
 from melra.policy.decision import LOCAL_PRINCIPAL, Case, decision_on
 from melra.policy.grants import DAY_MS, Usage
 from melra.policy.model import Policy
+from melra.spec.stored import is_template
 from melra.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -81,9 +91,19 @@ class PreparedRequest(Struct, frozen=True):
     @classmethod
     def at_node(cls, owner: "Owner", stored: bytes, node_id: str | None) -> "PreparedRequest":
         policy = owner.widen(owner.runtime.policies.current())
-        prepared = cls.of(owner.runtime, stored, owner.workspace, owner.origin.caller, policy)
+        run, request = owner.stream.state.run, None
+        secrets = lazy.values_of(run.created.secrets if run else ())
+        if is_template(stored):
+            from melra.spec.secrecy import with_values
+
+            request = with_values(stored, secrets)
+        request = request or lazy.decode_request(stored)
+        principal = str(request.actor.principal)
+        checker = EvidenceChecker.of(owner.runtime, owner.workspace, principal, policy)
+        prepared = cls.under(checker, owner.runtime, request, stored, owner.origin.caller)
         checker = replace(
-            prepared.checker,
+            checker,
+            secrets=tuple(secrets.values()),
             budget_ms=prepared.request.max_duration_ms,
             reason_to_stop=partial(owner.reason_to_stop, node_id),
             decisions=_kept_checker(owner.runtime, owner.workspace, prepared.policy).decisions,
@@ -122,8 +142,14 @@ class PreparedRequest(Struct, frozen=True):
 
     @property
     def is_local(self) -> bool:
-        predicates = self.request.predicates
-        return self.adapter.is_local or any(map(isinstance, predicates, repeat(lazy.FilePredicate)))
+        request, local = self.request, lazy.FilePredicate | lazy.CommandSucceeds
+        is_local = self.adapter.is_local or getattr(request.operation, "file", None) is not None
+        return is_local or any(map(isinstance, request.predicates, repeat(local)))
+
+    @property
+    def is_repeatable(self) -> bool:
+        """A grant counts a task once, so a client that is held to grants is not believed."""
+        return self.request.repeatable and not (self.is_for_client and self.policy.capabilities)
 
     @property
     def has_limits(self) -> bool:
@@ -143,7 +169,8 @@ class PreparedRequest(Struct, frozen=True):
         """Whether it has a check or a probe, which may answer differently once an outage ends."""
         if (step := self.step) and step.check:
             return True
-        return any(isinstance(p, lazy.ResourceMatches) for p in self.request.settling_predicates)
+        asks = lazy.ResourceMatches | lazy.CommandSucceeds
+        return any(isinstance(each, asks) for each in self.request.settling_predicates)
 
     def refusal(self) -> Fault | None:
         """Why this process could not see it through, whatever the policy."""
@@ -164,7 +191,7 @@ class PreparedRequest(Struct, frozen=True):
     def brief(self) -> Brief:
         request, budget = self.request, self.request.budget
         goal, principal = scrub(request.goal), scrub(request.actor.chain)
-        if (step := self.step) and step.kind is Kind.MUTATION:
+        if (step := self.step) and step.kind is Kind.MUTATION and not self.is_repeatable:
             # Only its author knows when that is safe.
             own = _brief(step.name, step.retries, step.backoff_ms)
             return replace(
@@ -182,11 +209,15 @@ class PreparedRequest(Struct, frozen=True):
         request = self.request
         classified: Classified = self.adapter.classify(request.operation, self.workspace)
         denials = map(self.checker.denial, request.predicates)
+        operation = classified.classification
+        if self.is_repeatable and operation.effect is not Effect.READ:
+            operation = replace(operation, idempotent=True)
+        asks = request.approval or any(map(self.checker.needs_approval, request.predicates))
         return Case(
-            classified.classification,
+            operation,
             principal=self.checker.principal,
             has_evidence=bool(request.required_evidence) or classified.is_own_evidence,
-            approval=classified.approval,
+            approval=asks or classified.approval,
             has_constraints=bool(request.constraints),
             forbidden_effects=request.forbidden_effects,
             escape=classified.escape,

@@ -23,7 +23,8 @@ def probes_of(prepared: PreparedRequest, baseline: Baseline | None) -> "list[Pre
     return [
         predicate
         for predicate, held in pairs
-        if isinstance(predicate, lazy.ResourceMatches | lazy.FilePredicate) and not held
+        if isinstance(predicate, lazy.ResourceMatches | lazy.FilePredicate | lazy.CommandSucceeds)
+        and not held
     ]
 
 

@@ -9,7 +9,8 @@ from melra.core.machines.run import COMPLETE
 from melra.core.machines.task import TaskStatus
 from melra.core.plan import ForEach, Parallel
 from melra.core.state import Lane, Node, State, Task
-from melra.evidence.inexact import guarded
+from melra.evidence.inexact import INEXACT, InexactField, guarded
+from melra.evidence.lookup import MISSING, parsed_body
 from melra.shown import Json
 from melra.values.plain import as_plain
 
@@ -24,6 +25,18 @@ def output_of(task: Task) -> Json | None:
 def exact_output_of(task: Task) -> Json | None:
     """For what acts on it: a field that was cut or altered refuses to be read."""
     output = output_of(task)
+    return output and guarded(output)
+
+
+def parsed_output_of(task: Task) -> Json | None:
+    """As `exact_output_of`, with a reply's `json`. That is not stored, since `content` is."""
+    output = output_of(task)
+    if output and task.assessment.classification.capability.startswith("http."):
+        try:
+            output |= {} if (parsed := parsed_body(output)) is MISSING else {"json": parsed}
+        except InexactField:
+            marks = output.get(INEXACT, {})
+            output |= {"json": None, INEXACT: marks | {"json": marks.get("content", "was cut")}}
     return output and guarded(output)
 
 

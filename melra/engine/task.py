@@ -14,10 +14,10 @@ from melra.core.values import Effect
 from melra.disk import NamedLock
 from melra.effects.adapter import NoResult
 from melra.effects.attempt import Attempt
-from melra.engine import steps
+from melra.engine import lazy, steps
 from melra.engine.admission import Admission, admit
 from melra.engine.boundaries import Boundary
-from melra.engine.examination import examine
+from melra.engine.examination import examine, outwait
 from melra.engine.jobs import (
     RESERVE_THREAD,
     SHORTAGE_WAIT_SECONDS,
@@ -48,8 +48,9 @@ def run_task(
 ) -> Job[None]:
     """Takes a task as far as it can go. `nodes` are added with its intent, after `ready`."""
     if prepared.is_local:
-        yield from _refuse_unless_at_home(owner)
+        yield from refuse_unless_at_home(owner)
     if prepared.looks_at_the_world:
+        yield from outwait(owner, prepared, start)
         admitting = partial(admit, owner, start, prepared, nodes, permits)
         admission = yield from despite_shortage(admitting, blocks=True)
     else:
@@ -105,7 +106,7 @@ def run_limited_task(
     permits.refuse_deadlock(prepared.brief().goal)
 
 
-def _refuse_unless_at_home(owner: Owner) -> Job[None]:
+def refuse_unless_at_home(owner: Owner) -> Job[None]:
     with owner.locked as state:
         is_away = state.host != owner.runtime.journal.host
     if is_away:
@@ -120,7 +121,10 @@ def _bound(owner: Owner, admission: Admission, attempt: Attempt) -> None:
     """A body's step has no bound but its timeout, since stopping it could only bring doubt."""
     state, node_id = admission.proposal.state, admission.start.node_id
     assert state is not None  # The one that the commit left, even if a later one has dropped it.
-    attempt.allow(time_left_ms(state, state.tasks[attempt.task_id], owner.runtime.journal.now()))
+    task = state.tasks[attempt.task_id]
+    attempt.number, attempt.repeats = task.attempts, admission.classification.idempotent
+    attempt.secrets = admission.prepared.checker.secrets
+    attempt.allow(time_left_ms(state, task, owner.runtime.journal.now()))
     attempt.stop_when(partial(owner.reason_to_stop, node_id, is_change=attempt.is_change))
 
 
@@ -151,6 +155,8 @@ def _record(
     owner: Owner, admission: Admission, attempt: Attempt, outcome: Outcome, *, is_late: bool = False
 ) -> Job[bool]:
     """Says whether that has settled the task."""
+    if attempt.secrets:
+        outcome = lazy.concealed(outcome, attempt.secrets)
     runs_on = outcome.late if isinstance(outcome, steps.StillRunning) else None
     late, permits = runs_on if attempt.is_change else None, admission.permits
     returning = permits.returning(admission.proposal.records, runs_on) if permits else ()

@@ -4,7 +4,8 @@ from msgspec import json
 
 from melra.core import commands as cmd
 from melra.core.compounds import HIDDEN_VALUE, RETURNED
-from melra.core.values import Baseline, Evidence, Observation, Strength
+from melra.core.decide.outcomes import summarise
+from melra.core.values import Baseline, Evidence, Fault, Observation, Strength
 from melra.effects.adapter import NoResult, Notes
 from melra.engine import lazy
 from melra.engine.prepared import PreparedRequest
@@ -19,7 +20,20 @@ _COMPLETED = Evidence("operation_completed", True, "the read returned", Strength
 def objection_to(prepared: PreparedRequest, result: Result) -> NoResult | None:
     """A result such as a 502 says nothing, unless the request expects that very result."""
     objection = prepared.adapter.objection(prepared.request.operation, result)
+    if objection is None and prepared.adapter.spawns and prepared.is_repeatable:
+        objection = _failure_of_a_command(prepared, result)
     return None if objection is None or _is_expected(prepared, result) else objection
+
+
+def _failure_of_a_command(prepared: PreparedRequest, result: Result) -> NoResult | None:
+    """One that can be repeated has failed, and may go again. Any other would be `partial`."""
+    own = prepared.adapter.own_evidence(
+        prepared.request.operation, prepared.workspace, {}, result, ()
+    )
+    if not (unmet := [item for item in own if not item.passed]):
+        return None
+    fault = Fault("evidence_not_met", summarise(unmet))
+    return NoResult(fault, no_effect=False, partial=result)
 
 
 def _is_expected(prepared: PreparedRequest, result: Result) -> bool:

@@ -11,6 +11,7 @@ from melra.document import (
     TaggedBy,
     about,
     document,
+    is_unset,
 )
 from melra.urls import MAX_URL_CHARS, fault_in
 
@@ -96,6 +97,7 @@ class ResourceMatches:
     )
     value: Any = about("Any JSON value.")
     timeout_ms: int = about("For the whole exchange.", default=15_000, ge=1, le=MAX_DURATION_MS)
+    headers: dict[str, str] | None = about("To send.", default=None, exclude_if=is_unset)
 
     def __post_init__(self) -> None:
         before_first = RESULT_FIELD.split(self.url)[0]
@@ -103,6 +105,18 @@ class ResourceMatches:
             raise BadFields({"url": "may read the result only after its host"})
         if fault := fault_in(self.url):
             raise BadFields({"url": fault})
+
+
+@document
+class CommandSucceeds:
+    """Runs a command that changes nothing. Exit 0 is yes."""
+
+    type: Literal["command_succeeds"]
+    command: str = about("As for `terminal`.", min_length=1, max_length=MAX_PATH_CHARS)
+    args: tuple[str, ...] = ()
+    cwd: str | None = about("In the workspace.", default=None, max_length=MAX_PATH_CHARS)
+    env: dict[str, str] | None = None
+    timeout_ms: int = about("How long it may take.", default=60_000, ge=1, le=MAX_DURATION_MS)
 
 
 @document
@@ -116,5 +130,6 @@ class Semantic:
 ResultPredicate = ResultEquals | ResultContains | ExitCode | UrlMatches | PageContains
 FilePredicate = FileExists | FileAbsent | FileHash
 Predicate = Annotated[
-    ResultPredicate | FilePredicate | Custom | ResourceMatches | Semantic, TaggedBy("type")
+    ResultPredicate | FilePredicate | Custom | ResourceMatches | CommandSucceeds | Semantic,
+    TaggedBy("type"),
 ]

@@ -61,10 +61,13 @@ def keep_secret(value: str) -> None:
 
 def scrub(text: str) -> str:
     """Hides known credentials, common token formats, passwords in URLs, and URL queries."""
-    if _secrets:
-        for secret in sorted(_secrets, key=len, reverse=True):
-            text = text.replace(secret, HIDDEN)
-    return _TOKENS.sub(_hide, text)
+    return _TOKENS.sub(_hide, without_secrets(text) if _secrets else text)
+
+
+def without_secrets(text: str) -> str:
+    for secret in sorted(_secrets, key=len, reverse=True):
+        text = text.replace(secret, HIDDEN)
+    return text
 
 
 def _hide(found: re.Match[str]) -> str:

@@ -24,13 +24,14 @@ def observes_world(predicates: Iterable[p.Predicate]) -> bool:
 def needs_result(predicate: p.Predicate) -> bool:
     if isinstance(predicate, p.ResourceMatches):
         return p.RESULT_FIELD.search(predicate.url) is not None
-    return not isinstance(predicate, p.FilePredicate)
+    return not isinstance(predicate, p.FilePredicate | p.CommandSucceeds)
 
 
 def verify(
     predicate: p.Predicate, result: Result | None, workspace: Workspace, probe: resources.Probe
 ) -> Evidence:
     """`result` is None when it is not known: before dispatch, or after it was lost."""
+    assert not isinstance(predicate, p.CommandSucceeds), "only the engine can run one"
     if isinstance(predicate, p.FilePredicate):
         return verify_file(predicate, workspace)
     if isinstance(predicate, p.Semantic):

@@ -8,7 +8,7 @@ from melra.core.events import StreamPruned
 from melra.core.launching import is_in_the_queue
 from melra.core.limits import Demand, Launch
 from melra.core.machines.run import RunStatus
-from melra.core.machines.task import OPEN, TOOK_EFFECT, TaskStatus
+from melra.core.machines.task import OPEN, TaskStatus
 from melra.core.state import State, Task
 from melra.core.values import FIRST_HOST, Cause, GrantUse
 from melra.log.lines import FOREVER, PermitRow, QueueRow
@@ -105,7 +105,7 @@ def standing_of(state: State) -> object:
 def grant_use(task: Task) -> GrantUse | None:
     """A task uses its grant unless it is known not to have taken effect."""
     grant, spend = task.assessment.decision.grant, task.assessment.classification.spend
-    if grant is None or not (task.status in OPEN or task.status in TOOK_EFFECT):
+    if grant is None or not (task.status in OPEN or task.may_have_acted):
         return None
     return GrantUse(task.id, grant, task.started_at or 0, spend.millionths if spend else None)
 

@@ -21,11 +21,17 @@ from melra.spec.plans import parts_of, plan_of
 from melra.spec.references import Declared
 from melra.spec.request import Request, encode_request
 from melra.spec.shapes import find
+from melra.spec.steps import expand
 from melra.spec.stored import NodeExpressions, encode_expressions
 from melra.spec.validation import validate
 from melra.spec.written import as_text_where_wanted, without_schema
 
 _IS_A_REQUEST = "is a request, not a definition; put it in a node, or use `melra run --request`"
+_SECRETS_OF_A_CLIENT = Problem(
+    "secrets_not_allowed",
+    "secrets",
+    "is not for a server's clients; leave it out, and use the policy's credentials",
+)
 _WITH_INPUTS = ", with these inputs"
 
 
@@ -59,6 +65,22 @@ def compile_definition(
     Unless it `is_new`, it is spared the checks that a run in the store may never have had.
     """
     raw = without_schema(raw)
+    compiling = partial(_compile, vet, given, is_new, is_a_clients, on_header)
+    if not (isinstance(raw, dict) and "steps" in raw):
+        return compiling(raw)
+    compiled, problems = compiling((expansion := expand(raw)).definition)
+    problems = expansion.as_written(problems)
+    return None if problems else compiled, problems
+
+
+def _compile(
+    vet: Vet,
+    given: inputs.Given | None,
+    is_new: bool,
+    is_a_clients: bool,
+    on_header: Callable[[d.Definition], list[Problem]],
+    raw: Any,
+) -> tuple[Compiled | None, list[Problem]]:
     if isinstance(raw, dict) and "operation" in raw and "nodes" not in raw:
         return None, [Problem(INVALID, "", _IS_A_REQUEST)]
     if not isinstance(raw, dict) or not isinstance(raw.get("nodes"), list):
@@ -73,7 +95,9 @@ def compile_definition(
     raw_nodes = [{"type": "operation", **n} if isinstance(n, dict) else n for n in raw.pop("nodes")]
     graph, expands = Graph(raw_nodes), raw.get("schemaVersion") != "1.0.0"
     by_id = {name: vertex.raw for name, vertex in graph.vertices.items()}
-    defer = partial(Deferral, Declared(inputs.types_of(raw.get("inputs")), by_id), vet, is_new)
+    declared = Declared(inputs.types_of(raw.get("inputs")), by_id, inputs.secrets_in(raw))
+    secrets, values = inputs.apart_from_secrets(declared.secrets, values)
+    defer = partial(Deferral, declared, vet, is_new)
     of_the_run = defer(values)
     own_limits = limiting.of_the_run(raw.get("limit"), of_the_run, expands=expands)
     problems, limits = [*problems, *of_the_run.problems], of_the_run.limits
@@ -105,6 +129,7 @@ def compile_definition(
     # An input may well be empty for a node that is then skipped.
     optional = graph.optional_paths() if if_it_runs else set()
     problems += (each for path in if_it_runs if path not in optional for each in if_it_runs[path])
+    problems += [_SECRETS_OF_A_CLIENT] * bool(is_a_clients and raw.get("secrets"))
     if limits and is_a_clients:
         problems.append(not_for_clients(limits[0][0]))
     elif limits:
@@ -114,7 +139,8 @@ def compile_definition(
     linked = [_link(draft, graph.vertices[name], drafts) for name, draft in drafts.items()]
     terms = {each.id: its_terms for each, its_terms in linked if its_terms != plan.NO_TERMS}
     plans, by_name = tuple([each for each, _ in linked]), {each.name: each for _, each in limits}
-    return Compiled(header, values or {}, plans, terms, own_limits, (*by_name.values(),)), []
+    named = tuple(by_name.values())
+    return Compiled(header, values or {}, plans, terms, own_limits, named, secrets), []
 
 
 def _read_header(
@@ -159,9 +185,11 @@ def _link(
     expressions = draft.expressions
     if vertex.borrows_when_of and expressions.when is None:
         expressions = expressions._replace(when=drafts[vertex.borrows_when_of].expressions.when)
-    gate = {"gate": vertex.gate} if vertex.gate else {}
+    links: dict[str, Any] = {"gate": vertex.gate} if vertex.gate else {}
+    if vertex.undone_step is not None:
+        links["step"] = vertex.undone_step
     terms = plan.Terms(tuple(vertex.after), vertex.continues, encode_expressions(expressions))
-    return replace(draft.plan, depends_on=tuple(vertex.needs), **gate), terms
+    return replace(draft.plan, depends_on=tuple(vertex.needs), **links), terms
 
 
 def _sound_parts(raw_node: Any, path: str) -> Iterator[tuple[str, Request | Predicate]]:

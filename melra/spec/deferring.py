@@ -7,19 +7,29 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import repeat
 from typing import Any, Literal, get_args, get_origin
 
+from melra.effects.file.table_model import Table
 from melra.errors import Problem
 from melra.evidence.predicates import Predicate
+from melra.spec import (
+    bodies,
+    layouts,
+    misreadings,
+    references,
+    samples,
+    secrecy,
+    shapes,
+    stored,
+    templates,
+)
 from melra.spec import definition as d
-from melra.spec import layouts, misreadings, references, samples, shapes, stored, templates
 from melra.spec.expressions import BadExpression, Expression
 from melra.spec.layouts import Layout
 from melra.spec.limit import Limit, Limits
 from melra.spec.paths import Misleading
 from melra.spec.references import Locals
-from melra.spec.request import Request
+from melra.spec.request import Request, read_request
 from melra.spec.suggestions import nearest
 from melra.spec.templates import BRACES, Site
 from melra.spec.validation import validate
@@ -33,6 +43,7 @@ Vet = Callable[[Request | Predicate, str], list[Problem]]
 _STAND_INS: dict[Any, dict[str, Any]] = {
     Request: {"goal": "-", "operation": {"kind": "system", "action": "info"}},
     Predicate: {"type": "exit_code", "value": 0},
+    Table: {"lines": "-"},
 }
 _NO_REQUEST_KEY = "is for a lone task; leave it out. On the command line, --id starts a run once"
 _NO_FIXED_LIST = "must be an expression; write \"['a', 'b']\", or make the list an input's default"
@@ -64,6 +75,8 @@ class Deferral:
         """The node with no expression left in it."""
         self.node = raw
         node = self._without_its_own(raw, path) if "when" in raw or "items" in raw else raw
+        if raw["type"] == "for_each":
+            node = self._without_its_items(node, path)
         if not (expands and templates.has_opening(node, BRACES)):
             return node
         if templates.has_opening(rest := stored.without_requests(node, _STAND_INS[Request])):
@@ -72,7 +85,7 @@ class Deferral:
         node = dict(templates.transform(d.Node, node, path, self._check_braces, BRACES))
         for where, shape, part in list(shapes.find((Request, Predicate), d.Node, node, path)):
             if isinstance(part, dict) and templates.has_opening(part):
-                self._defer(where, shape, part, _locals(raw, where))
+                self._defer(where, shape, part, self._locals(where))
                 part.clear()
                 part.update(_STAND_INS[shape])
         if not templates.has_opening(node):
@@ -98,13 +111,39 @@ class Deferral:
         self.expressions = stored.NodeExpressions(own.get("when"), own.get("items"), None)
         return {**raw, **dict.fromkeys(own, "-")}
 
-    def check(self, text: str, path: str) -> Expression | None:
+    def _without_its_items(self, node: dict[str, Any], path: str) -> dict[str, Any]:
+        """For a for_each. Its table, and its requests' ids and guards, join its expressions."""
+        ids, whens = (bodies.own(node, key) for key in bodies.OWN_KEYS)
+        for position, name in enumerate(ids):
+            if name and (fault := bodies.fault_of_id(name, position, node, self.declared.nodes)):
+                self.problems.append(Problem(INVALID, f"{path}.body[{position}].id", fault))
+        for position, text in enumerate(whens):
+            if text is not None:
+                self.check(text, where := f"{path}.body[{position}].when", self._locals(where))
+        if ids or whens:
+            node = {**node, "body": list(map(bodies.without_own, node["body"]))}
+        if isinstance(table := node.get("table"), dict):
+            node = {**node, "table": _STAND_INS[Table]}
+            self._check_table(table, f"{path}.table")
+        self.expressions = self.expressions._replace(
+            table=table, key=node.get("key"), ids=ids or None, whens=whens or None
+        )
+        return node
+
+    def _check_table(self, raw: dict[str, Any], where: str) -> None:
+        table, sampled = self._filled(Table, raw, where, {})
+        if table:
+            self.judge(read_request(bodies.reading_of(table), where), where, sampled)
+
+    def check(self, text: str, path: str, local: Locals | None = None) -> Expression | None:
         try:
             expression = templates.sole_expression(text)
         except BadExpression as bad:
             self._report(path, str(bad))
             return None
-        self._note(expression, path, {})
+        self._note(expression, path, local or {})
+        if secrecy.is_read_by(expression, self.declared.secrets):
+            self._report(path, str(BadExpression(expression.text, secrecy.MISPLACED)))
         return expression
 
     def check_limits(self, raw: Any, path: str, local: Locals, *, expands: bool) -> bool:
@@ -167,7 +206,7 @@ class Deferral:
     def _check_braces(self, site: Site) -> str:
         """Only where something is named. Contents and arguments may be another tool's template."""
         if site.path.endswith(_NAMING_FIELDS):
-            local = _locals(self.node, site.path)
+            local = self._locals(site.path)
             with suppress(BadExpression):  # It is reported with the site's own expressions.
                 for each in site.lookalikes:
                     if references.would_work(each, self.declared, local):
@@ -175,12 +214,16 @@ class Deferral:
                         break
         return site.text
 
-    def _defer(self, where: str, shape: Any, raw: dict[str, Any], local: Locals) -> None:
+    def _filled(
+        self, shape: Any, raw: dict[str, Any], where: str, local: Locals
+    ) -> tuple[Any, list[Site]]:
+        """The document, if it is valid, and the places in it that have only a sample."""
         sampled: list[Site] = []
 
         def value_at(site: Site) -> Any:
             is_refused = site.path.startswith(f"{where}.limit") and not self._is_a_key(site)
-            if not is_refused and (value := self._known_value(site, local)) is not None:
+            place = site.path.removeprefix(f"{where}.") if shape is Request else ""
+            if not is_refused and (value := self._known_value(site, local, place)) is not None:
                 return value
             sampled.append(site)
             return samples.sample_for(site)
@@ -189,6 +232,12 @@ class Deferral:
         part, faults = validate(shape, filled, INVALID, where)
         unknown = {site.path for site in sampled}
         self.problems += (fault for fault in faults if fault.path not in unknown)
+        return part, sampled
+
+    def _defer(self, where: str, shape: Any, raw: dict[str, Any], local: Locals) -> None:
+        part, sampled = self._filled(shape, raw, where, local)
+        if self.declared.secrets and not self.problems:
+            raw = secrecy.under_one_root(raw, self.declared.secrets)
         self.deferred[where] = stored.encode_template(raw)
         if isinstance(part, Request) and part.limit and not self.problems:
             self._note_limits(part.limit, raw["limit"], f"{where}.limit")
@@ -205,8 +254,11 @@ class Deferral:
             return value
         return samples.sample_for(site)
 
-    def _known_value(self, site: Site, local: Locals) -> Any:
-        """Checks its expressions. None unless the inputs are enough to give it a value."""
+    def _known_value(self, site: Site, local: Locals, place: str = "") -> Any:
+        """Checks its expressions. None unless the inputs are enough to give it a value.
+
+        `place` is where it is within a request.
+        """
         try:
             expressions = site.expressions
         except BadExpression as bad:
@@ -215,7 +267,10 @@ class Deferral:
         for expression in expressions:
             self._note(expression, site.path, local)
         roots = {path[:1] for expression in expressions for path in expression.paths}
-        if _is_structure(site):
+        if secrets := [e for e in expressions if secrecy.is_read_by(e, self.declared.secrets)]:
+            for each in (e for e in secrets if not secrecy.may_stand(e, place)):
+                self._report(site.path, str(BadExpression(each.text, secrecy.MISPLACED)))
+        elif _is_structure(site):
             self._report(site.path, "must be written out; an expression gives only a field's value")
         elif not (site.is_one_expression or site.takes_text or site.shape is Any):
             self._report(site.path, "takes no text; write one ${{ }}, with nothing around it")
@@ -234,7 +289,16 @@ class Deferral:
             faults += references.misread_fields(expression, self.declared, local)
         for fault in faults:
             self._report(path, fault)
-        self.named += zip(references.nodes_named(expression), repeat(path))
+        siblings = references.siblings_in(local)
+        self.named += ((n, path) for n in references.nodes_named(expression) if n not in siblings)
+
+    def _locals(self, where: str) -> Locals:
+        if self.node["type"] != "compensation":
+            return _locals(self.node, where)
+        batch = self.declared.nodes.get(str(self.node.get("forNodeId")))
+        if bodies.position_of(batch, self.node.get("forRequestId")) is None:
+            return {}
+        return bodies.locals_at(batch, len(bodies.requests_of(batch)))
 
     def _report(self, path: str, message: str) -> None:
         self.problems.append(Problem("expression_invalid", path, message))
@@ -249,8 +313,8 @@ def _locals(node: dict[str, Any], where: str) -> Locals:
     previous = {"previous": layouts.of_request(requests[position - 1])}
     if node["type"] == "bounded_loop":
         return {"index": None, **previous}
-    each = dict.fromkeys(("item", "index") if node["type"] == "for_each" else ())
-    return each | previous if position else each
+    each = bodies.locals_at(node, position) if node["type"] == "for_each" else {}
+    return {**each, **previous} if position else each
 
 
 def _is_structure(site: Site) -> bool:

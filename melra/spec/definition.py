@@ -4,7 +4,9 @@ from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from melra.document import MAX_DURATION_MS, MAX_TEXT_CHARS, BadFields, TaggedBy, about, document
+from melra.effects.file.table_model import Table
 from melra.evidence.predicates import Predicate, Semantic
+from melra.policy.needs import Needs
 from melra.spec.limit import Limits, limits_on
 from melra.spec.request import MAX_PREDICATES, NO_OPINIONS, Predicates, Request
 from melra.spec.schedules import Recurrence, faults_of_scheduled
@@ -17,6 +19,9 @@ MAX_ITEMS = 1_000_000
 MAX_CONCURRENCY = 128
 MAX_TIMER_MS = 10 * 365 * MAX_DURATION_MS
 
+NODE_ID = r"^\w[\w.-]*$"
+MAX_SECRETS = 100
+
 Requests = tuple[Request, ...]
 
 
@@ -25,7 +30,7 @@ class _Node:
     id: str = about(
         "A unique name of letters, digits and `_`; after the first, also `-` and `.`.",
         max_length=200,
-        pattern=r"^\w[\w.-]*$",
+        pattern=NODE_ID,
     )
     depends_on: tuple[str, ...] = about("Nodes that must complete first.", default=())
     after: tuple[str, ...] = about("Nodes that must end first, in whatever way.", default=())
@@ -100,11 +105,18 @@ class ForEachNode(_Node):
     """Runs its body for each `item` and `index` of a list."""
 
     type: Literal["for_each"]
-    items: str = about("A JMESPath expression that gives a list, such as inputs.names.")
+    items: str | None = about("JMESPath that gives a list, such as inputs.names.", default=None)
+    table: Table | None = about("In place of `items`. A retry reads it again.", default=None)
+    key: str | None = about("The field that names an item.", default=None, min_length=1)
+    finish: bool = about("An item fails alone, and the node once all have ended.", default=False)
     body: Requests = about("Run in order.", min_length=1, max_length=MAX_REQUESTS_IN_A_LIST)
     max_items: int = about("A longer list fails the node.", default=10_000, ge=0, le=MAX_ITEMS)
     concurrency: int = about("Items at a time.", default=8, ge=1, le=MAX_CONCURRENCY)
     limit: Limits | None = limits_on("each of its requests")
+
+    def __post_init__(self) -> None:
+        if (self.items is None) == (self.table is None):
+            raise BadFields({"items": "give either `items` or `table`"})
 
 
 @document
@@ -141,7 +153,18 @@ class CompensationNode(_Node):
     for_node_id: str = about("The node to undo.")
     request: Request
     include_partial: bool = about("Also undo it if it only partly took effect.", default=False)
+    spare_existing: bool = about("But not if its check held before it ran.", default=False)
+    for_request_id: str | None = about("In a for_each: undo this in each item.", default=None)
     limit: Limits | None = limits_on("each of its requests")
+
+
+@document
+class ReceiveNode(_Node):
+    """Waits for a message, as from `melra workflow send`."""
+
+    type: Literal["receive"]
+    topic: str = about("The message's.", min_length=1, max_length=200)
+    timeout_ms: int | None = about("It fails after that.", default=None, ge=1, le=MAX_TIMER_MS)
 
 
 @document
@@ -184,6 +207,7 @@ Node = Annotated[
     | SleepNode
     | CheckpointNode
     | CompensationNode
+    | ReceiveNode
     | QuestionNode
     | DelegationNode,
     TaggedBy("type"),
@@ -202,6 +226,11 @@ class Input:
     type: Literal["string", "number", "integer", "boolean", "array", "object", "null"] = "string"
     default: Any = about("Without one, the input is required.", default=None)
     description: str | None = about("What it is for.", default=None, max_length=MAX_TEXT_CHARS)
+    secret: bool = about("It is only passed on, and is masked in all output.", default=False)
+
+    def __post_init__(self) -> None:
+        if self.secret and (self.type != "string" or self.default is not None):
+            raise BadFields({"secret": "is for a string with no default; remove one or the other"})
 
 
 @document
@@ -214,6 +243,10 @@ class Definition:
     name: str = about("Shown in lists.", min_length=1, max_length=200)
     description: str | None = about("What it does.", default=None, max_length=MAX_TEXT_CHARS)
     inputs: dict[str, Input] | None = about("Values that each run is given, by name.", default=None)
+    secrets: tuple[str, ...] = about(
+        "Environment variables, read as `${{ secrets.NAME }}`.", default=(), max_length=MAX_SECRETS
+    )
+    needs: Needs | None = about("What it asks for beyond the policy.", default=None)
     nodes: tuple[Node, ...] = about(
         "In any order. In a request or a prompt, `${{ }}` holds JMESPath over inputs.NAME, "
         "nodes.ID.result, nodes.ID.status, run.id, item, index and previous. A command's result "
@@ -226,6 +259,11 @@ class Definition:
     limit: Limits | None = limits_on("each run, from its start to its end")
 
     def __post_init__(self) -> None:
+        for name in self.secrets:
+            if not (name.isascii() and name.isidentifier()):
+                raise BadFields({"secrets": "must list the names of environment variables"})
+            if (self.inputs or {}).get(name, Input()).secret:
+                raise BadFields({"secrets": f"{name!r} is a secret input too; rename one of them"})
         types = {name: each.type for name, each in (self.inputs or {}).items()}
         if self.schedule and (faults := faults_of_scheduled(self.name, types)):
             raise BadFields(faults)

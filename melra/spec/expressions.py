@@ -12,8 +12,8 @@ from jmespath.parser import ParsedResult
 
 from melra.evidence.inexact import InexactField, whole
 from melra.evidence.lookup import type_of
-from melra.spec import hints, syntax
-from melra.spec.functions import JoinRecorder, Joins, search
+from melra.spec import durations, hints, syntax
+from melra.spec.functions import JoinRecorder, Joins, NotADuration, search
 from melra.spec.source.limits import MAX_DEPTH
 from melra.spec.syntax import Path
 
@@ -26,6 +26,8 @@ _MAX_QUOTED_CHARS = 200
 class BadExpression(Exception):
     def __init__(self, text: str, fault: str) -> None:
         shown = text if len(text) <= _MAX_QUOTED_CHARS else f"{text[:_MAX_QUOTED_CHARS]}..."
+        if "steps." in text:
+            fault = fault.replace("nodes.", "steps.")
         # A name may be written with an escape that no encoding can hold.
         super().__init__(f"`{shown}` {fault}".encode(errors="backslashreplace").decode())
 
@@ -51,6 +53,8 @@ class Expression:
             fault = f"reads a field that is not exact: {inexact.message}"
         except exceptions.JMESPathTypeError as error:
             fault = self._wrong_argument(error, context)
+        except NotADuration:
+            fault = f"is not a duration; {durations.HOW}"
         except TypeError:
             fault = (
                 "mixes types, such as a number and a string; "
@@ -113,6 +117,8 @@ def _checked(text: str, parsed: ParsedResult) -> Expression:
     tree = syntax.tree_of(parsed)
     if fault := next(syntax.faults(tree), None):
         raise BadExpression(text, fault)
+    if "steps" in text:
+        syntax.read_steps_as_nodes(tree)
     if path := syntax.whole_path(tree):  # Most are, and then there is nothing more to find.
         return Expression(text, (path,), path, (), (), parsed)
     if syntax.growth(tree) > MAX_COPIES:

@@ -11,11 +11,16 @@ from jmespath import functions, visitor
 
 from melra.document import MAX_PATH_CHARS
 from melra.evidence.inexact import Guarded, guarded_json, whole
+from melra.spec import durations
 from melra.spec.shapes import children
 from melra.spec.source.limits import MAX_DEPTH
 
 Joins = dict[str, set[tuple[int, int]]]  # where each part of a joined text starts and ends
 _LINE_END = re.compile(r"[\r\n]+")
+
+
+class NotADuration(Exception):
+    pass
 
 
 class _Functions(functions.Functions):
@@ -44,6 +49,12 @@ class _Functions(functions.Functions):
     def _func_lines(self, text: str) -> list[str]:
         # Not splitlines(), which also breaks at a form feed or U+2028 inside a line.
         return [line for line in _LINE_END.split(text.removeprefix("\ufeff")) if line]
+
+    @functions.signature({"types": ["string"]})
+    def _func_milliseconds(self, text: str) -> int:
+        if (duration := durations.milliseconds(text)) is None:
+            raise NotADuration
+        return duration
 
 
 class JoinRecorder(_Functions):

@@ -11,6 +11,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from melra.errors import Problem
+from melra.spec import bodies
 from melra.spec.definition import Node
 from melra.spec.shapes import members
 from melra.spec.suggestions import nearest
@@ -33,6 +34,7 @@ class Vertex(Struct):
     gate: str | None = None
     borrows_when_of: str | None = None  # for an approval node: its target
     continues: bool = False
+    undone_step: int | None = None  # for a compensation of one request in each item
 
     @property
     def when_path(self) -> str:
@@ -154,6 +156,7 @@ class Graph:
         wanted = None
         if vertex.type == "compensation":
             wanted = "any node but a compensation" if other.type == "compensation" else None
+            self._link_undone_request(vertex, other)
         elif vertex.type == "condition" and other.type in _HAVE_A_RESULT:
             vertex.needs[str(other_name)] = None
         elif vertex.type == "condition":
@@ -172,6 +175,13 @@ class Graph:
         if wanted:
             message = f"{other_name!r} is of type {other.type}; name {wanted}"
             self._report("workflow_reference_invalid", path, message)
+
+    def _link_undone_request(self, undo: Vertex, batch: Vertex) -> None:
+        name = undo.raw.get("forRequestId")
+        undo.undone_step = bodies.position_of(batch.raw, name)
+        if name is not None and undo.undone_step is None:
+            message = "must be the `id` of a request in the body of the for_each that it undoes"
+            self._report("workflow_reference_invalid", f"{undo.path}.forRequestId", message)
 
     def _find(self, name: Any, path: str, asker: Vertex | None) -> Vertex | None:
         if not isinstance(name, str):

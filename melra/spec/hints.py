@@ -24,7 +24,6 @@ _AS_INPUT = "Declare it under `inputs`, and give it when the run is planned"
 _ROOTS = {
     "env": _AS_INPUT,
     "vars": _AS_INPUT,
-    "secrets": "A secret belongs in the policy's `credentials`",
     "matrix": "Use a for_each node, and read `item`",
     "github": "If the text is meant for another tool, write $${{ for a literal ${{",
 }
@@ -106,6 +105,8 @@ def _for_no_key(holder: tuple[str, ...], name: str, value: Mapping[str, Any]) ->
             f"Did you mean {respelled!r}?" if respelled else "Check it, or add a fallback with ||"
         )
     text = next((key for key in BODY_KEYS if key in value), None)
+    if name == "json" and "statusText" in value:
+        return "The reply is not JSON; its text is in `content`"
     if name in ("json", "body") and text:
         return for_json((*holder, text))
     return suggest(name, value) if value else "It is empty"

@@ -1,12 +1,14 @@
 """A definition's inputs: what it declares, and the values that one run is given."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from melra.core.values import Secret
 from melra.errors import InvalidDocument, Problem
 from melra.evidence.lookup import type_of
 from melra.spec.definition import Input
+from melra.spec.shapes import children
 from melra.spec.source import parse
 from melra.spec.suggestions import suggest
 from melra.spec.written import as_text_where_wanted, as_whole
@@ -54,6 +56,23 @@ def types_of(raw: Any) -> dict[str, str | None]:
     }
 
 
+def secrets_in(definition: dict[str, Any]) -> frozenset[tuple[str, str]]:
+    """The path of each, as an expression reads it. This too is read from the JSON."""
+    named = [("secrets", str(name)) for _, name in children(definition.get("secrets"))]
+    declared = children(definition.get("inputs"))
+    given = [("inputs", name) for name, each in declared if dict(children(each)).get("secret")]
+    return frozenset(named + given)
+
+
+def apart_from_secrets(
+    paths: Collection[tuple[str, ...]], values: dict[str, Any] | None
+) -> tuple[tuple[Secret, ...], dict[str, Any] | None]:
+    """A run's secrets, and the rest of its inputs."""
+    given = {name: value for name, value in (values or {}).items() if ("inputs", name) in paths}
+    secrets = (Secret(n, given.get(n) if root == "inputs" else None) for root, n in sorted(paths))
+    return tuple(secrets), values and {k: v for k, v in values.items() if k not in given}
+
+
 def faults_of_defaults(declared: Mapping[str, Input]) -> Iterator[Problem]:
     for name, each in declared.items():
         if each.default is not None and not _fits(each.default, each.type):
@@ -86,6 +105,8 @@ def bind(
         if not _fits(value, each.type) and not (value is each.default is None and name in optional):
             message = f"the value given must be {_TYPES[each.type][1]}"
             problems.append(Problem(_INVALID, f"inputs.{name}", message))
+        elif each.secret and not value:
+            problems.append(Problem(_INVALID, f"inputs.{name}", "is secret, and may not be empty"))
         values[name] = value
     return values, problems
 

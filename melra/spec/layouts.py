@@ -41,6 +41,8 @@ RESULTS: dict[str, dict[str, Fields]] = {
         "move": _fields("path moved destination"),
         "mkdir": _fields("path created"),
         "delete": _fields("path deleted"),
+        "snapshot": _fields("path exists saved"),
+        "restore": _fields("path restored exists"),
     },
     "terminal": {
         "run": _fields(f"{_OUTPUT} timedOut success"),
@@ -52,7 +54,7 @@ RESULTS: dict[str, dict[str, Fields]] = {
     },
     "http": {
         "request": _fields(
-            "success status statusText headers content bytes truncated url method credentials"
+            "success status statusText headers content bytes truncated url method credentials json"
         )
     },
     "python": {"call": _fields("value")},
@@ -128,7 +130,7 @@ def of_node(raw: Any, *, may_stop_short: bool) -> Layout:
             return Fields(results=[of_list(raw.get("body"))])
         case {"type": "parallel", "branches": [_, *_] as branches}:
             return Fields(results=list(map(of_list, branches)))
-        case {"type": "human_input" | "delegation"}:
+        case {"type": "human_input" | "delegation" | "receive"}:
             return ANSWER
         case {"type": "approval" | "sleep" | "checkpoint"}:
             return _NOTHING

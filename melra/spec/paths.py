@@ -9,8 +9,10 @@ from typing import Any
 from melra.document import MAX_PATH_CHARS
 from melra.effects.browser.model import BrowserOperation
 from melra.effects.file.model import READS, FileOperation
+from melra.effects.file.table_model import Table
+from melra.effects.http.model import HttpOperation
 from melra.effects.terminal.model import TerminalOperation
-from melra.evidence.predicates import FileAbsent, FileExists, FileHash
+from melra.evidence.predicates import CommandSucceeds, FileAbsent, FileExists, FileHash
 from melra.spec.expressions import BadExpression, Expression
 from melra.spec.functions import Joins
 
@@ -30,9 +32,13 @@ _USES: dict[tuple[type, str], Use] = {
     (FileOperation, "destination"): Use.CHANGED,
     **{(each, "path"): Use.VISITED for each in (FileExists, FileAbsent, FileHash)},
     (BrowserOperation, "filePaths"): Use.VISITED,
-    (TerminalOperation, "cwd"): Use.VISITED,
-    (TerminalOperation, "args"): Use.PASSED,
-    (TerminalOperation, "env"): Use.PASSED,
+    (HttpOperation, "file"): Use.VISITED,
+    **{(Table, key): Use.VISITED for key in ("csv", "jsonl", "lines", "glob")},
+    **{
+        (each, key): use
+        for each in (TerminalOperation, CommandSucceeds)
+        for key, use in (("cwd", Use.VISITED), ("args", Use.PASSED), ("env", Use.PASSED))
+    },
 }
 _SLASH = re.compile("/")
 # A path may be only part of an argument, as in `-Ca`, `--out=a`, `host:a` and `open('a')`.

@@ -30,15 +30,18 @@ def plan_of(node: d.Node, store: Callable[[Request], bytes] = encode_request) ->
             until = encode_predicates((node.until,)) if node.until else None
             return plan.Loop(name, (), lane(node.body), node.max_iterations, until)
         case d.ForEachNode():
-            return plan.ForEach(name, (), lane(node.body), node.max_items, node.concurrency)
+            limits, has_table = (node.max_items, node.concurrency), node.table is not None
+            return plan.ForEach(name, (), lane(node.body), *limits, (), node.finish, has_table)
+        case d.ReceiveNode():
+            return plan.Receive(name, (), (node.topic,), node.timeout_ms)
         case d.SleepNode():
             at = round(node.until.timestamp() * 1000) if node.until else None
             return plan.Sleep(name, (), node.duration_ms or 0, at)
         case d.CheckpointNode():
             return plan.Checkpoint(name, ())
         case d.CompensationNode():
-            undo = store(node.request)
-            return plan.Compensation(name, (), node.for_node_id, undo, node.include_partial)
+            when = (node.include_partial, node.spare_existing)
+            return plan.Compensation(name, (), node.for_node_id, store(node.request), *when)
         case d.QuestionNode():
             return plan.Question(
                 name, (), node.prompt, node.max_length, node.choices, node.timeout_ms

@@ -1,5 +1,6 @@
 """Checking, at plan time, that an expression reads only what there will be."""
 
+from collections import ChainMap
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,11 +12,13 @@ from melra.evidence.lookup import type_of
 from melra.spec import hints, layouts, misreadings
 from melra.spec.expressions import BadExpression, Expression
 from melra.spec.layouts import Layout
-from melra.spec.suggestions import suggest
+from melra.spec.suggestions import nearest, suggest
 from melra.spec.syntax import Path
 
 # Whichever of `item`, `index` and `previous` exist where an expression stands.
 Locals = Mapping[str, Layout]
+# Among them, the results of the item's earlier requests, which are read by id as nodes are.
+SIBLINGS = "nodes"
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,7 @@ class Declared:
 
     inputs: Mapping[str, str | None]  # each one's type, or None if that cannot be read
     nodes: Mapping[str, Mapping[str, Any]]
+    secrets: frozenset[Path] = frozenset()  # secret inputs among them
 
     @cached_property
     def results(self) -> dict[str, Layout]:
@@ -68,8 +72,9 @@ _LITERALS = {
 
 
 def faults_in(expression: Expression, declared: Declared, local: Locals) -> Iterator[str]:
+    roots = tuple(dict.fromkeys((*_EVERYWHERE, *local)))
     faults = chain(
-        (_unknown(path, declared, (*_EVERYWHERE, *local)) for path in expression.paths),
+        (_unknown(path, declared, roots) for path in expression.paths),
         (_out_of_reach(path, declared, local) for path in expression.filter_paths),
         (_never_equal(path, literal, declared) for path, literal in expression.equalities),
     )
@@ -77,9 +82,8 @@ def faults_in(expression: Expression, declared: Declared, local: Locals) -> Iter
 
 
 def misread_fields(expression: Expression, declared: Declared, local: Locals) -> Iterator[str]:
-    nodes: Layout = {
-        name: {"result": declared.results.get(name)} for name in nodes_named(expression)
-    }
+    results = ChainMap(siblings_in(local), declared.results)
+    nodes: Layout = {name: {"result": results.get(name)} for name in nodes_named(expression)}
     for fault in misreadings.in_expression(expression.tree, {**local, "nodes": nodes}):
         yield str(BadExpression(expression.text, fault))
 
@@ -104,6 +108,10 @@ def nodes_named(expression: Expression) -> list[str]:
     return [path[1] for path in expression.paths if len(path) > 1 and path[0] == "nodes"]
 
 
+def siblings_in(local: Locals) -> dict[str, Layout]:
+    return found if isinstance(found := local.get(SIBLINGS), dict) else {}
+
+
 def _undoes(raw: Mapping[str, Any]) -> bool:
     return raw.get("type") == "compensation"
 
@@ -112,6 +120,13 @@ def _unknown(path: Path, declared: Declared, roots: tuple[str, ...]) -> str | No
     match path:
         case ():
             return f"must begin with one of: {', '.join(roots)}"
+        case ("secrets", name, *_) if path[:2] not in declared.secrets:
+            known = [each[1] for each in declared.secrets if each[0] == "secrets"]
+            best = nearest(name, known)
+            remedy = f"Did you mean {best!r}?" if best else f"Add `secrets: [{name}]` at the top"
+            return f"reads the secret {name!r}, which is not declared. {remedy}"
+        case ("secrets", *_):
+            return None
         case (root, *_) if root in _ONLY_IN and root not in roots:
             return f"reads `{root}`, which exists only in {_ONLY_IN[root]}"
         case (root, *_) if root not in roots:
@@ -127,7 +142,7 @@ def _unknown(path: Path, declared: Declared, roots: tuple[str, ...]) -> str | No
             return f"reads {key!r} of a node, which has only `result` and `status`"
         case ("nodes", name, "result", "json" | "body" as key, *_) if (
             text := declared.text_field_of(name)
-        ):
+        ) and key not in (declared.results[name] or ()):
             remedy = hints.for_json((*path[:3], text))
             return f"reads {key!r}, which that result does not have. {remedy}"
         case ("run", key, *_) if key != "id":
@@ -143,7 +158,7 @@ def _out_of_reach(path: Path, declared: Declared, local: Collection[str]) -> str
             pass
         case ("nodes", _, "result" | "status", *_):
             pass
-        case (root, *_) if root in local:
+        case (root, *_) if root in local and root != SIBLINGS:
             pass
         case _:
             return None

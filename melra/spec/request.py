@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any, Literal, cast
 
-from melra.document import MAX_DURATION_MS, MAX_TEXT_CHARS, BadFields, about, document
+from melra.document import MAX_DURATION_MS, MAX_TEXT_CHARS, BadFields, about, document, is_unset
 from melra.effects.operations import Operation
 from melra.errors import InvalidDocument
 from melra.evidence.predicates import Predicate, Semantic
@@ -54,7 +54,7 @@ class Budget:
         ge=1,
         le=MAX_DURATION_MS,
     )
-    max_retries: int = about("For reads. A change is never retried.", default=2, ge=0, le=1000)
+    max_retries: int = about("For reads and what is `repeatable`.", default=2, ge=0, le=1000)
 
 
 LOCAL_AGENT = Identity(principal=Principal(kind="agent", id="local"))
@@ -81,8 +81,12 @@ class Request:
         "The same key and request give the same task.", default=None, min_length=1, max_length=500
     )
     limit: Limits | None = limits_on("its task, which waits before it starts")
+    repeatable: bool = about("It is safe to do twice.", default=False, exclude_if=is_unset)
+    approval: bool = about("Always ask first.", default=False, exclude_if=is_unset)
 
     def __post_init__(self) -> None:
+        if self.repeatable and getattr(self.operation, "spend", None):
+            raise BadFields({"repeatable": "cannot go with `spend`, which is counted once"})
         if Semantic in map(type, self.reconciliation):
             raise BadFields(
                 {"reconciliation": NO_OPINIONS + "; a person settles doubt with `melra resolve`"}

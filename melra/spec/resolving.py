@@ -1,18 +1,19 @@
 """Putting values into what planning deferred. It is checked again, as if it had been written so."""
 
+import dataclasses
 import re
 from collections.abc import Callable, Mapping
 from typing import Any, cast
 
-from msgspec import json
 from msgspec.structs import replace
 
 from melra.core import plan
 from melra.core.values import Fault
+from melra.effects.file.table_model import Table
 from melra.evidence.lookup import type_of
 from melra.evidence.redaction import scrub
 from melra.spec import definition as d
-from melra.spec import stored, templates
+from melra.spec import samples, secrecy, stored, templates
 from melra.spec.expressions import BadExpression, Expression
 from melra.spec.plans import plan_of
 from melra.spec.request import Request, encode_request
@@ -35,23 +36,49 @@ class Unresolvable(Exception):
 
 
 def resolve_request(template: bytes, context: Context) -> bytes:
-    return encode_request(cast(Request, _resolve(Request, stored.as_written(template), context)))
+    """If it names a secret it stays a template, in which nothing else is left to resolve."""
+    raw, has_secrets = stored.as_written(template), False
+
+    def value_at(site: Site) -> Any:
+        nonlocal has_secrets
+        if not any(map(secrecy.is_secret, site.template)):
+            return site.value(context(site.expressions))
+        has_secrets = True
+        return samples.sample_for(dataclasses.replace(site, text=_but_for_secrets(site, context)))
+
+    def still_a_template(site: Site) -> Any:
+        if any(map(secrecy.is_secret, site.template)):
+            return _but_for_secrets(site, context)
+        value = site.value(context(site.expressions))
+        return templates.transform(Any, value, "", lambda data: templates.source([data.text]))
+
+    request = encode_request(_filled(Request, raw, value_at))
+    if has_secrets:
+        return stored.encode_template(templates.transform(Request, raw, "", still_a_template))
+    return request
 
 
-def is_wanted(expressions: stored.NodeExpressions, context: Context) -> bool:
-    return expressions.when is None or bool(_value("when", expressions.when, bool, context))
+def _but_for_secrets(site: Site, context: Context) -> str:
+    stand_ins = {each.paths[0][1]: "secret" for each in filter(secrecy.is_secret, site.template)}
+    texts = site.texts({**context(site.expressions), secrecy.ROOT: stand_ins})
+    pairs = zip(site.template, texts, strict=True)
+    return templates.source(piece if secrecy.is_secret(piece) else text for piece, text in pairs)
+
+
+def is_wanted(guard: str | None, context: Context) -> bool:
+    return guard is None or bool(_value("when", guard, bool, context))
+
+
+def resolve_items(expressions: stored.NodeExpressions, context: Context) -> list[Any] | Table:
+    if expressions.table is None:
+        return cast(list[Any], _value("items", expressions.items or "", list, context))
+    return cast(Table, _resolve(Table, expressions.table, context))
 
 
 def resolve_plan(
     deferred: plan.NodePlan, expressions: stored.NodeExpressions, context: Context
 ) -> plan.NodePlan | None:
-    """None if the plan is complete as it stands."""
-    if isinstance(deferred, plan.ForEach):
-        items = _value("items", expressions.items or "", list, context)
-        if len(items) > deferred.max_items:
-            message = f"there are {len(items):,}, and maxItems is {deferred.max_items:,}"
-            raise Unresolvable("items", f"{message}; raise maxItems, or give fewer")
-        return replace(deferred, items=tuple(map(json.encode, items)))
+    """For a node's own fields. None if the plan is complete as it stands."""
     if expressions.template is None:
         return None
     resolved = plan_of(_resolve(d.Node, expressions.template, context))
@@ -84,12 +111,16 @@ def _conversion(value: Any, kind: type) -> str:
 
 
 def _resolve(shape: Any, raw: dict[str, Any], context: Context) -> Any:
+    return _filled(shape, raw, lambda site: site.value(context(site.expressions)))
+
+
+def _filled(shape: Any, raw: dict[str, Any], value_of: Callable[[Site], Any]) -> Any:
     sites: list[Site] = []
 
     def value_at(site: Site) -> Any:
         sites.append(site)
         try:
-            return site.value(context(site.expressions))
+            return value_of(site)
         except BadExpression as bad:
             raise Unresolvable(site.path, str(bad), *site.expressions) from None
 

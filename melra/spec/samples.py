@@ -13,7 +13,7 @@ from melra.spec.templates import OPENING, Site
 
 _BY_SHAPE = {bool: False, datetime: "2030-01-01T00:00:00Z", tuple: [], dict: {}}
 _HAS_HOST = re.compile(r"[^/]*//[^/?#]+[/?#]")
-_DECIDES_ALL = re.compile(r"\.(operation\.command|verifier)$")
+_DECIDES_ALL = re.compile(r"\.(command|verifier)$")
 _DECIDES_EFFECT = re.compile(r"\.(operation\.(args|method)|forbiddenEffects)(\[0\])?$")
 _ABOUT_EFFECT = ("mutation_requires_evidence", "mutations_disabled", "effect_forbidden_by_request")
 

@@ -12,6 +12,11 @@ class NodeExpressions(NamedTuple):
     when: str | None
     items: str | None
     template: dict[str, Any] | None  # the node as written, if its own fields have expressions
+    # For a for_each
+    table: dict[str, Any] | None = None
+    key: str | None = None
+    ids: list[str | None] | None = None  # these two are of each request in its body
+    whens: list[str | None] | None = None
 
 
 NO_EXPRESSIONS = NodeExpressions(None, None, None)
@@ -31,7 +36,10 @@ def as_written(request: bytes) -> dict[str, Any]:
 
 
 def encode_expressions(expressions: NodeExpressions) -> bytes | None:
-    return None if expressions == NO_EXPRESSIONS else _encode(expressions)
+    if expressions == NO_EXPRESSIONS:
+        return None
+    # A run is known by these bytes, and format 1 has only the first three.
+    return _encode(expressions if any(expressions[3:]) else expressions[:3])
 
 
 def decode_expressions(stored: bytes) -> NodeExpressions:

@@ -36,6 +36,14 @@ def tree_of(parsed: parser.ParsedResult) -> Tree:
     return cast(Tree, parsed.parsed)
 
 
+def read_steps_as_nodes(tree: Tree) -> None:
+    """`steps` is the short form's name for `nodes`."""
+    if tree["type"] == "field" and tree["value"] == "steps":
+        tree["value"] = "nodes"
+    for part in _outer_parts(tree):
+        read_steps_as_nodes(part)
+
+
 def faults(tree: Tree) -> Iterator[str]:
     kind = tree["type"]
     if kind == "function_expression":

@@ -1,10 +1,11 @@
 """`${{ }}` in a document's strings: finding the expressions, and putting their values in."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
+from itertools import groupby
 from typing import Any, Literal, get_origin
 from urllib.parse import quote
 
@@ -81,6 +82,10 @@ class Site:
                 for _, item in shapes.children(value):
                     paths.check(self.use, [only], [item], joins)
             return value
+        return "".join(self.texts(context))
+
+    def texts(self, context: Mapping[str, Any]) -> list[str]:
+        """What each piece of its template comes to."""
         texts: list[str] = []
         size, in_query = 0, False
         for piece in self.template:
@@ -95,7 +100,7 @@ class Site:
         if self.use:
             joins = {k: v for each in self.expressions for k, v in each.joins(context).items()}
             paths.check(self.use, self.template, texts, joins)
-        return "".join(texts)
+        return texts
 
 
 def transform(
@@ -156,6 +161,25 @@ def scan(text: str) -> Template:
             pieces.append(OPENING)
             position = mark.end()
     return tuple(filter(None, (*pieces, text[position:])))
+
+
+def source(pieces: Iterable[str | Expression]) -> str:
+    """The text that `scan` reads as these."""
+    written = []
+    for is_text, run in groupby(pieces, key=lambda piece: isinstance(piece, str)):
+        if is_text:
+            written.append("".join(map(str, run)).replace(OPENING, f"${OPENING}"))
+            continue
+        if written and written[-1].endswith("$"):  # It would escape what follows.
+            kept = written[-1].rstrip("$")
+            written[-1] = f"{kept}{OPENING} '{written[-1][len(kept) :]}' }}}}"
+        written += (f"{OPENING} {each.text} }}}}" for each in run if isinstance(each, Expression))
+    return "".join(written)
+
+
+def as_name(name: str) -> str:
+    """As an expression writes it."""
+    return name if name.isascii() and name.isidentifier() else json.encode(name).decode()
 
 
 def sole_expression(text: str) -> Expression:

@@ -19,7 +19,7 @@ from melra.shown import Json, present, timestamp
 _WITHHELD = frozenset(
     {"origin", "value", "baseline", "brief", "observation", "receipt_format", "program", "plan"}
     | {"owner", "deadlines", "node_sequence", "key", "process"}
-    | {"successor", "precedent", "counts"}
+    | {"successor", "precedent", "counts", "secrets"}
 )
 _SHOWN_IF_SET = frozenset({"host", "is_local", "asks_again", "is_retry", "keeps_key", "holder"})
 

@@ -5,6 +5,7 @@ from melra.core.plan import NodePlan
 from melra.core.values import (
     Evidence,
     Fault,
+    Place,
     Reply,
 )
 
@@ -20,6 +21,10 @@ class PrepareNode(Command):
 
 class SkipNode(Command):
     node_id: str
+
+
+class SkipRequest(Command):
+    place: Place
 
 
 class FailNode(Command):

@@ -78,6 +78,7 @@ _RULES: dict[type[cmd.Command], Callable[[State, Any, int], list[Event]]] = {
     cmd.PrepareNode: nodes.prepare,
     cmd.SkipNode: nodes.prepare,
     cmd.FailNode: nodes.prepare,
+    cmd.SkipRequest: admission.skip,
     cmd.BlockNode: nodes.block,
     cmd.Answer: nodes.answer,
     cmd.ReportCheck: nodes.report_check,

@@ -46,6 +46,11 @@ def plan(state: State, command: cmd.PlanTask, now: int) -> list[ev.Event]:
     ]
 
 
+def skip(state: State, command: cmd.SkipRequest, now: int) -> list[ev.Event]:
+    place = command.place
+    return [ev.RequestSkipped(place.node, place.lane)] if _wants_task(state, place) else []
+
+
 def start_call(state: State, command: cmd.StartCall, now: int) -> list[ev.Event]:
     run, call, assessed = state.run, command.plan, command.assessment
     if run is None or run.halt or run.ending or run.graph_closed or call.id in state.nodes:

@@ -26,6 +26,8 @@ def retry(state: State, command: cmd.Retry, now: int) -> list[ev.Event]:
         if (_stands(node) and not waits_again) or (caught and node.id not in culprits):
             # The run, or the body, has acted on that ending.
             continue
+        if isinstance(node.plan, ForEach) and node.plan.has_table and has_failed_items(node):
+            events.append(ev.NodeUnprepared(node.id))
         for task in state.current_tasks(node):
             if task.id in to_verify:
                 events.append(ev.TaskReopened(task.id))
@@ -77,7 +79,9 @@ def _refuse_unless_retryable(state: State, repeat: frozenset[str]) -> None:
 
 
 def has_failed_items(node: Node) -> bool:
-    return isinstance(node.plan, ForEach) and bool(node.tally.get(TaskStatus.FAILED))
+    """Also if the retry that took them up could not read its table."""
+    has_some = node.tally.get(TaskStatus.FAILED) or (node.fault and node.lanes)
+    return isinstance(node.plan, ForEach) and bool(has_some)
 
 
 def _stands(node: Node) -> bool:

@@ -46,11 +46,9 @@ def deliver(state: State, command: cmd.Deliver, now: int) -> list[ev.Event]:
     if message.key in run.message_keys:
         return []
     if not run.is_program:
-        raise Refused(
-            "workflow_takes_no_messages",
-            f"run {state.id} is a definition's, which cannot receive; answer its questions instead",
-        )
-    if run.ending or (run.graph_closed and not run.successor):
+        _refuse_unless_awaited(state, message.topic)
+    has_returned = run.is_program and run.graph_closed and not run.successor
+    if run.ending or run.has_ended or has_returned:
         how = f"has ended as {run.status}" if run.has_ended else "is ending"
         raise Refused("workflow_closed", f"run {state.id} {how}, and takes no more messages")
     inbox = run.inbox
@@ -64,6 +62,15 @@ def deliver(state: State, command: cmd.Deliver, now: int) -> list[ev.Event]:
             f"{MAX_INBOX_CHARS >> 20} MiB; send again once it has received some",
         )
     return [message]
+
+
+def _refuse_unless_awaited(state: State, topic: str) -> None:
+    plans = (node.plan for node in state.nodes.values())
+    topics = sorted({name for each in plans if isinstance(each, Receive) for name in each.topics})
+    if topic not in topics:
+        remedy = f"send one of: {', '.join(topics)}" if topics else "answer its questions instead"
+        message = f"the definition of run {state.id} has nothing that receives {topic!r}; {remedy}"
+        raise Refused("workflow_takes_no_messages", message)
 
 
 def receive(run: Run, node: Node) -> list[ev.Event]:

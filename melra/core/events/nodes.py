@@ -33,6 +33,19 @@ class NodePrepared(NodeEvent):
     plan: NodePlan | None = None  # with their values in place, if they had any to give
 
 
+class NodeUnprepared(NodeEvent):
+    """A retry is to read its table again."""
+
+    type = "workflow.node_unprepared"
+
+
+class RequestSkipped(NodeEvent):
+    """The next request of one item is not wanted."""
+
+    type = "workflow.request_skipped"
+    lane: int
+
+
 class NodeFaulted(NodeEvent):
     """It has failed with no task to blame, as on a timeout."""
 

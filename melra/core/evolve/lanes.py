@@ -1,13 +1,26 @@
 """A node's lanes, and the agenda of what can proceed."""
 
 from melra.core import events as ev
+from melra.core import undoing
 from melra.core.machines.node import ACTIVE, NodeStatus
 from melra.core.machines.task import UNSUCCESSFUL, TaskStatus
 from melra.core.ordered import OrderedSet
-from melra.core.plan import Call, Condition, Delegation, ForEach, Gate, Loop, Operation
+from melra.core.plan import (
+    Call,
+    Compensation,
+    Condition,
+    Delegation,
+    ForEach,
+    Gate,
+    Loop,
+    Operation,
+)
 from melra.core.state import OWN_STEP, Lane, Node, State, Task
 from melra.core.values import Cause
 from melra.errors import IllegalMove
+
+# An item in doubt keeps its place, so that an outage cannot leave a whole batch in doubt.
+_MAX_PARKED_ASIDE = 10
 
 
 def follow_task(state: State, task: Task, event: ev.TaskEvent) -> None:
@@ -54,11 +67,27 @@ def follow_task(state: State, task: Task, event: ev.TaskEvent) -> None:
 def _queue_what_follows(state: State, node: Node) -> None:
     if isinstance(node.plan, Loop):
         queue_own_step(state, node)
-    elif isinstance(node.plan, ForEach):
+    elif isinstance(node.plan, ForEach | Compensation):
         open_next_items(state, node)
     elif node.plan.gated:
         assert isinstance(node.plan, Operation)
         queue_own_step(state, state.nodes[node.plan.gate or ""])
+
+
+def skip_request(state: State, node: Node, index: int) -> None:
+    lane = node.lanes[index]
+    lane.step, lane.kept_approval = lane.step + 1, None
+    if lane.step == len(node.plan.lane(index)):
+        set_lane(state, node, index, TaskStatus.VERIFIED_SUCCESS)
+        open_next_items(state, node)
+
+
+def open_items_to_undo(state: State, node: Node, plan: Compensation) -> None:
+    for task in undoing.changes(state, plan):
+        if task.place and task.place.lane not in node.lanes:
+            _put_in_backlog(node, task.place.lane)
+            open_lane(state, node, task.place.lane)
+    open_next_items(state, node)
 
 
 def open_lane(state: State, node: Node, index: int) -> None:
@@ -69,27 +98,47 @@ def open_lane(state: State, node: Node, index: int) -> None:
 
 
 def open_next_items(state: State, node: Node) -> None:
-    if not isinstance(node.plan, ForEach):
+    if isinstance(node.plan, ForEach):
+        concurrency, count = node.plan.concurrency, len(node.plan.items)
+    elif isinstance(node.plan, Compensation) and node.backlog:
+        target = state.nodes[node.plan.target].plan
+        assert isinstance(target, ForEach)
+        concurrency, count = target.concurrency, 0
+    else:
         return
-    # An item whose failure stops the run keeps its place, for a retry.
-    ended = node.tally.get(TaskStatus.VERIFIED_SUCCESS, 0)
-    ended += node.tally.get(TaskStatus.FAILED, 0) if node.terms.continues else 0
-    under_way = len(node.lanes) - ended - len(node.backlog or ())
-    for _ in range(node.plan.concurrency - under_way):
+    for _ in range(concurrency - _places_taken(node)):
         if node.backlog:
             node.backlog.include(index := node.backlog.first(), False)
             queue_lane(state, node, index)
-        elif len(node.lanes) < len(node.plan.items):
+        elif len(node.lanes) < count:
             open_lane(state, node, len(node.lanes))
         else:
             break
 
 
+def _places_taken(node: Node) -> int:
+    """An item whose failure stops the run keeps its place, for a retry."""
+    aside = node.tally.get(TaskStatus.VERIFIED_SUCCESS, 0) + len(node.backlog or ())
+    if node.terms.continues or node.is_compensation or _finishes(node):
+        aside += node.tally.get(TaskStatus.FAILED, 0)
+    if _finishes(node):
+        aside += min(node.tally.get(TaskStatus.RECOVERY_REQUIRED, 0), _MAX_PARKED_ASIDE)
+    return len(node.lanes) - aside
+
+
+def _finishes(node: Node) -> bool:
+    return isinstance(node.plan, ForEach) and node.plan.finishes
+
+
 def _await_a_place(node: Node, index: int) -> None:
     """An item whose failure was tolerated has given its own to the next."""
-    if isinstance(node.plan, ForEach) and node.terms.continues:
-        node.backlog = node.backlog or OrderedSet()
-        node.backlog.include(index)
+    if isinstance(node.plan, ForEach) and (node.terms.continues or node.plan.finishes):
+        _put_in_backlog(node, index)
+
+
+def _put_in_backlog(node: Node, index: int) -> None:
+    node.backlog = node.backlog or OrderedSet()
+    node.backlog.include(index)
 
 
 def set_lane(state: State, node: Node, index: int, status: TaskStatus) -> None:
@@ -98,7 +147,9 @@ def set_lane(state: State, node: Node, index: int, status: TaskStatus) -> None:
     node.tally[status] = node.tally.get(status, 0) + 1
     lane.status = status
     failed = TaskStatus.FAILED
-    if node.tally.get(failed) and node.lanes.get(node.failed_lane, Lane()).status is not failed:
+    # A batch names all that have failed. To look for one each time would make its retry quadratic.
+    needs_one = node.tally.get(failed) and not _finishes(node)
+    if needs_one and node.lanes.get(node.failed_lane, Lane()).status is not failed:
         node.failed_lane = next(at for at, each in node.lanes.items() if each.status is failed)
     queue_lane(state, node, index)
 

@@ -68,6 +68,11 @@ def evolve_node(state: State, node: Node, event: ev.NodeEvent, at: int) -> None:
             node.plan, node.unprepared = event.plan or node.plan, False
             lanes.queue_lanes(state, node)
             lanes.open_next_items(state, node)
+        case ev.NodeUnprepared():
+            node.unprepared = True
+            lanes.queue_lanes(state, node)
+        case ev.RequestSkipped():
+            lanes.skip_request(state, node, event.lane)
         case ev.NodeFaulted():
             node.fault = event.error
         case ev.NodeBlocked():

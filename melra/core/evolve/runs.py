@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from melra.core import events as ev
-from melra.core.evolve import lasting, talking
+from melra.core.evolve import lanes, lasting, talking
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import RUN, RunStatus
 from melra.core.ordered import OrderedSet
@@ -78,7 +78,7 @@ def evolve_run(state: State, event: ev.Event) -> None:
             _reopen_maps(run)
             _forget_what_the_failure_emitted(state, run)
         case ev.CompensationBegan():
-            run.compensating, run.to_undo = True, _last_finished_first(state)
+            _begin_compensating(state, run)
         case _:
             _evolve_ties(state, run, event)
 
@@ -158,6 +158,13 @@ def _naming_its_node(failure: ev.RunFailing) -> Fault:
     if failure.node_id is None:
         return error
     return error.reworded(lambda said: f"node {where}{said.removeprefix(where)}")
+
+
+def _begin_compensating(state: State, run: Run) -> None:
+    run.compensating, run.to_undo = True, _last_finished_first(state)
+    for node in map(state.nodes.__getitem__, run.to_undo):
+        if isinstance(node.plan, Compensation) and node.plan.step is not None:
+            lanes.open_items_to_undo(state, node, node.plan)
 
 
 def _last_finished_first(state: State) -> OrderedSet[str]:

@@ -1,14 +1,17 @@
 """How a node moves when its tasks, its answer or its run have moved."""
 
+from melra.core import batches
 from melra.core import events as ev
 from melra.core.decide.outcomes import summarise
 from melra.core.decide.settling import end_without_effect
+from melra.core.decide.talking import receive
 from melra.core.follow.children import follow_join
 from melra.core.machines.node import ACTIVE, NodeStatus
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import UNSTARTED, UNSUCCESSFUL, TaskStatus
 from melra.core.plan import Delegation, ForEach, Gate, Join, Loop, Operation, Question
 from melra.core.state import Node, State
+from melra.core.talking import letter_for
 from melra.core.values import Cause, Fault
 
 _RUN_STOPPED = Fault("workflow_stopped", "its run stopped before it could start", Cause.CANCELLED)
@@ -30,6 +33,8 @@ def follow_node(state: State, node: Node) -> list[ev.Event]:
         return _follow_pending(state, node) if node.status is NodeStatus.PENDING else []
     if proceeds and isinstance(node.plan, Join):
         return follow_join(run, node, node.plan)
+    if proceeds and node.id in run.receivers and not run.is_program and letter_for(run, node):
+        return receive(run, node)
     error = _failure(state, node)
     if error and _fails_the_run(state, node):
         if error.cause is Cause.BUG:
@@ -152,7 +157,11 @@ def _repeats(node: Node) -> bool:
 
 def _failure(state: State, node: Node) -> Fault | None:
     holder = state.holder_of(node)
+    if batches.is_under_way(node):
+        return node.fault
     if holder.tally.get(TaskStatus.FAILED):
+        if isinstance(node.plan, ForEach) and node.plan.finishes:
+            return batches.summary(state, node, node.plan)
         error = state.tasks[holder.lanes[holder.failed_lane].task_id or ""].error
         if error and isinstance(node.plan, ForEach):
             return error.reworded(lambda said: f"item {node.failed_lane}: {said}")

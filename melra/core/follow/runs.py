@@ -3,9 +3,9 @@
 from melra.core import events as ev
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import COMPLETE, RunStatus
-from melra.core.machines.task import TOOK_EFFECT, TaskStatus
-from melra.core.plan import Call, Compensation, Operation
+from melra.core.plan import Compensation
 from melra.core.state import Node, Run, State
+from melra.core.undoing import has_work
 
 _WAITS_GRAVEST_FIRST = (
     (NodeStatus.RECOVERY_REQUIRED, RunStatus.RECOVERY_REQUIRED),
@@ -72,15 +72,4 @@ def _wind_down(state: State, run: Run) -> list[ev.Event]:
 
 
 def _has_work_to_undo(state: State, node: Node) -> bool:
-    assert isinstance(node.plan, Compensation)
-    target = state.nodes[node.plan.target]
-    if target.status is NodeStatus.VERIFIED_COMPLETE and not target.inherited_from:
-        return True
-    # One with several requests may have stopped halfway through them, even in its first.
-    partial_counts = node.plan.include_partial or not isinstance(target.plan, Operation | Call)
-    return any(
-        task.status is TaskStatus.VERIFIED_SUCCESS
-        or (task.status in TOOK_EFFECT and partial_counts)
-        for task in map(state.task, target.task_ids)
-        if not task.is_read and (task.attempts or not target.inherited_from)
-    )
+    return isinstance(node.plan, Compensation) and has_work(state, node.plan)
