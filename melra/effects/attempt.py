@@ -56,6 +56,7 @@ class Attempt:
     repeats = False  # its author says that the change is idempotent
     secrets: tuple[str, ...] = ()  # values that nothing may store or show
     outcome_path: Path | None = None  # if its outcome is kept until the log has it
+    once_recorded: Callable[[], None] | None = None  # drops what is kept for as long as that
     loop: EventLoop | None = None  # for an async check
     _deadline = math.inf
     _stop: Fault | None = None
@@ -108,6 +109,8 @@ class Attempt:
         if self.outcome_path:
             with suppress(OSError):
                 self.outcome_path.unlink()
+        if self.once_recorded:
+            self.once_recorded()
 
     def begin(self, leader: int | None = None) -> None:
         """`leader` is the first of its processes, if that has been started already."""

@@ -1,6 +1,6 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Literal
 
 from melra.core.values import Cause, Evidence, Fault, Strength
@@ -17,6 +17,8 @@ from melra.effects.terminal.launch import Launch, prepare, start_unsupervised
 from melra.effects.terminal.model import TerminalOperation
 from melra.effects.terminal.process import POLL_SECONDS, Ending
 from melra.effects.terminal.scratch import Scratch, has_misplaced_a_file
+from melra.effects.terminal.spool import Writer
+from melra.effects.terminal.spools import Spool
 from melra.errors import MelraError
 from melra.evidence.inexact import INEXACT
 from melra.evidence.lookup import Result
@@ -75,10 +77,15 @@ class TerminalAdapter(Adapter[TerminalOperation]):
     def collect(
         self, operation: TerminalOperation, workspace: Workspace, attempt: Attempt
     ) -> Result | None:
+        spool = self._spool(workspace, attempt)
+        if attempt.outcome_path and attempt.outcome_path.exists():
+            spool.announce()
         with explaining_failures(operation):
             ending = supervised.collect(self._orders(operation, attempt))
         if ending is None:
             return None
+        if not attempt.repeats:  # One that does is only waited for, and is made again.
+            _hand_over(spool, ending, attempt)
         bounds = None
         # They only explain a failure, and the command may have removed what they depend on.
         with suppress(NoResult, MelraError):
@@ -112,19 +119,30 @@ class TerminalAdapter(Adapter[TerminalOperation]):
 
     def _run(self, operation: TerminalOperation, workspace: Workspace, attempt: Attempt) -> Result:
         launch = _prepared(operation, workspace, attempt)
-        with explaining_failures(operation):
+        # Only a run's output can be followed.
+        spool = self._spool(workspace, attempt) if attempt.tenant.run_id else None
+        with explaining_failures(operation), spool.writing() if spool else nullcontext() as writer:
             if attempt.is_change:
                 attempt.keep_outcome()
-                ending = supervised.run(launch, self._orders(operation, attempt))
+                ending = supervised.run(launch, self._orders(operation, attempt, writer))
             else:
-                ending = run_unsupervised(launch, operation, attempt)
+                ending = run_unsupervised(launch, operation, attempt, writer)
+        if spool:
+            _hand_over(spool, ending, attempt)
         return _result_of(
             ending, operation, launch.bounds, Scratch(operation, workspace, attempt.task_id)
         )
 
-    def _orders(self, operation: TerminalOperation, attempt: Attempt) -> supervised.Orders:
-        key = self._keys().digest("command's outcome", attempt.task_id)
-        return supervised.Orders(operation, attempt, key)
+    def _orders(
+        self, operation: TerminalOperation, attempt: Attempt, spool: Writer | None = None
+    ) -> supervised.Orders:
+        # A first attempt's key has no number, since earlier releases have left outcomes under it.
+        number = (attempt.number,) if attempt.number > 1 else ()
+        key = self._keys().digest("command's outcome", attempt.task_id, *number)
+        return supervised.Orders(operation, attempt, key, spool)
+
+    def _spool(self, workspace: Workspace, attempt: Attempt) -> Spool:
+        return Spool(workspace.home, self._keys(), attempt.task_id, attempt.number)
 
     def _start(
         self, operation: TerminalOperation, workspace: Workspace, attempt: Attempt
@@ -158,6 +176,20 @@ def _prepared(operation: TerminalOperation, workspace: Workspace, attempt: Attem
     return launch._replace(bounds=Scratch(operation, workspace, attempt.task_id).back(bounds))
 
 
+def _hand_over(spool: Spool, ending: Ending, attempt: Attempt) -> None:
+    """The spool goes once the log has the output. It has none of an attempt that is made again."""
+    was_stopped = ending.fault is not None or ending.exit_code is None
+    may_be_repeated = attempt.repeats or not attempt.is_change
+    if may_be_repeated and (was_stopped or (attempt.repeats and ending.exit_code)):
+        return
+    if all(text and not was_cut for text, _, was_cut in (ending.stdout, ending.stderr)):
+        spool.keep_order()
+    if attempt.is_change:
+        attempt.once_recorded = spool.remove
+    else:
+        spool.remove()
+
+
 @contextmanager
 def explaining_failures(operation: TerminalOperation) -> Iterator[None]:
     try:
@@ -170,16 +202,22 @@ def explaining_failures(operation: TerminalOperation) -> Iterator[None]:
         raise NoResult(Fault("store_unavailable", message), no_effect=False) from error
 
 
-def run_unsupervised(launch: Launch, operation: TerminalOperation, attempt: Attempt) -> Ending:
-    process = start_unsupervised(launch, operation, attempt)
+def run_unsupervised(
+    launch: Launch, operation: TerminalOperation, attempt: Attempt, spool: Writer | None = None
+) -> Ending:
+    process = start_unsupervised(launch, operation, attempt, spool)
     patience, fault = within_timeout(operation.timeout_ms, attempt.reason_to_stop), None
     try:
         while fault is None and process.pump():
+            if spool:
+                spool.flush_if_due()
             fault = patience()
         if fault:
             process.stop()
     finally:
         process.finish()
+    if spool:
+        spool.flush()
     ending = process.ending
     if fault is None and ending.signal_name in _STOP_SIGNALS:
         fault = _stop_that_follows(attempt)
@@ -220,7 +258,7 @@ def _send(job: Job, operation: TerminalOperation, attempt: Attempt) -> None:
         raise NoResult(Fault("job_takes_no_input", message), no_effect=True)
     patience = within_timeout(operation.timeout_ms, attempt.reason_to_stop)
     attempt.begin()
-    job.send(operation.stdin())
+    job.send(operation.stdin(), attempt.secrets)
     while job.has_unsent_input and job.takes_input:
         if fault := patience():
             raise NoResult(fault, no_effect=False)

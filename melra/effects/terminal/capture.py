@@ -2,6 +2,13 @@
 
 import codecs
 
+from .spool import STDERR, STDOUT, Writer
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ..masking import PipeMask
+
+WAS_MASKED = "was masked"
 MAX_OUTPUT_CHARS = 32_000_000
 MAX_OUTPUT_BYTES = 32_000_000  # since a character may take four
 _ESCAPED = "surrogateescape"
@@ -11,9 +18,16 @@ Kept = tuple[str, str | None, bool]  # the text, why it is not what was printed,
 
 
 class Capture:
-    """Keeps the start of a pipe's text, or with `keep_end` its end."""
+    """Keeps the start of a pipe's text, or with `keep_end` its end.
 
-    def __init__(self, limit_chars: int, *, keep_end: bool) -> None:
+    Secrets are masked first, so none reaches the spool, or is cut in two by a limit.
+    """
+
+    def __init__(
+        self, limit_chars: int, *, keep_end: bool, spool: Writer | None = None, stream: int = STDOUT
+    ) -> None:
+        self._spool, self._stream = spool, stream
+        self._mask: PipeMask | None = None
         self._truncated = False
         self._limit_chars = limit_chars
         self._keep_end = keep_end
@@ -22,11 +36,23 @@ class Capture:
         self._chars = 0
         self._room_bytes = MAX_OUTPUT_BYTES
 
+    def hide(self, secrets: tuple[str, ...]) -> None:
+        if secrets:
+            from ..masking import PipeMask  # It needs `re`, which is slow to load.
+
+            self._mask = self._mask or PipeMask()
+            self._mask.hide(secrets)
+
     def add(self, data: bytes) -> None:
         """No data means that the pipe has ended."""
+        shown = self._mask.apply(data) if self._mask else data
+        if shown and self._spool:
+            self._spool.add(self._stream, shown)
+        self._keep(shown, has_ended=not data)
+
+    def _keep(self, data: bytes, *, has_ended: bool) -> None:
         if self._truncated and not self._keep_end:
             return
-        has_ended = not data
         if not self._keep_end:
             self._truncated = len(data) > self._room_bytes
             data = data[: self._room_bytes]
@@ -46,10 +72,27 @@ class Capture:
             flaw = cut_at(self._limit_chars, keep_end=self._keep_end)
         elif text != printed:
             flaw = "is not UTF-8; have the command write it to a file, or encode it"
+        elif self._mask and self._mask.has_masked:
+            flaw = WAS_MASKED
         return text, flaw, self._truncated
 
     def _text(self) -> str:
         return clip("".join(self._pieces), self._limit_chars, keep_end=self._keep_end)
+
+
+def captures(
+    kept_chars: tuple[int, int],
+    secrets: tuple[str, ...],
+    spool: Writer | None,
+    *,
+    is_job: bool = False,
+) -> tuple[Capture, Capture]:
+    # An error is explained at the end of stderr, and a job's news is at the end of both.
+    stdout = Capture(kept_chars[0], keep_end=is_job, spool=spool, stream=STDOUT)
+    stderr = Capture(kept_chars[1], keep_end=True, spool=spool, stream=STDERR)
+    stdout.hide(secrets)
+    stderr.hide(secrets)
+    return stdout, stderr
 
 
 def clip(text: str, limit_chars: int, *, keep_end: bool) -> str:

@@ -57,8 +57,10 @@ class Job:
     def takes_input(self) -> bool:
         return self._running and self._process.takes_input
 
-    def send(self, data: bytes) -> None:
+    def send(self, data: bytes, secrets: tuple[str, ...]) -> None:
         with self._lock:
+            self._process.stdout.hide(secrets)
+            self._process.stderr.hide(secrets)
             if self.takes_input:
                 self._process.feed(data, last=False)
             else:

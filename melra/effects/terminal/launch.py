@@ -15,9 +15,10 @@ from melra.effects.sandbox.child import confine
 from melra.effects.sandbox.finding import Sandbox, find
 from melra.effects.sandbox.reach import bounds_of
 from melra.effects.spawning import spawn
-from melra.effects.terminal.capture import Capture
+from melra.effects.terminal.capture import captures
 from melra.effects.terminal.model import TerminalOperation
 from melra.effects.terminal.process import Process, Start
+from melra.effects.terminal.spool import Writer
 from melra.effects.terminal.traits import traits_of
 from melra.workspace import Workspace
 
@@ -87,7 +88,9 @@ def prepare(operation: TerminalOperation, workspace: Workspace, attempt: Attempt
     bounds = None
     if sandbox := sandbox_for(workspace):
         online = attempt.is_change and "network" in traits_in(workspace, operation)
-        bounds = bounds_of(workspace, argv, writes=attempt.is_change, network=online)
+        # A path that is named goes into the sandbox's own arguments.
+        named = [argv[0], *(arg for arg in argv[1:] if not _holds_a_secret(arg, attempt))]
+        bounds = bounds_of(workspace, named, writes=attempt.is_change, network=online)
         env |= {name: f"{sandbox.temporary}/{name}" for name in _CACHES}
         env |= {"TMPDIR": sandbox.temporary, **_IN_A_SANDBOX}
     env |= {"PATH": os.pathsep.join(search_path())}
@@ -95,19 +98,23 @@ def prepare(operation: TerminalOperation, workspace: Workspace, attempt: Attempt
     return Launch(argv, cwd, env, sandbox, bounds)
 
 
-def start_unsupervised(launch: Launch, operation: TerminalOperation, attempt: Attempt) -> Process:
+def start_unsupervised(
+    launch: Launch, operation: TerminalOperation, attempt: Attempt, spool: Writer | None = None
+) -> Process:
     """For a read, which can be repeated, and for a job, which ends with its engine."""
     argv, cwd, env, sandbox, bounds = launch
     start: Start = partial(confine, sandbox.wrapper, bounds) if sandbox and bounds else spawn
     is_job = operation.action == "start"
-    # An error is explained at the end of stderr, and a job's news is at the end of both.
-    stdout = Capture(operation.kept_chars[0], keep_end=is_job)
-    stderr = Capture(operation.kept_chars[1], keep_end=True)
+    stdout, stderr = captures(operation.kept_chars, attempt.secrets, spool, is_job=is_job)
     attempt.begin()
     process = Process(argv, cwd, env, stdout, stderr, attempt.inheritable, start)
     attempt.note_process(process.pid)
     process.feed(operation.stdin(), last=not (is_job and operation.interactive))
     return process
+
+
+def _holds_a_secret(text: str, attempt: Attempt) -> bool:
+    return any(secret in text for secret in attempt.secrets if secret)
 
 
 def _never_started(code: str, message: str) -> NoResult:

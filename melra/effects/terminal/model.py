@@ -62,4 +62,5 @@ class TerminalOperation:
     def stdin(self) -> bytes:
         if self.input is None:
             return b""
-        return (self.input + ("\n" if self.append_newline else "")).encode()
+        # A secret from the environment may hold bytes that are not UTF-8.
+        return (self.input + ("\n" if self.append_newline else "")).encode(errors="surrogateescape")

@@ -15,8 +15,8 @@ from melra.effects.sandbox.bounds import Bounds
 from melra.effects.sandbox.child import Confined
 from melra.effects.sandbox.refusals import refusal_in
 from melra.effects.spawning import spawn
-from melra.effects.terminal.capture import Capture, Kept
-from melra.evidence.inexact import INEXACT
+from melra.effects.terminal.capture import WAS_MASKED, Capture, Kept
+from melra.evidence.inexact import INEXACT, MASKED
 from melra.evidence.lookup import Result
 
 POLL_SECONDS = 0.02
@@ -54,7 +54,8 @@ class Ending(NamedTuple):
     @property
     def output(self) -> Result:
         kept = {"stdout": self.stdout, "stderr": self.stderr}
-        inexact = {name: flaw for name, (_, flaw, _) in kept.items() if flaw}
+        flaws = {name: flaw for name, (_, flaw, _) in kept.items() if flaw}
+        inexact = {name: MASKED if flaw == WAS_MASKED else flaw for name, flaw in flaws.items()}
         return {
             **{name: text for name, (text, _, _) in kept.items()},
             "truncated": any(was_cut for _, _, was_cut in kept.values()),
@@ -143,6 +144,8 @@ class Process:
             # One read always follows the deadline, or a stall here would lose output.
             overdue = time.monotonic() >= deadline
             self.pump()
+        self.stdout.add(b"")
+        self.stderr.add(b"")
         self._selector.close()
         for pipe in (self._stdin, self._child.stdout, self._child.stderr):
             cast(IO[bytes], pipe).close()

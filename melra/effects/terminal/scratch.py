@@ -62,8 +62,9 @@ class Scratch:
             if not left or (folder == Path(TEMPORARY) and not is_named):
                 with suppress(RecursionError):
                     shutil.rmtree(real, ignore_errors=True)
-        with suppress(OSError):
-            self._kept_in.rmdir()
+        if not any((self._kept_in / folder.name).exists() for folder in VANISHING):
+            with suppress(OSError):  # It may hold a spool.
+                self._kept_in.rmdir()
             return {}
         refusal = (
             f"{_MISPLACED}, and that is kept in {self._kept_in}; have it write in the workspace, "

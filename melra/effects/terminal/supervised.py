@@ -25,6 +25,7 @@ from melra.effects.terminal import outcome, supervisor
 from melra.effects.terminal.launch import Launch
 from melra.effects.terminal.model import TerminalOperation
 from melra.effects.terminal.process import POLL_SECONDS, Ending
+from melra.effects.terminal.spool import Writer
 
 # Importing it here also leaves it compiled.
 _SUPERVISOR = (
@@ -45,6 +46,7 @@ class Orders(NamedTuple):
     operation: TerminalOperation
     attempt: Attempt
     key: bytes  # for this outcome alone
+    spool: Writer | None = None  # for the supervisor to write
 
 
 def run(launch: Launch, orders: Orders, held: Sequence[int] = ()) -> Ending:
@@ -54,6 +56,9 @@ def run(launch: Launch, orders: Orders, held: Sequence[int] = ()) -> Ending:
     if (file := FileLock.acquire(path)) is None:
         raise NotStarted(f"another process has {path}")
     with closing(file):
+        # An earlier attempt may have left its outcome, or a request to stop.
+        if os.fstat(file.descriptor).st_size:
+            os.ftruncate(file.descriptor, 0)
         for _ in range(RETRIES):
             with suppress(NotSetUp):
                 return _run(launch, orders, file.descriptor, held)
@@ -83,7 +88,8 @@ def _run(launch: Launch, orders: Orders, file: int, held: Sequence[int]) -> Endi
     argv = [str(INTERPRETER), "-I", "-S", "-B", "-c", _SUPERVISOR, str(PACKAGE)]
     argv = [*launch.wrapper(), *argv, *map(str, descriptors)]
     env = {} if launch.sandbox else inherited(["LD_LIBRARY_PATH"])  # Some Pythons need it.
-    with spawn(argv, Path("/"), env, descriptors) as child:
+    spool = [orders.spool.descriptor] if orders.spool else []
+    with spawn(argv, Path("/"), env, [*descriptors, *spool]) as child:
         stdin, stdout, stderr = cast(list[IO[bytes]], [child.stdin, child.stdout, child.stderr])
         try:
             # If we die before it has all its orders, the supervisor takes this back.
@@ -176,5 +182,7 @@ def _encoded(launch: Launch, orders: Orders) -> bytes:
             "kept": operation.kept_chars,
             "limits": [timeout, (orders.attempt.seconds_left, outcome.BUDGET)],
             "key": orders.key,
+            "spool": orders.spool and (orders.spool.descriptor, orders.spool.key),
+            "secrets": tuple(orders.attempt.secrets),
         }
     )

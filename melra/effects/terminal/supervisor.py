@@ -15,7 +15,8 @@ import time
 
 from ..sandbox.init import signals, start
 from . import outcome
-from .capture import Capture, Kept
+from .capture import Kept, captures
+from .spool import Writer
 
 _LOOK_MS = 20
 _TERMINATION_GRACE_SECONDS = 1.0
@@ -34,7 +35,9 @@ def main(outcome_file: int, trace: int, *held: int) -> None:
     # Outside a sandbox the trace's lock is how a process that leaves our session is tracked.
     for descriptor in (outcome_file,) if writable is None else (outcome_file, trace, *held):
         os.set_inheritable(descriptor, False)
-    command = _Command(orders["input"], orders["kept"])
+    if spool := orders["spool"] and Writer(*orders["spool"]):
+        os.set_inheritable(spool.descriptor, False)
+    command = _Command(orders["input"], orders["kept"], orders["secrets"], spool)
     error = command.start(orders["argv"], orders["cwd"], orders["env"], writable)
     stopped = None if error else command.see_out(orders["limits"], outcome_file)
     try:
@@ -47,17 +50,21 @@ def main(outcome_file: int, trace: int, *held: int) -> None:
 
 
 class _Command:
-    def __init__(self, stdin: bytes, kept_chars: tuple[int, int]) -> None:
+    def __init__(
+        self,
+        stdin: bytes,
+        kept_chars: tuple[int, int],
+        secrets: tuple[str, ...],
+        spool: Writer | None,
+    ) -> None:
+        self._spool = spool
         self.code = self._pid = 0
         self._is_running = False
         self._unsent = memoryview(stdin)
         (theirs, self._stdin), out, err, (self._woken, waking) = (os.pipe() for _ in range(4))
         self._streams = (theirs, out[1], err[1])
-        # An error is explained at the end of stderr.
-        self._captures = {
-            out[0]: Capture(kept_chars[0], keep_end=False),
-            err[0]: Capture(kept_chars[1], keep_end=True),
-        }
+        stdout, stderr = captures(kept_chars, secrets, spool)
+        self._captures = {out[0]: stdout, err[0]: stderr}
         self._pipes = select.poll()
         for pipe in (self._stdin, *self._captures, self._woken, waking):
             os.set_blocking(pipe, False)
@@ -96,6 +103,8 @@ class _Command:
         for pipe, capture in self._captures.items():
             capture.add(_available(pipe) or b"")
             capture.add(b"")
+        if self._spool:
+            self._spool.flush()
         return [capture.kept() for capture in self._captures.values()]
 
     def _stop(self, why: str) -> str:
@@ -115,6 +124,8 @@ class _Command:
                 self._pipes.unregister(pipe)
             elif data and pipe in self._captures:
                 self._captures[pipe].add(data)
+        if self._spool:
+            self._spool.flush_if_due()
         # The first process of a sandbox also inherits its orphans.
         while self._is_running and (ended := os.waitpid(-1, os.WNOHANG))[0]:
             if ended[0] == self._pid:
