@@ -82,9 +82,22 @@ def exits_of_run(state: State, children: Sequence[State] = ()) -> list[Exit]:
         case _ if can_be_retried(state):
             retry = f"{_mode_prefix(state)}melra workflow retry {name}{app_flag(state)}"
             exits.append(Exit(retry, "go on, without repeating what took effect"))
-            for task in partial_changes(state)[:MAX_WAITS_SHOWN]:
-                why = "go on, and run this change a second time"
-                exits.append(_for(task, f"{retry} --repeat {task.id}", why))
+            exits += _repeats(state, retry)[:MAX_WAITS_SHOWN]
+    return exits
+
+
+def _repeats(state: State, retry: str) -> list[Exit]:
+    by_node: dict[str, list[Task]] = {}
+    for task in partial_changes(state):
+        by_node.setdefault(task.place.node if task.place else task.id, []).append(task)
+    exits = []
+    for name, (task, *others) in by_node.items():
+        if others:
+            why = f"go on, and run its {len(others) + 1:,} changes that fell short a second time"
+            exits.append(Exit(f"{retry} --repeat {quote(name)}", why, name))
+        else:
+            why = "go on, and run this change a second time"
+            exits.append(_for(task, f"{retry} --repeat {task.id}", why))
     return exits
 
 

@@ -26,7 +26,7 @@ from melra.core.inheritance import Inheritance, call_at
 from melra.core.limits import Launch, Permit, Ticket
 from melra.core.machines.node import PROCEEDING, NodeStatus
 from melra.core.machines.run import ENDED, RunStatus
-from melra.core.machines.task import OPEN, TOOK_EFFECT, TaskStatus
+from melra.core.machines.task import OPEN, TOOK_EFFECT, UNSUCCESSFUL, TaskStatus
 from melra.core.ordered import OrderedSet
 from melra.core.plan import Compensation, Condition, Gate, Loop, NodePlan, Operation, Terms
 from melra.core.ties import Child, Standing
@@ -125,8 +125,10 @@ class Task(Struct, array_like=True, gc=False):
     @property
     def may_have_acted(self) -> bool:
         """For a change. That a repeatable request has failed does not show that it did nothing."""
-        was_tried = self.attempts > 0 and self.is_repeatable and not self.is_step
-        return was_tried or self.status in TOOK_EFFECT
+        has_failed = self.attempts > 0 and self.status in UNSUCCESSFUL
+        return (
+            has_failed and self.is_repeatable and not self.is_step
+        ) or self.status in TOOK_EFFECT
 
     @property
     def is_step(self) -> bool:

@@ -80,14 +80,12 @@ def _with_items(plan: ForEach, items: list[Item]) -> ForEach:
 
 def _merged(node: Node, plan: ForEach, reading: list[Item]) -> ForEach:
     """Each item keeps its lane. One that has not landed becomes what the table now has for it."""
-    fresh = dict(zip(_identities(reading), reading, strict=True))
-    items, dropped, lost = list(_items_in(plan)), [], []
-    were_dropped = set(plan.dropped)
+    fresh, before = dict(zip(_identities(reading), reading, strict=True)), list(_items_in(plan))
+    items, were_dropped = before[: len(node.lanes)], set(plan.dropped)
     # Of equal rows with no key, those that are still there stand for those that have landed.
-    lanes = sorted(
-        range(len(items)), key=lambda at: (not _has_landed(node, at), at in were_dropped)
-    )
-    for index, identity in zip(lanes, _identities([items[each] for each in lanes]), strict=True):
+    lanes = sorted(node.lanes, key=lambda at: (not _has_landed(node, at), at in were_dropped))
+    dropped, lost = [], []
+    for index, identity in zip(lanes, _identities([items[at] for at in lanes]), strict=True):
         has_ended = node.lanes[index].status is TaskStatus.VERIFIED_SUCCESS
         has_landed, now = _has_landed(node, index), fresh.get(identity)
         if has_landed and now is None:
@@ -98,8 +96,10 @@ def _merged(node: Node, plan: ForEach, reading: list[Item]) -> ForEach:
             dropped.append(index)
         elif fresh.pop(identity, None) and now and not has_ended:
             items[index] = now
-    if lost and fresh:
-        raise _may_be_a_repeat(plan, lost[0], next(iter(fresh.values())))
+    not_begun = {item.identity for item in before[len(items) :]}
+    new = (item for item in fresh.values() if item.identity not in not_begun)
+    if lost and (suspect := next(new, None)):
+        raise _may_be_a_repeat(plan, lost[0], suspect)
     return replace(_with_items(plan, [*items, *fresh.values()]), dropped=tuple(sorted(dropped)))
 
 

@@ -109,13 +109,14 @@ class ResourceMatches:
 
 @document
 class CommandSucceeds:
-    """Runs a command that changes nothing. Exit 0 is yes."""
+    """Runs a command that changes nothing."""
 
     type: Literal["command_succeeds"]
     command: str = about("As for `terminal`.", min_length=1, max_length=MAX_PATH_CHARS)
     args: tuple[str, ...] = ()
     cwd: str | None = about("In the workspace.", default=None, max_length=MAX_PATH_CHARS)
     env: dict[str, str] | None = None
+    exit_code: int = about("The one that means yes.", default=0, ge=0, le=255)
     timeout_ms: int = about("How long it may take.", default=60_000, ge=1, le=MAX_DURATION_MS)
 
 

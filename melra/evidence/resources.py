@@ -56,6 +56,8 @@ def verify(predicate: ResourceMatches, result: Result | None, probe: Probe) -> E
         return found(False, f"{source} answered {status}, but not with JSON", inconclusive=True)
     if value is MISSING:
         return found(False, f"{source} answered {status}, with no {predicate.path}")
+    if predicate.path == "success":
+        return found(same, f"{source} answered {status}")
     return found(
         same,
         f"at {source}, {predicate.path} {'has' if same else 'does not have'} the expected value",

@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from melra.policy.model import Policy
+from melra.spec import bodies
 from melra.spec.deferring import NODE_FIELDS
 from melra.spec.definition import Definition
 from melra.spec.request import Request
 from melra.spec.shapes import children
+from melra.spec.steps import schema as steps
 from melra.spec.validation import adapter_for
 
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"
@@ -32,17 +34,38 @@ def generate() -> dict[str, str]:
         if shape is not Policy:
             _allow_a_lone_limit(schema)
             _allow_unquoted_text(schema["$defs"])
+        if shape is Definition:
+            _add_what_only_a_body_has(schema["$defs"])
+            _add_the_short_form(schema)
         schemas[f"{name}.schema.json"] = (
             json.dumps({"$schema": _DIALECT, **schema}, indent=2) + "\n"
         )
     return schemas
 
 
+def _add_the_short_form(schema: dict[str, Any]) -> None:
+    schema["$defs"] |= steps.definitions(schema["$defs"])
+    schema["properties"]["steps"] = steps.STEPS | {"description": "In order, in place of `nodes`."}
+    schema["required"].remove("nodes")
+    schema["oneOf"] = [{"required": ["steps"]}, {"required": ["nodes"]}]
+
+
+def _add_what_only_a_body_has(definitions: dict[str, Any]) -> None:
+    request, batch = definitions["Request"], definitions["ForEachNode"]["properties"]
+    own = {key: batch[key] for key in bodies.OWN_KEYS}
+    definitions["RequestOfAnItem"] = request | {"properties": request["properties"] | own}
+    batch["body"]["items"] = {"$ref": "#/$defs/RequestOfAnItem"}
+
+
 def _allow_expressions(definitions: dict[str, Any]) -> None:
     """Or an editor would flag `timeoutMs: ${{ inputs.wait }}` for not being a number."""
     for name, definition in definitions.items():
         for key, field in definition["properties"].items():
-            is_fixed = name in ("Input", "RunBudget", "Limit") or key in ("kind", "action", "type")
+            is_fixed = name in ("Input", "RunBudget", "Limit", "Needs") or key in (
+                "kind",
+                "action",
+                "type",
+            )
             is_settable = not name.endswith("Node") or key in NODE_FIELDS
             text = field.get("anyOf", [field])[0]
             is_free_text = text.get("type") == "string" and not _RESTRICTIONS & set(text)

@@ -24,6 +24,7 @@ from melra.api.views.ties import (
     ties_of_node,
     ties_view,
 )
+from melra.core import batches
 from melra.core.budget import task_wake_time
 from melra.core.due import next_wake
 from melra.core.events import RunCreated, TaskEvent
@@ -52,6 +53,7 @@ from melra.log.journal import Journal
 from melra.log.paging import paged
 from melra.log.stream import Stream
 from melra.shown import Json, present, timestamp
+from melra.spec.stored import decode_expressions
 from melra.values.codec import masked
 
 
@@ -164,8 +166,7 @@ def _node_view(
     if isinstance(plan, Loop):
         view["iterations"] = node.iteration - (not node.lanes_done)
     if isinstance(plan, ForEach) and not node.unprepared:
-        view["items"] = len(plan.items)
-        view["iterations"] = node.tally.get(TaskStatus.VERIFIED_SUCCESS, 0)
+        view |= _items_view(state, node, plan, exact=secrets is None)
     if state.to_judge and (
         judgements := [j for t in state.current_tasks(node) for j in judgement_views(t)]
     ):
@@ -179,6 +180,21 @@ def _node_view(
         if isinstance(plan, Question) and plan.choices:
             view["choices"] = [clean(mask(choice)) for choice in plan.choices]
     return view | _revealed(state, node) if reveal else view
+
+
+def _items_view(state: State, node: Node, plan: ForEach, *, exact: bool) -> Json:
+    gone = sum(node.lanes[each].status is TaskStatus.VERIFIED_SUCCESS for each in plan.dropped)
+    done = node.tally.get(TaskStatus.VERIFIED_SUCCESS, 0) - gone
+    failed = [
+        {
+            "error": str(cause.revealed() if exact else cause),
+            "items": [batches.name_of(plan, index, exact=exact) for index in items],
+        }
+        for cause, items in batches.failures(state, node)
+    ]
+    counts = {"items": len(plan.items) - len(plan.dropped), "iterations": done}
+    key = failed and decode_expressions(node.terms.expressions or b"").key
+    return counts | present(failures=failed or None, key=key or None)
 
 
 def _told(fault: Fault | None, secrets: Secrets | None) -> str | None:

@@ -20,6 +20,7 @@ from melra.core.state import Node, State, Task
 from melra.shown import timestamp
 from melra.spec.stored import decode_expressions
 
+_MAX_CAUSES, _MAX_NAMES = 10, 20
 _MAX_ROWS = 50
 _QUIET = (NodeStatus.VERIFIED_COMPLETE, NodeStatus.PENDING, NodeStatus.SKIPPED)
 _IN_TROUBLE = (NodeStatus.FAILED, NodeStatus.RECOVERY_REQUIRED)
@@ -104,16 +105,33 @@ def _show_troubles(screen: Screen, state: State, view: dict[str, Any], *, exact:
         screen.say()
         error, note = view["nodes"][node.id].get("error", ""), " (the run went on)" * node.tolerated
         error = error or waiting(view["nodes"][node.id].get("waitsFor"))
+        failures, key = (view["nodes"][node.id].get(each, []) for each in ("failures", "key"))
+        is_summary = error.startswith("items_failed")
+        error = error.split(": ")[1] if is_summary else error
         screen.prose((f"{node.id}  ", "bold"), (error, "red"), (note, "dim"))
-        tasks = state.current_tasks(node)
+        _show_failures(screen, failures if is_summary or len(failures) > 1 else [], key)
+        tasks = [task for task in state.current_tasks(node) if task.error]
         parked = [task for task in tasks if task.status is TaskStatus.RECOVERY_REQUIRED]
         for task in parked[:MAX_WAITS_SHOWN]:
             show_what_it_does(screen, state, task, exact=exact)
-        for task in tasks:
+        # Of a batch's, one for each cause.
+        causes = {str(task.error).partition("; ")[0]: task for task in reversed(tasks)}
+        for task in (list(causes.values())[::-1] if is_summary else tasks)[:MAX_WAITS_SHOWN]:
             show_complaint(screen, task, exact=exact)
     if "error" in view and not any(node.status is NodeStatus.FAILED for node in troubled):
         screen.say()
         screen.prose((view["error"], "red"))
+
+
+def _show_failures(screen: Screen, failures: list[dict[str, Any]], key: str) -> None:
+    for each in failures[:_MAX_CAUSES]:
+        names, more = each["items"][:_MAX_NAMES], len(each["items"]) - _MAX_NAMES
+        listed = (
+            f"{key} " * bool(key) + ", ".join(names) + (f", and {more:,} more" if more > 0 else "")
+        )
+        screen.prose((f"  {len(each['items']):,}  ", "bold"), each["error"], (f"  {listed}", "dim"))
+    if len(failures) > _MAX_CAUSES or any(len(each["items"]) > _MAX_NAMES for each in failures):
+        screen.prose(("  --json names them all.", "dim"))
 
 
 def _show_what_stands(screen: Screen, state: State) -> None:
@@ -140,7 +158,12 @@ def _show_what_stands(screen: Screen, state: State) -> None:
 
 
 def _has_changed_something(task: Task) -> bool:
-    return not task.is_read and task.status in (TaskStatus.VERIFIED_SUCCESS, TaskStatus.PARTIAL)
+    """A repeatable command with no undo is a build or a test, which nobody means to take back."""
+    is_a_build = task.is_repeatable and task.assessment.classification.capability == "terminal.run"
+    return not (task.is_read or is_a_build) and task.status in (
+        TaskStatus.VERIFIED_SUCCESS,
+        TaskStatus.PARTIAL,
+    )
 
 
 def _show_outputs(screen: Screen, view: dict[str, Any], *, is_program: bool) -> None:

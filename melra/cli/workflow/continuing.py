@@ -74,7 +74,7 @@ def advance(session: Session, driving: Driving, run: str) -> int:
     metavar="TASK",
     multiple=True,
     shell_complete=task_ids(TaskStatus.PARTIAL),
-    help="Run this partial change again. Repeatable.",
+    help="Run this partial change again, or all those of this node. Repeatable.",
 )
 @drives(whole_run=True)
 @run_or_filters(RunStatus.FAILED, RunStatus.PARTIALLY_COMPLETE)
@@ -97,7 +97,8 @@ def retry(session: Session, driving: Driving, run: str | Many, repeat: tuple[str
         return act_on_many(session, driving, "retry", run)
 
     runtime, stream = session.runtime, session.open_run(run)
-    first = partial(runs.retry, runtime, stream, repeat=[session.task_id(each) for each in repeat])
+    named = [each if each in stream.state.nodes else session.task_id(each) for each in repeat]
+    first = partial(runs.retry, runtime, stream, repeat=named)
     driving.run(stream, first, partial(runs.proceed, runtime, stream))
     return finish(session, driving, stream)
 

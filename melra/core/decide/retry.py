@@ -10,6 +10,8 @@ from melra.core.plan import ForEach
 from melra.core.state import Node, State, Task
 from melra.errors import Refused
 
+_MAX_NAMES_SHOWN = 20
+
 
 def retry(state: State, command: cmd.Retry, now: int) -> list[ev.Event]:
     _refuse_unless_retryable(state, command.repeat)
@@ -17,7 +19,7 @@ def retry(state: State, command: cmd.Retry, now: int) -> list[ev.Event]:
     events: list[ev.Event] = [ev.RunRetried(command.by, command.stale)]
     if run.status is RunStatus.PARTIALLY_COMPLETE:
         events.append(ev.RunStatusChanged(RunStatus.RUNNING))
-    to_verify = {task.id for task in partial_changes(state)} - command.repeat
+    to_verify = {t.id for t in partial_changes(state) if command.repeat.isdisjoint(_names_of(t))}
     culprits = set(run.failure.culprits if run.failure else ())
     behind_items = _behind_failed_items(state)
     for node in state.nodes.values():
@@ -38,6 +40,10 @@ def retry(state: State, command: cmd.Retry, now: int) -> list[ev.Event]:
         if status is not node.status:
             events.append(ev.NodeChanged(node.id, status))
     return events
+
+
+def _names_of(task: Task) -> tuple[str, ...]:
+    return (task.id, task.place.node) if task.place else (task.id,)
 
 
 def _may_have_landed(task: Task) -> bool:
@@ -69,12 +75,13 @@ def _refuse_unless_retryable(state: State, repeat: frozenset[str]) -> None:
     if obstacle := obstacle_to_retry(state):
         message = f"run {state.id} {obstacle}, so it cannot go on; start a new run"
         raise Refused("workflow_not_retryable", message)
-    repeatable = {task.id for task in partial_changes(state)}
-    if strays := sorted(repeat - repeatable):
+    partial = partial_changes(state)
+    repeatable = sorted(task.id for task in partial[:_MAX_NAMES_SHOWN])
+    if strays := sorted(repeat.difference(*map(_names_of, partial))):
         raise Refused(
             "task_not_repeatable",
             f"--repeat takes a partial change of this run, and {strays[0]} is not one. "
-            f"Those are: {', '.join(sorted(repeatable)) or 'none'}",
+            f"Those are: {', '.join(repeatable) or 'none'}",
         )
 
 

@@ -39,11 +39,11 @@ def ask(check: CommandSucceeds, workspace: Workspace, attempt: Attempt) -> Evide
     if ending.fault or ending.signal_name:
         why = ending.fault.message if ending.fault else f"it was ended by {ending.signal_name}"
         return no_answer(check, why)
-    # A "no" that the sandbox has caused says nothing about the change.
+    # An answer that the sandbox has caused says nothing about the change.
     if ending.exit_code and (refusal := ending.explained(bounds).get("sandboxRefusal")):
         return no_answer(check, refusal)
     summary = f"the check {check.command} exited with {ending.exit_code}"
-    return Evidence(check.type, ending.exit_code == 0, scrub(summary), Strength.STATE)
+    return Evidence(check.type, ending.exit_code == check.exit_code, scrub(summary), Strength.STATE)
 
 
 def no_answer(check: CommandSucceeds, why: str) -> Evidence:

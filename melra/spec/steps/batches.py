@@ -28,7 +28,8 @@ def add_items(node: Part, step: Step) -> None:
         raise BadStep(key.path, "must be the bare name of a column or a field, as in `key: id`")
     node.put("key", key)
     node.data |= {"finish": True, "maxItems": MAX_ITEMS, "concurrency": 1}
-    node.put("concurrency", step.get("concurrency"))
+    for name in ("concurrency", "finish"):
+        node.put(name, step.get(name))
 
 
 def add_rate(request: Part, rate: Field, title: str, step_id: str) -> None:

@@ -6,7 +6,7 @@ WAITS = ("ask", "sleep", "receive")
 GROUPS = ("steps", "parallel")
 KINDS = (*TASKS, *WAITS, *GROUPS)
 
-OF_A_BATCH = ("for", "key", "concurrency", "rate")
+OF_A_BATCH = ("for", "key", "concurrency", "rate", "finish")
 # A group gives these to each of its steps that has none of its own.
 HANDED_DOWN = ("timeout", "approval", "limit", "repeatable", "retries")
 _OF_ANY = ("id", "name", "when", "onFailure", "undo")
@@ -31,7 +31,7 @@ IN_AN_UNDO = {
 IN_AN_ITEM = {
     kind: [key for key in BY_KIND[kind] if key not in ("onFailure", *OF_A_BATCH)] for kind in KINDS
 }
-OF_A_CHECK = {"run": ("env", "cwd", "timeout"), "get": ("headers", "timeout")}
+OF_A_CHECK = {"run": ("env", "cwd", "timeout", "exit"), "get": ("headers", "timeout", "status")}
 
 # What people bring from the long form, and from other tools.
 HINTS = {

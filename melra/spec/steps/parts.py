@@ -166,7 +166,7 @@ def _kind_of(raw: Field, allowed: Mapping[str, Collection[str]]) -> str:
     for key in (each for each in raw.value if each not in others):
         if hint := _remedy(key, allowed):
             raise BadStep(join(raw.path, key), f"is not a kind of step. {hint}")
-    raise BadStep(raw.path, f"does nothing; give it one of: {', '.join(allowed)}")
+    raise BadStep(raw.path, f"must have one of: {', '.join(allowed)}")
 
 
 def _misplaced(key: str, kind: str, allowed: Collection[str]) -> str:

@@ -149,9 +149,14 @@ def _check(given: Field, of: Step, problems: list[Problem]) -> Part:
     if step.kind == "run":
         check = Part(given.path, {"type": "command_succeeds"})
         _add_command(check, in_the_setting_of(of, step))
+        check.put("exitCode", step.get("exit"))
     else:
         check = Part(given.path, {"type": "http_resource_matches", **_2XX})
         check.put("url", step.main)
+        if status := step.get("status"):
+            if type(status.value) is not int:
+                raise BadStep(status.path, "must be a number, such as 404")
+            check.data |= {"path": "status", "value": status.value}
         check.put("headers", in_the_setting_of(of, step).get("headers"))
     _add_timeout(check, "timeoutMs", step)
     return check

@@ -65,7 +65,10 @@ def undo_of(step: Step, name: str, problems: list[Problem]) -> Undo:
         undo = Step.read(given, problems, keys.IN_AN_UNDO)
     else:
         undo = Step(given.path, "run", {"run": given})
-    return Undo(name, request_of(in_the_setting_of(step, undo), problems), undo)
+    request = request_of(in_the_setting_of(step, undo), problems)
+    if not undo.get("name") and undo.kind != "request":
+        request.data["goal"] += " (to undo)"
+    return Undo(name, request, undo)
 
 
 def _on_its_file(write: Step, action: str, **fields: str) -> Part:
