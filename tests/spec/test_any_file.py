@@ -36,7 +36,7 @@ def check(data, name):
         return
     assert message.encode().startswith(name.encode())
     lines = data.count(b"\n") + data.count(b"\r") + 2
-    assert all(1 <= (problem.line or 0) <= lines or "tag" in message for problem in problems)
+    assert all(1 <= (problem.line or 0) <= lines for problem in problems)
 
 
 @settings(max_examples=600)

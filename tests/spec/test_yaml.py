@@ -37,6 +37,82 @@ def test_scalars_follow_the_core_schema():
     assert read("a: -.inf\nb:") == {"a": -math.inf, "b": None}
 
 
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("- &my:name hello\n- *my:name", ["hello", "hello"]),
+        ("{?A: b}", {"?A": "b"}),
+        ("a: |\n  \tQ1\tQ2\n  north\t1\n", {"a": "\tQ1\tQ2\nnorth\t1\n"}),
+        ("a: g\n\t\nb:\t1", {"a": "g", "b": 1}),
+        ("[push, :old]", ["push", ":old"]),
+        ('{\n\t"a": [\n\t\t1\n\t]\n}', {"a": [1]}),
+        (r'"\ud83c\udf89"', "🎉"),
+        ("[&a [&a 1], *a, !<tag:yaml.org,2002:str> 2]", [[1], 1, "2"]),
+        ("~: a\n? \n: b", {"~": "a", "": "b"}),
+        ("!!map {a: !!seq [], b: !!null ~, c: !!bool true}", {"a": [], "b": None, "c": True}),
+    ],
+)
+def test_the_syntax_is_that_of_yaml_1_2(text, value):
+    assert read(text) == value
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("é: [-, -f, '[-]', a -, {b: -}, -]", {"é": ["-", "-f", "[-]", "a -", {"b": "-"}, "-"]}),
+        ('a: "x"#why\nb: [y]#why\nc: |#why\n  z#\n', {"a": "x", "b": ["y"], "c": "z#\n"}),
+        ("a:\n  b: 'one\n  two\n\nthree\n\tfour'", {"a": {"b": "one two\nthree four"}}),
+        ("a: {\n  b: [\n  1,\n  ]\n}", {"a": {"b": [1]}}),
+    ],
+)
+def test_habits_that_yaml_1_2_forbids_are_read_as_meant(text, value):
+    assert read(text) == value
+
+
+@pytest.mark.parametrize("header", ["|", "|+", "|-", ">"])
+def test_a_text_gains_no_line_break_that_the_file_lacks(header):
+    assert read(f"a: |\n  x\nb: {header}\n  y \t") == {"a": "x\n", "b": "y \t"}
+    assert read("a: |\n  # x\n# x") == {"a": "# x\n"}
+
+
+def test_much_may_be_commented_out_below_a_key():
+    comments = "  # é🎉\n\n" * 200
+    text = f"a: # why\n{comments}  - 1\nb: |+\n{comments}c:\n{comments}  d: [-]\n"
+    assert read(text) == {"a": [1], "b": "# é🎉\n\n" * 200, "c": {"d": ["-"]}}
+    assert refusal(text + "a: 2").line == 1206
+
+
+def test_a_long_file_is_read_again_only_so_often(monkeypatch):
+    monkeypatch.setattr("melra.spec.source.yaml_events._MAX_REREAD_CHARS", 1000)
+    dashes = refusal("- a: [-]\n" * 200)
+    assert (dashes.line, dashes.path) == (2, "[1].a")
+    assert "in quotes" in dashes.message
+    quote = refusal("a: 1\nb: 'x\n" + "c: 1\n" * 100)
+    assert (quote.line, quote.path) == (3, "b")
+    assert "never closed" in quote.message
+
+
+def test_no_character_is_lost_between_the_parsers_reads():
+    assert read("a: " + "é🎉x" * 40_000) == {"a": "é🎉x" * 40_000}
+
+
+def test_expressions_need_no_quotes_outside_brackets():
+    text = """
+inputs: {version: {}, api: {}}
+run: git tag v${{ inputs.version }}
+post: ${{ inputs.api }}/users
+headers: {Authorization: "Bearer ${{ secrets.T }}"}
+rate: 5/s
+"""
+    assert read(text) == {
+        "inputs": {"version": {}, "api": {}},
+        "run": "git tag v${{ inputs.version }}",
+        "post": "${{ inputs.api }}/users",
+        "headers": {"Authorization": "Bearer ${{ secrets.T }}"},
+        "rate": "5/s",
+    }
+
+
 def test_keys_are_text_as_written():
     assert list(read("{1: a, 1.10: b, True: c, null: d, '<<': e}")) == [
         *("1", "1.10", "True", "null", "<<")
@@ -92,6 +168,8 @@ def test_json_with_a_slip_is_not_taken_for_yaml(text):
         ("when: !inputs.skip", 1, "when", "in quotes"),
         ("when: ! inputs.skip", 1, "when", "in quotes"),
         ("a: !!int x", 1, "a", "does not fit its tag !!int"),
+        ("a: !!int true", 1, "a", "does not fit its tag !!int"),
+        ("a: !!float true", 1, "a", "does not fit its tag !!float"),
         ("a: !!str []", 1, "a", "does not fit its tag !!str"),
         ("a:\n\tb: 1", 2, "a", "replace the tab"),
         ("a:\n  b: c\n\td: 1", 3, "a.b", "replace the tab"),
@@ -100,6 +178,8 @@ def test_json_with_a_slip_is_not_taken_for_yaml(text):
         ("a: 1\nb:\xa02\nc: 1", 2, "", "no-break"),
         ("é: 1\nargs: [x, ${{ y }}]", 2, "args", '"${{ x }}"'),
         ("env: {A: ${{ y }}}", 1, "env", '"${{ x }}"'),
+        ("env: {A: Bearer ${{ y }}}", 1, "env", '"${{ x }}"'),
+        ("args: [${{ y }}/z]", 1, "args", '"${{ x }}"'),
         ("a: ${{ {b: c} }}", 1, "", '"${{ x }}"'),
         ("a:\n  - ${{ {b: c} }}", 2, "a[0]", '"${{ x }}"'),
         ("a: {{ b }}", 1, "a", '"${{ x }}"'),
@@ -117,6 +197,9 @@ def test_json_with_a_slip_is_not_taken_for_yaml(text):
         ("a: 1\nb:2\nc: 3", 2, "", "a colon and a space"),
         ("a:\n  b: 1\n c: 2", 3, "", "line this up"),
         ("```yaml\na: 1\n```", 1, "", "Markdown fence"),
+        ("a: 1\n// why\nb: 2", 2, "", "begins with #"),
+        ("a: [1,, 2]\nb: 1\nc: 2", 1, "a", "commas"),
+        ("a: \ufeffb", 1, "a", "U+FEFF"),
         ("a: 1\nb: \x1b", 2, "", "U+001B"),
         ("# hidden\u2028a: 1", 1, "", "U+2028"),
     ],
@@ -137,9 +220,11 @@ def test_nesting_up_to_the_limit_is_accepted():
 
 
 @pytest.mark.parametrize("depth", [limits.MAX_DEPTH + 1, 200_000])
-@pytest.mark.parametrize("opening", ["[", "{a: ", "- ", "<<: {"])
-def test_deeper_nesting_is_refused(opening, depth):
-    assert "levels deep" in refusal(opening * depth + "]").message
+@pytest.mark.parametrize(
+    ("opening", "end"), [("[", "]"), ("{a: ", "}"), ("- ", ""), ("{<<: ", "}")]
+)
+def test_deeper_nesting_is_refused(opening, end, depth):
+    assert "levels deep" in refusal(opening * depth + end * depth).message
 
 
 def test_nesting_by_indentation_or_through_aliases_is_refused():
@@ -153,16 +238,23 @@ def test_nesting_by_indentation_or_through_aliases_is_refused():
     ("first", "form", "unit"),
     [
         ("lol", "[%s]", "values"),
-        ("{k: v}", "{<<: [%s]}", "values"),
+        ("{k: v}", "{<<: {k: [%s]}}", "values"),
         ("x" * 99_999, "[%s]", "characters"),
+        ("1" * 99_999, "[%s]", "characters"),
+        ("{? %s}" % ("x" * 99_999), "[%s]", "characters"),
     ],
-    ids=["lists", "merges", "text"],
+    ids=["lists", "merges", "text", "digits", "keys"],
 )
 def test_a_billion_laughs_are_refused(first, form, unit):
     levels = (f"a{n + 1}: &a{n + 1} " + form % ", ".join([f"*a{n}"] * 10) for n in range(9))
     message = refusal("\n".join([f"a0: &a0 {first}", *levels])).message
     assert message.startswith("aliases expand to over")
     assert unit in message
+
+
+def test_merges_that_only_repeat_the_same_keys_do_not_grow():
+    levels = (f"a{n + 1}: &a{n + 1} {{<<: [{f'*a{n}, ' * 10}]}}" for n in range(30))
+    assert read("\n".join(["a0: &a0 {k: v}", *levels]))["a30"] == {"k": "v"}
 
 
 def test_every_node_of_the_largest_definition_may_share_one_request():

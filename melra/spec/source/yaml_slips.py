@@ -1,81 +1,58 @@
-"""Saying what to write, where libyaml says only what it did not expect."""
+"""Saying what to write, where the parser says only what it did not expect."""
 
 import re
 
-from yaml import MarkedYAMLError
-
 from melra.spec.source.limits import TOO_DEEP
+from melra.spec.suggestions import nearest
 
+NO_BREAK_SPACE = "there is a no-break space here, U+00A0; replace it with a plain one"
 QUOTE_EXPRESSION = (
     'a ${{ }} inside [ ] or { }, or in a value with ": " in it, needs quotes around the whole'
     ' value, as in "${{ x }}"'
 )
-NO_BREAK_SPACES = "there is a no-break space here, U+00A0; replace it with a plain one"
+_TAB = "YAML is indented with spaces; replace the tab with them"
 _QUOTE = "put the whole value in quotes"
-_INDENT = "line this up with its neighbours"
-# Control characters, and those that libyaml takes for line breaks but editors and YAML 1.2 do not.
-_FORBIDDEN = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 _QUOTED = re.compile(r"""(?<![\w`])(?:"(?:[^"\\]|\\.)*+"|'[^']*+')""")
-_NO_BREAK_SPACE = re.compile(r"[ -]*+(\w++:)?\xa0")
-_MAX_LINE_CHARS = 2000
+_NAME = r"([^\s,\[\]{}]{0,100})"
 
-# By a part of libyaml's message; the first that fits.
+# By a pattern in the parser's message; the first that fits.
 _REMEDIES = {
-    "nesting": TOO_DEEP,
-    "Unicode character escape": r"write the character itself, or as \U and eight hex digits",
-    "escape character": r"in double quotes a backslash is written \\; or use single quotes",
-    "hexdecimal": r"in double quotes a backslash is written \\; or use single quotes",
-    "quoted scalar": "a quote is opened and never closed; close it",
-    "mapping values": f'if ": " is part of the text, {_QUOTE}; otherwise {_INDENT}',
-    "block sequence entries": f"start a list on a line of its own; if this is text, {_QUOTE}",
-    "expected ':'": "a key needs a colon and a space after it; more lines of a text need indenting",
-    "scanning an alias": f"* begins an alias, of letters, digits, - and _; for text, {_QUOTE}",
-    "scanning an anchor": f"& begins an anchor, of letters, digits, - and _; for text, {_QUOTE}",
-    "a tag": f"! begins a tag; for text, {_QUOTE}",
-    "block scalar": f"| and > begin a text on the lines below; otherwise {_QUOTE}",
-    "cannot start any token": f"a value cannot begin with this character; {_QUOTE}",
-    "flow": "close each [ and {, put commas between items, and quote text that has , : [ ] { or }",
-    "parsing a block": f"{_INDENT}; if text follows a closing quote or bracket, {_QUOTE}",
-    "document start": f"this lies outside the document; {_INDENT}",
+    "recursion limit": TOO_DEEP,
+    r"\btabs?\b": _TAB,
+    "character: ``": f"remove a Markdown fence and the one that ends it; for text, {_QUOTE}",
+    "BOM": "there is an invisible character here, U+FEFF; remove it",
+    r"\btag\b|anchor": f"! begins a tag, & an anchor and * an alias; for text, {_QUOTE}",
+    "surrogate|Unicode": r"write the character itself, or as \U and eight hex digits",
+    "escape|hexadecimal": r"in double quotes a backslash is written \\; or use single quotes",
+    "unclosed quote|multiline quoted": "a quote is opened and never closed; close it",
+    "simple key": "a key needs a colon and a space after it; more lines of a text need indenting",
+    "consecutive comments": "too many comments follow keys; move these above their key",
+    "flow|bracket": "close each [ and {, put commas between items, and quote text with ,:[]{}",
+    "unexpected character|cannot start": f"a value cannot begin like this; {_QUOTE}",
+    "mapping values": f'if ": " is part of the text, {_QUOTE}; otherwise mend the indentation',
+    "": f"line this up with its neighbours; if it is all one text, {_QUOTE}",
 }
 
 
-def forbidden_character(text: str) -> tuple[str, int] | None:
+def explain(error: str, text: str) -> tuple[str, int]:
     """The remedy and the line."""
-    if not (found := _FORBIDDEN.search(text)):
-        return None
-    code = f"{ord(found[0]):04X}"
-    remedy = rf"remove it, or write \u{code} in double quotes"
-    line = text.count("\n", 0, found.start()) + 1
-    return f"there is an invisible character here, U+{code}; {remedy}", line
-
-
-def explain(error: MarkedYAMLError, text: str) -> tuple[str, int]:
-    """The remedy and the line."""
-    said = f"{error.context or ''} {error.problem}".strip()
-    mark = error.problem_mark
-    unclosed = mark is None or mark.index >= len(text) or "expected ':'" in said
-    if unclosed or "document indicator" in said:
-        mark = error.context_mark or mark  # the parser gave up long after the slip
-    index, line, column = (mark.index, mark.line, mark.column) if mark else (0, 0, 0)
-    earlier, _, before = text[max(0, index - _MAX_LINE_CHARS) : index].rpartition("\n")
-    after = text[index : index + _MAX_LINE_CHARS].partition("\n")[0]
+    place = re.search(r"at char (\d+) line (\d+) column (\d+)", error)
+    index, line, column = map(int, place.groups()) if place else (0, 1, 1)
+    *lines, rest = f"{text}\n\n".split("\n", line)
+    if "plain scalar, found a tab" in error and (tab := re.search(r"(?m)^ *\t[ \t]*[^\s#]", rest)):
+        return _TAB, line + 1 + rest.count("\n", 0, tab.start())  # its place is the value above
     # A key with one after its colon is read as text, which may run on into the next line.
-    for number, each in ((line + 1, before + after), (line, earlier.rpartition("\n")[2])):
-        if _NO_BREAK_SPACE.match(each):
-            return NO_BREAK_SPACES, number
-    return f"{_remedy(said, before, after)} (column {column + 1})", line + 1
-
-
-def _remedy(said: str, before: str, after: str) -> str:
-    whole = before + after
-    if after.startswith("\t") or "a tab character" in said:
-        return "YAML is indented with spaces; replace the tab with them"
-    if whole.startswith("```"):
-        return "this is a Markdown fence; remove it, and the one at the end"
-    if whole.lstrip().startswith(("//", "/*")):
-        return "a comment in YAML begins with #"
-    if "${{" in _QUOTED.sub("", whole) and ("flow" in said or "mapping values" in said):
-        return QUOTE_EXPRESSION
-    fitting = (remedy for part, remedy in _REMEDIES.items() if part in said)
-    return next(fitting, f"this is not YAML ({said}); if it is text, {_QUOTE}")
+    for back, each in enumerate(reversed(lines[-2:])):
+        if re.match(r"[ -]*+(\w++:)?\xa0", each):
+            return NO_BREAK_SPACE, line - back
+    if "unknown anchor" in error and (alias := re.match(_NAME, lines[-1][column:])):
+        best = nearest(alias[0], dict.fromkeys(re.findall(f"&{_NAME}", text[:index])))
+        remedy = f"Did you mean *{best}?" if best else "Add it, or put the text in quotes"
+        return f"no anchor &{alias[0]} comes before this alias. {remedy}", line
+    remedy = next(remedy for said, remedy in _REMEDIES.items() if re.search(said, error))
+    near = _QUOTED.sub("", lines[-1][max(0, column - 2000) : column + 2000])
+    if "${{" in near and re.search("flow|bracket|mapping values", error):
+        remedy = QUOTE_EXPRESSION
+    elif near.lstrip().startswith(("//", "/*")):
+        remedy = "a comment in YAML begins with #"
+    return f"{remedy} (column {column})", line
