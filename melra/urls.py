@@ -1,40 +1,54 @@
 """URLs in requests: what is accepted, and how a value goes into one."""
 
 import re
+from functools import lru_cache
+from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote
+
+if TYPE_CHECKING:
+    import httpx
 
 MAX_URL_CHARS = 16_384
 _DOT_SEGMENTS = (".", "..")
 _SPACE_OR_CONTROL = re.compile(r"[\x00-\x20\x7f]")
+# One task asks about its URL a dozen times, and a batch often has one URL for all of its tasks.
+_MOST_KEPT = 256
 
 
+@lru_cache(_MOST_KEPT)
+def parsed(url: str) -> "httpx.URL":
+    import httpx
+
+    return httpx.URL(url)
+
+
+@lru_cache(_MOST_KEPT)
 def fault_in(url: str) -> str | None:
     import httpx
 
     try:
-        parsed = httpx.URL(url)
-        host = parsed.host
+        parts = parsed(url)
+        host = parts.host
     except (httpx.InvalidURL, UnicodeError) as error:
         return f"is not a URL ({error})"
-    if parsed.scheme not in ("http", "https") or not host:
+    if parts.scheme not in ("http", "https") or not host:
         return "must begin with http:// or https://, and a host"
-    has_bad_port = parsed.port is not None and not 0 < parsed.port < 65_536
+    has_bad_port = parts.port is not None and not 0 < parts.port < 65_536
     if "%" in host or _SPACE_OR_CONTROL.search(host) or has_bad_port:
         return "has a host or port that cannot be one"
-    if parsed.userinfo:
+    if parts.userinfo:
         return "may not hold a login; put that in the policy's `credentials`"
     # The server would resolve these after the policy had matched the path.
-    if _hides_dots(parsed.raw_path):
+    if _hides_dots(parts.raw_path):
         return "has an encoded `.` or `..` in its path; write the path that is meant"
     return None
 
 
+@lru_cache(_MOST_KEPT)
 def as_sent(url: str) -> str:
     """Normalised by the same parser that will send it."""
-    import httpx
-
-    parsed = httpx.URL(url)
-    return f"{parsed.scheme}://{parsed.netloc.decode()}{parsed.raw_path.decode()}"
+    parts = parsed(url)
+    return f"{parts.scheme}://{parts.netloc.decode()}{parts.raw_path.decode()}"
 
 
 def without_query(url: str) -> str:

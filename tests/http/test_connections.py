@@ -19,7 +19,7 @@ from melra.effects.http.model import HttpOperation
 from melra.effects.http.sending import send
 from melra.errors import MelraError
 from melra.policy.model import Policy
-from tests.http.provider import Provider, get, post, probe, reply
+from tests.http.provider import Call, Provider, get, post, probe, reply
 from tests.support.machine import until
 
 PUBLIC, OTHER_PUBLIC = "93.184.216.34", "93.184.216.35"
@@ -82,8 +82,9 @@ def test_a_request_given_up_while_resolving_is_never_sent_afterwards(provider, t
         answered.wait()
         return ["127.0.0.1"]
 
+    url = provider.on("POST /", reply()).replace("127.0.0.1", "api.test")
     with pytest.raises(NoResult, match="timed_out") as ended:
-        post_through(slow_resolver, provider.on("POST /", reply()), tmp_path, timeout_ms=200)
+        post_through(slow_resolver, url, tmp_path, timeout_ms=200)
     answered.set()
     until(lambda: provider.connections and not threads[0].is_alive())
     assert (ended.value.no_effect, provider.calls) == (True, [])
@@ -162,3 +163,18 @@ def test_tls_verifies_the_name_and_not_the_pinned_address(secure, monkeypatch, t
         call("other.test")
     assert ended.value.no_effect
     assert [each.headers["Host"] for each in server.calls] == [f"api.test:{server.server_port}"]
+
+
+def test_a_tls_connection_is_kept_only_under_the_same_trust(secure, monkeypatch, tmp_path):
+    monkeypatch.setattr(Call, "protocol_version", "HTTP/1.1")
+    server, certificate = secure(x509.IPAddress(ip_address("127.0.0.1")))
+    monkeypatch.setenv("SSL_CERT_FILE", certificate)
+    broker = Broker(Policy(), tmp_path)
+    look = HttpOperation(kind="http", action="request", url=server.url)
+
+    post_through(lambda *_: ["127.0.0.1"], server.url, tmp_path, content="a" * 20_000_000)
+    send(look, broker, Attempt("task"))
+    assert (server.connections, len(server.calls[0].body)) == (1, 20_000_000)
+    monkeypatch.delenv("SSL_CERT_FILE")
+    with pytest.raises(NoResult, match="CERTIFICATE_VERIFY_FAILED"):
+        send(look, broker, Attempt("task"))

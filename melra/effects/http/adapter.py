@@ -1,3 +1,4 @@
+import sys
 from collections.abc import Callable, Sequence
 from http import HTTPStatus
 
@@ -11,7 +12,7 @@ from melra.evidence.predicates import Predicate
 from melra.evidence.statuses import says_try_later, was_declined, was_refused
 from melra.policy.grants import millionths
 from melra.urls import as_sent, without_query
-from melra.workspace import Workspace
+from melra.workspace import OutsideWorkspace, Workspace
 
 
 class HttpAdapter(Adapter[HttpOperation]):
@@ -24,6 +25,11 @@ class HttpAdapter(Adapter[HttpOperation]):
         self._broker = broker
 
     def classify(self, operation: HttpOperation, workspace: Workspace) -> Classified:
+        try:
+            if operation.file is not None:
+                workspace.resolve(operation.file)
+        except OutsideWorkspace as outside:
+            return Classified(classify(operation), outside.message)
         return Classified(classify(operation))
 
     def obstacle(self, operation: HttpOperation) -> Fault | None:
@@ -34,8 +40,17 @@ class HttpAdapter(Adapter[HttpOperation]):
 
     def perform(self, operation: HttpOperation, workspace: Workspace, attempt: Attempt) -> Result:
         from melra.effects.http.sending import send
+        from melra.effects.http.uploads import opened
 
-        return send(operation, self._broker(), attempt)
+        if operation.file is None:
+            return send(operation, self._broker(), attempt)
+        with opened(operation.file, workspace) as upload:
+            return send(operation, self._broker(), attempt, upload=upload)
+
+    def close(self) -> None:
+        # Probes use it too. If it has not been imported, it is empty.
+        if pool := sys.modules.get("melra.effects.http.pool"):
+            pool.POOL.close()
 
     def objection(self, operation: HttpOperation, result: Result) -> NoResult | None:
         status = result["status"]

@@ -3,8 +3,9 @@
 import codecs
 import zlib
 from base64 import b64encode
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import NamedTuple
 
 import httpx
@@ -26,7 +27,7 @@ class Content(NamedTuple):
     flaw: str | None = None  # why it is not exact, and the remedy
 
 
-def read(chunks: Iterable[bytes], headers: httpx.Headers, limit_bytes: int) -> bytes:
+def read(chunks: Iterable[bytes], headers: Mapping[str, str], limit_bytes: int) -> bytes:
     """Decompressed, and at most one byte over the limit."""
     if _is_readable(compressions := _compressions(headers)):
         chunks = _inflate(chunks, may_be_raw=compressions == ["deflate"])
@@ -39,10 +40,10 @@ def read(chunks: Iterable[bytes], headers: httpx.Headers, limit_bytes: int) -> b
 
 
 def content_of(
-    body: bytes, headers: httpx.Headers, limit_bytes: int, mask: Mask, *, in_base64: bool
+    body: bytes, headers: Mapping[str, str], limit_bytes: int, mask: Mask, *, in_base64: bool
 ) -> Content:
     """`body` may run on past the limit, so that a credential which straddles it is recognised."""
-    charset, is_cut = _charset(headers), len(body) > limit_bytes
+    charset, is_cut = _charset(headers.get("content-type", "")), len(body) > limit_bytes
     if not in_base64:
         text, flaw = decoded(body, charset)
         end = len(decoded(body[:limit_bytes], charset).text) if is_cut else None
@@ -71,8 +72,9 @@ def decoded(data: bytes, charset: str = "utf-8") -> Content:
     return Content(text.removeprefix("\N{BYTE ORDER MARK}"), flaw)
 
 
-def _charset(headers: httpx.Headers) -> str:
-    content_type = headers.get("content-type", "").encode("ascii", "ignore").decode()
+@lru_cache(maxsize=32)
+def _charset(content_type: str) -> str:
+    content_type = content_type.encode("ascii", "ignore").decode()
     declared = httpx.Response(200, headers={"content-type": content_type}).charset_encoding
     with suppress(LookupError, ValueError):
         if (name := codecs.lookup(declared or "utf-8").name) not in _NOT_CHARSETS:
@@ -81,8 +83,8 @@ def _charset(headers: httpx.Headers) -> str:
     return "utf-8"
 
 
-def _compressions(headers: httpx.Headers) -> list[str]:
-    named = map(str.lower, headers.get_list("content-encoding", split_commas=True))
+def _compressions(headers: Mapping[str, str]) -> list[str]:
+    named = map(str.strip, headers.get("content-encoding", "").lower().split(","))
     return [each for each in named if each in _COMPRESSIONS]
 
 

@@ -1,8 +1,11 @@
 """From an operation to its result, with credentials put in on the way out and masked on return."""
 
+from functools import lru_cache
+from itertools import chain
+
 import httpcore
-import httpx
 from msgspec import json
+from msgspec.structs import replace
 
 from melra.core.values import Fault
 from melra.effects.adapter import NoResult
@@ -11,15 +14,19 @@ from melra.effects.http.bodies import content_of, decoded
 from melra.effects.http.connecting import CheckedNetwork
 from melra.effects.http.credentials import Broker, Injection
 from melra.effects.http.exchange import Exchange, Reply
+from melra.effects.http.framing import Request, by_name
 from melra.effects.http.masking import Mask
 from melra.effects.http.model import HttpOperation
+from melra.effects.http.uploads import Upload
 from melra.errors import MelraError
 from melra.evidence.inexact import MASKED
 from melra.evidence.lookup import Result
-from melra.urls import without_query
+from melra.urls import parsed, without_query
 
 # Without Accept-Encoding a server may choose any, and only gzip and deflate can be read here.
 _DEFAULT_HEADERS = {"User-Agent": "melra", "Accept": "*/*", "Accept-Encoding": "identity"}
+_WITH_A_BODY = ("POST", "PUT", "PATCH")
+_mask_of = lru_cache(maxsize=16)(Mask)
 
 
 def send(
@@ -27,57 +34,82 @@ def send(
     broker: Broker,
     attempt: Attempt,
     network: httpcore.NetworkBackend | None = None,
+    upload: Upload | None = None,
 ) -> Result:
+    """`upload` is the operation's `file`, opened."""
     try:
         injections = broker.injections(operation.capability, without_query(operation.url))
     except MelraError as error:
         raise NoResult(Fault.of(error), no_effect=True) from None
-    request, limit_bytes = _request(operation, injections), operation.limit_bytes
     # A file may have been rotated between the two readings.
-    mask = Mask([*broker.values(), *(each.value for each in injections)])
-    reply = Exchange(network or CheckedNetwork(broker.policy), attempt.begin).complete(
-        request, limit_bytes + mask.margin_bytes, operation.timeout_ms, attempt.reason_to_stop
+    mask = _mask_of((*broker.values(), *(each.value for each in injections), *attempt.secrets))
+    network = network or CheckedNetwork(broker.policy)
+    exchange = Exchange(
+        network, broker.policy, attempt.begin, operation.timeout_ms, attempt.reason_to_stop
     )
-    names = [each.credential for each in injections]
-    sent = {"url": str(request.url), "method": operation.method, "credentials": names}
-    return _result(operation, reply, mask) | sent
+    try:
+        reply = exchange.complete(
+            parsed(operation.url),
+            _request(operation, injections, upload),
+            operation.limit_bytes + mask.margin_bytes,
+            may_repeat=operation.is_read or attempt.repeats,
+        )
+    except NoResult as failure:
+        fault = replace(failure.fault, message=mask.apply(failure.fault.message))
+        raise NoResult(fault, no_effect=failure.no_effect) from None
+    return _result(operation, reply, mask, [each.credential for each in injections])
 
 
-def _request(operation: HttpOperation, injections: list[Injection]) -> httpx.Request:
-    headers = httpx.Headers(_DEFAULT_HEADERS, "utf-8")
-    content = None if operation.content is None else operation.content.encode()
+def _request(
+    operation: HttpOperation, injections: list[Injection], upload: Upload | None
+) -> Request:
+    url = parsed(operation.url)
+    ours = {"Host": url.netloc.decode(), **_DEFAULT_HEADERS}
+    content = (operation.content or "").encode()
     if operation.json is not None:
-        content, headers["Content-Type"] = json.encode(operation.json), "application/json"
+        content, ours["Content-Type"] = json.encode(operation.json), "application/json"
+    elif upload:
+        ours["Content-Type"] = "application/octet-stream"
+    if (size := upload.size if upload else len(content)) or operation.method in _WITH_A_BODY:
+        ours["Content-Length"] = str(size)
     key = {"Idempotency-Key": operation.idempotency_key} if operation.idempotency_key else {}
     credentials = {each.header: f"{each.scheme or ''} {each.value}" for each in injections}
-    for given in (operation.headers or {}, key, credentials):
-        for name, value in given.items():
-            headers[name] = value.strip()
-    return httpx.Request(operation.method, operation.url, headers=headers, content=content)
+    headers = {
+        name.lower(): (name, value.strip())
+        for given in (ours, operation.headers or {}, key, credentials)
+        for name, value in given.items()
+    }
+    return Request(operation.method, url.raw_path, list(headers.values()), upload or content)
 
 
-def _result(operation: HttpOperation, reply: Reply, mask: Mask) -> Result:
-    # Latin-1 gives each byte a character and takes it back, so httpx still chooses the encoding.
-    def masked(data: bytes) -> bytes:
-        return mask.apply(data.decode("latin-1")).encode("latin-1")
-
-    headers = httpx.Headers([(masked(name), masked(value)) for name, value in reply.headers])
+def _result(operation: HttpOperation, reply: Reply, mask: Mask, credentials: list[str]) -> Result:
     limit_bytes, in_base64 = operation.limit_bytes, operation.encoding == "base64"
+    headers = reply.headers
     content = content_of(reply.body, headers, limit_bytes, mask, in_base64=in_base64)
-    reason = decoded(masked(reply.reason))
+    reason = decoded(reply.reason)
     flaws = {"content": content.flaw, "statusText": reason.flaw and f"{reason.flaw}; use status"}
-    if masked(reply.reason) != reply.reason:
-        flaws["statusText"] = MASKED
-    for (name, value), (_, given) in zip(headers.raw, reply.headers, strict=True):
-        if value != given:
-            flaws[f"headers.{name.decode(headers.encoding).lower()}"] = MASKED
-    inexact = {field: flaw for field, flaw in flaws.items() if flaw}
-    return {
+
+    def masked(field: str, text: str) -> str:
+        if (hidden := mask.apply(text)) != text:
+            flaws[field] = MASKED
+        return hidden
+
+    if mask.finds("\n".join(chain.from_iterable(reply.fields))):
+        named = [(mask.apply(name).lower(), value) for name, value in reply.fields]
+        headers = by_name((name, masked(f"headers.{name}", value)) for name, value in named)
+    # A secret is looked for as it was written too, since sending may spell it another way.
+    url = operation.url if mask.finds(operation.url) else str(parsed(operation.url))
+    result = {
         "success": 200 <= reply.status < 300,
         "status": reply.status,
-        "statusText": reason.text,
-        "headers": dict(headers.items()),
+        "statusText": masked("statusText", reason.text),
+        "headers": headers,
         "content": content.text,
         "bytes": min(len(reply.body), limit_bytes),
         "truncated": len(reply.body) > limit_bytes,
-    } | ({"inexact": inexact} if inexact else {})
+        "url": masked("url", url),
+        "method": operation.method,
+        "credentials": credentials,
+    }
+    inexact = {field: flaw for field, flaw in flaws.items() if flaw}
+    return result | {"inexact": inexact} if inexact else result
