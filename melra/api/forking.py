@@ -12,7 +12,7 @@ from melra.core.ties import Fork
 from melra.core.values import is_text
 from melra.effects.python.declaration import invalid
 from melra.engine.forks import relatives_of
-from melra.engine.needs import Leave, decode_needs, withhold_leave
+from melra.engine.needs import Leave, needs_of, withhold_leave
 from melra.engine.planner import check_run_id
 from melra.engine.proposals import OpenReader, Proposal
 from melra.engine.runtime import Runtime
@@ -62,8 +62,8 @@ def _create(runtime: Runtime, source: Stream, stream: Stream, wanted: Fork, leav
     forking.refuse_unless_forkable(
         state, wanted, relatives := [*relatives_of(runtime.journal, state)]
     )
-    if needs := state.the_run().created.needs:
-        leave(f"a fork of {state.id}", decode_needs(needs))
+    if needs := needs_of(state):
+        leave(f"a fork of {state.id}", needs)
     # A definition's nodes are taken as they were planned, before any expression was evaluated.
     records = () if state.the_run().is_program else source.records(paged(runtime.journal.read))
     added = [each.event for each in records if isinstance(each.event, ev.NodeAdded)]

@@ -93,7 +93,7 @@ def needs_of_file(settings: Settings, path: Path) -> Needs | None:
     weighing = Weighing(policies, policies.current(), policies.root_for_new_work())
     with located(path):
         compiled, _ = compile_definition(load_file(path), lambda part, where: [])
-        needs = compiled and getattr(compiled.header, "needs", None)
+        needs = compiled.header.needs if compiled else None
         unmet = weighing.unmet(needs, must_exist=True) if needs else None
         if weighing.problems:
             raise InvalidDocument(str(path), weighing.problems)

@@ -14,9 +14,10 @@ from melra.core import plan
 from melra.core.due import Start
 from melra.core.events import TaskDeferred
 from melra.core.plan import NodePlan
-from melra.core.values import Baseline, Classification, Effect, Ruling
+from melra.core.values import Baseline, Classification, Effect, Place, Ruling, Via
 from melra.effects.adapter import NOTHING_SEEN
 from melra.effects.attempt import Attempt, Tenant
+from melra.engine.approved import has_its_own_turn
 from melra.engine.jobs import Call, Job
 from melra.engine.owner import Owner
 from melra.engine.permits import Permits
@@ -68,13 +69,14 @@ def admit(
     if not prepared.called and (refusal := prepared.refusal()):
         # Another process may have what this one lacks, so the task is left as it is.
         raise Refused(refusal.code, refusal.message)
-    task_id, consent = start.task_id or next(owner.task_ids), owner.options.consent
+    task_id = start.task_id or next(owner.task_ids)
     case, policy = prepared.case(), prepared.checker.broker.policy
     if case.operation.replaces:
         case = _as_approved(owner, start, prepared, case)
     assessment = prepared.assess(case)
     ruling = assessment.decision.ruling
     needs_approval = start.gated or ruling is Ruling.CONFIRM
+    consent = _consent(owner, task_id, start.place, prepared, case)
     approved = consent is not None or start.approved_digest == assessment.digest
     cleared = start.dispatch and ruling is not Ruling.DENY and (approved or not needs_approval)
     is_change = case.operation.effect is not Effect.READ
@@ -92,7 +94,7 @@ def admit(
             attempt = Attempt(task_id, None, is_change)
         attempt.keys, attempt.tenant = start.keys, owner.tenant
         attempt.principal = prepared.checker.principal
-        if needs_approval and consent is None:
+        if needs_approval and owner.options.consent is None:
             prepared.adapter.note_approval()
 
     def commands(reader: OpenReader) -> list[cmd.Command]:
@@ -113,7 +115,7 @@ def admit(
             steps.append(cmd.PlanTask(task_id, brief, current, start.place, resolved, gated))
         steps.append(prepared.review(task_id, current))
         if consent is not None:
-            steps.append(cmd.Consent(task_id, consent))
+            steps.append(consent)
         if cleared:
             asks = current.classification.trips_breaker and not lacking
             circuit = _open_circuit(prepared, current.classification, reader) if asks else None
@@ -133,14 +135,30 @@ def admit(
 
 
 def review(owner: Owner, task_id: str, prepared: PreparedRequest) -> Job[None]:
-    """Renews an expired challenge, and applies today's policy and `--yes` to a task that waits."""
+    """Renews an expired challenge, and applies today's policy and any consent to a waiting task."""
     if prepared.refusal():
         return
     case = (yield Call(prepared.case)) if prepared.looks_at_the_world else prepared.case()
     commands: list[cmd.Command] = [prepared.review(task_id, prepared.assess(case))]
-    if (consent := owner.options.consent) is not None:
-        commands.append(cmd.Consent(task_id, consent))
+    with owner.locked as state:
+        place = state.tasks[task_id].place
+    if consent := _consent(owner, task_id, place, prepared, case):
+        commands.append(consent)
     yield owner.commit(*commands, synced=consent is not None)
+
+
+def _consent(
+    owner: Owner, task_id: str, place: Place | None, prepared: PreparedRequest, case: Case
+) -> cmd.Consent | None:
+    """What was given before the task was there: `--yes`, or an operator's approval of its plan."""
+    options = owner.options
+    if options.consent is not None:
+        return cmd.Consent(task_id, options.consent)
+    if not (place and options.approved) or has_its_own_turn(prepared):
+        return None
+    with owner.locked as state:
+        by = options.approved.approver(state, place, prepared.stored, case.operation)
+    return cmd.Consent(task_id, by, Via.OPERATOR) if by else None
 
 
 def _as_approved(owner: Owner, start: Start, prepared: PreparedRequest, case: Case) -> Case:

@@ -32,7 +32,7 @@ from melra.engine.repeats import Unfinished, unfinished_runs
 from melra.engine.runtime import Runtime
 from melra.errors import Conflict, InvalidDocument, Problem
 from melra.evidence.custom import missing_verifier
-from melra.evidence.predicates import FilePredicate, Predicate
+from melra.evidence.predicates import CommandSucceeds, FilePredicate, Predicate
 from melra.evidence.redaction import scrub
 from melra.log.stream import Stream
 from melra.policy.decision import LOCAL_PRINCIPAL, Case
@@ -90,7 +90,7 @@ def check_definition(
 
     def weigh_needs(header: Definition) -> list[Problem]:
         nonlocal policy
-        if (needs := getattr(header, "needs", None)) is None:
+        if (needs := header.needs) is None:
             return []
         ban = NOT_FOR_CLIENTS if is_a_clients else None if is_a_file else NOT_FROM_A_FILE
         weighing = Weighing(runtime.policies, policy, beside or root, ban)
@@ -111,9 +111,9 @@ def check_definition(
         if not isinstance(part, Request):
             if missing := missing_verifier(part):
                 return [Problem(missing.code, path, missing.message)]
-            found.is_local |= isinstance(part, FilePredicate)
+            found.is_local |= isinstance(part, FilePredicate | CommandSucceeds)
             found.sources += provenance.sources_of([part])
-            denied = checker_for().denial(part)
+            denied = checker_for().denial_at_a_node(part)
             return [Problem(_BLOCKED, path, ": ".join(denied))] if denied else []
         prepared = PreparedRequest.under(checker_for(str(part.actor.principal)), runtime, part)
         found.is_local |= prepared.is_local

@@ -9,6 +9,7 @@ from threading import Lock
 
 from msgspec import json
 
+from melra.core.state import State
 from melra.core.values import Mode
 from melra.effects.sandbox.bounds import PACKAGE, Bounds
 from melra.effects.sandbox.logins import logins
@@ -126,8 +127,8 @@ class Weighing:
 class Widening:
     """One run's policy. Whatever the policy has come to rule out since it was planned is lost."""
 
-    def __init__(self, policies: Policies, root: str, stored: bytes) -> None:
-        self._policies, self._root, self._needs = policies, root, decode_needs(stored)
+    def __init__(self, policies: Policies, state: State) -> None:
+        self._policies, self._root, self._needs = policies, state.workspace, needs_of(state)
         self._lock = Lock()
         self._last: tuple[Policy, Policy] | None = None
 
@@ -139,7 +140,7 @@ class Widening:
             return self._last[1]
 
     def _widen(self, policy: Policy) -> Policy:
-        allowed = self._needs
+        allowed = self._needs or Needs()
         if (unmet := Weighing(self._policies, policy, self._root).unmet(allowed)) is None:
             return policy
         # A path that has become a symlink now leads where nobody allowed.
@@ -152,8 +153,10 @@ def encode_needs(needs: Needs) -> bytes:
     return json.encode(needs)
 
 
-def decode_needs(stored: bytes) -> Needs:
-    return json.decode(stored, type=Needs)
+def needs_of(state: State) -> Needs | None:
+    """Those that it was allowed."""
+    stored = state.run.created.needs if state.run else None
+    return json.decode(stored, type=Needs) if stored else None
 
 
 def _is_open(workspace: Workspace, path: Path, key: str) -> bool:

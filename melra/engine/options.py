@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
 
+from melra.engine.approved import Approved
 from melra.engine.interruption import Interruption
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ class Options(Struct, frozen=True):
     is_supervised: bool = False  # its run is looked after once the drive has ended
     adopt: Callable[[str, bool], object] | None = None  # a child, and whether it is detached
     interruption: Interruption = field(default_factory=Interruption)
+    approved: Approved = field(default_factory=Approved)  # at a terminal, from a whole plan
     # Where the user's code runs. `Runtime.for_caller` and `Runtime.wait_for` fill these in.
     context: Context = field(default_factory=Context)
     loop: "EventLoop | None" = None

@@ -334,7 +334,7 @@ def widening_of(runtime: Runtime, state: State) -> Widening | None:
         return None
     from melra.engine.needs import Widening  # Few runs have any.
 
-    return Widening(runtime.policies, state.workspace, state.run.created.needs)
+    return Widening(runtime.policies, state)
 
 
 def traces_of(runtime: Runtime, stream: Stream) -> Traces:

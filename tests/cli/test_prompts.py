@@ -22,7 +22,9 @@ def test_the_prompt_says_that_a_file_would_be_replaced(cli, terminal):
 def test_the_exact_operation_is_shown_before_each_approval(cli, terminal):
     run_id = cli.plan(
         node("a", write("out", "one\ntwo\n")),
-        node("b", command("python3", "-c", "1 + 1", fields={"env": {"V": "w"}}), "a"),
+        node(
+            "b", command("python3", "-c", "1 + 1", fields={"env": {"V": "w"}}, approval=True), "a"
+        ),
     )
     screen = terminal("workflow", "resume", run_id)
     first = screen.expect(APPROVE)
@@ -153,7 +155,7 @@ def test_items_are_told_apart_and_y_answers_yes(cli, terminal):
     each = typed("each", "for_each", "ask", items="`[1, 2]`", body=[write("${{ item }}")])
     screen = terminal("workflow", "resume", run_id := cli.plan(ask, each))
     screen.answer(ANSWER, "Y")
-    assert "each[0]  test" in screen.answer(APPROVE, "n")
+    assert "item 0: write 1" in screen.answer(APPROVE, "n")
     text = screen.finish(exit=3)
     assert f"in turn, and go on\n  melra workflow resume {run_id}\n" in text
     assert "# each[1]: approve it" in text

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from functools import cache
+from itertools import count
 from typing import Any, get_args, get_type_hints
 
+from melra.api.views.actions import commands_that_check
 from melra.core.state import State, Task
 from melra.document import camel_case
 from melra.pipeline.records import AsGiven, as_given, is_a_bodys_call
@@ -17,15 +19,33 @@ from melra.values.spelling import spelled
 
 
 def operation_view(state: State, task: Task) -> Json:
-    """Its fields by name, but for those at their defaults and those that its capability gives."""
-    written = as_written(request := state.request_of(task))["operation"]
+    """Its fields by name, but for those at their defaults and those that its capability gives.
+
+    Any command that runs as its check is among them.
+    """
+    whole = as_written(request := state.request_of(task))
+    written = whole["operation"]
     if is_a_bodys_call(request):
         arguments = {name: spelled(tree) for name, tree in written["kwargs"].items()}
         written["kwargs"] = _by_what_is_sure(arguments, as_given(request))
-    view: Json = _without_defaults(_models()[written["kind"]], written)
+    view = fields_of(written)
     del view["kind"], view["action"]
     view.pop("method", None)
-    if spend := view.get("spend"):
+    if (node := state.node_of(task)) and (undone := state.undone_result(node)):
+        view["undoes the result"] = spelled(json.loads(undone).get("value"))
+    checks = commands_that_check(whole)
+    if state.run and state.run.created.needs and (checks or written["kind"] == "terminal"):
+        from melra.engine.needs import needs_of
+
+        view["its run may"] = "; ".join(needs.in_words() if (needs := needs_of(state)) else ())
+    names = (f"check {number}" if checks[1:] else "check" for number in count(1))
+    return view | dict(zip(names, checks, strict=False))
+
+
+def fields_of(operation: Json) -> Json:
+    """Those of an operation's JSON that are not at their defaults."""
+    view: Json = _without_defaults(_models()[operation["kind"]], operation)
+    if isinstance(spend := view.get("spend"), dict):
         account = f" (account {spend['account']})" if spend.get("account") else ""
         view["spend"] = f"{spend['amount']} {spend['currency']} at {spend['provider']}{account}"
     if view.get("encoding") == "base64" and "content" in view:
@@ -33,8 +53,6 @@ def operation_view(state: State, task: Task) -> Json:
             view["content, decoded"] = base64.b64decode(view["content"]).decode()
     if isinstance(view.get("kwargs"), dict):
         view |= {f"argument {name}": value for name, value in view.pop("kwargs").items()}
-    if (node := state.node_of(task)) and (undone := state.undone_result(node)):
-        view["undoes the result"] = spelled(json.loads(undone).get("value"))
     return view
 
 

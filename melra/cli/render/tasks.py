@@ -18,7 +18,9 @@ from melra.core.values import Assessment, Evidence
 from melra.engine.results import output_of
 from melra.evidence.receipts import receipt_ids
 from melra.evidence.redaction import scrub
+from melra.spec.stored import as_written
 
+_SAID_OF_IT = ("repeatable", "approval")
 _COMPLAINT_LINES = 10
 _COMPLAINT_CHARS = 2000
 _MARKS = {True: ("✓", "green"), False: ("✗", "red"), None: ("?", "yellow")}
@@ -124,7 +126,8 @@ def _show_exactly(screen: Screen, state: State, task: Task) -> None:
             del fields[key]
     if "command" in fields:
         fields["command"] = shlex.join([fields["command"], *fields.pop("args", ())])
-    show_fields(screen, fields)
+    request = as_written(state.request_of(task))
+    show_fields(screen, fields | {key: True for key in _SAID_OF_IT if request.get(key)})
 
 
 def show_complaint(screen: Screen, task: Task, *, exact: bool) -> None:

@@ -22,6 +22,7 @@ from melra.errors import InvalidDocument, Problem, Refused
 if TYPE_CHECKING:
     from melra.cli.render.screen import Screen
     from melra.engine.definitions import Draft
+    from melra.engine.options import Options
     from melra.log.stream import Stream
     from melra.policy.needs import Needs
 
@@ -98,6 +99,7 @@ def plan(
 @set_option
 @launches
 @allow_needs_option
+@click.option("--dry-run", is_flag=True, help="Show what it would change. Nothing is stored.")
 @drives(whole_run=True)
 def run(
     session: Session,
@@ -108,13 +110,16 @@ def run(
     texts: Texts,
     launch: Launch | None,
     allow_needs: bool,
+    dry_run: bool,
 ) -> int:
     """Plan a run, and drive it until it ends or waits.
 
-    FILE is a definition in YAML or JSON, or pipeline.py:name.
+    FILE is a definition in YAML or JSON, or pipeline.py:name. On a terminal, it first shows all of
+    a definition's changes that are known, and asks once.
 
     \b
     melra workflow run release.yaml --set version=1.4.0
+    melra workflow run release.yaml --set version=1.4.0 --dry-run
     melra workflow run pipeline.py:checkout --id o-42 --set order_id=o-42
     """
     from melra.api import runs
@@ -123,9 +128,14 @@ def run(
         raise click.UsageError("Give --new or --id, not both: a known id continues its run.")
     if launch and launch.delay_ms > driving.options.longest_wait_ms:
         launch = replace(launch, is_queued=True)  # As after a timer, a worker is to go on with it.
+    if dry_run:
+        _dry_run(session, definition, run_id, texts)
+        return 0
+    # What is approved of a plan lasts only as long as this command.
+    options = None if launch and launch.is_queued else driving.options
     with offering_to_continue():
         is_once = not (run_id or is_new)
-        stream = _plan(session, definition, run_id, texts, allow_needs, launch, is_once)
+        stream = _plan(session, definition, run_id, texts, allow_needs, launch, is_once, options)
     had_ended = stream.state.the_run().has_ended
     proceed = partial(runs.proceed, session.runtime, stream)
     try:
@@ -184,7 +194,9 @@ def _plan(
     allow_needs: bool,
     launch: Launch | None = None,
     unless_unfinished: bool = False,
+    options: "Options | None" = None,
 ) -> "Stream":
+    """`options` are those of the drive that is to follow at once, if one is."""
     from melra.api import code, planning
 
     if code.is_program(definition):
@@ -193,8 +205,30 @@ def _plan(
                 session.runtime, definition, texts, run_id, launch, unless_unfinished
             )
     draft = _draft(session, definition, run_id, texts, unless_unfinished)
-    require_leave(session, allow_needs, draft.source, draft.findings.needs)
+    needs, is_new = draft.findings.needs, not draft.is_known
+    if options and is_new and draft.compiled.secrets:
+        from melra.engine.secrecy import values_of
+
+        values_of(draft.compiled.secrets)  # Better now than once the run has been stored.
+    if options and is_new and session.can_ask and (options.consent is None or needs):
+        from melra.cli.previewing import ask_before_storing
+
+        draft = ask_before_storing(session, draft, options, allow_needs)
+    else:
+        require_leave(session, allow_needs, draft.source, needs)
     return planning.store(session.runtime, draft, launch, allow_needs=True)
+
+
+def _dry_run(session: Session, definition: Path, run_id: str | None, texts: Texts) -> None:
+    from melra.api.code import is_program
+    from melra.cli.previewing import dry_run
+
+    if is_program(definition):
+        raise click.UsageError(
+            "--dry-run is for a definition in YAML or JSON. A Python workflow's steps are known "
+            "only as its body runs."
+        )
+    dry_run(session, _draft(session, definition, run_id, texts, unless_unfinished=False))
 
 
 def _draft(
