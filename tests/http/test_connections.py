@@ -173,8 +173,9 @@ def test_a_tls_connection_is_kept_only_under_the_same_trust(secure, monkeypatch,
     look = HttpOperation(kind="http", action="request", url=server.url)
 
     post_through(lambda *_: ["127.0.0.1"], server.url, tmp_path, content="a" * 20_000_000)
+    assert len(server.calls[0].body) == 20_000_000
     send(look, broker, Attempt("task"))
-    assert (server.connections, len(server.calls[0].body)) == (1, 20_000_000)
+    assert server.connections == 1
     monkeypatch.delenv("SSL_CERT_FILE")
     with pytest.raises(NoResult, match="CERTIFICATE_VERIFY_FAILED"):
         send(look, broker, Attempt("task"))

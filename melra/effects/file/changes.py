@@ -306,6 +306,7 @@ class RestoreAbsence(Delete):
 
     def apply(self, attempt: Attempt) -> None:
         if not self._regular_file():
+            attempt.begin_with_others()
             # Whoever removed it may not have synced that.
             with suppress(FileNotFoundError, NotADirectoryError):
                 disk.sync_path(self.subject.parent)

@@ -14,6 +14,8 @@ _BLANK = re.compile(r'[\s,;"]*')
 _DECLARATION = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 _OTHER_FORMAT = re.compile(r'\s*(\[\s*(\{|$)|\{\s*("|$)|<([!?]|html|table))', re.IGNORECASE)
 _VALUE = re.compile(r"[-+]?\d[\d.,:/ -]*|[^@\s]+@[^@\s.]+\.[^@\s]+|https?://\S+")
+_NUMBER = re.compile(r"\W{0,3}\d[\d\W]*")
+_TOTAL = re.compile("(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 _YEAR = re.compile(r"(19|20)\d\d")
 
 
@@ -31,11 +33,21 @@ def read_rows(table: Table, lines: Iterable[Line]) -> Iterator[tuple[int, dict[s
         remedy = "lower `skip`" if table.skip else "its first line must name the columns"
         raise BadTable(path, None, f"has no header; {remedy}")
     header = _Header(path, first, sample)
+    below = list(islice(rows, 2))
     # With `skip`, the author has said where the header is.
     if table.skip is None:
-        header.refuse_if_doubtful()
-    for number, cells in rows:
+        header.refuse_if_doubtful(below)
+    number, cells = first
+    for number, cells in chain(below, rows):
         yield number, header.row(number, cells)
+    if len(below) > 1 and _is_total(cells):
+        cause = "this last row looks like a total; remove it, or if it is an item, move it up"
+        raise BadTable(path, number, cause)
+
+
+def _is_total(cells: list[str]) -> bool:
+    label, *figures = filter(None, map(str.strip, cells))
+    return bool(_TOTAL.fullmatch(label) and figures and all(map(_NUMBER.fullmatch, figures)))
 
 
 def _is_blank(line: Line) -> bool:
@@ -56,16 +68,24 @@ class _Header:
             cause = f"{count} columns are named {name!r:.80}; give each a name of its own"
             raise self._fault(self._line, cause)
 
-    def refuse_if_doubtful(self) -> None:
-        remedy = f"if this is the header after all, set `skip: {self._line - 1}`"
+    def refuse_if_doubtful(self, below: list[Record]) -> None:
+        if doubt := self._doubt([cells for _, cells in below]):
+            fault = f"{doubt}; {title_remedy(self._sample)}; if all is as meant, set `skip: 0`"
+            raise BadTable(self._path, self._line, fault)
+
+    def _doubt(self, below: list[list[str]]) -> str | None:
         for at, name in enumerate(self._names):
             if _VALUE.fullmatch(name) and not (at and _YEAR.fullmatch(name)):
-                cause = f"{name!r:.80} looks like a value, not a column's name; add a header"
-                raise self._fault(self._line, f"{cause}; {remedy}")
-        # In a single column, only the gap below it shows a title.
-        gaps = [_is_blank(line) for line in self._sample[1:4]]
-        if len(self._named) == 1 and gaps == [True, False, False]:
-            raise self._fault(self._line, f"this stands apart, like a title; {remedy}")
+                return f"{name!r:.80} looks like a value, not a column's name; add a header"
+        # In a single column, only its marks or the gap below it show a title.
+        is_apart = [_is_blank(line) for line in self._sample[1:4]] == [True, False, False]
+        if len(self._named) == 1 and (is_apart or self._names[0].startswith(("# ", "```"))):
+            return "this looks like a title"
+        if len(below) == 2 and not below[0][0]:
+            pairs = [pair for pair in zip(*below, strict=False) if pair[0]]
+            if all(not _VALUE.match(unit) and _NUMBER.fullmatch(cell) for unit, cell in pairs):
+                return "the row below this looks like units, or more of the header; remove it"
+        return None
 
     def row(self, number: int, cells: list[str]) -> dict[str, str]:
         names, width = self._names, len(cells)

@@ -2,6 +2,7 @@ from melra.document import MAX_PATH_CHARS, BadFields, about, document
 from melra.effects.file.model import TextEncoding
 
 _SOURCES = ("csv", "jsonl", "lines", "glob")
+MAX_SKIP = 1_000_000_000
 
 
 @document
@@ -33,7 +34,7 @@ class Table:
         max_length=MAX_PATH_CHARS,
     )
     skip: int | None = about(
-        "How many lines to pass over at the top, such as a title.", default=None, ge=0
+        "How many lines to pass over at the top, such as a title.", default=None, ge=0, le=MAX_SKIP
     )
     delimiter: str | None = about(
         "For `csv`: one character, or `tab`. By default a comma, semicolon or tab, as found.",

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import httpx
 
-from melra.effects.http.masking import Mask
 from melra.effects.http.model import MAX_RESPONSE_BYTES
+from melra.effects.masking import Mask
 from melra.evidence.inexact import MASKED
 
 _READABLE = ("gzip", "x-gzip", "deflate")

@@ -15,9 +15,9 @@ from melra.effects.http.connecting import CheckedNetwork
 from melra.effects.http.credentials import Broker, Injection
 from melra.effects.http.exchange import Exchange, Reply
 from melra.effects.http.framing import Request, by_name
-from melra.effects.http.masking import Mask
 from melra.effects.http.model import HttpOperation
 from melra.effects.http.uploads import Upload
+from melra.effects.masking import Mask
 from melra.errors import MelraError
 from melra.evidence.inexact import MASKED
 from melra.evidence.lookup import Result
