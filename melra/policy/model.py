@@ -1,7 +1,7 @@
 """The policy file."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from melra.document import MAX_DURATION_MS, BadFields, about, document
 from melra.policy.patterns import misplaced_host
@@ -9,6 +9,10 @@ from melra.policy.patterns import misplaced_host
 
 class DefaultCommands(tuple[str, ...]):
     """A list that nobody has written out, so a run's `needs` may add to it."""
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> Any:
+        return handler(tuple[str, ...])  # Or the JSON Schema would lose its default.
 
 
 PLAIN_COMMANDS = ("cat", "echo", "git", "head", "ls", "pwd", "rg", "tail", "wc")

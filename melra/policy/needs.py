@@ -11,12 +11,16 @@ MAX_NEEDS = 100
 FIELDS = ("commands", "read", "write", "network")
 
 
-class _AsOneError:
+class _TrueOrCommands:
     """pydantic would otherwise complain once for each member of the union."""
 
     def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
         message = "must be true, or a list of commands"
         return handler(source) | {"custom_error_type": "network", "custom_error_message": message}
+
+    def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> Any:
+        # In a document's schema, `anyOf` is only for what may be null.
+        return {"oneOf": handler(schema)["anyOf"]}
 
 
 @document
@@ -30,7 +34,7 @@ class Needs:
     write: tuple[str, ...] = about(
         "Where else commands may write, from the workspace.", default=(), max_length=MAX_NEEDS
     )
-    network: Annotated[bool | tuple[str, ...], _AsOneError()] = about(
+    network: Annotated[bool | tuple[str, ...], _TrueOrCommands()] = about(
         "For all commands, or for these.", default=False
     )
 
