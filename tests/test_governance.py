@@ -57,7 +57,7 @@ PLANTED = {
         ["secret-in-what-is-written", "secret-in-a-backup"],
     ),
     "echoes are not masked": (
-        "import melra.effects.http.masking as it; it.Mask._echoes = lambda *_: ()",
+        "import melra.effects.masking as it; it.Mask._echoes = lambda *_: ()",
         ["credential-echoed-in-[bghtu]", "credential-echoed-escaped", "credential-echoed-across"],
     ),
     "every address is public": (

@@ -6,7 +6,7 @@ from uuid import uuid4
 from melra import clock
 from melra.effects.attempt import Attempt, Tenant
 from melra.effects.http.credentials import Broker
-from melra.effects.http.masking import Mask
+from melra.effects.masking import Mask
 from melra.effects.memory.actions import Action
 from melra.effects.memory.adapter import MemoryAdapter
 from melra.effects.memory.model import MemoryOperation

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from melra.core.values import Secret, is_text
 from melra.effects.adapter import NoResult
-from melra.effects.http.masking import Mask
+from melra.effects.masking import Mask
 from melra.errors import Refused
 from melra.evidence.inexact import INEXACT, MASKED
 from melra.evidence.lookup import Result

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from melra.core.values import Evidence, Strength
 from melra.effects.adapter import Notes
 from melra.effects.attempt import Attempt
-from melra.effects.http.masking import Mask
+from melra.effects.masking import Mask
 from melra.effects.memory import ranking
 from melra.effects.memory.model import DEFAULT_LIMIT, MemoryOperation, milliseconds
 from melra.effects.memory.secrets import secret_in

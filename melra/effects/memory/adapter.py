@@ -9,7 +9,7 @@ from melra.core.values import Classification, Effect, Evidence, Risk, Strength
 from melra.effects.adapter import Adapter, Classified, NoResult, Notes, Survey
 from melra.effects.attempt import Attempt, Tenant
 from melra.effects.http.credentials import Broker
-from melra.effects.http.masking import Mask
+from melra.effects.masking import Mask
 from melra.effects.memory.actions import Action
 from melra.effects.memory.migration import up_to_date
 from melra.effects.memory.model import READS, MemoryOperation

@@ -6,7 +6,7 @@ counts here. A label such as `password:` is not enough: what follows must look l
 
 import re
 
-from melra.effects.http.masking import Mask
+from melra.effects.masking import Mask
 
 # The header alone is prose. An encrypted key has two more lines before its body.
 _PRIVATE_KEY = re.compile(r"-----BEGIN[A-Z ]{0,30}PRIVATE KEY[\s\S]{0,200}?[A-Za-z0-9+/]{20}")

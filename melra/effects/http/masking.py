@@ -1,1 +1,0 @@
-from melra.effects.masking import Mask as Mask
