@@ -3,6 +3,8 @@
 Each task still gets an approval of its own, and only if it is just as it was shown.
 """
 
+from __future__ import annotations
+
 from hashlib import sha256
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -10,10 +12,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from melra.core.plan import Compensation, ForEach
-from melra.core.state import State
 from melra.core.values import Classification, Effect, Place, Risk
 
 if TYPE_CHECKING:
+    from melra.core.state import State
     from melra.engine.prepared import PreparedRequest
 
 EVERY_LANE = -1
@@ -44,7 +46,7 @@ class Sort(NamedTuple):
     command: str | None
 
     @classmethod
-    def of(cls, operation: Classification) -> "Sort":
+    def of(cls, operation: Classification) -> Sort:
         its = _whatever_is_there(operation)
         command = its.target if its.capability.startswith("terminal.") else None
         return cls(its.capability, its.effect, its.traits, its.sandbox, command)
@@ -57,10 +59,10 @@ class ForEachItem(Struct, frozen=True):
     results: tuple[tuple[str, int], ...]  # the nodes that it reads, each with when it ended
     sorts: frozenset[Sort]
 
-    def is_of_the_same(self, other: "ForEachItem") -> bool:
+    def is_of_the_same(self, other: ForEachItem) -> bool:
         return (self.items, self.results) == (other.items, other.results)
 
-    def includes(self, other: "ForEachItem") -> bool:
+    def includes(self, other: ForEachItem) -> bool:
         return self.is_of_the_same(other) and self.sorts >= other.sorts
 
 
@@ -110,7 +112,7 @@ class Approved:
         return known[1] == batch.items and all(ended)
 
 
-def has_its_own_turn(prepared: "PreparedRequest") -> bool:
+def has_its_own_turn(prepared: PreparedRequest) -> bool:
     """Whether its author wants a person asked just before it runs, and no sooner."""
     callee = prepared.callee if prepared.step else None
     return prepared.request.approval or bool(callee and callee.approval)
