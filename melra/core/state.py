@@ -205,6 +205,7 @@ class Node(Struct, array_like=True, gc=False):
     letter: Letter | None = None  # that it has received
     standing: Standing | None = None  # of the child whose end it has seen
     inherited_from: str | None = None
+    sample: bytes = b""  # see `packing.py`
 
     @property
     def is_compensation(self) -> bool:

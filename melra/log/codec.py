@@ -20,6 +20,7 @@ from melra.core.events import (
     TaskEvent,
 )
 from melra.core.ordered import OrderedSet
+from melra.core.packing import unpacked
 from melra.core.state import Lane, Node, Run, State, Task
 from melra.errors import StoreError
 from melra.log.sealing import Keys
@@ -122,7 +123,7 @@ def _decoder(stored_type: str) -> "msgpack.Decoder[Any]":
 
 
 def encode_snapshot(keys: Keys, state: State, head_hash: bytes) -> SnapshotRow:
-    plain = msgpack.encode(state)
+    plain = msgpack.encode(state, enc_hook=unpacked)
     payload = keys.seal(plain, state.id, state.sequence, f"{_SNAPSHOT} {head_hash.hex()}")
     return SnapshotRow(state.id, state.sequence, payload)
 

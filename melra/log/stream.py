@@ -12,7 +12,7 @@ from melra.core.commands import Command
 from melra.core.compounds import in_parts
 from melra.core.evolve import evolve
 from melra.core.machines.run import RunStatus
-from melra.core.state import Run, State, Unloaded
+from melra.core.state import Run, State, Task, Unloaded
 from melra.core.values import Cause, Fault, Mode, Origin, derive_id
 from melra.errors import IllegalMove, LogDamaged
 from melra.log import codec, tails
@@ -303,7 +303,7 @@ class Stream:
         if record.sequence > projected:
             self._unprojected[task.id] = None
         is_large = self.size_bytes >= BYTES_LOADED_WHOLE and len(result or b"") >= _LARGE_BYTES
-        if is_large and task.stored_result is result:
+        if is_large and type(task) is Task and task.stored_result is result:
             sequence = record.sequence - event.size + 1
             reading = self._reading or (lambda: nullcontext(reader))
             load = partial(_result_at, self.keys, reading, self.id, sequence)

@@ -106,13 +106,13 @@ class ForEachNode(_Node):
 
     type: Literal["for_each"]
     items: str | None = about("JMESPath that gives a list, such as inputs.names.", default=None)
-    table: Table | None = about("In place of `items`. A retry reads it again.", default=None)
-    key: str | None = about("The field that names an item.", default=None, min_length=1)
-    finish: bool = about("An item fails alone, and the node once all have ended.", default=False)
     body: Requests = about("Run in order.", min_length=1, max_length=MAX_REQUESTS_IN_A_LIST)
     max_items: int = about("A longer list fails the node.", default=10_000, ge=0, le=MAX_ITEMS)
     concurrency: int = about("Items at a time.", default=8, ge=1, le=MAX_CONCURRENCY)
     limit: Limits | None = limits_on("each of its requests")
+    table: Table | None = about("In place of `items`. A retry reads it again.", default=None)
+    key: str | None = about("The field that names an item.", default=None, min_length=1)
+    finish: bool = about("An item fails alone, and the node once all have ended.", default=False)
 
     def __post_init__(self) -> None:
         if (self.items is None) == (self.table is None):
@@ -243,10 +243,6 @@ class Definition:
     name: str = about("Shown in lists.", min_length=1, max_length=200)
     description: str | None = about("What it does.", default=None, max_length=MAX_TEXT_CHARS)
     inputs: dict[str, Input] | None = about("Values that each run is given, by name.", default=None)
-    secrets: tuple[str, ...] = about(
-        "Environment variables, read as `${{ secrets.NAME }}`.", default=(), max_length=MAX_SECRETS
-    )
-    needs: Needs | None = about("What it asks for beyond the policy.", default=None)
     nodes: tuple[Node, ...] = about(
         "In any order. In a request or a prompt, `${{ }}` holds JMESPath over inputs.NAME, "
         "nodes.ID.result, nodes.ID.status, run.id, item, index and previous. A command's result "
@@ -257,6 +253,10 @@ class Definition:
     budget: RunBudget = about("Limits on the whole run.", default=RunBudget())
     schedule: Recurrence | None = about("Only for `melra worker --schedule`.", default=None)
     limit: Limits | None = limits_on("each run, from its start to its end")
+    secrets: tuple[str, ...] = about(
+        "Environment variables, read as `${{ secrets.NAME }}`.", default=(), max_length=MAX_SECRETS
+    )
+    needs: Needs | None = about("What it asks for beyond the policy.", default=None)
 
     def __post_init__(self) -> None:
         for name in self.secrets:

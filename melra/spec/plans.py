@@ -3,10 +3,14 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from msgspec.structs import astuple
+
 from melra.core import plan
 from melra.evidence.predicates import Predicate
 from melra.spec import definition as d
 from melra.spec.request import Request, encode_predicates, encode_request
+
+_FIELDS_IN_FORMAT_1: dict[type, int] = {plan.ForEach: 6, plan.Compensation: 5}
 
 
 def plan_of(node: d.Node, store: Callable[[Request], bytes] = encode_request) -> plan.NodePlan:
@@ -49,6 +53,14 @@ def plan_of(node: d.Node, store: Callable[[Request], bytes] = encode_request) ->
         case d.DelegationNode():
             tests = encode_predicates(node.required_evidence) if node.required_evidence else None
             return plan.Delegation(name, (), node.assignee, node.goal, d.MAX_ANSWER_CHARS, tests)
+
+
+def identity_of(its_plan: plan.NodePlan) -> object:
+    """What a run's id is matched by: the same as in format 1, unless it has a later field."""
+    if (count := _FIELDS_IN_FORMAT_1.get(type(its_plan))) is None:
+        return its_plan
+    known = astuple(its_plan)[:count]
+    return (its_plan.kind, *known) if type(its_plan)(*known) == its_plan else its_plan
 
 
 def parts_of(node: d.Node, path: str) -> Iterator[tuple[str, Request | Predicate]]:

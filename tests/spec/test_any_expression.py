@@ -90,7 +90,9 @@ def compile_and_resolve(raw, value):
         if plan.id in result.terms and (own := result.terms[plan.id].expressions):
             with suppress(resolving.Unresolvable):
                 expressions = stored.decode_expressions(own)
-                resolving.is_wanted(expressions, lambda _: context_of(value))
+                resolving.is_wanted(expressions.when, lambda _: context_of(value))
+                if expressions.items or expressions.table:
+                    resolving.resolve_items(expressions, lambda _: context_of(value))
                 resolving.resolve_plan(plan, expressions, lambda _: context_of(value))
     return result
 

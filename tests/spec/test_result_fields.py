@@ -176,12 +176,13 @@ def test_the_fields_are_those_that_the_adapters_give(bench):  # noqa: F811
     requests = [
         *(write("a"), file("read", "a"), file("stat", "a"), file("hash", "a"), LIST),
         *(file("move", "a", destination="b"), file("delete", "b"), file("mkdir", "c")),
+        *(file("snapshot", "a"), file("restore", "a", content="absent")),
         *(info(), RUN, get(provider.on("GET /", reply()))),
     ]
     try:
         for each in requests:
             fields = RESULTS[each["operation"]["kind"]][each["operation"]["action"]]
-            assert set(bench.perform(each)) == set(fields) - {"sandboxRefusal", "keptIn"}
+            assert set(bench.perform(each)) == set(fields) - {"sandboxRefusal", "keptIn", "json"}
     finally:
         provider.close()
 

@@ -1,9 +1,12 @@
 """`for`: a bad item fails alone, and a retry sends what has not landed."""
 
 import json
+from contextlib import closing
 
 import pytest
 
+from melra.core import packing
+from melra.log.opening import Location, open_journal
 from tests.http.provider import hang_up, reply
 from tests.support.machine import statuses
 
@@ -214,3 +217,20 @@ def test_one_that_is_not_to_finish_stops_at_a_failure_and_goes_on_in_order(users
 def test_a_rate_is_a_limit_that_the_store_knows(machine):
     machine.steps("- {id: each, for: [a], run: 'echo ${{ item }}', rate: 100/15m}")
     assert "flow:each" in json.dumps(machine.melra("limits"))
+
+
+def test_a_large_batch_is_packed_and_reads_as_a_small_one_does(users, machine, monkeypatch):
+    def observed():
+        run = machine.inspect("r", "--reveal")
+        return run, [machine.melra("inspect", each) for each in run["nodes"]["users"]["taskIds"]]
+
+    monkeypatch.setattr(packing, "MIN_ITEMS", 2)
+    users.run("1,a@", "2,bad", "3,c@")
+    users.retry("1,a@", "2,b@", "3,c@")
+    with closing(open_journal(Location(machine.home))) as journal:
+        tasks = journal.stream("r").state.tasks.values()
+    assert [type(task) for task in tasks][:4] == [packing.PackedTask] * 4
+    as_packed = observed()
+    assert machine.melra("log", "verify")["ok"]
+    monkeypatch.undo()
+    assert observed() == as_packed

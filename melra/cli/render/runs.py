@@ -15,7 +15,7 @@ from melra.core.budget import task_wake_time
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import COMPLETE, RunStatus
 from melra.core.machines.task import TaskStatus
-from melra.core.plan import Compensation, Gate
+from melra.core.plan import Checkpoint, Compensation, Gate
 from melra.core.state import Node, State, Task
 from melra.shown import timestamp
 from melra.spec.stored import decode_expressions
@@ -144,6 +144,12 @@ def _show_what_stands(screen: Screen, state: State) -> None:
         for node in undos
         if isinstance(node.plan, Compensation) and node.status is NodeStatus.COMPENSATED
     }
+    # The undo of a group is that of the checkpoint on which its steps depend.
+    groups = {name for name in undone if isinstance(state.nodes[name].plan, Checkpoint)}
+    for node in (
+        each for each in state.nodes.values() if groups.intersection(each.plan.depends_on)
+    ):
+        (groups if isinstance(node.plan, Checkpoint) else undone).add(node.id)
     standing = [
         node.id
         for node in state.nodes.values()

@@ -5,6 +5,8 @@ from melra.core.budget import ask_again_at
 from melra.core.compounds import CallCompleted, CallStarted
 from melra.core.evolve import calls, lanes, limits, nodes, runs, tasks
 from melra.core.machines.task import UNDER_REVIEW, UNSETTLED, TaskStatus
+from melra.core.packing import packed, unpacked
+from melra.core.plan import ForEach
 from melra.core.state import State, Task
 
 _LOOKED_INTO = frozenset({*UNDER_REVIEW, TaskStatus.WAITING_USER})
@@ -68,6 +70,8 @@ def _evolve_task(state: State, event: ev.TaskEvent, at: int) -> None:
 
     known = state.tasks.get(event.task_id)
     source = known.status if known else None
+    if type(known) is not Task and known:
+        known = unpacked(known)
     task = state.tasks[event.task_id] = tasks.evolve_task(
         known, ev.Record(state.sequence, at, event)
     )
@@ -81,8 +85,11 @@ def _evolve_task(state: State, event: ev.TaskEvent, at: int) -> None:
         task.host, task.is_host_retired = state.owner_host, False
     if task.place:
         lanes.follow_task(state, task, event)
+        node = state.nodes[task.place.node]
         if is_intent:
-            nodes.mark_running(state, state.nodes[task.place.node])
+            nodes.mark_running(state, node)
+        elif type(node.plan) is ForEach:
+            state.tasks[task.id] = packed(node, task)
     if type(event) is ev.TaskSettled and event.resolved_by:
         nodes.test_again(state)
 

@@ -110,7 +110,7 @@ class _Expander(Struct):
             node.data["request"] = node.adopt("request", request)
             setting = setting._replace(after=self._add(node, step, setting))
         for undo in work.undos:
-            self._add_undo(undo)
+            self._add_undo(undo, {"forNodeId": undo.of})
         return setting.after
 
     def _wait(self, step: Step, setting: _Setting) -> _Last:
@@ -123,26 +123,32 @@ class _Expander(Struct):
             node.put("choices", step.get("choices"))
         if timeout := step.get("timeout"):
             node.put("timeoutMs", timeout, in_milliseconds(timeout))
-        return self._add_with_its_undo(node, step, setting)
+        last = self._add(node, step, setting)
+        if step.get("undo"):
+            self._add_undo(undo_of(step, node.id, self.problems), {"forNodeId": node.id})
+        return last
 
     def _group(self, step: Step, setting: _Setting) -> _Last:
-        name = self.names.of(step)
-        if step.get("when") or step.get("undo"):
-            start = Part(step.path, {"id": name, "type": "checkpoint"})
-            last = self._add_with_its_undo(start, step.without("onFailure"), setting)
-            setting = _Setting(last, name)
+        name, failure = self.names.of(step), step.get("onFailure")
         self.names.unreadable[name] = "is a group, with no result or status; read a step in it"
-        failure = step.get("onFailure")
+        if step.get("when") or step.get("undo"):
+            start = Part(step.path, {"id": self.names.new(f"{name}.start"), "type": "checkpoint"})
+            setting = _Setting(self._add(start, step.without("onFailure"), setting), start.id)
         tolerance = {"onFailure": failure} if failure and failure.value != "fail" else {}
         setting = setting._replace(defaults=step.handed_down | tolerance)
         if step.kind == "steps":
-            return self.in_order(step.main, setting)
-        return tuple(last for raw in listed(step.main) for last in self._step(raw, setting))
+            last = self.in_order(step.main, setting)
+        else:
+            last = tuple(each for raw in listed(step.main) for each in self._step(raw, setting))
+        if step.get("undo"):
+            # Its start finishes first, and so is undone last.
+            self._add_undo(undo_of(step, name, self.problems), {"forNodeId": setting.guard})
+        return last
 
     def _unless_failed(self, nodes: list[Part], setting: _Setting) -> _Setting:
         """A group that may fail without its run still stops at its first failure."""
         tolerance = setting.defaults["onFailure"]
-        for name in (n.data["id"] for n in nodes if n.origins.get("onFailure") is tolerance):
+        for name in (n.id for n in nodes if n.origins.get("onFailure") is tolerance):
             gate = self.names.new(f"{name}.passed")
             node = Part(tolerance.path, {"id": gate, "type": "checkpoint"})
             node.data["when"] = f"steps.{as_name(name)}.status != 'failed'"
@@ -168,21 +174,14 @@ class _Expander(Struct):
         whole = step.without("when") if is_for_each_item else step
         last = self._add(node, whole, setting, work.requests)
         for undo in reversed(work.undos):
-            self._add_undo(undo, name, work.requests)
+            self._add_undo(undo, {"forNodeId": name, "forRequestId": undo.of}, work.requests)
         why = f"is under `for`, so it has many results; read steps.{as_name(name)}.result.results"
         self.names.unreadable |= dict.fromkeys(work.requests.keys() - {name}, why)
         return last
 
-    def _add_with_its_undo(self, node: Part, step: Step, setting: _Setting) -> _Last:
-        last = self._add(node, step, setting)
-        if step.get("undo"):
-            self._add_undo(undo_of(step, node.data["id"], self.problems))
-        return last
-
-    def _add_undo(self, undo: Undo, batch: str | None = None, own: Collection[str] = ()) -> None:
+    def _add_undo(self, undo: Undo, target: dict[str, Any], own: Collection[str] = ()) -> None:
         head = {"id": self.names.new(f"{undo.of}.undo"), "type": "compensation"}
-        target = {"forNodeId": batch, "forRequestId": undo.of} if batch else {"forNodeId": undo.of}
-        node = Part(undo.request.path, {**head, **target})
+        node = Part(undo.request.path, head | target)
         node.data |= {"includePartial": True, "spareExisting": True}
         node.data["request"] = node.adopt("request", undo.request)
         for key in ("when", "onFailure"):
@@ -204,4 +203,4 @@ class _Expander(Struct):
         head = {key: node.data[key] for key in ("id", "type")}
         node.data = head | {key: names for key, names in order.items() if names} | node.data
         self.nodes.append(node)
-        return (node.data["id"],)
+        return (node.id,)

@@ -83,6 +83,10 @@ class Part:
     data: dict[str, Any]
     origins: dict[str, Field] = field(default_factory=dict)  # by a path within it
 
+    @property
+    def id(self) -> str:
+        return str(self.data["id"])
+
     def put(self, place: str, given: Field | None, value: Any = None) -> None:
         """`value` is what has been made of `given`, unless that is taken as it is."""
         if given is None:
