@@ -40,12 +40,15 @@ _NO_WAIT = click.option(
     "--no-wait", is_flag=True, help="Exit when only a timer or a retry is left."
 )
 
+_QUIET = click.option("-q", "--quiet", is_flag=True, help="Do not show what commands print.")
+
 
 @dataclass(frozen=True)
 class Driving:
     session: Session
     replies: "Replies"
     options: Options
+    shows_output: bool
 
     def run(self, stream: "Stream", first: Drive, again: Drive) -> None:
         """Drives once. Then, on a terminal, asks about what waits and goes on."""
@@ -56,8 +59,8 @@ class Driving:
         from melra.api.runs import Replies
 
         footer = Footer()
-        progress = self._progress(stream, footer)
-        with self._executing(stream, footer), progress():
+        progress, output = self._progress(stream, footer), self._output(stream, footer)
+        with self._executing(stream, footer), progress(), output():
             first(self.replies, self.options)
         while self.session.can_ask and not self.interrupted:
             from melra.cli.asking import ask_about_waits
@@ -69,7 +72,7 @@ class Driving:
                 # The summary is still shown, since it says how to come back.
                 self.options.interruption.request()
                 return
-            with self._executing(stream, footer), progress():
+            with self._executing(stream, footer), progress(), output():
                 again(Replies(self.replies.by), self.options)
 
     def _progress(
@@ -80,6 +83,15 @@ class Driving:
         from melra.cli.live import LiveProgress
 
         return LiveProgress(self.session.runtime.journal, stream, footer).showing
+
+    def _output(
+        self, stream: "Stream", footer: Footer
+    ) -> Callable[[], AbstractContextManager[None]]:
+        if not self.shows_output:
+            return nullcontext
+        from melra.cli.output import LiveOutput
+
+        return LiveOutput(self.session.runtime.journal, stream, footer).showing
 
     @contextmanager
     def _executing(self, stream: "Stream", footer: Footer) -> Iterator[None]:
@@ -141,6 +153,7 @@ def drives(*, whole_run: bool) -> Callable[[Callable[..., int]], Callable[..., i
             answers: tuple[tuple[str, str], ...] = (),
             concurrency: int | None = None,
             no_wait: bool = False,
+            quiet: bool = not whole_run,
             **arguments: Any,
         ) -> int:
             from melra.api.runs import Replies
@@ -155,10 +168,10 @@ def drives(*, whole_run: bool) -> Callable[[Callable[..., int]], Callable[..., i
                 longest_wait_ms=0 if no_wait else math.inf,
                 yields_to_people=session.can_ask,
             )
-            driving = Driving(session, Replies(by, approvals, answers), options)
+            driving = Driving(session, Replies(by, approvals, answers), options, not quiet)
             return function(session, driving, **arguments)
 
-        flags = (_NO_WAIT, _CONCURRENCY, input_option) if whole_run else ()
+        flags = (_QUIET, _NO_WAIT, _CONCURRENCY, input_option) if whole_run else ()
         for flag in (app_option, *flags, yes_option, _APPROVAL):
             invoke = flag(invoke)
         return invoke

@@ -28,14 +28,21 @@ def can_be_shown() -> bool:
 class Footer:
     def __init__(self) -> None:
         self._was_drawn = False
+        self._lines: Sequence[str] = ()
 
     def draw(self, lines: Sequence[str]) -> None:
         """The lines must fit the screen."""
-        self._was_drawn = True
+        self._was_drawn, self._lines = True, lines
         room = f"{_DOWN * len(lines)}\x1b[{len(lines)}A"
         self._write("\r\n".join([f"{ERASE}{room}{_SAVE}", *lines]) + _RESTORE)
 
+    def redraw(self) -> None:
+        """After whole lines have been written in its place."""
+        if lines := self._lines:
+            self.draw(lines)
+
     def erase(self) -> None:
+        self._lines = ()
         self._write(self.erasure())
 
     def erasure(self) -> str:

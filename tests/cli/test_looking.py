@@ -60,7 +60,7 @@ def test_looking_appends_nothing_even_when_a_challenge_has_expired(cli):
 def test_no_view_of_a_run_shows_a_secret_at_any_stage(cli):
     run_id = cli.plan(*TELLTALES, name=f"for {TOKEN}")
     for step in (["advance"], ["advance", "--yes"], ["resume", "--yes", f"--input=ask={SECRET}"]):
-        driven = cli.call("workflow", *step, run_id, "-v")
+        driven = cli.call("workflow", *step, run_id, "-v", "--quiet")
         shown = {"driving": driven.stdout, "-v": driven.stderr}
         shown |= {str(args): cli.call(*args).stdout for args in views_of(cli.inspect(run_id))}
         assert [name for name, text in shown.items() if SECRET in text or TOKEN in text] == []

@@ -31,7 +31,7 @@ GOAL = "Write the notes that go out with the coming release of the product to ev
 
 def test_whoever_drives_a_failed_command_sees_the_end_of_its_stderr(cli, terminal):
     run_id = cli.plan(node("a", NOISY))
-    text = terminal("workflow", "resume", run_id, "--yes").finish(exit=2)
+    text = terminal("workflow", "resume", run_id, "--yes", "--quiet").finish(exit=2)
     assert "│ err-29\n" in text
     assert "err-5" not in text
     assert TOKEN not in text

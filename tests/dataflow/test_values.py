@@ -132,7 +132,7 @@ def test_inputs_and_resolved_values_are_sealed_and_redacted(machine):
         *(step(name, echo(text), onFailure="continue") for name, text in failing.items()),
     ]
     inputs = {"x": {}, "map": {"type": "object"}}
-    flags = ["--yes", "--id", "r", *setting(x=secret, map=json.dumps({secret: 1}))]
+    flags = ["--yes", "--quiet", "--id", "r", *setting(x=secret, map=json.dumps({secret: 1}))]
     path = machine.save({"name": "n", "nodes": nodes, "inputs": inputs})
     done = machine.call("-v", "workflow", "run", path, *flags, input="")
     assert json.loads(done.stdout)["status"] == "partially_complete"

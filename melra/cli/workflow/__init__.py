@@ -1,7 +1,16 @@
 """`melra workflow`: planning, driving and looking at runs."""
 
 from melra.cli.declaring import group
-from melra.cli.workflow import changing, continuing, looking, starting, stopping, talking
+from melra.cli.workflow import (
+    changing,
+    continuing,
+    expanding,
+    logs,
+    looking,
+    starting,
+    stopping,
+    talking,
+)
 
 
 @group(
@@ -17,7 +26,14 @@ from melra.cli.workflow import changing, continuing, looking, starting, stopping
         "Talk": (talking.send, talking.follow),
         "Change": (changing.replay, changing.fork),
         "Stop": (stopping.pause, stopping.suspend, stopping.cancel, stopping.abandon),
-        "Look": (looking.list_, looking.inspect, looking.events, looking.graph),
+        "Look": (
+            looking.list_,
+            looking.inspect,
+            logs.logs,
+            looking.events,
+            looking.graph,
+            expanding.expand,
+        ),
     }
 )
 def workflow() -> None:

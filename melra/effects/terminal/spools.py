@@ -18,8 +18,6 @@ from melra.effects import artifacts
 from melra.effects.terminal.spool import STDERR, STDOUT, Piece, Reader, Writer
 from melra.log.sealing import Keys
 
-_MAX_PIECE_BYTES = 1 << 20
-
 
 class Tail(Reader):
     """It can be read to its end, even if the spool is removed meanwhile."""
@@ -78,9 +76,8 @@ class Spool:
         left = {STDOUT: memoryview(stdout.encode()), STDERR: memoryview(stderr.encode())}
         order = (self._order_kept() or self._order_in_spool()) if stdout and stderr else []
         for stream, size in (*order, *((stream, len(data)) for stream, data in left.items())):
-            taken, left[stream] = left[stream][:size], left[stream][size:]
-            for start in range(0, len(taken), _MAX_PIECE_BYTES):
-                yield 0, stream, bytes(taken[start : start + _MAX_PIECE_BYTES])
+            yield 0, stream, bytes(left[stream][:size])
+            left[stream] = left[stream][size:]
 
     def remove(self) -> None:
         with suppress(OSError):
