@@ -30,7 +30,7 @@ def demo():
     console.print(
         "\n1. Bill three customers, and kill the engine in the second charge\n", style="bold"
     )
-    engine = melra("workflow", "run", "billing.json", "--id", "billing", "--yes")
+    engine = melra("workflow", "run", "billing.yaml", "--id", "billing", "--yes")
     while not Path("slips/bravo").exists():
         if engine.poll() is not None:
             sys.exit("the run ended before it could be killed")

@@ -1,6 +1,7 @@
 name: memory
 description: Remembers a fact, corrects it, recalls the correction, and forgets both.
-nodes:
+
+steps:
   - id: hearsay
     request:
       goal: Note what was overheard
@@ -11,6 +12,7 @@ nodes:
         value: Releases go out on Mondays
         source: overheard
         confidence: 0.4
+
   - id: correction
     request:
       goal: Correct it from the handbook
@@ -20,16 +22,17 @@ nodes:
         key: example release day
         value: Releases go out on Thursdays
         source: the handbook
-        supersedesId: ${{ nodes.hearsay.result.id }}
+        supersedesId: ${{ steps.hearsay.result.id }}
+
   - id: recall
-    dependsOn: [correction]
     request:
       goal: Look it up
-      operation: {kind: memory, action: search, query: "Which day do we release on?"}
+      operation: { kind: memory, action: search, query: "Which day do we release on?" }
+
   - id: forget
-    dependsOn: [recall]
     request:
       goal: Leave nothing behind
-      operation: {kind: memory, action: delete, key: example release day}
+      operation: { kind: memory, action: delete, key: example release day }
+
 outputs:
-  answer: nodes.recall.result.memories[0].value
+  answer: steps.recall.result.memories[0].value

@@ -31,7 +31,7 @@ COMMANDS_NOT_RUN = {
 }
 
 # What a page takes for granted.
-A_STORE = "melra workflow plan workflows/restart-safe.json"
+A_STORE = "melra workflow plan workflows/restart-safe.yaml"
 GIVEN = {
     "docs/agents.md": "mkdir -p ~/code/shop",
     "docs/postgres.md": f"touch pipeline.py && {A_STORE}",

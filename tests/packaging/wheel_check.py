@@ -158,6 +158,6 @@ def test_the_desktop_signs_a_guest_book(full):
 
 @pytest.mark.parametrize("database", ["postgres"], indirect=True)
 def test_a_run_is_kept_in_postgresql(full):
-    run = full.melra("workflow", "run", EXAMPLES / "restart-safe.json", "--yes")
+    run = full.melra("workflow", "run", EXAMPLES / "restart-safe.yaml", "--yes")
     assert run["status"] == "verified_complete"
     assert full.sql("SELECT count(*) FROM events")[0][0] > 1

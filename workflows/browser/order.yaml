@@ -7,14 +7,13 @@ inputs:
   customer: { default: Ada }
   item: { default: Teapot }
 
-nodes:
+steps:
   - id: open
     request:
       goal: Open the shop
       operation: { kind: browser, action: navigate, url: "${{ inputs.shop }}/" }
 
   - id: fill
-    dependsOn: [open]
     request:
       goal: Fill in the order
       operation:
@@ -27,7 +26,6 @@ nodes:
           - { target: { name: Wrap it }, value: "true" }
 
   - id: order
-    dependsOn: [fill]
     request:
       goal: Place the order
       operation:
@@ -35,24 +33,19 @@ nodes:
         action: click
         url: ${{ inputs.shop }}/
         target: { role: button, name: Place order }
-      requiredEvidence:
-        - { type: url_matches, pattern: "*/thanks" }
-        - { type: page_contains, text: Thank you }
-      # If the engine dies during the click, this finds out what became of it.
-      reconciliation:
-        - type: http_resource_matches
-          url: ${{ inputs.shop }}/orders
-          path: json.count
-          value: 1
+    expect:
+      - { type: url_matches, pattern: "*/thanks" }
+      - { type: page_contains, text: Thank you }
+    # If the engine dies during the click, this finds out what became of it.
+    check:
+      get: ${{ inputs.shop }}/invoice.txt
 
   - id: picture
-    dependsOn: [order]
     request:
       goal: Keep a picture of the confirmation
       operation: { kind: browser, action: screenshot }
 
   - id: invoice
-    dependsOn: [picture]
     request:
       goal: Download the invoice
       operation:
@@ -62,5 +55,5 @@ nodes:
         target: { role: link, name: Invoice }
 
 outputs:
-  screenshot: nodes.picture.result.path
-  invoice: nodes.invoice.result.path
+  screenshot: steps.picture.result.path
+  invoice: steps.invoice.result.path

@@ -1,6 +1,5 @@
 """A shop with one form, on this machine only."""
 
-import json
 from html import escape
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl
@@ -35,8 +34,6 @@ class Handler(BaseHTTPRequestHandler):
             self.reply(HEAD + THANKS.format(escape(orders[-1])))
         elif self.path == "/invoice.txt" and orders:
             self.reply(f"Invoice {len(orders)}: {orders[-1]}\n", "text/plain")
-        elif self.path == "/orders":
-            self.reply(json.dumps({"count": len(orders)}), "application/json")
         else:
             self.send_error(404)
 

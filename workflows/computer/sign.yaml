@@ -2,7 +2,7 @@ name: sign-the-guest-book
 description: Fills in a form, presses its button once, and checks what the application then shows.
 inputs:
   guest: { default: Zoë Ångström }
-nodes:
+steps:
   - id: fill
     request:
       goal: Type the guest's name
@@ -13,18 +13,15 @@ nodes:
         text: ${{ inputs.guest }}
         waitMs: 10000
   - id: sign
-    dependsOn: [fill]
     request:
       goal: Press Sign
       operation:
         kind: computer
         action: click
         target: { role: button, name: Sign }
-      # After a crash, the file shows that the click landed, and nobody has to be asked.
-      reconciliation:
-        - { type: file_exists, path: guests.txt }
+    # After a crash, the file shows that the click landed, and nobody has to be asked.
+    creates: guests.txt
   - id: check
-    dependsOn: [sign]
     request:
       goal: Wait for the welcome
       operation:
@@ -35,9 +32,8 @@ nodes:
           name: Welcome, ${{ inputs.guest }}
         waitMs: 10000
   - id: picture
-    dependsOn: [check]
     request:
       goal: Keep a picture of it
       operation: { kind: computer, action: screenshot }
 outputs:
-  greeting: nodes.check.result.text
+  greeting: steps.check.result.text

@@ -6,23 +6,17 @@ inputs:
   api: { description: The shop's address }
   item: { default: teapot }
 
-nodes:
+steps:
   - id: order
-    request:
-      goal: Order one item
-      operation:
-        kind: http
-        action: request
-        method: POST
-        url: ${{ inputs.api }}/orders
-        json:
-          item: ${{ inputs.item }}
-      requiredEvidence:
-        - { type: result_equals, path: status, value: 201 }
-        - type: http_resource_matches
-          url: ${{ inputs.api }}/orders/{{json.id}}
-          path: json.state
-          value: confirmed
+    post: ${{ inputs.api }}/orders
+    json:
+      item: ${{ inputs.item }}
+    expect:
+      - { type: result_equals, path: status, value: 201 }
+      - type: http_resource_matches
+        url: ${{ inputs.api }}/orders/{{json.id}}
+        path: json.state
+        value: confirmed
 
 outputs:
-  orderId: from_json(nodes.order.result.content).id
+  orderId: steps.order.result.json.id

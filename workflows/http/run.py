@@ -1,6 +1,6 @@
 """Starts the shop and runs one example against it, in a home that is thrown away afterwards.
 
-python run.py order|saga|fan-out [options for `melra workflow run`]
+python run.py order|saga [options for `melra workflow run`]
 """
 
 import os

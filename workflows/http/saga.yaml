@@ -7,19 +7,15 @@ inputs:
   api: { description: The shop's address }
   to: { default: Atlantis }
 
-nodes:
+steps:
   - id: order
-    request:
-      goal: Order a teapot
-      operation:
-        kind: http
-        action: request
-        method: POST
-        url: ${{ inputs.api }}/orders
-        json: { item: teapot }
-      requiredEvidence: &created
-        - { type: result_equals, path: status, value: 201 }
+    post: ${{ inputs.api }}/orders
+    json: { item: teapot }
+    undo:
+      delete: &order ${{ inputs.api }}/orders/${{ steps.order.result.json.id }}
+      check: { get: *order, status: 404 }
 
+  # A whole request, since only that can say what it spends, which the policy limits.
   - id: pay
     request:
       goal: Pay for the order
@@ -29,47 +25,16 @@ nodes:
         method: POST
         url: ${{ inputs.api }}/payments
         json:
-          order: ${{ from_json(nodes.order.result.content).id }}
+          order: ${{ steps.order.result.json.id }}
           amount: 25
         spend: { provider: shop, amount: 25, currency: EUR }
-      requiredEvidence: *created
+    expect: { type: result_equals, path: status, value: 201 }
+    undo:
+      delete: &payment ${{ inputs.api }}/payments/${{ steps.pay.result.json.id }}
+      check: { get: *payment, status: 404 }
 
   - id: ship
-    dependsOn: [pay]
-    request:
-      goal: Ship the order
-      operation:
-        kind: http
-        action: request
-        method: POST
-        url: ${{ inputs.api }}/shipments
-        json:
-          order: ${{ from_json(nodes.order.result.content).id }}
-          to: ${{ inputs.to }}
-      requiredEvidence: *created
-
-  - id: refund
-    type: compensation
-    forNodeId: pay
-    request:
-      goal: Refund the payment
-      operation:
-        kind: http
-        action: request
-        method: DELETE
-        url: &payment ${{ inputs.api }}/payments/${{ from_json(nodes.pay.result.content).id }}
-      requiredEvidence:
-        - { type: http_resource_matches, url: *payment, path: status, value: 404 }
-
-  - id: withdraw
-    type: compensation
-    forNodeId: order
-    request:
-      goal: Withdraw the order
-      operation:
-        kind: http
-        action: request
-        method: DELETE
-        url: &order ${{ inputs.api }}/orders/${{ from_json(nodes.order.result.content).id }}
-      requiredEvidence:
-        - { type: http_resource_matches, url: *order, path: status, value: 404 }
+    post: ${{ inputs.api }}/shipments
+    json:
+      order: ${{ steps.order.result.json.id }}
+      to: ${{ inputs.to }}

@@ -1,17 +1,11 @@
 """A shop's API on loopback, for the examples beside it. It keeps a ledger of every change.
 
-It has no way to ship to Atlantis, and it hangs up on bravo's payment after taking it.
+It has no way to ship to Atlantis.
 """
 
 import json
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from uuid import uuid4
-
-CUSTOMERS = [
-    {"name": "alpha", "owes": 12.5},
-    {"name": "bravo", "owes": 30},
-    {"name": "charlie", "owes": 7.25},
-]
 
 
 class Shop(ThreadingHTTPServer):
@@ -19,7 +13,7 @@ class Shop(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.token = token
-        self.records: dict[str, dict] = {"/customers": {"customers": CUSTOMERS}}
+        self.records: dict[str, dict] = {}
         self.ledger: list[str] = []
 
 
@@ -47,8 +41,7 @@ class Handler(BaseHTTPRequestHandler):
         record = {"id": uuid4().hex[:8], **fields, "state": "confirmed"}
         self.server.records[f"{self.path}/{record['id']}"] = record
         self.server.ledger.append(f"POST {self.path} {json.dumps(fields)}")
-        if fields.get("customer") != "bravo":
-            self.reply(201, record)
+        self.reply(201, record)
 
     def do_DELETE(self) -> None:
         if self.server.records.pop(self.path, None) is None:

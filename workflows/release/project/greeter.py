@@ -1,0 +1,6 @@
+def greet(name: str) -> str:
+    """
+    >>> greet("Ada")
+    'Hello, Ada'
+    """
+    return f"Hello, {name}"
