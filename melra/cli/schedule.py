@@ -1,17 +1,20 @@
 """`melra schedule`."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from melra.cli.allowing import allow_needs_option, require_leave
 from melra.cli.arguments import app_option
 from melra.cli.declaring import command, group
 from melra.cli.session import Session
 from melra.cli.text import stdout_to_stderr
 
 if TYPE_CHECKING:
+    from melra.engine.needs import Leave
     from melra.engine.runtime import Runtime
     from melra.engine.schedules import Scheduled
 
@@ -27,18 +30,18 @@ schedule_option = click.option(
 )
 
 
-def from_files(runtime: "Runtime", files: Files) -> "dict[str, Scheduled]":
+def from_files(runtime: "Runtime", files: Files, leave: "Leave | None") -> "dict[str, Scheduled]":
     if not files:
         return {}
     from melra.api.schedules.files import load_schedules
 
-    return load_schedules(runtime, files)
+    return load_schedules(runtime, files, leave)
 
 
-def _loaded(session: Session, files: Files) -> "dict[str, Scheduled]":
+def _loaded(session: Session, files: Files, leave: "Leave | None" = None) -> "dict[str, Scheduled]":
     from melra.engine.schedules import loaded
 
-    return loaded() | from_files(session.runtime, files)
+    return loaded() | from_files(session.runtime, files, leave)
 
 
 def _one_schedule(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -92,7 +95,8 @@ def _set_paused(session: Session, name: str, files: Files, *, paused: bool) -> N
 
 @command()
 @_one_schedule
-def trigger(session: Session, name: str, files: Files) -> None:
+@allow_needs_option
+def trigger(session: Session, name: str, files: Files, allow_needs: bool) -> None:
     """Enqueue one occurrence for this moment, even in a pause.
 
     \b
@@ -101,8 +105,9 @@ def trigger(session: Session, name: str, files: Files) -> None:
     """
     from melra.api.schedules import asking
 
+    loaded = _loaded(session, files, partial(require_leave, session, allow_needs))
     with stdout_to_stderr():
-        fired = asking.trigger(session.runtime, _loaded(session, files), name)
+        fired = asking.trigger(session.runtime, loaded, name)
     session.show(fired, lambda screen: screen.occurrences(fired))
 
 
@@ -110,7 +115,10 @@ def trigger(session: Session, name: str, files: Files) -> None:
 @_one_schedule
 @click.option("--from", "first", required=True, metavar="TIME", help="The first date or time.")
 @click.option("--to", "last", required=True, metavar="TIME", help="The last date or time.")
-def backfill(session: Session, name: str, files: Files, first: str, last: str) -> None:
+@allow_needs_option
+def backfill(
+    session: Session, name: str, files: Files, first: str, last: str, allow_needs: bool
+) -> None:
     """Enqueue the occurrences between two times, inclusive.
 
     Those that have fired are left as they are. A time with no offset is in the schedule's zone,
@@ -121,8 +129,9 @@ def backfill(session: Session, name: str, files: Files, first: str, last: str) -
     """
     from melra.api.schedules import asking
 
+    loaded = _loaded(session, files, partial(require_leave, session, allow_needs))
     with stdout_to_stderr():
-        fired = asking.backfill(session.runtime, _loaded(session, files), name, first, last)
+        fired = asking.backfill(session.runtime, loaded, name, first, last)
     session.show(fired, lambda screen: screen.occurrences(fired))
 
 

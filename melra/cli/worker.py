@@ -9,7 +9,7 @@ import click
 from melra.cli.allowing import allow_needs_option, require_leave
 from melra.cli.arguments import WholeNumber, app_option
 from melra.cli.declaring import command
-from melra.cli.schedule import Files, schedule_option
+from melra.cli.schedule import Files, from_files, schedule_option
 from melra.cli.session import Session
 from melra.cli.stopping import stopping_gently
 from melra.cli.text import printable, stdout_to_stderr, to_stderr
@@ -83,12 +83,7 @@ def _work(runtime: "Runtime", files: Files, leave: "Leave", concurrency: int) ->
     from melra.core.values import describe_host
 
     runtime.policies.current()
-    schedules = {}
-    if files:
-        from melra.api.schedules.files import load_schedules  # It loads the compiler.
-
-        schedules = load_schedules(runtime, files, leave)
-    working = Worker(runtime, concurrency, _log, schedules=schedules)
+    working = Worker(runtime, concurrency, _log, schedules=from_files(runtime, files, leave))
     with (
         stopping_gently(working.interruption, is_program=True),
         stdout_to_stderr(),

@@ -24,6 +24,7 @@ from melra.engine.permits import Permits
 from melra.engine.prepared import PreparedRequest
 from melra.engine.proposals import OpenReader, Proposal
 from melra.errors import MelraError, OwnedElsewhere, Refused, is_shortage
+from melra.evidence.redaction import without_secrets
 from melra.log.projections import target_label
 from melra.policy.breaker import OpenCircuit, open_circuit
 from melra.policy.decision import Case
@@ -187,12 +188,13 @@ def _take_baseline(prepared: PreparedRequest, tenant: Tenant) -> Baseline:
             raise
         # What cannot be observed now is missing from the baseline, and so proves nothing later.
         survey = NOTHING_SEEN
+    own = tuple(map(without_secrets, survey.touches))
     if not request.predicates:
-        return Baseline(0, (), json.encode(survey.notes), survey.touches)
+        return Baseline(0, (), json.encode(survey.notes), own)
     with prepared.journal.read() as reader:
         position = reader.position()
     looked_at = (prepared.checker.resources(each)[:1] for each in request.predicates)
-    touches = chain(survey.touches, *looked_at)
+    touches = chain(own, *looked_at)
     before = (prepared.checker.verify(each, None) for each in request.settling_predicates)
     held = tuple(None if item.inconclusive else item.passed for item in before)
     return Baseline(position, held, json.encode(survey.notes), tuple(dict.fromkeys(touches)))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from melra.core.values import Classification, Decision, Evidence, Fault, Mode, Ruling
+from melra.core.values import Classification, Decision, Effect, Evidence, Fault, Mode, Risk, Ruling
 from melra.document import BadFields
 from melra.effects.adapter import NoResult
 from melra.effects.attempt import Attempt
@@ -79,6 +79,17 @@ class EvidenceChecker(Struct, frozen=True):
             return outside.code, f"its evidence {outside.message}"
         except BadFields as unusable:
             return "evidence_invalid", f"for its evidence, {unusable}"
+        return None
+
+    def denial_of_reading(self, path: str) -> Denial | None:
+        """A file that a request sends is judged as a read of it would be."""
+        with suppress(OutsideWorkspace):  # The request itself is denied for that.
+            target = self.workspace.name_of(self.workspace.resolve(path))
+            case = Case(Classification("file.read", target, Effect.READ, Risk.LOW), self.principal)
+            if (
+                found := decision_on(self.broker.policy, case, self.now(), Usage())
+            ).ruling is Ruling.DENY:
+                return found.reason, f"to send its file, {found.detail}"
         return None
 
     def denial_at_a_node(self, predicate: "Predicate") -> Denial | None:

@@ -40,6 +40,7 @@ from melra.policy.needs import Needs, widened
 from melra.spec.compiler import Compiled, compile_definition
 from melra.spec.definition import Definition
 from melra.spec.inputs import Given
+from melra.spec.plans import identity_of
 from melra.spec.request import Request
 
 _BLOCKED = "workflow_policy_blocked"
@@ -216,7 +217,8 @@ def _digest(runtime: Runtime, draft: Draft) -> str:
         data += (uses,)
     if compiled.secrets:
         data += (compiled.secrets,)
-    return runtime.journal.keys.digest("run", identity, compiled.plans, data).hex()
+    plans = [*map(identity_of, compiled.plans)]
+    return runtime.journal.keys.digest("run", identity, plans, data).hex()
 
 
 def _creation(

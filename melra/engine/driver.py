@@ -118,6 +118,7 @@ class Driver:
         self._owner, self._options = owner, options or owner.options
         self._prepare = prepare or partial(PreparedRequest.at_node, owner)
         self._busy: set[_Lane] = set()
+        self._undoing: set[str | None] = set()
         self._in_vain: dict[_Lane, object] = {}  # each with the circumstances of its last job
 
     def run(self) -> Job[None]:
@@ -237,8 +238,8 @@ class Driver:
         with owner.locked as state:
             is_undo = state.run and state.run.compensating
             is_item = start.place and type(state.nodes[start.place.node].plan) is ForEach
-        if is_undo:
-            yield from despite_shortage(partial(_refuse_while_anything_runs, owner), blocks=True)
+        if is_undo and start.node_id not in self._undoing:
+            yield from self._begin_undoing(start.node_id)
         if not (is_item or is_template(start.request)):
             prepared = self._prepare(start.request, _node_at(start.place))
         elif isinstance(resolved := self._resolved(start), list):
@@ -250,6 +251,16 @@ class Driver:
             return
         run = task.run_limited_task if prepared.has_limits else task.run_task
         yield from run(owner, start, prepared, ready=wave.wait(start))
+
+    def _begin_undoing(self, node_id: str | None) -> Job[None]:
+        try:
+            yield from despite_shortage(
+                partial(_refuse_while_anything_runs, self._owner), blocks=True
+            )
+        except Refused:
+            if node_id not in self._undoing:  # or what runs is the undo of another of its items
+                raise
+        self._undoing.add(node_id)
 
     def _inherit(self, start: Start, prepared: PreparedRequest) -> Job[bool]:
         """Says whether a fork's task is not to be dispatched. An undo is always the fork's own."""

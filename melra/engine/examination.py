@@ -57,6 +57,7 @@ def outwait(owner: Owner, prepared: PreparedRequest, start: Start) -> Job[None]:
     if not (start.task_id and prepared.adapter.spawns and prepared.request.repeatable):
         return
     attempt = _follow(owner, start.task_id, start.node_id)
+    attempt.repeats = True
 
     def wait() -> None:
         with suppress(NoResult):

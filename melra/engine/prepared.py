@@ -208,7 +208,9 @@ class PreparedRequest(Struct, frozen=True):
         """Looks at the disk to see where paths lead, so call it outside a transaction."""
         request = self.request
         classified: Classified = self.adapter.classify(request.operation, self.workspace)
-        denials = map(self.checker.denial, request.predicates)
+        denials = [*map(self.checker.denial, request.predicates)]
+        if (upload := getattr(request.operation, "file", None)) is not None:
+            denials.append(self.checker.denial_of_reading(upload))
         operation = classified.classification
         if self.is_repeatable and operation.effect is not Effect.READ:
             operation = replace(operation, idempotent=True)

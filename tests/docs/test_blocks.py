@@ -87,7 +87,7 @@ class Reader:
         machine = self.machine
         (path := machine.work / (block.file or f"document.{block.language}")).write_text(block.text)
         document = load_file(path)
-        kind = "workflow" if "nodes" in document else "request" if "goal" in document else "policy"
+        kind = "workflow" if "name" in document else "request" if "goal" in document else "policy"
         schema = json.loads((ROOT / "schemas" / f"{kind}.schema.json").read_text())
         Draft202012Validator(schema).validate(document)
         if kind == "policy":

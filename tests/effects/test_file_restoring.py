@@ -23,13 +23,14 @@ def restore(path, saved):
 
 @pytest.mark.parametrize("data", [b"", b"absent", bytes(range(256))])
 @pytest.mark.parametrize("meddle", [lambda path: path.write_text("new"), Path.unlink])
-def test_it_puts_back_the_bytes_and_the_mode(bench, data, meddle):
+def test_it_puts_back_the_bytes_and_the_mode_but_makes_no_program(bench, data, meddle):
     (path := bench.work / "a").write_bytes(data)
     path.chmod(0o750)
     saved = snapshot(bench, "a")
     meddle(path)
+    runs = 0o110 * path.exists()
     assert bench.perform(restore("a", saved)) == {"path": "a", "restored": True, "exists": True}
-    assert (path.read_bytes(), stat.S_IMODE(path.stat().st_mode)) == (data, 0o750)
+    assert (path.read_bytes(), stat.S_IMODE(path.stat().st_mode)) == (data, 0o640 | runs)
 
 
 @pytest.mark.parametrize("path", ["a", "no/folder/a"])

@@ -8,7 +8,7 @@ import pytest
 from melra.core import packing
 from melra.log.opening import Location, open_journal
 from tests.http.provider import hang_up, reply
-from tests.support.machine import statuses
+from tests.support.machine import statuses, until
 
 
 class Import:
@@ -179,6 +179,25 @@ def test_an_undo_reads_its_own_items_result_and_spares_items_that_were_refused(m
         exit=2,
     )
     assert [call.path for call in provider.calls[3:]] == ["/things/9", "/things/7"]
+
+
+def test_items_are_undone_as_many_at_a_time_as_they_were_done(machine):
+    machine.plan_steps(
+        """
+        - for: [a, b, c]
+          concurrency: 2
+          run: python3 effect.py ${{ item }} 0
+          undo: python3 effect.py undo-${{ item }} 0 hold
+        - run: python3 effect.py last 1
+        """
+    )
+    process = machine.start("r", "undo-c")
+    until(lambda: len(machine.ledger) == 6)
+    machine.release("undo-c")
+    until(lambda: len(machine.ledger) == 7)
+    machine.release("undo-a", "undo-b")
+    assert process.wait() == 2
+    assert machine.inspect("r")["status"] == "failed"
 
 
 def test_each_file_of_a_batch_is_restored(machine):

@@ -70,6 +70,17 @@ def test_a_check_is_judged_as_any_command_is(machine):
     assert not (machine.work / "check.pid").exists()
 
 
+def test_to_send_a_file_needs_leave_to_read_it(machine):
+    grant = {"id": "post", "capability": "http.post", "effects": ["mutate"]}
+    machine.policy(capabilities=[grant])
+    path = machine.file("- {post: 'http://localhost/', file: effect.py}")
+    assert "to send its file" in machine.error("workflow", "validate", path)
+    machine.policy(
+        capabilities=[grant, {"id": "read", "capability": "file.*", "effects": ["read"]}]
+    )
+    assert machine.melra("workflow", "validate", path)["valid"]
+
+
 def test_a_nodes_own_predicate_cannot_run_a_command_unapproved(machine):
     look = {"id": "look", "request": request({"kind": "system", "action": "info"})}
     choose = {"id": "if", "type": "condition", "sourceNodeId": "look", "predicate": PYTHON}

@@ -1,9 +1,11 @@
 """For code that changes: checking it against the runs under way, and forking one that has ended."""
 
 import sys
+from functools import partial
 
 import click
 
+from melra.cli.allowing import allow_needs_option, require_leave
 from melra.cli.arguments import apps_option, load_apps
 from melra.cli.completion import run_ids
 from melra.cli.declaring import command
@@ -20,7 +22,15 @@ from melra.core.machines.run import ENDED
 @click.option(
     "--repeat", metavar="NODE", multiple=True, help="Make this change a second time. Repeatable."
 )
-def fork(session: Session, run: str, at: str, new_id: str | None, repeat: tuple[str, ...]) -> None:
+@allow_needs_option
+def fork(
+    session: Session,
+    run: str,
+    at: str,
+    new_id: str | None,
+    repeat: tuple[str, ...],
+    allow_needs: bool,
+) -> None:
     """Plan a new run that goes on from a node of one that has ended.
 
     Nothing executes. It inherits every result from before NODE. From there reads run again, and a
@@ -36,7 +46,8 @@ def fork(session: Session, run: str, at: str, new_id: str | None, repeat: tuple[
     from melra.api.views.runs import run_view
 
     source = session.open_run(run).state
-    state = forking.fork(session.runtime, source.id, at, new_id, repeat).state
+    leave = partial(require_leave, session, allow_needs)
+    state = forking.fork(session.runtime, source.id, at, new_id, repeat, leave).state
     view = run_view(state) | {"fork": fork_view(source, state)}
     session.show(view, lambda screen: screen.fork(view, exits_of_run(state)))
 

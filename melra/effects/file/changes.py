@@ -291,7 +291,8 @@ class RestoreFile(Write):
         return self._saved.data
 
     def mode(self, replaced: os.stat_result | None) -> int:
-        return self._saved.mode
+        # Leave to write a file is no leave to make it a program.
+        return self._saved.mode & (0o666 | (super().mode(replaced) or 0))
 
     def result(self) -> Result:
         return {"path": self.name, "restored": True, "exists": True}

@@ -58,5 +58,6 @@ def _plain(shape: Any, in_brief: dict[str, Json]) -> Json:
 
 
 def _is_offered(field: Json) -> bool:
-    """A client may not declare a limit."""
-    return all(each.get("items") != {"$ref": "#/$defs/Limit"} for each in field.get("anyOf", ()))
+    """A client may declare neither a limit nor needs."""
+    options = [each.get("items", each) for each in field.get("anyOf", ())]
+    return {"$ref": "#/$defs/Limit"} not in options and {"$ref": "#/$defs/Needs"} not in options
