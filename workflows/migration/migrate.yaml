@@ -6,7 +6,7 @@ needs: { commands: [sqlite3] }
 # Each change is one transaction, and its check is a query that is valid only after it.
 steps:
   - id: backup
-    run: sqlite3 shop.db ".backup 'backup-${{ run.id }}.db'"
+    run: sqlite3 shop.db ".backup backup-${{ run.id }}.db"
     check: sqlite3 -readonly backup-${{ run.id }}.db "SELECT 1 FROM orders LIMIT 0"
 
   - id: migrate
@@ -18,4 +18,4 @@ steps:
       - id: emails
         run: sqlite3 -bail shop.db ".read 2-unique-emails.sql"
         check: sqlite3 shop.db "SELECT 1 FROM customers INDEXED BY one_per_email LIMIT 0"
-    undo: sqlite3 shop.db ".restore 'backup-${{ run.id }}.db'"
+    undo: sqlite3 shop.db ".restore backup-${{ run.id }}.db"
