@@ -31,6 +31,7 @@ from melra.core.ordered import OrderedSet
 from melra.core.plan import Compensation, Condition, Gate, Loop, NodePlan, Operation, Terms
 from melra.core.ties import Child, Standing
 from melra.core.values import (
+    COMMAND_CAPABILITY,
     FIRST_HOST,
     STEP_CAPABILITY,
     Approval,
@@ -129,6 +130,10 @@ class Task(Struct, array_like=True, gc=False):
         return (
             has_failed and self.is_repeatable and not self.is_step
         ) or self.status in TOOK_EFFECT
+
+    @property
+    def is_command(self) -> bool:
+        return self.assessment.classification.capability == COMMAND_CAPABILITY
 
     @property
     def is_step(self) -> bool:

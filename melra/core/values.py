@@ -16,7 +16,7 @@ _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 # The host on which a store was made, if that was on SQLite. Any other has a name.
 FIRST_HOST = ""
-STEP_CAPABILITY = "python.call"
+STEP_CAPABILITY, COMMAND_CAPABILITY = "python.call", "terminal.run"
 
 
 @dataclass_transform(frozen_default=True)

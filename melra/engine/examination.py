@@ -1,17 +1,15 @@
 """Looking at the world: to verify a result, to settle doubt, or to test a node's predicates."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
 from msgspec import json
 
 from melra.core import commands as cmd
-from melra.core.due import Check, Reconcile, Start, examination
+from melra.core.due import Check, Reconcile, examination
 from melra.disk import store_error
 from melra.effects.adapter import NoResult
-from melra.effects.attempt import Attempt
 from melra.engine import lazy, steps
 from melra.engine.checker import EvidenceChecker
 from melra.engine.jobs import (
@@ -52,32 +50,12 @@ def examine(owner: Owner, task_id: str, prepared: PreparedRequest) -> Job[None]:
             yield owner.commit((yield from _look(owner, work.node_id, verifying)))
 
 
-def outwait(owner: Owner, prepared: PreparedRequest, start: Start) -> Job[None]:
-    """A repeatable command may outlive its engine too, and must not run beside itself."""
-    if not (start.task_id and prepared.adapter.spawns and prepared.request.repeatable):
-        return
-    attempt = _follow(owner, start.task_id, start.node_id)
-    attempt.repeats = True
-
-    def wait() -> None:
-        with suppress(NoResult):
-            prepared.adapter.collect(prepared.request.operation, prepared.workspace, attempt)
-        attempt.drop_outcome()
-
-    yield from despite_shortage(wait, blocks=True)
-
-
-def _follow(owner: Owner, task_id: str, node_id: str | None) -> Attempt:
-    attempt = owner.traces.follow(task_id)
-    attempt.stop_when(partial(owner.reason_to_stop, node_id, is_change=True))
-    with owner.locked as state:
-        attempt.number = state.tasks[task_id].attempts
-    return attempt
-
-
 def _collect(owner: Owner, prepared: PreparedRequest, work: Reconcile) -> Job[None]:
     """Records the outcome of an attempt that has outlived its engine, once there is one."""
-    attempt = _follow(owner, work.task_id, work.node_id)
+    attempt = owner.traces.follow(work.task_id)
+    attempt.stop_when(partial(owner.reason_to_stop, work.node_id, is_change=True))
+    with owner.locked as state:
+        attempt.number = state.tasks[work.task_id].attempts
 
     def collect() -> Report | None:
         operation, workspace = prepared.request.operation, prepared.workspace

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from melra.core import commands as cmd
 from melra.core.events import Record
-from melra.core.values import Fault
+from melra.core.values import Evidence, Fault, Observation, Strength
 from melra.effects.adapter import NoResult, UnstorableResult
 from melra.effects.attempt import Attempt
 from melra.engine import lazy
@@ -33,10 +33,19 @@ Outcome = Result | Exception
 Report = cmd.ReportResult | cmd.ReportFailure
 
 
+class NothingToUndo(Exception):
+    """The outcome of an undo that was not dispatched."""
+
+    evidence = (Evidence("nothing_to_undo", True, "its check held already", Strength.STATE),)
+
+
 def verified_report(
     owner: Owner, admission: Admission, attempt: Attempt, outcome: Outcome
 ) -> Report:
     """Its report, with the verdict too if that takes no look at the world."""
+    if type(outcome) is NothingToUndo:
+        found = cmd.ReportEvidence(attempt.task_id, outcome.evidence, Observation())
+        return cmd.ReportResult(attempt.task_id, b"{}", found)
     prepared, report = admission.prepared, report_of(attempt, outcome)
     if type(report) is cmd.ReportFailure and prepared.called and prepared.called.unrecorded:
         return _with_arguments(owner, report, prepared.called.unrecorded)

@@ -22,7 +22,10 @@ def reconcile(owner: Owner, prepared: PreparedRequest, work: Reconcile) -> Findi
     assert work.baseline is not None, "every change is dispatched with a baseline"
     try:
         finding = _ask_the_attempt(owner, prepared, work, work.baseline)
-        finding = finding or _ask_the_evidence(prepared, work, work.baseline)
+        if finding is None:
+            finding = _ask_the_evidence(prepared, work, work.baseline)
+            if isinstance(finding, Unknown) and prepared.is_repeatable:
+                finding = NotApplied("it is over, and may be repeated")
     except StoreError:
         raise
     except (MelraError, OSError) as error:

@@ -10,6 +10,7 @@ from melra.core.decide.hosts import belongs_elsewhere
 from melra.core.due import Start
 from melra.core.events import TaskSettled, TaskStarted
 from melra.core.plan import NodePlan
+from melra.core.undoing import undoes_a_failure
 from melra.core.values import Effect
 from melra.disk import NamedLock
 from melra.effects.adapter import NoResult
@@ -17,7 +18,7 @@ from melra.effects.attempt import Attempt
 from melra.engine import lazy, steps
 from melra.engine.admission import Admission, admit
 from melra.engine.boundaries import Boundary
-from melra.engine.examination import examine, outwait
+from melra.engine.examination import examine
 from melra.engine.jobs import (
     RESERVE_THREAD,
     SHORTAGE_WAIT_SECONDS,
@@ -27,7 +28,7 @@ from melra.engine.jobs import (
     Wait,
     despite_shortage,
 )
-from melra.engine.outcomes import Outcome, commit_outcome, is_doubt, verified_report
+from melra.engine.outcomes import NothingToUndo, Outcome, commit_outcome, is_doubt, verified_report
 from melra.engine.owner import Owner
 from melra.engine.permits import Permits
 from melra.engine.prepared import PreparedRequest
@@ -50,7 +51,6 @@ def run_task(
     if prepared.is_local:
         yield from refuse_unless_at_home(owner)
     if prepared.looks_at_the_world:
-        yield from outwait(owner, prepared, start)
         admitting = partial(admit, owner, start, prepared, nodes, permits)
         admission = yield from despite_shortage(admitting, blocks=True)
     else:
@@ -131,6 +131,9 @@ def _bound(owner: Owner, admission: Admission, attempt: Attempt) -> None:
 def _perform(owner: Owner, admission: Admission, attempt: Attempt) -> Job[Outcome]:
     prepared = admission.prepared
 
+    if _has_nothing_to_undo(admission):
+        return NothingToUndo()
+
     def perform() -> Outcome:
         insist_on_baseline(admission)
         result = prepared.adapter.perform(prepared.request.operation, prepared.workspace, attempt)
@@ -149,6 +152,13 @@ def _perform(owner: Owner, admission: Admission, attempt: Attempt) -> Job[Outcom
         if fault := attempt.reason_to_stop():
             return NoResult(fault, no_effect=True)
         yield Wait(None, SHORTAGE_WAIT_SECONDS)
+
+
+def _has_nothing_to_undo(admission: Admission) -> bool:
+    """Its change has failed, and its own check says that things are as they should be."""
+    place, state, baseline = admission.start.place, admission.proposal.state, admission.baseline
+    is_met = baseline is not None and bool(baseline.held) and all(baseline.held)
+    return is_met and bool(place and state and undoes_a_failure(state, place))
 
 
 def _record(

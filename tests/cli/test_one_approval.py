@@ -45,7 +45,7 @@ def test_one_yes_gives_each_task_an_operators_approval_even_in_enforced_mode(cli
     )
     page = screen.expect(FIRST)
     assert "python3 -S effect.py a 0  (repeatable)" in page
-    assert """check: python3 -c 'open('"'"'a.done'"'"')'""" in page
+    assert """check: python3 -c "open('a.done')\"""" in page
     assert "│ -old\n    │ +r\n" in page
     assert not cli.home.exists()
     screen.type("y\n")

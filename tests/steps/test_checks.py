@@ -113,14 +113,28 @@ def test_a_repeatable_command_that_failed_is_undone(machine):
     assert machine.ledger == ["a", "undo"]
 
 
-def test_a_repeatable_command_never_runs_beside_its_interrupted_self(machine):
+def test_a_repeatable_command_that_outlives_its_engine_is_waited_for(machine):
     machine.kill_during(machine.plan_steps(HELD + "repeatable: true"), "a", release=False)
     process = machine.spawn("workflow", "resume", "r", "--yes")
     until(lambda: "waiting for the command" in process.stderr.readline())
-    assert machine.ledger == ["a"]
     machine.release("a")
     assert process.wait() == 0
+    assert machine.ledger == ["a"]
+
+
+def test_a_repeatable_command_whose_outcome_is_lost_goes_again(machine):
+    machine.kill_during(machine.plan_steps(HELD + "repeatable: true"), "a")
+    machine.resume("r")
     assert machine.ledger == ["a", "a"]
+
+
+@pytest.mark.parametrize(("word", "times"), [("repeatable: true", 1), ("retries: 1", 3)])
+def test_one_that_fails_after_its_engine_has_died_goes_again_only_with_retries(machine, word, times):
+    steps = f"- {{run: python3 effect.py a 1 hold, {word}}}"
+    machine.kill_during(machine.plan_steps(steps), "a", release=False)
+    machine.release("a")
+    assert "the exit code is 1" in machine.resume("r", exit=2)["error"]
+    assert machine.ledger == ["a"] * times
 
 
 def test_retries_send_a_request_again_and_keep_its_grants_use(machine, provider):

@@ -23,12 +23,30 @@ def test_a_failure_stops_what_is_below_and_undoes_what_is_above_last_first(machi
     assert not (machine.work / "new").exists()
 
 
-def test_what_was_there_before_a_failed_step_is_not_undone(machine):
+@pytest.mark.parametrize("code", [0, 1])
+def test_what_was_there_before_a_step_is_not_undone(machine, code):
     (machine.work / "tag").touch()
     machine.steps(
-        "- {run: python3 effect.py a 1, check: ls tag, undo: python3 effect.py undo 0}", exit=2
+        f"""
+        - {{run: python3 effect.py a {code}, check: ls tag, undo: python3 effect.py undo 0}}
+        - read: missing
+        """,
+        exit=2,
     )
     assert machine.ledger == ["a"]
+
+
+@pytest.mark.parametrize(("code", "undone"), [(0, ["undo"]), (1, [])])
+def test_only_a_failed_steps_undo_is_spared_by_its_own_check(machine, code, undone):
+    run = machine.steps(
+        f"""
+        - run: python3 effect.py a {code}
+          undo: {{run: python3 effect.py undo 0, check: ls effect.py}}
+        - read: missing
+        """,
+        exit=2,
+    )
+    assert (run["status"], machine.ledger) == ("failed", ["a", *undone])
 
 
 def test_a_step_that_is_skipped_or_may_fail_takes_no_other_with_it(machine):

@@ -47,12 +47,15 @@ def check_line(predicate: Json, own_headers: Json | None = None) -> str:
             if isinstance(env := predicate.get("env") or {}, dict):
                 env = " ".join(f"{_quoted(name)}={_quoted(value)}" for name, value in env.items())
             line = f"{env} {line}".lstrip()
-            return f"cd {_quoted(cwd)} && {line}" if (cwd := predicate.get("cwd")) else line
+            line = f"cd {_quoted(cwd)} && {line}" if (cwd := predicate.get("cwd")) else line
+            return f"{line}  (exit {code})" if (code := predicate.get("exitCode")) else line
         case "http_resource_matches":
             headers = predicate.get("headers")
             named = "the same headers" if headers == own_headers else _compact(headers)
             sent = f" with {named}" if headers else ""
-            return f"{predicate.get('method', 'GET')} {predicate['url']}{sent}"
+            wanted = f"  ({predicate['path']} {_compact(predicate['value'])})"
+            wanted *= (predicate["path"], predicate["value"]) != ("success", True)
+            return f"{predicate.get('method', 'GET')} {predicate['url']}{sent}{wanted}"
         case "file_exists" | "file_absent":
             return f"{_quoted(predicate['path'])} {_CHECKED_FILES[kind]}"
         case _:
@@ -61,7 +64,9 @@ def check_line(predicate: Json, own_headers: Json | None = None) -> str:
 
 
 def _quoted(word: Any) -> str:
-    return shlex.quote(word if isinstance(word, str) else _compact(word))
+    text = word if isinstance(word, str) else _compact(word)
+    is_plainer = "'" in text and set(text).isdisjoint('"\\$`!')
+    return f'"{text}"' if is_plainer else shlex.quote(text)
 
 
 def _compact(value: Any) -> str:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from melra.cli.render.holdups import span
 from melra.cli.render.screen import Piece, Screen, count
 from melra.cli.render.values import spelled
 from melra.engine.preview import Asking
@@ -73,9 +74,10 @@ class PlanPage:
         self._screen.prose((said, "bold"), f" To be asked about later: {later:,}." * bool(later))
 
     def _title(self, change: Json) -> None:
-        name = f"undo {change['undoes']}" if "undoes" in change else change["place"]
+        undone = change.get("undoes", "").removesuffix(".start")  # as a group's first node is named
+        name = f"undo {undone}" if undone else change["place"]
         # The short form makes a goal, and then an id, of the action's own words.
-        is_news = not _words(change["goal"]) <= _words(f"{name} {change['action']}")
+        is_news = not _words(change["goal"]) <= _words(f"{name} {change['action']} to undo")
         goal = f"  {change['goal']}" * is_news
         self._screen.say()
         self._screen.prose(_MARKS[change["asked"]], " ", (name, "bold"), (goal, "dim"))
@@ -92,7 +94,10 @@ class PlanPage:
             self._lines(inner, change["diff"] or ["(it has this content already)"], is_diff=True)
             if not self._in_full:
                 del fields["content"]
-        self._fields(inner, fields | {k: v for k, v in change["terms"].items() if v is not True})
+        terms = {name: term for name, term in change["terms"].items() if term is not True}
+        if isinstance(limits := terms.get("limit"), list):
+            terms["limit"] = ", ".join(map(_limit, limits))
+        self._fields(inner, fields | terms)
         for check in change["checks"]:
             say(inner, ("check: ", "dim"), check)
         # An undo's items add nothing to those above it, but for its own details.
@@ -140,6 +145,13 @@ class PlanPage:
             self._screen.say(mark, (kept, style), (lost, "yellow"), multiline=True)
         if more := len(lines) - len(shown):
             self._screen.say(indent, (f"… {count(more, 'more line')}", "yellow"))
+
+
+def _limit(limit: Json) -> str:
+    at_once, rate = limit.get("concurrency"), limit.get("rate")
+    sizes = [f"{at_once} at a time"] * bool(at_once)
+    sizes += [f"{rate}/{span(limit.get('perMs', 1000))}"] * bool(rate)
+    return f"{' and '.join(sizes)} ({limit['name']})"
 
 
 def _words(text: str) -> set[str]:

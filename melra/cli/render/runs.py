@@ -165,7 +165,7 @@ def _show_what_stands(screen: Screen, state: State) -> None:
 
 def _has_changed_something(task: Task) -> bool:
     """A repeatable command with no undo is a build or a test, which nobody means to take back."""
-    is_a_build = task.is_repeatable and task.assessment.classification.capability == "terminal.run"
+    is_a_build = task.is_repeatable and task.is_command
     return not (task.is_read or is_a_build) and task.status in (
         TaskStatus.VERIFIED_SUCCESS,
         TaskStatus.PARTIAL,
@@ -268,4 +268,5 @@ def _detail(state: State, node: Node, view: dict[str, Any], *, exact: bool) -> s
     goal = "" if state.the_run().is_program and task.brief.goal in node.id else task.brief.goal
     if settled and settled.resolved_by:
         return f"{goal} (resolved by {settled.resolved_by})".lstrip()
-    return (goal + (" (reconciled)" if settled and settled.reconciled else "")).lstrip()
+    is_reconciled = settled and settled.reconciled and not settled.error
+    return (goal + (" (reconciled)" if is_reconciled else "")).lstrip()

@@ -57,8 +57,11 @@ def report_failure(state: State, command: cmd.ReportFailure, now: int) -> list[e
     running = task.status is TaskStatus.RUNNING
     if not running and task.doubt is None:
         return [ev.TaskConflicted(task.id, error=error)]
-    if task.is_repeatable:
+    if task.is_repeatable and running:
         return _fail_repeatable(state, task, command, now)
+    if task.is_repeatable:  # A command that has outlived its engine.
+        ending = retry_or_end if error.cause is Cause.ERROR else end_without_effect
+        return ending(state, task, error, partial_result=command.partial_result)
     if command.no_effect and command.is_transient:
         after_ms, partial_result = command.retry_after_ms, command.partial_result
         return retry_or_end(state, task, error, after_ms, partial_result=partial_result)

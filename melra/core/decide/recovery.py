@@ -41,7 +41,9 @@ def claim(state: State, command: cmd.Claim, now: int) -> list[ev.Event]:
     if state.run and state.running:
         events.append(ev.RunRecovered(len(state.running)))
     for task_id in state.running:
-        repeats = state.tasks[task_id].is_repeatable
+        # A command outlives its engine. It is waited for, and repeated only if it left no outcome.
+        task = state.tasks[task_id]
+        repeats = task.is_read or (task.is_repeatable and not task.is_command)
         events.append((ev.TaskAttemptFailed if repeats else ev.TaskDoubted)(task_id, _INTERRUPTED))
     return [*events, *launching.begin(state, now)] if is_launched else events
 
@@ -70,6 +72,8 @@ def report_finding(state: State, command: cmd.ReportFinding, now: int) -> list[e
     match hosts.distrust_remote_not_applied(state, task, command.finding):
         case cmd.Applied(evidence, result):
             return [ev.TaskReconciled(task.id, evidence, result)]
+        case cmd.NotApplied() if task.is_repeatable:
+            return end_without_effect(state, task, doubt, reconciled=True)
         case cmd.NotApplied(proof, is_transient=is_transient):
             error = doubt.reworded(lambda said: f"{said}; it was not applied: {proof}")
             # An outage that kept its check from answering is likely to be why it failed, too.

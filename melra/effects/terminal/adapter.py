@@ -84,8 +84,7 @@ class TerminalAdapter(Adapter[TerminalOperation]):
             ending = supervised.collect(self._orders(operation, attempt))
         if ending is None:
             return None
-        if not attempt.repeats:  # One that does is only waited for, and is made again.
-            _hand_over(spool, ending, attempt)
+        _hand_over(spool, ending, attempt)
         bounds = None
         # They only explain a failure, and the command may have removed what they depend on.
         with suppress(NoResult, MelraError):
