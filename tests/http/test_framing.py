@@ -1,24 +1,31 @@
-"""Replies are read as h11 reads them, wherever they are cut and however they arrive."""
+"""Where a reply ends, wherever it is cut and however it arrives."""
 
-import h11
+import traceback
+from itertools import chain, repeat
+
 import pytest
 
-from melra.effects.http.framing import Malformed, Request, Response
+from melra.effects.http.framing import MAX_HEAD_BYTES, Malformed, Request, Response
 from melra.errors import MelraError
 
 OK = b"HTTP/1.1 200 OK\r\n"
 CHUNKED = OK + b"Transfer-Encoding: Chunked\r\n\r\n"
-REPLIES = [
-    OK + b"Content-Length: 2\r\nX-A:  a b\t\r\nX-B:\r\n\r\nab",
-    OK + b"Content-Length: 0\r\nConnection: keep-alive, Close\r\n\r\n",
-    OK + b"Content-Length: 1\r\nX-A: a\r\n\tb\r\n\r\nab",
-    OK + b"\r\nto the end",
-    b"HTTP/1.0 404\nContent-Length: 1\n\na",
-    b"HTTP/1.1 204 \r\n\r\n",
-    b"HTTP/1.1 304 Same\r\nContent-Length: 5\r\n\r\n",
-    b"HTTP/1.1 100 Go\r\n\r\nHTTP/1.1 103 H\r\nA: 1\r\n\r\n" + OK + b"Content-Length: 1\r\n\r\na",
-    CHUNKED + b"1;a=b\r\na\r\nA \r\n0123\r\n6789\r\n0\r\n\r\n",
-    CHUNKED + b"1\r\na\r\n0\r\nX-Sum: 1\r\n\r\n",
+ONE_BYTE = b"Content-Length: 1\r\n\r\na"
+# Each with its status, its body, and whether its connection may be kept.
+WHOLE = [
+    (OK + ONE_BYTE, 200, b"a", True),
+    (OK + b"Content-Length: 1\r\n" + ONE_BYTE, 200, b"a", True),
+    (OK + b"Content-Length: 1, 1\r\n\r\na", 200, b"a", True),
+    (OK + b"Connection: keep-alive, Close\r\n" + ONE_BYTE, 200, b"a", False),
+    (b"HTTP/1.0 404\nContent-Length: 1\n\na", 404, b"a", False),
+    (b"HTTP/1.1 204 \r\n\r\n", 204, b"", True),
+    (b"HTTP/1.1 304 Same\r\nContent-Length: 5\r\n\r\n", 304, b"", True),
+    (b"HTTP/1.1 100 Go\r\n\r\nHTTP/1.1 103 H\r\nA: 1\r\n\r\n" + OK + ONE_BYTE, 200, b"a", True),
+    (CHUNKED + b"1;a=b\r\na\r\nA \r\n0123\r\n6789\r\n0\r\n\r\n", 200, b"a0123\r\n6789", True),
+    (CHUNKED + b"1\r\na\r\n0\r\nX-Sum: 1\r\n\r\n", 200, b"a", True),
+    (OK + b"Content-Length: 9\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n", 200, b"", False),
+]
+MALFORMED = [
     CHUNKED + b"1\r\nab\r\n0\r\n\r\n",
     CHUNKED + b"-1\r\na\r\n0\r\n\r\n",
     OK + b"Transfer-Encoding: gzip, chunked\r\n\r\n0\r\n\r\n",
@@ -31,55 +38,68 @@ REPLIES = [
 ]
 
 
-def ours(pieces, method):
+def response_of(pieces, method="GET"):
     left = iter(pieces)
-    try:
-        response = Response(lambda: next(left, b""), method)
-        body = b"".join(response.body())
-    except Malformed:
-        return None
-    is_usable = response.leaves_connection_usable and not any(left)
-    return response.status, response.reason, response.fields, body, is_usable
+    return Response(lambda: next(left, b""), method)
 
 
-def theirs(data, method):
-    client, body = h11.Connection(h11.CLIENT), b""
-    client.send(h11.Request(method=method, target="/", headers=[("Host", "a")]))
-    client.send(h11.EndOfMessage())
-    client.receive_data(data)
-    is_open = True
-    try:
-        while not isinstance(event := client.next_event(), h11.EndOfMessage):
-            if event is h11.NEED_DATA:
-                is_open = False
-                client.receive_data(b"")
-            elif isinstance(event, h11.Response):
-                head = event
-            elif isinstance(event, h11.Data):
-                body += event.data
-    except h11.RemoteProtocolError:
-        return None
-    fields = [(name.decode(), value.decode()) for name, value in head.headers.raw_items()]
-    is_usable = is_open and client.their_state is h11.DONE and not client.trailing_data[0]
-    return head.status_code, head.reason, fields, body, is_usable
+def read(pieces, method="GET"):
+    response = response_of(pieces, method)
+    return response.status, b"".join(response.body()), response.leaves_connection_usable
 
 
-def lowered(read):
-    return read and (*read[:2], [(name, value.lower()) for name, value in read[2]], *read[3:])
+def arrivals(data):
+    return [data], [bytes([byte]) for byte in data]
 
 
-@pytest.mark.parametrize("reply", REPLIES)
-def test_every_beginning_of_a_reply_is_read_as_h11_reads_it(reply):
-    for end in range(1, len(reply) + 1):
-        data = reply[:end]
-        expected = lowered(theirs(data, "GET"))
-        assert lowered(ours([data], "GET")) == expected, data
-        assert lowered(ours([bytes([byte]) for byte in data], "GET")) == expected, data
+def assert_refused(data):
+    for pieces in arrivals(data):
+        with pytest.raises(Malformed):
+            read(pieces)
+
+
+@pytest.mark.parametrize(("reply", "status", "body", "is_kept"), WHOLE)
+def test_a_reply_is_read_only_if_it_is_whole(reply, status, body, is_kept):
+    for pieces in arrivals(reply):
+        assert read(pieces) == (status, body, is_kept)
+    for left_over in (b"\r\n", reply):
+        assert read([reply + left_over]) == (status, body, False)
+    for end in range(len(reply)):
+        assert_refused(reply[:end])
+
+
+@pytest.mark.parametrize("reply", MALFORMED)
+def test_a_malformed_reply_is_refused(reply):
+    assert_refused(reply)
+
+
+def test_a_body_with_no_length_ends_with_its_connection():
+    for pieces in arrivals(OK + b"\r\nto the end"):
+        assert read(pieces) == (200, b"to the end", False)
 
 
 def test_the_reply_to_a_head_has_no_body():
-    data = OK + b"Content-Length: 5\r\n\r\n"
-    assert ours([data], "HEAD") == theirs(data, "HEAD") is not None
+    assert read([OK + b"Content-Length: 5\r\n\r\n"], "HEAD") == (200, b"", True)
+
+
+def test_headers_are_trimmed_and_unfolded():
+    response = response_of([OK + b"A:  a b\t\r\nB:\r\nC: a\r\n\tb\n c\r\n\r\n"])
+    assert (response.reason, response.fields) == (b"OK", [("A", "a b"), ("B", ""), ("C", "a b c")])
+
+
+@pytest.mark.parametrize("start", [OK + b"A: ", CHUNKED + b"1;", CHUNKED + b"0\r\nA: "])
+def test_a_line_that_goes_on_is_refused_before_its_end(start):
+    pieces = chain([start], repeat(b"a" * 1024, MAX_HEAD_BYTES // 1024 + 2))
+    with pytest.raises(Malformed):
+        read(pieces)
+    assert any(pieces)
+
+
+def test_a_refusal_does_not_quote_the_reply():
+    reply = OK + b"echoed hunter2\r\n\r\n"
+    with pytest.raises(Malformed) as refused:
+        read([reply])
+    assert "hunter2" not in "".join(traceback.format_exception(refused.value))
 
 
 @pytest.mark.parametrize("value", ["a\r\nB: b", "a\nb", "a\rb", "a\0"])

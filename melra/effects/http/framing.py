@@ -1,22 +1,18 @@
 """HTTP/1.1 messages as bytes (RFC 9112). A reply whose end is in any doubt is refused.
 
-h11 does the same, and the tests hold this to it, but it took most of a request's processor time.
+llhttp is faster than h11, but refuses replies that servers do send, such as one that states its
+length twice, and that would leave a change in doubt.
 """
 
-import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from typing import NamedTuple
+
+import h11
 
 from melra.errors import MelraError
 
 MAX_HEAD_BYTES = 100 * 1024
-_LINE_END, _HEAD_END = re.compile(rb"\r\n"), re.compile(rb"\n\r?\n")
-_STATUS = re.compile(rb"HTTP/(\d\.\d) ([1-9]\d\d)(?: ([^\0\r\n]*))?\r?\n")
-_FIELD = re.compile(rb"^([-!#$%&'*+.^_`|~\w]+):([^\0\r\n]*)\r?\n", re.MULTILINE)
-_FOLD = re.compile(rb"\r?\n[ \t]+")
-_LENGTH = re.compile("[0-9]{1,20}")
-_CHUNK = re.compile(rb"([0-9A-Fa-f]{1,20})[ \t]*(?:;[^\r\n]*)?\r\n")
-_NO_BODY = (204, 304)
 
 Body = bytes | Iterable[bytes]
 
@@ -44,81 +40,39 @@ class Response:
     """Its head is read as it is made. `receive` gives no bytes once the server has hung up."""
 
     def __init__(self, receive: Callable[[], bytes], method: str) -> None:
-        self._receive, self._method, self._unread = receive, method, b""
-        self.leaves_connection_usable = False
-        self._read_head()
-        while self.status < 200:
-            self._read_head()
+        self._receive = receive
+        self._parser = h11.Connection(h11.CLIENT, max_incomplete_event_size=MAX_HEAD_BYTES)
+        self._parser.send(_stand_in(method))
+        while not isinstance(head := self._next_event(), h11.Response):
+            pass  # a 1xx
+        self.status, self.reason = head.status_code, head.reason
+        self.fields = [(name.decode(), _text(value)) for name, value in head.headers.raw_items()]
         self.headers = by_name(self.fields)
 
     def body(self) -> Iterator[bytes]:
-        coding, length = self.headers.get("transfer-encoding"), self.headers.get("content-length")
-        if self._method == "HEAD" or self.status in _NO_BODY:
-            pass
-        elif coding is not None:
-            if coding.lower() != "chunked":
-                raise Malformed
-            yield from self._chunks()
-        elif length is not None:
-            first, *repeats = {each.strip() for each in length.split(",")}
-            if repeats or not _LENGTH.fullmatch(first):
-                raise Malformed
-            yield from self._exactly(int(first))
-        else:
-            yield self._unread
-            yield from iter(self._receive, b"")
-            return
-        is_last = self._version < b"1.1" or "close" in self.headers.get("connection", "").lower()
+        while isinstance(event := self._next_event(), h11.Data):
+            yield event.data
+
+    @property
+    def leaves_connection_usable(self) -> bool:
         # Whatever is left over would be taken for the next request's reply.
-        self.leaves_connection_usable = not (is_last or self._unread or (coding and length))
+        left_over, is_closed = self._parser.trailing_data
+        has_two_ends = "transfer-encoding" in self.headers and "content-length" in self.headers
+        return self._parser.their_state is h11.DONE and not (left_over or is_closed or has_two_ends)
 
-    def _read_head(self) -> None:
-        self._unread = self._unread or self._more()
-        # Another protocol's greeting may never come to an empty line.
-        if not b"HTTP/".startswith(self._unread[:5]):
-            raise Malformed
-        head = self._through(_HEAD_END)
-        if not (status := _STATUS.match(head)) or status[2] == b"101":
-            raise Malformed
-        self._version, self.status, self.reason = status[1], int(status[2]), status[3] or b""
-        lines = _FOLD.sub(b" ", head[status.end() :])
-        fields = _FIELD.findall(lines)
-        if len(fields) != lines.count(b"\n") - 1:
-            raise Malformed
-        self.fields = [(name.decode(), _text(value.strip(b" \t"))) for name, value in fields]
+    def _next_event(self) -> object:
+        try:
+            while (event := self._parser.next_event()) is h11.NEED_DATA:
+                self._parser.receive_data(self._receive())
+        except h11.RemoteProtocolError:
+            raise Malformed from None
+        return event
 
-    def _chunks(self) -> Iterator[bytes]:
-        while True:
-            if not (chunk := _CHUNK.fullmatch(self._through(_LINE_END))):
-                raise Malformed
-            if not (size := int(chunk[1], 16)):
-                break
-            yield from self._exactly(size)
-            if b"".join(self._exactly(2)) != b"\r\n":
-                raise Malformed
-        # Trailers end as a head does, and there may be none.
-        self._unread = b"\n" + self._unread
-        self._through(_HEAD_END)
 
-    def _exactly(self, size: int) -> Iterator[bytes]:
-        while size:
-            data = self._unread or self._more()
-            piece, self._unread = data[:size], data[size:]
-            size -= len(piece)
-            yield piece
-
-    def _through(self, end: re.Pattern[bytes]) -> bytes:
-        while not (found := end.search(self._unread)):
-            if len(self._unread) > MAX_HEAD_BYTES:
-                raise Malformed
-            self._unread += self._more()
-        taken, self._unread = self._unread[: found.end()], self._unread[found.end() :]
-        return taken
-
-    def _more(self) -> bytes:
-        if not (data := self._receive()):
-            raise Malformed
-        return data
+@cache
+def _stand_in(method: str) -> h11.Request:
+    """To read a reply h11 needs only the method, and it is slow to check a whole request."""
+    return h11.Request(method=method, target="/", headers=[("Host", "")])
 
 
 def by_name(fields: Iterable[tuple[str, str]]) -> dict[str, str]:
