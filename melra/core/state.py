@@ -375,6 +375,7 @@ class State(Struct, array_like=True):
     permits: dict[str, tuple[Permit, ...]] = field(default_factory=dict)
     in_line: dict[str, None] = field(default_factory=dict)  # the tasks that wait for a permit
     unheeded_at: int | None = None  # when the first grant lapses that no owner has acted on
+    last_ended: str = ""  # of its tasks
     last_entry: StoreEvent | None = None  # of one of the store's own streams
     ended_history: "State | None" = None  # until its derived rows have been written
 

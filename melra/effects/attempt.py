@@ -30,7 +30,7 @@ from melra.effects.terminal.outcome import NOT_BEGUN, is_written
 from melra.errors import StoreError
 from melra.loops import EventLoop
 
-_BEGUN, _REFUSED = b"begun\n", b"refused\n"
+_BEGUN, _REFUSED = b"begun\n".rjust(len(NOT_BEGUN)), b"refused\n"
 _OUTCOME, _SUCCESSOR = ".outcome", ".next"
 # A process that is being spawned holds every descriptor of ours for a moment.
 _RELEASE_WAIT_SECONDS = 0.25
@@ -170,7 +170,7 @@ class Attempt:
     @staticmethod
     def _rewrite(trace: FileLock, words: bytes) -> None:
         # ext4 writes out a file that has been truncated, even one that was empty already.
-        if os.fstat(trace.descriptor).st_size:
+        if os.fstat(trace.descriptor).st_size > len(words):
             os.ftruncate(trace.descriptor, 0)
         os.pwrite(trace.descriptor, words, 0)
 

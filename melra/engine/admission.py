@@ -13,10 +13,12 @@ from melra.core import commands as cmd
 from melra.core import plan
 from melra.core.due import Start
 from melra.core.events import TaskDeferred
+from melra.core.machines.task import TaskStatus
 from melra.core.plan import NodePlan
 from melra.core.values import Baseline, Classification, Effect, Place, Ruling, Via
 from melra.effects.adapter import NOTHING_SEEN
 from melra.effects.attempt import Attempt, Tenant
+from melra.engine import lazy
 from melra.engine.approved import has_its_own_turn
 from melra.engine.jobs import Call, Job
 from melra.engine.owner import Owner
@@ -29,6 +31,7 @@ from melra.log.projections import target_label
 from melra.policy.breaker import OpenCircuit, open_circuit
 from melra.policy.decision import Case
 
+_JUST_MS = 100
 _NO_BASELINE = Baseline(0, (), json.encode(NOTHING_SEEN.notes))
 
 
@@ -119,6 +122,7 @@ def admit(
             steps.append(consent)
         if cleared:
             asks = current.classification.trips_breaker and not lacking
+            asks = asks and not _has_just_worked(owner, start, current.classification)
             circuit = _open_circuit(prepared, current.classification, reader) if asks else None
             obstacle, lasts_ms = circuit or (lacking, 0)
             turn = permits.turn(reader(), task_id) if permits else None
@@ -188,9 +192,11 @@ def _take_baseline(prepared: PreparedRequest, tenant: Tenant) -> Baseline:
             raise
         # What cannot be observed now is missing from the baseline, and so proves nothing later.
         survey = NOTHING_SEEN
-    own = tuple(map(without_secrets, survey.touches))
-    if not request.predicates:
-        return Baseline(0, (), json.encode(survey.notes), own)
+    own = tuple(dict.fromkeys(map(without_secrets, survey.touches)))
+    if not lazy.observes_world(request.predicates):
+        return Baseline(
+            0, (None,) * len(request.settling_predicates), json.encode(survey.notes), own
+        )
     with prepared.journal.read() as reader:
         position = reader.position()
     looked_at = (prepared.checker.resources(each)[:1] for each in request.predicates)
@@ -198,6 +204,23 @@ def _take_baseline(prepared: PreparedRequest, tenant: Tenant) -> Baseline:
     before = (prepared.checker.verify(each, None) for each in request.settling_predicates)
     held = tuple(None if item.inconclusive else item.passed for item in before)
     return Baseline(position, held, json.encode(survey.notes), tuple(dict.fromkeys(touches)))
+
+
+def _has_just_worked(owner: Owner, start: Start, operation: Classification) -> bool:
+    """Whether the task that ended last is an item like this one, and succeeded a moment ago.
+
+    That closes the circuit. To ask the log would make each item of a commit a row of its own.
+    """
+    state, now = owner.stream.state, owner.runtime.journal.now()
+    last = state.tasks.get(state.last_ended)
+    if not (last and last.place and start.place and last.place.node == start.place.node):
+        return False
+    is_alike = (last.assessment.exact or last.assessment).classification.target == operation.target
+    return (
+        is_alike
+        and last.status is TaskStatus.VERIFIED_SUCCESS
+        and last.updated_at >= now - _JUST_MS
+    )
 
 
 def _open_circuit(

@@ -22,6 +22,7 @@ from melra.core.values import (
     Fault,
     Observation,
 )
+from melra.engine.options import MAX_CONCURRENCY
 from melra.engine.secrets import Mask, Secrets
 from melra.log.stream import Stream
 
@@ -56,7 +57,7 @@ class Masker:
 
 class _Masks(Struct):
     secrets: Secrets
-    latest: tuple[str, Mask] | None = None  # a task's events tend to come together
+    recent: dict[str, Mask] = {}  # by task
 
     def of(self, event: ev.Event) -> Mask:
         secrets, state = self.secrets, self.secrets.state
@@ -64,9 +65,13 @@ class _Masks(Struct):
             return secrets.for_node(state.nodes[event.node_id])
         if not isinstance(event, ev.TaskEvent):
             return secrets.for_run()
-        if self.latest is None or self.latest[0] != event.task_id:
-            self.latest = event.task_id, secrets.for_request(*_requests_of(state, event))
-        return self.latest[1]
+        mask = self.recent.pop(event.task_id, None)
+        mask = mask or secrets.for_request(*_requests_of(state, event))
+        if type(event) not in (ev.TaskSettled, CallCompleted):
+            if len(self.recent) >= MAX_CONCURRENCY:
+                self.recent.clear()
+            self.recent[event.task_id] = mask
+        return mask
 
 
 def _requests_of(state: State, event: ev.TaskEvent) -> tuple[bytes, bytes, str]:

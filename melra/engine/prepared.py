@@ -129,8 +129,15 @@ class PreparedRequest(Struct, frozen=True):
 
     @property
     def looks_at_the_world(self) -> bool:
-        """Whether judging it, or its result, may block."""
         return not isinstance(self.adapter, PythonAdapter) or bool(self.request.predicates)
+
+    @property
+    def may_block(self) -> bool:
+        """Whether judging it, or its result, needs a thread."""
+        if isinstance(self.adapter, PythonAdapter):
+            return self.looks_at_the_world
+        is_a_request = self.request.operation.kind == "http" and not self.is_local
+        return not is_a_request or lazy.observes_world(self.request.predicates)
 
     @property
     def workspace(self) -> Workspace:
@@ -252,6 +259,7 @@ class PreparedStep(PreparedRequest, frozen=True):
     """A body's call. All but its arguments is the same each time, and so is worked out once."""
 
     looks_at_the_world: ClassVar[bool] = False
+    may_block: ClassVar[bool] = False
     is_local: ClassVar[bool] = False
 
     @classmethod

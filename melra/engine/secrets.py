@@ -4,6 +4,7 @@ import re
 from base64 import b64decode
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from itertools import islice, repeat
 from typing import Any
 from urllib.parse import unquote
@@ -55,10 +56,7 @@ class Mask(Struct):
 
     def _spans(self, text: str) -> list[Span]:
         state = self.secrets.state
-        # A body may have built its request from anything, so nothing in that is known to be meant.
-        meant = "" if state.run and state.run.is_program else self.written
-        spans = self.own.quoted_in(text, self.written)
-        spans += self.secrets.of_the_run.quoted_in(text, meant)
+        spans = self.own.quoted_in(text, self.written) + self.secrets.quoted_in(text, self.written)
         public = f"{state.id}\0{state.workspace}\0{self.node_id}"
         # A short one was found by its place, and is in those only by chance.
         return [(a, b) for a, b in spans if b - a < MIN_SECRET_CHARS or text[a:b] not in public]
@@ -71,6 +69,7 @@ class Secrets:
         self.state = state
         self._run = state.run
         self._values: Values | None = None
+        self._template: tuple[bytes, Any, list[str]] = b"", None, []  # which items share
         self._nodes_seen = 0
         self._unfinished: list[Node] = []
 
@@ -89,16 +88,31 @@ class Secrets:
             self._values.add(self._news_of_the_body())
         return self._values
 
+    def quoted_in(self, text: str, written: str) -> list[Span]:
+        """Where the text has one of the run's own values."""
+        if self._run and self._run.is_program:
+            # A body may have built its request from anything, so none of that is known to be meant.
+            return self.of_the_run.quoted_in(text)
+        return _quoted_in(self.of_the_run, text, written)
+
     def for_request(self, request: bytes, planned: bytes, node_id: str = "") -> Mask:
         """`planned` is the request as its node has it, before any expression was resolved."""
         document = as_written(request)
         shown, hidden = shown_and_hidden(document)
         own, written = _texts_in(hidden), shown
         if request != planned:
-            template = as_written(planned)
+            if planned is not self._template[0]:
+                template = as_written(planned)
+                self._template = planned, template, shown_and_hidden(template)[0]
+            _, template, written = self._template
             own += _carried(template, document)
-            written = shown_and_hidden(template)[0]
-        return Mask(self, self._as_values(own), node_id, "\0".join(written), "\0".join(shown))
+        return Mask(
+            self,
+            self._as_values([*dict.fromkeys(own)]),
+            node_id,
+            "\0".join(written),
+            "\0".join(shown),
+        )
 
     def for_values(self, values: Any) -> Mask:
         return Mask(self, self._as_values(_texts_in(values)))
@@ -131,6 +145,12 @@ class Secrets:
         for node in nodes:
             if node.status in FINISHED:
                 yield from _texts_in(_handled_at(state, node))
+
+
+@lru_cache(maxsize=16)
+def _quoted_in(inputs: Values, text: str, written: str) -> list[Span]:
+    """A definition's inputs never change, and the items of a batch repeat their texts."""
+    return inputs.quoted_in(text, written)
 
 
 def _handled_at(state: State, node: Node) -> list[Any]:

@@ -50,11 +50,11 @@ def run_task(
     """Takes a task as far as it can go. `nodes` are added with its intent, after `ready`."""
     if prepared.is_local:
         yield from refuse_unless_at_home(owner)
-    if prepared.looks_at_the_world:
-        admitting = partial(admit, owner, start, prepared, nodes, permits)
-        admission = yield from despite_shortage(admitting, blocks=True)
-    else:
+    if prepared.called:
         admission = admit(owner, start, prepared, nodes, permits)
+    else:
+        admitting = partial(admit, owner, start, prepared, nodes, permits)
+        admission = yield from despite_shortage(admitting, blocks=prepared.may_block)
     is_started = False
     try:
         if ready:
@@ -174,7 +174,7 @@ def _record(
         # For as long as it runs on, it is held, and nobody can call it not applied.
         hold = yield from despite_shortage(partial(owner.traces.hold, attempt.task_id))
     try:
-        if admission.prepared.looks_at_the_world:
+        if admission.prepared.may_block:
             verifying = partial(verified_report, owner, admission, attempt, outcome)
             in_context = partial(owner.options.context.copy().run, verifying)
             report = yield from despite_shortage(in_context, blocks=True)

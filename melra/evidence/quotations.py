@@ -126,6 +126,8 @@ def _parts(value: str, workspace: str) -> list[str]:
         login, rest, path = url.groups("")
         parts = (login, login.partition(":")[2], rest.removeprefix("/"), path.strip("/"))
         return [*parts, *map(unquote, parts)]
+    if "/" not in value and value == value.strip().strip(".-"):
+        return [value]
     paths = (value.strip(), posixpath.normpath(value.strip()))
     as_a_target = (path.removeprefix(workspace).strip("./") for path in paths)
     return [value, *as_a_target, value.partition("=")[2] if value.startswith("-") else ""]

@@ -6,6 +6,7 @@ somebody decides otherwise.
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import repeat
 from typing import Any
 
@@ -50,6 +51,7 @@ _TOKENS = re.compile(
 
 # A shorter one would turn up by chance.
 MIN_SECRET_CHARS = 8
+_MAX_CACHED_CHARS = 200
 # One set for the process: a secret is one in any engine's text, and after it has been rotated.
 _secrets: set[str] = set()
 
@@ -61,7 +63,14 @@ def keep_secret(value: str) -> None:
 
 def scrub(text: str) -> str:
     """Hides known credentials, common token formats, passwords in URLs, and URL queries."""
-    return _TOKENS.sub(_hide, without_secrets(text) if _secrets else text)
+    text = without_secrets(text) if _secrets else text
+    return _without_tokens(text) if len(text) <= _MAX_CACHED_CHARS else _TOKENS.sub(_hide, text)
+
+
+@lru_cache(maxsize=256)
+def _without_tokens(text: str) -> str:
+    """The tasks of a batch have most of their texts in common."""
+    return _TOKENS.sub(_hide, text)
 
 
 def without_secrets(text: str) -> str:

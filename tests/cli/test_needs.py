@@ -184,6 +184,16 @@ def test_python_must_opt_in_and_name_a_file(cli, touching):
     assert (cli.work / "made").exists()
 
 
+def test_a_fork_and_a_trigger_take_the_flag_too(cli):
+    path = cli.save(definition(TOUCH, needs=FOR_TOUCH, schedule={"every": 3600}))
+    run = cli.melra("workflow", "run", path, "--yes", "--allow-needs")
+    fork = ("workflow", "fork", run["id"], "--at", "a")
+    for args in (fork, ("schedule", "trigger", "test", "--schedule", path)):
+        assert "to run touch" in cli.error(*args)
+        cli.melra(*args, "--allow-needs")
+    assert len(cli.melra("workflow", "list")["workflows"]) == 3
+
+
 def test_validate_and_a_dry_run_judge_as_if_they_were_allowed(cli, touching):
     assert cli.melra("workflow", "validate", touching)["needs"] == FOR_TOUCH
     dry = cli.melra("workflow", "run", touching, "--dry-run")

@@ -129,7 +129,7 @@ def test_a_repeatable_command_whose_outcome_is_lost_goes_again(machine):
 
 
 @pytest.mark.parametrize(("word", "times"), [("repeatable: true", 1), ("retries: 1", 3)])
-def test_one_that_fails_after_its_engine_has_died_goes_again_only_with_retries(machine, word, times):
+def test_a_failure_that_outlives_its_engine_is_retried_only_with_retries(machine, word, times):
     steps = f"- {{run: python3 effect.py a 1 hold, {word}}}"
     machine.kill_during(machine.plan_steps(steps), "a", release=False)
     machine.release("a")

@@ -21,6 +21,11 @@ from melra.errors import IllegalMove
 
 # An item in doubt keeps its place, so that an outage cannot leave a whole batch in doubt.
 _MAX_PARKED_ASIDE = 10
+_IN_HAND = (
+    TaskStatus.AWAITING_APPROVAL,
+    TaskStatus.RUNNING,
+    TaskStatus.VERIFYING,
+)  # none frees a place
 
 
 def follow_task(state: State, task: Task, event: ev.TaskEvent) -> None:
@@ -61,7 +66,8 @@ def follow_task(state: State, task: Task, event: ev.TaskEvent) -> None:
         status = TaskStatus.CANCELLED if stopped_by_run else TaskStatus.FAILED
     if status is not lane.status:
         set_lane(state, node, index, status)
-    _queue_what_follows(state, node)
+    if status not in _IN_HAND or not isinstance(node.plan, ForEach):
+        _queue_what_follows(state, node)
 
 
 def _queue_what_follows(state: State, node: Node) -> None:
