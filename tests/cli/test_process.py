@@ -10,7 +10,7 @@ from tests.support.documents import definition, effect, info, node
 from tests.support.machine import MELRA
 
 LOOKING = ["--help", "workflow inspect {}", "workflow graph {}", "tasks", "completion fish"]
-HEAVY = {"pydantic", "httpx", "jmespath", "yaml", "anyio", "rich", "structlog"}
+HEAVY = {"pydantic", "httpx", "jmespath", "pyrs_yaml", "yaml", "anyio", "rich", "structlog"}
 TIMING_IMPORTS = [sys.executable, "-X", "importtime", "-m", "melra"]
 
 

@@ -19,7 +19,7 @@ from importlib import import_module
 import melra
 from melra.testing.nursery import warm_up
 
-LIBRARIES = ("anyio.from_thread", "httpx", "jmespath", "structlog", "uvicorn", "yaml")
+LIBRARIES = ("anyio.from_thread", "httpx", "jmespath", "pyrs_yaml", "structlog", "uvicorn", "yaml")
 # Each of these belongs in a process of another kind.
 LEFT_OUT = ("melra.__main__", "melra.effects.computer.driver")
 
