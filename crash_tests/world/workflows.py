@@ -241,6 +241,7 @@ WORKFLOWS = [
         definition(
             typed("nap", "sleep", durationMs=20),
             typed("ask", "human_input", "nap", prompt="Go on?", timeoutMs=20, onFailure="continue"),
+            typed("hear", "receive", topic="news", timeoutMs=20, onFailure="continue"),
             node("proceed", command("proceed"), "ask"),
             node("escalate", command("escalate", reconciled=True))
             | {"after": ["ask"], "when": "nodes.ask.status == 'failed'"},

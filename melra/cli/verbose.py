@@ -11,7 +11,8 @@ def log_to_stderr() -> Observer:
     import structlog
 
     logger = structlog.wrap_logger(
-        structlog.PrintLogger(sys.stderr),
+        # PrintLogger takes stderr for stdout, if it was imported while one stood for the other.
+        structlog.WriteLogger(sys.stderr),
         processors=[
             structlog.processors.TimeStamper(fmt="iso"),
             # Values are written with repr, so that no text in them reaches the terminal as it is.

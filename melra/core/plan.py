@@ -3,6 +3,7 @@
 A node's requests stand in *lanes*. Lanes run side by side; within one, requests run in order.
 """
 
+from bisect import bisect_right
 from typing import ClassVar
 
 from melra.core.limits import Launch
@@ -112,6 +113,25 @@ class Loop(_Plan, tag="bounded_loop"):
         return (self.body,)
 
 
+class Earlier(Value):
+    """A row as it was for an item's first requests, before a retry found it changed."""
+
+    lane: int
+    step: int  # the first that it was not for
+    item: bytes
+
+    def until(self) -> tuple[int, int]:
+        return self.lane, self.step
+
+
+class Rewind(Value):
+    """Where an item goes on from, since its row has changed."""
+
+    lane: int
+    step: int
+    last_success: str | None
+
+
 class ForEach(_Plan, tag="for_each"):
     """A lane for each item. They are opened in order, `concurrency` of them at a time."""
 
@@ -125,6 +145,12 @@ class ForEach(_Plan, tag="for_each"):
     keys: tuple[str, ...] = ()  # these two are of each item, if it has one
     lines: tuple[int, ...] = ()
     dropped: tuple[int, ...] = ()  # in order, the items that have left the table
+    earlier: tuple[Earlier, ...] = ()  # in order
+
+    def item(self, lane: int, step: int) -> bytes:
+        at = bisect_right(self.earlier, (lane, step), key=Earlier.until)
+        is_earlier = at < len(self.earlier) and self.earlier[at].lane == lane
+        return self.earlier[at].item if is_earlier else self.items[lane]
 
     def lane(self, index: int) -> tuple[bytes, ...]:
         return self.body

@@ -109,6 +109,8 @@ class Task(Struct, array_like=True, gc=False):
     judged: tuple[TaskJudged, ...] = ()
     host: str = FIRST_HOST  # where it was dispatched
     is_host_retired: bool = False
+    is_unproven: bool = False  # a failed attempt may have had an effect
+    was_there: bool = False  # all that may settle doubt held before its first attempt
 
     @property
     def result(self) -> bytes | None:
@@ -125,11 +127,12 @@ class Task(Struct, array_like=True, gc=False):
 
     @property
     def may_have_acted(self) -> bool:
-        """For a change. That a repeatable request has failed does not show that it did nothing."""
-        has_failed = self.attempts > 0 and self.status in UNSUCCESSFUL
-        return (
-            has_failed and self.is_repeatable and not self.is_step
-        ) or self.status in TOOK_EFFECT
+        return self.status in TOOK_EFFECT or (self.is_unproven and self.status in UNSUCCESSFUL)
+
+    @property
+    def is_repeatable_request(self) -> bool:
+        """A change that its request calls repeatable. An idempotent step has its own rules."""
+        return self.assessment.classification.idempotent and not self.is_step
 
     @property
     def is_command(self) -> bool:
@@ -375,7 +378,7 @@ class State(Struct, array_like=True):
     permits: dict[str, tuple[Permit, ...]] = field(default_factory=dict)
     in_line: dict[str, None] = field(default_factory=dict)  # the tasks that wait for a permit
     unheeded_at: int | None = None  # when the first grant lapses that no owner has acted on
-    last_ended: str = ""  # of its tasks
+    last_item: str = ""  # of the tasks of for_each nodes, the one that ended last
     last_entry: StoreEvent | None = None  # of one of the store's own streams
     ended_history: "State | None" = None  # until its derived rows have been written
 

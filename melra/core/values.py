@@ -296,6 +296,9 @@ class Fault(Value):
         return f"{self.code}: {self.message}"
 
 
+UNPROVEN = Evidence(
+    "repeatable", False, "it may have had an effect", Strength.EXECUTION, inconclusive=True
+)
 APPROVAL_REJECTED = "approval_rejected"
 
 

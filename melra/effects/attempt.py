@@ -30,6 +30,7 @@ from melra.effects.terminal.outcome import NOT_BEGUN, is_written
 from melra.errors import StoreError
 from melra.loops import EventLoop
 
+# As long as the words that it replaces, so that no truncation is needed.
 _BEGUN, _REFUSED = b"begun\n".rjust(len(NOT_BEGUN)), b"refused\n"
 _OUTCOME, _SUCCESSOR = ".outcome", ".next"
 # A process that is being spawned holds every descriptor of ours for a moment.

@@ -80,7 +80,7 @@ def admit(
     assessment = prepared.assess(case)
     ruling = assessment.decision.ruling
     needs_approval = start.gated or ruling is Ruling.CONFIRM
-    consent = _consent(owner, task_id, start.place, prepared, case)
+    consent = _consent(owner, task_id, start.place, prepared, case) if needs_approval else None
     approved = consent is not None or start.approved_digest == assessment.digest
     cleared = start.dispatch and ruling is not Ruling.DENY and (approved or not needs_approval)
     is_change = case.operation.effect is not Effect.READ
@@ -102,7 +102,8 @@ def admit(
             prepared.adapter.note_approval()
 
     def commands(reader: OpenReader) -> list[cmd.Command]:
-        if owner.widen(owner.runtime.policies.current()) is not policy:
+        in_force = owner.runtime.policies.current()
+        if (in_force if prepared.called else owner.widen(in_force)) is not policy:
             return []
         if cleared and (owner.options.interruption.requested or owner.error):
             return []  # It came while the baseline was being taken, which can be slow.
@@ -207,12 +208,12 @@ def _take_baseline(prepared: PreparedRequest, tenant: Tenant) -> Baseline:
 
 
 def _has_just_worked(owner: Owner, start: Start, operation: Classification) -> bool:
-    """Whether the task that ended last is an item like this one, and succeeded a moment ago.
+    """Whether the item that ended last is like this one, and succeeded a moment ago.
 
     That closes the circuit. To ask the log would make each item of a commit a row of its own.
     """
     state, now = owner.stream.state, owner.runtime.journal.now()
-    last = state.tasks.get(state.last_ended)
+    last = state.tasks.get(state.last_item)
     if not (last and last.place and start.place and last.place.node == start.place.node):
         return False
     is_alike = (last.assessment.exact or last.assessment).classification.target == operation.target

@@ -1,38 +1,28 @@
-"""A for_each's items: reading its table, and matching a second reading with the first."""
+"""A for_each's items: reading its table, naming them by their key, and giving them to its plan."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any
 
 from msgspec import json
 from msgspec.structs import replace
 
 from melra.core import commands as cmd
-from melra.core.batches import name_of
-from melra.core.machines.task import TaskStatus
-from melra.core.plan import ForEach
-from melra.core.state import Node
+from melra.core.plan import Earlier, ForEach
+from melra.core.state import Node, State
 from melra.core.values import Fault, Ruling
 from melra.effects.file.table_model import Table
 from melra.effects.file.tables import read_table
+from melra.engine.mending import Item, Mending
 from melra.engine.prepared import PreparedRequest, decide
 from melra.engine.runtime import Runtime
 from melra.errors import MelraError
 from melra.evidence.redaction import scrub
 from melra.policy.model import Policy
+from melra.spec import stored
 from melra.spec.bodies import reading_of
 from melra.spec.request import read_request
 from melra.spec.suggestions import suggest
-
-
-class Item(NamedTuple):
-    line: int  # 0 unless it is from a file
-    value: bytes
-    key: str
-
-    @property
-    def identity(self) -> str | bytes:
-        return self.key or self.value
+from melra.spec.templates import Site, sole_expression, transform
 
 
 def items_of(
@@ -61,13 +51,23 @@ def keyed(rows: Iterable[tuple[int, Any]], key: str | None) -> list[Item]:
     return items
 
 
-def preparation(node: Node, read: Callable[[], list[Item]]) -> list[cmd.Command]:
-    assert isinstance(node.plan, ForEach)
+def preparation(state: State, node: Node, read: Callable[[], list[Item]]) -> list[cmd.Command]:
+    plan = node.plan
+    assert isinstance(plan, ForEach)
     try:
-        plan = _merged(node, node.plan, read()) if node.lanes else _with_items(node.plan, read())
+        if items := read():
+            _refuse_unknown_columns(node, plan, items[0])
+        if not node.lanes:
+            return [cmd.PrepareNode(node.id, _with_items(plan, items))]
+        mending = Mending(state, node, plan, items)
+        dropped, earlier = (
+            tuple(sorted(mending.dropped)),
+            sorted(mending.earlier, key=Earlier.until),
+        )
+        plan = replace(_with_items(plan, mending.items), dropped=dropped, earlier=tuple(earlier))
     except MelraError as error:
         return [cmd.FailNode(node.id, Fault(error.code, scrub(error.message)))]
-    return [cmd.PrepareNode(node.id, plan)]
+    return [cmd.PrepareNode(node.id, plan, tuple(mending.rewinds))]
 
 
 def _with_items(plan: ForEach, items: list[Item]) -> ForEach:
@@ -78,29 +78,21 @@ def _with_items(plan: ForEach, items: list[Item]) -> ForEach:
     return replace(plan, items=values, keys=keys * any(keys), lines=lines * any(lines))
 
 
-def _merged(node: Node, plan: ForEach, reading: list[Item]) -> ForEach:
-    """Each item keeps its lane. One that has not landed becomes what the table now has for it."""
-    fresh, before = dict(zip(_identities(reading), reading, strict=True)), list(_items_in(plan))
-    items, were_dropped = before[: len(node.lanes)], set(plan.dropped)
-    # Of equal rows with no key, those that are still there stand for those that have landed.
-    lanes = sorted(node.lanes, key=lambda at: (not _has_landed(node, at), at in were_dropped))
-    dropped, lost = [], []
-    for index, identity in zip(lanes, _identities([items[at] for at in lanes]), strict=True):
-        has_ended = node.lanes[index].status is TaskStatus.VERIFIED_SUCCESS
-        has_landed, now = _has_landed(node, index), fresh.get(identity)
-        if has_landed and now is None:
-            lost.append(index)
-        # One that ended with nothing done needs a new lane, if it is back or has changed.
-        is_stale = index in were_dropped or now is None or now.value != items[index].value
-        if (has_ended and not has_landed and is_stale) or (not has_ended and now is None):
-            dropped.append(index)
-        elif fresh.pop(identity, None) and now and not has_ended:
-            items[index] = now
-    not_begun = {item.identity for item in before[len(items) :]}
-    new = (item for item in fresh.values() if item.identity not in not_begun)
-    if lost and (suspect := next(new, None)):
-        raise _may_be_a_repeat(plan, lost[0], suspect)
-    return replace(_with_items(plan, [*items, *fresh.values()]), dropped=tuple(sorted(dropped)))
+def _refuse_unknown_columns(node: Node, plan: ForEach, row: Item) -> None:
+    """A mistyped one would fail every row, or in a `when` would skip each without a word."""
+    own, columns = stored.decode_expressions(node.terms.expressions or b""), json.decode(row.value)
+    if "csv" not in (own.table or {}):
+        return
+    read = [path for each in own.whens or () if each for path in sole_expression(each).paths]
+
+    def note(site: Site) -> None:
+        read.extend(each.whole_path or () for each in site.expressions)
+
+    transform(Any, [*map(stored.as_written, filter(stored.is_template, plan.body))], "", note)
+    for name in (path[1] for path in read if path[:1] == ("item",) and path[1:]):
+        if name not in columns:
+            message = f"the definition reads the column {name!r}, which the table does not have"
+            raise MelraError("table_invalid", f"{message}. {suggest(name, columns)}")
 
 
 def _key_of(row: Any, key: str, place: str) -> str:
@@ -111,32 +103,3 @@ def _key_of(row: Any, key: str, place: str) -> str:
         raise MelraError("item_key_invalid", f"{place} has no {key!r}. {suggest(key, row)}")
     message = f"{place} needs text or a whole number as its {key!r}; give it one, or remove it"
     raise MelraError("item_key_invalid", message)
-
-
-def _items_in(plan: ForEach) -> Iterator[Item]:
-    for index, value in enumerate(plan.items):
-        line, key = plan.lines[index] if plan.lines else 0, plan.keys[index] if plan.keys else ""
-        yield Item(line, value, key)
-
-
-def _identities(items: list[Item]) -> Iterator[tuple[str | bytes, int]]:
-    seen = Counter[str | bytes]()
-    for item in items:
-        seen[item.identity] += 1
-        yield item.identity, seen[item.identity]
-
-
-def _has_landed(node: Node, index: int) -> bool:
-    """In whole or in part. A lane that has a task here holds a change that fell short."""
-    lane = node.lanes[index]
-    return bool(lane.last_success or lane.task_id)
-
-
-def _may_be_a_repeat(plan: ForEach, gone: int, new: Item) -> MelraError:
-    what = "its key" if plan.keys else "it"
-    return MelraError(
-        "table_changed",
-        f"the row that was {name_of(plan, gone, exact=False)} has landed, and is no longer there "
-        f"as it was. {f'Line {new.line}' if new.line else 'Another item'} is new, and could be the "
-        f"same, so nothing was sent. Put {what} back as it was, and retry",
-    )

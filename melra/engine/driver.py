@@ -230,7 +230,7 @@ class Driver:
         yield from task.refuse_unless_at_home(owner)
         policy = owner.widen(runtime.policies.current())
         read = partial(batches.items_of, runtime, owner.workspace, policy, *found)
-        preparing = partial(batches.preparation, state.nodes[node_id], read)
+        preparing = partial(batches.preparation, state, state.nodes[node_id], read)
         return (yield from despite_shortage(preparing, blocks=True))
 
     def _start(self, start: Start, wave: _Wave) -> Job[None]:

@@ -12,6 +12,7 @@ from melra.core.state import Node, State
 from melra.core.values import Place
 from melra.effects.file.table_model import Table
 from melra.engine import batches
+from melra.engine.mending import Item
 from melra.engine.resolver import Resolver, ResultLost
 from melra.spec import resolving, samples, secrecy, stored, templates
 from melra.spec.expressions import BadExpression, Expression
@@ -22,7 +23,7 @@ from melra.spec.validation import validate
 _ENDED = (NodeStatus.VERIFIED_COMPLETE, NodeStatus.SKIPPED)
 _NO_VALUE = (BadExpression, ResultLost, resolving.Unresolvable)
 
-ReadTable = Callable[[Table, str | None], list[batches.Item]]
+ReadTable = Callable[[Table, str | None], list[Item]]
 
 
 class Unknown(NamedTuple):
@@ -78,7 +79,7 @@ class Foresight(Resolver):
             reading = partial(read_table, items, own.key)
         else:
             reading = partial(batches.keyed, ((0, each) for each in items), own.key)
-        match batches.preparation(node, reading):
+        match batches.preparation(self._state, node, reading):
             case [cmd.PrepareNode(plan=ForEach() as prepared)]:
                 return prepared
             case [cmd.FailNode() as failure]:

@@ -15,7 +15,7 @@ from melra.evidence.redaction import scrub
 from melra.log.journal import Journal
 from melra.log.projections import resource_label
 
-_REMEDY = "a `reconciliation` predicate could settle such a case"
+_REMEDY = "a `check` or a `reconciliation` predicate could settle such a case"
 
 
 def reconcile(owner: Owner, prepared: PreparedRequest, work: Reconcile) -> Finding:
@@ -25,7 +25,7 @@ def reconcile(owner: Owner, prepared: PreparedRequest, work: Reconcile) -> Findi
         if finding is None:
             finding = _ask_the_evidence(prepared, work, work.baseline)
             if isinstance(finding, Unknown) and prepared.is_repeatable:
-                finding = NotApplied("it is over, and may be repeated")
+                finding = NotApplied("it is over, and may be repeated", is_unproven=True)
     except StoreError:
         raise
     except (MelraError, OSError) as error:

@@ -82,8 +82,8 @@ class Resolver:
                     return [cmd.PrepareNode(node_id)]
                 if isinstance(items := resolving.resolve_items(expressions, context), Table):
                     return Reading(items, expressions.key)
-                rows = zip(repeat(0), items)
-                return batches.preparation(node, partial(batches.keyed, rows, expressions.key))
+                keyed = partial(batches.keyed, zip(repeat(0), items), expressions.key)
+                return batches.preparation(state, node, keyed)
             plan = resolving.resolve_plan(node.plan, expressions, context)
             return [cmd.PrepareNode(node_id, plan)]
         except resolving.Unresolvable as unresolvable:
@@ -272,4 +272,6 @@ def _item_or_index(state: State, place: Place, name: str) -> Any:
     node = _holder_of_items(state, place)
     if not isinstance(node.plan, ForEach):
         return node.iteration - 1
-    return place.lane if name == "index" else json.decode(node.plan.items[place.lane])
+    own = state.nodes[place.node].plan
+    step = own.step or 0 if isinstance(own, Compensation) else place.step
+    return place.lane if name == "index" else json.decode(node.plan.item(place.lane, step))

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from msgspec.structs import replace
 
-from melra.core.values import Secret, is_text
+from melra.core.values import Fault, Secret, is_text
 from melra.effects.adapter import NoResult
 from melra.effects.masking import Mask
 from melra.errors import Refused
@@ -40,7 +40,13 @@ def concealed(outcome: Result | Exception, secrets: tuple[str, ...]) -> Result |
     if isinstance(outcome, NoResult):
         outcome.fault = replace(outcome.fault, message=mask.apply(outcome.fault.message))
         outcome.partial = outcome.partial and _in_result(outcome.partial, mask)
-    return outcome if isinstance(outcome, Exception) else _in_result(outcome, mask)
+    if isinstance(outcome, Exception):
+        return outcome
+    result = _in_result(outcome, mask)
+    if "saved" in result.get(INEXACT, ()):
+        message = "the file holds one of the run's secrets, so it cannot be kept to be restored"
+        return NoResult(Fault("file_error", message), no_effect=True, is_final=True)
+    return result
 
 
 def _in_result(result: Result, mask: Mask) -> Result:

@@ -32,6 +32,7 @@ _SECRETS_OF_A_CLIENT = Problem(
     "secrets",
     "is not for a server's clients; leave it out, and use the policy's credentials",
 )
+_HAS_JOBS = "is another tool's; write one list of `steps` at the top, and `parallel` within it"
 _WITH_INPUTS = ", with these inputs"
 
 
@@ -81,10 +82,8 @@ def _compile(
     on_header: Callable[[d.Definition], list[Problem]],
     raw: Any,
 ) -> tuple[Compiled | None, list[Problem]]:
-    if isinstance(raw, dict) and "operation" in raw and "nodes" not in raw:
-        return None, [Problem(INVALID, "", _IS_A_REQUEST)]
     if not isinstance(raw, dict) or not isinstance(raw.get("nodes"), list):
-        return None, validate(d.Definition, raw, INVALID)[1]
+        return None, _why_it_is_none(raw)
     raw = as_text_where_wanted(d.Definition, raw)
     header, values, problems = _read_header(raw, given)
     problems += on_header(header) if header else ()
@@ -141,6 +140,16 @@ def _compile(
     plans, by_name = tuple([each for each, _ in linked]), {each.name: each for _, each in limits}
     named = tuple(by_name.values())
     return Compiled(header, values or {}, plans, terms, own_limits, named, secrets), []
+
+
+def _why_it_is_none(raw: Any) -> list[Problem]:
+    """For what has no list of nodes."""
+    keys = set(raw) if isinstance(raw, dict) and "nodes" not in raw else set()
+    if "operation" in keys:
+        return [Problem(INVALID, "", _IS_A_REQUEST)]
+    if "jobs" in keys:
+        return [Problem(INVALID, "jobs", _HAS_JOBS)]
+    return validate(d.Definition, raw, INVALID)[1]
 
 
 def _read_header(

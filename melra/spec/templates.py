@@ -214,6 +214,8 @@ def _as_origin(text: str) -> str:
 
 
 def _in_url(expression: Expression, text: str, *, in_query: bool) -> str:
+    if text.endswith("\n") and (expression.whole_path or ("",))[-1] == "stdout":
+        raise paths.Misleading(expression.text, "would put its line end into a URL; use trim()")
     try:
         return quote(text, safe="") if in_query else as_component(text)
     except ValueError as error:

@@ -28,7 +28,7 @@ def test_a_trace_that_is_replaced_as_it_begins_stays_locked(bench):
     attempt = bench.traces.open("t")
     attempt.begin_with_others()
     assert bench.traces.reopen("t", wait_seconds=0) is None
-    assert tree(bench.home / "attempts") == {"stream.t": "begun\n"}
+    assert tree(bench.home / "attempts") == {"stream.t": "    begun\n"}
     attempt.discard()
     assert tree(bench.home / "attempts") == {}
 
@@ -54,7 +54,7 @@ def test_a_change_begins_although_a_clean_up_has_deleted_its_trace(bench, is_mad
         if is_made_again:
             (bench.home / "attempts").mkdir()
         attempt.begin_with_others()
-        assert deleted.read() == b"begun\n"
+        assert deleted.read() == b"    begun\n"
     attempt.close()
 
 

@@ -158,7 +158,6 @@ def test_a_table_must_be_in_the_workspace(bench, table, code):
         (".*", ".hidden.txt"),
         ("b.md", "b.md"),
         ("*/secret", ""),
-        ("none/*", ""),
     ],
 )
 def test_a_glob_gives_files_in_order_and_stays_inside(bench, pattern, paths):
@@ -186,3 +185,8 @@ def test_options_that_do_not_go_together_are_named(fields, key):
     with pytest.raises(BadFields) as refused:
         Table(**fields)
     assert list(refused.value.messages) == [key]
+
+
+def test_a_glob_in_a_folder_that_is_not_there_is_a_mistake(bench):
+    with pytest.raises(MelraError, match="no folder dsit"):
+        list(read_table(Table(glob="dsit/*.html"), bench.workspace))

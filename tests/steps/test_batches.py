@@ -4,10 +4,13 @@ import json
 from contextlib import closing
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from melra.core import packing
 from melra.log.opening import Location, open_journal
-from tests.http.provider import hang_up, reply
+from tests.http.provider import Provider, hang_up, reply
+from tests.steps.conftest import StepsMachine
 from tests.support.machine import statuses, until
 
 
@@ -121,10 +124,11 @@ def test_a_few_items_in_doubt_do_not_stop_the_rest_but_an_outage_does(users, pro
 
 
 def test_a_fork_keeps_the_rows_of_its_source(users, machine):
-    users.run("1,a@", "2,bad")
+    users.run("1,a@", "2,bad", "9,bad")
     users.retry("2,b@", "1,a@")
     users.save("3,c@")
     machine.melra("workflow", "fork", "r", "--at", "users", "--id", "f")
+    machine.melra("workflow", "advance", "f", "--yes")
     machine.resume("f")
     assert users.landed == ["2 b@"]
 
@@ -233,6 +237,71 @@ def test_one_that_is_not_to_finish_stops_at_a_failure_and_goes_on_in_order(users
     assert users.landed == ["2 b@", "4 d@", "3 changed@"]
 
 
+def test_a_row_that_is_put_before_the_one_that_failed_goes_first(users):
+    users.run("1,a@", "3,bad", more="finish: false")
+    users.retry("1,a@", "2,b@", "3,bad", exit=2)
+    assert users.landed == ["2 b@"]
+
+
+def test_a_mistyped_column_is_found_before_anything_is_sent_and_a_skip_is_counted(users, machine):
+    run = users.run("1,a@", more="when: item.Mail == 'a@'")
+    assert "Did you mean 'mail'?" in run["error"]
+    steps = "- {id: a, for: [a, b, c], when: item == 'a', run: echo}"
+    node = machine.melra("workflow", "run", machine.file(steps))["nodes"]["a"]
+    assert (node["items"], node["iterations"], node["skipped"]) == (3, 1, 2)
+
+
+def test_a_mended_row_is_not_mixed_with_the_old_one(machine, provider):
+    for name in ("typo", "bo"):
+        provider.on(f"GET /accounts/{name}", reply(200, {"of": name}))
+        for method in ("POST", "DELETE"):
+            provider.on(f"{method} /users/{name}", reply(200))
+    provider.on("POST /pay", reply(422), reply(201))
+    (table := machine.work / "rows.csv").write_text("id,name\n1,typo\n")
+    machine.steps(
+        f"""
+        - for: {{csv: rows.csv, key: id}}
+          onFailure: continue
+          steps:
+            - post: &user {provider.url}/users/${{{{ item.name }}}}
+              undo: {{delete: *user}}
+            - {{id: account, get: "{provider.url}/accounts/${{{{ item.name }}}}"}}
+            - {{post: "{provider.url}/pay", json: "${{{{ steps.account.result.json }}}}"}}
+        - {{run: python3 effect.py last 1, when: steps.steps.status != 'failed'}}
+        """,
+        exit=2,
+    )
+    table.write_text("id,name\n1,bo\n")
+    provider.calls.clear()
+    machine.retry(exit=2)
+    assert [(call.command, call.path, call.body) for call in provider.calls] == [
+        ("GET", "/accounts/bo", b""),
+        ("POST", "/pay", b'{"of":"bo"}'),
+        ("DELETE", "/users/typo", b""),
+    ]
+
+
+@pytest.mark.parametrize("key", [", key: id", ""])
+def test_a_mended_row_has_its_own_file_saved(machine, key):
+    (machine.work / "precious").write_text("old")
+    (table := machine.work / "rows.jsonl").write_text('{"id": 1, "file": "new"}')
+    machine.steps(
+        f"""
+        - id: rows
+          for: {{jsonl: rows.jsonl{key}}}
+          onFailure: continue
+          write: ${{{{ item.file }}}}
+          content: ${{{{ item.text }}}}
+          undo: restore
+        - {{run: python3 effect.py last 1, when: steps.rows.status != 'failed'}}
+        """,
+        exit=2,
+    )
+    table.write_text('{"id": 1, "file": "precious", "text": "new"}')
+    machine.retry(exit=2)
+    assert (machine.ledger, (machine.work / "precious").read_text()) == (["last"], "old")
+
+
 def test_a_rate_is_a_limit_that_the_store_knows(machine):
     machine.steps("- {id: each, for: [a], run: 'echo ${{ item }}', rate: 100/15m}")
     assert "flow:each" in json.dumps(machine.melra("limits"))
@@ -253,3 +322,27 @@ def test_a_large_batch_is_packed_and_reads_as_a_small_one_does(users, machine, m
     assert machine.melra("log", "verify")["ok"]
     monkeypatch.undo()
     assert observed() == as_packed
+
+
+ROWS = st.dictionaries(st.sampled_from("abcde"), st.sampled_from(["bad", "x@", "y@"]), min_size=1)
+
+
+@settings(max_examples=25)
+@given(st.lists(ROWS, min_size=2, max_size=4), st.booleans())
+def test_however_a_table_is_mended_no_key_lands_twice_and_none_is_left_out(
+    tmp_path_factory, readings, finishes
+):
+    machine, provider = StepsMachine(tmp_path_factory.mktemp("mended")), Provider()
+    with closing(machine), closing(provider):
+        users, first = Import(machine, provider), readings[0] | {"z": "bad"}
+        users.run(*map(",".join, first.items()), more=f"finish: {finishes}")
+        for rows in readings[1:]:
+            users.save(*map(",".join, rows.items()))
+            done = machine.call("workflow", "retry", "r", "--yes")
+            keys = [each.split()[0] for each in users.landed]
+            assert len(keys) == len(set(keys))
+            if done.returncode == 0:
+                assert set(rows) <= set(keys)
+                break
+            if finishes and "table_changed" not in done.stdout:
+                assert {key for key, mail in rows.items() if mail != "bad"} <= set(keys)

@@ -60,7 +60,7 @@ def test_a_check_may_wait_for_something_to_be_gone(machine, provider):
 
 def test_a_check_is_judged_as_any_command_is(machine):
     path = machine.file("- {run: python3 effect.py a 0, check: make done}")
-    assert "steps[0]" in (said := machine.error("workflow", "validate", path))
+    assert "steps[0].check" in (said := machine.error("workflow", "validate", path))
     assert "'make' is not in allowedCommands" in said
 
     read = request({"kind": "system", "action": "info"}, requiredEvidence=[PYTHON])
@@ -135,6 +135,34 @@ def test_a_failure_that_outlives_its_engine_is_retried_only_with_retries(machine
     machine.release("a")
     assert "the exit code is 1" in machine.resume("r", exit=2)["error"]
     assert machine.ledger == ["a"] * times
+
+
+def undone_put(machine, provider, *, before, puts, after):
+    """How often the undo of a repeatable request is sent, in a run that then fails."""
+    url = provider.on("PUT /tag", *puts)
+    provider.on("GET /tag", reply(before), reply(after))
+    provider.on("DELETE /tag", reply(204))
+    step = (
+        f"{{id: a, put: '{url}', retries: 1, check: {{get: '{url}'}}, undo: {{delete: '{url}'}}}}"
+    )
+    run = machine.steps(f"- {step}\n- read: missing", exit=2)
+    return statuses(run)["a"], provider.count("DELETE")
+
+
+@pytest.mark.parametrize(
+    ("before", "puts", "after", "outcome"),
+    [
+        (404, [reply(409)], 404, ("failed", 0)),
+        (404, [reply(503), reply(409)], 404, ("failed", 1)),
+        (404, [reply(503)], 404, ("failed", 1)),
+        (404, [hang_up], 200, ("verified_complete", 1)),
+        (200, [reply(503), reply(200)], 200, ("verified_complete", 0)),
+    ],
+)
+def test_a_repeatable_request_is_undone_if_it_may_have_acted(
+    machine, provider, before, puts, after, outcome
+):
+    assert undone_put(machine, provider, before=before, puts=puts, after=after) == outcome
 
 
 def test_retries_send_a_request_again_and_keep_its_grants_use(machine, provider):

@@ -33,10 +33,11 @@ EVERYTHING = """\
     expect: {type: result_equals, path: status, value: 201}
     undo: {delete: "http://localhost/a"}
     limit: {name: api, concurrency: 2}
-  - {for: {csv: a.csv, key: id, skip: 1}, concurrency: 2, rate: 5/s, put: "http://a/", retries: 1}
+  - {for: {csv: a.csv, key: id, skip: 1}, concurrency: 2, rate: 5/s, put: "http://a/", retries: 1.0}
   - for: [a, b]
     steps: [{id: inner, call: f, with: {x: "${{ item }}"}}, {get: "http://localhost/"}]
   - parallel: [{sleep: 1s}, {ask: Go?, choices: [yes, no]}, {receive: paid, timeout: 3d}]
+  - {run: make, expect: 2, cwd: sub, creates: out}
   - request: {goal: Look, operation: {kind: system, action: info}}
 """
 
@@ -63,6 +64,9 @@ def test_the_printed_long_form_plans_the_same_run(save):
         assert compiled(load_file(save(text, name))) == (first, [])
     operation = long_form["nodes"][0]["request"]["operation"]
     assert (operation["args"], operation["env"]) == (["007", "True", "1e3"], {"A": "1.10"})
+    made = long_form["nodes"][-2]["request"]
+    assert made["requiredEvidence"] == [{"type": "exit_code", "value": 2}]
+    assert made["reconciliation"] == [{"type": "file_exists", "path": "sub/out"}]
     assert [node["id"] for node in long_form["nodes"][:3]] == ["a", "tag-it", "tag-it.undo"]
 
 
@@ -112,6 +116,13 @@ def test_the_schema_takes_all_that_the_loader_does_and_no_small_change_crashes_i
         ("{run: make, for: {csv: a, delimiter: ab}}", "for.delimiter", "one character"),
         ("{run: make, for: [a], concurrency: 0}", "concurrency", "1"),
         ("{for: [a], steps: [{sleep: 1s}]}", "steps[0].sleep", "under `for`"),
+        ("{run: make, check: 'http://a/'}", "check", "{get: URL}"),
+        ("{run: make, for: users.csv}", "for", "{csv: users.csv}"),
+        ("{get: 'http://a/', json: 1}", "json", "does not go with `get`"),
+        ("{post: 'http://a/', json: '{\"a\": 1}'}", "json", "one JSON string"),
+        ("{post: 'http://a/', headers: {A: Bearer $TOKEN}}", "headers.A", "secrets.TOKEN"),
+        ("{run: make, when: steps.first.result.stdout == 'a'}", "when", "trim()"),
+        ("{run: make, for: [a], undo: {run: make, when: item}}", "undo.when", "as a whole"),
         ("{write: a}", "content", "required"),
         ("post: nowhere", "post", "http://"),
         ("{post: 'http://a/', headers: {Host: b}}", "headers.Host", "set by the engine"),

@@ -49,6 +49,32 @@ def test_only_a_failed_steps_undo_is_spared_by_its_own_check(machine, code, undo
     assert (run["status"], machine.ledger) == ("failed", ["a", *undone])
 
 
+def test_a_file_that_cannot_be_saved_is_not_written(machine):
+    machine.policy(maxFileBytes=20)
+    machine.env["TOKEN"] = "opensesame"
+    files = {"large": "x" * 21, "secret": "T=opensesame", "small": "old"}
+    for name, text in files.items():
+        (machine.work / name).write_text(text)
+    machine.steps(
+        """
+        - {write: large, content: new, undo: restore, onFailure: continue}
+        - {write: secret, content: new, undo: restore, onFailure: continue}
+        - {write: small, content: new, undo: restore, creates: small}
+        - run: python3 effect.py last 1
+        """,
+        head="secrets: [TOKEN]",
+        exit=2,
+    )
+    assert (machine.inspect("r")["status"], machine.ledger) == ("failed", ["last"])
+    assert {name: (machine.work / name).read_text() for name in files} == files
+
+
+def test_output_goes_into_a_url_only_without_its_line_end(machine, provider):
+    steps = f"- {{id: a, run: echo 7}}\n- get: {provider.url}/${{{{ steps.a.result.stdout }}}}"
+    assert "use trim()" in machine.steps(steps, exit=2)["error"]
+    assert provider.calls == []
+
+
 def test_a_step_that_is_skipped_or_may_fail_takes_no_other_with_it(machine):
     run = machine.steps(
         """

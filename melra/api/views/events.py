@@ -19,9 +19,11 @@ from melra.shown import Json, present, timestamp
 _WITHHELD = frozenset(
     {"origin", "value", "baseline", "brief", "observation", "receipt_format", "program", "plan"}
     | {"owner", "deadlines", "node_sequence", "key", "process"}
-    | {"successor", "precedent", "counts", "secrets"}
+    | {"successor", "precedent", "counts", "secrets", "rewinds"}
 )
-_SHOWN_IF_SET = frozenset({"host", "is_local", "asks_again", "is_retry", "keeps_key", "holder"})
+_SHOWN_IF_SET = frozenset(
+    {"host", "is_local", "asks_again", "is_retry", "keeps_key", "holder", "is_unproven"}
+)
 
 
 def event_view(state: State, record: ev.Record) -> Json:

@@ -183,8 +183,9 @@ def _node_view(
 
 
 def _items_view(state: State, node: Node, plan: ForEach, *, exact: bool) -> Json:
-    gone = sum(node.lanes[each].status is TaskStatus.VERIFIED_SUCCESS for each in plan.dropped)
-    done = node.tally.get(TaskStatus.VERIFIED_SUCCESS, 0) - gone
+    dropped, success = set(plan.dropped), TaskStatus.VERIFIED_SUCCESS
+    ended = [its for at, its in node.lanes.items() if its.status is success and at not in dropped]
+    done = sum(lane.last_success is not None for lane in ended)
     failed = [
         {
             "error": str(cause.revealed() if exact else cause),
@@ -194,7 +195,9 @@ def _items_view(state: State, node: Node, plan: ForEach, *, exact: bool) -> Json
     ]
     counts = {"items": len(plan.items) - len(plan.dropped), "iterations": done}
     key = failed and decode_expressions(node.terms.expressions or b"").key
-    return counts | present(failures=failed or None, key=key or None)
+    return counts | present(
+        skipped=len(ended) - done or None, failures=failed or None, key=key or None
+    )
 
 
 def _told(fault: Fault | None, secrets: Secrets | None) -> str | None:

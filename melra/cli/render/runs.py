@@ -246,6 +246,7 @@ def _detail(state: State, node: Node, view: dict[str, Any], *, exact: bool) -> s
         return f"for {node.plan.target}"
     if "items" in view:
         done = f"{view['iterations']:,} of {count(view['items'], 'item')} done"
+        done += f", {view['skipped']:,} skipped" if "skipped" in view else ""
         return "; ".join(filter(None, (done, waiting(view.get("waitsFor")))))
     if "waitsFor" in view:
         return waiting(view["waitsFor"])

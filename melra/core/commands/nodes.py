@@ -1,7 +1,7 @@
 """Commands for a node."""
 
 from melra.core.commands.base import Command
-from melra.core.plan import NodePlan
+from melra.core.plan import NodePlan, Rewind
 from melra.core.values import (
     Evidence,
     Fault,
@@ -17,6 +17,7 @@ class BeginNode(Command):
 class PrepareNode(Command):
     node_id: str
     plan: NodePlan | None = None
+    rewinds: tuple[Rewind, ...] = ()
 
 
 class SkipNode(Command):

@@ -164,6 +164,7 @@ class NotApplied(Value):
     proof: str
     is_fenced: bool = False  # nor can it be, even if the attempt is still on its way
     is_transient: bool = False  # its author has called what the attempt raised worth a retry
+    is_unproven: bool = False  # it is only over, and may be repeated
 
 
 class Unknown(Value):

@@ -42,7 +42,7 @@ def prepare(
         return []
     match command:
         case cmd.PrepareNode():
-            return [ev.NodePrepared(node.id, command.plan)]
+            return [ev.NodePrepared(node.id, command.plan, command.rewinds)]
         case cmd.SkipNode():
             return [ev.NodeChanged(node.id, NodeStatus.SKIPPED)]
         case cmd.FailNode():

@@ -15,7 +15,7 @@ from melra.core.machines.node import NodeStatus
 from melra.core.machines.task import TOOK_EFFECT, UNDER_REVIEW, TaskStatus
 from melra.core.plan import Call, ForEach, Operation
 from melra.core.state import Node, State, Task
-from melra.core.values import Cause, Evidence, Fault, Strength
+from melra.core.values import UNPROVEN, Cause, Evidence, Fault, Strength
 
 
 def report_result(state: State, command: cmd.ReportResult, now: int) -> list[ev.Event]:
@@ -61,7 +61,8 @@ def report_failure(state: State, command: cmd.ReportFailure, now: int) -> list[e
         return _fail_repeatable(state, task, command, now)
     if task.is_repeatable:  # A command that has outlived its engine.
         ending = retry_or_end if error.cause is Cause.ERROR else end_without_effect
-        return ending(state, task, error, partial_result=command.partial_result)
+        evidence = () if command.no_effect else (UNPROVEN,)
+        return ending(state, task, error, partial_result=command.partial_result, evidence=evidence)
     if command.no_effect and command.is_transient:
         after_ms, partial_result = command.retry_after_ms, command.partial_result
         return retry_or_end(state, task, error, after_ms, partial_result=partial_result)
@@ -137,14 +138,17 @@ def _fail_repeatable(
     state: State, task: Task, command: cmd.ReportFailure, now: int
 ) -> list[ev.Event]:
     error, failures = command.error, task.failures + 1
+    is_unproven = task.is_repeatable_request and not command.no_effect
     if error.cause is Cause.INTERRUPTED:
-        return [ev.TaskAttemptFailed(task.id, error)]
+        return [ev.TaskAttemptFailed(task.id, error, 0, is_unproven)]
     may_retry = error.cause in (Cause.ERROR, Cause.BUG) and not command.is_final
     if may_retry and failures <= task.brief.max_retries:
         asked_ms = command.retry_after_ms
         backoff_ms = next_backoff_ms(task, task.failures) if asked_ms is None else asked_ms
         spent_ms = task.spent_ms + max(0, now - task.updated_at) + backoff_ms
         if failures < task.brief.max_steps and spent_ms < task.brief.max_duration_ms:
-            return [ev.TaskAttemptFailed(task.id, error, backoff_ms)]
+            return [ev.TaskAttemptFailed(task.id, error, backoff_ms, is_unproven)]
         error = Fault("budget_exhausted", f"no budget is left to retry after {error}", Cause.BUDGET)
+    if is_unproven:  # Its check may yet show that it has landed.
+        return [ev.TaskDoubted(task.id, error, command.partial_result)]
     return end_without_effect(state, task, error, partial_result=command.partial_result)

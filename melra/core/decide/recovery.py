@@ -18,7 +18,7 @@ from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import UNSUCCESSFUL, TaskStatus
 from melra.core.state import State, Task
-from melra.core.values import Cause, Evidence, Fault, Strength
+from melra.core.values import UNPROVEN, Cause, Evidence, Fault, Strength
 from melra.errors import OwnedElsewhere, Refused
 
 _INTERRUPTED = Fault("interrupted", "the process running it ended first", Cause.INTERRUPTED)
@@ -44,7 +44,8 @@ def claim(state: State, command: cmd.Claim, now: int) -> list[ev.Event]:
         # A command outlives its engine. It is waited for, and repeated only if it left no outcome.
         task = state.tasks[task_id]
         repeats = task.is_read or (task.is_repeatable and not task.is_command)
-        events.append((ev.TaskAttemptFailed if repeats else ev.TaskDoubted)(task_id, _INTERRUPTED))
+        again = ev.TaskAttemptFailed(task_id, _INTERRUPTED, 0, task.is_repeatable_request)
+        events.append(again if repeats else ev.TaskDoubted(task_id, _INTERRUPTED))
     return [*events, *launching.begin(state, now)] if is_launched else events
 
 
@@ -72,8 +73,8 @@ def report_finding(state: State, command: cmd.ReportFinding, now: int) -> list[e
     match hosts.distrust_remote_not_applied(state, task, command.finding):
         case cmd.Applied(evidence, result):
             return [ev.TaskReconciled(task.id, evidence, result)]
-        case cmd.NotApplied() if task.is_repeatable:
-            return end_without_effect(state, task, doubt, reconciled=True)
+        case cmd.NotApplied(is_unproven=True):
+            return end_without_effect(state, task, doubt, evidence=(UNPROVEN,))
         case cmd.NotApplied(proof, is_transient=is_transient):
             error = doubt.reworded(lambda said: f"{said}; it was not applied: {proof}")
             # An outage that kept its check from answering is likely to be why it failed, too.

@@ -2,7 +2,7 @@
 
 from melra.core.events.base import Event
 from melra.core.machines.node import NodeStatus
-from melra.core.plan import NO_TERMS, NodePlan, Terms
+from melra.core.plan import NO_TERMS, NodePlan, Rewind, Terms
 from melra.core.values import (
     Evidence,
     Fault,
@@ -31,6 +31,7 @@ class NodePrepared(NodeEvent):
 
     type = "workflow.node_prepared"
     plan: NodePlan | None = None  # with their values in place, if they had any to give
+    rewinds: tuple[Rewind, ...] = ()
 
 
 class NodeUnprepared(NodeEvent):

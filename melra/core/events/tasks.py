@@ -65,6 +65,7 @@ class TaskAttemptFailed(TaskEvent):
     type = "task.attempt_failed"
     error: Fault
     backoff_ms: int = 0
+    is_unproven: bool = False  # it is a repeatable request, and may have had an effect
 
 
 class TaskReturned(TaskEvent):

@@ -90,10 +90,9 @@ def _evolve_task(state: State, event: ev.TaskEvent, at: int) -> None:
             nodes.mark_running(state, node)
         elif type(node.plan) is ForEach:
             state.tasks[task.id] = packed(node, task)
-    if type(event) is ev.TaskSettled:
-        state.last_ended = task.id
-        if event.resolved_by:
-            nodes.test_again(state)
+            state.last_item = task.id if type(event) is ev.TaskSettled else state.last_item
+    if type(event) is ev.TaskSettled and event.resolved_by:
+        nodes.test_again(state)
 
 
 def _requeue(state: State, task: Task, source: TaskStatus | None) -> None:

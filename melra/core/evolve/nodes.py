@@ -66,6 +66,9 @@ def evolve_node(state: State, node: Node, event: ev.NodeEvent, at: int) -> None:
             talking.put_back(state.the_run(), node)
         case ev.NodePrepared():
             node.plan, node.unprepared = event.plan or node.plan, False
+            for each in event.rewinds:
+                lane = node.lanes[each.lane]
+                lane.step, lane.last_success = each.step, each.last_success
             lanes.queue_lanes(state, node)
             lanes.open_next_items(state, node)
         case ev.NodeUnprepared():

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from melra.core import events as ev
 from melra.core.machines.task import TASK, TaskStatus
 from melra.core.state import Settlement, Task
-from melra.core.values import APPROVAL_REJECTED, Assessment, Cause
+from melra.core.values import APPROVAL_REJECTED, UNPROVEN, Assessment, Cause
 from melra.errors import IllegalMove
 
 _TARGETS: dict[type[ev.Event], TaskStatus] = {
@@ -69,6 +69,8 @@ def _plan(event: ev.TaskPlanned, record: ev.Record) -> Task:
 def _remember(task: Task, event: ev.Event, at: int) -> None:
     match event:
         case ev.TaskStarted():
+            if (baseline := event.baseline) and baseline.held and not task.attempts:
+                task.was_there = all(baseline.held)
             task.attempts += 1
             task.baseline = event.baseline
             task.started_at = at if task.started_at is None else task.started_at
@@ -85,6 +87,7 @@ def _remember(task: Task, event: ev.Event, at: int) -> None:
             task.approval = event.approval
         case ev.TaskAttemptFailed():
             _fail_attempt(task, event, at)
+            task.is_unproven |= event.is_unproven
         case ev.TaskDeferred():
             task.error, task.backoff_ms = event.error, event.backoff_ms
         case ev.TaskDoubted():
@@ -124,6 +127,7 @@ def _settle(task: Task, event: ev.TaskSettled, at: int) -> None:
     alike = {"evidence": shared(event.evidence), "observation": shared(event.observation)}
     task.settlements += (Settlement(at, replace(event, task_id=task.id, result=None, **alike)),)
     task.error = event.error
+    task.is_unproven |= UNPROVEN in event.evidence
     if event.status is not TaskStatus.RECOVERY_REQUIRED:
         task.doubt = None
     if event.error and event.error.code == APPROVAL_REJECTED:

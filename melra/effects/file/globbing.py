@@ -22,6 +22,9 @@ def matching_files(pattern: str, workspace: Workspace) -> list[str]:
     if ".." in wild:
         raise OutsideWorkspace(pattern, "has `..` after a wildcard or at its end; remove that")
     top = workspace.resolve(os.path.join(".", *fixed))
+    if not top.is_dir():
+        message = f"{pattern} can match nothing, since there is no folder {os.path.join(*fixed)}"
+        raise MelraError("file_not_found", f"{message}; mend it, or create that")
     found: set[str] = set()
     for path in _walk(top, wild, workspace):
         found.add(name := workspace.name_of(path))

@@ -50,6 +50,8 @@ def add_rate(request: Part, rate: Field, title: str, step_id: str) -> None:
 
 def _expression_for(source: Field) -> str:
     if isinstance(source.value, str):
+        if re.fullmatch(r"(?!inputs\.|steps\.)[\w./-]+\.(csv|tsv|jsonl|txt)", source.value):
+            raise BadStep(source.path, f"is a file; say what kind, as in {{csv: {source.value}}}")
         return source.value
     if not isinstance(source.value, list):
         raise BadStep(source.path, "must be an expression, a list, or such as {csv: users.csv}")

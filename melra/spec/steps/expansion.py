@@ -12,7 +12,15 @@ from melra.spec.deferring import INVALID
 from melra.spec.shapes import join
 from melra.spec.steps import batches, keys
 from melra.spec.steps.names import Names, ids_in
-from melra.spec.steps.parts import BadStep, Field, Part, Step, guard_of, in_milliseconds, listed
+from melra.spec.steps.parts import (
+    BadStep,
+    Field,
+    Part,
+    Step,
+    in_milliseconds,
+    listed,
+    reads_the_item,
+)
 from melra.spec.steps.wording import reworded
 from melra.spec.steps.work import Undo, Work, undo_of
 from melra.spec.templates import as_name
@@ -34,13 +42,16 @@ class Expansion:
         """All of its problems, each at the place that the person wrote."""
         # To read a step that was left out, or cannot be read, has been blamed on its cause.
         echoes = tuple(f"no node is {name!r}" for name in self._ids if self.problems)
+        echoes += ("each of these waits for the next",) * bool(self.problems)
         others = (each for each in of_the_long_form if not each.message.startswith(echoes))
         return list(dict.fromkeys((*self.problems, *map(self._placed, others))))
 
     def _placed(self, problem: Problem) -> Problem:
         path = "steps" if problem.path == "nodes" else problem.path
         if found := _IN_A_NODE.fullmatch(path):
-            path = self._nodes[int(found[1])].as_written(found[2])
+            node, check = self._nodes[int(found[1])], join(found[2], "reconciliation[0]")
+            is_of_its_check = "for its evidence" in problem.message and check in node.origins
+            path = node.as_written(check if is_of_its_check else found[2])
         return problem._replace(path=path, message=reworded(problem.message))
 
 
@@ -108,7 +119,8 @@ class _Expander(Struct):
         for name, request in work.requests.items():
             node = Part(step.path, {"id": name, "type": "operation"})
             node.data["request"] = node.adopt("request", request)
-            setting = setting._replace(after=self._add(node, step, setting))
+            # A file is not written unless it has been saved.
+            setting = _Setting(self._add(node, step, setting), name)
         for undo in work.undos:
             self._add_undo(undo, {"forNodeId": undo.of})
         return setting.after
@@ -159,8 +171,7 @@ class _Expander(Struct):
         name, work, when = self.names.of(step), Work(self.names, self.problems), step.get("when")
         node = Part(step.path, {"id": name, "type": "for_each"})
         batches.add_items(node, step)
-        roots = {root for path in guard_of(when).paths for root in path[:1]} if when else set()
-        is_for_each_item = not roots.isdisjoint(("item", "index"))
+        is_for_each_item = when is not None and reads_the_item(when)
         work.add(step, name, when if is_for_each_item else None)
         if not work.requests:
             return setting.after
@@ -182,10 +193,12 @@ class _Expander(Struct):
     def _add_undo(self, undo: Undo, target: dict[str, Any], own: Collection[str] = ()) -> None:
         head = {"id": self.names.new(f"{undo.of}.undo"), "type": "compensation"}
         node = Part(undo.request.path, head | target)
-        node.data |= {"includePartial": True, "spareExisting": True}
+        node.data |= {"includePartial": True, "spareExisting": undo.step is not None}
         node.data["request"] = node.adopt("request", undo.request)
         for key in ("when", "onFailure"):
             node.put(key, undo.step.get(key) if undo.step else None)
+        if own and undo.step and (when := undo.step.get("when")) and reads_the_item(when):
+            raise BadStep(when.path, "is for the undo as a whole, and so cannot read an item")
         self.names.read_by(node, own)
         self.nodes.append(node)
 

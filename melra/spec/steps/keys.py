@@ -15,6 +15,7 @@ _OF_A_TASK = (*_OF_ANY, *HANDED_DOWN, *OF_A_BATCH, "check", "creates", "expect")
 BY_KIND: dict[str, tuple[str, ...]] = {
     "run": ("env", "cwd", "stdin", *_OF_A_TASK),
     **dict.fromkeys(METHODS, ("headers", "json", "body", "file", *_OF_A_TASK)),
+    "get": ("headers", *_OF_A_TASK),
     "read": ("encoding", *_OF_A_TASK),
     "write": ("content", "encoding", *_OF_A_TASK),
     "call": ("with", *_OF_A_TASK),

@@ -19,6 +19,7 @@ from melra.spec.written import as_text_where_wanted
 
 _BARE_EXPRESSION = re.compile(r"(body\[\d+\]\.)?when|items|outputs\..*")
 _MAX_SLUG_CHARS, _MAX_STEM_CHARS = 60, 190
+_NOT_TRIMMED = "compares output, which keeps its last line end; put trim() around it"
 
 
 class Names:
@@ -53,6 +54,10 @@ class Names:
         """The earlier steps that it reads. `own` are the requests of the same item."""
         earlier = []
         for path, expression in _expressions_in(part.data):
+            for read, text in expression.equalities:
+                is_a_line = isinstance(text, str) and text and not text.endswith("\n")
+                if is_a_line and read[:1] == ("nodes",) and read[-2:] == ("result", "stdout"):
+                    self._report(part, path, expression, _NOT_TRIMMED)
             for name in (each for each in nodes_named(expression) if each not in own):
                 why = self.unreadable.get(name)
                 if name in self._places and name != part.data.get("id"):
@@ -60,9 +65,12 @@ class Names:
                 elif name in self._written and part.data.get("type") != "compensation":
                     why = why or "has not run by then; read an earlier step"
                 if why:
-                    fault = BadExpression(expression.text, f"reads {name!r}, which {why}")
-                    self._problems.append(Problem(INVALID, part.as_written(path), str(fault)))
+                    self._report(part, path, expression, f"reads {name!r}, which {why}")
         return [name for name in earlier if name not in self.unreadable]
+
+    def _report(self, part: Part, path: str, expression: Expression, fault: str) -> None:
+        message = str(BadExpression(expression.text, fault))
+        self._problems.append(Problem(INVALID, part.as_written(path), message))
 
 
 def ids_in(steps: Any) -> Iterator[str]:

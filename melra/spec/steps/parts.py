@@ -127,6 +127,10 @@ def guard_of(when: Field) -> Expression:
         raise BadStep(when.path, str(bad)) from None
 
 
+def reads_the_item(when: Field) -> bool:
+    return any(path[:1] in (("item",), ("index",)) for path in guard_of(when).paths)
+
+
 def in_milliseconds(given: Field) -> int | str:
     """A duration, or the expression for one that is known only later."""
     text = given.value if isinstance(given.value, str) else ""

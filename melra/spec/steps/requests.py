@@ -1,14 +1,16 @@
 """From a step that does something, to its request."""
 
+import posixpath
 import re
 from typing import Any
 
 from melra.document import MAX_DURATION_MS
 from melra.errors import Problem
-from melra.spec.shapes import join
+from melra.spec.shapes import children, join
 from melra.spec.steps import keys
 from melra.spec.steps.commands import words_of
 from melra.spec.steps.parts import BadStep, Field, Part, Step, in_milliseconds
+from melra.spec.written import as_whole
 
 _COMMAND_TIMEOUT_MS = 3_600_000
 _MAX_RETRIES = 999
@@ -18,6 +20,7 @@ _2XX = {"path": "success", "value": True}
 # An id and a goal are shown to anyone, so they take only what is plainly no secret.
 _PLAIN_WORD = re.compile(r"[^\W\d][^\W\d]{0,15}([.-][^\W\d]{1,12}){0,2}")
 _ORIGIN = re.compile(r"(https?://[^/]+|\$\{\{[^}]*\}\})(?=/)")
+_VARIABLE = re.compile(r"(?<!\S)\$\{?([A-Z][A-Z0-9_]+)\}?(?!\S)")
 _OF_THE_CHANGE = re.compile("content-|if-|idempoten|x-(http-)?method", re.IGNORECASE)
 
 
@@ -62,6 +65,7 @@ def _operation(step: Step) -> Part:
         operation.data |= {"kind": "http", "action": "request", "method": step.kind.upper()}
         fields = {"url": step.kind, "headers": "headers", "content": "body"}
         fields |= {"json": "json", "file": "file"}
+        _refuse_habits_of_curl(step)
     elif step.kind == "call":
         operation.data |= {"kind": "python", "action": "call"}
         is_list = isinstance((step.get("with") or step.main).value, list)
@@ -75,6 +79,22 @@ def _operation(step: Step) -> Part:
     if step.kind in ("run", *keys.METHODS):
         _add_timeout(operation, "timeoutMs", step)
     return operation
+
+
+def _refuse_habits_of_curl(step: Step) -> None:
+    """Each would be sent as it stands, which nobody means."""
+    data, body, headers = map(step.get, ("json", "body", "headers"))
+    if data and isinstance(data.value, str) and data.value.lstrip().startswith(("{", "[")):
+        remedy = "leave out the quotes, or send it as `body`"
+        raise BadStep(data.path, f"is text, and would be sent as one JSON string; {remedy}")
+    if body and isinstance(body.value, dict | list):
+        raise BadStep(body.path, "must be text; for JSON, write `json`")
+    for name, value in children(headers.value) if headers else ():
+        if headers and (found := _VARIABLE.search(str(value))):
+            remedy = f"write ${{{{ secrets.{found[1]} }}}}, or for text ${{{{ '$' }}}}{found[1]}"
+            raise BadStep(
+                join(headers.path, name), f"has {found[0]}, which is not expanded; {remedy}"
+            )
 
 
 def _add_command(part: Part, step: Step) -> None:
@@ -100,9 +120,10 @@ def _add_budget(request: Part, step: Step) -> None:
         _add_timeout(request, "budget.maxDurationMs", step)
     retries, repeatable = step.get("retries"), step.get("repeatable")
     if retries is None:
-        if repeatable and step.kind not in ("get", "read", "request"):
+        if repeatable and step.kind in ("run", "call"):  # Its failure is seldom a passing one.
             request.put("budget.maxRetries", repeatable, 0)
         return
+    retries = retries._replace(value=as_whole(retries.value))
     if type(retries.value) is not int or not 0 <= retries.value <= _MAX_RETRIES:
         raise BadStep(retries.path, f"must be a whole number from 0 to {_MAX_RETRIES}")
     if retries.value and repeatable and repeatable.value is False:
@@ -120,7 +141,10 @@ def _add_budget(request: Part, step: Step) -> None:
 
 def _add_evidence(request: Part, step: Step, problems: list[Problem]) -> None:
     expected = step.get("expect")
-    if expected and isinstance(expected.value, dict):
+    if expected and type(expected.value) is int and step.kind in ("run", *keys.METHODS):
+        tested = _EXIT_0 if step.kind == "run" else {"type": "result_equals", "path": "status"}
+        request.put("requiredEvidence", expected, [{**tested, "value": expected.value}])
+    elif expected and isinstance(expected.value, dict):
         request.put("requiredEvidence", expected, [expected.value])
         request.origins["requiredEvidence[0]"] = expected
     elif expected:
@@ -133,13 +157,16 @@ def _add_evidence(request: Part, step: Step, problems: list[Problem]) -> None:
     checks = [_check(check, step, problems)] if (check := step.get("check")) else []
     if created := step.get("creates"):
         checks.append(exists := Part(created.path, {"type": "file_exists"}))
-        exists.put("path", created)
+        cwd = step.get("cwd")
+        exists.put("path", created, cwd and posixpath.join(str(cwd.value), str(created.value)))
     if checks:
         adopted = [request.adopt(join("reconciliation", at), p) for at, p in enumerate(checks)]
         request.data["reconciliation"] = adopted
 
 
 def _check(given: Field, of: Step, problems: list[Problem]) -> Part:
+    if str(given.value).startswith(("http://", "https://")):
+        raise BadStep(given.path, "is a URL; write {get: URL}")
     if not isinstance(given.value, dict):
         step = Step(given.path, "run", {"run": given})
     elif "type" in given.value:

@@ -93,7 +93,7 @@ def _fields(request: Mapping[str, _Schema], table: _Schema) -> dict[str, _Schema
         ),
         "creates": (_TEXT, "A path that exists once this has landed."),
         "expect": (
-            _any_of(predicate, request["requiredEvidence"]),
+            _any_of({"type": "integer"}, predicate, request["requiredEvidence"]),
             "Evidence, in place of exit 0 or a 2xx.",
         ),
         "undo": (

@@ -9,6 +9,11 @@ _WORDS = {
     "a for_each node": "`for`",
     "a for_each": "`for`",
     "list that one in `after`, and give it": "and give that one",
+    "for its evidence": "for its check",
+    "name the program itself, with its arguments in `args`": (
+        "make the script executable, and name it, as in `run: ./deploy.sh`"
+    ),
+    "put its arguments in `args`": "a list is the words of one command, so split it, or write text",
     "`content` too": "`body` too",
     "nodes": "steps",
     "node": "step",

@@ -53,6 +53,8 @@ const TELLINGS = new Map(
       lookOf(d.status).tone !== "busy" && d.status,
     ],
     "workflow.node_prepared": () => ["Its expressions were evaluated"],
+    "workflow.node_unprepared": () => ["Its table is to be read again"],
+    "workflow.request_skipped": () => ["An item's request was skipped"],
     "workflow.node_faulted": () => ["Went wrong", "failed"],
     "workflow.node_blocked": () => ["Needs a result that was lost", "recovery_required"],
     "workflow.node_answered": (d) => [`Answered by ${d.by}`, "verified_complete"],
