@@ -110,7 +110,6 @@ class Task(Struct, array_like=True, gc=False):
     host: str = FIRST_HOST  # where it was dispatched
     is_host_retired: bool = False
     is_unproven: bool = False  # a failed attempt may have had an effect
-    was_there: bool = False  # all that may settle doubt held before its first attempt
 
     @property
     def result(self) -> bytes | None:

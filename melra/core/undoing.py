@@ -43,4 +43,5 @@ def undoes_a_failure(state: State, place: Place) -> bool:
 
 def _is_spared(plan: Compensation, task: Task) -> bool:
     """What was there before it, such as a published tag, is not this run's to remove."""
-    return plan.spares_existing and task.was_there
+    held = task.baseline.held if task.baseline else ()
+    return plan.spares_existing and bool(held) and all(held)

@@ -69,10 +69,11 @@ def _plan(event: ev.TaskPlanned, record: ev.Record) -> Task:
 def _remember(task: Task, event: ev.Event, at: int) -> None:
     match event:
         case ev.TaskStarted():
-            if (baseline := event.baseline) and baseline.held and not task.attempts:
-                task.was_there = all(baseline.held)
+            first, task.baseline = task.baseline, event.baseline
+            if first and event.baseline and task.is_repeatable_request:
+                # What an earlier attempt has done must not pass for what was there before.
+                task.baseline = replace(first, notes=event.baseline.notes)
             task.attempts += 1
-            task.baseline = event.baseline
             task.started_at = at if task.started_at is None else task.started_at
             task.backoff_ms, task.error = 0, None
         case ev.TaskReturned():
