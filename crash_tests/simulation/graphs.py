@@ -28,7 +28,9 @@ def definition(choices):
         needs = tuple(each.id for each in earlier if choices.chance(0.25))
         added = make(choices, name, needs, earlier)
         if choices.chance(0.5):
-            added.append(_undo(choices, name, partial=choices.chance(0.6)))
+            undo = _undo(choices, name, partial=choices.chance(0.6))
+            is_by_item = make is _for_each and choices.chance(0.5)
+            added.append(replace(undo, step=0) if is_by_item else undo)
         for each in added:
             terms[each.id] = _terms(choices, each, earlier, choices.weighted(tolerance))
         if gate := next((each.id for each in added if isinstance(each, plan.Gate)), None):
@@ -106,7 +108,10 @@ def _loop(choices, name, needs, earlier):
 def _for_each(choices, name, needs, earlier):
     """It turns out to have `max_items` items."""
     items, concurrency = choices.pick((2, 3, 3, 0)), choices.pick((1, 2))
-    return [plan.ForEach(name, needs, _lane(choices, name, needs, (1, 1, 2)), items, concurrency)]
+    body, finishes = _lane(choices, name, needs, (1, 1, 2)), choices.chance(0.5)
+    # A retry prepares one with a table again, and here finds the same items.
+    has_table = finishes and choices.chance(0.5)
+    return [plan.ForEach(name, needs, body, items, concurrency, (), finishes, has_table)]
 
 
 def _condition(choices, name, needs, earlier):

@@ -50,7 +50,11 @@ def check_state(state, now):
     if run.compensating:
         undoes = all(state.node_of(task).is_compensation for task in open_changes)
         demand(undoes, _RULE, "the run is compensating with a change unsettled")
-        demand(len(open_changes) <= 1, _RULE, "two compensations are open at once")
+        demand(
+            len({task.place.node for task in open_changes}) <= 1,
+            _RULE,
+            "two compensations are open at once",
+        )
     if not run.has_ended:
         demand(exits.exits_of_run(state), Breach.NO_EXIT, f"a {run.status} run prints no exit")
     if run.has_ended or run.halt:

@@ -185,7 +185,9 @@ class Judge:
         stopped = (wishes.cancelled or state.run.ending) and not node.is_compensation
         demand(not halted and not stopped, _RULE, f"{task.id} started after its run was stopped")
         if node.is_compensation:
-            self._demand_quiet(f"{node.id} began", but=task.id)
+            # The items of a for_each are undone side by side.
+            others = [t for t in node.task_ids if state.tasks[t].place.lane != task.place.lane]
+            self._demand_quiet(f"{node.id} began", but=(task.id, *others))
 
     def _judge_launch(self, task, now):
         run = self.state.run
@@ -243,9 +245,9 @@ class Judge:
         if self.wishes.cancelled:
             demand(status is RunStatus.CANCELLED, _RULE, f"a cancelled run ended as {status}")
 
-    def _demand_quiet(self, what, but=None):
+    def _demand_quiet(self, what, but=()):
         for each in self._attempts:
-            if each.is_mutation and each.may_yet_land and each.task_id != but:
+            if each.is_mutation and each.may_yet_land and each.task_id not in but:
                 raise Broken(_RULE, f"{what} while {each.task_id} could still land")
 
 

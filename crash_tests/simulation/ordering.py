@@ -36,6 +36,8 @@ def check_event(state, record, records):
         case ev.RunFailing() if event.node_id:
             tolerated = state.nodes[event.node_id].terms.continues
             demand(not tolerated, _RULE, f"{event.node_id} failed the run, though it may fail")
+            if _finishes(state.nodes[event.node_id]):
+                _check_every_item_ran(state, state.nodes[event.node_id])
         case ev.RunStatusChanged(status=RunStatus.FAILED) if not state.run.abandoned:
             _check_nothing_is_left_half_done(state)
         case ev.RunStatusChanged() if event.status in COMPLETE and not state.run.is_program:
@@ -87,15 +89,25 @@ def _check_wanted(node):
     demand(wanted, _RULE, f"{node.id} ran, though its `when` does not hold")
 
 
+def _was_parked(task):
+    return any(each.event.status is TaskStatus.RECOVERY_REQUIRED for each in task.settlements)
+
+
 def _is_only_reverified(task):
     """A retry has looked at it again, which sends nothing and so needs no place."""
     endings = [each.event.status for each in task.settlements]
     return bool(endings) and endings != [task.status]
 
 
+def _finishes(node):
+    return isinstance(node.plan, plan.ForEach) and node.plan.finishes
+
+
 def _check_width(state, node):
     if isinstance(node.plan, plan.ForEach):
         lasts = _last_task_of_each_item(state, node)
+        # In one that finishes, an item that has been parked has given up its place.
+        lasts = [task for task in lasts if not (_finishes(node) and _was_parked(task))]
         width = sum(not (_ends_its_item(node, task) or _is_only_reverified(task)) for task in lasts)
         demand(width <= node.plan.concurrency, _RULE, f"{node.id} has too many items in progress")
 
@@ -111,6 +123,7 @@ def _check_nothing_is_left_half_done(state):
         target = state.nodes[undo.plan.target]
         # A fork undoes only what it did itself.
         tasks = map(state.task, () if target.inherited_from else target.task_ids)
+        tasks = (task for task in tasks if undo.plan.step in (None, task.place.step))
         if any(task.status is TaskStatus.VERIFIED_SUCCESS and not task.is_read for task in tasks):
             skipped = (
                 undo.status is NodeStatus.SKIPPED and outcome_of(undo.terms.expressions) != UNWANTED

@@ -45,8 +45,9 @@ def follow_task(state: State, task: Task, event: ev.TaskEvent) -> None:
     status = task.status
     if isinstance(event, ev.TaskSuperseded):
         # A retry verifies a partial one again without giving it a place.
-        was_partial = any(each.event.status is TaskStatus.PARTIAL for each in task.settlements)
-        if lane.status is TaskStatus.FAILED or was_partial:
+        endings = [each.event.status for each in task.settlements]
+        stood_aside = _finishes(node) and TaskStatus.RECOVERY_REQUIRED in endings
+        if lane.status is TaskStatus.FAILED or TaskStatus.PARTIAL in endings or stood_aside:
             _await_a_place(node, index)
         lane.task_id, status = None, TaskStatus.PLANNED
         # The approval of a task that never started may have been taken back.
