@@ -81,7 +81,9 @@ def exits_of_run(state: State, children: Sequence[State] = ()) -> list[Exit]:
             exits.append(Exit(f"melra workflow abandon {name} --reason TEXT", "give the run up"))
         case _ if can_be_retried(state):
             retry = f"{_mode_prefix(state)}melra workflow retry {name}{app_flag(state)}"
-            exits.append(Exit(retry, "go on, without repeating what took effect"))
+            # Almost any failure may be a mistake in it, which an edit of its file will not mend.
+            caveat = "" if run.is_program else "; it keeps the definition as it was"
+            exits.append(Exit(retry, f"go on, without repeating what took effect{caveat}"))
             exits += _repeats(state, retry)[:MAX_WAITS_SHOWN]
     return exits
 
@@ -151,6 +153,11 @@ def app_flag(state: State) -> str:
     return f" --app {quote(files.pop())}" if len(files) == 1 else ""
 
 
+def secrets_wanted(state: State) -> list[str]:
+    """Those that whatever drives the run must have in its environment."""
+    return [each.name for each in state.the_run().created.secrets if not each.value]
+
+
 def _is_held_back(state: State) -> bool:
     """One that has yet to get in line does so when it is started."""
     return holdup(state) not in (None, Holdup.TICKET)
@@ -166,6 +173,8 @@ def _ways_to_begin(state: State) -> list[Exit]:
         return [*exits, Exit(_driving_command(state), f"start it here{when}; no worker will")]
     where = f" on {describe_host(state.host)}" if state.is_local and state.host else ""
     why = f"have a worker{where} start it{when}, unless one is running{_what_file_is(state)}"
+    if names := secrets_wanted(state):
+        why += f" with {', '.join(names)} set"
     worker = Exit(f"{_mode_prefix(state)}melra worker{app_flag(state)}", why)
     return [*exits, worker, Exit(_driving_command(state), f"or start it yourself{when}")]
 

@@ -10,8 +10,8 @@ from typing import Any
 from melra.engine.interruption import STOP_GRACE_SECONDS, Interruption
 
 _STOPPING = (
-    f"\nmelra: stopping. Running changes get {STOP_GRACE_SECONDS} s to end; press Ctrl-C again to "
-    "stop them now, which leaves them in doubt.\n"
+    f"\nmelra: stopping. Running changes get {STOP_GRACE_SECONDS} s to end, and are then stopped, "
+    "which leaves them in doubt. Press Ctrl-C again to stop them now.\n"
 ).encode()
 _STOPPING_PROGRAM = (
     b"\nmelra: stopping once the running steps end; press Ctrl-C again to stop now, which leaves "

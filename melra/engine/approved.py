@@ -6,13 +6,14 @@ Each task still gets an approval of its own, and only if it is just as it was sh
 from __future__ import annotations
 
 from hashlib import sha256
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from melra.core.plan import Compensation, ForEach
 from melra.core.values import Classification, Effect, Place, Risk
+from melra.spec.stored import as_written
 
 if TYPE_CHECKING:
     from melra.core.state import State
@@ -44,12 +45,13 @@ class Sort(NamedTuple):
     traits: tuple[str, ...]
     sandbox: str | None
     command: str | None
+    checks: tuple[str, ...]  # their programs
 
     @classmethod
-    def of(cls, operation: Classification) -> Sort:
+    def of(cls, operation: Classification, request: dict[str, Any]) -> Sort:
         its = _whatever_is_there(operation)
         command = its.target if its.capability.startswith("terminal.") else None
-        return cls(its.capability, its.effect, its.traits, its.sandbox, command)
+        return cls(its.capability, its.effect, its.traits, its.sandbox, command, checkers(request))
 
 
 class ForEachItem(Struct, frozen=True):
@@ -98,8 +100,10 @@ class Approved:
             match self._covers.get((state.id, state.workspace, at)):
                 case (Exactly() as cover, by) if cover.fits(request, operation):
                     return by
-                case (ForEachItem() as batch, by) if Sort.of(operation) in batch.sorts:
-                    return by if self._is_as_shown(state, place.node, batch) else None
+                case (ForEachItem() as batch, by):
+                    is_of_a_sort = Sort.of(operation, as_written(request)) in batch.sorts
+                    if is_of_a_sort and self._is_as_shown(state, place.node, batch):
+                        return by
         return None
 
     def _is_as_shown(self, state: State, node_id: str, batch: ForEachItem) -> bool:
@@ -116,6 +120,12 @@ def has_its_own_turn(prepared: PreparedRequest) -> bool:
     """Whether its author wants a person asked just before it runs, and no sooner."""
     callee = prepared.callee if prepared.step else None
     return prepared.request.approval or bool(callee and callee.approval)
+
+
+def checkers(request: dict[str, Any]) -> tuple[str, ...]:
+    """The programs that a request's checks run."""
+    predicates = (*request.get("reconciliation", ()), *request.get("requiredEvidence", ()))
+    return tuple(each["command"] for each in predicates if each["type"] == "command_succeeds")
 
 
 def batch_of(state: State, node_id: str) -> ForEach | None:

@@ -29,6 +29,7 @@ ReadTable = Callable[[Table, str | None], list[Item]]
 class Unknown(NamedTuple):
     awaits: tuple[str, ...] = ()  # the nodes whose results it needs
     fault: str | None = None  # why it could not be worked out as things stand
+    writer: str | None = None  # a node that has yet to run, and may change its table
 
 
 class Foresight(Resolver):
@@ -54,13 +55,15 @@ class Foresight(Resolver):
             for root, *rest in each.paths
         )
 
-    def holds(self, guard: str | None, place: Place | None = None) -> bool | None:
-        """What a `when` says. None if that cannot be told yet."""
+    def holds(self, guard: str | None, place: Place | None = None) -> bool | Unknown:
+        """What a `when` says."""
         read = [templates.sole_expression(guard)] if guard else []
-        if not (self.awaited(read) or self.reads_its_lane(read)):
-            with suppress(*_NO_VALUE):
-                return resolving.is_wanted(guard, self._at(place))
-        return None
+        if self.awaited(read) or self.reads_its_lane(read):
+            return Unknown()
+        try:
+            return resolving.is_wanted(guard, self._at(place))
+        except _NO_VALUE as error:
+            return _for_want_of(error)
 
     def with_items(self, node: Node, read_table: ReadTable) -> ForEach | Unknown:
         """A for_each's plan, as it would be prepared now."""
@@ -74,7 +77,7 @@ class Foresight(Resolver):
         try:
             items = resolving.resolve_items(own, self._at(None))
         except _NO_VALUE as error:
-            return Unknown(fault=str(error))
+            return _for_want_of(error)
         if isinstance(items, Table):
             reading = partial(read_table, items, own.key)
         else:
@@ -93,7 +96,7 @@ class Foresight(Resolver):
         try:
             return resolving.resolve_request(request, self._at(place))
         except _NO_VALUE as error:
-            return Unknown(fault=str(error))
+            return _for_want_of(error)
 
     def sketch(self, template: bytes) -> dict[str, Any]:
         """For showing: what is known is filled in, and the rest stays as it is written."""
@@ -142,6 +145,11 @@ def expressions_in(request: bytes) -> list[Expression]:
 
 def roots_of(expressions: Iterable[Expression]) -> set[str]:
     return {path[0] for each in expressions for path in each.paths}
+
+
+def _for_want_of(error: Exception) -> Unknown:
+    """A lost result is no mistake: a person will be asked for it."""
+    return Unknown() if isinstance(error, ResultLost) else Unknown(fault=str(error))
 
 
 def _in(shape: Any, raw: Any) -> list[Expression]:

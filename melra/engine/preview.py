@@ -11,11 +11,13 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from melra.core import undoing
+from melra.core.batches import name_of
 from melra.core.machines.node import ACTIVE, NodeStatus
 from melra.core.machines.task import TaskStatus
 from melra.core.plan import Compensation, Condition, ForEach, Loop, Operation
 from melra.core.state import Node, State
 from melra.core.values import Classification, Decision, Effect, Place, Ruling
+from melra.effects.file.table_model import Table
 from melra.engine import ahead, batches
 from melra.engine.approved import (
     EVERY_LANE,
@@ -30,9 +32,11 @@ from melra.engine.approved import (
 )
 from melra.engine.checker import EvidenceChecker
 from melra.engine.foresight import Foresight, Unknown, expressions_in, expressions_of, roots_of
+from melra.engine.mending import Item
 from melra.engine.owner import widening_of
 from melra.engine.prepared import PreparedRequest, decide
 from melra.engine.runtime import Runtime
+from melra.engine.writers import Writers
 from melra.errors import MelraError, Refused
 from melra.evidence.redaction import scrub
 from melra.spec import secrecy, stored, templates
@@ -41,6 +45,7 @@ from melra.workspace import Workspace
 
 _ITEMS_SHOWN = 3
 _ITEMS_TRIED = 100  # for those few, since a `when` or a bad row may rule some out
+_ITEMS_COUNTED = 10_000  # of more, it would take too long to ask each one's `when`
 _GRAVITY = {Effect.READ: 0, Effect.MUTATE: 1, Effect.DESTRUCTIVE: 2}
 
 Written = dict[str, Any]  # a request's JSON
@@ -65,6 +70,7 @@ class Change:
     operation: Classification | None = None  # not redacted
     cover: Cover | None = None  # what an approval of it would be for
     awaits: tuple[str, ...] = ()  # the nodes whose results it needs
+    writer: str | None = None  # a node that has yet to run, and may change its table
     fault: str | None = None  # why it is denied, or cannot be worked out
     conditions: tuple[str, ...] = ()  # in words
     undoes: str | None = None  # a node
@@ -72,6 +78,7 @@ class Change:
     is_its_snapshot: bool = False  # it restores a file to what this run found there
     differs: bool = False  # from what was approved at its place
     count: int | None = None  # of a batch's items that are left
+    skipped: int = 0  # others that are left, but which its `when` rules out
     samples: dict[int, Written] = field(default_factory=dict)  # by item
 
 
@@ -120,6 +127,7 @@ class _Previewing:
         self._skipped: set[str] = set()
         self._without_items: dict[str, Unknown] = {}
         self._touched: set[str] = set()  # the files that the changes so far are to
+        self._writers = Writers(state.workspace)
 
     def preview(self) -> Preview:
         nodes = ahead.nodes_in_order(self._state)
@@ -140,11 +148,15 @@ class _Previewing:
             found = (self._of_batch(node, batch, step) for step in range(len(plan.lane(0))))
         else:
             found = (self._of_request(node, place) for place in ahead.places_left(state, node))
-        when = () if is_wanted else (f"when {guard}",)
+        when = () if is_wanted is True else (f"when {guard}",)
         undoes = plan.target if isinstance(plan, Compensation) else None
         for change in filter(None, found):
             conditions = (*when, *_conditions_at(node, change.place))
-            yield dataclasses.replace(change, conditions=conditions, undoes=undoes)
+            fault = change.fault or _fault_of(is_wanted)
+            yield dataclasses.replace(change, conditions=conditions, undoes=undoes, fault=fault)
+            is_a_read = change.operation and change.operation.effect is Effect.READ
+            if not (undoes or is_a_read or change.count == 0):
+                self._writers.add(node.id, change.request["operation"])
 
     def _may_yet_run(self, node: Node) -> bool:
         state, plan, run = self._state, node.plan, self._state.the_run()
@@ -158,11 +170,22 @@ class _Previewing:
         return has_work or plan.target not in self._skipped
 
     def _give_items(self, node: Node) -> None:
-        read = partial(batches.items_of, self._runtime, self._state.workspace, self._policy)
-        if isinstance(found := self._foresight.with_items(node, read), ForEach):
-            self._state.nodes[node.id] = replace(node, plan=found)
-        else:
+        writer = None
+
+        def read(table: Table, key: str | None) -> list[Item]:
+            nonlocal writer
+            writer = self._writers.last_of(table)
+            return batches.items_of(self._runtime, self._state.workspace, self._policy, table, key)
+
+        found = self._foresight.with_items(node, read)
+        if writer:
+            self._without_items[node.id] = Unknown(fault=_fault_of(found), writer=writer)
+        elif isinstance(found, Unknown):
             self._without_items[node.id] = found
+        elif found.has_table and node.unprepared and not found.items:
+            self._without_items[node.id] = Unknown(fault="it has no items")
+        else:
+            self._state.nodes[node.id] = replace(node, plan=found)
 
     def _of_request(self, node: Node, place: Place) -> Change | None:
         state, template = self._state, self._state.request_at(place)
@@ -216,18 +239,28 @@ class _Previewing:
         awaited, lack = self._foresight.awaited(read), self._without_items.get(batch.id)
         if awaited or lack is not None:
             lack = lack or Unknown()
-            return self._unknown(place, template, Unknown((*lack.awaits, *awaited), lack.fault))
-        if not (left := ahead.items_left(state, node, batch, step)):
+            # What is wrong with the items is said once.
+            fault = None if step or node.is_compensation else lack.fault
+            lack = Unknown((*lack.awaits, *awaited), fault, lack.writer)
+            return self._unknown(place, template, lack)
+        left = ahead.items_left(state, node, batch, step)
+        wanted = self._wanted(node, left, step)
+        if not (wanted if node.is_compensation else left):
             return None
-        samples = self._samples(node, left, step)
-        some = [*filter(None, map(self._judge_stored, samples.values()))]
-        if not (some := some or [*filter(None, [self._like(template)])]):
-            return self._unknown(place, template, Unknown())
-        if (asking := _asking(some, node)) is None:
+        samples, fault = self._samples(node, batch, wanted, step)
+        sketch = self._foresight.sketch(template)
+        shown = {at: stored.as_written(each) for at, each in samples.items()}
+        judged = [(it, shown[at]) for at in samples if (it := self._judge_stored(samples[at]))]
+        if not judged and (like := self._like(template)):
+            judged = [(like, sketch)]
+        if not (some := [each for each, _ in judged]):
+            return self._unknown(place, template, Unknown(fault=fault))
+        if (asking := _asking(some, node)) is None and fault is None:
             return None
+        asking = asking if asking and wanted else Asking.NEVER
 
         results = tuple((n.id, n.finished_sequence) for n in self._foresight.nodes_read(read))
-        sorts = frozenset(Sort.of(each.operation) for each in some)
+        sorts = frozenset(Sort.of(each.operation, request) for each, request in judged)
         cover = ForEachItem(digest_of(batch.items), results, sorts)
         before = self._approved.cover_at(state, place)
         is_approved = isinstance(before, ForEachItem) and before.includes(cover)
@@ -235,18 +268,34 @@ class _Previewing:
         return Change(
             place,
             Asking.ALREADY if is_approved and asking is Asking.NOW else asking,
-            self._foresight.sketch(template),
+            sketch,
             gravest,
             cover,
-            fault=_denial(some),
+            fault=(_denial(some) or fault) if wanted else None,
             may_replace=gravest.replaces is not None,
             differs=not is_approved and before is not None,
-            count=len(left),
-            samples={at: stored.as_written(each) for at, each in samples.items()},
+            count=len(wanted),
+            skipped=len(left) - len(wanted),
+            samples=shown,
         )
 
-    def _samples(self, node: Node, left: list[int], step: int) -> dict[int, bytes]:
-        """The items that wait come first, since it is about those that the question arose."""
+    def _wanted(self, node: Node, left: list[int], step: int) -> list[int]:
+        """But for those that a `when` is known to skip, and which so need no undo either."""
+        if isinstance(plan := node.plan, Compensation):
+            node, step = self._state.nodes[plan.target], plan.step or 0
+        guard = _guard_at(node, step)
+        if not guard or len(left) > _ITEMS_COUNTED or self._state.the_run().ending:
+            return left
+        holds = partial(self._foresight.holds, guard)
+        return [at for at in left if holds(Place(node.id, at, step)) is not False]
+
+    def _samples(
+        self, node: Node, batch: ForEach, left: list[int], step: int
+    ) -> tuple[dict[int, bytes], str | None]:
+        """With the first fault that was met on the way.
+
+        The items that wait come first, since it is about those that the question arose.
+        """
         state, template = self._state, node.plan.lane(0)[step]
         tasks = ((at, ahead.unstarted_task(state, Place(node.id, at, step))) for at in left)
         waiting = (
@@ -254,24 +303,30 @@ class _Previewing:
             for at, task in tasks
             if task and task.status is TaskStatus.AWAITING_APPROVAL
         )
-        samples = dict(islice(waiting, _ITEMS_SHOWN))
+        samples, first_fault = dict(islice(waiting, _ITEMS_SHOWN)), None
         can_be_filled_in = not self._foresight.reads_its_lane(expressions_in(template))
         for at in left[:_ITEMS_TRIED] if can_be_filled_in else ():
             if len(samples) == _ITEMS_SHOWN:
                 break
             place = Place(node.id, at, step)
-            if at in samples or self._foresight.holds(_guard_at(node, step), place) is False:
+            is_wanted = self._foresight.holds(_guard_at(node, step), place)
+            if at in samples or is_wanted is False:
                 continue
-            if isinstance(request := self._foresight.resolved(place, template), bytes):
+            request = self._foresight.resolved(place, template)
+            if fault := _fault_of(is_wanted) or _fault_of(request):
+                first_fault = first_fault or f"{name_of(batch, at, exact=True)}: {fault}"
+            elif isinstance(request, bytes):
                 samples[at] = request
-        return dict(sorted(samples.items()))
+        return dict(sorted(samples.items())), first_fault
 
     def _unknown(self, place: Place, template: bytes, lack: Unknown) -> Change | None:
         like = self._like(template)
-        if like and _asking([like], self._state.nodes[place.node]) is None:
+        is_a_read = like and _asking([like], self._state.nodes[place.node]) is None
+        if is_a_read and (lack.writer or not lack.fault):
             return None
+        asking = Asking.NEVER if is_a_read else Asking.WHEN_KNOWN
         sketch, awaits = self._foresight.sketch(template), tuple(dict.fromkeys(lack.awaits))
-        return Change(place, Asking.WHEN_KNOWN, sketch, awaits=awaits, fault=lack.fault)
+        return Change(place, asking, sketch, awaits=awaits, writer=lack.writer, fault=lack.fault)
 
     def _like(self, template: bytes) -> _Judged | None:
         request = self._foresight.likeness(template)
@@ -332,6 +387,10 @@ def _asking(some: list[_Judged], node: Node) -> Asking | None:
 def _denial(some: list[_Judged]) -> str | None:
     denials = (each.decision for each in some if each.decision.ruling is Ruling.DENY)
     return next((scrub(f"{each.reason}: {each.detail}") for each in denials), None)
+
+
+def _fault_of(found: object) -> str | None:
+    return found.fault if isinstance(found, Unknown) else None
 
 
 def _guard_at(node: Node, step: int) -> str | None:

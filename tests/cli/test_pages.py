@@ -107,8 +107,8 @@ def test_a_summary_says_why_nodes_were_skipped_and_gives_the_outputs(cli, termin
         )
     )
     text = " ".join(terminal("workflow", "run", path, columns=200).finish(exit=2).split())
-    assert "guarded operation skipped its `when` was false" in text
-    assert "next operation skipped guarded did not complete" in text
+    assert "guarded action skipped its `when` was false" in text
+    assert "next action skipped guarded did not complete" in text
     assert "(the run went on)" in text
     assert 'Outputs word: "text" bad: `length(' in text
 

@@ -63,11 +63,12 @@ def test_progress_shows_what_runs_and_sleeps_and_leaves_only_the_summary(cli, te
     )
     cli.release("i0")
     screen = terminal("workflow", "resume", run_id, "--yes", "-v")
-    frame = screen.expect_frame("1 of 3 done", "fan[2]", "1 done, 2 running, 1 pending")
-    assert re.search(r"fan\[1\] +\d+s  Build 1\n", frame)
+    frame = screen.expect_frame("1 of 3 done", "fan[item 2]", "1 done, 2 running, 1 pending")
+    assert re.search(r"fan\[item 1\] +\d+s  Build 1\n", frame)
     assert re.search(r"nap +sleeping, (2h 00m|1h 59m) left", frame)
     screen.process.send_signal(signal.SIGINT)
     screen.expect("melra: stopping.")
+    screen.expect("and are then stopped, which leaves them in doubt")
     cli.release("i1", "i2")
     assert "3 of 3 items done" in screen.finish(exit=130)
     assert_nothing_is_written_over_progress(screen)
@@ -151,7 +152,7 @@ def test_a_glance_scans_neither_nodes_nor_tasks_nor_lanes(cli):
     state.nodes, state.tasks = Unscannable(state.nodes), Unscannable(state.tasks)
     progress = ProgressWatcher().glance(state)
     assert progress.fans == [("fan", 0, 0, 30)]
-    assert [each.lane for each in progress.activities] == [0, 1]
+    assert [each.lane for each in progress.activities] == ["item 0", "item 1"]
 
 
 def test_durations_have_two_units_at_most():

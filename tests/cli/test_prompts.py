@@ -158,5 +158,5 @@ def test_items_are_told_apart_and_y_answers_yes(cli, terminal):
     assert "item 0: write 1" in screen.answer(APPROVE, "n")
     text = screen.finish(exit=3)
     assert f"in turn, and go on\n  melra workflow resume {run_id}\n" in text
-    assert "# each[1]: approve it" in text
+    assert "# each[item 1]: approve it" in text
     assert cli.inspect(run_id, "--reveal")["nodes"]["ask"]["result"] == {"value": "yes"}

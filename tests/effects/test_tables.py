@@ -117,6 +117,12 @@ def test_lines_and_json_lines(bench):
             read(bench, f"1\n{bad}", "jsonl")
 
 
+@pytest.mark.parametrize("data", ['[\n  {"a": 1}\n]', '[{"a": 1},\n {"a": 2}]', '[{\n"a": 1}]'])
+def test_a_json_array_is_not_json_lines(bench, data):
+    with pytest.raises(MelraError, match="t, line 1: this begins a JSON array"):
+        read(bench, data, "jsonl")
+
+
 def test_a_table_is_streamed_whatever_the_policys_limit(bench, monkeypatch):
     read(bench, PLAIN)
     (bench.work / "t").write_text("a,b\n" + f"1,{'x' * 2000}\n" * 5000 + "2,é\n", "cp1252")

@@ -5,8 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from melra.core.batches import name_of
-from melra.core.plan import Compensation, ForEach, Parallel
+from melra.api.views.places import lane_name, place_name
 from melra.core.state import State
 from melra.core.values import Place
 from melra.effects.terminal.spool import STDERR, STDOUT, Piece
@@ -29,7 +28,7 @@ class Source(NamedTuple):
 
     @property
     def name(self) -> str:
-        return self.node_id if self.item is None else f"{self.node_id}[{self.item}]"
+        return place_name(self.node_id, self.item)
 
 
 class Printed(NamedTuple):
@@ -42,13 +41,7 @@ class Printed(NamedTuple):
 
 
 def source_at(state: State, place: Place, task_id: str, attempt: int) -> Source:
-    plan = node.plan if (node := state.nodes.get(place.node)) else None
-    if isinstance(plan, Compensation) and plan.step is not None:
-        plan = state.nodes[plan.target].plan
-    if isinstance(plan, ForEach) and place.lane < len(plan.items):
-        return Source(task_id, attempt, place.node, name_of(plan, place.lane, exact=True))
-    branch = str(place.lane) if isinstance(plan, Parallel) else None
-    return Source(task_id, attempt, place.node, branch)
+    return Source(task_id, attempt, place.node, lane_name(state, place, exact=True))
 
 
 class Lines:

@@ -1,5 +1,6 @@
 """What a run or a task waits for, when that is not a person: a time, a worker, or a limit."""
 
+from melra.api.exits import secrets_wanted
 from melra.core.launching import Holdup, holdup, is_enqueued
 from melra.core.limits import THE_RUN, Launch
 from melra.core.state import State
@@ -29,7 +30,7 @@ def holdup_of_run(state: State, *, reveal: bool = False) -> Json | None:
         case Holdup.LIMIT:
             return holdup_of_holder(state, THE_RUN, reveal=reveal)
     if is_enqueued(state):
-        return {"kind": "worker"}
+        return present(kind="worker", secrets=secrets_wanted(state) or None)
     return (
         _of_tasks(state, next(iter(state.in_line)), len(state.in_line)) if state.in_line else None
     )

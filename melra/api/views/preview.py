@@ -7,8 +7,10 @@ from itertools import islice
 from melra.api.views.actions import check_line, headline
 from melra.api.views.operation import fields_of
 from melra.core.batches import name_of
-from melra.core.state import State
-from melra.engine.approved import EVERY_LANE, batch_of
+from melra.core.plan import Compensation, ForEach
+from melra.core.state import Node, State
+from melra.engine.approved import EVERY_LANE, batch_of, checkers
+from melra.engine.foresight import expressions_of
 from melra.engine.needs import needs_of
 from melra.engine.preview import Change, Preview
 from melra.errors import MelraError
@@ -41,12 +43,15 @@ def _change_view(preview: Preview, change: Change) -> Json:
     is_write = operation and operation.capability == "file.write" and "content" in action["fields"]
     is_comparable = is_write and replaces and not change.may_replace
     batch = batch_of(preview.state, change.place.node)
+    node = preview.state.nodes[change.place.node]
     return present(
         node=change.place.node,
         place=_place_of(preview.state, change),
         step=change.place.step,
+        stepId=_id_in_group(node, change.place.step),
         goal=request["goal"],
         undoes=change.undoes,
+        undoesStep=node.plan.step if isinstance(node.plan, Compensation) else None,
         asked=change.asking,
         **action,
         effect=operation and operation.effect,
@@ -59,16 +64,29 @@ def _change_view(preview: Preview, change: Change) -> Json:
         terms={key: request[key] for key in _TERMS if request.get(key)},
         conditions=list(change.conditions),
         awaits=list(change.awaits),
+        tableMayBeChangedBy=change.writer,
         fault=change.fault,
         differs=change.differs,
         isForEach=change.place.lane == EVERY_LANE,
         count=change.count,
-        samples=batch
-        and [
-            {"item": name_of(batch, at, exact=True), **_action_view(each), "checks": _checks(each)}
-            for at, each in change.samples.items()
-        ],
+        skipped=change.skipped or None,
+        samples=batch and [_sample_view(batch, change, at) for at in change.samples],
     )
+
+
+def _sample_view(batch: ForEach, change: Change, at: int) -> Json:
+    request = change.samples[at]
+    return present(
+        item=name_of(batch, at, exact=True),
+        **_action_view(request),
+        checks=_checks(request),
+        choosesItsCheck=checkers(request) != checkers(change.request) or None,
+    )
+
+
+def _id_in_group(node: Node, step: int) -> str | None:
+    ids = expressions_of(node).ids or []
+    return ids[step] if len(ids) > 1 else None
 
 
 def _action_view(request: Json) -> Json:

@@ -4,6 +4,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from melra.api.views.holdups import holdup_of_holder, holdup_of_run
+from melra.api.views.places import lane_name, place_name
 from melra.api.views.ties import awaited_by_node
 from melra.core.machines.node import ACTIVE, PROCEEDING, NodeStatus
 from melra.core.machines.task import TaskStatus
@@ -26,7 +27,7 @@ class Fan(NamedTuple):
 
 class Activity(NamedTuple):
     node_id: str
-    lane: int | None  # only in a fan
+    lane: str | None  # its item or its branch
     goal: str
     status: TaskStatus  # `planned` while it waits to be tried again
     since: int
@@ -34,7 +35,7 @@ class Activity(NamedTuple):
 
     @property
     def place(self) -> str:
-        return self.node_id if self.lane is None else f"{self.node_id}[{self.lane}]"
+        return place_name(self.node_id, self.lane)
 
 
 class Progress(NamedTuple):
@@ -140,7 +141,7 @@ def _to_be_retried(state: State, node_id: str, lane_number: int) -> Task | None:
 
 def _activity(state: State, task: Task) -> Activity:
     assert task.place is not None
-    lane = task.place.lane if _is_fan(state.nodes[task.place.node]) else None
+    lane = lane_name(state, task.place, exact=True)
     since = task.started_at or task.updated_at
     return Activity(task.place.node, lane, task.brief.goal, task.status, since, task.failures)
 

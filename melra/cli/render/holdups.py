@@ -27,6 +27,8 @@ def waiting(holdup: Json | None) -> str:
             return f"waits for {number:,} children"
         case {"kind": "child", "childId": child_id, "status": status}:
             return f"waits for its child {short(child_id)}, which is {status}"
+        case {"kind": "worker", "secrets": names}:
+            return f"waits for a worker that has {', '.join(names)} in its environment"
         case {"kind": "worker"}:
             return "waits for a worker"
         case {"kind": "limit", "limit": name, "tasks": tasks} if tasks > 1:

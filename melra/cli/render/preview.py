@@ -28,6 +28,8 @@ _REMARKS = {
     Asking.NEVER: "the policy lets it run unasked",
 }
 _REPLACES = {True: "replaces the file", "maybe": "replaces any file that is there"}
+# A name such as `item."Full Name"`, in JSON. With no comma or colon, it cannot pass for a field.
+_EXPRESSION, _ESCAPED_NAME = re.compile(r"\$\{\{.*?\}\}"), re.compile(r'\.\\"([^"\\,:]+)\\"')
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "dim"}
 
 
@@ -42,15 +44,19 @@ class PlanPage:
         self._screen.say(f"{words} ", (view["name"], "bold"), where)
 
     def changes(self, changes: Iterable[Json]) -> None:
-        """An undo stands beneath the node that it undoes, if that has just been shown."""
-        beneath = None
+        """An undo stands beneath what it undoes, if that is shown."""
+        entries: list[list[Json]] = []
+        by_place: dict[tuple[str, int | None], list[Json]] = {}
         for change in changes:
-            if beneath and change.get("undoes") == beneath:
-                self.undos([change], "    ")
+            if entry := by_place.get((change.get("undoes", ""), change.get("undoesStep"))):
+                entry.append(change)
             else:
-                beneath = change["node"]
-                self._title(change)
-                self._action(change, "    ")
+                entries.append(entry := [change])
+                by_place[change["node"], None] = by_place[change["node"], change["step"]] = entry
+        for change, *undos in entries:
+            self._title(change)
+            self._action(change, "    ")
+            self.undos(undos, "    ")
 
     def undos(self, changes: Iterable[Json], indent: str = "  ") -> None:
         for change in changes:
@@ -72,15 +78,21 @@ class PlanPage:
             said = "Nothing to approve." if changes else "It would change nothing."
         self._screen.say()
         self._screen.prose((said, "bold"), f" To be asked about later: {later:,}." * bool(later))
+        if faulty := sum(map(_is_faulty, changes)):
+            self._screen.prose(
+                (f"As things stand, there is a problem in {count(faulty, 'step')}.", "red")
+            )
 
     def _title(self, change: Json) -> None:
         undone = change.get("undoes", "").removesuffix(".start")  # as a group's first node is named
         name = f"undo {undone}" if undone else change["place"]
+        name += f": {change['stepId']}" if "stepId" in change else ""
         # The short form makes a goal, and then an id, of the action's own words.
         is_news = not _words(change["goal"]) <= _words(f"{name} {change['action']} to undo")
         goal = f"  {change['goal']}" * is_news
         self._screen.say()
-        self._screen.prose(_MARKS[change["asked"]], " ", (name, "bold"), (goal, "dim"))
+        mark = _MARKS[Asking.DENIED if _is_faulty(change) else change["asked"]]
+        self._screen.prose(mark, " ", (name, "bold"), (goal, "dim"))
 
     def _action(self, change: Json, indent: str, label: Piece = "") -> None:
         say, inner = self._screen.say, indent + "  " * bool(label)
@@ -114,7 +126,7 @@ class PlanPage:
         else:
             self._screen.say(indent, (f"{sample['item']}: ", "dim"), sample["action"])
             self._fields(f"{indent}  ", differing)
-        for check in sample["checks"] if self._in_full else ():
+        for check in sample["checks"] if self._in_full or "choosesItsCheck" in sample else ():
             self._screen.say(f"{indent}  ", ("check: ", "dim"), check)
 
     def _fields(self, indent: str, fields: Json) -> None:
@@ -132,7 +144,8 @@ class PlanPage:
         if isinstance(value, str) and value and ("\n" in value or value == value.strip()):
             return value
         inline = json.dumps(value, ensure_ascii=False)
-        return inline if taken + len(": ") + len(inline) <= self._screen.width else spelled(value)
+        text = inline if taken + len(": ") + len(inline) <= self._screen.width else spelled(value)
+        return _EXPRESSION.sub(lambda found: _ESCAPED_NAME.sub(r'."\1"', found[0]), text)
 
     def _lines(self, indent: str, lines: Sequence[str], *, is_diff: bool = False) -> None:
         """Each is marked, so that none can pass for a line of ours."""
@@ -154,6 +167,12 @@ def _limit(limit: Json) -> str:
     return f"{' and '.join(sizes)} ({limit['name']})"
 
 
+def _is_faulty(change: Json) -> bool:
+    """What is wrong with a table that an earlier step may write is no problem yet."""
+    is_excused = change["asked"] == Asking.DENIED or "tableMayBeChangedBy" in change
+    return "fault" in change and not is_excused
+
+
 def _words(text: str) -> set[str]:
     return set(re.findall(r"\w+", text.casefold()))
 
@@ -168,21 +187,30 @@ def _notes(change: Json) -> list[str]:
     ]
 
 
+def _for_which(change: Json) -> str:
+    if (number := change.get("count")) is None:
+        return "for each item"
+    if skipped := change.get("skipped"):
+        return f"for {number:,} of {count(number + skipped, 'item')}"
+    return f"for each of {count(number, 'item')}"
+
+
 def _remarks(change: Json) -> list[str]:
     remarks = ["this is not as it was when you approved it"] * change["differs"]
     if "leadsTo" in change:
         remarks.append(f"that leads to {change['leadsTo']}")
     scope = list(change["conditions"])
     if change["isForEach"]:
-        number = change.get("count")
-        scope.insert(0, f"for each of {count(number, 'item')}" if number else "for each item")
+        scope.insert(0, _for_which(change))
     if scope:
         remarks.append(", ".join(scope))
-    if change["asked"] == Asking.WHEN_KNOWN:
+    if writer := change.get("tableMayBeChangedBy"):
+        remarks.append(f"asked about when its items are known, since {writer} may change them")
+    elif change["asked"] == Asking.WHEN_KNOWN:
         awaits = change["awaits"]
         until = f"the result of {', '.join(awaits)}" if awaits else "it"
         remarks.append(f"asked about when {until} is known")
-    elif change["asked"] in _REMARKS:
+    elif change["asked"] in _REMARKS and change.get("count") != 0:
         remarks.append(_REMARKS[change["asked"]])
     if fault := change.get("fault"):
         remarks.append(f"{'denied' if change['asked'] == Asking.DENIED else 'for now'}: {fault}")

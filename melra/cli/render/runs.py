@@ -6,6 +6,7 @@ from typing import Any
 
 from melra.api.exits import MAX_WAITS_SHOWN, Exit, exits_of_run
 from melra.api.lookup import short
+from melra.cli.render.doubts import items_in_doubt, show_doubts, with_doubts_together
 from melra.cli.render.holdups import options_of, times_of, waiting
 from melra.cli.render.screen import Piece, Screen, count, local, styled
 from melra.cli.render.tasks import show_complaint, show_exits, show_operation, show_what_it_does
@@ -23,6 +24,13 @@ from melra.spec.stored import decode_expressions
 _MAX_CAUSES, _MAX_NAMES = 10, 20
 _MAX_ROWS = 50
 _QUIET = (NodeStatus.VERIFIED_COMPLETE, NodeStatus.PENDING, NodeStatus.SKIPPED)
+# Words that suit the author of `steps` as well as that of `nodes`.
+_TYPES = {
+    "operation": "action",
+    "for_each": "batch",
+    "compensation": "undo",
+    "human_input": "question",
+}
 _IN_TROUBLE = (NodeStatus.FAILED, NodeStatus.RECOVERY_REQUIRED)
 
 
@@ -70,7 +78,8 @@ def show_run(
     if task_ids and not exact and state.the_run().status in COMPLETE:
         screen.say()
         screen.say(("--reveal adds the requests, results and outputs.", "dim"))
-    show_exits(screen, _with_all_at_once(exits_of_run(state, children)), state)
+    exits = with_doubts_together(state, exits_of_run(state, children))
+    show_exits(screen, _with_all_at_once(exits), state, exact=exact)
 
 
 def _show_digests(screen: Screen, revealed: dict[str, Any]) -> None:
@@ -106,6 +115,13 @@ def _show_troubles(screen: Screen, state: State, view: dict[str, Any], *, exact:
         error, note = view["nodes"][node.id].get("error", ""), " (the run went on)" * node.tolerated
         error = error or waiting(view["nodes"][node.id].get("waitsFor"))
         failures, key = (view["nodes"][node.id].get(each, []) for each in ("failures", "key"))
+        if in_doubt := items_in_doubt(state, node):
+            screen.prose((f"{node.id}  ", "bold"), (f"{len(in_doubt):,} items are in doubt", "red"))
+            show_doubts(screen, state, in_doubt, exact=exact)
+            if failures:
+                screen.prose((f"{node.id}  ", "bold"), ("and these have failed", "red"))
+                _show_failures(screen, failures, key)
+            continue
         is_summary = error.startswith("items_failed")
         error = error.split(": ")[1] if is_summary else error
         screen.prose((f"{node.id}  ", "bold"), (error, "red"), (note, "dim"))
@@ -198,7 +214,7 @@ def _show_nodes(
     rows: list[list[Piece]] = [
         [
             node.id,
-            (node.plan.kind, "dim"),
+            (_TYPES.get(node.plan.kind, node.plan.kind), "dim"),
             styled(node.status),
             *([(_last_task(node), "dim")] if task_ids else []),
             _with_origin(_detail(state, node, views[node.id], exact=exact), node),
@@ -254,10 +270,15 @@ def _detail(state: State, node: Node, view: dict[str, Any], *, exact: bool) -> s
         return f"iterations: {view['iterations']}"
     if "choice" in view:
         return "took whenTrue" if view["choice"] else "took whenFalse"
+    return _detail_of_tasks(state, node, exact=exact)
+
+
+def _detail_of_tasks(state: State, node: Node, *, exact: bool) -> str:
+    succeeded = node.tally.get(TaskStatus.VERIFIED_SUCCESS, 0)
+    if isinstance(node.plan, Compensation) and node.plan.step is not None:
+        return f"{succeeded:,} of {count(len(node.lanes), 'item')} undone"
     if len(node.lanes) > 1:
-        return (
-            f"{node.tally.get(TaskStatus.VERIFIED_SUCCESS, 0)} of {len(node.lanes)} branches done"
-        )
+        return f"{succeeded} of {len(node.lanes)} branches done"
     if not node.task_ids:
         return ""
     task = state.tasks[node.task_ids[-1]]

@@ -8,6 +8,7 @@ from melra.api.exits import Exit, exits_of_task
 from melra.api.lookup import short
 from melra.api.views.holdups import holdup_of_holder
 from melra.api.views.operation import operation_view
+from melra.api.views.places import lane_name, place_name
 from melra.api.views.tasks import judgement_views, result_view
 from melra.cli.render import holdups
 from melra.cli.render.screen import Piece, Screen, as_text, local, styled
@@ -70,16 +71,16 @@ def show_task(
 def show_operation(screen: Screen, state: State, task: Task, *, exact: bool = True) -> None:
     task = task.revealed() if exact else task
     screen.say()
-    place = place_of(state, task)
+    place = place_of(state, task, exact=exact)
     screen.prose((place and f"{place}  ", "bold"), task.brief.goal)
     show_what_it_does(screen, state, task, exact=exact)
 
 
-def place_of(state: State, task: Task) -> str:
-    """Its node, with its item or branch if the node has several."""
+def place_of(state: State, task: Task, *, exact: bool) -> str:
+    """Its node, with its item or branch if it has one."""
     if (place := task.place) is None:
         return ""
-    return f"{place.node}[{place.lane}]" if len(state.nodes[place.node].lanes) > 1 else place.node
+    return place_name(place.node, lane_name(state, place, exact=exact))
 
 
 def show_what_it_does(screen: Screen, state: State, task: Task, *, exact: bool) -> None:
@@ -149,7 +150,9 @@ def show_complaint(screen: Screen, task: Task, *, exact: bool) -> None:
         screen.block("\n".join(lines[-_COMPLAINT_LINES:])[-_COMPLAINT_CHARS:])
 
 
-def show_exits(screen: Screen, exits: Sequence[Exit], state: State | None = None) -> None:
+def show_exits(
+    screen: Screen, exits: Sequence[Exit], state: State | None = None, *, exact: bool = False
+) -> None:
     if exits:
         screen.say()
         screen.say(("Next", "bold"))
@@ -160,7 +163,7 @@ def show_exits(screen: Screen, exits: Sequence[Exit], state: State | None = None
             screen.say()
         if is_new or way_out.why != previous.why:
             task = state.tasks.get(way_out.task_id or "") if state else None
-            place = place_of(state, task) if state and task else way_out.node_id
+            place = place_of(state, task, exact=exact) if state and task else way_out.node_id
             if way_out.run_id:
                 place = " of ".join(filter(None, (place, f"child {short(way_out.run_id)}")))
             about = f"{place}: " if place and is_new else ""

@@ -1,5 +1,6 @@
 """The items of a batch, from a file as people save it. What could be read two ways is refused."""
 
+import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
@@ -11,6 +12,8 @@ from melra.effects.file.globbing import matching_files
 from melra.effects.file.table_model import Table
 from melra.effects.file.table_text import BadTable, read_lines
 from melra.workspace import Workspace
+
+_OPEN_ARRAY = re.compile(r"\s*\[(.*[,{[}])?\s*$")
 
 
 def read_table(table: Table, workspace: Workspace) -> Iterator[tuple[int, Any]]:
@@ -29,10 +32,18 @@ def read_table(table: Table, workspace: Workspace) -> Iterator[tuple[int, Any]]:
 
 
 def _values(path: str, lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, Any]]:
-    for number, line in lines:
+    for position, (number, line) in enumerate(lines):
         try:
             yield number, msgspec.json.decode(line)
         except (msgspec.DecodeError, RecursionError) as error:
-            why = str(error).removeprefix("JSON is malformed: ")
-            remedy = "put one whole value on each line, or pass over a title with `skip`"
-            raise BadTable(path, number, f"this is not a JSON value ({why}); {remedy}") from None
+            raise BadTable(path, number, _fault(line, error, is_first=not position)) from None
+
+
+def _fault(line: str, error: Exception, *, is_first: bool) -> str:
+    if is_first and _OPEN_ARRAY.match(line):
+        remedy = "convert the file, as `jq -c '.[]'` does"
+        return f"this begins a JSON array, but `jsonl` is one whole value on each line; {remedy}"
+    why = str(error).removeprefix("JSON is malformed: ")
+    why = why.replace("Input data was truncated", "the line ends before it does")
+    remedy = "put one whole value on each line, or pass over a title with `skip`"
+    return f"this is not a JSON value ({why}); {remedy}"
