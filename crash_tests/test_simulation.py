@@ -29,7 +29,7 @@ from melra.core.evolve import nodes as evolving_nodes
 from melra.core.evolve import tasks as evolving_tasks
 from melra.core.follow import nodes as following_nodes
 from melra.core.follow import runs
-from melra.core.state import Task
+from melra.core.task import Task
 from melra.engine import admission as admitting
 from melra.engine import committer, driver, owner, proposals, task, threads, verifying, watcher
 from melra.errors import StoreError

@@ -9,7 +9,7 @@ from melra.api.views import approvals as views
 from melra.core import commands as cmd
 from melra.core.machines.run import ENDED
 from melra.core.machines.task import TaskStatus
-from melra.core.state import Task
+from melra.core.task import Task
 from melra.core.values import Origin
 from melra.engine.proposals import OpenReader, Proposal
 from melra.engine.runtime import Runtime

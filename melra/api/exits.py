@@ -15,8 +15,9 @@ from melra.core.machines.node import WAITING, NodeStatus
 from melra.core.machines.run import COMPLETE, HALTED, RunStatus
 from melra.core.machines.task import TaskStatus
 from melra.core.plan import Condition, Delegation, Join, Question, Receive
-from melra.core.state import Node, State, Task
+from melra.core.state import Node, State
 from melra.core.talking import awaited_children, letter_for
+from melra.core.task import Task
 from melra.core.values import Mode, describe_host
 from melra.engine.secrets import Secrets
 from melra.evidence.redaction import scrub

@@ -16,7 +16,8 @@ from melra.cli.session import Session
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.task import TaskStatus
 from melra.core.plan import Delegation, Question
-from melra.core.state import Node, State, Task
+from melra.core.state import Node, State
+from melra.core.task import Task
 from melra.engine.approved import EVERY_LANE
 from melra.engine.options import Options
 from melra.errors import Conflict, Refused

@@ -1,6 +1,5 @@
 """`melra log`: checking, rebuilding, backing up, moving and pruning the event log."""
 
-import re
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -12,11 +11,11 @@ from melra.cli.declaring import command, group
 from melra.cli.key import path_argument
 from melra.cli.session import Session
 from melra.errors import LogDamaged
+from melra.spec.durations import milliseconds
 
 if TYPE_CHECKING:
     from melra.log.upkeep import Report
 
-_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _ONLY_IN_THE_HOME = ("the policy", "artifacts", "OAuth clients")
 _NOT_IN_A_BACKUP = ("the key", *_ONLY_IN_THE_HOME, "workspaces")
 _OTHERS_MEMORIES = "other hosts' memories"
@@ -133,9 +132,9 @@ def copy(session: Session, url: str) -> None:
 
 
 def _age_ms(context: click.Context, parameter: click.Parameter, text: str) -> int:
-    if not (age := re.fullmatch(r"([0-9]{1,6}) ?([smhdw])", text.strip())):
-        raise click.BadParameter("write a whole number and one of s, m, h, d or w, as in 30d.")
-    return int(age[1]) * _UNIT_SECONDS[age[2]] * 1000
+    if (age := milliseconds(text)) is None:
+        raise click.BadParameter("write a number and one of s, m, h, d or w, as in 30d.")
+    return age
 
 
 @command()

@@ -2,8 +2,9 @@
 
 from melra.core.machines.node import WAITING
 from melra.core.machines.task import TaskStatus
-from melra.core.state import Node, State, Task
+from melra.core.state import Node, State
 from melra.core.talking import awaits_a_run, letter_for
+from melra.core.task import Task
 
 _MAX_DOUBLINGS = 32
 _FIRST_ASKED_AGAIN_MS, _LONGEST_UNASKED_MS = 1000, 600_000

@@ -11,8 +11,9 @@ from melra.core.launching import is_launching, next_launch
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.task import TaskStatus
 from melra.core.plan import Condition, Delegation, Gate, Loop, Sleep
-from melra.core.state import OWN_STEP, Node, State, Task
+from melra.core.state import OWN_STEP, Node, State
 from melra.core.talking import letter_for
+from melra.core.task import Task
 from melra.core.values import Approval, Baseline, Fault, Place, StepKeys, Value
 
 # Nobody knows when a line will move. At first that is taken to be soon, so that a run is not let go

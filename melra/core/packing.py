@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from melra.core.machines.task import UNSUCCESSFUL, TaskStatus
 from melra.core.plan import ForEach
-from melra.core.state import Node, Task
+from melra.core.state import Node
+from melra.core.task import Task
 
 MIN_ITEMS = 2000
 # A larger result is left in the log when a long stream is loaded.

@@ -10,7 +10,8 @@ from melra.core.defaults import with_defaults
 from melra.core.inheritance import CONTINUATION, call_at, request_of
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.task import OPEN, TaskStatus
-from melra.core.state import Node, State, Task
+from melra.core.state import Node, State
+from melra.core.task import Task
 from melra.core.values import Effect, Evidence, Place, Strength
 
 

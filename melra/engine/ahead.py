@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from melra.core import undoing
 from melra.core.machines.task import UNSTARTED, TaskStatus
 from melra.core.plan import Compensation, Condition, ForEach, Loop
-from melra.core.state import Node, State, Task
+from melra.core.state import Node, State
+from melra.core.task import Task
 from melra.core.values import Place
 
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from melra.core.batches import name_of
 from melra.core.machines.task import TaskStatus
 from melra.core.plan import Earlier, ForEach, Rewind
-from melra.core.state import Node, State, Task
+from melra.core.state import Node, State
+from melra.core.task import Task
 from melra.errors import MelraError
 
 

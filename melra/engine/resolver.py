@@ -14,7 +14,8 @@ from melra.core.due import Start, start_in_lane
 from melra.core.machines.node import ACTIVE, NodeStatus
 from melra.core.machines.task import TaskStatus
 from melra.core.plan import Compensation, ForEach
-from melra.core.state import Node, State, Task
+from melra.core.state import Node, State
+from melra.core.task import Task
 from melra.core.values import (
     Assessment,
     Brief,

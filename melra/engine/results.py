@@ -8,7 +8,8 @@ from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import COMPLETE
 from melra.core.machines.task import TaskStatus
 from melra.core.plan import ForEach, Parallel
-from melra.core.state import Lane, Node, State, Task
+from melra.core.state import Lane, Node, State
+from melra.core.task import Task
 from melra.evidence.inexact import INEXACT, InexactField, guarded
 from melra.evidence.lookup import MISSING, parsed_body
 from melra.shown import Json

@@ -8,7 +8,7 @@ import json
 from hashlib import sha256
 
 from melra.core.machines.task import TaskStatus
-from melra.core.state import Settlement, Task
+from melra.core.task import Settlement, Task
 from melra.core.values import Assessment, Evidence, Observation, derive_id
 from melra.shown import Json, present, timestamp
 

@@ -21,7 +21,8 @@ from melra.core.events import (
 )
 from melra.core.ordered import OrderedSet
 from melra.core.packing import unpacked
-from melra.core.state import Lane, Node, Run, State, Task
+from melra.core.state import Lane, Node, Run, State
+from melra.core.task import Task
 from melra.errors import StoreError
 from melra.log.sealing import Keys
 from melra.log.store import FRAME, OWNER_FRAME, ROW_SPAN, TAG_CHARS, EventRow, Reader, SnapshotRow

@@ -11,7 +11,7 @@ from uuid import uuid4
 from melra.core import events as ev
 from melra.core.evolve.tasks import evolve_task
 from melra.core.machines.run import ENDED
-from melra.core.state import Task
+from melra.core.task import Task
 from melra.errors import IllegalMove, LogDamaged, StoreError
 from melra.log import codec
 from melra.log.move_history import MoveHistory

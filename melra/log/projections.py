@@ -9,7 +9,8 @@ from melra.core.launching import is_in_the_queue
 from melra.core.limits import Demand, Launch
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import OPEN, TaskStatus
-from melra.core.state import State, Task
+from melra.core.state import State
+from melra.core.task import Task
 from melra.core.values import FIRST_HOST, Cause, GrantUse
 from melra.log.lines import FOREVER, PermitRow, QueueRow
 from melra.log.sealing import Keys

@@ -12,7 +12,8 @@ from melra.core.commands import Command
 from melra.core.compounds import in_parts
 from melra.core.evolve import evolve
 from melra.core.machines.run import RunStatus
-from melra.core.state import Run, State, Task, Unloaded
+from melra.core.state import Run, State
+from melra.core.task import Task, Unloaded
 from melra.core.values import Cause, Fault, Mode, Origin, derive_id
 from melra.errors import IllegalMove, LogDamaged
 from melra.log import codec, tails

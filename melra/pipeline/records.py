@@ -6,7 +6,8 @@ from typing import Any
 from msgspec import convert, json
 
 from melra.core.defaults import with_defaults
-from melra.core.state import Node, State, Task
+from melra.core.state import Node, State
+from melra.core.task import Task
 from melra.core.values import CallShape, Value
 from melra.effects.python.declaration import DeclaredStep
 from melra.effects.python.signature import Arguments

@@ -12,7 +12,8 @@ from melra.core.decide.judging import open_judgements
 from melra.core.machines.node import WAITING, NodeStatus
 from melra.core.machines.run import COMPLETE, RunStatus
 from melra.core.plan import Delegation, Join, Question, Receive
-from melra.core.state import Node, State, Task, Unloaded
+from melra.core.state import Node, State
+from melra.core.task import Task, Unloaded
 from melra.core.values import Fault
 from melra.effects.python.declaration import Declared
 from melra.effects.python.functions import STEPS

@@ -9,7 +9,8 @@ from melra.core.machines import node
 from melra.core.machines.run import WAITING, RunStatus
 from melra.core.machines.task import TaskStatus
 from melra.core.plan import Join
-from melra.core.state import State, Task
+from melra.core.state import State
+from melra.core.task import Task
 from melra.engine.results import outputs_of
 from melra.log.histories import history_with
 from melra.log.journal import Journal

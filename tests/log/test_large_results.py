@@ -3,7 +3,7 @@
 import pytest
 
 import melra
-from melra.core.state import Unloaded
+from melra.core.task import Unloaded
 from tests.engine.harness import DONE
 from tests.log.stored import opened
 from tests.support.documents import definition, file, node, typed, write

@@ -10,7 +10,8 @@ from melra.api.exits import exits_of_task
 from melra.api.views.operation import operation_view
 from melra.api.views.tasks import exit_view, request_view
 from melra.core.machines.task import TaskStatus
-from melra.core.state import State, Task
+from melra.core.state import State
+from melra.core.task import Task
 from melra.core.values import APPROVAL_REJECTED, Origin
 from melra.shown import Json, present, timestamp
 

@@ -10,7 +10,8 @@ from itertools import count
 from typing import Any, get_args, get_type_hints
 
 from melra.api.views.actions import commands_that_check
-from melra.core.state import State, Task
+from melra.core.state import State
+from melra.core.task import Task
 from melra.document import camel_case
 from melra.pipeline.records import AsGiven, as_given, is_a_bodys_call
 from melra.shown import Json

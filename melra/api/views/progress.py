@@ -9,7 +9,8 @@ from melra.api.views.ties import awaited_by_node
 from melra.core.machines.node import ACTIVE, PROCEEDING, NodeStatus
 from melra.core.machines.task import TaskStatus
 from melra.core.plan import ForEach, Parallel, Sleep
-from melra.core.state import Node, Run, State, Task
+from melra.core.state import Node, Run, State
+from melra.core.task import Task
 from melra.shown import Json
 
 # Of each queue, only this many are looked at.

@@ -6,7 +6,8 @@ from melra.api.exits import Exit, exits_of_task
 from melra.api.views.holdups import holdup_of_holder
 from melra.core.decide.judging import open_judgements
 from melra.core.machines.task import TaskStatus
-from melra.core.state import State, Task
+from melra.core.state import State
+from melra.core.task import Task
 from melra.core.values import Assessment
 from melra.engine.results import output_of
 from melra.engine.secrets import ARGUMENTS

@@ -9,7 +9,8 @@ from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import HALTED
 from melra.core.machines.task import TaskStatus
 from melra.core.plan import Delegation, Question, Receive
-from melra.core.state import State, Task
+from melra.core.state import State
+from melra.core.task import Task
 from melra.engine.secrets import Secrets
 from melra.errors import LogDamaged
 from melra.evidence.receipts import policy_decision

@@ -8,7 +8,8 @@ from melra.cli.render.screen import Screen
 from melra.cli.render.tasks import place_of, show_complaint, show_what_it_does
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.task import TaskStatus
-from melra.core.state import Node, State, Task
+from melra.core.state import Node, State
+from melra.core.task import Task
 from melra.engine.approved import batch_of
 
 

@@ -17,7 +17,8 @@ from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import COMPLETE, RunStatus
 from melra.core.machines.task import TaskStatus
 from melra.core.plan import Checkpoint, Compensation, Gate
-from melra.core.state import Node, State, Task
+from melra.core.state import Node, State
+from melra.core.task import Task
 from melra.shown import timestamp
 from melra.spec.stored import decode_expressions
 

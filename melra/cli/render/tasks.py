@@ -14,7 +14,8 @@ from melra.cli.render import holdups
 from melra.cli.render.screen import Piece, Screen, as_text, local, styled
 from melra.cli.render.values import show_fields
 from melra.core.machines.task import TaskStatus
-from melra.core.state import State, Task
+from melra.core.state import State
+from melra.core.task import Task
 from melra.core.values import Assessment, Evidence
 from melra.engine.results import output_of
 from melra.evidence.receipts import receipt_ids

@@ -1,7 +1,6 @@
 """The flags that say how a run is to begin, and those that find it again."""
 
 import functools
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
@@ -12,25 +11,23 @@ import click
 from melra import clock
 from melra.cli.arguments import Pair
 from melra.errors import UsageError
-
-_UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
-_SPAN = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?([smhdw]?)")
+from melra.spec.durations import milliseconds
 
 
 def _seconds(context: click.Context, parameter: Any, text: str | None) -> float | None:
     if text is None:
         return None
-    if not (span := _SPAN.fullmatch(text.strip())):
+    if (span := milliseconds(f"{text.strip()}s" if text.strip()[-1:].isdigit() else text)) is None:
         raise click.BadParameter("write seconds, or a number and one of s, m, h, d or w, as in 5m.")
-    return float(span[1]) * _UNIT_SECONDS[span[2]]
+    return span / 1000
 
 
 def _moment(context: click.Context, parameter: Any, text: str | None) -> int | None:
     if text is None:
         return None
-    # A bare number could be a year as well as an age.
-    if (span := _SPAN.fullmatch(text.strip())) and span[2]:
-        return clock.now() - round(float(span[1]) * _UNIT_SECONDS[span[2]] * 1000)
+    # A bare number could be a year as well as an age, and is no duration.
+    if (age := milliseconds(text)) is not None:
+        return clock.now() - age
     with suppress(ValueError, OverflowError, OSError):
         return round(datetime.fromisoformat(text).timestamp() * 1000)
     raise click.BadParameter("write an age, as in 12h, or a time, as in 2030-01-31T09:00.")

@@ -10,7 +10,8 @@ from melra.core.decide import launching, limits
 from melra.core.decide.settling import end_without_effect, settle
 from melra.core.machines.task import OPEN, UNSTARTED, TaskStatus
 from melra.core.plan import Operation
-from melra.core.state import OWN_STEP, State, Task
+from melra.core.state import OWN_STEP, State
+from melra.core.task import Task
 from melra.core.values import Brief, Cause, Challenge, Fault, Mode, Place, Ruling, Via, derive_id
 from melra.errors import Conflict
 

@@ -6,7 +6,8 @@ from melra.core import commands as cmd
 from melra.core import events as ev
 from melra.core.decide.settling import settle
 from melra.core.machines.task import UNSTARTED, TaskStatus
-from melra.core.state import State, Task
+from melra.core.state import State
+from melra.core.task import Task
 from melra.core.values import APPROVAL_REJECTED, Approval, Fault, Mode, Via
 from melra.errors import Refused
 

@@ -10,7 +10,8 @@ from melra.core import commands as cmd
 from melra.core import events as ev
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import UNSETTLED
-from melra.core.state import State, Task
+from melra.core.state import State
+from melra.core.task import Task
 from melra.core.values import describe_host
 from melra.errors import Refused
 

@@ -4,7 +4,8 @@ from melra.core import commands as cmd
 from melra.core import events as ev
 from melra.core.decide.settling import settle
 from melra.core.machines.task import TaskStatus
-from melra.core.state import State, Task
+from melra.core.state import State
+from melra.core.task import Task
 from melra.core.values import Evidence, Fault, Judgement, Strength, derive_id
 from melra.errors import Conflict, NotFound, Refused
 

@@ -5,7 +5,8 @@ from melra.core import events as ev
 from melra.core.decide.settling import end_without_effect
 from melra.core.launching import Holdup, holdup, must_renew
 from melra.core.limits import THE_RUN
-from melra.core.state import State, Task
+from melra.core.state import State
+from melra.core.task import Task
 from melra.core.values import Cause, Fault
 
 # A grant lapses, since there may be nobody left to start its holder. Each lapse doubles the next.

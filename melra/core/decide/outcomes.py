@@ -14,7 +14,8 @@ from melra.core.decide.settling import end_without_effect, park, retry_or_end, s
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.task import TOOK_EFFECT, UNDER_REVIEW, TaskStatus
 from melra.core.plan import Call, ForEach, Operation
-from melra.core.state import Node, State, Task
+from melra.core.state import Node, State
+from melra.core.task import Task
 from melra.core.values import UNPROVEN, Cause, Evidence, Fault, Strength
 
 

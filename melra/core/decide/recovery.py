@@ -17,7 +17,8 @@ from melra.core.launching import holdup, must_renew
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import UNSUCCESSFUL, TaskStatus
-from melra.core.state import State, Task
+from melra.core.state import State
+from melra.core.task import Task
 from melra.core.values import UNPROVEN, Cause, Evidence, Fault, Strength
 from melra.errors import OwnedElsewhere, Refused
 

@@ -7,7 +7,8 @@ from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import TOOK_EFFECT, UNSUCCESSFUL, TaskStatus
 from melra.core.plan import ForEach
-from melra.core.state import Node, State, Task
+from melra.core.state import Node, State
+from melra.core.task import Task
 from melra.errors import Refused
 
 _MAX_NAMES_SHOWN = 20

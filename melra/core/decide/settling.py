@@ -5,7 +5,8 @@ from typing import Any
 from melra.core import events as ev
 from melra.core.budget import next_backoff_ms
 from melra.core.machines.task import TaskStatus
-from melra.core.state import State, Task
+from melra.core.state import State
+from melra.core.task import Task
 from melra.core.values import Cause, Evidence, Fault, derive_id
 
 RECEIPT_FORMAT = 1

@@ -7,7 +7,8 @@ from melra.core.evolve import calls, lanes, limits, nodes, runs, tasks
 from melra.core.machines.task import UNDER_REVIEW, UNSETTLED, TaskStatus
 from melra.core.packing import packed, unpacked
 from melra.core.plan import ForEach
-from melra.core.state import State, Task
+from melra.core.state import State
+from melra.core.task import Task
 
 _LOOKED_INTO = frozenset({*UNDER_REVIEW, TaskStatus.WAITING_USER})
 

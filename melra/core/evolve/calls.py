@@ -9,7 +9,8 @@ from melra.core.evolve.tasks import shared
 from melra.core.machines.node import NODE, UNBLOCKED, NodeStatus
 from melra.core.machines.task import TASK, TaskStatus
 from melra.core.plan import NO_TERMS, Call
-from melra.core.state import End, Lane, Node, Run, Settlement, State, Task
+from melra.core.state import End, Lane, Node, Run, State
+from melra.core.task import Settlement, Task
 from melra.core.values import Assessment, Place, Ruling
 from melra.errors import IllegalMove
 

@@ -15,7 +15,8 @@ from melra.core.plan import (
     Loop,
     Operation,
 )
-from melra.core.state import OWN_STEP, Lane, Node, State, Task
+from melra.core.state import OWN_STEP, Lane, Node, State
+from melra.core.task import Task
 from melra.core.values import Cause
 from melra.errors import IllegalMove
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from melra.core import events as ev
 from melra.core.machines.task import TASK, TaskStatus
-from melra.core.state import Settlement, Task
+from melra.core.task import Settlement, Task
 from melra.core.values import APPROVAL_REJECTED, UNPROVEN, Assessment, Cause
 from melra.errors import IllegalMove
 
