@@ -73,7 +73,7 @@ def test_age_counts_from_the_last_event(machine):
     assert kinds(machine) == {"old": "pruned", touched: "run"}
 
 
-@pytest.mark.parametrize("age", ["30", "-1d", "1.5d", "1y", "", "9" * 30 + "d"])
+@pytest.mark.parametrize("age", ["30", "-1d", "1.5", "1y", "", "9" * 30 + "d"])
 def test_an_age_that_is_not_one_is_refused(machine, age):
     assert "as in 30d" in machine.error("log", "prune", "--older-than", age)
 

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from functools import lru_cache
 
 from melra.spec import templates
 from melra.spec.expressions import Expression
@@ -37,6 +38,7 @@ def words_of(command: Field) -> list[Field]:
     return words
 
 
+@lru_cache(maxsize=4)  # It is asked for a step's id, its goal and its operation.
 def _split(command: Field) -> list[str]:
     pieces = pieces_of(command)
     text = "".join(p if isinstance(p, str) else f"\0{n}\0" for n, p in enumerate(pieces)).strip()
