@@ -224,11 +224,14 @@ class Person:
             self.park = self.park or "it was abandoned in doubt"
 
     def _retry(self, _, options):
-        repeated = options.get("--repeat")
+        repeated, state = options.get("--repeat"), self._state
+        partial = {t.id for t in state.tasks.values() if t.status is TaskStatus.PARTIAL}
         self.give(cmd.Retry(_BY, frozenset([repeated] if repeated else ())))
-        for attempt in self._host.world.attempts_of(repeated):
-            attempt.written_off = True
-            self._wishes.withdraw(attempt.identity)
+        for attempt in self._host.world.attempts:
+            is_of_the_node = attempt.identity.node == repeated and attempt.run_id == state.id
+            if attempt.task_id == repeated or (is_of_the_node and attempt.task_id in partial):
+                attempt.written_off = True
+                self._wishes.withdraw(attempt.identity)
         if not repeated and self._choices.chance(0.5):
             self._mend(self._host.world.attempts)
         self._drive()
