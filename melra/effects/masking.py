@@ -17,11 +17,16 @@ _MIN_BYTES_FOR_BASE64, _MIN_CHARS_FOR_A_LINE = 8, 4
 _OWN_ESCAPES = {" ": r"\+", '"': "&quot;", "&": "&amp;", "'": "&apos;", "<": "&lt;", ">": "&gt;"}
 _OWN_ESCAPES |= {"\n": r"\\{1,2}n", "\r": r"\\{1,2}r", "\t": r"\\{1,2}t"}
 _FIRST_LINE = re.compile(r"[^\r\n]*[\r\n]")
+# Encoders wrap base64 at 60, 64 or 76 digits. A text's end is matched backwards, in one pass.
+_WRAP = re.compile(r"\r?\n|(?:\\r)?\\n")
+_WRAPPED_BACKWARDS = re.compile(r"[A-Za-z0-9+/]*(?:[\r\n]{1,2}[A-Za-z0-9+/]{60,})+")
 
 
 class Mask:
     def __init__(self, values: Iterable[str]) -> None:
-        forms = {form for value in values for form in _forms_of(value) if form}
+        values = list(values)
+        self._base64 = {form for value in values for form in _in_base64(value)}
+        forms = {form for value in values for form in _forms_of(value) if form} | self._base64
         self._forms = {form: _longest_word(form) for form in sorted(forms, key=len, reverse=True)}
         self._multiline = {form: line[0] for form in forms if (line := _FIRST_LINE.match(form))}
         # Reading this much past a limit is enough to recognise an echo that straddles it.
@@ -48,6 +53,8 @@ class Mask:
     def settled(self, text: str) -> int:
         """How much of a text that goes on can be masked without seeing what follows."""
         end = max(text.rfind("\n") + 1, text.rfind("\r") + 1, len(text) - self.margin_bytes)
+        if self._base64 and (wrapped := _WRAPPED_BACKWARDS.match(text[-self.margin_bytes :][::-1])):
+            end = min(end, len(text) - wrapped.end())
         for form, first_line in self._multiline.items():
             at = text.find(first_line, max(0, len(text) - len(form) + 1))
             while at >= 0 and not form.startswith(text[at:]):
@@ -57,9 +64,13 @@ class Mask:
 
     def _echoes(self, text: str) -> Iterable[re.Match[str]]:
         # Letters and digits are never escaped, so a plain search rules most forms out quickly.
-        suspects = [form for form, word in self._forms.items() if word in text]
-        pattern = "|".join("".join(map(_spellings, form)) for form in suspects)
-        return re.finditer(pattern, text) if suspects else ()
+        unwrapped = _WRAP.sub("", text) if self._base64 else text
+        suspects = [form for form, word in self._forms.items() if word in text or word in unwrapped]
+        return re.finditer("|".join(map(self._pattern, suspects)), text) if suspects else ()
+
+    def _pattern(self, form: str) -> str:
+        between = f"(?:{_WRAP.pattern})?" if form in self._base64 else ""
+        return between.join(map(_spellings, form))
 
 
 class PipeMask:
@@ -91,7 +102,6 @@ def _forms_of(value: str) -> Iterator[str]:
     yield from (core, core.replace("\n", "\r\n"), core.encode(errors=_ESCAPED).decode("latin-1"))
     lines = map(str.strip, value.splitlines())
     yield from (line for line in lines if len(line) >= _MIN_CHARS_FOR_A_LINE)
-    yield from _in_base64(value.encode(errors=_ESCAPED))
 
 
 def _longest_word(form: str) -> str:
@@ -113,8 +123,9 @@ def _spellings(character: str) -> str:
     return f"(?:{'|'.join(filter(None, ways))})"
 
 
-def _in_base64(data: bytes) -> Iterator[str]:
+def _in_base64(value: str) -> Iterator[str]:
     """The digits that the value alone decides, for each place that it can take in a longer text."""
+    data = value.encode(errors=_ESCAPED)
     for before in range(3) if len(data) >= _MIN_BYTES_FOR_BASE64 else ():
         digits = b64encode(bytes(before) + data).decode()
         yield digits[-(-before * 4 // 3) : (before + len(data)) * 4 // 3]

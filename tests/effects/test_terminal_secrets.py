@@ -51,6 +51,20 @@ def test_base64_is_masked_to_its_last_digits():
     assert len(Mask([TOKEN]).apply(b64encode(TOKEN.encode()).decode())) <= len(HIDDEN) + 3
 
 
+@pytest.mark.parametrize(("newline", "width"), [("\n", 76), ("\r\n", 64), ("\\n", 60)])
+@pytest.mark.parametrize("secret", [TOKEN, TOKEN * 6])
+def test_base64_is_masked_wherever_it_is_wrapped(secret, newline, width):
+    for before in range(60):
+        digits = b64encode(bytes(before) + secret.encode() + bytes(900)).decode()
+        text = newline.join(digits[at : at + width] for at in range(0, len(digits), width))
+        masked = Mask([secret]).apply(text)
+        # Zero bytes are all "A", and a digit at each end is shared with the secret.
+        assert len(masked.replace(HIDDEN, "").replace(newline, "").replace("A", "").strip("=")) <= 2
+        size = 1 + before % 7
+        chunks = [text[at : at + size].encode() for at in range(0, len(text), size)]
+        assert b"".join(through_a_pipe([secret], chunks)).decode() == masked
+
+
 @given(
     st.lists(st.sampled_from([TOKEN, KEY_FILE, "{\n", "pä", "\n", "x" * 900])), st.integers(1, 50)
 )
