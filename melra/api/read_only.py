@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from melra.api.caller_scope import CallerScope
+from melra.api.caller_scope import ViewerScope
 from melra.api.children import look_at_children
 from melra.api.exits import exits_of_node
 from melra.api.feed import Feed
@@ -40,29 +40,29 @@ class ReadOnlyViews:
         self._lock = threading.Lock()
         self._streams: dict[str, _Kept] = {}  # the last looked at comes last
 
-    def summary(self, caller_scope: CallerScope) -> Json:
+    def summary(self, viewer: ViewerScope) -> Json:
         with self._journal.read() as reader:
             return {
-                "workspace": caller_scope.workspace,
-                "mode": caller_scope.runtime.settings.mode,
-                **counts(reader, caller_scope.tenant_filter),
+                **present(workspace=getattr(viewer, "workspace", None)),
+                "mode": viewer.runtime.settings.mode,
+                **counts(reader, viewer.tenant_filter),
             }
 
-    def run(self, caller_scope: CallerScope, run_id: str, *, phrases: bool = False) -> Json:
-        with self.state(caller_scope.run_row(run_id).id) as state:
+    def run(self, viewer: ViewerScope, run_id: str, *, phrases: bool = False) -> Json:
+        with self.state(viewer.run_row(run_id).id) as state:
             return run_view(state, phrases=phrases, children=look_at_children(self._journal, state))
 
-    def graph(self, caller_scope: CallerScope, run_id: str) -> Json:
-        with self.state(caller_scope.run_row(run_id).id) as state:
+    def graph(self, viewer: ViewerScope, run_id: str) -> Json:
+        with self.state(viewer.run_row(run_id).id) as state:
             return present(
                 run=run_view(state, phrases=False, children=look_at_children(self._journal, state)),
                 edges=list(edges_of_run(state)),
                 interruption=self._interruption(state),
             )
 
-    def node(self, caller_scope: CallerScope, run_id: str, node_id: str) -> Json:
+    def node(self, viewer: ViewerScope, run_id: str, node_id: str) -> Json:
         """Its commands, and a few of its tasks: the newest, with those that succeeded last."""
-        with self.state(caller_scope.run_row(run_id).id) as state:
+        with self.state(viewer.run_row(run_id).id) as state:
             if (node := state.nodes.get(node_id)) is None:
                 raise NotFound("node_not_found", f"that run has no node {node_id!r:.220}")
             tasks = [state.tasks[each] for each in reversed(node.task_ids)]
@@ -72,26 +72,26 @@ class ReadOnlyViews:
                 "next": [exit_view(each, phrases=False) for each in exits_of_node(state, node)],
             }
 
-    def events(self, caller_scope: CallerScope, run_id: str, after: int, limit: int) -> Json:
-        row = caller_scope.run_row(run_id)
+    def events(self, viewer: ViewerScope, run_id: str, after: int, limit: int) -> Json:
+        row = viewer.run_row(run_id)
         events = [entry.event for entry in Feed(self._journal, row.id, after=after).read(limit)]
         return {
             "events": events,
             "truncated": bool(events) and events[-1]["sequence"] < row.sequence,
         }
 
-    def task(self, caller_scope: CallerScope, task_id: str, *, phrases: bool = False) -> Json:
-        with self._history_of(caller_scope, task_id) as state:
+    def task(self, viewer: ViewerScope, task_id: str, *, phrases: bool = False) -> Json:
+        with self._history_of(viewer, task_id) as state:
             task = state.task(task_id)
             interruption = self._interruption(state) if task.status in UNDER_WAY else None
             return task_view(state, task, phrases=phrases) | present(interruption=interruption)
 
-    def receipts(self, caller_scope: CallerScope, task_id: str) -> Json:
-        with self._history_of(caller_scope, task_id) as state:
+    def receipts(self, viewer: ViewerScope, task_id: str) -> Json:
+        with self._history_of(viewer, task_id) as state:
             return receipts_view(state, state.task(task_id))
 
-    def task_events(self, caller_scope: CallerScope, task_id: str) -> Json:
-        row = caller_scope.task_row(task_id)
+    def task_events(self, viewer: ViewerScope, task_id: str) -> Json:
+        row = viewer.task_row(task_id)
         with self._journal.read() as reader:
             records = self._journal.task_records(reader, row) if reader.task(task_id) else []
         # Afterwards, so that it refuses a task which was pruned before its events were read.
@@ -110,8 +110,8 @@ class ReadOnlyViews:
         return view if view and self.has_lost_its_owner(state.id, state.sequence) else None
 
     @contextmanager
-    def _history_of(self, caller_scope: CallerScope, task_id: str) -> Iterator[State]:
-        with self.state(caller_scope.task_row(task_id).stream) as state:
+    def _history_of(self, viewer: ViewerScope, task_id: str) -> Iterator[State]:
+        with self.state(viewer.task_row(task_id).stream) as state:
             yield history_with(self._journal.keys, paged(self._journal.read), state, task_id)
 
     @contextmanager

@@ -4,7 +4,7 @@ import math
 import time
 from typing import NamedTuple
 
-from melra.api.caller_scope import CallerScope
+from melra.api.caller_scope import ViewerScope
 from melra.api.read_only import ReadOnlyViews
 from melra.api.views.waits import (
     KINDS_OF_WAIT,
@@ -40,10 +40,10 @@ class Waits:
         self._journal, self._read_only = journal, read_only
         self._found: dict[str, _Found] = {}
 
-    def list_for(self, caller_scope: CallerScope, kind: str | None) -> Json:
+    def list_for(self, viewer: ViewerScope, kind: str | None) -> Json:
         """Gravest first. `more` names the kinds that were cut short."""
         kinds, most = ([kind], _OF_ONE_KIND) if kind else (KINDS_OF_WAIT, _OF_EACH_KIND)
-        rows, is_partial = self._streams_that_may_wait(caller_scope, most)
+        rows, is_partial = self._streams_that_may_wait(viewer, most)
         views = [view for row in rows for view in self._waits_in(row)]
         views.sort(key=lambda view: view["updatedAt"], reverse=True)
         by_kind = {each: [view for view in views if view["kind"] == each] for each in kinds}
@@ -54,10 +54,10 @@ class Waits:
         }
 
     def _streams_that_may_wait(
-        self, caller_scope: CallerScope, most: int
+        self, viewer: ViewerScope, most: int
     ) -> tuple[list[StreamRow], bool]:
         def newest(status: str, limit: int = most) -> Window:
-            return Window(limit + 1, status, caller_scope.tenant_filter)
+            return Window(limit + 1, status, viewer.tenant_filter)
 
         with self._journal.read() as reader:
             running = reader.runs(newest(RunStatus.RUNNING, MAX_RUNNING_EXAMINED))

@@ -65,7 +65,10 @@ async def _serve(session: Session, port: int, *, opens: bool) -> None:
         session.show(shown, lambda screen: screen.console(shown))
         if opens:
             open_browser(until_used.enter_context(page_leading_to(door.link, home)))
-        await site.serve(make_app(site, door, approval_queue), until=partial(anext, signals))
+        await site.serve(
+            make_app(site, door, approval_queue, session.open_runtime(long_lived=False)),
+            until=partial(anext, signals),
+        )
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Annotated, TypeVar
 
 import anyio
@@ -10,15 +9,22 @@ import msgspec
 from starlette.applications import Starlette
 from starlette.datastructures import Headers
 from starlette.requests import Request
-from starlette.responses import FileResponse, Response
+from starlette.responses import Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from melra.api.approval_queue import ApprovalQueue, Choice
+from melra.api.caller_scope import OperatorScope
+from melra.api.read_only import ReadOnlyViews
+from melra.core.values import Caller
+from melra.engine.interruption import Interruption
+from melra.engine.runtime import Runtime
 from melra.errors import Refused
 from melra.server.approving.door import Door
-from melra.server.http.pages import CONSOLE
+from melra.server.http import pages
+from melra.server.http.guard import Admitted, admit
+from melra.server.http.json_api import JsonApi
 from melra.server.http.responses import ERROR_HANDLERS, adding_headers, json_response, refusal
 from melra.server.http.same_site import SameSiteOnly
 from melra.server.http.site import Site
@@ -27,7 +33,6 @@ from melra.shown import Json
 MAX_REASON_CHARS = 1000
 MAX_BODY_BYTES = 16 * 1024
 
-_PAGE = Path(__file__).with_name("page")
 _HEADERS = Headers({"Referrer-Policy": "no-referrer", "Cross-Origin-Opener-Policy": "same-origin"})
 
 T = TypeVar("T")
@@ -43,7 +48,21 @@ class _Decision(msgspec.Struct, forbid_unknown_fields=True):
     reason: Annotated[str, msgspec.Meta(max_length=MAX_REASON_CHARS)] = ""
 
 
-def make_app(site: Site, door: Door, approval_queue: ApprovalQueue) -> ASGIApp:
+def make_app(site: Site, door: Door, approval_queue: ApprovalQueue, runtime: Runtime) -> ASGIApp:
+    api = JsonApi(
+        runtime,
+        ReadOnlyViews(runtime.journal),
+        Interruption(),
+        lambda request: OperatorScope(runtime, request.query_params.get("workspace")),
+        (),
+        is_for_operator=True,
+    )
+
+    async def look(scope: Scope, receive: Receive, send: Send) -> None:
+        require_key(Request(scope))
+        admit(scope, Admitted(Caller(), lambda: True, is_console=True))
+        await api({**scope, "root_path": ""}, receive, send)
+
     one_at_a_time = anyio.CapacityLimiter(1)
 
     def require_key(request: Request) -> None:
@@ -53,7 +72,7 @@ def make_app(site: Site, door: Door, approval_queue: ApprovalQueue) -> ASGIApp:
         return json_response(await anyio.to_thread.run_sync(work, limiter=one_at_a_time))
 
     async def page(request: Request) -> Response:
-        return FileResponse(_PAGE / "index.html")
+        return pages.console(is_for_operator=True)
 
     async def enter(request: Request) -> Response:
         return json_response({"key": door.enter((await _body(request, _Entry)).token)})
@@ -76,11 +95,13 @@ def make_app(site: Site, door: Door, approval_queue: ApprovalQueue) -> ASGIApp:
     routes = [
         Route("/", page),
         Route("/api/enter", enter, methods=["POST"]),
-        Route("/api/tasks", waiting),
-        Route("/api/tasks/{id}", show),
-        Route("/api/tasks/{id}/decision", decide, methods=["POST"]),
-        Mount("/page", StaticFiles(directory=_PAGE)),
-        Mount("/assets", StaticFiles(directory=CONSOLE)),  # the other console's style and parts
+        Route("/api/approvals", waiting),
+        Route("/api/approvals/{id}", show),
+        Route("/api/approvals/{id}/decision", decide, methods=["POST"]),
+        Mount("/api", look),
+        Mount(
+            "/assets", StaticFiles(directory=pages.CONSOLE)
+        ),  # the other console's style and parts
     ]
     app = Starlette(routes=routes, exception_handlers=ERROR_HANDLERS, max_body_size=MAX_BODY_BYTES)
     return SameSiteOnly(_own_page_only(app), site)

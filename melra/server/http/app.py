@@ -1,25 +1,30 @@
 """Which request goes where."""
 
 from mcp.server.transport_security import RequestBodyLimitMiddleware
+from mcp.types import LATEST_PROTOCOL_VERSION
 from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from melra.api.caller_scope import CallerScope
+from melra.api.capabilities import capabilities
 from melra.errors import MelraError
 from melra.server.capacity import shorten_pauses
 from melra.server.clients import Clients
 from melra.server.http import pages
 from melra.server.http.endpoint import Endpoint
-from melra.server.http.guard import MCP_PATH, TokenRequired, is_api
+from melra.server.http.guard import MCP_PATH, TokenRequired, admitted, is_api
 from melra.server.http.json_api import JsonApi
+from melra.server.http.looks import Look
 from melra.server.http.oauth import Authority
 from melra.server.http.responses import ERROR_HANDLERS, error_response, json_response
 from melra.server.http.same_site import SameSiteOnly
 from melra.server.http.signing_in import console_route, is_signing_in, sign_in_route
 from melra.server.http.site import Site
 from melra.server.service import Service
+from melra.shown import Json
 
 _MAX_FORM_BYTES = 64 * 1024
 
@@ -30,10 +35,28 @@ async def serve(service: Service, site: Site, *, oauth: bool) -> None:
     if oauth:
         clients = Clients(service.looking)
         authority = Authority(site, clients, service.workspace, registers=not service.is_enforced)
-    app = _app(site, endpoint, JsonApi(service), authority)
+    app = _app(site, endpoint, _json_api(service), authority)
     shorten_pauses()
     async with endpoint.manager.run():
         await site.serve(app, until=service.stopped)
+
+
+def _json_api(service: Service) -> JsonApi:
+    def scope_of(request: Request) -> CallerScope:
+        return CallerScope(service.looking, service.workspace, admitted(request.scope).caller)
+
+    def offered(caller_scope: CallerScope) -> Json:
+        tools = {"protocolVersion": LATEST_PROTOCOL_VERSION, "tools": list(service.tools)}
+        return capabilities(service.runtime, caller_scope.workspace) | tools
+
+    return JsonApi(
+        service.looking,
+        service.read_only,
+        service.stopping,
+        scope_of,
+        [Look("capabilities", offered)],
+        reveals_updates=service.reveals_updates,
+    )
 
 
 def _app(site: Site, endpoint: Endpoint, api: JsonApi, authority: Authority | None) -> ASGIApp:

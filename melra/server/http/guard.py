@@ -22,6 +22,10 @@ class Admitted(NamedTuple):
     is_console: bool = False  # whose key is for what is redacted
 
 
+def admit(scope: Scope, whom: Admitted) -> None:
+    scope[_ADMITTED] = whom
+
+
 def admitted(scope: Scope) -> Admitted:
     found: Admitted = scope[_ADMITTED]
     return found
@@ -46,7 +50,7 @@ class TokenRequired:
             return
         token = request.headers.get("authorization", "").partition(" ")[2].strip()
         is_console = is_same(token, self._site.console_key)
-        scope[_ADMITTED] = Admitted(caller, lambda: self._identify(request) == caller, is_console)
+        admit(scope, Admitted(caller, lambda: self._identify(request) == caller, is_console))
         await self._app(scope, receive, send)
 
     def _identify(self, request: HTTPConnection) -> Caller | None:

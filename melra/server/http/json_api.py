@@ -9,29 +9,31 @@ from typing import Any, TypeVar
 from urllib.parse import unquote
 
 import anyio
-from mcp.types import LATEST_PROTOCOL_VERSION
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Match, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from melra.api.caller_scope import CallerScope
-from melra.api.capabilities import capabilities
+from melra.api.caller_scope import CallerScope, ViewerScope
 from melra.api.feed import Feed
 from melra.api.finding import RunFilter
 from melra.api.listings import list_runs, list_tasks
+from melra.api.read_only import ReadOnlyViews
 from melra.api.update_feed import UpdateFeed
 from melra.api.views.waits import KINDS_OF_WAIT, MESSAGE
 from melra.api.waits import Waits
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import TaskStatus
-from melra.errors import NotFound, Refused, UsageError
+from melra.engine.interruption import Interruption
+from melra.engine.runtime import Runtime
+from melra.errors import NotFound, UsageError
 from melra.log.store import Window
 from melra.pipeline.launching import MAX_LABEL_CHARS, MAX_LABELS, checked_labels
 from melra.server.http.event_stream import EventStreams
 from melra.server.http.guard import admitted
+from melra.server.http.looks import Look, invalid_query, whole_number
 from melra.server.http.responses import json_response, refusal
-from melra.server.service import Service
+from melra.server.http.run_routes import run_looks
 from melra.shown import Json, present
 from melra.spec.suggestions import suggest
 
@@ -46,27 +48,42 @@ _LISTING = ("limit", "status", "before", "search")
 
 
 class JsonApi:
-    def __init__(self, service: Service) -> None:
-        self._service, self._runtime = service, service.looking
+    """Each server has one. `scope_of` says who is asking, and `more` are its own routes."""
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        views: ReadOnlyViews,
+        stopping: Interruption,
+        scope_of: Callable[[Request], ViewerScope],
+        more: Sequence[Look],
+        *,
+        is_for_operator: bool = False,
+        reveals_updates: bool = False,
+    ) -> None:
+        self._runtime, self._views, self._scope_of = runtime, views, scope_of
+        self._reveals_updates = reveals_updates  # of runs that their viewer has not planned
+        self._common = ("workspace",) if is_for_operator else ()
         self._threads = anyio.CapacityLimiter(_THREADS)
-        self._streams = EventStreams(self._runtime.journal, service.stopping)
-        self._read_only = looks = service.read_only
-        self._waits = Waits(self._runtime.journal, looks)
-        self._routes = [
-            self._route("capabilities", self._capabilities),
-            self._route("summary", looks.summary),
-            self._route("waits", self._waiting, "kind"),
-            self._route("workflows", self._runs, *_LISTING, "name", "label", "since"),
-            self._route("workflows/{id}", looks.run),
-            self._route("workflows/{id}/graph", looks.graph),
-            self._route("workflows/{id}/nodes/{node}", looks.node),
-            self._route("workflows/{id}/events", self._events, "after", "limit"),
-            Route("/api/workflows/{id}/stream", self._stream),
-            self._route("tasks", self._tasks, *_LISTING),
-            self._route("tasks/{id}", looks.task),
-            self._route("tasks/{id}/receipts", looks.receipts),
-            self._route("tasks/{id}/events", looks.task_events),
+        self._streams = EventStreams(runtime.journal, stopping)
+        self._waits = Waits(runtime.journal, views)
+        looks = [
+            *more,
+            Look("summary", views.summary),
+            Look("waits", self._waiting, ["kind"]),
+            Look("workflows", self._runs, [*_LISTING, "name", "label", "since"]),
+            Look("workflows/{id}", views.run),
+            Look("workflows/{id}/events", self._events, ["after", "limit"]),
+            *run_looks(views),
+            Look("tasks", self._tasks, _LISTING),
+            Look("tasks/{id}", views.task),
+            Look("tasks/{id}/receipts", views.receipts),
+            Look("tasks/{id}/events", views.task_events),
         ]
+        self._routes = [
+            self._route(it) for it in looks if is_for_operator or not it.is_for_operator
+        ]
+        self._routes.append(Route("/api/workflows/{id}/stream", self._stream))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         response = await self._respond(scope)
@@ -86,26 +103,24 @@ class JsonApi:
                 return response
         raise NotFound("route_not_found", f"use one of: {', '.join(r.path for r in self._routes)}")
 
-    def _route(self, path: str, view: Callable[..., Json], *parameters: str) -> Route:
+    def _route(self, look: Look) -> Route:
         async def respond(request: Request) -> Response:
             ids = map(unquote, request.path_params.values())
-            look = partial(view, self._caller_scope(request), *ids, **_query(request, *parameters))
-            return await self._off_loop(lambda: json_response(look()))
+            query = _query(request, *look.parameters, *self._common)
+            own = {name: value for name, value in query.items() if name not in self._common}
+            view = partial(look.view, self._scope_of(request), *ids, **own)
+            return await self._off_loop(lambda: json_response(view()))
 
-        return Route(f"/api/{path}", respond)
+        return Route(f"/api/{look.path}", respond)
 
-    def _capabilities(self, caller_scope: CallerScope) -> Json:
-        offered = {"protocolVersion": LATEST_PROTOCOL_VERSION, "tools": list(self._service.tools)}
-        return capabilities(self._service.runtime, caller_scope.workspace) | offered
-
-    def _waiting(self, caller_scope: CallerScope, kind: str | None = None) -> Json:
+    def _waiting(self, viewer: ViewerScope, kind: str | None = None) -> Json:
         if kind is not None and kind not in (kinds := (*KINDS_OF_WAIT, MESSAGE)):
-            raise _invalid(f"there is no kind {kind!r}. {suggest(kind, kinds)}")
-        return self._waits.list_for(caller_scope, kind)
+            raise invalid_query(f"there is no kind {kind!r}. {suggest(kind, kinds)}")
+        return self._waits.list_for(viewer, kind)
 
     def _runs(
         self,
-        caller_scope: CallerScope,
+        viewer: ViewerScope,
         search: str = "",
         name: str | None = None,
         label: Sequence[str] = (),
@@ -113,41 +128,38 @@ class JsonApi:
         **query: str,
     ) -> Json:
         if query.get("before"):
-            caller_scope.run_row(query["before"])
-        page = _window(caller_scope, RunStatus, **query)
+            viewer.run_row(query["before"])
+        page = _window(viewer, RunStatus, **query)
         wanted = RunFilter(page.status, name, _labels(label), _moment(since) if since else None)
         window = wanted.window(self._runtime.journal.keys, page.limit)
         window = window._replace(tenant_filter=page.tenant_filter, before=page.before)
         return list_runs(self._runtime, window, search, name=name)
 
-    def _tasks(self, caller_scope: CallerScope, search: str = "", **query: str) -> Json:
+    def _tasks(self, viewer: ViewerScope, search: str = "", **query: str) -> Json:
         if query.get("before"):
-            caller_scope.task_row(query["before"])
-        return list_tasks(self._runtime, _window(caller_scope, TaskStatus, **query), search)
+            viewer.task_row(query["before"])
+        return list_tasks(self._runtime, _window(viewer, TaskStatus, **query), search)
 
-    def _events(
-        self, caller_scope: CallerScope, run_id: str, after: str = "0", limit: str = ""
-    ) -> Json:
-        sequence, rows = _number("after", after, 0, _MAX_SEQUENCE), _rows(limit, MAX_ROWS)
-        return self._read_only.events(caller_scope, run_id, sequence, rows)
+    def _events(self, viewer: ViewerScope, run_id: str, after: str = "0", limit: str = "") -> Json:
+        sequence, rows = whole_number("after", after, 0, _MAX_SEQUENCE), _rows(limit, MAX_ROWS)
+        return self._views.events(viewer, run_id, sequence, rows)
 
     async def _stream(self, request: Request) -> ASGIApp:
         after, offset = _place_in_stream(request)
-        caller_scope, run_id = self._caller_scope(request), unquote(request.path_params["id"])
+        viewer, run_id = self._scope_of(request), unquote(request.path_params["id"])
         journal, is_console = self._runtime.journal, admitted(request.scope).is_console
 
         def open_feed() -> Feed | UpdateFeed:
-            row = caller_scope.run_row(run_id)
+            row = viewer.run_row(run_id)
             if offset is None:
                 return Feed(journal, row.id, after=after)
             # They are the run's output, and so are for whoever planned it.
-            is_entitled = self._service.reveals_updates or caller_scope.has_planned(row)
+            is_entitled = self._reveals_updates or (
+                isinstance(viewer, CallerScope) and viewer.has_planned(row)
+            )
             return UpdateFeed(journal, row.id, after, offset, reveal=is_entitled and not is_console)
 
         return partial(self._streams.send, await self._off_loop(open_feed))
-
-    def _caller_scope(self, request: Request) -> CallerScope:
-        return CallerScope(self._runtime, self._service.workspace, admitted(request.scope).caller)
 
     async def _off_loop(self, look: Callable[[], T]) -> T:
         return await anyio.to_thread.run_sync(look, limiter=self._threads)
@@ -157,9 +169,9 @@ def _query(request: Request, *known: str) -> dict[str, Any]:
     """`label` may be repeated, and so is a list."""
     for name, value in request.query_params.multi_items():
         if name not in known:
-            raise _invalid(f"there is no parameter {name!r:.80}. {suggest(name, known)}")
+            raise invalid_query(f"there is no parameter {name!r:.80}. {suggest(name, known)}")
         if len(value) > MAX_SEARCH_CHARS and name != "label":
-            raise _invalid(f"{name} takes at most {MAX_SEARCH_CHARS} characters")
+            raise invalid_query(f"{name} takes at most {MAX_SEARCH_CHARS} characters")
     query = {name: value for name, value in request.query_params.items() if value}
     labels = list(filter(None, request.query_params.getlist("label")))
     return query | present(label=labels or None)
@@ -168,25 +180,25 @@ def _query(request: Request, *known: str) -> dict[str, Any]:
 def _place_in_stream(request: Request) -> tuple[int, int | None]:
     """The last sequence that the client has, and the last offset if it wants updates."""
     query = _query(request, "after", "updatesAfter")
-    place = {name: _number(name, text, 0, _MAX_SEQUENCE) for name, text in query.items()}
+    place = {name: whole_number(name, text, 0, _MAX_SEQUENCE) for name, text in query.items()}
     after, offset = place.get("after", 0), place.get("updatesAfter")
     if last_seen := request.headers.get("last-event-id"):
         if offset is not None and ":" in last_seen:
             last_seen, _, last_offset = last_seen.partition(":")
-            offset = _number("The offset in Last-Event-ID", last_offset, 0, _MAX_SEQUENCE)
-        after = _number("Last-Event-ID", last_seen, 0, _MAX_SEQUENCE)
+            offset = whole_number("The offset in Last-Event-ID", last_offset, 0, _MAX_SEQUENCE)
+        after = whole_number("Last-Event-ID", last_seen, 0, _MAX_SEQUENCE)
     return after, offset
 
 
 def _labels(texts: Sequence[str]) -> tuple[tuple[str, str], ...]:
     labels = dict(text.partition("=")[::2] for text in texts)
     if len(labels) < len(texts):
-        raise _invalid("a label has one value; give each name once")
+        raise invalid_query("a label has one value; give each name once")
     try:
         return checked_labels(labels)
     except UsageError:
         wanted = f"each of 1 to {MAX_LABEL_CHARS} printable characters"
-        raise _invalid(f"label takes NAME=VALUE, {wanted}, up to {MAX_LABELS} times") from None
+        raise invalid_query(f"label takes NAME=VALUE, {wanted}, up to {MAX_LABELS} times") from None
 
 
 def _moment(text: str) -> int:
@@ -194,30 +206,20 @@ def _moment(text: str) -> int:
         # The server's own zone would mean nothing to a client.
         if (moment := datetime.fromisoformat(text)).tzinfo:
             return round(moment.timestamp() * 1000)
-    raise _invalid("since must be a time with a zone, as in 2030-01-31T09:00Z; write + as %2B")
+    raise invalid_query("since must be a time with a zone, as in 2030-01-31T09:00Z; write + as %2B")
 
 
 def _window(
-    caller_scope: CallerScope,
+    viewer: ViewerScope,
     statuses: type[StrEnum],
     limit: str = "",
     status: str | None = None,
     before: str | None = None,
 ) -> Window:
     if status is not None and status not in (names := [each.value for each in statuses]):
-        raise _invalid(f"there is no status {status!r}. {suggest(status, names)}")
-    return Window(_rows(limit, DEFAULT_ROWS), status, caller_scope.tenant_filter, before)
+        raise invalid_query(f"there is no status {status!r}. {suggest(status, names)}")
+    return Window(_rows(limit, DEFAULT_ROWS), status, viewer.tenant_filter, before)
 
 
 def _rows(limit: str, default: int) -> int:
-    return _number("limit", limit, 1, MAX_ROWS) if limit else default
-
-
-def _number(name: str, text: str, least: int, most: int) -> int:
-    if not (text.isascii() and text.isdigit() and len(text) < 20 and least <= int(text) <= most):
-        raise _invalid(f"{name} must be a whole number from {least} to {most:,}")
-    return int(text)
-
-
-def _invalid(message: str) -> Refused:
-    return Refused("query_invalid", message)
+    return whole_number("limit", limit, 1, MAX_ROWS) if limit else default

@@ -20,6 +20,13 @@ _WHERE_THE_TOKEN_IS = (
 _WRONG_TOKEN = '<p class="problem" role="alert">That is not this server\'s token.</p>'
 
 
+def console(*, is_for_operator: bool) -> Response:
+    """The role only tells the scripts what to offer. The server's routes decide what is allowed."""
+    page = (CONSOLE / "index.html").read_text()
+    role = "operator" if is_for_operator else "onlooker"
+    return HTMLResponse(page.replace('data-role=""', f'data-role="{role}"'))
+
+
 def sign_in(*, was_wrong: bool) -> Response:
     body = f"""<p>Open the console's link that the server printed, or give its token.</p>
 <form method="post">{_token_field(_WHERE_THE_TOKEN_IS, was_wrong=was_wrong)}

@@ -7,7 +7,7 @@ opens only the console's files, and the page keeps the key that reads the API.
 from urllib.parse import parse_qs
 
 from starlette.requests import Request
-from starlette.responses import FileResponse, RedirectResponse, Response
+from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
 from melra.server.http import pages
@@ -16,7 +16,7 @@ from melra.server.http.site import Site
 
 def console_route(site: Site) -> Route:
     async def console(request: Request) -> Response:
-        response = FileResponse(pages.CONSOLE / "index.html")
+        response = pages.console(is_for_operator=False)
         if "token" in request.query_params:
             response.set_cookie(site.cookie_name, site.files_key, httponly=True, samesite="strict")
         return response

@@ -3,6 +3,8 @@
 import { visible } from "./text.js";
 
 const SVG_TAGS = new Set(["svg", "path", "g"]);
+/** The tag of an element that looks after its own children. */
+export const ISLAND = "live-part";
 const HANDLERS = ["onclick"];
 
 /** An element. Children may be nested in arrays, and false, null and undefined are left out. */
@@ -56,7 +58,7 @@ function update(node, fresh) {
     if (node.getAttribute(name) !== value) setAttribute(node, name, value);
   }
   for (const name of HANDLERS) node[name] = fresh[name];
-  render(node, [...fresh.childNodes]);
+  if (node.localName !== ISLAND) render(node, [...fresh.childNodes]);
   return node;
 }
 

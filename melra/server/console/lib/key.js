@@ -1,20 +1,41 @@
-// The key that reads the API. It comes in the link, and is kept where no other port can see it.
+// Who is looking, and the key that shows it. The key is kept where no other port can see it.
 
-const fromLink = new URLSearchParams(location.search).get("token");
+export const isOperator = document.documentElement.dataset.role === "operator";
 
-if (fromLink) {
-  history.replaceState(null, "", `/${location.hash}`);
-  try {
-    localStorage.setItem("key", fromLink);
-  } catch {
-    // Storage is blocked, so the key lasts as long as the page.
-  }
-}
+let inMemory = null; // for when storage is blocked
+
+// The operator's key decides, so it is for one tab, and goes with it.
+const storage = () => (isOperator ? sessionStorage : localStorage);
 
 export function key() {
   try {
-    return localStorage.getItem("key") ?? fromLink;
+    return storage().getItem("key") ?? inMemory;
   } catch {
-    return fromLink;
+    return inMemory;
+  }
+}
+
+function keep(given) {
+  inMemory = given;
+  try {
+    storage().setItem("key", given);
+  } catch {
+    // It lasts as long as the page.
+  }
+}
+
+/** Takes the token out of the address, if there is one. */
+export async function enter() {
+  if (isOperator) {
+    const token = /^#([\w-]+)$/.exec(location.hash)?.[1];
+    if (!token) return;
+    history.replaceState(null, "", "/");
+    const response = await fetch("/api/enter", { method: "POST", body: JSON.stringify({ token }) });
+    if (response.ok) keep((await response.json()).key);
+  } else {
+    const token = new URLSearchParams(location.search).get("token");
+    if (!token) return;
+    history.replaceState(null, "", `/${location.hash}`);
+    keep(token);
   }
 }

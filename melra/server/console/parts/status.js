@@ -66,3 +66,6 @@ export function shares(counts) {
   );
   return h("div", { class: "shares", "aria-hidden": "true" }, parts);
 }
+
+/** The status to show for a run, a node or a task. The server may know better than the log's. */
+export const statusOf = ({ status, standing }) => standing ?? status;
