@@ -4,6 +4,7 @@ import re
 import shlex
 import shutil
 import sys
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -13,13 +14,16 @@ _FOR_X11 = () if sys.platform in ("darwin", "win32") else ("jeepney", "Xlib")
 _MODULES = {
     "browser": ("playwright",),
     "computer": ("PIL", "xa11y", *_FOR_X11),
+    "otel": ("opentelemetry.sdk.trace", "opentelemetry.exporter.otlp.proto.http"),
     "postgres": ("psycopg",),
     "server": ("httpx2", "mcp", "starlette", "uvicorn"),
 }
 
 
 def is_installed(extra: str) -> bool:
-    return all(map(find_spec, _MODULES[extra]))
+    with suppress(ModuleNotFoundError):  # of the package that would hold one
+        return all(map(find_spec, _MODULES[extra]))
+    return False
 
 
 def require(extra: str, what: str) -> None:

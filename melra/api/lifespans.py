@@ -24,6 +24,7 @@ from melra.loops import (
     own_loop,
     start_thread,
 )
+from melra.tracebacks import users_frames
 from melra.values import exceptions
 
 # A signal that another thread receives is handled only when the main one wakes.
@@ -161,7 +162,7 @@ def _worded(error: BaseException) -> str:
     if isinstance(error, Cancelled):
         return "it was cancelled, as by a request to stop"
     # The line that helps is the user's, and not one deep in their database's driver.
-    frames = walk_tb(exceptions.users_frames(error.__traceback__))
+    frames = walk_tb(users_frames(error.__traceback__))
     lines = (
         f" at {frame.f_code.co_filename}:{number}"
         for frame, number in frames

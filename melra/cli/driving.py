@@ -2,6 +2,7 @@
 
 import functools
 import math
+import shlex
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -115,7 +116,9 @@ class Driving:
             children = look_at_children(self.session.runtime.journal, state).states
             exits = "".join(f"\n  {each.command}" for each in exits_of_run(state, children))
             who = "The run" if state.the_run().halt or not children else "A child of the run"
-            message = f"{bug.fault.message}\n{who} is suspended. Once that is mended:{exits}"
+            logs = shlex.join(("melra", "workflow", "logs", state.id))
+            where = f"\nFor its traceback: {logs}" if state.the_run().halt else ""
+            message = f"{bug.fault.message}{where}\n{who} is suspended. Once that is mended:{exits}"
             raise MelraError(bug.fault.code, message) from None
 
     @property

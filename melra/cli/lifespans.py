@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+from melra.cli import app_logs
 from melra.cli.text import stdout_to_stderr
 from melra.engine.interruption import Interruption
 
@@ -18,6 +19,7 @@ def lifespans_of_apps(stop: Interruption | None = None) -> Iterator[None]:
 
         with stdout_to_stderr():
             stack.enter_context(in_lifespans(stop))
+    app_logs.set_up_unless_the_app_has()
     try:
         yield
     finally:

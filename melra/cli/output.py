@@ -8,13 +8,15 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from melra.api.lookup import short
-from melra.api.output.lines import NOTE, Lines, Printed, Source, source_at
+from melra.api.output.lines import Lines, Printed, Source, source_at
 from melra.cli.footer import Footer
 from melra.cli.text import printable, remark, stderr_is_terminal, to_stderr
+from melra.core.events import NOTE
 from melra.effects.terminal.spools import Spool, Tail, watching
 from melra.errors import MelraError
 from melra.log.journal import Journal
 from melra.log.stream import Stream
+from melra.shown import timestamp
 
 _LOOK_SECONDS = 0.02
 # Of a flood. More would keep us, or a terminal, busy long after the command has ended.
@@ -29,10 +31,12 @@ def as_text(printed: Printed) -> str:
     """Each line begins with its source's name, so that none can pass for a line of ours."""
     name, attempt = printable(printed.source.name), printed.source.attempt
     name = name if len(name) <= _MAX_NAME_CHARS else f"{name[:_MAX_NAME_CHARS]}..."
-    name += f" (attempt {attempt})" * (attempt > 1)
+    name += f" (attempt {attempt})" * (attempt > 1) + " (check)" * printed.source.is_check
     if printed.stream == NOTE:
         return f"melra: {name}: {printable(printed.text)}"
     text = _COLOURS.sub("", printed.text)
+    if line := printed.logged:
+        text = f"{timestamp(line.at)} {line.level} {line.logger}: {text}"
     if not text.replace("\n", "").replace("\t", "").isprintable():
         text = printable(text, multiline=True)
     return f"{name} | " + text.replace("\n", f"\n{name} | ")

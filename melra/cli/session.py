@@ -57,11 +57,15 @@ class Session:
         return Settings.from_environment(self.environment)
 
     def open_runtime(self, *, long_lived: bool, serves: bool = False) -> "Runtime":
+        from melra.cli import tracing
         from melra.cli.verbose import log_to_stderr
         from melra.engine.runtime import Runtime
 
         observer = log_to_stderr() if Flag.VERBOSE in self._context.meta else None
         runtime = Runtime(self.settings, long_lived=long_lived, serves=serves, observer=observer)
+        runtime.monitors.set_up_tracing = tracing.exporting()
+        if not long_lived:
+            tracing.join_the_callers_trace()
         return self._context.with_resource(runtime)
 
     def open_even_if_moved(self) -> "Journal":

@@ -18,6 +18,7 @@ from melra.cli.declaring import command
 from melra.cli.driving import Driving, drives, offering_to_continue
 from melra.cli.session import Session
 from melra.core.machines.task import OPEN, UNSTARTED, TaskStatus
+from melra.shown import present
 
 _FOR_WORKFLOWS = "For a workflow, use `melra workflow run FILE`."
 _EXIT_CODES = {
@@ -81,18 +82,22 @@ def run(
 @click.argument("task", shell_complete=task_ids())
 @click.option("--reveal", is_flag=True, help="Show the exact request and result.")
 def inspect(session: Session, task: str, reveal: bool) -> None:
-    """Show a task, with its receipts and certificate.
+    """Show a task, with its receipts, and what its attempts logged and raised.
 
     \b
     melra inspect 3f2a9c1e
     melra inspect 3f2a9c1e --reveal
     """
+    from melra.api.output.transcripts import attempts_view
     from melra.api.views.tasks import inspection_view
 
     stream, task_id = session.open_task(task)
     state, found = stream.state, stream.state.task(task_id)
-    view = inspection_view(state, found, reveal=reveal)
-    session.show(view, lambda screen: screen.task(state, found, request=reveal, output=reveal))
+    attempts = attempts_view(session.runtime.journal, state, task_id, reveal=reveal)
+    session.show(
+        inspection_view(state, found, reveal=reveal) | present(attempts=attempts or None),
+        lambda screen: screen.task(state, found, request=reveal, output=reveal, attempts=attempts),
+    )
 
 
 @command("tasks")

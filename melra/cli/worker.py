@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING
 
 import click
 
+from melra.cli import app_logs
 from melra.cli.allowing import allow_needs_option, require_leave
 from melra.cli.arguments import WholeNumber, app_option
 from melra.cli.declaring import command
+from melra.cli.metrics import Address, metrics_option, serving
 from melra.cli.schedule import Files, from_files, schedule_option
 from melra.cli.session import Session
 from melra.cli.stopping import stopping_gently
@@ -17,6 +19,7 @@ from melra.engine.interruption import Interruption
 from melra.errors import StoreError
 
 if TYPE_CHECKING:
+    from melra.api.metrics import Metrics
     from melra.api.worker import Drive
     from melra.engine.needs import Leave
     from melra.engine.runtime import Runtime
@@ -35,7 +38,10 @@ _RETRY_SECONDS = 0.5
     show_default=True,
     help="The most runs at a time.",
 )
-def worker(session: Session, files: Files, allow_needs: bool, concurrency: int) -> None:
+@metrics_option
+def worker(
+    session: Session, files: Files, allow_needs: bool, concurrency: int, address: Address | None
+) -> None:
     """Drive runs as they become due, until stopped.
 
     It takes up interrupted runs, fires timers and schedules, and goes on after an answer or an
@@ -48,9 +54,12 @@ def worker(session: Session, files: Files, allow_needs: bool, concurrency: int) 
     melra worker --app pipeline.py --concurrency 32
     melra worker --schedule report.yaml
     """
-    runtime = _open_once_reachable(session)
-    leave = partial(require_leave, session, allow_needs)
-    drives = _work(runtime, files, leave, concurrency) if runtime else 0
+    with serving(address) as metrics:
+        if metrics:
+            _say(f"metrics at {metrics.url}")
+        runtime = _open_once_reachable(session)
+        leave = partial(require_leave, session, allow_needs)
+        drives = _work(runtime, files, leave, concurrency, metrics) if runtime else 0
     session.show({"stopped": True, "drives": drives}, lambda screen: screen.say("Stopped."))
 
 
@@ -77,7 +86,9 @@ def _open_once_reachable(session: Session) -> "Runtime | None":
     return None if interruption.requested else runtime
 
 
-def _work(runtime: "Runtime", files: Files, leave: "Leave", concurrency: int) -> int:
+def _work(
+    runtime: "Runtime", files: Files, leave: "Leave", concurrency: int, metrics: "Metrics | None"
+) -> int:
     from melra.api.lifespans import in_lifespans
     from melra.api.worker import Worker
     from melra.core.values import describe_host
@@ -89,6 +100,9 @@ def _work(runtime: "Runtime", files: Files, leave: "Leave", concurrency: int) ->
         stdout_to_stderr(),
         in_lifespans(working.interruption),
     ):
+        app_logs.set_up_unless_the_app_has()
+        if metrics:
+            metrics.watch(runtime)
         home, database = runtime.settings.home, runtime.settings.database
         where = f"{database}, as {describe_host(runtime.journal.host)}" if database else home
         _say(f"working on {where}")

@@ -65,10 +65,14 @@ class Ticket(Value):
     process: str | None = None
     lapses_at: int | None = None  # once it has been granted all. A run's lapses only for rates
     lapses: int = 0
+    waited_ms: int = 0  # in line, before `at`
 
     @property
     def is_granted(self) -> bool:
         return self.granted == len(self.demands)
+
+    def waited_by(self, now: int) -> int:
+        return self.waited_ms + (0 if self.is_granted else max(0, now - self.at))
 
     def kept_until(self, holder: str, demand: Demand) -> int | None:
         """A run keeps its place in an order however long it waits for a worker."""
@@ -81,6 +85,7 @@ class Permit(Value):
     until: int | None  # a rate's
     process: str | None  # where its task runs; it is held for no longer than that lives
     host: str
+    waited_ms: int = 0
 
 
 def demands_of(uses: Iterable[LimitUse]) -> tuple[Demand, ...]:

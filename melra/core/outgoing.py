@@ -9,6 +9,7 @@ from melra.core.inbox import sender_name
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import RunStatus
 from melra.core.plan import Send, Spawn
+from melra.core.spans import within_run
 from melra.core.state import Run, State
 from melra.core.ties import Parent
 from melra.core.values import Origin, derive_id
@@ -46,21 +47,26 @@ def delivery_of(sender_id: str, plan: Send) -> cmd.Deliver:
 
 def sorted_out(
     state: State, unsent: Iterable[cmd.Command]
-) -> tuple[list[cmd.Command], list[cmd.Command]]:
-    """What a run's code has left for its next commit: for its own stream, and for its updates'.
+) -> tuple[list[cmd.Command], cmd.StoreUpdates | None, cmd.Log | None]:
+    """What a run's code has left for its next commit: for its stream, and for the two beside it.
 
-    The updates of an owner that has let go, or been ousted, are dropped.
+    The updates of an owner that has let go, or been ousted, are dropped. Its lines are not, since
+    those of a call that runs on say most about its doubt.
     """
-    own, updates, counts = list[cmd.Command](), list[ev.Emitted](), dict[str, int]()
+    own, counts = list[cmd.Command](), dict[str, int]()
+    updates, lines = list[ev.Emitted](), list[ev.Logged]()
     for command in unsent:
-        if not isinstance(command, cmd.Emit):
+        if isinstance(command, cmd.Log):
+            lines += command.lines if state.origin else ()
+        elif not isinstance(command, cmd.Emit):
             own.append(command)
         elif state.owner and command.update.epoch == state.epoch:
             updates.append(command.update)
             counts.update([command.point] if command.point else ())
     if counts:
         own.append(cmd.NoteEmitted(tuple(counts.items())))
-    return own, [cmd.StoreUpdates(tuple(updates))] if updates else []
+    stored = cmd.StoreUpdates(tuple(updates)) if updates else None
+    return own, stored, cmd.Log(tuple(lines)) if lines else None
 
 
 def _caused_by(state: State, run: Run, event: ev.Event) -> Iterator[Addressed]:
@@ -93,11 +99,10 @@ def _children_to_retry(state: State, run: Run) -> Iterator[str]:
 
 
 def _child_of(state: State, run: Run, plan: Spawn) -> ev.RunCreated:
-    """It is its parent's caller's, in its parent's workspace and mode."""
+    """It is its parent's caller's, in its parent's workspace, mode and trace."""
     ours, trace_id = state.the_origin(), derive_id(plan.child_id, "trace")
-    origin = Origin(
-        trace_id, state.workspace, ours.mode, "", ours.caller, state.host, (plan.source,)
-    )
+    place = state.workspace, ours.mode, "", ours.caller, state.host
+    origin = Origin(trace_id, *place, (plan.source,), within_run(state))
     head = origin, plan.source.name, plan.definition_id, 1, None, plan.program
     parent = Parent(state.id, run.depth + 1)
     return ev.RunCreated(*head, unattended=True, launch=plan.launch, parent=parent)

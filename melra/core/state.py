@@ -151,6 +151,8 @@ class Run(Struct, array_like=True):
     clocked_at: int = 0
     started_at: int | None = None
     ended_at: int | None = None
+    status_at: int = 0  # since when it has had its status
+    retried_at: int = 0
     unattended: bool = False  # somebody has set it going for good, not a wave at a time
     timers: OrderedSet[str] = field(default_factory=OrderedSet)
     sleepers: int = 0

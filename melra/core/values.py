@@ -95,6 +95,15 @@ class Source(Value):
     digest: bytes = b""  # of its content
 
 
+class Trace(Value):
+    """A place in an OpenTelemetry trace, as W3C Trace Context has it."""
+
+    id: bytes
+    span_id: bytes = b""  # none at the root
+    flags: int | None = None  # None if the trace began with a run, and so has no caller to say
+    vendors: str = ""  # its `tracestate`
+
+
 class Origin(Value):
     """What a stream keeps from the moment it was planned, wherever it is resumed."""
 
@@ -105,6 +114,7 @@ class Origin(Value):
     caller: Caller | None = None
     host: str = FIRST_HOST  # where `workspace` is
     sources: tuple[Source, ...] = ()
+    trace: Trace | None = None  # its caller's span
 
     @property
     def client(self) -> str | None:

@@ -19,7 +19,7 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from melra import disk
 from melra.core.values import Cause, Fault, StepKeys
@@ -29,6 +29,9 @@ from melra.effects.syncs import sync_directory
 from melra.effects.terminal.outcome import NOT_BEGUN, is_written
 from melra.errors import StoreError
 from melra.loops import EventLoop
+
+if TYPE_CHECKING:
+    from melra.effects.transcript import Transcript
 
 # As long as the words that it replaces, so that no truncation is needed.
 _BEGUN, _REFUSED = b"begun\n".rjust(len(NOT_BEGUN)), b"refused\n"
@@ -59,6 +62,9 @@ class Attempt:
     outcome_path: Path | None = None  # if its outcome is kept until the log has it
     once_recorded: Callable[[], None] | None = None  # drops what is kept for as long as that
     loop: EventLoop | None = None  # for an async check
+    is_being_checked = False  # it is over, and has been reopened for its check
+    transcript: "Transcript | None" = None  # once it has logged or raised
+    traceback: list[str] | None = None  # until that is in its transcript
     _deadline = math.inf
     _stop: Fault | None = None
     _ask: Callable[[], Fault | None] | None = None

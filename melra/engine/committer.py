@@ -11,6 +11,7 @@ from melra.core.commands import Command
 from melra.core.compounds import in_parts
 from melra.core.events import Record
 from melra.engine.boundaries import Boundary, Observer, commit_crossing
+from melra.engine.monitors import Monitors
 from melra.engine.proposals import Batch, Masking, Proposal, apply
 from melra.engine.reach import Reach, needs_holding
 from melra.errors import LogDamaged, MelraError
@@ -33,11 +34,16 @@ class _Commit(Struct):
 
 class Committer:
     def __init__(
-        self, journal: Journal, observer: Observer | None = None, mask: Masking | None = None
+        self,
+        journal: Journal,
+        observer: Observer | None = None,
+        mask: Masking | None = None,
+        monitors: Monitors | None = None,
     ) -> None:
         self._journal = journal
         self._observer = observer
         self._mask = mask
+        self._monitors = monitors or Monitors()
         self._behind: dict[Stream, None] = {}
         self.announce: Callable[[str, int], None] | None = None
         self.on_behind: Callable[[], None] | None = None  # to have `write_derived_rows` called soon
@@ -73,7 +79,10 @@ class Committer:
                 self._note_reach(commit)
                 batch = [*batch, *chain(*commit.others.values())]
                 by_stream = commit.others | by_stream
+            is_monitored = bool(self._monitors.all)
             for stream in by_stream:
+                # A run may end in a process that has driven nothing, and so has yet to look.
+                is_monitored |= bool((run := stream.state.run) and run.ended_at)
                 if stream.is_behind and stream not in self._behind:
                     self._note_behind(stream)
                 if stream.has_moved_permits and self.on_permits:
@@ -81,6 +90,8 @@ class Committer:
                     self.on_permits()
             if commit.synced:
                 self._note_sync(by_stream)
+            if is_monitored:
+                self._monitors.hear(batch)
             if self._observer:
                 _cross(self._observer, Boundary.AFTER_COMMIT, batch)
 

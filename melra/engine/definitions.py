@@ -19,6 +19,7 @@ from melra.core.values import Caller, Decision, Ruling, Source
 from melra.engine import provenance
 from melra.engine.blocking import run_here
 from melra.engine.checker import EvidenceChecker
+from melra.engine.monitors import callers_trace
 from melra.engine.needs import NOT_FOR_CLIENTS, NOT_FROM_A_FILE, NotAllowed, Weighing, encode_needs
 from melra.engine.planner import (
     check_run_id,
@@ -229,7 +230,7 @@ def _creation(
         launch = launch or Launch()  # A schedule's has a demand of its own.
         launch = replace(launch, demands=(*launch.demands, *demands_of(uses)))
     created = RunCreated(
-        new_origin(runtime, draft.root, digest, draft.caller, found.sources),
+        new_origin(runtime, draft.root, digest, draft.caller, found.sources, callers_trace()),
         scrub(header.name),
         header.id or definition_id_of(header.name),
         header.version,

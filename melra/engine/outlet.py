@@ -1,4 +1,4 @@
-"""How a run's code reaches its stream, to leave it updates that no call waits for."""
+"""How a run's code reaches its stream, to leave it updates and lines that no call waits for."""
 
 import threading
 from collections.abc import Callable
@@ -7,8 +7,8 @@ from itertools import count
 
 from msgspec import Struct
 
-from melra.core.commands import Emit
-from melra.core.events import Emitted
+from melra.core.commands import Emit, Log
+from melra.core.events import Emitted, Line, Logged, Speaker
 from melra.core.state import State
 from melra.engine.jobs import Commit, Job, Wait
 from melra.engine.proposals import Proposal
@@ -20,8 +20,9 @@ MAX_UPDATE_BYTES, MAX_UPDATES_BYTES = 4 << 20, 1 << 30  # for each, and for all 
 _FLUSH_SECONDS = 0.005
 # Code that emits in a tight loop keeps the scheduler from the GIL, so it commits for itself.
 _MOST_UNSENT = 256
-_ORDER = threading.Lock()  # so that updates are left in the order of their serials
-_next_serial: Callable[[], int] = count().__next__
+# So that they are left in the order of their serials. A signal handler may log while it is held.
+_ORDER = threading.RLock()
+_next_serial: Callable[[], int] = count(1).__next__
 
 
 class Outlet(Struct, frozen=True):
@@ -49,12 +50,23 @@ class Outlet(Struct, frozen=True):
         with _ORDER:
             update = Emitted(unsent.epoch, _next_serial(), topic, value, *place, run.history)
             unsent.append(Emit(update, point))
-            is_full, was_flushing = len(unsent) % _MOST_UNSENT == 0, unsent.is_flushing
-            unsent.is_flushing = True
-        if not was_flushing:
-            self.runtime.scheduler.spawn(self._flush())
+            is_full = len(unsent) % _MOST_UNSENT == 0
+        self.flush_soon()
         if is_full:
             self.runtime.committer.commit_together([Proposal(self.stream, (), synced=False)])
+
+    def log(self, speaker: Speaker, line: Line) -> None:
+        """It goes with the stream's next commit."""
+        unsent = self.stream.unsent
+        with _ORDER:
+            unsent.append(Log((Logged(unsent.epoch, _next_serial(), speaker, line),)))
+
+    def flush_soon(self) -> None:
+        unsent = self.stream.unsent
+        with _ORDER:
+            was_flushing, unsent.is_flushing = unsent.is_flushing, True
+        if not was_flushing:
+            self.runtime.scheduler.spawn(self._flush())
 
     def _refuse_too_much(self, topic: str, size_bytes: int, history: int) -> None:
         if size_bytes > MAX_UPDATE_BYTES:

@@ -19,6 +19,7 @@ from melra.core.machines.task import UNSETTLED
 from melra.core.state import State
 from melra.core.values import STEP_CAPABILITY, Fault, derive_id
 from melra.effects.attempt import CANCELLED, INTERRUPTED, Tenant, Traces
+from melra.effects.python.context import ATTEMPT
 from melra.engine.boundaries import Boundary, Crossing
 from melra.engine.interruption import STOP_GRACE_SECONDS
 from melra.engine.jobs import Call, Commit, Job, Signal, Wait
@@ -52,7 +53,9 @@ class Owner:
         self.runtime, self.stream, self.lease = runtime, stream, lease
         self.options = replace(options, context=options.context.copy())
         stream.unsent.epoch = state.epoch
-        self.options.context.run(OUTLET.set, Outlet(runtime, stream))
+        self.outlet = Outlet(runtime, stream)
+        self.options.context.run(OUTLET.set, self.outlet)
+        self.options.context.run(ATTEMPT.set, None)  # A step may have begun this run.
         self.epoch, self.origin, self.workspace = state.epoch, state.the_origin(), state.workspace
         self.tenant = Tenant(stream.id if state.run else None, self.origin.client)
         self.locked = _LockedState(runtime.journal, stream)
@@ -206,6 +209,8 @@ def owning(
         has_ended = stream.state.run and stream.state.run.has_ended
         return [] if (before and before[0].error) or (has_ended and drives) else [claim]
 
+    with runtime.journal.lock:
+        runtime.monitors.look_for_tracing()
     claiming, is_released = Proposal(stream, unless_moot, synced=False), False
     try:
         if (yield Commit((*before, claiming))):
@@ -213,6 +218,8 @@ def owning(
             with runtime.journal.lock:
                 runtime.journal.shared.offer(stream)
             owner = Owner(runtime, claiming.state, stream, lease, options)
+            if runtime.monitors.all:
+                runtime.monitors.enter(owner.options.context, claiming.state)
             yield from _work_and_wait(owner, work)
             is_released = yield from _let_go(owner)
             if owner.error:

@@ -13,10 +13,11 @@ from melra.core import commands as cmd
 from melra.core.decide.launching import creation_of
 from melra.core.events import RunCreated
 from melra.core.limits import Launch
-from melra.core.values import Assessment, Caller, Origin, Program, Source
+from melra.core.values import Assessment, Caller, Origin, Program, Source, Trace
 from melra.engine import lazy
 from melra.engine.blocking import run_here
 from melra.engine.jobs import Commit, Job
+from melra.engine.monitors import callers_trace
 from melra.engine.prepared import PreparedRequest
 from melra.engine.proposals import Proposal
 from melra.engine.provenance import sources_of
@@ -37,6 +38,7 @@ class NewRun(NamedTuple):
     program: Program
     id: str | None
     launch: Launch | None = None
+    trace: Trace | None = None  # taken on its caller's thread
 
 
 def plan_programs(
@@ -46,9 +48,9 @@ def plan_programs(
     two. The store must exist.
     """
     root, journal, events = runtime.policies.root_for_new_work(), runtime.journal, []
-    for source, program, run_id, launch in wanted:
+    for source, program, run_id, launch, trace in wanted:
         check_run_id(run_id)
-        origin, name = new_origin(runtime, root, "", None, [source]), source.name
+        origin, name = new_origin(runtime, root, "", None, [source], trace), source.name
         head = origin, name, definition_id_of(name), 1, None, program
         events.append((run_id, RunCreated(*head, unattended=unattended, launch=launch)))
     made: dict[int, Stream] = {}
@@ -127,7 +129,7 @@ def plan_request(
         _refuse_misreadings(request, source)
     sources = sources_of(request.predicates, request)
     commands = (
-        cmd.CreateSoloTask(new_origin(runtime, root, digest, caller, sources)),
+        cmd.CreateSoloTask(new_origin(runtime, root, digest, caller, sources, callers_trace())),
         cmd.PlanTask(task_id, prepared.brief(), assessment, request=prepared.stored),
         prepared.review(task_id, assessment),
     )
@@ -148,10 +150,17 @@ def id_for_key(runtime: Runtime, purpose: str, *key: str | None) -> str:
 
 
 def new_origin(
-    runtime: Runtime, root: str, digest: str, caller: Caller | None, sources: Iterable[Source]
+    runtime: Runtime,
+    root: str,
+    digest: str,
+    caller: Caller | None,
+    sources: Iterable[Source],
+    trace: Trace | None,
 ) -> Origin:
     mode, host = runtime.settings.mode, runtime.journal.host
-    return Origin(str(uuid4()), root, mode, digest, caller, host, tuple(dict.fromkeys(sources)))
+    return Origin(
+        str(uuid4()), root, mode, digest, caller, host, tuple(dict.fromkeys(sources)), trace
+    )
 
 
 @lru_cache(maxsize=256)

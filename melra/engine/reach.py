@@ -5,13 +5,13 @@ from functools import partial
 
 from msgspec import Struct
 
-from melra.core.commands import Command, CreateRun, Deliver, StoreUpdates
+from melra.core.commands import Command, CreateRun, Deliver, Log, StoreUpdates
 from melra.core.outgoing import outgoing, sorted_out
 from melra.engine.proposals import Batch, Masking, Proposal, apply, resend_lost_outcomes
 from melra.errors import LogDamaged
 from melra.log.appender import Appender
 from melra.log.journal import Journal
-from melra.log.projections import updates_of
+from melra.log.projections import transcripts_of, updates_of
 from melra.log.stream import Stream
 
 # The record that calls for one of these says that it has happened. Any other may be refused.
@@ -47,13 +47,18 @@ class Reach(Struct):
             if self._appender.is_torn:
                 raise
             return
-        own, updates = sorted_out(stream.state, unsent)
+        own, updates, lines = sorted_out(stream.state, unsent)
         if own:
             apply(self._appender, Proposal(stream, own, False), self._now, None)
         if updates:
-            stream.unsent.updates = self._journal.shared[updates_of(stream.id)]
-            self._journal.shared.offer(stream.unsent.updates)
-            self.waiting.setdefault(updates_of(stream.id), []).extend(updates)
+            stream.unsent.updates = self._leave_for(updates_of(stream.id), updates)
+        if lines:
+            stream.unsent.transcripts = self._leave_for(transcripts_of(stream.id), lines)
+
+    def _leave_for(self, stream_id: str, command: Command) -> Stream:
+        self.waiting.setdefault(stream_id, []).append(command)
+        self._journal.shared.offer(stream := self._journal.shared[stream_id])
+        return stream
 
     def consult(self, proposal: Proposal) -> None:
         """Gives it the current state of the stream that it names, unless that is damaged."""
@@ -108,7 +113,7 @@ class Reach(Struct):
         if kind is CreateRun:
             stream.is_new = not stream.state.sequence
         elif journal.is_shared and not self._appender.turned_to(stream_id):
-            is_own = kind is StoreUpdates and stream.state.sequence
+            is_own = kind in (StoreUpdates, Log) and stream.state.sequence
             if not is_own and needs_holding(journal, stream_id):
                 writer.hold([stream_id])
         return stream

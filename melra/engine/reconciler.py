@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from melra.core.commands import Applied, Finding, NotApplied, Unknown
 from melra.core.due import Reconcile
 from melra.core.values import Baseline
-from melra.engine import lazy
+from melra.engine import lazy, transcripts
 from melra.engine.owner import Owner
 from melra.engine.prepared import PreparedRequest
 from melra.engine.refusals import finding_on_refusal
@@ -46,6 +46,7 @@ def _ask_the_attempt(
     if attempt is None:
         return Unknown(owner.traces.describe_holder(work.task_id))
     attempt.keys, attempt.tenant, attempt.loop = work.keys, owner.tenant, owner.options.loop
+    attempt.is_being_checked, attempt.secrets = True, prepared.checker.secrets
     try:
         # After `rehost`, a person has said that the host which has the trace is gone.
         with owner.locked as state:
@@ -58,6 +59,8 @@ def _ask_the_attempt(
         finding = prepared.adapter.reconcile(operation, prepared.workspace, notes, attempt)
         return finding or (NotApplied("it never began") if attempt.provably_unbegun else None)
     finally:
+        if attempt.transcript or attempt.traceback:
+            transcripts.finish(owner.outlet, attempt)
         attempt.close()
 
 

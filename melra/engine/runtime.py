@@ -19,6 +19,7 @@ from melra.engine.boundaries import Observer
 from melra.engine.committer import Committer
 from melra.engine.jobs import Job, Wait
 from melra.engine.masking import Masker
+from melra.engine.monitors import Monitors
 from melra.engine.options import Options
 from melra.engine.scheduler import Scheduler
 from melra.engine.settings import Settings
@@ -66,6 +67,7 @@ class Runtime:
         self.checker: tuple[str, EvidenceChecker] | None = None  # for steps, by its workspace
         self._long_lived = long_lived
         self.observer = observer
+        self.monitors = Monitors()
         self.stand_in: StandIn | None = None
         if settings.mode is Mode.UNSAFE_LOCAL:
             _warn_once()
@@ -154,7 +156,7 @@ class Runtime:
 
     def _open(self) -> None:
         self.journal = open_journal(self.settings.location)
-        self.committer = Committer(self.journal, self.observer, Masker())
+        self.committer = Committer(self.journal, self.observer, Masker(), self.monitors)
         self.scheduler = self._new_scheduler()
         self.watcher = Watcher(self.journal, self.scheduler)
         self.committer.announce = self.watcher.announce

@@ -14,6 +14,7 @@ from msgspec import Struct, json
 from melra.core.machines.node import FINISHED
 from melra.core.plan import Call, Question, Send, Spawn
 from melra.core.state import Node, State
+from melra.core.task import Task
 from melra.core.values import Fault
 from melra.evidence.quotations import Span, Values, masked, placed
 from melra.evidence.redaction import HIDDEN, MIN_SECRET_CHARS, shown_and_hidden
@@ -113,6 +114,15 @@ class Secrets:
             "\0".join(written),
             "\0".join(shown),
         )
+
+    def for_task(self, task: Task) -> Mask:
+        """For what its own code has said, which may quote its result too."""
+        request, place = self.state.request_of(task), task.place
+        planned = self.state.request_at(place) if place else request
+        mask = self.for_request(request, planned, place.node if place else "")
+        kept = json.decode(task.partial_result or b"{}").get(ARGUMENTS)
+        mask.own.add(_texts_in([kept, shown_and_hidden(json.decode(task.result or b"{}"))[1]]))
+        return mask
 
     def for_values(self, values: Any) -> Mask:
         return Mask(self, self._as_values(_texts_in(values)))

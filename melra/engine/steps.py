@@ -51,6 +51,8 @@ def call(owner: Owner, callee: "Callee", attempt: Attempt) -> Job[Result]:
     deadline = owner.runtime.scheduler.monotonic() + timeout_ms / 1000 if timeout_ms else math.inf
     if not callee.on_loop:
         its_context = (callee.context or owner.options.context).copy()
+        if owner.runtime.monitors.all:
+            owner.runtime.monitors.enter(its_context, owner.stream.state, attempt.task_id)
         perform = partial(its_context.run, callee.perform, attempt)
         if callee.called_by_body and timeout_ms is None:
             result = yield Call(perform)
@@ -70,6 +72,7 @@ def _on_a_thread(
     running = yield Call(perform, Kind.DETACHED)
     if not (fault := (yield from _within_limits(owner, callee, attempt, running, deadline))):
         return running.result()
+    callee.note_where_it_is(attempt)
     if callee.step.kind is not context.Kind.IDEMPOTENT:
         raise StillRunning(fault, running, is_final=_ends_its_retries(callee, fault))
     # No doubt holds the run back for this one, and it could overwrite what comes after it.
@@ -84,6 +87,8 @@ def _on_the_loop(
 ) -> Job[Result]:
     loop, its_context = owner.options.loop, (callee.context or owner.options.context).copy()
     assert loop
+    if owner.runtime.monitors.all:
+        owner.runtime.monitors.enter(its_context, owner.stream.state, attempt.task_id)
     running = loop.start(partial(callee.perform_async, attempt, given), its_context)
     fault = yield from _within_limits(owner, callee, attempt, running, deadline)
     while not running.is_done:

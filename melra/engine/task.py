@@ -13,9 +13,9 @@ from melra.core.plan import NodePlan
 from melra.core.undoing import undoes_a_failure
 from melra.core.values import Effect
 from melra.disk import NamedLock
-from melra.effects.adapter import NoResult
+from melra.effects.adapter import NoResult, UnstorableResult
 from melra.effects.attempt import Attempt
-from melra.engine import lazy, steps
+from melra.engine import lazy, steps, transcripts
 from melra.engine.admission import Admission, admit
 from melra.engine.boundaries import Boundary
 from melra.engine.examination import examine
@@ -37,6 +37,7 @@ from melra.engine.resending import insist_on_baseline, outcome_of
 from melra.errors import MelraError, is_shortage
 from melra.evidence.lookup import Result
 from melra.loops import Promise
+from melra.tracebacks import traceback_of
 
 
 def run_task(
@@ -148,6 +149,8 @@ def _perform(owner: Owner, admission: Admission, attempt: Attempt) -> Job[Outcom
         except Exception as error:
             has_begun = attempt.is_change and not attempt.provably_unbegun
             if has_begun or not is_shortage(error):
+                if not isinstance(error, NoResult | UnstorableResult | MelraError):
+                    attempt.traceback = traceback_of(error, whole=True)  # The fault may be ours.
                 raise
         if fault := attempt.reason_to_stop():
             return NoResult(fault, no_effect=True)
@@ -165,6 +168,8 @@ def _record(
     owner: Owner, admission: Admission, attempt: Attempt, outcome: Outcome, *, is_late: bool = False
 ) -> Job[bool]:
     """Says whether that has settled the task."""
+    if attempt.transcript or attempt.traceback:
+        transcripts.finish(owner.outlet, attempt)
     if attempt.secrets:
         outcome = lazy.concealed(outcome, attempt.secrets)
     runs_on = outcome.late if isinstance(outcome, steps.StillRunning) else None

@@ -150,6 +150,11 @@ class Lines(ABC):
     def count_queued(self) -> int:
         return sum(count for (count,) in self._in_format_2("SELECT count(*) FROM queue"))
 
+    def queued_since(self) -> int | None:
+        """The earliest time at which a run that is still in the queue had its last event."""
+        sql = "SELECT min(updated_at) FROM queue JOIN streams ON id = stream"
+        return next((at for (at,) in self._in_format_2(sql)), None)
+
     def permits_taken(self, allowance: int, now: int) -> tuple[int, int | None]:
         """How many, and when the first of them ends by itself."""
         sql = "SELECT count(*), min(until) FROM permits WHERE allowance = $1 AND until > $2"

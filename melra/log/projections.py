@@ -159,6 +159,11 @@ def updates_of(run_id: str) -> str:
     return own_stream("updates", run_id)
 
 
+def transcripts_of(stream_id: str) -> str:
+    """It starts as those of updates do, and is passed over as they are. No id has a space."""
+    return f"{updates_of(stream_id)} log"
+
+
 def target_label(keys: Keys, workspace: str, target: str) -> bytes:
     return keys.label("target", workspace, target)
 

@@ -13,7 +13,7 @@ from melra.log import codec
 from melra.log.histories import ended_histories
 from melra.log.journal import Journal
 from melra.log.paging import paged
-from melra.log.projections import grant_use, project, updates_of
+from melra.log.projections import grant_use, project, transcripts_of, updates_of
 from melra.log.store import EVERY_ROW, StreamKind, StreamRow, Writer
 from melra.log.stream import Stream
 
@@ -159,8 +159,8 @@ def _bury_if_unused(journal: Journal, writer: Writer, finished: _Finished, now: 
     record = Record(row.sequence + 1, now, event)
     writer.append([codec.encode_row(journal.keys, row.id, record, b"")])
     writer.erase(row.id, row.sequence)
-    if writer.stored_stream(updates_of(row.id)):
-        writer.erase(updates_of(row.id), EVERY_ROW)
+    for beside in filter(writer.stored_stream, (updates_of(row.id), transcripts_of(row.id))):
+        writer.erase(beside, EVERY_ROW)
     buried = Stream(journal.keys, row.id)
     buried.catch_up(writer)
     writer.project(project(journal.keys, buried.state, ()))

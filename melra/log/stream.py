@@ -48,6 +48,7 @@ class Unsent(list[Command]):
     is_flushing = False  # a job is seeing to that
     epoch = 0  # of this process's last claim, since the state may show another's
     updates: "Stream | None" = None  # where its updates have gone
+    transcripts: "Stream | None" = None  # and its lines. To hold them here spares loading them
 
 
 class Stream:

@@ -62,7 +62,7 @@ class SpawnCall(TasklessCall):
     is_mutation = True
 
     def __init__(self, scope: Scope, node_id: str, wanted: programs.Draft) -> None:
-        state, (source, program, _, launch) = scope.replay.state, wanted.new
+        state, (source, program, _, launch, _) = scope.replay.state, wanted.new
         assert launch
         child_id = derive_id(
             state.the_origin().trace_id, f"child {state.the_run().history} {node_id}"

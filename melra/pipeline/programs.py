@@ -24,6 +24,7 @@ from melra.effects.python.limits import terms_of, uses_of
 from melra.effects.python.signature import Arguments
 from melra.engine import provenance
 from melra.engine.jobs import Call, Commit, Job
+from melra.engine.monitors import callers_trace
 from melra.engine.planner import NewRun, check_run_id, plan_programs
 from melra.engine.proposals import Proposal
 from melra.engine.repeats import Unfinished, unfinished_runs
@@ -62,7 +63,9 @@ def draft(
         given = partial(workflow.signature.decode, arguments, workflow.name, shape)
         demands = demands_of(uses_of(workflow.limits, given, workflow.name))
         launch = replace(launch or Launch(), demands=demands)
-    new = NewRun(source, Program(json.encode(arguments), shape=shape), run_id, launch)
+    new = NewRun(
+        source, Program(json.encode(arguments), shape=shape), run_id, launch, callers_trace()
+    )
     return Draft(workflow, new, terms_of(workflow.limits))
 
 
@@ -123,7 +126,7 @@ def bind(runtime: Runtime, streams: Sequence[Stream]) -> Job[None]:
 def _binding(state: State, workflow: Declared) -> list[cmd.Command]:
     try:
         arguments, shape = references.arguments_for(workflow, state)
-        source, program, _, launch = draft(workflow, arguments, None, shape).new
+        source, program, _, launch, _ = draft(workflow, arguments, None, shape).new
         demands = launch.demands if launch else ()
         return [cmd.Bind(RunBound(workflow.name, source, program, demands))]
     except UsageError as unfit:

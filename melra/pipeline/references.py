@@ -16,6 +16,7 @@ from melra.core.values import CallShape, Program, Source
 from melra.effects.python.declaration import Declared
 from melra.effects.python.functions import WORKFLOWS
 from melra.effects.python.signature import Arguments, shape_of
+from melra.engine.monitors import callers_trace
 from melra.engine.planner import NewRun, check_run_id
 from melra.errors import Conflict, UsageError
 from melra.pipeline import namesakes
@@ -37,7 +38,9 @@ def new_run(
         "args": [stored(value, number) for number, value in enumerate(args, 1)],
         "kwargs": {key: stored(kwargs[key], key) for key in sorted(kwargs)},
     }
-    return NewRun(Source("workflow", name, app), Program(json.encode(given)), run_id, launch)
+    return NewRun(
+        Source("workflow", name, app), Program(json.encode(given)), run_id, launch, callers_trace()
+    )
 
 
 def find(reference: str) -> Declared:

@@ -16,6 +16,7 @@ from melra.effects.python.callee import RAISED
 from melra.effects.python.context import enter_run, hold
 from melra.effects.python.declaration import Declared
 from melra.effects.python.signature import Given
+from melra.engine import transcripts
 from melra.engine.driver import BodyBug, Driver, has_work
 from melra.engine.jobs import Call, Job, Kind, Wait
 from melra.engine.owner import Owner
@@ -27,6 +28,7 @@ from melra.pipeline.defaults import settled_arguments
 from melra.pipeline.replay import Replay
 from melra.pipeline.scope import Continuing, Scope, Unwind
 from melra.pipeline.versions import code_digest
+from melra.tracebacks import users_frames
 from melra.values import exceptions
 from melra.values.copies import is_for_copies
 
@@ -130,13 +132,15 @@ class Runner:
                 # It was replayed only to meet its steps, whose checks and undos are needed.
                 return False
         if isinstance(bug := replay.error, Exception):
+            transcripts.keep_traceback_of_body(owner.outlet, bug)
             raise (yield from _suspend(replay, bug))
         if replay.overtaken:
             if missing := sorted(replay.overtaken.keys() - replay.come_to()):
                 raise (yield from _suspend(replay, replay.overtaken[missing[0]]))
             return True
         if isinstance(raised, Exception):
-            raised.with_traceback(exceptions.users_frames(raised.__traceback__))
+            raised.with_traceback(users_frames(raised.__traceback__))
+            transcripts.keep_traceback_of_body(owner.outlet, raised)
             yield from self._fail(raised, replay, workflow)
         elif replay.is_cut_short:
             # The pause that stopped it may have been lifted since.

@@ -28,6 +28,7 @@ from melra.pipeline import records
 from melra.pipeline.calls import Call
 from melra.pipeline.records import LARGE_BYTES, AsGiven, stored_request
 from melra.pipeline.scope import Scope
+from melra.tracebacks import users_frames
 from melra.values import exceptions
 
 if TYPE_CHECKING:
@@ -155,9 +156,7 @@ class StepCall(TaskCall):
             self.replay.root_causes[self.id] = raised.__cause__
         expected = (*self._step.fails_on, *self._step.retry_on)
         error = exceptions.rebuild(described, self._step.module, expected)
-        return error.with_traceback(
-            exceptions.users_frames(raised.__traceback__) if raised else None
-        )
+        return error.with_traceback(users_frames(raised.__traceback__) if raised else None)
 
 
 class EffectCall(TaskCall):

@@ -40,7 +40,7 @@ from melra.values import exceptions
 IN_TRIAL = "MELRA_IN_CRASH_TRIAL"
 _ORPHAN_WAIT_SECONDS = 120
 _RUN_ID, _FORK_ID = "crashtest", "crashtest-fork"
-_ECHOES = (ev.RunCreated, ev.ChildChanged, ev.MessageDelivered, ev.Emitted)
+_ECHOES = (ev.RunCreated, ev.ChildChanged, ev.MessageDelivered, ev.Emitted, ev.Logged)
 
 
 def perform(raw_order: Any) -> None:

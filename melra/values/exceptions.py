@@ -8,7 +8,6 @@ import inspect
 import reprlib
 from contextlib import suppress
 from traceback import walk_tb
-from types import TracebackType
 from typing import Any
 
 from msgspec import json
@@ -86,19 +85,6 @@ def located(error: BaseException) -> str:
     """Its summary, and the line that raised it."""
     lines = [f" at {frame.f_code.co_filename}:{n}" for frame, n in walk_tb(error.__traceback__)]
     return summary(error) + "".join(lines[-1:]).encode(errors="replace").decode()
-
-
-def users_frames(traceback: TracebackType | None) -> TracebackType | None:
-    """The traceback without MELRA's own frames, or those of what runs its threads and loops."""
-    kept: list[TracebackType] = []
-    while traceback:
-        package = traceback.tb_frame.f_globals.get("__name__", "").partition(".")[0]
-        if package != "melra" and (kept or package not in ("anyio", "asyncio", "concurrent")):
-            kept.append(traceback)
-        traceback = traceback.tb_next
-    for each in reversed(kept):
-        traceback = TracebackType(traceback, each.tb_frame, each.tb_lasti, each.tb_lineno)
-    return traceback
 
 
 class _Describer:

@@ -1,1 +1,1 @@
-"""What the commands of a run have printed, as named lines."""
+"""What the commands of a run have printed and its steps have logged, as named lines."""

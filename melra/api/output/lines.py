@@ -6,13 +6,14 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from melra.api.views.places import lane_name, place_name
+from melra.core.events import NOTE, Line
 from melra.core.state import State
 from melra.core.values import Place
 from melra.effects.terminal.spool import STDERR, STDOUT, Piece
 from melra.evidence.redaction import scrub
 
 STREAMS = {STDOUT: "stdout", STDERR: "stderr"}
-NOTE = "note"
+LOG = "log"
 _MAX_HELD_CHARS = 65_536
 # Redacting more at a time would hold up this process's other threads.
 _BYTES_AT_A_TIME = 32_768
@@ -21,20 +22,24 @@ _IDLE_RETURNS = re.compile(r"\r(?<![^\r\n]\r)")
 
 
 class Source(NamedTuple):
-    task_id: str
+    """A run's body has no task and no node."""
+
+    task_id: str | None
     attempt: int
-    node_id: str
+    node_id: str | None
     item: str | None = None
+    is_check: bool = False
 
     @property
     def name(self) -> str:
-        return place_name(self.node_id, self.item)
+        return place_name(self.node_id, self.item) if self.node_id else "(workflow)"
 
 
 class Printed(NamedTuple):
     source: Source
-    stream: str  # one of `STREAMS`, or `NOTE` for a remark of ours
+    stream: str  # one of `STREAMS`, `LOG` or `TRACEBACK`, or `NOTE` for a remark of ours
     text: str  # one line or more, without the last one's end
+    logged: Line | None = None  # for `LOG`
 
     def redacted(self) -> "Printed":
         return self._replace(text=scrub(self.text))

@@ -3,13 +3,16 @@
 It goes through the run's events and not its state, which has no earlier attempts or histories.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from heapq import merge
+from itertools import takewhile
 from pathlib import Path
 
 from msgspec import json
 
-from melra.api.output.lines import STREAMS, Lines, Printed, source_at
+from melra.api.output.lines import LOG, STREAMS, Lines, Printed, Source, source_at
+from melra.api.output.transcripts import Transcripts
 from melra.core import events as ev
 from melra.core.machines.run import HALTED, WAITING
 from melra.core.machines.task import OPEN
@@ -68,25 +71,41 @@ class _Attempt:
 
 
 class Logs:
-    """Commands that have ended come whole, in the order of their ends, and then those that run."""
+    """Commands that have ended come whole, in the order of their ends, and then those that run.
 
-    def __init__(self, journal: Journal, home: Path, stream: Stream, node: str | None) -> None:
+    What steps have logged stands among them by its time.
+    """
+
+    def __init__(
+        self, journal: Journal, home: Path, stream: Stream, node: str | None, *, reveal: bool
+    ) -> None:
         """`node` is a node's id, with or without one of its items in brackets."""
         self._journal, self._home, self._stream, self._node = journal, home, stream, node
-        self._after = 0
+        self._after, self._reveal = 0, reveal
+        self._transcripts = Transcripts(journal, lambda: stream.state)
         self._commands: dict[str, tuple[Place, int]] = {}  # not settled, with their attempts
         self._open: dict[str, _Attempt] = {}
         self._refuse_unknown_node()
 
     def news(self) -> Iterator[Printed]:
+        for printed in self._news():
+            yield printed if self._reveal else printed.redacted()
+
+    def _news(self) -> Iterator[Printed]:
+        # Their end is fixed first, so that the state has every value that they may quote.
+        logged = self._transcripts.news()
         self._journal.catch_up(self._stream)
         state = self._stream.state
-        for record in self._stream.records(paged(self._journal.read), self._after):
-            if record.sequence > state.sequence:
-                break
-            if isinstance(record.event, ev.TaskEvent):
-                yield from self._hear(record.event)
-            self._after = record.sequence
+        records = self._stream.records(paged(self._journal.read), self._after)
+        known = takewhile(lambda record: record.sequence <= state.sequence, records)
+        both: tuple[Iterable[ev.Logged | ev.Record], ...] = logged, known
+        for each in merge(*both, key=_time_of):
+            if isinstance(each, ev.Logged):
+                yield from self._as_printed(each)
+                continue
+            if isinstance(each.event, ev.TaskEvent):
+                yield from self._hear(each.event)
+            self._after = each.sequence
         for task_id, attempt in self._open.items():
             yield from attempt.news()
             task = state.tasks.get(task_id)
@@ -96,7 +115,7 @@ class Logs:
 
     def end(self) -> Iterator[Printed]:
         for attempt in self._open.values():
-            yield from attempt.close()
+            yield from (each if self._reveal else each.redacted() for each in attempt.close())
 
     @property
     def is_at_rest(self) -> bool:
@@ -114,6 +133,19 @@ class Logs:
         with journal.read() as reader:
             last = reader.last_event(state.id)
         return last is None or last.hash == self._stream.head_hash
+
+    def _as_printed(self, logged: ev.Logged) -> Iterator[Printed]:
+        speaker, state = logged.speaker, self._transcripts.history_of(logged.speaker.history)
+        source = Source(None, 1, None)
+        if (task := state.tasks.get(speaker.task_id or "")) and task.place:
+            source = source_at(state, task.place, task.id, speaker.attempt or 1)
+        if self._node in (None, source.node_id, source.name):
+            line = logged.line if self._reveal else self._transcripts.masked(logged)
+            source = source._replace(is_check=speaker.is_check)
+            if line.level in (ev.TRACEBACK, ev.NOTE):
+                yield Printed(source, line.level, line.text)
+            else:
+                yield Printed(source, LOG, line.text, line)
 
     def _hear(self, event: ev.TaskEvent) -> Iterator[Printed]:
         task_id = event.task_id
@@ -151,6 +183,10 @@ class Logs:
             names = [*state.nodes][:_MAX_NODES_NAMED]
             known = ", ".join(names) + ", and more" * (len(names) < len(state.nodes))
             raise NotFound("node_not_found", f"{state.id} has no node {node}; it has {known}")
+
+
+def _time_of(entry: ev.Logged | ev.Record) -> int:
+    return entry.line.at if isinstance(entry, ev.Logged) else entry.at
 
 
 def _output_in(event: ev.TaskEvent) -> bytes | None:

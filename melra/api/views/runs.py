@@ -65,8 +65,12 @@ def run_view(
     exact: bool = False,
     phrases: bool = True,
     children: Children | None = None,
+    only: Iterable[str] | None = None,
 ) -> Json:
-    """`outputs`, and `exact` errors and prompts, are for the caller who drives the run."""
+    """`outputs`, and `exact` errors and prompts, are for the caller who drives the run.
+
+    With `only`, it has just those nodes.
+    """
     run, secrets = state.the_run(), None if reveal or exact else Secrets(state)
     wake_at, error = next_wake(state), run.error or run.bug or run.warning or run.stale
     if run.not_before and not (run.halt or run.has_ended):
@@ -89,7 +93,7 @@ def run_view(
         host=(state.host or None) if state.is_local else None,
         nodes={
             node.id: _node_view(state, node, secrets, reveal, phrases) | holdups.get(node.id, {})
-            for node in state.nodes.values()
+            for node in map(state.nodes.__getitem__, state.nodes if only is None else only)
         },
         error=_told(error, secrets),
         earlyAnswers=list(map(scrub, run.kept_answers)) or None,

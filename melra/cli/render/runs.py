@@ -11,6 +11,7 @@ from melra.cli.render.holdups import options_of, times_of, waiting
 from melra.cli.render.screen import Piece, Screen, count, local, styled
 from melra.cli.render.tasks import show_complaint, show_exits, show_operation, show_what_it_does
 from melra.cli.render.ties import show_children, show_inbox, show_lineage, tie_of_node
+from melra.cli.render.transcripts import show_traceback, show_where_logs_are
 from melra.cli.render.values import show_value, spelled
 from melra.core.budget import task_wake_time
 from melra.core.machines.node import NodeStatus
@@ -135,9 +136,21 @@ def _show_troubles(screen: Screen, state: State, view: dict[str, Any], *, exact:
         causes = {str(task.error).partition("; ")[0]: task for task in reversed(tasks)}
         for task in (list(causes.values())[::-1] if is_summary else tasks)[:MAX_WAITS_SHOWN]:
             show_complaint(screen, task, exact=exact)
+        show_traceback(screen, view["nodes"][node.id])
+        if any(task.is_step for task in tasks):
+            show_where_logs_are(screen, state.id, node.id)
     if "error" in view and not any(node.status is NodeStatus.FAILED for node in troubled):
         screen.say()
         screen.prose((view["error"], "red"))
+    # The body's is left out if it only passes on a step's exception.
+    raised = {_last_line(view["nodes"][node.id]) for node in troubled[:MAX_WAITS_SHOWN]}
+    if _last_line(view) not in {"", *raised}:
+        screen.say()
+        show_traceback(screen, view)
+
+
+def _last_line(view: dict[str, Any]) -> str:
+    return str(view.get("traceback", "")).rpartition("\n")[2]
 
 
 def _show_failures(screen: Screen, failures: list[dict[str, Any]], key: str) -> None:

@@ -12,6 +12,7 @@ from melra.api.views.places import lane_name, place_name
 from melra.api.views.tasks import judgement_views, result_view
 from melra.cli.render import holdups
 from melra.cli.render.screen import Piece, Screen, as_text, local, styled
+from melra.cli.render.transcripts import show_attempts
 from melra.cli.render.values import show_fields
 from melra.core.machines.task import TaskStatus
 from melra.core.state import State
@@ -20,6 +21,7 @@ from melra.core.values import Assessment, Evidence
 from melra.engine.results import output_of
 from melra.evidence.receipts import receipt_ids
 from melra.evidence.redaction import scrub
+from melra.shown import Json
 from melra.spec.stored import as_written
 
 _SAID_OF_IT = ("repeatable", "approval")
@@ -29,7 +31,13 @@ _MARKS = {True: ("✓", "green"), False: ("✗", "red"), None: ("?", "yellow")}
 
 
 def show_task(
-    screen: Screen, state: State, task: Task, *, request: bool = False, output: bool = False
+    screen: Screen,
+    state: State,
+    task: Task,
+    *,
+    request: bool = False,
+    output: bool = False,
+    attempts: Sequence[Json] = (),
 ) -> None:
     """Without `request` or `output`, nothing is shown that the task's JSON would hide."""
     task = task.revealed() if request or output else task
@@ -66,6 +74,7 @@ def show_task(
         show_fields(screen, fields)
     else:
         show_complaint(screen, task, exact=False)
+    show_attempts(screen, attempts)
     show_exits(screen, exits_of_task(state, task), state)
 
 

@@ -56,11 +56,13 @@ def inspect(session: Session, run: str, reveal: bool) -> None:
     melra workflow inspect release-42 --reveal | jq .outputs
     """
     from melra.api.children import look_at_children
+    from melra.api.output.transcripts import add_tracebacks
     from melra.api.views.runs import run_view
 
-    state = session.open_run(run).state
-    children = look_at_children(session.runtime.journal, state)
+    state, journal = session.open_run(run).state, session.runtime.journal
+    children = look_at_children(journal, state)
     view = run_view(state, reveal=reveal, outputs=reveal, children=children)
+    add_tracebacks(journal, state, view, reveal=reveal)
     session.show(
         view,
         lambda screen: screen.run(

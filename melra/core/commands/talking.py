@@ -1,7 +1,7 @@
 """Commands for children, messages and updates."""
 
 from melra.core.commands.base import Command
-from melra.core.events import ChildChanged, Emitted, MessageDelivered
+from melra.core.events import ChildChanged, Emitted, Logged, MessageDelivered
 from melra.core.plan import Join, Receive
 from melra.core.values import Fault
 
@@ -45,3 +45,9 @@ class NoteEmitted(Command):
 
 class StoreUpdates(Command):
     updates: tuple[Emitted, ...]
+
+
+class Log(Command):
+    """For the stream of transcripts."""
+
+    lines: tuple[Logged, ...]

@@ -66,6 +66,7 @@ _RULES: dict[type[cmd.Command], Callable[[State, Any, int], list[Event]]] = {
     cmd.NoteEnd: talking.note_end,
     cmd.PutBack: talking.put_back,
     cmd.NoteEmitted: talking.note_emitted,
+    cmd.Log: talking.log,
     cmd.StoreUpdates: talking.store_updates,
     cmd.Continue: lasting.continue_run,
     cmd.DecidePatch: lasting.decide_patch,

@@ -118,3 +118,10 @@ def store_updates(state: State, command: cmd.StoreUpdates, now: int) -> list[ev.
             before = last.total_bytes if last and last.history == update.history else 0
             events.append(last := replace(update, total_bytes=before + len(update.value)))
     return events
+
+
+def log(state: State, command: cmd.Log, now: int) -> list[ev.Event]:
+    """As with updates, some may be there already."""
+    last = state.last_entry
+    stored = (last.epoch, last.serial) if isinstance(last, ev.Logged) else (0, 0)
+    return [each for each in command.lines if (each.epoch, each.serial) > stored]

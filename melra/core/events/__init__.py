@@ -8,3 +8,4 @@ from melra.core.events.runs import *
 from melra.core.events.store import *
 from melra.core.events.talking import *
 from melra.core.events.tasks import *
+from melra.core.events.transcripts import *

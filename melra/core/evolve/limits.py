@@ -10,15 +10,16 @@ _MOST_LAPSES = 16
 
 def evolve_holder(state: State, event: ev.PermitEvent, at: int) -> None:
     holder, old = event.holder, state.tickets.get(event.holder)
+    waited_ms = old.waited_by(at) if old else 0
     match event:
         case ev.PermitsAwaited():
-            state.tickets[holder] = _in_line(state, old, event, at)
+            state.tickets[holder] = _in_line(state, old, event, at, waited_ms)
         case ev.PermitsGranted():
             sequence, lapses = (old.sequence, old.lapses) if old else (state.sequence, 0)
             granted = (event.demands, len(event.demands), sequence, at)
-            state.tickets[holder] = Ticket(*granted, None, event.lapses_at, lapses)
+            state.tickets[holder] = Ticket(*granted, None, event.lapses_at, lapses, waited_ms)
         case ev.PermitsTaken():
-            _take(state, event, at)
+            _take(state, event, at, waited_ms)
         case ev.PermitsReturned(taken_at=None):
             del state.tickets[holder]
         case ev.PermitsReturned():
@@ -29,22 +30,24 @@ def evolve_holder(state: State, event: ev.PermitEvent, at: int) -> None:
         state.the_run().has_permits = isinstance(event, ev.PermitsTaken)
 
 
-def _in_line(state: State, old: Ticket | None, event: ev.PermitsAwaited, at: int) -> Ticket:
+def _in_line(
+    state: State, old: Ticket | None, event: ev.PermitsAwaited, at: int, waited_ms: int
+) -> Ticket:
     if old and old.is_granted:  # Its grant has lapsed, and it keeps its place in the line.
         sequence, lapses = old.sequence, min(old.lapses + 1, _MOST_LAPSES)
     else:
         sequence, lapses = state.sequence, old.lapses if old else 0
     process = event.process or (old.process if old else None)
-    return Ticket(event.demands, event.granted, sequence, at, process, None, lapses)
+    return Ticket(event.demands, event.granted, sequence, at, process, None, lapses, waited_ms)
 
 
-def _take(state: State, event: ev.PermitsTaken, at: int) -> None:
+def _take(state: State, event: ev.PermitsTaken, at: int, waited_ms: int) -> None:
     state.tickets.pop(event.holder, None)
     earlier = state.permits.get(event.holder, ())
     permits = [each for each in earlier if each.until is None or each.until > at]
     for demand in event.demands:
         until, process = (at + demand.per_ms, None) if demand.per_ms else (None, event.process)
-        permits.append(Permit(demand, state.sequence, until, process, state.owner_host))
+        permits.append(Permit(demand, state.sequence, until, process, state.owner_host, waited_ms))
     state.permits[event.holder] = tuple(permits)
 
 

@@ -37,6 +37,7 @@ def evolve_run(state: State, event: ev.Event) -> None:
     match event:
         case ev.RunStatusChanged():
             run.status = RUN.move(run.status, event.type, event.status)
+            run.status_at = state.updated_at
             run.ended_at = state.updated_at if run.has_ended else None
             state.owner = None if run.ended_at is not None else state.owner
             if run.created.parent:
@@ -74,7 +75,7 @@ def evolve_run(state: State, event: ev.Event) -> None:
         case ev.RunRetried():
             run.ending, run.error, run.spent_ms, run.deadline = None, None, 0, None
             run.compensate, run.compensating, run.body_due = False, False, True
-            run.stale = event.stale or run.stale
+            run.stale, run.retried_at = event.stale or run.stale, state.updated_at
             _reopen_maps(run)
             _forget_what_the_failure_emitted(state, run)
         case ev.CompensationBegan():

@@ -1,9 +1,11 @@
 """Calling a step's function or its check, and saying what came of it."""
 
 import inspect
+import sys
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextvars import Context, copy_context
 from functools import partial
+from traceback import walk_stack
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import TYPE_CHECKING, Any
 
@@ -15,13 +17,14 @@ from melra.effects.adapter import NoResult, UnstorableResult
 from melra.effects.attempt import Attempt
 from melra.effects.python import bugs, findings, retrying
 from melra.effects.python.checks import arguments_for
-from melra.effects.python.context import STAND_IN, InStep, Kind, call_context, enter_step
+from melra.effects.python.context import ATTEMPT, STAND_IN, InStep, Kind, call_context, enter_step
 from melra.effects.python.declaration import DeclaredStep, a_generator
 from melra.effects.python.signature import Given
 from melra.errors import UsageError
 from melra.evidence.lookup import Result
 from melra.functions import Function, is_generator, layers
 from melra.loops import is_stray_cancellation, resolved
+from melra.tracebacks import stack_within, traceback_of
 from melra.values import exceptions
 from melra.values.plain import as_plain
 
@@ -74,6 +77,7 @@ class Callee(Struct):
         enter_step(
             InStep(self.step.kind, attempt.keys, attempt.task_id, attempt.tenant.run_id, self.keys)
         )
+        ATTEMPT.set(attempt)
         function = self.step.function
         if stand_in := STAND_IN.get():
             function = stand_in(function, self.step.name)
@@ -81,6 +85,7 @@ class Callee(Struct):
             with bugs.NoExit(self.label):
                 value = function(*args, **kwargs)
         except Exception as error:
+            attempt.traceback = _traceback_of(error)
             raise self._failed(error) from None
         is_awaitable = hasattr(type(value), "__await__") or type(value) is GeneratorType
         return value if is_awaitable and inspect.isawaitable(value) else self._returned(value)
@@ -89,6 +94,7 @@ class Callee(Struct):
         args, kwargs = ((), {}) if given else self._arguments()
         self.place = self._place(self.step.kind, attempt)
         enter_step(self.place)
+        ATTEMPT.set(attempt)
         function = self.step.function
         if stand_in := STAND_IN.get():
             function = stand_in(function, self.step.name)
@@ -97,12 +103,21 @@ class Callee(Struct):
                 value = given or function(*args, **kwargs)
                 value = await (value if type(value) is CoroutineType else resolved(value))
         except Exception as error:
+            attempt.traceback = _traceback_of(error)
             raise self._failed(error) from None
         except BaseException as error:
+            attempt.traceback = traceback_of(error)  # After a timeout, it says what was awaited.
             if not is_stray_cancellation(error):
                 raise
             raise self._failed(RuntimeError("something that it awaited was cancelled")) from None
         return self._returned(value)
+
+    def note_where_it_is(self, attempt: Attempt) -> None:
+        """For a plain step that has to be left running."""
+        for innermost in sys._current_frames().values():
+            for frame, _ in walk_stack(innermost):
+                if frame.f_code is Callee.perform.__code__ and frame.f_locals["attempt"] is attempt:
+                    attempt.traceback = stack_within(frame, innermost)
 
     def check(self, attempt: Attempt) -> cmd.Finding | None:
         if self.step.check is None:
@@ -113,6 +128,7 @@ class Callee(Struct):
             context = self.context.copy() if self.context else copy_context()
             answer = context.run(self._ask, self.step.check, call, attempt)
         except Exception as error:
+            attempt.traceback = traceback_of(error)
             return cmd.Unknown(f"its check raised {exceptions.located(error)}")
         match answer:
             case findings.Applied(value):
@@ -138,6 +154,7 @@ class Callee(Struct):
 
         if stand_in := STAND_IN.get():
             check = stand_in(check, None)
+        ATTEMPT.set(attempt)
         with call_context(self._place(Kind.READ, attempt)):
             with bugs.NoExit(self.label):
                 answer = check(*given[0], **given[1])
@@ -196,3 +213,7 @@ class Callee(Struct):
             is_transient=is_transient,
             retry_after_ms=retrying.after_ms(error),
         )
+
+
+def _traceback_of(error: Exception) -> list[str]:
+    return traceback_of(error.error if isinstance(error, retrying.InDoubt) else error)

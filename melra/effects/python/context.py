@@ -12,6 +12,7 @@ from melra.core.values import StepKeys, Value
 from melra.errors import UsageError
 
 if TYPE_CHECKING:
+    from melra.effects.attempt import Attempt
     from melra.log.sealing import Keys
 
 
@@ -47,6 +48,8 @@ _HERE: ContextVar[InBody | InStep | None] = ContextVar("melra", default=None)
 _RUNS: ContextVar[tuple[str, ...]] = ContextVar("melra runs", default=())
 _HELD: ContextVar[tuple[Demand, ...]] = ContextVar("melra permits", default=())
 enter_step = _HERE.set  # in a context that ends with the step
+# Whose lines are being logged. It stays while a step calls another as a plain function.
+ATTEMPT: "ContextVar[Attempt | None]" = ContextVar("melra attempt", default=None)
 
 # Gives what a test engine calls in place of a function, which is that named step's or a check.
 StandIn = Callable[[Callable[..., Any], str | None], Callable[..., Any]]
