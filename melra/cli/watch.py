@@ -18,6 +18,7 @@ from melra.cli.waiting import pause
 
 if TYPE_CHECKING:
     from melra.api.feed import Entry, Feed
+    from melra.log.bookmarks import Cursors
 
 _POLL_MS = 200
 
@@ -31,35 +32,56 @@ _POLL_MS = 200
     show_default=True,
     help="Begin with up to this many earlier events.",
 )
-def watch(session: Session, run: str | None, last: int) -> None:
+@click.option(
+    "--after",
+    "cursor",
+    metavar="CURSOR",
+    help="Begin after the line that had this `cursor`, in place of --last.",
+)
+def watch(session: Session, run: str | None, last: int, cursor: str | None) -> None:
     """Show events as they happen, until stopped.
 
     It shows those of RUN, or of every run and task, whichever process drives them. They are
-    redacted. Piped, each is one line of JSON.
+    redacted. Piped, each is one line of JSON, with a cursor from which to go on later.
 
     \b
     melra watch
     melra watch release-42 | jq -r .type
+    melra watch --after "$(tail -n 1 events.jsonl | jq -r .cursor)" >> events.jsonl
     """
     with _until_stopped():
-        _follow(session, _open_feed(session, run, last))
+        _follow(session, *_open_feed(session, run, last, cursor))
 
 
-def _open_feed(session: Session, run: str | None, last: int) -> "Feed":
+def _open_feed(
+    session: Session, run: str | None, last: int, cursor: str | None
+) -> tuple["Feed", "Cursors"]:
     from melra.api.feed import Feed
+    from melra.log.bookmarks import Cursors
 
     runtime = session.runtime
-    run_id = run and _run_id(session, run)
+    run_id = _run_id(session, run) if run else None
     if not run and session.for_people:
         session.screen.prose(
             (f"Watching {runtime.settings.database or runtime.settings.home}. Ctrl-C stops.", "dim")
         )
-    if runtime.journal.is_stored:
-        return Feed(runtime.journal, run_id or None, last)
-    while not runtime.notice_store():
-        pause(_POLL_MS)
-    # All that a new store holds has happened since the watching began.
-    return Feed(runtime.journal, run_id or None, sys.maxsize)
+    if cursor is None and not runtime.journal.is_stored:
+        while not runtime.notice_store():
+            pause(_POLL_MS)
+        last = sys.maxsize  # All that a new store holds has happened since the watching began.
+    with runtime.journal.read() as reader:
+        cursors = Cursors(runtime.journal.keys, reader, run_id)
+        bookmark = None if cursor is None else cursors.bookmark_of(cursor)
+        pruned = reader.count_pruned(bookmark.floor) if bookmark and not run_id else 0
+    feed = Feed(runtime.journal, run_id, last, after=bookmark)
+    if pruned:
+        remark(f"pruning has taken events that came after that cursor, of runs or tasks: {pruned}")
+    if feed.has_gone_back:
+        remark(
+            "the event of that cursor has been pruned, or lost in a crash or a restore. So this "
+            "begins earlier, and may repeat events"
+        )
+    return feed, cursors
 
 
 def _run_id(session: Session, prefix: str) -> str:
@@ -73,23 +95,24 @@ def _run_id(session: Session, prefix: str) -> str:
     return run_id
 
 
-def _follow(session: Session, feed: "Feed") -> NoReturn:
+def _follow(session: Session, feed: "Feed", cursors: "Cursors") -> NoReturn:
     from melra.api.feed import despite_outage
 
     while True:
         with despite_outage():
             while entries := feed.read():
                 for entry in entries:
-                    _show(session, entry)
+                    _show(session, entry, cursors)
         pause(_POLL_MS)
 
 
-def _show(session: Session, entry: "Entry") -> None:
+def _show(session: Session, entry: "Entry", cursors: "Cursors") -> None:
     if session.for_people:
         session.screen.feed_entry(entry)
     else:
+        line = entry.event | {"cursor": cursors.text_of(entry.bookmark)}
         # Escaping all that is not ASCII keeps each event on one line, for any reader.
-        click.echo(json.dumps(entry.event, separators=(",", ":")))
+        click.echo(json.dumps(line, separators=(",", ":")))
 
 
 @contextmanager

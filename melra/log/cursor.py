@@ -4,14 +4,15 @@ A row gets its position before its commit, so it can come into sight after later
 cursor therefore keeps each gap that it has passed, until all who might fill it have finished.
 
 A server that crashes can lose rows that were in sight, and then gives their positions out again.
+So a cursor ends with its connection, and `bookmarks` says where the next one is to begin.
 """
 
 from typing import NamedTuple
 
 from melra.errors import StoreError
-from melra.log.store import EVERY_ROW, ROW_SPAN, UNREACHABLE, Change, Reader
+from melra.log.store import EVERY_ROW, ROW_SPAN, UNREACHABLE, Change, EventRow, Reader
 
-_ROWS_LOOKED_BACK_ON, _ROWS_REMEMBERED = 10_000, 1000
+_ROWS_LOOKED_BACK_ON = 10_000
 
 
 class _Gap(NamedTuple):
@@ -24,33 +25,31 @@ class Cursor:
     def __init__(self, position: int) -> None:
         self._position, self._gaps = position, list[_Gap]()
         self._session: object = None
-        self._recent: list[Change] = []
 
     @classmethod
     def at_the_end(cls, reader: Reader) -> "Cursor":
-        back = _ROWS_REMEMBERED if reader.session() else 0
-        cursor = cls(reader.position(_ROWS_LOOKED_BACK_ON if reader.open_transactions() else back))
+        cursor = cls(reader.position(_ROWS_LOOKED_BACK_ON if reader.open_transactions() else 0))
         cursor.advance(reader)
         return cursor
 
-    def rejoin(self, reader: Reader) -> None:
-        """After a new connection, it goes back to the newest of its rows that is still there."""
-        if self._recent and self._session is not reader.session():
-            start = min(change.position for change in self._recent) - 1
-            left = set(reader.changes([(start, self._position + 1)], EVERY_ROW))
-            self._recent = [change for change in self._recent if change in left]
-            end = self._position = max((each.position for each in self._recent), default=start)
-            self._gaps = [
-                gap._replace(before=min(gap.before, end + 1))
-                for gap in self._gaps
-                if gap.after < end
-            ]
-        self._session = reader.session()
+    @property
+    def floor(self) -> int:
+        """Every row up to this position has been given, or was there before it began."""
+        return self._gaps[0].after if self._gaps else self._position
+
+    def advance_to_rows(self, reader: Reader, limit: int) -> list[tuple[int, EventRow]]:
+        """As `advance`, with each row beside its position."""
+        wanted = {change.position for change in self.advance(reader, limit)}
+        rows = list[tuple[int, EventRow]]()
+        while wanted and (page := reader.events_after(min(wanted) - 1, len(wanted))):
+            rows += (each for each in page if each[0] in wanted)
+            wanted = {position for position in wanted if position > page[-1][0]}
+        return rows
 
     def advance(self, reader: Reader, limit: int = EVERY_ROW) -> list[Change]:
         """Gives each row once, and those of one stream in their order.
 
-        After a new connection it raises until `rejoin`, since rows may have gone, and none says so.
+        After a new connection it raises, since rows may have gone, and none says so.
         """
         if self._session not in (None, session := reader.session()):
             raise StoreError(UNREACHABLE, "the connection to the database was lost; look again")
@@ -69,5 +68,5 @@ class Cursor:
                 self._position = after
             elif before - after > ROW_SPAN and (writers.start < theirs or before > looked_to):
                 gaps.append(_Gap(after, before, theirs))
-        self._gaps, self._recent = gaps, [*self._recent, *found][-_ROWS_REMEMBERED:]
+        self._gaps = gaps
         return found

@@ -90,7 +90,9 @@ def test_watch_waits_for_its_run_and_its_store_and_ends_on_sigterm(cli):
     cli.run(node("other", info()))
     run = cli.melra("workflow", "run", cli.save(definition(node("a", info()))), "--id", "soon")
     expected = events_of(cli, run)
-    assert [json.loads(watching.stdout.readline()) for _ in expected] == expected
+    lines = [json.loads(watching.stdout.readline()) for _ in expected]
+    assert len({line.pop("cursor") for line in lines}) == len(lines)
+    assert lines == expected
     watching.terminate()
     assert (*watching.communicate(), watching.returncode) == ("", "", 0)
 

@@ -85,6 +85,8 @@ def test_each_row_is_given_once_in_its_streams_order_and_without_delay(beside_a_
             limit = random.choice((1, 2, 3, EVERY_ROW))
             given += (page := cursor.advance(server, limit))
             assert len(page) <= limit
+            rows = (*server.visible, *(row for _, its in server.open.values() for row in its))
+            assert {row for row in rows if row.position <= cursor.floor} <= {*past, *given}, seed
             if len(page) < limit:
                 assert in_order(given) == in_order(set(server.visible) - past), seed
         given += cursor.advance(server)
@@ -112,17 +114,14 @@ def test_a_gap_is_forgotten_once_nobody_can_fill_it():
     assert asked == [2, 1]
 
 
-@pytest.mark.parametrize("rows_lost", [1, 2, 3])
-def test_rows_that_take_the_positions_of_lost_ones_are_given(rows_lost):
+def test_it_ends_with_its_connection_since_positions_may_be_given_out_again():
     server = Server()
     for stream in "aba":
         server.commit(stream)
     cursor = Cursor.at_the_end(server)
 
-    server.crash(rows_lost)
+    server.crash(rows_lost=2)
     server.commit("c")
 
-    with pytest.raises(StoreError):
+    with pytest.raises(StoreError, match="connection"):
         cursor.advance(server)
-    cursor.rejoin(server)
-    assert cursor.advance(server) == server.visible[-1:]

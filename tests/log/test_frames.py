@@ -89,7 +89,9 @@ def test_watch_begins_in_the_middle_of_a_compound(machine):
 
     watch = machine.spawn("watch", "--last", str(len(events) - start))
 
-    assert [json.loads(watch.stdout.readline()) for _ in events[start:]] == events[start:]
+    lines = [json.loads(watch.stdout.readline()) for _ in events[start:]]
+    assert all(line.pop("cursor") for line in lines)
+    assert lines == events[start:]
 
 
 def test_a_feed_from_an_event_yet_to_come_begins_there(machine):

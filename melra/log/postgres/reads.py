@@ -236,6 +236,9 @@ class Reads(CurrentRows, Lines):
         unsettled = [each.value for each in UNSETTLED]
         return next(iter(self._values(sql, task_id, list(resources), unsettled, after)), None)
 
+    def count_pruned(self, after: int) -> int:
+        return int(self._values("SELECT count(*) FROM streams WHERE pruned_through > $1", after)[0])
+
     def snapshot(self, stream: str) -> SnapshotRow | None:
         rows = self._find("SELECT * FROM snapshots WHERE stream = $1", stream)
         return SnapshotRow(*rows[0]) if rows else None

@@ -249,6 +249,9 @@ class Reads(CurrentRows, Lines):
         pruned = f"SELECT {_ID} FROM streams WHERE pruned_through > ? LIMIT 1"
         return next(iter(found or self._ids(pruned, after)), None)
 
+    def count_pruned(self, after: int) -> int:
+        return int(self.run("SELECT count(*) FROM streams WHERE pruned_through > ?", after)[0][0])
+
     def snapshot(self, stream: str) -> SnapshotRow | None:
         rows = self.run("SELECT sequence, payload FROM snapshots WHERE stream = ?", packed(stream))
         return SnapshotRow(stream, *rows[0]) if rows else None
