@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
+from melra.core.events import Record
 from melra.core.evolve import evolve
 from melra.core.state import State
+from melra.log.codec import decode_snapshot
 from melra.log.projections import message_key_label, project_whole, with_ended
 from melra.log.sealing import Keys
 from melra.log.store import Projection, Reader
@@ -28,6 +30,26 @@ def history_with(keys: Keys, reader: Reader, state: State, task_id: str) -> Stat
     """The one that has that task, or else the current one."""
     earlier = () if task_id in state.tasks else ended_histories(keys, reader, state)
     return next((each for each in earlier if task_id in each.tasks), state)
+
+
+def replay_through(
+    keys: Keys, reader: Reader, stream_id: str, sequence: int
+) -> tuple[State, Iterator[Record]]:
+    """An earlier state, and the events that bring it to that sequence as they are taken."""
+    state, snapshot = State(stream_id), reader.snapshot(stream_id)
+    if snapshot and snapshot.sequence < sequence:
+        last = reader.row_at(stream_id, snapshot.sequence)
+        state = (last and decode_snapshot(keys, snapshot, last.hash)) or state
+
+    def replay() -> Iterator[Record]:
+        for record in Stream(keys, stream_id).records(reader, state.sequence):
+            evolve(state, record.event, record.at)
+            state.ended_history = None
+            yield record
+            if record.sequence >= sequence:
+                return
+
+    return state, replay()
 
 
 def project_all_histories(keys: Keys, reader: Reader, state: State) -> Projection:

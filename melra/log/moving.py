@@ -21,7 +21,7 @@ from melra.log.transfer import transfer
 
 _RUNNING_TASKS_ASKED = 10_000
 # All that a worker leaves in an empty store, if it is started too soon.
-_NO_WORK = tuple(map(own_stream, ("host", "limit", "schedule")))
+_NO_WORK = tuple(map(own_stream, ("host", "limit", "schedule", "subscription")))
 
 
 def move(source: Location, target: Location) -> upkeep.Report:

@@ -164,6 +164,11 @@ def transcripts_of(stream_id: str) -> str:
     return f"{updates_of(stream_id)} log"
 
 
+def subscription_of(subscriber: str) -> str:
+    """The id of a subscriber's stream. With none, what all of those start with."""
+    return own_stream("subscription", subscriber)
+
+
 def target_label(keys: Keys, workspace: str, target: str) -> bytes:
     return keys.label("target", workspace, target)
 

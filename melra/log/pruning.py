@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 
+from melra import notices
 from melra.core.events import Record, StreamPruned
 from melra.core.machines.run import ENDED
 from melra.core.machines.task import OPEN, UNSTARTED
@@ -16,9 +17,12 @@ from melra.log.paging import paged
 from melra.log.projections import grant_use, project, transcripts_of, updates_of
 from melra.log.store import EVERY_ROW, StreamKind, StreamRow, Writer
 from melra.log.stream import Stream
+from melra.log.subscriptions import untold
 
 # One transaction's worth: enough to be quick, and never so much that other writers feel it.
 _BATCH_EVENTS = 2_000
+_UNTOLD_KEPT_DAYS = 30
+_UNTOLD_KEPT_MS = _UNTOLD_KEPT_DAYS * 86_400_000
 
 
 @dataclass
@@ -26,7 +30,7 @@ class Pruned:
     runs: int = 0
     tasks: int = 0
     events: int = 0
-    kept: int = 0  # old enough, but unfinished, in doubt, damaged, in use, or needed by another run
+    kept: int = 0  # old enough, but unfinished, in doubt, damaged, in use, needed or untold
     bytes_before: int = 0
     bytes_after: int = 0
 
@@ -59,7 +63,7 @@ def prune(
     report.bytes_before = _size_bytes(journal)
     with journal.read() as reader:
         old = reader.streams_unchanged_since(before)
-    for batch in _finished_in_batches(journal, old):
+    for batch in _finished_in_batches(journal, _unless_untold(journal, old, now)):
         if not dry_run:
             with journal.write(synced=False) as writer:
                 batch = [each for each in batch if _bury_if_unused(journal, writer, each, now)]
@@ -76,6 +80,26 @@ def prune(
         _compact(journal)
     report.bytes_after = _size_bytes(journal)
     return report
+
+
+def _unless_untold(journal: Journal, rows: list[StreamRow], now: int) -> list[StreamRow]:
+    """A subscriber that is gone for good must not keep them for ever."""
+    ended, kept = {row.id: row for row in rows if row.status in ENDED}, set[str]()
+    for name, run_ids in untold(journal).items() if ended else ():
+        owed = run_ids & ended.keys()
+        recent = {each for each in owed if now - ended[each].updated_at < _UNTOLD_KEPT_MS}
+        if recent:
+            notices.warn(
+                f"{name} has yet to be told of {len(recent):,} of these runs. They are kept until "
+                f"a worker has told it, or for {_UNTOLD_KEPT_DAYS} days"
+            )
+        if lost := len(owed - recent):
+            notices.warn(
+                f"{name} has not been told of {lost:,} of these runs in {_UNTOLD_KEPT_DAYS} days, "
+                "and will not be once they are pruned"
+            )
+        kept |= recent
+    return [row for row in rows if row.id not in kept]
 
 
 def _finished_in_batches(journal: Journal, rows: list[StreamRow]) -> Iterator[list[_Finished]]:

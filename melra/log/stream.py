@@ -17,7 +17,14 @@ from melra.core.task import Task, Unloaded
 from melra.core.values import Cause, Fault, Mode, Origin, derive_id
 from melra.errors import IllegalMove, LogDamaged
 from melra.log import codec, tails
-from melra.log.projections import limit_label, project, standing_of, updates_of, with_ended
+from melra.log.projections import (
+    limit_label,
+    project,
+    standing_of,
+    subscription_of,
+    updates_of,
+    with_ended,
+)
 from melra.log.sealing import Keys
 from melra.log.store import PAGE_BYTES, EventRow, Reader, Writer
 
@@ -30,7 +37,7 @@ BYTES_LOADED_WHOLE, _LARGE_BYTES = 48 << 20, 4096
 # A run that has begun anew is loaded from its snapshot, once this much lies beyond the last.
 _UNSNAPSHOTTED_BYTES = 16 << 10
 _WORTH_HOLDING_EVENTS, _HELD_COMMITS = 100, 64
-_UPDATES = updates_of("")
+_LOADED_FROM_THE_END = (updates_of(""), subscription_of(""))
 Reading = Callable[[], AbstractContextManager[Reader]]
 
 
@@ -117,7 +124,7 @@ class Stream:
         )  # first, as others may be appending
         projected = head.sequence if head else 0
         is_sound = isinstance(projected, int)
-        if use_snapshot and head and self.id.startswith(_UPDATES):
+        if use_snapshot and head and self.id.startswith(_LOADED_FROM_THE_END):
             self._skip_to_last_row(reader)
         elif use_snapshot and head:
             self._restore_snapshot(reader)

@@ -6,5 +6,6 @@ from melra.core.commands.limits import *
 from melra.core.commands.nodes import *
 from melra.core.commands.runs import *
 from melra.core.commands.schedules import *
+from melra.core.commands.subscriptions import *
 from melra.core.commands.talking import *
 from melra.core.commands.tasks import *

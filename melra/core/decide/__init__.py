@@ -23,6 +23,7 @@ from melra.core.decide import (
     retry,
     runs,
     schedules,
+    subscriptions,
     talking,
 )
 from melra.core.events import Event
@@ -43,6 +44,7 @@ _RULES: dict[type[cmd.Command], Callable[[State, Any, int], list[Event]]] = {
     cmd.ResumeSchedule: schedules.resume,
     cmd.RemoveSchedule: schedules.remove,
     cmd.SettleSchedule: schedules.settle,
+    cmd.KeepSubscription: subscriptions.keep,
     cmd.Pin: hosts.pin,
     cmd.RetireHost: hosts.retire,
     cmd.NoteWorker: hosts.note_worker,

@@ -3,6 +3,7 @@
 from melra.core.events.base import Event
 from melra.core.limits import LimitTerms
 from melra.core.schedules import Schedule
+from melra.core.subscriptions import Occasion, SubscriptionTerms
 
 
 class StoreEvent(Event):
@@ -79,3 +80,15 @@ class HostSeen(StoreEvent):
     type = "host.seen"
     host: str
     processes: tuple[str, ...]  # the locks that show its workers to be alive
+
+
+class SubscriptionKept(StoreEvent):
+    """How far a subscriber has come. What it is owed may be much, so that is kept as changes."""
+
+    type = "subscription.kept"
+    terms: SubscriptionTerms
+    holder: str  # the lock of the worker that tells it
+    position: int  # each occasion up to here has been told, or is owed
+    whole_at: int  # the sequence of the last event whose `added` was all that was owed
+    added: tuple[Occasion, ...] = ()
+    removed: tuple[Occasion, ...] = ()
