@@ -123,10 +123,17 @@ class _Ages:
                     if _planned_at(journal, row) >= earliest:
                         break
                     state = load_in_pages(journal.unloaded(row.id), journal.read).state
-                    at = state.run.status_at if state.run else journal.now()
-                    since = known[row.id] = _Since(row.sequence, at)
+                    since = known[row.id] = _Since(row.sequence, _waits_since(state, status))
                 earliest = min(earliest, since.at)
         return earliest
+
+
+def _waits_since(state: State, status: RunStatus) -> int:
+    """A program is `running` for a moment whenever it is looked at again, but its tasks are not."""
+    tasks = (task for task in state.tasks.values() if task.status == status.value)
+    is_parked = status is RunStatus.RECOVERY_REQUIRED
+    times = (task.settlements[-1].at if is_parked else task.created_at for task in tasks)
+    return min(times, default=state.run.status_at if state.run else state.updated_at)
 
 
 def _of_runs(journal: Journal, ages: _Ages) -> Iterator[Metric]:

@@ -152,7 +152,8 @@ class Lines(ABC):
 
     def queued_since(self) -> int | None:
         """The earliest time at which a run that is still in the queue had its last event."""
-        sql = "SELECT min(updated_at) FROM queue JOIN streams ON id = stream"
+        sql = """SELECT min(updated_at) FROM streams WHERE kind = 'run' AND status = 'planned'
+                 AND born IN (SELECT born FROM queue)"""
         return next((at for (at,) in self._in_format_2(sql)), None)
 
     def permits_taken(self, allowance: int, now: int) -> tuple[int, int | None]:
