@@ -128,9 +128,15 @@ def exits_of_task(state: State, task: Task) -> list[Exit]:
 
 
 def exits_of_node(state: State, node: Node) -> list[Exit]:
-    tasks = map(state.task, state.holder_of(node).task_ids)
+    tasks = unfinished_tasks(state, node)
     decisions = filter(None, (_decisions(state, task) for task in tasks))
     return [*chain.from_iterable(islice(decisions, MAX_WAITS_SHOWN)), *_wait_of(state, node)]
+
+
+def unfinished_tasks(state: State, node: Node) -> Iterator[Task]:
+    """To look further at one that has succeeded would unpack it, in a large batch."""
+    tasks = map(state.task, state.holder_of(node).task_ids)
+    return (task for task in tasks if task.status is not TaskStatus.VERIFIED_SUCCESS)
 
 
 def exits_after_a_message(state: State) -> list[Exit]:
@@ -144,6 +150,24 @@ def exits_after_a_message(state: State) -> list[Exit]:
 
 def exit_from_interruption(state: State) -> Exit:
     return Exit(_driving_command(state), "settle it from evidence, and go on")
+
+
+def ways_to_drive(state: State) -> list[Exit]:
+    """For one that has work to do, and no process to do it."""
+    drive = Exit(_driving_command(state), f"drive it yourself{_what_file_is(state)}")
+    if not (state.run and state.run.unattended):
+        return [drive]
+    return [Exit(_worker_command(state), "start a worker that can drive it"), drive]
+
+
+def lost_result_at(state: State, node: Node) -> Task | None:
+    """The task whose result the node cannot go on without."""
+    is_blocked = node.cannot_tell and node.status is NodeStatus.RECOVERY_REQUIRED
+    if not (is_blocked or (node is state.unusable_node and node.task_ids)):
+        return None
+    source = state.nodes[node.plan.source] if isinstance(node.plan, Condition) else node
+    task_id = node.lacks or next(reversed(source.task_ids), None)
+    return task if task_id and has_lost_its_result(task := state.tasks[task_id]) else None
 
 
 def app_flag(state: State) -> str:
@@ -176,7 +200,7 @@ def _ways_to_begin(state: State) -> list[Exit]:
     why = f"have a worker{where} start it{when}, unless one is running{_what_file_is(state)}"
     if names := secrets_wanted(state):
         why += f" with {', '.join(names)} set"
-    worker = Exit(f"{_mode_prefix(state)}melra worker{app_flag(state)}", why)
+    worker = Exit(_worker_command(state), why)
     return [*exits, worker, Exit(_driving_command(state), f"or start it yourself{when}")]
 
 
@@ -230,20 +254,10 @@ def _wait_of(state: State, node: Node) -> list[Exit]:
         return [Exit(f"melra workflow inspect {node.plan.child_id}", why, node.id)]
     if node.status is NodeStatus.AWAITING_INPUT and isinstance(node.plan, Question | Delegation):
         return _answers(state, node)
-    if node.cannot_tell and node.status is NodeStatus.RECOVERY_REQUIRED:
-        return _lost_result(state, node)
-    if node is state.unusable_node:
-        return _lost_result(state, node) if node.task_ids else _answers(state, node)
-    return []
-
-
-def _lost_result(state: State, node: Node) -> list[Exit]:
-    source = state.nodes[node.plan.source] if isinstance(node.plan, Condition) else node
-    task_id = node.lacks or next(reversed(source.task_ids), None)
-    if task_id is None or not has_lost_its_result(task := state.tasks[task_id]):
-        return []
-    command = f"melra resolve {task.id} --as applied --result JSON"
-    return [_for(task, command, f"supply the lost result that {node.id} needs")]
+    if task := lost_result_at(state, node):
+        command = f"melra resolve {task.id} --as applied --result JSON"
+        return [_for(task, command, f"supply the lost result that {node.id} needs")]
+    return _answers(state, node) if node is state.unusable_node and not node.task_ids else []
 
 
 def _answers(state: State, node: Node) -> list[Exit]:
@@ -324,6 +338,10 @@ def _driving_command(state: State) -> str:
         if state.run
         else f"melra run --task {state.id}{app_flag(state)}"
     )
+
+
+def _worker_command(state: State) -> str:
+    return f"{_mode_prefix(state)}melra worker{app_flag(state)}"
 
 
 def _mode_prefix(state: State) -> str:

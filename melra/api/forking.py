@@ -5,9 +5,12 @@ from shlex import quote
 from uuid import uuid4
 
 from melra.api.lookup import open_run
+from melra.api.runs import Check
 from melra.core import commands as cmd
 from melra.core import events as ev
 from melra.core import forking
+from melra.core.state import State
+from melra.core.step import step
 from melra.core.ties import Fork
 from melra.core.values import is_text
 from melra.effects.python.declaration import invalid
@@ -28,6 +31,7 @@ def fork(
     new_id: str | None = None,
     repeat: Iterable[str] = (),
     leave: Leave = withhold_leave,
+    check: Check | None = None,
 ) -> Stream:
     """Nothing executes. A known `new_id` gives that fork, as it now stands.
 
@@ -46,6 +50,8 @@ def fork(
     wanted = Fork(source.id, at, tuple(sorted(set(repeat))))
     stream = journal.stream(new_id) if new_id else journal.new_stream()
     if not stream.state.sequence:
+        if check:  # The commit is refused if the source has changed since.
+            check(source.state)
         _create(runtime, source, stream, wanted, leave)
     stream.state.refuse_if_pruned()
     if not (stream.state.run and stream.state.run.created.fork == wanted):
@@ -55,19 +61,30 @@ def fork(
     return stream
 
 
-def _create(runtime: Runtime, source: Stream, stream: Stream, wanted: Fork, leave: Leave) -> None:
+def rehearse(runtime: Runtime, run_id: str, at: str) -> State:
+    """What a fork there would begin as. Nothing is stored."""
+    source, state = open_run(runtime, run_id), runtime.journal.new_stream().state
+    step(state, _creation(runtime, source, Fork(source.id, at, ())), runtime.journal.now())
+    return state
+
+
+def _creation(runtime: Runtime, source: Stream, wanted: Fork) -> list[cmd.Command]:
     state = source.state
     if source.damage:
         raise source.damage
     forking.refuse_unless_forkable(
         state, wanted, relatives := [*relatives_of(runtime.journal, state)]
     )
-    if needs := needs_of(state):
-        leave(f"a fork of {state.id}", needs)
     # A definition's nodes are taken as they were planned, before any expression was evaluated.
     records = () if state.the_run().is_program else source.records(paged(runtime.journal.read))
     added = [each.event for each in records if isinstance(each.event, ev.NodeAdded)]
-    creation = forking.creation(state, wanted, str(uuid4()), added, relatives)
+    return forking.creation(state, wanted, str(uuid4()), added, relatives)
+
+
+def _create(runtime: Runtime, source: Stream, stream: Stream, wanted: Fork, leave: Leave) -> None:
+    state, creation = source.state, _creation(runtime, source, wanted)
+    if needs := needs_of(state):
+        leave(f"a fork of {state.id}", needs)
 
     def commands(reader: OpenReader) -> list[cmd.Command]:
         if not (creating.consulted and creating.consulted.sequence == state.sequence):

@@ -1,9 +1,10 @@
 """Lists and summaries. They read the derived tables, and load no stream that has begun."""
 
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
@@ -26,9 +27,17 @@ MAX_SEARCHED = 20_000
 _SEARCHED_AT_ONCE = 500
 
 Row = TypeVar("Row", StreamRow, TaskRow)
-_Texts = Callable[[Journal, Reader, Window], list[tuple[str, str]]]
-# The ids of those that hold every word, and the last one looked at unless none are left.
-_Found = tuple[list[str], str | None]
+
+
+class _Text(NamedTuple):
+    id: str
+    status: str
+    text: str
+
+
+_Texts = Callable[[Journal, Reader, Window], list[_Text]]
+# Those that hold every word, and the last one looked at unless none are left.
+_Found = tuple[list[_Text], str | None]
 
 
 def list_runs(
@@ -54,6 +63,21 @@ def list_tasks(runtime: Runtime, window: Window, search: str = "") -> Json:
         rows, more = _page(window, found, reader.tasks, reader.task)
         tasks = [_listed_task(journal, reader, row) for row in rows]
     return present(tasks=tasks, truncated=more is not None, before=more)
+
+
+def count_matches(
+    runtime: Runtime, kind: StreamKind, tenant_filter: TenantFilter | None, search: str
+) -> Json:
+    """By status. With a search, among the newest that one page of it looks through."""
+    journal, window = runtime.journal, Window(MAX_SEARCHED, None, tenant_filter)
+    if kind is StreamKind.RUN:
+        found = _search(journal, window, search, _texts_of_runs, _run_row)
+    else:
+        found = _search(journal, window, search, _texts_of_tasks, _task_row)
+    if found:
+        return {"counts": Counter(it.status for it in found[0]), "truncated": bool(found[1])}
+    with journal.read() as reader:
+        return {"counts": reader.count_by_status(kind, tenant_filter), "truncated": False}
 
 
 def summary(runtime: Runtime) -> Json:
@@ -83,7 +107,7 @@ def _page(
 ) -> tuple[list[Row], str | None]:
     """The rows that fit, and where the next page begins if there is one."""
     if found:
-        return [row for name in found[0] if (row := by_id(name))], found[1]
+        return [row for each in found[0] if (row := by_id(each.id))], found[1]
     _refuse_if_gone(window, by_id)
     rows = newest(window._replace(limit=window.limit + 1))
     return rows[: window.limit], rows[-2].id if len(rows) > window.limit else None
@@ -105,7 +129,7 @@ def _search(
 ) -> _Found | None:
     if not search:
         return None
-    words, found, seen = search.casefold().split(), list[str](), list[str]()
+    words, found, seen = search.casefold().split(), list[_Text](), list[str]()
     for _ in range(MAX_SEARCHED // _SEARCHED_AT_ONCE):
         with journal.read() as reader:
             # A prune may have taken those that the last batch ended with.
@@ -115,13 +139,13 @@ def _search(
             _refuse_if_gone(rest, partial(by_id, reader))
             batch = texts(journal, reader, rest._replace(limit=_SEARCHED_AT_ONCE))
         last = rest.before
-        for name, text in batch:
-            folded = text.casefold()
+        for each in batch:
+            folded = each.text.casefold()
             if all(word in folded for word in words):
                 if len(found) == window.limit:
                     return found, last
-                found.append(name)
-            seen.append(last := name)
+                found.append(each)
+            seen.append(last := each.id)
         if len(batch) < _SEARCHED_AT_ONCE:
             return found, None
     return found, last
@@ -136,17 +160,17 @@ def _task_row(reader: Reader, task_id: str) -> TaskRow | None:
     return reader.task(task_id)
 
 
-def _texts_of_runs(journal: Journal, reader: Reader, window: Window) -> list[tuple[str, str]]:
+def _texts_of_runs(journal: Journal, reader: Reader, window: Window) -> list[_Text]:
     def name_of(row: StreamRow) -> str:
         try:
             return _created(journal, reader, row)[0].name
         except LogDamaged:
             return ""
 
-    return [(row.id, f"{row.id} {name_of(row)}") for row in reader.runs(window)]
+    return [_Text(row.id, row.status, f"{row.id} {name_of(row)}") for row in reader.runs(window)]
 
 
-def _texts_of_tasks(journal: Journal, reader: Reader, window: Window) -> list[tuple[str, str]]:
+def _texts_of_tasks(journal: Journal, reader: Reader, window: Window) -> list[_Text]:
     """Only what lists show, so a search cannot be used to guess at what is redacted."""
     rows = reader.tasks(window)
     texts = {row.id: f"{row.id} {row.stream}" for row in rows}
@@ -158,7 +182,7 @@ def _texts_of_tasks(journal: Journal, reader: Reader, window: Window) -> list[tu
                 texts[planned.task_id] += " ".join(
                     ("", *words, planned.place.node if planned.place else "")
                 )
-    return list(texts.items())
+    return [_Text(row.id, row.status, texts[row.id]) for row in rows]
 
 
 def _runs_named(journal: Journal, reader: Reader, name: str, window: Window) -> list[StreamRow]:

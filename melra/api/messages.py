@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import DecodeError, json
 
 from melra.api.lookup import open_run
+from melra.api.runs import Check
 from melra.core.commands import Command, Deliver
 from melra.core.events import MessageDelivered
 from melra.core.values import Reply
@@ -38,11 +39,13 @@ def delivery(topic: str, value: Any, key: str | None, by: str) -> Deliver:
     return Deliver(MessageDelivered(topic, reply, by, key))
 
 
-def send(runtime: Runtime, run_id: str, message: Deliver) -> Job[bool]:
+def send(runtime: Runtime, run_id: str, message: Deliver, check: Check | None = None) -> Job[bool]:
     """Returns once it is durable. False if its key had been delivered before."""
     stream = open_run(runtime, run_id, partial(_addressee, runtime))
 
     def commands(reader: OpenReader) -> list[Command]:
+        if check:
+            check(stream.state)
         return delivering(runtime.journal.keys, reader, stream.state, message)
 
     return bool((yield Commit((Proposal(stream, commands, synced=True),))))

@@ -6,17 +6,17 @@ from contextlib import contextmanager
 
 from melra.api.caller_scope import ViewerScope
 from melra.api.children import look_at_children
-from melra.api.exits import exits_of_node
+from melra.api.drivers import driver_view, standing_by
 from melra.api.feed import Feed
-from melra.api.listings import counts
 from melra.api.views.events import event_view
 from melra.api.views.graph import edges_of_run
 from melra.api.views.runs import run_view
-from melra.api.views.tasks import exit_view, receipts_view, task_view
+from melra.api.views.standing import task_standing
+from melra.api.views.tasks import receipts_view, task_view
 from melra.api.views.waits import UNDER_WAY, interruption_view
 from melra.core.machines.task import TaskStatus
 from melra.core.state import State
-from melra.errors import NotFound
+from melra.core.task import Task
 from melra.log.histories import history_with
 from melra.log.journal import Journal
 from melra.log.paging import load_in_pages, paged
@@ -24,7 +24,6 @@ from melra.log.stream import Stream
 from melra.shown import Json, present
 
 _STREAMS_KEPT = 8
-_TASKS_OF_A_NODE = 3
 
 
 class _Kept:
@@ -40,14 +39,6 @@ class ReadOnlyViews:
         self._lock = threading.Lock()
         self._streams: dict[str, _Kept] = {}  # the last looked at comes last
 
-    def summary(self, viewer: ViewerScope) -> Json:
-        with self._journal.read() as reader:
-            return {
-                **present(workspace=getattr(viewer, "workspace", None)),
-                "mode": viewer.runtime.settings.mode,
-                **counts(reader, viewer.tenant_filter),
-            }
-
     def run(self, viewer: ViewerScope, run_id: str, *, phrases: bool = False) -> Json:
         with self.state(viewer.run_row(run_id).id) as state:
             return run_view(state, phrases=phrases, children=look_at_children(self._journal, state))
@@ -57,20 +48,22 @@ class ReadOnlyViews:
             return present(
                 run=run_view(state, phrases=False, children=look_at_children(self._journal, state)),
                 edges=list(edges_of_run(state)),
-                interruption=self._interruption(state),
+                interruption=self.interruption(state),
             )
 
-    def node(self, viewer: ViewerScope, run_id: str, node_id: str) -> Json:
-        """Its commands, and a few of its tasks: the newest, with those that succeeded last."""
-        with self.state(viewer.run_row(run_id).id) as state:
-            if (node := state.nodes.get(node_id)) is None:
-                raise NotFound("node_not_found", f"that run has no node {node_id!r:.220}")
-            tasks = [state.tasks[each] for each in reversed(node.task_ids)]
-            tasks.sort(key=lambda task: task.status is TaskStatus.VERIFIED_SUCCESS)
-            return {
-                "tasks": [task_view(state, t, phrases=False) for t in tasks[:_TASKS_OF_A_NODE]],
-                "next": [exit_view(each, phrases=False) for each in exits_of_node(state, node)],
-            }
+    def standing(self, state: State) -> Json:
+        """Who is to go on with it, and a better word than its status if that would mislead."""
+        if self.interruption(state):
+            return {"standing": "interrupted"}
+        driver = driver_view(self._journal, state)
+        status = state.run.status if state.run else ""
+        return present(standing=standing_by(driver, status), driver=driver)
+
+    def standing_of_task(self, state: State, task: Task) -> Json:
+        """Only one that could go on has a part in how its stream stands."""
+        if task.status in (TaskStatus.PLANNED, *UNDER_WAY):
+            return self.standing(state)
+        return present(standing=task_standing(task))
 
     def events(self, viewer: ViewerScope, run_id: str, after: int, limit: int) -> Json:
         row = viewer.run_row(run_id)
@@ -81,13 +74,18 @@ class ReadOnlyViews:
         }
 
     def task(self, viewer: ViewerScope, task_id: str, *, phrases: bool = False) -> Json:
-        with self._history_of(viewer, task_id) as state:
+        with self.history_of(viewer, task_id) as state:
             task = state.task(task_id)
-            interruption = self._interruption(state) if task.status in UNDER_WAY else None
+            interruption = self.interruption(state) if task.status in UNDER_WAY else None
             return task_view(state, task, phrases=phrases) | present(interruption=interruption)
 
+    def task_with_standing(self, viewer: ViewerScope, task_id: str) -> Json:
+        with self.history_of(viewer, task_id) as state:
+            view = self.task(viewer, task_id) | self.standing_of_task(state, state.task(task_id))
+            return view | present(workspace=state.workspace if viewer.is_operator else None)
+
     def receipts(self, viewer: ViewerScope, task_id: str) -> Json:
-        with self._history_of(viewer, task_id) as state:
+        with self.history_of(viewer, task_id) as state:
             return receipts_view(state, state.task(task_id))
 
     def task_events(self, viewer: ViewerScope, task_id: str) -> Json:
@@ -105,12 +103,12 @@ class ReadOnlyViews:
         with self._journal.read() as reader:  # An owner that left in good order appended first.
             return (row := reader.stream(stream_id)) is not None and row.sequence == sequence
 
-    def _interruption(self, state: State) -> Json | None:
+    def interruption(self, state: State) -> Json | None:
         view = interruption_view(state)
         return view if view and self.has_lost_its_owner(state.id, state.sequence) else None
 
     @contextmanager
-    def _history_of(self, viewer: ViewerScope, task_id: str) -> Iterator[State]:
+    def history_of(self, viewer: ViewerScope, task_id: str) -> Iterator[State]:
         with self.state(viewer.task_row(task_id).stream) as state:
             yield history_with(self._journal.keys, paged(self._journal.read), state, task_id)
 

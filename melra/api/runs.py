@@ -16,22 +16,41 @@ from melra.api.driving import drive_alone, require_means
 from melra.api.lookup import no_such_run, open_run
 from melra.core import commands as cmd
 from melra.core.decide.hosts import ON_OTHER_HOST, refuse_if_complete
-from melra.core.events import RunAbandoned
+from melra.core.events import Record, RunAbandoned
 from melra.core.machines.node import ACTIVE
 from melra.core.machines.run import RunStatus
 from melra.core.outgoing import after_abandoning
+from melra.core.state import State
 from melra.core.values import Reply
 from melra.engine import modes
 from melra.engine.jobs import Commit, Job
 from melra.engine.options import Options
 from melra.engine.owner import Owner, owning
-from melra.engine.proposals import Proposal
+from melra.engine.proposals import OpenReader, Proposal
 from melra.engine.runtime import Runtime
 from melra.errors import LogDamaged, MelraError, OwnedElsewhere, Refused
 from melra.evidence.redaction import scrub
 from melra.log.stream import Stream
 
 _CANCEL_WAIT_SECONDS = 10
+
+
+# Is given the state inside the transaction, and raises if nothing is to be recorded after all.
+Check = Callable[[State], None]
+
+
+def record(
+    runtime: Runtime, stream: Stream, commands: Sequence[cmd.Command], check: Check | None = None
+) -> list[Record]:
+    """Commits and syncs a person's commands, whether or not another process owns the stream."""
+    if check is None:
+        return runtime.committer.append(stream, *commands)
+
+    def checked(_: OpenReader) -> Sequence[cmd.Command]:
+        check(stream.state)
+        return commands
+
+    return runtime.committer.commit(Proposal(stream, checked, synced=True))
 
 
 class Replies(Struct, frozen=True):
@@ -109,11 +128,15 @@ def resume(runtime: Runtime, stream: Stream, replies: Replies, options: Options)
 def retry(
     runtime: Runtime, stream: Stream, replies: Replies, options: Options, repeat: Sequence[str] = ()
 ) -> Job[Any]:
+    require_means(runtime, stream)
+    again = retrying(stream, replies.by, repeat)
+    return drive(runtime, stream, options, [again, *replies.commands(runtime)])
+
+
+def retrying(stream: Stream, by: str, repeat: Sequence[str]) -> cmd.Retry:
     from melra.engine.staleness import left_stale_by_a_retry  # It loads JMESPath.
 
-    require_means(runtime, stream)
-    again = cmd.Retry(replies.by, frozenset(repeat), left_stale_by_a_retry(stream.state))
-    return drive(runtime, stream, options, [again, *replies.commands(runtime)])
+    return cmd.Retry(by, frozenset(repeat), left_stale_by_a_retry(stream.state))
 
 
 def halt(
@@ -121,8 +144,9 @@ def halt(
     stream: Stream,
     status: Literal[RunStatus.PAUSED, RunStatus.SUSPENDED],
     by: str,
+    check: Check | None = None,
 ) -> None:
-    runtime.committer.append(stream, cmd.Halt(status, by, by_client=runtime.serves))
+    record(runtime, stream, [cmd.Halt(status, by, by_client=runtime.serves)], check)
 
 
 def lift_halt(runtime: Runtime, stream: Stream, by: str) -> None:
@@ -167,10 +191,10 @@ def once_let_go(
 def as_owner(runtime: Runtime, stream: Stream, *commands: cmd.Command) -> None:
     """Claims it only to record these, on whatever host."""
 
-    def record(owner: Owner) -> Job[None]:
+    def commit(owner: Owner) -> Job[None]:
         yield owner.commit(*commands)
 
-    runtime.wait_for(partial(owning, runtime, stream, work=record, drives=False), Options())
+    runtime.wait_for(partial(owning, runtime, stream, work=commit, drives=False), Options())
 
 
 def rehost(runtime: Runtime, stream: Stream, by: str) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Raw, json
 from msgspec.structs import replace
 
-from melra.api.runs import Action, Replies, as_owner, once_let_go
+from melra.api.runs import Action, Check, Replies, as_owner, once_let_go, record
 from melra.core import commands as cmd
 from melra.core.events import TaskJudged
 from melra.core.machines.task import OPEN, UNSETTLED, UNSTARTED, TaskStatus
@@ -62,17 +62,33 @@ def cancel(runtime: Runtime, stream: Stream, by: str, options: Options) -> None:
     runtime.journal.sync()
 
 
-def approve(runtime: Runtime, stream: Stream, task_id: str, by: str, reason: str | None) -> None:
+def approve(
+    runtime: Runtime,
+    stream: Stream,
+    task_id: str,
+    by: str,
+    reason: str | None,
+    check: Check | None = None,
+) -> None:
     """Approves the operation as `stream` shows it, and is refused if that has changed since."""
     digest = stream.state.task(task_id).assessment.digest
-    runtime.committer.append(stream, cmd.Approve(task_id, digest, by, reason and scrub(reason)))
+    record(runtime, stream, [cmd.Approve(task_id, digest, by, reason and scrub(reason))], check)
 
 
-def reject(runtime: Runtime, stream: Stream, task_id: str, by: str, reason: str | None) -> None:
-    runtime.committer.append(stream, cmd.Reject(task_id, by, reason and scrub(reason)))
+def reject(
+    runtime: Runtime,
+    stream: Stream,
+    task_id: str,
+    by: str,
+    reason: str | None,
+    check: Check | None = None,
+) -> None:
+    record(runtime, stream, [cmd.Reject(task_id, by, reason and scrub(reason))], check)
 
 
-def judge(runtime: Runtime, stream: Stream, judgement: cmd.Judge) -> None:
+def judge(
+    runtime: Runtime, stream: Stream, judgement: cmd.Judge, check: Check | None = None
+) -> None:
     if is_enforced_on_client(runtime, stream):
         raise Refused(
             "judgement_in_band_refused",
@@ -80,7 +96,7 @@ def judge(runtime: Runtime, stream: Stream, judgement: cmd.Judge) -> None:
             f"--judgement {quote(judgement.judgement_id)} --verdict yes",
         )
     scrubbed = replace(judgement, rationale=judgement.rationale and scrub(judgement.rationale))
-    if not isinstance(runtime.committer.append(stream, scrubbed)[0].event, TaskJudged):
+    if not isinstance(record(runtime, stream, [scrubbed], check)[0].event, TaskJudged):
         status = stream.state.task(judgement.task_id).status
         raise Refused(
             "judgement_expired",
@@ -97,6 +113,7 @@ def resolve(
     by: str,
     reason: str | None = None,
     result: dict[str, Any] | None = None,
+    check: Check | None = None,
 ) -> None:
     if stream.state.task(task_id).status is TaskStatus.RUNNING:
         _claim_from_the_dead(runtime, stream, task_id)
@@ -118,7 +135,7 @@ def resolve(
     if (attempt := traces.reopen(task_id)) is None and denies_effect:
         raise _may_yet_land(task_id, traces.describe_holder(task_id))
     try:
-        runtime.committer.append(stream, command)
+        record(runtime, stream, [command], check)
     finally:
         if attempt:
             settled = (

@@ -141,15 +141,16 @@ def _announce(
 
 
 def open_browser(url: str) -> None:
-    import webbrowser
-
     from melra.loops import in_thread
 
-    def launch() -> None:
-        if not webbrowser.open(url):
-            remark("no browser was found; open the console's link yourself")
+    in_thread(partial(launch_browser, url))  # It may wait for the browser, which waits for us.
 
-    in_thread(launch)  # It may wait for the browser, which waits for us.
+
+def launch_browser(url: str) -> None:
+    import webbrowser
+
+    if not webbrowser.open(url):
+        remark("no browser was found; open the console's link yourself")
 
 
 def _port(given: int | None) -> int:

@@ -54,8 +54,8 @@ def visit(context):
 
     def open_tab(address, key=None):
         page = context.new_page()
-        page.on("pageerror", faults.append)
-        page.on("dialog", faults.append)
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("dialog", lambda dialog: faults.append(dialog))
         page.on("console", lambda m: "Failed to load resource" in m.text or faults.append(m.text))
         if key:  # The tab is given what it would have got for the link.
             page.route("**/api/enter", lambda route: route.fulfill(json={"key": key}), times=1)

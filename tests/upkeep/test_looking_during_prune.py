@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 import melra
-from melra.api import listings
+from melra.api import listings, run_pages
 from melra.api.approval_queue import ApprovalQueue
 from melra.api.caller_scope import CallerScope
 from melra.api.feed import Feed
@@ -38,7 +38,7 @@ PAGES = {
     "events": lambda at: at.engine.events("done-1"),
     "wave": lambda at: wave_view(at.runtime.journal, open_run(at.runtime, "done-1"), 0),
     "graph": lambda at: at.read_only.graph(at.caller_scope, "done-1"),
-    "node": lambda at: at.read_only.node(at.caller_scope, "done-1", "look"),
+    "node": lambda at: run_pages.details(at.read_only, at.caller_scope, "done-1", "look"),
     "task events": lambda at: at.read_only.task_events(at.caller_scope, at.task),
 }
 

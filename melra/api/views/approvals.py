@@ -6,9 +6,10 @@ Every value goes as text, since a browser would round a large number and reorder
 import json
 from typing import Any
 
-from melra.api.exits import exits_of_task
-from melra.api.views.operation import operation_view
-from melra.api.views.tasks import exit_view, request_view
+from melra.api.views.actions import headline
+from melra.api.views.operation import fields_of, operation_view
+from melra.api.views.places import place_of
+from melra.api.views.tasks import request_view
 from melra.core.machines.task import TaskStatus
 from melra.core.state import State
 from melra.core.task import Task
@@ -16,6 +17,8 @@ from melra.core.values import APPROVAL_REJECTED, Origin
 from melra.shown import Json, present, timestamp
 
 _MAX_INLINE_CHARS = 80
+_MAX_GIST_CHARS = 300
+_NAMING = ("kind", "action")
 _ITEMISED = ("args", "env", "headers", "requiredEvidence", "reconciliation")
 _SHOWN_ELSEWHERE = ("goal", "operation", "identity")
 
@@ -27,24 +30,35 @@ def is_waiting(state: State, task: Task) -> bool:
 def entry(task: Task, origin: Origin) -> Json:
     task = task.revealed()
     operation = task.assessment.classification
-    return {
-        "id": task.id,
-        "capability": operation.capability,
-        "targets": [operation.target, *operation.other_targets],
-        "risk": operation.risk,
-        "workspace": origin.workspace,
-        "mode": origin.mode,
-        "goal": task.brief.goal,
-    }
+    return present(
+        id=task.id,
+        capability=operation.capability,
+        targets=[operation.target, *operation.other_targets],
+        risk=operation.risk,
+        workspace=origin.workspace,
+        mode=origin.mode,
+        goal=task.brief.goal,
+        node=task.place and task.place.node,
+        lane=task.place and task.place.lane,
+        plannedAt=timestamp(task.created_at),
+    )
 
 
-def sheet(state: State, task: Task) -> Json:
-    """All that an approval would cover, and the outcome if it is too late for one."""
+def gist(request: bytes) -> str:
+    """Its arguments on one line, cut short. It tells rows apart, and nothing is decided on it."""
+    operation = request_view(request)["operation"]
+    line, rest = headline(
+        fields_of(operation) | {k: operation[k] for k in _NAMING if k in operation}
+    )
+    values = operation.get("kwargs", rest)
+    pairs = [f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in values.items()]
+    return " ".join(pairs if "kwargs" in operation else (line, *pairs))[:_MAX_GIST_CHARS]
+
+
+def heading(state: State, task: Task) -> Json:
     origin, operation = state.the_origin(), task.assessment.classification
-    request = request_view(state.request_of(task))
-    terms = {key: value for key, value in request.items() if value and key not in _SHOWN_ELSEWHERE}
     return entry(task, origin) | present(
-        goal=request["goal"],
+        goal=request_view(state.request_of(task))["goal"],
         workspace=state.workspace,
         principal=task.brief.principal,
         client=origin.client,
@@ -52,10 +66,18 @@ def sheet(state: State, task: Task) -> Json:
         traits=operation.traits,
         sandbox=operation.sandbox or "none",
         run=state.run and state.id,
-        node=task.place and task.place.node,
-        plannedAt=timestamp(task.created_at),
-        operation=_fields(operation_view(state, task)),
-        terms=_fields(terms),
+        name=state.run and state.run.created.name,
+        place=place_of(state, task, exact=True) or None,
+    )
+
+
+def sheet(state: State, task: Task) -> Json:
+    """All that an approval would cover, and what was decided if it is too late for one."""
+    request = request_view(state.request_of(task))
+    terms = {key: value for key, value in request.items() if value and key not in _SHOWN_ELSEWHERE}
+    return heading(state, task) | present(
+        operation=fields_view(operation_view(state, task)),
+        terms=fields_view(terms),
         outcome=None if is_waiting(state, task) else decided(state, task),
     )
 
@@ -71,21 +93,15 @@ def decided(state: State, task: Task) -> Json:
         verdict, summary = "withdrawn", f"its run is {state.run.status}"
     else:
         verdict, summary = "withdrawn", f"it is now {task.status}"
-    return {
-        "verdict": verdict,
-        "summary": summary,
-        "isYetToRun": task.status is TaskStatus.PLANNED,
-        "hasCaller": state.the_origin().caller is not None,
-        "next": [exit_view(each, phrases=False) for each in exits_of_task(state, task)],
-    }
+    return {"verdict": verdict, "summary": summary}
 
 
-def _fields(values: Json) -> list[Json]:
+def fields_view(values: Json) -> list[Json]:
     return [{"name": name, "items": _items(name, value)} for name, value in values.items()]
 
 
 def _items(name: str, value: Any) -> list[Json]:
-    if name not in _ITEMISED or not value:
+    if name not in _ITEMISED or not (value and isinstance(value, dict | list | tuple)):
         return [_text(value)]
     labelled = value.items() if isinstance(value, dict) else enumerate(value, 1)
     return [{"label": str(label), **_text(item)} for label, item in labelled]

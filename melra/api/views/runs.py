@@ -183,7 +183,7 @@ def _node_view(
             view["prompt"] = clean(mask(plan.prompt))
         if isinstance(plan, Question) and plan.choices:
             view["choices"] = [clean(mask(choice)) for choice in plan.choices]
-    return view | _revealed(state, node) if reveal else view
+    return view | revealed_node(state, node) if reveal else view
 
 
 def _items_view(state: State, node: Node, plan: ForEach, *, exact: bool) -> Json:
@@ -217,7 +217,7 @@ def _error(state: State, node: Node) -> Fault | None:
     return node.error
 
 
-def _revealed(state: State, node: Node) -> Json:
+def revealed_node(state: State, node: Node) -> Json:
     plan = node.plan
     if isinstance(plan, Operation | Call | Compensation):
         last = state.tasks[node.task_ids[-1]] if node.task_ids else None

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from itertools import islice
 
 from melra.api.exits import Exit, exit_from_interruption, exits_of_node, exits_of_run, exits_of_task
+from melra.api.views.places import place_of
+from melra.api.views.standing import node_standing
 from melra.api.views.tasks import exit_view, judgement_views
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import HALTED
@@ -19,7 +21,16 @@ from melra.log.store import StreamKind, StreamRow
 from melra.shown import Json, present, timestamp
 
 # Gravest first.
-KINDS_OF_WAIT = ("damage", "doubt", "interruption", "approval", "judgement", "question", "halt")
+KINDS_OF_WAIT = (
+    "damage",
+    "doubt",
+    "interruption",
+    "approval",
+    "judgement",
+    "question",
+    "stall",
+    "halt",
+)
 # A program may well be what sends it, so these are listed only when they are asked for.
 MESSAGE = "message"
 UNDER_WAY = (TaskStatus.RUNNING, TaskStatus.VERIFYING)
@@ -59,6 +70,15 @@ def interruption_view(state: State) -> Json | None:
     return _view(state, node_id, task.id, [exit_from_interruption(state)], facts)
 
 
+def stall_view(state: State) -> Json:
+    """What waits if nobody drives the stream. Its commands are those of its `driver`."""
+    if state.run:
+        return _view(state, None, None, [], {"kind": "stall", "what": state.run.created.name})
+    return _view(
+        state, None, state.id, [], _facts_of_task(state.task(state.id)) | {"kind": "stall"}
+    )
+
+
 def damage_view(row: StreamRow, damage: LogDamaged) -> Json:
     return {
         "kind": "damage",
@@ -79,6 +99,7 @@ def _view(
         parentId=state.run and state.run.created.parent and state.run.created.parent.run_id,
         nodeId=node_id,
         taskId=task_id,
+        place=(task_id and place_of(state, state.tasks[task_id], exact=False)) or None,
         updatedAt=timestamp((state.tasks[task_id] if task_id else state).updated_at),
         next=[exit_view(each, phrases=False) for each in exits],
         **facts,
@@ -96,6 +117,7 @@ def _facts_of_wait(secrets: Secrets, node_id: str | None, task_id: str | None) -
         return {
             "kind": "question",
             "what": scrub(secrets.for_node(state.nodes[node_id])(plan.prompt)),
+            "standing": node_standing(state, state.nodes[node_id]),
         }
     if node_id:
         # What a child needs is a wait of its own.
@@ -103,7 +125,7 @@ def _facts_of_wait(secrets: Secrets, node_id: str | None, task_id: str | None) -
             return None
         topics = list(map(scrub, plan.topics))
         return {"kind": MESSAGE, "what": ", ".join(topics), "topics": topics}
-    if run and run.status in HALTED:
+    if run and run.status in HALTED and not state.unusable_node:  # That is a wait of its own.
         error = run.bug or run.warning
         facts = {"what": run.created.name, "status": run.status.value}
         return {"kind": "halt", **facts, "error": error and str(error)}

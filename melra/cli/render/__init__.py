@@ -17,7 +17,7 @@ from melra.cli.render.lists import (
 from melra.cli.render.runs import show_run
 from melra.cli.render.schedules import show_occurrences, show_schedules
 from melra.cli.render.screen import Screen
-from melra.cli.render.serving import show_clients, show_console, show_serving
+from melra.cli.render.serving import show_clients, show_console, show_link, show_serving
 from melra.cli.render.setup import show_setup
 from melra.cli.render.talking import show_delivery
 from melra.cli.render.tasks import show_assessment, show_task
@@ -51,6 +51,7 @@ class Pages(Screen):
     key_export = show_key_export
     limit = show_limit
     limits = show_limits
+    link = show_link
     log_report = show_log_report
     move = show_move
     occurrences = show_occurrences

@@ -17,9 +17,13 @@ def show_serving(screen: Screen, shown: dict[str, str]) -> None:
 
 
 def show_console(screen: Screen, shown: dict[str, str]) -> None:
-    screen.say("Approvals for ", (shown["home"], "bold"), ". Ctrl-C stops it.")
-    screen.say("  ", (shown["link"], "cyan"))
-    screen.say(("  The link works once. For another, start the console again.", "dim"))
+    screen.say("The console for ", (shown["home"], "bold"), ". Ctrl-C stops it.")
+    show_link(screen, shown["link"])
+    screen.say(("  The link works once. Press Enter for another.", "dim"))
+
+
+def show_link(screen: Screen, link: str) -> None:
+    screen.say("  ", (link, "cyan"))
 
 
 def show_clients(screen: Screen, clients: list[dict[str, Any]]) -> None:

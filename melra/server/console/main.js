@@ -1,8 +1,10 @@
 // Shows the page that the address names.
 
 import { h } from "./lib/dom.js";
-import { enter, isOperator } from "./lib/key.js";
+import { isOperator } from "./lib/key.js";
 import { currentRoute } from "./lib/routes.js";
+import { loadSetting } from "./lib/setting.js";
+import { approvalsPage } from "./pages/approvals.js";
 import { hostsPage } from "./pages/hosts.js";
 import { limitsPage } from "./pages/limits.js";
 import { runsPage, tasksPage } from "./pages/listing.js";
@@ -10,13 +12,20 @@ import { overviewPage } from "./pages/overview.js";
 import { runPage } from "./pages/run.js";
 import { schedulesPage } from "./pages/schedules.js";
 import { taskPage } from "./pages/task.js";
-import { failure, setTitle } from "./parts/blocks.js";
+import { callout, failure, sentence, setTitle } from "./parts/blocks.js";
 import { showConnection } from "./shell/connection.js";
+import { enter, hasLink, openTabsSignedIn } from "./shell/entrance.js";
+import { leavePlace, returnToPlace } from "./shell/places.js";
 import { listenForShortcuts } from "./shell/shortcuts.js";
 import { offerThemes } from "./shell/theme.js";
 
 // These are about the whole store, which only its operator sees.
-const STORE_PAGES = new Map([["limits", limitsPage], ["schedules", schedulesPage], ["hosts", hostsPage]]);
+const STORE_PAGES = new Map([
+  ["approvals", approvalsPage],
+  ["limits", limitsPage],
+  ["schedules", schedulesPage],
+  ["hosts", hostsPage],
+]);
 
 const main = document.querySelector("main");
 let leaving = new AbortController();
@@ -25,8 +34,7 @@ function pageFor({ section, id }) {
   if (section === "") return overviewPage;
   if (section === "runs") return id ? runPage : runsPage;
   if (section === "tasks") return id ? taskPage : tasksPage;
-  if (isOperator && STORE_PAGES.has(section)) return STORE_PAGES.get(section);
-  return unknownPage;
+  return (isOperator && STORE_PAGES.get(section)) || unknownPage;
 }
 
 function unknownPage(root) {
@@ -40,20 +48,28 @@ function showPage() {
   const route = currentRoute();
   for (const link of document.querySelectorAll("[data-section]")) {
     link.ariaCurrent = link.dataset.section === route.section ? "page" : null;
+    if (link.ariaCurrent) link.parentElement.scrollLeft = link.offsetLeft - innerWidth / 3;
   }
   const root = h("div", { class: "page" });
+  leavePlace();
   main.replaceChildren(root);
+  returnToPlace(root, leaving.signal);
   pageFor(route)(root, route, leaving.signal);
 }
 
 addEventListener("hashchange", () => {
+  // A new link differs only in its fragment, for which a browser loads nothing.
+  if (hasLink()) return location.reload();
   main.focus({ preventScroll: true });
-  scrollTo(0, 0);
   showPage();
 });
 document.querySelector("#skip").onclick = () => main.focus();
 showConnection();
 offerThemes();
 listenForShortcuts();
-await enter();
+openTabsSignedIn();
+const refusal = await enter();
+// If that fails, the page's own requests do too, and it says why.
+await loadSetting().catch(() => {});
 showPage();
+if (refusal) main.prepend(h("div", { class: "refusal", role: "alert" }, callout("bad", sentence(refusal))));

@@ -10,6 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from melra.api.caller_scope import CallerScope
 from melra.api.capabilities import capabilities
+from melra.api.shell import shell_view
 from melra.errors import MelraError
 from melra.server.capacity import shorten_pauses
 from melra.server.clients import Clients
@@ -49,12 +50,17 @@ def _json_api(service: Service) -> JsonApi:
         tools = {"protocolVersion": LATEST_PROTOCOL_VERSION, "tools": list(service.tools)}
         return capabilities(service.runtime, caller_scope.workspace) | tools
 
+    def setting(caller_scope: CallerScope) -> Json:
+        """An OAuth client has no use for the operator's commands, or for where the home is."""
+        shell = shell_view(service.runtime.settings, service.workspace)
+        return {} if caller_scope.caller.client else {"shell": shell}
+
     return JsonApi(
         service.looking,
         service.read_only,
         service.stopping,
         scope_of,
-        [Look("capabilities", offered)],
+        [Look("capabilities", offered), Look("console", setting)],
         reveals_updates=service.reveals_updates,
     )
 

@@ -1,6 +1,6 @@
 """`/api`: the JSON that the console reads, and a run's events as they happen. It only looks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from datetime import datetime
 from enum import StrEnum
@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from urllib.parse import unquote
 
 import anyio
-from starlette.requests import Request
+from starlette.requests import Request, empty_receive
 from starlette.responses import Response
 from starlette.routing import Match, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -17,7 +17,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from melra.api.caller_scope import CallerScope, ViewerScope
 from melra.api.feed import Feed
 from melra.api.finding import RunFilter
-from melra.api.listings import list_runs, list_tasks
+from melra.api.listings import count_matches, list_runs, list_tasks
+from melra.api.overview import Overview
 from melra.api.read_only import ReadOnlyViews
 from melra.api.update_feed import UpdateFeed
 from melra.api.views.waits import KINDS_OF_WAIT, MESSAGE
@@ -27,7 +28,7 @@ from melra.core.machines.task import TaskStatus
 from melra.engine.interruption import Interruption
 from melra.engine.runtime import Runtime
 from melra.errors import NotFound, UsageError
-from melra.log.store import Window
+from melra.log.store import StreamKind, Window
 from melra.pipeline.launching import MAX_LABEL_CHARS, MAX_LABELS, checked_labels
 from melra.server.http.event_stream import EventStreams
 from melra.server.http.guard import admitted
@@ -44,6 +45,8 @@ MAX_ROWS = 1000
 MAX_SEARCH_CHARS = 200
 _MAX_SEQUENCE = 2**53
 _THREADS = 4
+_COUNTED = {"workflows": StreamKind.RUN, "tasks": StreamKind.TASK}
+_OF_ANY_LENGTH = ("label", "node", "workspace")
 _LISTING = ("limit", "status", "before", "search")
 
 
@@ -67,16 +70,19 @@ class JsonApi:
         self._threads = anyio.CapacityLimiter(_THREADS)
         self._streams = EventStreams(runtime.journal, stopping)
         self._waits = Waits(runtime.journal, views)
+        self._overview = Overview(runtime.journal, self._waits)
         looks = [
             *more,
-            Look("summary", views.summary),
+            Look("summary", self._overview.summary),
+            Look("workspaces", self._overview.workspaces, is_for_operator=True),
+            Look("counts", self._counts, ["of", "search"]),
             Look("waits", self._waiting, ["kind"]),
             Look("workflows", self._runs, [*_LISTING, "name", "label", "since"]),
             Look("workflows/{id}", views.run),
             Look("workflows/{id}/events", self._events, ["after", "limit"]),
             *run_looks(views),
             Look("tasks", self._tasks, _LISTING),
-            Look("tasks/{id}", views.task),
+            Look("tasks/{id}", views.task_with_standing),
             Look("tasks/{id}/receipts", views.receipts),
             Look("tasks/{id}/events", views.task_events),
         ]
@@ -94,13 +100,8 @@ class JsonApi:
             return refusal(
                 405, "method_not_allowed", "the API only looks; use GET", {"Allow": "GET"}
             )
-        # Matched as it was sent, since a run's id may hold a slash.
-        as_sent = {**scope, "path": scope["raw_path"].decode("latin-1")}
-        for route in self._routes:
-            match, found = route.matches(as_sent)
-            if match is Match.FULL:
-                response: ASGIApp = await route.endpoint(Request(as_sent | dict(found)))
-                return response
+        if respond := find_route(self._routes, scope):
+            return await respond()
         raise NotFound("route_not_found", f"use one of: {', '.join(r.path for r in self._routes)}")
 
     def _route(self, look: Look) -> Route:
@@ -116,7 +117,13 @@ class JsonApi:
     def _waiting(self, viewer: ViewerScope, kind: str | None = None) -> Json:
         if kind is not None and kind not in (kinds := (*KINDS_OF_WAIT, MESSAGE)):
             raise invalid_query(f"there is no kind {kind!r}. {suggest(kind, kinds)}")
-        return self._waits.list_for(viewer, kind)
+        found = self._waits.list_for(viewer, kind)
+        return found | {"waits": self._overview.annotated(viewer, found["waits"])}
+
+    def _counts(self, viewer: ViewerScope, of: str = "", search: str = "") -> Json:
+        if of not in _COUNTED:
+            raise invalid_query(f"of must be one of: {', '.join(_COUNTED)}")
+        return count_matches(self._runtime, _COUNTED[of], viewer.tenant_filter, search)
 
     def _runs(
         self,
@@ -133,12 +140,14 @@ class JsonApi:
         wanted = RunFilter(page.status, name, _labels(label), _moment(since) if since else None)
         window = wanted.window(self._runtime.journal.keys, page.limit)
         window = window._replace(tenant_filter=page.tenant_filter, before=page.before)
-        return list_runs(self._runtime, window, search, name=name)
+        listing = list_runs(self._runtime, window, search, name=name)
+        return listing | {"workflows": self._overview.annotated(viewer, listing["workflows"])}
 
     def _tasks(self, viewer: ViewerScope, search: str = "", **query: str) -> Json:
         if query.get("before"):
             viewer.task_row(query["before"])
-        return list_tasks(self._runtime, _window(viewer, TaskStatus, **query), search)
+        page = list_tasks(self._runtime, _window(viewer, TaskStatus, **query), search)
+        return page | {"tasks": self._overview.annotated(viewer, page["tasks"])}
 
     def _events(self, viewer: ViewerScope, run_id: str, after: str = "0", limit: str = "") -> Json:
         sequence, rows = whole_number("after", after, 0, _MAX_SEQUENCE), _rows(limit, MAX_ROWS)
@@ -165,12 +174,24 @@ class JsonApi:
         return await anyio.to_thread.run_sync(look, limiter=self._threads)
 
 
+def find_route(
+    routes: Sequence[Route], scope: Scope, receive: Receive = empty_receive
+) -> Callable[[], Awaitable[ASGIApp]] | None:
+    """The path is matched as it was sent, since a run's id may hold a slash."""
+    as_sent = {**scope, "path": scope["raw_path"].decode("latin-1"), "path_params": {}}
+    for route in routes:
+        match, found = route.matches(as_sent)
+        if match is Match.FULL:
+            return partial(route.endpoint, Request(as_sent | dict(found), receive))
+    return None
+
+
 def _query(request: Request, *known: str) -> dict[str, Any]:
     """`label` may be repeated, and so is a list."""
     for name, value in request.query_params.multi_items():
         if name not in known:
             raise invalid_query(f"there is no parameter {name!r:.80}. {suggest(name, known)}")
-        if len(value) > MAX_SEARCH_CHARS and name != "label":
+        if len(value) > MAX_SEARCH_CHARS and name not in _OF_ANY_LENGTH:
             raise invalid_query(f"{name} takes at most {MAX_SEARCH_CHARS} characters")
     query = {name: value for name, value in request.query_params.items() if value}
     labels = list(filter(None, request.query_params.getlist("label")))

@@ -1,7 +1,7 @@
 """One route of the JSON API, and reading its query."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from melra.errors import Refused
 from melra.shown import Json
@@ -17,6 +17,14 @@ class Look(NamedTuple):
     view: Callable[..., Json]
     parameters: Sequence[str] = ()
     is_for_operator: bool = False  # `melra serve` then has no such route
+
+
+class Act(NamedTuple):
+    """`POST /api/PATH` calls `perform(*ids, body)`, one at a time. Only the operator has these."""
+
+    path: str
+    perform: Callable[..., Json]
+    body: Any  # its type, for msgspec
 
 
 def whole_number(name: str, text: str, least: int, most: int) -> int:

@@ -28,7 +28,7 @@ def console(*, is_for_operator: bool) -> Response:
 
 
 def sign_in(*, was_wrong: bool) -> Response:
-    body = f"""<p>Open the console's link that the server printed, or give its token.</p>
+    body = f"""<p>Give the console's link that the server printed, or the server's token.</p>
 <form method="post">{_token_field(_WHERE_THE_TOKEN_IS, was_wrong=was_wrong)}
 <div class="actions"><button class="primary">Open the console</button></div></form>"""
     return _page("Sign in", body, 401)

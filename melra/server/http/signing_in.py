@@ -11,14 +11,15 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
 from melra.server.http import pages
-from melra.server.http.site import Site
+from melra.server.http.site import Site, is_same
 
 
 def console_route(site: Site) -> Route:
     async def console(request: Request) -> Response:
         response = pages.console(is_for_operator=False)
         if "token" in request.query_params:
-            response.set_cookie(site.cookie_name, site.files_key, httponly=True, samesite="strict")
+            # Lax, so that a link on another site leads to the page, and not to the form.
+            response.set_cookie(site.cookie_name, site.files_key, httponly=True, samesite="lax")
         return response
 
     return Route("/", console)
@@ -38,7 +39,9 @@ def sign_in_route(site: Site) -> Route:
 
     async def sign_in(request: Request) -> Response:
         given = parse_qs((await request.body()).decode(errors="replace")).get("token", [""])[0]
-        if site.is_token(given.strip()):
+        # The printed link, or the key in it, opens as much as the form does.
+        key = given.strip().rpartition("token=")[2].partition("#")[0]
+        if site.is_token(given.strip()) or is_same(key, site.console_key):
             return RedirectResponse(site.console_path, 303)
         return pages.sign_in(was_wrong=True)
 

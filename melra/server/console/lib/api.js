@@ -1,17 +1,17 @@
-// Reading the server's JSON API.
+// Calls to the server's JSON API.
 
 import { key } from "./key.js";
 import { address } from "./routes.js";
 
-/** Tells of each change between "live", "gone" and "signed-out". */
+/** Tells of each `change` between "live", "gone" and "signed-out", and when something is `decided`. */
 export const connection = new EventTarget();
 let state;
 
 export class ApiError extends Error {
   /** `status` is 0 if there was no answer. */
-  constructor(status, message) {
+  constructor(status, message, code) {
     super(message);
-    this.status = status;
+    Object.assign(this, { status, code });
   }
 
   get isAboutConnection() {
@@ -19,32 +19,44 @@ export class ApiError extends Error {
   }
 }
 
-export function request(signal, segments, query) {
-  const headers = { Authorization: `Bearer ${key()}` };
-  return fetch(`/api${address(segments, query)}`, { signal, headers });
+export function request(signal, segments, query, body) {
+  return fetch(`/api${address(segments, query)}`, {
+    signal,
+    method: body ? "POST" : "GET",
+    headers: { Authorization: `Bearer ${key()}` },
+    body: JSON.stringify(body),
+    credentials: "omit",
+  });
 }
 
-export async function get(signal, segments, query) {
-  let response, body;
+export const get = (signal, segments, query) => call(signal, segments, query);
+
+/** With no `signal`, it is never given up: a decision may be recorded whatever the page does. */
+export const post = (segments, body, signal) => call(signal, segments, {}, body);
+
+async function call(signal, ...asked) {
+  let response, text;
   try {
-    response = await request(signal, segments, query);
-    body = await response.text();
+    response = await request(signal, ...asked);
+    text = await response.text();
   } catch {
-    signal.throwIfAborted();
+    signal?.throwIfAborted();
     report("gone");
     throw new ApiError(0, "The server is not answering.");
   }
-  signal.throwIfAborted();
-  report(response.status === 401 ? "signed-out" : "live");
-  if (response.ok) return JSON.parse(body);
-  throw new ApiError(response.status, complaint(body) ?? response.statusText);
+  signal?.throwIfAborted();
+  const { message, code } = response.ok ? {} : complaint(text);
+  // A link that is refused says nothing about the key that the tab has already.
+  if (!code?.startsWith("link_")) report(response.status === 401 ? "signed-out" : "live");
+  if (response.ok) return JSON.parse(text);
+  throw new ApiError(response.status, message ?? response.statusText, code);
 }
 
-function complaint(body) {
+function complaint(text) {
   try {
-    return JSON.parse(body).error.message;
+    return JSON.parse(text).error;
   } catch {
-    return undefined;
+    return {};
   }
 }
 

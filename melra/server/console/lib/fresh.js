@@ -1,6 +1,6 @@
 // Keeping a page current, at a pace that the server can bear.
 
-import { ApiError, request } from "./api.js";
+import { ApiError, connection, request } from "./api.js";
 
 const EVERY_MS = 2000;
 const RETRY_MS = 1000;
@@ -12,7 +12,7 @@ const REST_FACTOR = 2;
  * Calls `load` now and at intervals, one call at a time, while the tab is in view and until
  * `signal` aborts. `refused` gets the server's objections. Gives a function that hastens the next.
  */
-export function keepFresh({ signal, load, refused, everyMs = EVERY_MS }) {
+export function keepFresh({ signal, load, refused, everyMs = EVERY_MS, rest = REST_FACTOR }) {
   let timer;
   let isLoading = false;
   let isWanted = false;
@@ -32,7 +32,7 @@ export function keepFresh({ signal, load, refused, everyMs = EVERY_MS }) {
       waitMs = error.isAboutConnection ? RETRY_MS : EVERY_MS;
     }
     const now = performance.now();
-    restedAt = now + Math.max(LEAST_REST_MS, REST_FACTOR * (now - began));
+    restedAt = now + Math.max(LEAST_REST_MS, rest * (now - began));
     isLoading = false;
     schedule(isWanted ? 0 : waitMs);
   }
@@ -53,6 +53,7 @@ export function keepFresh({ signal, load, refused, everyMs = EVERY_MS }) {
   }
 
   document.addEventListener("visibilitychange", onVisibilityChange, { signal });
+  connection.addEventListener("decided", hasten, { signal });
   refresh();
   return hasten;
 }

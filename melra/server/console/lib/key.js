@@ -15,27 +15,11 @@ export function key() {
   }
 }
 
-function keep(given) {
+export function keep(given) {
   inMemory = given;
   try {
     storage().setItem("key", given);
   } catch {
     // It lasts as long as the page.
-  }
-}
-
-/** Takes the token out of the address, if there is one. */
-export async function enter() {
-  if (isOperator) {
-    const token = /^#([\w-]+)$/.exec(location.hash)?.[1];
-    if (!token) return;
-    history.replaceState(null, "", "/");
-    const response = await fetch("/api/enter", { method: "POST", body: JSON.stringify({ token }) });
-    if (response.ok) keep((await response.json()).key);
-  } else {
-    const token = new URLSearchParams(location.search).get("token");
-    if (!token) return;
-    history.replaceState(null, "", `/${location.hash}`);
-    keep(token);
   }
 }

@@ -16,10 +16,10 @@ export function currentRoute() {
   return { section, id: decoded(rest.join("/")), query: new URLSearchParams(search) };
 }
 
-/** Keeps a page's state in its address, without a step in the history. */
-export function remember(link) {
+/** Keeps a page's state in its address, and `more` beside it, without a step in the history. */
+export function remember(link, more) {
   try {
-    history.replaceState(null, "", link);
+    history.replaceState({ ...history.state, ...more }, "", link);
   } catch {
     // Some browsers refuse when it is done often, as by a key that is held down.
   }

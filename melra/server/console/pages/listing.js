@@ -7,10 +7,13 @@ import { listLink, remember } from "../lib/routes.js";
 import { capitalised, count, number, sum } from "../lib/text.js";
 import { failure, loading, notice, searchField, setTitle, step } from "../parts/blocks.js";
 import { rows, runRow, taskRow } from "../parts/rows.js";
-import { byGravity, chip } from "../parts/status.js";
+import { byGravity, chip, countedAs } from "../parts/status.js";
+import { workspace, workspaceChoice } from "../parts/workspaces.js";
 
 const PAGE_ROWS = 50;
 const TYPING_MS = 150;
+// A search may read the whole store, so it takes a tenth of the server's time at most.
+const SEARCH_REST = 20;
 const RUNS = { noun: "run", resource: "workflows", row: runRow, by: "name or id" };
 const TASKS = { noun: "task", resource: "tasks", row: taskRow, by: "goal, target, node or id" };
 
@@ -20,17 +23,19 @@ export const tasksPage = (...page) => listingPage(TASKS, ...page);
 function listingPage({ noun, resource, row, by }, root, { section, query }, signal) {
   const filter = { search: query.get("search") ?? "", status: query.get("status") ?? "" };
   let before = query.get("before");
-  let newer = []; // the cursors of the pages that led here
-  let counts = {};
+  let newer = history.state?.newer ?? []; // the cursors of the pages that led here
+  let counted = { counts: {} };
   let asking = new AbortController();
   let typing;
 
   const chips = h("div", { class: "chips", role: "group", "aria-label": "Status" });
   const results = h("section", { class: "card flush", "aria-label": "Results" }, loading());
   const field = searchField(`Search by ${by}`, { oninput, onkeydown });
+  const choice = workspaceChoice(() => narrow({}));
+  const tools = h("div", { class: "tools" }, choice.element, field);
   field.control.value = filter.search;
   setTitle(capitalised(section));
-  const heading = h("header", { class: "heading split" }, h("h1", {}, capitalised(section)), field);
+  const heading = h("header", { class: "heading split" }, h("h1", {}, capitalised(section)), tools);
   root.append(heading, chips, results);
 
   function oninput({ target }) {
@@ -53,7 +58,7 @@ function listingPage({ noun, resource, row, by }, root, { section, query }, sign
   function turnTo(cursor, trail) {
     if (signal.aborted) return;
     [before, newer] = [cursor, trail];
-    remember(listLink(section, { ...filter, before }));
+    remember(listLink(section, { ...filter, before }), { newer });
     scrollTo(0, 0);
     showChips();
     ask();
@@ -67,11 +72,12 @@ function listingPage({ noun, resource, row, by }, root, { section, query }, sign
     results.ariaBusy = "true";
 
     async function load() {
-      for await (const page of pages(current, resource, { ...filter, before })) {
+      for await (const page of pages(current, resource, { ...filter, before, workspace: workspace() })) {
         // On a later look, results that grew again from none would flicker.
         if (page.isWhole || !isShown) showResults(page);
       }
       isShown = true;
+      choice.refresh();
       results.ariaBusy = null;
     }
 
@@ -82,20 +88,30 @@ function listingPage({ noun, resource, row, by }, root, { section, query }, sign
       render(results, failure(error));
     }
 
-    // A search may read the whole store, which is too much to do every few seconds.
-    keepFresh({ signal: current, load, refused, everyMs: filter.search ? Infinity : undefined });
+    async function loadCounts() {
+      counted = await get(current, ["counts"], { of: resource, search: filter.search, workspace: workspace() });
+      showChips();
+    }
+
+    const rest = filter.search ? SEARCH_REST : undefined;
+    keepFresh({ signal: current, load, refused, rest });
+    keepFresh({ signal: current, load: loadCounts, refused: () => render(chips), rest });
   }
 
   function showChips() {
-    const choice = (status) => ({
+    const { counts, truncated } = counted;
+    const shown = (total) => `${number(total)}${truncated ? "+" : ""}`;
+    const choosing = (status) => ({
       "aria-pressed": String(filter.status === status),
       onclick: () => narrow({ status }),
     });
     const offered = filter.status ? { [filter.status]: 0, ...counts } : counts;
     render(
       chips,
-      h("button", { class: "chip", ...choice("") }, "All ", h("b", {}, number(sum(counts)))),
-      byGravity(offered).map(([status, total]) => chip("button", status, total, choice(status))),
+      h("button", { class: "chip", ...choosing("") }, "All ", h("b", {}, shown(sum(counts)))),
+      byGravity(offered).map(([status, total]) =>
+        chip("button", status, shown(total), choosing(status), countedAs(section, status)),
+      ),
     );
   }
 
@@ -103,7 +119,8 @@ function listingPage({ noun, resource, row, by }, root, { section, query }, sign
     if (isWhole && !items.length && !before) return render(results, nothing(section, filter));
     const found = isWhole ? count(items.length, noun) : `Searching… ${items.length} so far`;
     const turns = [
-      step("Newer", before && (() => turnTo(newer.at(-1), newer.slice(0, -1)))),
+      // An address that was pasted does not know the pages that lead to it.
+      step(before && !newer.length ? "Newest" : "Newer", before && (() => turnTo(newer.at(-1), newer.slice(0, -1)))),
       step("Older", isWhole && next && (() => turnTo(next, [...newer, before]))),
     ];
     render(
@@ -113,13 +130,7 @@ function listingPage({ noun, resource, row, by }, root, { section, query }, sign
     );
   }
 
-  async function loadCounts() {
-    counts = (await get(signal, ["summary"]))[resource];
-    showChips();
-  }
-
   ask();
-  keepFresh({ signal, load: loadCounts, refused: () => render(chips) });
 }
 
 /** One page as it fills. The server searches a stretch at a time, and says where it stopped. */

@@ -4,6 +4,7 @@ import { get } from "../lib/api.js";
 import { h, render } from "../lib/dom.js";
 import { keepFresh } from "../lib/fresh.js";
 import { listLink } from "../lib/routes.js";
+import { setting } from "../lib/setting.js";
 import { capitalised, number, sum } from "../lib/text.js";
 import {
   callout, code, failure, link, loading, meta, notice, quiet, setTitle,
@@ -11,8 +12,9 @@ import {
 import { copyable } from "../parts/commands.js";
 import { icon } from "../parts/icons.js";
 import { rows, runRow, taskRow } from "../parts/rows.js";
-import { byGravity, chip, shares } from "../parts/status.js";
+import { byGravity, chip, countedAs, shares } from "../parts/status.js";
 import { waitList } from "../parts/waits.js";
+import { workspace, workspaceChoice } from "../parts/workspaces.js";
 
 const RECENT = { limit: 6 };
 const NOT_ALL_EXAMINED =
@@ -21,14 +23,17 @@ const NOT_ALL_EXAMINED =
 export function overviewPage(root, { query }, signal) {
   const kind = query.get("kind");
   setTitle("Overview");
-  render(root, loading());
+  const choice = workspaceChoice(() => hasten());
+  const [about, content] = [h("div", {}), h("div", { class: "stack" }, loading())];
+  root.append(h("header", { class: "heading split" }, h("div", {}, h("h1", {}, "Overview"), about), choice.element), content);
 
   async function load() {
+    const where = { workspace: workspace() };
     const [summary, waiting, { workflows }, { tasks }] = await Promise.all([
-      get(signal, ["summary"]),
-      get(signal, ["waits"], { kind }),
-      get(signal, ["workflows"], RECENT),
-      get(signal, ["tasks"], RECENT),
+      get(signal, ["summary"], where),
+      get(signal, ["waits"], { kind, ...where }),
+      get(signal, ["workflows"], { ...RECENT, ...where }),
+      get(signal, ["tasks"], { ...RECENT, ...where }),
     ]);
     const needed = `${waiting.waits.length}${waiting.more.length ? "+" : ""}`;
     setTitle(waiting.waits.length ? `(${needed}) Overview` : "Overview");
@@ -44,15 +49,17 @@ export function overviewPage(root, { query }, signal) {
         recent("tasks", summary.tasks, tasks.map(taskRow)),
       ),
     ];
-    render(root, heading(summary), workflows.length + tasks.length ? body() : welcome());
+    render(about, whose(summary));
+    render(content, workflows.length + tasks.length ? body() : welcome());
+    choice.refresh();
   }
 
-  keepFresh({ signal, load, refused: (error) => render(root, failure(error)) });
+  const hasten = keepFresh({ signal, load, refused: (error) => render(content, failure(error)) });
 }
 
-function heading({ workspace, mode }) {
-  const about = meta(code(workspace), `${capitalised(mode)} mode`);
-  return h("header", { class: "heading" }, h("h1", {}, "Overview"), about);
+function whose({ workspace: path, mode }) {
+  if (path) return meta(code(path), `${capitalised(mode)} mode`);
+  return meta(code(setting.database ?? setting.home), `Deciding as ${setting.operator}`);
 }
 
 function needs(waiting, needed, kind) {
@@ -69,13 +76,13 @@ function allClear() {
     "section",
     { class: "card all-clear tone-good" },
     h("span", { class: "emblem" }, icon("check")),
-    h("div", {}, h("h2", {}, "Nothing needs you"), quiet("Nothing is in doubt, waiting or paused.")),
+    h("div", {}, h("h2", {}, "Nothing needs you"), quiet("Nothing is in doubt, waiting, paused or without a driver.")),
   );
 }
 
 function recent(section, counts, items) {
   const chips = byGravity(counts).map(([status, total]) =>
-    chip("a", status, total, { href: listLink(section, { status }) }),
+    chip("a", status, total, { href: listLink(section, { status }) }, countedAs(section, status)),
   );
   return h(
     "section",
@@ -93,7 +100,7 @@ function recent(section, counts, items) {
 }
 
 function welcome() {
-  const text = "Runs and tasks in this workspace appear here as they happen. To start one:";
+  const text = "Runs and tasks appear here as they happen. To start one:";
   const first = notice("inbox", "Nothing has run yet", text, copyable("melra workflow run FILE"));
   return h("section", { class: "card" }, first);
 }

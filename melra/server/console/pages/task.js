@@ -3,18 +3,21 @@
 import { get } from "../lib/api.js";
 import { h, render } from "../lib/dom.js";
 import { keepFresh } from "../lib/fresh.js";
+import { isOperator } from "../lib/key.js";
 import { listLink, runLink } from "../lib/routes.js";
 import { duration, inWords, moment, shortId } from "../lib/text.js";
 import {
   callout, card, code, facts, failure, json, link, loading, meta, quiet, setTitle, when,
 } from "../parts/blocks.js";
+import { runNotice, taskActions } from "../parts/actions.js";
 import { commands } from "../parts/commands.js";
 import { eventList } from "../parts/events.js";
 import { declaredList, evidenceList } from "../parts/evidence.js";
 import { waiting } from "../parts/holdups.js";
 import { icon } from "../parts/icons.js";
 import { effectOf, outcomeOf, reasonOf } from "../parts/policy.js";
-import { badge, lookOf } from "../parts/status.js";
+import { revealPanel } from "../parts/reveal.js";
+import { badge, lookOf, statusOf } from "../parts/status.js";
 import { interruptionCard } from "../parts/waits.js";
 
 const MAX_EVENTS = 200;
@@ -39,12 +42,13 @@ export function taskPage(root, { id }, signal) {
       get(signal, ["tasks", id, "events"]),
     ]);
     setTitle(task.request.goal);
-    const story = [evidence(task, receipts, events), timeline(events), receiptList(receipts)];
+    const hidden = card("Arguments and result", revealPanel(task));
+    const story = [hidden, evidence(task, receipts, events), timeline(events), receiptList(receipts, task)];
     const papers = [decision(task), operation(task), certificate && certificateCard(certificate)];
     render(
       root,
       heading(task),
-      interruptionCard(task.interruption) ?? situation(task),
+      interruptionCard(task.interruption) || runNotice(task) || situation(task),
       h("div", { class: "columns" }, h("div", {}, story), h("div", {}, papers)),
     );
   }
@@ -52,22 +56,25 @@ export function taskPage(root, { id }, signal) {
   keepFresh({ signal, load, refused: (error) => render(root, failure(error)) });
 }
 
-function heading({ id, request, status, interruption, workflowId, nodeId, principal, updatedAt }) {
+function heading(task) {
+  const { id, request, workflowId, nodeId, principal, updatedAt } = task;
   return h(
     "header",
     { class: "heading" },
     h("p", { class: "trail" }, link(listLink("tasks"), "Tasks"), " / ", code(id)),
-    h("div", { class: "title" }, h("h1", {}, request.goal), badge(interruption ? "interrupted" : status)),
+    h("div", { class: "title" }, h("h1", {}, request.goal), badge(statusOf(task))),
     meta(
       workflowId && link(runLink(workflowId, nodeId), shortId(workflowId), " › ", nodeId),
+      isOperator && code(task.workspace),
       `By ${principal}`,
       ["Updated ", when(updatedAt)],
     ),
   );
 }
 
-function situation({ status, error, next, receiptIds, waitsFor }) {
-  const { tone, shape } = lookOf(status);
+function situation(task) {
+  const { status, error, next, receiptIds, waitsFor } = task;
+  const { tone, shape } = lookOf(statusOf(task));
   // A settled task also carries the command that drives its run, which is no concern of its own.
   const needsResolving = next.some(({ command }) => command.startsWith("melra resolve "));
   const isOver = receiptIds.length > 0 && !WAITS[status] && !needsResolving;
@@ -78,7 +85,7 @@ function situation({ status, error, next, receiptIds, waitsFor }) {
     { class: `card situation tone-${tone}`, "aria-label": "What to do" },
     h("span", { class: "emblem" }, icon(shape)),
     h("div", { class: "about" }, h("h2", {}, title), advice && quiet(advice), callout(tone, error)),
-    commands(next),
+    WAITS[status] || needsResolving ? taskActions(task) : commands(next),
   );
 }
 
@@ -132,14 +139,14 @@ function operation({ contract, request, result, attempts, createdAt }) {
   );
 }
 
-function receiptList(receipts) {
+function receiptList(receipts, { standing }) {
   const items = receipts.map((receipt) => {
     const { receiptId, status, approval, startedAt, endedAt } = receipt;
     return h(
       "li",
       { "data-key": receiptId },
       facts(
-        ["Outcome", [badge(status), receipt.reconciled && " after reconciling"]],
+        ["Outcome", [badge(standing === "rejected" && status === "cancelled" ? standing : status), receipt.reconciled && " after reconciling"]],
         ["Id", code(receiptId)],
         ["Settled", `${moment(endedAt)}, after ${duration(new Date(endedAt) - new Date(startedAt))}`],
         ["Approved by", approval && `${approval.by} (${approval.via})`],

@@ -37,6 +37,8 @@ export function prose(text) {
   return text.split(/`([^`\n]+)`/).map((part, index) => (index % 2 ? code(part) : part));
 }
 
+export const sentence = ({ message }) => `${capitalised(message).replace(/\.$/, "")}.`;
+
 export function callout(tone, text) {
   return text && h("p", { class: `callout tone-${tone}`, "data-key": "callout" }, prose(text));
 }
@@ -69,8 +71,8 @@ export function failure({ status, message }) {
 }
 
 /** A button that keeps the focus when it has nothing left to do, as a disabled one would not. */
-export function step(label, action) {
-  const attributes = { class: "button", "aria-disabled": String(!action), onclick: action || null };
+export function step(label, action, look = "") {
+  const attributes = { class: `button ${look}`, "aria-disabled": String(!action), onclick: action || null };
   return h("button", attributes, label);
 }
 

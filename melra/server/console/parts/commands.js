@@ -1,13 +1,16 @@
-// The commands that settle a wait. The console only looks, so they are there to be copied.
+// Commands to copy. Each carries what it needs to find this store from any shell.
 
 import { announce, h } from "../lib/dom.js";
+import { setting } from "../lib/setting.js";
 import { capitalised, pasteable } from "../lib/text.js";
 import { icon } from "./icons.js";
 
 const CONFIRMATION_MS = 1500;
 
 export function commands(exits) {
-  return exits.length > 0 && h("ul", { class: "commands" }, exits.map(row));
+  const wants = setting.shell?.wants ?? [];
+  const note = wants.length > 0 && h("li", { class: "why" }, `The shell must have ${wants.join(" and ")} set.`);
+  return exits.length > 0 && h("ul", { class: "commands" }, exits.map(row), note);
 }
 
 function row({ command, why }, index, exits) {
@@ -19,7 +22,8 @@ function row({ command, why }, index, exits) {
   );
 }
 
-export function copyable(text) {
+/** `before` goes in front of it, and takes little room. */
+export function copyable(text, before = variablesFor(text)) {
   // Lines break between words, and not at the hyphens of a flag or an id.
   const words = text.split(" ").map((word, index) => [index > 0 && " ", h("span", {}, word)]);
   const button = h(
@@ -28,7 +32,12 @@ export function copyable(text) {
     icon("copy"),
     icon("tick"),
   );
-  return h("div", { class: "command" }, h("code", {}, words), button);
+  return h("div", { class: "command" }, h("code", {}, before && h("span", { class: "variables", title: before }, before), words), button);
+}
+
+function variablesFor(command) {
+  const variables = /\bmelra /.test(command) && setting.shell?.variables;
+  return variables ? `${pasteable(variables)} ` : "";
 }
 
 async function copy({ currentTarget: button }) {

@@ -4,10 +4,10 @@ import { count, duration, moment } from "../lib/text.js";
 
 export function waiting(holdup) {
   if (!holdup) return undefined;
-  const { kind, until, reference, limit, tasks } = holdup;
+  const { kind, until, reference, limit, tasks, secrets } = holdup;
   if (kind === "delay") return `Delayed until ${moment(until)}`;
   if (kind === "code") return `Waits for a worker that has ${reference}`;
-  if (kind === "worker") return "Waits for a worker";
+  if (kind === "worker") return `Waits for a worker${secrets ? ` with ${secrets.join(", ")} set` : ""}`;
   if (kind === "message") return `Waits for a message on ${holdup.topics.join(" or ")}`;
   if (kind === "child" && holdup.children > 1) return `Waits for ${holdup.children} children`;
   if (kind === "child") return `Waits for its child ${holdup.name}, which is ${holdup.status}`;

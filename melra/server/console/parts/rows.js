@@ -5,7 +5,8 @@ import { runLink, taskLink } from "../lib/routes.js";
 import { shortId } from "../lib/text.js";
 import { code, meta, when } from "./blocks.js";
 import { optionsOf, waiting } from "./holdups.js";
-import { badge } from "./status.js";
+import { badge, statusOf } from "./status.js";
+import { workspaceOf } from "./workspaces.js";
 
 export function rows(items) {
   return h("ul", { class: "rows", onkeydown: moveFocus }, items);
@@ -21,14 +22,14 @@ export function taskRow(task) {
   const { id, contract, request, nodeId, workflowId } = task;
   if (!contract) return row(task, taskLink(id), "Unreadable task", code(shortId(id)), task.error);
   const place = workflowId && [h("bdi", {}, nodeId), " in ", h("bdi", {}, shortId(workflowId))];
-  return row(task, taskLink(id), request.goal, code(contract.capability), contract.target, place);
+  return row(task, taskLink(id), request.goal, place, code(contract.capability), contract.target);
 }
 
-function row({ id, status, updatedAt }, href, title, ...details) {
+function row(item, href, title, ...details) {
   return h(
     "li",
-    { "data-key": id },
-    h("a", { href }, h("strong", {}, title), meta(...details), badge(status), when(updatedAt)),
+    { "data-key": item.id },
+    h("a", { href }, h("strong", {}, title), meta(workspaceOf(item), ...details), badge(statusOf(item)), when(item.updatedAt)),
   );
 }
 

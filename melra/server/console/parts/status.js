@@ -13,15 +13,20 @@ const LOOKS = new Map(
     ["awaiting_approval", "Needs approval", "wait", "lock"],
     ["waiting_user", "Needs judging", "wait", "scales"],
     ["awaiting_input", "Needs input", "wait", "speech"],
+    ["answer_unfit", "Answer did not fit", "wait", "speech"],
+    ["result_unfit", "Result did not fit", "wait", "warning"],
+    ["undriven", "No driver", "wait", "idle"],
     ["suspended", "Suspended", "wait", "pause"],
     ["paused", "Paused", "wait", "pause"],
     ["failed", "Failed", "bad", "cross"],
+    ["rejected", "Rejected", "bad", "ban"],
     ["policy_blocked", "Blocked", "bad", "ban"],
     ["budget_exhausted", "Out of budget", "bad", "clock"],
     ["partial", "Partial", "wait", "half"],
     ["partially_complete", "Partly complete", "wait", "half"],
     ["running", "Running", "busy", "spin"],
     ["verifying", "Verifying", "busy", "spin"],
+    ["asleep", "Asleep", "busy", "clock"],
     ["ready", "Ready", "busy", "play"],
     ["planned", "Planned", "idle", "ring"],
     ["pending", "Pending", "idle", "ring"],
@@ -33,14 +38,22 @@ const LOOKS = new Map(
   ].map(([status, label, tone, shape], rank) => [status, { label, tone, shape, rank }]),
 );
 
+const RISK_TONES = { low: "idle", medium: "wait", high: "bad", critical: "bad" };
+
 export function lookOf(status) {
   return LOOKS.get(status) ?? { label: inWords(status), tone: "idle", shape: "ring", rank: 99 };
 }
 
 export function badge(status) {
   const { label, tone, shape } = lookOf(status);
-  return h("span", { class: `badge tone-${tone}`, title: status }, icon(shape), label);
+  return tag(tone, shape, label, status);
 }
+
+export function tag(tone, shape, label, title) {
+  return h("span", { class: `badge tone-${tone}`, title }, icon(shape), label);
+}
+
+export const risk = (level) => tag(RISK_TONES[level], "warning", `${inWords(level)} risk`);
 
 /** The pairs of a status and its count, gravest first. */
 export function byGravity(counts) {
@@ -48,15 +61,21 @@ export function byGravity(counts) {
 }
 
 /** A status and its count, as a link or a button. */
-export function chip(tag, status, total, attributes) {
-  const { label, tone, shape } = lookOf(status);
+export function chip(element, status, total, attributes, label = lookOf(status).label) {
+  const { tone, shape } = lookOf(status);
   return h(
-    tag,
+    element,
     { class: `chip tone-${tone}`, "data-key": status, ...attributes },
-    icon(shape),
+    // A count says nothing of whether anybody is driving them.
+    icon(shape === "spin" ? "play" : shape),
     `${label} `,
-    h("b", {}, number(total)),
+    h("b", {}, typeof total === "number" ? number(total) : total),
   );
+}
+
+/** The store counts a rejected task as cancelled. */
+export function countedAs(section, status) {
+  return section === "tasks" && status === "cancelled" ? "Cancelled or rejected" : undefined;
 }
 
 /** Only a picture: the chips beside it say the same in words. */

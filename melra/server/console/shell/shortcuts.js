@@ -1,12 +1,15 @@
 // The keys that work on every page, and the list of all keys.
 
 import { h, render } from "../lib/dom.js";
+import { isOperator } from "../lib/key.js";
 import { icon } from "../parts/icons.js";
 
 const PLACES = new Map([["o", "#/"], ["r", "#/runs"], ["t", "#/tasks"]]);
+if (isOperator) PLACES.set("a", "#/approvals");
 const HELP = [
   ["/", "Search"],
   ["g o", "Go to the overview"],
+  ...(isOperator ? [["g a", "Go to approvals"]] : []),
   ["g r", "Go to runs"],
   ["g t", "Go to tasks"],
   ["↑ ↓", "Move through a list"],
@@ -25,7 +28,7 @@ export function listenForShortcuts() {
   let previous;
   addEventListener("keydown", (event) => {
     const { key } = event;
-    if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input")) return;
+    if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest("input, select, dialog")) return;
     if (previous === "g" && PLACES.has(key)) location.hash = PLACES.get(key);
     if (key === "?") help.togglePopover();
     if (key === "/") {

@@ -1,6 +1,6 @@
 // Other people's text, shown so that nothing in it is hidden and none of it can pass for ours.
 
-import { h } from "/assets/lib/dom.js";
+import { h } from "../lib/dom.js";
 
 // All that draws nothing or passes for a space, and a space or a line break at either end.
 const UNSEEN = /(?![ \n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]|^[ \n]|[ \n]$/gu;
