@@ -37,6 +37,7 @@ __all__ = [
     "Message",
     "NotApplied",
     "NotFound",
+    "Notice",
     "RecoveryRequired",
     "Refused",
     "Rejected",
@@ -63,6 +64,7 @@ __all__ = [
     "lifespan",
     "mutation",
     "now",
+    "on",
     "patched",
     "prune_transactions",
     "read",
@@ -84,6 +86,8 @@ if TYPE_CHECKING:
     from melra.api.embedded.engine import Engine, Handle
     from melra.api.embedded.transactions import prune_transactions
     from melra.api.following import Update
+    from melra.api.notices.functions import on
+    from melra.api.notices.subscribers import Notice
     from melra.client.client import MelraClient
     from melra.effects.python.context import step_key
     from melra.effects.python.findings import Applied, NotApplied, Unknown
@@ -111,6 +115,8 @@ else:
         "pipeline.run": ("RecoveryRequired", "Run", "RunFailed", "RunNode", "Wait"),
         "api.embedded.transactions": ("prune_transactions",),
         "api.following": ("Update",),
+        "api.notices.functions": ("on",),
+        "api.notices.subscribers": ("Notice",),
         "pipeline.children": ("Child", "spawn"),
         "pipeline.histories": ("continue_as_new",),
         "pipeline.messages": ("Message", "receive", "send"),

@@ -5,12 +5,14 @@ many runs wait.
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from melra import notices
+from melra.api.notices.subscribers import Subscriber
+from melra.api.notices.telling import Telling
 from melra.api.queue import Queue
 from melra.api.revival import Revival
 from melra.api.schedules.firing import Firing
@@ -43,7 +45,7 @@ _LONGEST_WAIT_MS = 200
 # While it drains a queue, it lists the other runs that are due no more often than this.
 _BUSY_FIND_SECONDS = 0.05
 
-
+_UNTOLD = "untold"  # in place of a status, where a notice has not got through
 _AWAITED = {
     "delay": "its delay",
     "code": "its code",
@@ -62,7 +64,10 @@ class Drive(NamedTuple):
 
 def log_drive(drive: Drive) -> None:
     """For a worker inside a program, which is told only of trouble."""
-    if drive.error:
+    if drive.error and drive.status == _UNTOLD:
+        about = f"run {drive.stream_id}: " if drive.stream_id else ""
+        notices.error(f"{about}{drive.error}", run_id=drive.stream_id)
+    elif drive.error:
         what = f"run {drive.stream_id}" if drive.stream_id else "the worker"
         notices.error(
             f"{what} is {drive.status or 'held up'}: {drive.error}", run_id=drive.stream_id
@@ -77,6 +82,7 @@ class Worker:
         report: Callable[[Drive], None],
         interruption: Interruption | None = None,
         schedules: Mapping[str, Scheduled] | None = None,
+        subscribers: Sequence[Subscriber] = (),
     ) -> None:
         self.interruption = interruption or Interruption()
         self.drives = 0
@@ -90,10 +96,17 @@ class Worker:
         self._firing = Firing(
             runtime, schedules or {}, lambda said: report(Drive(None, None, said))
         )
+        self._telling = Telling(
+            runtime, subscribers, lambda about, said: report(Drive(about, _UNTOLD, said))
+        )
         self._revival = Revival(runtime, self.interruption)
         self._is_full = self._is_recorded = False
         self._finds_at, self._picked_at = 0.0, -math.inf
         self._told: set[str] = set()
+
+    @property
+    def subscribers(self) -> list[Subscriber]:
+        return self._telling.wanted()
 
     def run(self) -> None:
         """Returns once it has been interrupted, and all that it was driving has been let go."""
@@ -116,6 +129,7 @@ class Worker:
         with (
             self.interruption.listeners.including(signal.set),
             self._runtime.watcher.watching(None, signal.set),
+            self._telling.until_interrupted(options),
         ):
             while not self.interruption.requested:
                 try:
@@ -133,6 +147,7 @@ class Worker:
         yield from self._supervisor.join()
         yield from self._firing.join()
         yield from self._revival.join()
+        yield from self._telling.join()
 
     def _look(self, options: Options) -> Job[float | None]:
         """Gives how soon to look again, if there is no news. Runs that have begun go first."""
@@ -225,6 +240,7 @@ class Worker:
         return is_kept or row.recalled_by == host or (is_due and row.host in (None, host))
 
     def _tell(self, run: Supervised, stream: Stream) -> None:
+        self._telling.note_news()
         state, error = stream.state, run.error
         code = error.code if isinstance(error, MelraError) else None
         if error is None:

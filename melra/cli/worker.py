@@ -20,6 +20,7 @@ from melra.errors import StoreError
 
 if TYPE_CHECKING:
     from melra.api.metrics import Metrics
+    from melra.api.notices.subscribers import Subscriber
     from melra.api.worker import Drive
     from melra.engine.needs import Leave
     from melra.engine.runtime import Runtime
@@ -38,9 +39,32 @@ _RETRY_SECONDS = 0.5
     show_default=True,
     help="The most runs at a time.",
 )
+@click.option(
+    "--notify",
+    "urls",
+    metavar="URL",
+    envvar="MELRA_NOTIFY",
+    multiple=True,
+    help="Post there when work fails, or needs a person.  [default: MELRA_NOTIFY]",
+)
+@click.option(
+    "--notify-on",
+    "statuses",
+    metavar="STATUS",
+    envvar="MELRA_NOTIFY_ON",
+    multiple=True,
+    help="Post for these statuses instead, as in failed,cancelled.",
+)
 @metrics_option
 def worker(
-    session: Session, files: Files, allow_needs: bool, concurrency: int, address: Address | None
+    session: Session,
+    *,
+    files: Files,
+    allow_needs: bool,
+    concurrency: int,
+    urls: tuple[str, ...],
+    statuses: tuple[str, ...],
+    address: Address | None,
 ) -> None:
     """Drive runs as they become due, until stopped.
 
@@ -53,14 +77,27 @@ def worker(
     melra worker
     melra worker --app pipeline.py --concurrency 32
     melra worker --schedule report.yaml
+    melra worker --notify https://chat.example.com/hooks/TOKEN
     """
+    webhooks = _webhooks(urls, statuses)
     with serving(address) as metrics:
         if metrics:
             _say(f"metrics at {metrics.url}")
         runtime = _open_once_reachable(session)
         leave = partial(require_leave, session, allow_needs)
-        drives = _work(runtime, files, leave, concurrency, metrics) if runtime else 0
+        drives = _work(runtime, files, leave, concurrency, metrics, webhooks) if runtime else 0
     session.show({"stopped": True, "drives": drives}, lambda screen: screen.say("Stopped."))
+
+
+def _webhooks(urls: tuple[str, ...], statuses: tuple[str, ...]) -> list["Subscriber"]:
+    if not urls:
+        if statuses:
+            raise click.UsageError("--notify-on needs a URL, in --notify or MELRA_NOTIFY.")
+        return []
+    from melra.api.notices.webhook import Webhook
+
+    names = " ".join(statuses).replace(",", " ").split()
+    return [Webhook(url, names) for url in dict.fromkeys(urls)]
 
 
 def _open_once_reachable(session: Session) -> "Runtime | None":
@@ -87,14 +124,20 @@ def _open_once_reachable(session: Session) -> "Runtime | None":
 
 
 def _work(
-    runtime: "Runtime", files: Files, leave: "Leave", concurrency: int, metrics: "Metrics | None"
+    runtime: "Runtime",
+    files: Files,
+    leave: "Leave",
+    concurrency: int,
+    metrics: "Metrics | None",
+    webhooks: list["Subscriber"],
 ) -> int:
     from melra.api.lifespans import in_lifespans
     from melra.api.worker import Worker
     from melra.core.values import describe_host
 
     runtime.policies.current()
-    working = Worker(runtime, concurrency, _log, schedules=from_files(runtime, files, leave))
+    schedules = from_files(runtime, files, leave)
+    working = Worker(runtime, concurrency, _log, schedules=schedules, subscribers=webhooks)
     with (
         stopping_gently(working.interruption, is_program=True),
         stdout_to_stderr(),
@@ -106,6 +149,8 @@ def _work(
         home, database = runtime.settings.home, runtime.settings.database
         where = f"{database}, as {describe_host(runtime.journal.host)}" if database else home
         _say(f"working on {where}")
+        for subscriber in working.subscribers:
+            _say(f"telling {subscriber.name} about {', '.join(subscriber.statuses)}")
         working.run()
     return working.drives
 

@@ -32,7 +32,8 @@ def subscription_in(keys: Keys, reader: Reader, stream_id: str) -> Subscription 
         raise LogDamaged("the record of what it has been told is damaged; give it another name=")
     owed: dict[Occasion, None] = {}
     for record in Stream(keys, stream_id).records(reader, last.whole_at - 1):
-        assert isinstance(kept := record.event, SubscriptionKept)
+        kept = record.event
+        assert isinstance(kept, SubscriptionKept)
         owed |= dict.fromkeys(kept.added)
         for occasion in kept.removed:
             del owed[occasion]

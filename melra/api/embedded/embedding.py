@@ -18,12 +18,11 @@ from melra import notices
 from melra.api import runs
 from melra.api.driving import lifting
 from melra.api.lookup import open_run
+from melra.api.snapshots import snapshot_of
 from melra.api.supervisor import LOOK_AGAIN_SECONDS, Supervised, Supervisor, log_new_trouble
 from melra.core.decide.hosts import ON_OTHER_HOST
 from melra.core.due import next_wake
-from melra.core.machines.node import WAITING
 from melra.core.machines.run import ENDED, RunStatus
-from melra.core.talking import awaited_children
 from melra.effects.python import context, lifespans
 from melra.engine.blocking import run_here
 from melra.engine.driver import BodyBug
@@ -278,11 +277,7 @@ class Embedding:
         return stream or self._runtime.journal.stream(stream_id)
 
     def view(self, stream: Stream) -> Run[Any]:
-        runtime, state = self._runtime, stream.state
-        joins = awaited_children(state) if state.the_run().live_children else {}
-        waiting = (runtime.journal.stream(c) for c, node in joins.items() if node.status in WAITING)
-        awaited = {child.id: self.view(child) for child in waiting if child.state.run}
-        run: Run[Any] = Run(state, programs.loaded_workflow(runtime, state), awaited)
+        run = snapshot_of(self._runtime, stream.state)
         if run.status in ENDED:
             programs.forget(self._runtime, stream.state)
         return run

@@ -1,0 +1,1 @@
+"""Telling functions and webhooks of changes, which workers read from the log."""
