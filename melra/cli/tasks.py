@@ -82,7 +82,7 @@ def run(
 @click.argument("task", shell_complete=task_ids())
 @click.option("--reveal", is_flag=True, help="Show the exact request and result.")
 def inspect(session: Session, task: str, reveal: bool) -> None:
-    """Show a task, with its receipts, and what its attempts logged and raised.
+    """Show a task, with its receipts, logs and tracebacks.
 
     \b
     melra inspect 3f2a9c1e

@@ -74,7 +74,7 @@ class Terminal:
         while self._read():
             pass
         assert self.process.wait() == exit, self.text
-        assert "Traceback" not in self.text
+        assert "Traceback" not in self.text.replace("│ Traceback", "")  # which is a step's
         return self.text
 
     def close(self):
