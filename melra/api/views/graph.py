@@ -152,13 +152,18 @@ def _edges(boxes: Sequence[_Box], *, in_call_order: bool) -> Iterator[Edge]:
         calls = (box.plan.id for box in boxes if not isinstance(box.plan, plan.Compensation))
         yield from (Edge(*pair, "then") for pair in pairwise(calls))
     for box in boxes:
-        kinds = dict.fromkeys(box.terms.after, "after")
-        kinds |= dict.fromkeys(box.plan.depends_on, "dependsOn")
-        if isinstance(box.plan, plan.Compensation):
-            kinds[box.plan.target] = "undoneBy"
-        if isinstance(box.plan, plan.Operation) and box.plan.gate:
-            kinds[box.plan.gate] = "approves"
-        yield from (Edge(source, box.plan.id, kind) for source, kind in kinds.items())
+        sources = declared_sources(box.plan, box.terms)
+        yield from (Edge(source, box.plan.id, kind) for source, kind in sources.items())
+
+
+def declared_sources(its_plan: plan.NodePlan, terms: plan.Terms) -> dict[str, str]:
+    """The nodes that an edge leads here from, each with the edge's kind."""
+    kinds = dict.fromkeys(terms.after, "after") | dict.fromkeys(its_plan.depends_on, "dependsOn")
+    if isinstance(its_plan, plan.Compensation):
+        kinds[its_plan.target] = "undoneBy"
+    if isinstance(its_plan, plan.Operation) and its_plan.gate:
+        kinds[its_plan.gate] = "approves"
+    return kinds
 
 
 def _escaped(text: str) -> str:

@@ -1,9 +1,10 @@
 // The part of a graph that is in view, as elements.
 
 import { h } from "../lib/dom.js";
+import { count, sum } from "../lib/text.js";
 import { icon } from "../parts/icons.js";
-import { kindOf, progressOf } from "../parts/nodes.js";
-import { lookOf } from "../parts/status.js";
+import { kindOf, progressOf, tallyOf } from "../parts/nodes.js";
+import { lookOf, shares } from "../parts/status.js";
 import { NODE_HEIGHT } from "./layout.js";
 
 // Of a fan of thousands, the shortest. More would be a solid band, and slow to paint.
@@ -23,7 +24,7 @@ export function drawing(layout, nodes, selected, view) {
     .filter(({ source, target, gaps }) => isInView(source, target) || gaps.some((g) => isInView(g)))
     .sort((a, b) => across(a) - across(b))
     .slice(0, MAX_EDGES);
-  const places = layout.rows.flat().filter((place) => place === selected || isInView(place));
+  const places = layout.inOrder.filter((place) => place === selected || isInView(place));
   return [
     h("svg", { class: "edges", "aria-hidden": "true" }, edges(routes, selected)),
     places.map((place) => box(place, nodes.get(place.id), place === selected)),
@@ -64,11 +65,12 @@ function arrowhead({ target: { x, y } }) {
 function box(place, node, isSelected) {
   const { label, tone, shape } = lookOf(node.status);
   const kind = kindOf(node);
+  const words = node.counts ? tallyOf(node) : [label, progressOf(node)].filter(Boolean).join(" · ");
   return h(
     "div",
     {
       id: elementId(place),
-      class: `node tone-${tone}`,
+      class: `node tone-${tone}${node.counts ? " opens" : ""}`,
       role: "option",
       title: place.id,
       "aria-selected": String(isSelected),
@@ -79,7 +81,9 @@ function box(place, node, isSelected) {
     },
     icon(shape),
     h("strong", {}, place.label),
-    h("span", {}, [label, progressOf(node)].filter(Boolean).join(" · ")),
-    kind.shape && icon(kind.shape),
+    h("span", {}, words),
+    node.counts
+      ? [h("small", {}, `${count(sum(node.counts), "item")} ›`), shares(node.counts)]
+      : kind.shape && icon(kind.shape),
   );
 }

@@ -4,16 +4,17 @@
 import { elided, visible } from "../lib/text.js";
 
 export const NODE_HEIGHT = 52;
-const LABEL = { leastChars: 14, mostChars: 32, charWidth: 7.5, surroundings: 72 };
+const LABEL = { leastChars: 12, leastCharsOfMap: 26, mostChars: 32, charWidth: 8.6, surroundings: 72 };
 const GAP = { x: 20, y: 40 };
 const MARGIN = 28;
 const SWEEPS = 4;
 // An edge keeps a gap in each row that it crosses. Past this many gaps, the longest go straight.
 const MAX_GAPS = 20_000;
 
-/** Gives `places` by node id, the same in `rows`, and `routes`. An `x` is a centre, a `y` a top. */
-export function layOut(ids, edges) {
-  const places = new Map(ids.map((id) => [id, placeFor(id)]));
+/** Gives `places` by id, in `rows` and `inOrder`, and `routes`. An `x` is a centre, a `y` a top. */
+export function layOut(nodes, edges) {
+  const places = new Map();
+  for (const [id, node] of nodes) places.set(id, placeFor(id, node));
   const routes = edges.map(([source, target, kind]) => ({
     kind,
     source: places.get(source),
@@ -36,19 +37,22 @@ export function layOut(ids, edges) {
     each.x += MARGIN - left;
     each.y = MARGIN + each.row * (NODE_HEIGHT + GAP.y);
   }
+  const rowsOfPlaces = rows.map((row) => row.filter((each) => "id" in each));
   return {
     places,
     routes,
-    rows: rows.map((row) => row.filter((each) => "id" in each)),
+    rows: rowsOfPlaces,
+    inOrder: rowsOfPlaces.flat(),
     width: spots.reduce((most, { x, width }) => Math.max(most, x + width / 2), 0) + MARGIN,
     height: rows.length * (NODE_HEIGHT + GAP.y) - GAP.y + 2 * MARGIN,
   };
 }
 
-function placeFor(id) {
+function placeFor(id, { counts }) {
   const label = elided(visible(id), LABEL.mostChars);
-  const width = LABEL.surroundings + LABEL.charWidth * Math.max(LABEL.leastChars, label.length);
-  return { id, label, from: [], to: [], ...spot(0, width) };
+  const chars = Math.max(counts ? LABEL.leastCharsOfMap : LABEL.leastChars, label.length);
+  const width = LABEL.surroundings + LABEL.charWidth * chars;
+  return Object.assign(spot(0, width), { id, label, from: [], to: [] });
 }
 
 function spot(row, width) {

@@ -2,7 +2,7 @@
 
 import { lookOf } from "../parts/status.js";
 
-export function destination(key, from, { rows }, nodes) {
+export function destination(key, from, { rows, inOrder }, nodes) {
   const row = rows[from.row];
   const isOpen = ({ id }) => lookOf(nodes.get(id).status).tone !== "good";
   switch (key) {
@@ -19,9 +19,9 @@ export function destination(key, from, { rows }, nodes) {
     case "End":
       return rows.at(-1).at(-1);
     case "n":
-      return next(rows.flat(), from, isOpen);
+      return next(inOrder, from, isOpen);
     case "p":
-      return next(rows.flat().reverse(), from, isOpen);
+      return next(inOrder.toReversed(), from, isOpen);
   }
 }
 

@@ -16,12 +16,13 @@ export class Viewer {
   #port = h("div", { class: "port", role: "listbox", tabindex: 0, "aria-label": "Nodes" }, this.#extent);
   #nodes = new Map();
   #layout;
+  #shape;
   #selectedId;
   #zoom = 1;
   #frame;
   #onSelect;
 
-  constructor({ signal, onSelect, onEnter }) {
+  constructor({ signal, onSelect, onTap, onEnter }) {
     this.#onSelect = onSelect;
     const zooms = [
       ["+", "Zoom in", "plus", () => this.#zoomTo(this.#zoom * ZOOM.step)],
@@ -35,7 +36,10 @@ export class Viewer {
 
     const actions = new Map([...zooms.map((each) => [each[0], each[3]]), ["Enter", onEnter]]);
     this.#port.onkeydown = (event) => this.#press(event, actions);
-    this.#port.onclick = ({ target }) => this.select(target.closest(".node")?.dataset.key);
+    this.#port.onclick = ({ target }) => {
+      const node = target.closest(".node");
+      if (node) onTap(node.dataset.key);
+    };
     this.#port.onscroll = () => this.#drawSoon();
     this.#port.onpointermove = ({ pointerType, buttons, movementX, movementY }) => {
       if (pointerType === "mouse" && buttons === 1) this.#port.scrollBy(-movementX, -movementY);
@@ -45,31 +49,29 @@ export class Viewer {
     signal.addEventListener("abort", () => resizes.disconnect());
   }
 
-  /** Nodes and edges are only ever added, so their number tells whether places have moved. */
   show(nodes, edges) {
     const isFirst = !this.#layout;
-    if (isFirst || nodes.size !== this.#nodes.size || edges.length !== this.#layout.routes.length) {
-      this.#layout = layOut([...nodes.keys()], edges);
-    }
-    this.#nodes = nodes;
+    const shape = shapeOf(nodes, edges);
+    if (shape !== this.#shape) this.#layout = layOut(nodes, edges);
+    [this.#nodes, this.#shape] = [nodes, shape];
     if (isFirst) this.#zoom = this.#fittingZoom() < ZOOM.readable ? 1 : this.#fittingZoom();
     this.#draw();
   }
 
-  select(id) {
+  /** Shows it as selected, and tells nobody. */
+  mark(id) {
     const place = this.#layout.places.get(id);
     if (!place) return;
     this.#selectedId = id;
     this.#bringIntoView(place);
     this.#draw();
-    this.#onSelect(id);
   }
 
   /** `fits` is given an id and its node. Tells whether one did. */
   selectNext(fits) {
     const test = ({ id }) => fits(id, this.#nodes.get(id));
-    const found = next(this.#layout.rows.flat(), this.#selected, test);
-    this.select(found?.id);
+    const found = next(this.#layout.inOrder, this.#selected, test);
+    if (found) this.#onSelect(found.id);
     return Boolean(found);
   }
 
@@ -82,7 +84,12 @@ export class Viewer {
     if (ctrlKey || metaKey || altKey || !(MOVES.has(key) || actions.has(key))) return;
     event.preventDefault();
     if (actions.has(key)) actions.get(key)();
-    else this.select(destination(key, this.#selected, this.#layout, this.#nodes)?.id);
+    else this.#move(key);
+  }
+
+  #move(key) {
+    const to = destination(key, this.#selected, this.#layout, this.#nodes);
+    if (to) this.#onSelect(to.id);
   }
 
   #fittingZoom() {
@@ -137,4 +144,9 @@ export class Viewer {
     render(this.#canvas, drawing(this.#layout, this.#nodes, selected, this.#view(DRAWN_BEYOND_VIEW)));
     if (selected) this.#port.setAttribute("aria-activedescendant", elementId(selected));
   }
+}
+
+/** All that the layout depends on. */
+function shapeOf(nodes, edges) {
+  return JSON.stringify([Array.from(nodes, ([id, { counts }]) => [id, Boolean(counts)]), edges]);
 }

@@ -1,45 +1,51 @@
-// One run: its graph, the node that is selected, and its events.
+// One run: its graph, the node that is selected, its timeline, its relatives and its events.
 
 import { Viewer } from "../graph/viewer.js";
 import { get } from "../lib/api.js";
 import { h, render } from "../lib/dom.js";
 import { keepFresh, watchRun } from "../lib/fresh.js";
+import { isOperator } from "../lib/key.js";
 import { listLink, remember, runLink } from "../lib/routes.js";
 import { count } from "../lib/text.js";
+import { runActions, runCommands, runNotice } from "../parts/actions.js";
 import {
   callout, card, code, failure, link, loading, meta, notice, searchField, setTitle, when,
 } from "../parts/blocks.js";
-import { commands } from "../parts/commands.js";
+import { detailsPane } from "../parts/details.js";
+import { familyCard } from "../parts/family.js";
+import { runHistory } from "../parts/history.js";
 import { optionsOf, waiting } from "../parts/holdups.js";
-import { nodeDetails, nodesOf } from "../parts/nodes.js";
-import { badge, byGravity, chip, lookOf } from "../parts/status.js";
+import { nodesOf } from "../parts/nodes.js";
+import { badge, byGravity, chip, lookOf, statusOf } from "../parts/status.js";
 import { runTimeline } from "../parts/timeline.js";
 import { interruptionCard } from "../parts/waits.js";
 
 // The stream tells of events. An expiry or a death appends none, and waits for this.
 const EVERY_MS = 10_000;
+// As in graph.css: the details are then below the graph.
+const NARROW = matchMedia("(width < 900px)");
 
 export function runPage(root, { id, query }, signal) {
-  let run, nodes, edges, selectedId;
-  let ofSelected = {};
+  let nodes, gravestId, selectedId, holderId;
   let isFollowing = !query.has("node");
 
   const head = h("div", { class: "stack" }, loading());
   const chips = h("div", { class: "chips", role: "group", "aria-label": "Statuses" });
-  const details = h("aside", { class: "details", tabindex: -1, "aria-label": "Node" });
-  const viewer = new Viewer({ signal, onSelect, onEnter: () => details.focus() });
+  const details = detailsPane(signal, { select, onPlaced, onMissing: () => select(gravestId) });
+  const viewer = new Viewer({ signal, onSelect: select, onTap, onEnter: () => details.element.focus() });
   const toolbar = h("div", { class: "toolbar" }, chips, searchField("Find a node", { onkeydown }));
   const board = h(
     "section",
     { class: "card flush board", "aria-label": "Graph" },
     toolbar,
     viewer.element,
-    details,
+    details.element,
   );
   const aside = h("div", { class: "stack" });
-  const timeline = runTimeline(signal, reveal);
-  const foot = h("div", { class: "foot" }, aside, timeline.element);
-  const body = h("div", { class: "stack", hidden: "" }, board, foot);
+  const timeline = runTimeline(signal, bringUp);
+  const events = runHistory(signal, bringUp);
+  const foot = h("div", { class: "foot" }, aside, events.element);
+  const body = h("div", { class: "stack", hidden: "" }, board, timeline.element, foot);
   setTitle("Run");
   root.append(head, body);
   for (const type of ["pointerdown", "keydown", "wheel"]) {
@@ -47,73 +53,76 @@ export function runPage(root, { id, query }, signal) {
   }
 
   async function load() {
-    const graph = await get(signal, ["workflows", id, "graph"]);
-    [run, edges, nodes] = [graph.run, graph.edges, nodesOf(graph)];
+    const outline = await get(signal, ["workflows", id, "outline"]);
+    const { run, interruption } = outline;
+    nodes = nodesOf(outline);
     watchFrom(run.stateVersion);
     setTitle(run.name);
     render(
       head,
-      heading(graph.interruption ? { ...run, status: "interrupted" } : run, nodes),
-      callout(lookOf(run.status).tone, run.error),
-      !run.error && callout(lookOf(run.status).tone, waiting(run.waitsFor)),
-      interruptionCard(graph.interruption),
+      heading(outline),
+      callout(lookOf(statusOf(run)).tone, run.error ?? (!run.driver?.isStalled && waiting(run.waitsFor))),
+      interruption ? interruptionCard(interruption) : runNotice(run),
     );
-    render(aside, !nodes.size && noNodes(), waysOn(run));
-    timeline.show(run, nodes);
-    [body.hidden, board.hidden] = [false, !nodes.size];
-    if (nodes.size) showGraph();
+    const waysOn = runCommands(run);
+    render(aside, !nodes.size && noNodes(), familyCard(outline), waysOn && card("For the whole run", waysOn));
+    [body.hidden, board.hidden, timeline.element.hidden] = [false, !nodes.size, !nodes.size];
+    events.show(run, nodes);
+    if (nodes.size) showGraph(outline);
   }
 
-  function showGraph() {
-    const statuses = Map.groupBy(nodes.keys(), (each) => nodes.get(each).status);
-    const ranked = byGravity(Object.fromEntries(statuses));
-    const goTo = (status) => ({
-      title: "Go to the next",
-      onclick: () => viewer.selectNext((_, node) => node.status === status),
-    });
-    render(chips, ranked.map(([status, ids]) => chip("button", status, ids.length, goTo(status))));
-    viewer.show(nodes, edges);
-    const [[status, [gravest]]] = ranked;
-    if (!selectedId) viewer.select(nodes.has(query.get("node")) ? query.get("node") : gravest);
-    else if (isFollowing && lookOf(status).rank < lookOf("pending").rank) viewer.select(gravest);
-    showDetails();
-    hastenDetails();
+  function showGraph(outline) {
+    const ranked = byGravity(countsOf(nodes));
+    const has = (status) => (_, node) => (node.counts ? status in node.counts : node.status === status);
+    const goTo = (status) => ({ title: "Go to the next", onclick: () => viewer.selectNext(has(status)) });
+    render(chips, ranked.map(([status, total]) => chip("button", status, total, goTo(status))));
+    viewer.show(nodes, outline.edges);
+    details.refresh(outline, nodes);
+    timeline.refresh(outline);
+    const gravest = gravestOf(nodes);
+    gravestId = gravest.id;
+    if (!selectedId) select(query.get("node") || gravestId);
+    else if (isFollowing && lookOf(gravest.status).rank < lookOf("pending").rank) select(gravestId);
   }
 
-  function onSelect(nodeId) {
-    if (nodeId === selectedId) return;
-    if (selectedId && !isFollowing) remember(runLink(id, nodeId));
-    [selectedId, ofSelected] = [nodeId, {}];
-    showDetails();
-    hastenDetails();
+  function select(partId) {
+    // Only the server knows for sure which node holds an item. Until it says, this is a good guess.
+    const [stem] = partId.split("[");
+    const likelyId = nodes.has(stem) ? stem : gravestId;
+    viewer.mark(likelyId);
+    if (partId === selectedId) return;
+    if (selectedId && !isFollowing) remember(runLink(id, partId));
+    [selectedId, holderId] = [partId, likelyId];
+    details.show(partId);
+    timeline.mark(partId, likelyId);
   }
 
-  function reveal(nodeId) {
-    viewer.select(nodeId);
-    board.scrollIntoView({ block: "nearest" });
+  function onPlaced(nodeId) {
+    if (nodeId === holderId) return;
+    viewer.mark(nodeId);
+    timeline.mark(selectedId, nodeId);
   }
 
-  function onkeydown({ key, target }) {
+  function onTap(nodeId) {
+    select(nodeId);
+    if (NARROW.matches) viewer.element.scrollIntoView({ block: "start" });
+  }
+
+  function bringUp(partId) {
+    onTap(partId);
+    if (!NARROW.matches) board.scrollIntoView({ block: "nearest" });
+  }
+
+  async function onkeydown({ key, target }) {
     target.setCustomValidity("");
     if (key !== "Enter") return;
-    const wanted = target.value.trim().toLowerCase();
-    if (viewer.selectNext((nodeId) => nodeId.toLowerCase().includes(wanted))) return;
-    target.setCustomValidity("No node has that in its id.");
+    const search = target.value.trim().toLowerCase();
+    if (viewer.selectNext((nodeId) => nodeId.toLowerCase().includes(search))) return;
+    // The page says so if the server has gone.
+    const found = await get(signal, ["workflows", id, "find"], { search }).catch(() => null);
+    if (found?.id) select(found.id);
+    else if (found) target.setCustomValidity("No node has that in its id.");
     target.reportValidity();
-  }
-
-  async function loadDetails() {
-    const nodeId = selectedId;
-    if (!nodeId) return;
-    const loaded = await get(signal, ["workflows", id, "nodes", nodeId]);
-    if (nodeId !== selectedId) return;
-    ofSelected = loaded;
-    showDetails();
-  }
-
-  function showDetails() {
-    const node = nodes.get(selectedId);
-    render(details, nodeDetails({ run, edges, id: selectedId, node, ...ofSelected, select: reveal }));
   }
 
   function refused(error) {
@@ -121,38 +130,50 @@ export function runPage(root, { id, query }, signal) {
     render(head, failure(error));
   }
 
-  const hastenDetails = keepFresh({ signal, load: loadDetails, refused, everyMs: Infinity });
   const watchFrom = watchRun(signal, id, keepFresh({ signal, load, refused, everyMs: EVERY_MS }));
 }
 
-function heading(run, nodes) {
-  const { id, name, status, createdAt, startedAt, endedAt, updatedAt, timesOutAt, wakeAt } = run;
+/** One that opens counts as its items. */
+function countsOf(nodes) {
+  const totals = {};
+  const add = (status, more) => (totals[status] = (totals[status] ?? 0) + more);
+  for (const { status, counts } of nodes.values()) {
+    if (counts) for (const pair of Object.entries(counts)) add(...pair);
+    else add(status, 1);
+  }
+  return totals;
+}
+
+function gravestOf(nodes) {
+  const rank = ({ status }) => lookOf(status).rank;
+  return [...nodes.values()].reduce((worst, node) => (rank(node) < rank(worst) ? node : worst));
+}
+
+function heading({ run, kin, nodeCount }) {
+  const { id, name, createdAt, startedAt, endedAt, updatedAt, timesOutAt, wakeAt } = run;
   return h(
     "header",
-    { class: "heading" },
+    { class: "heading run-heading" },
     h("p", { class: "trail" }, link(listLink("runs"), "Runs"), " / ", code(id)),
-    h("div", { class: "title" }, h("h1", {}, name), badge(status)),
+    h("div", { class: "title" }, h("h1", {}, name), badge(statusOf(run))),
     meta(
-      count(nodes.size, "node"),
+      count(nodeCount, "node"),
       ["Planned ", when(createdAt)],
       startedAt && ["Started ", when(startedAt)],
       endedAt ? ["Ended ", when(endedAt)] : ["Updated ", when(updatedAt)],
       wakeAt && ["Next timer ", when(wakeAt)],
       timesOutAt && ["Times out ", when(timesOutAt)],
-      run.parentId && link(runLink(run.parentId), "Its parent"),
-      run.forkedFrom && link(runLink(run.forkedFrom.id), `Forked at ${run.forkedFrom.at}`),
+      ...kin.parents.map((each) => each.status && link(runLink(each.id), "Its parent")),
+      ...kin.sources.map((each) => each.status && link(runLink(each.id), `Forked at ${each.at}`)),
       run.history && `Continued as new ${count(run.history, "time")}`,
       ...optionsOf(run),
+      isOperator && code(run.workspace),
     ),
+    h("div", { class: "run-actions" }, runActions(run)),
   );
 }
 
 function noNodes() {
   const text = "A Python workflow adds a node each time that it calls a step.";
   return h("section", { class: "card" }, notice("inbox", "No nodes", text));
-}
-
-function waysOn({ next }) {
-  const exits = next.filter(({ nodeId }) => !nodeId);
-  return exits.length > 0 && card("For the whole run", commands(exits));
 }

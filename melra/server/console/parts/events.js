@@ -7,6 +7,8 @@ import { icon } from "./icons.js";
 import { outcomeOf } from "./policy.js";
 import { lookOf } from "./status.js";
 
+// The log counts what was rejected as cancelled, or as failed.
+const standing = (data) => (data.error?.startsWith("approval_rejected:") ? "rejected" : data.status);
 const status = (data) => lookOf(data.status).label.toLowerCase();
 const decision = ({ assessment: { capability, target, policyDecision } }) =>
   `${capability} on ${target}, ${outcomeOf(policyDecision).toLowerCase()}`;
@@ -49,8 +51,8 @@ const TELLINGS = new Map(
     "workflow.compensation_began": () => ["Began to undo what had completed", "compensated"],
     "workflow.node_added": () => ["Added to the run"],
     "workflow.node_changed": (d) => [
-      lookOf(d.status).label,
-      lookOf(d.status).tone !== "busy" && d.status,
+      lookOf(standing(d)).label,
+      lookOf(d.status).tone !== "busy" && standing(d),
     ],
     "workflow.node_prepared": () => ["Its expressions were evaluated"],
     "workflow.node_unprepared": () => ["Its table is to be read again"],
@@ -93,8 +95,8 @@ const TELLINGS = new Map(
     "task.questioned": () => ["Asked for a verdict", "waiting_user"],
     "task.judged": (d) => [`Judged: ${d.verdict.summary}`, "waiting_user"],
     "task.settled": (d) => [
-      `Receipt written: ${status(d)}${d.resolvedBy ? `, on the word of ${d.resolvedBy}` : ""}`,
-      d.status,
+      `Receipt written: ${status({ status: standing(d) })}${d.resolvedBy ? `, on the word of ${d.resolvedBy}` : ""}`,
+      standing(d),
     ],
     "task.reopened": () => ["Reopened, to be verified again"],
     "task.superseded": () => ["A fresh task may take its place"],

@@ -1,14 +1,14 @@
-// A node of a run, in words.
+// A node of a run, in words. A map, and each of its items, is a node here too.
 
 import { h } from "../lib/dom.js";
-import { listLink, runLink } from "../lib/routes.js";
+import { runLink } from "../lib/routes.js";
 import { count, inWords, number } from "../lib/text.js";
-import { callout, facts, link, when } from "./blocks.js";
-import { commands } from "./commands.js";
+import { facts, link, when } from "./blocks.js";
+import { elapsedOf } from "./elapsed.js";
 import { waiting } from "./holdups.js";
-import { rows, taskRow } from "./rows.js";
-import { badge, lookOf } from "./status.js";
+import { byGravity, lookOf } from "./status.js";
 
+const UNDER_WAY = new Set(["running", "verifying"]);
 const MAX_NEIGHBOURS = 8;
 const KINDS = {
   operation: ["Operation"],
@@ -19,6 +19,8 @@ const KINDS = {
   parallel: ["Parallel branches", "lanes"],
   bounded_loop: ["Loop", "loop"],
   for_each: ["For each item", "stack"],
+  map: ["Map", "stack"],
+  item: ["Item"],
   checkpoint: ["Checkpoint", "flag"],
   compensation: ["Compensation", "undo"],
   human_input: ["Question", "speech"],
@@ -42,48 +44,59 @@ export function kindOf({ type }) {
   return { label, shape };
 }
 
-export function progressOf({ items, iterations, isUndone }) {
+export function progressOf({ iterations, counts, isUndone }) {
   if (isUndone) return "undone";
-  if (items !== undefined) return `${number(iterations)} of ${number(items)}`;
-  return iterations > 0 && count(iterations, "round");
+  return !counts && iterations > 0 && count(iterations, "round");
 }
 
-/** A run's nodes by id, with what only the whole graph shows. */
-export function nodesOf({ run, edges, interruption }) {
-  const nodes = new Map(Object.entries(run.nodes));
-  for (const [source, target, kind] of edges) {
+/** How the items of one that opens stand, gravest first. */
+export function tallyOf({ counts, isUndone }) {
+  const parts = byGravity(counts).map(([status, total]) => {
+    const words = lookOf(status).label.toLowerCase();
+    return `${number(total)} ${total === 1 ? words : words.replace(/^needs/, "need")}`;
+  });
+  return [...parts, isUndone && "undone"].filter(Boolean).join(" · ") || "No items";
+}
+
+/** Gives a function that puts a node's status as the run's own makes it: without an owner, none runs. */
+export function inLightOf({ run }) {
+  const seen = (status, type) =>
+    UNDER_WAY.has(status) ? (run.standing ?? (type === "sleep" ? "asleep" : status)) : status;
+  return (node) => {
+    node.status = seen(node.status, node.type);
+    if (!node.counts) return node;
+    const counts = {};
+    for (const [status, total] of Object.entries(node.counts)) {
+      counts[seen(status)] = (counts[seen(status)] ?? 0) + total;
+    }
+    return Object.assign(node, { counts });
+  };
+}
+
+/** The graph's nodes by id, with what only the whole of it shows. */
+export function nodesOf(outline) {
+  const nodes = new Map(outline.parts.map(inLightOf(outline)).map((node) => [node.id, node]));
+  for (const [source, target, kind] of outline.edges) {
     if (kind === "undoneBy") nodes.get(source).isUndone = nodes.get(target).status === "compensated";
-  }
-  for (const node of interruption ? nodes.values() : []) {
-    if (node.status === "running" || node.status === "verifying") node.status = "interrupted";
   }
   return nodes;
 }
 
-export function nodeDetails({ run, edges, id, node, tasks = [], next = [], select }) {
-  const allTasks = listLink("tasks", { search: `${run.id} ${id}` });
-  return [
-    h("div", { class: "title" }, h("h2", {}, id), badge(node.status)),
-    callout(lookOf(node.status).tone, node.error),
-    facts(
-      ["Kind", kindOf(node).label],
-      ["Asks", node.prompt],
-      ["Choices", node.choices?.join(", ")],
-      ["Child", node.childId && link(runLink(node.childId), node.childId)],
-      ["Topic", node.topic ?? node.topics?.join(", ")],
-      ["Inherited from", node.inheritedFrom],
-      ["Progress", progressOf(node)],
-      ["Held up", waiting(node.waitsFor)],
-      ["Branch", "choice" in node && String(node.choice)],
-      [node.status === "awaiting_input" ? "Times out" : "Wakes", when(node.wakeAt)],
-      ...relations(edges, id).map(([name, ids]) => [name, neighbours(ids, select)]),
-    ),
-    tasks.length > 0 && rows(tasks.map(taskRow)),
-    tasks.length > 0 &&
-      tasks.length < node.taskIds.length &&
-      h("p", { class: "more" }, link(allTasks, `All ${count(node.taskIds.length, "task")} →`)),
-    commands(next),
-  ];
+export function nodeFacts(node, edges, select) {
+  return facts(
+    ["Kind", kindOf(node).label],
+    ["Asks", node.prompt],
+    ["Choices", node.choices?.join(", ")],
+    ["Child", node.childId && link(runLink(node.childId), node.childId)],
+    ["Topic", node.topic ?? node.topics?.join(", ")],
+    ["Inherited from", node.inheritedFrom && link(runLink(node.inheritedFrom), node.inheritedFrom)],
+    ["Progress", progressOf(node)],
+    ["Held up", waiting(node.waitsFor)],
+    ["Branch", "choice" in node && String(node.choice)],
+    node.endedAt ? ["Took", elapsedOf(node)] : ["Began", when(node.startedAt)],
+    [node.status === "awaiting_input" ? "Times out" : "Wakes", when(node.wakeAt)],
+    ...relations(edges, node.id).map(([name, ids]) => [name, neighbours(ids, select)]),
+  );
 }
 
 function relations(edges, id) {
