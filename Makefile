@@ -6,8 +6,8 @@ INSTALLED := .venv/.installed
 CONTAINED := PYTHONDONTWRITEBYTECODE= exec $(BIN)/python -P tests/support/contain.py
 PYTEST := $(BIN)/python -m pytest -q
 BENCHMARKS := $(addprefix bench-, \
-	batch browser console crashes crowd governance growth memory peers postgres queues serving \
-	size syncs talking transactions upkeep writes)
+	batch browser console crashes crowd governance growth memory observing peers postgres queues \
+	serving size syncs talking transactions upkeep writes)
 
 .PHONY: demo test test-long wheel-check lint format generate crash crash-long clean
 .PHONY: bench $(BENCHMARKS)
