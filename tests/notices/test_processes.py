@@ -4,6 +4,7 @@ import json
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from random import Random
 
 import pytest
 
@@ -12,7 +13,7 @@ from melra.api.notices.subscribers import declare
 from melra.api.notices.webhook import Webhook
 from tests.cli.test_looking import SECRET
 from tests.notices.flows import fail, settle
-from tests.support.documents import effect, node
+from tests.support.documents import definition, effect, node
 from tests.support.machine import until
 
 APP = """\
@@ -29,7 +30,7 @@ def look() -> None:
 def main() -> None:
     look()
 
-@melra.on("failed")
+@melra.on("failed", "cancelled")
 def alert(run, notice):
     with open("ledger", "a") as ledger:
         print(f"{os.path.basename(os.path.dirname(__file__))}:{run.id}:{notice.id}", file=ledger)
@@ -200,3 +201,26 @@ def test_a_bad_option_is_refused_without_quoting_the_url(machine, flags, said):
     assert said in refusal
     assert "T0KEN" not in refusal
     assert not machine.home.exists()
+
+
+@pytest.mark.long
+@pytest.mark.both_stores
+def test_nothing_is_lost_wherever_its_workers_are_killed(machine):
+    app, random = project(machine, "shop"), Random(0)
+    workers = [machine.worker_process("--app", app) for _ in range(2)]
+    names = []
+    with machine.engine() as engine:
+        for turn in range(24):
+            for _ in range(random.randrange(1, 20)):
+                names.append(name := f"order-{len(names)}")
+                engine.cancel(engine.plan(definition(node("a", effect("a"))), run_id=name).id)
+            # It is killed before it has recorded that it told of these, or anywhere earlier.
+            if random.random() < 0.5:
+                until(lambda last=f"shop:{names[-1]}": last in heard(machine))
+            workers[turn % 2].kill()
+            workers[turn % 2] = machine.worker_process("--app", app)
+        settle(engine)
+
+    assert {*heard(machine)} == {f"shop:{name}" for name in names}
+    assert len({*machine.ledger}) == len(names)
+    assert machine.melra("log", "verify")["ok"]
