@@ -51,7 +51,7 @@ class Outlet(Struct, frozen=True):
             update = Emitted(unsent.epoch, _next_serial(), topic, value, *place, run.history)
             unsent.append(Emit(update, point))
             is_full = len(unsent) % _MOST_UNSENT == 0
-        self.flush_soon()
+        self.flush_soon(at_once=True)
         if is_full:
             self.runtime.committer.commit_together([Proposal(self.stream, (), synced=False)])
 
@@ -61,12 +61,13 @@ class Outlet(Struct, frozen=True):
         with _ORDER:
             unsent.append(Log((Logged(unsent.epoch, _next_serial(), speaker, line),)))
 
-    def flush_soon(self) -> None:
+    def flush_soon(self, *, at_once: bool = False) -> None:
+        """A moment later, most steps have ended, and their outcomes have taken all along."""
         unsent = self.stream.unsent
         with _ORDER:
             was_flushing, unsent.is_flushing = unsent.is_flushing, True
         if not was_flushing:
-            self.runtime.scheduler.spawn(self._flush())
+            self.runtime.scheduler.spawn(self._flush(at_once))
 
     def _refuse_too_much(self, topic: str, size_bytes: int, history: int) -> None:
         if size_bytes > MAX_UPDATE_BYTES:
@@ -82,8 +83,10 @@ class Outlet(Struct, frozen=True):
             message = f"run {self.stream.id} has emitted over {MAX_UPDATES_BYTES >> 30} GiB"
             raise UsageError("updates_too_many", f"{message}; emit less, or melra.continue_as_new")
 
-    def _flush(self) -> Job[None]:
+    def _flush(self, at_once: bool) -> Job[None]:
         unsent = self.stream.unsent
+        if not at_once:
+            yield Wait(None, _FLUSH_SECONDS)
         while True:
             with _ORDER:
                 if not unsent:
