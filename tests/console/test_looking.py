@@ -87,15 +87,15 @@ def test_a_run_opens_at_its_gravest_node_and_a_link_at_the_one_it_names(visit, s
     expect(selected(page)).to_have_text("go-live")
 
 
-def test_the_timeline_pages_through_every_event_and_leads_to_nodes(visit, scene):
+def test_the_events_are_paged_through_and_lead_to_nodes(visit, scene):
     page = visit(scene, RELEASE)
-    timeline, total = region(page, "Timeline"), scene.get("workflows/release-2.4.0")["stateVersion"]
-    expect(timeline).to_contain_text(f"Events {total - 24} to {total} of {total}")
-    timeline.get_by_role("button", name="Older").click()
-    expect(timeline).to_contain_text(f"Events {total - 49} to {total - 25} of")
-    timeline.get_by_role("button", name="Oldest").click()
-    expect(timeline.get_by_role("listitem").last).to_contain_text("The run was planned")
-    timeline.get_by_role("button", name="lint").first.click()
+    events, total = region(page, "Events"), scene.get("workflows/release-2.4.0")["stateVersion"]
+    expect(events).to_contain_text(f"Events {total - 24} to {total} of {total}")
+    events.get_by_role("button", name="Older").click()
+    expect(events).to_contain_text(f"Events {total - 49} to {total - 25} of")
+    events.get_by_role("button", name="Oldest").click()
+    expect(events.get_by_role("listitem").last).to_contain_text("The run was planned")
+    events.get_by_role("button", name="lint").first.click()
     expect(selected(page)).to_have_text("lint")
 
 
@@ -133,7 +133,7 @@ def test_the_keyboard_alone_reaches_a_node_and_its_task(visit, scene):
     details = page.get_by_role("complementary")
     expect(details).to_be_focused()
     expect(details.get_by_role("link")).to_be_visible()
-    for _ in range(details.get_by_role("button").count() + 1):
+    for _ in range(details.locator(".neighbour").count() + 1):
         press("Tab")
     press("Enter")
     expect(page.locator("h1")).to_have_text("Write the release notes")
