@@ -47,7 +47,7 @@ def watch(session: Session, run: str | None, last: int, cursor: str | None) -> N
     \b
     melra watch
     melra watch release-42 | jq -r .type
-    melra watch --after "$(tail -n 1 events.jsonl | jq -r .cursor)" >> events.jsonl
+    melra watch --after "$(cat last-cursor)" >> events.jsonl
     """
     with _until_stopped():
         _follow(session, *_open_feed(session, run, last, cursor))

@@ -8,7 +8,7 @@ import pytest
 
 import melra
 from melra import clock
-from melra.api.notices import beginning, outbox, teller
+from melra.api.notices import beginning, call, outbox, teller
 from melra.effects.python import lifespans
 from melra.log.projections import subscription_of
 from melra.testing import TestEngine
@@ -146,7 +146,7 @@ def test_one_that_raises_is_tried_again_and_holds_up_nothing(machine, caplog):
     assert [run_id for run_id, _ in tries] == ["poison", "later", *["poison"] * (before - 1)]
     assert len(set(tries)) == len(others) == 2
     (logged,) = [each for each in caplog.messages if "fussy" in each]
-    assert f"told of failed: it raised ConnectionError: the pager is down at {__file__}" in logged
+    assert f"is tried again: it raised ConnectionError: the pager is down at {__file__}" in logged
 
 
 @pytest.mark.parametrize("is_async", [False, True])
@@ -180,8 +180,29 @@ def test_one_that_hangs_is_tried_again_and_later_notices_pass_it(machine, caplog
     assert "it took more than 0.2 s" in caplog.text
 
 
+def test_the_time_to_load_a_run_does_not_count_against_it(machine, monkeypatch, caplog):
+    looks, state_for, deadline = [], call._state_for, call.NoticeCall.deadline
+
+    def slowly(*arguments):
+        until(lambda: looks and looks[-1] > looks[0] + 0.6)
+        return state_for(*arguments)
+
+    monkeypatch.setattr(call, "_state_for", slowly)
+    monkeypatch.setattr(
+        call.NoticeCall, "deadline", lambda self, now: looks.append(now) or deadline(self, now)
+    )
+    heard = hearing("failed", timeout=0.4)
+    with machine.engine() as engine:
+        fail(engine, "long")
+        engine.work()
+        settle(engine)
+
+    assert told(heard) == [("long", "failed")]
+    assert "took more than" not in caplog.text
+
+
 def test_a_slow_one_is_passed_and_counts_once_it_returns(machine, monkeypatch):
-    monkeypatch.setattr(teller, "_TURN_SECONDS", 0.01)
+    monkeypatch.setattr("melra.api.notices.calls._TURN_SECONDS", 0.01)
     calls, release = [], threading.Event()
     melra.on("failed")(lambda run: (calls.append(run.id), run.id == "slow" and release.wait()))
     with machine.engine() as engine:
@@ -193,6 +214,22 @@ def test_a_slow_one_is_passed_and_counts_once_it_returns(machine, monkeypatch):
         settle(engine)
 
     assert sorted(calls) == ["later", "slow"]
+
+
+def test_calls_that_hang_take_only_so_many_threads(machine, monkeypatch, caplog):
+    monkeypatch.setattr("melra.api.notices.calls._MOST_CALLS", 4)
+    calls, release = [], threading.Event()
+    melra.on("failed", timeout=0.01)(lambda run: (calls.append(run.id), release.wait()))
+    with machine.engine() as engine:
+        engine.work()
+        fail(engine, "first")
+        until(lambda: len(calls) == 3)
+        fail(engine, "second")
+        until(lambda: "has 4 calls that hang" in caplog.text and len(calls) == 4)
+        machine.let_workers_look()
+        assert calls == ["first"] * 3 + ["second"]
+        release.set()
+        settle(engine)
 
 
 def test_much_that_is_owed_is_stored_as_changes_and_survives(machine, monkeypatch):

@@ -168,20 +168,29 @@ def test_a_worker_posts_what_needs_a_person_redacted_and_keeps_its_url_to_itself
     assert not any(b"T0KEN" in path.read_bytes() for path in machine.home.glob("melra.*"))
 
 
-def test_a_post_is_repeated_until_it_is_taken(machine, receiver, caplog):
-    receiver.answers += [500, 307, "drip", "echo"]
+@pytest.mark.parametrize(
+    ("answer", "said"),
+    [
+        (500, "it answered 500"),
+        (307, "redirects are not followed"),
+        ("echo", "no answer in HTTP"),
+        ("drip", "took more than 0.5 s"),
+    ],
+)
+def test_a_post_is_repeated_until_it_is_taken(machine, receiver, caplog, answer, said):
+    receiver.answers.append(answer)
     declare(webhook := Webhook(receiver.url, ["cancelled"]))
-    webhook.timeout_seconds = 0.5
+    if answer == "drip":
+        webhook.timeout_seconds = 0.5
     with machine.engine() as engine:
         fail(engine, "unwanted")
         engine.cancel(engine.run(told_listener).id)
         engine.work()
         settle(engine)
 
-    assert len(receiver.posts) == 5
-    assert {(path, key) for path, key, _ in receiver.posts} == {receiver.posts[0][:2]}
-    for said in ("answered 500", "redirects are not followed", "more than 0.5 s", "no answer in"):
-        assert said in caplog.text
+    assert len(receiver.posts) > 1
+    assert {(path, key) for path, key, _ in receiver.posts} == {(TOKEN, receiver.posts[0][1])}
+    assert said in caplog.text
     assert "T0KEN" not in caplog.text
 
 

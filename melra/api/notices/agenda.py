@@ -34,15 +34,16 @@ class Agenda:
 
     def add(self, occasion: Occasion, now: float, age_seconds: float) -> None:
         """A run's waits of one kind make one notice, and none if its status comes to say so."""
-        kind, delay = (occasion.stream, occasion.status), 0.0
+        kind = occasion.stream, occasion.status
         if not occasion.is_wait:
             if wait := self._waits.pop(kind, None):
                 self.drop(wait)
-        elif self._waits.setdefault(kind, occasion) is not occasion:
-            return self.drop(occasion)
-        else:
+            heappush(self._new, (now, next(self._numbers), occasion))
+        elif self._waits.setdefault(kind, occasion) is occasion:
             delay = max(0, _WAIT_COUNTS_AFTER_SECONDS - max(0, age_seconds))
-        return heappush(self._new, (now + delay, next(self._numbers), occasion))
+            heappush(self._new, (now + delay, next(self._numbers), occasion))
+        else:
+            self.drop(occasion)
 
     def take(self, now: float) -> Occasion | None:
         for heap in (self._new, self._retries):
@@ -54,12 +55,10 @@ class Agenda:
                     return occasion
         return None
 
-    def put_off(self, occasion: Occasion, now: float) -> float:
-        """Gives for how many seconds."""
+    def put_off(self, occasion: Occasion, now: float) -> None:
         doubled = max(_FIRST_RETRY_SECONDS, 2 * self._backoffs.get(occasion, 0))
         seconds = self._backoffs[occasion] = min(doubled, _LONGEST_RETRY_SECONDS)
         heappush(self._retries, (now + seconds, next(self._numbers), occasion))
-        return seconds
 
     def drop(self, occasion: Occasion) -> None:
         self._owed.pop(occasion, None)

@@ -1,114 +1,93 @@
-"""Telling one subscriber of one occasion, on a thread."""
+"""One subscriber's calls: when the next may start, and what becomes of each."""
 
-import threading
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from functools import partial
+import math
+from collections.abc import Callable
 
-from melra.api.lifespans import _worded
-from melra.api.notices.subscribers import Notice, Subscriber
-from melra.core.machines.run import WAITING
-from melra.core.occasions import needs_a_person, news_in
-from melra.core.state import State
+from melra.api.notices.agenda import Agenda
+from melra.api.notices.call import NoticeCall, NotTaken
+from melra.api.notices.subscribers import Subscriber
 from melra.core.subscriptions import Occasion
-from melra.core.values import derive_id
+from melra.engine.jobs import Call, Job, Kind, Signal
 from melra.engine.options import Options
 from melra.engine.runtime import Runtime
-from melra.engine.secrets import Secrets
-from melra.errors import Conflict
-from melra.log.histories import replay_through
-from melra.log.journal import Journal
-from melra.log.paging import paged
-from melra.loops import context_for_a_thread, resolved
-from melra.spec.cron import moment
+from melra.errors import MelraError
+from melra.evidence.redaction import scrub
+from melra.loops import Promise
+
+Report = Callable[[str | None, str], None]  # of a run or a task, or with None of all
+
+# They go one at a time, but a slow one holds up the next for no longer than this.
+_TURN_SECONDS, _REST_AFTER_FAILURE_SECONDS = 2, 0.1
+# Each that hangs keeps a thread.
+_MOST_CALLS, _MOST_CALLS_FOR_ONE = 100, 3
+_SAME_REPORT_SECONDS = 60
 
 
-class NotTaken(Exception):
-    """A subscriber has not been told, and this says why."""
+class Calls:
+    """`ended` is set whenever one ends."""
 
-
-class NoticeCall:
     def __init__(
-        self, runtime: Runtime, subscriber: Subscriber, occasion: Occasion, options: Options
+        self, runtime: Runtime, subscriber: Subscriber, options: Options, report: Report
     ) -> None:
-        assert options.loop
-        self.occasion, self.started_at = occasion, runtime.scheduler.monotonic()
-        self.is_given_up = False
-        self._runtime, self._subscriber = runtime, subscriber
-        self._context, self._loop = options.context.copy(), options.loop
-        self._cancel: Callable[[], object] = bool
+        self.ended = Signal()
+        self._runtime, self._subscriber, self._options = runtime, subscriber, options
+        self._report, self._now = report, runtime.scheduler.monotonic
+        self._running: dict[NoticeCall, Promise[None]] = {}
+        self._rests_until = self._reported_at = -math.inf
+        self._reported = ""
 
-    def make(self) -> None:
-        """It blocks, and raises unless there is no more to tell."""
-        if (state := _state_for(self._runtime.journal, self.occasion)) is None:
+    @property
+    def awaited(self) -> list[NoticeCall]:
+        return [call for call in self._running if not call.is_given_up]
+
+    def next_at(self, agenda: Agenda) -> float:
+        """When one is to start, or to be given up."""
+        deadlines = (call.deadline(self._now()) for call in self.awaited)
+        return min([max(agenda.next_at, self._next_turn_at()), *deadlines])
+
+    def start_next(self, agenda: Agenda) -> Job[None]:
+        now = self._now()
+        if now < self._next_turn_at() or (occasion := agenda.take(now)) is None:
             return
-        notice = _notice_of(self._runtime.journal, state, self.occasion)
-        try:
-            self._context.run(self._tell, state, notice)
-        except NotTaken:
-            raise
-        except (Exception, SystemExit) as error:
-            raise NotTaken(f"it raised {Secrets(state).for_run()(_worded(error))}") from None
+        if sum(call.occasion == occasion for call in self._running) >= _MOST_CALLS_FOR_ONE:
+            agenda.put_off(occasion, now)
+            return
+        call = NoticeCall(self._runtime, self._subscriber, occasion, self._options)
+        self._running[call] = promise = yield Call(call.make, Kind.DETACHED)
+        promise.add_done_callback(self.ended.set)
+        if len(self._running) == _MOST_CALLS:
+            self.say(None, f"has {_MOST_CALLS} calls that hang, and gets no more until one ends")
 
-    def give_up(self) -> None:
-        """An async one is cancelled. Nothing can stop a plain one."""
-        self.is_given_up = True
-        self._stop()
+    def collect(self, agenda: Agenda) -> None:
+        """One that was given up, and then returns after all, has been told."""
+        now, timeout = self._now(), self._subscriber.timeout_seconds
+        for call, promise in list(self._running.items()):
+            if promise.is_done:
+                del self._running[call]
+                if promise.error is None:
+                    agenda.drop(call.occasion)
+                elif not call.is_given_up:
+                    self._fail(agenda, call.occasion, worded(promise.error))
+            elif not call.is_given_up and call.deadline(now) <= now:
+                call.give_up()
+                self._fail(agenda, call.occasion, f"it took more than {timeout:g} s")
 
-    def _tell(self, state: State, notice: Notice) -> None:
-        outcome = self._subscriber.tell(self._runtime, state, notice)
-        if isinstance(outcome, Awaitable):
-            self._loop.prepare()
-            running = self._loop.start(partial(resolved, outcome), context_for_a_thread())
-            self._cancel, ended = lambda: running.interrupt(), threading.Event()
-            running.add_done_callback(lambda _: ended.set())
-            if self.is_given_up:
-                self._stop()
-            ended.wait()
-            running.result()
+    def say(self, stream_id: str | None, trouble: str) -> None:
+        """A receiver that is down would otherwise fill the log with one line."""
+        if trouble != self._reported or self._reported_at + _SAME_REPORT_SECONDS <= self._now():
+            self._reported, self._reported_at = trouble, self._now()
+            self._report(stream_id, f"{self._subscriber.name} {scrub(trouble)}")
 
-    def _stop(self) -> None:
-        if self._cancel is not bool:
-            with suppress(RuntimeError):  # The loop has ended, and the call with it.
-                self._loop.call_soon(self._cancel)
+    def _next_turn_at(self) -> float:
+        if len(self._running) >= _MOST_CALLS:
+            return math.inf
+        return max([self._rests_until, *(call.started_at + _TURN_SECONDS for call in self.awaited)])
 
-
-def _state_for(journal: Journal, occasion: Occasion) -> State | None:
-    """As of a change of status, or for a wait, as it is now. None if there is nothing to tell."""
-    stream_id = occasion.stream
-    if occasion.is_wait:
-        state = journal.stream(stream_id).state
-        is_told_by_status = state.run and state.run.status is occasion.status
-        return state if occasion.status in needs_a_person(state) and not is_told_by_status else None
-    with suppress(Conflict):  # It was pruned, and that said so.
-        state, records = replay_through(
-            journal.keys, paged(journal.read), stream_id, occasion.sequence
-        )
-        if occasion in news_in(stream_id, records):
-            return state
-    return None
+    def _fail(self, agenda: Agenda, occasion: Occasion, why: str) -> None:
+        agenda.put_off(occasion, self._now())
+        self._rests_until = self._now() + _REST_AFTER_FAILURE_SECONDS
+        self.say(occasion.stream, f"was not told of {occasion.status}, and is tried again: {why}")
 
 
-def _notice_of(journal: Journal, state: State, occasion: Occasion) -> Notice:
-    # After a restore, another change may have the same sequence.
-    label = f"notice {occasion.sequence} {occasion.at}"
-    return Notice(
-        id=derive_id(state.the_origin().trace_id, label),
-        status=occasion.status,
-        at=moment(occasion.at),
-        run_id=state.id if state.run else None,
-        task_id=None if state.run else state.id,
-        is_over=not occasion.is_wait and _is_over(journal, occasion),
-    )
-
-
-def _is_over(journal: Journal, occasion: Occasion) -> bool:
-    with journal.read() as reader:
-        row = reader.stream(occasion.stream)
-    if row and row.status == occasion.status:
-        return False
-    # It may be running only for a moment, beside what waits.
-    is_a_wait = occasion.status in WAITING
-    return not (
-        is_a_wait and occasion.status in needs_a_person(journal.stream(occasion.stream).state)
-    )
+def worded(error: BaseException) -> str:
+    return str(error) if isinstance(error, NotTaken | MelraError) else repr(error)

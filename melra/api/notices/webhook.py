@@ -10,7 +10,7 @@ from msgspec import json
 
 from melra import urls
 from melra.api.children import look_at_children
-from melra.api.notices.calls import NotTaken
+from melra.api.notices.call import NotTaken
 from melra.api.notices.subscribers import Notice, statuses_named
 from melra.api.views import SCHEMA_VERSION
 from melra.api.views.runs import run_view
