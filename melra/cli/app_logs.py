@@ -33,7 +33,7 @@ class _ToStderr(logging.Handler):
 def set_up_unless_the_app_has() -> None:
     """Steps' lines are then kept from INFO up. As in any program, warnings go to stderr too.
 
-    It adds no handler, so the app can still call `basicConfig` later.
+    With no handler, `logging.info` would add one of its own, which prints every line as it is.
     """
     root = logging.getLogger()
     has_an_app = "melra.pipeline.decorators" in sys.modules
@@ -42,4 +42,4 @@ def set_up_unless_the_app_has() -> None:
     root.setLevel(logging.INFO)
     for logger in map(logging.getLogger, _KEPT_QUIET):
         logger.setLevel(logger.level or logging.WARNING)
-    logging.lastResort = _ToStderr(logging.WARNING)
+    root.addHandler(_ToStderr(logging.WARNING))

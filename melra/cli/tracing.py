@@ -6,6 +6,8 @@ from collections.abc import Callable
 from melra.extras import is_installed
 
 _ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+_TIMEOUTS = ("OTEL_EXPORTER_OTLP_TIMEOUT", "OTEL_EXPORTER_OTLP_TRACES_TIMEOUT")
+_EXPORT_SECONDS = 2  # A command waits that long at its end, if the collector is down.
 
 
 def exporting() -> Callable[[], None] | None:
@@ -34,5 +36,7 @@ def _export_unless_the_app_does() -> None:
     if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
         named = Resource.create({"service.name": "melra"}).merge(OTELResourceDetector().detect())
         provider = TracerProvider(resource=named)
-        provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+        is_timed = any(map(os.environ.get, _TIMEOUTS))
+        exporter = OTLPSpanExporter(timeout=None if is_timed else _EXPORT_SECONDS)
+        provider.add_span_processor(BatchSpanProcessor(exporter))
         trace.set_tracer_provider(provider)

@@ -31,6 +31,7 @@ from melra.errors import StoreError
 from melra.loops import EventLoop
 
 if TYPE_CHECKING:
+    from melra.core.state import State
     from melra.effects.transcript import Transcript
 
 # As long as the words that it replaces, so that no truncation is needed.
@@ -62,7 +63,11 @@ class Attempt:
     outcome_path: Path | None = None  # if its outcome is kept until the log has it
     once_recorded: Callable[[], None] | None = None  # drops what is kept for as long as that
     loop: EventLoop | None = None  # for an async check
-    is_being_checked = False  # it is over, and has been reopened for its check
+    # For its transcript
+    state: "State"  # that has its task, even after a failed commit has made the stream forget it
+    unrecorded: object = None  # the arguments that its request has only by digest
+    is_being_checked = False  # it has been reopened for its check
+    is_over = False  # so whatever still has its context works for others
     transcript: "Transcript | None" = None  # once it has logged or raised
     traceback: list[str] | None = None  # until that is in its transcript
     _deadline = math.inf

@@ -6,7 +6,7 @@ from functools import partial
 
 from melra import clock
 from melra.core.events import NOTE, TRACEBACK, Line, Speaker
-from melra.evidence.quotations import CUT
+from melra.evidence.quotations import CUT, Values
 
 # So much of an attempt's beginning is kept, and as much of its end.
 KEPT_CHARS = 500_000
@@ -25,18 +25,20 @@ class Transcript:
         conceal: Callable[[str], str],
     ) -> None:
         self.speaker, self._send, self._conceal = speaker, partial(send, speaker), conceal
+        self.kept_chars = KEPT_CHARS
+        self.unrecorded: Values | None = None  # hidden values, which no reader could find
         self._sent_chars = self._held_chars = self._dropped = 0
         self._held: deque[Line] = deque()
 
     def log(self, level: str, logger: str, parts: list[str]) -> None:
-        line = Line(clock.now(), self._storable(level), self._storable(logger), self._text(parts))
-        if self._sent_chars < KEPT_CHARS:
+        line = self._line(self._storable(level), self._storable(logger), parts)
+        if self._sent_chars < self.kept_chars:
             self._sent_chars += _size(line)
             self._send(line)
             return
         self._held.append(line)
         self._held_chars += _size(line)
-        while self._held_chars > KEPT_CHARS and self._take():
+        while self._held_chars > self.kept_chars and self._take():
             self._dropped += 1
 
     def finish(self, traceback: list[str] | None) -> None:
@@ -47,7 +49,7 @@ class Transcript:
         for line in filter(None, [self._take() for _ in range(len(self._held))]):
             self._send(line)
         if traceback:
-            self._send(Line(clock.now(), TRACEBACK, "", self._text(traceback)))
+            self._send(self._line(TRACEBACK, "", traceback))
 
     def _take(self) -> Line | None:
         try:
@@ -57,12 +59,14 @@ class Transcript:
         self._held_chars -= _size(line)
         return line
 
-    def _text(self, parts: list[str]) -> str:
+    def _line(self, level: str, logger: str, parts: list[str]) -> Line:
         """The last parts say most. Each is cut at its end, since a value is known by its start."""
         kept = deque(map(self._storable, parts[-MAX_PARTS:]))
-        while sum(map(len, kept)) > _MAX_TRACEBACK_CHARS:
+        while sum(map(len, kept)) > min(self.kept_chars, _MAX_TRACEBACK_CHARS) and len(kept) > 1:
             kept.popleft()
-        return (f"{CUT}\n" * (len(kept) < len(parts)) + "".join(kept)).removesuffix("\n")
+        text = (f"{CUT}\n" * (len(kept) < len(parts)) + "".join(kept)).removesuffix("\n")
+        hidden = self.unrecorded.quoted_in(text) if self.unrecorded else ()
+        return Line(clock.now(), level, logger, text, tuple(hidden))
 
     def _storable(self, text: str) -> str:
         text = self._conceal(text)

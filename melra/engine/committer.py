@@ -14,7 +14,7 @@ from melra.engine.boundaries import Boundary, Observer, commit_crossing
 from melra.engine.monitors import Monitors
 from melra.engine.proposals import Batch, Masking, Proposal, apply
 from melra.engine.reach import Reach, needs_holding
-from melra.errors import LogDamaged, MelraError
+from melra.errors import LogDamaged, MelraError, StoreError
 from melra.log.appender import Appender
 from melra.log.journal import Journal
 from melra.log.store import Overtaken, Writer
@@ -22,6 +22,7 @@ from melra.log.stream import Stream
 
 # After the first, its streams are held, so only a deadlock or a race to create one is left.
 _FURTHER_ATTEMPTS = 3
+_NO_ROOM = ("store_full", "store_unavailable")
 
 
 class _Commit(Struct):
@@ -204,6 +205,9 @@ def _give_up(commit: _Commit, error: BaseException) -> None:
         stream.forget()
         for proposal in proposals:
             proposal.records, proposal.error = [], error
+    if isinstance(error, StoreError) and error.code in _NO_ROOM:
+        for stream, count in commit.taken.items():
+            stream.unsent.shed_lines(count)
     commit.others, commit.taken = {}, {}
 
 

@@ -89,7 +89,7 @@ def commit_outcome(
     try:
         records: list[Record] = yield Commit((proposal,))
     except StoreError as error:
-        if not may_pass(error):
+        if not (may_pass(error) or stream.unsent.has_shed_lines):
             raise
         stream.kept.append(KeptOutcome(report, (proposal.tried or [])[:1], None))
         yield from owner.commit_kept_outcomes()

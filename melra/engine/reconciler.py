@@ -50,6 +50,7 @@ def _ask_the_attempt(
     try:
         # After `rehost`, a person has said that the host which has the trace is gone.
         with owner.locked as state:
+            attempt.state = state
             was_here = state.tasks[work.task_id].host == owner.runtime.journal.host
         if prepared.adapter.spawns and was_here and attempt.has_lost_its_trace:
             return Unknown("its trace is not in the home's attempts/, so it may still be running")
@@ -59,6 +60,7 @@ def _ask_the_attempt(
         finding = prepared.adapter.reconcile(operation, prepared.workspace, notes, attempt)
         return finding or (NotApplied("it never began") if attempt.provably_unbegun else None)
     finally:
+        attempt.is_over = True
         if attempt.transcript or attempt.traceback:
             transcripts.finish(owner.outlet, attempt)
         attempt.close()

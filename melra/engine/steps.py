@@ -48,6 +48,7 @@ def has_async_check(prepared: PreparedRequest) -> bool:
 
 def call(owner: Owner, callee: "Callee", attempt: Attempt) -> Job[Result]:
     timeout_ms, awaitable = callee.step.timeout_ms, None
+    attempt.unrecorded = callee.unrecorded
     deadline = owner.runtime.scheduler.monotonic() + timeout_ms / 1000 if timeout_ms else math.inf
     if not callee.on_loop:
         its_context = (callee.context or owner.options.context).copy()

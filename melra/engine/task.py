@@ -77,6 +77,8 @@ def run_task(
     if not (is_started and attempt):
         return
 
+    assert admission.proposal.state
+    attempt.state = admission.proposal.state
     if observer := owner.runtime.observer:
         owner.cross(Boundary.BEFORE_DISPATCH, start.node_id)
     if not (callee and callee.called_by_body):
@@ -120,8 +122,7 @@ def refuse_unless_at_home(owner: Owner) -> Job[None]:
 
 def _bound(owner: Owner, admission: Admission, attempt: Attempt) -> None:
     """A body's step has no bound but its timeout, since stopping it could only bring doubt."""
-    state, node_id = admission.proposal.state, admission.start.node_id
-    assert state is not None  # The one that the commit left, even if a later one has dropped it.
+    state, node_id = attempt.state, admission.start.node_id
     task = state.tasks[attempt.task_id]
     attempt.number, attempt.repeats = task.attempts, admission.classification.idempotent
     attempt.secrets = admission.prepared.checker.secrets
@@ -168,6 +169,7 @@ def _record(
     owner: Owner, admission: Admission, attempt: Attempt, outcome: Outcome, *, is_late: bool = False
 ) -> Job[bool]:
     """Says whether that has settled the task."""
+    attempt.is_over = not isinstance(outcome, steps.StillRunning)
     if attempt.transcript or attempt.traceback:
         transcripts.finish(owner.outlet, attempt)
     if attempt.secrets:

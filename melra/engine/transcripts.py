@@ -12,13 +12,17 @@ from functools import partial
 from typing import Any
 
 from melra.core.events import Speaker
+from melra.core.machines.task import TaskStatus
 from melra.effects.attempt import Attempt
 from melra.effects.python.context import ATTEMPT
 from melra.effects.transcript import Transcript
 from melra.engine.outlet import OUTLET, Outlet, call_of
+from melra.engine.secrets import Secrets
 from melra.evidence.redaction import without_secrets
 from melra.tracebacks import traceback_of
 
+# A parked task's check is asked for as long as it stays so, and an unfinished run is never pruned.
+_KEPT_CHARS_ASKED_AGAIN = 4000
 _NOWHERE = {"melra_run_id": None, "melra_node_id": None, "melra_attempt": None}
 
 
@@ -36,10 +40,15 @@ def keep_traceback_of_body(outlet: Outlet, error: BaseException) -> None:
 def _transcript_of(outlet: Outlet, attempt: Attempt) -> Transcript:
     """It reads nothing from the store, whose driver may be what is logging."""
     if attempt.transcript is None:
-        state, task_id = outlet.stream.state, attempt.task_id
+        state, task_id = attempt.state, attempt.task_id
         history = state.run.history if state.run else 0
         speaker = Speaker(history, task_id, *call_of(state, task_id), attempt.is_being_checked)
-        attempt.transcript = Transcript(speaker, outlet.log, _concealing(attempt))
+        transcript = Transcript(speaker, outlet.log, _concealing(attempt))
+        if attempt.unrecorded:
+            transcript.unrecorded = Secrets(state).for_values(attempt.unrecorded).own
+        if attempt.is_being_checked and state.task(task_id).status is TaskStatus.RECOVERY_REQUIRED:
+            transcript.kept_chars = _KEPT_CHARS_ASKED_AGAIN
+        attempt.transcript = transcript
     return attempt.transcript
 
 
@@ -58,15 +67,17 @@ def _make_record(
 ) -> logging.LogRecord:
     record = make(*args, **kwargs)
     vars(record).update(_NOWHERE)
-    if outlet := OUTLET.get():
+    attempt = ATTEMPT.get()
+    # A task that a step has left behind, such as a shared pool's, has its context for good.
+    if (outlet := OUTLET.get()) and not (attempt and attempt.is_over):
         with suppress(Exception):  # As in `logging` itself, a line must not fail its caller.
-            _hear(outlet, ATTEMPT.get(), record)
+            _hear(outlet, attempt, record)
     return record
 
 
 def _hear(outlet: Outlet, attempt: Attempt | None, record: logging.LogRecord) -> None:
     fields = vars(record)
-    fields["melra_run_id"] = outlet.stream.id if outlet.stream.state.run else None
+    fields["melra_run_id"] = None if attempt and not attempt.state.run else outlet.stream.id
     # A forked child has its parent's context, and must not touch its store.
     if attempt is None or outlet.runtime.scheduler.pid != os.getpid():
         return

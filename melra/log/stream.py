@@ -8,7 +8,7 @@ from shlex import quote
 from msgspec import Raw, Struct
 
 from melra.core import events as ev
-from melra.core.commands import Command
+from melra.core.commands import Command, Log
 from melra.core.compounds import in_parts
 from melra.core.evolve import evolve
 from melra.core.machines.run import RunStatus
@@ -53,9 +53,15 @@ class Unsent(list[Command]):
     """What a run's code has left for the stream's next commit to take along."""
 
     is_flushing = False  # a job is seeing to that
+    has_shed_lines = False  # since a commit that had them found no room
     epoch = 0  # of this process's last claim, since the state may show another's
     updates: "Stream | None" = None  # where its updates have gone
     transcripts: "Stream | None" = None  # and its lines. To hold them here spares loading them
+
+    def shed_lines(self, among_first: int) -> None:
+        """They must not keep an outcome, which is far smaller, out of a disk that is filling."""
+        rest = [each for each in self[:among_first] if not isinstance(each, Log)]
+        self[:among_first], self.has_shed_lines = rest, len(rest) < among_first
 
 
 class Stream:

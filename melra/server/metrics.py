@@ -46,6 +46,9 @@ def _listening(host: str, port: int, metrics: Metrics) -> ThreadingTCPServer:
                 case _:
                     self._answer(HTTPStatus.NOT_FOUND, "ask for /metrics or /health")
 
+        def do_HEAD(self) -> None:
+            self.do_GET()  # The connection is closed after it, so a body confuses no client.
+
         def _answer(self, status: HTTPStatus, text: str) -> None:
             self.send_response(status)
             self.send_header("Content-Type", "text/plain")

@@ -1,6 +1,7 @@
 """What each attempt logged, and its traceback: kept, sealed, bounded and masked."""
 
 import asyncio
+import contextvars
 import json
 import logging
 import threading
@@ -9,7 +10,9 @@ import pytest
 
 import melra
 from melra.effects import transcript
+from melra.errors import StoreError
 from melra.log.projections import transcripts_of
+from melra.log.sqlite.writes import Queries
 from tests.cli.terminal import Terminal
 from tests.pipeline.world import RUN, Declined, World
 from tests.support.machine import last_task, until
@@ -26,6 +29,7 @@ log = logging.getLogger("shop")
 
 @melra.mutation
 def hang(card: str) -> None:
+    logging.info("on the root")
     log.debug("not kept")
     log.info("sending %s", card)
     log.warning("slow\\n\\x1b[2Jvery")
@@ -114,6 +118,78 @@ def test_a_result_and_an_earlier_historys_values_are_masked(world, machine):
     world.run(issuing, 1)
     assert said(machine) == [("issue#1", 1, "issued [redacted]")] * 4
     assert said(machine, "--reveal")[0][2] == "issued ticket-number-1"
+
+
+def test_large_arguments_and_values_of_several_lines_in_groups_are_masked(world, machine):
+    @melra.read
+    def look(order):
+        log.info("for %s", order["email"])
+
+    @melra.read(retries=0)
+    def send(address):
+        raise ExceptionGroup("sending", [Declined(address)])
+
+    def body():
+        look({"email": "jane.roe@example.com", "notes": "n" * 5000})
+        send("Jane Roe\n1 High Street")
+
+    world.failure(body)
+    assert said(machine) == [("look#1", 1, "for [redacted]")]
+    assert "Street" not in json.dumps(logs(machine, "send#1"))
+    assert "Street" in json.dumps(logs(machine, "send#1", "--reveal"))
+
+
+def test_what_a_step_has_left_behind_is_not_heard(world, machine, caplog):
+    left = []
+    step = melra.read(name="leave")(lambda: left.append(contextvars.copy_context()))
+
+    def body():
+        step()
+        left[0].run(log.info, "for another run")
+        step()
+
+    world.run(body)
+    assert (said(machine), caplog.records[-1].melra_run_id) == ([], None)
+
+
+def test_a_check_that_is_asked_again_keeps_little(world, machine):
+    def find(item):
+        for _ in range(200):
+            log.info("x" * 100)
+        return melra.Unknown("down")
+
+    pay = world.step("pay", check=find, raises={"pay": Declined("lost")})
+    world.parked(lambda: pay())
+    assert len(said(machine)) == 200
+    world.parked(lambda: pay())
+    assert 200 < len(said(machine)) < 250
+
+
+@pytest.mark.parametrize("is_flushed", [False, True])
+def test_lines_that_find_no_room_cost_no_outcome_and_no_later_mask(
+    world, machine, monkeypatch, is_flushed
+):
+    refused, append = [], Queries.append
+
+    def append_unless_long(writer, rows):
+        if any(len(row.payload) > 10_000 for row in rows):
+            refused.append(rows)
+            raise StoreError("store_full", "the disk is full")
+        append(writer, rows)
+
+    @melra.mutation
+    def pay(card):
+        log.info("x" * 15_000)
+        if is_flushed:
+            until(lambda: refused)
+            world.engine.get(RUN)  # It waits for that commit to be over.
+            log.info("paid with %s", card)
+        return world.do("pay")
+
+    monkeypatch.setattr(Queries, "append", append_unless_long)
+    assert world.run(lambda card: pay(card), CARD).result == "pay"
+    assert (world.effects, len(refused)) == (["pay"], 1)
+    assert said(machine) == [("pay#1", 1, "paid with [redacted]")] * is_flushed
 
 
 def test_a_replay_keeps_nothing_twice_and_a_bodys_lines_are_only_labelled(world, machine, caplog):
@@ -261,7 +337,7 @@ def test_lines_outlive_a_kill_and_go_with_their_run(machine):
     process.communicate()
 
     texts = [text for *_, text in said(machine)]
-    assert texts == ["sending [redacted]", "slow", "\x1b[2Jvery", "sent"]
+    assert texts == ["on the root", "sending [redacted]", "slow", "\x1b[2Jvery", "sent"]
     assert "\x1b" not in machine.call("workflow", "logs", RUN).stdout
     machine.melra("workflow", "abandon", RUN, "--reason", "gone")
     assert machine.melra("log", "verify")["ok"]

@@ -13,6 +13,7 @@ from melra.engine.options import MAX_CONCURRENCY
 from melra.engine.outlet import call_of
 from melra.engine.secrets import Secrets
 from melra.errors import LogDamaged
+from melra.evidence.quotations import masked
 from melra.evidence.redaction import scrub
 from melra.log.codec import decode_row
 from melra.log.histories import ended_histories
@@ -60,8 +61,9 @@ class Transcripts:
 
     def masked(self, logged: Logged) -> Line:
         line, speaker = logged.line, logged.speaker
-        mask = self._mask_of(speaker.history, speaker.task_id)
-        return replace(line, logger=scrub(mask(line.logger)), text=scrub(mask(line.text)))
+        mask = self._mask_of(speaker.history, speaker.task_id, self._state().sequence)
+        text = scrub(mask(masked(line.text, line.hidden)))
+        return replace(line, logger=scrub(mask(line.logger)), text=text)
 
     def history_of(self, number: int) -> State:
         """Going through them in their order reads the run once."""
@@ -79,7 +81,8 @@ class Transcripts:
             self._ended = ended_histories(self._journal.keys, paged(self._journal.read), state)
         return state
 
-    def _new_mask(self, history: int, task_id: str | None) -> Callable[[str], str]:
+    def _new_mask(self, history: int, task_id: str | None, sequence: int) -> Callable[[str], str]:
+        """A run that has gone on to another `sequence` may have more to hide."""
         state = self.history_of(history)
         if not (self._secrets and self._secrets.is_of(state)):
             self._secrets = Secrets(state)

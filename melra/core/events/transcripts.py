@@ -12,6 +12,7 @@ class Line(Value):
     level: str
     logger: str
     text: str  # exact, but for secrets. Hidden values are masked as it is read
+    hidden: tuple[tuple[int, int], ...] = ()  # where it quotes one that the run does not store
 
 
 class Speaker(Value):
