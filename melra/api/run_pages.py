@@ -9,7 +9,7 @@ from melra.api.children import look_at_children
 from melra.api.exits import exits_of_node, exits_of_task
 from melra.api.feed import Feed
 from melra.api.overview import Overview
-from melra.api.parts import GRAVITY, Item, Part, Single, leaves_of, parts_of, path_to
+from melra.api.parts import GRAVITY, Group, Item, Part, Single, leaves_of, parts_of, path_to
 from melra.api.read_only import ReadOnlyViews
 from melra.api.views.outline import arguments_view, outline_view, row_view
 from melra.api.views.runs import run_view
@@ -64,6 +64,8 @@ def details(views: ReadOnlyViews, viewer: ViewerScope, run_id: str, part_id: str
             exits = exits_of_node(state, part.node)
         elif isinstance(part, Item) and tasks and tasks[0].status in WAITING_TASKS:
             exits = exits_of_task(state, tasks[0])
+        elif isinstance(part, Group):
+            view.pop("error", None)  # It is a member's, and is listed with that.
         return {
             "node": view,
             **present(nodeId=part.node.id if isinstance(part, Single | Item) else None),
@@ -165,10 +167,7 @@ def _kin_view(overview: Overview, viewer: ViewerScope, run: Json) -> Json:
         "children": run.get("children", []),
         "forks": [_relative(viewer, each) for each in run.get("forkedAs", ())],
     }
-    return {
-        name: its and overview.annotated(viewer, its) if overview else its
-        for name, its in kin.items()
-    }
+    return {name: its and overview.annotated(viewer, its) for name, its in kin.items()}
 
 
 def _relative(viewer: ViewerScope, run_id: str) -> Json:

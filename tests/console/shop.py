@@ -59,6 +59,23 @@ async def overlaps():
     await asyncio.gather(twice(), twice())
     await fetch(0)
 
+both_there = asyncio.Barrier(2)
+
+@melra.read
+async def meet(): await both_there.wait()
+
+@melra.workflow
+async def lingers():
+    await fetch(0)
+    await meet()
+
+@melra.workflow
+async def staggered():
+    async def late():
+        await asyncio.sleep(0.05)
+        await meet()
+    await asyncio.gather(lingers(), late())
+
 @melra.mutation(approval=True)
 def refund(order): pass
 
@@ -94,7 +111,7 @@ def seed_for_the_operator(machine):
 
 
 def seed_runs(machine):
-    for name in ("close_day", "overlaps"):
+    for name in ("close_day", "overlaps", "staggered"):
         _call(machine, "workflow", "run", f"shop.py:{name}", "--id", name)
     machine.melra("workflow", "fork", "overlaps", "--at", "fetch#5", "--id", "again")
 

@@ -77,6 +77,12 @@ def test_calls_that_overlap_stand_side_by_side(store):
     assert {(a, b) for a, b, _ in edges} == {pair for line in lines for pair in pairwise(line)}
 
 
+def test_no_call_follows_one_in_the_middle_of_another_workflow(store):
+    outline = store.get("workflows/staggered/outline")
+    assert "meet#1" in [part["id"] for part in outline["parts"]]
+    assert outline["edges"] == [["lingers#1/fetch#1", "lingers#1/meet#1", "then"]]
+
+
 def test_items_are_listed_with_the_failed_first_and_are_filtered_and_paged(store):
     items = at("close_day", "nodes", "charge#1", "/items")
     first, last = store.get(items), store.get(items, offset=999)

@@ -12,35 +12,37 @@ def call_order(parts: Sequence[Single | Group]) -> Iterator[tuple[str, str]]:
     """Pairs of ids, of which the first had ended when the second began.
 
     A call follows those that have ended with nothing after them yet, as it does after a `gather`.
-    If there are none, it follows the last to end, which is what woke the body. So calls that
-    overlap are never joined, and there are at most two pairs for each call.
+    If there are none, it follows the last to end, which is what woke the body. It looks in its own
+    workflow first, so that workflows which run side by side each have a line of their own. Calls
+    that overlap are never joined, and there are at most two pairs for each call.
     """
     under_way: list[tuple[int, str]] = []
-    last_in: dict[str, str] = {}  # by scope, the call that ended last
-    unfollowed: dict[str, list[str]] = {}  # by scope
-    last = None
-    for part in parts:
-        nodes = part.nodes if isinstance(part, Group) else [part.node]
-        if nodes[0].is_compensation:
-            continue
+    last_in: dict[str, str] = {}  # these two are by scope, and take in the scopes within it
+    unfollowed: dict[str, dict[str, None]] = {}
+    calls = {p.id: p.nodes if isinstance(p, Group) else [p.node] for p in parts}
+    calls = {name: nodes for name, nodes in calls.items() if not nodes[0].is_compensation}
+    last_begun = {s: its[0].added_sequence for name, its in calls.items() for s in _scopes_of(name)}
+    for name, nodes in calls.items():
         while under_way and under_way[0][0] < nodes[0].added_sequence:
-            _, last = heappop(under_way)
-            last_in[_scope_of(last)] = last
-            unfollowed.setdefault(_scope_of(last), []).append(last)
-        if (scope := _scope_of(part.id)) and scope in last_in:
-            # Workflows that run side by side each have a line of their own.
-            within = [each for each in unfollowed if f"{each}/".startswith(f"{scope}/")]
-            earlier = [name for each in within for name in unfollowed.pop(each)] or [last_in[scope]]
-        else:
-            earlier = [name for names in unfollowed.values() for name in names]
-            unfollowed.clear()
-        yield from ((each, part.id) for each in earlier or filter(None, [last]))
+            at, ended = heappop(under_way)
+            for scope in _scopes_of(ended):
+                last_in[scope] = ended
+                unfollowed.setdefault(scope, {})[ended] = None
+                if last_begun[scope] > at:
+                    break  # That workflow went on, so nothing outside it heard of this.
+        if (nearest := next(filter(last_in.__contains__, _scopes_of(name)), None)) is not None:
+            for earlier in list(unfollowed[nearest]) or [last_in[nearest]]:
+                yield earlier, name
+                for scope in _scopes_of(earlier):
+                    unfollowed.get(scope, {}).pop(earlier, None)
         if end := _end_of(nodes):
-            heappush(under_way, (end, part.id))
+            heappush(under_way, (end, name))
 
 
-def _scope_of(call_id: str) -> str:
-    return call_id.rpartition("/")[0]
+def _scopes_of(call_id: str) -> Iterator[str]:
+    """From the innermost to the body's own, which is empty."""
+    while call_id:
+        yield (call_id := call_id.rpartition("/")[0])
 
 
 def _end_of(nodes: Sequence[Node]) -> int | None:

@@ -18,7 +18,7 @@ _DEFAULT_ROWS, _MAX_ROWS, _MAX_NUMBER = "20", 100, 2**53
 _PAGING = ("order", "offset", "limit", "status", "search")
 
 
-def run_looks(views: ReadOnlyViews, overview: Overview = None) -> list[Look]:
+def run_looks(views: ReadOnlyViews, overview: Overview) -> list[Look]:
     members = partial(_paged, partial(run_pages.members, views))
     revealed = partial(_paged, partial(run_pages.members, views, reveal=True))
     timeline = partial(_paged, partial(run_pages.timeline, views))

@@ -74,8 +74,6 @@ def _schedules(overview: Overview, viewer: ViewerScope) -> Json:
 
 def _add_standings(overview: Overview, viewer: ViewerScope, items: list[Json], status: str) -> None:
     """To those that name a run, and have its status under that key."""
-    if not overview:
-        return
     naming = [each for each in items if "workflowId" in each]
     runs = [{"id": each["workflowId"], "status": each[status]} for each in naming]
     for item, run in zip(naming, overview.annotated(viewer, runs), strict=True):

@@ -1,9 +1,8 @@
 // The part of a graph that is in view, as elements.
 
 import { h } from "../lib/dom.js";
-import { count, sum } from "../lib/text.js";
 import { icon } from "../parts/icons.js";
-import { kindOf, progressOf, tallyOf } from "../parts/nodes.js";
+import { kindOf, progressOf, sizeOf, tallyOf } from "../parts/nodes.js";
 import { lookOf, shares } from "../parts/status.js";
 import { NODE_HEIGHT } from "./layout.js";
 
@@ -83,7 +82,7 @@ function box(place, node, isSelected) {
     h("strong", {}, place.label),
     h("span", {}, words),
     node.counts
-      ? [h("small", {}, `${count(sum(node.counts), "item")} ›`), shares(node.counts)]
+      ? [h("small", {}, `${sizeOf(node)} ›`), shares(node.counts)]
       : kind.shape && icon(kind.shape),
   );
 }

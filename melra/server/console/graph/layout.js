@@ -4,7 +4,7 @@
 import { elided, visible } from "../lib/text.js";
 
 export const NODE_HEIGHT = 52;
-const LABEL = { leastChars: 12, leastCharsOfMap: 26, mostChars: 32, charWidth: 8.6, surroundings: 72 };
+const LABEL = { leastChars: 11, leastCharsOfMap: 25, mostChars: 32, charWidth: 8.6, surroundings: 86 };
 const GAP = { x: 20, y: 40 };
 const MARGIN = 28;
 const SWEEPS = 4;
@@ -49,7 +49,8 @@ export function layOut(nodes, edges) {
 }
 
 function placeFor(id, { counts }) {
-  const label = elided(visible(id), LABEL.mostChars);
+  const shown = visible(id);
+  const label = shown.length > LABEL.mostChars ? elided(shown, LABEL.mostChars) : shown;
   const chars = Math.max(counts ? LABEL.leastCharsOfMap : LABEL.leastChars, label.length);
   const width = LABEL.surroundings + LABEL.charWidth * chars;
   return Object.assign(spot(0, width), { id, label, from: [], to: [] });
@@ -99,7 +100,7 @@ function pull(row, side) {
   for (const each of row) {
     if (each[side].length) each.x = each[side].reduce((sum, { x }) => sum + x, 0) / each[side].length;
   }
-  spread(row.sort((a, b) => a.x - b.x));
+  if (row.length > 1) spread(row.sort((a, b) => a.x - b.x));
 }
 
 /** Moves spots as little as it takes to part them. Those that would overlap move as one block. */
@@ -118,7 +119,8 @@ function spread(row) {
     blocks.push(block);
     return packedX;
   });
-  blocks
-    .flatMap(({ size, shift }) => Array(size).fill(shift))
-    .forEach((shift, index) => (row[index].x = packedXs[index] + shift));
+  let index = 0;
+  for (const { size, shift } of blocks) {
+    for (const end = index + size; index < end; index += 1) row[index].x = packedXs[index] + shift;
+  }
 }

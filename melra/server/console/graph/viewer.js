@@ -76,7 +76,8 @@ export class Viewer {
   }
 
   get #selected() {
-    return this.#layout.places.get(this.#selectedId);
+    // A run that continues as new leaves its nodes behind.
+    return this.#layout.places.get(this.#selectedId) ?? this.#layout.inOrder[0];
   }
 
   #press(event, actions) {

@@ -26,7 +26,7 @@ const EVERY_MS = 10_000;
 const NARROW = matchMedia("(width < 900px)");
 
 export function runPage(root, { id, query }, signal) {
-  let nodes, gravestId, selectedId, holderId;
+  let nodes, gravestId, selectedId;
   let isFollowing = !query.has("node");
 
   const head = h("div", { class: "stack" }, loading());
@@ -88,19 +88,16 @@ export function runPage(root, { id, query }, signal) {
   function select(partId) {
     // Only the server knows for sure which node holds an item. Until it says, this is a good guess.
     const [stem] = partId.split("[");
-    const likelyId = nodes.has(stem) ? stem : gravestId;
-    viewer.mark(likelyId);
+    viewer.mark(nodes.has(stem) ? stem : gravestId);
     if (partId === selectedId) return;
     if (selectedId && !isFollowing) remember(runLink(id, partId));
-    [selectedId, holderId] = [partId, likelyId];
+    selectedId = partId;
     details.show(partId);
-    timeline.mark(partId, likelyId);
+    timeline.mark(partId);
   }
 
   function onPlaced(nodeId) {
-    if (nodeId === holderId) return;
-    viewer.mark(nodeId);
-    timeline.mark(selectedId, nodeId);
+    if (nodeId !== selectedId) viewer.mark(nodeId);
   }
 
   function onTap(nodeId) {

@@ -8,6 +8,7 @@ import { number, sum } from "../lib/text.js";
 import { quiet } from "./blocks.js";
 import { elapsedOf } from "./elapsed.js";
 import { icon } from "./icons.js";
+import { sizeOf } from "./nodes.js";
 import { moveInList, pager } from "./paging.js";
 import { byGravity, chip, lookOf } from "./status.js";
 
@@ -106,6 +107,7 @@ export class Members {
 
 function row(part, select) {
   const { label, tone, shape } = lookOf(part.status);
+  const holds = part.counts && sizeOf(part);
   const trouble = [part.at, part.error].filter(Boolean).join(": ");
   return h(
     "li",
@@ -115,7 +117,7 @@ function row(part, select) {
       { class: `tone-${tone}`, onclick: () => select(part.id) },
       icon(shape),
       h("strong", {}, part.name),
-      h("span", { class: "state" }, [label, elapsedOf(part)].filter(Boolean).join(" · ")),
+      h("span", { class: "state" }, [holds, label, elapsedOf(part)].filter(Boolean).join(" · ")),
       part.arguments && h("code", {}, part.arguments),
       trouble && h("span", { class: "trouble" }, trouble),
     ),

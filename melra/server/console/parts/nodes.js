@@ -2,7 +2,7 @@
 
 import { h } from "../lib/dom.js";
 import { runLink } from "../lib/routes.js";
-import { count, inWords, number } from "../lib/text.js";
+import { count, inWords, number, sum } from "../lib/text.js";
 import { facts, link, when } from "./blocks.js";
 import { elapsedOf } from "./elapsed.js";
 import { waiting } from "./holdups.js";
@@ -48,6 +48,8 @@ export function progressOf({ iterations, counts, isUndone }) {
   if (isUndone) return "undone";
   return !counts && iterations > 0 && count(iterations, "round");
 }
+
+export const sizeOf = ({ type, counts }) => count(sum(counts), type === "item" ? "step" : "item");
 
 /** How the items of one that opens stand, gravest first. */
 export function tallyOf({ counts, isUndone }) {

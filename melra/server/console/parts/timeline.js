@@ -3,11 +3,11 @@
 import { get } from "../lib/api.js";
 import { h, render } from "../lib/dom.js";
 import { keepFresh } from "../lib/fresh.js";
-import { count, moment, sum, timeOfDay } from "../lib/text.js";
+import { moment, sum, timeOfDay } from "../lib/text.js";
 import { failure, quiet } from "./blocks.js";
 import { elapsed } from "./elapsed.js";
 import { icon } from "./icons.js";
-import { inLightOf } from "./nodes.js";
+import { inLightOf, sizeOf } from "./nodes.js";
 import { moveInList, pager } from "./paging.js";
 import { lookOf } from "./status.js";
 
@@ -54,6 +54,7 @@ export function runTimeline(signal, select) {
     const path = ["workflows", outline.run.id, "timeline", ...where];
     const loaded = await get(signal, path, { ...rest, limit: PAGE_ROWS });
     if (asked !== query) return;
+    query.within = loaded.holders.at(-1) ?? "";
     page = { ...loaded, parts: loaded.parts.map(inLightOf(outline)) };
     draw();
   }
@@ -111,11 +112,11 @@ export function runTimeline(signal, select) {
       outline = current;
       hasten();
     },
-    /** Marks a step, and turns to the node of the graph that holds it unless it is in sight. */
-    mark(id, nodeId) {
+    /** Marks a step, and turns to it unless it is in sight, or what it holds is. */
+    mark(id) {
       selectedId = id;
-      if (page?.parts.some((part) => part.id === id || part.id === nodeId)) draw();
-      else if (query.order === "start") ask({ within: "", around: nodeId });
+      if (page?.holders.at(-1) === id || page?.parts.some((part) => part.id === id)) draw();
+      else ask({ around: id });
     },
   };
 }
@@ -159,7 +160,7 @@ function row({ part, spans }, scale, { select, open, selectedId }) {
   const opener = part.counts && h(
     "button",
     { class: "as-link", onclick: () => open(part.id) },
-    `${count(sum(part.counts), part.type === "item" ? "step" : "item")} ›`,
+    `${sizeOf(part)} ›`,
   );
   return h(
     "li",
