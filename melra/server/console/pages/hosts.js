@@ -13,17 +13,20 @@ import { entries, storePage } from "../parts/store.js";
 // A look loads every stream that has something unsettled.
 const EVERY_MS = 5000;
 const MOST_RUNS_NAMED = 5;
-const IF_NONE = "A host is listed once `melra worker` has started on it, or once it has left something unfinished.";
+const IF_NONE =
+  "A host is listed once `melra worker` has started on it, or once it has left something unfinished.";
 
 export function hostsPage(root, route, signal) {
-  const about = "The machines that share this store. Those that are gone and have left something come first.";
+  const about =
+    "The machines that share this store. Those that are gone and have left something come first.";
   storePage(root, signal, { title: "Hosts", about, everyMs: EVERY_MS, load });
 
   async function load() {
     const { hosts, total, truncated } = await get(signal, ["hosts"]);
     return [
       entries("Hosts", hosts.map(entry), notice("system", "No hosts", prose(IF_NONE))),
-      truncated && quiet(prose(`There are ${count(total, "host")}; \`melra hosts list --limit N\` lists more.`)),
+      truncated &&
+        quiet(prose(`There are ${count(total, "host")}; \`melra hosts list --limit N\` lists more.`)),
     ];
   }
 }
@@ -44,11 +47,18 @@ function entry(host) {
     h(
       "div",
       {},
-      work ? h("p", {}, `${alive ? "Has" : "Has left"} ${work}`) : quiet(alive ? "Nothing under way" : "Has left nothing"),
-      pinnedRuns.length > 0 && meta(...pinnedRuns.slice(0, MOST_RUNS_NAMED).map((id) => link(runLink(id), shortId(id)))),
+      work
+        ? h("p", {}, `${alive ? "Has" : "Has left"} ${work}`)
+        : quiet(alive ? "Nothing under way" : "Has left nothing"),
+      pinnedRuns.length > 0 &&
+        meta(...pinnedRuns.slice(0, MOST_RUNS_NAMED).map((id) => link(runLink(id), shortId(id)))),
       work && !alive && quiet(prose(wayOn(host))),
     ),
-    h("div", { class: "ending" }, version && h("button", { class: "button", "aria-label": `Retire ${name}`, onclick }, "Retire…")),
+    h(
+      "div",
+      { class: "ending" },
+      version && h("button", { class: "button", "aria-label": `Retire ${name}`, onclick }, "Retire…"),
+    ),
   );
 }
 
@@ -80,9 +90,17 @@ function retiring(host) {
   const danger =
     "Other hosts will then trust a check which says that its changes did not land, and will make them again. " +
     "If the host is only cut off or frozen, a change can happen twice.";
-  const sure = h("label", { class: "inline" }, h("input", { type: "checkbox", required: "" }), "I know that it is gone for good");
+  const sure = h(
+    "label",
+    { class: "inline" },
+    h("input", { type: "checkbox", required: "" }),
+    "I know that it is gone for good",
+  );
   const left = h("p", {}, `It has left ${workOf(host)}.`);
-  render(dialog.body, h("section", { class: "stack" }, h("h3", {}, host.name), left, callout("wait", danger)));
+  render(
+    dialog.body,
+    h("section", { class: "stack" }, h("h3", {}, host.name), left, callout("wait", danger)),
+  );
 
   async function perform() {
     const { next } = await post(["hosts", host.name, "retire"], { version: host.version });

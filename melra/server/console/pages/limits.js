@@ -11,7 +11,8 @@ import { entries, storePage } from "../parts/store.js";
 
 export function limitsPage(root, { id }, signal) {
   if (id) return limitPage(root, id, signal);
-  const about = "How much may run at once, or start in a given time. Those with the most waiters come first.";
+  const about =
+    "How much may run at once, or start in a given time. Those with the most waiters come first.";
   storePage(root, signal, { title: "Limits", about, load });
 
   async function load() {
@@ -41,7 +42,11 @@ function entry(limit, title) {
       ("concurrency" in limit || held > 0) && gauge(held, limit.concurrency, "held"),
       "rate" in limit && gauge(started, limit.rate, `started in the last ${elapsed(limit.perMs)}`),
     ),
-    h("div", { class: "ending" }, waiting ? tag("wait", "clock", `${number(waiting)} waiting`) : quiet("None waiting")),
+    h(
+      "div",
+      { class: "ending" },
+      waiting ? tag("wait", "clock", `${number(waiting)} waiting`) : quiet("None waiting"),
+    ),
   );
 }
 
@@ -59,7 +64,11 @@ function gauge(used, most = used, words) {
     "div",
     { class: "gauge" },
     h("span", {}, h("b", {}, number(used)), ` ${words}`, used > most && ", over all keys"),
-    h("div", { class: "shares", "aria-hidden": "true" }, h("i", { class: `tone-${used < most ? "busy" : "wait"}`, style })),
+    h(
+      "div",
+      { class: "shares", "aria-hidden": "true" },
+      h("i", { class: `tone-${used < most ? "busy" : "wait"}`, style }),
+    ),
   );
 }
 
@@ -80,7 +89,11 @@ function limitPage(root, name, signal) {
       "div",
       { class: "inline" },
       h("button", { class: "button", onclick }, isRevealed ? "Hide keys" : "Show keys"),
-      quiet(hasNoKeys ? "None of these has a key." : "A key is an argument's value, such as a customer's id."),
+      quiet(
+        hasNoKeys
+          ? "None of these has a key."
+          : "A key is an argument's value, such as a customer's id.",
+      ),
     );
     return [
       entries("Terms", [entry(limit, h("h2", {}, "Allows"))]),
@@ -102,7 +115,11 @@ function places(title, some, total, ifNone, { isInOrder } = {}) {
     h("h2", {}, title, total > 0 && h("span", { class: "tally" }, number(total))),
     some.length === 0
       ? quiet(ifNone)
-      : h("ol", { class: "places" }, some.map((each, index) => place(each, isInOrder && index + 1))),
+      : h(
+          "ol",
+          { class: "places" },
+          some.map((each, index) => place(each, isInOrder && index + 1)),
+        ),
     some.length < total && quiet(`Only the first ${number(some.length)} are listed.`),
   );
 }

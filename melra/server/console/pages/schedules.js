@@ -17,8 +17,10 @@ const MISSED = {
   all: "makes up all missed",
   none: "skips what it missed",
 };
-const NO_WORKER = "No worker is running, so nothing fires. Start `melra worker` with a schedule's code.";
-const IF_NONE = "A worker declares those of its files: `melra worker --app jobs.py`, or `--schedule report.yaml`.";
+const NO_WORKER =
+  "No worker is running, so nothing fires. Start `melra worker` with a schedule's code.";
+const IF_NONE =
+  "A worker declares those of its files: `melra worker --app jobs.py`, or `--schedule report.yaml`.";
 
 export function schedulesPage(root, route, signal) {
   const about = "Workflows that workers run at set times. Times are in your browser's zone.";
@@ -48,10 +50,10 @@ function entry(schedule) {
       meta(overlap ? "May overlap" : "One at a time", MISSED[missed]),
       h("p", { class: "more" }, link(listLink("runs", { search: `${name}@` }), "Its runs →")),
     ),
-    facts(
-      pausedAt ? ["Paused", time(pausedAt)] : ["Next", nextAt ? time(nextAt) : "Never"],
-      ["Last", last ? time(last.at, outcome(last)) : "None has been due yet"],
-    ),
+    facts(pausedAt ? ["Paused", time(pausedAt)] : ["Next", nextAt ? time(nextAt) : "Never"], [
+      "Last",
+      last ? time(last.at, outcome(last)) : "None has been due yet",
+    ]),
     h("div", { class: "ending" }, pausedAt ? resumeButton(name) : pauseButton(name)),
     h("details", { class: "wide" }, h("summary", {}, "Run it now"), triggering(name)),
   );
@@ -62,7 +64,9 @@ function time(at, ...more) {
 }
 
 function outcome(last) {
-  return last.workflowId ? link(runLink(last.workflowId), badge(statusOf(last))) : tag("wait", "warning", "Not fired");
+  return last.workflowId
+    ? link(runLink(last.workflowId), badge(statusOf(last)))
+    : tag("wait", "warning", "Not fired");
 }
 
 /** A trigger needs the schedule's code, and the console loads none. */
@@ -70,23 +74,38 @@ function triggering(name) {
   const quoted = /^[\w.:-]+$/.test(name) ? name : `'${name.replaceAll("'", "'\\''")}'`;
   const trigger = `melra schedule trigger ${quoted}`;
   return commands([
-    { command: `${trigger} --app FILE`, why: "it needs its code, which the console never loads. For a Python workflow" },
+    {
+      command: `${trigger} --app FILE`,
+      why: "it needs its code, which the console never loads. For a Python workflow",
+    },
     { command: `${trigger} --schedule FILE`, why: "for a definition" },
   ]);
 }
 
 function pauseButton(name) {
-  const text = "It stops firing, and what falls within the pause is never fired. Runs that it has enqueued go on.";
+  const text =
+    "It stops firing, and what falls within the pause is never fired. Runs that it has enqueued go on.";
   return button(name, "pause", "Pause", "pause", text);
 }
 
 function resumeButton(name) {
-  return button(name, "resume", "Resume", "play", "It fires again from its next time. What fell within the pause is not fired.");
+  return button(
+    name,
+    "resume",
+    "Resume",
+    "play",
+    "It fires again from its next time. What fell within the pause is not fired.",
+  );
 }
 
 function button(name, verb, label, shape, text) {
   const body = [h("h3", {}, name), quiet(text)];
   const perform = () => post(["schedules", name, verb], {});
   const onclick = () => confirm({ title: `${label} this schedule`, body, label, perform });
-  return h("button", { class: "button", "aria-label": `${label} ${name}`, onclick }, icon(shape), `${label}…`);
+  return h(
+    "button",
+    { class: "button", "aria-label": `${label} ${name}`, onclick },
+    icon(shape),
+    `${label}…`,
+  );
 }

@@ -107,7 +107,8 @@ function tasksOf(run, { node, tasks, taskCount }) {
   const all = listLink("tasks", { search: `${run.id} ${tasks[0].nodeId}` });
   return [
     rows(tasks.map(taskRow)),
-    tasks.length < taskCount && h("p", { class: "more" }, link(all, `All ${count(taskCount, "task")} →`)),
+    tasks.length < taskCount &&
+      h("p", { class: "more" }, link(all, `All ${count(taskCount, "task")} →`)),
     revealPanel(tasks[0]),
   ];
 }
@@ -115,7 +116,13 @@ function tasksOf(run, { node, tasks, taskCount }) {
 function actionsOf(run, { node, nodeId, next, tasks }) {
   if (!nodeId) return null;
   // What its items wait for is shown with each of them.
-  if (node.counts) return nodeActions(run, nodeId, next.filter(({ taskId }) => !taskId), null);
+  if (node.counts)
+    return nodeActions(
+      run,
+      nodeId,
+      next.filter(({ taskId }) => !taskId),
+      null,
+    );
   if (nodeId === node.id) return nodeActions(run, nodeId, next);
   return tasks.length > 0 && nodeActions(run, nodeId, next, tasks[0].id);
 }

@@ -95,7 +95,8 @@ const TELLINGS = new Map(
     "task.questioned": () => ["Asked for a verdict", "waiting_user"],
     "task.judged": (d) => [`Judged: ${d.verdict.summary}`, "waiting_user"],
     "task.settled": (d) => [
-      `Receipt written: ${status({ status: standing(d) })}${d.resolvedBy ? `, on the word of ${d.resolvedBy}` : ""}`,
+      `Receipt written: ${lookOf(standing(d)).label.toLowerCase()}` +
+        (d.resolvedBy ? `, on the word of ${d.resolvedBy}` : ""),
       standing(d),
     ],
     "task.reopened": () => ["Reopened, to be verified again"],

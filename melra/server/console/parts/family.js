@@ -14,7 +14,12 @@ export function familyCard({ run, kin }) {
   const groups = [
     parents.length > 0 && group("Parent", parents),
     sources.length > 0 && group(`Forked at ${sources[0].at} from`, sources),
-    children.length > 0 && group("Children", children.toSorted((a, b) => rank(a) - rank(b)), run.childCount),
+    children.length > 0 &&
+      group(
+        "Children",
+        children.toSorted((a, b) => rank(a) - rank(b)),
+        run.childCount,
+      ),
     forks.length > 0 && group("Forks", forks.toReversed()),
   ].filter(Boolean);
   const attributes = { class: "card family", "data-key": "family", "aria-label": "Related runs" };
@@ -30,7 +35,8 @@ function group(title, relatives, total = relatives.length) {
     h("h3", {}, title, total > 1 && ` (${number(total)})`),
     list(relatives.slice(0, SHOWN_AT_FIRST)),
     rest.length > 0 && h("details", {}, h("summary", {}, `${number(rest.length)} more`), list(rest)),
-    total > relatives.length && quiet(`Only ${number(relatives.length)} are listed. The graph leads to the others.`),
+    total > relatives.length &&
+      quiet(`Only ${number(relatives.length)} are listed. The graph leads to the others.`),
   );
 }
 

@@ -8,14 +8,12 @@ import { number, sum } from "../lib/text.js";
 import { quiet } from "./blocks.js";
 import { elapsedOf } from "./elapsed.js";
 import { icon } from "./icons.js";
-import { sizeOf } from "./nodes.js";
+import { asStored, sizeOf } from "./nodes.js";
 import { moveInList, pager } from "./paging.js";
 import { byGravity, chip, lookOf } from "./status.js";
 
 const PAGE_ROWS = 20;
 const MOST_REVIEWED = 100;
-// The server knows nothing of the statuses that `inLightOf` gives.
-const AS_STORED = { interrupted: "running", undriven: "running", asleep: "running" };
 
 /** It keeps its filter and its page while one of its members is looked at. */
 export class Members {
@@ -33,8 +31,12 @@ export class Members {
 
   async load(seen) {
     const { status, ...rest } = this.#query;
-    const query = { limit: PAGE_ROWS, status: AS_STORED[status] ?? status, ...rest };
-    const page = await get(this.#signal, [...this.#path, this.#isRevealed ? "arguments" : "items"], query);
+    const query = { limit: PAGE_ROWS, status: asStored(status), ...rest };
+    const page = await get(
+      this.#signal,
+      [...this.#path, this.#isRevealed ? "arguments" : "items"],
+      query,
+    );
     this.#page = { ...page, parts: page.parts.map(seen) };
   }
 
@@ -49,7 +51,12 @@ export class Members {
       isOperator && counts.awaiting_approval > 1 && this.#reviewButton(counts.awaiting_approval),
       sum(counts) > PAGE_ROWS && this.#searchField(),
       page?.total === 0 && quiet(sum(counts) ? "None of them match." : "It had nothing to go through."),
-      page?.total > 0 && h("ul", { onkeydown: moveInList }, page.parts.map((each) => row(each, select))),
+      page?.total > 0 &&
+        h(
+          "ul",
+          { onkeydown: moveInList },
+          page.parts.map((each) => row(each, select)),
+        ),
       page && pager(page, PAGE_ROWS, (offset) => this.#ask({ offset })),
     );
   }
@@ -92,7 +99,12 @@ export class Members {
       if (ids?.length) review(ids);
     };
     const which = total > MOST_REVIEWED ? `the first ${MOST_REVIEWED}` : `all ${number(total)}`;
-    const button = h("button", { class: "button primary", onclick }, icon("shield"), `Review ${which}…`);
+    const button = h(
+      "button",
+      { class: "button primary", onclick },
+      icon("shield"),
+      `Review ${which}…`,
+    );
     return h("div", { class: "buttons", "data-key": "review" }, button);
   }
 
@@ -101,7 +113,11 @@ export class Members {
       this.#isRevealed = !this.#isRevealed;
       this.#changed();
     };
-    return h("button", { class: "as-link", onclick }, `${this.#isRevealed ? "Hide" : "Show"} arguments`);
+    return h(
+      "button",
+      { class: "as-link", onclick },
+      `${this.#isRevealed ? "Hide" : "Show"} arguments`,
+    );
   }
 }
 

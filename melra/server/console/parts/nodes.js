@@ -9,6 +9,7 @@ import { waiting } from "./holdups.js";
 import { byGravity, lookOf } from "./status.js";
 
 const UNDER_WAY = new Set(["running", "verifying"]);
+const STANDINGS = new Set(["interrupted", "undriven", "asleep", "waiting"]);
 const MAX_NEIGHBOURS = 8;
 const KINDS = {
   operation: ["Operation"],
@@ -60,10 +61,16 @@ export function tallyOf({ counts, isUndone }) {
   return [...parts, isUndone && "undone"].filter(Boolean).join(" · ") || "No items";
 }
 
-/** Gives a function that puts a node's status as the run's own makes it: without an owner, none runs. */
+/** The status that the server knows, for one that `inLightOf` may have given. */
+export const asStored = (status) => (STANDINGS.has(status) ? "running" : status);
+
+/** Gives a function that mends a node's status: in a run that has no owner, nothing is running. */
 export function inLightOf({ run }) {
-  const seen = (status, type) =>
-    UNDER_WAY.has(status) ? (run.standing ?? (type === "sleep" ? "asleep" : status)) : status;
+  function seen(status, type) {
+    if (!UNDER_WAY.has(status)) return status;
+    return type === "sleep" && run.standing !== "undriven" ? "asleep" : (run.standing ?? status);
+  }
+
   return (node) => {
     node.status = seen(node.status, node.type);
     if (!node.counts) return node;

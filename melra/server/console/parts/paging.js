@@ -23,7 +23,9 @@ export function pager({ offset, total }, size, turnTo) {
 /** For a list whose items each begin with their button. */
 export function moveInList(event) {
   const item = event.target.closest("li");
-  const next = { ArrowDown: item?.nextElementSibling, ArrowUp: item?.previousElementSibling }[event.key];
+  const next = { ArrowDown: item?.nextElementSibling, ArrowUp: item?.previousElementSibling }[
+    event.key
+  ];
   if (!next) return;
   event.preventDefault();
   next.querySelector("button").focus();

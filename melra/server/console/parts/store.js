@@ -8,7 +8,10 @@ import { failure, loading, quiet, setTitle } from "./blocks.js";
 export function storePage(root, signal, { title, about, trail, everyMs, load }) {
   const body = h("div", { class: "stack" }, loading());
   setTitle(title);
-  root.append(h("header", { class: "heading" }, trail, h("h1", {}, title), about && quiet(about)), body);
+  root.append(
+    h("header", { class: "heading" }, trail, h("h1", {}, title), about && quiet(about)),
+    body,
+  );
   return keepFresh({
     signal,
     everyMs,

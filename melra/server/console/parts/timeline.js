@@ -71,7 +71,10 @@ export function runTimeline(signal, select) {
 
   function draw() {
     const now = Date.parse(outline.run.endedAt ?? page.now);
-    const lines = page.parts.map((part) => ({ part, spans: part.spans.map((each) => spanOf(each, now)) }));
+    const lines = page.parts.map((part) => ({
+      part,
+      spans: part.spans.map((each) => spanOf(each, now)),
+    }));
     const spans = lines.flatMap((line) => line.spans);
     const scale = spans.length > 0 && scaleOf(spans);
     const actions = { select, open: (id) => goInto(id), selectedId };
@@ -79,7 +82,15 @@ export function runTimeline(signal, select) {
       element,
       h("header", {}, h("h2", { tabindex: -1 }, "Timeline"), wayBack(), orders()),
       scale
-        ? [axis(scale), h("ol", { onkeydown: moveInList }, lines.map((each) => row(each, scale, actions))), legend(spans)]
+        ? [
+            axis(scale),
+            h(
+              "ol",
+              { onkeydown: moveInList },
+              lines.map((each) => row(each, scale, actions)),
+            ),
+            legend(spans),
+          ]
         : quiet(page.offset ? "None of these has started." : "Nothing has started yet."),
       pager(page, PAGE_ROWS, (offset) => ask({ offset })),
     );
@@ -88,7 +99,12 @@ export function runTimeline(signal, select) {
   function wayBack() {
     const [inner, outer = ""] = page.holders.toReversed();
     const onclick = () => goInto(outer, inner);
-    return inner && [h("button", { class: "as-link", onclick }, `‹ ${outer || "All steps"}`), h("code", {}, inner)];
+    return (
+      inner && [
+        h("button", { class: "as-link", onclick }, `‹ ${outer || "All steps"}`),
+        h("code", {}, inner),
+      ]
+    );
   }
 
   function orders() {
@@ -157,17 +173,22 @@ function row({ part, spans }, scale, { select, open, selectedId }) {
     icon(shape),
     h("span", {}, part.name),
   );
-  const opener = part.counts && h(
-    "button",
-    { class: "as-link", onclick: () => open(part.id) },
-    `${sizeOf(part)} ›`,
-  );
+  const opener =
+    part.counts && h("button", { class: "as-link", onclick: () => open(part.id) }, `${sizeOf(part)} ›`);
   return h(
     "li",
     { "data-key": part.id, "aria-current": part.id === selectedId && "true" },
     h("div", { class: "what" }, name, opener),
-    h("div", { class: "track" }, spans.map((span) => bar(span, scale))),
-    h("span", { class: "took" }, total === false ? label : `${elapsed(total)}${part.endedAt ? "" : " so far"}`),
+    h(
+      "div",
+      { class: "track" },
+      spans.map((span) => bar(span, scale)),
+    ),
+    h(
+      "span",
+      { class: "took" },
+      total === false ? label : `${elapsed(total)}${part.endedAt ? "" : " so far"}`,
+    ),
     breakdown(spans),
   );
 }
