@@ -60,12 +60,11 @@ class ApprovalQueue:
         return self.show_all([task_id])[0]
 
     def show_all(self, task_ids: Sequence[str]) -> list[Json]:
-        journal, opened, drivers = self._runtime.journal, self._opener(), dict[str, Json | None]()
-        sheets = []
+        opened, drivers, sheets = self._opener(), dict[str, Json | None](), []
         for task_id in task_ids:
             task = (state := opened(task_id).state).task(task_id)
             if state.id not in drivers:
-                drivers[state.id] = driver_view(journal, state, if_needed=False)
+                drivers[state.id] = driver_view(self._runtime.journal, state, if_needed=False)
             more = {"version": self._version(task), "driver": drivers[state.id]}
             sheets.append(views.sheet(state, task) | more)
         return sheets

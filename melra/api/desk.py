@@ -14,6 +14,7 @@ from melra.api.approval_queue import MAX_REASON_CHARS
 from melra.api.drivers import driver_view
 from melra.api.lookup import open_run, open_task
 from melra.api.offers import Kind, Offer, grounds
+from melra.api.output.transcripts import attempts_view
 from melra.api.views import decisions as views
 from melra.api.views.forks import fork_view
 from melra.core import commands as cmd
@@ -95,6 +96,8 @@ class Desk:
         state, offer = self._open(run, task).state, Offer(kind, node, task)
         version = self._version(state, offer)
         view = views.sheet(state, offer)
+        if task:
+            view["attempts"] = attempts_view(self._runtime.journal, state, task, reveal=True)
         if kind is Kind.FORK:
             shares = fork_view(state, forking.rehearse(self._runtime, state.id, node or ""))
             view |= {name: views.some(nodes) for name, nodes in shares.items()}
@@ -141,7 +144,8 @@ class Desk:
                     replies.append(cmd.Resume(by, only_after_bug=True))
                 runs.record(runtime, stream, replies, check)
             case Send(value=text):
-                value = None if text is None else messages.typed(text, is_json=given.is_json)
+                read = partial(messages.typed, is_json=given.is_json, remedy="Or send it as text")
+                value = None if text is None else read(text)
                 message = messages.delivery(given.topic, value, given.key, by)
                 send = partial(messages.send, runtime, stream.id, message, check)
                 return {"isRepeat": not runtime.wait_for(lambda _: send(), Options())}

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from melra.api.exits import Exit, secrets_wanted, ways_to_drive
 from melra.api.views.tasks import exit_view
 from melra.core.due import next_drive
-from melra.core.launching import is_enqueued, is_in_the_queue
+from melra.core.launching import Holdup, holdup, is_enqueued, is_in_the_queue
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import TaskStatus
 from melra.core.state import State
@@ -17,20 +17,23 @@ from melra.shown import Json, present, timestamp
 # Whoever has just made work due is usually about to take it, and a worker may have to find a slot.
 GRACE_MS, WORKERS_GRACE_MS = 1000, 5000
 
+# The standings of a stream that its unfinished tasks share.
+ADRIFT = ("interrupted", "undriven")
+
 
 class Need(NamedTuple):
     """What a stream wants of a driver. It changes only with the stream."""
 
     due_at: int
     is_for_workers: bool
-    is_queued: bool  # and a worker has been found to have its code
+    is_queued: bool  # behind others, for a worker or a limit
     host: str | None  # the only one that may drive it
     facts: Json
     exits: list[Exit]
 
 
 def need_of(state: State) -> Need | None:
-    """None if it waits for a person, another run or a limit, or has ended."""
+    """None if it waits for a person or another run, or has ended."""
     run = state.run
     if run is None:
         is_cleared = (task := state.tasks.get(state.id)) and task.status is TaskStatus.PLANNED
@@ -38,10 +41,16 @@ def need_of(state: State) -> Need | None:
     elif run.status is RunStatus.PLANNED and not (run.unattended or is_enqueued(state)):
         due_at = None  # Nobody has asked for it to begin.
     elif run.status in (RunStatus.PLANNED, RunStatus.RUNNING):
-        due_at = 0 if is_in_the_queue(state) else next_drive(state)
+        due_at = 0 if is_in_the_queue(state) or _is_in_line(state) else next_drive(state)
     else:
         due_at = None
     return None if due_at is None else _need(state, due_at)
+
+
+def _is_in_line(state: State) -> bool:
+    """Only a live process hands out turns."""
+    is_held = holdup(state) is Holdup.LIMIT or bool(state.in_line)
+    return is_held and next_drive(state) != 0
 
 
 def _need(state: State, due_at: int) -> Need:
@@ -53,12 +62,13 @@ def _need(state: State, due_at: int) -> Need:
         secrets=(run and secrets_wanted(state)) or None,
         mode=origin.mode if origin.mode is Mode.ENFORCED else None,
         host=describe_host(state.host) if state.is_local and state.host else None,
+        isInLine=_is_in_line(state) or None,
         hasCaller=origin.caller is not None or None,
     )
     return Need(
         max(due_at, state.updated_at),
         bool(run and run.unattended),
-        is_enqueued(state) and not is_unbound,
+        _is_in_line(state) or (is_enqueued(state) and not is_unbound),
         state.host if state.is_local else None,
         facts,
         ways_to_drive(state),
@@ -101,7 +111,9 @@ def driver_view(journal: Journal, state: State, *, if_needed: bool = True) -> Js
 
 
 def standing_by(driver: Json | None, status: str) -> str | None:
-    """What to show in place of a status which says that something is going on."""
+    """For one that no process owns: what to show in place of a status that says otherwise."""
     if driver and driver["isStalled"]:
         return "undriven"
-    return "asleep" if driver and "wakeAt" in driver and status == RunStatus.RUNNING else None
+    if status != RunStatus.RUNNING:
+        return None
+    return "asleep" if driver and "wakeAt" in driver else "waiting"

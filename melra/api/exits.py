@@ -212,8 +212,8 @@ def _lines(state: State, *holders: str) -> list[Exit]:
 
 
 def _what_file_is(state: State) -> str:
-    run = state.the_run()
-    return f"; FILE has {run.launch.reference}" if run.launch and run.is_unbound else ""
+    run = state.run
+    return f"; FILE has {run.launch.reference}" if run and run.launch and run.is_unbound else ""
 
 
 def _waits(state: State, loaded_children: Collection[str]) -> Iterator[list[Exit]]:

@@ -19,15 +19,16 @@ from melra.pipeline.messages import checked_message, delivering
 from melra.pipeline.waits import reply_of
 from melra.values import codec
 
+_IN_A_SHELL = "Put it in single quotes, or leave out --as-json to send text"
 
-def typed(text: str, *, is_json: bool) -> Reply:
+
+def typed(text: str, *, is_json: bool, remedy: str = _IN_A_SHELL) -> Reply:
     """A value from a command line. Plain JSON is kept as written, for a `Decimal`'s digits."""
     if not is_json:
         return Reply(text)
     try:
         value = json.decode(text)
     except (DecodeError, RecursionError) as error:
-        remedy = "Put it in single quotes, or leave out --as-json to send text"
         raise UsageError("value_invalid", f"VALUE is not JSON: {error}. {remedy}") from None
     stored = reply_of(value, "VALUE")
     return Reply(text, True) if codec.is_plain(value) else stored

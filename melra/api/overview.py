@@ -1,14 +1,16 @@
 """Lists and counts for a page: with what a person should know of each row beyond its status."""
 
-from melra.api.caller_scope import CallerScope, ViewerScope
-from melra.api.drivers import hosts_with_workers
+from melra.api.caller_scope import CallerScope, OperatorScope, ViewerScope
+from melra.api.drivers import ADRIFT, hosts_with_workers
 from melra.api.listings import counts
+from melra.api.read_only import ReadOnlyViews
 from melra.api.views.waits import UNDER_WAY
 from melra.api.waits import Waits
 from melra.api.workspaces import Workspaces
 from melra.core.machines.run import RunStatus
 from melra.core.machines.task import TaskStatus
 from melra.core.values import APPROVAL_REJECTED
+from melra.engine.runtime import Runtime
 from melra.log.journal import Journal
 from melra.log.store import StreamRow
 from melra.shown import Json, present
@@ -47,6 +49,14 @@ class Overview:
 
     def _standing(self, item: Json, row: StreamRow, workers: set[str]) -> str | None:
         if "id" in item and item["status"] in _AT_WORK:
-            return self._waits.standing(row, workers)
+            standing = self._waits.standing(row, workers)
+            return standing if standing in ADRIFT or "contract" not in item else None
         is_rejected = item.get("error", "").startswith(f"{APPROVAL_REJECTED}:")
         return "rejected" if is_rejected and "contract" in item else None
+
+
+def for_a_terminal(runtime: Runtime, listing: Json, key: str) -> Json:
+    """The same words for a command's list, which has `key`."""
+    journal = runtime.journal
+    overview = Overview(journal, Waits(journal, ReadOnlyViews(journal)))
+    return listing | {key: overview.annotated(OperatorScope(runtime), listing[key])}

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from melra.api.caller_scope import ViewerScope
 from melra.api.children import look_at_children
-from melra.api.drivers import driver_view, standing_by
+from melra.api.drivers import ADRIFT, driver_view, standing_by
 from melra.api.feed import Feed
 from melra.api.views.events import event_view
 from melra.api.views.graph import edges_of_run
@@ -56,14 +56,17 @@ class ReadOnlyViews:
         if self.interruption(state):
             return {"standing": "interrupted"}
         driver = driver_view(self._journal, state)
+        if not self.has_lost_its_owner(state.id, state.sequence):
+            return present(driver=driver)
         status = state.run.status if state.run else ""
         return present(standing=standing_by(driver, status), driver=driver)
 
     def standing_of_task(self, state: State, task: Task) -> Json:
         """Only one that could go on has a part in how its stream stands."""
-        if task.status in (TaskStatus.PLANNED, *UNDER_WAY):
-            return self.standing(state)
-        return present(standing=task_standing(task))
+        if task.status not in (TaskStatus.PLANNED, *UNDER_WAY):
+            return present(standing=task_standing(task))
+        whole = self.standing(state)
+        return whole if whole.get("standing") in ADRIFT else present(driver=whole.get("driver"))
 
     def events(self, viewer: ViewerScope, run_id: str, after: int, limit: int) -> Json:
         row = viewer.run_row(run_id)

@@ -63,9 +63,10 @@ class Waits:
         """As `ReadOnlyViews.standing`, for a list. A stream is loaded only if nobody owns it."""
         if self._journal.is_owned(row.id):
             return None
-        found = self._find(row)
+        if not self._has_no_owner(row, found := self._find(row)):
+            return None
         if found.if_ownerless:
-            return "interrupted" if self._has_no_owner(row, found) else None
+            return "interrupted"
         return standing_by(self._driver(row, found, workers), row.status)
 
     def _streams_that_may_wait(
@@ -78,10 +79,10 @@ class Waits:
             running = reader.runs(newest(RunStatus.RUNNING, MAX_RUNNING_EXAMINED))
             # Any number of these may wait for a message or a child, and hide one that asks.
             asking = reader.runs(newest(RunStatus.AWAITING_INPUT, MAX_RUNNING_EXAMINED))
-            stopped = (*WAITING, *HALTED, RunStatus.PLANNED)
-            runs = [row for status in stopped for row in reader.runs(newest(status))]
-            unstarted = (*WAITING_TASKS, TaskStatus.PLANNED)
-            tasks = [row for status in unstarted for row in reader.tasks(newest(status))]
+            runs = [row for status in (*WAITING, *HALTED) for row in reader.runs(newest(status))]
+            runs += reader.runs(newest(RunStatus.PLANNED, _OF_ONE_KIND))
+            tasks = [row for status in WAITING_TASKS for row in reader.tasks(newest(status))]
+            tasks += reader.tasks(newest(TaskStatus.PLANNED, _OF_ONE_KIND))
             for status in UNDER_WAY:
                 tasks += reader.tasks(newest(status, MAX_RUNNING_EXAMINED))
             others = map(reader.stream, dict.fromkeys(row.stream for row in tasks))

@@ -113,6 +113,10 @@ def list_(session: Session, status: str | None, limit: int | None) -> None:
     from melra.log.store import Window
 
     listing = list_tasks(session.runtime, Window(page_size(session, limit), status))
+    if session.for_people:
+        from melra.api.overview import for_a_terminal
+
+        listing = for_a_terminal(session.runtime, listing, "tasks")
     session.show(listing, lambda screen: screen.tasks(listing))
 
 

@@ -17,6 +17,7 @@ def machine(tmp_path):
 @pytest.fixture(scope="package")
 def _shared(tmp_path_factory):
     machine = QuickMachine(tmp_path_factory.mktemp("shared"))
+    machine.home.mkdir(0o700)  # or `new_link` would have to wait for the console to notice one
     console = Console(machine).enter()
     yield console
     console.stop()
@@ -27,8 +28,8 @@ def _shared(tmp_path_factory):
 def console(_shared):
     """One that is signed in to, and shared to save its start-up. Nothing waits in it at first."""
     yield _shared
-    for task in _shared.get("tasks")["tasks"]:
-        _shared.decide(task, "reject")
+    for task in _shared.post("approvals/list")["tasks"]:
+        _shared.verdict(task, "reject")
     (_shared.machine.work / "ledger").unlink(missing_ok=True)
 
 
@@ -52,14 +53,17 @@ def visit(context):
     """Opens a tab. The test fails on any script error, refused content or dialog in it."""
     faults = []
 
-    def open_tab(address, key=None):
+    def open_tab(address, route=None, **viewport):
         page = context.new_page()
+        if viewport:
+            page.set_viewport_size(viewport)
         page.on("pageerror", lambda error: faults.append(error))
         page.on("dialog", lambda dialog: faults.append(dialog))
         page.on("console", lambda m: "Failed to load resource" in m.text or faults.append(m.text))
-        if key:  # The tab is given what it would have got for the link.
-            page.route("**/api/enter", lambda route: route.fulfill(json={"key": key}), times=1)
         page.goto(address)
+        if route:
+            page.get_by_text("Deciding as").wait_for()
+            page.evaluate("(route) => { location.hash = route }", route)
         return page
 
     yield open_tab

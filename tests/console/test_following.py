@@ -1,6 +1,6 @@
 """The console keeps up with other processes, large runs, and a server that is replaced."""
 
-import shlex
+from itertools import chain
 
 import pytest
 from playwright.sync_api import expect
@@ -40,8 +40,9 @@ def test_statuses_follow_another_process_and_the_copied_command_settles_doubt(vi
 
     page.get_by_role("button", name="--as applied").click()
     expect(page.get_by_role("status")).to_have_text("Copied")
-    _, *arguments = shlex.split(page.evaluate("navigator.clipboard.readText()"))
-    assert machine.call(*arguments).returncode == 0
+    copied = page.evaluate("navigator.clipboard.readText()")
+    elsewhere = "export MELRA_HOME=/nowhere MELRA_DATABASE_URL=postgresql:///none; cd /"
+    machine.melra(f"{elsewhere}; {copied}", program=["bash", "-c"])
     machine.resume(run_id)
     expect_status(page, "ship", "verified_complete")
     expect(page.locator(".events")).to_contain_text("on the word of")
@@ -94,17 +95,38 @@ def test_of_10000_nodes_only_those_in_view_are_drawn_and_any_can_be_found(visit,
         assert page.locator("*").count() < 1000
 
 
-def test_a_long_list_is_paged_without_a_gap(visit, machine):
-    machine.run(*(node(f"n{n}", info() | {"goal": f"look {n}"}) for n in range(60)))
-    page = visit(HttpServer(machine), "/tasks?search=look")
-    goals = page.locator(".rows strong")
-    expect(goals).to_have_count(50)
-    newest = goals.all_inner_texts()
-    page.get_by_role("button", name="Older").click()
-    expect(goals).to_have_count(10)
-    assert {*newest, *goals.all_inner_texts()} == {f"look {n}" for n in range(60)}
+def test_a_long_list_is_paged_without_a_gap_and_back_leads_to_the_same_place(visit, machine):
+    machine.run(*(node(f"n{n}", info() | {"goal": f"glance {n}"}) for n in range(130)))
+    machine.task(info())
+    page = visit(HttpServer(machine), "/tasks?search=glance")
+    goals, pages = page.locator(".rows strong"), []
+    expect(page.get_by_role("button", name="All")).to_have_text("All 130")
+    for _ in range(2):
+        expect(goals).to_have_count(50)
+        pages.append(goals.all_inner_texts())
+        page.get_by_role("button", name="Older").click()
+        expect(goals.first).not_to_have_text(pages[-1][0])
+    pages.append(goals.all_inner_texts())
+    assert sorted(chain(*pages)) == sorted(f"glance {n}" for n in range(130))
+
+    goals.last.scroll_into_view_if_needed()
+    place = goals.last.bounding_box()
+    goals.last.click()
+    expect(page.locator("h1")).to_have_text(pages[2][-1])
+    page.go_back()
+    expect(goals.last).to_be_in_viewport()
+    assert (goals.all_inner_texts(), goals.last.bounding_box()) == (pages[2], place)
     page.get_by_role("button", name="Newer").click()
-    expect(goals).to_have_text(newest)
+    expect(goals).to_have_text(pages[1])
+
+
+def test_what_a_search_has_found_follows_the_store(visit, machine):
+    asked = machine.run(typed("q", "human_input", prompt="Go on?"), name="asking", exit=4)
+    page = visit(HttpServer(machine), "/runs?search=asking")
+    expect(page.locator(".rows .badge")).to_have_text("Needs input")
+    machine.resume(asked["id"], "--input", "q=yes")
+    expect(page.locator(".rows .badge")).to_have_text("Complete")
+    expect(page.locator(".chip")).to_have_text(["All 1", "Complete 1"])
 
 
 def test_a_page_that_follows_a_pruned_row_gives_way_to_the_newer_one(visit, machine):
@@ -121,7 +143,7 @@ def test_a_copied_command_holds_no_control_character_and_means_the_same(visit, m
     app.write_text(ASKS)
     run_id = machine.melra("workflow", "run", f"{app}:asks", exit=4, input="")["id"]
     page = visit(HttpServer(machine))
-    page.get_by_role("button", name="Copy").click()
+    page.get_by_role("button", name="Copy").first.click()
     expect(page.get_by_role("status")).to_have_text("Copied")
     command = page.evaluate("navigator.clipboard.readText()")
     assert command.isprintable()

@@ -14,7 +14,7 @@ def test_the_list_the_run_and_the_task_name_the_limit_and_not_its_key(visit, mac
     run = machine.melra("workflow", "run", path, *flags)
     server, (task_id,) = HttpServer(machine), run["nodes"]["second"]["taskIds"]
     try:
-        assert server.get("waits")["waits"] == []
+        assert {each["kind"] for each in server.get("waits")["waits"]} <= {"stall"}
         for route, words in {
             "/runs": ["shop=<b>paris"],
             "/runs/run": ["Priority 3", "Started", "Got in line for the limit hourly"],

@@ -35,7 +35,14 @@ def test_the_overview_begins_with_what_needs_a_person_gravest_first(visit, scene
     [
         ("verified", {"Decision": "in advance", "Evidence": "Holds NOTES.md exists"}),
         ("denied", {"Decision": "Denied", "Certificate": "POLICY_BLOCKED"}),
-        ("parked", {"What to do": "--as not-applied", "Evidence": "Inconclusive"}),
+        (
+            "parked",
+            {
+                "What to do": "--as not-applied",
+                "Evidence": "Inconclusive",
+                "Arguments and result": "--reveal",
+            },
+        ),
     ],
 )
 def test_a_task_shows_its_decision_evidence_and_certificate(visit, scene, task, shown):
@@ -51,7 +58,11 @@ def test_tasks_are_searched_and_filtered_and_the_address_keeps_both(visit, scene
     goals = page.locator(".rows strong")
     page.get_by_role("searchbox").fill("PACKAGE index")
     expect(goals).to_have_text(["Upload 2.4.0 to the package index"])
+    expect(page.locator(".chip")).to_have_text(["All 1", "In doubt 1"])
+    page.get_by_role("searchbox").fill("the")
     page.get_by_role("button", name="Blocked").click()
+    expect(goals).to_have_text(["Clean the build cache"])
+    page.get_by_role("searchbox").fill("index")
     expect(page.get_by_text("No tasks match")).to_be_visible()
     page.get_by_role("searchbox").fill("cache")
     expect(goals).to_have_text(["Clean the build cache"])
@@ -160,13 +171,20 @@ def test_an_address_of_nothing_says_so(visit, scene, route):
     expect(visit(scene, route).get_by_role("heading", name="Not found")).to_be_visible()
 
 
-def test_signing_in_leads_to_the_page_that_was_asked_for(browser, scene):
+def test_signing_in_leads_to_the_page_that_was_asked_for_as_a_link_on_another_site_then_does(
+    browser, scene
+):
     with browser.new_context() as context:
         page, address = context.new_page(), f"{scene.base}/#{RELEASE}?node=go-live"
         page.goto(address)
-        for token in ("a guess", scene.token):
+        for token in ("a guess", scene.shown["console"]):
             page.get_by_label("Server token").fill(token)
             with page.expect_navigation():
                 page.keyboard.press("Enter")
         expect(selected(page)).to_have_text("go-live")
         assert page.url == address
+
+        # The server's other name is another site to a browser.
+        page.goto(scene.base.replace("127.0.0.1", "localhost"))
+        page.evaluate("(address) => { location.href = address }", address)
+        expect(selected(page)).to_have_text("go-live")

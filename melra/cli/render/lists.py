@@ -30,6 +30,7 @@ _TELLING = {
     "reason": "({})",
     "epoch": "epoch {}",
 }
+_ADRIFT = {"undriven": "(nobody is driving it)", "interrupted": "(its process has died)"}
 
 
 def show_runs(screen: Screen, listing: Json) -> None:
@@ -46,10 +47,10 @@ def show_tasks(screen: Screen, listing: Json) -> None:
     rows = [
         (
             short(task["id"]),
-            styled(task["status"]),
+            styled("rejected" if task.get("standing") == "rejected" else task["status"]),
             local(task["updatedAt"]),
             task.get("contract", {}).get("capability", "?"),
-            _purpose(task),
+            "  ".join(filter(None, (_purpose(task), _adrift(task)))),
         )
         for task in listing["tasks"]
     ]
@@ -121,11 +122,13 @@ def _about(run: Json) -> str:
     holdup = waiting(run.get("waitsFor"))
     parent = f"child of {short(run['parentId'])}" if "parentId" in run else ""
     source = f"fork of {short(run['forkedFrom']['id'])}" if "forkedFrom" in run else ""
-    return "  ".join(
-        filter(
-            None, (run.get("name", "?"), parent, source, holdup and f"({holdup})", *options_of(run))
-        )
-    )
+    notes = (holdup and f"({holdup})", *options_of(run), _adrift(run))
+    return "  ".join(filter(None, (run.get("name", "?"), parent, source, *notes)))
+
+
+def _adrift(item: Json) -> str:
+    """Its status alone would say that something is going on."""
+    return _ADRIFT.get(item.get("standing", ""), "")
 
 
 def _purpose(task: Json) -> str:

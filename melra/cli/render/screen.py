@@ -29,6 +29,7 @@ _STYLES = {
         "failed",
         "partial",
         "policy_blocked",
+        "rejected",
         "budget_exhausted",
         "deny",
         "partially_complete",

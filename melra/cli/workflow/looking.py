@@ -40,6 +40,10 @@ def list_(
     runtime, wanted = session.runtime, RunFilter(status, name, labels, since)
     window = wanted.window(runtime.journal.keys, page_size(session, limit))
     listing = list_runs(runtime, window, name=name)
+    if session.for_people:
+        from melra.api.overview import for_a_terminal
+
+        listing = for_a_terminal(runtime, listing, "workflows")
     session.show(listing, lambda screen: screen.runs(listing))
 
 

@@ -16,6 +16,7 @@ from melra.errors import ConfigurationError
 from melra.server.approving.door import digest_of, link_to, new_secret
 
 VALID_SECONDS = 10 * 60
+_FOLDERS = "console-links-"
 
 
 class Invitations:
@@ -38,9 +39,11 @@ class Invitations:
         """False until there is a home, since the console makes none."""
         if not self._home.is_dir():
             return False
-        shutil.rmtree(self._folder, ignore_errors=True)  # A killed console's are not for this one.
-        self._folder.mkdir(0o700)
         self._lock = NamedLock.acquire(self._home, self._folder.name, wait_seconds=1)
+        for left in self._home.glob(f"{_FOLDERS}*"):  # by consoles that were killed
+            if left == self._folder or not NamedLock.is_taken(self._home, left.name):
+                shutil.rmtree(left, ignore_errors=True)
+        self._folder.mkdir(0o700)
         return True
 
     def close(self) -> None:
@@ -80,4 +83,4 @@ def page_leading_to(link: str) -> str:
 
 def _prefix(settings: Settings) -> str:
     """One home may be used with several databases."""
-    return f"console-{digest_of(str(settings.database or ''))[:8]}-"
+    return f"{_FOLDERS}{digest_of(str(settings.database or ''))[:8]}-"

@@ -80,7 +80,7 @@ class JsonApi:
             Look("workflows", self._runs, [*_LISTING, "name", "label", "since"]),
             Look("workflows/{id}", views.run),
             Look("workflows/{id}/events", self._events, ["after", "limit"]),
-            *run_looks(views),
+            *run_looks(views, self._overview),
             Look("tasks", self._tasks, _LISTING),
             Look("tasks/{id}", views.task_with_standing),
             Look("tasks/{id}/receipts", views.receipts),

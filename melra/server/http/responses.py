@@ -6,7 +6,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Message, Send
 
-from melra.errors import Conflict, MelraError, NotFound, Refused
+from melra.errors import Conflict, InvalidDocument, MelraError, NotFound, Refused, UsageError
 from melra.server.errors import error_view
 from melra.shown import Json
 
@@ -16,7 +16,15 @@ class Unauthorized(Refused):
 
 
 # The first that fits. Any other error is the server's or the store's, and may pass.
-_STATUSES = {Unauthorized: 401, NotFound: 404, Conflict: 409, Refused: 400, MelraError: 503}
+_STATUSES = {
+    Unauthorized: 401,
+    NotFound: 404,
+    Conflict: 409,
+    Refused: 400,
+    UsageError: 400,
+    InvalidDocument: 400,
+    MelraError: 503,
+}
 
 
 def json_response(

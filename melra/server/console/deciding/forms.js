@@ -5,7 +5,7 @@ import { count, moment, number } from "../lib/text.js";
 import { callout, code, meta, quiet } from "../parts/blocks.js";
 import { exact, inline } from "../parts/exact.js";
 import { fact, literal } from "../parts/fields.js";
-import { revealed } from "../parts/reveal.js";
+import { attemptOf, revealed } from "../parts/reveal.js";
 import { badge } from "../parts/status.js";
 import { anyOf, oneOf, reasonField, textField, tick, verbatim } from "./controls.js";
 import { heading } from "./sheets.js";
@@ -185,7 +185,9 @@ const button = (label, values, look) => ({ label, values, look });
 const says = (...text) => h("p", {}, text);
 
 function aboutTask(task) {
-  return [heading(task), h("section", { class: "reveal stack" }, revealed(task))];
+  const { attempts, ...rest } = task;
+  const story = attempts.length > 0 && h("details", {}, h("summary", {}, "Its log and traceback"), attempts.map(attemptOf));
+  return [heading(task), h("section", { class: "reveal stack" }, revealed(rest), story)];
 }
 
 function aboutRun({ run, name, status, node }, ...more) {

@@ -2,6 +2,7 @@
 
 import { h } from "../lib/dom.js";
 import { capitalised, moment } from "../lib/text.js";
+import { quiet } from "../parts/blocks.js";
 import { inline } from "../parts/exact.js";
 import { fact, field, literal, part } from "../parts/fields.js";
 import { risk, tag } from "../parts/status.js";
@@ -33,7 +34,9 @@ export function sheets(tasks) {
       h("dl", { class: "facts fields" }, drawn(rows, false)),
     ),
   );
-  return h("article", {}, part(`The same for all ${tasks.length}`, drawn(first, true)), each);
+  const caveat = quiet("A goal, and who asked, are the requester's own claims. All else is exact.");
+  const shared = part(`The same for all ${tasks.length}`, drawn(first, true));
+  return h("article", {}, h("section", {}, caveat), shared, each);
 }
 
 export function heading(task) {

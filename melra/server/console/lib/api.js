@@ -54,7 +54,7 @@ async function call(signal, ...asked) {
 
 function complaint(text) {
   try {
-    return JSON.parse(text).error;
+    return JSON.parse(text).error ?? {};
   } catch {
     return {};
   }

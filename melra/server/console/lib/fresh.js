@@ -4,6 +4,7 @@ import { ApiError, connection, request } from "./api.js";
 
 const EVERY_MS = 2000;
 const RETRY_MS = 1000;
+const QUIET_MS = 1500;
 const LEAST_REST_MS = 100;
 // Resting for twice as long as a load took leaves the server two thirds of its time.
 const REST_FACTOR = 2;
@@ -64,6 +65,14 @@ export function keepFresh({ signal, load, refused, everyMs = EVERY_MS, rest = RE
  */
 export function watchRun(signal, id, changed) {
   let open = null;
+  let quiet;
+
+  // If no more follows, nobody may be driving it, and no event would tell of that.
+  function onNews() {
+    changed();
+    clearTimeout(quiet);
+    quiet = setTimeout(changed, QUIET_MS);
+  }
 
   // An EventSource cannot send the key.
   async function listen(after) {
@@ -72,7 +81,7 @@ export function watchRun(signal, id, changed) {
     const reader = body.pipeThrough(new TextDecoderStream()).getReader();
     for (let read; !(read = await reader.read()).done; ) {
       // Each event ends with a brace, and nothing else in the stream has one.
-      if (read.value.includes("}")) changed();
+      if (read.value.includes("}")) onNews();
     }
   }
 

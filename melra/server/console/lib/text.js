@@ -41,6 +41,9 @@ export function shortId(id) {
   return /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/.test(id) ? id.slice(0, 8) : id;
 }
 
+/** A step's goal is its name, which its node has too, along with what tells it from its like. */
+export const titleOf = (goal, place) => (place?.includes(`${goal}#`) ? place : goal);
+
 /** Cut in the middle, since ids often differ only in how they end. */
 export function elided(text, most) {
   const chars = [...text];

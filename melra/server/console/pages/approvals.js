@@ -4,7 +4,7 @@ import { review } from "../deciding/approving.js";
 import { post } from "../lib/api.js";
 import { h, render } from "../lib/dom.js";
 import { keepFresh } from "../lib/fresh.js";
-import { number, shortId } from "../lib/text.js";
+import { number, shortId, titleOf } from "../lib/text.js";
 import { code, failure, loading, meta, notice, setTitle, step } from "../parts/blocks.js";
 import { inline } from "../parts/exact.js";
 import { icon } from "../parts/icons.js";
@@ -87,11 +87,12 @@ export function approvalsPage(root, route, signal) {
       h(
         "button",
         { class: "row", onclick: () => review([id]) },
-        h("strong", {}, inline(place ?? task.goal)),
+        h("strong", {}, inline(place ?? task.goal), place && titleOf(task.goal, place) !== place && h("q", {}, task.goal)),
         meta(
           code(task.capability),
-          h("code", { class: "target" }, inline(task.targets.join(" → "))),
-          run && `${task.name} ${shortId(run)}`,
+          h("code", {}, inline(task.targets.join(" → "))),
+          task.name,
+          run && code(shortId(run)),
           task.mode !== "developer" && task.mode,
           workspaceOf(task),
         ),

@@ -5,11 +5,11 @@ import { h, render } from "../lib/dom.js";
 import { keepFresh } from "../lib/fresh.js";
 import { isOperator } from "../lib/key.js";
 import { listLink, runLink } from "../lib/routes.js";
-import { duration, inWords, moment, shortId } from "../lib/text.js";
+import { duration, inWords, moment, shortId, titleOf } from "../lib/text.js";
 import {
   callout, card, code, facts, failure, json, link, loading, meta, quiet, setTitle, when,
 } from "../parts/blocks.js";
-import { runNotice, taskActions } from "../parts/actions.js";
+import { apartFromNotice, runNotice, taskActions } from "../parts/actions.js";
 import { commands } from "../parts/commands.js";
 import { eventList } from "../parts/events.js";
 import { declaredList, evidenceList } from "../parts/evidence.js";
@@ -48,7 +48,7 @@ export function taskPage(root, { id }, signal) {
     render(
       root,
       heading(task),
-      interruptionCard(task.interruption) || runNotice(task) || situation(task),
+      interruptionCard(task.interruption) ?? [runNotice(task), situation(task)],
       h("div", { class: "columns" }, h("div", {}, story), h("div", {}, papers)),
     );
   }
@@ -62,7 +62,7 @@ function heading(task) {
     "header",
     { class: "heading" },
     h("p", { class: "trail" }, link(listLink("tasks"), "Tasks"), " / ", code(id)),
-    h("div", { class: "title" }, h("h1", {}, request.goal), badge(statusOf(task))),
+    h("div", { class: "title" }, h("h1", {}, titleOf(request.goal, nodeId)), badge(statusOf(task))),
     meta(
       workflowId && link(runLink(workflowId, nodeId), shortId(workflowId), " › ", nodeId),
       isOperator && code(task.workspace),
@@ -73,7 +73,8 @@ function heading(task) {
 }
 
 function situation(task) {
-  const { status, error, next, receiptIds, waitsFor } = task;
+  const { status, error, receiptIds, waitsFor } = task;
+  const next = apartFromNotice(task);
   const { tone, shape } = lookOf(statusOf(task));
   // A settled task also carries the command that drives its run, which is no concern of its own.
   const needsResolving = next.some(({ command }) => command.startsWith("melra resolve "));

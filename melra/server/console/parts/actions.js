@@ -35,7 +35,7 @@ export function runNotice({ driver }) {
     driver?.isStalled &&
     h(
       "section",
-      { class: "card situation tone-wait", "aria-label": "Nobody is driving it" },
+      { class: "card situation tone-wait", "aria-label": "Nobody is driving it", "data-key": "stall" },
       h("span", { class: "emblem" }, icon("idle")),
       h("div", { class: "about" }, h("h2", {}, "Nobody is driving it"), h("p", {}, prose(whyStalled(driver)))),
       commands(driver.next),
@@ -43,8 +43,14 @@ export function runNotice({ driver }) {
   );
 }
 
+/** The commands that its notice does not give already. */
+export function apartFromNotice({ next, driver }) {
+  const given = driver?.isStalled ? driver.next.map(({ command }) => command) : [];
+  return next.filter(({ command }) => !given.includes(command));
+}
+
 export function runCommands(run) {
-  const exits = run.driver?.isStalled ? [] : run.next.filter(({ nodeId }) => !nodeId);
+  const exits = apartFromNotice(run).filter(({ nodeId }) => !nodeId);
   const parts = [commands(exits), runRevealPanel(run)];
   return parts.some(Boolean) && h("div", { class: "stack" }, parts);
 }

@@ -15,6 +15,7 @@ export function whyStalled(driver) {
     return `A worker is running, but has not taken it. It is busy${wants ? `, or lacks ${wants}` : ""}.`;
   }
   const wants = wantsOf(driver) && ` One would need ${wantsOf(driver)}.`;
+  if (driver.isInLine) return `It is in line for a limit, and no worker is running${where(driver)} to take its turn.${wants}`;
   if (!wakeAt) return `It can go on, but no worker is running${where(driver)}.${wants}`;
   return (
     `It sleeps until ${moment(wakeAt)}, and no worker is running${where(driver)} to wake it. ` +

@@ -14,8 +14,8 @@ import { icon } from "./icons.js";
 const MAX_LINES = 2000;
 const LEVEL_TONES = { warning: "wait", error: "bad", critical: "bad" };
 
-export function revealPanel({ id, updatedAt, stepKey }) {
-  if (isOperator) return panel("arguments, result and log", ["tasks", id, "revealed"], {}, updatedAt);
+export function revealPanel({ id, updatedAt, stepKey, error }) {
+  if (isOperator) return panel("arguments, result and log", ["tasks", id, "revealed"], {}, updatedAt, error);
   const command = `melra inspect ${id} --reveal`;
   return h(
     "div",
@@ -31,7 +31,8 @@ export function runRevealPanel({ id, stateVersion }, node) {
   return isOperator && panel(what, ["workflows", id, "revealed"], { node }, stateVersion);
 }
 
-function panel(what, segments, query, version) {
+/** `knownError` is on the page already, so the exact one is shown only if it says more. */
+function panel(what, segments, query, version, knownError) {
   return island(["reveal", segments, query], version, (element, signal) => {
     const button = h("button", { class: "button", onclick: () => (shown ? hide() : show()) });
     const content = h("div", { class: "stack" });
@@ -44,7 +45,10 @@ function panel(what, segments, query, version) {
       hasten = keepFresh({
         signal: either,
         everyMs: Infinity,
-        load: async () => render(content, revealed(await get(either, segments, query))),
+        async load() {
+          const { error, ...rest } = await get(either, segments, query);
+          render(content, revealed({ ...rest, error: error !== knownError && error }));
+        },
         refused: (error) => render(content, callout("bad", sentence(error))),
       });
       label();
@@ -79,9 +83,9 @@ export function revealed({ operation, result, stepKey, error, attempts = [], tra
   return parts.some(Boolean) ? parts : quiet("It has no arguments, and no result.");
 }
 
-function attemptOf({ attempt, isCheck, log, traceback }) {
+export function attemptOf({ attempt, isCheck, log, traceback }) {
   const title = isCheck ? "Its check" : `Attempt ${attempt ?? ""}`;
-  const cut = log.length > MAX_LINES && quiet(`The last ${MAX_LINES} lines. \`melra workflow logs\` has all.`);
+  const cut = log.length > MAX_LINES && quiet(`The last ${MAX_LINES} lines of ${log.length}.`);
   return h(
     "section",
     { class: "attempt" },

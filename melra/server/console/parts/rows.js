@@ -2,7 +2,7 @@
 
 import { h } from "../lib/dom.js";
 import { runLink, taskLink } from "../lib/routes.js";
-import { shortId } from "../lib/text.js";
+import { shortId, titleOf } from "../lib/text.js";
 import { code, meta, when } from "./blocks.js";
 import { optionsOf, waiting } from "./holdups.js";
 import { badge, statusOf } from "./status.js";
@@ -21,8 +21,9 @@ export function runRow(run) {
 export function taskRow(task) {
   const { id, contract, request, nodeId, workflowId } = task;
   if (!contract) return row(task, taskLink(id), "Unreadable task", code(shortId(id)), task.error);
-  const place = workflowId && [h("bdi", {}, nodeId), " in ", h("bdi", {}, shortId(workflowId))];
-  return row(task, taskLink(id), request.goal, place, code(contract.capability), contract.target);
+  const title = titleOf(request.goal, nodeId);
+  const place = workflowId && [title !== nodeId && h("bdi", {}, nodeId), " in ", h("bdi", {}, shortId(workflowId))];
+  return row(task, taskLink(id), title, place, code(contract.capability), contract.target);
 }
 
 function row(item, href, title, ...details) {

@@ -26,6 +26,7 @@ const LOOKS = new Map(
     ["partially_complete", "Partly complete", "wait", "half"],
     ["running", "Running", "busy", "spin"],
     ["verifying", "Verifying", "busy", "spin"],
+    ["waiting", "Waiting", "busy", "clock"],
     ["asleep", "Asleep", "busy", "clock"],
     ["ready", "Ready", "busy", "play"],
     ["planned", "Planned", "idle", "ring"],

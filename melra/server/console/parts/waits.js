@@ -3,7 +3,7 @@
 import { h } from "../lib/dom.js";
 import { isOperator } from "../lib/key.js";
 import { listLink, runLink, taskLink } from "../lib/routes.js";
-import { shortId } from "../lib/text.js";
+import { shortId, titleOf } from "../lib/text.js";
 import { offerButton, waysOn } from "./actions.js";
 import { code, link, meta, prose, when } from "./blocks.js";
 import { whyStalled } from "./drivers.js";
@@ -64,7 +64,7 @@ function waitItem(wait) {
       "div",
       { class: "about" },
       h("p", { class: "kind" }, kind === "stall" ? "Nobody is driving it" : label),
-      h("h3", {}, link(taskId ? taskLink(taskId) : inRun, wait.what)),
+      h("h3", {}, link(taskId ? taskLink(taskId) : inRun, titleOf(wait.what, wait.place))),
       h("p", { class: "reason" }, prose(reason(wait))),
       meta(
         workspaceOf(wait),
