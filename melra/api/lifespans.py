@@ -46,7 +46,7 @@ def in_lifespans(stop: Interruption | None = None, loop: EventLoop | None = None
                 raise ConfigurationError(
                     "lifespan_failed",
                     f"the lifespan {each.name} failed as it was entered, so nothing was run: "
-                    f"{_worded(error)}. Mend that, and start again",
+                    f"{in_words(error)}. Mend that, and start again",
                 ) from error
             stack.callback(_leave, each, leave)
         yield
@@ -143,7 +143,7 @@ class _Task:
 
     def _end(self, running: Promise[Any]) -> None:
         if self._is_held:  # A task of its own has failed, or the loop is ending.
-            self._is_held, why = False, _worded(running.error or Cancelled())
+            self._is_held, why = False, in_words(running.error or Cancelled())
             notices.error(f"the lifespan {self._lifespan.name} has ended before its time: {why}")
         self._has_moved.set()
         self._has_ended.set()
@@ -153,12 +153,12 @@ def _leave(lifespan: Lifespan, leave: Callable[[], object]) -> None:
     try:
         leave()
     except (Exception, SystemExit) as error:
-        notices.error(f"the lifespan {lifespan.name} failed as it was left: {_worded(error)}")
+        notices.error(f"the lifespan {lifespan.name} failed as it was left: {in_words(error)}")
 
 
-def _worded(error: BaseException) -> str:
+def in_words(error: BaseException) -> str:
     if isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
-        return _worded(error.exceptions[0])
+        return in_words(error.exceptions[0])
     if isinstance(error, Cancelled):
         return "it was cancelled, as by a request to stop"
     # The line that helps is the user's, and not one deep in their database's driver.

@@ -9,6 +9,7 @@ from types import MethodType
 from typing import TYPE_CHECKING, Any
 from unittest import mock
 
+from melra.api.notices import subscribers
 from melra.effects.python.declaration import invalid
 from melra.effects.python.functions import STEPS
 from melra.errors import UsageError
@@ -96,8 +97,8 @@ class Mocks:
         name = getattr(given, "__qualname__", None) or f"{given!r:.80}"
         why = "is a workflow" if isinstance(given, Workflow) else "is none of those"
         raise invalid(
-            f"engine.{method} takes a step, its undo or its check, or a name such as 'charge' or "
-            f"'charge.undo'; {name} {why}"
+            f"engine.{method} takes a step, its undo or its check, a function under @melra.on, or "
+            f"a name such as 'charge' or 'charge.undo'; {name} {why}"
         )
 
 
@@ -107,7 +108,8 @@ def _is_declared(target: _Target) -> bool:
         parts += [(step.undo.function, step.undo.name)] if step.undo else []
         if any(function and target.covers(function, name) for function, name in parts):
             return True
-    return False
+    told = (getattr(each, "function", None) for each in subscribers.DECLARED.values())
+    return any(function and target.covers(function, None) for function in told)
 
 
 def _behaviour(what: str, returns: Any, raises: Any, side_effect: Any) -> Function:

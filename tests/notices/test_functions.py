@@ -431,3 +431,17 @@ def test_it_misses_nothing_after_a_failover(machine, cluster):
         until(lambda: len(heard) == 2)
 
     assert told(heard) == [(lost, "paused"), (later, "paused")]
+
+
+def test_a_test_engine_can_mock_it():
+    paged = []
+
+    @melra.on("failed")
+    def page(run):
+        paged.append(run.id)
+
+    with TestEngine() as engine:
+        engine.mock(page)
+        fail(engine, "order")
+        engine.skip(0)
+        assert ([call.args[0].id for call in engine.calls(page)], paged) == (["order"], [])

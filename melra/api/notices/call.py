@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
-from melra.api.lifespans import _worded
+from melra.api.lifespans import in_words
 from melra.api.notices.subscribers import Notice, Subscriber
 from melra.core.machines.run import WAITING
 from melra.core.occasions import needs_a_person, news_in
@@ -56,7 +56,7 @@ class NoticeCall:
         except NotTaken:
             raise
         except (Exception, SystemExit) as error:
-            raise NotTaken(f"it raised {Secrets(state).for_run()(_worded(error))}") from None
+            raise NotTaken(f"it raised {Secrets(state).for_run()(in_words(error))}") from None
 
     def give_up(self) -> None:
         """An async one is cancelled. Nothing can stop a plain one."""

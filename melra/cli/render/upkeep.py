@@ -49,7 +49,8 @@ def show_pruning(screen: Screen, pruned: Json) -> None:
     verb = "Would prune" if pruned["dryRun"] else "Pruned"
     screen.prose(f"{verb} {what}, with {count(pruned['events'], 'event')}.")
     if pruned["kept"]:
-        screen.prose(f"Kept {pruned['kept']:,} as old, for being unfinished, in doubt or damaged.")
+        why = "unfinished, in doubt, damaged or yet to be told of"
+        screen.prose(f"Kept {pruned['kept']:,} as old, for being {why}.")
     before, after = pruned["bytesBefore"], pruned["bytesAfter"]
     if after < before:
         screen.say(f"The store went from {decimal(before)} to {decimal(after)}.")
