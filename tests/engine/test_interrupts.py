@@ -4,13 +4,16 @@ import sys
 import threading
 from collections import Counter
 from contextlib import ExitStack, suppress
-from itertools import count
+from itertools import chain, count
 
 import apsw
 import pytest
 
 import melra
+from melra.core.compounds import CallStarted
+from melra.core.events import TaskStarted
 from melra.engine import threads
+from melra.engine.committer import Committer
 from tests.support.documents import definition, info, typed
 
 COMMIT_PATH = ("blocking.py", "scheduler.py", "committer.py", "journal.py", "store.py", "owner.py")
@@ -41,9 +44,21 @@ def comes_free(lock):
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("company", [False, True], ids=["alone", "in company"])
-def test_after_ctrl_c_anywhere_in_a_steps_commits_the_engine_keeps_its_promises(tmp_path, company):
+def test_after_ctrl_c_anywhere_in_a_steps_commits_the_engine_keeps_its_promises(
+    tmp_path, monkeypatch, company
+):
     connections, landed, unsynced, armed = [], Counter(), [], []
     has_begun, may_end = threading.Event(), threading.Event()
+    settings_at_intent = {}
+
+    # By the time that a step runs, a later commit may have changed the setting.
+    def write(committer, commit, write=Committer._write, **options):
+        write(committer, commit, **options)
+        for proposal in chain(*commit.pending.values()):
+            if any(isinstance(each.event, CallStarted | TaskStarted) for each in proposal.records):
+                settings_at_intent[proposal.stream.id] = connections[-1].pragma("synchronous")
+
+    monkeypatch.setattr(Committer, "_write", write)
 
     def check(name):
         return melra.Applied(None) if landed[name] else melra.NotApplied()
@@ -51,7 +66,7 @@ def test_after_ctrl_c_anywhere_in_a_steps_commits_the_engine_keeps_its_promises(
     @melra.mutation(check=check)
     def interrupted_step(name: str) -> None:
         landed[name] += 1
-        if connections[-1].pragma("synchronous") != 2:
+        if settings_at_intent.pop(name, None) != 2:
             unsynced.append(name)
 
     @melra.workflow
