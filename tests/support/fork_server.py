@@ -9,6 +9,7 @@ import json
 import os
 import pkgutil
 import runpy
+import select
 import signal
 import socket
 import sys
@@ -22,6 +23,9 @@ from melra.testing.nursery import warm_up
 LIBRARIES = ("anyio.from_thread", "httpx", "jmespath", "pyrs_yaml", "structlog", "uvicorn", "yaml")
 # Each of these belongs in a process of another kind.
 LEFT_OUT = ("melra.__main__", "melra.effects.computer.driver")
+INSTALLED = (sys.prefix, sys.base_prefix, *melra.__path__)
+# What the `melra` command has asked to exit with.
+exit_codes = []
 
 
 def load():
@@ -39,31 +43,52 @@ def load():
 
 def keep_whole(loaded):
     """Taking these modules apart at exit would cost more than most commands do."""
+    added = [sys.modules[name] for name in sys.modules.keys() - loaded.keys()]
+    if exit_codes and all(map(is_installed, added)):
+        # So would the interpreter itself, and there is no user's code that could tell.
+        with suppress(OSError, ValueError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(*exit_codes)
     for name in loaded.keys() - {"__main__", "builtins", "sys"}:
         sys.modules.pop(name, None)
 
 
+def is_installed(module):
+    return (getattr(module, "__file__", None) or sys.prefix).startswith(INSTALLED)
+
+
 def serve():
     """Returns only in a child, with its channel and its three streams."""
-    with socket.socket(fileno=os.dup(0)) as orders:
-        while descriptors := socket.recv_fds(orders, 1, 4)[1]:
-            if os.fork() == 0:
+    channels, (woken, waking) = {}, socket.socketpair()
+    with socket.socket(fileno=os.dup(0)) as orders, woken, waking:
+        waking.setblocking(False)
+        signal.set_wakeup_fd(waking.fileno(), warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        while True:
+            if woken in select.select([orders, woken], [], [])[0]:
+                woken.recv(4096)
+                report_ends(channels)
+                continue
+            if not (descriptors := socket.recv_fds(orders, 1, 4)[1]):
+                os._exit(0)
+            channel, *streams = descriptors
+            if (child := os.fork()) == 0:
                 break
-            close(descriptors)
-            with suppress(ChildProcessError):
-                while os.waitpid(-1, os.WNOHANG)[0]:
-                    pass
-        else:
-            os._exit(0)
+            channels[child] = channel
+            close(streams)
+        signal.set_wakeup_fd(-1)
+    close(channels.values())
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    channel, *streams = descriptors
-    if (child := os.fork()) == 0:
-        return channel, streams
-    try:
-        close(streams)
-        os.write(channel, b"%d\n" % os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
-    finally:
-        os._exit(0)
+    return channel, streams
+
+
+def report_ends(channels):
+    while channels and (ended := os.waitpid(-1, os.WNOHANG))[0]:
+        child, status = ended
+        with suppress(ConnectionError), open(channels.pop(child), "wb", buffering=0) as channel:
+            channel.write(b"%d\n" % os.waitstatus_to_exitcode(status))
 
 
 def close(descriptors):
@@ -96,13 +121,18 @@ def settle(channel, streams):
 
 
 def run(arguments):
-    """As `python -m MODULE` or `python SCRIPT` does. The interpreter then ends as usual."""
+    """As `python -m MODULE` or `python SCRIPT` does. Threads and `atexit` then end as usual."""
     sys.orig_argv = [sys.executable, *arguments]
     main = sys.modules["__main__"] = types.ModuleType("__main__")
     if arguments[0] == "-m":
         sys.argv = ["-m", *arguments[2:]]
         sys.path.insert(0, os.getcwd())
-        runpy._run_module_as_main(arguments[1])
+        try:
+            runpy._run_module_as_main(arguments[1])
+        except SystemExit as ended:
+            if arguments[1] == "melra" and isinstance(ended.code, int):
+                exit_codes.append(ended.code)
+            raise
     else:
         sys.argv = arguments
         main.__file__ = os.path.abspath(arguments[0])
