@@ -15,6 +15,7 @@ from tests.docs.pages import PAGES, name_of, prose, snippets
 from tests.support.machine import ROOT, require
 
 FLAG = r"(?<![\w-])--[a-z][a-z-]*"
+VARIABLE = r"\bMELRA_[A-Z_]+"
 FLAGS_OF_OTHER_PROGRAMS = {"--force-renderer-accessibility", "--settings", "--user-data-dir"}
 
 every_page = pytest.mark.parametrize("page", PAGES, ids=name_of)
@@ -25,6 +26,11 @@ def source():
     folders = ("melra", "benchmarks", "crash_tests", "tests/support")
     files = [path for folder in folders for path in (ROOT / folder).rglob("*.py")]
     return "".join(path.read_text() for path in [*files, ROOT / "tests" / "conftest.py"])
+
+
+@cache
+def variables():
+    return set(re.findall(VARIABLE, source()))
 
 
 def named(page, pattern):
@@ -84,8 +90,7 @@ def test_every_command_exists_and_takes_its_flags(page):
 
 @every_page
 def test_every_variable_target_extra_and_path_exists(page):
-    variables = r"\bMELRA_[A-Z_]+"
-    assert named(page, variables) <= set(re.findall(variables, source()))
+    assert named(page, VARIABLE) <= variables()
 
     assert [name for name in named(page, r"(?:^|&& )make ([a-z-]+)") if not is_target(name)] == []
 

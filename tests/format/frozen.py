@@ -40,12 +40,17 @@ def machine_in_place():
 def shown(machine):
     """All that can be looked at, by id."""
     runs = [run["id"] for run in machine.melra("workflow", "list")["workflows"]]
-    tasks = [task["id"] for task in machine.melra("tasks", "--limit", 1000)["tasks"]]
     return {
         "runs": {run: machine.inspect(run, "--reveal") for run in runs},
         "events": {run: machine.melra("workflow", "events", run)["events"] for run in runs},
-        "tasks": {task: machine.melra("inspect", task, "--reveal") for task in tasks},
+        "tasks": tasks_shown(machine),
     }
+
+
+def tasks_shown(machine, run=None):
+    listed = machine.melra("tasks", "--limit", 1000)["tasks"]
+    tasks = [task["id"] for task in listed if run in (None, task.get("workflowId"))]
+    return {task: machine.melra("inspect", task, "--reveal") for task in tasks}
 
 
 def proofs(tasks):

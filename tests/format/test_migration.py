@@ -10,7 +10,7 @@ import pytest
 from melra.disk import FileLock
 from melra.log.sqlite.schema import FORMAT_VERSION
 from tests.engine.harness import DONE, finish
-from tests.format.frozen import SCHEMA, proofs, shown
+from tests.format.frozen import SCHEMA, proofs, tasks_shown
 from tests.support.machine import ROOT, until
 
 pytestmark = pytest.mark.both_stores
@@ -112,27 +112,28 @@ def test_a_kill_during_the_first_write_loses_nothing(thawed, database, sql, its_
 
 @pytest.fixture
 def mixed(thawed, database):
-    """What is shown once `interrupted` has ended, with rows of both formats."""
-    then = proofs(shown(thawed)["tasks"])
+    """What is shown of `interrupted` once it has ended, with rows of both formats."""
+    then = proofs(tasks_shown(thawed))
     if database:  # This is another host than the one that made it.
         thawed.melra("workflow", "rehost", "interrupted")
     assert thawed.resume("interrupted")["status"] == DONE
-    now = shown(thawed)
+    now = proofs(tasks_shown(thawed))
     settled = {name: proof for name, proof in then.items() if proof[1]}
-    assert settled == {name: proofs(now["tasks"])[name] for name in settled} != {}
-    return now
+    assert settled == {name: now[name] for name in settled} != {}
+    return about("interrupted", thawed)
 
 
-def about(run, said):
-    tasks = {name: t for name, t in said["tasks"].items() if t["task"].get("workflowId") == run}
+def about(run, machine):
+    tasks = tasks_shown(machine, run)
     assert tasks
-    return said["runs"][run]["nodes"], said["events"][run], proofs(tasks)
+    events = machine.melra("workflow", "events", run)["events"]
+    return machine.inspect(run, "--reveal")["nodes"], events, proofs(tasks)
 
 
 def test_a_stream_of_both_formats_is_verified_rebuilt_and_pruned(thawed, mixed, sql):
     assert thawed.melra("log", "verify")["problems"] == []
     thawed.melra("log", "rebuild")
-    assert about("interrupted", shown(thawed)) == about("interrupted", mixed)
+    assert about("interrupted", thawed) == mixed
 
     thawed.melra("log", "prune", "--older-than", "0s")
 
@@ -151,6 +152,6 @@ def test_a_stream_of_both_formats_is_backed_up_and_copied(thawed, mixed, databas
     restored = {"MELRA_DATABASE_URL": "", "MELRA_HOME": str(home), "MELRA_PAYLOAD_KEY": key}
     for place in (copied, restored):
         thawed.env |= place
-        assert about("interrupted", shown(thawed)) == about("interrupted", mixed)
+        assert about("interrupted", thawed) == mixed
         thawed.melra("workflow", "cancel", "paused")
         assert thawed.melra("log", "verify")["problems"] == []

@@ -1,5 +1,7 @@
 """A throwaway PostgreSQL cluster on loopback, for the tests, the crash harness and a benchmark."""
 
+import hashlib
+import hmac
 import os
 import pwd
 import shutil
@@ -8,6 +10,7 @@ import socket
 import subprocess
 import tempfile
 import time
+from base64 import b64encode
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
@@ -30,6 +33,14 @@ def programs():
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
+
+
+def _scram_secret():
+    """Of one round. The usual 4,096 would take the server nearly half of each connection's time."""
+    salted = hashlib.pbkdf2_hmac("sha256", PASSWORD.encode(), salt := b"salt", 1)
+    client, server = (hmac.digest(salted, key, "sha256") for key in (b"Client Key", b"Server Key"))
+    parts = (b64encode(each).decode() for each in (salt, hashlib.sha256(client).digest(), server))
+    return "SCRAM-SHA-256$1:{}${}:{}".format(*parts)
 
 
 def hand_over(folder):
@@ -73,7 +84,7 @@ class Cluster:
             **settings,
         }
         self._server, self._numbers = None, count(1)
-        (password_file := self.folder / "password").write_text(PASSWORD)
+        (password_file := self.folder / "password").write_text(_scram_secret())
         self._as_user = hand_over(self.folder)
         options = ["-U", USER, "-A", "password", "--pwfile", password_file, "-E", "UTF8"]
         self._run("initdb", *options, "--no-locale", "--no-sync", "-D", "data")

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import ssl
 import subprocess
 
 import httpx
@@ -9,6 +10,8 @@ import httpx
 from tests.support.machine import MELRA
 
 TOKEN = "the-operators-own-token"
+# Each client would otherwise load the certificates for itself. No server here has TLS.
+_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 HANDSHAKE = {
     "protocolVersion": "2025-11-25",
     "capabilities": {},
@@ -74,7 +77,7 @@ class HttpClient(Tools):
         self.http = httpx.Client(
             base_url=base,
             headers={"Authorization": f"Bearer {token}"} if token else {},
-            transport=httpx.HTTPTransport(uds=socket),
+            transport=httpx.HTTPTransport(uds=socket, verify=_TLS),
             timeout=100,
         )
         self._ids = itertools.count(1)
