@@ -30,12 +30,22 @@ def workload(name):
     return next(each for each in WORKLOADS if each.name == name)
 
 
-def finds(breach, run_campaign, name):
-    tallies = (run_campaign(20, seed, [workload(name)]) for seed in range(30))
+def finds(breach, run_campaign, name, first=0):
+    """The search goes round from `first`, where it was last seen to end."""
+    seeds = (*range(first, 30), *range(first))
+    tallies = (run_campaign(20, seed, [workload(name)]) for seed in seeds)
     return any(tally.count(breach) for tally in tallies)
 
 
-@pytest.mark.parametrize(("run_campaign", "size"), [(campaign, 200), (disk_error_campaign, 60)])
+@pytest.mark.parametrize(
+    ("run_campaign", "size"),
+    [
+        (campaign, 100),
+        (disk_error_campaign, 30),
+        pytest.param(campaign, 200, marks=pytest.mark.long),
+        pytest.param(disk_error_campaign, 60, marks=pytest.mark.long),
+    ],
+)
 def test_no_promise_is_broken(run_campaign, size):
     before = apsw.vfs_names(), list(apsw.connection_hooks), disk.sync
     tally = run_campaign(size, seed=1)
@@ -86,11 +96,12 @@ def test_a_wave_that_shares_its_syncs_breaks_no_promise(run_campaign, size):
 
 
 @pytest.mark.parametrize(
-    ("module", "breach"), [("attempt", Breach.DUPLICATE), ("file.changes", Breach.FALSE_SUCCESS)]
+    ("module", "breach", "first"),
+    [("attempt", Breach.DUPLICATE, 10), ("file.changes", Breach.FALSE_SUCCESS, 0)],
 )
-def test_a_wave_that_lacks_a_shared_sync_is_caught(monkeypatch, module, breach):
+def test_a_wave_that_lacks_a_shared_sync_is_caught(monkeypatch, module, breach, first):
     monkeypatch.setattr(f"melra.effects.{module}.sync_directory", lambda descriptor: None)
-    assert finds(breach, campaign, WAVE)
+    assert finds(breach, campaign, WAVE, first)
 
 
 def test_a_dispatch_after_a_failed_commit_is_caught(monkeypatch):

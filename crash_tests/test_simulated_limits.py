@@ -199,10 +199,12 @@ RARE = {
     a_retry_does_not_wait,
     a_fence_is_ignored,
 }
+# Where a search was last seen to end, and so where it begins. A stale one costs only time.
+SHOWN_BY = {a_timeout_frees_the_place: 622, retiring_is_ignored: 221}
 
 
-def _histories_with_limits():
-    for seed in SEEDS:
+def _histories_with_limits(first):
+    for seed in (first, *SEEDS):
         if (program := draw_program(Choices(seed=seed))) and program.mixes:
             yield seed, play(seed)
 
@@ -216,7 +218,8 @@ def test_a_planted_fault_is_caught_in_a_history_that_is_sound_without_it(plant):
     breach, words = PLANTED[plant]
     with pytest.MonkeyPatch.context() as patch:
         plant(patch)
-        failures = ((seed, its.broken) for seed, its in _histories_with_limits() if its.broken)
+        histories = _histories_with_limits(SHOWN_BY.get(plant, 0))
+        failures = ((seed, its.broken) for seed, its in histories if its.broken)
         seed = next(
             (seed for seed, it in failures if it.breach is breach and words in str(it)), None
         )

@@ -293,9 +293,20 @@ PLANTED = {
 }
 
 
+# Where a search was last seen to end, and so where it begins. A stale one costs only time.
+SHOWN_BY = {
+    a_failed_commit_is_acted_on: 60,
+    an_interrupt_lets_go_at_once: 72,
+    a_shortage_makes_evidence_unclear: 299,
+    doubt_counts_as_failure: 45,
+    halt_is_ignored: 77,
+    one_yes_is_enough: 54,
+}
+
+
 def first_to_show(plant):
     breach, words = PLANTED[plant]
-    for seed in SEEDS:
+    for seed in (SHOWN_BY.get(plant, 0), *SEEDS):
         if (broken := play(seed).broken) and broken.breach is breach and words in str(broken):
             return seed
     raise AssertionError(f"no history shows {plant.__name__}")
@@ -326,7 +337,7 @@ def test_a_failure_gives_its_seed_and_shrinks(monkeypatch):
 
 
 def _failures():
-    for seed in SEEDS:
+    for seed in SEEDS[SHOWN_BY[doubt_counts_as_failure] :]:
         if (history := play(seed)).broken:
             yield seed, len(str(history.host.transcript).splitlines())
 
