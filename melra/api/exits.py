@@ -160,6 +160,14 @@ def ways_to_drive(state: State) -> list[Exit]:
     return [Exit(_worker_command(state), "start a worker that can drive it"), drive]
 
 
+def is_overdue(waiting: Node | Task) -> bool:
+    """Its time for an answer, a message or a verdict is up, though no driver has said so yet."""
+    if isinstance(waiting, Node):
+        return waiting.wake_at is not None and waiting.wake_at <= clock.now()
+    is_asking = waiting.status is TaskStatus.WAITING_USER
+    return is_asking and (it := waiting.questioned) is not None and it.expires_at <= clock.now()
+
+
 def lost_result_at(state: State, node: Node) -> Task | None:
     """The task whose result the node cannot go on without."""
     is_blocked = node.cannot_tell and node.status is NodeStatus.RECOVERY_REQUIRED
@@ -235,7 +243,7 @@ def _waits_of_child(child: State, loaded: Collection[str]) -> Iterator[list[Exit
 def _messages(state: State, node: Node, plan: Receive) -> list[Exit]:
     if letter_for(state.the_run(), node):
         return []
-    if node.wake_at is not None and node.wake_at <= clock.now():
+    if is_overdue(node):
         return [Exit(_driving_command(state), "its time is up; go on without a message", node.id)]
     topics = dict.fromkeys(each if scrub(each) == each else "TOPIC" for each in plan.topics)
     why = "send it a message"
@@ -265,7 +273,7 @@ def _answers(state: State, node: Node) -> list[Exit]:
         pair = quote(f"{node.id}={answer}")
         return Exit(f"{_driving_command(state)} --input {pair}", why, node.id)
 
-    if node.wake_at is not None and node.wake_at <= clock.now():
+    if is_overdue(node):
         return [Exit(_driving_command(state), "its time is up; go on without an answer", node.id)]
     choices = node.plan.choices if isinstance(node.plan, Question) else ()
     # Only a program can make its choices out of what is hidden.
@@ -298,7 +306,7 @@ def _decisions(state: State, task: Task) -> list[Exit]:
             *decisions,
         ]
     if task.questioned and (unjudged := open_judgements(task)):
-        if task.questioned.expires_at <= clock.now():
+        if is_overdue(task):
             return [_for(task, _driving_command(state), "nobody judged it in time; go on")]
         return [
             _for(

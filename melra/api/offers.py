@@ -5,7 +5,7 @@ from enum import StrEnum
 from itertools import islice
 from typing import NamedTuple
 
-from melra.api.exits import MAX_WAITS_SHOWN, lost_result_at, unfinished_tasks
+from melra.api.exits import MAX_WAITS_SHOWN, is_overdue, lost_result_at, unfinished_tasks
 from melra.api.views.approvals import is_waiting
 from melra.core.decide.judging import open_judgements
 from melra.core.decide.recovery import has_lost_its_result, holds_up_compensation
@@ -66,7 +66,7 @@ def grounds(state: State, offer: Offer) -> object | None:
     """
     if offer.task_id is not None:
         task = state.tasks.get(offer.task_id)
-        return task and _grounds_at_task(state, task, offer.kind)
+        return None if not task or is_overdue(task) else _grounds_at_task(state, task, offer.kind)
     if state.run is None:
         return None
     if offer.node_id is not None:
@@ -104,7 +104,9 @@ def _grounds_at_task(state: State, task: Task, kind: Kind) -> object | None:
 
 def _grounds_at_node(state: State, node: Node, kind: Kind) -> object | None:
     run, plan = state.the_run(), node.plan
-    is_asking = node.status is NodeStatus.AWAITING_INPUT and not (run.ending or run.has_ended)
+    is_asking = node.status is NodeStatus.AWAITING_INPUT and not (
+        run.ending or run.has_ended or is_overdue(node)
+    )
     match kind:
         case Kind.ANSWER if isinstance(plan, Question | Delegation) and (
             is_asking or node is state.unusable_node

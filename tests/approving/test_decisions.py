@@ -2,6 +2,7 @@
 
 import getpass
 import json
+from contextlib import closing
 from functools import partial
 
 import pytest
@@ -10,7 +11,8 @@ import melra
 from melra.api import desk
 from melra.engine.runtime import Runtime
 from melra.engine.settings import Settings
-from tests.approving.console import drive, refusal, run_anew, start, status
+from tests.approving.console import Console, drive, refusal, run_anew, start, status
+from tests.engine.harness import QuickMachine
 from tests.support.documents import (
     command,
     definition,
@@ -20,8 +22,10 @@ from tests.support.documents import (
     node,
     typed,
     undo,
+    write,
 )
-from tests.support.machine import last_task
+from tests.support.machine import last_task, until
+from tests.support.postgres import PASSWORD
 
 OPERATOR = f"cli:{getpass.getuser()}"
 QUESTION = typed("q", "human_input", prompt="Go on?", choices=["yes", "no"])
@@ -241,3 +245,68 @@ def test_a_value_with_the_type_of_a_secret_is_never_revealed(console):
     machine.melra("workflow", "resume", run["id"], "--yes", "--app", "secretive.py", input="")
     said += [console.get(f"{it}/revealed") for it in (f"tasks/{task_id}", f"workflows/{run['id']}")]
     assert all("password" in it and "sesame" not in it for it in map(json.dumps, said))
+
+
+@pytest.mark.long
+def test_a_question_whose_time_is_up_takes_no_answer(console):
+    run_id = run_anew(console.machine, QUESTION | {"timeoutMs": 1500}, exit=4)["id"]
+    _, answer = console.look_at("answer", run=run_id, node="q")
+    until(lambda: not console.offers(run=run_id, node="q"))
+    assert refusal(answer(answer="yes")) == CLOSED
+
+
+def test_a_lost_result_and_a_failed_undoing_are_resolved_too(console):
+    machine = console.machine
+    failing = (
+        node("a", effect("a")),
+        undo("a", effect("undo", exit=1)),
+        node("b", effect("b", exit=1), "a"),
+    )
+    run = run_anew(machine, *failing, exit=2)
+    shown, resolve = console.look_at("resolve", task=last_task(run, "undo-a"))
+    assert (shown["trouble"], resolve(resolution="failed").is_success) == ("undoing", True)
+
+    needing = node("d", write("out", "${{ nodes.c.result.stdout }}"), "c")
+    run_id, task_id = machine.parked(node("c", effect("c")), needing)
+    console.decide("resolve", {"resolution": "applied"}, task=task_id)
+    machine.resume(run_id, exit=2)
+    assert console.offers(run=run_id, node="d") == console.offers(task=task_id) == ["resolve"]
+    shown, resolve = console.look_at("resolve", task=task_id)
+    assert resolve(resolution="applied", result='{"stdout": "found"}').is_success
+    machine.resume(run_id)
+    assert (shown["trouble"], (machine.work / "out").read_text()) == ("result", "found")
+
+
+@pytest.mark.long
+@pytest.mark.both_stores
+def test_on_either_store_a_worker_goes_on_with_what_is_decided(tmp_path, database):
+    with closing(QuickMachine(tmp_path, database)) as machine:
+        console = Console(machine).enter()
+        run = machine.melra(
+            "workflow",
+            "run",
+            machine.save(definition(QUESTION, node("a", effect("a"), "q"))),
+            exit=4,
+        )
+        console.decide("answer", {"answer": "yes"}, run=run["id"], node="q")
+        (stall,) = until(lambda: console.get("waits", kind="stall")["waits"])
+        assert (stall["driver"]["kind"], stall["workspace"]) == ("no_worker", str(machine.work))
+        worker = f"{console.get('console')['shell']['variables']} {stall['next'][0]['command']}"
+        if database:
+            assert (console.get("console")["shell"]["wants"], PASSWORD in worker) == (
+                ["PGPASSWORD"],
+                False,
+            )
+            machine.env["PGPASSWORD"] = PASSWORD
+        machine.spawn(f"cd /; unset MELRA_DATABASE_URL; exec env {worker}", program=["bash", "-c"])
+        shown = console.sheet(until(console.waiting)[0])
+        assert shown["driver"]["kind"] in ("worker", "driven")
+        console.verdict(shown, "approve")
+        until(
+            lambda: console.get(f"workflows/{run['id']}/outcome")["status"] == "verified_complete"
+        )
+        assert (machine.ledger, console.get("workspaces")["workspaces"]) == (
+            ["a"],
+            [str(machine.work)],
+        )
+        console.stop()

@@ -25,11 +25,10 @@ def heading(page, name):
     return page.get_by_role("heading", name=name, exact=True)
 
 
-def test_open_signs_in_and_so_do_the_same_link_again_a_pasted_one_and_a_new_tab(
-    console, visit, context, kind, tmp_path, monkeypatch
+def test_open_signs_in_and_so_does_the_same_link_again_in_that_tab(
+    console, visit, kind, tmp_path, monkeypatch
 ):
     opener, machine = Opener(kind, tmp_path / "browser"), console.machine
-    ask(machine, effect("a"))
     monkeypatch.setattr(machine, "env", machine.env | opener.env)
     link = machine.melra("console", "--open", input="")["link"]
     page = visit(opener.address())
@@ -40,6 +39,11 @@ def test_open_signs_in_and_so_do_the_same_link_again_a_pasted_one_and_a_new_tab(
     expect(page.locator("body:not([data-old])").get_by_text("Deciding as")).to_be_visible()
     expect(page.locator("[role=alert]:not(:empty)")).to_have_count(0)
 
+
+@pytest.mark.long
+def test_a_second_tab_is_opened_from_the_first_or_given_a_link(console, visit, context):
+    ask(console.machine, effect("a"))
+    page = visit(console.new_link(), "/")
     with context.expect_page() as tab:
         page.get_by_role("link", name="Runs", exact=True).click(modifiers=["ControlOrMeta"])
     expect(heading(tab.value, "Runs")).to_be_visible()

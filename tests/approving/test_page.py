@@ -54,6 +54,7 @@ def neighbour():
         server.shutdown()
 
 
+@pytest.mark.long
 def test_in_enforced_mode_an_agent_plans_an_operator_approves_and_the_agent_executes(
     machine, visit
 ):
@@ -109,6 +110,7 @@ def test_all_of_a_command_is_shown_and_nothing_in_it_hides(console, open_first):
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
+@pytest.mark.long
 def test_an_http_request_is_shown_whole(console, open_first, neighbour):
     url, received = f"{neighbour[0]}/refunds?key=secret", neighbour[1]
     post = {"kind": "http", "action": "request", "method": "POST", "url": url}
@@ -163,6 +165,7 @@ def test_many_are_shown_by_what_differs_and_each_row_ends_with_its_outcome(conso
     assert sorted(console.machine.ledger) == ["A-0", "A-1"]
 
 
+@pytest.mark.long
 def test_a_task_that_changes_or_goes_loses_its_buttons(console, open_first):
     task_id, change = ask_through_a_link(console.machine)
     page = open_first()
@@ -238,7 +241,11 @@ FORM = """(action) => {
 }"""
 
 
-@pytest.mark.parametrize("host", ["127.0.0.1", "localhost"], ids=["same site", "cross-site"])
+@pytest.mark.parametrize(
+    "host",
+    ["127.0.0.1", pytest.param("localhost", marks=pytest.mark.long)],
+    ids=["same site", "cross-site"],
+)
 def test_another_page_can_neither_look_nor_decide(console, open_first, context, neighbour, host):
     shown = console.sheet(ask(console.machine, effect("a")))
     expect(button(open_first(), "Approve")).to_be_visible()

@@ -49,6 +49,7 @@ def test_statuses_follow_another_process_and_the_copied_command_settles_doubt(vi
     assert machine.ledger == ["charge"]
 
 
+@pytest.mark.long
 def test_an_empty_store_says_how_to_begin_and_then_shows_what_comes(visit, machine):
     page = visit(HttpServer(machine))
     expect(page.get_by_text("Nothing has run yet")).to_be_visible()
@@ -129,6 +130,7 @@ def test_what_a_search_has_found_follows_the_store(visit, machine):
     expect(page.locator(".chip")).to_have_text(["All 1", "Complete 1"])
 
 
+@pytest.mark.long
 def test_a_page_that_follows_a_pruned_row_gives_way_to_the_newer_one(visit, machine):
     old = machine.run(node("a", info()))["id"]
     machine.melra("log", "prune", "--older-than", "0s")
@@ -150,6 +152,7 @@ def test_a_copied_command_holds_no_control_character_and_means_the_same(visit, m
     assert machine.melra(command, program=["bash", "-c"])["id"] == run_id
 
 
+@pytest.mark.long
 def test_the_overview_shows_five_waits_of_a_kind_and_says_that_there_are_more(visit, machine):
     run = machine.run(*(typed(f"q{n}", "human_input", prompt="Go on?") for n in range(25)), exit=4)
     server = HttpServer(machine)
@@ -161,6 +164,7 @@ def test_the_overview_shows_five_waits_of_a_kind_and_says_that_there_are_more(vi
     expect(details).to_contain_text("--input q24=ANSWER")
 
 
+@pytest.mark.long
 def test_a_change_that_was_undone_says_so(visit, machine):
     run = machine.run(
         node("a", effect("a")), undo("a"), node("b", effect("b", exit=1), "a"), exit=2

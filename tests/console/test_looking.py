@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.console.scene import HOSTILE, ODD_RUN
+from tests.support.machine import long_beyond
 
 RELEASE = "/runs/release-2.4.0"
 
@@ -33,8 +34,6 @@ def test_the_overview_begins_with_what_needs_a_person_gravest_first(visit, scene
 @pytest.mark.parametrize(
     ("task", "shown"),
     [
-        ("verified", {"Decision": "in advance", "Evidence": "Holds NOTES.md exists"}),
-        ("denied", {"Decision": "Denied", "Certificate": "POLICY_BLOCKED"}),
         (
             "parked",
             {
@@ -42,6 +41,16 @@ def test_the_overview_begins_with_what_needs_a_person_gravest_first(visit, scene
                 "Evidence": "Inconclusive",
                 "Arguments and result": "--reveal",
             },
+        ),
+        pytest.param(
+            "verified",
+            {"Decision": "in advance", "Evidence": "Holds NOTES.md exists"},
+            marks=pytest.mark.long,
+        ),
+        pytest.param(
+            "denied",
+            {"Decision": "Denied", "Certificate": "POLICY_BLOCKED"},
+            marks=pytest.mark.long,
         ),
     ],
 )
@@ -150,6 +159,7 @@ def test_the_keyboard_alone_reaches_a_node_and_its_task(visit, scene):
     expect(page.locator("h1")).to_have_text("Write the release notes")
 
 
+@pytest.mark.long
 def test_the_theme_follows_the_system_until_one_is_chosen(visit, scene):
     page = visit(scene, color_scheme="dark")
     expect(page.locator("body")).to_have_css("background-color", "rgb(13, 16, 21)")
@@ -166,7 +176,7 @@ def test_no_page_is_wider_than_a_phone(visit, scene):
         assert page.evaluate("document.documentElement.scrollWidth") == 340, route
 
 
-@pytest.mark.parametrize("route", ["/nowhere", "/runs/none", "/tasks/%zz"])
+@pytest.mark.parametrize("route", long_beyond(1, ["/tasks/%zz", "/nowhere", "/runs/none"]))
 def test_an_address_of_nothing_says_so(visit, scene, route):
     expect(visit(scene, route).get_by_role("heading", name="Not found")).to_be_visible()
 

@@ -3,7 +3,14 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from melra.api.exits import Exit, exit_from_interruption, exits_of_node, exits_of_run, exits_of_task
+from melra.api.exits import (
+    Exit,
+    exit_from_interruption,
+    exits_of_node,
+    exits_of_run,
+    exits_of_task,
+    is_overdue,
+)
 from melra.api.views.places import place_of
 from melra.api.views.standing import node_standing
 from melra.api.views.tasks import exit_view, judgement_views
@@ -118,6 +125,7 @@ def _facts_of_wait(secrets: Secrets, node_id: str | None, task_id: str | None) -
             "kind": "question",
             "what": scrub(secrets.for_node(state.nodes[node_id])(plan.prompt)),
             "standing": node_standing(state, state.nodes[node_id]),
+            "isOverdue": (is_overdue(it := state.nodes[node_id]) and not it.answer) or None,
         }
     if node_id:
         # What a child needs is a wait of its own.
@@ -143,5 +151,6 @@ def _facts_of_task(task: Task) -> Json:
         "target": operation.target,
         "policyDecision": policy_decision(task.assessment),
         "judgements": judgement_views(task) or None,
+        "isOverdue": is_overdue(task) or None,
         "error": task.error and str(task.error),
     }

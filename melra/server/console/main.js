@@ -4,13 +4,9 @@ import { h } from "./lib/dom.js";
 import { isOperator } from "./lib/key.js";
 import { currentRoute } from "./lib/routes.js";
 import { loadSetting } from "./lib/setting.js";
-import { approvalsPage } from "./pages/approvals.js";
-import { hostsPage } from "./pages/hosts.js";
-import { limitsPage } from "./pages/limits.js";
 import { runsPage, tasksPage } from "./pages/listing.js";
 import { overviewPage } from "./pages/overview.js";
 import { runPage } from "./pages/run.js";
-import { schedulesPage } from "./pages/schedules.js";
 import { taskPage } from "./pages/task.js";
 import { callout, failure, sentence, setTitle } from "./parts/blocks.js";
 import { showConnection } from "./shell/connection.js";
@@ -19,14 +15,7 @@ import { leavePlace, returnToPlace } from "./shell/places.js";
 import { listenForShortcuts } from "./shell/shortcuts.js";
 import { offerThemes } from "./shell/theme.js";
 
-// These are about the whole store, which only its operator sees.
-const STORE_PAGES = new Map([
-  ["approvals", approvalsPage],
-  ["limits", limitsPage],
-  ["schedules", schedulesPage],
-  ["hosts", hostsPage],
-]);
-
+const { PAGES } = isOperator ? await import("./pages/operators.js") : {};
 const main = document.querySelector("main");
 let leaving = new AbortController();
 
@@ -34,7 +23,7 @@ function pageFor({ section, id }) {
   if (section === "") return overviewPage;
   if (section === "runs") return id ? runPage : runsPage;
   if (section === "tasks") return id ? taskPage : tasksPage;
-  return (isOperator && STORE_PAGES.get(section)) || unknownPage;
+  return PAGES?.get(section) ?? unknownPage;
 }
 
 function unknownPage(root) {

@@ -97,7 +97,7 @@ function answer(sheet) {
 
 function send(sheet) {
   const { node, topics, unreceived } = sheet;
-  const known = topics.length > 0 && ["It has received on: ", names({ names: topics, total: topics.length })];
+  const known = topics.length > 0 && ["It is known to receive: ", names({ names: topics, total: topics.length })];
   const topic = node && topics.length > 1 ? oneOf("Topic", topics.map(verbatim)) : textField("Topic", { required: "", hint: !node && known });
   if (topic.control && topics.length === 1) topic.control.value = topics[0];
   const value = textField("Value", { lines: 3, hint: "Left empty, the message holds None." });

@@ -68,7 +68,7 @@ export function approvalsPage(root, route, signal) {
         { class: "buttons" },
         step("Clear finished", rows.size > waiting.size && clear),
         h("button", { class: "button", "aria-pressed": String(withArguments), onclick: toggle }, icon("eye"), "Arguments"),
-        step(`Review ${selected.length || "selected"}…`, selected.length > 0 && (() => review(selected)), "primary"),
+        step(selected.length ? `Review ${selected.length}…` : "Review…", selected.length > 0 && (() => review(selected)), "primary"),
       ),
     );
   }

@@ -1,6 +1,5 @@
 // What can be done about a run, a node or a task: buttons for the operator, commands for anybody.
 
-import { decide } from "../deciding/deciding.js";
 import { get } from "../lib/api.js";
 import { h, render } from "../lib/dom.js";
 import { keepFresh } from "../lib/fresh.js";
@@ -11,6 +10,8 @@ import { commands } from "./commands.js";
 import { whyStalled } from "./drivers.js";
 import { icon } from "./icons.js";
 import { runRevealPanel } from "./reveal.js";
+
+const { decide } = isOperator ? await import("../deciding/deciding.js") : {};
 
 // The label and icon of each kind, and whether it is what something waits for.
 const BUTTONS = {

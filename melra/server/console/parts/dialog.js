@@ -68,8 +68,10 @@ export class Dialog {
 
   /** In place of the buttons. */
   tell(...content) {
-    this.foot.replaceChildren(h("div", { class: "stack", role: "status" }, content));
-    this.foot.scrollIntoView({ block: "nearest" });
+    const told = h("div", { class: "stack", role: "status" }, content);
+    this.foot.replaceChildren(told);
+    // Part of it may have yet to load.
+    new ResizeObserver(() => told.isConnected && this.foot.scrollIntoView({ block: "nearest" })).observe(told);
   }
 
   /** A link takes the dialog's step in the history, so Back does not stop there. */

@@ -76,7 +76,7 @@ function waitItem(wait) {
         when(wait.updatedAt),
       ),
     ),
-    waysOn(isOperator && kind in DECISIONS && offerButton(offerOf(wait)), wait.next),
+    waysOn(isOperator && kind in DECISIONS && !wait.isOverdue && offerButton(offerOf(wait)), wait.next),
   );
 }
 
@@ -84,11 +84,12 @@ function offerOf({ kind, workflowId, nodeId, taskId }) {
   return { kind: DECISIONS[kind], ...(taskId ? { task: taskId } : { run: workflowId, node: nodeId }) };
 }
 
-function reason({ kind, status, error, policyDecision: decision, judgements = [], driver, standing }) {
+function reason({ kind, status, error, policyDecision: decision, judgements = [], driver, standing, isOverdue }) {
   if (kind === "approval") {
     const why = decision.outcome === "confirm" ? reasonOf(decision) : "Its run asks for approval";
     return isOperator ? `${why}.` : `${why}. To decide in a browser, run \`melra console --open\`.`;
   }
+  if (isOverdue) return "Its time is up. It goes on without a reply once it is driven.";
   if (kind === "judgement") {
     return `It has run, and awaits a verdict: ${judgements.map((each) => each.question).join(" ")}`;
   }
