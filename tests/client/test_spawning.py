@@ -29,8 +29,9 @@ for line in server.stdout:
     sys.stdout.flush()
 """
 NEVER_ANSWERS_OR_ENDS = """
-import os, signal
+import os, signal, sys
 signal.signal(signal.SIGTERM, signal.SIG_IGN)
+sys.stdin.readline()  # Until it is spoken to, the client may not know that it has started.
 open(os.environ["PID"] + ".new", "w").write(str(os.getpid()))
 os.rename(os.environ["PID"] + ".new", os.environ["PID"])
 signal.pause()
