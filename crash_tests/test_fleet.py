@@ -11,11 +11,16 @@ pytestmark = pytest.mark.skipif(not postgres.programs(), reason=postgres.INSTALL
 LONG = pytest.mark.long
 
 
-def test_a_fleet_breaks_no_promise():
-    tally = campaign(112, seed=1)
+@pytest.mark.parametrize(
+    ("chosen", "most_missed"),
+    [(faults.FAULTS[1::2], 2), pytest.param(faults.FAULTS, 3, marks=LONG)],
+    ids=["every other fault", "every fault"],
+)
+def test_a_fleet_breaks_no_promise(chosen, most_missed):
+    tally = campaign(8 * len(chosen), seed=1, faults=chosen)
 
     assert tally.violations == []
-    assert tally.crash_points >= len(faults.FAULTS) - 3
+    assert tally.crash_points >= len(chosen) - most_missed
 
 
 @pytest.mark.parametrize(

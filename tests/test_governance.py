@@ -101,7 +101,7 @@ def test_a_copy_of_a_case_is_refused():
 
 
 @pytest.mark.usefixtures("programs")
-@pytest.mark.parametrize("shard", long_beyond(4, range(1, SHARDS + 1)))
+@pytest.mark.parametrize("shard", long_beyond(2, range(1, SHARDS + 1)))
 def test_every_case_passes(shard):
     trials = sum(len(case.modes) for case in CASES[shard - 1 :: SHARDS])
     assert f"\n{trials} trials in" in suite("--shard", f"{shard}/{SHARDS}")
