@@ -16,6 +16,12 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_xdist_auto_num_workers():
+    # A test that waits for a timer or a process would leave its core idle.
+    return (yield) + 1
+
+
 def pytest_generate_tests(metafunc):
     if (
         metafunc.definition.get_closest_marker("both_stores")
