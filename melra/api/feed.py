@@ -85,7 +85,7 @@ class Feed:
         return [self._unread.popleft() for _ in range(min(limit, len(self._unread)))]
 
     def _begin(self, start: Start) -> None:
-        self._cursor, self.has_gone_back = Cursor(start.position), start.has_gone_back
+        self._cursor, self.has_gone_back = Cursor(start.position, is_kept=True), start.has_gone_back
         self._first_stream, self._after, self._has_read = start.stream, start.sequence, False
 
     def _go_back(self, reader: Reader, events: int) -> None:
@@ -95,7 +95,7 @@ class Feed:
             self._begin(self._bookmark.start(reader, None) if self._bookmark else Start())
         else:
             self._begin(Start())
-            self._cursor = Cursor.at_the_end(reader)
+            self._cursor = Cursor.at_the_end(reader, is_kept=True)
             self._bookmark = Bookmark.at(reader, self._cursor.floor)
 
     def _before_the_last(self, reader: Reader, events: int) -> tuple[int, int]:

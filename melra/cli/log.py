@@ -147,7 +147,8 @@ def _age_ms(context: click.Context, parameter: click.Parameter, text: str) -> in
     help="Since its last event, as in 30d or 12h.",
 )
 @click.option("--dry-run", is_flag=True, help="Only count what would be removed.")
-def prune(session: Session, age_ms: int, dry_run: bool) -> None:
+@click.option("--untold", is_flag=True, help="Also runs that a function or a URL has not heard of.")
+def prune(session: Session, age_ms: int, dry_run: bool, untold: bool) -> None:
     """Remove the history of work that has ended, and return the space.
 
     Its receipts and artifacts go with it. Unfinished work and doubt are never removed.
@@ -164,7 +165,9 @@ def prune(session: Session, age_ms: int, dry_run: bool) -> None:
     if journal.is_stored and not dry_run:
         migrate_all(session.settings.home, journal)
     now = journal.now()
-    pruned = pruning.prune(journal, now - age_ms, now, dry_run=dry_run, tidy=tidy)
+    pruned = pruning.prune(
+        journal, now - age_ms, now, dry_run=dry_run, even_untold=untold, tidy=tidy
+    )
     view = {
         "workflows": pruned.runs,
         "tasks": pruned.tasks,

@@ -18,7 +18,19 @@ TASK_WAITS = {
 }
 
 
-def occasion_of(stream_id: str, record: ev.Record) -> Occasion | None:
+def occasions_among(stream_id: str, records: Iterable[ev.Record]) -> Iterator[Occasion]:
+    """A body's `receive` is none, or each message would make a question beside it new again."""
+    receivers = set[str]()
+    for record in records:
+        if isinstance(event := record.event, ev.NodeAdded) and isinstance(event.plan, Receive):
+            receivers.add(event.plan.id)
+        elif isinstance(event, ev.NodeChanged) and event.node_id in receivers:
+            receivers.remove(event.node_id)
+        elif occasion := _occasion_of(stream_id, record):
+            yield occasion
+
+
+def _occasion_of(stream_id: str, record: ev.Record) -> Occasion | None:
     where = stream_id, record.sequence, record.at
     match record.event:
         case ev.RunStatusChanged(status=status):
@@ -34,23 +46,36 @@ def occasion_of(stream_id: str, record: ev.Record) -> Occasion | None:
     return None
 
 
-def news_in(stream_id: str, records: Iterable[ev.Record]) -> Iterator[Occasion]:
-    """All occasions, but for a run's return to the very wait that it had left.
+class News:
+    """All of a run's occasions, but for its return to a status with no new wait.
 
-    It is `running` for a moment each time that a check is asked again, or a timer fires.
+    It is `running` for a moment each time that a check is asked again, a timer fires, or one of
+    many approvals is given.
     """
-    unchanged: RunStatus | None = None
-    for record in records:
-        if (occasion := occasion_of(stream_id, record)) is None:
-            unchanged = None if _is_a_decision(record.event) else unchanged
-        elif occasion.is_wait:
-            unchanged = None if occasion.status is unchanged else unchanged
+
+    def __init__(self, stream_id: str) -> None:
+        self._stream_id = stream_id
+        self._told: RunStatus | None = None
+
+    def among(self, records: Iterable[ev.Record]) -> Iterator[Occasion]:
+        """Give it the records in their order."""
+        for occasion in occasions_among(self._stream_id, records):
+            if occasion.is_wait:
+                self._told = None if occasion.status is self._told else self._told
+            elif occasion.status is self._told:
+                continue
+            elif occasion.status is not RunStatus.RUNNING:
+                self._told = occasion.status if occasion.status in WAITING else None
             yield occasion
-        elif occasion.status is RunStatus.RUNNING:
-            yield occasion
-        elif occasion.status is not unchanged:
-            unchanged = occasion.status if occasion.status in WAITING else None
-            yield occasion
+
+
+def open_waits(state: State, status: RunStatus) -> set[object]:
+    """Something for each wait that gives a run that status, which stays the same while it lasts."""
+    if state.run is None or state.run.has_ended:
+        return set()
+    tasks = (task.id for task in state.tasks.values() if TASK_WAITS.get(task.status) is status)
+    waiting = (node for node in state.nodes.values() if node.status == status.value)
+    return {*tasks, *((node.added_sequence, *node.task_ids[-1:]) for node in waiting)}
 
 
 def needs_a_person(state: State) -> set[RunStatus]:
@@ -63,9 +88,3 @@ def needs_a_person(state: State) -> set[RunStatus]:
         if node.status in nodes.WAITING and not isinstance(node.plan, Join | Receive)
     )
     return {*waiting, *filter(None, (TASK_WAITS.get(t.status) for t in state.tasks.values()))}
-
-
-def _is_a_decision(event: ev.Event) -> bool:
-    if isinstance(event, ev.TaskSettled):
-        return event.resolved_by is not None or event.status is TaskStatus.CANCELLED
-    return isinstance(event, ev.NodeAnswered | ev.TaskApproved | ev.TaskJudged)

@@ -22,13 +22,17 @@ class _Gap(NamedTuple):
 
 
 class Cursor:
-    def __init__(self, position: int) -> None:
+    """One that `is_kept` begins again at its `floor`, so no stranger may hold that back."""
+
+    def __init__(self, position: int, *, is_kept: bool = False) -> None:
+        self._is_kept = is_kept
         self._position, self._gaps = position, list[_Gap]()
         self._session: object = None
 
     @classmethod
-    def at_the_end(cls, reader: Reader) -> "Cursor":
-        cursor = cls(reader.position(_ROWS_LOOKED_BACK_ON if reader.open_transactions() else 0))
+    def at_the_end(cls, reader: Reader, *, is_kept: bool = False) -> "Cursor":
+        rows_back = _ROWS_LOOKED_BACK_ON if reader.open_transactions() else 0
+        cursor = cls(reader.position(rows_back), is_kept=is_kept)
         cursor.advance(reader)
         return cursor
 
@@ -53,7 +57,8 @@ class Cursor:
         """
         if self._session not in (None, session := reader.session()):
             raise StoreError(UNREACHABLE, "the connection to the database was lost; look again")
-        self._session, writers = session, reader.open_transactions()
+        self._session = session
+        writers = reader.open_writers() if self._is_kept else reader.open_transactions()
         spans = [*self._gaps, _Gap(self._position, EVERY_ROW, writers.stop)]
         found = reader.changes([span[:2] for span in spans], limit)
         # What lies beyond a full page has not been looked at.

@@ -32,24 +32,24 @@ def history_with(keys: Keys, reader: Reader, state: State, task_id: str) -> Stat
     return next((each for each in earlier if task_id in each.tasks), state)
 
 
-def replay_through(
-    keys: Keys, reader: Reader, stream_id: str, sequence: int
-) -> tuple[State, Iterator[Record]]:
-    """An earlier state, and the events that bring it to that sequence as they are taken."""
-    state, snapshot = State(stream_id), reader.snapshot(stream_id)
-    if snapshot and snapshot.sequence < sequence:
-        last = reader.row_at(stream_id, snapshot.sequence)
-        state = (last and decode_snapshot(keys, snapshot, last.hash)) or state
+class Replay:
+    """A stream's earlier states, one after another. The first that is wanted is at `sequence`."""
 
-    def replay() -> Iterator[Record]:
-        for record in Stream(keys, stream_id).records(reader, state.sequence):
-            evolve(state, record.event, record.at)
-            state.ended_history = None
+    def __init__(self, keys: Keys, reader: Reader, stream_id: str, sequence: int) -> None:
+        self.state, snapshot = State(stream_id), reader.snapshot(stream_id)
+        self._stream, self._reader = Stream(keys, stream_id), reader
+        if snapshot and snapshot.sequence < sequence:
+            last = reader.row_at(stream_id, snapshot.sequence)
+            self.state = (last and decode_snapshot(keys, snapshot, last.hash)) or self.state
+
+    def through(self, sequence: int) -> Iterator[Record]:
+        """The events that bring its state to that sequence, as they are taken."""
+        for record in self._stream.records(self._reader, self.state.sequence):
+            evolve(self.state, record.event, record.at)
+            self.state.ended_history = None
             yield record
             if record.sequence >= sequence:
                 return
-
-    return state, replay()
 
 
 def project_all_histories(keys: Keys, reader: Reader, state: State) -> Projection:

@@ -51,6 +51,7 @@ def prune(
     now: int,
     *,
     dry_run: bool = False,
+    even_untold: bool = False,
     tidy: Callable[[tuple[str, ...]], None] = lambda task_ids: None,
 ) -> Pruned:
     """Prunes what has ended, and has had no event since `before`.
@@ -63,7 +64,8 @@ def prune(
     report.bytes_before = _size_bytes(journal)
     with journal.read() as reader:
         old = reader.streams_unchanged_since(before)
-    for batch in _finished_in_batches(journal, _unless_untold(journal, old, now)):
+    free = old if even_untold else _unless_untold(journal, old, now)
+    for batch in _finished_in_batches(journal, free):
         if not dry_run:
             with journal.write(synced=False) as writer:
                 batch = [each for each in batch if _bury_if_unused(journal, writer, each, now)]
@@ -91,7 +93,8 @@ def _unless_untold(journal: Journal, rows: list[StreamRow], now: int) -> list[St
         if recent:
             notices.warn(
                 f"{name} has yet to be told of {len(recent):,} of these runs. They are kept until "
-                f"a worker has told it, or for {_UNTOLD_KEPT_DAYS} days"
+                f"a worker has told it, or for {_UNTOLD_KEPT_DAYS} days. "
+                "If it is gone for good, add --untold"
             )
         if lost := len(owed - recent):
             notices.warn(

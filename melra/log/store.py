@@ -221,6 +221,9 @@ class Reader(Protocol):
     def open_transactions(self) -> range:
         """Numbers that cover every writer who may yet add a row before the newest."""
 
+    def open_writers(self) -> range:
+        """The same, but from the first that may be MELRA's. It is slower."""
+
     def session(self) -> object:
         """It is another once a server has been reached anew, which may have lost its last rows."""
 

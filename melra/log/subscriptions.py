@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from melra.core.events import SubscriptionKept
 from melra.core.machines.run import RunStatus
-from melra.core.occasions import occasion_of
+from melra.core.occasions import occasions_among
 from melra.core.subscriptions import Occasion
 from melra.errors import LogDamaged
 from melra.log import codec
@@ -46,9 +46,8 @@ def occasions_in(
     """Each with its row's position. A damaged row has none."""
     for position, row in rows:
         if not row.stream.startswith(OWN_PREFIX):
-            for record in codec.decode_stored(keys, row) or ():
-                if (occasion := occasion_of(row.stream, record)) and occasion.status in statuses:
-                    yield position, occasion
+            found = occasions_among(row.stream, codec.decode_stored(keys, row) or ())
+            yield from ((position, each) for each in found if each.status in statuses)
 
 
 def untold(journal: Journal) -> dict[str, set[str]]:
@@ -62,15 +61,16 @@ def untold(journal: Journal) -> dict[str, set[str]]:
                 subscription = subscription_in(journal.keys, reader, stream_id)
             if subscription:
                 last, owed = subscription
-                beyond = occasions_in(journal.keys, _rows(journal, last), last.terms.statuses)
+                beyond = occasions_in(
+                    journal.keys, rows_after(journal, last.position), last.terms.statuses
+                )
                 occasions = (*owed, *(occasion for _, occasion in beyond))
                 runs = found.setdefault(last.terms.name, set())
                 runs.update(each.stream for each in occasions if not each.is_wait)
     return found
 
 
-def _rows(journal: Journal, after: SubscriptionKept) -> Iterator[tuple[int, EventRow]]:
-    position = after.position
+def rows_after(journal: Journal, position: int) -> Iterator[tuple[int, EventRow]]:
     while True:
         with journal.read() as reader:
             page = reader.events_after(position, _PAGE_ROWS)

@@ -3,13 +3,15 @@
 import asyncio
 import threading
 from datetime import timedelta
+from unittest import mock
 
 import pytest
 
 import melra
 from melra import clock
-from melra.api.notices import beginning, call, outbox, teller
+from melra.api.notices import agenda, beginning, call, outbox, teller
 from melra.effects.python import lifespans
+from melra.log import histories
 from melra.log.projections import subscription_of
 from melra.testing import TestEngine
 from tests.notices.flows import DOWN, fail, settle, told_flow, told_payment, told_questions
@@ -181,13 +183,13 @@ def test_one_that_hangs_is_tried_again_and_later_notices_pass_it(machine, caplog
 
 
 def test_the_time_to_load_a_run_does_not_count_against_it(machine, monkeypatch, caplog):
-    looks, state_for, deadline = [], call._state_for, call.NoticeCall.deadline
+    looks, state_for, deadline = [], call.Recall.state_for, call.NoticeCall.deadline
 
     def slowly(*arguments):
         until(lambda: looks and looks[-1] > looks[0] + 0.6)
         return state_for(*arguments)
 
-    monkeypatch.setattr(call, "_state_for", slowly)
+    monkeypatch.setattr(call.Recall, "state_for", slowly)
     monkeypatch.setattr(
         call.NoticeCall, "deadline", lambda self, now: looks.append(now) or deadline(self, now)
     )
@@ -260,7 +262,7 @@ def test_much_that_is_owed_is_stored_as_changes_and_survives(machine, monkeypatc
     assert sorted(taken) == sorted(names)
 
 
-def test_asking_a_check_again_is_no_new_change_but_an_answer_is():
+def test_asking_a_check_again_or_answering_one_of_two_questions_is_no_new_change():
     heard = hearing("recovery_required", "awaiting_input")
     with TestEngine() as engine:
         engine.enqueue(told_payment, run_id="payment")
@@ -272,8 +274,8 @@ def test_asking_a_check_again_is_no_new_change_but_an_answer_is():
         parkings = [e for e in engine.events("payment") if e["type"].endswith("recovery_required")]
 
     assert len(parkings) > 1
-    assert told(heard) == [("payment", "recovery_required"), *[("questions", "awaiting_input")] * 2]
-    assert [len(run.waiting) for run, _ in heard] == [1, 2, 1]
+    assert told(heard) == [("payment", "recovery_required"), ("questions", "awaiting_input")]
+    assert [len(run.waiting) for run, _ in heard] == [1, 2]
 
 
 def test_a_test_engine_tells_in_a_skip_and_skips_the_backoff():
@@ -363,6 +365,7 @@ def test_a_prune_keeps_what_is_untold_for_a_while_and_says_so(machine, monkeypat
     pruned = machine.melra(*prune)
     assert (pruned["workflows"], pruned["kept"]) == (2, 1)
     assert "has yet to be told of 1 of these runs" in caplog.text
+    assert machine.melra(*prune, "--dry-run", "--untold")["workflows"] == 1
     with monkeypatch.context() as later:
         later.setattr(clock, "now", lambda now=clock.now: now() + 31 * DAY_MS)
         assert machine.melra(*prune, "--dry-run")["workflows"] == 1
@@ -445,3 +448,76 @@ def test_a_test_engine_can_mock_it():
         fail(engine, "order")
         engine.skip(0)
         assert ([call.args[0].id for call in engine.calls(page)], paged) == (["order"], [])
+
+
+def test_messages_do_not_make_a_question_beside_them_new(monkeypatch):
+    monkeypatch.setattr(agenda, "_WAIT_COUNTS_AFTER_SECONDS", 2)
+    heard = hearing("awaiting_input")
+
+    async def listen():
+        while True:
+            await melra.receive("ping")
+
+    @melra.workflow
+    async def told_listener():
+        await asyncio.gather(melra.ask("Go on?"), listen())
+
+    with TestEngine() as engine:
+        engine.enqueue(told_listener, run_id="listener")
+        for _ in range(4):
+            engine.skip(10)
+            engine.send("listener", "ping", 1)
+        engine.skip(10)
+
+    assert told(heard) == [("listener", "awaiting_input")]
+
+
+def test_a_backlog_replays_its_run_once_and_says_which_waits_are_over(machine, monkeypatch):
+    heard, evolve = hearing("awaiting_input"), mock.Mock(side_effect=histories.evolve)
+    monkeypatch.setattr(histories, "evolve", evolve)
+
+    @melra.workflow
+    def told_quiz():
+        for number in range(20):
+            melra.ask("Go on?", name=f"q{number}")
+
+    with machine.engine() as engine:
+        for number in range(19):
+            engine.run(told_quiz, run_id="quiz")
+            engine.answer("quiz", f"q{number}", "yes")
+        engine.run(told_quiz, run_id="quiz")
+        engine.work()
+        settle(engine)
+        assert evolve.call_count <= len(engine.events("quiz"))
+
+    assert [notice.is_over for _, notice in heard] == [True] * 19 + [False]
+
+
+def test_a_status_that_is_added_is_told_of_what_came_before(machine):
+    first = hearing("failed", name="page")
+    with machine.engine() as engine:
+        engine.work()
+        engine.run(told_questions, run_id="questions")
+        fail(engine, "order")
+        settle(engine)
+    second = hearing("failed", "awaiting_input", name="page")
+    with machine.engine() as engine:
+        engine.work()
+        until(lambda: second)
+        settle(engine)
+
+    assert (told(first), told(second)) == ([("order", "failed")], [("questions", "awaiting_input")])
+
+
+@pytest.mark.parametrize("database", ["postgres"], indirect=True)
+def test_another_programs_transaction_does_not_hold_its_place_back(machine, cluster):
+    heard = hearing("failed")
+    with machine.engine() as engine, cluster.connect() as stranger:
+        fail(engine, "first")
+        machine.sql("SELECT nextval('positions')")  # as a writer that was killed leaves it
+        fail(engine, "second")
+        stranger.execute("BEGIN; SELECT pg_current_xact_id()")
+        engine.work()
+        settle(engine)
+
+    assert told(heard) == [("first", "failed"), ("second", "failed")]

@@ -3,15 +3,17 @@
 from bisect import bisect_left
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from itertools import takewhile
 
 from melra.core.machines.run import HALTED, WAITING, RunStatus
-from melra.core.occasions import TASK_WAITS, needs_a_person, news_in
+from melra.core.occasions import TASK_WAITS, News, needs_a_person
 from melra.core.subscriptions import Occasion
 from melra.engine.interruption import Interruption
 from melra.errors import Conflict, LogDamaged
 from melra.log.journal import Journal
 from melra.log.paging import paged
 from melra.log.store import EVERY_ROW, Reader, Window
+from melra.log.subscriptions import occasions_in, rows_after
 
 _RECENT_MS, _RECENT_ROWS = 24 * 3_600_000, 100_000
 # Rows are only roughly in the order of their times.
@@ -33,6 +35,16 @@ def beginning(
         with suppress(LogDamaged, Conflict):
             owed += (o for o in _standing(journal, stream_id) if o.status in statuses)
     return position, sorted((each for each in owed if each.at <= until), key=lambda each: each.at)
+
+
+def missed(
+    journal: Journal, statuses: Collection[RunStatus], through: int, stop: Interruption
+) -> list[Occasion] | None:
+    """For statuses that a subscriber has added: what a new one would be told, up to a position."""
+    if (begun := beginning(journal, statuses, stop)) is None:
+        return None
+    rows = takewhile(lambda each: each[0] <= through, rows_after(journal, begun[0]))
+    return begun[1] + [occasion for _, occasion in occasions_in(journal.keys, rows, statuses)]
 
 
 def _before_the_recent(reader: Reader, since: int) -> int:
@@ -65,5 +77,5 @@ def _standing(journal: Journal, stream_id: str) -> Iterator[Occasion]:
     if run and run.status in (*WAITING, *HALTED):
         kinds[run.status] = False
     if kinds:
-        news = news_in(stream_id, stream.records(paged(journal.read)))
+        news = News(stream_id).among(stream.records(paged(journal.read)))
         yield from {o.status: o for o in news if kinds.get(o.status) is o.is_wait}.values()

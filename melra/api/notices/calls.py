@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from melra.api.notices.agenda import Agenda
 from melra.api.notices.call import NoticeCall, NotTaken
+from melra.api.notices.recalling import Recall
 from melra.api.notices.subscribers import Subscriber
 from melra.core.subscriptions import Occasion
 from melra.engine.jobs import Call, Job, Kind, Signal
@@ -21,6 +22,7 @@ _TURN_SECONDS, _REST_AFTER_FAILURE_SECONDS = 2, 0.1
 # Each that hangs keeps a thread.
 _MOST_CALLS, _MOST_CALLS_FOR_ONE = 100, 3
 _SAME_REPORT_SECONDS = 60
+_RUNS_RECALLED = 8
 
 
 class Calls:
@@ -33,8 +35,9 @@ class Calls:
         self._runtime, self._subscriber, self._options = runtime, subscriber, options
         self._report, self._now = report, runtime.scheduler.monotonic
         self._running: dict[NoticeCall, Promise[None]] = {}
-        self._rests_until = self._reported_at = -math.inf
-        self._reported = ""
+        self._recalls: dict[str, Recall] = {}  # by run, and while no call has it
+        self._rests_until = -math.inf
+        self._reported: dict[str, float] = {}
 
     @property
     def awaited(self) -> list[NoticeCall]:
@@ -52,7 +55,9 @@ class Calls:
         if sum(call.occasion == occasion for call in self._running) >= _MOST_CALLS_FOR_ONE:
             agenda.put_off(occasion, now)
             return
-        call = NoticeCall(self._runtime, self._subscriber, occasion, self._options)
+        stream_id = occasion.stream
+        recall = self._recalls.pop(stream_id, None) or Recall(self._runtime.journal, stream_id)
+        call = NoticeCall(self._runtime, self._subscriber, occasion, self._options, recall)
         self._running[call] = promise = yield Call(call.make, Kind.DETACHED)
         promise.add_done_callback(self.ended.set)
         if len(self._running) == _MOST_CALLS:
@@ -65,18 +70,28 @@ class Calls:
             if promise.is_done:
                 del self._running[call]
                 if promise.error is None:
+                    self._keep(call)
                     agenda.drop(call.occasion)
                 elif not call.is_given_up:
                     self._fail(agenda, call.occasion, worded(promise.error))
             elif not call.is_given_up and call.deadline(now) <= now:
                 call.give_up()
                 self._fail(agenda, call.occasion, f"it took more than {timeout:g} s")
+        if not agenda.backlog:
+            self._recalls.clear()  # They may be large.
 
     def say(self, stream_id: str | None, trouble: str) -> None:
         """A receiver that is down would otherwise fill the log with one line."""
-        if trouble != self._reported or self._reported_at + _SAME_REPORT_SECONDS <= self._now():
-            self._reported, self._reported_at = trouble, self._now()
+        since = self._now() - _SAME_REPORT_SECONDS
+        self._reported = {said: at for said, at in self._reported.items() if at > since}
+        if trouble not in self._reported:
+            self._reported[trouble] = self._now()
             self._report(stream_id, f"{self._subscriber.name} {scrub(trouble)}")
+
+    def _keep(self, call: NoticeCall) -> None:
+        self._recalls[call.occasion.stream] = call.recall
+        if len(self._recalls) > _RUNS_RECALLED:
+            del self._recalls[next(iter(self._recalls))]
 
     def _next_turn_at(self) -> float:
         if len(self._running) >= _MOST_CALLS:

@@ -3,10 +3,11 @@
 import inspect
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
+from melra import notices
 from melra.api.notices.subscribers import DECLARED, Notice, declare, statuses_named
 from melra.api.snapshots import snapshot_of
 from melra.core.machines.run import RunStatus
@@ -69,6 +70,7 @@ class _Function:
     takes_notice: bool
     own_name: str
     file: str
+    _passed_over: set[str] = field(default_factory=set)
 
     def identity(self, runtime: Runtime) -> object:
         # In the default home, a second checkout of a project is not a release of the first.
@@ -80,6 +82,13 @@ class _Function:
             return self._call(runtime, None, notice) if self.hears_of_tasks else None
         if self.hears_of_all_projects or not _is_another_projects(runtime, state, self.file):
             return self._call(runtime, snapshot_of(runtime, state), notice)
+        if WORKFLOWS.by_file(name := state.sources[0].name) and name not in self._passed_over:
+            self._passed_over.add(name)  # It may well be an earlier release's.
+            notices.warn(
+                f"{self.name} is not told of runs such as {state.id}, whose {name} is in "
+                f"{state.sources[0].path}. If that is the same project, name it in a "
+                "pyproject.toml, or give @melra.on all_projects=True"
+            )
         return None
 
     def _call(self, runtime: Runtime, run: object, notice: Notice) -> object:

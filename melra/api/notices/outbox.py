@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterable
 from functools import partial
 
-from melra.api.notices.beginning import beginning
+from melra.api.notices.beginning import beginning, missed
 from melra.api.notices.subscribers import Subscriber
 from melra.core.commands import Command, KeepSubscription
 from melra.core.events import SubscriptionKept
@@ -54,11 +54,16 @@ class Outbox:
         if known:
             self._last, self._stored = known
             position, owed = known.last.position, known.owed
+            if added := set(self._terms.statuses).difference(known.last.terms.statuses):
+                more = yield Call(partial(missed, self._journal, added, position, stop))
+                if more is None:
+                    raise Displaced
+                owed = [*owed, *more]
         elif begun := (yield Call(partial(beginning, self._journal, self._terms.statuses, stop))):
             position, owed = begun
         else:
             raise Displaced
-        self._cursor = Cursor(position)
+        self._cursor = Cursor(position, is_kept=True)
         self.owed = {each: None for each in owed if each.status in self._terms.statuses}
         yield from self.save()
 

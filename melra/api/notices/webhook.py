@@ -119,7 +119,8 @@ def _text(view: Json, notice: Notice) -> str:
     if notice.run_id:
         subject = f"Run {view['id']} of {view['name']}"
         its = {n: v for n, v in view["nodes"].items() if v["status"] == notice.status}
-        said = (f"{n}: {v.get('prompt') or v.get('error') or ''}" for n, v in its.items())
+        asked = sorted(its.items(), key=lambda each: each[1]["type"] == "receive")
+        said = (f"{n}: {v.get('prompt') or v.get('error') or ''}" for n, v in asked)
         detail = view.get("error") or next(said, "").removesuffix(": ")
     else:
         subject, detail = f"Task {view['id']}", view.get("error") or view["request"]["goal"]

@@ -73,6 +73,26 @@ _OPEN_TRANSACTIONS = """
            pg_snapshot_xmax(s)::text::bigint + age(pg_snapshot_xmax(s)::xid)
     FROM pg_current_snapshot() s
 """
+# A transaction has taken no position if it has no lock to write `events`. That is known only if it
+# is seen to be open after the locks were listed, since one that is ending drops them one by one.
+_OPEN_WRITERS = f"""
+    WITH numbers (oldest, next) AS ({_OPEN_TRANSACTIONS}),
+    locks AS MATERIALIZED (SELECT * FROM pg_locks WHERE granted),
+    strangers AS MATERIALIZED (
+        SELECT next - age(transactionid) AS number FROM locks, numbers
+        WHERE locktype = 'transactionid' AND mode = 'ExclusiveLock' AND virtualtransaction NOT IN (
+            SELECT virtualtransaction FROM locks
+            WHERE relation = 'events'::regclass AND mode != 'AccessShareLock')
+    ),
+    unseen (number) AS (
+        SELECT pg_snapshot_xip(pg_current_snapshot())::text::bigint UNION ALL
+        SELECT generate_series(pg_snapshot_xmax(pg_current_snapshot())::text::bigint, next - 1)
+        FROM numbers
+    )
+    SELECT coalesce((SELECT min(number) FROM unseen WHERE number NOT IN (
+        SELECT number FROM strangers WHERE pg_xact_status(number::text::xid8) = 'in progress'
+    )), next), next FROM numbers
+"""
 
 
 class Reads(CurrentRows, Lines):
@@ -146,6 +166,10 @@ class Reads(CurrentRows, Lines):
 
     def open_transactions(self) -> range:
         return range(*self.run(_OPEN_TRANSACTIONS)[0])
+
+    def open_writers(self) -> range:
+        transactions = self.open_transactions()
+        return range(*self.run(_OPEN_WRITERS)[0]) if transactions else transactions
 
     def stored_stream(self, stream: str) -> StreamRow | None:
         return next(iter(self._streams("id = $1", stream)), None)

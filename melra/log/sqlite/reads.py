@@ -153,6 +153,8 @@ class Reads(CurrentRows, Lines):
     def open_transactions(self) -> range:
         return range(0)  # Writers take turns.
 
+    open_writers = open_transactions
+
     def session(self) -> object:
         return None  # No reader outlives a power cut.
 
