@@ -124,6 +124,7 @@ def test_an_http_request_is_shown_whole(console, open_first, neighbour):
     assert received == []
 
 
+@pytest.mark.long
 def test_nothing_moves_as_tasks_come_and_go(console, visit):
     machine = console.machine
     first, second = ask(machine, write("first")), ask(machine, write("second"))
@@ -179,6 +180,7 @@ def test_a_task_that_changes_or_goes_loses_its_buttons(console, open_first):
     expect(page.locator("dialog footer")).to_contain_text("from a terminal")
 
 
+@pytest.mark.long
 def test_a_stale_page_is_told_that_it_decided_nothing(console, open_first):
     task_id, change = ask_through_a_link(console.machine)
     page = open_first()

@@ -90,6 +90,7 @@ def test_what_no_worker_would_take_says_so_and_what_was_only_planned_is_left_alo
     )
 
 
+@pytest.mark.long
 def test_a_queue_and_a_line_with_no_worker_are_stalls(machine, looking):
     limited = info(limit={"name": "hourly", "rate": 1, "perMs": 3_600_000})
     path = machine.save(definition(node("a", limited), node("b", limited, "a")))

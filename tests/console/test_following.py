@@ -57,6 +57,7 @@ def test_an_empty_store_says_how_to_begin_and_then_shows_what_comes(visit, machi
     expect(page.get_by_text("Nothing needs you")).to_be_visible()
 
 
+@pytest.mark.long
 def test_a_page_says_when_the_server_is_gone_catches_up_and_can_be_signed_out(visit, machine):
     run_id, server = machine.plan(node("look", info())), HttpServer(machine)
     page = visit(server, f"/runs/{run_id}")

@@ -97,6 +97,7 @@ def test_a_graph_has_every_node_below_those_it_follows_and_none_overlap(visit, s
     assert drawn.count("M") == len(graph["edges"])
 
 
+@pytest.mark.long
 def test_a_run_opens_at_its_gravest_node_and_a_link_at_the_one_it_names(visit, scene):
     page = visit(scene, RELEASE)
     details = page.get_by_role("complementary")
@@ -131,6 +132,7 @@ def test_text_that_looks_like_html_stays_text(visit, scene):
     expect(page.locator("main :is(img, script)")).to_have_count(0)
 
 
+@pytest.mark.long
 def test_the_keyboard_alone_reaches_a_node_and_its_task(visit, scene):
     page = visit(scene)
     press = page.keyboard.press

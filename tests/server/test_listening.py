@@ -74,7 +74,7 @@ def test_the_cookie_which_other_ports_get_too_opens_files_and_no_work(server):
     key = httpx.URL(server.shown["console"]).params["token"]
     browser = server.client(None).http
     page = browser.get(server.shown["console"])
-    assert {"HttpOnly", "SameSite=strict"} <= set(page.headers["Set-Cookie"].split("; "))
+    assert {"HttpOnly", "SameSite=lax"} <= set(page.headers["Set-Cookie"].split("; "))
     assert server.token not in page.headers["Set-Cookie"] + str(server.shown)
     assert "default-src 'none'" in page.headers["Content-Security-Policy"]
     assert browser.get("/assets/main.js").status_code == 200

@@ -39,7 +39,7 @@ export function review(ids) {
 
     dialog.body.replaceChildren(all ? sheets(tasks) : sheet(tasks[0]));
     dialog.ask(
-      [reason.element, drivers(tasks).map(forecast), quiet(`A rejection is final, and fails ${all ? "each task's" : "the task's"} node.`)],
+      [reason.element, drivers(tasks).map((each) => forecast(each)), quiet(`A rejection is final, and fails ${all ? "each task's" : "the task's"} node.`)],
       [
         { label: `Reject${all}`, look: "danger", perform: () => record("reject") },
         { label: `Approve${all}`, perform: () => record("approve") },

@@ -44,7 +44,7 @@ function standing(now) {
     ),
     callout(lookOf(statusOf(now)).tone, error),
     task && HALTS.includes(runStatus) && quiet(`Its run is ${runStatus}, and goes on once you resume it.`),
-    forecast(driver),
+    forecast(driver, task && run && now.status !== "planned" ? "Its run has more to do." : undefined),
     driver?.kind === "worker" && !driver.isStalled ? null : commands(driver?.next ?? next),
   );
 }

@@ -24,8 +24,8 @@ export function whyStalled(driver) {
 }
 
 /** What follows a decision. */
-export function forecast(driver) {
-  return driver && h("p", { class: "forecast" }, prose(`Nothing runs in the console. ${next(driver)}`));
+export function forecast(driver, lead = "Nothing runs in the console.") {
+  return driver && h("p", { class: "forecast" }, prose(`${lead} ${next(driver)}`));
 }
 
 function next(driver) {
