@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from melra.engine.interruption import Interruption
 from melra.engine.jobs import MOVE_TO_SCHEDULER, Call, Commit, Job, Kind, Request, Signal, Wait
 from melra.engine.scheduler import Scheduler
+from melra.engine.threads import get_within
 from melra.errors import UsageError
 from melra.log.store import forked
 
@@ -67,7 +68,7 @@ class WaitingThread:
         while self._outcome is None:
             function = None
             with suppress(Empty):
-                function = self._inbox.get(timeout=seconds)
+                function = get_within(self._inbox, seconds)
             if function and not self._interrupt:
                 self._returned = function(), None
                 self._signal.set()

@@ -20,7 +20,7 @@ from msgspec import Struct
 from melra import notices
 from melra.engine.jobs import SHORTAGE_WAIT_SECONDS, Call, Commit, Job, Kind, Wait
 from melra.engine.proposals import Proposal
-from melra.engine.threads import Callback, SharedThread, Thread, Threads
+from melra.engine.threads import Callback, SharedThread, Thread, Threads, get_within
 from melra.errors import is_shortage
 from melra.loops import Promise, complete, start_thread
 
@@ -144,7 +144,7 @@ class Scheduler:
                 self.commit_proposed()
             if not (self._commits or self._arrived):
                 seconds = self._timers[0].when - self.monotonic() if self._timers else _IDLE_SECONDS
-                self.ready.get(timeout=min(max(0, seconds), _IDLE_SECONDS))()
+                get_within(self.ready, min(max(0, seconds), _IDLE_SECONDS))()
         except Empty:
             with self._starting:
                 if not (self._jobs or self.threads.busy) and self.ready.empty():
@@ -164,7 +164,7 @@ class Scheduler:
         try:
             while (woken := self._woken) > 0 and len(self._commits) < _MOST_IN_A_ROUND:
                 try:
-                    self.ready.get(timeout=_LINGER_SECONDS)()
+                    get_within(self.ready, _LINGER_SECONDS)()
                 except Empty:
                     if self._woken == woken:
                         return

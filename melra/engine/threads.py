@@ -6,10 +6,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from queue import Empty, SimpleQueue
+from typing import TypeVar
 
 from melra import notices
 from melra.loops import start_thread
 
+T = TypeVar("T")
 Callback = Callable[[], object]
 Thread = SimpleQueue[Callback | None]  # its inbox; None ends it
 Later = Callable[[float, Callback], object]
@@ -82,6 +84,18 @@ class Threads:
         self._hand_out()
 
 
+def get_within(queue: SimpleQueue[T], seconds: float | None) -> T:
+    """Raises `Empty` after that time.
+
+    Before Python 3.13, `get` first takes a lock that is free, and waits for ever if its time has
+    passed meanwhile. A look that does not wait leaves that lock taken.
+    """
+    try:
+        return queue.get_nowait()
+    except Empty:
+        return queue.get(timeout=seconds)
+
+
 def _serve(thread: Thread) -> None:
     while call := thread.get():
         call()
@@ -131,7 +145,7 @@ class SharedThread:
         with suppress(Empty):
             while self._server == ident:
                 self._served += 1
-                self._calls.get(timeout=_BRIEF_SECONDS)()
+                get_within(self._calls, _BRIEF_SECONDS)()
         self._post(partial(self._leave, thread, ident))
 
     def _leave(self, thread: Thread, ident: int) -> None:

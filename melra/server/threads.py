@@ -11,6 +11,7 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import TypeVar
 
+from melra.engine.threads import get_within
 from melra.loops import context_for_a_thread, start_thread
 
 T = TypeVar("T")
@@ -47,7 +48,7 @@ class CallThreads:
     def _serve(self, inbox: _Inbox) -> None:
         while True:
             try:
-                inbox.get(timeout=self._idle_seconds)()
+                get_within(inbox, self._idle_seconds)()
             except Empty:
                 with suppress(ValueError):  # It has just been given a call.
                     self._idle.remove(inbox)

@@ -1,9 +1,11 @@
 """What starts when: waves, readiness, limits, budgets, retries and workspaces."""
 
 import itertools
+from queue import Empty, SimpleQueue
 
 import pytest
 
+from melra.engine.threads import get_within
 from tests.engine.harness import DONE, clock_moved, finish, missing_file
 from tests.support.documents import effect, info, node, typed, undo, write
 from tests.support.machine import statuses, until
@@ -150,3 +152,12 @@ def test_a_policy_that_breaks_under_a_live_run_stops_it_without_losing_an_outcom
     machine.policy()
     assert machine.resume(run_id)["status"] == DONE
     assert machine.ledger == ["a", "b"]
+
+
+def test_a_wait_whose_time_passes_as_it_begins_still_ends():
+    queue = SimpleQueue()
+    for number in range(2000):
+        queue.put(number)
+        assert get_within(queue, 1e-6) == number
+        with pytest.raises(Empty):
+            get_within(queue, 1e-6)
