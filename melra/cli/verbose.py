@@ -1,6 +1,7 @@
 """`-v`: one redacted line on stderr for each event that this process commits."""
 
 import sys
+from typing import TextIO, cast
 
 from melra.api.views.events import event_data
 from melra.cli.text import silence
@@ -11,8 +12,7 @@ def log_to_stderr() -> Observer:
     import structlog
 
     logger = structlog.wrap_logger(
-        # PrintLogger takes stderr for stdout, if it was imported while one stood for the other.
-        structlog.WriteLogger(sys.stderr),
+        structlog.WriteLogger(cast("TextIO", _Stderr())),
         processors=[
             structlog.processors.TimeStamper(fmt="iso"),
             # Values are written with repr, so that no text in them reaches the terminal as it is.
@@ -31,3 +31,13 @@ def log_to_stderr() -> Observer:
                 silence(sys.stderr)
 
     return observe
+
+
+class _Stderr:
+    """A logger keeps the `write` that it is given, and live progress replaces that of stderr."""
+
+    def write(self, text: str) -> None:
+        sys.stderr.write(text)
+
+    def flush(self) -> None:
+        sys.stderr.flush()
