@@ -59,6 +59,7 @@ class Launcher:
         self._settings = settings
         self._playwright: Playwright | None = None
         self._browser: Browser | None = None
+        self._theirs: list[BrowserContext] = []  # of a browser that was attached to
         self._lock = asyncio.Lock()
         self._recordings = 0
         self.is_sandboxed = os.geteuid() != 0  # Chromium's sandbox will not start as root
@@ -111,6 +112,8 @@ class Launcher:
         chromium = await self._chromium()
         if endpoint := self._settings.cdp_endpoint:
             self._browser = await _attach(chromium, endpoint)
+            # Before we add any, since Playwright may list contexts in any order.
+            self._theirs = self._browser.contexts[:1]
         else:
             # With a SOCKS proxy here, Playwright also stops the browser from resolving names.
             closed = _through(_DEAD_PORT)
@@ -143,10 +146,9 @@ class Launcher:
         if self._browser is None or (index := self._settings.cdp_context_index) is None:
             return
         # Playwright sees those that other programs have made as part of the first.
-        theirs = self._browser.contexts[:1]
-        if index >= len(theirs):
+        if index >= len(self._theirs):
             raise invalid(variables.CDP_CONTEXT_INDEX, "must be 0: no other context can be seen")
-        cookies: list[Any] = await theirs[index].cookies()
+        cookies: list[Any] = await self._theirs[index].cookies()
         await context.add_cookies(cookies)
 
     def _stage_recording(self, path: Path, cleanup: AsyncExitStack) -> Path:

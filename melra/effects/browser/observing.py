@@ -93,7 +93,8 @@ async def list_tabs(session: Session) -> list[Result]:
 async def path_to(frame: Frame) -> str:
     """What goes before a selector, so that it is looked for in this frame and in no other."""
     if frame.parent_frame is None:
-        return f"{INTO_FRAME} " if frame.child_frames else ""
+        has_frames = any(not each.is_detached() for each in frame.child_frames)
+        return f"{INTO_FRAME} " if has_frames else ""
     holder = checked(await (await frame.frame_element()).evaluate(script("selectorOf")), str)
     outer = await path_to(frame.parent_frame) if frame.parent_frame.parent_frame else ""
     return f"{outer}{holder} {INTO_FRAME} "
