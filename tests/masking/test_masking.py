@@ -229,7 +229,8 @@ def test_the_server_tells_only_whoever_planned_the_run(machine):
     task = last_task(run(machine, reading, exit=2, **WORD), "a")
     server = HttpServer(machine)
     routes = ["waits", "workflows/asks", "tasks", f"tasks/{task}/receipts", f"tasks/{task}/events"]
-    routes += [f"workflows/r{rest}" for rest in ("", "/graph", "/nodes/a", "/events")]
+    parts = ("", "/graph", "/nodes/a", "/events", "/outline", "/timeline", "/history")
+    routes += [f"workflows/r{rest}" for rest in parts]
     views = {route: server.get(route) for route in routes}
     views |= {
         tool: server.call(tool, taskId=task) for tool in ("melra_task_status", "melra_receipt")

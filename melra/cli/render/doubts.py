@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from melra.api.exits import MAX_WAITS_SHOWN, Exit
 from melra.api.lookup import short
+from melra.api.views.places import place_of
 from melra.cli.render.screen import Screen
-from melra.cli.render.tasks import place_of, show_complaint, show_what_it_does
+from melra.cli.render.tasks import show_complaint, show_what_it_does
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.task import TaskStatus
 from melra.core.state import Node, State

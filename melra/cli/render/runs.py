@@ -6,6 +6,7 @@ from typing import Any
 
 from melra.api.exits import MAX_WAITS_SHOWN, Exit, exits_of_run
 from melra.api.lookup import short
+from melra.api.views.standing import node_standing
 from melra.cli.render.doubts import items_in_doubt, show_doubts, with_doubts_together
 from melra.cli.render.holdups import options_of, times_of, waiting
 from melra.cli.render.screen import Piece, Screen, count, local, styled
@@ -229,7 +230,7 @@ def _show_nodes(
         [
             node.id,
             (_TYPES.get(node.plan.kind, node.plan.kind), "dim"),
-            styled(node.status),
+            styled(node_standing(state, node) or node.status),
             *([(_last_task(node), "dim")] if task_ids else []),
             _with_origin(_detail(state, node, views[node.id], exact=exact), node),
         ]

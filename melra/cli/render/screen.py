@@ -24,6 +24,8 @@ _STYLES = {
         "paused",
         "suspended",
         "confirm",
+        "answer_unfit",
+        "result_unfit",
     ),
     "red": (
         "failed",

@@ -8,7 +8,8 @@ from melra.api.exits import Exit, exits_of_task
 from melra.api.lookup import short
 from melra.api.views.holdups import holdup_of_holder
 from melra.api.views.operation import operation_view
-from melra.api.views.places import lane_name, place_name
+from melra.api.views.places import place_of
+from melra.api.views.standing import task_standing
 from melra.api.views.tasks import judgement_views, result_view
 from melra.cli.render import holdups
 from melra.cli.render.screen import Piece, Screen, as_text, local, styled
@@ -45,7 +46,7 @@ def show_task(
     asked = task.id in screen.asked_about and task.status is not TaskStatus.RECOVERY_REQUIRED
     if asked:
         screen.say()
-    screen.prose((task.brief.goal, "bold"), "  ", styled(task.status))
+    screen.prose((task.brief.goal, "bold"), "  ", styled(task_standing(task) or task.status))
     screen.say(("task ", "dim"), task.id)
     if task.place:
         screen.say(("node ", "dim"), task.place.node, (" of run ", "dim"), state.id)
@@ -84,13 +85,6 @@ def show_operation(screen: Screen, state: State, task: Task, *, exact: bool = Tr
     place = place_of(state, task, exact=exact)
     screen.prose((place and f"{place}  ", "bold"), task.brief.goal)
     show_what_it_does(screen, state, task, exact=exact)
-
-
-def place_of(state: State, task: Task, *, exact: bool) -> str:
-    """Its node, with its item or branch if it has one."""
-    if (place := task.place) is None:
-        return ""
-    return place_name(place.node, lane_name(state, place, exact=exact))
 
 
 def show_what_it_does(screen: Screen, state: State, task: Task, *, exact: bool) -> None:
