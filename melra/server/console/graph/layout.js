@@ -8,6 +8,8 @@ const LABEL = { leastChars: 11, leastCharsOfMap: 25, mostChars: 32, charWidth: 8
 const GAP = { x: 20, y: 40 };
 const MARGIN = 28;
 const SWEEPS = 4;
+// Nobody sees the whole of a larger graph, so it gets one sweep.
+const MAX_SPOTS_SWEPT_WELL = 2000;
 // An edge keeps a gap in each row that it crosses. Past this many gaps, the longest go straight.
 const MAX_GAPS = 20_000;
 
@@ -30,7 +32,7 @@ export function layOut(nodes, edges) {
   const spots = [...places.values(), ...routes.flatMap((route) => route.gaps)];
   const rows = [];
   for (const each of spots) (rows[each.row] ??= []).push(each);
-  untangle(rows);
+  untangle(rows, spots.length > MAX_SPOTS_SWEPT_WELL ? 1 : SWEEPS);
 
   const left = spots.reduce((least, { x, width }) => Math.min(least, x - width / 2), Infinity);
   for (const each of spots) {
@@ -88,9 +90,9 @@ function keepGaps(routes) {
 }
 
 /** Pulls each row towards the one above, then towards the one below, and so on. */
-function untangle(rows) {
+function untangle(rows, sweeps) {
   const upwards = rows.toReversed();
-  for (let sweep = 0; sweep < SWEEPS; sweep += 1) {
+  for (let sweep = 0; sweep < sweeps; sweep += 1) {
     for (const row of rows) pull(row, "above");
     for (const row of upwards) pull(row, "below");
   }

@@ -16,7 +16,7 @@ export class Viewer {
   #port = h("div", { class: "port", role: "listbox", tabindex: 0, "aria-label": "Nodes" }, this.#extent);
   #nodes = new Map();
   #layout;
-  #shape;
+  #edges;
   #selectedId;
   #zoom = 1;
   #frame;
@@ -51,9 +51,10 @@ export class Viewer {
 
   show(nodes, edges) {
     const isFirst = !this.#layout;
-    const shape = shapeOf(nodes, edges);
-    if (shape !== this.#shape) this.#layout = layOut(nodes, edges);
-    [this.#nodes, this.#shape] = [nodes, shape];
+    if (isFirst || shapeOf(nodes, edges) !== shapeOf(this.#nodes, this.#edges)) {
+      this.#layout = layOut(nodes, edges);
+    }
+    [this.#nodes, this.#edges] = [nodes, edges];
     if (isFirst) this.#zoom = this.#fittingZoom() < ZOOM.readable ? 1 : this.#fittingZoom();
     this.#draw();
   }
