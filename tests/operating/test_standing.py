@@ -18,7 +18,7 @@ def page(machine, *args):
 def test_a_rejected_task_is_not_shown_as_cancelled(world, machine):
     pay = world.step("pay", approval=True)
     (wait,) = world.run(lambda: pay()).waiting
-    world.engine.reject(wait.task_id, "too much")
+    world.engine.reject(wait.task_id, reason="too much")
     assert page(machine, "inspect", wait.task_id).startswith("pay rejected")
     assert "pay#1 call rejected" in page(machine, "workflow", "inspect", RUN)
 
@@ -29,6 +29,6 @@ def test_an_answer_that_did_not_fit_is_not_shown_as_complete(world, machine):
 
     world.run(body)
     world.answer("many")
-    with pytest.raises(melra.UsageError, match="many"):
+    with pytest.raises(melra.UsageError, match="answer_unusable"):
         world.run(body)
     assert "ask question answer_unfit" in page(machine, "workflow", "inspect", RUN)
