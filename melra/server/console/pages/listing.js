@@ -70,6 +70,7 @@ function listingPage({ noun, resource, row, by }, root, { section, query }, sign
     const current = AbortSignal.any([signal, asking.signal]);
     let isShown = false;
     results.ariaBusy = "true";
+    const { promise: listed, resolve: onListed } = Promise.withResolvers();
 
     async function load() {
       for await (const page of pages(current, resource, { ...filter, before, workspace: workspace() })) {
@@ -77,6 +78,7 @@ function listingPage({ noun, resource, row, by }, root, { section, query }, sign
         if (page.isWhole || !isShown) showResults(page);
       }
       isShown = true;
+      onListed();
       choice.refresh();
       results.ariaBusy = null;
     }
@@ -89,6 +91,8 @@ function listingPage({ noun, resource, row, by }, root, { section, query }, sign
     }
 
     async function loadCounts() {
+      // Counting a search reads far more than its first page does, and would hold that up.
+      if (filter.search) await listed;
       counted = await get(current, ["counts"], { of: resource, search: filter.search, workspace: workspace() });
       showChips();
     }
