@@ -56,9 +56,6 @@ class ApprovalQueue:
             "finished": self._finished(),
         }
 
-    def show(self, task_id: str) -> Json:
-        return self.show_all([task_id])[0]
-
     def show_all(self, task_ids: Sequence[str]) -> list[Json]:
         opened, drivers, sheets = self._opener(), dict[str, Json | None](), []
         for task_id in task_ids:
@@ -68,10 +65,6 @@ class ApprovalQueue:
             more = {"version": self._version(task), "driver": drivers[state.id]}
             sheets.append(views.sheet(state, task) | more)
         return sheets
-
-    def decide(self, task_id: str, verdict: Choice, version: str, reason: str) -> Json:
-        """Refused unless the task still waits, and is as it was when `version` was shown."""
-        return self._decide(self._opener()(task_id), task_id, verdict, version, reason)
 
     def decide_all(self, versions: Mapping[str, str], verdict: Choice, reason: str) -> Json:
         """Each stands or falls alone, and has an outcome or an error."""
@@ -86,6 +79,8 @@ class ApprovalQueue:
     def _decide(
         self, stream: Stream, task_id: str, verdict: Choice, version: str, reason: str
     ) -> Json:
+        """Refused unless the task still waits, and is as it was when `version` was shown."""
+
         def check(state: State) -> None:
             if not views.is_waiting(state, task := state.task(task_id)):
                 message = "this task no longer awaits approval, so nothing was recorded"

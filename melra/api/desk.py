@@ -130,8 +130,11 @@ class Desk:
                     raise Refused("request_invalid", "a result goes only with `applied`")
                 result = typed and tasks.typed_result(stream, task_id, typed, "the result")
                 reason = given.reason.strip() or None
+                unusable = stream.state.unusable_node
+                mends = result and unusable and task_id in unusable.task_ids
+                then = [cmd.Resume(by, only_after_bug=True)] if mends else []
                 tasks.resolve(
-                    runtime, stream, task_id, resolution, by, reason, result or None, check
+                    runtime, stream, task_id, resolution, by, reason, result or None, check, then
                 )
             case Judge(judgement=judgement, verdict=verdict):
                 judging = cmd.Judge(task_id, judgement, verdict, by, given.reason.strip() or None)

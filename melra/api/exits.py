@@ -8,7 +8,7 @@ from typing import NamedTuple
 from melra import clock
 from melra.core.decide.judging import open_judgements
 from melra.core.decide.recovery import has_lost_its_result, holds_up_compensation
-from melra.core.decide.retry import can_be_retried, partial_changes
+from melra.core.decide.retry import can_be_retried, partial_changes, unproven_changes
 from melra.core.launching import Holdup, holdup, is_enqueued
 from melra.core.limits import THE_RUN
 from melra.core.machines.node import WAITING, NodeStatus
@@ -84,7 +84,10 @@ def exits_of_run(state: State, children: Sequence[State] = ()) -> list[Exit]:
             retry = f"{_mode_prefix(state)}melra workflow retry {name}{app_flag(state)}"
             # Almost any failure may be a mistake in it, which an edit of its file will not mend.
             caveat = "" if run.is_program else "; it keeps the definition as it was"
-            exits.append(Exit(retry, f"go on, without repeating what took effect{caveat}"))
+            how = "without repeating what took effect"
+            if count := len(unproven_changes(state)):
+                how = f"and make again what was counted as failed, but may have landed ({count:,})"
+            exits.append(Exit(retry, f"go on, {how}{caveat}"))
             exits += _repeats(state, retry)[:MAX_WAITS_SHOWN]
     return exits
 

@@ -6,6 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from melra.api.exits import MAX_WAITS_SHOWN, is_overdue, lost_result_at, unfinished_tasks
+from melra.api.selecting import undoable_nodes
 from melra.api.views.approvals import is_waiting
 from melra.core.decide.judging import open_judgements
 from melra.core.decide.recovery import has_lost_its_result, holds_up_compensation
@@ -130,7 +131,8 @@ def _grounds_at_run(state: State, kind: Kind) -> object | None:
         case Kind.PAUSE if not run.halt:
             return run.history, run.ending
         case Kind.CANCEL if not (is_undoing or state.is_cancelled):
-            return run.history, run.ending, run.halt
+            # Whether it asks about undoing. What is undone is all, as the command has it.
+            return run.history, run.ending, run.halt, bool(undoable_nodes(state))
         case Kind.SEND if not run.ending and (run.follows_body or topics_of(state)):
             return (run.history,)
     return None

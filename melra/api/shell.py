@@ -19,11 +19,9 @@ def shell_view(settings: Settings, workspace: str | None) -> Json:
     """No secret is among the `variables`. `wants` names those that the shell must have itself."""
     url, has_password = _without_password(settings)
     # An empty one stands for the default, whatever the shell has.
-    variables = {
-        "MELRA_HOME": str(settings.home),
-        "MELRA_DATABASE_URL": url,
-        "MELRA_POLICY": str(absolute(settings.policy)) if settings.policy else "",
-    }
+    variables = {"MELRA_HOME": str(settings.home), "MELRA_DATABASE_URL": url}
+    if settings.policy:  # Otherwise the shell's stands, which may be the stricter.
+        variables["MELRA_POLICY"] = str(absolute(settings.policy))
     if workspace := workspace or (str(absolute(settings.workspace)) if settings.workspace else ""):
         variables["MELRA_WORKSPACE"] = workspace
     return {

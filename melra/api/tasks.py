@@ -1,5 +1,6 @@
 """What can be done to a task."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from shlex import quote
@@ -114,6 +115,7 @@ def resolve(
     reason: str | None = None,
     result: dict[str, Any] | None = None,
     check: Check | None = None,
+    then: Sequence[cmd.Command] = (),
 ) -> None:
     if stream.state.task(task_id).status is TaskStatus.RUNNING:
         _claim_from_the_dead(runtime, stream, task_id)
@@ -135,7 +137,7 @@ def resolve(
     if (attempt := traces.reopen(task_id)) is None and denies_effect:
         raise _may_yet_land(task_id, traces.describe_holder(task_id))
     try:
-        record(runtime, stream, [command], check)
+        record(runtime, stream, [command, *then], check)
     finally:
         if attempt:
             settled = (

@@ -41,7 +41,7 @@ def console(session: Session, port: int, opens: bool, link: bool) -> None:
     """See and settle runs and tasks, in a browser.
 
     It shows every workspace in the store, and records your decisions. It executes nothing. Each
-    link works once, in one tab: press Enter for another, or use --open or --link from elsewhere.
+    link works once: press Enter for another, or use --open or --link from elsewhere.
 
     \b
     melra console --open

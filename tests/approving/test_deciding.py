@@ -7,7 +7,6 @@ from operator import itemgetter
 
 import pytest
 
-import melra
 from melra.api import approval_queue
 from melra.engine.runtime import Runtime
 from melra.engine.settings import Settings
@@ -24,6 +23,10 @@ def waiting_run(machine, *nodes):
 
 def texts(shown):
     return {each["name"]: [item["text"] for item in each["items"]] for each in shown["operation"]}
+
+
+def show(queue, task_id):
+    return queue.show_all([task_id])[0]
 
 
 @pytest.fixture
@@ -124,19 +127,19 @@ def test_a_maps_rows_differ_show_arguments_on_request_and_end_with_their_outcome
 def test_losing_its_sandbox_is_a_change_though_the_digest_stays(machine, open_approval_queue):
     require("bwrap", "bubblewrap")
     task_id = ask(machine, effect("a"))
-    version = open_approval_queue.show(task_id)["version"]
+    version = show(open_approval_queue, task_id)["version"]
     machine.policy(sandbox="off", version="2")
     machine.melra("run", "--task", task_id, exit=3)
-    with pytest.raises(melra.MelraError, match="has changed since it was shown"):
-        open_approval_queue.decide(task_id, "approve", version, "")
-    assert open_approval_queue.show(task_id)["sandbox"] == "none"
+    outcome = open_approval_queue.decide_all({task_id: version}, "approve", "")[task_id]
+    assert "has changed since it was shown" in outcome["error"]["message"]
+    assert show(open_approval_queue, task_id)["sandbox"] == "none"
 
 
 def test_a_decision_made_elsewhere_at_the_last_moment_stands(
     machine, open_approval_queue, monkeypatch
 ):
     task_id, opened = ask(machine, effect("a")), approval_queue.open_task
-    version = open_approval_queue.show(task_id)["version"]
+    version = show(open_approval_queue, task_id)["version"]
 
     def open_and_be_overtaken(*arguments, **more):
         stream = opened(*arguments, **more)
@@ -144,8 +147,8 @@ def test_a_decision_made_elsewhere_at_the_last_moment_stands(
         return stream
 
     monkeypatch.setattr(approval_queue, "open_task", open_and_be_overtaken)
-    with pytest.raises(melra.MelraError, match="no longer awaits approval"):
-        open_approval_queue.decide(task_id, "reject", version, "")
+    outcome = open_approval_queue.decide_all({task_id: version}, "reject", "")[task_id]
+    assert "no longer awaits approval" in outcome["error"]["message"]
     assert status(machine, task_id) == "planned"
 
 
@@ -179,7 +182,7 @@ def test_the_list_has_every_workspace_and_mode_but_no_run_that_has_ended(
     assert [each["mode"] for each in open_approval_queue.waiting(str(other))["tasks"]] == [
         "enforced"
     ]
-    assert open_approval_queue.show(last_task(ended, "a"))["outcome"]["verdict"] == "withdrawn"
+    assert show(open_approval_queue, last_task(ended, "a"))["outcome"]["verdict"] == "withdrawn"
 
 
 def test_a_long_list_says_that_it_is_cut(machine, open_approval_queue, monkeypatch):
@@ -229,7 +232,7 @@ def test_a_damaged_task_hides_no_other(machine, open_approval_queue):
     ],
 )
 def test_only_what_is_at_its_default_is_left_out(machine, open_approval_queue, asked, wanted):
-    assert texts(open_approval_queue.show(ask(machine, asked))) == wanted
+    assert texts(show(open_approval_queue, ask(machine, asked))) == wanted
 
 
 def test_every_argument_of_a_step_is_shown_with_its_type(machine, open_approval_queue):
@@ -243,7 +246,9 @@ def test_every_argument_of_a_step_is_shown_with_its_type(machine, open_approval_
     # In a process of its own, so that the step is not left registered in this one.
     planned = machine.melra("run", "--app", app, exit=3, input=json.dumps(asked))
     task_id = planned["task"]["id"]
-    shown = {each["name"]: each["items"] for each in open_approval_queue.show(task_id)["operation"]}
+    shown = {
+        each["name"]: each["items"] for each in show(open_approval_queue, task_id)["operation"]
+    }
     assert [shown[f"argument {name}"] for name in ("count", "code", "note")] == [
         [{"text": "1", "isJson": True}],
         [{"text": "1", "isJson": False}],

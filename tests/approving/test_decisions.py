@@ -310,3 +310,32 @@ def test_on_either_store_a_worker_goes_on_with_what_is_decided(tmp_path, databas
             [str(machine.work)],
         )
         console.stop()
+
+
+def test_a_result_that_a_run_was_suspended_for_lifts_that_halt(console):
+    machine = console.machine
+    run_id = start(machine, "checkout", exit=2)
+    task_id = last_task(machine.inspect(run_id), "charge#1")
+    console.decide("resolve", {"resolution": "applied"}, task=task_id)
+    machine.error("workflow", "resume", run_id, "--app", "shop.py", input="")
+    console.decide("resolve", {"resolution": "applied", "result": '"ch_1"'}, task=task_id)
+    assert (machine.inspect(run_id)["status"], console.offers(task=task_id)) == ("running", [])
+    assert drive(machine, run_id)["outputs"] == {"result": "ch_1"}
+
+
+def test_a_retry_says_what_may_happen_twice(console):
+    machine = console.machine
+    run_id, task_id = machine.parked(node("pay", effect("pay")))
+    console.decide("resolve", {"resolution": "failed"}, task=task_id)
+    (retry,) = machine.resume(run_id, exit=2)["next"]
+    assert "may have landed (1)" in retry["why"]
+    assert console.look_at("retry", run=run_id)[0]["unproven"]["names"] == ["pay"]
+
+
+def test_a_cancel_that_did_not_ask_about_undoing_is_refused_once_there_is_some(console):
+    machine = console.machine
+    asks = (QUESTION, node("a", effect("a"), "q"), undo("a"), QUESTION | {"id": "r"})
+    run_id = run_anew(machine, *asks, exit=4)["id"]
+    _, cancel = console.look_at("cancel", run=run_id)
+    machine.resume(run_id, "--input", "q=yes", exit=4)
+    assert refusal(cancel()) == OUTDATED

@@ -40,14 +40,14 @@ def test_open_signs_in_and_so_does_the_same_link_again_in_that_tab(
     expect(page.locator("[role=alert]:not(:empty)")).to_have_count(0)
 
 
-@pytest.mark.long
-def test_a_second_tab_is_opened_from_the_first_or_given_a_link(console, visit, context):
+def test_a_new_tab_is_signed_in_by_an_open_one_or_else_given_a_link(console, visit):
     ask(console.machine, effect("a"))
     page = visit(console.new_link(), "/")
-    with context.expect_page() as tab:
-        page.get_by_role("link", name="Runs", exact=True).click(modifiers=["ControlOrMeta"])
-    expect(heading(tab.value, "Runs")).to_be_visible()
-    expect(tab.value.locator("#connection")).to_have_text("Live")
+    expect(page.get_by_text("Deciding as")).to_be_visible()
+    other = visit(f"{console.base}/#/approvals")
+    expect(heading(other, "1 waiting")).to_be_visible()
+    for tab in (page, other):
+        tab.close()
 
     stranger = visit(f"{console.base}/#/approvals")
     stranger.get_by_label("Link").fill(console.new_link())

@@ -5,6 +5,7 @@ import re
 import signal
 import stat
 from contextlib import closing
+from hashlib import sha256
 from pathlib import Path
 
 import httpx
@@ -14,6 +15,7 @@ from tests.approving.console import Console, ask, refusal, status
 from tests.cli.terminal import Terminal
 from tests.support.documents import effect
 from tests.support.machine import until
+from tests.support.postgres import KEY
 from tests.support.server import TOKEN, HttpServer
 
 
@@ -163,3 +165,16 @@ def test_neither_key_of_melra_serve_reveals_or_decides(console, shown):
         assert refusal(client.http.get("/api/tasks?workspace=/")) == (400, "query_invalid")
         assert console.http.get("/api/tasks", headers=client.http.headers).status_code == 401
     server.stop()
+
+
+def test_a_link_takes_the_key_that_a_decision_does(machine):
+    machine.env["MELRA_PAYLOAD_KEY"] = KEY
+    ask(machine, effect("a"))
+    console = Console(machine).enter()
+    assert console.new_link()
+    del machine.env["MELRA_PAYLOAD_KEY"]
+    assert machine.code("console", "--link") == "payload_key_missing"
+    (folder,) = machine.home.glob("console-*")
+    (folder / f"{sha256(b'mine').hexdigest()}-guess.html").touch()
+    entered = console.http.post("/api/enter", json={"token": "mine"})
+    assert refusal(entered) == (401, "link_unknown")

@@ -259,8 +259,11 @@ def test_another_page_can_neither_look_nor_decide(console, open_first, context, 
     assert other.frames[1].locator("nav").count() == 0
     with context.expect_page() as popup:
         other.evaluate("(base) => { open(base) }", console.base)
-    expect(popup.value.get_by_role("heading", name="Not signed in")).to_be_visible()
-    assert popup.value.evaluate("opener") is None
+    expect(popup.value.get_by_text("Deciding as")).to_be_visible()  # as a link to it must be
+    assert (popup.value.evaluate("opener"), popup.value.locator("dialog[open]").count()) == (
+        None,
+        0,
+    )
     with other.expect_response("**/decide") as posted:
         other.evaluate(FORM, f"{console.base}/api/approvals/decide")
     assert posted.value.status == 403

@@ -115,7 +115,7 @@ def test_a_queue_and_a_line_with_no_worker_are_stalls(machine, looking):
 def test_a_command_names_its_database_and_no_password(url, shown, wants):
     settings = Settings.from_environment({"MELRA_HOME": "/a home", "MELRA_DATABASE_URL": url})
     shell = shell_view(settings, None)
-    home, database, _ = shlex.split(shell["variables"])
+    home, database = shlex.split(shell["variables"])  # and no policy, to spare the shell's
     assert (home, database) == ("MELRA_HOME=/a home", f"MELRA_DATABASE_URL=postgresql://{shown}")
     assert shell["wants"] == ["PGPASSWORD"] * wants
 

@@ -63,7 +63,7 @@ def test_the_console_shows_them_with_a_commands_check(cli):
     path = cli.save(definition(node("a", touch), needs=FOR_TOUCH))
     run = cli.melra("workflow", "run", path, "--allow-needs", exit=3)
     with Runtime(Settings(cli.home, cli.work)) as runtime:
-        sheet = ApprovalQueue(runtime, "me").show(last_task(run, "a"))
+        (sheet,) = ApprovalQueue(runtime, "me").show_all([last_task(run, "a")])
     shown = {each["name"]: each["items"][0]["text"] for each in sheet["operation"] + sheet["terms"]}
     assert shown["its run may"] == "run touch"
     assert (shown["check"], shown["repeatable"]) == ("A=1 ls 'a b'", "true")

@@ -137,7 +137,8 @@ def test_the_command_for_a_missing_extra_works_from_anywhere(bare):
 def test_the_server_has_its_tools_and_its_console(full):
     server, console = HttpServer(full), ROOT / "melra" / "server" / "console"
     assert server.do(file("stat", "effect.py"))["task"]["status"] == "verified_success"
-    assert server.http.get("/").content == (console / "index.html").read_bytes()
+    page = re.sub('data-role="\\w+"', 'data-role=""', server.http.get("/").text)
+    assert page == (console / "index.html").read_text()
     for name in files_under(console):
         assert server.http.get(f"/assets/{name}").content == (console / name).read_bytes(), name
     sign_in = server.client(None).http.get("/", headers={"Accept": "text/html"})

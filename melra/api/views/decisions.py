@@ -11,7 +11,7 @@ from melra.api.views.revealing import revealed_task
 from melra.api.views.standing import task_standing
 from melra.api.views.tasks import exit_view, judgement_views
 from melra.core.decide.recovery import holds_up_compensation
-from melra.core.decide.retry import has_failed_items, partial_changes
+from melra.core.decide.retry import has_failed_items, partial_changes, unproven_changes
 from melra.core.machines.node import NodeStatus
 from melra.core.machines.run import RunStatus
 from melra.core.plan import Delegation, Question, Receive
@@ -56,6 +56,7 @@ def sheet(state: State, offer: Offer) -> Json:
             view |= {
                 "failed": some([*failed]),
                 "repeatable": some([*dict.fromkeys(_node_of(it) for it in partial_changes(state))]),
+                "unproven": some([*dict.fromkeys(map(_node_of, unproven_changes(state)))]),
                 "isProgram": run.is_program,
             }
         case Kind.CANCEL | Kind.PAUSE:
@@ -90,7 +91,7 @@ def _to_resolve(state: State, task: Task) -> Json:
     return {
         "trouble": "result" if lacks_its_result(state, task) else trouble,
         "isStep": task.is_step,
-        "isTriedAfresh": bool(state.run and not state.run.has_ended),
+        "isTriedAfresh": bool(state.run and not (state.run.ending or state.run.has_ended)),
     }
 
 

@@ -141,6 +141,16 @@ def partial_changes(state: State) -> list[Task]:
     ]
 
 
+def unproven_changes(state: State) -> list[Task]:
+    """Those that were in doubt until somebody counted them as failed. A retry makes them again."""
+    return [
+        task
+        for task in state.tasks.values()
+        if task.status is TaskStatus.FAILED and task.was_resolved_by_hand and state.lane_of(task)
+        if task.error and task.error.code == "resolved_failed" and not _is_tolerated(state, task)
+    ]
+
+
 def _is_tolerated(state: State, task: Task) -> bool:
     node, lane = state.node_of(task), state.lane_of(task)
     if node is None or lane is None or node.is_compensation:

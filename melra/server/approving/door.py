@@ -1,7 +1,7 @@
 """One-time links, and the keys that they are traded for.
 
 There is no cookie: a browser would send one to every port on loopback, and to a browser all those
-ports are one site. The page keeps the key where only its own origin and tab can read it.
+ports are one site. The page keeps the key where only its own origin can read it.
 """
 
 import secrets

@@ -1,18 +1,21 @@
 """How another process gets a link to a console that is running.
 
-It makes up a token, and leaves a file in the home that is named for the token's digest. So a link
-takes what `melra approve` does, which is leave to write there. Reading the home gives none.
+It makes up a token, and leaves a file in the home that is named for the token's digest, and for a
+proof that it has opened the store. So a link takes all that `melra approve` does: leave to write
+there, the key, and any password. Reading the home gives none.
 """
 
 import os
 import shutil
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from melra.disk import NamedLock
 from melra.engine.settings import Settings
-from melra.errors import ConfigurationError
+from melra.errors import ConfigurationError, MelraError
+from melra.log.opening import open_journal
+from melra.log.projections import STORE_STREAM
 from melra.server.approving.door import digest_of, link_to, new_secret
 
 VALID_SECONDS = 10 * 60
@@ -23,7 +26,7 @@ class Invitations:
     """Those to the console on one port. Their folder is locked for as long as that runs."""
 
     def __init__(self, settings: Settings, port: int) -> None:
-        self.port, self._home = port, settings.home
+        self.port, self._home, self._location = port, settings.home, settings.location
         self._folder = settings.home / f"{_prefix(settings)}{port}"
         self._lock: NamedLock | None = None
 
@@ -66,14 +69,21 @@ class Invitations:
         return link, path
 
     def take(self, digest: str) -> bool:
-        with suppress(OSError):
+        if not any(self._folder.glob(f"{digest}-*")):
+            return False
+        with suppress(OSError, MelraError):
             made_at = (path := self._file(digest)).stat().st_mtime
             path.unlink()
             return self._lock is not None and time.time() - made_at < VALID_SECONDS
         return False
 
     def _file(self, digest: str) -> Path:
-        return self._folder / f"{digest}.html"
+        with closing(open_journal(self._location)) as journal, journal.read() as reader:
+            if journal.is_stored and (first := reader.row_at(STORE_STREAM, 1)):
+                proof = journal.keys.label("console link", digest, first.hash.hex()).hex()
+            else:
+                proof = digest_of(f"{digest} {self._location.key_text}")
+        return self._folder / f"{digest}-{proof}.html"
 
 
 def page_leading_to(link: str) -> str:

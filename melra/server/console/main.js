@@ -10,7 +10,7 @@ import { runPage } from "./pages/run.js";
 import { taskPage } from "./pages/task.js";
 import { callout, failure, sentence, setTitle } from "./parts/blocks.js";
 import { showConnection } from "./shell/connection.js";
-import { enter, hasLink, openTabsSignedIn } from "./shell/entrance.js";
+import { enter, hasLink } from "./shell/entrance.js";
 import { leavePlace, returnToPlace } from "./shell/places.js";
 import { listenForShortcuts } from "./shell/shortcuts.js";
 import { offerThemes } from "./shell/theme.js";
@@ -56,7 +56,6 @@ document.querySelector("#skip").onclick = () => main.focus();
 showConnection();
 offerThemes();
 listenForShortcuts();
-openTabsSignedIn();
 const refusal = await enter();
 // If that fails, the page's own requests do too, and it says why.
 await loadSetting().catch(() => {});

@@ -25,9 +25,9 @@ export const FORMS = {
 };
 
 function resolve(task) {
-  const hint = task.isStep ? "What the step returned. Text goes in double quotes." : 'The whole result, such as {"stdout": "…"}.';
+  const hint = task.isStep ? "What the step returned, with text in double quotes. If it returns a value, its run cannot go on without that." : 'The whole result, such as {"stdout": "…"}.';
   const isNeeded = task.trouble === "result";
-  const result = textField(`Result, as JSON${isNeeded ? "" : " (optional)"}`, { lines: 2, hint, class: "mono", required: isNeeded && "" });
+  const result = textField(`Result, as JSON${isNeeded ? "" : ", if it has one"}`, { lines: 2, hint, class: "mono", required: isNeeded && "" });
   const options = resolutions(task);
   const choice = oneOf("What happened?", options, () => (result.element.hidden = choice.value() !== "applied"));
   const reason = reasonField();
@@ -115,7 +115,12 @@ function retry(sheet) {
   const repeat = anyOf("These changes ran, and fell short. Tick any that is to be made a second time", sheet.repeatable.names.map(verbatim));
   const kept = sheet.isProgram ? "" : " It keeps the definition as it was.";
   return {
-    body: aboutRun(sheet, says(`What failed gets a new task. What took effect is not repeated.${kept}`), listed(["Failed", sheet.failed])),
+    body: aboutRun(
+      sheet,
+      says(`What failed gets a new task. What is known to have taken effect is not repeated.${kept}`),
+      callout("wait", sheet.unproven.total > 0 && "A change that was in doubt was counted as failed. It runs again, so if it did take effect, it happens twice."),
+      listed(["Failed", sheet.failed], ["May happen twice", sheet.unproven]),
+    ),
     fields: repeat.element,
     buttons: [button("Retry", () => ({ repeat: repeat.value() }))],
     done: () => "The retry is recorded",
@@ -164,7 +169,7 @@ function resume(sheet) {
 function cancel(sheet) {
   const { running, undoable, children } = sheet;
   const undoing = oneOf(`${count(undoable.total, "completed node")} can be undone, but not after the cancel`, [
-    [true, "Undo that work too", "Each one's undo runs, the last first."],
+    [true, "Undo its work too", "Each undo runs, the last first. That includes work which completes before the run stops."],
     [false, "Leave it as it is"],
   ]);
   const text = "It starts nothing new, and cannot be resumed or retried. What is running is stopped, which may leave a change in doubt.";

@@ -4,7 +4,7 @@ export const isOperator = document.documentElement.dataset.role === "operator";
 
 let inMemory = null; // for when storage is blocked
 
-// The operator's key decides, so it is for one tab, and goes with it.
+// The operator's key decides, so it goes with the last tab that has it.
 const storage = () => (isOperator ? sessionStorage : localStorage);
 
 export function key() {

@@ -2,11 +2,13 @@
 
 import { post } from "../lib/api.js";
 import { h, render } from "../lib/dom.js";
-import { isOperator, keep } from "../lib/key.js";
+import { isOperator, keep, key } from "../lib/key.js";
 import { callout, code, notice, sentence } from "../parts/blocks.js";
 
 // A page's own fragment begins with a slash.
 const TOKEN = /#([\w-]+)$/;
+
+const OTHER_TABS_MS = 500;
 
 let refusal = null;
 
@@ -20,6 +22,7 @@ export async function enter() {
     history.replaceState(null, "", "/");
     await trade(token).catch((error) => (refusal = error));
   }
+  if (isOperator && (key() || !refusal)) await shareWithOtherTabs();
   const printed = !isOperator && new URLSearchParams(location.search).get("token");
   if (printed) {
     history.replaceState(null, "", `/${location.hash}`);
@@ -64,7 +67,7 @@ function askForLink() {
     "lock",
     refusal?.code === "link_used" ? "This link has been used" : "Not signed in",
     [
-      "Each tab needs a link of its own. Press Enter where the console is running, or run ",
+      "No tab of this browser is signed in. Press Enter where the console is running, or run ",
       code("melra console --open"),
       ".",
     ],
@@ -73,15 +76,17 @@ function askForLink() {
   );
 }
 
-/** A tab that a script opens starts with a copy of this one's storage, and no other does. */
-export function openTabsSignedIn() {
-  function onclick(event) {
-    const link = event.target.closest("a[href^='#']");
-    const wantsTab = event.button === 1 || (event.button === 0 && (event.ctrlKey || event.metaKey));
-    if (!link || !wantsTab) return;
-    event.preventDefault();
-    open(link.href);
-  }
-
-  if (isOperator) for (const type of ["click", "auxclick"]) addEventListener(type, onclick);
+/** Only pages of this very origin hear the channel, so no other port does. */
+function shareWithOtherTabs() {
+  const tabs = new BroadcastChannel("keys");
+  return new Promise((resolve) => {
+    tabs.onmessage = ({ data: given }) => {
+      if (given && !key()) keep(given);
+      if (!given && key()) tabs.postMessage(key());
+      if (given) resolve();
+    };
+    if (key()) return resolve();
+    tabs.postMessage(null);
+    setTimeout(resolve, OTHER_TABS_MS);
+  });
 }
