@@ -157,7 +157,7 @@ def a_replay_emits_again(patch):
 
 
 def updates_are_dropped(patch):
-    _changed(patch, reach, "sorted_out", lambda both: (both[0], []))
+    _changed(patch, reach, "sorted_out", lambda found: (found[0], None, found[2]))
 
 
 def step_keys_ignore_the_history(patch):

@@ -47,6 +47,9 @@ class Queue:
     def get(self, timeout=None):
         if not self._items:
             getcurrent().wait(inf if timeout is None else timeout, self._items)
+        return self.get_nowait()
+
+    def get_nowait(self):
         if not self._items:
             raise Empty
         return self._items.popleft()

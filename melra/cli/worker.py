@@ -81,9 +81,7 @@ def worker(
     """
     webhooks = _webhooks(urls, statuses)
     with serving(address) as metrics:
-        if metrics:
-            _say(f"metrics at {metrics.url}")
-        runtime = _open_once_reachable(session)
+        runtime = _open_once_reachable(session, metrics)
         leave = partial(require_leave, session, allow_needs)
         drives = _work(runtime, files, leave, concurrency, metrics, webhooks) if runtime else 0
     session.show({"stopped": True, "drives": drives}, lambda screen: screen.say("Stopped."))
@@ -100,7 +98,7 @@ def _webhooks(urls: tuple[str, ...], statuses: tuple[str, ...]) -> list["Subscri
     return [Webhook(url, names) for url in dict.fromkeys(urls)]
 
 
-def _open_once_reachable(session: Session) -> "Runtime | None":
+def _open_once_reachable(session: Session, metrics: "Metrics | None") -> "Runtime | None":
     """None if it was told to stop first."""
     from melra.engine.modes import require_sandbox_if_enforced
     from melra.log.store import UNREACHABLE
@@ -118,6 +116,7 @@ def _open_once_reachable(session: Session) -> "Runtime | None":
                     raise
                 if not has_said:
                     _say(f"waiting for the database: {error}")
+                    _say_where(metrics)
                 has_said = True
             time.sleep(_RETRY_SECONDS)
     return None if interruption.requested else runtime
@@ -149,10 +148,16 @@ def _work(
         home, database = runtime.settings.home, runtime.settings.database
         where = f"{database}, as {describe_host(runtime.journal.host)}" if database else home
         _say(f"working on {where}")
+        _say_where(metrics)
         for subscriber in working.subscribers:
             _say(f"telling {subscriber.name} about {', '.join(subscriber.statuses)}")
         working.run()
     return working.drives
+
+
+def _say_where(metrics: "Metrics | None") -> None:
+    if metrics:
+        _say(f"metrics at {metrics.url}")
 
 
 def _log(drive: "Drive") -> None:

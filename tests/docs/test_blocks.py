@@ -34,6 +34,7 @@ COMMANDS_NOT_RUN = {
 A_STORE = "melra workflow plan workflows/restart-safe.yaml"
 GIVEN = {
     "docs/agents.md": "mkdir -p ~/code/shop",
+    "docs/observing.md": "touch pipeline.py",
     "docs/postgres.md": f"touch pipeline.py && {A_STORE}",
     "docs/upkeep.md": f"mkdir ~/backups ~/keys && {A_STORE}",
     "docs/worker.md": "touch pipeline.py",
@@ -51,7 +52,7 @@ class Reader:
     def __init__(self, root):
         require("git")
         port = postgres.free_port()
-        self._stand_ins = {":7457": f":{port}"}
+        self._stand_ins = {":7457": f":{port}", ":9464": ":0"}
         self.machine = machine = QuickMachine(root)
         shutil.copytree(ROOT / "workflows", machine.work / "workflows")
         # No real agent app or browser may be started.

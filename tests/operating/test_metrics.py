@@ -44,7 +44,8 @@ def samples(families):
 class Served:
     def __init__(self, machine, *flags):
         self.process = machine.spawn("worker", "--metrics", "0", *flags)
-        self.url = self.process.stderr.readline().split()[-1].removesuffix("/metrics")
+        said = next(line for line in self.process.stderr if "metrics at" in line)
+        self.url = said.split()[-1].removesuffix("/metrics")
 
     def get(self, path):
         return httpx.get(self.url + path, trust_env=False, verify=False, timeout=30)

@@ -17,6 +17,10 @@ FOR_USERS = sorted(EXTRAS.keys() - {"all", "dev"})
 PART_OF_ANOTHER = {"_typeshed", "pydantic_core", "pytest"}
 # zoneinfo falls back on it where the system has no zones, as in a slim container.
 DATA_ONLY = {"tzdata"}
+# Many packages share this name.
+SHARED = {
+    "opentelemetry": [f"opentelemetry-{x}" for x in ("api", "sdk", "exporter-otlp-proto-http")]
+}
 
 
 def names(requirements):
@@ -35,7 +39,8 @@ def test_what_is_imported_is_what_is_declared():
     imported = {name for path in (ROOT / "melra").rglob("*.py") for name in imports(path)}
     imported -= {"melra", *sys.stdlib_module_names, *PART_OF_ANOTHER}
     providers = packages_distributions() | {"Xlib": ["python-xlib"]}  # which macOS goes without
-    used = {providers.get(name, [name])[0].lower() for name in imported} | DATA_ONLY
+    found = (SHARED.get(name) or providers.get(name, [name])[:1] for name in imported)
+    used = {each.lower().replace("_", "-") for some in found for each in some} | DATA_ONLY
     assert used == names(PROJECT["dependencies"]).union(*(names(EXTRAS[e]) for e in FOR_USERS))
 
 
