@@ -5,7 +5,7 @@ import signal
 import pytest
 from hypothesis import settings
 
-pytest.register_assert_rewrite("tests.support")
+pytest.register_assert_rewrite("tests.support", "tests.pipeline.world")
 
 from tests.support import postgres  # noqa: E402
 from tests.support.machine import Machine  # noqa: E402

@@ -1,8 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.pipeline.world")
-
-from tests.pipeline.world import World  # noqa: E402
+from tests.pipeline.world import World
 
 
 @pytest.fixture
