@@ -4,6 +4,7 @@ They hear only of new events, so a replay tells them nothing. With none, a step 
 """
 
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from contextvars import Context
 from itertools import product
@@ -26,11 +27,11 @@ _ENDINGS = (CallCompleted, ev.TaskSettled, ev.TaskAttemptFailed, ev.TaskDoubted,
 _API, _SDK = "opentelemetry.trace", "opentelemetry.sdk.trace"
 
 
-class Monitor:
+class Monitor(ABC):
     """It is called with the journal locked, so it must not wait."""
 
-    def attempt_began(self, state: State, task: Task) -> Ending:
-        raise NotImplementedError
+    @abstractmethod
+    def attempt_began(self, state: State, task: Task) -> Ending: ...
 
     def attempt_was_lost(self, state: State, task: Task, fault: Fault) -> None:
         """With the process that was making it."""

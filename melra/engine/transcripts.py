@@ -29,7 +29,8 @@ _NOWHERE = {"melra_run_id": None, "melra_node_id": None, "melra_attempt": None}
 def finish(outlet: Outlet, attempt: Attempt) -> None:
     """Before its outcome is committed, which takes the rest of its transcript along."""
     traceback, attempt.traceback = attempt.traceback, None
-    _transcript_of(outlet, attempt).finish(traceback)
+    with suppress(Exception):  # It stands between an effect and the record of that.
+        _transcript_of(outlet, attempt).finish(traceback)
 
 
 def keep_traceback_of_body(outlet: Outlet, error: BaseException) -> None:

@@ -82,10 +82,11 @@ def test_two_projects_each_hear_of_their_own_runs_and_of_definitions(machine, ar
     for name, app in apps.items():
         run_and_fail(machine, app, f"of-{name}")
     shared = machine.run(node("x", effect("x", exit=1)), exit=2)["id"]
-    for app in apps.values():
-        machine.worker_process("--app", app)
+    worker, _ = (machine.worker_process("--app", app) for app in apps.values())
 
     until(lambda: {f"a:{shared}", f"b:{shared}"} <= {*heard(machine)})
+    worker.terminate()
+    assert "is not told of runs such as of-b" in worker.communicate()[1]
 
     assert sorted(heard(machine)[1:]) == sorted(["a:of-a", "b:of-b", f"a:{shared}", f"b:{shared}"])
 

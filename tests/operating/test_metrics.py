@@ -87,6 +87,7 @@ def test_it_serves_the_stores_counts_and_its_own_times(machine):
     machine.policy(preapproved="everything")
     assert until(lambda: (said := served.health())[0] == 503 and said) == (503, "policy_invalid")
     assert served.get("/").status_code == 404
+    assert httpx.head(f"{served.url}/health", trust_env=False, verify=False).status_code == 503
     served.process.terminate()
     assert served.process.wait() == 0
 

@@ -192,6 +192,12 @@ def test_lines_that_find_no_room_cost_no_outcome_and_no_later_mask(
     assert said(machine) == [("pay#1", 1, "paid with [redacted]")] * is_flushed
 
 
+def test_a_fault_in_keeping_them_costs_no_outcome(world, monkeypatch):
+    monkeypatch.setattr(transcript.Transcript, "finish", lambda *_: {}["a bug"])
+    pay = melra.mutation(name="pay")(lambda: log.info("paying") or world.do("pay"))
+    assert (world.run(lambda: pay()).result, world.effects) == ("pay", ["pay"])
+
+
 def test_a_replay_keeps_nothing_twice_and_a_bodys_lines_are_only_labelled(world, machine, caplog):
     step = melra.mutation(name="ship")(lambda: log.info("shipping"))
 
