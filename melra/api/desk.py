@@ -23,7 +23,7 @@ from melra.core.state import State
 from melra.engine.needs import NotAllowed, needs_of
 from melra.engine.options import Options
 from melra.engine.runtime import Runtime
-from melra.errors import Conflict, Refused
+from melra.errors import Conflict
 from melra.log.stream import Stream
 from melra.policy.needs import Needs
 from melra.shown import Json, present
@@ -126,8 +126,6 @@ class Desk:
         runtime, by, task_id = self._runtime, self._operator, given.task or ""
         match given:
             case Resolve(resolution=resolution, result=typed):
-                if typed is not None and resolution is not cmd.Resolution.APPLIED:
-                    raise Refused("request_invalid", "a result goes only with `applied`")
                 result = typed and tasks.typed_result(stream, task_id, typed, "the result")
                 reason = given.reason.strip() or None
                 unusable = stream.state.unusable_node

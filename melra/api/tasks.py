@@ -117,12 +117,14 @@ def resolve(
     check: Check | None = None,
     then: Sequence[cmd.Command] = (),
 ) -> None:
+    denies_effect = resolution is not cmd.Resolution.APPLIED
+    if denies_effect and result is not None:
+        raise Refused("request_invalid", "a result goes only with `applied`; leave it out")
     if stream.state.task(task_id).status is TaskStatus.RUNNING:
         _claim_from_the_dead(runtime, stream, task_id)
     encoded = None if result is None else json.encode(result)
     command = cmd.Resolve(task_id, resolution, by, reason and scrub(reason), encoded)
 
-    denies_effect = resolution is not cmd.Resolution.APPLIED
     if denies_effect and _outlived_its_lock(runtime, stream, task_id):
         raise _may_yet_land(task_id, "the process that began it on this host is still running")
     traces = traces_of(runtime, stream)
