@@ -88,6 +88,8 @@ def resolve(
     from melra.api import tasks
     from melra.core.commands import Resolution
 
+    if result is not None and resolution != "applied":
+        raise click.UsageError("--result goes with --as applied.")
     stream, task_id = session.open_task(task)
     value = None if result is None else tasks.typed_result(stream, task_id, result, "--result")
     by = session.operator
